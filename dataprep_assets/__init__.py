@@ -1,0 +1,1 @@
+"""Prepares training data for language models. Only `definitions` is public."""

@@ -1,0 +1,43 @@
+"""A worker process: runs the tasks that arrive on the connection named by its argument."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from dataprep_assets.compute import progress
+from dataprep_assets.errors import DataprepError, explain
+
+
+def _end_with_driver() -> None:
+    # The driver never writes to this pipe, so the read returns when it dies, by any cause.
+    os.read(0, 1)
+    os._exit(1)
+
+
+def serve(descriptor: int) -> None:
+    # Outside the terminal's foreground group, a warning on stderr must not suspend the worker.
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    threading.Thread(target=_end_with_driver, daemon=True).start()
+    connection = Connection(descriptor)
+    progress.listeners.append(lambda amount: connection.send(("progress", amount)))
+    while True:
+        task = connection.recv()
+        try:
+            reply = ("result", task())
+        except DataprepError as error:
+            reply = ("error", error)
+        except BaseException as error:  # A panic in a Rust library is not an Exception.
+            # Other libraries' exceptions may not survive pickling.
+            failure = DataprepError(explain(error))
+            failure.add_note(traceback.format_exc())
+            reply = ("error", failure)
+        connection.send(reply)
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        serve(int(sys.argv[1]))

@@ -1,0 +1,22 @@
+"""Faults that are reported as a message, never as a traceback."""
+
+
+class DataprepError(Exception):
+    """Something went wrong that another try might get past."""
+
+
+class SettingsError(DataprepError):
+    """The project file or the command line is wrong."""
+
+
+class RefusedError(DataprepError):
+    """The same input and settings would fail again, so the work is not retried."""
+
+
+def explain(error: BaseException) -> str:
+    """One line for a person, with the exception's type where the text alone may not do."""
+    if isinstance(error, DataprepError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")

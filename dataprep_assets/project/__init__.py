@@ -1,0 +1,1 @@
+"""dataprep.yaml as typed models."""

@@ -1,0 +1,114 @@
+"""Finds and reads dataprep.yaml."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.project.settings import Settings, UnknownKeyError
+
+FILE_NAME = "dataprep.yaml"
+
+_MAPPING = "expected lines of `key: value`"
+_PLAIN_WORDS = {
+    "missing": "is required",
+    "model_type": _MAPPING,
+    "dict_type": _MAPPING,
+    "tuple_type": "expected a value or a list of them",
+    "string_type": "expected text",
+    "int_parsing": "expected a whole number, such as 2048",
+    "float_parsing": "expected a number, such as 0.01",
+}
+
+
+@dataclass(frozen=True)
+class Project:
+    file: Path
+    settings: Settings
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the models to convert: YAML reads `no` as false, `010` as 8."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f'"{key.value}" is given twice'
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def load_project(path: str | os.PathLike[str] | None = None) -> Project:
+    """From a file or its folder; by default DATAPREP_PROJECT, or else the current folder."""
+    file = Path(os.path.abspath(Path(path or os.getenv("DATAPREP_PROJECT") or ".").expanduser()))
+    if file.is_dir():
+        file /= FILE_NAME
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise SettingsError(
+            f"There is no {file}. Start a project with `dataprep init`, or name one with "
+            "--project or DATAPREP_PROJECT."
+        ) from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise SettingsError(explain(error)) from None
+    try:
+        return Project(file, Settings.model_validate(yaml.load(text, _Loader) or {}))
+    except yaml.YAMLError as error:
+        raise SettingsError(_syntax_fault(file.name, text, error)) from None
+    except RecursionError:
+        raise SettingsError(f"{file.name} is nested too deeply.") from None
+    except ValidationError as error:
+        root = yaml.compose(text, _Loader)
+        faults = [_setting_fault(file.name, root, fault) for fault in error.errors()]
+        raise SettingsError("\n".join(faults)) from None
+
+
+def _syntax_fault(name: str, text: str, error: yaml.YAMLError) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        return f"{name}: {' '.join(str(error).split())}"
+    at = error.problem_mark
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    if text[at.index : at.index + 1] == "\t":
+        problem = "YAML takes no tab here. Use spaces"
+    elif "alias" in problem:
+        problem += ". Put a pattern that starts with * in quotes"
+    return f"{name}:{at.line + 1}: {problem}."
+
+
+def _setting_fault(name: str, node: yaml.Node | None, fault: ErrorDetails) -> str:
+    path = [str(part) for part in fault["loc"] if part != "[key]"]
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        path.append(cause.key)
+    message = str(cause) if cause else _PLAIN_WORDS.get(fault["type"], fault["msg"])
+    if not cause and isinstance(fault["input"], str):
+        message += f", not {fault['input'][:60]!r}"
+    where = name
+    for part in path:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        key, node = next((pair for pair in pairs if pair[0].value == part), (None, None))
+        if key:
+            where = f"{name}:{key.start_mark.line + 1}"
+    ending = "" if message.endswith((".", "?")) else "."
+    return ": ".join(filter(None, [where, ".".join(path), message + ending]))

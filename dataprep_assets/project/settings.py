@@ -1,0 +1,143 @@
+"""The settings that dataprep.yaml can hold."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from dataprep_assets.project.spelling import did_you_mean
+
+DEFAULT_TOKENIZER = "EleutherAI/gpt-neox-20b"
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]{1,100}", name):
+        raise ValueError("a name is up to 100 letters, digits and _")
+    return name
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    if not values:
+        raise ValueError("the list is empty")
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f'"{value}" is listed twice')
+    return values
+
+
+def _separator(separator: str) -> str:
+    if re.search(r"\\[nrt]", separator):
+        raise ValueError(
+            "it holds a backslash and a letter. YAML reads \\n as a newline only in double quotes: "
+            'write "\\n\\n"'
+        )
+    return separator
+
+
+def _cron(line: str) -> str:
+    if not re.fullmatch(r"@[a-z]+|[\w*/,#-]+(\s+[\w*/,#-]+){4}", line):
+        raise ValueError('expected the five fields of a cron line, such as "0 2 * * *"')
+    return " ".join(line.split())
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+OneOrMore = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    AfterValidator(_distinct),
+]
+ShardFormat = Literal["json", "txt", "json.gz", "npy", "megatron"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise UnknownKeyError(str(key), did_you_mean(str(key), cls.model_fields))
+        # A key with nothing after it, as when its lines are commented out, takes its default.
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"unknown key. {hint}")
+        self.key = key
+
+
+class TokenizerSettings(Section):
+    name: Text = DEFAULT_TOKENIZER
+    revision: Text | None = None
+    eos_token: str | None = None
+    pad_token: str | None = None
+    engine: Literal["auto", "reference"] = "auto"
+
+
+class CorpusSettings(Section):
+    files: OneOrMore
+    text: OneOrMore | None = None
+    separator: Annotated[str, AfterValidator(_separator)] = "\n\n"
+    max_rejected: float = Field(default=0.01, ge=0, le=1)
+
+
+class DatasetSettings(Section):
+    sources: OneOrMore
+    seq_len: int = Field(default=2048, ge=1, le=1 << 24)
+    sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
+    format: ShardFormat = "json"
+    seed: int = Field(default=0, ge=0, lt=1 << 63)
+    last_sequence: Literal["drop", "pad"] = "drop"
+
+
+class ComputeSettings(Section):
+    workers: int | None = Field(default=None, ge=1)
+
+
+class SensorSettings(Section):
+    enabled: bool = True
+    interval_seconds: int = Field(default=10, ge=1)
+    settle_seconds: float = Field(default=15, ge=0, allow_inf_nan=False)
+    max_files: int = Field(default=500, ge=1)
+
+
+class Settings(Section):
+    output: Text = "out"
+    tokenizer: Annotated[
+        TokenizerSettings,
+        BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value),
+    ] = TokenizerSettings()
+    corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
+    datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
+    schedule: Annotated[Text, AfterValidator(_cron)] | None = None
+    sensors: Annotated[
+        SensorSettings,
+        BeforeValidator(lambda value: {"enabled": value} if isinstance(value, str) else value),
+    ] = SensorSettings()
+    compute: ComputeSettings = ComputeSettings()
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        for name, dataset in self.datasets.items():
+            if name in self.corpora:
+                raise ValueError(f'"{name}" names both a corpus and a dataset. Rename one')
+            for source in dataset.sources:
+                if source not in self.corpora:
+                    raise ValueError(
+                        f'datasets.{name}.sources: there is no corpus "{source}". '
+                        + did_you_mean(source, self.corpora)
+                    )
+        return self

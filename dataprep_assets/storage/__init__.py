@@ -1,0 +1,1 @@
+"""Locations, fingerprints, receipts and atomic publishing."""

@@ -1,0 +1,110 @@
+"""Leases: who is working in an output folder right now.
+
+Builds never wait for each other, since all that they write is named by content and appears
+atomically. Only cleaning must not overlap with them. Each side announces itself first and looks
+for the other second, so at least one of them sees the other, without any lock in the storage.
+"""
+
+import os
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage import stored
+from dataprep_assets.storage.location import Location
+
+Purpose = Literal["build", "gc"]
+
+HEARTBEAT_SECONDS = 60
+SILENCE_SECONDS = 600
+
+_NAME = re.compile(r"(build|gc)-[0-9a-f]{16}(?=(\.json)?\Z)")
+
+
+@dataclass(frozen=True)
+class Process:
+    host: str
+    pid: int
+
+    @classmethod
+    def this(cls) -> "Process":
+        # Containers may share a host's name without seeing its processes.
+        namespace = ""
+        with suppress(OSError):
+            namespace = os.readlink("/proc/self/ns/pid")
+        return cls(f"{socket.gethostname()} {namespace}".strip(), os.getpid())
+
+    def has_ended(self) -> bool:
+        """False where there is no telling."""
+        if self.host != Process.this().host:
+            return False
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+
+@contextmanager
+def lease(folder: Location, purpose: Purpose) -> Iterator[Location]:
+    """Yields a scratch folder that goes when the lease does."""
+    scratch = folder / f"{purpose}-{os.urandom(8).hex()}"
+    file = folder / f"{scratch.name}.json"
+    released = threading.Event()
+
+    def beat() -> None:
+        while not released.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                stored.save(file, Process.this(), durable=False)
+
+    stored.save(file, Process.this(), durable=False)
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        while purpose == "build" and holders(folder, "gc"):
+            time.sleep(0.2)
+        yield scratch
+    finally:
+        released.set()
+        heart.join()
+        scratch.remove_tree()
+        file.remove()
+
+
+def holders(folder: Location, purpose: Purpose) -> list[Process]:
+    found = (_holder(folder, name) for name in _leases(folder) if name.startswith(purpose))
+    return [process for process in found if process]
+
+
+def abandoned(folder: Location) -> list[Location]:
+    """The scratch folders of runs that died. Each may have a lease beside it, as `<name>.json`."""
+    return [folder / name for name in _leases(folder) if not _holder(folder, name)]
+
+
+def clear_abandoned(folder: Location) -> None:
+    for scratch in abandoned(folder):
+        scratch.remove_tree()
+        (folder / f"{scratch.name}.json").remove()
+
+
+def _leases(folder: Location) -> set[str]:
+    return {found[0] for found in map(_NAME.match, folder.names()) if found}
+
+
+def _holder(folder: Location, name: str) -> Process | None:
+    file = folder / f"{name}.json"
+    stat = file.stat()
+    if not stat or time.time() - stat.changed > SILENCE_SECONDS:
+        return None
+    try:
+        process = stored.load(file, Process)
+    except (FileNotFoundError, DataprepError):
+        return None
+    return None if process.has_ended() else process
