@@ -1,0 +1,1 @@
+"""Records in: finding files, formats, text fields and rejects."""

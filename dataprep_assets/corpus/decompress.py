@@ -1,0 +1,117 @@
+"""Streams a file's bytes, decompressed, and refuses a file that is cut short or corrupt.
+
+`zstandard`'s reader returns a truncated file's first part without an error, and `bz2.open` and
+`lzma.open` take a damaged later stream for trailing garbage. So their decompressors are driven
+here, stream by stream.
+"""
+
+import bz2
+import lzma
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import BinaryIO, Protocol, cast
+
+import zstandard
+from isal import igzip, isal_zlib
+
+from dataprep_assets.corpus.formats import Compression
+from dataprep_assets.errors import RefusedError
+
+CHUNK = 1 << 20
+
+_CORRUPT = (OSError, zstandard.ZstdError, lzma.LZMAError, cast(type[Exception], isal_zlib.error))
+
+
+class _Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def needs_input(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes: ...
+    def decompress(self, data: bytes, max_length: int) -> bytes: ...
+
+
+class _ZstdFrame:
+    """zstandard's decompressor, with the bounded output that the standard library's have."""
+
+    # It has no output limit, and a byte can expand to 32 KB: this step yields at most 64 MB.
+    _STEP = 2048
+
+    def __init__(self, context: zstandard.ZstdDecompressor) -> None:
+        self._frame = context.decompressobj()
+        self._pending = memoryview(b"")
+
+    @property
+    def eof(self) -> bool:
+        return self._frame.eof
+
+    @property
+    def needs_input(self) -> bool:
+        return not self._pending
+
+    @property
+    def unused_data(self) -> bytes:
+        return self._frame.unused_data + self._pending
+
+    def decompress(self, data: bytes, max_length: int) -> bytes:
+        pending = memoryview(data) if data else self._pending
+        pieces, size = [], 0
+        while pending and size < max_length and not self._frame.eof:
+            pieces.append(self._frame.decompress(pending[: self._STEP]))
+            size += len(pieces[-1])
+            pending = pending[self._STEP :]
+        self._pending = pending
+        return b"".join(pieces)
+
+
+def chunks(stream: BinaryIO, compression: Compression | None) -> Iterator[bytes]:
+    """Non-empty pieces of up to CHUNK bytes."""
+    if compression is None:
+        yield from iter(partial(stream.read, CHUNK), b"")
+        return
+    try:
+        for chunk in _decompressed(stream, compression):
+            yield from (chunk[start : start + CHUNK] for start in range(0, len(chunk), CHUNK))
+        if stream.tell() == 0:
+            raise EOFError
+    except EOFError:
+        raise RefusedError(
+            f"the {compression} data is truncated after {stream.tell():,} bytes. "
+            "Copy or download the file again."
+        ) from None
+    except _CORRUPT as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise RefusedError(
+            f"the file is corrupt, or is not {compression} as its name says ({error})."
+        ) from None
+
+
+def _decompressed(stream: BinaryIO, compression: Compression) -> Iterator[bytes]:
+    if compression == "gzip":
+        return iter(partial(igzip.GzipFile(fileobj=stream, mode="rb").read, CHUNK), b"")
+    if compression == "bz2":
+        return _streams(stream, bz2.BZ2Decompressor)
+    if compression == "xz":
+        return _streams(stream, lzma.LZMADecompressor, padding=b"\0")
+    # Files made with `zstd --long=31` need the largest window.
+    context = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+    return _streams(stream, partial(_ZstdFrame, context))
+
+
+def _streams(
+    stream: BinaryIO, start: Callable[[], _Decompressor], padding: bytes = b""
+) -> Iterator[bytes]:
+    data = b""
+    while data := data or stream.read(CHUNK // 4):
+        if not (data := data.lstrip(padding)):
+            continue
+        decompressor = start()
+        yield decompressor.decompress(data, CHUNK)
+        while not decompressor.eof:
+            data = b""
+            if decompressor.needs_input and not (data := stream.read(CHUNK // 4)):
+                raise EOFError
+            yield decompressor.decompress(data, CHUNK)
+        data = decompressor.unused_data

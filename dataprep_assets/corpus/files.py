@@ -1,0 +1,113 @@
+"""Finds the input files that an entry's patterns name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from dataprep_assets.corpus.formats import KNOWN_KINDS, Format, format_of
+from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location, Stat
+
+
+@dataclass(frozen=True)
+class InputFile:
+    key: str
+    location: Location
+    stat: Stat
+    format: Format
+
+    def require_unchanged(self) -> None:
+        """Work on a file counts only if the file is still the one that was listed."""
+        if self.location.stat() != self.stat:
+            raise FileChangedError("the file changed while it was being read. Build again.")
+
+
+class FileChangedError(DataprepError):
+    pass
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[InputFile]
+    skipped: list[Location]
+
+
+def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:
+    """Each pattern must match a file that can be read. Our own output is never an input."""
+    prefixes = []
+    found: dict[Location, tuple[Stat, Format]] = {}
+    skipped = set()
+    for pattern in patterns:
+        prefix, matches, hidden = _expand(pattern, base)
+        prefixes.append(prefix)
+        usable, others = 0, []
+        for path, stat in matches.items():
+            location = prefix / path
+            if _is_ours(location, prefix, output):
+                continue
+            if path not in hidden and (kind := format_of(location.name)):
+                found[location] = (stat, kind)
+                usable += 1
+            else:
+                others.append(location)
+        if not usable:
+            raise DataprepError(_nothing_matches(pattern, prefix, others))
+        skipped.update(others)
+    levels = zip(*(prefix.url.rstrip("/").split("/") for prefix in prefixes), strict=False)
+    shared = "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, levels))
+    files = [
+        InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind)
+        for location, (stat, kind) in found.items()
+    ]
+    return Listing(sorted(files, key=lambda file: file.key), sorted(skipped - set(found), key=str))
+
+
+def _is_ours(location: Location, prefix: Location, output: Location) -> bool:
+    if output.holds(location) and prefix.holds(output):
+        return True
+    ours = [output / "cache", output / "datasets"] if prefix == output else []
+    return any(folder.holds(location) for folder in ours)
+
+
+def _expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]]:
+    """The pattern's fixed prefix, the files below it that match, and which of those are hidden."""
+    parts = pattern.split("/")
+    fixed = next((i for i, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
+    if not re.search(r"[*?]", pattern):
+        # A name with brackets in it means itself, if there is such a file or folder.
+        whole = locate(pattern, base)
+        if stat := whole.stat():
+            return whole.parent, {whole.name: stat}, set()
+        if fixed == len(parts) or whole.is_folder():
+            parts, fixed = [*parts, "**"], len(parts)
+    prefix = locate("/".join(parts[:fixed]) + "/" if fixed else ".", base)
+    rest = [part for part in parts[fixed:] if part] + (["**"] if parts[-1] == "" else [])
+    wanted = _matcher(rest, pattern)
+    below = prefix.walk(None if "**" in rest else len(rest))
+    matches = {path: stat for path, stat in below.items() if wanted.match(path)}
+    # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
+    named = any(part.startswith(".") for part in rest)
+    hidden = set() if named else {path for path in matches if "/." in f"/{path}"}
+    return prefix, matches, hidden
+
+
+def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:
+    from fsspec.utils import glob_translate
+
+    try:
+        return re.compile(glob_translate("/".join(parts)))
+    except (ValueError, re.error) as error:
+        raise DataprepError(f'"{pattern}" is not a valid pattern: {error}') from None
+
+
+def _nothing_matches(pattern: str, prefix: Location, others: list[Location]) -> str:
+    if others:
+        names = ", ".join(sorted(other.name for other in others)[:5])
+        return f'"{pattern}" matches only files that are skipped ({names}). We read {KNOWN_KINDS}.'
+    if not prefix.is_folder():
+        hint = " Write paths with /, not \\." if "\\" in pattern else ""
+        return f'"{pattern}" matches nothing: {prefix.shown()} does not exist.{hint}'
+    return f'"{pattern}" matches no file in {prefix.shown()}.'

@@ -1,0 +1,42 @@
+"""Which kind of file a name stands for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Container = Literal["json", "parquet", "arrow"]
+Compression = Literal["zstd", "gzip", "bz2", "xz"]
+
+KNOWN_KINDS = ".jsonl or .json (also as .zst, .gz, .bz2 or .xz), .parquet and .arrow"
+
+_COMPRESSIONS: dict[str, Compression] = {
+    "zst": "zstd",
+    "zstd": "zstd",
+    "gz": "gzip",
+    "gzip": "gzip",
+    "bz2": "bz2",
+    "xz": "xz",
+}
+_CONTAINERS: dict[str, Container] = {
+    "jsonl": "json",
+    "ndjson": "json",
+    "json": "json",
+    "parquet": "parquet",
+    "pq": "parquet",
+    "arrow": "arrow",
+    "feather": "arrow",
+}
+
+
+@dataclass(frozen=True)
+class Format:
+    container: Container
+    compression: Compression | None = None
+
+
+def format_of(name: str) -> Format | None:
+    suffixes = name.lower().split(".")[1:]
+    compression = _COMPRESSIONS.get(suffixes[-1]) if suffixes else None
+    if compression:
+        suffixes.pop()
+    container = _CONTAINERS.get(suffixes[-1]) if suffixes else None
+    return Format(container, compression) if container else None

@@ -1,0 +1,138 @@
+"""Cuts a stream of JSON text into records, without parsing them."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
+
+import numpy as np
+
+from dataprep_assets.errors import RefusedError
+
+MAX_RECORD_BYTES = 256 << 20
+
+_NOT_JSON = {
+    b"\xff\xfe": "is UTF-16 or UTF-32 text. Save it as UTF-8",
+    b"\xfe\xff": "is UTF-16 text. Save it as UTF-8",
+    b"\x1f\x8b": "is compressed with gzip. Add .gz to its name",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd. Add .zst to its name",
+    b"version https://git-lfs": "is a Git LFS pointer. Fetch the data with `git lfs pull`",
+}
+# A lone "{" opens an indented object, unless the next line opens a record of its own.
+_INDENTED = re.compile(rb'\s*\{[ \t\r]*\n\s*"')
+_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*\Z|\Z)|\s*\[[ \t\r]*\n")
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Consecutive records, numbered from `first`. None stands for one that is too large."""
+
+    first: int
+    records: list[bytes | None]
+    by_line: bool
+
+
+def frames(chunks: Iterator[bytes]) -> Iterator[Frames]:
+    """Records are lines, or else the items of one array, or indented objects one after another."""
+    head = b""
+    while len(head) < 4096 and (chunk := next(chunks, b"")):
+        head += chunk
+    head = head.removeprefix(BOM_UTF8)
+    for magic, problem in _NOT_JSON.items():
+        if head.startswith(magic):
+            raise RefusedError(f"the file {problem}.")
+    chunks = chain([head], chunks)
+    is_array = bool(_ARRAY.match(head))
+    if is_array or _INDENTED.match(head):
+        scanner = _Scanner(is_array)
+        yield from _gather(chunks, scanner.split, by_line=False)
+        scanner.finish()
+    else:
+        # Only the newline byte ends a line: U+2028 and the like occur inside strings.
+        yield from _gather(chunks, lambda chunk: chunk.split(b"\n"), by_line=True)
+
+
+def _gather(
+    chunks: Iterator[bytes], split: Callable[[bytes], list[bytes]], by_line: bool
+) -> Iterator[Frames]:
+    """`split` cuts a chunk where records end; its last piece goes on in the next chunk."""
+    number = 1
+    begun: list[bytes] = []
+    size = 0
+    for chunk in chunks:
+        pieces = split(chunk)
+        begun.append(pieces[0])
+        size += len(pieces[0])
+        if size > MAX_RECORD_BYTES:
+            begun.clear()
+        if len(pieces) > 1:
+            records = [b"".join(begun) if begun else None, *pieces[1:-1]]
+            begun, size = [pieces[-1]], len(pieces[-1])
+            yield Frames(number, records, by_line)
+            number += len(records)
+    if size:
+        yield Frames(number, [b"".join(begun) if begun else None], by_line)
+
+
+_STRUCTURE = bytes(byte in b'"[]{},' for byte in range(256))
+_STEP = np.zeros(256, np.int64)
+_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+
+
+class _Scanner:
+    """Finds where top-level values end by counting the brackets that lie outside strings.
+
+    Streaming JSON parsers stop at NaN or at the first bad value; this way an item of an array is
+    parsed, or rejected, exactly as a line is.
+    """
+
+    def __init__(self, is_array: bool) -> None:
+        self._is_array = is_array
+        self._depth = 0
+        self._quotes = 0
+        self._escaped = False
+        self._opened = False
+        self._closed = False
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        if self._closed:
+            self._require_blank(chunk)
+            return [b""]
+        plain = b"_" + chunk[1:] if self._escaped else chunk
+        plain = plain.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        self._escaped = plain.endswith(b"\\")
+        at = np.flatnonzero(np.frombuffer(plain.translate(_STRUCTURE), np.bool_))
+        marks = np.frombuffer(plain, np.uint8)[at]
+        quotes = self._quotes + np.cumsum(marks == ord('"'))
+        outside = quotes % 2 == 0
+        at, marks = at[outside], marks[outside]
+        depths = self._depth + np.cumsum(_STEP[marks])
+        self._quotes = int(quotes[-1]) if len(quotes) else self._quotes
+        self._depth = int(depths[-1]) if len(depths) else self._depth
+        ends = at[(depths == 0) & (_STEP[marks] < 0)].tolist()
+        if not self._is_array:
+            cuts = [0, *(end + 1 for end in ends), len(chunk)]
+            return [chunk[start:stop] for start, stop in pairwise(cuts)]
+        opening = -1 if self._opened else chunk.index(b"[")
+        self._opened = True
+        commas = at[(depths == 1) & (marks == ord(","))].tolist()
+        if ends:
+            self._closed = True
+            self._require_blank(chunk[ends[0] + 1 :])
+        cuts = [opening, *commas, ends[0] if ends else len(chunk)]
+        return [chunk[start + 1 : stop] for start, stop in pairwise(cuts)]
+
+    def finish(self) -> None:
+        if self._depth or self._quotes % 2:
+            raise RefusedError(
+                "the JSON never closes: the file is truncated, or a quote or bracket is unmatched."
+            )
+
+    @staticmethod
+    def _require_blank(rest: bytes) -> None:
+        if rest.strip():
+            raise RefusedError(
+                "the file starts as a JSON array, but more follows the array's end. "
+                "Write one array, or one object a line."
+            )

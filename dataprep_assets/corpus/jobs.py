@@ -1,0 +1,108 @@
+"""Runs a job over one file's blocks, in one worker or striped over several."""
+
+import pickle
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from dataprep_assets.compute import progress
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.receipts import Receipt, Reject, Shelf
+
+B = TypeVar("B")
+
+
+class FileJob(Protocol[B]):
+    """Per-file work, as a worker sees it."""
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields that it reads."""
+
+    def convert(self, block: Block, first: bool) -> B:
+        """The slow part, on any one block. Records that it cannot use join the block's rejects."""
+
+    def write(self, converted: Iterator[B], output: Location) -> Any:
+        """Stores all blocks, given in order, and returns a dataclass for the receipt."""
+
+
+@dataclass(frozen=True)
+class _Converted(Generic[B]):
+    value: B
+    records: int
+    rejects: list[Reject]
+
+
+@dataclass(frozen=True)
+class FileTask(Generic[B]):
+    job: FileJob[B]
+    file: InputFile
+    shelf: Shelf
+    work: str
+    suffix: str
+
+    def run(self) -> Receipt:
+        return self._store(self._convert(0, 1), time.monotonic())
+
+    def run_stripe(self, stripe: int, parts: list[Location]) -> float:
+        """Leaves one stripe's blocks for `merge`; returns the seconds taken."""
+        started = time.monotonic()
+        with parts[stripe].create(durable=False) as stream:
+            for converted in self._convert(stripe, len(parts)):
+                pickle.dump(converted, stream)
+            pickle.dump(None, stream)
+        return time.monotonic() - started
+
+    def merge(self, parts: list[Location], seconds: float) -> Receipt:
+        """Stores the same bytes as `run` would."""
+        with ExitStack() as stack:
+            turns = cycle([stack.enter_context(part.open()) for part in parts])
+            blocks = iter(lambda: pickle.load(next(turns)), None)
+            return self._store(blocks, time.monotonic() - seconds)
+
+    def _convert(self, stripe: int, stripes: int) -> Iterator[_Converted[B]]:
+        blocks = read_blocks(self.file, self.job.fields, stripe, stripes, progress.advance)
+        try:
+            for index, block in enumerate(blocks):
+                records = len(block.records) + len(block.rejects)
+                value = self.job.convert(block, first=index == stripe == 0)
+                yield _Converted(value, records, sorted(block.rejects, key=lambda r: r.line))
+        except RefusedError:
+            # A file that is being overwritten looks corrupt, but its listed content was not.
+            self.file.require_unchanged()
+            raise
+        self.file.require_unchanged()
+
+    def _store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:
+        records = rejected = 0
+        first_reject = None
+
+        def values() -> Iterator[B]:
+            nonlocal records, rejected, first_reject
+            for block in blocks:
+                records += block.records
+                rejected += len(block.rejects)
+                first_reject = first_reject or next(iter(block.rejects), None)
+                rejects.write(msgspec.json.Encoder().encode_lines(block.rejects))
+                yield block.value
+
+        with tempfile.SpooledTemporaryFile(1 << 20) as rejects:
+            result = self.job.write(values(), self.shelf.file(self.work, self.suffix))
+            if rejected:
+                rejects.seek(0)
+                with self.shelf.file(self.work, "rejects").create() as stream:
+                    shutil.copyfileobj(rejects, stream)
+        receipt = Receipt(result, time.monotonic() - started, records, rejected, first_reject)
+        self.shelf.file_receipt(self.work, receipt)
+        return receipt

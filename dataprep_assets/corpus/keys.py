@@ -1,0 +1,25 @@
+"""Partition keys: a file's path, in a form that Dagster's commands can take."""
+
+import re
+
+import xxhash
+
+MAX_BYTES = 200
+
+# Commas and "..." split Dagster's key lists and ranges, "|" and brackets its compound keys, and
+# it strips spaces from the ends. Escaping "%" too keeps two paths from sharing a key.
+_AWKWARD = re.compile(r"[%,|\[\]\x00-\x1f\x7f-\x9f\ud800-\udfff]|\.(?=\.\.)|\A[\s.]|\s\Z")
+
+
+def partition_key(path: str) -> str:
+    key = _AWKWARD.sub(lambda found: _escape(found[0]), path)
+    encoded = key.encode()
+    if len(encoded) <= MAX_BYTES:
+        return key
+    # "%~" is no escape, so a shortened key cannot equal a whole one.
+    head, tail = (part.decode(errors="ignore") for part in (encoded[:80], encoded[-80:]))
+    return f"{head}%~{xxhash.xxh3_128_hexdigest(encoded)}~{tail}"
+
+
+def _escape(character: str) -> str:
+    return "".join(f"%{byte:02X}" for byte in character.encode(errors="surrogateescape"))

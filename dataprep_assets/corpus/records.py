@@ -1,0 +1,30 @@
+"""What every format's reader yields."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from dataprep_assets.storage.receipts import Reject
+
+TOO_LARGE = "the record is over 256 MB"
+
+
+class BadRecordError(Exception):
+    """One record cannot be used; the text is the reason."""
+
+
+@dataclass
+class Block:
+    """Consecutive records of a file, with their lines (in a table or an array, their rows)."""
+
+    lines: list[int] = field(default_factory=list)
+    records: list[dict[str, Any]] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+
+    def add(self, line: int, record: dict[str, Any]) -> None:
+        self.lines.append(line)
+        self.records.append(record)
+
+
+LazyBlock = Callable[[], Block]
+"""Parses when called, so that a worker can pass over the blocks that are another's."""

@@ -1,0 +1,104 @@
+"""Reads the rows of Parquet and Arrow files as records."""
+
+import os
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dataprep_assets.corpus.decompress import CHUNK
+from dataprep_assets.corpus.formats import Container
+from dataprep_assets.corpus.framing import MAX_RECORD_BYTES
+from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.receipts import Reject
+
+_MAX_ROWS = 2048
+
+
+def table_blocks(
+    stream: BinaryIO, container: Container, fields: Collection[str]
+) -> Iterator[LazyBlock]:
+    row = 1
+    try:
+        for batch, names in (_parquet if container == "parquet" else _arrow)(stream, fields):
+            step = _rows_per_block(batch.num_rows, batch.nbytes)
+            for start in range(0, batch.num_rows, step):
+                yield partial(_block, batch.slice(start, step), row + start, names)
+            row += batch.num_rows
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise RefusedError(
+            f"the file is truncated, corrupt or not {container.title()} "
+            f"({' '.join(str(error).split())})"
+        ) from None
+
+
+def _rows_per_block(rows: int, size: int) -> int:
+    return max(1, min(_MAX_ROWS, rows * CHUNK // max(size, 1)))
+
+
+def _needed(names: list[str], fields: Collection[str]) -> list[str]:
+    return [n for n in names if any(f == n or f.startswith(f"{n}.") for f in fields)]
+
+
+def _parquet(stream: BinaryIO, fields: Collection[str]) -> Iterator[tuple[Any, list[str]]]:
+    file = pq.ParquetFile(
+        stream, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
+    )
+    names = file.schema_arrow.names
+    columns = _needed(names, fields) or names[:1]
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        rows = _rows_per_block(group.num_rows, group.total_byte_size)
+        for batch in file.iter_batches(rows, [index], columns, use_threads=False):
+            yield batch, names
+
+
+def _arrow(stream: BinaryIO, fields: Collection[str]) -> Iterator[tuple[Any, list[str]]]:
+    """Both of Arrow's layouts: the file, and the stream that `datasets` saves."""
+    is_file = stream.read(6) == b"ARROW1"
+    stream.seek(0)
+    if is_file:
+        reader = pa.ipc.open_file(stream)
+        batches = map(reader.get_batch, range(reader.num_record_batches))
+    else:
+        batches = reader = pa.ipc.open_stream(stream)
+    names = reader.schema.names
+    for batch in batches:
+        needed = batch.select(_needed(names, fields) or names[:1])
+        needed.validate()
+        yield needed, names
+    if not is_file:
+        # pyarrow takes a stream that was cut between two batches for a whole one.
+        stream.seek(-8, os.SEEK_END)
+        if stream.read() != b"\xff\xff\xff\xff\0\0\0\0":
+            raise RefusedError("the Arrow stream is truncated: it has no end marker.")
+
+
+def _block(batch: Any, first: int, names: list[str]) -> Block:
+    block = Block()
+    # Columns that were not read stay as keys, so that a message can say what the file has.
+    unread = dict.fromkeys(names)
+    try:
+        for row, record in enumerate(_rows(batch), first):
+            block.add(row, unread | record)
+    except BadRecordError:
+        for index in range(batch.num_rows):
+            try:
+                block.add(first + index, unread | _rows(batch.slice(index, 1))[0])
+            except BadRecordError as error:
+                block.rejects.append(Reject(first + index, str(error)))
+    return block
+
+
+def _rows(batch: Any) -> list[dict[str, Any]]:
+    if batch.nbytes > MAX_RECORD_BYTES:
+        raise BadRecordError(TOO_LARGE)
+    try:
+        return list(batch.to_pylist(maps_as_pydicts="lossy"))
+    except UnicodeDecodeError:
+        raise BadRecordError("invalid UTF-8") from None

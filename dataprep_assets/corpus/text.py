@@ -1,0 +1,91 @@
+"""Takes a document's text and id from a record."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from dataprep_assets.corpus.records import BadRecordError
+
+ID_FIELD = "id"
+DEFAULT_FIELDS = (("text",), ("content",))
+
+_KINDS = {dict: "an object", bool: "true or false", int: "a number", float: "a number"}
+
+
+@dataclass(frozen=True)
+class TextRule:
+    choices: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS
+    """Sets of fields to join. The first set of which a record has any field is used."""
+    separator: str = "\n\n"
+
+    @property
+    def fields(self) -> list[str]:
+        return [name for choice in self.choices for name in choice]
+
+    def text(self, record: dict[str, Any], absent: Counter[str]) -> str:
+        """Null and empty parts add no separator. Fields that were not there are counted."""
+        for choice in self.choices:
+            if len(choice) == 1 and type(whole := record.get(choice[0])) is str:
+                return whole
+            parts: list[str] = []
+            lacking = [name for name in choice if not _collect(record, name, name, parts)]
+            if len(lacking) < len(choice):
+                absent.update(lacking)
+                return self.separator.join(filter(None, parts))
+        raise BadRecordError(self._no_text(record))
+
+    def _no_text(self, record: dict[str, Any]) -> str:
+        if null := [name for name in self.fields if name in record]:
+            return f'no text: "{null[0]}" is null'
+        wanted = " or ".join(f'"{name}"' for name in self.fields)
+        found = ", ".join(ascii(name)[1:-1][:40] for name in list(record)[:12])
+        return f"no {wanted} field (found: {found or 'nothing'})"
+
+
+def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:
+    """Adds the strings at `path` below `value`, through lists; false if nothing is there."""
+    found = False
+    pending = [(value, path)]
+    while pending:
+        value, path = pending.pop()
+        if isinstance(value, list):
+            found = found or not value
+            pending.extend((item, path) for item in reversed(value))
+        elif path:
+            if isinstance(value, dict):
+                # A key that itself has a dot in it comes before a nested one.
+                head, _, rest = (path, "", "") if path in value else path.partition(".")
+                pending.append((value.get(head), rest))
+        elif value is not None:
+            parts.append(_as_text(value, field))
+            found = True
+    return found
+
+
+def _as_text(value: Any, field: str) -> str:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, bytes):
+        kind = _KINDS.get(type(value), f"a {type(value).__name__}")
+        raise BadRecordError(f'"{field}" holds {kind}, not text')
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        raise BadRecordError(f'invalid UTF-8 in "{field}"') from None
+
+
+def utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise BadRecordError(
+            f"the text has an unpaired surrogate (U+{ord(text[error.start]):04X})"
+        ) from None
+
+
+def record_id(record: dict[str, Any]) -> bytes:
+    """The record's own id as UTF-8; empty if it has none."""
+    value = record.get(ID_FIELD)
+    if value is None or isinstance(value, list | dict):
+        return b""
+    return str(value).encode(errors="backslashreplace")

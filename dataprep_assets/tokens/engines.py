@@ -1,0 +1,144 @@
+"""The libraries that turn text into ids: each kind's reference, and fastokens.
+
+Every engine encodes text alone, without BOS or end-of-text, and keeps a spelled-out control
+token as text.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.tokens.spec import Tokenizer
+
+Ids = NDArray[np.unsignedinteger]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Text i has the ids from offsets[i] up to offsets[i + 1]."""
+
+    ids: Ids
+    offsets: NDArray[np.int64]
+
+    def of(self, index: int) -> Ids:
+        return self.ids[self.offsets[index] : self.offsets[index + 1]]
+
+
+Encode = Callable[[list[str]], Encoded]
+
+
+@dataclass(frozen=True)
+class Reference:
+    encode: Encode
+    decode: Callable[[list[int]], str]
+    control_ids: Sequence[int] = ()
+    """Ids that text must never produce, where the library cannot promise that."""
+    spellings: Sequence[str] = ()
+    """Tokens that are matched, or not, outside the model: where engines are likely to differ."""
+
+
+@lru_cache(maxsize=2)
+def reference(tokenizer: Tokenizer) -> Reference:
+    loaders = {"tokenizers": _tokenizers, "sentencepiece": _sentencepiece, "tekken": _tekken}
+    return loaders[tokenizer.vocabulary.kind](tokenizer.definition())
+
+
+def _one_by_one(encode: Callable[[str], Iterable[int]]) -> Encode:
+    def encode_all(texts: list[str]) -> Encoded:
+        each = [np.zeros(0, np.uint32), *(np.array(encode(text), np.uint32) for text in texts)]
+        return Encoded(np.concatenate(each), np.cumsum([len(ids) for ids in each]))
+
+    return encode_all
+
+
+def _tokenizers(data: bytes) -> Reference:
+    import tokenizers
+
+    model: Any = tokenizers.Tokenizer.from_buffer(data)
+    model.encode_special_tokens = True
+    added = model.get_added_tokens_decoder()
+    options = msgspec.json.decode(data, type=_TokenizerJson).model
+    unknown = model.token_to_id(options.unk_token) if options.unk_token else options.unk_id
+    return Reference(
+        _one_by_one(lambda text: model.encode_batch_fast([text], add_special_tokens=False)[0].ids),
+        lambda ids: model.decode(ids, skip_special_tokens=False),
+        # A Unigram or word-level model finds "</s>" in its own vocabulary, whatever we ask.
+        [index for index, token in added.items() if token.special and index != unknown],
+        [token.content for token in added.values()],
+    )
+
+
+class _ModelOptions(msgspec.Struct):
+    unk_token: str | None = None
+    unk_id: int | None = None
+
+
+class _TokenizerJson(msgspec.Struct):
+    model: _ModelOptions
+
+
+def _sentencepiece(data: bytes) -> Reference:
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor(model_proto=data)
+    return Reference(_one_by_one(model.encode), model.decode)
+
+
+def _tekken(data: bytes) -> Reference:
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        file.write(data)
+        file.flush()
+        model = Tekkenizer.from_file(file.name)
+    return Reference(
+        _one_by_one(lambda text: model.encode(text, bos=False, eos=False)),
+        model.decode,
+        spellings=["<s>", "</s>", "[INST]"],
+    )
+
+
+def fastokens_engine(tokenizer: Tokenizer) -> Encode:
+    """Raises ValueError for a tokenizer that fastokens does not support."""
+    import fastokens
+
+    shift = 0
+    if tokenizer.vocabulary.kind == "tekken":
+        tekken = msgspec.json.decode(tokenizer.definition(), type=_TekkenJson)
+        # Mistral's ids are the BPE ranks, moved up to make room for the control tokens.
+        shift = tekken.config.default_num_special_tokens
+        with tempfile.NamedTemporaryFile("w") as ranks:
+            used = tekken.vocab[: tokenizer.vocabulary.size - shift]
+            ranks.writelines(f"{token.token_bytes} {token.rank}\n" for token in used)
+            ranks.flush()
+            model = fastokens.Tokenizer.from_tiktoken(ranks.name, tekken.config.pattern, {})
+    else:
+        model = fastokens.Tokenizer.from_json_str(tokenizer.definition().decode())
+
+    def encode(texts: list[str]) -> Encoded:
+        flat, offsets = model.encode_batch_flat(texts, False, True)
+        ids = np.frombuffer(flat, "<u4")
+        return Encoded(ids + np.uint32(shift) if shift else ids, np.frombuffer(offsets, "<i8"))
+
+    return encode
+
+
+class _TekkenToken(msgspec.Struct):
+    rank: int
+    token_bytes: str
+
+
+class _TekkenConfig(msgspec.Struct):
+    pattern: str
+    default_num_special_tokens: int
+
+
+class _TekkenJson(msgspec.Struct):
+    config: _TekkenConfig
+    vocab: list[_TekkenToken]

@@ -1,0 +1,71 @@
+"""Decides whether fastokens may stand in for the reference, and checks its work when it does."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.tokens import engines
+from dataprep_assets.tokens.engines import Encode, Encoded
+from dataprep_assets.tokens.spec import Tokenizer
+
+# Characters compared in a file's first block of 1 MB, and in each later one. The reference is
+# about 40 times slower, so 0.2% of the text costs 8% more time.
+FIRST_SAMPLE = 16_384
+LATER_SAMPLE = 2_048
+
+_AWKWARD = [
+    "Hello, world! I'm sure they'll say it's DON'T, not don\u2019t.",
+    " leading, trailing and  double  spaces ",
+    "\ttabs\t\tand\r\nline\n\n\nends \n \n" + " " * 70 + "x",
+    "1234567890 3.14159 1,000,000 0x1F 1st \u0663\u0664 \u00bd \u2167",
+    "def f(x_1, *args):\n        return {'k': [x_1 ** 2]}  # https://a.b/c?d=e&f",
+    "caf\u00e9 cafe\u0301 \u212b \ufb01 \u0130stanbul Stra\u00dfe \u01c5 \uff21\uff42",
+    "日本語のテキスト、中文。한국어 \u1112\u1161\u11ab ภาษาไทย हिन्दी Привет",
+    "\U0001f468\u200d\U0001f469\u200d\U0001f467 \u2764\ufe0f \U0001fae8 \U000e0041 \U0010ffff",
+    "\x00\x01\x1c\x7f\x85\xa0\u2003\u2028\u200b\u2581\u3000\ufeff\ufffd",
+    "a" * 300 + "=" * 200 + "\n" * 40,
+    " ",
+]
+
+
+@lru_cache(maxsize=2)
+def fast_engine(tokenizer: Tokenizer) -> Encode | None:
+    """fastokens, if it loads this tokenizer and agrees with the reference on awkward text."""
+    if not tokenizer.fast:
+        return None
+    reference = engines.reference(tokenizer)
+    probes = _AWKWARD + [f"{s}a{s} {s} \n{s}" for s in reference.spellings[:2000]]
+    try:
+        encode = engines.fastokens_engine(tokenizer)
+        ours = encode(probes)
+    except ValueError:
+        return None
+    theirs = reference.encode(probes)
+    same = np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.offsets, theirs.offsets)
+    return encode if same else None
+
+
+def check_sample(
+    tokenizer: Tokenizer, fast: Encode, texts: list[str], lines: list[int], ours: Encoded, size: int
+) -> None:
+    """Compares about `size` characters of a block with the reference.
+
+    The documents are spread over the block. Of one that is too long, a piece is encoded anew.
+    """
+    reference = engines.reference(tokenizer)
+    # Multiples of the golden ratio spread evenly however few are taken.
+    for index in np.argsort(np.arange(len(texts)) * 0.6180339887 % 1)[:size].tolist():
+        text, ids = texts[index], ours.of(index)
+        if len(text) > 2 * size:
+            start = (len(text) - size) // 2
+            text = text[start : start + size]
+            ids = fast([text]).ids
+        if not np.array_equal(ids, reference.encode([text]).ids):
+            raise RefusedError(
+                f"at line {lines[index]}, fastokens and the reference tokenizer give different "
+                "ids. Set tokenizer.engine to reference (with `dataprep tokenize`: --engine "
+                "reference)."
+            )
+        if (size := size - len(text)) <= 0:
+            return

@@ -1,0 +1,41 @@
+"""A resolved tokenizer: all that a worker needs to load it, and all that its ids depend on."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import xxhash
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.location import Location
+
+Kind = Literal["tokenizers", "sentencepiece", "tekken"]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    kind: Kind
+    fingerprint: str
+    size: int
+    """One more than the largest id."""
+    bos: int | None
+    eos: int
+    pad: int | None
+
+    @property
+    def dtype(self) -> np.dtype[np.unsignedinteger]:
+        return np.dtype("<u2" if self.size <= 1 << 16 else "<u4")
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    vocabulary: Vocabulary
+    file: Location
+    fast: bool
+    """Whether fastokens may stand in for the reference library."""
+
+    def definition(self) -> bytes:
+        data = self.file.read()
+        if xxhash.xxh3_128_hexdigest(data) != self.vocabulary.fingerprint:
+            raise DataprepError(f"{self.file.shown()} is damaged. Delete it and build again.")
+        return data
