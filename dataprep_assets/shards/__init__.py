@@ -1,0 +1,1 @@
+"""Pack, shuffle, write and verify."""

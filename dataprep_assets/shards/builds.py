@@ -1,0 +1,126 @@
+"""A dataset's builds in storage, and publishing one of them."""
+
+from dataclasses import dataclass
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.mixture import Counts, SourceFile
+from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
+from dataprep_assets.storage import stored
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.spec import Vocabulary
+
+INFO = "dataset.json"
+FILES = "files.json"
+
+
+@dataclass(frozen=True)
+class SourceSize:
+    documents: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    """dataset.json. Like the build's id, it holds no time, place or engine."""
+
+    build: str
+    format: str
+    seq_len: int
+    sequences_per_shard: int
+    seed: int
+    sequences: int
+    shards: int
+    sources: dict[str, SourceSize]
+    accounts: Counts
+    dropped_tokens: int
+    padding_tokens: int
+    id_sum: int
+    """Of every id in the shards."""
+    tokenizer: Vocabulary
+
+    def imbalance(self) -> str | None:
+        """What does not add up, if anything."""
+        counts = self.accounts
+        if not counts.balanced:
+            return f"records are not rejected + empty + documents: {counts}"
+        if counts.tokens != sum(source.tokens for source in self.sources.values()):
+            return f"the sources' tokens do not add up to {counts.tokens:,}"
+        kept = counts.tokens - self.dropped_tokens + self.padding_tokens
+        if kept != self.sequences * (self.seq_len + 1):
+            return f"{kept:,} tokens are not {self.sequences:,} sequences of {self.seq_len + 1:,}"
+        return None
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    """files.json: the input files, in the order in which they were packed."""
+
+    files: list[SourceFile]
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Location
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    def info(self) -> DatasetInfo:
+        return stored.load(self.folder / INFO, DatasetInfo)
+
+    def shards(self) -> list[Shard]:
+        return read_manifest(self.folder)
+
+    def source_files(self) -> list[SourceFile]:
+        return stored.load(self.folder / FILES, SourceFiles).files
+
+    def finish(self, info: DatasetInfo, files: list[SourceFile], shards: list[Shard]) -> None:
+        """A build without its manifest is unfinished, so that is written last."""
+        stored.save(self.folder / FILES, SourceFiles(files))
+        stored.save(self.folder / INFO, info, indent=2)
+        (self.folder / MANIFEST).write(manifest_bytes(shards))
+
+    def defect(self) -> str | None:
+        """What is missing or has the wrong size, going by a listing."""
+        present = self.folder.walk(1)
+        if missing := [name for name in (MANIFEST, INFO, FILES) if name not in present]:
+            return f"{missing[0]} is missing"
+        try:
+            shards = self.shards()
+            if len(shards) != (expected := self.info().shards):
+                return f"{MANIFEST} lists {len(shards):,} of {expected:,} shards"
+        except DataprepError as error:
+            return str(error)
+        for shard in shards:
+            for suffix, file in shard.files.items():
+                name = f"{shard.shard}.{suffix}"
+                if name not in present:
+                    return f"{name} is missing"
+                if present[name].size != file.bytes:
+                    return f"{name} has {present[name].size:,} bytes, not {file.bytes:,}"
+        return None
+
+    def is_published(self) -> bool:
+        try:
+            return (self.folder.parent / MANIFEST).read() == self._outer_manifest()
+        except FileNotFoundError:
+            return False
+
+    def publish(self) -> None:
+        """Replacing the dataset's manifest is the commit."""
+        # The time of a build's own manifest says when it was last the current one.
+        (self.folder / MANIFEST).write(manifest_bytes(self.shards()))
+        (self.folder.parent / MANIFEST).write(self._outer_manifest())
+
+    def _outer_manifest(self) -> bytes:
+        return manifest_bytes(self.shards(), f"{self.id}/")
+
+
+def open_build(folder: Location) -> Build:
+    """The build that a folder's manifest names: a dataset's current one, or the folder itself."""
+    try:
+        first = read_manifest(folder)[0].shard
+    except (FileNotFoundError, NotADirectoryError):
+        raise DataprepError(f"{folder.shown()} has no {MANIFEST}: nothing is built.") from None
+    return Build((folder / first).parent)

@@ -1,0 +1,42 @@
+"""manifest.jsonl, as open_lm reads it, with each file's size and checksum added."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.location import Location
+
+MANIFEST = "manifest.jsonl"
+
+
+@dataclass(frozen=True)
+class ShardFile:
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Shard:
+    shard: str
+    """Relative to the manifest, without a suffix."""
+    num_sequences: int
+    files: dict[str, ShardFile]
+    """By suffix: tar, or bin and idx."""
+
+
+def manifest_bytes(shards: list[Shard], prefix: str = "") -> bytes:
+    # open_lm drops the last shard of a manifest that lacks a final newline.
+    lines = [replace(shard, shard=prefix + shard.shard) for shard in shards]
+    return msgspec.json.Encoder().encode_lines(lines)
+
+
+def read_manifest(folder: Location) -> list[Shard]:
+    file = folder / MANIFEST
+    try:
+        shards = msgspec.json.Decoder(Shard).decode_lines(file.read())
+    except msgspec.DecodeError as error:
+        raise DataprepError(f"{file.shown()} is damaged, or not ours ({error}).") from None
+    if not shards:
+        raise DataprepError(f"{file.shown()} is empty.")
+    return shards

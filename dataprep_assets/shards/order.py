@@ -1,0 +1,38 @@
+"""A seeded permutation that is a pure function of the index.
+
+It is a Feistel network over SplitMix64, and part of the stored format: NumPy's random streams
+may change between its releases, and would need the whole order in memory.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.uint64]
+
+_ROUNDS = 8
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def permute(indices: Indices, count: int, seed: int) -> Indices:
+    """Where each of `indices`, all below `count`, goes."""
+    half = np.uint64(max(4, ((count - 1).bit_length() + 1) // 2))
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    start = _mix(np.array([seed], np.uint64) + _GOLDEN)
+    keys = _mix(start + _GOLDEN * np.arange(1, _ROUNDS + 1, dtype=np.uint64))
+    places = indices.astype(np.uint64)
+    # The network permutes a power of four. Applying it again until a value falls below `count`
+    # gives a permutation of that range.
+    pending = np.arange(len(places))
+    while len(pending):
+        left, right = places[pending] >> half, places[pending] & mask
+        for key in keys:
+            left, right = right, left ^ (_mix(right + key) & mask)
+        places[pending] = left << half | right
+        pending = pending[places[pending] >= count]
+    return places
+
+
+def _mix(values: Indices) -> Indices:
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)
