@@ -1,0 +1,89 @@
+"""The commands' arguments."""
+
+import argparse
+from collections.abc import Sequence
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="dataprep",
+        description="Prepares training data for language models and keeps it current.",
+        epilog="Exit status: 0 fine, 1 bad data or a failed build, 2 bad usage or settings.",
+        allow_abbrev=False,
+    )
+    project_help = "dataprep.yaml or its folder (default: DATAPREP_PROJECT, or the current folder)"
+    parser.add_argument("--project", metavar="PATH", help=project_help)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, project: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if project:
+            sub.add_argument(
+                "--project", metavar="PATH", help=project_help, default=argparse.SUPPRESS
+            )
+        if name != "ui":
+            sub.add_argument("--json", action="store_true", help="print the result as JSON")
+        return sub
+
+    names_help = "entries (web) or assets (web/tokens), with what they need (default: all)"
+    workers_help = "worker processes (default: compute.workers, or one for each core)"
+
+    init = command("init", "write a new project", project=False)
+    init.add_argument("folder", nargs="?", default=".", metavar="DIR")
+    init.add_argument("--example", action="store_true", help="with data, ready to build")
+
+    build = command("build", "bring assets up to date")
+    build.add_argument("names", nargs="*", metavar="NAME", help=names_help)
+    build.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
+
+    status = command("status", "show what is stale or failed, and why")
+    status.add_argument("names", nargs="*", metavar="NAME", help=names_help)
+
+    ui = command("ui", "start Dagster's web UI and daemon, on loopback")
+    ui.add_argument("--port", type=_positive, default=3000, help="(default: 3000)")
+
+    verify = command("verify", "read a dataset back, and check its checksums, lengths and counts")
+    verify.add_argument("dataset", metavar="DATASET", help="a name, or a folder with a manifest")
+    verify.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
+
+    gc = command("gc", "remove cache that nothing needs, and what crashes left behind")
+    gc.add_argument("--dry-run", action="store_true", help="only say what would go")
+    gc.add_argument(
+        "--keep",
+        type=_positive,
+        metavar="N",
+        help="also remove all but each dataset's N latest builds; the current one always stays",
+    )
+
+    _add_tokenize(command("tokenize", "make shards without a project file", project=False))
+    return parser.parse_args(argv)
+
+
+def _add_tokenize(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--input-files", nargs="+", action="extend", required=True, metavar="GLOB")
+    add("--output-dir", required=True, metavar="DIR", help="a folder or URL")
+    add("--tokenizer", metavar="NAME", help="(default: EleutherAI/gpt-neox-20b)")
+    add("--eos-token", metavar="TOKEN", help="for a tokenizer that names no end-of-text token")
+    add("--engine", choices=["auto", "reference"], help="reference: never use fastokens")
+    add(
+        "--text-fields",
+        nargs="+",
+        metavar="FIELD",
+        help="(default: text, else content, else QUESTION CONTEXTS LONG_ANSWER)",
+    )
+    add("--separator", help=r"between fields and list items (default: '\n\n')")
+    add("--max-rejected", type=float, metavar="SHARE", help="of a file's records (default: 0.01)")
+    add("--seq-len", type=_positive, metavar="N", help="a sequence holds N + 1 ids (default: 2048)")
+    add("--sequences-per-shard", type=_positive, default=267, metavar="N", help="(default: 267)")
+    add("--format", choices=["txt", "json", "json.gz", "npy", "megatron"], default="txt")
+    add("--seed", type=int, help="(default: 0)")
+    add("--num-workers", type=_positive, metavar="N", help="(default: one for each core)")
+    add("--num-consumers", type=_positive, metavar="N", help="ignored: the workers also write")
+    add("--upload-to-s3", action="store_true", help="insist that --output-dir is an s3:// URL")

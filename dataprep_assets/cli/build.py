@@ -1,0 +1,41 @@
+"""`dataprep build`."""
+
+import argparse
+import time
+from dataclasses import replace
+
+from dataprep_assets.cli import progress
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.cli.summary import report_json, summary
+from dataprep_assets.orchestration.home import dagster_home, point_env_file
+from dataprep_assets.pipeline.graph import project_graph
+from dataprep_assets.pipeline.head_start import updating
+from dataprep_assets.pipeline.plan import Request
+from dataprep_assets.pipeline.report import Report
+from dataprep_assets.project.load import load_project
+
+
+def run(arguments: argparse.Namespace) -> int:
+    started = time.monotonic()
+    project = load_project(arguments.project)
+    graph = project_graph(project)
+    graph = replace(graph, workers=arguments.workers or graph.workers)
+    request, report = Request(arguments.names), Report()
+    if not request.steps(graph):
+        say(f"{project.file.name} has nothing to build. Add a corpus and a dataset to it.")
+        emit(arguments, report_json(report))
+        return 0
+    point_env_file(project.folder, add=False)
+    with updating(graph, request, progress.begin) as events:
+        # Imported only now, while the workers are already busy.
+        from dataprep_assets.orchestration.in_process import record_here
+        from dataprep_assets.orchestration.instance import open_instance
+
+        try:
+            with open_instance(dagster_home(project.folder)) as instance:
+                record_here(instance, report.watch(events))
+        finally:
+            progress.clear()
+    say(summary(report, time.monotonic() - started))
+    emit(arguments, report_json(report))
+    return 1 if report.failed else 0

@@ -1,0 +1,31 @@
+"""`dataprep gc`."""
+
+import argparse
+
+from tqdm import tqdm
+
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.pipeline.garbage import BUILDS, collect
+from dataprep_assets.pipeline.graph import project_graph
+from dataprep_assets.project.load import load_project
+
+
+def run(arguments: argparse.Namespace) -> int:
+    graph = project_graph(load_project(arguments.project))
+    sweep = collect(graph, arguments.keep, arguments.dry_run)
+    verb = "Would remove" if arguments.dry_run else "Removed"
+    for kind in sorted({one.kind for one in sweep.garbage}):
+        some = [one for one in sweep.garbage if one.kind == kind]
+        size = tqdm.format_sizeof(sum(one.size for one in some), "B")
+        say(f"{verb} {kind}: {counted(len(some), 'file')}, {size}")
+        if kind == BUILDS:
+            say("\n".join(sorted({f"  {one.file.parent.shown()}" for one in some})))
+    if not sweep.garbage:
+        say("Nothing to remove.")
+    if sweep.spared:
+        say(sweep.spared)
+    files = [one.file.url.removeprefix(f"{graph.layout.root}/") for one in sweep.garbage]
+    size_in_all = sum(one.size for one in sweep.garbage)
+    emit(arguments, {"dry_run": arguments.dry_run, "files": files, "bytes": size_in_all})
+    return 0

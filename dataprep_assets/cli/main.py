@@ -1,0 +1,45 @@
+"""The `dataprep` command."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+from dataprep_assets.cli.arguments import parse
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.errors import DataprepError, SettingsError, explain
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(argv)
+    try:
+        # Each command imports only what it needs.
+        status: int = import_module(f"dataprep_assets.cli.{arguments.command}").run(arguments)
+    except KeyboardInterrupt:
+        say("\nInterrupted. Finished work is kept.")
+        return 130
+    except Exception as error:
+        ours = isinstance(error, DataprepError | OSError)
+        # Each storage backend has errors of its own, for bad credentials and the like.
+        if not ours and (os.getenv("DATAPREP_DEBUG") or type(error).__module__ == "builtins"):
+            raise
+        say(f"error: {explain(error)}")
+        emit(arguments, {"error": explain(error)})
+        return 2 if isinstance(error, SettingsError) else 1
+    return status
+
+
+def run() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Importing Dagster makes a million lasting objects. Looking through them for garbage as they
+    # come, and freeing them one by one at the end, would cost most of a second.
+    gc.set_threshold(200_000, 50, 100)
+    status = main()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)

@@ -1,0 +1,53 @@
+"""Progress with a rate and the time left: a line that rewrites itself, or plain lines in a log."""
+
+import shutil
+import sys
+import threading
+import time
+
+from tqdm import tqdm
+
+from dataprep_assets.compute.pool import Advance
+
+_FORMAT = "{desc} {percentage:3.0f}%{bar}{rate_fmt}, {remaining} left"
+_LOG_FORMAT = _FORMAT.replace("{bar}", ", ")
+
+_lock = threading.Lock()
+
+
+def begin(label: str, total: int, unit: str) -> Advance:
+    live = sys.stderr.isatty()
+    started = shown = time.monotonic()
+    done = 0
+    ever_shown = False
+
+    def advance(amount: int) -> None:
+        nonlocal done, shown, ever_shown
+        with _lock:
+            now, was_done = time.monotonic(), done >= total
+            done = min(total, done + amount)
+            if was_done or (
+                done < total and now - shown < (0.2 if live else 10 if ever_shown else 3)
+            ):
+                return
+            shown, ever_shown = now, True
+            line = tqdm.format_meter(
+                done,
+                total,
+                now - started,
+                ncols=min(shutil.get_terminal_size().columns - 1, 100) if live else None,
+                prefix=f"{label:<20}",
+                unit=unit,
+                unit_scale=True,
+                bar_format=_FORMAT.replace("{bar}", " |{bar}| ") if live else _LOG_FORMAT,
+            )
+            ending = "\n" if done == total or not live else ""
+            print(f"\r{line}\x1b[K" if live else line, end=ending, file=sys.stderr, flush=True)
+
+    return advance
+
+
+def clear() -> None:
+    """Wipes a line that was left unfinished."""
+    if sys.stderr.isatty():
+        print("\r\x1b[K", end="", file=sys.stderr)

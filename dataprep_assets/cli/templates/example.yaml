@@ -1,0 +1,20 @@
+# An example that downloads nothing. Its text comes from the Python that dataprep runs on.
+output: out
+tokenizer: mistral-tekken
+
+corpora:
+  help:                       # Python's help topics, as Parquet
+    files: raw/help
+    text: [title, body]
+  code:                       # the standard library's source, as compressed JSONL
+    files: raw/code/*.jsonl.zst
+
+datasets:
+  pretrain:
+    sources: [help, code]
+    seq_len: 2048             # a sequence holds seq_len + 1 ids
+    sequences_per_shard: 256
+    format: json              # or txt, json.gz, npy, megatron
+    seed: 0
+
+schedule: "0 2 * * *"         # besides the sensor, build every night at 02:00 UTC

@@ -1,0 +1,91 @@
+"""`dataprep tokenize`: the same pipeline, set up from flags, with no project and no Dagster."""
+
+import argparse
+import re
+import time
+from collections import deque
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from dataprep_assets.cli import progress
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.cli.summary import report_json, summary
+from dataprep_assets.corpus.text import DEFAULT_FIELDS
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.pipeline.graph import project_graph
+from dataprep_assets.pipeline.head_start import updating
+from dataprep_assets.pipeline.plan import Request
+from dataprep_assets.pipeline.report import Report
+from dataprep_assets.project.load import FILE_NAME, Project
+from dataprep_assets.project.settings import Settings
+from dataprep_assets.storage.locate import locate
+
+_FIELDS = (*DEFAULT_FIELDS, ("QUESTION", "CONTEXTS", "LONG_ANSWER"))
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_FLAGS = {
+    "corpora.input.text": "--text-fields",
+    "corpora.input.max_rejected": "--max-rejected",
+    "tokenizer.eos_token": "--eos-token",
+    "tokenizer.engine": "--engine",
+    "lower seq_len": "lower --seq-len",
+}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    started = time.monotonic()
+    if arguments.upload_to_s3 and not arguments.output_dir.startswith("s3://"):
+        raise SettingsError(
+            "--upload-to-s3 needs an s3:// output, as in --output-dir s3://bucket/prefix. "
+            f"Leave it out to write to {arguments.output_dir}."
+        )
+    project = Project(Path.cwd() / FILE_NAME, _settings(arguments))
+    graph = project_graph(project, _FIELDS, locate(arguments.output_dir))
+    report = Report()
+    try:
+        with updating(graph, Request(), progress.begin) as events:
+            deque(report.watch(events), maxlen=0)
+    except SettingsError as error:
+        raise SettingsError(_with_flags(str(error))) from None
+    finally:
+        progress.clear()
+    say(_with_flags(summary(report, time.monotonic() - started)))
+    emit(arguments, report_json(report))
+    return 1 if report.failed else 0
+
+
+def _with_flags(message: str) -> str:
+    for setting, flag in _FLAGS.items():
+        message = message.replace(setting, flag)
+    return message
+
+
+def _settings(given: argparse.Namespace) -> Settings:
+    fields = [name for some in given.text_fields or [] for name in some.split(",") if name.strip()]
+    separator = given.separator and re.sub(r"\\([ntr])", lambda m: _ESCAPES[m[1]], given.separator)
+    corpus = {
+        "files": list(dict.fromkeys(given.input_files)),
+        "text": fields or None,
+        "separator": separator,
+        "max_rejected": given.max_rejected,
+    }
+    dataset = {
+        name: getattr(given, name) for name in ("seq_len", "sequences_per_shard", "format", "seed")
+    }
+    tokenizer = {"name": given.tokenizer, "eos_token": given.eos_token, "engine": given.engine}
+    try:
+        return Settings.model_validate(
+            {
+                "output": given.output_dir,
+                "tokenizer": tokenizer,
+                "corpora": {"input": corpus},
+                "datasets": {"output": {"sources": "input", **dataset}},
+                "compute": {"workers": given.num_workers},
+            }
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = next(part for part in reversed(fault["loc"]) if isinstance(part, str))
+        flags = {"files": "input-files", "text": "text-fields", "name": "tokenizer"}
+        flag = (flags | {"output": "output-dir"}).get(name, name.replace("_", "-"))
+        raise SettingsError(f"--{flag}: {fault['msg'].removeprefix('Value error, ')}.") from None

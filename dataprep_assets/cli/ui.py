@@ -1,0 +1,121 @@
+"""`dataprep ui`: `dagster dev` for the project, reloaded when dataprep.yaml changes."""
+
+import argparse
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from importlib.resources import files
+
+import psutil
+
+from dataprep_assets.cli.output import say
+from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.orchestration.definitions import project_definitions
+from dataprep_assets.orchestration.home import dagster_home, point_env_file
+from dataprep_assets.orchestration.instance import open_instance
+from dataprep_assets.orchestration.runs import fail_dead_runs
+from dataprep_assets.project.load import Project, load_project
+from dataprep_assets.storage.locate import locate
+
+HOST = "127.0.0.1"
+STOP_SECONDS = 10
+
+
+def run(arguments: argparse.Namespace) -> int:
+    project = load_project(arguments.project)
+    project_definitions(project)
+    _require_free(arguments.port)
+    point_env_file(project.folder, add=False)
+    home = dagster_home(project.folder)
+    workspace = str(files("dataprep_assets.cli") / "templates" / "workspace.yaml")
+    command = [sys.executable, "-m", "dagster", "dev", "--workspace", workspace]
+    command += ["--host", HOST, "--port", str(arguments.port), "--log-level", "warning"]
+    environment = os.environ | {
+        "DAGSTER_HOME": str(home),
+        "DATAPREP_PROJECT": str(project.file),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+    }
+    signal.signal(signal.SIGHUP, signal.default_int_handler)
+    with open_instance(home) as instance:
+        say("Starting Dagster ...")
+        dagster = subprocess.Popen(
+            command,
+            cwd=project.folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            start_new_session=True,
+        )
+        try:
+            _serve(dagster, project, f"http://{HOST}:{arguments.port}")
+        except KeyboardInterrupt:
+            return 0
+        finally:
+            _stop(dagster)
+            fail_dead_runs(instance)
+    raise DataprepError(f"Dagster stopped by itself, with exit status {dagster.returncode}.")
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError):
+        raise SettingsError(
+            f"Port {port} is taken or not allowed. Choose one with --port."
+        ) from None
+
+
+def _serve(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None:
+    """Returns if Dagster ends."""
+    file = locate(str(project.file))
+    seen = file.stat()
+    while dagster.poll() is None and not _ask(url, "{version}"):
+        time.sleep(0.3)
+    if dagster.poll() is None:
+        say(f"The UI is at {url}/asset-groups. Ctrl-C stops it.")
+    while dagster.poll() is None:
+        time.sleep(1)
+        if seen != (seen := file.stat()):
+            try:
+                project_definitions(load_project(project.file))
+            except SettingsError as error:
+                say(f"error: {error}")
+            else:
+                _ask(url, "mutation {reloadWorkspace {__typename}}")
+                say(f"Reloaded {project.file.name}.")
+
+
+def _ask(url: str, query: str) -> bool:
+    body = json.dumps({"query": query}).encode()
+    request = urllib.request.Request(f"{url}/graphql", body, {"Content-Type": "application/json"})
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        without_proxy.open(request, timeout=120).close()
+    except OSError:
+        return False
+    return True
+
+
+def _stop(dagster: subprocess.Popen[bytes]) -> None:
+    """Ends all that `dagster dev` started. By itself it would leave runs going."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    with suppress(OSError):
+        say("\nStopping ...")
+    dagster.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        dagster.wait(STOP_SECONDS)
+    for number in (signal.SIGINT, signal.SIGKILL):
+        left = []
+        for process in psutil.process_iter():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(process.pid) == dagster.pid:
+                    process.send_signal(number)
+                    left.append(process)
+        psutil.wait_procs(left, STOP_SECONDS / 2)

@@ -1,0 +1,49 @@
+"""Dagster's entry point.
+
+`defs` holds the project in DATAPREP_PROJECT, or else in the current folder. It is loaded on first
+use, so that importing `build_definitions` needs no project there.
+"""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import dagster as dg
+
+from dataprep_assets.orchestration.definitions import project_definitions
+from dataprep_assets.orchestration.instance import open_instance, register_first_partitions
+from dataprep_assets.pipeline.graph import project_graph
+from dataprep_assets.project.load import load_project
+
+__all__ = ["build_definitions", "defs"]
+
+defs: dg.Definitions
+
+
+def build_definitions(path: str | os.PathLike[str]) -> dg.Definitions:
+    """A project's assets, checks, jobs, sensor and schedule, to merge with your own.
+
+    `path` is a dataprep.yaml or its folder.
+    """
+    return project_definitions(load_project(path))
+
+
+@cache
+def _defs() -> dg.Definitions:
+    project = load_project()
+    if home := os.getenv("DAGSTER_HOME"):
+        with open_instance(Path(home).expanduser()) as instance:
+            register_first_partitions(instance, project_graph(project))
+    # Work is spread over processes inside a step, so a process for the step would be wasted.
+    executor = dg.Definitions(executor=dg.in_process_executor)
+    return dg.Definitions.merge(project_definitions(project), executor)
+
+
+def __getattr__(name: str) -> dg.Definitions:
+    if name == "defs":
+        return _defs()
+    raise AttributeError(name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,70 @@
+"""The steps as Dagster assets.
+
+They are all one op. Only plain materialization events can give each file of a range its own
+result, and Dagster skips an op whose upstream op yielded nothing else.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import dagster as dg
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.orchestration.ledger import asset_key, partitions_name
+from dataprep_assets.orchestration.record import (
+    CODE_VERSION,
+    AssetEvent,
+    evaluations,
+    log_progress,
+    record,
+)
+from dataprep_assets.pipeline.graph import Graph, project_graph
+from dataprep_assets.pipeline.head_start import updating
+from dataprep_assets.pipeline.plan import Request, survey
+from dataprep_assets.pipeline.step import Step
+from dataprep_assets.project.load import load_project
+
+
+def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name="dataprep",
+        specs=[_spec(step) for step in graph.steps],
+        check_specs=[
+            dg.AssetCheckSpec(name, asset=asset_key(step), description=description)
+            for step in graph.steps
+            for name, description in step.check_descriptions.items()
+        ],
+        can_subset=True,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+    )
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[AssetEvent]:
+        """Brings the selected assets up to date, with whatever they need."""
+        now = project_graph(load_project(project_file))
+        op = context.op_execution_context
+        if names := [key.to_user_string() for key in context.selected_asset_keys]:
+            some = context.has_partition_key or context.has_partition_key_range
+            request = Request(names, set(context.partition_keys) if some else None)
+            with updating(now, request, partial(log_progress, op)) as events:
+                yield from record(op, events, selected=names)
+        checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
+        if only_checked := checked.difference(names):
+            known = survey(now, Request(only_checked), confirm_seconds=0)
+            with Pool(now.workers) as pool:
+                for step in now.named(only_checked):
+                    yield from evaluations(step, known[step], pool)
+
+    return materialize
+
+
+def _spec(step: Step) -> dg.AssetSpec:
+    partitions = dg.DynamicPartitionsDefinition(name=partitions_name(step))
+    return dg.AssetSpec(
+        asset_key(step),
+        deps=[asset_key(upstream) for upstream in step.upstream],
+        description=step.description,
+        group_name=step.entry,
+        code_version=CODE_VERSION,
+        partitions_def=partitions if step.partitioned else None,
+        skippable=True,
+    )

@@ -1,0 +1,69 @@
+"""The Dagster instance that a project's commands, UI and daemon share.
+
+Nothing here imports Dagster, so that `dataprep init` is quick.
+"""
+
+import os
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from dataprep_assets.storage.locate import locate
+
+_DAGSTER_YAML = """\
+telemetry:
+  enabled: false
+
+# A run uses every core, so runs take turns. Two at once are safe, only slower.
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+
+# Runs log to the event log. Capturing their output too would take two more processes each.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+
+retention:
+  sensor:
+    purge_after_days: 7
+"""
+
+_ENV_COMMENT = "# Kept up by dataprep, so that Dagster's own commands use the project's instance."
+
+
+def dagster_home(project_folder: Path) -> Path:
+    """DAGSTER_HOME, or else the project's own. A home without settings gets ours."""
+    # Dagster's own commands let .env win too.
+    given = dotenv_values(project_folder / ".env").get("DAGSTER_HOME") or os.getenv("DAGSTER_HOME")
+    home = Path(given or own_home(project_folder)).expanduser().absolute()
+    _give_settings(home)
+    return home
+
+
+def own_home(project_folder: Path) -> Path:
+    return project_folder / ".dagster"
+
+
+def _give_settings(home: Path) -> None:
+    if not (home / "dagster.yaml").exists():
+        locate(str(home / "dagster.yaml")).write(_DAGSTER_YAML.encode())
+
+
+def point_env_file(project_folder: Path, *, add: bool) -> None:
+    """Has .env name the project's instance, also after a move: Dagster takes no relative path."""
+    file = project_folder / ".env"
+    before = file.read_text("utf-8", "surrogateescape").splitlines() if file.exists() else []
+    home = own_home(project_folder)
+    escaped = str(home).replace("\\", "\\\\").replace('"', '\\"')
+    setting = f'DAGSTER_HOME="${{DAGSTER_HOME:-{escaped}}}"'
+    lines = list(before)
+    if _ENV_COMMENT in lines[:-1] and "DAGSTER_HOME" in lines[lines.index(_ENV_COMMENT) + 1]:
+        lines[lines.index(_ENV_COMMENT) + 1] = setting
+    elif add and not any("DAGSTER_HOME=" in line for line in lines):
+        lines += [_ENV_COMMENT, setting]
+    else:
+        return
+    _give_settings(home)
+    if lines != before:
+        file.write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")

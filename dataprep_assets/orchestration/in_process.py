@@ -1,0 +1,49 @@
+"""Records an update as a Dagster run in this process, with no daemon."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import dagster as dg
+
+from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
+from dataprep_assets.orchestration.ledger import Ledger
+from dataprep_assets.orchestration.record import AssetEvent, record
+from dataprep_assets.orchestration.runs import fail_dead_runs
+from dataprep_assets.pipeline.step import Item
+from dataprep_assets.pipeline.update import Event, Surveyed
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def record_here(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
+    """Takes all events. If none of them is news to Dagster, there is no run."""
+    fail_dead_runs(instance)
+    ledger = Ledger(instance)
+    seen: list[Event] = []
+    for event in events:
+        seen.append(event)
+        if isinstance(event, Surveyed):
+            ledger.sync_partitions(event.step, event.items)
+        if isinstance(event, Item) and (event.tried or event.failed or ledger.lacks(event)):
+            _run(instance, chain(seen, events))
+            return
+
+
+def _run(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
+    @dg.op(name="dataprep_update", out={})
+    def update(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
+        yield from record(context, events)
+
+    @dg.job(name=BUILD_ALL)
+    def build_all() -> None:
+        update()
+
+    try:
+        build_all.execute_in_process(_QUIET, instance, tags={STARTED_BY: "dataprep build"})
+    except dg.Failure as failure:
+        # Without a cause it stands for failed items, which the events have already told.
+        if failure.__cause__:
+            raise failure.__cause__ from None
+    except Exception as error:
+        raise DataprepError(f"Dagster could not record the run: {explain(error)}") from error

@@ -1,0 +1,34 @@
+"""Opens a project's Dagster instance."""
+
+import fcntl
+import os
+from pathlib import Path
+
+import dagster as dg
+
+from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.orchestration.ledger import Ledger, partitions_name
+from dataprep_assets.pipeline.graph import Graph
+
+
+def open_instance(home: Path) -> dg.DagsterInstance:
+    descriptor = os.open(home, os.O_RDONLY)
+    try:
+        # Two processes that both find no databases would both create the tables.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        instance = dg.DagsterInstance.from_config(str(home))
+        instance.all_instigator_state()
+    except dg.DagsterError as error:
+        raise SettingsError(f"Dagster cannot open {home}: {explain(error)}") from None
+    finally:
+        os.close(descriptor)
+    return instance
+
+
+def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> None:
+    """So that files can be picked by name before any sensor tick or build has listed them."""
+    for step in graph.steps:
+        if step.upstream or not step.partitioned:
+            continue
+        if not instance.get_dynamic_partitions(partitions_name(step)):
+            Ledger(instance).sync_partitions(step, step.survey({}))

@@ -1,0 +1,72 @@
+"""The jobs: one that brings everything up to date, and one for each entry."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from dataprep_assets.orchestration.ledger import asset_key
+from dataprep_assets.orchestration.record import AssetEvent, log_progress, record
+from dataprep_assets.pipeline.graph import Graph, project_graph
+from dataprep_assets.pipeline.head_start import updating
+from dataprep_assets.pipeline.plan import Request
+from dataprep_assets.project.load import load_project
+from dataprep_assets.project.settings import SensorSettings
+
+BUILD_ALL = "build_all"
+STARTED_BY = "dataprep/started_by"
+
+
+def sensor_request(settings: SensorSettings) -> Request:
+    return Request(
+        unattended=True, settle_seconds=settings.settle_seconds, max_files=settings.max_files
+    )
+
+
+def build_all_job(project_file: Path) -> dg.JobDefinition:
+    """Not an asset job, which could not span several corpora's partitions.
+
+    It reads the project file when it runs, so it is right even if Dagster's copy of the
+    definitions is older.
+    """
+
+    @dg.op(name="dataprep_update", out={})
+    def update(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
+        """Does whatever is out of date."""
+        project = load_project(project_file)
+        settings, request = project.settings.sensors, Request()
+        if context.run.tags.get(STARTED_BY) == "sensor":
+            request = sensor_request(settings)
+        elif context.run.tags.get(STARTED_BY) == "schedule":
+            # A file finished just now must not have to wait for the next scheduled run.
+            time.sleep(settings.settle_seconds)
+            request = Request(settle_seconds=settings.settle_seconds)
+        with updating(project_graph(project), request, partial(log_progress, context)) as events:
+            yield from record(context, events, unattended=request.unattended)
+
+    @dg.job(name=BUILD_ALL, executor_def=dg.in_process_executor)
+    def build_all() -> None:
+        """Brings every asset up to date, as `dataprep build` does."""
+        update()
+
+    return build_all
+
+
+def entry_jobs(graph: Graph) -> dict[str, Any]:
+    """`<entry>_files` for an entry's per-file assets, and `<entry>_build` for its others."""
+    selections: dict[str, list[dg.AssetKey]] = {}
+    for step in graph.steps:
+        name = f"{step.entry}_{'files' if step.partitioned else 'build'}"
+        selections.setdefault(name, []).append(asset_key(step))
+    return {
+        name: dg.define_asset_job(
+            name,
+            keys,
+            description=f"Brings {', '.join(key.to_user_string() for key in keys)} up to date.",
+            executor_def=dg.in_process_executor,
+        )
+        for name, keys in selections.items()
+    }

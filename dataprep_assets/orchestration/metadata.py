@@ -1,0 +1,65 @@
+"""Facts as Dagster metadata."""
+
+import re
+from typing import Any
+
+import dagster as dg
+
+from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, Table
+from dataprep_assets.storage.location import Location
+
+_BAR_WIDTH = 30
+
+
+def metadata(facts: Facts) -> dict[str, dg.MetadataValue[Any]]:
+    return {label: _value(fact) for label, fact in facts.items()}
+
+
+def _value(fact: object) -> dg.MetadataValue[Any]:
+    match fact:
+        case int():
+            return dg.MetadataValue.int(fact)
+        case float():
+            return dg.MetadataValue.float(fact)
+        case Location():
+            return dg.MetadataValue.path(printable(fact.url))
+        case Preview():
+            return dg.MetadataValue.md(fenced(fact.text))
+        case Histogram():
+            return dg.MetadataValue.md(fenced(_bars(fact)))
+        case Table():
+            rows = [
+                {
+                    key: printable(cell) if isinstance(cell, str) else cell
+                    for key, cell in row.items()
+                }
+                for row in fact.rows
+            ]
+            return dg.MetadataValue.table([dg.TableRecord(row) for row in rows])
+    return dg.MetadataValue.text(printable(str(fact)))
+
+
+def printable(text: str) -> str:
+    """Databases take neither NUL nor the surrogates that stand for a file name's stray bytes."""
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def fenced(text: str) -> str:
+    """A Markdown code block that nothing in the text can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{printable(text)}\n{fence}"
+
+
+def inline(text: str) -> str:
+    """Markdown that shows the text as it is, on one line."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(printable(text).split()))
+
+
+def _bars(histogram: Histogram) -> str:
+    most = max(histogram.counts.values(), default=0) or 1
+    width = max(map(len, [histogram.unit, *histogram.counts]))
+    rows = (
+        f"{label:>{width}}  {'█' * -(-count * _BAR_WIDTH // most)} {count:,}"
+        for label, count in histogram.counts.items()
+    )
+    return "\n".join([f"{histogram.unit:>{width}}", *rows])

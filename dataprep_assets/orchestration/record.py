@@ -1,0 +1,103 @@
+"""Records an update's events in a Dagster run."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import dagster as dg
+
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.orchestration.ledger import DATA_VERSION, Ledger, asset_key
+from dataprep_assets.orchestration.metadata import inline, metadata, printable
+from dataprep_assets.orchestration.runs import claim
+from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.pipeline.report import Report
+from dataprep_assets.pipeline.step import Item, State, Step
+from dataprep_assets.pipeline.update import Event, Finished, Surveyed
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+CODE_VERSION = str(FORMAT_VERSION)
+LOG_SECONDS = 30
+
+AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+
+
+def record(
+    context: dg.OpExecutionContext,
+    events: Iterable[Event],
+    selected: Collection[str] = (),
+    unattended: bool = False,
+) -> Iterator[AssetEvent]:
+    """Fails the run at its end if anything failed, so that one file never stops the others.
+
+    Items of `selected` assets are recorded even if nothing was to do: a backfill waits for that.
+    An unattended run does not fail for what an earlier run has already reported.
+    """
+    claim(context)
+    ledger, report = Ledger(context.instance), Report()
+    try:
+        for event in report.watch(events):
+            if isinstance(event, Surveyed):
+                ledger.sync_partitions(event.step, event.items)
+            elif isinstance(event, Finished):
+                for warning in event.step.warnings(event.items):
+                    context.log.warning(printable(f"{event.step.name}: {warning}"))
+                yield from evaluations(event.step, event.items)
+            elif event.state is State.CURRENT:
+                if event.tried or event.step.name in selected or ledger.lacks(event):
+                    yield _materialization(event)
+            elif event.failed and (event.tried or not unattended):
+                yield _failure(context, event)
+    except (DataprepError, OSError) as error:
+        raise dg.Failure(printable(explain(error))) from error
+    if failed := [item for item in report.failed if item.tried or not unattended]:
+        lines = [f"{item.step.name}: {item.reason}" for item in failed[:20] + report.blocked]
+        raise dg.Failure(printable("\n".join([f"{counted(len(failed), 'failure')}.", *lines])))
+
+
+def _materialization(item: Item) -> dg.AssetMaterialization:
+    tags = {DATA_VERSION: item.version, "dagster/code_version": CODE_VERSION}
+    return dg.AssetMaterialization(
+        asset_key(item.step),
+        partition=item.partition,
+        metadata=metadata(item.step.facts(item)),
+        tags=tags | {"dagster/data_version_is_user_provided": "true"},
+    )
+
+
+def _failure(context: dg.OpExecutionContext, item: Item) -> dg.AssetObservation:
+    context.log.error(printable(f"{item.step.name}: {item.reason}"))
+    return dg.AssetObservation(
+        asset_key(item.step), partition=item.partition, metadata=metadata({"failed": item.reason})
+    )
+
+
+def evaluations(
+    step: Step, items: Sequence[Item], pool: Pool | None = None
+) -> list[dg.AssetCheckEvaluation]:
+    return [
+        dg.AssetCheckEvaluation(
+            asset_key(step),
+            check.name,
+            check.passed,
+            metadata(check.facts),
+            description=inline(check.summary),
+        )
+        for check in step.checks(items, pool)
+    ]
+
+
+def log_progress(context: dg.OpExecutionContext, label: str, total: int, unit: str) -> Advance:
+    """Progress for a run's log."""
+    started = logged = time.monotonic()
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done, logged
+        done += amount
+        if (now := time.monotonic()) - logged > LOG_SECONDS and 0 < done < total:
+            logged = now
+            minutes = (now - started) * (total - done) / done / 60
+            context.log.info(f"{label}: {done / total:.0%}, about {minutes:.0f} min left")
+
+    return advance

@@ -1,0 +1,48 @@
+"""Which of Dagster's runs are really under way. Its default launcher never notices a dead one."""
+
+import time
+
+import dagster as dg
+
+from dataprep_assets.pipeline.graph import Graph
+from dataprep_assets.storage.leases import Process, holders
+
+_HOST, _PID = ".dagster/dataprep_host", ".dagster/dataprep_pid"
+STARTUP_SECONDS = 120
+
+_Status = dg.DagsterRunStatus
+_RUNNING = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
+
+
+def claim(context: dg.OpExecutionContext) -> None:
+    """Notes on the run which process does it. The UI hides tags with this prefix."""
+    process = Process.this()
+    context.instance.add_run_tags(context.run_id, {_HOST: process.host, _PID: str(process.pid)})
+
+
+def fail_dead_runs(instance: dg.DagsterInstance) -> None:
+    """Or they would show as running for ever, and hold their places in the run queue."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_RUNNING)):
+        if _PID in run.tags and Process(run.tags[_HOST], int(run.tags[_PID])).has_ended():
+            latest = instance.get_run_by_id(run.run_id)
+            if latest and not latest.is_finished:
+                message = "The run's process died. The next run finishes its work."
+                instance.report_run_failed(latest, message)
+
+
+def is_busy(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> bool:
+    """Whether any build is at work on the output, however it was started, or one is about to."""
+    if holders(graph.layout.runs, "build"):
+        return True
+    entries = {step.entry for step in graph.steps}
+    unfinished = dg.RunsFilter(statuses=[_Status.QUEUED, _Status.NOT_STARTED, *_RUNNING])
+    for record in instance.get_run_records(unfinished):
+        run = record.dagster_run
+        assets = {key.path[0] for key in run.asset_selection or ()}
+        if run.job_name in jobs or assets & entries:
+            # A run that died before it could be claimed counts only for a while.
+            recent = time.time() - record.update_timestamp.timestamp() < STARTUP_SECONDS
+            claimed_here = run.tags.get(_HOST) == Process.this().host
+            if recent or claimed_here or run.status is _Status.QUEUED:
+                return True
+    return False

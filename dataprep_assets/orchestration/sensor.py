@@ -1,0 +1,88 @@
+"""The sensor that keeps a project current."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import dagster as dg
+import msgspec
+
+from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
+from dataprep_assets.orchestration.ledger import Ledger
+from dataprep_assets.orchestration.metadata import printable
+from dataprep_assets.orchestration.record import evaluations
+from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy
+from dataprep_assets.pipeline.facts import counted, some_of
+from dataprep_assets.pipeline.graph import project_graph
+from dataprep_assets.pipeline.plan import CRASH_TRIES, Request, survey
+from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.project.load import load_project
+from dataprep_assets.project.settings import SensorSettings
+from dataprep_assets.storage.fingerprint import fingerprint
+
+# Dagster gives a tick 60 seconds.
+CONFIRM_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class _Cursor:
+    due: str = ""
+    launches: int = 0
+    """Runs in a row for the same work. It bounds those that die too early to leave a receipt."""
+    failures: str = fingerprint([])
+
+
+def keep_current_sensor(
+    project_file: Path, settings: SensorSettings, job: dg.JobDefinition, jobs: set[str]
+) -> dg.SensorDefinition:
+    status = dg.DefaultSensorStatus.RUNNING if settings.enabled else dg.DefaultSensorStatus.STOPPED
+
+    @dg.sensor(job=job, minimum_interval_seconds=settings.interval_seconds, default_status=status)
+    def keep_current(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Starts a run when an input file, the tokenizer or dataprep.yaml has changed."""
+        project = load_project(project_file)
+        if settings.enabled and not project.settings.sensors.enabled:
+            return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
+        graph, request = project_graph(project), sensor_request(project.settings.sensors)
+        fail_dead_runs(context.instance)
+        if is_busy(context.instance, graph, jobs):
+            return dg.SensorResult(skip_reason="A run is under way.")
+        known = survey(graph, request, CONFIRM_SECONDS)
+        ledger = Ledger(context.instance)
+        due: list[Item] = []
+        for step, items in known.items():
+            ledger.sync_partitions(step, items)
+            due += [*request.takes(items), *filter(ledger.lacks, items)]
+        everything = [item for items in known.values() for item in items]
+        before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
+        cursor = _Cursor(_signature(due), 0, _signature([i for i in everything if i.failed]))
+        if due and cursor.due == before.due:
+            cursor = replace(cursor, launches=before.launches)
+        launch = bool(due) and cursor.launches < CRASH_TRIES
+        # A folder that vanishes, or a bad file that is deleted, changes a check without any run.
+        changed = [s for s in known if s.partitioned] if cursor.failures != before.failures else []
+        return dg.SensorResult(
+            run_requests=[dg.RunRequest(tags={STARTED_BY: "sensor"})] if launch else [],
+            skip_reason=None if launch else printable(_why_idle(everything, due, request)),
+            asset_events=[event for step in changed for event in evaluations(step, known[step])],
+            cursor=msgspec.json.encode(replace(cursor, launches=cursor.launches + launch)).decode(),
+        )
+
+    return keep_current
+
+
+def _signature(items: list[Item]) -> str:
+    return fingerprint([(i.step.name, i.partition, i.work, i.state) for i in items])
+
+
+def _why_idle(items: list[Item], due: list[Item], request: Request) -> str:
+    def files(wanted: Callable[[Item], bool]) -> list[str]:
+        return sorted({item.partition for item in items if item.partition and wanted(item)})
+
+    if due:
+        return f"{CRASH_TRIES} runs made no progress. Mend the cause, then launch build_all."
+    if settling := files(lambda item: item.state is State.STALE and request.is_unsettled(item)):
+        return f"Waiting for {some_of(settling)} to stop changing."
+    if failed := [item for item in items if item.failed]:
+        return f"{counted(len(failed), 'failure')}. {failed[0].step.name}: {failed[0].reason}"
+    return "Everything is up to date."

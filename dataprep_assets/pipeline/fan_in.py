@@ -1,0 +1,61 @@
+"""The mechanism for work on everything upstream at once. An asset supplies `make`."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dataprep_assets.pipeline.facts import some_of
+from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Item, Known, Run, State, Step
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.receipts import Marks, Receipt
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+
+class FanIn(Step):
+    partitioned = False
+
+    def settings_version(self) -> str:
+        """A fingerprint of all besides its inputs that the result depends on."""
+        return ""
+
+    @abstractmethod
+    def make(self, inputs: Sequence[Item], run: Run) -> object:
+        """Does the work, and returns a dataclass for the receipt."""
+
+    def defect(self, item: Item) -> str | None:
+        """Why work that has its receipt must be done again, if it must."""
+        return None
+
+    def _inputs(self, known: Known) -> list[Item]:
+        return [item for step in self.upstream for item in known[step]]
+
+    def survey(self, known: Known) -> list[Item]:
+        inputs = self._inputs(known)
+        if held := [item for item in inputs if item.holds_back]:
+            names = [" ".join(filter(None, [item.step.name, item.partition])) for item in held]
+            passed_on = isinstance(held[0].step, FanIn) and held[0].state is State.BLOCKED
+            reason = held[0].reason if passed_on else f"needs {some_of(names, 3)}, which failed"
+            return [Item(self, None, State.BLOCKED, reason)]
+        if behind := [item.step.name for item in inputs if item.state is not State.CURRENT]:
+            return [Item(self, None, State.WAITING, f"waits for {some_of(sorted(set(behind)))}")]
+        versions = [(item.step.name, item.partition, item.version) for item in inputs]
+        work = fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
+        item = Item(self, None, State.CURRENT, "", work, work, self.shelf.marks()[work])
+        why = self.defect(item) if item.marks.done else "not built from these inputs and settings"
+        if why:
+            item = self._failed_before(replace(item, state=State.STALE, reason=why))
+        return [item]
+
+    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+        for item in items:
+            started = time.monotonic()
+            try:
+                receipt = Receipt(self.make(self._inputs(known), run), time.monotonic() - started)
+                self.shelf.file_receipt(item.work, receipt)
+            except Exception as error:
+                yield self._fail(item, error)
+                continue
+            self.shelf.clear(item.work, item.marks, FAILURE_RECEIPTS)
+            marks = Marks(done=receipt.suffix)
+            yield replace(item, state=State.CURRENT, reason="", marks=marks, tried=True)

@@ -1,0 +1,141 @@
+"""Finds and removes what nothing needs. Only names that we write are ever considered."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.pipeline.datasets import Mix, Shards
+from dataprep_assets.pipeline.graph import Graph
+from dataprep_assets.pipeline.plan import Request, survey
+from dataprep_assets.pipeline.tokens import Tokens
+from dataprep_assets.shards.builds import FILES, INFO, Build, open_build
+from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
+from dataprep_assets.storage.local import UNFINISHED
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.receipts import Marks, Shelf
+from dataprep_assets.tokens.job import TokenizedFile
+
+_BUILD = re.compile(r"[0-9a-f]{16}")
+_BUILD_FILE = re.compile(rf"shard-\d{{7,}}\.(tar|bin|idx)|{MANIFEST}|{INFO}|{FILES}")
+_TOKENIZER = re.compile(r"[0-9a-f]{32}\.(tokenizers|sentencepiece|tekken)")
+_REJECTS = re.compile(r"\w+/\w+/.*\.[0-9a-f]{8}\.jsonl", re.DOTALL)
+
+LEFTOVERS, CACHE, BUILDS = "leftovers of crashes", "unreferenced cache", "old builds"
+
+
+@dataclass(frozen=True)
+class Garbage:
+    file: Location
+    size: int
+    kind: str
+
+
+@dataclass
+class Sweep:
+    garbage: list[Garbage] = field(default_factory=list)
+    spared: str | None = None
+    """Why some of the output was not looked at."""
+
+
+def collect(graph: Graph, keep: int | None, dry_run: bool) -> Sweep:
+    layout = graph.layout
+    if not layout.root.is_folder():
+        return Sweep()
+    with lease(layout.runs, "gc"):
+        dead = abandoned(layout.runs)
+        sweep = Sweep()
+        for path, stat in layout.runs.walk().items():
+            if layout.runs / re.split(r"[./]", path)[0] in dead:
+                sweep.garbage.append(Garbage(layout.runs / path, stat.size, LEFTOVERS))
+        if holders(layout.runs, "build"):
+            sweep.spared = "A build is running, so the cache and the datasets were left alone."
+        else:
+            _find(graph, keep, sweep)
+        if not dry_run:
+            for one in sweep.garbage:
+                one.file.remove()
+            for folder in {one.file.parent for one in sweep.garbage} - {layout.runs}:
+                folder.remove_if_empty()
+            clear_abandoned(layout.runs)
+    return sweep
+
+
+def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
+    layout = graph.layout
+    doomed: dict[Location, str] = {}
+    retained = []
+    for build, kind in _builds(layout, keep):
+        if kind is None:
+            retained.append(build)
+            continue
+        # The manifest goes first, so that a build that is half removed reads as unfinished.
+        for name in sorted(build.folder.names(), key=lambda name: name != MANIFEST):
+            if _BUILD_FILE.fullmatch(name):
+                doomed[build.folder / name] = kind
+    try:
+        doomed |= dict.fromkeys(_unreferenced(graph, retained), CACHE)
+    except (DataprepError, FileNotFoundError) as error:
+        sweep.spared = f"The cache was left alone, as there is no telling what is needed: {error}"
+    sizes = {
+        folder / path: stat.size
+        for folder in (layout.cache, layout.datasets)
+        for path, stat in folder.walk().items()
+        if not layout.runs.holds(folder / path)
+    }
+    doomed |= {file: LEFTOVERS for file in sizes if UNFINISHED.fullmatch(file.name)}
+    sweep.garbage += [Garbage(file, sizes.get(file, 0), kind) for file, kind in doomed.items()]
+
+
+def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | None]]:
+    """Every build, with the kind of garbage that it is, if any."""
+    for dataset in (layout.datasets / name for name in layout.datasets.names()):
+        current = open_build(dataset) if (dataset / MANIFEST).stat() else None
+        finished = {}
+        for build in (Build(dataset / name) for name in dataset.names() if _BUILD.fullmatch(name)):
+            if build == current:
+                finished[build] = math.inf
+            elif manifest := (build.folder / MANIFEST).stat():
+                finished[build] = manifest.changed
+            else:
+                yield build, LEFTOVERS
+        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one])):
+            yield build, BUILDS if keep and age >= keep else None
+
+
+def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
+    """What neither today's inputs and settings nor a retained build's sources refer to."""
+    layout = graph.layout
+    known = survey(graph, Request(), confirm_seconds=math.inf)
+    items = [item for some in known.values() for item in some]
+    for item in items:
+        if item.failed and not item.work:
+            raise DataprepError(f"{item.step.name}: {item.reason}")
+    needed = {(item.step.shelf, item.work) for item in items}
+    digests = {file.digest for build in retained for file in build.source_files()}
+    tokens = layout.shelf(Tokens.kind)
+
+    def is_a_source(shelf: Shelf, work: str, marks: Marks) -> bool:
+        if shelf != tokens or not marks.done:
+            return False
+        return shelf.receipt(work, marks).result_as(TokenizedFile).digest in digests
+
+    shelves = [layout.shelf(step.kind) for step in (Tokens, Mix, Shards)]
+    shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]
+    found = [
+        shelf.file(work, suffix)
+        for shelf in shelves
+        for work, marks in shelf.marks().items()
+        if (shelf, work) not in needed and not is_a_source(shelf, work, marks)
+        for suffix in sorted(marks.suffixes)
+    ]
+    in_use = {build.info().tokenizer.fingerprint for build in retained}
+    in_use.update(graph.tokenizer().vocabulary.fingerprint for s in known if isinstance(s, Tokens))
+    tokenizers = filter(_TOKENIZER.fullmatch, layout.tokenizers.names())
+    found += [layout.tokenizers / name for name in tokenizers if name[:32] not in in_use]
+    assets = tuple(f"{step.name}/" for step in known)
+    rejects = filter(_REJECTS.fullmatch, layout.rejects.walk())
+    return found + [layout.rejects / path for path in rejects if not path.startswith(assets)]

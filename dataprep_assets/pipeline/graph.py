@@ -1,0 +1,68 @@
+"""A project's steps, and how they depend on each other."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+
+from dataprep_assets.compute.pool import every_core
+from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.pipeline.datasets import Mix, Shards
+from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.step import Step
+from dataprep_assets.pipeline.tokens import Tokens
+from dataprep_assets.project.load import Project
+from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.resolve import resolve
+from dataprep_assets.tokens.spec import Tokenizer
+
+
+@dataclass(frozen=True)
+class Graph:
+    layout: Layout
+    steps: list[Step]
+    """Each after all that it depends on."""
+    workers: int
+    tokenizer: Callable[[], Tokenizer]
+
+    def named(self, names: Collection[str]) -> list[Step]:
+        """The steps of these entries (`web`) or assets (`web/tokens`); all, for no names."""
+        valid = [name for step in self.steps for name in (step.entry, step.name)]
+        for name in names:
+            if name not in valid:
+                raise SettingsError(f'The project has no "{name}". {did_you_mean(name, valid)}')
+        return [s for s in self.steps if not names or s.entry in names or s.name in names]
+
+    def with_upstream(self, steps: Iterable[Step]) -> list[Step]:
+        needed = set(steps)
+        for step in reversed(self.steps):
+            if step in needed:
+                needed.update(step.upstream)
+        return [step for step in self.steps if step in needed]
+
+
+def project_graph(
+    project: Project,
+    default_fields: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS,
+    dataset_folder: Location | None = None,
+) -> Graph:
+    """Touches no storage. The other arguments are for `dataprep tokenize`."""
+    settings, base = project.settings, str(project.folder)
+    layout = Layout(locate(settings.output, base))
+    tokenizer = cache(partial(resolve, settings.tokenizer, base, layout.tokenizers))
+    steps: list[Step] = []
+    tokens = {}
+    for name, corpus in settings.corpora.items():
+        raw = Raw(name, corpus.files, base, layout)
+        rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
+        tokens[name] = Tokens(raw, layout, tokenizer, rule, corpus.max_rejected)
+        steps += [raw, tokens[name]]
+    for name, dataset in settings.datasets.items():
+        mix = Mix(name, [tokens[source] for source in dataset.sources], layout)
+        folder = dataset_folder or layout.datasets / name
+        steps += [mix, Shards(mix, dataset, tokenizer, layout, folder)]
+    steps.sort(key=lambda step: step.depth)
+    return Graph(layout, steps, settings.compute.workers or every_core(), tokenizer)

@@ -1,0 +1,206 @@
+"""The mechanism for per-file work with receipts. An asset supplies a job and its fingerprint."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, ClassVar
+
+import msgspec
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.jobs import FileJob, FileTask
+from dataprep_assets.pipeline.facts import Check, Facts, Table, counted
+from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Item, Known, Run, State, Step
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.receipts import Marks, Receipt, Reject
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+MIN_STRIPE_BYTES = 1 << 20
+
+
+@dataclass
+class _Running:
+    """One piece of work, which files with the same content share."""
+
+    task: FileTask[Any]
+    items: list[Item]
+    parts: list[Location] = field(default_factory=list)
+    stripes: list[Future[float]] = field(default_factory=list)
+
+
+class PerFile(Step):
+    partitioned = True
+    check_descriptions: ClassVar[Mapping[str, str]] = {
+        "rejects": "Every file can be read to its end, with no more bad records than max_rejected."
+    }
+
+    def __init__(self, raw: Raw, layout: Layout, section: str, max_rejected: float) -> None:
+        super().__init__(raw.entry, [raw], layout.shelf(self.kind))
+        self._rejects = layout.rejects / raw.entry / self.kind
+        self._setting = f"{section}.{raw.entry}"
+        # Not part of the fingerprint: raising it for one file must not redo all the others.
+        self._max_rejected = max_rejected
+
+    @abstractmethod
+    def job(self) -> FileJob[Any]: ...
+
+    @abstractmethod
+    def settings_version(self) -> str:
+        """A fingerprint of all besides a file's content that the job's result depends on."""
+
+    @abstractmethod
+    def result_facts(self, receipt: Receipt) -> Facts: ...
+
+    def survey(self, known: Known) -> list[Item]:
+        marks, settings = self.shelf.marks(), self.settings_version()
+        items = []
+        for raw in known[self.upstream[0]]:
+            item = Item(
+                self, raw.partition, State.WAITING, f"the file is {raw.reason}", file=raw.file
+            )
+            if raw.failed:
+                item = replace(item, state=State.BLOCKED, reason=f"{raw.step.name} failed")
+            elif raw.state is State.CURRENT and raw.file:
+                work = fingerprint(FORMAT_VERSION, settings, raw.file.format, raw.version)
+                item = self._judge(replace(item, work=work, marks=marks[work]))
+            items.append(item)
+        return items
+
+    def _judge(self, item: Item) -> Item:
+        marks = item.marks
+        outputs = {self.kind, "rejects"} if marks.rejected else {self.kind}
+        if not marks.done or not outputs <= marks.suffixes:
+            reason = "not built from this content with these settings"
+            return self._failed_before(replace(item, state=State.STALE, reason=reason))
+        if marks.rejected and marks.rejected / marks.records > self._max_rejected:
+            return replace(item, state=State.REFUSED, reason=self._too_many_rejects(item))
+        return replace(item, state=State.CURRENT, reason="", version=item.work)
+
+    def _too_many_rejects(self, item: Item) -> str:
+        receipt = item.receipt()
+        first = receipt.first_reject
+        assert item.file and first
+        advice = f" Set {self._setting}.text to one of them." if "(found: " in first.reason else ""
+        return (
+            f"{item.file.location.shown()}:{first.line}: {first.reason}.{advice} "
+            f"{receipt.rejected:,} of {counted(receipt.records, 'record')} rejected, above "
+            f"{self._setting}.max_rejected ({self._max_rejected:g}); "
+            f"see {self._rejects_file(item).shown()}"
+        )
+
+    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+        by_work = defaultdict(list)
+        for item in items:
+            by_work[item.work].append(item)
+        job = self.job()
+        pending = [
+            _Running(FileTask(job, same[0].file, self.shelf, work, self.kind), same)
+            for work, same in by_work.items()
+            if same[0].file
+        ]
+        total = sum(running.task.file.stat.size for running in pending)
+        advance = run.begin(self.name, total, "B")
+        ended: SimpleQueue[tuple[_Running, Future[Any]]] = SimpleQueue()
+
+        def submit(running: _Running, task: Any) -> None:
+            future = run.pool.submit(task, advance)
+            future.add_done_callback(lambda done: ended.put((running, done)))
+
+        # Largest first, so that the workers finish together.
+        for running in sorted(pending, key=lambda one: -one.task.file.stat.size):
+            size = running.task.file.stat.size
+            stripes = min(round(run.pool.workers * size / max(total, 1)), size // MIN_STRIPE_BYTES)
+            if stripes < 2:
+                submit(running, running.task.run)
+                continue
+            folder = run.scratch / self.entry / running.task.work
+            running.parts = [folder / str(stripe) for stripe in range(stripes)]
+            for stripe in range(stripes):
+                submit(running, partial(running.task.run_stripe, stripe, running.parts))
+
+        def collect() -> Iterator[Item]:
+            left = len(pending)
+            while left:
+                running, future = ended.get()
+                if len(running.stripes) < len(running.parts):
+                    running.stripes.append(future)
+                    if len(running.stripes) < len(running.parts):
+                        continue
+                    if not (failed := [one for one in running.stripes if one.exception()]):
+                        seconds = max(one.result() for one in running.stripes)
+                        submit(running, partial(running.task.merge, running.parts, seconds))
+                        continue
+                    future = failed[0]
+                left -= 1
+                for part in running.parts:
+                    part.remove()
+                yield from (self._ended(item, future) for item in running.items)
+
+        return collect()
+
+    def _ended(self, item: Item, future: Future[Receipt]) -> Item:
+        try:
+            receipt = future.result()
+        except Exception as error:
+            return self._fail(item, error)
+        self.shelf.clear(item.work, item.marks, FAILURE_RECEIPTS)
+        marks = Marks({self.kind, "rejects"}, receipt.suffix, receipt.records, receipt.rejected)
+        return self._judge(replace(item, marks=marks, tried=True))
+
+    def _rejects_file(self, item: Item) -> Location:
+        return self._rejects / f"{item.partition}.{item.work[:8]}.jsonl"
+
+    def finish(self, items: Sequence[Item]) -> None:
+        """Keeps a rejects file, naming its input, for exactly the files that have rejects now."""
+        if any(item.file is None for item in items):
+            return
+        wanted = {self._rejects_file(item): item for item in items if item.marks.rejected}
+        present = {self._rejects / path for path in self._rejects.walk() if path.endswith(".jsonl")}
+        for outdated in present - set(wanted):
+            outdated.remove()
+        for file in set(wanted) - present:
+            item = wanted[file]
+            if "rejects" not in item.marks.suffixes:
+                continue
+            with self.shelf.file(item.work, "rejects").open() as lines, file.create() as stream:
+                for line in lines:
+                    reject = msgspec.json.decode(line, type=Reject)
+                    row = {"file": item.partition, "line": reject.line, "reason": reject.reason}
+                    stream.write(msgspec.json.encode(row) + b"\n")
+
+    def facts(self, item: Item) -> Facts:
+        receipt = item.receipt()
+        facts = self.result_facts(receipt)
+        facts |= {"records": receipt.records, "rejects": receipt.rejected}
+        if receipt.rejected:
+            facts["rejects file"] = self._rejects_file(item)
+        return facts | {"path": self.shelf.file(item.work, self.kind)}
+
+    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+        failed = [item for item in items if item.failed]
+        records = sum(item.marks.records for item in items)
+        rejected = sum(item.marks.rejected for item in items)
+        facts: Facts = {"records": records, "rejects": rejected, "failed files": len(failed)}
+        summary = f"{rejected:,} of {counted(records, 'record')} rejected."
+        if failed:
+            summary = f"{counted(len(failed), 'file')} failed. {failed[0].reason}"
+            rows = failed[:100]
+            facts["failures"] = Table(
+                [{"file": i.partition or "", "reason": i.reason} for i in rows]
+            )
+        return [Check("rejects", not failed, summary, facts)]
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        passed = [item for item in items if item.state is State.CURRENT and item.marks.rejected]
+        if not passed:
+            return []
+        rejected = counted(sum(item.marks.rejected for item in passed), "bad record")
+        where = self._rejects_file(passed[0]) if len(passed) == 1 else self._rejects
+        return [f"{rejected} in {counted(len(passed), 'file')} left out; see {where.shown()}"]

@@ -1,0 +1,128 @@
+"""`<entry>/raw`: an entry's input files, and a fingerprint of each one's content."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, as_completed
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+from dataprep_assets.compute import progress
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.files import InputFile, list_inputs
+from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.pipeline.facts import Check, Facts, Table, counted, some_of
+from dataprep_assets.pipeline.step import Item, Known, Run, State, Step
+from dataprep_assets.storage.fingerprint import fingerprint, fingerprint_file
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.receipts import Marks, Shelf
+
+
+class Raw(Step):
+    """A receipt is named `<key's hash><stamp's hash>.is-<size>-<content's fingerprint>`."""
+
+    kind = "raw"
+    description = "The input files, one partition each. They are fingerprinted and never written."
+    partitioned = True
+    check_descriptions: ClassVar[Mapping[str, str]] = {
+        "files_found": "Every pattern matches a file, and every file can be opened."
+    }
+
+    def __init__(self, entry: str, patterns: Sequence[str], base: str, layout: Layout) -> None:
+        super().__init__(entry, [], Shelf(layout.fingerprints / entry))
+        self._list = partial(list_inputs, patterns, base, layout.root)
+        self._skipped: list[Location] = []
+        self._by_key: dict[str, dict[str, Marks]] = {}
+
+    def survey(self, known: Known) -> list[Item]:
+        try:
+            listing = self._list()
+        except (DataprepError, OSError) as error:
+            return [Item(self, None, State.REFUSED, explain(error))]
+        self._skipped = listing.skipped
+        self._by_key = defaultdict(dict)
+        for work, marks in self.shelf.marks().items():
+            self._by_key[work[:16]][work] = marks
+        return [self._item(file) for file in listing.files]
+
+    def _item(self, file: InputFile) -> Item:
+        work = fingerprint(file.key)[:16] + fingerprint(file.stat.size, file.stat.stamp)[:16]
+        earlier = self._by_key[work[:16]]
+        marks = earlier.get(work, Marks())
+        item = Item(self, file.key, State.STALE, "", work, marks=marks, file=file)
+        if digests := _digests([marks], file):
+            return replace(item, state=State.CURRENT, version=min(digests))
+        return self._failed_before(replace(item, reason="changed" if earlier else "new"))
+
+    def confirm(self, item: Item) -> Item:
+        assert item.file
+        if before := self._before(item):
+            try:
+                if (digest := _fingerprint(item.file)) in before:
+                    return self._done(item, digest)
+            except (DataprepError, OSError):
+                pass  # It stays stale, and the run that takes it reports the fault.
+        return item
+
+    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+        files = [item.file for item in items if item.file]
+        advance = run.begin(self.name, sum(file.stat.size for file in files), "B")
+        futures = [run.pool.submit(partial(_fingerprint, file), advance) for file in files]
+        return self._collect(dict(zip(futures, items, strict=True)))
+
+    def _collect(self, running: dict[Future[str], Item]) -> Iterator[Item]:
+        for future in as_completed(running):
+            try:
+                yield self._done(running[future], future.result())
+            except Exception as error:
+                yield self._fail(running[future], error)
+
+    def _before(self, item: Item) -> set[str]:
+        assert item.file
+        return _digests(list(self._by_key[item.work[:16]].values()), item.file)
+
+    def _done(self, item: Item, digest: str) -> Item:
+        assert item.file
+        suffix = f"is-{item.file.stat.size}-{digest}"
+        self.shelf.file(item.work, suffix).write(b"", durable=False)
+        for work, marks in self._by_key[item.work[:16]].items():
+            self.shelf.clear(work, marks)
+        changed = digest not in self._before(item)
+        return replace(item, state=State.CURRENT, reason="", version=digest, tried=changed)
+
+    def facts(self, item: Item) -> Facts:
+        assert item.file
+        kind = item.file.format
+        return {
+            "path": item.file.location,
+            "bytes": item.file.stat.size,
+            "format": ", ".join(filter(None, [kind.container, kind.compression])),
+        }
+
+    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+        failures = [item.reason for item in items if item.failed]
+        summary = failures[0] if failures else f"{counted(len(items), 'file')} found."
+        facts: Facts = {}
+        if self._skipped:
+            facts["skipped"] = Table([{"file": file.shown()} for file in self._skipped[:100]])
+        return [Check("files_found", not failures, summary, facts)]
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        if not self._skipped:
+            return []
+        names = some_of([file.shown() for file in self._skipped], 10)
+        return [f"skipped {counted(len(self._skipped), 'file')}, hidden or of other kinds: {names}"]
+
+
+def _digests(receipts: list[Marks], file: InputFile) -> set[str]:
+    """The contents that these receipts saw, where the size was as it is now."""
+    start = f"is-{file.stat.size}-"
+    suffixes = (suffix for marks in receipts for suffix in marks.suffixes)
+    return {suffix.removeprefix(start) for suffix in suffixes if suffix.startswith(start)}
+
+
+def _fingerprint(file: InputFile) -> str:
+    digest = fingerprint_file(file.location, progress.advance)
+    file.require_unchanged()
+    return digest

@@ -1,0 +1,75 @@
+"""`<corpus>/tokens`."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, counted
+from dataprep_assets.pipeline.per_file import PerFile
+from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.receipts import Receipt
+from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
+from dataprep_assets.tokens.spec import Tokenizer
+
+
+class Tokens(PerFile):
+    kind = "tokens"
+    description = (
+        "Each input file's token ids, with a table of its documents. "
+        "A file is tokenized again only when its content, its text fields or the tokenizer change."
+    )
+
+    def __init__(
+        self,
+        raw: Raw,
+        layout: Layout,
+        tokenizer: Callable[[], Tokenizer],
+        rule: TextRule,
+        max_rejected: float,
+    ) -> None:
+        super().__init__(raw, layout, "corpora", max_rejected)
+        self._tokenizer = tokenizer
+        self._rule = rule
+
+    def prepare(self) -> None:
+        self._tokenizer()
+
+    def job(self) -> TokenizeJob:
+        return TokenizeJob(self._tokenizer(), self._rule)
+
+    def settings_version(self) -> str:
+        # The engine counts: whoever forces the reference no longer trusts what fastokens made.
+        tokenizer = self._tokenizer()
+        words = tokenizer.vocabulary
+        return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self._rule)
+
+    def result_facts(self, receipt: Receipt) -> Facts:
+        file = receipt.result_as(TokenizedFile)
+        return {
+            "documents": file.documents,
+            "tokens": file.tokens,
+            "empty records": file.empty,
+            "tokens per second": round(file.tokens / max(receipt.seconds, 1e-6)),
+            "engine": file.engine,
+            "first document": Preview(file.sample),
+            "document lengths": length_histogram(file.lengths),
+        }
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        absent: Counter[str] = Counter()
+        for item in items:
+            if item.tried and item.state is State.CURRENT:
+                absent.update(item.receipt().result_as(TokenizedFile).absent)
+        return super().warnings(items) + [
+            f'{counted(count, "record")} without "{name}" kept, with the other text fields'
+            for name, count in absent.items()
+        ]
+
+
+def length_histogram(lengths: dict[int, int]) -> Histogram:
+    powers = range(min(lengths, default=2).bit_length() - 1, max(lengths, default=0).bit_length())
+    counts = {f"{1 << p:,} to {(2 << p) - 1:,}": lengths.get(1 << p, 0) for p in powers}
+    return Histogram("tokens", counts)

@@ -1,0 +1,69 @@
+"""Brings steps up to date."""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.pipeline.graph import Graph
+from dataprep_assets.pipeline.plan import Request
+from dataprep_assets.pipeline.step import Item, Run, Step
+from dataprep_assets.storage.leases import clear_abandoned, lease
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """A step's items before its work."""
+
+    step: Step
+    items: list[Item]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A step's items after its work, those outside the request too."""
+
+    step: Step
+    items: list[Item]
+
+
+Event = Surveyed | Item | Finished
+
+
+def update(
+    graph: Graph,
+    request: Request,
+    pool: Pool,
+    begin: Callable[[str, int, str], Advance] = lambda label, total, unit: lambda amount: None,
+) -> Generator[Event, None, None]:
+    """Yields each requested item once, when it has reached the state that it will stay in."""
+    steps = request.steps(graph)
+    if not all(step.partitioned for step in steps):
+        request = replace(request, partitions=None)
+    # First, as it may free a full disk.
+    clear_abandoned(graph.layout.runs)
+    with lease(graph.layout.runs, "build") as scratch:
+        run = Run(pool, scratch, begin)
+        known: dict[Step, list[Item]] = {}
+        for depth, level in groupby(steps, lambda step: step.depth):
+            # All steps of a level start before any is awaited, which keeps every worker busy.
+            started: list[tuple[Step, list[Item], Iterator[Item]]] = []
+            for step in level:
+                known[step] = step.survey(known)
+                taken = request.takes(known[step])
+                started.append((step, taken, step.work(taken, known, run) if taken else iter(())))
+            if depth == 0:
+                # While the workers start. Settings that cannot work fail before any long task.
+                for step in steps:
+                    step.prepare()
+            for step, taken, results in started:
+                yield Surveyed(step, known[step])
+                items = {item.partition: item for item in known[step]}
+                busy = {item.partition for item in taken}
+                yield from (i for i in known[step] if i.partition not in busy and request.covers(i))
+                for item in results:
+                    items[item.partition] = item
+                    yield item
+                known[step] = list(items.values())
+                step.finish(known[step])
+                yield Finished(step, known[step])
