@@ -20,11 +20,13 @@ from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
 from dataprep_assets.orchestration.instance import open_instance
 from dataprep_assets.orchestration.runs import fail_dead_runs
+from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.project.load import Project, load_project
+from dataprep_assets.storage.leases import Process
 from dataprep_assets.storage.locate import locate
 
 HOST = "127.0.0.1"
-STOP_SECONDS = 10
+STOP_SECONDS = 4
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -35,21 +37,23 @@ def run(arguments: argparse.Namespace) -> int:
     home = dagster_home(project.folder)
     workspace = str(files("dataprep_assets.cli") / "templates" / "workspace.yaml")
     command = [sys.executable, "-m", "dagster", "dev", "--workspace", workspace]
-    command += ["--host", HOST, "--port", str(arguments.port), "--log-level", "warning"]
+    command += ["--host", HOST, "--port", str(arguments.port)]
     environment = os.environ | {
         "DAGSTER_HOME": str(home),
         "DATAPREP_PROJECT": str(project.file),
         "DAGSTER_DISABLE_TELEMETRY": "1",
     }
     signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with open_instance(home) as instance:
-        say("Starting Dagster ...")
+    log = home / "ui.log"
+    with open_instance(home) as instance, log.open("wb") as output:
+        say(f"Starting Dagster, with its log in {locate(str(log)).shown()} ...")
         dagster = subprocess.Popen(
             command,
             cwd=project.folder,
             env=environment,
             stdin=subprocess.DEVNULL,
-            stdout=sys.stderr,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
         try:
@@ -59,7 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
         finally:
             _stop(dagster)
             fail_dead_runs(instance)
-    raise DataprepError(f"Dagster stopped by itself, with exit status {dagster.returncode}.")
+    last = log.read_text(errors="replace").splitlines()[-15:]
+    raise DataprepError("\n".join(["Dagster stopped by itself. Its log ends:", *last]))
 
 
 def _require_free(port: int) -> None:
@@ -78,7 +83,10 @@ def _serve(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None
     while dagster.poll() is None and not _ask(url, "{version}"):
         time.sleep(0.3)
     if dagster.poll() is None:
-        say(f"The UI is at {url}/asset-groups. Ctrl-C stops it.")
+        entries = dict.fromkeys(step.entry for step in project_graph(project).steps)
+        groups = ",".join(f"global@global:{entry}" for entry in list(entries)[:8])
+        say(f"The UI is at {url}, and Ctrl-C stops it. The assets, unfolded:")
+        say(f"  {url}/asset-groups?expanded={groups}")
     while dagster.poll() is None:
         time.sleep(1)
         if seen != (seen := file.stat()):
@@ -108,14 +116,17 @@ def _stop(dagster: subprocess.Popen[bytes]) -> None:
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):
         say("\nStopping ...")
-    dagster.send_signal(signal.SIGINT)
+    dagster.terminate()
     with suppress(subprocess.TimeoutExpired):
         dagster.wait(STOP_SECONDS)
-    for number in (signal.SIGINT, signal.SIGKILL):
+    for number in (signal.SIGTERM, signal.SIGKILL):
         left = []
         for process in psutil.process_iter():
             with suppress(OSError, psutil.Error):
                 if os.getsid(process.pid) == dagster.pid:
                     process.send_signal(number)
-                    left.append(process)
-        psutil.wait_procs(left, STOP_SECONDS / 2)
+                    left.append(Process(Process.this().host, process.pid))
+        deadline = time.monotonic() + STOP_SECONDS
+        while time.monotonic() < deadline and not all(one.has_ended() for one in left):
+            time.sleep(0.1)
+    dagster.wait()

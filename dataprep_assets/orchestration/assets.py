@@ -5,22 +5,19 @@ result, and Dagster skips an op whose upstream op yielded nothing else.
 """
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.orchestration.ledger import asset_key, partitions_name
+from dataprep_assets.orchestration.ledger import CODE_VERSION, asset_key, partitions_name
 from dataprep_assets.orchestration.record import (
-    CODE_VERSION,
     AssetEvent,
     evaluations,
-    log_progress,
-    record,
+    run_update,
 )
 from dataprep_assets.pipeline.graph import Graph, project_graph
-from dataprep_assets.pipeline.head_start import updating
 from dataprep_assets.pipeline.plan import Request, survey
 from dataprep_assets.pipeline.step import Step
 from dataprep_assets.project.load import load_project
@@ -38,15 +35,27 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
-    def materialize(context: dg.AssetExecutionContext) -> Iterator[AssetEvent]:
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Brings the selected assets up to date, with whatever they need."""
+        selected = context.selected_asset_check_keys
+        for event in run(context):
+            if isinstance(event, dg.AssetCheckEvaluation) and event.asset_check_key in selected:
+                # These the run has planned for, as outputs of the op.
+                yield dg.AssetCheckResult(
+                    asset_key=event.asset_key,
+                    check_name=event.check_name,
+                    passed=event.passed,
+                    metadata=event.metadata,
+                )
+            else:
+                yield event
+
+    def run(context: dg.AssetExecutionContext) -> Iterator[AssetEvent]:
         now = project_graph(load_project(project_file))
-        op = context.op_execution_context
         if names := [key.to_user_string() for key in context.selected_asset_keys]:
             some = context.has_partition_key or context.has_partition_key_range
             request = Request(names, set(context.partition_keys) if some else None)
-            with updating(now, request, partial(log_progress, op)) as events:
-                yield from record(op, events, selected=names)
+            yield from run_update(context.op_execution_context, now, request, names)
         checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
         if only_checked := checked.difference(names):
             known = survey(now, Request(only_checked), confirm_seconds=0)

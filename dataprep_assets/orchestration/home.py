@@ -14,7 +14,11 @@ _DAGSTER_YAML = """\
 telemetry:
   enabled: false
 
-# A run uses every core, so runs take turns. Two at once are safe, only slower.
+# No sign-up form on first opening the UI.
+nux:
+  enabled: false
+
+# A run uses every core, so more at once would be safe, but no faster.
 concurrency:
   runs:
     max_concurrent_runs: 2

@@ -8,8 +8,8 @@ import dagster as dg
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
 from dataprep_assets.orchestration.ledger import Ledger
-from dataprep_assets.orchestration.record import AssetEvent, record
-from dataprep_assets.orchestration.runs import fail_dead_runs
+from dataprep_assets.orchestration.record import AssetEvent, as_failure, record
+from dataprep_assets.orchestration.runs import claim, fail_dead_runs
 from dataprep_assets.pipeline.step import Item
 from dataprep_assets.pipeline.update import Event, Surveyed
 
@@ -33,7 +33,9 @@ def record_here(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
 def _run(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
     @dg.op(name="dataprep_update", out={})
     def update(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
-        yield from record(context, events)
+        claim(context)
+        with as_failure():
+            yield from record(context, events)
 
     @dg.job(name=BUILD_ALL)
     def build_all() -> None:
@@ -45,5 +47,7 @@ def _run(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
         # Without a cause it stands for failed items, which the events have already told.
         if failure.__cause__:
             raise failure.__cause__ from None
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
     except Exception as error:
         raise DataprepError(f"Dagster could not record the run: {explain(error)}") from error

@@ -2,16 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from dataprep_assets.orchestration.ledger import asset_key
-from dataprep_assets.orchestration.record import AssetEvent, log_progress, record
+from dataprep_assets.orchestration.record import AssetEvent, run_update
 from dataprep_assets.pipeline.graph import Graph, project_graph
-from dataprep_assets.pipeline.head_start import updating
 from dataprep_assets.pipeline.plan import Request
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings
@@ -44,8 +42,7 @@ def build_all_job(project_file: Path) -> dg.JobDefinition:
             # A file finished just now must not have to wait for the next scheduled run.
             time.sleep(settings.settle_seconds)
             request = Request(settle_seconds=settings.settle_seconds)
-        with updating(project_graph(project), request, partial(log_progress, context)) as events:
-            yield from record(context, events, unattended=request.unattended)
+        yield from run_update(context, project_graph(project), request)
 
     @dg.job(name=BUILD_ALL, executor_def=dg.in_process_executor)
     def build_all() -> None:

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 import dagster as dg
 
 from dataprep_assets.pipeline.step import Item, State, Step
+from dataprep_assets.storage.stored import FORMAT_VERSION
 
+CODE_VERSION = str(FORMAT_VERSION)
 DATA_VERSION = "dagster/data_version"
 
 
@@ -25,6 +27,7 @@ class Ledger:
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
         self._versions: dict[Step, dict[str | None, str | None]] = {}
+        self._inputs: dict[Step, dict[str, str]] = {}
 
     def sync_partitions(self, step: Step, items: Sequence[Item]) -> None:
         """One partition a file. A listing that failed deletes nothing."""
@@ -47,11 +50,42 @@ class Ledger:
         return self._versions[item.step].get(item.partition) != item.version
 
     def _recorded(self, step: Step) -> dict[str | None, str | None]:
+        """Without those that Dagster shows as failed since."""
+        key, log = asset_key(step), self._instance.event_log_storage
         if step.partitioned:
-            tags = self._instance.event_log_storage.get_latest_tags_by_partition(
-                asset_key(step), dg.DagsterEventType.ASSET_MATERIALIZATION, [DATA_VERSION]
+            materialized = dg.DagsterEventType.ASSET_MATERIALIZATION
+            tags = log.get_latest_tags_by_partition(key, materialized, [DATA_VERSION])
+            failed = (
+                log.get_latest_asset_partition_materialization_attempts_without_materializations(
+                    key
+                )
             )
-            return {partition: found.get(DATA_VERSION) for partition, found in tags.items()}
-        event = self._instance.get_latest_materialization_event(asset_key(step))
-        latest = event.asset_materialization if event else None
-        return {None: (latest.tags or {}).get(DATA_VERSION)} if latest else {}
+            return {name: of.get(DATA_VERSION) for name, of in tags.items() if name not in failed}
+        latest, planned = self._latest(step), log.get_latest_planned_materialization_info(key)
+        if not latest or (planned and planned.storage_id > latest.storage_id):
+            return {}
+        return {None: _version(latest)}
+
+    def _latest(self, step: Step) -> dg.EventLogRecord | None:
+        return next(iter(self._instance.fetch_materializations(asset_key(step), 1).records), None)
+
+    def provenance(self, item: Item) -> dict[str, str]:
+        """A materialization's tags. Without its inputs' versions, the UI calls it unsynced."""
+        if item.step not in self._inputs:
+            self._inputs[item.step] = {}
+            for step in item.step.upstream:
+                if latest := self._latest(step):
+                    self._inputs[item.step] |= {
+                        f"dagster/input_data_version/{step.name}": _version(latest) or "",
+                        f"dagster/input_event_pointer/{step.name}": str(latest.storage_id),
+                    }
+        return self._inputs[item.step] | {
+            DATA_VERSION: item.version,
+            "dagster/code_version": CODE_VERSION,
+            "dagster/data_version_is_user_provided": "true",
+        }
+
+
+def _version(record: dg.EventLogRecord) -> str | None:
+    event = record.asset_materialization
+    return (event.tags or {}).get(DATA_VERSION) if event else None

@@ -50,11 +50,6 @@ def fenced(text: str) -> str:
     return f"{fence}text\n{printable(text)}\n{fence}"
 
 
-def inline(text: str) -> str:
-    """Markdown that shows the text as it is, on one line."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(printable(text).split()))
-
-
 def _bars(histogram: Histogram) -> str:
     most = max(histogram.counts.values(), default=0) or 1
     width = max(map(len, [histogram.unit, *histogram.counts]))

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.plan import Request
-from dataprep_assets.pipeline.step import Item, Run, Step
+from dataprep_assets.pipeline.step import Item, Known, Run, Step
 from dataprep_assets.storage.leases import clear_abandoned, lease
 
 
@@ -56,6 +57,7 @@ def update(
                 # While the workers start. Settings that cannot work fail before any long task.
                 for step in steps:
                     step.prepare()
+                _require_files(request, known)
             for step, taken, results in started:
                 yield Surveyed(step, known[step])
                 items = {item.partition: item for item in known[step]}
@@ -67,3 +69,10 @@ def update(
                 known[step] = list(items.values())
                 step.finish(known[step])
                 yield Finished(step, known[step])
+
+
+def _require_files(request: Request, known: Known) -> None:
+    keys = {item.partition for items in known.values() for item in items}
+    # Without a listing the request fails anyway, with a better reason.
+    if request.partitions and None not in keys and keys.isdisjoint(request.partitions):
+        raise DataprepError(f'no file has the key "{min(request.partitions)}".')

@@ -9,9 +9,9 @@ import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
+import deflate
 import numpy as np
 import orjson
-from isal import igzip
 
 from dataprep_assets.tokens.engines import Ids
 
@@ -36,7 +36,8 @@ def _npy_header(dtype: str, length: int) -> bytes:
 _MEMBERS: dict[str, Callable[[Ids], bytes]] = {
     "json": _json,
     "txt": _json,
-    "json.gz": lambda ids: igzip.compress(_json(ids), compresslevel=1, mtime=0),
+    # Not ISA-L, which is faster but gives other bytes for the same input from process to process.
+    "json.gz": lambda ids: bytes(deflate.gzip_compress(_json(ids), 1)),
     "npy": lambda ids: _npy_header(ids.dtype.str, len(ids)) + ids.tobytes(),
 }
 

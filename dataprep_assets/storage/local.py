@@ -58,7 +58,10 @@ class LocalLocation(Location):
             return []
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
-        return dict(self._walk("", depth, frozenset()))
+        if not self.is_folder():
+            return {}
+        top = os.stat(self.url)
+        return dict(self._walk("", depth, frozenset([(top.st_dev, top.st_ino)])))
 
     def _walk(
         self, prefix: str, depth: int | None, above: frozenset[tuple[int, int]]
