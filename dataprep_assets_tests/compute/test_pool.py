@@ -1,0 +1,41 @@
+import os
+import sys
+from functools import partial
+
+import pytest
+
+from dataprep_assets.compute import progress
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.errors import DataprepError
+
+DIE_ONCE = (
+    "import os\nif not os.path.exists(mark): open(mark, 'w').close(); os.kill(os.getpid(), 9)"
+)
+
+
+def test_results_come_in_order_and_progress_is_heard(pool):
+    heard = []
+    assert pool.map([partial(pow, n, 2) for n in range(5)]) == [0, 1, 4, 9, 16]
+    pool.map([partial(progress.advance, 7), partial(progress.advance, 5)], heard.append)
+    assert sorted(heard) == [5, 7]
+
+
+def test_a_killed_workers_task_runs_again(tmp_path):
+    with Pool(1) as pool:
+        first = pool.submit(os.getpid).result()
+        pool.submit(partial(exec, DIE_ONCE, {"mark": str(tmp_path / "died")})).result()
+        assert pool.submit(os.getpid).result() != first
+
+
+def test_a_task_that_always_kills_its_worker_fails_alone():
+    with Pool(2) as pool:
+        deadly, other = pool.submit(partial(os._exit, 3)), pool.submit(partial(pow, 2, 3))
+        with pytest.raises(DataprepError, match=r"died 3 times on this task \(exit status 3\)"):
+            deadly.result()
+        assert other.result() == 8
+
+
+def test_an_error_in_a_task_is_raised_and_the_pool_goes_on(pool):
+    with pytest.raises(DataprepError, match="SystemExit: 4"):
+        pool.map([partial(sys.exit, 4), partial(pow, 1, 1)])
+    assert pool.map([partial(pow, 3, 2)]) == [9]

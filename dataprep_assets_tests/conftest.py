@@ -1,0 +1,79 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets_tests.support.project import Project
+from dataprep_assets_tests.support.texts import train_small_tokenizer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+for name in ("DAGSTER_HOME", "DATAPREP_PROJECT", "AWS_PROFILE"):
+    os.environ.pop(name, None)
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+
+
+@pytest.fixture(scope="session")
+def pool():
+    with Pool(2) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def small_tokenizer():
+    return train_small_tokenizer()
+
+
+@pytest.fixture
+def project(tmp_path, small_tokenizer, pool):
+    """A corpus `web` in raw/, with no files yet, and a dataset `pretrain` of it."""
+    return Project(tmp_path / "project", small_tokenizer, pool)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.getenv("DATAPREP_REAL_DATA"):
+        pytest.skip("DATAPREP_REAL_DATA names no folder of public data")
+    return Path(os.environ["DATAPREP_REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """Gives the folder of a tokenizer on the hub, or skips the test if that is out of reach."""
+    from huggingface_hub import snapshot_download
+
+    def folder(name):
+        try:
+            patterns = ["tokenizer*", "special_tokens_map.json", "config.json", "vocab.json"]
+            return Path(snapshot_download(name, allow_patterns=[*patterns, "merges.txt"]))
+        except Exception as error:
+            if os.getenv("CI"):
+                raise
+            pytest.skip(f"cannot download {name}: {error}")
+
+    return folder
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """An S3 server on loopback with one bucket, which commands find through the environment."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    url = "http://{}:{}".format(*server.get_host_and_port())
+    monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+    filesystem = s3fs.S3FileSystem(endpoint_url=url, use_listings_cache=False)
+    filesystem.mkdir("bucket")
+    yield filesystem
+    server.stop()

@@ -1,0 +1,67 @@
+import pytest
+
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.project.load import load_project
+
+CORPUS = "corpora:\n  web:\n    files: raw\n"
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "dataprep.yaml").write_bytes(text.encode(encoding))
+    return load_project(tmp_path).settings
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ouput: x", 'dataprep.yaml:1: ouput: unknown key. Did you mean "output"?'),
+        (CORPUS + "    txt: body", ':4: corpora.web.txt: unknown key. Did you mean "text"?'),
+        (CORPUS + "  web:\n    files: other", ':4: "web" is given twice'),
+        (CORPUS + "    max_rejected: 5", ":4: corpora.web.max_rejected: Input should be less"),
+        (CORPUS + "    max_rejected: 1%", "expected a number, such as 0.01, not '1%'"),
+        (CORPUS + "    separator: '\\n'", "only in double quotes"),
+        (CORPUS + "datasets:\n  d: {sources: [wbe]}", 'no corpus "wbe". Did you mean "web"?'),
+        (CORPUS + "datasets:\n  d: {sources: [web, web]}", '"web" is listed twice'),
+        (CORPUS + "datasets:\n  d: {sources: []}", "datasets.d.sources: the list is empty"),
+        (CORPUS + "datasets:\n  web: {sources: web}", "both a corpus and a dataset"),
+        (CORPUS + "datasets:\n  d: {sources: web, seq_len: yes}", "expected a whole number"),
+        ("corpora:\n  my-web: {files: raw}", ":2: corpora.my-web: a name is"),
+        ("corpora:\n  web: {}", "corpora.web.files: is required"),
+        ("corpora:\n\tweb: {}", ":2: YAML takes no tab here"),
+        ("corpora:\n  web:\n    files: *.jsonl", "starts with * in quotes"),
+        ("schedule: nightly", "five fields of a cron line"),
+        ("- a list", "expected lines of `key: value`"),
+        ("output: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(tmp_path, text, message):
+    with pytest.raises(SettingsError) as raised:
+        load(tmp_path, text)
+    assert message in str(raised.value)
+
+
+def test_values_mean_what_they_look_like(tmp_path):
+    settings = load(
+        tmp_path,
+        "corpora:\n  2024: {files: no, text: [on, 1], max_rejected: 1e-3}\n"
+        "datasets:\n  d: {sources: 2024, seed: 010}\nsensors: false\ncompute:\n",
+    )
+    corpus = settings.corpora["2024"]
+    assert (corpus.files, corpus.text, corpus.max_rejected) == (("no",), ("on", "1"), 0.001)
+    assert settings.datasets["d"].seed == 10
+    assert not settings.sensors.enabled
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    assert load(tmp_path, CORPUS.replace("\n", "\r\n"), "utf-8-sig") == load(tmp_path, CORPUS)
+    with pytest.raises(SettingsError, match="Save it as UTF-8"):
+        load(tmp_path, CORPUS, "utf-16")
+
+
+def test_anchors_share_settings(tmp_path):
+    settings = load(tmp_path, "corpora:\n  a: &a {files: x, text: body}\n  b: {<<: *a, files: y}")
+    assert (settings.corpora["b"].files, settings.corpora["b"].text) == (("y",), ("body",))
+
+
+def test_every_section_is_optional(tmp_path):
+    assert load(tmp_path, "# nothing yet\n").tokenizer.name == "EleutherAI/gpt-neox-20b"

@@ -1,0 +1,128 @@
+import tempfile
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture.mixture import Counts, Mixture, SourceFile
+from dataprep_assets.project.settings import DatasetSettings
+from dataprep_assets.shards.builds import Build
+from dataprep_assets.shards.dataset import Recipe, write_build
+from dataprep_assets.shards.order import permute
+from dataprep_assets.shards.shuffle import Limits
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.receipts import Shelf
+from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.token_file import DOCUMENT, Documents, write_token_file
+from dataprep_assets_tests.support import shards
+
+PAD = (1 << 30) - 1
+VOCABULARY = Vocabulary("tokenizers", "0", 1 << 30, None, 0, PAD)
+
+
+class Here:
+    """Runs tasks in this process, last first."""
+
+    def map(self, tasks, advance):
+        return [task() for task in reversed(tasks)][::-1]
+
+
+def numbered_files(folder, sizes):
+    """Token files whose ids count up from 0, so that each says where it came from."""
+    shelf, files, start = Shelf(locate(str(folder))), [], 0
+    for number, size in enumerate(sizes):
+        ids = np.arange(start, start + size, dtype="<u4")
+        batch = Documents(ids, np.empty(0, DOCUMENT), b"")
+        write_token_file(shelf.file(str(number), "tokens"), 4, [batch])
+        files.append(SourceFile("web", str(number), "", Counts(1, 0, 0, 1, size)))
+        start += size
+    return shelf, Mixture(files, [file.key for file in files])
+
+
+def build(shelf, mixture, name, limits, **given):
+    recipe = Recipe(DatasetSettings(sources=["web"], **given), VOCABULARY, limits)
+    target, scratch = Build(shelf.folder / name), shelf.folder / "scratch"
+    write_build(target, recipe, mixture, shelf, scratch, Here(), lambda total: lambda ids: None)
+    assert scratch.walk() == {}
+    return target
+
+
+@settings(max_examples=60)
+@given(
+    sizes=st.lists(st.integers(0, 90), min_size=1, max_size=5),
+    length=st.integers(2, 9),
+    per_shard=st.integers(2, 30),
+    pad=st.booleans(),
+    seed=st.integers(0, 2**63 - 1),
+    limits=st.builds(Limits, st.integers(1, 400), st.integers(2, 5)),
+)
+def test_every_sequence_comes_once_however_the_work_is_split(
+    sizes, length, per_shard, pad, seed, limits
+):
+    total = sum(sizes)
+    stream = [*range(total), *[PAD] * (-total % length if pad else 0)]
+    expected = shards.cut([stream], length)
+    chosen = {"seq_len": length - 1, "sequences_per_shard": per_shard, "seed": seed}
+    chosen["last_sequence"] = "pad" if pad else "drop"
+    with tempfile.TemporaryDirectory() as folder:
+        shelf, mixture = numbered_files(folder, sizes)
+        if not expected:
+            with pytest.raises(RefusedError, match="too few for one sequence"):
+                build(shelf, mixture, "a", limits, **chosen)
+            return
+        split = build(shelf, mixture, "a", limits, **chosen)
+        assert sorted(shards.sequences(split.folder.url)) == expected
+        counts = [len(shards.members(path)) for path in shards.shard_paths(split.folder.url)]
+        assert counts == [shard.num_sequences for shard in split.shards()]
+        assert set(counts[:-1]) <= {per_shard}
+        assert split.info().dropped_tokens == (0 if pad else total % length)
+        assert split.info().padding_tokens == len(stream) - total
+        assert build(shelf, mixture, "b", Limits(), **chosen).shards() == split.shards()
+
+
+def test_every_shard_mixes_the_files_in_proportion(tmp_path):
+    shelf, mixture = numbered_files(tmp_path, [4000, 12_000, 24_000])
+    built = build(shelf, mixture, "a", Limits(8000), seq_len=3, sequences_per_shard=1000)
+    shares = np.array([0.1, 0.3, 0.6])
+    for path in shards.shard_paths(built.folder.url):
+        firsts = [ids[0] for ids in shards.members(path).values()]
+        counts, _ = np.histogram(firsts, [0, 4000, 16_000, 40_000])
+        assert (abs(counts - 1000 * shares) < 4 * np.sqrt(1000 * shares * (1 - shares))).all()
+        assert abs(np.corrcoef(firsts, range(1000))[0, 1]) < 0.13
+
+
+def test_the_shuffle_holds_far_less_than_the_data_in_memory(tmp_path):
+    shelf, mixture = numbered_files(tmp_path, [8 << 20, 8 << 20])
+    tracemalloc.start()
+    try:
+        build(shelf, mixture, "a", Limits(1 << 20, 8), sequences_per_shard=10**6, format="npy")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < (64 << 20) / 8
+
+
+def order(count, seed):
+    return permute(np.arange(count, dtype=np.uint64), count, seed).tolist()
+
+
+@given(st.integers(1, 3000), st.integers(0, 2**63 - 1))
+def test_the_order_is_a_permutation(count, seed):
+    assert sorted(order(count, seed)) == list(range(count))
+
+
+def test_each_sequence_is_as_likely_at_each_place():
+    counts = np.zeros((7, 7))
+    for seed in range(700):
+        counts[range(7), order(7, seed)] += 1
+    # The 99.9th percentile of chi-squared with 36 degrees of freedom is 68.
+    assert ((counts - 100) ** 2 / 100).sum() * 6 / 7 < 68
+
+
+def test_neighbours_do_not_stay_together():
+    places = np.array(order(100_000, 0), np.int64)
+    assert abs(np.corrcoef(places[:-1], places[1:])[0, 1]) < 0.015
+    assert (abs(np.diff(places)) == 1).sum() < 10

@@ -1,0 +1,58 @@
+import struct
+from itertools import accumulate
+
+import numpy as np
+import xxhash
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets_tests.support.project import jsonl, names
+from dataprep_assets_tests.support.texts import documents
+
+
+def token_file(project):
+    (path,) = (project.out / "cache" / "tokens").glob("*.tokens")
+    return path
+
+
+def test_the_table_has_each_documents_end_line_id_and_hash(project):
+    texts = documents(3)
+    records = [{"id": "é", "text": texts[0]}, {"text": ""}, {"text": texts[1]}]
+    project.put("a.jsonl", jsonl(records) + b"\n" + jsonl([{"id": 42, "text": texts[2]}]))
+    project.build("web")
+    data = token_file(project).read_bytes()
+    ids = [project.ids(text) for text in texts]
+    count = sum(map(len, ids))
+    assert struct.unpack("<8s5Q", data[-48:]) == (b"DPTOKENS", 1, 2, count, 3, 4)
+    assert np.frombuffer(data, "<u2", count).tolist() == [token for one in ids for token in one]
+    hashes = [xxhash.xxh3_128_digest(text.encode()) for text in texts]
+    rows = list(zip(accumulate(map(len, ids)), [1, 3, 5], [2, 2, 4], hashes, strict=True))
+    assert list(struct.iter_unpack("<3Q16s", data[2 * count + 8 : -52])) == rows
+    assert data[-52:-48] == "é42".encode()
+
+
+def test_one_big_file_is_shared_among_workers_with_the_same_result(project, monkeypatch):
+    project.put("big.jsonl", jsonl({"text": t} for t in documents(20_000)) + b"broken\n")
+    with Pool(1) as one:
+        project.build("web", pool=one)
+    alone = token_file(project).read_bytes()
+    token_file(project).unlink()
+    with Pool(3) as three:
+        tasks, submit = [], three.submit
+        monkeypatch.setattr(three, "submit", lambda t, a: tasks.append(t) or submit(t, a))
+        (item,) = project.build("web", pool=three).built
+    assert [task.func.__name__ for task in tasks] == ["run_stripe"] * 3 + ["merge"]
+    assert token_file(project).read_bytes() == alone
+    assert item.receipt().first_reject.line == 20_001
+
+
+def test_a_damaged_token_file_is_never_shuffled_and_is_made_again(project):
+    project.fill("a")
+    project.build("web")
+    data = bytearray(token_file(project).read_bytes())
+    data[10:12], data[12:14] = data[12:14], data[10:12]
+    token_file(project).write_bytes(data)
+    (failure,) = project.build().failed
+    assert "was damaged" in failure.reason
+    assert project.published() is None
+    assert names(project.build().built) == ["pretrain/shards", "web/tokens a.jsonl"]
+    assert project.published() == project.expected()
