@@ -1,9 +1,11 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from dataprep_assets.cli.main import main
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets_tests.support.project import Project
 from dataprep_assets_tests.support.texts import train_small_tokenizer
@@ -77,3 +79,16 @@ def s3(monkeypatch):
     filesystem.mkdir("bucket")
     yield filesystem
     server.stop()
+
+
+@pytest.fixture
+def call(project, monkeypatch, capsys):
+    """Runs a command in this process, and gives its status, messages and JSON."""
+    monkeypatch.chdir(project.folder)
+
+    def call(*arguments):
+        status = main([*arguments, "--json"])
+        out, err = capsys.readouterr()
+        return status, err, json.loads(out)
+
+    return call

@@ -1,13 +1,21 @@
 """The commands' arguments."""
 
 import argparse
+import math
 from collections.abc import Sequence
+from typing import Any
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
     return int(text)
+
+
+def _rate(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+    return float(text)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -62,6 +70,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
 
     _add_tokenize(command("tokenize", "make shards without a project file", project=False))
+    _add_validate(command("validate", "check instruct data, without a project", project=False))
     return parser.parse_args(argv)
 
 
@@ -71,7 +80,7 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
     add("--output-dir", required=True, metavar="DIR", help="a folder or URL")
     add("--tokenizer", metavar="NAME", help="(default: EleutherAI/gpt-neox-20b)")
     add("--eos-token", metavar="TOKEN", help="for a tokenizer that names no end-of-text token")
-    add("--engine", choices=["auto", "reference"], help="reference: never use fastokens")
+    add("--engine", choices=["auto", "reference"], help="reference: use no faster engine")
     add(
         "--text-fields",
         nargs="+",
@@ -87,3 +96,37 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
     add("--num-workers", type=_positive, metavar="N", help="(default: one for each core)")
     add("--num-consumers", type=_positive, metavar="N", help="ignored: the workers also write")
     add("--upload-to-s3", action="store_true", help="insist that --output-dir is an s3:// URL")
+
+
+def _add_validate(parser: argparse.ArgumentParser) -> None:
+    def add(name: str, help: str, **options: Any) -> None:
+        """With underscores, as mistral-finetune spells its flags, and with hyphens."""
+        spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
+        parser.add_argument(*spellings, help=help, **options)
+
+    parser.add_argument("files", nargs="*", metavar="FILE", help="files or folders")
+    add("train_yaml", "check the data of a mistral-finetune configuration", metavar="FILE")
+    add("repair", "convert and mend, into <file>.repaired.jsonl", action="store_true")
+    add(
+        "create_corrected",
+        "put a faulty file's valid lines in <file>.corrected",
+        action="store_true",
+    )
+    add("save_reports", "write the error report and the statistics", action="store_true")
+    add("error_report_txt", "(default: data_errors.txt)", metavar="FILE")
+    add("train_stats_json", "(default: train_stats.json)", metavar="FILE")
+    add(
+        "tokenizer",
+        "mistral-v3 (the default), mistral-v7, mistral-tekken or a file",
+        metavar="NAME",
+    )
+    add(
+        "seq_len",
+        "warn of longer samples (default: the configuration's, or 2048)",
+        type=_positive,
+        metavar="N",
+    )
+    add("pretraining", 'the files hold {"text": ...}, not conversations', action="store_true")
+    add("gpus", "for the plan (default: 8)", type=_positive, metavar="N")
+    add("tokens_per_second", "on one GPU (default: by the model)", type=_rate, metavar="N")
+    add("workers", "(default: one for each core)", type=_positive, metavar="N")

@@ -1,5 +1,6 @@
 """The example project's data: real text that every Python installation has."""
 
+import builtins
 import json
 import sysconfig
 from pathlib import Path
@@ -27,3 +28,26 @@ def write_example_data(raw: Path) -> None:
         )
         lines = "".join(json.dumps(record) + "\n" for record in records)
         (raw / "code" / f"{name}.jsonl.zst").write_bytes(zstandard.compress(lines.encode()))
+
+    (raw / "chat").mkdir()
+    functions, methods = _documented(builtins), _documented(str)
+    sharegpt = [
+        {
+            "conversations": [
+                {"from": "human", "value": f"What is {name}?"},
+                {"from": "gpt", "value": doc},
+            ]
+        }
+        for name, doc in functions.items()
+    ]
+    alpaca = [
+        {"instruction": "Explain this method.", "input": f"str.{name}", "output": doc}
+        for name, doc in methods.items()
+    ]
+    for name, conversations in (("builtins.json", sharegpt), ("strings.json", alpaca)):
+        (raw / "chat" / name).write_text(json.dumps(conversations, indent=1))
+
+
+def _documented(owner: object) -> dict[str, str]:
+    members = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
+    return {name: one.__doc__ for name, one in members.items() if callable(one) and one.__doc__}

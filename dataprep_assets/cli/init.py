@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
         "workspace.yaml": (templates / "workspace.yaml").read_bytes(),
         ".gitignore": b"/out/\n/.dagster/\n/.env\n",
     }
+    if arguments.example:
+        contents["finetune.yaml"] = (templates / "finetune.yaml").read_bytes()
     for name, content in contents.items():
         if not (folder / name).exists():
             (folder / name).write_bytes(content)

@@ -6,10 +6,13 @@ import re
 import sys
 
 
+def harmless(text: str) -> str:
+    """Users' text, such as file names and previews, must not drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def say(message: str) -> None:
-    # File names and field names are users' text, and must not drive the terminal.
-    plain = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], message)
-    print(plain, file=sys.stderr, flush=True)
+    print(harmless(message), file=sys.stderr, flush=True)
 
 
 def emit(arguments: argparse.Namespace, value: object) -> None:

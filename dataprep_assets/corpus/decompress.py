@@ -81,8 +81,6 @@ def chunks(stream: BinaryIO, compression: Compression | None) -> Iterator[bytes]
             "Copy or download the file again."
         ) from None
     except _CORRUPT as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
         raise RefusedError(
             f"the file is corrupt, or is not {compression} as its name says ({error})."
         ) from None

@@ -8,6 +8,7 @@ from itertools import takewhile
 from dataprep_assets.corpus.formats import KNOWN_KINDS, Format, format_of
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.layout import is_ours
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
@@ -43,12 +44,13 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
     for pattern in patterns:
         prefix, matches, hidden = _expand(pattern, base)
         prefixes.append(prefix)
-        usable, others = 0, []
+        usable, others, ours = 0, [], _path_between(prefix, output)
         for path, stat in matches.items():
             location = prefix / path
-            if _is_ours(location, prefix, output):
+            if ours is not None and path.startswith(ours) and is_ours(path.removeprefix(ours)):
                 continue
-            if path not in hidden and (kind := format_of(location.name)):
+            is_manifest = path == f"{ours}manifest.jsonl"
+            if path not in hidden and not is_manifest and (kind := format_of(location.name)):
                 found[location] = (stat, kind)
                 usable += 1
             else:
@@ -65,11 +67,23 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
     return Listing(sorted(files, key=lambda file: file.key), sorted(skipped - set(found), key=str))
 
 
-def _is_ours(location: Location, prefix: Location, output: Location) -> bool:
-    if output.holds(location) and prefix.holds(output):
-        return True
-    ours = [output / "cache", output / "datasets"] if prefix == output else []
-    return any(folder.holds(location) for folder in ours)
+def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
+    """Whether a file or folder may overlap with what the patterns name, going by names alone."""
+    for pattern in patterns:
+        fixed = re.sub(r"[^/]*[*?[].*", "", pattern)
+        prefix, rest = locate(fixed or ".", base), pattern.removeprefix(fixed)
+        if path == prefix or path.holds(prefix):
+            return True
+        below = path.url.removeprefix(f"{prefix}/")
+        if prefix.holds(path) and (not rest or _matcher([rest], pattern).match(below)):
+            return True
+    return False
+
+
+def _path_between(prefix: Location, output: Location) -> str | None:
+    """The output folder's path below a pattern's prefix, with a final slash; None if outside."""
+    start, inner = f"{prefix.real().url.rstrip('/')}/", f"{output.real()}/"
+    return inner.removeprefix(start) if inner.startswith(start) else None
 
 
 def _expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]]:

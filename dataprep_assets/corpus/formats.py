@@ -31,6 +31,8 @@ _CONTAINERS: dict[str, Container] = {
 class Format:
     container: Container
     compression: Compression | None = None
+    lines: bool = False
+    """Whether the name promises one record a line."""
 
 
 def format_of(name: str) -> Format | None:
@@ -39,4 +41,6 @@ def format_of(name: str) -> Format | None:
     if compression:
         suffixes.pop()
     container = _CONTAINERS.get(suffixes[-1]) if suffixes else None
-    return Format(container, compression) if container else None
+    if not container:
+        return None
+    return Format(container, compression, suffixes[-1] in ("jsonl", "ndjson"))

@@ -33,24 +33,30 @@ class Frames:
     by_line: bool
 
 
-def frames(chunks: Iterator[bytes]) -> Iterator[Frames]:
-    """Records are lines, or else the items of one array, or indented objects one after another."""
+def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Frames]:
+    """Records are lines, or else the items of one array, or indented objects one after another.
+
+    A first line that is a whole array may be either. It is a line if more follow, or if preferred.
+    """
     head = b""
     while len(head) < 4096 and (chunk := next(chunks, b"")):
         head += chunk
-    head = head.removeprefix(BOM_UTF8)
+    start = head.removeprefix(BOM_UTF8)
     for magic, problem in _NOT_JSON.items():
-        if head.startswith(magic):
+        if start.startswith(magic):
             raise RefusedError(f"the file {problem}.")
-    chunks = chain([head], chunks)
-    is_array = bool(_ARRAY.match(head))
-    if is_array or _INDENTED.match(head):
+    is_array = bool(_ARRAY.match(start))
+    if is_array:
+        first, _, rest = (part.strip() for part in start.lstrip().partition(b"\n"))
+        goes_on = first.endswith((b"[", b"{", b",")) or rest.startswith((b",", b"]"))
+        is_array = goes_on or not (rest or prefer_lines)
+    if is_array or _INDENTED.match(start):
         scanner = _Scanner(is_array)
-        yield from _gather(chunks, scanner.split, by_line=False)
+        yield from _gather(chain([start], chunks), scanner.split, by_line=False)
         scanner.finish()
     else:
         # Only the newline byte ends a line: U+2028 and the like occur inside strings.
-        yield from _gather(chunks, lambda chunk: chunk.split(b"\n"), by_line=True)
+        yield from _gather(chain([head], chunks), lambda chunk: chunk.split(b"\n"), by_line=True)
 
 
 def _gather(

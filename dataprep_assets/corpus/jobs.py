@@ -4,9 +4,10 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -21,19 +22,21 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Receipt, Reject, Shelf
 
 B = TypeVar("B")
+Output = Callable[[str], Location]
+"""Where a job's output of a given name goes."""
 
 
 class FileJob(Protocol[B]):
     """Per-file work, as a worker sees it."""
 
     @property
-    def fields(self) -> list[str]:
-        """The fields that it reads."""
+    def fields(self) -> list[str] | None:
+        """The fields that it reads; None for whole records."""
 
     def convert(self, block: Block, first: bool) -> B:
         """The slow part, on any one block. Records that it cannot use join the block's rejects."""
 
-    def write(self, converted: Iterator[B], output: Location) -> Any:
+    def write(self, converted: Iterator[B], output: Output) -> Any:
         """Stores all blocks, given in order, and returns a dataclass for the receipt."""
 
 
@@ -50,7 +53,6 @@ class FileTask(Generic[B]):
     file: InputFile
     shelf: Shelf
     work: str
-    suffix: str
 
     def run(self) -> Receipt:
         return self._store(self._convert(0, 1), time.monotonic())
@@ -98,7 +100,7 @@ class FileTask(Generic[B]):
                 yield block.value
 
         with tempfile.SpooledTemporaryFile(1 << 20) as rejects:
-            result = self.job.write(values(), self.shelf.file(self.work, self.suffix))
+            result = self.job.write(values(), partial(self.shelf.file, self.work))
             if rejected:
                 rejects.seek(0)
                 with self.shelf.file(self.work, "rejects").create() as stream:

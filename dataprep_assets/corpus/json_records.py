@@ -3,57 +3,81 @@
 import json
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from dataprep_assets.corpus.framing import Frames
-from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block
+from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, NotAnObjectError
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.storage.receipts import Reject
 
 _KINDS = {list: "an array", str: "a string", bool: "true or false", type(None): "null"}
 
 
-def parse_frames(frames: Frames) -> Block:
-    block = Block()
+def parse_frames(frames: Frames, exact: bool = False) -> Block:
+    """`exact` is for records that are used whole: orjson rounds integers beyond 64 bits."""
+    block = Block(by_line=frames.by_line)
     for line, data in enumerate(frames.records, frames.first):
         try:
             if data is None:
                 raise BadRecordError(TOO_LARGE)
-            try:
-                record = orjson.loads(data)
-            except orjson.JSONDecodeError:
-                if not data.removeprefix(BOM_UTF8).strip():
+            record = None
+            if not exact:
+                with suppress(orjson.JSONDecodeError):
+                    record = orjson.loads(data)
+            if type(record) is not dict or type(record.get("id")) is float:
+                if data.startswith(BOM_UTF8):
+                    block.marked.append(line)
+                    data = data.removeprefix(BOM_UTF8)
+                if not data.strip():
+                    block.blank.append(line)
                     continue
-                record = _parse_leniently(data, line, frames.by_line)
-            if type(record) is not dict:
-                kind = _KINDS.get(type(record), "a number")
-                raise BadRecordError(f"the record is {kind}, not a JSON object")
-            if type(record.get("id")) is float:
-                # orjson rounds integers beyond 64 bits.
-                record = _parse_leniently(data, line, frames.by_line)
+                record = _parse_as_python(data, line, frames.by_line)
             block.add(line, record)
+            if exact and frames.by_line:
+                block.sources[line] = data
         except BadRecordError as error:
-            block.rejects.append(Reject(line, str(error)))
+            # Each of several records that were run together counts against max_rejected.
+            for _ in range(1 if exact or data is None else _records_in(data)):
+                block.reject(line, error)
     return block
 
 
-def _parse_leniently(data: bytes, line: int, by_line: bool) -> Any:
-    """Takes what orjson will not, but real corpora hold: NaN, a BOM, an unpaired surrogate."""
+def _parse_as_python(data: bytes, line: int, by_line: bool) -> dict[str, Any]:
+    """Takes what orjson will not, but real corpora hold: NaN, and unpaired surrogates."""
     try:
-        return json.loads(data.decode("utf-8-sig"))
+        record = json.loads(data.decode())
     except UnicodeDecodeError as error:
         raise BadRecordError(
             f"invalid UTF-8 (byte 0x{error.object[error.start]:02x} at offset {error.start})"
         ) from None
     except RecursionError:
         raise BadRecordError("the record is nested too deeply") from None
-    except json.JSONDecodeError as error:
-        reason = f"invalid JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})"
-    except ValueError:
-        reason = "invalid JSON (a number has too many digits)"
-    if not by_line and re.search(rb"\}\s*,?\s*\{", data):
-        # One reject must not stand for many records that a stray quote has run together.
-        raise RefusedError(f"record {line}: {reason}, and it is unclear where the next begins.")
-    raise BadRecordError(reason)
+    except ValueError as error:
+        reason = f"invalid JSON ({_cause(error)})"
+        if not by_line and re.search(rb"\}\s*,?\s*\{", data):
+            # One reject must not stand for many records that a stray quote has run together.
+            raise RefusedError(
+                f"record {line}: {reason}, and it is unclear where the next begins."
+            ) from None
+        raise BadRecordError(reason) from None
+    if type(record) is not dict:
+        kind = _KINDS.get(type(record), "a number")
+        raise NotAnObjectError(f"the record is {kind}, not a JSON object")
+    return record
+
+
+def _records_in(line: bytes) -> int:
+    outside_strings = re.sub(rb'"(?:[^"\\]++|\\.)*+"', b"", line)
+    return 1 + len(re.findall(rb"\}\s*\{", outside_strings))
+
+
+def _cause(error: ValueError) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number has too many digits"
+    if error.msg == "Extra data" and error.doc[error.pos - 1] == "\r":
+        return "lines end in CR alone; save the file with LF or CRLF"
+    if error.msg == "Extra data" and error.doc[error.pos :].strip() == ",":
+        return "a comma follows the record"
+    return f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"

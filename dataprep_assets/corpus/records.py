@@ -12,6 +12,12 @@ TOO_LARGE = "the record is over 256 MB"
 class BadRecordError(Exception):
     """One record cannot be used; the text is the reason."""
 
+    rule = ""
+
+
+class NotAnObjectError(BadRecordError):
+    rule = "not_object"
+
 
 @dataclass
 class Block:
@@ -20,6 +26,17 @@ class Block:
     lines: list[int] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
+    by_line: bool = False
+    """Whether the file holds one JSON record a line."""
+    from_table: bool = False
+    sources: dict[int, bytes] = field(default_factory=dict)
+    """Those lines as they were, where whole records were asked for."""
+    blank: list[int] = field(default_factory=list)
+    marked: list[int] = field(default_factory=list)
+    """Lines that start with a byte-order mark."""
+
+    def reject(self, line: int, error: BadRecordError) -> None:
+        self.rejects.append(Reject(line, str(error), error.rule))
 
     def add(self, line: int, record: dict[str, Any]) -> None:
         self.lines.append(line)

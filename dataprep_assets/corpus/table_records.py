@@ -13,13 +13,13 @@ from dataprep_assets.corpus.formats import Container
 from dataprep_assets.corpus.framing import MAX_RECORD_BYTES
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.storage.receipts import Reject
 
 _MAX_ROWS = 2048
+_PARQUET_ROWS = 32
 
 
 def table_blocks(
-    stream: BinaryIO, container: Container, fields: Collection[str]
+    stream: BinaryIO, container: Container, fields: Collection[str] | None
 ) -> Iterator[LazyBlock]:
     row = 1
     try:
@@ -41,11 +41,13 @@ def _rows_per_block(rows: int, size: int) -> int:
     return max(1, min(_MAX_ROWS, rows * CHUNK // max(size, 1)))
 
 
-def _needed(names: list[str], fields: Collection[str]) -> list[str]:
+def _needed(names: list[str], fields: Collection[str] | None) -> list[str]:
+    if fields is None:
+        return names
     return [n for n in names if any(f == n or f.startswith(f"{n}.") for f in fields)]
 
 
-def _parquet(stream: BinaryIO, fields: Collection[str]) -> Iterator[tuple[Any, list[str]]]:
+def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
     file = pq.ParquetFile(
         stream, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
     )
@@ -54,11 +56,23 @@ def _parquet(stream: BinaryIO, fields: Collection[str]) -> Iterator[tuple[Any, l
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
         rows = _rows_per_block(group.num_rows, group.total_byte_size)
-        for batch in file.iter_batches(rows, [index], columns, use_threads=False):
+        # The stored size says nothing of dictionary-encoded text, so few rows are read at once.
+        small = file.iter_batches(min(rows, _PARQUET_ROWS), [index], columns, use_threads=False)
+        for batch in _joined(small):
             yield batch, names
 
 
-def _arrow(stream: BinaryIO, fields: Collection[str]) -> Iterator[tuple[Any, list[str]]]:
+def _joined(batches: Iterator[Any]) -> Iterator[Any]:
+    """Runs of small batches, as one of about a block's size."""
+    for first in batches:
+        some, size, rows = [first], first.nbytes, first.num_rows
+        while size < CHUNK * 0.9 and rows < _MAX_ROWS and (batch := next(batches, None)):
+            some.append(batch)
+            size, rows = size + batch.nbytes, rows + batch.num_rows
+        yield pa.concat_batches(some)
+
+
+def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
     """Both of Arrow's layouts: the file, and the stream that `datasets` saves."""
     is_file = stream.read(6) == b"ARROW1"
     stream.seek(0)
@@ -80,7 +94,7 @@ def _arrow(stream: BinaryIO, fields: Collection[str]) -> Iterator[tuple[Any, lis
 
 
 def _block(batch: Any, first: int, names: list[str]) -> Block:
-    block = Block()
+    block = Block(from_table=True)
     # Columns that were not read stay as keys, so that a message can say what the file has.
     unread = dict.fromkeys(names)
     try:
@@ -91,7 +105,7 @@ def _block(batch: Any, first: int, names: list[str]) -> Block:
             try:
                 block.add(first + index, unread | _rows(batch.slice(index, 1))[0])
             except BadRecordError as error:
-                block.rejects.append(Reject(first + index, str(error)))
+                block.reject(first + index, error)
     return block
 
 
@@ -102,3 +116,5 @@ def _rows(batch: Any) -> list[dict[str, Any]]:
         return list(batch.to_pylist(maps_as_pydicts="lossy"))
     except UnicodeDecodeError:
         raise BadRecordError("invalid UTF-8") from None
+    except (ValueError, OverflowError) as error:
+        raise BadRecordError(f"a value cannot be read ({error})") from None

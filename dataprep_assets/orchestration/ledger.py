@@ -29,17 +29,18 @@ class Ledger:
         self._versions: dict[Step, dict[str | None, str | None]] = {}
         self._inputs: dict[Step, dict[str, str]] = {}
 
-    def sync_partitions(self, step: Step, items: Sequence[Item]) -> None:
-        """One partition a file. A listing that failed deletes nothing."""
+    def sync_partitions(self, step: Step, items: Sequence[Item]) -> bool:
+        """One partition a file; true if any was deleted. A listing that failed deletes nothing."""
         keys = [item.partition for item in items if item.partition]
         if step.upstream or not keys:
-            return
+            return False
         name = partitions_name(step)
         present = set(self._instance.get_dynamic_partitions(name))
         if new := [key for key in keys if key not in present]:
             self._instance.add_dynamic_partitions(name, new)
         for key in present.difference(keys):
             self._instance.delete_dynamic_partition(name, key)
+        return not present.issubset(keys)
 
     def lacks(self, item: Item) -> bool:
         """Whether the item is current, and Dagster shows another version of it or none."""

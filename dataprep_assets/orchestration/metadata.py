@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, Table
+from dataprep_assets.pipeline.facts import Facts, Histogram, Marked, Preview, Table
 from dataprep_assets.storage.location import Location
 
 _BAR_WIDTH = 30
@@ -25,6 +25,14 @@ def _value(fact: object) -> dg.MetadataValue[Any]:
             return dg.MetadataValue.path(printable(fact.url))
         case Preview():
             return dg.MetadataValue.md(fenced(fact.text))
+        case Marked():
+            # As a diff, whose added lines the UI shows in green.
+            lines = (
+                f"{'+' if marked else ' '} {line}"
+                for text, marked in fact.parts
+                for line in text.splitlines()
+            )
+            return dg.MetadataValue.md(fenced("\n".join(lines), "diff"))
         case Histogram():
             return dg.MetadataValue.md(fenced(_bars(fact)))
         case Table():
@@ -44,10 +52,10 @@ def printable(text: str) -> str:
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "text") -> str:
     """A Markdown code block that nothing in the text can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}text\n{printable(text)}\n{fence}"
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
 
 
 def _bars(histogram: Histogram) -> str:

@@ -1,5 +1,6 @@
 """The sensor that keeps a project current."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,6 +31,8 @@ class _Cursor:
     launches: int = 0
     """Runs in a row for the same work. It bounds those that die too early to leave a receipt."""
     failures: str = fingerprint([])
+    deleted_at: float = 0
+    """Deletions settle too, so that replacing files publishes nothing half way."""
 
 
 def keep_current_sensor(
@@ -49,12 +52,17 @@ def keep_current_sensor(
             return dg.SensorResult(skip_reason="A run is under way.")
         known = survey(graph, request, CONFIRM_SECONDS)
         ledger = Ledger(context.instance)
+        before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
+        deleted_at = before.deleted_at
         due: list[Item] = []
         for step, items in known.items():
-            ledger.sync_partitions(step, items)
+            if ledger.sync_partitions(step, items):
+                deleted_at = time.time()
             due += [*request.takes(items), *filter(ledger.lacks, items)]
         everything = [item for items in known.values() for item in items]
-        before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
+        if abs(time.time() - deleted_at) < request.settle_seconds:
+            waiting = msgspec.json.encode(replace(before, deleted_at=deleted_at)).decode()
+            return dg.SensorResult(skip_reason="Waiting for deletions to end.", cursor=waiting)
         cursor = _Cursor(_signature(due), 0, _signature([i for i in everything if i.failed]))
         if due and cursor.due == before.due:
             cursor = replace(cursor, launches=before.launches)

@@ -14,7 +14,7 @@ from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.step import Item, Run, State
 from dataprep_assets.pipeline.tokens import Tokens, length_histogram
 from dataprep_assets.project.settings import DatasetSettings
-from dataprep_assets.shards.builds import Build, open_build
+from dataprep_assets.shards.builds import Build, open_build, require_replaceable
 from dataprep_assets.shards.dataset import Recipe, write_build
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.read import preview
@@ -114,6 +114,7 @@ class Shards(FanIn):
         return build.defect() or (None if build.is_published() else "another build is published")
 
     def make(self, inputs: Sequence[Item], run: Run) -> _Published:
+        require_replaceable(self.folder)
         recipe, mixture = self._recipe(), inputs[0].receipt().result_as(_Mixed).mixture
         build = Build(self.folder / recipe.build_id(mixture))
         if build.defect():
@@ -153,7 +154,10 @@ class Shards(FanIn):
         """Of the published build, which is what trainers read, even if a newer one is due."""
         if not (self.folder / MANIFEST).stat():
             return []
-        build = open_build(self.folder)
+        try:
+            build = open_build(self.folder)
+        except DataprepError as error:
+            return [Check("shard_integrity", False, str(error))]
         if defect := build.defect():
             return [Check("shard_integrity", False, f"Build {build.id}: {defect}.")]
         info = build.info()

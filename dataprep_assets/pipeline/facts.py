@@ -1,6 +1,6 @@
 """What steps say about their work, for the UI and the command line to show."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dataprep_assets.storage.location import Location
@@ -14,6 +14,13 @@ class Preview:
 
 
 @dataclass(frozen=True)
+class Marked:
+    """Users' text in parts, some of which stand out."""
+
+    parts: Sequence[tuple[str, bool]]
+
+
+@dataclass(frozen=True)
 class Histogram:
     unit: str
     counts: Mapping[str, int]
@@ -21,10 +28,10 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Table:
-    rows: list[dict[str, str | int | float]]
+    rows: Sequence[Mapping[str, str | int | float]]
 
 
-Facts = dict[str, int | float | str | Location | Preview | Histogram | Table]
+Facts = dict[str, int | float | str | Location | Preview | Marked | Histogram | Table]
 
 
 @dataclass(frozen=True)

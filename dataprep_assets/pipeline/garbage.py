@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.datasets import Mix, Shards
 from dataprep_assets.pipeline.graph import Graph
+from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.plan import Request, survey
 from dataprep_assets.pipeline.tokens import Tokens
+from dataprep_assets.pipeline.train_plan import TrainPlan
 from dataprep_assets.shards.builds import FILES, INFO, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
-from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.layout import OWN_FOLDERS, Layout
 from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
 from dataprep_assets.storage.local import UNFINISHED
 from dataprep_assets.storage.location import Location
@@ -82,7 +84,7 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
         sweep.spared = f"The cache was left alone, as there is no telling what is needed: {error}"
     sizes = {
         folder / path: stat.size
-        for folder in (layout.cache, layout.datasets)
+        for folder in (layout.root / name for name in OWN_FOLDERS)
         for path, stat in folder.walk().items()
         if not layout.runs.holds(folder / path)
     }
@@ -93,7 +95,11 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
 def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | None]]:
     """Every build, with the kind of garbage that it is, if any."""
     for dataset in (layout.datasets / name for name in layout.datasets.names()):
-        current = open_build(dataset) if (dataset / MANIFEST).stat() else None
+        try:
+            current = open_build(dataset) if (dataset / MANIFEST).stat() else None
+            spared = False
+        except DataprepError:
+            current, spared = None, True  # Any of its builds may be the one in use.
         finished = {}
         for build in (Build(dataset / name) for name in dataset.names() if _BUILD.fullmatch(name)):
             if build == current:
@@ -103,7 +109,7 @@ def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | Non
             else:
                 yield build, LEFTOVERS
         for age, build in enumerate(sorted(finished, key=lambda one: -finished[one])):
-            yield build, BUILDS if keep and age >= keep else None
+            yield build, BUILDS if keep and age >= keep and not spared else None
 
 
 def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
@@ -123,7 +129,7 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
             return False
         return shelf.receipt(work, marks).result_as(TokenizedFile).digest in digests
 
-    shelves = [layout.shelf(step.kind) for step in (Tokens, Mix, Shards)]
+    shelves = [layout.shelf(step.kind) for step in (Tokens, Mix, Shards, Validated, TrainPlan)]
     shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]
     found = [
         shelf.file(work, suffix)
@@ -133,7 +139,7 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
         for suffix in sorted(marks.suffixes)
     ]
     in_use = {build.info().tokenizer.fingerprint for build in retained}
-    in_use.update(graph.tokenizer().vocabulary.fingerprint for s in known if isinstance(s, Tokens))
+    in_use.update(one.vocabulary.fingerprint for step in known for one in step.tokenizers())
     tokenizers = filter(_TOKENIZER.fullmatch, layout.tokenizers.names())
     found += [layout.tokenizers / name for name in tokenizers if name[:32] not in in_use]
     assets = tuple(f"{step.name}/" for step in known)

@@ -1,23 +1,25 @@
 """A project's steps, and how they depend on each other."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
 from dataprep_assets.compute.pool import every_core
+from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.pipeline.datasets import Mix, Shards
+from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Step
 from dataprep_assets.pipeline.tokens import Tokens
+from dataprep_assets.pipeline.train_plan import TrainPlan
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.resolve import resolve
-from dataprep_assets.tokens.spec import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,6 @@ class Graph:
     steps: list[Step]
     """Each after all that it depends on."""
     workers: int
-    tokenizer: Callable[[], Tokenizer]
 
     def named(self, names: Collection[str]) -> list[Step]:
         """The steps of these entries (`web`) or assets (`web/tokens`); all, for no names."""
@@ -49,14 +50,18 @@ def project_graph(
     default_fields: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS,
     dataset_folder: Location | None = None,
 ) -> Graph:
-    """Touches no storage. The other arguments are for `dataprep tokenize`."""
+    """Reads only the training configurations. The other arguments are for `dataprep tokenize`."""
     settings, base = project.settings, str(project.folder)
     layout = Layout(locate(settings.output, base))
     tokenizer = cache(partial(resolve, settings.tokenizer, base, layout.tokenizers))
+
+    def raw_files(name: str, patterns: Sequence[str]) -> Raw:
+        return Raw(name, partial(list_inputs, patterns, base, layout.root), layout)
+
     steps: list[Step] = []
     tokens = {}
     for name, corpus in settings.corpora.items():
-        raw = Raw(name, corpus.files, base, layout)
+        raw = raw_files(name, corpus.files)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
         tokens[name] = Tokens(raw, layout, tokenizer, rule, corpus.max_rejected)
         steps += [raw, tokens[name]]
@@ -64,5 +69,11 @@ def project_graph(
         mix = Mix(name, [tokens[source] for source in dataset.sources], layout)
         folder = dataset_folder or layout.datasets / name
         steps += [mix, Shards(mix, dataset, tokenizer, layout, folder)]
+    sets = []
+    for name, instruct in settings.instruct.items():
+        raw = raw_files(name, instruct.files)
+        sets.append(Validated(raw, instruct, base, layout))
+        steps += [raw, sets[-1]]
+    steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
     steps.sort(key=lambda step: step.depth)
-    return Graph(layout, steps, settings.compute.workers or every_core(), tokenizer)
+    return Graph(layout, steps, settings.compute.workers or every_core())

@@ -4,15 +4,14 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
-from functools import partial
-from queue import SimpleQueue
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import msgspec
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.jobs import FileJob, FileTask
+from dataprep_assets.corpus.runner import run_tasks
 from dataprep_assets.pipeline.facts import Check, Facts, Table, counted
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Item, Known, Run, State, Step
@@ -22,21 +21,11 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Marks, Receipt, Reject
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
-MIN_STRIPE_BYTES = 1 << 20
-
-
-@dataclass
-class _Running:
-    """One piece of work, which files with the same content share."""
-
-    task: FileTask[Any]
-    items: list[Item]
-    parts: list[Location] = field(default_factory=list)
-    stripes: list[Future[float]] = field(default_factory=list)
-
 
 class PerFile(Step):
     partitioned = True
+    outputs: ClassVar[tuple[str, ...]]
+    """The names of what the job writes."""
     check_descriptions: ClassVar[Mapping[str, str]] = {
         "rejects": "Every file can be read to its end, with no more bad records than max_rejected."
     }
@@ -56,7 +45,7 @@ class PerFile(Step):
         """A fingerprint of all besides a file's content that the job's result depends on."""
 
     @abstractmethod
-    def result_facts(self, receipt: Receipt) -> Facts: ...
+    def result_facts(self, item: Item, receipt: Receipt) -> Facts: ...
 
     def survey(self, known: Known) -> list[Item]:
         marks, settings = self.shelf.marks(), self.settings_version()
@@ -73,10 +62,13 @@ class PerFile(Step):
             items.append(item)
         return items
 
+    def _is_cached(self, item: Item) -> bool:
+        outputs = {*self.outputs, "rejects"} if item.marks.rejected else set(self.outputs)
+        return bool(item.marks.done) and outputs <= item.marks.suffixes
+
     def _judge(self, item: Item) -> Item:
         marks = item.marks
-        outputs = {self.kind, "rejects"} if marks.rejected else {self.kind}
-        if not marks.done or not outputs <= marks.suffixes:
+        if not self._is_cached(item):
             reason = "not built from this content with these settings"
             return self._failed_before(replace(item, state=State.STALE, reason=reason))
         if marks.rejected and marks.rejected / marks.records > self._max_rejected:
@@ -99,51 +91,13 @@ class PerFile(Step):
         by_work = defaultdict(list)
         for item in items:
             by_work[item.work].append(item)
+        # Files with the same content share one task.
+        files = {work: same[0].file for work, same in by_work.items()}
         job = self.job()
-        pending = [
-            _Running(FileTask(job, same[0].file, self.shelf, work, self.kind), same)
-            for work, same in by_work.items()
-            if same[0].file
-        ]
-        total = sum(running.task.file.stat.size for running in pending)
-        advance = run.begin(self.name, total, "B")
-        ended: SimpleQueue[tuple[_Running, Future[Any]]] = SimpleQueue()
-
-        def submit(running: _Running, task: Any) -> None:
-            future = run.pool.submit(task, advance)
-            future.add_done_callback(lambda done: ended.put((running, done)))
-
-        # Largest first, so that the workers finish together.
-        for running in sorted(pending, key=lambda one: -one.task.file.stat.size):
-            size = running.task.file.stat.size
-            stripes = min(round(run.pool.workers * size / max(total, 1)), size // MIN_STRIPE_BYTES)
-            if stripes < 2:
-                submit(running, running.task.run)
-                continue
-            folder = run.scratch / self.entry / running.task.work
-            running.parts = [folder / str(stripe) for stripe in range(stripes)]
-            for stripe in range(stripes):
-                submit(running, partial(running.task.run_stripe, stripe, running.parts))
-
-        def collect() -> Iterator[Item]:
-            left = len(pending)
-            while left:
-                running, future = ended.get()
-                if len(running.stripes) < len(running.parts):
-                    running.stripes.append(future)
-                    if len(running.stripes) < len(running.parts):
-                        continue
-                    if not (failed := [one for one in running.stripes if one.exception()]):
-                        seconds = max(one.result() for one in running.stripes)
-                        submit(running, partial(running.task.merge, running.parts, seconds))
-                        continue
-                    future = failed[0]
-                left -= 1
-                for part in running.parts:
-                    part.remove()
-                yield from (self._ended(item, future) for item in running.items)
-
-        return collect()
+        tasks = [FileTask(job, file, self.shelf, work) for work, file in files.items() if file]
+        advance = run.begin(self.name, sum(task.file.stat.size for task in tasks), "B")
+        ended = run_tasks(tasks, run.pool, run.scratch / self.name, advance)
+        return (self._ended(item, future) for task, future in ended for item in by_work[task.work])
 
     def _ended(self, item: Item, future: Future[Receipt]) -> Item:
         try:
@@ -151,7 +105,7 @@ class PerFile(Step):
         except Exception as error:
             return self._fail(item, error)
         self.shelf.clear(item.work, item.marks, FAILURE_RECEIPTS)
-        marks = Marks({self.kind, "rejects"}, receipt.suffix, receipt.records, receipt.rejected)
+        marks = Marks({*self.outputs, "rejects"}, receipt.suffix, receipt.records, receipt.rejected)
         return self._judge(replace(item, marks=marks, tried=True))
 
     def _rejects_file(self, item: Item) -> Location:
@@ -159,7 +113,7 @@ class PerFile(Step):
 
     def finish(self, items: Sequence[Item]) -> None:
         """Keeps a rejects file, naming its input, for exactly the files that have rejects now."""
-        if any(item.file is None for item in items):
+        if any(item.partition is None for item in items):
             return
         wanted = {self._rejects_file(item): item for item in items if item.marks.rejected}
         present = {self._rejects / path for path in self._rejects.walk() if path.endswith(".jsonl")}
@@ -177,11 +131,12 @@ class PerFile(Step):
 
     def facts(self, item: Item) -> Facts:
         receipt = item.receipt()
-        facts = self.result_facts(receipt)
+        facts: Facts = {"path": self.shelf.file(item.work, self.outputs[0])}
+        facts |= self.result_facts(item, receipt)
         facts |= {"records": receipt.records, "rejects": receipt.rejected}
         if receipt.rejected:
             facts["rejects file"] = self._rejects_file(item)
-        return facts | {"path": self.shelf.file(item.work, self.kind)}
+        return facts
 
     def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
         failed = [item for item in items if item.failed]

@@ -30,9 +30,8 @@ class Request:
         )
 
     def is_unsettled(self, item: Item) -> bool:
-        if not item.file or not self.settle_seconds:
-            return False
-        return abs(time.time() - item.file.stat.changed) < self.settle_seconds
+        changed = item.file.stat.changed if item.file else item.changed
+        return abs(time.time() - changed) < self.settle_seconds
 
     def takes(self, items: Sequence[Item]) -> list[Item]:
         return [item for item in items if self._wants(item)][: self.max_files]

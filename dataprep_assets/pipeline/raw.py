@@ -1,7 +1,7 @@
 """`<entry>/raw`: an entry's input files, and a fingerprint of each one's content."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.files import InputFile, list_inputs
+from dataprep_assets.corpus.files import InputFile, Listing
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.pipeline.facts import Check, Facts, Table, counted, some_of
 from dataprep_assets.pipeline.step import Item, Known, Run, State, Step
@@ -29,9 +29,9 @@ class Raw(Step):
         "files_found": "Every pattern matches a file, and every file can be opened."
     }
 
-    def __init__(self, entry: str, patterns: Sequence[str], base: str, layout: Layout) -> None:
+    def __init__(self, entry: str, list_files: Callable[[], Listing], layout: Layout) -> None:
         super().__init__(entry, [], Shelf(layout.fingerprints / entry))
-        self._list = partial(list_inputs, patterns, base, layout.root)
+        self._list = list_files
         self._skipped: list[Location] = []
         self._by_key: dict[str, dict[str, Marks]] = {}
 
@@ -64,6 +64,13 @@ class Raw(Step):
             except (DataprepError, OSError):
                 pass  # It stays stale, and the run that takes it reports the fault.
         return item
+
+    def versions(self) -> list[Item]:
+        """All files, fingerprinted here and now: for the few that are no asset of their own."""
+        return [
+            self._done(item, _fingerprint(item.file)) if item.file and not item.version else item
+            for item in self.survey({})
+        ]
 
     def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
         files = [item.file for item in items if item.file]
@@ -108,11 +115,32 @@ class Raw(Step):
             facts["skipped"] = Table([{"file": file.shown()} for file in self._skipped[:100]])
         return [Check("files_found", not failures, summary, facts)]
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
-        if not self._skipped:
+    def _gone(self, items: Sequence[Item]) -> list[dict[str, Marks]]:
+        """The receipts of files that are no longer listed."""
+        if not all(item.file for item in items):
             return []
-        names = some_of([file.shown() for file in self._skipped], 10)
-        return [f"skipped {counted(len(self._skipped), 'file')}, hidden or of other kinds: {names}"]
+        listed = {item.work[:16] for item in items}
+        return [receipts for name, receipts in self._by_key.items() if name not in listed]
+
+    def finish(self, items: Sequence[Item]) -> None:
+        for receipts in self._gone(items):
+            for work, marks in receipts.items():
+                self.shelf.clear(work, marks)
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        notes = []
+        if self._skipped:
+            names = some_of([file.shown() for file in self._skipped], 10)
+            count = counted(len(self._skipped), "file")
+            notes.append(f"skipped {count}, hidden or of other kinds: {names}")
+        if gone := self._gone(items):
+            notes.append(f"{counted(len(gone), 'file')} gone since the last build")
+        first: dict[str, Item] = {}
+        read = [item for item in items if item.version and item.file and item.file.stat.size]
+        if copies := [item for item in read if first.setdefault(item.version, item) is not item]:
+            pairs = [f"{item.partition} = {first[item.version].partition}" for item in copies]
+            notes.append(f"copies of other files are used too: {some_of(pairs, 3)}")
+        return notes
 
 
 def _digests(receipts: list[Marks], file: InputFile) -> set[str]:

@@ -14,6 +14,7 @@ from dataprep_assets.errors import RefusedError, explain
 from dataprep_assets.pipeline.facts import Check, Facts
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Marks, Receipt, Shelf
+from dataprep_assets.tokens.spec import Tokenizer
 
 FAILURE_RECEIPTS = ("crashed-", "refused.")
 
@@ -30,6 +31,8 @@ class State(StrEnum):
     """Failed, until its input or the settings change."""
     BLOCKED = "blocked"
     """Needs something that failed."""
+    REMOVED = "removed"
+    """Its input is gone, and this run removed its output."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Item:
     """What later steps depend on, once it is current."""
     marks: Marks = field(default_factory=Marks)
     file: InputFile | None = None
+    changed: float = 0
+    """When the files that it reads last changed, if it reads several."""
     tried: bool = False
     """Whether this run worked on it."""
 
@@ -88,6 +93,10 @@ class Step(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Raises for settings that cannot work, before anything is built."""
+
+    def tokenizers(self) -> list[Tokenizer]:
+        """Those that it keeps in the cache."""
+        return []
 
     @abstractmethod
     def survey(self, known: Known) -> list[Item]:

@@ -17,6 +17,7 @@ from dataprep_assets.tokens.spec import Tokenizer
 
 class Tokens(PerFile):
     kind = "tokens"
+    outputs = ("tokens",)
     description = (
         "Each input file's token ids, with a table of its documents. "
         "A file is tokenized again only when its content, its text fields or the tokenizer change."
@@ -37,16 +38,19 @@ class Tokens(PerFile):
     def prepare(self) -> None:
         self._tokenizer()
 
+    def tokenizers(self) -> list[Tokenizer]:
+        return [self._tokenizer()]
+
     def job(self) -> TokenizeJob:
         return TokenizeJob(self._tokenizer(), self._rule)
 
     def settings_version(self) -> str:
-        # The engine counts: whoever forces the reference no longer trusts what fastokens made.
+        # The engine counts: whoever forces the reference no longer trusts what the other made.
         tokenizer = self._tokenizer()
         words = tokenizer.vocabulary
         return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self._rule)
 
-    def result_facts(self, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
         file = receipt.result_as(TokenizedFile)
         return {
             "documents": file.documents,

@@ -8,7 +8,7 @@ from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.plan import Request
-from dataprep_assets.pipeline.step import Item, Known, Run, Step
+from dataprep_assets.pipeline.step import Item, Known, Run, State, Step
 from dataprep_assets.storage.leases import clear_abandoned, lease
 
 
@@ -66,7 +66,7 @@ def update(
                 for item in results:
                     items[item.partition] = item
                     yield item
-                known[step] = list(items.values())
+                known[step] = [item for item in items.values() if item.state is not State.REMOVED]
                 step.finish(known[step])
                 yield Finished(step, known[step])
 

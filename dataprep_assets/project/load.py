@@ -3,16 +3,20 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dataprep_assets.errors import SettingsError, explain
 from dataprep_assets.project.settings import Settings, UnknownKeyError
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
 
 FILE_NAME = "dataprep.yaml"
+
+M = TypeVar("M", bound=BaseModel)
 
 _MAPPING = "expected lines of `key: value`"
 _PLAIN_WORDS = {
@@ -61,19 +65,23 @@ def load_project(path: str | os.PathLike[str] | None = None) -> Project:
     file = Path(os.path.abspath(Path(path or os.getenv("DATAPREP_PROJECT") or ".").expanduser()))
     if file.is_dir():
         file /= FILE_NAME
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
+    if not file.exists():
         raise SettingsError(
             f"There is no {file}. Start a project with `dataprep init`, or name one with "
             "--project or DATAPREP_PROJECT."
-        ) from None
+        )
+    return Project(file, read_yaml(locate(str(file)), Settings))
+
+
+def read_yaml(file: Location, model: type[M]) -> M:
+    try:
+        text = file.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise SettingsError(f"{file.name} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise SettingsError(explain(error)) from None
     try:
-        return Project(file, Settings.model_validate(yaml.load(text, _Loader) or {}))
+        return model.model_validate(yaml.load(text, _Loader) or {})
     except yaml.YAMLError as error:
         raise SettingsError(_syntax_fault(file.name, text, error)) from None
     except RecursionError:
@@ -91,6 +99,8 @@ def _syntax_fault(name: str, text: str, error: yaml.YAMLError) -> str:
     problem = ", ".join(filter(None, [error.context, error.problem]))
     if text[at.index : at.index + 1] == "\t":
         problem = "YAML takes no tab here. Use spaces"
+    elif "\xa0" in text:
+        problem += ". The file has no-break spaces, which YAML does not take for spaces"
     elif "alias" in problem:
         problem += ". Put a pattern that starts with * in quotes"
     return f"{name}:{at.line + 1}: {problem}."

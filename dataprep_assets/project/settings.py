@@ -16,6 +16,7 @@ from pydantic import (
 from dataprep_assets.project.spelling import did_you_mean
 
 DEFAULT_TOKENIZER = "EleutherAI/gpt-neox-20b"
+DEFAULT_INSTRUCT_TOKENIZER = "mistral-v3"
 
 
 def _name(name: str) -> str:
@@ -39,12 +40,17 @@ def _separator(separator: str) -> str:
             "it holds a backslash and a letter. YAML reads \\n as a newline only in double quotes: "
             'write "\\n\\n"'
         )
+    if re.search("[\ud800-\udfff]", separator):
+        raise ValueError("it is not valid UTF-8")
     return separator
 
 
 def _cron(line: str) -> str:
     if not re.fullmatch(r"@[a-z]+|[\w*/,#-]+(\s+[\w*/,#-]+){4}", line):
         raise ValueError('expected the five fields of a cron line, such as "0 2 * * *"')
+    for field, most in zip(line.split(), (59, 23, 31, 12, 7), strict=False):
+        if any(int(number) > most for number in re.findall(r"(?<![/\d])\d+", field)):
+            raise ValueError(f'"{field}" is out of range: that field of a cron line ends at {most}')
     return " ".join(line.split())
 
 
@@ -103,6 +109,24 @@ class DatasetSettings(Section):
     last_sequence: Literal["drop", "pad"] = "drop"
 
 
+class InstructSettings(Section):
+    files: OneOrMore
+    tokenizer: Text = DEFAULT_INSTRUCT_TOKENIZER
+    seq_len: int = Field(default=2048, ge=1)
+    repair: bool = False
+    max_rejected: float = Field(default=0.01, ge=0, le=1)
+
+
+class Hardware(Section):
+    gpus: int = Field(default=8, ge=1)
+    tokens_per_second: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+
+class FinetuneSettings(Hardware):
+    train_yaml: Text
+    tokenizer: Text | None = None
+
+
 class ComputeSettings(Section):
     workers: int | None = Field(default=None, ge=1)
 
@@ -122,6 +146,8 @@ class Settings(Section):
     ] = TokenizerSettings()
     corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
     datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
+    instruct: dict[Name, InstructSettings] = Field(default_factory=dict)
+    finetunes: dict[Name, FinetuneSettings] = Field(default_factory=dict)
     schedule: Annotated[Text, AfterValidator(_cron)] | None = None
     sensors: Annotated[
         SensorSettings,
@@ -131,9 +157,14 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
+        sections: dict[str, str] = {}
+        for section in ("corpora", "datasets", "instruct", "finetunes"):
+            for name in getattr(self, section):
+                if sections.setdefault(name, section) != section:
+                    raise ValueError(
+                        f'"{name}" is in both {sections[name]} and {section}. Rename one'
+                    )
         for name, dataset in self.datasets.items():
-            if name in self.corpora:
-                raise ValueError(f'"{name}" names both a corpus and a dataset. Rename one')
             for source in dataset.sources:
                 if source not in self.corpora:
                     raise ValueError(

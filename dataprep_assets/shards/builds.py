@@ -117,6 +117,16 @@ class Build:
         return manifest_bytes(self.shards(), f"{self.id}/")
 
 
+def require_replaceable(folder: Location) -> None:
+    """Raises unless the folder's manifest, if it has one, is ours."""
+    try:
+        read_manifest(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except DataprepError as error:
+        raise DataprepError(f"{error} Move it away, or write to another folder.") from None
+
+
 def open_build(folder: Location) -> Build:
     """The build that a folder's manifest names: a dataset's current one, or the folder itself."""
     try:

@@ -1,9 +1,26 @@
 """Where things lie below a project's output folder."""
 
+import re
 from dataclasses import dataclass
 
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Shelf
+
+OWN_FOLDERS = ("cache", "datasets", "instruct", "finetunes", "entropies", "models")
+
+_OURS = re.compile(
+    r"cache/(raw|tokens|mixture|shards|validated|train_plan|entropy_model|entropies)/.*[0-9a-f]{32}.*"
+    r"|cache/(rejects|tokenizers|runs|published)/.*[0-9a-f]{8}.*"
+    r"|(datasets/\w+/)?[0-9a-f]{16}/(shard-\d+\.\w+|dataset\.json|files\.json|manifest\.jsonl)"
+    r"|datasets/\w+/manifest\.jsonl"
+    r"|instruct/\w+/(conversations|tokens|faults)/.*"
+    r"|finetunes/\w+/train_stats\.json"
+)
+
+
+def is_ours(path: str) -> bool:
+    """Whether a path below the output folder is one that we write."""
+    return bool(_OURS.fullmatch(path))
 
 
 @dataclass(frozen=True)

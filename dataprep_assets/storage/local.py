@@ -4,13 +4,14 @@ This goes to `os` directly: fsspec's local listing has no nanosecond times, pass
 that it may not read, and importing it would add a tenth of a second to every worker.
 """
 
+import errno
 import os
 import re
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from dataprep_assets.storage.location import Location, Stat
 
@@ -18,6 +19,9 @@ UNFINISHED = re.compile(r"\.dataprep-[0-9a-f]{16}\.tmp")
 
 
 class LocalLocation(Location):
+    def real(self) -> Self:
+        return type(self)(os.path.realpath(self.url))
+
     def open(self) -> BinaryIO:
         return open(self.url, "rb")
 
@@ -70,8 +74,10 @@ class LocalLocation(Location):
             child = self / name
             try:
                 found = os.stat(child.url)
-            except FileNotFoundError:
-                # A dangling link stays listed, so that reading it fails by name.
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ELOOP):
+                    raise
+                # A broken link stays listed, so that reading it fails by name.
                 with suppress(FileNotFoundError):
                     yield prefix + name, _stat(os.lstat(child.url))
                 continue

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import shutil
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -39,6 +40,10 @@ class Location(ABC):
         """Whether `other` lies anywhere below this folder."""
         return other.url.startswith(self.url.rstrip("/") + "/")
 
+    def real(self) -> Self:
+        """With links resolved."""
+        return self
+
     def shown(self) -> str:
         """The short form for messages: relative, if it is below the current folder."""
         return self.url.removeprefix(os.getcwd() + "/")
@@ -50,6 +55,10 @@ class Location(ABC):
     def write(self, data: bytes, *, durable: bool = True) -> None:
         with self.create(durable=durable) as stream:
             stream.write(data)
+
+    def copy_to(self, target: "Location") -> None:
+        with self.open() as content, target.create() as stream:
+            shutil.copyfileobj(content, stream, 4 << 20)
 
     @abstractmethod
     def open(self) -> BinaryIO: ...

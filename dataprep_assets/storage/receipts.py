@@ -22,7 +22,8 @@ T = TypeVar("T")
 
 _NAME = re.compile(
     r"(?P<work>[0-9a-f]{32})\.(?P<suffix>done-(?P<records>\d+)-(?P<rejected>\d+)\.json"
-    r"|crashed-(?P<tries>\d+)\.json|refused\.json|is-\d+-[0-9a-f]{32}|tokens|rejects)"
+    r"|crashed-(?P<tries>\d+)\.json|refused\.json|is-\d+-[0-9a-f]{32}"
+    r"|tokens|rejects|conversations|ids|faults|findings|hashes|entropies|publishing|published)"
 )
 
 
@@ -30,6 +31,7 @@ _NAME = re.compile(
 class Reject:
     line: int
     reason: str
+    rule: str = ""
 
 
 @dataclass(frozen=True)

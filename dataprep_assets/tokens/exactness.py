@@ -1,4 +1,4 @@
-"""Decides whether fastokens may stand in for the reference, and checks its work when it does."""
+"""Decides whether a faster engine may stand in for the reference, and checks its work."""
 
 from functools import lru_cache
 
@@ -31,13 +31,13 @@ _AWKWARD = [
 
 @lru_cache(maxsize=2)
 def fast_engine(tokenizer: Tokenizer) -> Encode | None:
-    """fastokens, if it loads this tokenizer and agrees with the reference on awkward text."""
+    """The faster engine, if it takes this tokenizer and is right on awkward text."""
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
     probes = _AWKWARD + [f"{s}a{s} {s} \n{s}" for s in reference.spellings[:2000]]
     try:
-        encode = engines.fastokens_engine(tokenizer)
+        encode = _candidate(tokenizer)
         ours = encode(probes)
     except ValueError:
         return None
@@ -46,7 +46,46 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
     return encode if same else None
 
 
-def check_sample(
+def _candidate(tokenizer: Tokenizer) -> Encode:
+    if tokenizer.vocabulary.kind != "sentencepiece":
+        return engines.fastokens_engine(tokenizer)
+    from dataprep_assets.tokens.word_cache import word_cache_engine
+
+    return word_cache_engine(tokenizer.definition())
+
+
+def engine_name(tokenizer: Tokenizer) -> str:
+    if not fast_engine(tokenizer):
+        return "reference"
+    return "word cache" if tokenizer.vocabulary.kind == "sentencepiece" else "fastokens"
+
+
+def encode_checked(
+    tokenizer: Tokenizer, texts: list[str], lines: list[int], first: bool
+) -> Encoded:
+    """One block's texts, by the fastest engine that is exact."""
+    if not (fast := fast_engine(tokenizer)):
+        return _by_reference(tokenizer, texts, lines)
+    encoded = fast(texts)
+    _check_sample(tokenizer, fast, texts, lines, encoded, FIRST_SAMPLE if first else LATER_SAMPLE)
+    return encoded
+
+
+def _by_reference(tokenizer: Tokenizer, texts: list[str], lines: list[int]) -> Encoded:
+    encode = engines.reference(tokenizer).encode
+    try:
+        return encode(texts)
+    except ValueError:
+        # Tekken's gives up on a run of a million spaces, for one.
+        for text, line in zip(texts, lines, strict=True):
+            try:
+                encode([text])
+            except ValueError as error:
+                raise RefusedError(f"the tokenizer cannot encode line {line}: {error}") from None
+        raise
+
+
+def _check_sample(
     tokenizer: Tokenizer, fast: Encode, texts: list[str], lines: list[int], ours: Encoded, size: int
 ) -> None:
     """Compares about `size` characters of a block with the reference.
@@ -63,7 +102,7 @@ def check_sample(
             ids = fast([text]).ids
         if not np.array_equal(ids, reference.encode([text]).ids):
             raise RefusedError(
-                f"at line {lines[index]}, fastokens and the reference tokenizer give different "
+                f"at line {lines[index]}, the fast engine and the reference give different "
                 "ids. Set tokenizer.engine to reference (with `dataprep tokenize`: --engine "
                 "reference)."
             )

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import xxhash
 
+from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id, utf8
-from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Reject
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.engines import Encoded
@@ -63,18 +63,14 @@ class TokenizeJob:
         return [*self.rule.fields, ID_FIELD]
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
-        reference = engines.reference(self.tokenizer)
-        fast = exactness.fast_engine(self.tokenizer)
         found = self._texts(block, set())
-        encoded = (fast or reference.encode)(found.texts)
-        if spoiled := {found.lines[i] for i in _holding(encoded, reference.control_ids)}:
+        encoded = exactness.encode_checked(self.tokenizer, found.texts, found.lines, first)
+        control_ids = engines.reference(self.tokenizer).control_ids
+        if spoiled := {found.lines[i] for i in _holding(encoded, control_ids)}:
             reason = "the text spells a control token that this tokenizer cannot keep as text"
             block.rejects += [Reject(line, reason) for line in spoiled]
             found = self._texts(block, {reject.line for reject in block.rejects})
-            encoded = (fast or reference.encode)(found.texts)
-        if fast:
-            size = exactness.FIRST_SAMPLE if first else exactness.LATER_SAMPLE
-            exactness.check_sample(self.tokenizer, fast, found.texts, found.lines, encoded, size)
+            encoded = exactness.encode_checked(self.tokenizer, found.texts, found.lines, first)
         return _Tokenized(self._documents(found, encoded), found.size, found.empty, found.absent)
 
     def _texts(self, block: Block, skip: set[int]) -> _Texts:
@@ -86,7 +82,7 @@ class TokenizeJob:
                 text = self.rule.text(record, found.absent)
                 data = utf8(text)
             except BadRecordError as error:
-                block.rejects.append(Reject(line, str(error)))
+                block.reject(line, error)
                 continue
             if not text:
                 found.empty += 1
@@ -117,7 +113,7 @@ class TokenizeJob:
         table["text_hash"] = np.frombuffer(b"".join(found.hashes), "V16")
         return Documents(ids, table, b"".join(found.record_ids))
 
-    def write(self, converted: Iterator[_Tokenized], output: Location) -> TokenizedFile:
+    def write(self, converted: Iterator[_Tokenized], output: Output) -> TokenizedFile:
         absent: Counter[str] = Counter()
         lengths = np.zeros(64, np.int64)
         sample: list[int] = []
@@ -135,7 +131,8 @@ class TokenizeJob:
                 text_bytes += block.text_bytes
                 yield block.documents
 
-        written = write_token_file(output, self.tokenizer.vocabulary.dtype.itemsize, tallied())
+        width = self.tokenizer.vocabulary.dtype.itemsize
+        written = write_token_file(output("tokens"), width, tallied())
         return TokenizedFile(
             digest=written.digest,
             documents=written.documents,
@@ -145,7 +142,7 @@ class TokenizeJob:
             absent=dict(absent),
             lengths={1 << power: count for power, count in enumerate(lengths.tolist()) if count},
             sample=engines.reference(self.tokenizer).decode(sample),
-            engine="fastokens" if exactness.fast_engine(self.tokenizer) else "reference",
+            engine=exactness.engine_name(self.tokenizer),
         )
 
 

@@ -43,8 +43,7 @@ def resolve(settings: TokenizerSettings, base: str, folder: Location) -> Tokeniz
 
 def _tokenizer(vocabulary: Vocabulary, settings: TokenizerSettings, folder: Location) -> Tokenizer:
     file = folder / f"{vocabulary.fingerprint}.{vocabulary.kind}"
-    fast = settings.engine == "auto" and vocabulary.kind != "sentencepiece"
-    return Tokenizer(vocabulary, file, fast)
+    return Tokenizer(vocabulary, file, fast=settings.engine == "auto")
 
 
 def _vocabulary(found: Description, settings: TokenizerSettings) -> Vocabulary:

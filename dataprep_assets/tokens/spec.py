@@ -32,7 +32,7 @@ class Tokenizer:
     vocabulary: Vocabulary
     file: Location
     fast: bool
-    """Whether fastokens may stand in for the reference library."""
+    """Whether a faster engine may stand in for the reference library."""
 
     def definition(self) -> bytes:
         data = self.file.read()

@@ -4,26 +4,11 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from tokenizers import Tokenizer
 
-from dataprep_assets.cli.main import main
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
-
-
-@pytest.fixture
-def call(project, monkeypatch, capsys):
-    """Runs a command in this process, and gives its status, messages and JSON."""
-    monkeypatch.chdir(project.folder)
-
-    def call(*arguments):
-        status = main([*arguments, "--json"])
-        out, err = capsys.readouterr()
-        return status, err, json.loads(out)
-
-    return call
 
 
 def test_build_reports_its_work_and_then_does_nothing(project):
@@ -192,3 +177,18 @@ def test_a_wheel_works_outside_the_checkout(tmp_path, pytestconfig):
     assert (tmp_path / "workspace.yaml").read_text() == (
         pytestconfig.rootpath / "workspace.yaml"
     ).read_text()
+
+
+def test_tokenize_into_its_input_folder_neither_loses_nor_replaces_input(project, call):
+    project.write("en/a.jsonl", documents(20))
+    project.write("fr/a.jsonl", documents(20, seed=1))
+    (project.folder / "link").symlink_to("raw")
+    flags = ["tokenize", "--input-files", "raw", "--tokenizer", "tokenizer.json", "--seq-len", "31"]
+    for _ in range(2):
+        assert call(*flags, "--output-dir", "link/en")[0] == 0
+        assert sorted(shards.sequences("raw/en")) == project.expected()
+    shutil.rmtree(project.raw / "en")
+    theirs = project.put("manifest.jsonl", b'{"text": "mine"}\n')
+    status, messages, _ = call(*flags, "--output-dir", "raw")
+    assert (status, theirs.read_bytes()) == (1, b'{"text": "mine"}\n')
+    assert "Move it away" in messages

@@ -17,6 +17,7 @@ TREE = [
     "raw2/a.jsonl",
     "odd[1]/d.jsonl",
     "out/datasets/x/manifest.jsonl",
+    "out/datasets/x/users.jsonl",
 ]
 
 
@@ -39,6 +40,7 @@ def listing(tmp_path):
         (["raw/[ab].jsonl"], ["a.jsonl"]),
         (["raw/*.jsonl", "raw/a.jsonl"], ["a.jsonl"]),
         (["raw/a.jsonl", "raw2/a.jsonl"], ["raw/a.jsonl", "raw2/a.jsonl"]),
+        (["out"], ["datasets/x/users.jsonl"]),
         (["odd[1]"], ["d.jsonl"]),
         (["**/[am]*.jsonl"], ["raw/a.jsonl", "raw2/a.jsonl"]),
     ],

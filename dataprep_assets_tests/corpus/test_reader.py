@@ -19,7 +19,8 @@ from dataprep_assets.corpus.json_records import parse_frames
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import TextRule, record_id
-from dataprep_assets.errors import RefusedError
+from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import AWKWARD, documents
@@ -154,6 +155,20 @@ def test_a_record_over_the_limit_is_rejected_and_the_next_is_read(read, layout):
     assert read("a.json.zst", data) == ({2: {"text": "b"}}, {1: "the record is over 256 MB"})
 
 
+@pytest.mark.parametrize(
+    ("data", "rows", "reason"),
+    [
+        (b'[{"text": "a"}]\n{"text": "b"}', [2], "the record is an array"),
+        (b'{"text": "a"},\n{"text": "b"}', [2], "a comma follows the record"),
+        (b'{"text": "a"}\r{"text": "b"}\r', [], "lines end in CR alone"),
+    ],
+)
+def test_an_odd_first_line_is_rejected_with_its_cause(read, data, rows, reason):
+    found, rejects = read("a.jsonl", data)
+    assert (list(found), list(rejects)) == (rows, [1])
+    assert reason in rejects[1]
+
+
 def test_a_bad_item_of_an_array_is_rejected_alone(read):
     rows, rejects = read("a.json", b'[{"text": "a"}, {"text": oops}, 3, {"text": "b", "x": NaN},]')
     assert (list(rows), list(rejects)) == ([1, 4], [2, 3])
@@ -163,7 +178,7 @@ def test_a_bad_item_of_an_array_is_rejected_alone(read):
     ("data", "message"),
     [
         (b'[{"text": "a"}, {"text": "b"}', "never closes"),
-        (b'[{"text": "a"}]\n[{"text": "b"}]', "more follows"),
+        (b'[{"text": "a"}][{"text": "b"}]', "more follows"),
         (b'[{"text": "a"b"}, {"text": "c"}, {"text": "d"e"}]', "unclear where the next begins"),
         (LINES.decode().encode("utf-16"), "Save it as UTF-8"),
         (gzip.compress(LINES), r"Add \.gz to its name"),
@@ -242,3 +257,27 @@ def test_a_record_without_text_is_bad(record, reason):
     with pytest.raises(BadRecordError) as raised:
         TextRule().text(record, Counter())
     assert str(raised.value) == reason
+
+
+@pytest.mark.parametrize("name", ["one.jsonl.gz", "one.jsonl.xz", "a.parquet", "stream.arrow"])
+def test_a_storage_error_is_not_taken_for_bad_content(read, monkeypatch, name):
+    class TimingOut(io.BytesIO):
+        def read(self, size=-1):
+            raise TimeoutError
+
+    monkeypatch.setattr(LocalLocation, "open", lambda self: TimingOut(FILES[name]))
+    with pytest.raises(DataprepError, match="reading failed") as raised:
+        read(name, FILES[name])
+    assert not isinstance(raised.value, RefusedError)
+
+
+def test_dictionary_encoded_text_is_not_expanded_all_at_once(tmp_path):
+    column = pa.DictionaryArray.from_arrays([0] * 2048, ["x" * 300_000])
+    pq.write_table(pa.table({"text": column}), tmp_path / "a.parquet", store_schema=False)
+    location = locate(str(tmp_path / "a.parquet"))
+    blocks = read_blocks(
+        InputFile("a", location, location.stat(), format_of("a.parquet")), ["text"]
+    )
+    before = pa.total_allocated_bytes()
+    assert next(blocks).records[0]["text"] == "x" * 300_000
+    assert pa.total_allocated_bytes() - before < 50e6

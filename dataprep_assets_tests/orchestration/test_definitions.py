@@ -51,7 +51,7 @@ def test_the_schedule_alone_brings_everything_up_to_date(project, instance):
     (request,) = schedule.evaluate_tick(dg.build_schedule_context(instance)).run_requests
     defs.resolve_job_def(schedule.job_name).execute_in_process(QUIET, instance, tags=request.tags)
     assert project.published() == project.expected()
-    project.configure(schedule="99 2 * * *")
+    project.configure(schedule="0 2 * * never")
     with pytest.raises(SettingsError, match="not a valid cron line"):
         build_definitions(project.folder)
 

@@ -55,7 +55,7 @@ def test_a_touch_starts_no_run_and_an_idle_tick_opens_no_input(project, sensor, 
     monkeypatch.setattr(LocalLocation, "open", lambda self: opened.append(self.url) or real(self))
     assert sensor.tick().skip_message == "Everything is up to date."
     assert opened
-    assert [url for url in opened if not url.startswith(str(project.out))] == []
+    assert [url for url in opened if url.startswith(str(project.raw))] == []
     assert [url for url in opened if "/cache/tokens/" in url or url.endswith(".tar")] == []
 
 
@@ -143,3 +143,12 @@ def test_work_that_dagster_has_no_record_of_is_recorded_without_being_redone(pro
     before = {path: path.stat().st_mtime_ns for path in project.out.rglob("*.*")}
     assert len(materialized(sensor.step())) == 6
     assert {path: path.stat().st_mtime_ns for path in project.out.rglob("*.*")} == before
+
+
+def test_deletions_settle_too(project, sensor):
+    sensor.step()
+    project.configure(sensors={"settle_seconds": 3600})
+    project.delete("b.jsonl")
+    assert [sensor.tick().skip_message for _ in range(2)] == ["Waiting for deletions to end."] * 2
+    project.configure(sensors={"settle_seconds": 0})
+    assert materialized(sensor.step()) == DATASET

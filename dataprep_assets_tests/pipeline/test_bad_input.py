@@ -131,3 +131,22 @@ def test_a_file_that_changes_while_it_is_read_leaves_no_receipt(project, monkeyp
     project.fill("a")
     project.build()
     assert project.published() == project.expected()
+
+
+def test_records_that_run_together_each_count_as_rejected(project):
+    path = project.write("a.jsonl", documents(300))
+    path.write_bytes(path.read_bytes() + jsonl([{"text": "}{"}] * 50).replace(b"\n", b"\r"))
+    (failure,) = project.build().failed
+    assert "50 of 350 records rejected" in failure.reason
+
+
+def test_files_that_are_gone_or_are_copies_are_noted(project):
+    project.fill("abc")
+    project.build()
+    project.delete("c.jsonl")
+    project.write("d.jsonl", project.texts["a.jsonl"])
+    raw = project.build().finished[0]
+    assert raw.step.warnings(raw.items) == [
+        "1 file gone since the last build",
+        "copies of other files are used too: d.jsonl = a.jsonl",
+    ]

@@ -1,6 +1,7 @@
 """Ids in the shards against each reference library, called here directly."""
 
 import json
+import random
 import shutil
 from importlib.resources import files
 
@@ -15,6 +16,7 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.job import TokenizeJob
+from dataprep_assets.tokens.word_cache import word_cache_engine
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import AWKWARD, documents
 
@@ -68,7 +70,7 @@ def test_sentencepiece_keeps_bos_and_adds_eos(corpus, name, file):
     shutil.copy(MISTRAL / file, corpus.folder / "my.model")
     reference = SentencePieceProcessor(model_file=str(MISTRAL / file))
     check(
-        corpus, name, lambda text: reference.encode(text, add_bos=True, add_eos=True), "reference"
+        corpus, name, lambda text: reference.encode(text, add_bos=True, add_eos=True), "word cache"
     )
 
 
@@ -161,7 +163,7 @@ def test_a_wrong_tokenizer_path_says_so(project, name, message):
 @pytest.mark.parametrize("repeats", [1, 20_000])
 def test_a_difference_from_the_reference_fails_naming_the_setting(project, monkeypatch, repeats):
     """The faulty engine passes the probe, and errs only on a word that the file has."""
-    tokenizer = project.graph().tokenizer()
+    tokenizer = project.graph().named(["web/tokens"])[0].tokenizers()[0]
     real = engines.fastokens_engine(tokenizer)
 
     def faulty(texts):
@@ -174,7 +176,7 @@ def test_a_difference_from_the_reference_fails_naming_the_setting(project, monke
 
 
 def test_an_engine_that_errs_on_awkward_text_is_not_used(project, monkeypatch):
-    tokenizer = project.graph().tokenizer()
+    tokenizer = project.graph().named(["web/tokens"])[0].tokenizers()[0]
     real = engines.fastokens_engine(tokenizer)
 
     def faulty(texts):
@@ -184,3 +186,39 @@ def test_an_engine_that_errs_on_awkward_text_is_not_used(project, monkeypatch):
     assert exactness.fast_engine(tokenizer) is None
     converted = TokenizeJob(tokenizer, TextRule()).convert(Block([1], [{"text": "\u2028"}]), True)
     assert np.array_equal(converted.documents.ids, project.ids("\u2028"))
+
+
+@pytest.mark.parametrize(
+    "file", ["tokenizer.model.v1", "mistral_instruct_tokenizer_241114.model.v7"]
+)
+def test_the_word_cache_gives_sentencepieces_ids(file):
+    reference = SentencePieceProcessor(model_file=str(MISTRAL / file))
+    encode = word_cache_engine((MISTRAL / file).read_bytes())
+    parts = [
+        *" \n\t\r\u2581a=.é日\x00",
+        " " * 17,
+        "the",
+        "[REFERENCE_DOC_1]",
+        "[REF]",
+        "<s>",
+        "\U0001f468",
+    ]
+    rng = random.Random(0)
+    texts = ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(5000)] + documents(300)
+    encoded = encode(texts)
+    assert [encoded.of(n).tolist() for n in range(len(texts))] == reference.encode(texts)
+
+
+def test_a_folder_with_only_a_sentencepiece_model_and_its_config(corpus):
+    (corpus.folder / "llama").mkdir()
+    shutil.copy(MISTRAL / "tokenizer.model.v1", corpus.folder / "llama" / "tokenizer.model")
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "eos_token": "</s>"}
+    (corpus.folder / "llama" / "tokenizer_config.json").write_text(json.dumps(config))
+    corpus.write("a.jsonl", documents(30))
+    corpus.configure(tokenizer="llama")
+    assert corpus.build().failed == []
+    from transformers import AutoTokenizer
+
+    reference = AutoTokenizer.from_pretrained(corpus.folder / "llama", split_special_tokens=True)
+    assert corpus.info()["tokenizer"]["bos"] == 1
+    assert corpus.published() == corpus.expected(lambda text: [*reference.encode(text), 2])

@@ -17,4 +17,12 @@ datasets:
     format: json              # or txt, json.gz, npy, megatron
     seed: 0
 
+instruct:
+  chat:                       # questions on built-in functions, answered by their docstrings
+    files: raw/chat           # as ShareGPT and Alpaca files, which are converted
+
+finetunes:
+  assistant:
+    train_yaml: finetune.yaml
+
 schedule: "0 2 * * *"         # besides the sensor, build every night at 02:00 UTC

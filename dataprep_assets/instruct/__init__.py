@@ -1,0 +1,1 @@
+"""Instruct data: rules, encoding, import and repair, and training plans."""

@@ -1,0 +1,59 @@
+"""Warnings: what the trainer takes, but is probably not what was meant."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from dataprep_assets.instruct.conversation import Conversation
+from dataprep_assets.instruct.findings import quoted
+from dataprep_assets.instruct.template import CONTROL_TOKENS, embedded
+
+_CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
+
+
+def cautions(conversation: Conversation, is_v7: bool) -> dict[str, str]:
+    """The first message for each rule."""
+    found: dict[str, str] = {}
+    for rule, message in (*_on_turns(conversation, is_v7), *_on_calls(conversation)):
+        found.setdefault(rule, message)
+    return found
+
+
+def _on_turns(conversation: Conversation, is_v7: bool) -> Iterator[tuple[str, str]]:
+    messages = conversation.messages
+    if conversation.system_is_late:
+        yield "system_not_first", "the system message is not the first"
+    if messages[0].role == "assistant":
+        yield "starts_with_assistant", "it opens with an assistant's message"
+    if conversation.system and not is_v7 and all(one.role != "user" for one in messages):
+        yield "system_dropped", "the system prompt is lost, as there is no user's message"
+    for before, after in pairwise(messages):
+        if before.role == after.role != "tool":
+            yield "repeated_role", f"two messages in a row are the {after.role}'s"
+    for message in messages:
+        text = message.content or "".join(message.chunks or ())
+        if not text.strip() and not message.calls:
+            yield "empty_content", f"a message of the {message.role}'s is empty"
+        if spelled := _CONTROL.search(text):
+            yield "control_token_text", f"the text spells {spelled[0]}"
+
+
+def _on_calls(conversation: Conversation) -> Iterator[tuple[str, str]]:
+    declared = {tool["name"] for tool in conversation.tools}
+    used: set[str] = set()
+    waiting: list[str] = []
+    for message in conversation.messages:
+        if message.calls:
+            waiting = [call.id for call in message.calls]
+        for call in message.calls:
+            if call.name not in declared:
+                yield "undeclared_tool", f"{call.name} is called, but not declared"
+            if not isinstance(embedded(call.arguments), dict):
+                yield "arguments_not_json_object", f"the arguments are {quoted(call.arguments)}"
+            if call.id in used and call.id != "null":
+                yield "duplicate_call_id", f"two calls have the id {call.id}"
+            used.add(call.id)
+        if message.call_id in waiting:
+            waiting.remove(message.call_id)
+        elif message.role == "tool":
+            yield "result_id_mismatch", f"the result {message.call_id} answers no call"

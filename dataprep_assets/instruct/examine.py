@@ -1,0 +1,85 @@
+"""Takes one record through conversion, repair, the rules and the template."""
+
+import json
+from dataclasses import dataclass, field
+
+from dataprep_assets.instruct import layouts
+from dataprep_assets.instruct.cautions import cautions
+from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.repair import has_empty_turn, repair
+from dataprep_assets.instruct.rules import check_conversation, check_pretraining
+from dataprep_assets.instruct.template import Part, Piece, Template
+
+
+@dataclass(frozen=True)
+class Options:
+    pretraining: bool = False
+    convert: bool = False
+    repair: bool = False
+    seq_len: int = 2048
+    prefixes: bool = False
+    """Whether to count the prefix samples that the trainer adds."""
+
+
+@dataclass
+class Sample:
+    source: bytes = b""
+    """Its line in a copy that the trainer can read."""
+    parts: list[Part] = field(default_factory=list)
+    """Empty if repair dropped it."""
+    prefixes: list[tuple[list[Piece], int]] = field(default_factory=list)
+    warnings: dict[str, str] = field(default_factory=dict)
+    changes: dict[str, str] = field(default_factory=dict)
+
+    def texts(self) -> list[str]:
+        pieces = [part.pieces for part in self.parts] + [some for some, _ in self.prefixes]
+        return [piece for some in pieces for piece in some if isinstance(piece, str)]
+
+
+def examine(
+    record: layouts.Record, source: bytes | None, from_table: bool, template: Template, how: Options
+) -> Sample:
+    """Raises FaultError, and nothing else, whatever the record holds."""
+    try:
+        sample = Sample()
+        if how.pretraining:
+            text = check_pretraining(record)
+            sample.parts = template.document(text)
+            sample.warnings = {} if text.strip() else {"empty_content": "the text is empty"}
+        else:
+            record = _mended(record, from_table, how, sample)
+            if how.repair and has_empty_turn(record):
+                return Sample(changes={"dropped": "dropped a conversation with an empty message"})
+            conversation = check_conversation(record)
+            sample.parts = template.parts(conversation)
+            if how.prefixes and conversation.only_last:
+                sample.prefixes = list(template.prefix_pieces(conversation))
+            sample.warnings = cautions(conversation, template.is_v7)
+        for text in sample.texts():
+            text.encode()
+        sample.source = source if source and not sample.changes else _line(record)
+    except UnicodeEncodeError as error:
+        problem = f"the text has an unpaired surrogate (U+{ord(error.object[error.start]):04X})"
+        raise FaultError("tokenization", "not_encodable", problem) from None
+    except (RecursionError, ValueError):
+        problem = "it holds JSON that is nested too deeply, or has a number of too many digits"
+        raise FaultError("tokenization", "not_encodable", problem) from None
+    return sample
+
+
+def _mended(
+    record: layouts.Record, from_table: bool, how: Options, sample: Sample
+) -> layouts.Record:
+    if how.convert and (layout := layouts.layout_of(record)):
+        record = layouts.convert(record, layout)
+        sample.changes["converted"] = f"converted from the {layout} layout"
+    if not how.repair:
+        return record
+    repaired = repair(record, from_table)
+    sample.changes |= repaired.changes
+    return repaired.record
+
+
+def _line(record: layouts.Record) -> bytes:
+    # A surrogate in a key that the trainer ignores is written as JSON's own escape.
+    return json.dumps(record, ensure_ascii=False, default=str).encode(errors="backslashreplace")

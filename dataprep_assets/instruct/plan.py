@@ -1,0 +1,159 @@
+"""A training plan: tokens, epochs and time for each dataset."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dataprep_assets.instruct.examine import Options
+from dataprep_assets.instruct.findings import Finding
+from dataprep_assets.instruct.sources import Source
+from dataprep_assets.instruct.train_config import Model, TrainConfig
+from dataprep_assets.instruct.validation import FileReport
+from dataprep_assets.project.settings import DEFAULT_INSTRUCT_TOKENIZER, Hardware
+
+RECOMMENDED_EPOCHS = 3
+STARTUP_SECONDS = 300
+
+Validate = Callable[[Sequence[Source], str, Options], list[FileReport]]
+"""Validates sources with the tokenizer of that name."""
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The fields, their order and their rounding are those of the original's train_stats.json."""
+
+    eta: str | None
+    data_tokens: int
+    train_tokens: int
+    epochs: str
+    max_steps: int
+    data_tokens_per_dataset: dict[str, str]
+    train_tokens_per_dataset: dict[str, str]
+    epochs_per_dataset: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    expected: Stats
+    recommended: Stats
+    trainer: Stats
+    """As `expected`, but with all that the trainer does and the original's figures leave out."""
+    trainer_recommended: Stats
+    notes: list[str]
+
+    def to_json(self) -> bytes:
+        return json.dumps(self, default=vars, indent=4).encode() + b"\n"
+
+    def rows(self) -> list[dict[str, str | int]]:
+        blocks = {name: stats for name, stats in vars(self).items() if isinstance(stats, Stats)}
+        return [
+            {
+                "plan": name.replace("_", ", "),
+                "max_steps": stats.max_steps,
+                "data tokens": stats.data_tokens,
+                "train tokens": stats.train_tokens,
+                "epochs": stats.epochs,
+                "eta": stats.eta or "unknown",
+            }
+            for name, stats in blocks.items()
+        ]
+
+    def dataset_rows(self) -> list[dict[str, str | int]]:
+        return [
+            {
+                "dataset": path,
+                "data tokens": round(float(tokens)),
+                "train tokens": round(float(self.expected.train_tokens_per_dataset[path])),
+                "epochs": self.expected.epochs_per_dataset[path],
+                "recommended": self.recommended.epochs_per_dataset[path],
+                "trainer": self.trainer.epochs_per_dataset[path],
+            }
+            for path, tokens in self.expected.data_tokens_per_dataset.items()
+        ]
+
+
+def check_and_plan(
+    config: TrainConfig,
+    sources: Sequence[Source],
+    model: Model,
+    hardware: Hardware,
+    tokenizer: str | None,
+    options: Options,
+    validate: Validate,
+) -> tuple[list[FileReport], Plan | None]:
+    """There is a plan only if the training data is clean."""
+    options = replace(options, prefixes=config.data.instruct.dynamic_chunk_fn_call)
+    reports = validate(sources, tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options)
+    training = [source for source in sources if source.role != "evaluation"]
+    counted = [report for report in reports if report.source.role != "evaluation"]
+    tokens = _tokens(counted, prefixes=False)
+    for source in training:
+        own = [report for report in counted if report.source is source]
+        if not tokens[source.path] and not any(report.is_faulty for report in own):
+            problem = f"{source.path} has no data, so it cannot take its share of training"
+            own[0].further.append(Finding(None, "fault", "conversation", "empty_source", problem))
+    if any(report.is_faulty for report in counted):
+        return reports, None
+
+    notes = []
+    if model.uses_tekken and not tokenizer:
+        counted = validate(training, "mistral-tekken", options)
+        notes.append("For this model the trainer tokenizes with Tekken, not with v3.")
+    if added := sum(report.result.prefix_tokens for report in counted):
+        notes.append(
+            f"The trainer adds {added:,} tokens of prefix samples (dynamic_chunk_fn_call)."
+        )
+    if config.num_microbatches > 1:
+        notes.append(f"Each of the trainer's steps takes {config.num_microbatches} microbatches.")
+    speed = hardware.tokens_per_second or model.speed
+    if not speed:
+        notes.append(
+            f'There is no ETA, as the speed of "{config.model_id_or_path}" is unknown. '
+            "Give the tokens a second that one GPU trains on."
+        )
+    weights = {source.path: source.weight for source in training}
+    step = config.batch_size * config.seq_len * hardware.gpus
+
+    def planned(sizes: Mapping[str, int], step: int) -> tuple[Stats, Stats]:
+        three_epochs = max(1, round(RECOMMENDED_EPOCHS * sum(sizes.values()) / step))
+        configured, recommended = (
+            _stats(sizes, weights, steps, step, hardware.gpus, speed)
+            for steps in (config.max_steps, three_epochs)
+        )
+        return configured, recommended
+
+    really = planned(_tokens(counted, prefixes=True), step * config.num_microbatches)
+    return reports, Plan(*planned(tokens, step), *really, notes)
+
+
+def _tokens(reports: Sequence[FileReport], prefixes: bool) -> dict[str, int]:
+    tokens = dict.fromkeys((report.source.path for report in reports), 0)
+    for report in reports:
+        tokens[report.source.path] += report.result.tokens + prefixes * report.result.prefix_tokens
+    return tokens
+
+
+def _stats(
+    sizes: Mapping[str, int],
+    weights: Mapping[str, float],
+    steps: int,
+    step: int,
+    gpus: int,
+    speed: float | None,
+) -> Stats:
+    total, train = sum(sizes.values()), steps * step
+    shares = {path: train * (weight / sum(weights.values())) for path, weight in weights.items()}
+    eta = None
+    if speed:
+        seconds = int(train / gpus / speed + STARTUP_SECONDS)
+        eta = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return Stats(
+        eta=eta,
+        data_tokens=total,
+        train_tokens=train,
+        epochs=f"{train / total:.2f}",
+        max_steps=steps,
+        data_tokens_per_dataset={path: f"{size:.1f}" for path, size in sizes.items()},
+        train_tokens_per_dataset={path: f"{share:.1f}" for path, share in shares.items()},
+        epochs_per_dataset={path: f"{shares[path] / size:.1f}" for path, size in sizes.items()},
+    )

@@ -1,0 +1,160 @@
+"""Mends the faults that have one right answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dataprep_assets.instruct.calls import packed, tidy_call, tidy_tools, unpacked, with_call_ids
+from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.layouts import ROLES, Record
+from dataprep_assets.instruct.rules import check_conversation, schema_problem
+from dataprep_assets.instruct.shapes import text_chunks
+
+Mend = Callable[[Record], Record]
+
+
+@dataclass(frozen=True)
+class Repaired:
+    record: Record
+    changes: dict[str, str]
+    """By name, what was done."""
+
+
+def repair(record: Record, from_table: bool) -> Repaired:
+    """A valid conversation stays as it is, unless it has OpenAI's old keys, which would be lost."""
+    changes = {}
+
+    def apply(name: str, done: str, mend: Mend) -> None:
+        nonlocal record
+        if (mended := mend(record)) != record:
+            record, changes[name] = mended, done
+
+    if from_table:
+        apply("null_padding", "removed null padding", _without_nulls)
+    apply("legacy_functions", "turned functions and function_call into tools", _legacy)
+    try:
+        check_conversation(record)
+    except FaultError:
+        for step in _STEPS:
+            apply(*step)
+    return Repaired(record, changes)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _messages(mend: Callable[[list[Any]], list[Any]]) -> Mend:
+    def on_record(record: Record) -> Record:
+        key = "messages" if "messages" in record else "interactions"
+        return record | {key: mend(record[key])} if isinstance(record.get(key), list) else record
+
+    return on_record
+
+
+def _each(mend: Mend) -> Mend:
+    return _messages(lambda some: [mend(one) if isinstance(one, dict) else one for one in some])
+
+
+def _tools(mend: Callable[[Any], Any]) -> Mend:
+    keys = ("tools", "available_tools")
+    return lambda record: record | {key: mend(record[key]) for key in keys if key in record}
+
+
+def _legacy(record: Record) -> Record:
+    def call(message: Record) -> Record:
+        if message.get("function_call") is None or message.get("tool_calls"):
+            return message
+        rest = {key: value for key, value in message.items() if key != "function_call"}
+        return rest | {
+            "tool_calls": [{"type": "function", "function": unpacked(message["function_call"])}]
+        }
+
+    if record.get("functions") and not record.get("tools") and not record.get("available_tools"):
+        rest = {k: v for k, v in record.items() if k not in ("functions", "available_tools")}
+        record = rest | {"tools": tidy_tools(record["functions"])}
+    return _each(call)(record)
+
+
+def _no_null_keys(fields: Record) -> Record:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _unpadded_schemas(tools: Any) -> Any:
+    """A valid schema keeps its nulls: `"default": null` means something."""
+
+    def unpadded(tool: Any) -> Any:
+        function = tool.get("function") if isinstance(tool, dict) else None
+        schema = function.get("parameters") if isinstance(function, dict) else None
+        return _without_nulls(tool) if isinstance(schema, dict) and schema_problem(schema) else tool
+
+    return [unpadded(tool) for tool in tools] if isinstance(tools, list) else tools
+
+
+def _unpacked_messages(record: Record) -> Record:
+    return record | {k: unpacked(record[k]) for k in ("messages", "interactions") if k in record}
+
+
+def _role(message: Record) -> Record:
+    role = ROLES.get(str(message.get("role")).lower())
+    return message | {"role": role} if role else message
+
+
+def _content(message: Record) -> Record:
+    content = message.get("content")
+    if message.get("role") == "user" or content is None:
+        return message
+    if isinstance(content, list) and content and (chunks := text_chunks(content)):
+        return message | {"content": "".join(chunks)}
+    return message | {"content": packed(content)} if message.get("role") == "tool" else message
+
+
+def _calls(message: Record) -> Record:
+    calls = unpacked(message.get("tool_calls"))
+    if not isinstance(calls, list):
+        return message
+    return message | {"tool_calls": [tidy_call(call) for call in calls]}
+
+
+def _blank_beside_calls(message: Record) -> Record:
+    content = message.get("content")
+    if not message.get("tool_calls") or not isinstance(content, str) or content.strip():
+        return message
+    return {key: value for key, value in message.items() if key != "content"}
+
+
+def _up_to_last_answer(messages: list[Any]) -> list[Any]:
+    roles = [one.get("role") if isinstance(one, dict) else None for one in messages]
+    if "assistant" not in roles:
+        return messages
+    end = len(roles) - roles[::-1].index("assistant")
+    later = zip(messages[end:], roles[end:], strict=True)
+    return messages[:end] + [one for one, role in later if role not in ("user", "tool")]
+
+
+_STEPS: list[tuple[str, str, Mend]] = [
+    ("messages_unpacked", "unpacked messages that were given as a string", _unpacked_messages),
+    ("null_padding", "removed null padding", lambda r: _each(_no_null_keys)(_no_null_keys(r))),
+    ("roles_renamed", "gave roles their usual names", _each(_role)),
+    ("content_as_text", "turned content into a string", _each(_content)),
+    ("tools_reshaped", "gave tools their full shape", _tools(tidy_tools)),
+    ("null_padding", "removed null padding", _tools(_unpadded_schemas)),
+    ("arguments_as_text", "wrote a call's arguments as a string", _each(_calls)),
+    ("empty_content_removed", "removed empty content beside calls", _each(_blank_beside_calls)),
+    ("call_ids", "gave calls and results nine-character ids", _messages(with_call_ids)),
+    ("trailing_cut", "cut off what followed the last answer", _messages(_up_to_last_answer)),
+]
+
+
+def has_empty_turn(record: Record) -> bool:
+    messages = record.get("messages", record.get("interactions"))
+    for one in messages if isinstance(messages, list) else []:
+        if isinstance(one, dict) and one.get("role") in ("user", "assistant"):
+            content = one.get("content", one.get("text"))
+            if isinstance(content, str) and not content.strip() and not one.get("tool_calls"):
+                return True
+    return False

@@ -1,0 +1,81 @@
+"""The files behind the paths that `validate` and a training configuration name."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.formats import Format, format_of
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.storage.locate import locate
+
+Role = Literal["pretraining", "instruct", "evaluation"]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    role: Role
+    weight: float = 1
+    files: Sequence[InputFile] = ()
+    is_folder: bool = False
+
+
+def parse_sources(text: str, role: Role, problems: list[str]) -> list[Source]:
+    """Comma-separated `path` or `path:weight`."""
+    sources = []
+    for entry in filter(None, map(str.strip, text.split(","))):
+        path, colon, given = entry.rpartition(":")
+        if not colon or "/" in given:
+            path, given = entry, "1"
+        try:
+            weight = float(given)
+        except ValueError:
+            weight = math.nan
+        if not 0 < weight < math.inf:
+            problems.append(f'{path}: the weight "{given}" is not a positive number.')
+        sources.append(Source(path.strip().removeprefix("./"), role, weight))
+    return sources
+
+
+def find_files(
+    sources: Iterable[Source], base: str, problems: list[str], as_trainer: bool
+) -> list[Source]:
+    """Raises for all `problems` at once, before any data is read.
+
+    In a folder the trainer takes every file whose name ends in "jsonl"; otherwise, we take all
+    that we can read.
+    """
+    found, seen = [], set()
+    for source in sources:
+        location = locate(source.path, base)
+        if (place := (location, source.role == "evaluation")) in seen:
+            problems.append(f"{source.path} is listed twice.")
+        seen.add(place)
+        if stat := location.stat():
+            # The trainer takes a file of any name for JSONL, such as our own .corrected ones.
+            kind = format_of(location.name) or Format("json", lines=True)
+            found.append(replace(source, files=[InputFile(source.path, location, stat, kind)]))
+            continue
+        files = [
+            InputFile(
+                f"{source.path.rstrip('/')}/{path}",
+                location / path,
+                stat,
+                format_of(path) or Format("json", lines=True),
+            )
+            for path, stat in sorted(location.walk().items())
+            if (
+                path.endswith("jsonl") if as_trainer else format_of(path) and "/." not in f"/{path}"
+            )
+        ]
+        if not files:
+            wanted = "holds no .jsonl file" if as_trainer else "holds no file that we can read"
+            problems.append(
+                f"{source.path} {wanted if location.is_folder() else 'does not exist'}."
+            )
+        found.append(replace(source, files=files, is_folder=True))
+    if problems:
+        raise SettingsError("\n".join(problems))
+    return found

@@ -1,0 +1,165 @@
+"""Mistral's instruct templates, v3 and v7: a conversation as control tokens and texts."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.instruct.conversation import Conversation, Message
+from dataprep_assets.tokens.spec import Tokenizer
+
+Piece = int | str
+"""A control token's id, or a text that is encoded on its own."""
+
+_V3 = [
+    *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
+    *("[TOOL_RESULTS]", "[/TOOL_RESULTS]", "[TOOL_CALLS]"),
+]
+_V7 = ["[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"]
+CONTROL_TOKENS = _V3[1:] + _V7
+
+
+@dataclass(frozen=True)
+class Part:
+    pieces: list[Piece]
+    trained: bool
+
+
+@dataclass(frozen=True)
+class Template:
+    ids: Mapping[str, int]
+    is_v7: bool
+
+    def document(self, text: str) -> list[Part]:
+        return [Part([self.ids["<s>"], text, self.ids["</s>"]], True)]
+
+    def parts(self, conversation: Conversation) -> list[Part]:
+        """What comes before the messages, then a part for each."""
+        messages, opening = conversation.messages, list[Piece]([self.ids["<s>"]])
+        if self.is_v7 and conversation.system is not None:
+            opening += [
+                self.ids["[SYSTEM_PROMPT]"],
+                conversation.system,
+                self.ids["[/SYSTEM_PROMPT]"],
+            ]
+        last_user = max((i for i, one in enumerate(messages) if one.role == "user"), default=None)
+        parts = [Part(opening, False)]
+        for index, message in enumerate(messages):
+            final = index == len(messages) - 1
+            trained = message.role == "assistant" and message.weight != 0
+            pieces = self._message(message, conversation, last=final or index == last_user)
+            parts.append(Part(pieces, trained and (final or not conversation.only_last)))
+        return parts
+
+    def prefix_pieces(self, conversation: Conversation) -> Iterator[tuple[list[Piece], int]]:
+        """The pieces of all shorter prefixes that end in an answer, and how often each occurs.
+
+        The trainer adds those prefixes as samples when only the last message is trained.
+        """
+        messages = conversation.messages[:-1]
+        left = sum(message.role == "assistant" for message in messages)
+        yield self.parts(conversation)[0].pieces, left
+        for index, message in enumerate(messages):
+            as_last = int(message.role == "assistant")
+            if message.role == "user":
+                for later in range(index + 1, len(messages)):
+                    if messages[later].role == "user":
+                        break
+                    as_last += messages[later].role == "assistant"
+            for last, count in ((True, as_last), (False, left - as_last)):
+                if count:
+                    yield self._message(message, conversation, last), count
+            left -= message.role == "assistant"
+
+    def _message(self, message: Message, conversation: Conversation, last: bool) -> list[Piece]:
+        """`last` marks the last user's message, and the final answer."""
+        ids = self.ids
+        if message.role == "user":
+            return self._user(message, conversation if last else None)
+        if message.role == "tool":
+            result: list[Piece] = [
+                message.call_id or "",
+                ids.get("[TOOL_CONTENT]", 0),
+                message.content,
+            ]
+            if not self.is_v7:
+                result = [
+                    _dumps({"content": embedded(message.content), "call_id": message.call_id})
+                ]
+            return [ids["[TOOL_RESULTS]"], *result, ids["[/TOOL_RESULTS]"]]
+        if not message.calls:
+            return [message.content.rstrip(" "), ids["</s>"]]
+        calls = [
+            {"name": call.name, "arguments": embedded(call.arguments)}
+            | ({} if last else {"id": call.id})
+            for call in message.calls
+        ]
+        return [ids["[TOOL_CALLS]"], _dumps(calls), ids["</s>"]]
+
+    def _user(self, message: Message, carried: Conversation | None) -> list[Piece]:
+        pieces: list[Piece] = []
+        if carried and carried.tools:
+            tools = _dumps([{"type": "function", "function": tool} for tool in carried.tools])
+            pieces += [self.ids["[AVAILABLE_TOOLS]"], tools, self.ids["[/AVAILABLE_TOOLS]"]]
+        system = f"{carried.system}\n\n" if carried and carried.system and not self.is_v7 else ""
+        texts = [system + message.content]
+        if message.chunks is not None:
+            texts = [system, *message.chunks] if message.chunks else []
+        return [*pieces, self.ids["[INST]"], *texts, self.ids["[/INST]"]]
+
+
+def embedded(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return text
+
+
+def _dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+class _Special(msgspec.Struct):
+    rank: int
+    token_str: str
+
+
+class _Config(msgspec.Struct):
+    version: str
+
+
+class _Tekken(msgspec.Struct):
+    config: _Config
+    special_tokens: list[_Special] | None = None
+
+
+@lru_cache(maxsize=4)
+def template_of(tokenizer: Tokenizer) -> Template:
+    ids: dict[str, int] = {}
+    version = "none"
+    if tokenizer.vocabulary.kind == "tekken":
+        tekken = msgspec.json.decode(tokenizer.definition(), type=_Tekken)
+        # The first files list no control tokens; mistral-common then uses these ranks.
+        ids = {token.token_str: token.rank for token in tekken.special_tokens or []}
+        ids = ids or dict(zip(_V3 + _V7, [*range(10), 17, 18, 19], strict=True))
+        version = tekken.config.version
+    elif tokenizer.vocabulary.kind == "sentencepiece":
+        from sentencepiece import SentencePieceProcessor
+
+        model = SentencePieceProcessor(model_proto=tokenizer.definition())
+        ids = {name: model.piece_to_id(name) for name in CONTROL_TOKENS}
+        ids = {name: index for name, index in ids.items() if model.is_control(index)}
+        # v2 has v3's control tokens, but not its reference markers.
+        has_references = not model.is_unknown(model.piece_to_id("[REFERENCE_DOC_0]"))
+        version = "v7" if _V7[0] in ids else "v3" if has_references else "older"
+    needed = _V3[1:] + (_V7 if version == "v7" else [])
+    if version not in ("v3", "v7") or not all(name in ids for name in needed):
+        raise SettingsError(
+            "Instruct data needs a Mistral tokenizer of version 3 or 7: mistral-v3, mistral-v7, "
+            "mistral-tekken, or the path of a model's tokenizer.model.v3 or tekken.json."
+        )
+    return Template({name: ids[name] for name in needed}, version == "v7")

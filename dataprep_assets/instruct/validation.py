@@ -1,0 +1,105 @@
+"""Validates a set of files together, outside any project's cache."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.jobs import FileTask
+from dataprep_assets.corpus.runner import run_tasks
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.instruct.examine import Options
+from dataprep_assets.instruct.findings import Finding
+from dataprep_assets.instruct.job import ValidateJob
+from dataprep_assets.instruct.results import (
+    HASH,
+    ValidatedFile,
+    first_copies,
+    read_findings,
+    read_hashes,
+)
+from dataprep_assets.instruct.sources import Source
+from dataprep_assets.instruct.template import template_of
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.receipts import Shelf
+from dataprep_assets.tokens.spec import Tokenizer
+
+
+@dataclass
+class FileReport:
+    source: Source
+    file: InputFile
+    """Its key is the path as the user gave it."""
+    result: ValidatedFile = field(default_factory=ValidatedFile)
+    invalid: int = 0
+    stored: Callable[[str], Location] | None = None
+    """Its outputs, by name; None if it could not be read."""
+    further: list[Finding] = field(default_factory=list)
+
+    def findings(self) -> Iterator[Finding]:
+        if self.stored:
+            yield from read_findings(self.stored("findings"))
+        yield from self.further
+
+    @property
+    def is_faulty(self) -> bool:
+        return bool(self.invalid) or any(one.severity == "fault" for one in self.further)
+
+
+def validate(
+    sources: Sequence[Source],
+    tokenizer: Tokenizer,
+    options: Options,
+    pool: Pool,
+    scratch: Location,
+    begin: Callable[[int], Advance],
+) -> list[FileReport]:
+    template_of(tokenizer)
+    reports = [FileReport(source, file) for source in sources for file in source.files]
+    shelf, tasks = Shelf(scratch), []
+    for number, report in enumerate(reports):
+        how = replace(options, pretraining=report.source.role == "pretraining")
+        tasks.append(FileTask(ValidateJob(tokenizer, how, False), report.file, shelf, str(number)))
+    advance = begin(sum(report.file.stat.size for report in reports))
+    for task, future in run_tasks(tasks, pool, scratch, advance):
+        report = reports[int(task.work)]
+        try:
+            receipt = future.result()
+        except RefusedError as error:
+            report.further.append(Finding(None, "fault", "json", "unreadable", str(error)))
+            continue
+        report.result, report.invalid = receipt.result_as(ValidatedFile), receipt.rejected
+        report.stored = partial(shelf.file, task.work)
+        if not receipt.records:
+            report.further.append(Finding(None, "warning", None, "empty_file", "it has no records"))
+        elif not options.repair and (kind := _foreign_format(report)):
+            problem = f"it is {kind}, which the trainer needs converted"
+            report.further.append(Finding(None, "warning", None, "not_jsonl", problem))
+    _find_copies([report for report in reports if report.stored])
+    return reports
+
+
+def _foreign_format(report: FileReport) -> str | None:
+    kind = report.file.format
+    if kind.container != "json":
+        return kind.container.title()
+    if not report.result.by_line:
+        return "a JSON array, or indented JSON"
+    return kind.compression and f"compressed with {kind.compression}"
+
+
+def _find_copies(reports: list[FileReport]) -> None:
+    """Between files. Training files come first, so an overlap shows on the evaluation side."""
+    each = [read_hashes(report.stored("hashes")) for report in reports if report.stored]
+    rows = np.concatenate([np.empty(0, HASH), *each])
+    owners = np.repeat(np.arange(len(each)), [len(some) for some in each])
+    firsts = first_copies(rows["hash"])
+    for index in np.flatnonzero(firsts != np.arange(len(rows))):
+        copy, original = reports[owners[index]], reports[owners[firsts[index]]]
+        leaks = copy.source.role == "evaluation" != original.source.role
+        message = f"it repeats {original.file.key}:{rows['line'][firsts[index]]}"
+        rule = "eval_overlap" if leaks else "duplicate"
+        copy.further.append(Finding(int(rows["line"][index]), "warning", None, rule, message))
