@@ -1,4 +1,4 @@
-"""A plain loop over mistral-common: FILE. Writes a hash of the ids beside it. It applies no rules."""
+"""A plain loop over mistral-common: FILE. Writes a hash of the ids. Applies no rules."""
 
 import hashlib
 import json

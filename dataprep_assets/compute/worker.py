@@ -1,5 +1,6 @@
 """A worker process: runs the tasks that arrive on the connection named by its argument."""
 
+import gc
 import os
 import signal
 import sys
@@ -22,6 +23,8 @@ def serve(descriptor: int) -> None:
     # Outside the terminal's foreground group, a warning on stderr must not suspend the worker.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     threading.Thread(target=_end_with_driver, daemon=True).start()
+    # A block's records live until it is done, so frequent searches for garbage find none.
+    gc.set_threshold(100_000)
     connection = Connection(descriptor)
     progress.listeners.append(lambda amount: connection.send(("progress", amount)))
     while True:

@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import orjson
 
 from dataprep_assets.corpus.framing import Frames
@@ -23,9 +24,8 @@ def parse_frames(frames: Frames, exact: bool = False) -> Block:
             if data is None:
                 raise BadRecordError(TOO_LARGE)
             record = None
-            if not exact:
-                with suppress(orjson.JSONDecodeError):
-                    record = orjson.loads(data)
+            with suppress(ValueError, msgspec.DecodeError, RecursionError):
+                record = (msgspec.json.decode if exact else orjson.loads)(data)
             if type(record) is not dict or type(record.get("id")) is float:
                 if data.startswith(BOM_UTF8):
                     block.marked.append(line)

@@ -1,18 +1,17 @@
 """A conversation that has passed the rules."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct  # Several times quicker to make than a frozen dataclass.
 
-@dataclass(frozen=True, slots=True)
-class Call:
+
+class Call(Struct, frozen=True):
     id: str
     name: str
     arguments: str
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True):
     role: str
     content: str = ""
     chunks: tuple[str, ...] | None = None
@@ -23,8 +22,7 @@ class Message:
     name: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
+class Conversation(Struct, frozen=True):
     messages: list[Message]
     """Without the system message."""
     system: str | None

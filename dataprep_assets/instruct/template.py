@@ -23,8 +23,7 @@ _V7 = ["[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"]
 CONTROL_TOKENS = _V3[1:] + _V7
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(msgspec.Struct, frozen=True):
     pieces: list[Piece]
     trained: bool
 

@@ -122,11 +122,15 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
         model = fastokens.Tokenizer.from_json_str(tokenizer.definition().decode())
 
     def encode(texts: list[str]) -> Encoded:
-        flat, offsets = model.encode_batch_flat(texts, False, True)
-        ids = np.frombuffer(flat, "<u4")
-        return Encoded(ids + np.uint32(shift) if shift else ids, np.frombuffer(offsets, "<i8"))
+        encoded = encode_flat(model, texts)
+        return Encoded(encoded.ids + np.uint32(shift), encoded.offsets) if shift else encoded
 
     return encode
+
+
+def encode_flat(model: Any, texts: list[str]) -> Encoded:
+    ids, offsets = model.encode_batch_flat(texts, False, True)
+    return Encoded(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<i8"))
 
 
 class _TekkenToken(msgspec.Struct):

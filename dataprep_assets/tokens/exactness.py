@@ -1,4 +1,4 @@
-"""Decides whether a faster engine may stand in for the reference, and checks its work."""
+"""Decides whether fastokens may stand in for the reference, and checks its work."""
 
 from functools import lru_cache
 
@@ -26,12 +26,13 @@ _AWKWARD = [
     "\x00\x01\x1c\x7f\x85\xa0\u2003\u2028\u200b\u2581\u3000\ufeff\ufffd",
     "a" * 300 + "=" * 200 + "\n" * 40,
     " ",
+    "".join(f"{' ' * run}a{' ' * run}\n" for run in range(1, 40)),
 ]
 
 
 @lru_cache(maxsize=2)
 def fast_engine(tokenizer: Tokenizer) -> Encode | None:
-    """The faster engine, if it takes this tokenizer and is right on awkward text."""
+    """fastokens, if it takes this tokenizer and is right on awkward text."""
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
@@ -49,15 +50,9 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
 def _candidate(tokenizer: Tokenizer) -> Encode:
     if tokenizer.vocabulary.kind != "sentencepiece":
         return engines.fastokens_engine(tokenizer)
-    from dataprep_assets.tokens.word_cache import word_cache_engine
+    from dataprep_assets.tokens.sentencepiece_bpe import sentencepiece_engine
 
-    return word_cache_engine(tokenizer.definition())
-
-
-def engine_name(tokenizer: Tokenizer) -> str:
-    if not fast_engine(tokenizer):
-        return "reference"
-    return "word cache" if tokenizer.vocabulary.kind == "sentencepiece" else "fastokens"
+    return sentencepiece_engine(tokenizer.definition(), engines.reference(tokenizer).encode)
 
 
 def encode_checked(
@@ -102,7 +97,7 @@ def _check_sample(
             ids = fast([text]).ids
         if not np.array_equal(ids, reference.encode([text]).ids):
             raise RefusedError(
-                f"at line {lines[index]}, the fast engine and the reference give different "
+                f"at line {lines[index]}, fastokens and the reference give different "
                 "ids. Set tokenizer.engine to reference (with `dataprep tokenize`: --engine "
                 "reference)."
             )

@@ -16,7 +16,7 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.job import TokenizeJob
-from dataprep_assets.tokens.word_cache import word_cache_engine
+from dataprep_assets.tokens.sentencepiece_bpe import sentencepiece_engine
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import AWKWARD, documents
 
@@ -70,7 +70,7 @@ def test_sentencepiece_keeps_bos_and_adds_eos(corpus, name, file):
     shutil.copy(MISTRAL / file, corpus.folder / "my.model")
     reference = SentencePieceProcessor(model_file=str(MISTRAL / file))
     check(
-        corpus, name, lambda text: reference.encode(text, add_bos=True, add_eos=True), "word cache"
+        corpus, name, lambda text: reference.encode(text, add_bos=True, add_eos=True), "fastokens"
     )
 
 
@@ -191,9 +191,11 @@ def test_an_engine_that_errs_on_awkward_text_is_not_used(project, monkeypatch):
 @pytest.mark.parametrize(
     "file", ["tokenizer.model.v1", "mistral_instruct_tokenizer_241114.model.v7"]
 )
-def test_the_word_cache_gives_sentencepieces_ids(file):
+def test_the_converted_model_gives_sentencepieces_ids(file):
     reference = SentencePieceProcessor(model_file=str(MISTRAL / file))
-    encode = word_cache_engine((MISTRAL / file).read_bytes())
+    encode = sentencepiece_engine(
+        (MISTRAL / file).read_bytes(), engines._one_by_one(reference.encode)
+    )
     parts = [
         *" \n\t\r\u2581a=.é日\x00",
         " " * 17,
