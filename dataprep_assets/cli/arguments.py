@@ -71,6 +71,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     _add_tokenize(command("tokenize", "make shards without a project file", project=False))
     _add_validate(command("validate", "check instruct data, without a project", project=False))
+    _add_entropies(command("entropies", "score one file into an Arrow file for BLT", project=False))
     return parser.parse_args(argv)
 
 
@@ -130,3 +131,18 @@ def _add_validate(parser: argparse.ArgumentParser) -> None:
     add("gpus", "for the plan (default: 8)", type=_positive, metavar="N")
     add("tokens_per_second", "on one GPU (default: by the model)", type=_rate, metavar="N")
     add("workers", "(default: one for each core)", type=_positive, metavar="N")
+
+
+def _add_entropies(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", metavar="INPUT")
+    add("output", metavar="OUTPUT")
+    add("--entropy-model-checkpoint-dir", required=True, metavar="DIR", help="or a name on the hub")
+    add("--entropy-model-state-dict-path", metavar="FILE", help="weights that lie elsewhere")
+    add("--patching-device", default="auto", metavar="DEVICE", help="auto, cpu, cuda or cuda:N")
+    add("--dry-run", action="store_true", help="check the arguments and the model; write nothing")
+    add("--s3-profile", metavar="NAME", help="the AWS profile for s3:// paths")
+    add("--max-rejected", type=float, default=0.01, metavar="SHARE", help="(default: 0.01)")
+    add("--workers", type=_positive, metavar="N", help="(default: one for each core)")
+    add("--log-step", type=_positive, metavar="N", help="ignored: progress is shown by time")
+    add("--bpe-tokenizer-path", metavar="FILE", help="ignored: bytes need no tokenizer")

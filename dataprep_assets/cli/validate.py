@@ -2,19 +2,21 @@
 
 import argparse
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.validate_report import as_json, place, show, show_plan
-from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.compute.pool import Advance, Pool, every_core
+from dataprep_assets.corpus.formats import output_stem
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.plan import Plan, check_and_plan
 from dataprep_assets.instruct.sources import Source, find_files
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
+from dataprep_assets.pipeline.facts import counted, some_of
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import DEFAULT_INSTRUCT_TOKENIZER, Hardware, TokenizerSettings
 from dataprep_assets.storage.locate import locate
@@ -25,6 +27,12 @@ from dataprep_assets.tokens.resolve import resolve
 def run(arguments: argparse.Namespace) -> int:
     if bool(arguments.files) == bool(arguments.train_yaml):
         raise SettingsError("Name the files to check, or give --train_yaml, but not both.")
+    if arguments.train_stats_json and not arguments.train_yaml:
+        raise SettingsError("--train_stats_json needs --train_yaml.")
+    if arguments.repair and arguments.create_corrected:
+        raise SettingsError(
+            "--repair already writes a copy of the valid records. Give one of the two."
+        )
     with tempfile.TemporaryDirectory() as folder, Pool(arguments.workers or every_core()) as pool:
         reports, plan = _check(arguments, pool, locate(folder))
         progress.clear()
@@ -44,9 +52,11 @@ def _check(
     def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
         tokenizer = resolve(TokenizerSettings(name=name), ".", scratch)
         folder = scratch / tokenizer.vocabulary.fingerprint
-        return validate(
-            sources, tokenizer, options, pool, folder, lambda n: progress.begin("validate", n, "B")
-        )
+        copies = given.repair or given.create_corrected
+        return validate(sources, tokenizer, options, pool, folder, begin, copies)
+
+    def begin(total: int) -> Advance:
+        return progress.begin("validate", total, "B")
 
     config = read_yaml(locate(given.train_yaml), TrainConfig) if given.train_yaml else None
     seq_len = given.seq_len or (config.seq_len if config else Options.seq_len)
@@ -64,31 +74,39 @@ def _check(
     return check_and_plan(config, sources, model, hardware, given.tokenizer, options, check)
 
 
+def _copy_path(given: argparse.Namespace, report: FileReport) -> str | None:
+    """Where the copy of a file's valid records goes, if it gets one."""
+    key, source = report.file.key, report.source
+    if given.repair and source.is_folder:
+        # Inside the folder, the trainer would read the copy as well as the original.
+        below = key.removeprefix(source.path.rstrip("/") + "/")
+        return f"{locate(source.path).shown()}.repaired/{output_stem(below)}.jsonl"
+    if given.repair:
+        return f"{key}.repaired.jsonl"
+    return f"{key}.corrected" if given.create_corrected and _needs_correcting(report) else None
+
+
 def _write_copies(given: argparse.Namespace, reports: list[FileReport]) -> dict[str, str]:
     """By input, the path of the copy of its valid records."""
     copies = {}
-    inputs = {report.file.location for report in reports}
     for report in reports:
-        key, source = report.file.key, report.source
-        if given.repair and source.is_folder:
-            # Inside the folder, the trainer would read the copy as well as the original.
-            below = key.removeprefix(source.path.rstrip("/") + "/")
-            path = f"{locate(source.path).shown()}.repaired/{below}" + ".jsonl" * (
-                not below.endswith(".jsonl")
-            )
-        elif given.repair:
-            path = f"{key}.repaired.jsonl"
-        elif given.create_corrected and _needs_correcting(report):
-            path = f"{key}.corrected"
-        else:
-            continue
-        if locate(path) in inputs:
-            say(f"Did not write {path}, which is itself an input.")
-        elif report.stored:
-            report.stored("conversations").copy_to(locate(path))
-            copies[key] = path
-            say(f"Wrote {path}, with {report.result.valid:,} valid records.")
+        if (path := _copy_path(given, report)) and report.stored:
+            report.stored("conversations").copy_to(_target(path, given, reports))
+            copies[report.file.key] = path
+            say(f"Wrote {path}, with {counted(report.result.valid, 'valid record')}.")
+    folders = {r.source.path for r in reports if r.source.is_folder and given.repair}
+    for folder in (f"{locate(path).shown()}.repaired" for path in sorted(folders)):
+        found = {f"{folder}/{path}" for path in locate(folder).walk()}
+        if others := sorted(found - set(copies.values())):
+            say(f"Not from this run, but a trainer would read it too: {some_of(others)}")
     return copies
+
+
+def _target(path: str, given: argparse.Namespace, reports: list[FileReport]) -> Location:
+    inputs = [report.file.location for report in reports] + [locate(given.train_yaml or ".")]
+    if locate(path).real() in (one.real() for one in inputs):
+        raise SettingsError(f"{path} is an input, and is not written over.")
+    return locate(path)
 
 
 def _needs_correcting(report: FileReport) -> bool:
@@ -97,17 +115,23 @@ def _needs_correcting(report: FileReport) -> bool:
 
 
 def _write_reports(given: argparse.Namespace, reports: list[FileReport], plan: Plan | None) -> None:
-    if (given.save_reports or given.error_report_txt) and any(r.is_faulty for r in reports):
-        path = given.error_report_txt or "data_errors.txt"
-        with locate(path).create() as stream:
-            for report in reports:
-                for one in (one for one in report.findings() if one.severity == "fault"):
-                    line = (
-                        f"{place(report, one)}: {one.category} error ({one.rule}): {one.message}\n"
-                    )
-                    stream.write(line.encode(errors="backslashreplace"))
-        say(f"Wrote {path}.")
-    if plan and (given.save_reports or given.train_stats_json):
-        path = given.train_stats_json or "train_stats.json"
-        locate(path).write(plan.to_json())
-        say(f"Wrote {path}.")
+    def faults() -> Iterator[bytes]:
+        for report in reports:
+            for one in (one for one in report.findings() if one.severity == "fault"):
+                line = f"{place(report, one)}: {one.category} error ({one.rule}): {one.message}\n"
+                yield line.encode(errors="backslashreplace")
+
+    is_faulty = any(report.is_faulty for report in reports)
+    for named, default, content in (
+        (given.error_report_txt, "data_errors.txt", faults() if is_faulty else None),
+        (given.train_stats_json, "train_stats.json", [plan.to_json()] if plan else None),
+    ):
+        if not given.save_reports and not named:
+            continue
+        target = _target(named or default, given, reports)
+        if content:
+            with target.create() as stream:
+                stream.writelines(content)
+            say(f"Wrote {target.shown()}.")
+        elif target.stat():
+            say(f"{target.shown()} is from an earlier run, and does not describe this one.")

@@ -77,6 +77,7 @@ class Pool:
         self._lock = threading.Lock()
         self._by_thread: dict[int, _Worker] = {}
         self._closed = False
+        self._narrowed: list[Pool] = []
 
     def __enter__(self) -> Self:
         return self
@@ -103,11 +104,21 @@ class Pool:
                 future.result()
         return [future.result() for future in futures]
 
+    def narrowed(self, workers: int) -> "Pool":
+        """Other workers, at most so many, which end with this pool if not before."""
+        with self._lock:
+            if self._closed:
+                raise CancelledError
+            self._narrowed.append(Pool(min(workers, self.workers)))
+            return self._narrowed[-1]
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
             for worker in self._by_thread.values():
                 worker.process.kill()
+        for pool in self._narrowed:
+            pool.close()
         # Queued tasks are not cancelled but fail one by one, which wakes all who wait for them.
         self._threads.shutdown()
         with self._lock:

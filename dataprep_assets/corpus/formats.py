@@ -35,6 +35,12 @@ class Format:
     """Whether the name promises one record a line."""
 
 
+def output_stem(path: str) -> str:
+    """a.jsonl gives a. Others, such as a.json and a.json.jsonl, stay whole, and so stay apart."""
+    stem = path.removesuffix(".jsonl")
+    return path if format_of(stem) else stem
+
+
 def format_of(name: str) -> Format | None:
     suffixes = name.lower().split(".")[1:]
     compression = _COMPRESSIONS.get(suffixes[-1]) if suffixes else None

@@ -4,7 +4,7 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -26,12 +26,20 @@ Output = Callable[[str], Location]
 """Where a job's output of a given name goes."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The arguments of `read_blocks` that a job decides."""
+
+    fields: Sequence[str] | None
+    exact: bool = False
+    most_records: int = 0
+
+
 class FileJob(Protocol[B]):
     """Per-file work, as a worker sees it."""
 
     @property
-    def fields(self) -> list[str] | None:
-        """The fields that it reads; None for whole records."""
+    def reading(self) -> Reading: ...
 
     def convert(self, block: Block, first: bool) -> B:
         """The slow part, on any one block. Records that it cannot use join the block's rejects."""
@@ -74,7 +82,10 @@ class FileTask(Generic[B]):
             return self._store(blocks, time.monotonic() - seconds)
 
     def _convert(self, stripe: int, stripes: int) -> Iterator[_Converted[B]]:
-        blocks = read_blocks(self.file, self.job.fields, stripe, stripes, progress.advance)
+        how = self.job.reading
+        blocks = read_blocks(
+            self.file, how.fields, stripe, stripes, progress.advance, how.exact, how.most_records
+        )
         try:
             for index, block in enumerate(blocks):
                 records = len(block.records) + len(block.rejects)
@@ -108,3 +119,11 @@ class FileTask(Generic[B]):
         receipt = Receipt(result, time.monotonic() - started, records, rejected, first_reject)
         self.shelf.file_receipt(self.work, receipt)
         return receipt
+
+
+def write_rejects(stored: Location, file: str, target: Location) -> None:
+    """A task's rejects, which hold no path, with the name of the file that they are from."""
+    with stored.open() as lines, target.create() as stream:
+        for reject in map(msgspec.json.Decoder(Reject).decode, lines):
+            row = {"file": file, "line": reject.line, "reason": reject.reason}
+            stream.write(msgspec.json.encode(row) + b"\n")

@@ -16,8 +16,8 @@ from dataprep_assets.errors import RefusedError
 _KINDS = {list: "an array", str: "a string", bool: "true or false", type(None): "null"}
 
 
-def parse_frames(frames: Frames, exact: bool = False) -> Block:
-    """`exact` is for records that are used whole: orjson rounds integers beyond 64 bits."""
+def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Block:
+    """Unless `exact`, integers beyond 64 bits may be rounded. `keep` keeps each line as it was."""
     block = Block(by_line=frames.by_line)
     for line, data in enumerate(frames.records, frames.first):
         try:
@@ -35,11 +35,11 @@ def parse_frames(frames: Frames, exact: bool = False) -> Block:
                     continue
                 record = _parse_as_python(data, line, frames.by_line)
             block.add(line, record)
-            if exact and frames.by_line:
+            if keep and frames.by_line:
                 block.sources[line] = data
         except BadRecordError as error:
             # Each of several records that were run together counts against max_rejected.
-            for _ in range(1 if exact or data is None else _records_in(data)):
+            for _ in range(1 if keep or data is None else _records_in(data)):
                 block.reject(line, error)
     return block
 

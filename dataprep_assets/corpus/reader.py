@@ -52,31 +52,53 @@ def read_blocks(
     stripe: int = 0,
     stripes: int = 1,
     advance: Callable[[int], None] = lambda size: None,
+    exact: bool = False,
+    most_records: int = 0,
 ) -> Iterator[Block]:
-    """Blocks of about 1 MB: every `stripes`-th one, from the `stripe`-th.
+    """Blocks of about 1 MB, or of `most_records`: every `stripes`-th one, from the `stripe`-th.
 
     A compressed file has no place to start in the middle, so each stripe decompresses it all and
-    parses its share. Of a table only `fields` are read; None asks for whole records, exactly as
+    parses its share. Of a table only `fields` are read, or all for None. `exact` records are as
     Python parses them. `advance` hears of the bytes passed.
     """
     passed = 0
     with file.location.open() as opened:
         stream = cast(BinaryIO, _Guarded(opened))
-        for block in islice(_lazy_blocks(stream, file.format, fields), stripe, None, stripes):
-            yield block()
-            reached = max(passed, stream.tell() // stripes)
+        blocks = (
+            (lazy, stream.tell()) for lazy in _lazy_blocks(stream, file.format, fields, exact)
+        )
+        some = _pieces(blocks, most_records) if most_records else blocks
+        for lazy, position in islice(some, stripe, None, stripes):
+            block = lazy()
+            block.file = file.key
+            yield block
+            reached = max(passed, position // stripes)
             advance(reached - passed)
             passed = reached
     advance(max(0, -(-file.stat.size // stripes) - passed))
 
 
+def _pieces(blocks: Iterator[tuple[LazyBlock, int]], most: int) -> Iterator[tuple[LazyBlock, int]]:
+    """Smaller blocks, each with a guess at the position where it ends."""
+    before = 0
+    for lazy, position in blocks:
+        whole = lazy()
+        count = max(1, len(whole.lines))
+        for start in range(0, count, most):
+            part = slice(start, start + most)
+            piece = partial(
+                Block, whole.lines[part], whole.records[part], [] if start else whole.rejects
+            )
+            yield piece, before + (position - before) * min(count, part.stop) // count
+        before = position
+
+
 def _lazy_blocks(
-    stream: BinaryIO, kind: Format, fields: Collection[str] | None
+    stream: BinaryIO, kind: Format, fields: Collection[str] | None, exact: bool
 ) -> Iterator[LazyBlock]:
     if kind.container == "json":
-        whole = fields is None
-        for records in frames(chunks(stream, kind.compression), whole and kind.lines):
-            yield partial(parse_frames, records, whole)
+        for records in frames(chunks(stream, kind.compression), fields is None and kind.lines):
+            yield partial(parse_frames, records, exact, keep=fields is None)
         return
     from dataprep_assets.corpus.table_records import table_blocks
 

@@ -26,6 +26,7 @@ class Block:
     lines: list[int] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
+    file: str = ""
     by_line: bool = False
     """Whether the file holds one JSON record a line."""
     from_table: bool = False

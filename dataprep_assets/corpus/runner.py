@@ -35,7 +35,9 @@ def run_tasks(
     # Largest first, so that the workers finish together.
     for task in sorted(tasks, key=lambda one: -one.file.stat.size):
         size = task.file.stat.size
-        stripes = min(round(pool.workers * size / total), size // MIN_STRIPE_BYTES)
+        # A job that asks for small blocks is slow enough to share even a small file.
+        least = MIN_STRIPE_BYTES >> 8 * bool(task.job.reading.most_records)
+        stripes = min(round(pool.workers * size / total), size // least)
         if stripes < 2:
             submit(_Running(task, []), task.run)
             continue

@@ -38,10 +38,10 @@ def _tidy_tool(tool: Any) -> Any:
         tool = {"type": "function", "function": {k: v for k, v in tool.items() if k != "type"}}
     if not isinstance(tool, dict) or not isinstance(function := tool.get("function"), dict):
         return tool
-    filled = {
-        "description": function.get("description") or "",
-        "parameters": unpacked(function.get("parameters") or {}),
-    }
+    function = _filled(function, "parameters", ("input_schema",))
+    filled = {"description": function.get("description") or ""}
+    if "parameters" in function:
+        filled["parameters"] = unpacked(function["parameters"] or {})
     return tool | {"function": function | filled}
 
 
@@ -50,20 +50,33 @@ def tidy_call(call: Any) -> Any:
         call = {"id": call.get("id"), "type": "function", "function": call}
     if not isinstance(call, dict) or not isinstance(function := call.get("function"), dict):
         return call
-    arguments = function.get("arguments")
-    return call | {
-        "function": function | {"arguments": packed({} if arguments is None else arguments)}
-    }
+    function = _filled(function, "arguments", ("parameters", "args", "input"))
+    if function.get("arguments") is not None:
+        function = function | {"arguments": packed(function["arguments"])}
+    return call | {"function": function}
+
+
+def _filled(function: dict[str, Any], key: str, aliases: tuple[str, ...]) -> dict[str, Any]:
+    """With `key` taken from another name for it. It is empty only if nothing could be meant."""
+    if function.get(key) is not None:
+        return function
+    plain = ("name", "description", "id", "type", "strict")
+    others = [name for name, value in function.items() if name not in plain and value is not None]
+    if not others:
+        return function | {key: {}}
+    if len(found := [name for name in others if name in aliases]) == 1:
+        return {k: v for k, v in function.items() if k != found[0]} | {key: function[found[0]]}
+    return {k: v for k, v in function.items() if k != key}
 
 
 def with_call_ids(messages: list[Any]) -> list[Any]:
     """Every call gets a nine-character id, and every result that of its call.
 
-    A result is matched by the id that it had, or, if it had none, with the first unanswered call.
+    A result is matched by the id that it had, or else by its name, or else by its order.
     New ids follow from the conversation alone, so the same input always gives the same output.
     """
     mended = []
-    waiting: list[tuple[Any, str]] = []
+    waiting: list[tuple[Any, str, Any]] = []
     seed = xxhash.xxh3_64_intdigest(ascii(messages).encode())
     for index, message in enumerate(messages):
         fields = message if isinstance(message, dict) else {}
@@ -71,12 +84,16 @@ def with_call_ids(messages: list[Any]) -> list[Any]:
         if isinstance(calls, list) and calls and all(isinstance(call, dict) for call in calls):
             old = [call.get("id") for call in calls]
             new = [_call_id(one, seed, f"{index}.{n}") for n, one in enumerate(old)]
-            waiting = list(zip(old, new, strict=True))
+            functions = [call.get("function") for call in calls]
+            names = [one.get("name") if isinstance(one, dict) else None for one in functions]
+            waiting = list(zip(old, new, names, strict=True))
             calls = [call | {"id": one} for call, one in zip(calls, new, strict=True)]
             message = fields | {"tool_calls": calls}
         elif fields.get("role") == "tool":
             given = fields.get("tool_call_id")
-            if pair := next((pair for pair in waiting if not given or pair[0] == given), None):
+            fitting = [pair for pair in waiting if not given or pair[0] == given]
+            named = [pair for pair in fitting if pair[2] == fields.get("name")]
+            if pair := next(iter(named or fitting), None):
                 waiting.remove(pair)
                 message = fields | {"tool_call_id": pair[1]}
         mended.append(message)

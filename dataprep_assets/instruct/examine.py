@@ -55,6 +55,8 @@ def examine(
             if how.prefixes and conversation.only_last:
                 sample.prefixes = list(template.prefix_pieces(conversation))
             sample.warnings = cautions(conversation, template.is_v7)
+            if ignored := [key for key in ("system", "functions") if record.get(key)]:
+                sample.warnings["ignored_key"] = f'the trainer does not read "{ignored[0]}"'
         for text in sample.texts():
             text.encode()
         sample.source = source if source and not sample.changes else _line(record)

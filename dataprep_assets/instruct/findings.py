@@ -53,6 +53,7 @@ ADVICE = {
     "repeated_role": "Merge the messages. They are trained on apart, but merged at inference.",
     "empty_content": "Fill the message. Repair drops conversations with empty turns.",
     "control_token_text": "It stays plain text. Remove it if a chat template was applied before.",
+    "ignored_key": 'Write "system" as "system_prompt". Repair turns "functions" into "tools".',
     "undeclared_tool": 'List the tool under "tools".',
     "arguments_not_json_object": "Write the arguments as a JSON object, in a string.",
     "result_id_mismatch": "Give each result the id of the call that it answers.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import xxhash
 
-from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.instruct.examine import Options, Sample, examine
 from dataprep_assets.instruct.findings import FaultError, Finding
@@ -25,10 +25,12 @@ class ValidateJob:
     options: Options
     tables: bool
     """Whether to write the ids and the findings as Parquet."""
+    copies: bool = True
+    """Whether to keep the valid records."""
 
     @property
-    def fields(self) -> None:
-        return None
+    def reading(self) -> Reading:
+        return Reading(None, exact=True)
 
     def convert(self, block: Block, first: bool) -> Checked:
         template = template_of(self.tokenizer)
@@ -70,8 +72,9 @@ class ValidateJob:
         mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
         tokens = b"".join(parts)
         checked.lines.append(line)
-        checked.sources.append(sample.source)
-        checked.ids.append(tokens)
+        # What is not wanted must not travel between the workers that share a file.
+        checked.sources += [sample.source] * self.copies
+        checked.ids += [tokens] * self.tables
         checked.masks.append(mask)
         checked.hashes.append(xxhash.xxh3_64_intdigest(tokens))
         for pieces, count in sample.prefixes:

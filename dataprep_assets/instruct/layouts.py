@@ -43,7 +43,12 @@ def convert(record: Record, layout: str) -> Record:
         history = rest.pop("history", None) or []
         pairs = [*history] if isinstance(history, list) else [history]
         pairs.append(
-            [_question(rest.pop("instruction"), rest.pop("input", None)), rest.pop("output")]
+            [
+                _question(
+                    rest.pop("instruction"), rest.pop("input", None) or rest.pop("context", None)
+                ),
+                rest.pop("output"),
+            ]
         )
         messages = [message for pair in pairs for message in _exchange(pair)]
     else:
@@ -51,7 +56,8 @@ def convert(record: Record, layout: str) -> Record:
         lists = isinstance(prompt, list) and isinstance(completion, list)
         messages = prompt + completion if lists else _exchange([prompt, completion])
     if system := rest.pop("system", None):
-        messages.insert(0, {"role": "system", "content": system})
+        opening = {"role": "system", "content": system}
+        messages = messages if messages[:1] == [opening] else [opening, *messages]
     if tools := tidy_tools(rest.pop("tools", None)):
         rest["tools"] = tools
     rest.pop("interactions", None)
@@ -81,6 +87,8 @@ def _from_turn(turn: Any) -> Any:
     message = {
         k: v for k, v in turn.items() if k not in ("from", "value", "text") and v is not None
     }
+    if message.get("loss") is False or message.get("train") is False:
+        message["weight"] = 0
     if speaker in _CALL_ROLES:
         calls = unpacked(value)
         calls = [tidy_call(call) for call in (calls if isinstance(calls, list) else [calls])]

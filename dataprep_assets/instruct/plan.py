@@ -84,6 +84,12 @@ def check_and_plan(
     """There is a plan only if the training data is clean."""
     options = replace(options, prefixes=config.data.instruct.dynamic_chunk_fn_call)
     reports = validate(sources, tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options)
+    for report in reports:
+        # Worth a warning for a file on its own; but a run with this configuration would crash.
+        report.further = [
+            replace(one, severity="fault", category="json") if one.rule == "not_jsonl" else one
+            for one in report.further
+        ]
     training = [source for source in sources if source.role != "evaluation"]
     counted = [report for report in reports if report.source.role != "evaluation"]
     tokens = _tokens(counted, prefixes=False)
@@ -95,7 +101,9 @@ def check_and_plan(
     if any(report.is_faulty for report in counted):
         return reports, None
 
-    notes = []
+    notes = [
+        "These figures are for the repaired copies: name those in the configuration."
+    ] * options.repair
     if model.uses_tekken and not tokenizer:
         counted = validate(training, "mistral-tekken", options)
         notes.append("For this model the trainer tokenizes with Tekken, not with v3.")

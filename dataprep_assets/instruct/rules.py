@@ -62,9 +62,7 @@ def _check_order(messages: list[Message]) -> None:
     for message in messages:
         if message.role == "assistant":
             if calls != results:
-                raise _fault(
-                    "call_result_count", f"{calls} calls are followed by {results} results"
-                )
+                raise _fault("call_result_count", f"calls: {calls}, results after them: {results}")
             calls, results = len(message.calls), 0
         results += message.role == "tool"
 

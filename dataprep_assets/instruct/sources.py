@@ -47,12 +47,9 @@ def find_files(
     In a folder the trainer takes every file whose name ends in "jsonl"; otherwise, we take all
     that we can read.
     """
-    found, seen = [], set()
+    found = []
     for source in sources:
         location = locate(source.path, base)
-        if (place := (location, source.role == "evaluation")) in seen:
-            problems.append(f"{source.path} is listed twice.")
-        seen.add(place)
         if stat := location.stat():
             # The trainer takes a file of any name for JSONL, such as our own .corrected ones.
             kind = format_of(location.name) or Format("json", lines=True)
@@ -76,6 +73,11 @@ def find_files(
                 f"{source.path} {wanted if location.is_folder() else 'does not exist'}."
             )
         found.append(replace(source, files=files, is_folder=True))
+    seen = set()
+    for role, file in [(one.role, file) for one in found for file in one.files]:
+        if (place := (file.location.real(), role == "evaluation")) in seen:
+            problems.append(f"{file.key} is listed twice.")
+        seen.add(place)
     if problems:
         raise SettingsError("\n".join(problems))
     return found

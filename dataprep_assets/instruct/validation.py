@@ -56,13 +56,16 @@ def validate(
     pool: Pool,
     scratch: Location,
     begin: Callable[[int], Advance],
+    copies: bool = False,
 ) -> list[FileReport]:
     template_of(tokenizer)
     reports = [FileReport(source, file) for source in sources for file in source.files]
     shelf, tasks = Shelf(scratch), []
     for number, report in enumerate(reports):
         how = replace(options, pretraining=report.source.role == "pretraining")
-        tasks.append(FileTask(ValidateJob(tokenizer, how, False), report.file, shelf, str(number)))
+        tasks.append(
+            FileTask(ValidateJob(tokenizer, how, False, copies), report.file, shelf, str(number))
+        )
     advance = begin(sum(report.file.stat.size for report in reports))
     for task, future in run_tasks(tasks, pool, scratch, advance):
         report = reports[int(task.work)]

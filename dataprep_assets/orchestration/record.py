@@ -40,20 +40,22 @@ def run_update(
 ) -> Iterator[AssetEvent]:
     claim(context)
     with as_failure(), updating(graph, request, partial(_log_progress, context)) as events:
-        yield from record(context, events, selected, request.unattended)
+        yield from record(context, events, selected, request)
 
 
 def record(
     context: dg.OpExecutionContext,
     events: Iterable[Event],
     selected: Collection[str] = (),
-    unattended: bool = False,
+    request: Request | None = None,
 ) -> Iterator[AssetEvent]:
     """Fails the run at its end if anything failed, so that one file never stops the others.
 
     Items of `selected` assets are recorded even if nothing was to do: a backfill waits for that.
     An unattended run does not fail for what an earlier run has already reported.
     """
+    request = request or Request()
+    unattended = request.unattended
     ledger, report = Ledger(context.instance), Report()
     for event in report.watch(events):
         if isinstance(event, Surveyed):
@@ -63,7 +65,8 @@ def record(
                 context.log.warning(printable(f"{event.step.name}: {warning}"))
             yield from evaluations(event.step, event.items)
         elif event.state is State.CURRENT:
-            if event.tried or event.step.name in selected or ledger.lacks(event):
+            asked_for = event.step.name in selected and request.covers(event)
+            if event.tried or asked_for or ledger.lacks(event):
                 yield _materialization(event, ledger)
         elif event.failed and (event.tried or not unattended):
             yield _failure(context, event)

@@ -14,6 +14,8 @@ from dataprep_assets.storage.stored import FORMAT_VERSION
 
 class FanIn(Step):
     partitioned = False
+    follows_inputs = True
+    """Otherwise it needs its inputs to be made, and then stays current whatever they do."""
 
     def settings_version(self) -> str:
         """A fingerprint of all besides its inputs that the result depends on."""
@@ -32,6 +34,8 @@ class FanIn(Step):
 
     def survey(self, known: Known) -> list[Item]:
         inputs = self._inputs(known)
+        if not self.follows_inputs and (item := self._judge([])).state is State.CURRENT:
+            return [item]
         if held := [item for item in inputs if item.holds_back]:
             names = [" ".join(filter(None, [item.step.name, item.partition])) for item in held]
             passed_on = isinstance(held[0].step, FanIn) and held[0].state is State.BLOCKED
@@ -39,13 +43,16 @@ class FanIn(Step):
             return [Item(self, None, State.BLOCKED, reason)]
         if behind := [item.step.name for item in inputs if item.state is not State.CURRENT]:
             return [Item(self, None, State.WAITING, f"waits for {some_of(sorted(set(behind)))}")]
+        return [self._judge(inputs if self.follows_inputs else [])]
+
+    def _judge(self, inputs: Sequence[Item]) -> Item:
         versions = [(item.step.name, item.partition, item.version) for item in inputs]
         work = fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
         item = Item(self, None, State.CURRENT, "", work, work, self.shelf.marks()[work])
         why = self.defect(item) if item.marks.done else "not built from these inputs and settings"
         if why:
             item = self._failed_before(replace(item, state=State.STALE, reason=why))
-        return [item]
+        return item
 
     def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
         for item in items:

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.datasets import Mix, Shards
+from dataprep_assets.pipeline.entropies import Entropies
+from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.plan import Request, survey
+from dataprep_assets.pipeline.step import State
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.pipeline.train_plan import TrainPlan
 from dataprep_assets.shards.builds import FILES, INFO, Build, open_build
@@ -120,6 +123,8 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
     for item in items:
         if item.failed and not item.work:
             raise DataprepError(f"{item.step.name}: {item.reason}")
+        if isinstance(item.step, EntropyModel) and item.state is not State.CURRENT:
+            raise DataprepError(f"{item.step.name} is not built.")
     needed = {(item.step.shelf, item.work) for item in items}
     digests = {file.digest for build in retained for file in build.source_files()}
     tokens = layout.shelf(Tokens.kind)
@@ -129,7 +134,10 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
             return False
         return shelf.receipt(work, marks).result_as(TokenizedFile).digest in digests
 
-    shelves = [layout.shelf(step.kind) for step in (Tokens, Mix, Shards, Validated, TrainPlan)]
+    shelves = [
+        layout.shelf(step.kind)
+        for step in (Tokens, Mix, Shards, Validated, TrainPlan, EntropyModel, Entropies)
+    ]
     shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]
     found = [
         shelf.file(work, suffix)

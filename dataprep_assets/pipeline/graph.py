@@ -9,6 +9,8 @@ from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.pipeline.datasets import Mix, Shards
+from dataprep_assets.pipeline.entropies import Entropies
+from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Step
@@ -63,8 +65,17 @@ def project_graph(
     for name, corpus in settings.corpora.items():
         raw = raw_files(name, corpus.files)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
-        tokens[name] = Tokens(raw, layout, tokenizer, rule, corpus.max_rejected)
-        steps += [raw, tokens[name]]
+        steps.append(raw)
+        # A corpus that is only scored needs no tokenizer.
+        if name not in settings.entropies or any(
+            name in d.sources for d in settings.datasets.values()
+        ):
+            tokens[name] = Tokens(raw, layout, tokenizer, rule, corpus.max_rejected)
+            steps.append(tokens[name])
+        if name in settings.entropies:
+            model = EntropyModel(raw, settings.entropies[name], rule, base, layout)
+            earlier = [step for step in steps if isinstance(step, Entropies)]
+            steps += [model, Entropies(raw, model, corpus.max_rejected, layout, earlier)]
     for name, dataset in settings.datasets.items():
         mix = Mix(name, [tokens[source] for source in dataset.sources], layout)
         folder = dataset_folder or layout.datasets / name

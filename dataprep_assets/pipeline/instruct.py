@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dataprep_assets.corpus.formats import format_of
+from dataprep_assets.corpus.formats import output_stem
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.job import ValidateJob
 from dataprep_assets.instruct.results import ValidatedFile, read_hashes
@@ -58,9 +58,7 @@ class Validated(Publishing):
         return fingerprint(self.kind, self._job.tokenizer.vocabulary.fingerprint, self._job.options)
 
     def copies(self, key: str, passed: bool) -> Mapping[str, str]:
-        # a.jsonl gives a.parquet; a.json and a.json.jsonl keep their suffixes, and so stay apart.
-        stem = key.removesuffix(".jsonl")
-        name = key if format_of(stem) else stem
+        name = output_stem(key)
         data = {f"conversations/{name}.jsonl": "conversations", f"tokens/{name}.parquet": "ids"}
         return (data if passed else {}) | {f"faults/{name}.parquet": "faults"}
 
@@ -92,11 +90,14 @@ class Validated(Publishing):
             return notes
         counts: Counter[str] = Counter()
         for file in self._results(items):
-            counts.update({r: n for r, n in file.findings.items() if not r.startswith("fault")})
+            for finding, count in file.findings.items():
+                if not finding.startswith("fault"):
+                    counts[finding.removeprefix("repair ")] += count
         current = [item for item in items if item.state is State.CURRENT]
         hashes = [read_hashes(self.shelf.file(item.work, "hashes"))["hash"] for item in current]
         if hashes and (copies := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes)))):
-            counts["warning duplicate across files"] = copies
+            found = counted(copies, "conversation")
+            notes.append(f"{found} also in another file; `dataprep validate` says where")
         listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(counts.items()))
         return [*notes, f"{listed}; see {(self.folder / 'faults').shown()}"] if counts else notes
 

@@ -7,10 +7,9 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import msgspec
-
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.jobs import FileJob, FileTask
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.jobs import FileJob, FileTask, write_rejects
 from dataprep_assets.corpus.runner import run_tasks
 from dataprep_assets.pipeline.facts import Check, Facts, Table, counted
 from dataprep_assets.pipeline.raw import Raw
@@ -18,7 +17,7 @@ from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Item, Known, Run, St
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Marks, Receipt, Reject
+from dataprep_assets.storage.receipts import Marks, Receipt
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 
@@ -47,6 +46,10 @@ class PerFile(Step):
     @abstractmethod
     def result_facts(self, item: Item, receipt: Receipt) -> Facts: ...
 
+    def identity(self, file: InputFile) -> object:
+        """What the result depends on of a file, besides its content."""
+        return file.format
+
     def survey(self, known: Known) -> list[Item]:
         marks, settings = self.shelf.marks(), self.settings_version()
         items = []
@@ -57,7 +60,7 @@ class PerFile(Step):
             if raw.failed:
                 item = replace(item, state=State.BLOCKED, reason=f"{raw.step.name} failed")
             elif raw.state is State.CURRENT and raw.file:
-                work = fingerprint(FORMAT_VERSION, settings, raw.file.format, raw.version)
+                work = fingerprint(FORMAT_VERSION, settings, self.identity(raw.file), raw.version)
                 item = self._judge(replace(item, work=work, marks=marks[work]))
             items.append(item)
         return items
@@ -113,7 +116,7 @@ class PerFile(Step):
 
     def finish(self, items: Sequence[Item]) -> None:
         """Keeps a rejects file, naming its input, for exactly the files that have rejects now."""
-        if any(item.partition is None for item in items):
+        if any(item.partition is None or item.state is State.BLOCKED for item in items):
             return
         wanted = {self._rejects_file(item): item for item in items if item.marks.rejected}
         present = {self._rejects / path for path in self._rejects.walk() if path.endswith(".jsonl")}
@@ -121,13 +124,8 @@ class PerFile(Step):
             outdated.remove()
         for file in set(wanted) - present:
             item = wanted[file]
-            if "rejects" not in item.marks.suffixes:
-                continue
-            with self.shelf.file(item.work, "rejects").open() as lines, file.create() as stream:
-                for line in lines:
-                    reject = msgspec.json.decode(line, type=Reject)
-                    row = {"file": item.partition, "line": reject.line, "reason": reject.reason}
-                    stream.write(msgspec.json.encode(row) + b"\n")
+            if "rejects" in item.marks.suffixes:
+                write_rejects(self.shelf.file(item.work, "rejects"), item.partition or "", file)
 
     def facts(self, item: Item) -> Facts:
         receipt = item.receipt()

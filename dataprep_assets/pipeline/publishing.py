@@ -19,7 +19,7 @@ from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Marks, Shelf
 
-_UNPUBLISHED = "its output is missing, or from another version"
+_UNPUBLISHED = "its output is missing, edited, or from another version"
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,16 @@ class Publishing(PerFile):
         self._by_key = defaultdict(dict)
         for marker, marks in self._markers.marks().items():
             self._by_key[marker[:16]][marker] = marks
-        present = self.folder.walk()
+        present = {path: stat.size for path, stat in self.folder.walk().items()}
+        cached = {name: stat.size for name, stat in self.shelf.folder.walk(1).items()}
         for index, item in enumerate(items):
             if wanted := self._wanted(item):
                 marker, copies = wanted
                 # Two markers mean that two runs published at once, so either may have won.
                 markers = self._by_key[marker[:16]]
                 marked = list(markers) == [marker] and "published" in markers[marker].suffixes
-                if not marked or not all(path in present for path in copies):
+                sizes = {p: cached.get(f"{item.work}.{o}") if o else 0 for p, o in copies.items()}
+                if not marked or any(present.get(path) != size for path, size in sizes.items()):
                     items[index] = replace(item, state=State.STALE, reason=_UNPUBLISHED)
         live = {_hash(item.partition or "") for item in items}
         for name in sorted(self._by_key.keys() - live):

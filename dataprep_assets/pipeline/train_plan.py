@@ -61,6 +61,12 @@ class TrainPlan(FanIn):
                 for path in named
             )
         ]
+        published = layout.root / "instruct"
+        self._orphans = [
+            path
+            for path in named
+            if published.holds(path) and not any(s.folder.holds(path / "_") for s in sets)
+        ]
         super().__init__(entry, upstream, layout.shelf(self.kind))
 
     def _config(self) -> TrainConfig:
@@ -70,6 +76,8 @@ class TrainPlan(FanIn):
         return resolve(TokenizerSettings(name=name), self._base, self._layout.tokenizers)
 
     def settings_version(self) -> str:
+        if self._orphans:
+            raise SettingsError(f"no instruct set writes {self._orphans[0].shown()} any more.")
         config, given = self._config(), self._settings
         files: list[InputFile] = [f for s in config.sources(self._base) for f in s.files]
         theirs = [file for file in files if not self._layout.root.holds(file.location)]

@@ -39,8 +39,11 @@ def update(
 ) -> Generator[Event, None, None]:
     """Yields each requested item once, when it has reached the state that it will stay in."""
     steps = request.steps(graph)
-    if not all(step.partitioned for step in steps):
-        request = replace(request, partitions=None)
+    # What a fan-in needs is needed whole.
+    whole = graph.with_upstream(step for step in steps if not step.partitioned)
+    asked = {
+        step: replace(request, partitions=None) if step in whole else request for step in steps
+    }
     # First, as it may free a full disk.
     clear_abandoned(graph.layout.runs)
     with lease(graph.layout.runs, "build") as scratch:
@@ -51,7 +54,7 @@ def update(
             started: list[tuple[Step, list[Item], Iterator[Item]]] = []
             for step in level:
                 known[step] = step.survey(known)
-                taken = request.takes(known[step])
+                taken = asked[step].takes(known[step])
                 started.append((step, taken, step.work(taken, known, run) if taken else iter(())))
             if depth == 0:
                 # While the workers start. Settings that cannot work fail before any long task.
@@ -62,7 +65,9 @@ def update(
                 yield Surveyed(step, known[step])
                 items = {item.partition: item for item in known[step]}
                 busy = {item.partition for item in taken}
-                yield from (i for i in known[step] if i.partition not in busy and request.covers(i))
+                yield from (
+                    i for i in known[step] if i.partition not in busy and asked[step].covers(i)
+                )
                 for item in results:
                     items[item.partition] = item
                     yield item

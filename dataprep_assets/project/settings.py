@@ -117,6 +117,30 @@ class InstructSettings(Section):
     max_rejected: float = Field(default=0.01, ge=0, le=1)
 
 
+class EntropySettings(Section):
+    model: Text | None = None
+    model_name: str = Field(default="transformer_100m", pattern=r"^\w[\w.-]*$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    dim: int = Field(default=96, ge=32, le=4096, multiple_of=32)
+    layers: int = Field(default=2, ge=1, le=64)
+    steps: int = Field(default=1000, ge=1)
+    seed: int = Field(default=0, ge=0, lt=1 << 63)
+    patch_size: float = Field(default=4.5, gt=1, allow_inf_nan=False)
+    threshold: float | None = Field(default=None, allow_inf_nan=False)
+    threshold_add: float | None = Field(default=None, allow_inf_nan=False)
+    monotonicity: bool = False
+    max_patch_length: int | None = Field(default=None, ge=1)
+    patch_lengths: bool = False
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.model and (unused := self.model_fields_set & {"dim", "layers", "steps"}):
+            raise ValueError(f"{min(unused)} is for training a model, but one is given")
+        if self.model_fields_set >= {"threshold", "patch_size"}:
+            raise ValueError("give either threshold or patch_size")
+        return self
+
+
 class Hardware(Section):
     gpus: int = Field(default=8, ge=1)
     tokens_per_second: float | None = Field(default=None, gt=0, allow_inf_nan=False)
@@ -146,6 +170,9 @@ class Settings(Section):
     ] = TokenizerSettings()
     corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
     datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
+    entropies: dict[
+        Name, Annotated[EntropySettings, BeforeValidator(lambda value: value or {})]
+    ] = Field(default_factory=dict)
     instruct: dict[Name, InstructSettings] = Field(default_factory=dict)
     finetunes: dict[Name, FinetuneSettings] = Field(default_factory=dict)
     schedule: Annotated[Text, AfterValidator(_cron)] | None = None
@@ -164,11 +191,11 @@ class Settings(Section):
                     raise ValueError(
                         f'"{name}" is in both {sections[name]} and {section}. Rename one'
                     )
-        for name, dataset in self.datasets.items():
-            for source in dataset.sources:
-                if source not in self.corpora:
-                    raise ValueError(
-                        f'datasets.{name}.sources: there is no corpus "{source}". '
-                        + did_you_mean(source, self.corpora)
-                    )
+        named = [
+            (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
+        ]
+        for setting, corpus in named + [("entropies", name) for name in self.entropies]:
+            if corpus not in self.corpora:
+                hint = did_you_mean(corpus, self.corpora)
+                raise ValueError(f'{setting}: there is no corpus "{corpus}". {hint}')
         return self

@@ -14,6 +14,7 @@ _OURS = re.compile(
     r"|(datasets/\w+/)?[0-9a-f]{16}/(shard-\d+\.\w+|dataset\.json|files\.json|manifest\.jsonl)"
     r"|datasets/\w+/manifest\.jsonl"
     r"|instruct/\w+/(conversations|tokens|faults)/.*"
+    r"|entropies/.*\.shard_\d+\.arrow(\.complete)?|entropy_sources/.*|models/\w+/[0-9a-f]{16}/.*"
     r"|finetunes/\w+/train_stats\.json"
 )
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id, utf8
 from dataprep_assets.storage.receipts import Reject
@@ -59,8 +59,8 @@ class TokenizeJob:
     rule: TextRule
 
     @property
-    def fields(self) -> list[str]:
-        return [*self.rule.fields, ID_FIELD]
+    def reading(self) -> Reading:
+        return Reading([*self.rule.fields, ID_FIELD])
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
         found = self._texts(block, set())

@@ -122,3 +122,16 @@ def test_a_hugging_face_model_trains_on_the_parquet(project, published):
     output = model(input_ids=ids, labels=torch.tensor([row["labels"]]))
     by_hand = torch.nn.functional.cross_entropy(output.logits[0, 3:-1], ids[0, 4:])
     assert output.loss.item() == pytest.approx(by_hand.item())
+
+
+def test_an_edited_output_is_restored_and_a_renamed_sets_output_is_not_planned_on(
+    project, published
+):
+    project.put("a.jsonl", chat("A"))
+    project.build()
+    (project.out / "instruct/chat/conversations/a.jsonl").write_text("junk")
+    project.build()
+    assert published() == {"a.jsonl": chat("A")}
+    project.settings["instruct"] = {"talk": {"files": "raw"}}
+    project.put("../dataprep.yaml", json.dumps(project.settings).encode())
+    assert "no instruct set writes" in project.build().failed[0].reason

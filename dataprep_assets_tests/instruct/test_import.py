@@ -235,3 +235,34 @@ def test_no_mutation_of_a_conversation_stops_the_run(call, flags):
     if file["copy"]:
         again = call("validate", file["copy"])[2]
         assert (again["faults"], again["files"][file["copy"]]["tokens"]) == ([], file["tokens"])
+
+
+@pytest.mark.parametrize("key", ["parameters", "args", "unheard_of"])
+def test_repair_never_replaces_arguments_with_nothing(call, key):
+    calling = {"role": "assistant", "tool_calls": [{"name": "f", key: {"a": 1}}]}
+    data = jsonl([{"messages": [USER, calling]}])
+    if key == "unheard_of":
+        Path("a.jsonl").write_bytes(data)
+        assert call("validate", "a.jsonl", "--repair")[2]["faults"][0]["rule"] == "call_shape"
+        return
+    (made,) = repaired(call, "a.jsonl", data)[0]["messages"][1]["tool_calls"]
+    assert made["function"] == CALLED
+
+
+def test_results_without_ids_are_matched_by_name(call):
+    calling = {"role": "assistant", "tool_calls": [CALLED | {"name": name} for name in "fg"]}
+    results = [{"role": "tool", "name": name, "content": "R"} for name in "gf"]
+    messages = repaired(call, "a.jsonl", jsonl([{"messages": [USER, calling, *results, ANSWER]}]))[
+        0
+    ]["messages"]
+    by_id = {one["id"]: one["function"]["name"] for one in messages[1]["tool_calls"]}
+    assert {one["tool_call_id"]: one["name"] for one in messages[2:4]} == by_id
+
+
+def test_copies_and_reports_replace_neither_inputs_nor_each_other(call, project):
+    for name in ("a.json", "a.json.jsonl"):
+        project.put(name, jsonl([{"prompt": name, "completion": "A"}]))
+    call("validate", "raw", "--repair")
+    assert len({path.read_bytes() for path in Path("raw.repaired").iterdir()}) == 2
+    assert call("validate", "raw/a.json", "--error_report_txt", "raw/a.json")[0] == 2
+    assert "prompt" in json.loads(Path("raw/a.json").read_text())

@@ -137,3 +137,10 @@ def test_a_tokenizer_without_mistrals_template_is_refused(check):
     for name in ("tokenizer.json", str(v2)):
         status, messages, _ = check("--tokenizer", name)
         assert (status, "version 3 or 7" in messages) == (2, True)
+
+
+def test_a_configuration_with_data_that_the_trainer_cannot_open_has_a_fault(check):
+    Path("a.jsonl").write_text(json.dumps([json.loads(CASES[0])], indent=1))
+    configure()
+    status, _, result = check()
+    assert (status, [one["rule"] for one in result["faults"]]) == (1, ["not_jsonl"])

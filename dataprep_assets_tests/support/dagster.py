@@ -32,7 +32,7 @@ def materialized(result):
 def statuses(instance, name):
     partitions = dg.DynamicPartitionsDefinition(name=f"{name.partition('/')[0]}_files")
     keys = instance.get_dynamic_partitions(partitions.name)
-    found = instance.get_status_by_partition(key(name), keys, partitions)
+    found = instance.get_status_by_partition(key(name), keys, partitions) or dict.fromkeys(keys)
     return {partition: status and status.value for partition, status in found.items()}
 
 

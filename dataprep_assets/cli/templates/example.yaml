@@ -17,6 +17,11 @@ datasets:
     format: json              # or txt, json.gz, npy, megatron
     seed: 0
 
+entropies:
+  help:                       # with no `model`, a small one is trained: here a very small one
+    dim: 32
+    steps: 100
+
 instruct:
   chat:                       # questions on built-in functions, answered by their docstrings
     files: raw/chat           # as ShareGPT and Alpaca files, which are converted

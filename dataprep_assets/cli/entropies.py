@@ -1,0 +1,82 @@
+"""`dataprep entropies`: one Arrow file, with no project and no Dagster."""
+
+import argparse
+import os
+import tempfile
+from functools import partial
+
+from dataprep_assets.cli import progress
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.formats import Format, format_of
+from dataprep_assets.corpus.jobs import FileTask, write_rejects
+from dataprep_assets.corpus.runner import run_tasks
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.entropy.checkpoint_files import find_checkpoint
+from dataprep_assets.entropy.job import ScoreJob
+from dataprep_assets.entropy.patches import PatchRule
+from dataprep_assets.entropy.results import ScoredFile
+from dataprep_assets.entropy.tasks import device_type, digest_of
+from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
+from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.receipts import Shelf
+
+PUBLISHED_THRESHOLD = 1.335442066192627
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.s3_profile:
+        os.environ["AWS_PROFILE"] = arguments.s3_profile
+    source, output = locate(arguments.input), locate(arguments.output)
+    if not (stat := source.stat()):
+        raise SettingsError(f"{arguments.input} is no file.")
+    if source.real() == output.real() or output.is_folder():
+        raise SettingsError(f"{arguments.output} is the input, or a folder. Name a new file.")
+    file = InputFile(source.name, source, stat, format_of(source.name) or Format("json"))
+    checkpoint = find_checkpoint(
+        arguments.entropy_model_checkpoint_dir, ".", arguments.entropy_model_state_dict_path
+    )
+    device = arguments.patching_device
+    with tempfile.TemporaryDirectory() as folder, Pool(arguments.workers or every_core()) as pool:
+        checks = [partial(device_type, device), partial(digest_of, checkpoint)]
+        kind, digest = pool.map(checks)
+        if arguments.dry_run:
+            say(
+                f"The model loads. Would score {arguments.input} on {kind} into {arguments.output}."
+            )
+            emit(arguments, {"output": None})
+            return 0
+        rule = PatchRule(PUBLISHED_THRESHOLD)
+        job = ScoreJob(checkpoint, digest, device, kind == "cuda", TextRule(), rule, False)
+        shelf, advance = Shelf(locate(folder)), progress.begin("entropies", stat.size, "B")
+        tasks = [FileTask(job, file, shelf, "scored")]
+        ((_, future),) = run_tasks(tasks, job.share_of(pool), shelf.folder, advance)
+        progress.clear()
+        try:
+            receipt = future.result()
+        except RefusedError as error:
+            raise DataprepError(f"{arguments.input}: {error}") from None
+        rejects, marker = (locate(f"{output}.{suffix}") for suffix in ("rejects.jsonl", "complete"))
+        if first := receipt.first_reject:
+            write_rejects(shelf.file("scored", "rejects"), file.key, rejects)
+            message = (
+                f"{arguments.input}:{first.line}: {first.reason}. {receipt.rejected:,} of "
+                f"{counted(receipt.records, 'record')} rejected; see {rejects.shown()}"
+            )
+            if receipt.rejected / receipt.records > arguments.max_rejected:
+                raise DataprepError(f"{message}. That is above --max-rejected.")
+            say(message)
+        else:
+            rejects.remove()
+        # The file is replaced in one step, so an earlier marker never stands beside a part of it.
+        if not output.stat():
+            marker.remove()
+        shelf.file("scored", "entropies").copy_to(output)
+        marker.write(b"")
+    scored = receipt.result_as(ScoredFile)
+    say(f"Wrote {output.shown()}, with {counted(scored.documents, 'document')}.")
+    counts = {"documents": scored.documents, "tokens": scored.tokens, "rejected": receipt.rejected}
+    emit(arguments, {"output": output.url, **counts})
+    return 0

@@ -1,0 +1,148 @@
+"""Reads the three layouts of checkpoint, and writes BLT's own. Only tensors are ever loaded."""
+
+import io
+import json
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import safetensors.torch
+import torch
+import xxhash
+from torch import Tensor
+
+from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, CheckpointFiles
+from dataprep_assets.entropy.model import weight_shapes
+from dataprep_assets.entropy.shape import CHUNK, VOCABULARY, Shape, feed_forward_width
+from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+_FROM_TRANSFORMERS = {
+    "embed_tokens": "tok_embeddings",
+    "lm_head": "output",
+    "input_layernorm": "attention_norm",
+    "post_attention_layernorm": "ffn_norm",
+    **{f"self_attn.{name}_proj": f"attention.w{name}" for name in "qkvo"},
+    "mlp.gate_proj": "feed_forward.w1",
+    "mlp.up_proj": "feed_forward.w3",
+    "mlp.down_proj": "feed_forward.w2",
+}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    shape: Shape
+    weights: Mapping[str, Tensor]
+
+    def digest(self) -> str:
+        """The same for the same model in any layout."""
+        arrays = {name: one.float().contiguous().numpy() for name, one in self.weights.items()}
+        return fingerprint(
+            self.shape, {n: xxhash.xxh3_128_hexdigest(a.data) for n, a in arrays.items()}
+        )
+
+
+def load_checkpoint(files: CheckpointFiles) -> Checkpoint:
+    try:
+        shape = _shape(json.loads(files.config.read()))
+    except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise SettingsError(f"{files.config.shown()} is no entropy model's: {problem}.") from None
+    found = {name: one for file in files.weights for name, one in _tensors(file).items()}
+    if patcher := {n.partition("patcher.")[2]: t for n, t in found.items() if "patcher." in n}:
+        found = patcher
+    for theirs, ours in _FROM_TRANSFORMERS.items():
+        found = {name.replace(theirs, ours): one for name, one in found.items()}
+    wanted = weight_shapes(shape)
+    problems = [
+        f"{name} is missing"
+        if name not in found
+        else f"{name} is {list(found[name].shape)}, not {list(size)}"
+        for name, size in wanted.items()
+        if name not in found or found[name].shape != size
+    ]
+    problems += [
+        f"{n} is unexpected"
+        for n in found
+        if n.startswith("layers.") and n.endswith(("weight", "bias")) and n not in wanted
+    ]
+    problems += [
+        f"{n} is not finite" for n in wanted if n in found and not found[n].isfinite().all()
+    ]
+    if problems:
+        more = f", and {len(problems) - 5} more" if len(problems) > 5 else ""
+        raise SettingsError(f"{files.weights[0].shown()}: {'; '.join(problems[:5])}{more}.")
+    return Checkpoint(shape, {name: found[name].detach() for name in wanted})
+
+
+def _tensors(file: Location) -> dict[str, Tensor]:
+    data = file.read()
+    try:
+        if file.name.endswith(".safetensors"):
+            return safetensors.torch.load(data)
+        state = torch.load(io.BytesIO(data), "cpu", weights_only=True)
+        return {n: one for n, one in state.get("model", state).items() if isinstance(one, Tensor)}
+    except pickle.UnpicklingError:
+        raise SettingsError(f"{file.shown()} holds more than weights, and is not loaded.") from None
+    except Exception as error:  # Both libraries raise many kinds for a damaged file.
+        raise SettingsError(f"{file.shown()} is damaged ({explain(error)[:120]}).") from None
+
+
+def _shape(config: dict[str, Any]) -> Shape:
+    if "entropy_model" in config:
+        # BLT's loader reads only these, and forces its defaults for the rest.
+        read = ("dim", "n_layers", "n_heads", "ffn_dim_multiplier", "vocab_size")
+        given = {key: value for key, value in config["entropy_model"].items() if key in read}
+        given["sliding_window"] = Shape.window
+    elif "args" in config:
+        given = config["args"]
+    else:
+        theirs = config.get("patcher_config", config)
+        given = {
+            "dim": theirs["hidden_size"],
+            "n_layers": theirs["num_hidden_layers"],
+            "n_heads": theirs["num_attention_heads"],
+            "n_kv_heads": theirs.get("num_key_value_heads"),
+            "head_dim": theirs.get("head_dim"),
+            "hidden": theirs["intermediate_size"],
+            "sliding_window": theirs.get("sliding_window", Shape.window),
+            "rope_theta": (theirs.get("rope_parameters") or theirs).get("rope_theta"),
+            "norm_eps": theirs.get("rms_norm_eps"),
+            "vocab_size": theirs.get("vocab_size", VOCABULARY),
+        }
+    if given.get("vocab_size", VOCABULARY) != VOCABULARY:
+        raise ValueError(f"its vocabulary is not of {VOCABULARY} tokens")
+    dim, heads = given["dim"], given["n_heads"]
+    multiplier, multiple = given.get("ffn_dim_multiplier"), given.get("multiple_of") or 256
+    return Shape(
+        dim=dim,
+        layers=given["n_layers"],
+        heads=heads,
+        kv_heads=given.get("n_kv_heads") or heads,
+        head_dim=given.get("head_dim") or dim // heads,
+        hidden=given.get("hidden") or feed_forward_width(dim, multiplier, multiple),
+        window=min(given.get("sliding_window") or CHUNK, CHUNK),
+        rope_theta=float(given.get("rope_theta") or Shape.rope_theta),
+        norm_eps=given.get("norm_eps") or Shape.norm_eps,
+    )
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Location) -> None:
+    """In BLT's training layout. The settings go last, so a folder that has them is whole."""
+    with (folder / STATE).create() as stream:
+        torch.save({"model": dict(checkpoint.weights)}, stream)
+    shape = checkpoint.shape
+    settings = {
+        "dim": shape.dim,
+        "n_layers": shape.layers,
+        "n_heads": shape.heads,
+        "max_seqlen": CHUNK,
+        "ffn_dim_multiplier": 1.0,
+        "vocab_size": VOCABULARY,
+        "sliding_window": shape.window,
+    }
+    params = {"entropy_model": settings, "dataprep_format_version": FORMAT_VERSION}
+    (folder / PARAMS).write(json.dumps(params, indent=2).encode())

@@ -1,0 +1,55 @@
+"""Finds a checkpoint's files. Nothing here imports torch."""
+
+import re
+from dataclasses import dataclass
+
+from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
+
+PARAMS, STATE = "params.json", "consolidated.pth"
+
+
+@dataclass(frozen=True)
+class CheckpointFiles:
+    config: Location
+    weights: tuple[Location, ...]
+
+
+def is_on_hub(name: str, base: str) -> bool:
+    return (
+        bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
+        and not locate(name, base).parent.is_folder()
+    )
+
+
+def find_checkpoint(name: str, base: str, state: str | None = None) -> CheckpointFiles:
+    """In a folder or on the hub. `state` names the weights, if they lie elsewhere."""
+    folder = _download(name) if is_on_hub(name, base) else locate(name, base)
+    if state and not locate(state, base).stat():
+        raise SettingsError(f"The entropy model's weights {state} do not exist.")
+    given = (locate(state, base),) if state else ()
+    for place in (folder, folder / "consolidated"):
+        config = next((at / PARAMS for at in (place, folder) if (at / PARAMS).stat()), None)
+        if config and (given or (place / STATE).stat()):
+            return CheckpointFiles(config, given or (place / STATE,))
+    tensors = tuple(folder / one for one in sorted(folder.names()) if one.endswith(".safetensors"))
+    if (folder / "config.json").stat() and (given or tensors):
+        return CheckpointFiles(folder / "config.json", given or tensors)
+    raise SettingsError(
+        f"The entropy model {name} is no folder with {PARAMS} and {STATE}, or with config.json "
+        "and model.safetensors."
+    )
+
+
+def _download(name: str) -> Location:
+    from huggingface_hub import snapshot_download
+
+    try:
+        wanted = ["config.json", "*.safetensors"]
+        return locate(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
+    except Exception as error:  # Its errors share no base class.
+        raise SettingsError(
+            f'The entropy model "{name}" is no folder, and the Hugging Face hub did not give it '
+            f"({explain(error)[:160]}). If it is gated, accept its terms and run `hf auth login`."
+        ) from None

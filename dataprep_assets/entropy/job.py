@@ -1,0 +1,115 @@
+"""Scores one input file into an Arrow file with BLT's schema."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.jobs import Output, Reading
+from dataprep_assets.corpus.records import BadRecordError, Block
+from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
+from dataprep_assets.entropy.patches import Entropies, PatchRule
+from dataprep_assets.entropy.results import BIN_NATS, BINS, ScoredFile
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from dataprep_assets.entropy.scoring import Scorer
+
+ID_FIELDS = ("sample_id", "title", "qid", "paper_id", "path", "url", "id")
+# While one of them reads and writes, the other keeps the GPU busy.
+GPU_WORKERS = 2
+# A CPU can need an hour for a megabyte, so workers share a file by the few records.
+CPU_RECORDS = 8
+
+
+@dataclass(frozen=True)
+class _Scored:
+    ids: list[bytes]
+    texts: list[bytes]
+    entropies: list[Entropies]
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    checkpoint: CheckpointFiles
+    digest: str
+    device: str
+    on_gpu: bool
+    text: TextRule
+    rule: PatchRule
+    patch_lengths: bool
+
+    @property
+    def reading(self) -> Reading:
+        return Reading([*self.text.fields, *ID_FIELDS], True, 0 if self.on_gpu else CPU_RECORDS)
+
+    def share_of(self, pool: Pool) -> Pool:
+        return pool.narrowed(GPU_WORKERS) if self.on_gpu else pool
+
+    def convert(self, block: Block, first: bool) -> _Scored:
+        ids, texts = [], []
+        for line, record in zip(block.lines, block.records, strict=True):
+            try:
+                texts.append(utf8(self.text.text(record, Counter())))
+            except BadRecordError as error:
+                block.reject(line, error)
+                continue
+            own = (record[name] for name in ID_FIELDS if record.get(name) is not None)
+            ids.append(str(next(own, f"{block.file}:{line}")).encode(errors="backslashreplace"))
+        return _Scored(ids, texts, _scorer(self.checkpoint, self.digest, self.device).score(texts))
+
+    def write(self, converted: Iterator[_Scored], output: Output) -> ScoredFile:
+        import pyarrow as pa
+
+        def lists(each: list[Any]) -> Any:
+            offsets = np.cumsum([0, *map(len, each)], dtype=np.int32)
+            return pa.ListArray.from_arrays(
+                offsets, each[0] if len(each) == 1 else np.concatenate(each)
+            )
+
+        types = {"sample_id": pa.string(), "text": pa.string(), "entropies": pa.list_(pa.float16())}
+        types |= {"patch_lengths": pa.list_(pa.int32())} if self.patch_lengths else {}
+        schema = pa.schema(
+            [pa.field(name, kind, nullable=False) for name, kind in types.items()],
+            {"dataprep_format_version": str(FORMAT_VERSION)},
+        )
+        result = ScoredFile(
+            0, 0, 0, self.rule.threshold, [0] * BINS, "", "cuda" if self.on_gpu else "cpu"
+        )
+        with output("entropies").create() as stream, pa.ipc.new_file(stream, schema) as writer:
+            for block in (block for block in converted if block.ids):
+                columns = [pa.array(some, pa.string()) for some in (block.ids, block.texts)]
+                columns.append(lists(block.entropies))
+                if self.patch_lengths:
+                    columns.append(lists([self.rule.lengths(one) for one in block.entropies]))
+                writer.write_batch(pa.record_batch(columns, schema=schema))
+                self._count(block, result)
+        return result
+
+    def _count(self, block: _Scored, result: ScoredFile) -> None:
+        result.sample = result.sample or self.rule.marked(block.texts[0], block.entropies[0])
+        result.documents += len(block.ids)
+        for entropies in block.entropies:
+            result.tokens += len(entropies)
+            # In pieces, to bound memory. That adds at most three patches to a million tokens.
+            for piece in np.array_split(entropies, 1 + (len(entropies) >> 20)):
+                result.patches += len(self.rule.lengths(piece))
+                bins = (piece.astype(np.float32) / BIN_NATS).astype(np.int64).clip(0, BINS - 1)
+                result.histogram = (np.bincount(bins, minlength=BINS) + result.histogram).tolist()
+
+
+@lru_cache(maxsize=1)
+def _scorer(files: CheckpointFiles, digest: str, device: str) -> "Scorer":
+    from dataprep_assets.entropy.checkpoint import load_checkpoint
+    from dataprep_assets.entropy.scoring import Scorer, choose_device
+
+    checkpoint = load_checkpoint(files)
+    if checkpoint.digest() != digest:
+        raise DataprepError(f"the entropy model in {files.config.parent.shown()} has changed.")
+    return Scorer.on(choose_device(device), checkpoint.shape, checkpoint.weights)

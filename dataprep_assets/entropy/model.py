@@ -1,0 +1,93 @@
+"""BLT's entropy model: a bias-free, pre-norm decoder over bytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, linear, rms_norm, silu
+
+from dataprep_assets.entropy.attention import attention
+from dataprep_assets.entropy.shape import VOCABULARY, Shape
+
+
+def weight_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
+    """Every tensor, under BLT's name for it."""
+    dim, hidden = shape.dim, shape.hidden
+    queries, keys = shape.heads * shape.head_dim, shape.kv_heads * shape.head_dim
+    layer = {
+        "attention_norm": (dim,),
+        "attention.wq": (queries, dim),
+        "attention.wk": (keys, dim),
+        "attention.wv": (keys, dim),
+        "attention.wo": (dim, queries),
+        "ffn_norm": (dim,),
+        "feed_forward.w1": (hidden, dim),
+        "feed_forward.w3": (hidden, dim),
+        "feed_forward.w2": (dim, hidden),
+    }
+    sizes = {"tok_embeddings": (VOCABULARY, dim), "norm": (dim,), "output": (VOCABULARY, dim)}
+    sizes |= {f"layers.{n}.{name}": layer[name] for n in range(shape.layers) for name in layer}
+    return {f"{name}.weight": size for name, size in sizes.items()}
+
+
+@dataclass(frozen=True)
+class ByteModel:
+    shape: Shape
+    weights: Mapping[str, Tensor]
+    """All on one device, and of one dtype."""
+
+    def logits(self, tokens: Tensor, positions: Tensor, lengths: Sequence[int]) -> Tensor:
+        """For chunks of these lengths, packed end to end; `positions` count within each."""
+        shape, table = self.shape, self.weights["tok_embeddings.weight"]
+        attend = attention(lengths, shape.window, table)
+        steps = torch.arange(0, shape.head_dim, 2, device=table.device) / shape.head_dim
+        angles = positions[:, None, None] * shape.rope_theta**-steps
+        cos, sin = angles.cos(), angles.sin()
+        x = embedding(tokens, table)
+        for number in range(shape.layers):
+            prefix = f"layers.{number}."
+            layer = {
+                name.removeprefix(prefix).removesuffix(".weight"): weight
+                for name, weight in self.weights.items()
+                if name.startswith(prefix)
+            }
+            x = after_attention(
+                x, attend(*before_attention(x, cos, sin, layer, shape)), layer, shape
+            )
+        return linear(_norm(x, self.weights["norm.weight"], shape), self.weights["output.weight"])
+
+
+def before_attention(
+    x: Tensor, cos: Tensor, sin: Tensor, layer: Mapping[str, Tensor], shape: Shape
+) -> tuple[Tensor, Tensor, Tensor]:
+    normed = _norm(x, layer["attention_norm"], shape)
+    q, k, v = (
+        linear(normed, layer[f"attention.{name}"]).unflatten(1, (-1, shape.head_dim))
+        for name in ("wq", "wk", "wv")
+    )
+    q, k = _rotated(q, cos, sin), _rotated(k, cos, sin)
+    if shape.kv_heads != shape.heads:
+        k, v = (one.repeat_interleave(shape.heads // shape.kv_heads, 1) for one in (k, v))
+    return q, k, v
+
+
+def after_attention(
+    x: Tensor, attended: Tensor, layer: Mapping[str, Tensor], shape: Shape
+) -> Tensor:
+    x = torch.addmm(x, attended.flatten(1), layer["attention.wo"].T)
+    normed = _norm(x, layer["ffn_norm"], shape)
+    gated = silu(linear(normed, layer["feed_forward.w1"])) * linear(
+        normed, layer["feed_forward.w3"]
+    )
+    return torch.addmm(x, gated, layer["feed_forward.w2"].T)
+
+
+def _norm(x: Tensor, weight: Tensor, shape: Shape) -> Tensor:
+    return rms_norm(x, [shape.dim], weight, shape.norm_eps)
+
+
+def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Adjacent pairs turn together, not the two halves as in most models. Always in float32."""
+    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2).to(x.dtype)

@@ -1,0 +1,61 @@
+"""BLT's rules for where patches start, and a threshold that gives patches of a wanted size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+Entropies = NDArray[np.float16]
+
+
+@dataclass(frozen=True)
+class PatchRule:
+    threshold: float
+    monotonicity: bool = False
+    threshold_add: float | None = None
+    max_patch_length: int | None = None
+
+    def lengths(self, stored: Entropies) -> NDArray[np.int32]:
+        """Of one document's patches. BLT decides on the stored values, widened to float32."""
+        e = stored.astype(np.float32)
+        threshold = np.float32(self.threshold)
+        starts = np.ones(len(e), np.bool_)
+        if self.monotonicity:
+            starts[3:] = e[2:-1] - e[1:-2] > threshold
+        elif self.threshold_add is None:
+            starts[2:] = e[1:-1] > threshold
+        else:
+            starts[3:4] = False
+            starts[4:] = (e[3:-1] > threshold) & (
+                e[3:-1] - e[2:-2] > np.float32(self.threshold_add)
+            )
+        lengths = np.diff(np.flatnonzero(starts), append=len(e)).astype(np.int32)
+        if not (most := self.max_patch_length):
+            return lengths
+        pieces = -(-lengths // most)
+        split = np.full(pieces.sum(), most, np.int32)
+        split[np.cumsum(pieces) - 1] = lengths - (pieces - 1) * most
+        return split
+
+    def mean_size(self, documents: Sequence[Entropies]) -> float:
+        return sum(map(len, documents)) / sum(len(self.lengths(one)) for one in documents)
+
+    def calibrated(self, documents: Sequence[Entropies], size: float) -> "PatchRule":
+        """This rule, with the threshold whose mean patch is closest to `size`."""
+        # No entropy, or step between two, lies beyond ln 260.
+        low, high = replace(self, threshold=-6.0), replace(self, threshold=6.0)
+        for _ in range(24):
+            middle = replace(self, threshold=(low.threshold + high.threshold) / 2)
+            low, high = (middle, high) if middle.mean_size(documents) < size else (low, middle)
+        return min(low, high, key=lambda rule: abs(rule.mean_size(documents) - size))
+
+    def marked(self, text: bytes, entropies: Entropies, most: int = 400) -> str:
+        """The text's start, with a bar before each character in which a patch starts."""
+        starts = set((np.cumsum(self.lengths(entropies[: most + 2])) - 1).tolist()) - {0}
+        shown, at = [], 0
+        for character in text[:most].decode(errors="ignore"):
+            size = len(character.encode())
+            shown.append("\u2502" * bool(starts.intersection(range(at, at + size))) + character)
+            at += size
+        return "".join(shown)

@@ -1,0 +1,30 @@
+"""What the entropy assets report. Nothing here imports torch."""
+
+from dataclasses import dataclass
+
+from dataprep_assets.entropy.patches import PatchRule
+
+BIN_NATS = 0.5
+BINS = 12
+
+
+@dataclass(frozen=True)
+class PreparedModel:
+    digest: str
+    parameters: int
+    rule: PatchRule
+    mean_patch_size: float
+    bits_per_byte: float | None
+    """On held-out text, for a model that we trained."""
+    sample: str
+
+
+@dataclass
+class ScoredFile:
+    documents: int
+    tokens: int
+    patches: int
+    threshold: float
+    histogram: list[int]
+    sample: str
+    device: str

@@ -1,0 +1,53 @@
+"""A seeded sample of a corpus's text, to train and calibrate on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import accumulate, islice
+
+import xxhash
+
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.records import BadRecordError
+from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.entropy.shape import CHUNK
+from dataprep_assets.errors import RefusedError
+
+FILES = 32
+BLOCKS_A_FILE = 256
+
+
+def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: int) -> list[bytes]:
+    """About `size` bytes of distinct documents, in a seeded order, each cut to one chunk.
+
+    Bad records and files are passed over; scoring them reports them.
+    """
+    kept: dict[int, bytes] = {}
+    chosen = sorted(files, key=lambda file: xxhash.xxh3_64_intdigest(file.key.encode(), seed))
+    for file in chosen[:FILES]:
+        with suppress(RefusedError):
+            for block in islice(read_blocks(file, rule.fields), BLOCKS_A_FILE):
+                for record in block.records:
+                    with suppress(BadRecordError):
+                        if text := utf8(rule.text(record, Counter()))[: CHUNK - 2]:
+                            kept[xxhash.xxh3_64_intdigest(text, seed)] = text
+                if sum(map(len, kept.values())) > 2 * size:
+                    kept = _first(kept, size)
+    if not kept:
+        raise RefusedError("the corpus has no text to train or calibrate on. Check its `text`.")
+    return list(_first(kept, size).values())
+
+
+def _first(kept: dict[int, bytes], size: int) -> dict[int, bytes]:
+    order = sorted(kept)
+    before = accumulate((len(kept[key]) for key in order), initial=0)
+    return {key: kept[key] for key, total in zip(order, before, strict=False) if total < size}
+
+
+def split(texts: list[bytes], most: int) -> tuple[list[bytes], list[bytes]]:
+    """Texts to train on, and to hold out: a fifth of them, up to about `most` bytes."""
+    if len(texts) == 1:
+        raise RefusedError("the corpus has one distinct document, too few to train a model on.")
+    held = len(_first(dict(enumerate(texts[: max(1, len(texts) // 5)])), most))
+    return texts[held:], texts[:held]

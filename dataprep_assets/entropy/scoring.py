@@ -1,0 +1,124 @@
+"""Entropies of documents, in batches of a set number of tokens."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dataprep_assets.entropy.model import ByteModel
+from dataprep_assets.entropy.shape import BOS, CHUNK, EOS, FIRST_BYTE, Shape
+from dataprep_assets.errors import SettingsError
+
+# On a CPU, larger batches fall out of the cache. On a GPU, smaller ones leave it idle.
+CPU_BATCH_TOKENS = 2048
+GPU_BATCH_TOKENS = 131_072
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = torch.device("meta")
+    if device.type not in ("cpu", "cuda"):
+        raise SettingsError(f'The device "{name}" is not auto, cpu, cuda or cuda:N.')
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise SettingsError(f'There is no device "{name}" here. Use auto or cpu.')
+    return device
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: ByteModel
+    device: torch.device
+    batch_tokens: int
+
+    @classmethod
+    def on(cls, device: torch.device, shape: Shape, weights: Mapping[str, Tensor]) -> "Scorer":
+        """In bfloat16 on a GPU that has it, as BLT computes; otherwise in float32."""
+        gpu = device.type == "cuda"
+        fast = gpu and torch.cuda.get_device_capability(device)[0] >= 8 and shape.head_dim % 8 == 0
+        dtype = torch.bfloat16 if fast else torch.float32
+        model = ByteModel(shape, {name: one.to(device, dtype) for name, one in weights.items()})
+        return cls(model, device, GPU_BATCH_TOKENS if gpu else CPU_BATCH_TOKENS)
+
+    def score(self, documents: Sequence[bytes]) -> list[NDArray[np.float16]]:
+        """Each document's entropies, as they are stored."""
+        ends = np.cumsum([0, *(len(document) + 2 for document in documents)])
+        flat, at = np.empty(ends[-1], np.float16), 0
+        for batch in self.batches(documents):
+            flat[at : at + len(batch)] = batch
+            at += len(batch)
+        return np.split(flat, ends[1:])[:-1]
+
+    def batches(self, documents: Sequence[bytes]) -> Iterator[NDArray[np.float32]]:
+        """All documents' entropies in nats, end to end: N + 2 for a document of N bytes.
+
+        Entry i of a document is the entropy of the prediction of its token i + 1.
+        """
+        # A GPU is given its next batch before its last is awaited, so it never waits for Python.
+        pending = None
+        for chunks in _packed(documents, self.batch_tokens):
+            started = self._start(chunks)
+            if pending:
+                yield _awaited(*pending)
+            pending = started
+        if pending:
+            yield _awaited(*pending)
+
+    @torch.inference_mode()
+    def _start(self, chunks: list[NDArray[np.int32]]) -> tuple[Tensor, torch.cuda.Event | None]:
+        lengths = [len(chunk) for chunk in chunks]
+        given = torch.from_numpy(np.stack([np.concatenate(chunks), positions_in(lengths)]))
+        if self.device.type == "cpu":
+            return _entropies(self.model.logits(given[0], given[1], lengths)), None
+        with torch.cuda.device(self.device):
+            given = given.pin_memory().to(self.device, non_blocking=True)
+            entropies = _entropies(self.model.logits(given[0], given[1], lengths))
+            copy = entropies.to("cpu", non_blocking=True)
+            return copy, torch.cuda.current_stream().record_event()
+
+
+def positions_in(lengths: list[int]) -> NDArray[np.int64]:
+    starts = np.cumsum(lengths) - lengths
+    return np.asarray(np.arange(sum(lengths)) - np.repeat(starts, lengths))
+
+
+def _awaited(entropies: Tensor, done: torch.cuda.Event | None) -> NDArray[np.float32]:
+    if done:
+        done.synchronize()
+    return entropies.numpy()
+
+
+def _entropies(logits: Tensor) -> Tensor:
+    logs = torch.log_softmax(logits, -1, dtype=torch.float32)
+    return -(logs.exp() * logs).sum(-1)
+
+
+def _packed(documents: Sequence[bytes], most: int) -> Iterator[list[NDArray[np.int32]]]:
+    batch: list[NDArray[np.int32]] = []
+    size = 0
+    for chunk in (chunk for document in documents for chunk in chunks_of(document)):
+        if batch and size + len(chunk) > most:
+            yield batch
+            batch, size = [], 0
+        batch.append(chunk)
+        size += len(chunk)
+    if batch:
+        yield batch
+
+
+def chunks_of(document: bytes) -> Iterator[NDArray[np.int32]]:
+    """BOS, the bytes and EOS, made a chunk at a time, since a document may be very long."""
+    data = np.frombuffer(document, np.uint8)
+    for start in range(0, len(data) + 2, CHUNK):
+        chunk = np.full(min(CHUNK, len(data) + 2 - start), EOS, np.int32)
+        first = int(start == 0)
+        some = data[start + first - 1 : start + CHUNK - 1]
+        chunk[:first] = BOS
+        chunk[first : first + len(some)] = some.astype(np.int32) + FIRST_BYTE
+        yield chunk

@@ -1,0 +1,88 @@
+"""Trains a small byte model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from dataprep_assets.compute import progress
+from dataprep_assets.entropy.checkpoint import Checkpoint
+from dataprep_assets.entropy.model import ByteModel, weight_shapes
+from dataprep_assets.entropy.scoring import chunks_of, positions_in
+from dataprep_assets.entropy.shape import Shape, feed_forward_width
+
+HEAD_DIM = 32
+# Longer than the window, which BLT forces at load: the model must have seen a full one slide.
+SEQUENCE = 640
+SEQUENCES_A_STEP = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    dim: int
+    layers: int
+    steps: int
+    seed: int
+
+
+def train(recipe: Recipe, texts: Sequence[bytes], device: torch.device) -> Checkpoint:
+    dim, heads = recipe.dim, recipe.dim // HEAD_DIM
+    shape = Shape(dim, recipe.layers, heads, heads, HEAD_DIM, feed_forward_width(dim))
+    generator = torch.Generator().manual_seed(recipe.seed)
+    weights = {
+        name: _initial(name, size, generator).to(device).requires_grad_()
+        for name, size in weight_shapes(shape).items()
+    }
+    inner = {name for name in weights if name.startswith("layers.") and weights[name].ndim == 2}
+    optimizers = [
+        torch.optim.Muon([w for n, w in weights.items() if n in inner], lr=0.02, weight_decay=0.05),
+        torch.optim.Adam([w for n, w in weights.items() if n not in inner], 0.01, (0.9, 0.95)),
+    ]
+
+    def rate(step: int) -> float:
+        return min(1, (step + 1) / 20, (recipe.steps - step) / (0.6 * recipe.steps))
+
+    schedules = [torch.optim.lr_scheduler.LambdaLR(optimizer, rate) for optimizer in optimizers]
+    stream = np.concatenate([chunk for text in texts for chunk in chunks_of(text)])
+    length = min(SEQUENCE + 1, len(stream))
+    model = ByteModel(shape, weights)
+    for _ in range(recipe.steps):
+        starts = torch.randint(len(stream) - length + 1, [SEQUENCES_A_STEP], generator=generator)
+        _loss(model, [stream[at : at + length] for at in starts.tolist()]).mean().backward()
+        for optimizer, schedule in zip(optimizers, schedules, strict=True):
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+        progress.advance(1)
+    return Checkpoint(shape, {name: one.detach().cpu() for name, one in weights.items()})
+
+
+def _initial(name: str, size: tuple[int, ...], generator: torch.Generator) -> Tensor:
+    if len(size) == 1:
+        return torch.ones(size)
+    # Each layer starts by adding little to the residual.
+    scale = 0.1 if name.endswith(("wo.weight", "w2.weight")) else 1.0
+    deviation = 1.0 if name.startswith("tok_") else scale / math.sqrt(size[1])
+    return torch.randn(size, generator=generator) * deviation
+
+
+def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
+    """In nats, of each token after a sequence's first."""
+    lengths = [len(one) - 1 for one in sequences]
+    columns = [np.concatenate([one[part] for one in sequences]) for part in np.s_[:-1, 1:]]
+    given = torch.from_numpy(np.stack([*columns, positions_in(lengths)]))
+    tokens, targets, positions = given.to(model.weights["norm.weight"].device)
+    return cross_entropy(
+        model.logits(tokens, positions, lengths).float(), targets, reduction="none"
+    )
+
+
+@torch.no_grad()
+def bits_per_byte(model: ByteModel, texts: Sequence[bytes]) -> float:
+    """Of texts that each fit one chunk. The prediction of a text's end is left out."""
+    nats = sum(_loss(model, [next(chunks_of(text))[:-1]]).sum().item() for text in texts)
+    return nats / math.log(2) / sum(map(len, texts))

@@ -1,0 +1,95 @@
+"""`<corpus>/entropy_model`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dataprep_assets.corpus.files import InputFile, Listing
+from dataprep_assets.corpus.formats import Format
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.entropy.checkpoint_files import PARAMS, find_checkpoint, is_on_hub
+from dataprep_assets.entropy.results import PreparedModel
+from dataprep_assets.entropy.tasks import ModelTask
+from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.pipeline.facts import Facts, Preview
+from dataprep_assets.pipeline.fan_in import FanIn
+from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.project.settings import EntropySettings
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.layout import Layout
+
+
+class EntropyModel(FanIn):
+    kind = "entropy_model"
+    description = (
+        "The byte model that scores the corpus, given or trained on a sample, and its patch "
+        "threshold. It is made once: a changed input file does not change it."
+    )
+    follows_inputs = False
+
+    def __init__(
+        self, raw: Raw, settings: EntropySettings, text: TextRule, base: str, layout: Layout
+    ) -> None:
+        super().__init__(raw.entry, [raw], layout.shelf(self.kind))
+        recipe = fingerprint(settings.dim, settings.layers, settings.steps, settings.seed, text)
+        folder = layout.root / "models" / raw.entry / recipe[:16]
+        self.task = ModelTask(settings, [], text, base, folder)
+        self._layout = layout
+
+    def settings_version(self) -> str:
+        given, base = self.task.settings, self.task.base
+        model: object = given.model or self.task.folder.name
+        if given.model and not is_on_hub(given.model, base):
+            found = find_checkpoint(given.model, base)
+            files = [
+                InputFile(file.name, file, stat, Format("json"))
+                for file in (found.config, *found.weights)
+                if (stat := file.stat())
+            ]
+            contents = Raw(
+                f"{self.entry}.model", lambda: Listing(files, []), self._layout
+            ).versions()
+            model = [item.version for item in contents]
+        rule = [given.threshold, given.monotonicity, given.threshold_add, given.max_patch_length]
+        return fingerprint(model, rule, given.patch_size, given.patch_lengths, given.seed)
+
+    def survey(self, known: Known) -> list[Item]:
+        try:
+            return super().survey(known)
+        except (DataprepError, OSError) as error:
+            return [Item(self, None, State.REFUSED, explain(error))]
+
+    def _must_train(self) -> bool:
+        return not self.task.settings.model and not (self.task.folder / PARAMS).stat()
+
+    def defect(self, item: Item) -> str | None:
+        return "the trained model is missing" if self._must_train() else None
+
+    def make(self, inputs: Sequence[Item], run: Run) -> PreparedModel:
+        task = replace(self.task, files=[item.file for item in inputs if item.file])
+        advance = run.begin(self.name, task.settings.steps * self._must_train(), "step")
+        # In a worker of its own, whose hold on a GPU's memory ends with it.
+        with run.pool.narrowed(1) as pool:
+            return pool.submit(task.run, advance).result()
+
+    def facts(self, item: Item) -> Facts:
+        model = item.receipt().result_as(PreparedModel)
+        facts: Facts = {
+            "parameters": model.parameters,
+            "threshold": model.rule.threshold,
+            "mean patch size": round(model.mean_patch_size, 3),
+            "patches of a sample": Preview(model.sample),
+            "path": self.task.settings.model or self.task.folder,
+        }
+        if model.bits_per_byte is not None:
+            facts["held-out bits per byte"] = round(model.bits_per_byte, 3)
+        return facts
+
+    def outcome(self, items: Sequence[Item]) -> str | None:
+        if items[0].state is not State.CURRENT:
+            return None
+        model = items[0].receipt().result_as(PreparedModel)
+        line = f"entropy model of {model.parameters:,} parameters"
+        if model.bits_per_byte is not None:
+            line += f", {model.bits_per_byte:.2f} bits per byte on held-out text"
+        return f"{line}; patches of {model.mean_patch_size:.2f} bytes on a sample"

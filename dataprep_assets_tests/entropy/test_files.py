@@ -1,0 +1,135 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from dataprep_assets_tests.entropy.test_scoring import GOLDEN
+from dataprep_assets_tests.support.dagster import QUIET, Sensor, instance_of, materialized
+from dataprep_assets_tests.support.project import jsonl, names
+from dataprep_assets_tests.support.texts import documents
+
+REFERENCE = pa.ipc.open_file(GOLDEN / "reference_output.arrow").read_all()
+
+
+def read(path):
+    return pa.ipc.open_file(Path(path).read_bytes()).read_all()
+
+
+def assert_is_the_originals(table):
+    assert table.schema.equals(REFERENCE.schema)
+    assert table.drop("entropies").to_pylist() == REFERENCE.drop("entropies").to_pylist()
+    for ours, theirs in zip(table["entropies"], REFERENCE["entropies"], strict=True):
+        np.testing.assert_allclose(
+            np.float32(ours.values), np.float32(theirs.values), rtol=0, atol=4e-3
+        )
+
+
+def outputs(project):
+    folder = project.out / "entropies"
+    found = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    assert found[1::2] == [f"{name}.complete" for name in found[::2]]
+    return found[::2]
+
+
+def test_the_command_takes_the_originals_flags_and_keeps_good_output_on_failure(call):
+    flags = [
+        "--entropy-model-checkpoint-dir",
+        str(GOLDEN / "checkpoint"),
+        "--patching-device",
+        "cpu",
+    ]
+    flags += ["--entropy-model-state-dict-path", str(GOLDEN / "checkpoint" / "consolidated.pth")]
+    flags += ["--log-step", "10", "--bpe-tokenizer-path", "unused.model"]
+    assert call("entropies", str(GOLDEN / "docs.jsonl"), "o.arrow", *flags)[0] == 0
+    Path("bad.jsonl").write_text('{"text": "a"}\nbroken\n')
+    assert call("entropies", "bad.jsonl", "o.arrow", *flags)[0] == 1
+    assert_is_the_originals(read("o.arrow"))
+    assert Path("o.arrow.complete").read_bytes() == b""
+    assert json.loads(Path("o.arrow.rejects.jsonl").read_text())["line"] == 2
+    assert call("entropies", "bad.jsonl", "bad.jsonl", *flags)[0] == 2
+    assert call("entropies", "bad.jsonl", "new.arrow", *flags, "--dry-run")[0] == 0
+    assert not Path("new.arrow").exists()
+
+
+def test_files_have_blts_names_and_follow_their_inputs(project):
+    shutil.copy(GOLDEN / "docs.jsonl", project.raw / "wiki.chunk.03.jsonl")
+    project.put("b.jsonl", jsonl([{"text": "x", "id": None}, {"text": "y", "qid": 2**70}]))
+    project.settings["datasets"]["pretrain"]["seq_len"] = 7
+    project.configure(entropies={"web": {"model": str(GOLDEN / "hub"), "threshold": 1.5}})
+    assert project.build("web/entropies").failed == []
+    other, kept = outputs(project)
+    assert kept == "wiki/transformer_100m/wiki.chunk.03.jsonl.shard_00.arrow"
+    assert other.startswith("web/transformer_100m/web.chunk.00.jsonl.shard_")
+    assert_is_the_originals(read(project.out / "entropies" / kept))
+    assert read(project.out / "entropies" / other)["sample_id"].to_pylist() == [
+        "b.jsonl:1",
+        str(2**70),
+    ]
+    sources = project.out / "entropy_sources" / "web"
+    assert sorted(p.name for p in sources.iterdir()) == [
+        "web.chunk.00.jsonl",
+        "wiki.chunk.03.jsonl",
+    ]
+
+    project.configure(entropies={"web": {"model": str(GOLDEN / "hub"), "threshold": 2}})
+    assert names(project.build("web/entropies").built) == ["web/entropy_model"]
+    project.delete("wiki.chunk.03.jsonl")
+    project.build("web/entropies")
+    assert (outputs(project), [p.name for p in sources.iterdir()]) == (
+        [other],
+        ["web.chunk.00.jsonl"],
+    )
+
+
+def test_a_model_is_trained_once_under_the_sensor_and_one_partition_can_be_asked_for(project):
+    import dagster as dg
+
+    project.fill(count=60)
+    entropies = {"web": {"dim": 32, "layers": 1, "steps": 40, "patch_lengths": True}}
+    project.configure(entropies=entropies, sensors={"settle_seconds": 0})
+    with instance_of(project) as instance:
+        sensor = Sensor(project, instance)
+        instance.add_dynamic_partitions("web_files", ["a.jsonl"])
+        assets = list(sensor.defs.assets)
+        result = dg.materialize(
+            assets, QUIET, instance, selection=["web/entropies"], partition_key="a.jsonl"
+        )
+        assert materialized(result) == [
+            "web/entropies a.jsonl",
+            "web/entropy_model",
+            "web/raw a.jsonl",
+            "web/raw b.jsonl",
+        ]
+        shown = result.asset_materializations_for_node("dataprep")[-2].metadata
+        assert 1 < shown["held-out bits per byte"].value < 4.5
+        project.write("a.jsonl", documents(10, seed=5))
+        rebuilt = [name for name in materialized(sensor.step()) if "entrop" in name]
+        assert rebuilt == ["web/entropies a.jsonl", "web/entropies b.jsonl"]
+    (weights,) = project.out.glob("models/web/*/consolidated.pth")
+    before = weights.stat().st_mtime_ns
+    shutil.rmtree(project.out / "cache")
+    assert project.build("web/entropies").failed == []
+    assert weights.stat().st_mtime_ns == before
+    for name in outputs(project):
+        for row in read(project.out / "entropies" / name).to_pylist():
+            assert (
+                sum(row["patch_lengths"]) == len(row["entropies"]) == len(row["text"].encode()) + 2
+            )
+
+
+def test_a_calibrated_threshold_holds_on_other_text(project, real_data):
+    lines = (real_data / "pubmedqa" / "pqal.jsonl").read_bytes().splitlines(keepends=True)
+    project.put("a.jsonl", b"".join(lines[::2]))
+    entropies = {"web": {"model": str(GOLDEN / "hub"), "patch_size": 4.5, "patch_lengths": True}}
+    project.configure(corpus={"text": ["QUESTION", "CONTEXTS", "LONG_ANSWER"]}, entropies=entropies)
+    project.build("web/entropy_model")
+    project.put("a.jsonl", b"".join(lines[1::4]))
+    assert names(project.build("web/entropies").built) == [
+        "web/entropies a.jsonl",
+        "web/raw a.jsonl",
+    ]
+    table = read(project.out / "entropies" / outputs(project)[0])
+    assert np.concatenate(table["patch_lengths"].to_pylist()).mean() == pytest.approx(4.5, rel=0.02)
