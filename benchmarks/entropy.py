@@ -5,6 +5,7 @@ Usage: python benchmarks/entropy.py speed|quality PQAL_JSONL [DEVICE]     (PubMe
 
 import json
 import math
+import multiprocessing
 import sys
 import time
 from collections import Counter
@@ -20,7 +21,7 @@ from dataprep_assets.entropy.shape import CHUNK, Shape
 # With the documents that the scorer and the baseline get on a CPU. The baseline's time is the same
 # for every document, so a few tell it. A GPU gets all of them.
 SHAPES = {
-    "published": (Shape(768, 14, 12, 12, 64, 2048), 8, 1),
+    "published": (Shape(768, 14, 12, 12, 64, 2048), 16, 2),
     "dim 128, 2 layers": (Shape(128, 2, 4, 4, 32, 512), 250, 25),
 }
 
@@ -57,19 +58,38 @@ def flops(shape: Shape, texts: list[bytes]) -> float:
     ) + 4 * shape.layers * shape.dim * float(keys)
 
 
+def random_scorer(shape: Shape, device: torch.device) -> Scorer:
+    weights = {key: torch.randn(size) * 0.02 for key, size in weight_shapes(shape).items()}
+    return Scorer.on(device, shape, weights)
+
+
+def share(shape: Shape, texts: list[bytes]) -> float:
+    torch.set_num_threads(1)
+    scorer = random_scorer(shape, torch.device("cpu"))
+    scorer.score(texts[:1])
+    return seconds(lambda: scorer.score(texts), scorer.device)
+
+
 def compare(name: str, texts: list[bytes], device: torch.device) -> None:
     shape, many, few = SHAPES[name] if device.type == "cpu" else (SHAPES[name][0], len(texts), 200)
-    weights = {key: torch.randn(size) * 0.02 for key, size in weight_shapes(shape).items()}
-    scorer, some = Scorer.on(device, shape, weights), texts[:: len(texts) // many][:many]
-    scorer.score(some[:1] if device.type == "cpu" else some)
-    ours = seconds(lambda: scorer.score(some), device)
+    scorer, some = random_scorer(shape, device), texts[:: len(texts) // many][:many]
+    if device.type == "cpu":
+        # As a build does it: one single-threaded process a core. The slowest one counts.
+        cores = torch.get_num_threads()
+        with multiprocessing.get_context("spawn").Pool(cores) as pool:
+            ours = max(pool.starmap(share, [(shape, some[n::cores]) for n in range(cores)]))
+        scorer.score(some[:1])
+    else:
+        scorer.score(some)
+        ours = seconds(lambda: scorer.score(some), device)
     baseline = seconds(lambda: padded(scorer, some[:few]), device) / few * many
     side = 2048 if device.type == "cpu" else 8192
     square = torch.randn(side, side).to(scorer.model.weights["norm.weight"])
     peak = 2 * side**3 / min(seconds(lambda: square @ square, device) for _ in range(10))
     size = sum(map(len, some))
     print(
-        f"{name}: {size / ours:,.0f} B/s, baseline {size / baseline:,.0f} B/s, {baseline / ours:.1f}×; "
+        f"{name}: {size / ours:,.0f} B/s, baseline {size / baseline:,.0f} B/s, "
+        f"{baseline / ours:.1f}×; "
         f"{flops(shape, some) / ours / peak:.0%} of a matmul's {peak / 1e9:,.0f} GFLOP/s; "
         f"{size / many:,.0f} bytes a document"
     )

@@ -1,7 +1,9 @@
 """A SentencePiece BPE model, such as Llama's or Mistral's, as a fastokens engine.
 
 SentencePiece merges the neighbours that make the piece with the best score, so its scores give a
-list of merges. That is four times as fast as SentencePiece itself.
+list of merges. fastokens is fastest on bytes and on words, so two more steps are taken. Merges that
+put each character together from its bytes go first; what is left of an unknown character becomes
+byte ids, as in SentencePiece. And the text is split before words, which no piece spans.
 """
 
 import re
@@ -16,6 +18,10 @@ from sentencepiece import sentencepiece_model_pb2
 from dataprep_assets.tokens.engines import Encode, Encoded, encode_flat
 
 _MARK = "\u2581"
+_WORDS = r" *[^ \n]+|\n| +"
+# Byte-level BPE spells each byte as a printable character.
+_UNPRINTABLE = [*range(33), *range(127, 161), 173]
+_SPELLING = {byte: 256 + index for index, byte in enumerate(_UNPRINTABLE)}
 
 
 def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
@@ -24,27 +30,30 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
     kinds = sentencepiece_model_pb2.ModelProto.SentencePiece
     scores = {one.piece: one.score for one in model.pieces if one.type == kinds.NORMAL}
     if not _is_plain_bpe(model, scores) or any(one.type == kinds.UNUSED for one in model.pieces):
-        raise ValueError("the model is not plain BPE")
-    # Runs of spaces share one score, and then the leftmost run grows first: the longer piece wins.
-    merges = [
-        [piece[:cut], piece[cut:]]
-        for piece in sorted(scores, key=lambda piece: (-scores[piece], -len(piece)))
-        for cut in range(len(piece) - 1, 0, -1)
-        if piece[:cut] in scores and piece[cut:] in scores
+        raise ValueError("the model is not plain BPE over words")
+    ids = {one.piece: index for index, one in enumerate(model.pieces)}
+    engine, meanings = _byte_level(scores, ids)
+    widths = np.array([len(some) for some in meanings])
+    table = np.array([[*some, 0, 0][:3] for some in meanings], np.uint32)
+    firsts, is_part = table[:, 0].copy(), widths > 1
+    prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
+    whole = [
+        one.piece.replace(_MARK, " ") for one in model.pieces if one.type == kinds.USER_DEFINED
     ]
-    vocabulary = {one.piece: index for index, one in enumerate(model.pieces)}
-    bpe = {"type": "BPE", "vocab": vocabulary, "merges": merges, "byte_fallback": True}
-    converted = {"added_tokens": [], "model": bpe}
-    engine = fastokens.Tokenizer.from_json_str(msgspec.json.encode(converted).decode())
-    prefix = _MARK if model.normalizer_spec.add_dummy_prefix else ""
-    whole = [re.escape(one.piece) for one in model.pieces if one.type == kinds.USER_DEFINED]
-    matched_whole = re.compile("|".join(whole) or "(?!)")
+    matched_whole = re.compile("|".join(map(re.escape, whole)) or "(?!)")
 
     def encode(texts: list[str]) -> Encoded:
-        marked = [text and prefix + text.replace(" ", _MARK) for text in texts]
-        encoded = encode_flat(engine, marked)
+        spaced = [text and prefix + text.replace(_MARK, " ") for text in texts]
+        raw = encode_flat(engine, spaced)
+        parts = np.flatnonzero(is_part[raw.ids])
+        # The first two or three bytes of an unknown character stand for as many ids.
+        more = widths[raw.ids[parts]] - 1
+        rest = table[raw.ids[parts], 1:][np.arange(2) < more[:, None]]
+        shifts = np.concatenate([[0], np.cumsum(more)])[np.searchsorted(parts, raw.offsets)]
+        flat = np.insert(firsts[raw.ids], np.repeat(parts + 1, more), rest)
+        encoded = Encoded(flat, raw.offsets + shifts)
         # Pieces that SentencePiece matches before any merge are rare in text, and left to it.
-        if not (rare := [index for index, text in enumerate(marked) if matched_whole.search(text)]):
+        if not (rare := [index for index, text in enumerate(spaced) if matched_whole.search(text)]):
             return encoded
         each = [encoded.of(index) for index in range(len(texts))]
         for index in rare:
@@ -52,6 +61,37 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
         return Encoded(np.concatenate(each), np.cumsum([0, *map(len, each)]))
 
     return encode
+
+
+def _byte_level(scores: dict[str, float], ids: dict[str, int]) -> tuple[Any, list[list[int]]]:
+    """The engine, and for each of its tokens the SentencePiece ids that it stands for."""
+    spelled = {
+        p: p.replace(_MARK, " ").encode().decode("latin-1").translate(_SPELLING) for p in scores
+    }
+    meanings = {chr(byte).translate(_SPELLING): [ids[f"<0x{byte:02X}>"]] for byte in range(256)}
+    merges: dict[tuple[str, str], None] = {}
+    for character in (spelled[piece] for piece in scores if len(piece) == 1):
+        for end in range(1, len(character)):
+            merges[character[:end], character[end]] = None
+            meanings[character[: end + 1]] = meanings[character[:end]] + meanings[character[end]]
+    meanings |= {spelled[piece]: [ids[piece]] for piece in scores}
+    # Runs of spaces share one score, and then the leftmost run grows first: the longer piece wins.
+    merges |= {
+        (spelled[piece[:cut]], spelled[piece[cut:]]): None
+        for piece in sorted(scores, key=lambda piece: (-scores[piece], -len(piece)))
+        for cut in range(len(piece) - 1, 0, -1)
+        if piece[:cut] in scores and piece[cut:] in scores
+    }
+    split = {"type": "Split", "pattern": {"Regex": _WORDS}, "behavior": "Isolated", "invert": False}
+    as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+    vocabulary = {token: index for index, token in enumerate(meanings)}
+    converted = {
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [split, as_bytes]},
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": list(merges)},
+    }
+    engine = fastokens.Tokenizer.from_json_str(msgspec.json.encode(converted).decode())
+    return engine, list(meanings.values())
 
 
 def _is_plain_bpe(model: Any, scores: dict[str, float]) -> bool:
@@ -65,6 +105,8 @@ def _is_plain_bpe(model: Any, scores: dict[str, float]) -> bool:
         and normalizer.escape_whitespaces
         and not normalizer.precompiled_charsmap
         and not normalizer.remove_extra_whitespaces
+        and _MARK in scores
+        and not any(map(re.compile(f"[^{_MARK}]{_MARK}|[ \\n]").search, scores))
         and all(character in scores for character in set("".join(scores)))
         and not any(shared[score] > 1 and piece.strip(_MARK) for piece, score in merged.items())
     )
