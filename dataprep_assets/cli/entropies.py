@@ -48,6 +48,10 @@ def run(arguments: argparse.Namespace) -> int:
             )
             emit(arguments, {"output": None})
             return 0
+        # Before hours of scoring, find out whether the result can be stored.
+        probe = output.parent / f".dataprep-{os.urandom(8).hex()}.tmp"
+        probe.write(b"")
+        probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
         job = ScoreJob(checkpoint, digest, device, kind == "cuda", TextRule(), rule, False)
         shelf, advance = Shelf(locate(folder)), progress.begin("entropies", stat.size, "B")

@@ -25,6 +25,8 @@ class Shape:
     def __post_init__(self) -> None:
         if not all(isinstance(size, int | float) and size > 0 for size in vars(self).values()):
             raise ValueError(f"every size must be a positive number: {self}")
+        if not all(isinstance(size, int) for size in list(vars(self).values())[:7]):
+            raise ValueError(f"every size must be a whole number: {self}")
         if self.head_dim % 2 or self.heads % self.kv_heads:
             raise ValueError(f"the heads do not divide evenly: {self}")
 

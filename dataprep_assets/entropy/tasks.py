@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dataprep_assets.compute import progress
 from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.entropy.checkpoint_files import PARAMS, CheckpointFiles, find_checkpoint
+from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, CheckpointFiles, find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
 from dataprep_assets.entropy.results import PreparedModel
 from dataprep_assets.entropy.sample import sample_texts, split
@@ -16,6 +17,7 @@ from dataprep_assets.storage.location import Location
 TRAINING_BYTES = 16 << 20
 CALIBRATION_BYTES = 400_000
 GLIMPSE_BYTES = 8000
+CALIBRATION_STEPS = 50
 
 
 def device_type(name: str) -> str:
@@ -42,6 +44,10 @@ class ModelTask:
     def checkpoint(self) -> CheckpointFiles:
         return find_checkpoint(self.settings.model or self.folder.url, self.base)
 
+    def must_train(self) -> bool:
+        saved = all((self.folder / name).stat() for name in (PARAMS, STATE))
+        return not self.settings.model and not saved
+
     def run(self) -> PreparedModel:
         import torch
 
@@ -65,15 +71,19 @@ class ModelTask:
         else:
             texts = sample_texts(self.files, self.text, given.seed, TRAINING_BYTES)
             texts, held_out = split(texts, CALIBRATION_BYTES)
-            if not (self.folder / PARAMS).stat():
+            if self.must_train():
                 recipe = training.Recipe(given.dim, given.layers, given.steps, given.seed)
                 trained = training.train(recipe, texts, device)
                 # Of two runs that trained at once, the first one's model stands.
-                if not (self.folder / PARAMS).stat():
+                if self.must_train():
                     save_checkpoint(trained, self.folder)
             checkpoint = load_checkpoint(self.checkpoint())
         scorer = Scorer.on(device, checkpoint.shape, checkpoint.weights)
-        entropies = scorer.score(held_out)
+        entropies = []
+        for part in range(CALIBRATION_STEPS):
+            start, stop = (len(held_out) * n // CALIBRATION_STEPS for n in (part, part + 1))
+            entropies += scorer.score(held_out[start:stop])
+            progress.advance(1)
         rule = PatchRule(
             given.threshold or 0, given.monotonicity, given.threshold_add, given.max_patch_length
         )

@@ -29,6 +29,7 @@ class Entropies(Publishing):
         "Transformer's trainer reads."
     )
     outputs = ("entropies",)
+    shares_folder = True
     _prepared: PreparedModel
     _job: ScoreJob
 
@@ -55,14 +56,16 @@ class Entropies(Publishing):
             return [Item(self, raw.partition, state, reason) for raw in known[self.upstream[0]]]
         self._prepared = model.receipt().result_as(PreparedModel)
         items = super().survey(known)
-        if not any(_CHUNK.fullmatch(item.partition or "") for item in items):
-            return items
-        owners = {raw.partition: e.entry for e in self._earlier for raw in e.upstream[0].survey({})}
+        # BLT reads all shards of a chunk as one source, so two corpora must not share a chunk.
+        owners = {
+            other._chunk(raw.partition)[0]: other.entry
+            for other in self._earlier
+            for raw in known.get(other.upstream[0]) or other.upstream[0].survey({})
+            if raw.partition
+        }
         for index, item in enumerate(items):
-            if item.file and _CHUNK.fullmatch(item.file.key) and item.partition in owners:
-                reason = (
-                    f"{owners[item.partition]} has a {item.partition} too. Set another model_name."
-                )
+            if item.file and (chunk := self._chunk(item.file.key)[0]) in owners:
+                reason = f"{owners[chunk]} has a chunk {chunk} too. Set another model_name."
                 items[index] = Item(self, item.partition, State.REFUSED, reason)
         return items
 

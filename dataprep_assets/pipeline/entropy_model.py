@@ -6,9 +6,9 @@ from dataclasses import replace
 from dataprep_assets.corpus.files import InputFile, Listing
 from dataprep_assets.corpus.formats import Format
 from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.entropy.checkpoint_files import PARAMS, find_checkpoint, is_on_hub
+from dataprep_assets.entropy.checkpoint_files import find_checkpoint, is_on_hub
 from dataprep_assets.entropy.results import PreparedModel
-from dataprep_assets.entropy.tasks import ModelTask
+from dataprep_assets.entropy.tasks import CALIBRATION_STEPS, ModelTask
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.pipeline.facts import Facts, Preview
 from dataprep_assets.pipeline.fan_in import FanIn
@@ -51,7 +51,9 @@ class EntropyModel(FanIn):
             ).versions()
             model = [item.version for item in contents]
         rule = [given.threshold, given.monotonicity, given.threshold_add, given.max_patch_length]
-        return fingerprint(model, rule, given.patch_size, given.patch_lengths, given.seed)
+        return fingerprint(
+            model, rule, given.patch_size, given.patch_lengths, given.seed, self.task.text
+        )
 
     def survey(self, known: Known) -> list[Item]:
         try:
@@ -59,15 +61,14 @@ class EntropyModel(FanIn):
         except (DataprepError, OSError) as error:
             return [Item(self, None, State.REFUSED, explain(error))]
 
-    def _must_train(self) -> bool:
-        return not self.task.settings.model and not (self.task.folder / PARAMS).stat()
-
     def defect(self, item: Item) -> str | None:
-        return "the trained model is missing" if self._must_train() else None
+        return "the trained model is missing" if self.task.must_train() else None
 
     def make(self, inputs: Sequence[Item], run: Run) -> PreparedModel:
         task = replace(self.task, files=[item.file for item in inputs if item.file])
-        advance = run.begin(self.name, task.settings.steps * self._must_train(), "step")
+        advance = run.begin(
+            self.name, task.settings.steps * task.must_train() + CALIBRATION_STEPS, "step"
+        )
         # In a worker of its own, whose hold on a GPU's memory ends with it.
         with run.pool.narrowed(1) as pool:
             return pool.submit(task.run, advance).result()
@@ -84,6 +85,16 @@ class EntropyModel(FanIn):
         if model.bits_per_byte is not None:
             facts["held-out bits per byte"] = round(model.bits_per_byte, 3)
         return facts
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        given = self.task.settings
+        if items[0].state is not State.CURRENT or given.threshold is not None:
+            return []
+        mean = items[0].receipt().result_as(PreparedModel).mean_patch_size
+        missed = (
+            f"no threshold gives patches of {given.patch_size:g} bytes; this one gives {mean:.2f}"
+        )
+        return [missed] if abs(mean / given.patch_size - 1) > 0.02 else []
 
     def outcome(self, items: Sequence[Item]) -> str | None:
         if items[0].state is not State.CURRENT:

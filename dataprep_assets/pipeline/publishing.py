@@ -29,6 +29,9 @@ class _Marker:
 
 
 class Publishing(PerFile):
+    shares_folder = False
+    """Whether other entries publish into the same folder, and may take over a path."""
+
     def __init__(
         self, raw: Raw, layout: Layout, section: str, max_rejected: float, folder: Location
     ) -> None:
@@ -127,10 +130,23 @@ class Publishing(PerFile):
         return replace(item, state=State.REMOVED, tried=True)
 
     def _remove_copies(self, name: str, keep: list[str]) -> None:
-        for marker in self._read_markers(name):
-            for path in reversed(marker.paths):
-                if path not in keep:
-                    (self.folder / path).remove()
+        paths = [path for marker in self._read_markers(name) for path in reversed(marker.paths)]
+        if paths := [path for path in paths if path not in keep]:
+            taken = self._taken_over(name)
+            for path in (path for path in paths if path not in taken):
+                (self.folder / path).remove()
+
+    def _taken_over(self, name: str) -> set[str]:
+        """The paths that other entries publish for the same key."""
+        entries = self._markers.folder.parent.parent
+        others = set(entries.names()) - {self.entry} if self.shares_folder else set()
+        return {
+            path
+            for shelf in (Shelf(entries / entry / self.kind) for entry in others)
+            for marker in shelf.marks()
+            if marker.startswith(name)
+            for path in stored.load(shelf.file(marker, "publishing"), _Marker).paths
+        }
 
     def _clear_markers(self, name: str) -> None:
         for marker, marks in self._by_key[name].items():

@@ -133,3 +133,20 @@ def test_a_calibrated_threshold_holds_on_other_text(project, real_data):
     ]
     table = read(project.out / "entropies" / outputs(project)[0])
     assert np.concatenate(table["patch_lengths"].to_pylist()).mean() == pytest.approx(4.5, rel=0.02)
+
+
+def test_a_chunk_belongs_to_one_corpus_and_can_move_to_another(project):
+    for name in ("a.jsonl", "../other/b.jsonl", "../other/x.chunk.01.jsonl"):
+        project.write(name, [name])
+    project.settings["corpora"]["other"] = {"files": "other"}
+    model = {"model": str(GOLDEN / "hub"), "threshold": 1.5}
+    project.configure(entropies={"web": model, "other": model})
+    assets = ["web/entropies", "other/entropies"]
+    project.build(*assets)
+    before = outputs(project)
+    (project.folder / "other/x.chunk.01.jsonl").rename(project.raw / "x.chunk.01.jsonl")
+    assert (project.build(*assets).failed, outputs(project)) == ([], before)
+    project.write("../other/sub/x.chunk.01.jsonl", ["text"])
+    (failure,) = project.build(*assets).failed
+    assert "web has a chunk x.chunk.01.jsonl too" in failure.reason
+    assert outputs(project) == before
