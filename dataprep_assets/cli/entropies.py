@@ -20,6 +20,7 @@ from dataprep_assets.entropy.results import ScoredFile
 from dataprep_assets.entropy.tasks import device_type, digest_of
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.storage.local import unfinished_name
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.receipts import Shelf
 
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             emit(arguments, {"output": None})
             return 0
         # Before hours of scoring, find out whether the result can be stored.
-        probe = output.parent / f".dataprep-{os.urandom(8).hex()}.tmp"
+        probe = output.parent / unfinished_name()
         probe.write(b"")
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)

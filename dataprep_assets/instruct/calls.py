@@ -1,11 +1,12 @@
 """Brings tools and calls, as other programs write them, into the trainer's shape."""
 
 import json
-import re
 import string
 from typing import Any
 
 import xxhash
+
+from dataprep_assets.instruct.conversation import CALL_ID
 
 _ALPHABET = string.digits + string.ascii_letters
 
@@ -101,7 +102,7 @@ def with_call_ids(messages: list[Any]) -> list[Any]:
 
 
 def _call_id(given: Any, seed: int, place: str) -> str:
-    if isinstance(given, str) and re.fullmatch(r"[A-Za-z0-9]{9}", given):
+    if isinstance(given, str) and CALL_ID.fullmatch(given):
         return given
     number = xxhash.xxh3_64_intdigest(place.encode(), seed)
     return "".join(_ALPHABET[number // 62**digit % 62] for digit in range(9))

@@ -1,8 +1,11 @@
 """A conversation that has passed the rules."""
 
+import re
 from typing import Any
 
 from msgspec import Struct  # Several times quicker to make than a frozen dataclass.
+
+CALL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
 
 class Call(Struct, frozen=True):

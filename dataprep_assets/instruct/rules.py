@@ -7,10 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 from dataprep_assets.instruct import shapes
-from dataprep_assets.instruct.conversation import Conversation, Message
+from dataprep_assets.instruct.conversation import CALL_ID, Conversation, Message
 from dataprep_assets.instruct.findings import FaultError, quoted
 
-CALL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _TRUE, _FALSE = ("1", "on", "t", "true", "y", "yes"), ("0", "off", "f", "false", "n", "no")
 

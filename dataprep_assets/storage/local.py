@@ -18,6 +18,11 @@ from dataprep_assets.storage.location import Location, Stat
 UNFINISHED = re.compile(r"\.dataprep-[0-9a-f]{16}\.tmp")
 
 
+def unfinished_name() -> str:
+    """A new name that `gc` knows for a leftover."""
+    return f".dataprep-{os.urandom(8).hex()}.tmp"
+
+
 class LocalLocation(Location):
     def real(self) -> Self:
         return type(self)(os.path.realpath(self.url))
@@ -33,7 +38,7 @@ class LocalLocation(Location):
     @contextmanager
     def create(self, *, durable: bool = True) -> Iterator[BinaryIO]:
         os.makedirs(self.parent.url, exist_ok=True)
-        unfinished = self.parent / f".dataprep-{os.urandom(8).hex()}.tmp"
+        unfinished = self.parent / unfinished_name()
         try:
             with open(unfinished.url, "xb") as stream:
                 yield stream
