@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Queries, keys and values, and the result, are each [tokens, heads, head_dim]."""
 
-_BAND = 128
+_BAND = 64
 
 
 def attention(lengths: Sequence[int], window: int, like: Tensor) -> Attend:
@@ -41,14 +41,10 @@ def _banded(q: Tensor, k: Tensor, v: Tensor, bounds: list[int], window: int) -> 
     mask = _band_mask(window, q.dtype, q.device)
     bands = []
     for start, stop in pairwise(bounds):
-        # Until the window is full, it is plain causal attention.
-        full = min(stop, start + window)
-        head = (q[:, :, start:full], k[:, :, start:full], v[:, :, start:full])
-        bands.append(scaled_dot_product_attention(*head, is_causal=True))
-        for first in range(full, stop, _BAND):
-            last = min(stop, first + _BAND)
-            keys = slice(first - window + 1, last)
-            allowed = mask[: last - first, : last - keys.start]
+        for first in range(start, stop, _BAND):
+            last, reach = min(stop, first + _BAND), first - window + 1
+            keys = slice(max(start, reach), last)
+            allowed = mask[: last - first, keys.start - reach : last - reach]
             band = (q[:, :, first:last], k[:, :, keys], v[:, :, keys])
             bands.append(scaled_dot_product_attention(*band, attn_mask=allowed))
     return torch.cat([band[0].transpose(0, 1) for band in bands])

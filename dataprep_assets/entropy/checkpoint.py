@@ -20,6 +20,7 @@ from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
+_QUALITY = "dataprep_held_out_bits_per_byte"
 _FROM_TRANSFORMERS = {
     "embed_tokens": "tok_embeddings",
     "lm_head": "output",
@@ -130,7 +131,7 @@ def _shape(config: dict[str, Any]) -> Shape:
     )
 
 
-def save_checkpoint(checkpoint: Checkpoint, folder: Location) -> None:
+def save_checkpoint(checkpoint: Checkpoint, folder: Location, bits_per_byte: float) -> None:
     """In BLT's training layout. The settings go last, so a folder that has them is whole."""
     with (folder / STATE).create() as stream:
         torch.save({"model": dict(checkpoint.weights)}, stream)
@@ -144,5 +145,11 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Location) -> None:
         "vocab_size": VOCABULARY,
         "sliding_window": shape.window,
     }
-    params = {"entropy_model": settings, "dataprep_format_version": FORMAT_VERSION}
-    (folder / PARAMS).write(json.dumps(params, indent=2).encode())
+    ours = {"dataprep_format_version": FORMAT_VERSION, _QUALITY: bits_per_byte}
+    (folder / PARAMS).write(json.dumps({"entropy_model": settings} | ours, indent=2).encode())
+
+
+def saved_bits_per_byte(folder: Location) -> float | None:
+    """As measured after training. In a later sample, held-out text may have been trained on."""
+    found: float | None = json.loads((folder / PARAMS).read()).get(_QUALITY)
+    return found

@@ -97,9 +97,9 @@ class ScoreJob:
         result.documents += len(block.ids)
         for entropies in block.entropies:
             result.tokens += len(entropies)
-            # In pieces, to bound memory. That adds at most three patches to a million tokens.
+            result.patches += len(self.rule.lengths(entropies))
+            # In pieces, to bound memory.
             for piece in np.array_split(entropies, 1 + (len(entropies) >> 20)):
-                result.patches += len(self.rule.lengths(piece))
                 bins = (piece.astype(np.float32) / BIN_NATS).astype(np.int64).clip(0, BINS - 1)
                 result.histogram = (np.bincount(bins, minlength=BINS) + result.histogram).tolist()
 

@@ -77,9 +77,8 @@ def after_attention(
 ) -> Tensor:
     x = torch.addmm(x, attended.flatten(1), layer["attention.wo"].T)
     normed = _norm(x, layer["ffn_norm"], shape)
-    gated = silu(linear(normed, layer["feed_forward.w1"])) * linear(
-        normed, layer["feed_forward.w3"]
-    )
+    gated = silu(linear(normed, layer["feed_forward.w1"]), inplace=True)
+    gated *= linear(normed, layer["feed_forward.w3"])
     return torch.addmm(x, gated, layer["feed_forward.w2"].T)
 
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Entropies = NDArray[np.float16]
 
+_PIECE = 1 << 20
+
 
 @dataclass(frozen=True)
 class PatchRule:
@@ -17,7 +19,17 @@ class PatchRule:
     max_patch_length: int | None = None
 
     def lengths(self, stored: Entropies) -> NDArray[np.int32]:
-        """Of one document's patches. BLT decides on the stored values, widened to float32."""
+        """Of one document's patches. It goes piece by piece, since a document may be very long."""
+        found, last = [], 0
+        for at in range(0, len(stored), _PIECE):
+            before = min(at, 4)
+            starts = at + np.flatnonzero(self._starts(stored[at - before : at + _PIECE])[before:])
+            found.append(self._split(np.diff(starts, prepend=last)[at == 0 :]))
+            last = starts[-1] if len(starts) else last
+        return np.concatenate([*found, self._split(np.array([len(stored) - last]))])
+
+    def _starts(self, stored: Entropies) -> NDArray[np.bool_]:
+        """BLT decides on the stored values, widened to float32."""
         e = stored.astype(np.float32)
         threshold = np.float32(self.threshold)
         starts = np.ones(len(e), np.bool_)
@@ -30,9 +42,11 @@ class PatchRule:
             starts[4:] = (e[3:-1] > threshold) & (
                 e[3:-1] - e[2:-2] > np.float32(self.threshold_add)
             )
-        lengths = np.diff(np.flatnonzero(starts), append=len(e)).astype(np.int32)
+        return starts
+
+    def _split(self, lengths: NDArray[np.int64]) -> NDArray[np.int32]:
         if not (most := self.max_patch_length):
-            return lengths
+            return lengths.astype(np.int32)
         pieces = -(-lengths // most)
         split = np.full(pieces.sum(), most, np.int32)
         split[np.cumsum(pieces) - 1] = lengths - (pieces - 1) * most

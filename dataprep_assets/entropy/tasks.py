@@ -60,7 +60,11 @@ class ModelTask:
 
     def _prepare(self) -> PreparedModel:
         from dataprep_assets.entropy import training
-        from dataprep_assets.entropy.checkpoint import load_checkpoint, save_checkpoint
+        from dataprep_assets.entropy.checkpoint import (
+            load_checkpoint,
+            save_checkpoint,
+            saved_bits_per_byte,
+        )
         from dataprep_assets.entropy.scoring import Scorer, choose_device
 
         given, device = self.settings, choose_device(self.settings.device)
@@ -74,9 +78,11 @@ class ModelTask:
             if self.must_train():
                 recipe = training.Recipe(given.dim, given.layers, given.steps, given.seed)
                 trained = training.train(recipe, texts, device)
+                model = Scorer.on(device, trained.shape, trained.weights).model
+                bits = training.bits_per_byte(model, held_out)
                 # Of two runs that trained at once, the first one's model stands.
                 if self.must_train():
-                    save_checkpoint(trained, self.folder)
+                    save_checkpoint(trained, self.folder, bits)
             checkpoint = load_checkpoint(self.checkpoint())
         scorer = Scorer.on(device, checkpoint.shape, checkpoint.weights)
         entropies = []
@@ -104,6 +110,6 @@ class ModelTask:
             parameters=sum(one.numel() for one in checkpoint.weights.values()),
             rule=rule,
             mean_patch_size=mean,
-            bits_per_byte=None if given.model else training.bits_per_byte(scorer.model, held_out),
+            bits_per_byte=None if given.model else saved_bits_per_byte(self.folder),
             sample=rule.marked(held_out[0], entropies[0]),
         )

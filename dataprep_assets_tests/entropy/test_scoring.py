@@ -103,7 +103,9 @@ def test_a_faulty_checkpoint_is_refused_by_name(tmp_path, capsys, change, messag
     assert "ran" not in capsys.readouterr().out
 
 
-def test_patch_rules():
+@pytest.mark.parametrize("piece", [37, 1 << 20])
+def test_patch_rules(piece, monkeypatch):
+    monkeypatch.setattr("dataprep_assets.entropy.patches._PIECE", piece)
     cases = list(map(json.loads, (GOLDEN / "patch_cases.jsonl").read_text().splitlines()))
     for column, settings in json.loads(EXPECTED.schema.metadata[b"patch_settings"]).items():
         cases += [
