@@ -97,7 +97,7 @@ class ScoreJob:
         result.documents += len(block.ids)
         for entropies in block.entropies:
             result.tokens += len(entropies)
-            result.patches += len(self.rule.lengths(entropies))
+            result.patches += self.rule.count(entropies)
             # In pieces, to bound memory.
             for piece in np.array_split(entropies, 1 + (len(entropies) >> 20)):
                 bins = (piece.astype(np.float32) / BIN_NATS).astype(np.int64).clip(0, BINS - 1)

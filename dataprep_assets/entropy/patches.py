@@ -1,6 +1,6 @@
 """BLT's rules for where patches start, and a threshold that gives patches of a wanted size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,14 +19,25 @@ class PatchRule:
     max_patch_length: int | None = None
 
     def lengths(self, stored: Entropies) -> NDArray[np.int32]:
-        """Of one document's patches. It goes piece by piece, since a document may be very long."""
-        found, last = [], 0
+        """Of one document's patches."""
+        found, at = np.empty(len(stored), np.int32), 0
+        for piece in self._pieces(stored):
+            found[at : at + len(piece)] = piece
+            at += len(piece)
+        return found[:at]
+
+    def count(self, stored: Entropies) -> int:
+        return sum(map(len, self._pieces(stored)))
+
+    def _pieces(self, stored: Entropies) -> Iterator[NDArray[np.int32]]:
+        """The lengths, a part at a time, since a document may be very long."""
+        last = 0
         for at in range(0, len(stored), _PIECE):
             before = min(at, 4)
             starts = at + np.flatnonzero(self._starts(stored[at - before : at + _PIECE])[before:])
-            found.append(self._split(np.diff(starts, prepend=last)[at == 0 :]))
+            yield self._split(np.diff(starts, prepend=last)[at == 0 :])
             last = starts[-1] if len(starts) else last
-        return np.concatenate([*found, self._split(np.array([len(stored) - last]))])
+        yield self._split(np.array([len(stored) - last]))
 
     def _starts(self, stored: Entropies) -> NDArray[np.bool_]:
         """BLT decides on the stored values, widened to float32."""
@@ -53,7 +64,7 @@ class PatchRule:
         return split
 
     def mean_size(self, documents: Sequence[Entropies]) -> float:
-        return sum(map(len, documents)) / sum(len(self.lengths(one)) for one in documents)
+        return sum(map(len, documents)) / sum(map(self.count, documents))
 
     def calibrated(self, documents: Sequence[Entropies], size: float) -> "PatchRule":
         """This rule, with the threshold whose mean patch is closest to `size`."""
