@@ -21,7 +21,7 @@ CORES = min(4, len(os.sched_getaffinity(0)))
 RUNS = 5
 
 
-def ours(corpus: Path) -> tuple[Measured, int]:
+def new_project(corpus: Path, **dataset: object) -> Path:
     """With no output, no cache and no Dagster instance."""
     project = WORK / "main_job"
     shutil.rmtree(project, ignore_errors=True)
@@ -29,9 +29,14 @@ def ours(corpus: Path) -> tuple[Measured, int]:
     settings = {
         "tokenizer": TOKENIZER,
         "corpora": {"bench": {"files": str(corpus)}},
-        "datasets": {"pretrain": {"sources": ["bench"]}},
+        "datasets": {"pretrain": {"sources": ["bench"], **dataset}},
     }
     (project / "dataprep.yaml").write_text(json.dumps(settings))
+    return project
+
+
+def ours(corpus: Path, **dataset: object) -> tuple[Measured, int]:
+    project = new_project(corpus, **dataset)
     measured = measure([DATAPREP, "build", "--workers", str(CORES)], project)
     (info,) = project.glob("out/datasets/pretrain/*/dataset.json")
     return measured, json.loads(info.read_text())["accounts"]["tokens"]

@@ -20,6 +20,7 @@ class Measured:
     seconds: float
     peak_bytes: int
     """The largest sum of resident sets, sampled five times a second. Shared pages count twice."""
+    output: str = ""
 
 
 def measure(command: list[str], folder: Path) -> Measured:
@@ -27,9 +28,9 @@ def measure(command: list[str], folder: Path) -> Measured:
         k: v for k, v in os.environ.items() if k not in ("DAGSTER_HOME", "DATAPREP_PROJECT")
     }
     os.sync()
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=log)
         top = psutil.Process(process.pid)
         while process.poll() is None:
             with suppress(psutil.Error):
@@ -41,7 +42,8 @@ def measure(command: list[str], folder: Path) -> Measured:
         if process.returncode:
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
-    return Measured(seconds, peak)
+        output.seek(0)
+        return Measured(seconds, peak, output.read())
 
 
 def median(runs: list[Measured]) -> Measured:

@@ -12,6 +12,19 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
+    return int(text)
+
+
+def _precision(text: str) -> float:
+    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 1e-6 <= share < 1:
+        raise argparse.ArgumentTypeError(f"expected a share such as 0.02 or 2%, not {text!r}")
+    return share
+
+
 def _rate(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
@@ -49,6 +62,22 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     build = command("build", "bring assets up to date")
     build.add_argument("names", nargs="*", metavar="NAME", help=names_help)
     build.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
+
+    build.add_argument(
+        "--dry-run", action="store_true", help="only say what is due, and estimate each mixture"
+    )
+
+    estimate = command("estimate", "estimate corpora's tokens from a sample")
+    estimate.add_argument("names", nargs="*", metavar="NAME", help="corpora, groups or datasets")
+    estimate.add_argument(
+        "--precision",
+        type=_precision,
+        default=0.02,
+        metavar="SHARE",
+        help="stop when the 95%% interval is this narrow, either way (default: 0.02, or 2%%)",
+    )
+    estimate.add_argument("--seed", type=_whole, default=0, help="(default: 0)")
+    estimate.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
 
     status = command("status", "show what is stale or failed, and why")
     status.add_argument("names", nargs="*", metavar="NAME", help=names_help)

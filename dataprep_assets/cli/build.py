@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from dataprep_assets.cli import progress
+from dataprep_assets.cli.dry_run import dry_run
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import report_json, summary
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
@@ -20,11 +21,14 @@ def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
     graph = project_graph(project)
     graph = replace(graph, workers=arguments.workers or graph.workers)
-    request, report = Request(arguments.names), Report()
+    names = [corpus for name in arguments.names for corpus in project.settings.corpora_of(name)]
+    request, report = Request(names), Report()
     if not request.steps(graph):
         say(f"{project.file.name} has nothing to build. Add a corpus and a dataset to it.")
         emit(arguments, report_json(report))
         return 0
+    if arguments.dry_run:
+        return dry_run(arguments, graph, request)
     point_env_file(project.folder, add=False)
     with updating(graph, request, progress.begin) as events:
         # Imported only now, while the workers are already busy.

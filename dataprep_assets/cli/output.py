@@ -21,15 +21,6 @@ def emit(arguments: argparse.Namespace, value: object) -> None:
 
 
 def table(rows: list[dict[str, str | int]]) -> str:
-    """Text to the left, numbers to the right."""
-    import pandas
+    from dataprep_assets.pipeline.facts import Table
 
-    frame = pandas.DataFrame(rows)
-    for name in frame.columns:
-        if pandas.api.types.is_numeric_dtype(frame[name]):
-            frame[name] = frame[name].map("{:,}".format)
-        else:
-            width = max(len(name), frame[name].str.len().max())
-            frame[name] = frame[name].str.ljust(width)
-            frame = frame.rename(columns={name: name.ljust(width)})
-    return "\n".join(line.rstrip() for line in frame.to_string(index=False).splitlines())
+    return Table(rows).text()

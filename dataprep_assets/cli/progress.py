@@ -4,6 +4,7 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Callable
 
 from tqdm import tqdm
 
@@ -45,6 +46,22 @@ def begin(label: str, total: int, unit: str) -> Advance:
             print(f"\r{line}\x1b[K" if live else line, end=ending, file=sys.stderr, flush=True)
 
     return advance
+
+
+def status_line() -> Callable[[str], None]:
+    """For work with no known end. A log gets the first line, and then one every two seconds."""
+    shown = -2.0
+
+    def show(line: str) -> None:
+        nonlocal shown
+        if sys.stderr.isatty():
+            line = line[: shutil.get_terminal_size().columns - 1]
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+        elif time.monotonic() - shown >= 2:
+            shown = time.monotonic()
+            print(line, file=sys.stderr, flush=True)
+
+    return show
 
 
 def clear() -> None:

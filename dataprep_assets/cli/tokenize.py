@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     graph = project_graph(project, _FIELDS, locate(arguments.output_dir))
     report = Report()
     try:
-        with updating(graph, Request(), progress.begin) as events:
+        with updating(graph, Request(["output"]), progress.begin) as events:
             deque(report.watch(events), maxlen=0)
     except SettingsError as error:
         raise SettingsError(_with_flags(str(error))) from None

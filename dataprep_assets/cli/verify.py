@@ -11,7 +11,7 @@ from dataprep_assets.pipeline.facts import counted
 from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.spelling import did_you_mean
-from dataprep_assets.shards.builds import open_build
+from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.verify import Fault, verify
 from dataprep_assets.storage.locate import locate
@@ -20,10 +20,21 @@ from dataprep_assets.storage.location import Location
 
 def run(arguments: argparse.Namespace) -> int:
     folder, workers = _find(arguments)
-    build = open_build(folder)
-    info = build.info()
+    build, held_out = open_build(folder), folder / VALIDATION_FOLDER
     with Pool(arguments.workers or workers) as pool:
-        faults = verify(build, pool, progress.begin("verify", info.sequences, "seq"))
+        faults = _verify(folder, build, pool)
+        if (held_out / MANIFEST).stat():
+            others = _verify(held_out, open_build(held_out), pool)
+            faults += [Fault(f"{VALIDATION_FOLDER}/{one.file}", one.problem) for one in others]
+    info = build.info()
+    counts = {"build": build.id, "shards": info.shards, "sequences": info.sequences}
+    emit(arguments, {"ok": not faults, **counts, "faults": [asdict(fault) for fault in faults]})
+    return 1 if faults else 0
+
+
+def _verify(folder: Location, build: Build, pool: Pool) -> list[Fault]:
+    info = build.info()
+    faults = verify(build, pool, progress.begin("verify", info.sequences, "seq"))
     progress.clear()
     if folder != build.folder and not build.is_published():
         faults.append(Fault(MANIFEST, "it differs from the build's own manifest"))
@@ -32,13 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
         say(f"{build.folder.shown()} is damaged. Delete these files, and build again to mend it.")
     else:
         say(table([{"source": name} | asdict(size) for name, size in info.sources.items()]))
-        say(
-            f"{build.folder.shown()} is sound: {counted(info.sequences, 'sequence')} of "
-            f"{info.seq_len + 1:,} ids in {counted(info.shards, 'shard')}."
-        )
-    counts = {"build": build.id, "shards": info.shards, "sequences": info.sequences}
-    emit(arguments, {"ok": not faults, **counts, "faults": [asdict(fault) for fault in faults]})
-    return 1 if faults else 0
+        content = f"{counted(info.sequences, 'sequence')} of {info.seq_len + 1:,} ids"
+        if info.format == "documents":
+            content = counted(info.sequences, "document")
+        say(f"{build.folder.shown()} is sound: {content} in {counted(info.shards, 'shard')}.")
+    return faults
 
 
 def _find(arguments: argparse.Namespace) -> tuple[Location, int]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
+from dataprep_assets.corpus.bookkeeping import bookkeeping
 from dataprep_assets.corpus.formats import KNOWN_KINDS, Format, format_of
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
@@ -34,6 +35,7 @@ class FileChangedError(DataprepError):
 class Listing:
     files: list[InputFile]
     skipped: list[Location]
+    notes: list[str] = field(default_factory=list)
 
 
 def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:
@@ -105,7 +107,8 @@ def _expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str
     # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
     named = any(part.startswith(".") for part in rest)
     hidden = set() if named else {path for path in matches if "/." in f"/{path}"}
-    return prefix, matches, hidden
+    aside = bookkeeping(prefix, matches.keys() - hidden)
+    return prefix, {path: stat for path, stat in matches.items() if path not in aside}, hidden
 
 
 def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:

@@ -33,6 +33,8 @@ class Reading:
     fields: Sequence[str] | None
     exact: bool = False
     most_records: int = 0
+    shared: bool = True
+    """Whether several workers may share a large file."""
 
 
 class FileJob(Protocol[B]):

@@ -38,7 +38,7 @@ def run_tasks(
         # A job that asks for small blocks is slow enough to share even a small file.
         least = MIN_STRIPE_BYTES >> 8 * bool(task.job.reading.most_records)
         stripes = min(round(pool.workers * size / total), size // least)
-        if stripes < 2:
+        if stripes < 2 or not task.job.reading.shared:
             submit(_Running(task, []), task.run)
             continue
         running = _Running(task, [scratch / f"{task.work}-{n}" for n in range(stripes)])

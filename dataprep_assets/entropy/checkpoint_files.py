@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.errors import SettingsError
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
@@ -43,13 +43,12 @@ def find_checkpoint(name: str, base: str, state: str | None = None) -> Checkpoin
 
 
 def _download(name: str) -> Location:
-    from huggingface_hub import snapshot_download
+    from dataprep_assets.storage.hub import download
 
     try:
-        wanted = ["config.json", "*.safetensors"]
-        return locate(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
-    except Exception as error:  # Its errors share no base class.
+        return locate(download(name, ["config.json", "*.safetensors"]))
+    except SettingsError as error:
         raise SettingsError(
-            f'The entropy model "{name}" is no folder, and the Hugging Face hub did not give it '
-            f"({explain(error)[:160]}). If it is gated, accept its terms and run `hf auth login`."
+            f'The entropy model "{name}" is no folder, and {error}. If it is gated, accept its '
+            "terms and run `hf auth login`."
         ) from None

@@ -1,10 +1,24 @@
-"""A dataset's documents: every document of every source, in the order of sources and keys."""
+"""The account of a dataset's documents: what was read, what was left out and why, what is taken."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.fingerprint import fingerprint
+
+VALIDATION, TRAINING, UNSELECTED = "validation", "training", "not_selected"
+
+
+@dataclass(frozen=True)
+class Size:
+    documents: int = 0
+    tokens: int = 0
+
+    def __add__(self, other: "Size") -> "Size":
+        return Size(self.documents + other.documents, self.tokens + other.tokens)
+
+    def __sub__(self, other: "Size") -> "Size":
+        return Size(self.documents - other.documents, self.tokens - other.tokens)
 
 
 @dataclass(frozen=True)
@@ -19,38 +33,67 @@ class Counts:
     def balanced(self) -> bool:
         return self.records == self.rejected + self.empty + self.documents
 
+    @property
+    def size(self) -> Size:
+        return Size(self.documents, self.tokens)
+
 
 @dataclass(frozen=True)
 class SourceFile:
+    source: str
+    """The corpus, or the group that it is in."""
     corpus: str
     key: str
     digest: str
     """Of its token file, so the same whatever the input's compression, place or engine."""
     counts: Counts
+    selected: Size = Size()
+
+
+@dataclass(frozen=True)
+class SourceMix:
+    read: Size
+    left_out: dict[str, Size] = field(default_factory=dict)
+    """By reason."""
+    repeated: Size = Size()
+    """Every copy after a document's first."""
+
+    @property
+    def available(self) -> Size:
+        """What the budget could choose from."""
+        return self.selected - self.repeated + self.left_out.get(UNSELECTED, Size())
+
+    @property
+    def selected(self) -> Size:
+        return self.read - sum(self.left_out.values(), Size()) + self.repeated
 
 
 @dataclass(frozen=True)
 class Mixture:
     files: list[SourceFile]
-    works: list[str]
-    """For each file, the name of its token file in this cache."""
+    sources: dict[str, SourceMix]
+    extents: str
+    """The digest of the extents file."""
 
     def __post_init__(self) -> None:
         for file in self.files:
             if not file.counts.balanced:
                 raise DataprepError(f"the counts of {file.key} do not add up: {file.counts}")
+        for name, source in self.sources.items():
+            if source.selected != sum((f.selected for f in self.files if f.source == name), Size()):
+                raise DataprepError(f"the selection from {name} does not add up: {source}")
 
     @property
     def version(self) -> str:
-        return fingerprint(self.files)
+        return fingerprint(self)
 
     @property
-    def total(self) -> Counts:
+    def read(self) -> Counts:
         return _add(file.counts for file in self.files)
 
-    def by_source(self) -> dict[str, Counts]:
-        names = dict.fromkeys(file.corpus for file in self.files)
-        return {name: _add(f.counts for f in self.files if f.corpus == name) for name in names}
+    @property
+    def selected(self) -> Size:
+        return sum((source.selected for source in self.sources.values()), Size())
 
 
 def _add(counts: Iterable[Counts]) -> Counts:

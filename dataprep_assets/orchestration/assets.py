@@ -10,7 +10,6 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.compute.pool import Pool
 from dataprep_assets.orchestration.ledger import CODE_VERSION, asset_key, partitions_name
 from dataprep_assets.orchestration.record import (
     AssetEvent,
@@ -59,7 +58,7 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
         checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
         if only_checked := checked.difference(names):
             known = survey(now, Request(only_checked), confirm_seconds=0)
-            with Pool(now.workers) as pool:
+            with now.pool() as pool:
                 for step in now.named(only_checked):
                     yield from evaluations(step, known[step], pool)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.pipeline.facts import Facts, Histogram, Marked, Preview, Table
+from dataprep_assets.pipeline.facts import Facts, Histogram, Marked, Preview, Shares, Table
 from dataprep_assets.storage.location import Location
 
 _BAR_WIDTH = 30
@@ -17,6 +17,8 @@ def metadata(facts: Facts) -> dict[str, dg.MetadataValue[Any]]:
 
 def _value(fact: object) -> dg.MetadataValue[Any]:
     match fact:
+        case bool():
+            return dg.MetadataValue.bool(fact)
         case int():
             return dg.MetadataValue.int(fact)
         case float():
@@ -35,6 +37,12 @@ def _value(fact: object) -> dg.MetadataValue[Any]:
             return dg.MetadataValue.md(fenced("\n".join(lines), "diff"))
         case Histogram():
             return dg.MetadataValue.md(fenced(_bars(fact)))
+        case Shares():
+            bars = zip(fact.shares.items(), fact.bars(_BAR_WIDTH), strict=True)
+            chart = [
+                {"source": name, "share": f"{part:.1%}", "": bar} for (name, part), bar in bars
+            ]
+            return dg.MetadataValue.md(fenced(Table(chart).text()))
         case Table():
             rows = [
                 {

@@ -1,9 +1,13 @@
 """What steps say about their work, for the UI and the command line to show."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dataprep_assets.storage.location import Location
+
+_AMOUNT = re.compile(r"[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,28 @@ class Histogram:
 class Table:
     rows: Sequence[Mapping[str, str | int | float]]
 
+    def text(self) -> str:
+        """Text to the left, and amounts to the right."""
+        columns = []
+        for name in self.rows[0]:
+            cells = [f"{c:,}" if isinstance(c := row[name], int) else str(c) for row in self.rows]
+            width = max(map(len, [name, *cells]))
+            align = str.rjust if all(map(_AMOUNT.fullmatch, cells)) else str.ljust
+            columns.append([align(cell, width) for cell in [name, *cells]])
+        return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
-Facts = dict[str, int | float | str | Location | Preview | Marked | Histogram | Table]
+
+@dataclass(frozen=True)
+class Shares:
+    """Parts of a whole, for a bar chart."""
+
+    shares: Mapping[str, float]
+
+    def bars(self, width: int) -> list[str]:
+        return ["█" * math.ceil(share * width) for share in self.shares.values()]
+
+
+Facts = dict[str, int | float | str | Location | Preview | Marked | Histogram | Table | Shares]
 
 
 @dataclass(frozen=True)

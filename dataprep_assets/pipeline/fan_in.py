@@ -45,9 +45,12 @@ class FanIn(Step):
             return [Item(self, None, State.WAITING, f"waits for {some_of(sorted(set(behind)))}")]
         return [self._judge(inputs if self.follows_inputs else [])]
 
-    def _judge(self, inputs: Sequence[Item]) -> Item:
+    def work_on(self, inputs: Sequence[Item]) -> str:
         versions = [(item.step.name, item.partition, item.version) for item in inputs]
-        work = fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
+        return fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
+
+    def _judge(self, inputs: Sequence[Item]) -> Item:
+        work = self.work_on(inputs)
         item = Item(self, None, State.CURRENT, "", work, work, self.shelf.marks()[work])
         why = self.defect(item) if item.marks.done else "not built from these inputs and settings"
         if why:

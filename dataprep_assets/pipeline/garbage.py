@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.pipeline.datasets import Mix, Shards
 from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.instruct import Validated
+from dataprep_assets.pipeline.mixture import Mix
 from dataprep_assets.pipeline.plan import Request, survey
+from dataprep_assets.pipeline.shards import Shards
 from dataprep_assets.pipeline.step import State
+from dataprep_assets.pipeline.token_estimate import TokenEstimate
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.pipeline.train_plan import TrainPlan
-from dataprep_assets.shards.builds import FILES, INFO, Build, open_build
+from dataprep_assets.shards.builds import EXTENTS, FILES, INFO, VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.storage.layout import OWN_FOLDERS, Layout
 from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
@@ -25,7 +27,9 @@ from dataprep_assets.storage.receipts import Marks, Shelf
 from dataprep_assets.tokens.job import TokenizedFile
 
 _BUILD = re.compile(r"[0-9a-f]{16}")
-_BUILD_FILE = re.compile(rf"shard-\d{{7,}}\.(tar|bin|idx)|{MANIFEST}|{INFO}|{FILES}")
+_BUILD_FILE = re.compile(
+    rf"shard-\d{{7,}}\.(tar|bin|idx|jsonl)|{MANIFEST}|{INFO}|{FILES}|{EXTENTS}"
+)
 _TOKENIZER = re.compile(r"[0-9a-f]{32}\.(tokenizers|sentencepiece|tekken)")
 _REJECTS = re.compile(r"\w+/\w+/.*\.[0-9a-f]{8}\.jsonl", re.DOTALL)
 
@@ -97,7 +101,8 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
 
 def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | None]]:
     """Every build, with the kind of garbage that it is, if any."""
-    for dataset in (layout.datasets / name for name in layout.datasets.names()):
+    datasets = [layout.datasets / name for name in layout.datasets.names()]
+    for dataset in datasets + [one / VALIDATION_FOLDER for one in datasets]:
         try:
             current = open_build(dataset) if (dataset / MANIFEST).stat() else None
             spared = False
@@ -136,7 +141,16 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
 
     shelves = [
         layout.shelf(step.kind)
-        for step in (Tokens, Mix, Shards, Validated, TrainPlan, EntropyModel, Entropies)
+        for step in (
+            Tokens,
+            TokenEstimate,
+            Mix,
+            Shards,
+            Validated,
+            TrainPlan,
+            EntropyModel,
+            Entropies,
+        )
     ]
     shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]
     found = [

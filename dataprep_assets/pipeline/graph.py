@@ -1,19 +1,22 @@
 """A project's steps, and how they depend on each other."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 
-from dataprep_assets.compute.pool import every_core
+from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.corpus.corpus import list_corpus
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.pipeline.datasets import Mix, Shards
 from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.instruct import Validated
+from dataprep_assets.pipeline.mixture import Mix
 from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.shards import Shards
 from dataprep_assets.pipeline.step import Step
+from dataprep_assets.pipeline.token_estimate import TokenEstimate
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.pipeline.train_plan import TrainPlan
 from dataprep_assets.project.load import Project
@@ -30,6 +33,9 @@ class Graph:
     steps: list[Step]
     """Each after all that it depends on."""
     workers: int
+
+    def pool(self) -> Pool:
+        return Pool(self.workers)
 
     def named(self, names: Collection[str]) -> list[Step]:
         """The steps of these entries (`web`) or assets (`web/tokens`); all, for no names."""
@@ -57,32 +63,30 @@ def project_graph(
     layout = Layout(locate(settings.output, base))
     tokenizer = cache(partial(resolve, settings.tokenizer, base, layout.tokenizers))
 
-    def raw_files(name: str, patterns: Sequence[str]) -> Raw:
-        return Raw(name, partial(list_inputs, patterns, base, layout.root), layout)
-
+    sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
+    mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
     steps: list[Step] = []
     tokens = {}
     for name, corpus in settings.corpora.items():
-        raw = raw_files(name, corpus.files)
+        raw = Raw(name, partial(list_corpus, corpus, base, layout.root), layout)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
         steps.append(raw)
         # A corpus that is only scored needs no tokenizer.
-        if name not in settings.entropies or any(
-            name in d.sources for d in settings.datasets.values()
-        ):
-            tokens[name] = Tokens(raw, layout, tokenizer, rule, corpus.max_rejected)
-            steps.append(tokens[name])
+        if name not in settings.entropies or name in mixed:
+            tokens[name] = Tokens(raw, layout, tokenizer, rule, corpus)
+            steps += [tokens[name], TokenEstimate(raw, tokens[name], layout)]
         if name in settings.entropies:
             model = EntropyModel(raw, settings.entropies[name], rule, base, layout)
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(raw, model, corpus.max_rejected, layout, earlier)]
     for name, dataset in settings.datasets.items():
-        mix = Mix(name, [tokens[source] for source in dataset.sources], layout)
+        members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
+        mix = Mix(name, dataset, members, layout)
         folder = dataset_folder or layout.datasets / name
-        steps += [mix, Shards(mix, dataset, tokenizer, layout, folder)]
+        steps += [mix, Shards(mix, tokenizer, layout, folder)]
     sets = []
     for name, instruct in settings.instruct.items():
-        raw = raw_files(name, instruct.files)
+        raw = Raw(name, partial(list_inputs, instruct.files, base, layout.root), layout)
         sets.append(Validated(raw, instruct, base, layout))
         steps += [raw, sets[-1]]
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]

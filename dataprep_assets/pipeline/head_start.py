@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import islice
 from queue import SimpleQueue
 
-from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.pool import Advance
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.plan import Request
 from dataprep_assets.pipeline.update import Event, update
@@ -37,7 +37,7 @@ def updating(
             yield event
 
     thread = threading.Thread(target=produce, daemon=True)
-    with Pool(graph.workers) as pool:
+    with graph.pool() as pool:
         events = update(graph, request, pool, begin)
         # Up to its first event it imports tokenizer and storage libraries. That is done here, as
         # two threads that import the same package can deadlock.

@@ -33,6 +33,7 @@ class Raw(Step):
         super().__init__(entry, [], Shelf(layout.fingerprints / entry))
         self._list = list_files
         self._skipped: list[Location] = []
+        self._notes: list[str] = []
         self._by_key: dict[str, dict[str, Marks]] = {}
 
     def survey(self, known: Known) -> list[Item]:
@@ -40,7 +41,7 @@ class Raw(Step):
             listing = self._list()
         except (DataprepError, OSError) as error:
             return [Item(self, None, State.REFUSED, explain(error))]
-        self._skipped = listing.skipped
+        self._skipped, self._notes = listing.skipped, listing.notes
         self._by_key = defaultdict(dict)
         for work, marks in self.shelf.marks().items():
             self._by_key[work[:16]][work] = marks
@@ -128,7 +129,7 @@ class Raw(Step):
                 self.shelf.clear(work, marks)
 
     def warnings(self, items: Sequence[Item]) -> list[str]:
-        notes = []
+        notes = list(self._notes)
         if self._skipped:
             names = some_of([file.shown() for file in self._skipped], 10)
             count = counted(len(self._skipped), "file")
@@ -151,6 +152,9 @@ def _digests(receipts: list[Marks], file: InputFile) -> set[str]:
 
 
 def _fingerprint(file: InputFile) -> str:
+    if file.stat.names_content:
+        progress.advance(file.stat.size)
+        return fingerprint(file.stat.size, file.stat.stamp)
     digest = fingerprint_file(file.location, progress.advance)
     file.require_unchanged()
     return digest

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -62,6 +62,12 @@ class Item:
 
     def receipt(self) -> Receipt:
         return self.step.shelf.receipt(self.work, self.marks)
+
+
+def receipts_of(items: Sequence[Item]) -> list[Receipt]:
+    """Several at a time, since an object store takes a while to answer each request."""
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(Item.receipt, items))
 
 
 Known = Mapping["Step", Sequence[Item]]

@@ -8,11 +8,13 @@ from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, counted
 from dataprep_assets.pipeline.per_file import PerFile
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.receipts import Receipt
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
 from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.token_file import TokenFile
 
 
 class Tokens(PerFile):
@@ -29,11 +31,12 @@ class Tokens(PerFile):
         layout: Layout,
         tokenizer: Callable[[], Tokenizer],
         rule: TextRule,
-        max_rejected: float,
+        settings: CorpusSettings,
     ) -> None:
-        super().__init__(raw, layout, "corpora", max_rejected)
+        super().__init__(raw, layout, "corpora", settings.max_rejected)
+        self.preset = settings.preset
         self._tokenizer = tokenizer
-        self._rule = rule
+        self.rule = rule
 
     def prepare(self) -> None:
         self._tokenizer()
@@ -42,13 +45,20 @@ class Tokens(PerFile):
         return [self._tokenizer()]
 
     def job(self) -> TokenizeJob:
-        return TokenizeJob(self._tokenizer(), self._rule)
+        return TokenizeJob(self._tokenizer(), self.rule)
 
     def settings_version(self) -> str:
         # The engine counts: whoever forces the reference no longer trusts what the other made.
         tokenizer = self._tokenizer()
         words = tokenizer.vocabulary
-        return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self._rule)
+        return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self.rule)
+
+    def file(self, item: Item, tokens: int | None = None) -> TokenFile:
+        """Of a current item. Knowing how many ids it has spares reading its receipt."""
+        if tokens is None:
+            tokens = item.receipt().result_as(TokenizedFile).tokens
+        width = self._tokenizer().vocabulary.dtype.itemsize
+        return TokenFile(self.shelf.file(item.work, "tokens"), width, tokens)
 
     def result_facts(self, item: Item, receipt: Receipt) -> Facts:
         file = receipt.result_as(TokenizedFile)

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dataprep_assets.errors import SettingsError, explain
-from dataprep_assets.project.settings import Settings, UnknownKeyError
+from dataprep_assets.project.section import UnknownKeyError
+from dataprep_assets.project.settings import Settings
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 

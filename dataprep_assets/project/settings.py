@@ -1,48 +1,22 @@
 """The settings that dataprep.yaml can hold."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    StringConstraints,
     model_validator,
 )
 
+from dataprep_assets.project.corpora import PRESETS, CorpusSettings
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.project.section import Name, OneOrMore, Section, Seed, Share, Text
 from dataprep_assets.project.spelling import did_you_mean
 
 DEFAULT_TOKENIZER = "EleutherAI/gpt-neox-20b"
 DEFAULT_INSTRUCT_TOKENIZER = "mistral-v3"
-
-
-def _name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_]{1,100}", name):
-        raise ValueError("a name is up to 100 letters, digits and _")
-    return name
-
-
-def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
-    if not values:
-        raise ValueError("the list is empty")
-    for value in values:
-        if values.count(value) > 1:
-            raise ValueError(f'"{value}" is listed twice')
-    return values
-
-
-def _separator(separator: str) -> str:
-    if re.search(r"\\[nrt]", separator):
-        raise ValueError(
-            "it holds a backslash and a letter. YAML reads \\n as a newline only in double quotes: "
-            'write "\\n\\n"'
-        )
-    if re.search("[\ud800-\udfff]", separator):
-        raise ValueError("it is not valid UTF-8")
-    return separator
 
 
 def _cron(line: str) -> str:
@@ -54,37 +28,6 @@ def _cron(line: str) -> str:
     return " ".join(line.split())
 
 
-Name = Annotated[str, AfterValidator(_name)]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-OneOrMore = Annotated[
-    tuple[Text, ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-    AfterValidator(_distinct),
-]
-ShardFormat = Literal["json", "txt", "json.gz", "npy", "megatron"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for key in given:
-            if key not in cls.model_fields:
-                raise UnknownKeyError(str(key), did_you_mean(str(key), cls.model_fields))
-        # A key with nothing after it, as when its lines are commented out, takes its default.
-        return {key: value for key, value in given.items() if value is not None}
-
-
-class UnknownKeyError(ValueError):
-    def __init__(self, key: str, hint: str) -> None:
-        super().__init__(f"unknown key. {hint}")
-        self.key = key
-
-
 class TokenizerSettings(Section):
     name: Text = DEFAULT_TOKENIZER
     revision: Text | None = None
@@ -93,28 +36,12 @@ class TokenizerSettings(Section):
     engine: Literal["auto", "reference"] = "auto"
 
 
-class CorpusSettings(Section):
-    files: OneOrMore
-    text: OneOrMore | None = None
-    separator: Annotated[str, AfterValidator(_separator)] = "\n\n"
-    max_rejected: float = Field(default=0.01, ge=0, le=1)
-
-
-class DatasetSettings(Section):
-    sources: OneOrMore
-    seq_len: int = Field(default=2048, ge=1, le=1 << 24)
-    sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
-    format: ShardFormat = "json"
-    seed: int = Field(default=0, ge=0, lt=1 << 63)
-    last_sequence: Literal["drop", "pad"] = "drop"
-
-
 class InstructSettings(Section):
     files: OneOrMore
     tokenizer: Text = DEFAULT_INSTRUCT_TOKENIZER
     seq_len: int = Field(default=2048, ge=1)
     repair: bool = False
-    max_rejected: float = Field(default=0.01, ge=0, le=1)
+    max_rejected: Share = 0.01
 
 
 class EntropySettings(Section):
@@ -124,7 +51,7 @@ class EntropySettings(Section):
     dim: int = Field(default=96, ge=32, le=4096, multiple_of=32)
     layers: int = Field(default=2, ge=1, le=64)
     steps: int = Field(default=1000, ge=1)
-    seed: int = Field(default=0, ge=0, lt=1 << 63)
+    seed: Seed = 0
     patch_size: float = Field(default=4.5, gt=1, allow_inf_nan=False)
     threshold: float | None = Field(default=None, allow_inf_nan=False)
     threshold_add: float | None = Field(default=None, allow_inf_nan=False)
@@ -169,6 +96,7 @@ class Settings(Section):
         BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value),
     ] = TokenizerSettings()
     corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
+    groups: dict[Name, OneOrMore] = Field(default_factory=dict)
     datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
     entropies: dict[
         Name, Annotated[EntropySettings, BeforeValidator(lambda value: value or {})]
@@ -184,18 +112,41 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
+        named = [(f"groups.{n}", one) for n, members in self.groups.items() for one in members]
+        named += [
+            (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
+        ]
+        for _, name in named:
+            if name in PRESETS and name not in self.groups:
+                self.corpora.setdefault(name, CorpusSettings.model_validate({"preset": name}))
         sections: dict[str, str] = {}
-        for section in ("corpora", "datasets", "instruct", "finetunes"):
+        for section in ("corpora", "groups", "datasets", "instruct", "finetunes"):
             for name in getattr(self, section):
                 if sections.setdefault(name, section) != section:
                     raise ValueError(
                         f'"{name}" is in both {sections[name]} and {section}. Rename one'
                     )
-        named = [
-            (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
-        ]
-        for setting, corpus in named + [("entropies", name) for name in self.entropies]:
-            if corpus not in self.corpora:
-                hint = did_you_mean(corpus, self.corpora)
-                raise ValueError(f'{setting}: there is no corpus "{corpus}". {hint}')
+        for setting, name in named + [("entropies", name) for name in self.entropies]:
+            valid = [*self.corpora, *(self.groups if setting != "entropies" else [])]
+            if name not in valid:
+                hint = did_you_mean(name, valid)
+                raise ValueError(f'{setting}: there is no corpus "{name}". {hint}')
+        for name in self.groups:
+            self.corpora_of(name)
+        for name, dataset in self.datasets.items():
+            taken = [corpus for source in dataset.sources for corpus in self.corpora_of(source)]
+            if twice := [corpus for corpus in taken if taken.count(corpus) > 1]:
+                raise ValueError(
+                    f'datasets.{name}.sources: "{twice[0]}" is in more than one of them. '
+                    "Name it once, and give it a weight"
+                )
         return self
+
+    def corpora_of(self, source: str, above: tuple[str, ...] = ()) -> list[str]:
+        """The corpus of this name, or those of the group."""
+        if source in above:
+            raise ValueError(f"groups.{source} holds itself: {' > '.join([*above, source])}")
+        if source not in self.groups:
+            return [source]
+        below = (self.corpora_of(member, (*above, source)) for member in self.groups[source])
+        return list(dict.fromkeys(corpus for some in below for corpus in some))

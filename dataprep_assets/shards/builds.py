@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.mixture import Counts, SourceFile
+from dataprep_assets.mixture.mixture import Counts, Size, SourceFile, SourceMix
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -11,12 +11,10 @@ from dataprep_assets.tokens.spec import Vocabulary
 
 INFO = "dataset.json"
 FILES = "files.json"
-
-
-@dataclass(frozen=True)
-class SourceSize:
-    documents: int
-    tokens: int
+EXTENTS = "extents.bin"
+VALIDATION_FOLDER = "validation"
+CHECKSUM_MODULUS = 1 << 53
+"""Any reader of JSON takes a number below this exactly."""
 
 
 @dataclass(frozen=True)
@@ -30,22 +28,33 @@ class DatasetInfo:
     seed: int
     sequences: int
     shards: int
-    sources: dict[str, SourceSize]
+    sources: dict[str, Size]
     accounts: Counts
+    """Of all that was read."""
+    mixture: dict[str, SourceMix]
     dropped_tokens: int
     padding_tokens: int
-    id_sum: int
-    """Of every id in the shards."""
+    checksum: int
+    """The sum of every id in the shards, or of each document's XXH32."""
     tokenizer: Vocabulary
+
+    @property
+    def selected(self) -> Size:
+        return sum(self.sources.values(), Size())
 
     def imbalance(self) -> str | None:
         """What does not add up, if anything."""
         counts = self.accounts
         if not counts.balanced:
             return f"records are not rejected + empty + documents: {counts}"
-        if counts.tokens != sum(source.tokens for source in self.sources.values()):
-            return f"the sources' tokens do not add up to {counts.tokens:,}"
-        kept = counts.tokens - self.dropped_tokens + self.padding_tokens
+        if counts.size != sum((source.read for source in self.mixture.values()), Size()):
+            return f"what the sources read does not add up to {counts.size}"
+        if self.sources != {name: source.selected for name, source in self.mixture.items()}:
+            return "the sources are not what was read, less what was left out, plus repeats"
+        if self.format == "documents":
+            whole = self.selected.documents == self.sequences
+            return None if whole else f"{self.sequences:,} documents are not those selected"
+        kept = self.selected.tokens - self.dropped_tokens + self.padding_tokens
         if kept != self.sequences * (self.seq_len + 1):
             return f"{kept:,} tokens are not {self.sequences:,} sequences of {self.seq_len + 1:,}"
         return None
@@ -84,7 +93,7 @@ class Build:
     def defect(self) -> str | None:
         """What is missing or has the wrong size, going by a listing."""
         present = self.folder.walk(1)
-        if missing := [name for name in (MANIFEST, INFO, FILES) if name not in present]:
+        if missing := [name for name in (MANIFEST, INFO, FILES, EXTENTS) if name not in present]:
             return f"{missing[0]} is missing"
         try:
             shards = self.shards()
@@ -125,6 +134,12 @@ def require_replaceable(folder: Location) -> None:
         return
     except DataprepError as error:
         raise DataprepError(f"{error} Move it away, or write to another folder.") from None
+
+
+def published_builds(folder: Location) -> list[Build]:
+    """A dataset's current build, and then its validation set's, as far as it has them."""
+    sides = (folder, folder / VALIDATION_FOLDER)
+    return [open_build(side) for side in sides if (side / MANIFEST).stat()]
 
 
 def open_build(folder: Location) -> Build:

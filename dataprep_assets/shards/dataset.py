@@ -1,23 +1,29 @@
 """Makes a build of a dataset from its mixture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
+from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.mixture import Mixture
-from dataprep_assets.project.settings import DatasetSettings
-from dataprep_assets.shards.builds import Build, DatasetInfo, SourceSize
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.shards.builds import CHECKSUM_MODULUS, EXTENTS, Build, DatasetInfo
+from dataprep_assets.shards.documents import DocumentContent, DocumentLoad, Origin
 from dataprep_assets.shards.pack import count_sequences, packs
-from dataprep_assets.shards.shuffle import Limits, passes, row_type, shuffle
-from dataprep_assets.shards.write import ShardWriter
+from dataprep_assets.shards.sequences import SequenceContent, load_pack
+from dataprep_assets.shards.shuffle import Limits, Load
+from dataprep_assets.shards.write import Content, ShardWriter
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Shelf
 from dataprep_assets.storage.stored import FORMAT_VERSION
 from dataprep_assets.tokens.spec import Vocabulary
 from dataprep_assets.tokens.token_file import TokenFile
+
+# A document's text and fields in memory, generously.
+_BYTES_A_TOKEN, _BYTES_A_LINE = 6, 300
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,20 @@ class Recipe:
     settings: DatasetSettings
     vocabulary: Vocabulary
     limits: Limits = field(default_factory=Limits)
+    tags: object = None
+    """What `format: documents` writes beside the texts."""
+
+    @property
+    def length(self) -> int:
+        return self.settings.seq_len + 1
+
+    @property
+    def packs_ids(self) -> bool:
+        return self.settings.format != "documents"
 
     @property
     def pad(self) -> int | None:
-        if self.settings.last_sequence == "drop":
+        if self.settings.last_sequence == "drop" or not self.packs_ids:
             return None
         if self.vocabulary.pad is None:
             raise SettingsError(
@@ -44,74 +60,93 @@ class Recipe:
         # Named one by one, so that a setting added later leaves the ids of old builds alone.
         s = self.settings
         shape = [s.seq_len, s.sequences_per_shard, s.format, s.seed, self.pad]
-        return fingerprint(FORMAT_VERSION, shape, self.vocabulary)
+        return fingerprint(FORMAT_VERSION, shape, self.vocabulary, self.tags)
 
     def build_id(self, mixture: Mixture) -> str:
         return fingerprint(self.version, mixture.version)[:16]
+
+    def count_records(self, mixture: Mixture, what: str) -> int:
+        """Raises if there would be none."""
+        size = mixture.selected
+        count = count_sequences(size.tokens, self.length, self.pad)
+        if not size.documents:
+            raise RefusedError(f"{what} has no documents. Add data, or raise keep.")
+        if self.packs_ids and not count:
+            raise RefusedError(
+                f"{what} has {size.tokens:,} tokens, too few for one sequence of {self.length:,}. "
+                "Give it more, or lower seq_len."
+            )
+        return count if self.packs_ids else size.documents
+
+
+@dataclass(frozen=True)
+class Material:
+    """A mixture, and where its parts lie. `tokens` and `origins` follow the mixture's files."""
+
+    mixture: Mixture
+    extents: Location
+    tokens: Sequence[TokenFile]
+    origins: Sequence[Origin] = ()
 
 
 def write_build(
     build: Build,
     recipe: Recipe,
-    mixture: Mixture,
-    tokens: Shelf,
+    material: Material,
     scratch: Location,
     pool: Pool,
     begin: Callable[[int], Advance],
 ) -> None:
-    """`begin` is told how many ids will be written, and returns what hears of the progress."""
-    settings, vocabulary, total = recipe.settings, recipe.vocabulary, mixture.total
-    length, width = settings.seq_len + 1, vocabulary.dtype.itemsize
-    sequences = count_sequences(total.tokens, length, recipe.pad)
-    if not sequences:
-        raise RefusedError(
-            f"the sources hold {total.tokens:,} tokens, too few for one sequence of {length:,}. "
-            "Add data, or lower seq_len."
-        )
+    """`begin` is told how many records will be written, and returns what hears of the progress."""
+    settings, mixture = recipe.settings, material.mixture
+    records, size = recipe.count_records(mixture, "the dataset"), mixture.selected
+    pool.map([partial(material.extents.copy_to, build.folder / EXTENTS)])
+    extents = Extents.open(build.folder / EXTENTS)
+    if extents.total != size.tokens:
+        raise DataprepError(f"{material.extents.shown()} is not this mixture's. Delete it.")
+    content: Content = SequenceContent(settings.format, recipe.length, recipe.vocabulary)
+    if not recipe.packs_ids:
+        content = DocumentContent(_BYTES_A_LINE + _BYTES_A_TOKEN * size.tokens // size.documents)
     writer = ShardWriter(
-        build.folder,
-        settings.format,
-        sequences,
-        settings.sequences_per_shard,
-        length,
-        vocabulary.size,
+        build.folder, content, records, settings.sequences_per_shard, recipe.limits
     )
-    most = max(1, recipe.limits.task_bytes // row_type(length, width).itemsize)
-    edges = writer.edges(most)
-    moves = passes(len(edges) - 1, recipe.limits) + 1
-    shown = begin(sequences * length)
-
-    def advance(ids: int) -> None:
-        shown(-(-ids // moves))
-
-    files = [
-        TokenFile(tokens.file(work, "tokens"), width, file.counts.tokens)
-        for work, file in zip(mixture.works, mixture.files, strict=True)
-    ]
-    try:
-        packed = list(packs(files, length, recipe.pad, most))
-        shuffled = shuffle(packed, edges, settings.seed, scratch, pool, recipe.limits, advance)
-        shares = writer.shares(shuffled.groups)
-        written = pool.map([partial(writer.write, share) for share in shares], advance)
-    finally:
-        scratch.remove_tree()
-    shards = [shard for share in written for shard in share.shards]
+    loads = (_packs if recipe.packs_ids else _documents)(recipe, material, extents, writer)
+    written = writer.shuffle_and_write(loads, scratch, pool, begin(records))
+    ids = records * recipe.length if recipe.packs_ids else size.tokens
     info = DatasetInfo(
         build=build.id,
         format=settings.format,
         seq_len=settings.seq_len,
         sequences_per_shard=settings.sequences_per_shard,
         seed=settings.seed,
-        sequences=sum(shard.num_sequences for shard in shards),
-        shards=len(shards),
-        sources={n: SourceSize(c.documents, c.tokens) for n, c in mixture.by_source().items()},
-        accounts=total,
-        dropped_tokens=max(0, total.tokens - sequences * length),
-        padding_tokens=max(0, sequences * length - total.tokens),
-        id_sum=sum(share.id_sum for share in written),
-        tokenizer=vocabulary,
+        sequences=sum(shard.num_sequences for shard in written.shards),
+        shards=len(written.shards),
+        sources={name: source.selected for name, source in mixture.sources.items()},
+        accounts=mixture.read,
+        mixture=mixture.sources,
+        dropped_tokens=max(0, size.tokens - ids),
+        padding_tokens=max(0, ids - size.tokens),
+        checksum=written.checksum % CHECKSUM_MODULUS,
+        tokenizer=recipe.vocabulary,
     )
-    fault = "ids changed in the shuffle" if info.id_sum != shuffled.id_sum else info.imbalance()
-    if fault:
+    if fault := info.imbalance():
         raise DataprepError(f"the build was not published, because {fault}.")
-    build.finish(info, mixture.files, shards)
+    build.finish(info, mixture.files, written.shards)
+
+
+def _packs(recipe: Recipe, given: Material, extents: Extents, writer: ShardWriter) -> list[Load]:
+    packed = packs(extents, given.tokens, recipe.length, recipe.pad, writer.task_records)
+    return [partial(load_pack, pack, writer.records, recipe.settings.seed) for pack in packed]
+
+
+def _documents(
+    recipe: Recipe, given: Material, extents: Extents, writer: ShardWriter
+) -> list[Load]:
+    counts = [file.selected.documents for file in given.mixture.files]
+    firsts = [0, *accumulate(counts)]
+    shared = (writer.records, recipe.settings.seed, recipe.limits.task_bytes)
+    return [
+        DocumentLoad(given.origins[n], given.tokens[n], n, extents.with_file(n), firsts[n], *shared)
+        for n, count in enumerate(counts)
+        if count
+    ]

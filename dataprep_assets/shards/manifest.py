@@ -22,7 +22,7 @@ class Shard:
     """Relative to the manifest, without a suffix."""
     num_sequences: int
     files: dict[str, ShardFile]
-    """By suffix: tar, or bin and idx."""
+    """By suffix: tar, jsonl, or bin and idx."""
 
 
 def manifest_bytes(shards: list[Shard], prefix: str = "") -> bytes:

@@ -1,25 +1,20 @@
-"""Cuts token files into sequences.
+"""Cuts a dataset's stream of ids into sequences.
 
-The files are read as one stream and cut every `length` ids, so one file's tail runs on into the
-next file, and only the stream's own tail is left over.
+The stream is cut every `length` ids, so one file's tail runs on into the next file, and only the
+stream's own tail is left over.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
+from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.tokens.engines import Ids
 from dataprep_assets.tokens.token_file import TokenFile
 
-
-@dataclass(frozen=True)
-class Span:
-    file: TokenFile
-    start: int
-    stop: int
+# Extents that start in the same stretch of a file are read together, with what lies between them.
+_STRETCH_IDS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -29,18 +24,25 @@ class Pack:
     first: int
     count: int
     length: int
-    spans: list[Span]
+    extents: Extents
+    files: Mapping[int, TokenFile]
     pad: int | None
 
     def read(self) -> Ids:
-        ids = np.empty(self.count * self.length, f"<u{self.spans[0].file.width}")
-        filled = 0
-        for span in self.spans:
-            ids[filled : filled + span.stop - span.start] = span.file.ids(span.start, span.stop)
-            filled += span.stop - span.start
-        if filled < len(ids):
-            assert self.pad is not None
-            ids[filled:] = self.pad
+        width = next(iter(self.files.values())).width
+        ids = np.full(self.count * self.length, self.pad or 0, f"<u{width}")
+        start = self.first * self.length
+        rows, places = self.extents.between(start, start + len(ids))
+        assert self.pad is not None or rows["size"].sum() == len(ids)
+        order = np.lexsort((rows["start"], rows["file"]))
+        rows, places = rows[order], places[order]
+        apart = (np.diff(rows["file"]) != 0) | (np.diff(rows["start"] // _STRETCH_IDS) != 0)
+        cuts = np.flatnonzero(apart) + 1
+        for near, targets in zip(np.split(rows, cuts), np.split(places, cuts), strict=True):
+            low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())
+            read = self.files[int(near["file"][0])].ids(low, high)
+            for (_, at, size), to in zip(near.tolist(), targets.tolist(), strict=True):
+                ids[to : to + size] = read[at - low : at - low + size]
         return ids.reshape(self.count, self.length)
 
 
@@ -48,17 +50,12 @@ def count_sequences(tokens: int, length: int, pad: int | None) -> int:
     return tokens // length if pad is None else -(-tokens // length)
 
 
-def packs(files: Sequence[TokenFile], length: int, pad: int | None, most: int) -> Iterator[Pack]:
+def packs(
+    extents: Extents, files: Sequence[TokenFile], length: int, pad: int | None, most: int
+) -> Iterator[Pack]:
     """All sequences, in packs of at most `most`. Without a pad id, the last partial one is not."""
-    starts = [0, *accumulate(file.tokens for file in files)]
-    total = count_sequences(starts[-1], length, pad)
+    total = count_sequences(extents.total, length, pad)
     for first in range(0, total, most):
         count = min(most, total - first)
-        at, stop = first * length, min((first + count) * length, starts[-1])
-        spans = []
-        while at < stop:
-            index = bisect_right(starts, at) - 1
-            end = min(stop, starts[index + 1])
-            spans.append(Span(files[index], at - starts[index], end - starts[index]))
-            at = end
-        yield Pack(first, count, length, spans, pad)
+        near = extents.around(first * length, (first + count) * length)
+        yield Pack(first, count, length, near, {n: files[n] for n in near.files}, pad)

@@ -26,6 +26,9 @@ DECODERS: dict[str, Callable[[bytes], Any]] = {
 def preview(build: Build, tokenizer: Tokenizer) -> str:
     """The start of the first sequence, decoded."""
     info, name = build.info(), build.shards()[0].shard
+    if info.format == "documents":
+        with (build.folder / f"{name}.jsonl").open() as stream:
+            return str(orjson.loads(stream.readline())["text"][:1000])
     if info.format == "megatron":
         dtype = megatron.id_type(info.tokenizer.size)
         data = (build.folder / f"{name}.bin").read_range(0, (info.seq_len + 1) * dtype.itemsize)

@@ -42,6 +42,10 @@ _MEMBERS: dict[str, Callable[[Ids], bytes]] = {
 }
 
 
+def member_bytes(ids: Ids, suffix: str) -> bytes:
+    return _MEMBERS[suffix](ids)
+
+
 def tar_chunks(batches: Iterable[Ids], first: int, suffix: str) -> Iterator[bytes]:
     """The file's bytes, for sequences numbered from `first`."""
     encode = _MEMBERS[suffix]

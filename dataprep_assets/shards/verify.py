@@ -7,13 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import explain
 from dataprep_assets.shards import megatron
-from dataprep_assets.shards.builds import Build, DatasetInfo
+from dataprep_assets.shards.builds import CHECKSUM_MODULUS, Build, DatasetInfo
+from dataprep_assets.shards.documents import checksum_of
 from dataprep_assets.shards.manifest import Shard
 from dataprep_assets.shards.read import DECODERS
 from dataprep_assets.shards.tar import sequence_key
@@ -29,7 +31,7 @@ class Fault:
 @dataclass(frozen=True)
 class _Read:
     fault: Fault | None
-    id_sum: int = 0
+    checksum: int = 0
 
 
 def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) -> list[Fault]:
@@ -37,8 +39,8 @@ def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) 
     tasks = [partial(_read, build.folder, info, shard, n) for n, shard in enumerate(shards)]
     read = pool.map(tasks, advance)
     faults = [one.fault for one in read if one.fault]
-    if not faults and sum(one.id_sum for one in read) != info.id_sum:
-        faults.append(Fault("dataset.json", "the shards' ids do not add up to id_sum"))
+    if not faults and sum(one.checksum for one in read) % CHECKSUM_MODULUS != info.checksum:
+        faults.append(Fault("dataset.json", "the shards do not add up to its checksum"))
     if imbalance := info.imbalance():
         faults.append(Fault("dataset.json", imbalance))
     whole, rest = divmod(info.sequences, info.sequences_per_shard)
@@ -55,24 +57,36 @@ def _read(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _Re
         for suffix, expected in shard.files.items():
             file = folder / f"{shard.shard}.{suffix}"
             _check_bytes(file, expected.bytes, expected.sha256)
-        if info.format == "megatron":
-            sequences = _megatron(folder, shard, info)
+        if info.format == "documents":
+            sums = list(_documents(file))
+        elif info.format == "megatron":
+            sums = list(_checked(_megatron(folder, shard, info), info))
         else:
-            sequences = _tar(file, info.format, number * info.sequences_per_shard)
-        count = id_sum = 0
-        for count, ids in enumerate(sequences, 1):
-            if ids.shape != (info.seq_len + 1,) or ids.dtype.kind not in "iu":
-                raise ValueError(f"sequence {count} is not {info.seq_len + 1} integers")
-            if ids.min() < 0 or ids.max() >= info.tokenizer.size:
-                raise ValueError(f"sequence {count} has an id outside the vocabulary")
-            id_sum += int(ids.sum())
-        if count != shard.num_sequences:
-            raise ValueError(f"it holds {count:,} sequences, not {shard.num_sequences:,}")
+            sums = list(_checked(_tar(file, info.format, number * info.sequences_per_shard), info))
+        if len(sums) != shard.num_sequences:
+            raise ValueError(f"it holds {len(sums):,} sequences, not {shard.num_sequences:,}")
     except Exception as error:  # Whatever stops a reader is a fault of the shard.
         return _Read(Fault(file.name, str(error) if type(error) is ValueError else explain(error)))
     finally:
         progress.advance(shard.num_sequences)
-    return _Read(None, id_sum)
+    return _Read(None, sum(sums))
+
+
+def _checked(sequences: Iterator[NDArray[Any]], info: DatasetInfo) -> Iterator[int]:
+    for count, ids in enumerate(sequences, 1):
+        if ids.shape != (info.seq_len + 1,) or ids.dtype.kind not in "iu":
+            raise ValueError(f"sequence {count} is not {info.seq_len + 1} integers")
+        if ids.min() < 0 or ids.max() >= info.tokenizer.size:
+            raise ValueError(f"sequence {count} has an id outside the vocabulary")
+        yield int(ids.sum())
+
+
+def _documents(file: Location) -> Iterator[int]:
+    with file.open() as stream:
+        for count, line in enumerate(stream, 1):
+            if not orjson.loads(line).get("text"):
+                raise ValueError(f"line {count} has no text")
+            yield checksum_of([line])
 
 
 def _check_bytes(file: Location, size: int, sha256: str) -> None:

@@ -1,97 +1,125 @@
-"""Writes shuffled groups of sequences as shards."""
+"""Writes shuffled groups of records as shards."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
-
-import numpy as np
+from typing import Any, Protocol
 
 from dataprep_assets.compute import progress
-from dataprep_assets.shards import megatron
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.shards.manifest import Shard, ShardFile
-from dataprep_assets.shards.shuffle import Group
-from dataprep_assets.shards.tar import tar_chunks
+from dataprep_assets.shards.shuffle import Batch, Group, Limits, Load, passes, shuffle
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines import Ids
 
-_BATCH_IDS = 1 << 17
+Store = Callable[[str, Iterable[bytes]], ShardFile]
+"""Writes a shard's file with this suffix."""
+
+_BATCH_BYTES = 1 << 18
+
+
+class Content(Protocol):
+    """A kind of record. `records` are some of them in their final order, and can be sliced."""
+
+    @property
+    def record_bytes(self) -> int:
+        """In memory, on average."""
+
+    def parse(self, spilled: bytes) -> Batch: ...
+
+    def in_order(self, group: Group) -> Any: ...
+
+    def checksum(self, records: Any) -> int:
+        """As a batch's."""
+
+    def write_shard(
+        self, first: int, count: int, records: Iterator[Any], store: Store
+    ) -> dict[str, ShardFile]: ...
 
 
 @dataclass(frozen=True)
 class WrittenShards:
     shards: list[Shard]
-    id_sum: int
+    checksum: int
 
 
 @dataclass(frozen=True)
 class ShardWriter:
     folder: Location
-    format: str
-    sequences: int
+    content: Content
+    records: int
     per_shard: int
-    length: int
-    vocabulary_size: int
+    limits: Limits
 
-    def edges(self, most: int) -> list[int]:
-        """Cuts the places into groups of at most `most`: whole shards, or parts of one."""
-        stride = max(1, most // self.per_shard) * self.per_shard
+    @property
+    def task_records(self) -> int:
+        return max(1, self.limits.task_bytes // self.content.record_bytes)
+
+    def shuffle_and_write(
+        self, loads: Sequence[Load], scratch: Location, pool: Pool, shown: Advance
+    ) -> WrittenShards:
+        """`shown` hears of as many records, in all, as there are."""
+        edges = self._edges()
+        moves = passes(len(edges) - 1, self.limits) + 1
+
+        def advance(records: int) -> None:
+            shown(-(-records // moves))
+
+        try:
+            done = shuffle(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
+            # No two tasks share a shard.
+            shares = groupby(done.groups, lambda group: group.start // self.per_shard)
+            written = pool.map([partial(self._write, list(some)) for _, some in shares], advance)
+        finally:
+            scratch.remove_tree()
+        if sum(share.checksum for share in written) != done.checksum:
+            raise DataprepError("the build was not published, because the shuffle changed data.")
+        return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
+
+    def _edges(self) -> list[int]:
+        """Cuts the places into groups of at most a task's: whole shards, or parts of one."""
+        stride = max(1, self.task_records // self.per_shard) * self.per_shard
         starts = (
-            range(start, min(start + stride, self.sequences), most)
-            for start in range(0, self.sequences, stride)
+            range(start, min(start + stride, self.records), self.task_records)
+            for start in range(0, self.records, stride)
         )
-        return [*chain.from_iterable(starts), self.sequences]
+        return [*chain.from_iterable(starts), self.records]
 
-    def shares(self, groups: Sequence[Group]) -> list[list[Group]]:
-        """The groups of each task, which no other task shares a shard with."""
-        return [list(some) for _, some in groupby(groups, lambda g: g.start // self.per_shard)]
+    def _write(self, groups: Sequence[Group]) -> WrittenShards:
+        checksum = 0
+        step = 1 + _BATCH_BYTES // self.content.record_bytes
 
-    def write(self, groups: Sequence[Group]) -> WrittenShards:
-        id_sum = 0
-
-        def batches() -> Iterator[tuple[int, Ids]]:
-            nonlocal id_sum
+        def batches() -> Iterator[tuple[int, Any]]:
+            nonlocal checksum
             for group in groups:
-                ids = group.in_order()
+                records = self.content.in_order(group)
                 at = group.start
                 while at < group.stop:
                     number = at // self.per_shard
-                    stop = min(at + 1 + _BATCH_IDS // self.length, (number + 1) * self.per_shard)
-                    batch = ids[at - group.start : stop - group.start]
-                    id_sum += int(batch.sum(dtype=np.uint64))
+                    stop = min(at + step, (number + 1) * self.per_shard)
+                    batch = records[at - group.start : stop - group.start]
+                    checksum += self.content.checksum(batch)
                     yield number, batch
                     at += len(batch)
-                progress.advance(ids.size)
+                progress.advance(len(records))
 
         shards = [
             self._shard(number, (batch for _, batch in some))
             for number, some in groupby(batches(), lambda pair: pair[0])
         ]
-        return WrittenShards(shards, id_sum)
+        return WrittenShards(shards, checksum)
 
-    def _shard(self, number: int, batches: Iterable[Ids]) -> Shard:
-        name = f"shard-{number:07d}"
-        count = 0
+    def _shard(self, number: int, batches: Iterator[Any]) -> Shard:
+        name, first = f"shard-{number:07d}", number * self.per_shard
+        count = min(self.per_shard, self.records - first)
+        files = self.content.write_shard(first, count, batches, partial(self._store, name))
+        return Shard(name, count, files)
 
-        def counted() -> Iterator[Ids]:
-            nonlocal count
-            for batch in batches:
-                count += len(batch)
-                yield batch
-
-        if self.format == "megatron":
-            dtype = megatron.id_type(self.vocabulary_size)
-            data = self._store(f"{name}.bin", (ids.astype(dtype).tobytes() for ids in counted()))
-            index = self._store(f"{name}.idx", [megatron.index(count, self.length, dtype)])
-            return Shard(name, count, {"bin": data, "idx": index})
-        tar = self._store(
-            f"{name}.tar", tar_chunks(counted(), number * self.per_shard, self.format)
-        )
-        return Shard(name, count, {"tar": tar})
-
-    def _store(self, name: str, chunks: Iterable[bytes]) -> ShardFile:
+    def _store(self, name: str, suffix: str, chunks: Iterable[bytes]) -> ShardFile:
         digest, size = hashlib.sha256(), 0
-        with (self.folder / name).create() as stream:
+        with (self.folder / f"{name}.{suffix}").create() as stream:
             for chunk in chunks:
                 stream.write(chunk)
                 digest.update(chunk)

@@ -9,10 +9,11 @@ from dataprep_assets.storage.receipts import Shelf
 OWN_FOLDERS = ("cache", "datasets", "instruct", "finetunes", "entropies", "models")
 
 _OURS = re.compile(
-    r"cache/(raw|tokens|mixture|shards|validated|train_plan|entropy_model|entropies)/.*[0-9a-f]{32}.*"
+    r"cache/(raw|tokens|token_estimate|mixture|shards|validated|train_plan|entropy_model|entropies)/.*[0-9a-f]{32}.*"
     r"|cache/(rejects|tokenizers|runs|published)/.*[0-9a-f]{8}.*"
-    r"|(datasets/\w+/)?[0-9a-f]{16}/(shard-\d+\.\w+|dataset\.json|files\.json|manifest\.jsonl)"
-    r"|datasets/\w+/manifest\.jsonl"
+    r"|(datasets/\w+/(validation/)?)?[0-9a-f]{16}/"
+    r"(shard-\d+\.\w+|dataset\.json|files\.json|extents\.bin|manifest\.jsonl)"
+    r"|datasets/\w+/(validation/)?manifest\.jsonl"
     r"|instruct/\w+/(conversations|tokens|faults)/.*"
     r"|entropies/.*\.shard_\d+\.arrow(\.complete)?|entropy_sources/.*|models/\w+/[0-9a-f]{16}/.*"
     r"|finetunes/\w+/train_stats\.json"

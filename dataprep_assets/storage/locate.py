@@ -9,6 +9,10 @@ from dataprep_assets.storage.location import Location
 def locate(path: str, base: str = ".") -> Location:
     """A relative path starts at the local folder `base`."""
     path = path.removeprefix("file://")
+    if path.startswith("hf://"):
+        from dataprep_assets.storage.hub import HubLocation
+
+        return HubLocation(path.rstrip("/"))
     if "://" in path:
         from dataprep_assets.storage.remote import RemoteLocation
 

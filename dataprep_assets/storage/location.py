@@ -16,6 +16,8 @@ class Stat:
     """Differs whenever the content may have changed."""
     changed: float
     """When that last happened, in seconds since the epoch."""
+    names_content: bool = False
+    """Whether the stamp can stand for the content, so that it need not be fetched and hashed."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,11 @@ class Location(ABC):
         return self.url.removeprefix(os.getcwd() + "/")
 
     def read(self) -> bytes:
+        return self.read_from(0)
+
+    def read_from(self, start: int) -> bytes:
         with self.open() as stream:
+            stream.seek(start)
             return stream.read()
 
     def write(self, data: bytes, *, durable: bool = True) -> None:

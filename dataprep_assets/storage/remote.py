@@ -1,4 +1,4 @@
-"""Locations behind an fsspec URL, such as s3://bucket/key."""
+"""Locations behind an fsspec URL."""
 
 import tempfile
 from collections.abc import Iterator
@@ -11,28 +11,37 @@ import fsspec
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.storage.location import Location, Stat
 
+BLOCK_BYTES = 8 << 20
+
 
 class RemoteLocation(Location):
-    def _resolve(self) -> tuple[Any, str]:
+    @contextmanager
+    def _filesystem(self) -> Iterator[tuple[Any, str]]:
+        """With this location's path in it. A subclass words the errors of the block."""
         try:
-            filesystem, path = fsspec.core.url_to_fs(self.url)
+            found = fsspec.core.url_to_fs(self.url)
         except (ValueError, ImportError) as error:
             raise SettingsError(f"{self}: {error}") from None
-        # A cached listing would hide what other processes wrote.
-        filesystem.invalidate_cache()
-        return filesystem, path
+        yield found
+
+    @contextmanager
+    def _uncached(self) -> Iterator[tuple[Any, str]]:
+        """A cached listing would hide what other processes wrote."""
+        with self._filesystem() as (filesystem, path):
+            filesystem.invalidate_cache()
+            yield filesystem, path
 
     def open(self) -> BinaryIO:
-        filesystem, path = self._resolve()
-        return cast(BinaryIO, filesystem.open(path, "rb", block_size=8 << 20))
+        with self._uncached() as (filesystem, path):
+            return cast(BinaryIO, filesystem.open(path, "rb", block_size=BLOCK_BYTES))
 
-    def read(self) -> bytes:
-        filesystem, path = self._resolve()
-        return bytes(filesystem.cat_file(path))
+    def read_from(self, start: int) -> bytes:
+        with self._uncached() as (filesystem, path):
+            return bytes(filesystem.cat_file(path, start=start or None))
 
     def read_range(self, start: int, size: int) -> bytes:
-        filesystem, path = self._resolve()
-        return bytes(filesystem.cat_file(path, start=start, end=start + size)) if size else b""
+        with self._uncached() as (filesystem, path):
+            return bytes(filesystem.cat_file(path, start=start, end=start + size)) if size else b""
 
     @contextmanager
     def create(self, *, durable: bool = True) -> Iterator[BinaryIO]:
@@ -40,41 +49,41 @@ class RemoteLocation(Location):
         with tempfile.NamedTemporaryFile() as staged:
             yield cast(BinaryIO, staged)
             staged.flush()
-            filesystem, path = self._resolve()
-            filesystem.put_file(staged.name, path)
+            with self._uncached() as (filesystem, path):
+                filesystem.put_file(staged.name, path)
 
     def stat(self) -> Stat | None:
-        filesystem, path = self._resolve()
-        try:
-            info = filesystem.info(path)
-        except FileNotFoundError:
-            return None
-        return _stat(info) if info["type"] == "file" else None
+        with self._uncached() as (filesystem, path):
+            try:
+                info = filesystem.info(path)
+            except FileNotFoundError:
+                return None
+        return self._stat(info) if info["type"] == "file" else None
 
     def is_folder(self) -> bool:
-        filesystem, path = self._resolve()
-        return bool(filesystem.isdir(path))
+        with self._uncached() as (filesystem, path):
+            return bool(filesystem.isdir(path))
 
     def names(self) -> list[str]:
-        filesystem, path = self._resolve()
-        try:
-            found = filesystem.ls(path, detail=False)
-        except FileNotFoundError:
-            return []
+        with self._uncached() as (filesystem, path):
+            try:
+                found = filesystem.ls(path, detail=False)
+            except FileNotFoundError:
+                return []
         return [name.rstrip("/").rpartition("/")[2] for name in found if name.rstrip("/") != path]
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
-        filesystem, path = self._resolve()
+        with self._uncached() as (filesystem, path):
+            found = filesystem.find(path, maxdepth=depth, detail=True)
         prefix = path.rstrip("/") + "/"
         return {
-            name.removeprefix(prefix): _stat(info)
-            for name, info in filesystem.find(path, maxdepth=depth, detail=True).items()
+            name.removeprefix(prefix): self._stat(info)
+            for name, info in found.items()
             if info["type"] == "file" and name.startswith(prefix) and not name.endswith("/")
         }
 
     def remove(self) -> None:
-        filesystem, path = self._resolve()
-        with suppress(FileNotFoundError):
+        with self._uncached() as (filesystem, path), suppress(FileNotFoundError):
             filesystem.rm_file(path)
 
     def remove_tree(self) -> None:
@@ -82,9 +91,13 @@ class RemoteLocation(Location):
         for path in self.walk():
             (self / path).remove()
 
-
-def _stat(info: dict[str, Any]) -> Stat:
-    changed = info.get("LastModified") or info.get("mtime") or info.get("created")
-    seconds = changed.timestamp() if isinstance(changed, datetime) else changed
-    stamp = info.get("ETag") or info.get("etag") or info.get("blob_id") or changed
-    return Stat(info["size"], str(stamp), seconds if isinstance(seconds, int | float) else 0.0)
+    def _stat(self, info: dict[str, Any]) -> Stat:
+        changed = info.get("LastModified") or info.get("mtime") or info.get("created")
+        seconds = changed.timestamp() if isinstance(changed, datetime) else changed
+        tag = info.get("ETag") or info.get("etag") or info.get("Last-Modified")
+        if tag and self.url.startswith(("http://", "https://")):
+            # A web server's tags tell apart only the versions of one URL.
+            return Stat(info["size"], f"{info['name']} {tag}", 0, names_content=True)
+        return Stat(
+            info["size"], str(tag or changed), seconds if isinstance(seconds, int | float) else 0.0
+        )

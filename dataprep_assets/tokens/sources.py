@@ -3,7 +3,7 @@
 import re
 from importlib.util import find_spec
 
-from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.storage.locate import locate
@@ -43,25 +43,18 @@ def own_files(name: str, base: str) -> list[Location] | None:
 
 def hub_files(settings: TokenizerSettings) -> list[Location]:
     """Downloads the tokenizer's data files: never weights, and never code."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from dataprep_assets.storage.hub import download
 
     wanted = [*CONFIGS, "tokenizer.json", "tekken.json", "vocab.*", "merges.txt", "*.model"]
-    disable_progress_bars()
     try:
-        folder = snapshot_download(
-            settings.name,
-            revision=settings.revision,
-            allow_patterns=[*wanted, "tokenizer.model.v*"],
-            ignore_patterns=["*/*", "*.py"],
-        )
-    except Exception as error:  # Its errors share no base class.
+        folder = download(settings.name, [*wanted, "tokenizer.model.v*"], settings.revision)
+    except SettingsError as error:
         advice = "If it is gated or private, accept its terms and run `hf auth login`."
         if settings.name.startswith("mistral-"):
             advice = did_you_mean(settings.name, BUILT_IN)
         raise SettingsError(
-            f'tokenizer: "{settings.name}" is no file, folder or built-in tokenizer, and the '
-            f"Hugging Face hub did not give it ({explain(error)[:160]}). {advice}"
+            f'tokenizer: "{settings.name}" is no file, folder or built-in tokenizer, and {error}. '
+            + advice
         ) from None
     return _files_in(locate(folder), settings.name)
 

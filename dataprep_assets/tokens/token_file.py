@@ -6,7 +6,8 @@ Its sections, little-endian and unpadded:
     checksums   a 64-bit XXH3 of each run of CHECKED ids, so that any range can be read safely
     documents   a DOCUMENT row each
     record ids  UTF-8, one after another
-    footer      MAGIC, then as uint64 the version, bytes an id, ids, documents, record id bytes
+    footer      MAGIC, then as uint64 the version, bytes an id, ids, documents, record id bytes,
+                and a 64-bit XXH3 of the documents and record ids
 """
 
 import struct
@@ -14,6 +15,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 import xxhash
@@ -27,7 +29,7 @@ from dataprep_assets.tokens.engines import Ids
 MAGIC = b"DPTOKENS"
 CHECKED = 1 << 16
 DOCUMENT = np.dtype([("end", "<u8"), ("line", "<u8"), ("id_end", "<u8"), ("text_hash", "V16")])
-_FOOTER = struct.Struct("<8s5Q")
+_FOOTER = struct.Struct("<8s6Q")
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,14 @@ def write_token_file(file: Location, width: int, batches: Iterable[Documents]) -
             tokens += len(batch.ids)
             documents += len(rows)
         checksums.write(_checksums(memoryview(unchecked), step))
-        footer = _FOOTER.pack(MAGIC, FORMAT_VERSION, width, tokens, documents, record_ids.tell())
+        counts, described = (width, tokens, documents, record_ids.tell()), xxhash.xxh3_64()
         for section in (checksums, table, record_ids):
             section.seek(0)
             while data := section.read(1 << 20):
                 write(data)
-        write(footer)
+                if section is not checksums:
+                    described.update(data)
+        write(_FOOTER.pack(MAGIC, FORMAT_VERSION, *counts, described.intdigest()))
     return Written(digest.hexdigest(), tokens, documents)
 
 
@@ -100,11 +104,29 @@ class TokenFile:
         stored = self.location.read_range(self.tokens * self.width + 8 * first, 8 * (last - first))
         found = _checksums(memoryview(data), CHECKED * self.width)
         if len(data) != count * self.width or found != stored:
-            # It is only cache: without it, its input is tokenized again.
-            self.location.remove()
-            raise DataprepError(
-                f"the token file {self.location.shown()} was damaged, and has been removed. "
-                "Build again."
-            )
+            self._discard()
         skip = start - first * CHECKED
         return np.frombuffer(data, f"<u{self.width}")[skip : skip + stop - start]
+
+    def documents(self) -> Documents:
+        """The whole table and the record ids, without the ids."""
+        start = self.tokens * self.width + 8 * -(-self.tokens // CHECKED)
+        data = memoryview(self.location.read_from(start))
+        if len(data) < _FOOTER.size:
+            self._discard()
+        *_, count, _, checksum = _FOOTER.unpack(data[-_FOOTER.size :])
+        data, size = data[: -_FOOTER.size], count * DOCUMENT.itemsize
+        if xxhash.xxh3_64_intdigest(data) != checksum or size > len(data):
+            self._discard()
+        table = np.frombuffer(data[:size], DOCUMENT)
+        if (table["end"][-1] if count else 0) != self.tokens:
+            self._discard()
+        return Documents(np.empty(0, f"<u{self.width}"), table, bytes(data[size:]))
+
+    def _discard(self) -> NoReturn:
+        # It is only cache: without it, its input is tokenized again.
+        self.location.remove()
+        raise DataprepError(
+            f"the token file {self.location.shown()} was damaged, and has been removed. "
+            "Build again."
+        )

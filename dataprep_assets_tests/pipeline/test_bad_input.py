@@ -107,7 +107,7 @@ def test_too_few_tokens_are_an_error_and_an_empty_file_is_not(project):
     project.write("empty.jsonl", [])
     project.write("short.jsonl", ["hi"])
     (failure,) = project.build().failed
-    assert f"hold {len(project.ids('hi'))} tokens, too few for one sequence of 32" in failure.reason
+    assert f"has {len(project.ids('hi'))} tokens, too few for one sequence of 32" in failure.reason
     assert not project.dataset.exists()
     project.fill()
     assert project.build().failed == []

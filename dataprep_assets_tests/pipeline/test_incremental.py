@@ -12,7 +12,7 @@ DATASET = ["pretrain/mixture", "pretrain/shards"]
 
 def test_only_a_changed_file_is_tokenized_again(project):
     project.fill("abc")
-    assert len(project.build().built) == 8
+    assert len(project.build().built) == 11
     assert project.build().built == []
     project.write("b.jsonl", documents(20, seed=9))
     assert names(project.build().built) == [*DATASET, "web/raw b.jsonl", "web/tokens b.jsonl"]

@@ -4,6 +4,7 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.load import load_project
 
 CORPUS = "corpora:\n  web:\n    files: raw\n"
+DATASET = CORPUS + "datasets:\n  d: "
 
 
 def load(tmp_path, text, encoding="utf-8"):
@@ -18,15 +19,23 @@ def load(tmp_path, text, encoding="utf-8"):
         (CORPUS + "    txt: body", ':4: corpora.web.txt: unknown key. Did you mean "text"?'),
         (CORPUS + "  web:\n    files: other", ':4: "web" is given twice'),
         (CORPUS + "    max_rejected: 5", ":4: corpora.web.max_rejected: Input should be less"),
-        (CORPUS + "    max_rejected: 1%", "expected a number, such as 0.01, not '1%'"),
+        (CORPUS + "    max_rejected: 0,01", "expected a number, such as 0.01, not '0,01'"),
         (CORPUS + "    separator: '\\n'", "only in double quotes"),
         (CORPUS + "datasets:\n  d: {sources: [wbe]}", 'no corpus "wbe". Did you mean "web"?'),
         (CORPUS + "datasets:\n  d: {sources: [web, web]}", '"web" is listed twice'),
         (CORPUS + "datasets:\n  d: {sources: []}", "datasets.d.sources: the list is empty"),
         (CORPUS + "datasets:\n  web: {sources: web}", "both corpora and datasets"),
         (CORPUS + "datasets:\n  d: {sources: web, seq_len: yes}", "expected a whole number"),
+        (DATASET + "{sources: web, keep: {tokens: 1.5}}", "a whole number, such as 50000, 500M"),
+        (DATASET + "{sources: web, keep: {tokens: 2.000}}", "a whole number"),
+        (DATASET + "{sources: web, keep: {tokens: 1, documents: 1}}", "give one of tokens,"),
+        (DATASET + "{sources: {web: 1, falcon: }}", '"falcon" has no weight'),
+        (DATASET + "{sources: {web: {wieght: 1}}}", 'Did you mean "weight"'),
+        (DATASET + "{sources: [web, g]}\ngroups: {g: web}", '"web" is in more than one'),
+        ("groups: {a: b, b: a}", "groups.a holds itself: a > b > a"),
+        (CORPUS + "    subsets: python", "subsets is only for the presets"),
         ("corpora:\n  my-web: {files: raw}", ":2: corpora.my-web: a name is"),
-        ("corpora:\n  web: {}", "corpora.web.files: is required"),
+        ("corpora:\n  web: {}", "corpora.web: files is required"),
         ("corpora:\n\tweb: {}", ":2: YAML takes no tab here"),
         ("corpora:\n  web:\n    files: *.jsonl", "starts with * in quotes"),
         ("schedule: nightly", "five fields of a cron line"),
@@ -51,6 +60,12 @@ def test_values_mean_what_they_look_like(tmp_path):
     assert (corpus.files, corpus.text, corpus.max_rejected) == (("no",), ("on", "1"), 0.001)
     assert settings.datasets["d"].seed == 10
     assert not settings.sensors.enabled
+
+
+@pytest.mark.parametrize("budget", ["2B", "2b", "2e9", "2000M", "2_000_000_000", "'2,000,000,000'"])
+def test_a_budget_can_be_written_in_the_usual_ways(tmp_path, budget):
+    settings = load(tmp_path, DATASET + f"{{sources: web, keep: {{tokens: {budget}}}}}")
+    assert settings.datasets["d"].keep.tokens == 2 * 10**9
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):

@@ -7,16 +7,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture.mixture import Counts, Mixture, SourceFile
-from dataprep_assets.project.settings import DatasetSettings
+from dataprep_assets.mixture.mixture import Counts, SourceFile
+from dataprep_assets.mixture.order import permute
+from dataprep_assets.mixture.selection import Candidate, select
+from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builds import Build
-from dataprep_assets.shards.dataset import Recipe, write_build
-from dataprep_assets.shards.order import permute
+from dataprep_assets.shards.dataset import Material, Recipe, write_build
 from dataprep_assets.shards.shuffle import Limits
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.receipts import Shelf
 from dataprep_assets.tokens.spec import Vocabulary
-from dataprep_assets.tokens.token_file import DOCUMENT, Documents, write_token_file
+from dataprep_assets.tokens.token_file import DOCUMENT, Documents, TokenFile, write_token_file
 from dataprep_assets_tests.support import shards
 
 PAD = (1 << 30) - 1
@@ -26,7 +27,7 @@ VOCABULARY = Vocabulary("tokenizers", "0", 1 << 30, None, 0, PAD)
 class Here:
     """Runs tasks in this process, last first."""
 
-    def map(self, tasks, advance):
+    def map(self, tasks, advance=None):
         return [task() for task in reversed(tasks)][::-1]
 
 
@@ -37,15 +38,18 @@ def numbered_files(folder, sizes):
         ids = np.arange(start, start + size, dtype="<u4")
         batch = Documents(ids, np.empty(0, DOCUMENT), b"")
         write_token_file(shelf.file(str(number), "tokens"), 4, [batch])
-        files.append(SourceFile("web", str(number), "", Counts(1, 0, 0, 1, size)))
+        file = SourceFile("web", "web", str(number), "", Counts(1, 0, 0, 1, size))
+        files.append(Candidate(file, TokenFile(shelf.file(str(number), "tokens"), 4, size)))
         start += size
-    return shelf, Mixture(files, [file.key for file in files])
+    extents = shelf.folder / "extents"
+    mixture = select(DatasetSettings(sources=["web"]), files, extents, None).training
+    return shelf, Material(mixture, extents, [file.tokens for file in files])
 
 
 def build(shelf, mixture, name, limits, **given):
     recipe = Recipe(DatasetSettings(sources=["web"], **given), VOCABULARY, limits)
     target, scratch = Build(shelf.folder / name), shelf.folder / "scratch"
-    write_build(target, recipe, mixture, shelf, scratch, Here(), lambda total: lambda ids: None)
+    write_build(target, recipe, mixture, scratch, Here(), lambda total: lambda ids: None)
     assert scratch.walk() == {}
     return target
 

@@ -24,6 +24,7 @@ def key(name):
 
 def materialized(result):
     events = [e.materialization for e in result.get_asset_materialization_events()]
+    events = [event for event in events if event.asset_key.path[1] != "token_estimate"]
     return sorted(
         " ".join(filter(None, [e.asset_key.to_user_string(), e.partition])) for e in events
     )

@@ -26,7 +26,9 @@ def jsonl(records):
 
 
 def names(items):
-    return sorted(" ".join(filter(None, [item.step.name, item.partition])) for item in items)
+    """Without the estimates, which follow the tokens."""
+    found = [item for item in items if item.step.kind != "token_estimate"]
+    return sorted(" ".join(filter(None, [item.step.name, item.partition])) for item in found)
 
 
 def wait_for(condition, seconds=120):
@@ -55,7 +57,7 @@ class Project:
         self.configure()
 
     def configure(self, corpus=(), dataset=(), **top):
-        self.settings["corpora"]["web"].update(corpus)
+        self.settings["corpora"].get("web", {}).update(corpus)
         self.settings["datasets"]["pretrain"].update(dataset)
         self.settings.update(top)
         self.put("../dataprep.yaml", yaml.safe_dump(self.settings, sort_keys=False).encode())

@@ -33,6 +33,12 @@ def sequences(folder):
     return [ids for path in shard_paths(folder) for ids in members(path).values()]
 
 
+def records(folder):
+    """Of a dataset with `format: documents`."""
+    paths = [Path(folder, entry["shard"] + ".jsonl") for entry in manifest(folder)]
+    return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+
+
 def published_bytes(folder):
     """The manifest, and every file of the build that it names."""
     build = shard_paths(folder)[0].parent

@@ -22,12 +22,13 @@ def test_the_table_has_each_documents_end_line_id_and_hash(project):
     data = token_file(project).read_bytes()
     ids = [project.ids(text) for text in texts]
     count = sum(map(len, ids))
-    assert struct.unpack("<8s5Q", data[-48:]) == (b"DPTOKENS", 1, 2, count, 3, 4)
+    checksum = xxhash.xxh3_64_intdigest(data[2 * count + 8 : -56])
+    assert struct.unpack("<8s6Q", data[-56:]) == (b"DPTOKENS", 1, 2, count, 3, 4, checksum)
     assert np.frombuffer(data, "<u2", count).tolist() == [token for one in ids for token in one]
     hashes = [xxhash.xxh3_128_digest(text.encode()) for text in texts]
     rows = list(zip(accumulate(map(len, ids)), [1, 3, 5], [2, 2, 4], hashes, strict=True))
-    assert list(struct.iter_unpack("<3Q16s", data[2 * count + 8 : -52])) == rows
-    assert data[-52:-48] == "é42".encode()
+    assert list(struct.iter_unpack("<3Q16s", data[2 * count + 8 : -60])) == rows
+    assert data[-60:-56] == "é42".encode()
 
 
 def test_one_big_file_is_shared_among_workers_with_the_same_result(project, monkeypatch):

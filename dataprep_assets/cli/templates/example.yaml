@@ -11,10 +11,14 @@ corpora:
 
 datasets:
   pretrain:
-    sources: [help, code]
+    sources:
+      help: {weight: 1, max_epochs: 3}   # small, so it is repeated to fill its share
+      code: {weight: 4}
+    keep: {tokens: 1M}        # or {documents: 500}, {fraction: 0.5}; default: everything
+    validation: 0.05          # held out by content, as shards of its own
     seq_len: 2048             # a sequence holds seq_len + 1 ids
     sequences_per_shard: 256
-    format: json              # or txt, json.gz, npy, megatron
+    format: json              # or txt, json.gz, npy, megatron, documents
     seed: 0
 
 entropies:

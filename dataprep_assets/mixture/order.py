@@ -17,8 +17,8 @@ def permute(indices: Indices, count: int, seed: int) -> Indices:
     """Where each of `indices`, all below `count`, goes."""
     half = np.uint64(max(4, ((count - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << half) - np.uint64(1)
-    start = _mix(np.array([seed], np.uint64) + _GOLDEN)
-    keys = _mix(start + _GOLDEN * np.arange(1, _ROUNDS + 1, dtype=np.uint64))
+    start = mix(np.array([seed], np.uint64) + _GOLDEN)
+    keys = mix(start + _GOLDEN * np.arange(1, _ROUNDS + 1, dtype=np.uint64))
     places = indices.astype(np.uint64)
     # The network permutes a power of four. Applying it again until a value falls below `count`
     # gives a permutation of that range.
@@ -26,13 +26,14 @@ def permute(indices: Indices, count: int, seed: int) -> Indices:
     while len(pending):
         left, right = places[pending] >> half, places[pending] & mask
         for key in keys:
-            left, right = right, left ^ (_mix(right + key) & mask)
+            left, right = right, left ^ (mix(right + key) & mask)
         places[pending] = left << half | right
         pending = pending[places[pending] >= count]
     return places
 
 
-def _mix(values: Indices) -> Indices:
+def mix(values: Indices) -> Indices:
+    """Each bit of a value changes about half the bits of its result."""
     values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return values ^ values >> np.uint64(31)

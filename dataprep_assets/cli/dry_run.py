@@ -1,0 +1,76 @@
+"""`dataprep build --dry-run`: what a build would do, and each mixture as estimates show it."""
+
+import argparse
+import math
+from collections import Counter
+from dataclasses import asdict
+
+from dataprep_assets.cli.estimate import estimate_steps, sample, say_notes
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.cli.summary import as_json, listed
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture.budget import allocate
+from dataprep_assets.mixture.mixture import Size
+from dataprep_assets.pipeline.estimating import Estimating
+from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.pipeline.graph import Graph
+from dataprep_assets.pipeline.mixture import Mix, mix_table, mix_text
+from dataprep_assets.pipeline.plan import Request, survey
+from dataprep_assets.pipeline.step import State
+from dataprep_assets.tokens.estimate import Estimate
+from dataprep_assets.tokens.sampling import PRECISION
+
+
+def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> int:
+    items = [item for some in survey(graph, request, math.inf).values() for item in some]
+    stale = [item for item in items if item.state in (State.STALE, State.WAITING)]
+    failed = [item for item in items if item.failed]
+    if unlisted := [item for item in failed if item.step.partitioned and not item.file]:
+        raise RefusedError("\n".join(listed("failed", unlisted)))
+    mixes = [step for step in request.steps(graph) if isinstance(step, Mix)]
+    estimating = Estimating(
+        graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0
+    )
+    sample(estimating, graph, PRECISION)
+    say_notes(estimating)
+    faults, mixtures = as_json(failed), {}
+    for mix in mixes:
+        try:
+            mixtures[mix.entry] = _show(mix, estimating.estimates())
+        except RefusedError as error:
+            say(f"would fail: {mix.name}: {error}")
+            faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
+    parts = [
+        f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
+        for step, count in Counter(item.step for item in stale).items()
+    ]
+    would = f"Would build: {', '.join(parts)}" if parts else "There is nothing to build."
+    say("\n".join([*listed("failed", failed), would]))
+    emit(arguments, {"built": [], "failed": faults, "stale": as_json(stale), "mixtures": mixtures})
+    return 1 if faults else 0
+
+
+def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
+    totals = dict.fromkeys(mix.settings.sources, Estimate())
+    for corpus, source in mix.source_of.items():
+        totals[source] += estimates[corpus]
+    kept = 1 - mix.settings.validation
+    available = {
+        name: Size(round(one.documents * kept), round(one.tokens * kept))
+        for name, one in totals.items()
+    }
+    allocation = allocate(mix.settings, available)
+    epochs = {n: target / (allocation.sizes[n] or 1) for n, target in allocation.targets.items()}
+    sizes = {
+        name: (size, Size(round(size.documents * epochs[name]), round(size.tokens * epochs[name])))
+        for name, size in available.items()
+    }
+    table, chart = mix_table(sizes, allocation.unit)
+    total = sum((selected for _, selected in sizes.values()), Size())
+    say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
+    allocation.require_feasible()
+    return {
+        name: {"available": asdict(has), "selected": asdict(gets)}
+        | {"share": chart.shares[name], "epochs": epochs[name]}
+        for name, (has, gets) in sizes.items()
+    }

@@ -1,0 +1,120 @@
+"""`dataprep estimate`."""
+
+import argparse
+import math
+from dataclasses import replace
+
+from tqdm import tqdm
+
+from dataprep_assets.cli import progress
+from dataprep_assets.cli.output import emit, say, table
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.pipeline.estimating import Estimating
+from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.pipeline.graph import Graph, project_graph
+from dataprep_assets.pipeline.token_estimate import TokenEstimate
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.project.load import load_project
+from dataprep_assets.project.settings import Settings
+from dataprep_assets.shards.space import shard_bytes
+from dataprep_assets.tokens.estimate import Estimate
+
+
+def run(arguments: argparse.Namespace) -> int:
+    project = load_project(arguments.project)
+    settings, graph = project.settings, project_graph(project)
+    graph = replace(graph, workers=arguments.workers or graph.workers)
+    steps = estimate_steps(
+        graph, [c for name in arguments.names for c in settings.corpora_of(name)]
+    )
+    if not steps:
+        raise SettingsError("There is no corpus to estimate: only those that are tokenized can be.")
+    estimating, status = Estimating(graph, steps, arguments.seed), 0
+    try:
+        sample(estimating, graph, arguments.precision)
+    except KeyboardInterrupt:
+        say("\nInterrupted. This is the estimate so far.")
+        status = 130
+    found, vocabulary = estimating.estimates(), steps[0].job().tokenizer.vocabulary
+    space = {
+        name: shard_bytes(one, estimating.ids(name), _dataset_of(name, settings), vocabulary)
+        for name, one in found.items()
+    }
+    rows = [_row(name, one, space[name]) for name, one in found.items()]
+    say(table([*rows, _row("total", sum(found.values(), Estimate()), sum(space.values()))]))
+    say_notes(estimating)
+    emit(arguments, {name: _json(one, space[name]) for name, one in found.items()})
+    return status
+
+
+def estimate_steps(graph: Graph, names: list[str]) -> list[TokenEstimate]:
+    """Of the corpora that these entries are, or need."""
+    entries = {step.entry for step in graph.with_upstream(graph.named(names))}
+    return [s for s in graph.steps if isinstance(s, TokenEstimate) and s.entry in entries]
+
+
+def sample(estimating: Estimating, graph: Graph, precision: float) -> None:
+    show = progress.status_line()
+
+    def running(name: str, one: Estimate) -> None:
+        margin = f" ± {one.margin / one.tokens:.1%}" if 0 < one.margin < math.inf else ""
+        read = f"{one.sampled + one.tokenized:,} of {counted(one.files, 'file')}"
+        show(f"{name}: about {one.tokens:,.0f} tokens{margin}, from {read}")
+
+    try:
+        with graph.pool() as pool:
+            estimating.run(pool, precision, running)
+    finally:
+        progress.clear()
+
+
+def say_notes(estimating: Estimating) -> None:
+    for note in estimating.notes:
+        say(f"note: {note}")
+    for name, one in estimating.estimates().items():
+        if one.rejected:
+            bad = counted(one.rejected, "bad record")
+            say(f"note: {name}: {bad} in the files read, not counted. A build says why")
+
+
+def _dataset_of(corpus: str, settings: Settings) -> DatasetSettings:
+    """The first that takes it, for its format."""
+    for dataset in settings.datasets.values():
+        if any(corpus in settings.corpora_of(source) for source in dataset.sources):
+            return dataset
+    return DatasetSettings.model_validate({"sources": corpus})
+
+
+def _bounds(one: Estimate) -> tuple[int, int | None]:
+    if one.margin == math.inf:
+        return 0, None
+    return max(0, math.floor(one.tokens - one.margin)), math.ceil(one.tokens + one.margin)
+
+
+def _row(name: str, one: Estimate, space: int) -> dict[str, str | int]:
+    low, high = _bounds(one)
+    interval = "unknown" if high is None else f"{low:,} to {high:,}"
+    return {
+        "corpus": name,
+        "files read": f"{one.sampled + one.tokenized:,} of {one.files:,}",
+        "documents": round(one.documents),
+        "bytes": tqdm.format_sizeof(one.text_bytes, "B"),
+        "tokens": round(one.tokens),
+        "95% interval": "exact" if one.exact else interval,
+        "shards": tqdm.format_sizeof(space, "B"),
+    }
+
+
+def _json(one: Estimate, space: int) -> dict[str, object]:
+    low, high = _bounds(one)
+    return {
+        "documents": round(one.documents),
+        "bytes": round(one.text_bytes),
+        "tokens": round(one.tokens),
+        "low": low,
+        "high": high,
+        "exact": one.exact,
+        "shard_bytes": space,
+        "files": one.files,
+        "files_read": one.sampled + one.tokenized,
+    }

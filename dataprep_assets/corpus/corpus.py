@@ -1,0 +1,30 @@
+"""A corpus's files, from its settings."""
+
+from dataclasses import replace
+
+import xxhash
+
+from dataprep_assets.corpus.files import Listing, list_inputs
+from dataprep_assets.corpus.presets import list_preset
+from dataprep_assets.project.corpora import CorpusSettings
+from dataprep_assets.storage.location import Location
+
+
+def list_corpus(settings: CorpusSettings, base: str, output: Location) -> Listing:
+    if settings.files:
+        listing = list_inputs(settings.files, base, output)
+    else:
+        listing = list_preset(settings, base)
+    count = max(1, round(settings.file_fraction * len(listing.files)))
+    if count == len(listing.files):
+        return listing
+    # Ranked by key, a larger fraction keeps a smaller one's files, and a new file displaces one
+    # at most.
+    keys = [file.key for file in listing.files]
+    keys.sort(key=lambda key: xxhash.xxh3_64_intdigest(key.encode(), settings.seed))
+    taken = set(keys[:count])
+    return replace(
+        listing,
+        files=[file for file in listing.files if file.key in taken],
+        notes=[*listing.notes, f"file_fraction takes {count:,} of {len(keys):,} files"],
+    )

@@ -1,0 +1,91 @@
+"""How much of a dataset's budget each source gets. All arithmetic is exact."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture.mixture import Size
+from dataprep_assets.project.datasets import DatasetSettings
+
+
+@dataclass(frozen=True)
+class Allocation:
+    unit: str
+    """`documents` or `tokens`."""
+    sizes: dict[str, int]
+    limits: dict[str, int]
+    """With as many repeats as are allowed."""
+    targets: dict[str, int]
+
+    def require_feasible(self) -> None:
+        short = [name for name, target in self.targets.items() if target > self.limits[name]]
+        if not short:
+            return
+        faults = [
+            f"{name} is {self.targets[name] - self.limits[name]:,} {self.unit} short: its share is "
+            f"{self.targets[name]:,}, and it has {self.sizes[name]:,}"
+            + (f", or {self.limits[name]:,} with repeats" * (self.limits[name] > self.sizes[name]))
+            for name in short
+        ]
+        advice = "Lower keep, change the weights or add data."
+        if all(self.sizes[name] for name in short):
+            epochs = max(-(-100 * self.targets[name] // self.sizes[name]) for name in short) / 100
+            advice += f" Or repeat documents, with max_epochs: {epochs:.12g}."
+        raise RefusedError(f"{'; '.join(faults)}. {advice}")
+
+
+def allocate(settings: DatasetSettings, available: Mapping[str, Size]) -> Allocation:
+    keep, sources = settings.keep, settings.sources
+    unit = unit_of(settings)
+    sizes: dict[str, int] = {name: getattr(available[name], unit) for name in sources}
+    limits = {
+        name: math.floor(sizes[name] * _exact(source.max_epochs or settings.max_epochs))
+        for name, source in sources.items()
+    }
+    first = {name: sizes[name] for name, source in sources.items() if source.priority}
+    others = {name: sizes[name] for name in sources if name not in first}
+    weights = {n: _exact(one.weight) for n, one in sources.items() if one.weight is not None}
+    if keep:
+        budget = keep.tokens or keep.documents or _part(keep.fraction or 0, sum(sizes.values()))
+        rest = budget - sum(first.values())
+        if rest <= 0 or not (weights or any(others.values())):
+            targets = dict.fromkeys(others, 0) | apportion(budget, first or others)
+        else:
+            targets = first | apportion(rest, weights or others)
+    elif weights:
+        if empty := [name for name, weight in weights.items() if weight and not sizes[name]]:
+            raise RefusedError(
+                f"{empty[0]} has a weight, but no documents. Add data, or remove it."
+            )
+        scale = min(limits[name] / weight for name, weight in weights.items() if weight)
+        targets = first | {name: math.floor(scale * weight) for name, weight in weights.items()}
+    else:
+        targets = sizes
+    return Allocation(unit, sizes, limits, {name: targets[name] for name in sources})
+
+
+def unit_of(settings: DatasetSettings) -> str:
+    return "documents" if settings.keep and not settings.keep.tokens else "tokens"
+
+
+def apportion(total: int, weights: Mapping[str, Fraction | int]) -> dict[str, int]:
+    """Sainte-Laguë's divisor method: unlike largest remainders, a larger total shrinks no share."""
+    if not any(weights.values()):
+        weights = dict.fromkeys(weights, 1)
+    whole = sum(weights.values())
+    # The method gives each at least this, so only a few are left to hand out one by one.
+    shares = {name: max(0, total - len(weights)) * one // whole for name, one in weights.items()}
+    for _ in range(total - sum(shares.values())):
+        shares[max(shares, key=lambda name: Fraction(weights[name], 2 * shares[name] + 1))] += 1
+    return shares
+
+
+def _exact(number: float) -> Fraction:
+    """As it was written: 0.1 is a tenth."""
+    return Fraction(str(number))
+
+
+def _part(fraction: float, whole: int) -> int:
+    return math.floor(_exact(fraction) * whole + Fraction(1, 2))

@@ -1,0 +1,137 @@
+"""The extents file: which stretches of which token files make a dataset's stream of ids.
+
+Its sections, little-endian and unpadded:
+
+    extents   an EXTENT row each, in the stream's order
+    pages     a PAGE row for each run of extents, so that a reader takes only those it needs
+    footer    MAGIC, then as uint64 the version, the number of pages and their 64-bit XXH3
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+Rows = NDArray[np.void]
+
+MAGIC = b"DPEXTENT"
+EXTENT = np.dtype([("file", "<i4"), ("start", "<i8"), ("size", "<i8")])
+PAGE = np.dtype(
+    [
+        *((name, "<i8") for name in ("first_row", "rows", "start", "stop", "low", "high")),
+        ("checksum", "<u8"),
+    ]
+)
+"""`start` and `stop` are places in the stream. Its files are from `low` to `high`."""
+_FOOTER = struct.Struct("<8s3Q")
+_PAGE_ROWS, _PAGE_IDS = 4096, 1 << 24
+
+
+def extents_of(file: int, starts: Iterable[int], sizes: Iterable[int]) -> Rows:
+    return np.rec.fromarrays(np.broadcast_arrays(file, *map(np.asarray, (starts, sizes))), EXTENT)
+
+
+def write_extents(file: Location, batches: Iterable[Rows]) -> str:
+    """Returns a digest of the content."""
+    pages = []
+    first = at = 0
+    with file.create() as stream:
+        for rows in _paged(batches):
+            data, stop, files = rows.tobytes(), at + int(rows["size"].sum()), rows["file"]
+            stream.write(data)
+            checksum = xxhash.xxh3_64_intdigest(data)
+            pages.append((first, len(rows), at, stop, files.min(), files.max(), checksum))
+            first, at = first + len(rows), stop
+        index = np.array(pages, PAGE).tobytes()
+        stream.write(index)
+        stream.write(
+            _FOOTER.pack(MAGIC, FORMAT_VERSION, len(pages), xxhash.xxh3_64_intdigest(index))
+        )
+    return xxhash.xxh3_128_hexdigest(index)
+
+
+def _paged(batches: Iterable[Rows]) -> Iterator[Rows]:
+    pending = np.empty(0, EXTENT)
+    for batch in batches:
+        pending = np.concatenate([pending, batch[batch["size"] > 0]])
+        while True:
+            enough = np.searchsorted(np.cumsum(pending["size"][:_PAGE_ROWS]), _PAGE_IDS)
+            if (count := min(_PAGE_ROWS, int(enough) + 1)) > len(pending):
+                break
+            yield pending[:count]
+            pending = pending[count:]
+    if len(pending):
+        yield pending
+
+
+@dataclass(frozen=True)
+class Extents:
+    """Some pages of an extents file."""
+
+    location: Location
+    pages: Rows
+
+    @classmethod
+    def open(cls, file: Location) -> "Extents":
+        stat = file.stat()
+        if not stat or (end := stat.size - _FOOTER.size) < 0:
+            _damaged(file)
+        magic, _, count, checksum = _FOOTER.unpack(file.read_range(end, _FOOTER.size))
+        if magic != MAGIC or count * PAGE.itemsize > end:
+            _damaged(file)
+        index = file.read_range(end - count * PAGE.itemsize, count * PAGE.itemsize)
+        if xxhash.xxh3_64_intdigest(index) != checksum:
+            _damaged(file)
+        return cls(file, np.frombuffer(index, PAGE))
+
+    @property
+    def total(self) -> int:
+        """Where the last page ends in the stream."""
+        return int(self.pages["stop"][-1]) if len(self.pages) else 0
+
+    @property
+    def files(self) -> range:
+        return range(self.pages["low"].min(), self.pages["high"].max() + 1)
+
+    def around(self, start: int, stop: int) -> "Extents":
+        first = np.searchsorted(self.pages["stop"], start, "right")
+        return replace(self, pages=self.pages[first : np.searchsorted(self.pages["start"], stop)])
+
+    def with_file(self, file: int) -> "Extents":
+        holding = (self.pages["low"] <= file) & (file <= self.pages["high"])
+        return replace(self, pages=self.pages[holding])
+
+    def read(self) -> tuple[Rows, NDArray[np.int64]]:
+        """The extents, and where each starts in the stream. Adjacent pages take one request."""
+        rows, places = [np.empty(0, EXTENT)], [np.empty(0, np.int64)]
+        gaps = self.pages["start"][1:] != self.pages["stop"][:-1]
+        for run in filter(len, np.split(self.pages, np.flatnonzero(gaps) + 1)):
+            sizes = run["rows"] * EXTENT.itemsize
+            start = int(run["first_row"][0]) * EXTENT.itemsize
+            data = memoryview(self.location.read_range(start, int(sizes.sum())))
+            for page, size, end in zip(run, sizes, np.cumsum(sizes), strict=True):
+                if xxhash.xxh3_64_intdigest(data[end - size : end]) != page["checksum"]:
+                    _damaged(self.location)
+            rows.append(np.frombuffer(data, EXTENT))
+            places.append(run["start"][0] + np.cumsum(rows[-1]["size"]) - rows[-1]["size"])
+        return np.concatenate(rows), np.concatenate(places)
+
+    def between(self, start: int, stop: int) -> tuple[Rows, NDArray[np.int64]]:
+        """The extents of this part of the stream, cut to it, and where each starts within it."""
+        rows, places = self.around(start, stop).read()
+        firsts, ends = places.clip(start, stop), (places + rows["size"]).clip(start, stop)
+        rows["start"] += firsts - places
+        rows["size"] = ends - firsts
+        return rows[ends > firsts], firsts[ends > firsts] - start
+
+
+def _damaged(file: Location) -> NoReturn:
+    raise DataprepError(f"{file.shown()} is missing or damaged. Delete it and build again.")

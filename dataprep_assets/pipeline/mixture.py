@@ -1,0 +1,138 @@
+"""`<dataset>/mixture`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from dataprep_assets.mixture.budget import unit_of
+from dataprep_assets.mixture.mixture import Counts, Size, SourceFile
+from dataprep_assets.mixture.selection import Candidate, Selection, select
+from dataprep_assets.pipeline.facts import Facts, Shares, Table, counted
+from dataprep_assets.pipeline.fan_in import FanIn
+from dataprep_assets.pipeline.step import Item, Run, State, receipts_of
+from dataprep_assets.pipeline.tokens import Tokens, length_histogram
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.job import TokenizedFile
+
+
+@dataclass(frozen=True)
+class Mixed:
+    selection: Selection
+    lengths: dict[str, dict[int, int]]
+    """For each source, its documents by length."""
+
+
+class Mix(FanIn):
+    kind = "mixture"
+    description = (
+        "The documents that the dataset takes from each source, chosen from the token files' "
+        "tables. Changing it tokenizes nothing again."
+    )
+
+    def __init__(
+        self,
+        entry: str,
+        settings: DatasetSettings,
+        sources: Mapping[str, Sequence[Tokens]],
+        layout: Layout,
+    ) -> None:
+        corpora = [step for some in sources.values() for step in some]
+        super().__init__(entry, corpora, layout.shelf(self.kind))
+        self.settings = settings
+        self.source_of = {step.entry: name for name, some in sources.items() for step in some}
+        self.corpora = {step.entry: step for step in corpora}
+
+    def settings_version(self) -> str:
+        given = self.settings
+        chosen = given.model_dump(
+            include={"sources", "keep", "max_epochs", "validation"}, exclude_defaults=True
+        )
+        return fingerprint(chosen, self.source_of, given.seed if given.selects else None)
+
+    def extents(self, work: str) -> tuple[Location, Location]:
+        """For training, and for validation."""
+        return self.shelf.file(work, "extents"), self.shelf.file(work, "held_out")
+
+    def defect(self, item: Item) -> str | None:
+        needed = {"extents", "held_out"} if self.settings.validation else {"extents"}
+        return None if needed <= item.marks.suffixes else "its list of documents is missing"
+
+    def make(self, inputs: Sequence[Item], run: Run) -> Mixed:
+        candidates = []
+        lengths: dict[str, dict[int, int]] = {name: {} for name in self.settings.sources}
+        for item, receipt in zip(inputs, receipts_of(inputs), strict=True):
+            corpus, file = item.step.entry, receipt.result_as(TokenizedFile)
+            source = self.source_of[corpus]
+            for length, count in file.lengths.items():
+                lengths[source][length] = lengths[source].get(length, 0) + count
+            counts = Counts(
+                receipt.records, receipt.rejected, file.empty, file.documents, file.tokens
+            )
+            described = SourceFile(source, corpus, item.partition or "", file.digest, counts)
+            candidates.append(Candidate(described, self.corpora[corpus].file(item, file.tokens)))
+        documents = sum(one.file.counts.documents for one in candidates)
+        task = partial(select, self.settings, candidates, *self.extents(self.work_on(inputs)))
+        selection = run.pool.submit(task, run.begin(self.name, documents, "doc")).result()
+        return Mixed(selection, lengths)
+
+    def facts(self, item: Item) -> Facts:
+        mixed = item.receipt().result_as(Mixed)
+        mixture, lengths = mixed.selection.training, dict[int, int]()
+        for length, count in (pair for some in mixed.lengths.values() for pair in some.items()):
+            lengths[length] = lengths.get(length, 0) + count
+        table, chart = self._shown(mixed)
+        facts: Facts = {
+            "documents": mixture.selected.documents,
+            "tokens": mixture.selected.tokens,
+            "rejects": mixture.read.rejected,
+            "sources": table,
+            "shares": chart,
+            "document lengths": length_histogram(lengths),
+        }
+        if held_out := mixed.selection.validation:
+            facts["validation documents"] = held_out.selected.documents
+            facts["validation tokens"] = held_out.selected.tokens
+        return facts
+
+    def _shown(self, mixed: Mixed) -> tuple[Table, Shares]:
+        sources = mixed.selection.training.sources
+        sizes = {name: (one.available, one.selected) for name, one in sources.items()}
+        return mix_table(sizes, unit_of(self.settings))
+
+    def outcome(self, items: Sequence[Item]) -> str | None:
+        plain = len(self.settings.sources) == 1 and not self.settings.selects
+        if plain or items[0].state is not State.CURRENT:
+            return None
+        mixed = items[0].receipt().result_as(Mixed)
+        return mix_text(mixed.selection.training.selected, *self._shown(mixed))
+
+
+def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:
+    """From what each source has available, and what is selected from it."""
+    total = sum(getattr(selected, unit) for _, selected in sources.values()) or 1
+    shares = {name: getattr(selected, unit) / total for name, (_, selected) in sources.items()}
+    other = "documents" if unit == "tokens" else "tokens"
+    rows = [
+        {
+            "source": name,
+            f"available {unit}": getattr(available, unit),
+            f"selected {unit}": getattr(selected, unit),
+            other: getattr(selected, other),
+            "share": f"{shares[name]:.1%}",
+            "epochs": round(getattr(selected, unit) / (getattr(available, unit) or 1), 3),
+        }
+        for name, (available, selected) in sources.items()
+    ]
+    return Table(rows), Shares(shares)
+
+
+def mix_text(total: Size, table: Table, chart: Shares) -> str:
+    rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(20), strict=True)]
+    lines = "\n".join(f"  {line}" for line in Table(rows).text().splitlines())
+    return (
+        f"a mixture of {counted(total.documents, 'document')} and "
+        f"{counted(total.tokens, 'token')}\n{lines}"
+    )

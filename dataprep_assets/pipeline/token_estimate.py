@@ -1,0 +1,95 @@
+"""`<corpus>/token_estimate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.pipeline.facts import Check, Facts
+from dataprep_assets.pipeline.per_file import PerFile
+from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.step import Item, Known, State
+from dataprep_assets.pipeline.tokens import Tokens
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.receipts import Receipt
+from dataprep_assets.tokens.estimate import Estimate, known
+from dataprep_assets.tokens.job import TokenizedFile
+from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
+
+
+class TokenEstimate(PerFile):
+    kind = "token_estimate"
+    outputs = ()
+    description = (
+        "Each file's documents, bytes and tokens. The tokens are estimated from a sample, with a "
+        "95% interval, until the file is tokenized. Then they are exact."
+    )
+    check_descriptions: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, raw: Raw, tokens: Tokens, layout: Layout) -> None:
+        # Rejects are for the tokens to judge and report.
+        super().__init__(raw, layout, "corpora", max_rejected=1)
+        self.tokens = tokens
+        # It does not need the tokens, but a run that makes both need not sample.
+        self.depth = tokens.depth + 1
+        self._exact: dict[str | None, Item] = {}
+
+    def prepare(self) -> None:
+        self.tokens.prepare()
+
+    def job(self) -> SampleJob:
+        job = self.tokens.job()
+        return SampleJob(job.tokenizer, job.rule)
+
+    def settings_version(self) -> str:
+        return fingerprint(self.kind, self.tokens.settings_version())
+
+    def survey(self, known: Known) -> list[Item]:
+        coming = self.tokens in known
+        counted = known[self.tokens] if coming else self.tokens.survey(known)
+        self._exact = {item.partition: item for item in counted if item.state is State.CURRENT}
+        items = []
+        for item, tokens in zip(super().survey(known), counted, strict=True):
+            if tokens.state is State.CURRENT:
+                exact = {"version": tokens.version, "tried": tokens.tried}
+                item = replace(item, state=State.CURRENT, reason="", **exact)  # type: ignore[arg-type]
+            elif coming and item.work and item.state is not State.CURRENT:
+                state = State.BLOCKED if tokens.failed else State.WAITING
+                reason = f"{'needs' if tokens.failed else 'waits for'} {self.tokens.name}"
+                item = replace(item, state=state, reason=reason)
+            items.append(item)
+        return items
+
+    def estimate(self, item: Item) -> Estimate:
+        """Of a current item."""
+        if not (tokens := self._exact.get(item.partition)):
+            return known(item.receipt().result_as(FileEstimate), tokenized=False)
+        receipt = tokens.receipt()
+        file = receipt.result_as(TokenizedFile)
+        counts = FileEstimate(file.documents, file.text_bytes, file.tokens, 0, receipt.rejected, [])
+        return known(counts, tokenized=True)
+
+    def facts(self, item: Item) -> Facts:
+        found = self.estimate(item)
+        return {
+            "documents": round(found.documents),
+            "bytes": round(found.text_bytes),
+            "tokens": round(found.tokens),
+            "low": round(found.tokens - found.margin),
+            "high": round(found.tokens + found.margin),
+            "exact": found.exact,
+            "rejects": found.rejected,
+        }
+
+    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+        return self.facts(item)
+
+    def finish(self, items: Sequence[Item]) -> None:
+        pass
+
+    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+        return []
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        return []

@@ -1,0 +1,56 @@
+"""The settings of a corpus."""
+
+import re
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, model_validator
+
+from dataprep_assets.project.section import OneOrMore, Section, Seed, Share, Text
+
+Preset = Literal["starcoder", "redpajama", "falcon", "llama2"]
+PRESETS = get_args(Preset)
+
+_OPTIONS = {
+    "root": PRESETS,
+    "subsets": ("starcoder", "redpajama", "llama2"),
+    "ignore_git": ("starcoder", "llama2"),
+    "jupyter_only": ("starcoder", "llama2"),
+    "llama2_subset": ("redpajama",),
+}
+
+
+def _separator(separator: str) -> str:
+    if re.search(r"\\[nrt]", separator):
+        raise ValueError(
+            "it holds a backslash and a letter. YAML reads \\n as a newline only in double quotes: "
+            'write "\\n\\n"'
+        )
+    if re.search("[\ud800-\udfff]", separator):
+        raise ValueError("it is not valid UTF-8")
+    return separator
+
+
+class CorpusSettings(Section):
+    files: OneOrMore | None = None
+    text: OneOrMore | None = None
+    separator: Annotated[str, AfterValidator(_separator)] = "\n\n"
+    max_rejected: Share = 0.01
+    file_fraction: Annotated[Share, Field(gt=0)] = 1
+    seed: Seed = 0
+    preset: Preset | None = None
+    root: Text | None = None
+    subsets: OneOrMore | None = None
+    ignore_git: bool = False
+    jupyter_only: bool = False
+    llama2_subset: bool = False
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.files and self.preset:
+            raise ValueError("give either files or preset. A preset's local copy goes in root")
+        if not self.files and not self.preset:
+            raise ValueError("files is required, or else a preset")
+        for option, presets in _OPTIONS.items():
+            if option in self.model_fields_set and self.preset not in presets:
+                raise ValueError(f"{option} is only for the presets {', '.join(presets)}")
+        return self

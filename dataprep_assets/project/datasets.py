@@ -1,0 +1,79 @@
+"""The settings of a dataset."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from dataprep_assets.project.section import Count, Section, Seed, Share, Text
+
+ShardFormat = Literal["json", "txt", "json.gz", "npy", "megatron", "documents"]
+Epochs = Annotated[float, Field(ge=1, le=10_000)]
+
+
+class SourceSettings(Section):
+    weight: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    priority: bool = False
+    max_epochs: Epochs | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.priority and self.weight is not None:
+            raise ValueError("a priority source is filled first, so it takes no weight")
+        return self
+
+
+class Keep(Section):
+    tokens: Count | None = None
+    documents: Count | None = None
+    fraction: Annotated[Share, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("give one of tokens, documents or fraction, as in {tokens: 2B}")
+        return self
+
+
+def _sources(given: Any) -> Any:
+    """A name, a list of names and mappings, or a mapping. A bare number is a weight."""
+    merged: dict[Any, Any] = {}
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(one, str | dict):
+            raise ValueError("expected names of corpora, as in [web, code]")
+        for name, value in ({one: None} if isinstance(one, str) else one).items():
+            if name in merged:
+                raise ValueError(f'"{name}" is listed twice')
+            merged[name] = (
+                {"weight": value} if isinstance(value, str | int | float) else value or {}
+            )
+    if not merged:
+        raise ValueError("the list is empty")
+    return merged
+
+
+class DatasetSettings(Section):
+    sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_sources)]
+    keep: Keep | None = None
+    max_epochs: Epochs = 1
+    validation: Annotated[Share, Field(lt=1)] = 0
+    seq_len: int = Field(default=2048, ge=1, le=1 << 24)
+    sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
+    format: ShardFormat = "json"
+    seed: Seed = 0
+    last_sequence: Literal["drop", "pad"] = "drop"
+
+    @property
+    def selects(self) -> bool:
+        """Whether it may take anything other than every document once."""
+        weighted = any(source.weight is not None for source in self.sources.values())
+        return bool(self.keep or weighted or self.validation)
+
+    @model_validator(mode="after")
+    def _weights_are_whole(self) -> Self:
+        weights = {name: one.weight for name, one in self.sources.items() if not one.priority}
+        lacking = [name for name, weight in weights.items() if weight is None]
+        if lacking and len(lacking) < len(weights):
+            raise ValueError(f'"{lacking[0]}" has no weight, though other sources do. Give it one')
+        if weights and not lacking and not any(weights.values()):
+            raise ValueError("every weight is 0")
+        return self

@@ -1,0 +1,93 @@
+"""What all sections of dataprep.yaml share: unknown keys are refused, and values are forgiving."""
+
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from dataprep_assets.project.spelling import did_you_mean
+
+_POWERS = {"K": 3, "M": 6, "B": 9, "G": 9, "T": 12}
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_]{1,100}", name):
+        raise ValueError("a name is up to 100 letters, digits and _")
+    return name
+
+
+def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
+    if not values:
+        raise ValueError("the list is empty")
+    for value in values:
+        if values.count(value) > 1:
+            raise ValueError(f'"{value}" is listed twice')
+    return values
+
+
+def _count(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    text = given.strip().upper()
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+        text = text.replace(",", "")
+    power = _POWERS.get(text[-1:], 0)
+    try:
+        number = Decimal(text[:-1] if power else text).scaleb(power)
+        # 1.000 may be a thousand or one.
+        if abs(number) < 10**18 and number % 1 == 0 and not re.fullmatch(r"\d+\.\d{3}", text):
+            return int(number)
+    except ArithmeticError:
+        pass
+    raise ValueError(f"expected a whole number, such as 50000, 500M or 1.5B, not {given[:60]!r}")
+
+
+def _share(given: Any) -> Any:
+    if isinstance(given, str) and given.strip().endswith("%"):
+        try:
+            return float(Decimal(given.strip()[:-1]) / 100)
+        except InvalidOperation:
+            pass
+    return given
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+OneOrMore = Annotated[
+    tuple[Text, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    AfterValidator(_distinct),
+]
+Count = Annotated[int, BeforeValidator(_count), Field(ge=1)]
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise UnknownKeyError(str(key), did_you_mean(str(key), cls.model_fields))
+        # A key with nothing after it, as when its lines are commented out, takes its default.
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"unknown key. {hint}")
+        self.key = key

@@ -1,0 +1,119 @@
+"""Estimates one file's tokens from pieces of its text, drawn evenly from all its bytes.
+
+Every record is read, so documents and bytes are counted, and the order of a file does not matter.
+Only the pieces are tokenized.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import xxhash
+
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.jobs import Output, Reading
+from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.records import BadRecordError, Block
+from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.tokens import engines, exactness
+from dataprep_assets.tokens.spec import Tokenizer
+
+PRECISION = 0.02
+SAMPLE_IDS = 2048
+
+_PIECE, _CONTEXT = 512, 48
+_MOST_DRAWS = 100_000
+
+
+@dataclass(frozen=True)
+class FileEstimate:
+    documents: int
+    text_bytes: int
+    tokens: float
+    variance: float
+    rejected: int
+    ids: list[int]
+    """Some of the ids, to tell how much room they take in a shard."""
+
+
+@dataclass(frozen=True)
+class _Texts:
+    texts: list[bytes]
+    rejected: int
+
+
+@dataclass(frozen=True)
+class SampleJob:
+    tokenizer: Tokenizer
+    rule: TextRule
+    precision: float = PRECISION
+    seed: int = 0
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.rule.fields, shared=False)
+
+    def of_file(self, file: InputFile) -> FileEstimate:
+        blocks = read_blocks(file, self.rule.fields)
+        return self._estimate(self.convert(block, False) for block in blocks)
+
+    def convert(self, block: Block, first: bool) -> _Texts:
+        texts, absent = [], Counter[str]()
+        for line, record in zip(block.lines, block.records, strict=True):
+            try:
+                if text := utf8(self.rule.text(record, absent)):
+                    texts.append(text)
+            except BadRecordError as error:
+                block.reject(line, error)
+        return _Texts(texts, len(block.rejects))
+
+    def write(self, converted: Iterator[_Texts], output: Output) -> FileEstimate:
+        return self._estimate(converted)
+
+    def _estimate(self, blocks: Iterator[_Texts]) -> FileEstimate:
+        # Enough for the precision even if tokens per byte vary by half from piece to piece.
+        draws = min(_MOST_DRAWS, max(500, round(self.precision**-2)))
+        pieces = [(b"", b"")] * draws
+        whole: list[bytes] = []
+        documents = size = rejected = 0
+        for block in blocks:
+            rejected += block.rejected
+            if not block.texts:
+                continue
+            if not documents:
+                start = xxhash.xxh3_64_intdigest(block.texts[0])
+                random = np.random.default_rng([self.seed, start])
+            ends = np.cumsum(list(map(len, block.texts)))
+            documents, size = documents + len(ends), size + int(ends[-1])
+            whole = whole + block.texts if size <= draws * _PIECE else []
+            # Each draw moves to this block with the block's share of all bytes so far.
+            moved = np.flatnonzero(random.random(draws) * size < ends[-1])
+            places = random.integers(ends[-1], size=len(moved))
+            which = np.searchsorted(ends, places, "right")
+            for draw, index, back in np.stack([moved, which, ends[which] - places], 1).tolist():
+                text = block.texts[index]
+                at = (len(text) - back) // _PIECE * _PIECE
+                pieces[draw] = (text[max(0, at - _CONTEXT) : at], text[at : at + _PIECE])
+        extra = documents * (1 + (self.tokenizer.vocabulary.bos is not None))
+        if whole or not size:
+            ids = self._encode(whole).ids
+            return FileEstimate(documents, size, extra + len(ids), 0, rejected, _some(ids))
+        # A piece counts for the tokens that it adds to the text before it. Alone, a word that is
+        # cut in two would count twice.
+        after = self._encode([before + piece for before, piece in pieces])
+        added = np.diff(after.offsets - self._encode([before for before, _ in pieces]).offsets)
+        totals = size * added / [len(piece) for _, piece in pieces]
+        tokens, variance = float(extra + totals.mean()), float(totals.var(ddof=1) / draws)
+        return FileEstimate(documents, size, tokens, variance, rejected, _some(after.ids))
+
+    def _encode(self, texts: list[bytes]) -> engines.Encoded:
+        encode = exactness.fast_engine(self.tokenizer) or engines.reference(self.tokenizer).encode
+        return encode([text.decode(errors="ignore") for text in texts])
+
+
+def _some(ids: engines.Ids) -> list[int]:
+    runs = np.array_split(ids, max(1, len(ids) // 64))
+    spread = islice(runs, 0, None, max(1, len(ids) // SAMPLE_IDS))
+    return [int(one) for run in spread for one in run][:SAMPLE_IDS]
