@@ -13,6 +13,10 @@ class RefusedError(DataprepError):
     """The same input and settings would fail again, so the work is not retried."""
 
 
+class LoaderError(DataprepError, ValueError):
+    """A loader's arguments, state or data are wrong. Its callers know it as a ValueError."""
+
+
 def explain(error: BaseException) -> str:
     """One line for a person, with the exception's type where the text alone may not do."""
     if isinstance(error, DataprepError):

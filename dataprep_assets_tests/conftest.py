@@ -65,20 +65,32 @@ def hub():
     return folder
 
 
-@pytest.fixture
-def s3(monkeypatch):
-    """An S3 server on loopback with one bucket, which commands find through the environment."""
-    import s3fs
-    from moto.server import ThreadedMotoServer
+@pytest.fixture(scope="session")
+def s3_server():
+    from dataprep_assets_tests.support.s3 import serving
 
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    url = "http://{}:{}".format(*server.get_host_and_port())
-    monkeypatch.setenv("AWS_ENDPOINT_URL", url)
-    filesystem = s3fs.S3FileSystem(endpoint_url=url, use_listings_cache=False)
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """A client of a server with an empty bucket. The product finds it through the environment."""
+    import s3fs
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.url)
+    s3_server.fault = lambda request: None
+    filesystem = s3fs.S3FileSystem(endpoint_url=s3_server.url, use_listings_cache=False)
+    if filesystem.exists("bucket"):
+        filesystem.rm("bucket", recursive=True)
     filesystem.mkdir("bucket")
-    yield filesystem
-    server.stop()
+    filesystem.log = s3_server.log
+    return filesystem
+
+
+@pytest.fixture(scope="session", autouse=True)
+def index_cache(tmp_path_factory):
+    os.environ["DATAPREP_INDEX_CACHE"] = str(tmp_path_factory.mktemp("indexes"))
 
 
 @pytest.fixture

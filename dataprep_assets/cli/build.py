@@ -23,12 +23,12 @@ def run(arguments: argparse.Namespace) -> int:
     graph = replace(graph, workers=arguments.workers or graph.workers)
     names = [corpus for name in arguments.names for corpus in project.settings.corpora_of(name)]
     request, report = Request(names), Report()
+    if arguments.dry_run:
+        return dry_run(arguments, graph, request)
     if not request.steps(graph):
         say(f"{project.file.name} has nothing to build. Add a corpus and a dataset to it.")
         emit(arguments, report_json(report))
         return 0
-    if arguments.dry_run:
-        return dry_run(arguments, graph, request)
     point_env_file(project.folder, add=False)
     with updating(graph, request, progress.begin) as events:
         # Imported only now, while the workers are already busy.

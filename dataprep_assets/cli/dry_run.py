@@ -17,6 +17,7 @@ from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.mixture import Mix, mix_table, mix_text
 from dataprep_assets.pipeline.plan import Request, survey
 from dataprep_assets.pipeline.step import State
+from dataprep_assets.shards.dataset import require_records
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.sampling import PRECISION
 
@@ -69,6 +70,12 @@ def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
     allocation.require_feasible()
+    require_records(mix.settings, total, "the dataset")
+    if share := mix.settings.validation:
+        read = sum(totals.values(), Estimate())
+        held_out = Size(round(read.documents * share), round(read.tokens * share))
+        say(f"  and for validation {held_out.documents:,} documents, {held_out.tokens:,} tokens")
+        require_records(mix.settings, held_out, "the validation set")
     return {
         name: {"available": asdict(has), "selected": asdict(gets)}
         | {"share": chart.shares[name], "epochs": epochs[name]}

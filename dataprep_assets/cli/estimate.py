@@ -42,6 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
     }
     rows = [_row(name, one, space[name]) for name, one in found.items()]
     say(table([*rows, _row("total", sum(found.values(), Estimate()), sum(space.values()))]))
+    if unread := [name for name, one in found.items() if not one.sampled + one.tokenized]:
+        say(f"The total lacks {', '.join(unread)}.")
     say_notes(estimating)
     emit(arguments, {name: _json(one, space[name]) for name, one in found.items()})
     return status
@@ -93,6 +95,9 @@ def _bounds(one: Estimate) -> tuple[int, int | None]:
 
 def _row(name: str, one: Estimate, space: int) -> dict[str, str | int]:
     low, high = _bounds(one)
+    if one.tokens == 0 and high is None:
+        unknown = dict.fromkeys(["documents", "bytes", "tokens", "95% interval", "shards"], "?")
+        return {"corpus": name, "files read": f"0 of {one.files:,}", **unknown}
     interval = "unknown" if high is None else f"{low:,} to {high:,}"
     return {
         "corpus": name,

@@ -1,14 +1,18 @@
 """The example project's data: real text that every Python installation has."""
 
 import builtins
+import io
 import json
 import sysconfig
+import tarfile
+import zlib
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import zstandard
+from PIL import Image, ImageDraw
 
 _PACKAGES = ("asyncio", "email", "http", "importlib", "logging", "multiprocessing", "xml")
 
@@ -46,6 +50,26 @@ def write_example_data(raw: Path) -> None:
     ]
     for name, conversations in (("builtins.json", sharegpt), ("strings.json", alpaca)):
         (raw / "chat" / name).write_text(json.dumps(conversations, indent=1))
+
+    (raw / "pictures").mkdir()
+    for name, words in (("builtins", functions), ("strings", methods)):
+        _write_pictures(raw / "pictures" / f"{name}.tar", words)
+
+
+def _write_pictures(path: Path, captions: dict[str, str]) -> None:
+    """Each name, drawn on a colour of its own, with the first line of its docstring."""
+    with tarfile.open(path, "w") as tar:
+        for name, doc in captions.items():
+            image = Image.new(
+                "RGB", (160, 120), f"hsl({zlib.crc32(name.encode()) % 360}, 60%, 80%)"
+            )
+            ImageDraw.Draw(image).text((80, 60), name, "black", anchor="mm", font_size=24)
+            image.save(jpeg := io.BytesIO(), "JPEG")
+            caption = doc.strip().splitlines()[0].encode()
+            for suffix, data in (("jpg", jpeg.getvalue()), ("txt", caption)):
+                member = tarfile.TarInfo(f"{name}.{suffix}")
+                member.size = len(data)
+                tar.addfile(member, io.BytesIO(data))
 
 
 def _documented(owner: object) -> dict[str, str]:

@@ -1,8 +1,9 @@
-"""Files that look like data, but only describe a saved dataset, or are not part of it."""
+"""Folders that list their own files. What else lies in them only looks like data."""
 
 import posixpath
 import re
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -10,7 +11,14 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location
 
 _DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
-_OUR_SHARD = re.compile(r"(?P<build>(?P<dataset>.*?)(?:[0-9a-f]{16}/)?)shard-0000000\.jsonl")
+_SAVED = re.compile(r"(?P<folder>.*/|)(data-\d+-of-\d+\.arrow|dataset_info\.json)")
+_THEIRS = re.compile(r"(.*/)?(state\.json|cache-[0-9a-f_of]+\.arrow)")
+_SHARD = re.compile(
+    r"(?P<build>(?P<dataset>.*?)(?:validation/)?(?:[0-9a-f]{16}/)?)shard-\d{7}\.jsonl"
+)
+_OURS = re.compile(
+    r"(.*/)?(shard-\d{7}\.jsonl|manifest\.jsonl|(dataset|files)\.json|extents\.bin|report\.html)"
+)
 
 
 class _DataFile(msgspec.Struct):
@@ -25,32 +33,70 @@ class _Shard(msgspec.Struct):
     shard: str
 
 
-def bookkeeping(root: Location, paths: Collection[str]) -> set[str]:
-    """Those of these paths below `root`."""
-    found = {path for path in paths if posixpath.basename(path) in _DESCRIPTIONS}
-    for folder in (path.removesuffix(_DESCRIPTIONS[0]) for path in set(found)):
-        # `save_to_disk`. Mapping such a dataset leaves copies of it in the same folder.
-        if (index := f"{folder}state.json") in paths:
-            try:
-                state = msgspec.json.decode((root / index).read(), type=_State)
-            except msgspec.DecodeError as error:
-                raise DataprepError(f"{(root / index).shown()} is damaged ({error}).") from None
-            beside = [p for p in paths if posixpath.dirname(p) == folder.rstrip("/")]
-            found |= _unlisted(root, index, beside, [folder + one.filename for one in state.files])
-    shards = list(filter(None, map(_OUR_SHARD.fullmatch, paths)))
-    for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
-        # `format: documents`. Earlier builds and the validation set lie in the same folder.
-        if (index := f"{folder}manifest.jsonl") in paths and index not in found:
-            try:
-                listed = msgspec.json.Decoder(_Shard).decode_lines((root / index).read())
-            except msgspec.DecodeError:
-                continue
-            below = [path for path in paths if path.startswith(folder)]
-            found |= _unlisted(root, index, below, [f"{folder}{one.shard}.jsonl" for one in listed])
+@dataclass
+class Bookkeeping:
+    expected: set[str] = field(default_factory=set)
+    """Descriptions, caches and earlier builds, which need no mention."""
+    strays: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def leave(self, paths: set[str], expected: re.Pattern[str]) -> None:
+        self.expected.update(filter(expected.fullmatch, paths))
+        self.strays |= paths - self.expected
+
+
+def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
+    """Of these paths below `root`."""
+    found = Bookkeeping({path for path in paths if posixpath.basename(path) in _DESCRIPTIONS})
+    _saved_to_disk(root, paths, found)
+    _our_documents(root, paths, found)
     return found
 
 
-def _unlisted(root: Location, index: str, present: list[str], listed: list[str]) -> set[str]:
-    if missing := set(listed).difference(present):
-        raise DataprepError(f"{(root / index).shown()} lists {min(missing)}, which is missing.")
-    return set(present).difference(listed)
+def _saved_to_disk(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+    """Mapping such a dataset leaves copies of it in the same folder."""
+    splits = []
+    for folder in sorted({saved["folder"] for saved in map(_SAVED.fullmatch, paths) if saved}):
+        if not (index := root / f"{folder}state.json").stat():
+            continue
+        try:
+            state = msgspec.json.decode(index.read(), type=_State)
+        except msgspec.DecodeError as error:
+            raise DataprepError(f"{index.shown()} is damaged ({error}).") from None
+        listed = {folder + one.filename for one in state.files}
+        beside = {path for path in paths if posixpath.dirname(path) == folder.rstrip("/")}
+        if f"{folder}state.json" in paths:
+            _require_all(index, listed, beside)
+        found.leave(beside - listed, _THEIRS)
+        splits.append(folder.rstrip("/"))
+    if len(splits) > 1 and any(path.endswith(_DESCRIPTIONS[2]) for path in paths):
+        names = ", ".join(splits[:10])
+        found.notes.append(f"all splits are read: {names}. To train on one, name its folder")
+
+
+def _our_documents(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+    """Earlier builds and the validation set lie in a dataset's folder too."""
+    shards = [shard for shard in map(_SHARD.fullmatch, paths) if shard]
+    for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
+        if (index := f"{folder}manifest.jsonl") in paths and index not in found.expected:
+            try:
+                lines = msgspec.json.Decoder(_Shard).decode_lines((root / index).read())
+            except msgspec.DecodeError:
+                continue
+            listed = {f"{folder}{one.shard}.jsonl" for one in lines}
+            below = {path for path in paths if path.startswith(folder)}
+            _require_all(root / index, listed, below)
+            found.leave(below - listed, _OURS)
+    builds: dict[str, str] = {}
+    for shard in (shard for shard in shards if shard[0] not in found.expected):
+        if builds.setdefault(shard["dataset"], shard["build"]) != shard["build"]:
+            folder = (root / shard["dataset"]).shown()
+            raise DataprepError(
+                f"the pattern matches several builds of {folder}. Name that folder instead, which "
+                "gives its current build."
+            )
+
+
+def _require_all(index: Location, listed: set[str], present: set[str]) -> None:
+    if missing := listed - present:
+        raise DataprepError(f"{index.shown()} lists {min(missing)}, which is missing.")

@@ -43,13 +43,19 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
     prefixes = []
     found: dict[Location, tuple[Stat, Format]] = {}
     skipped = set()
+    notes: list[str] = []
     for pattern in patterns:
-        prefix, matches, hidden = _expand(pattern, base)
+        prefix, matches, hidden = expand(pattern, base)
         prefixes.append(prefix)
         usable, others, ours = 0, [], _path_between(prefix, output)
+        if ours is not None:
+            own = {p for p in matches if p.startswith(ours) and is_ours(p.removeprefix(ours))}
+            matches = {path: stat for path, stat in matches.items() if path not in own}
+        aside = bookkeeping(prefix, matches.keys() - hidden)
+        hidden, notes = hidden | aside.strays, notes + aside.notes
         for path, stat in matches.items():
             location = prefix / path
-            if ours is not None and path.startswith(ours) and is_ours(path.removeprefix(ours)):
+            if path in aside.expected:
                 continue
             is_manifest = path == f"{ours}manifest.jsonl"
             if path not in hidden and not is_manifest and (kind := format_of(location.name)):
@@ -60,13 +66,19 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
         if not usable:
             raise DataprepError(_nothing_matches(pattern, prefix, others))
         skipped.update(others)
-    levels = zip(*(prefix.url.rstrip("/").split("/") for prefix in prefixes), strict=False)
-    shared = "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, levels))
+    shared = shared_folder(prefixes)
     files = [
         InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind)
         for location, (stat, kind) in found.items()
     ]
-    return Listing(sorted(files, key=lambda file: file.key), sorted(skipped - set(found), key=str))
+    files.sort(key=lambda file: file.key)
+    return Listing(files, sorted(skipped - set(found), key=str), notes)
+
+
+def shared_folder(prefixes: Sequence[Location]) -> str:
+    """With a final slash. Partition keys start below it."""
+    levels = zip(*(prefix.url.rstrip("/").split("/") for prefix in prefixes), strict=False)
+    return "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, levels))
 
 
 def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
@@ -88,7 +100,7 @@ def _path_between(prefix: Location, output: Location) -> str | None:
     return inner.removeprefix(start) if inner.startswith(start) else None
 
 
-def _expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]]:
+def expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]]:
     """The pattern's fixed prefix, the files below it that match, and which of those are hidden."""
     parts = pattern.split("/")
     fixed = next((i for i, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
@@ -107,8 +119,7 @@ def _expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str
     # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
     named = any(part.startswith(".") for part in rest)
     hidden = set() if named else {path for path in matches if "/." in f"/{path}"}
-    aside = bookkeeping(prefix, matches.keys() - hidden)
-    return prefix, {path: stat for path, stat in matches.items() if path not in aside}, hidden
+    return prefix, matches, hidden
 
 
 def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:

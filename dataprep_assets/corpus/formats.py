@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Container = Literal["json", "parquet", "arrow"]
+Container = Literal["json", "parquet", "arrow", "tar"]
 Compression = Literal["zstd", "gzip", "bz2", "xz"]
 
 KNOWN_KINDS = ".jsonl or .json (also as .zst, .gz, .bz2 or .xz), .parquet and .arrow"

@@ -38,7 +38,11 @@ class _Lister:
         return [name for name in self.settings.subsets or () if not shared or wanted(name)]
 
     def starcoder(self, root: Location) -> _Found:
-        files = {p: s for p, s in root.walk().items() if re.fullmatch(r"[^.].*/.*\.parquet", p)}
+        files = {
+            p: s
+            for p, s in root.walk().items()
+            if re.fullmatch(r"[^./][^/]*/[^./][^/]*\.parquet", p)
+        }
         folders = {path.partition("/")[0] for path in files}
         named = self._named(lambda name: name not in _PARTS)
         _require_known(named, sorted(folders))
@@ -50,11 +54,17 @@ class _Lister:
             }
         if self.settings.jupyter_only:
             taken = {name for name in taken if "jupyter" in name}
+        if dropped := set(named) - taken:
+            raise DataprepError(f"subsets names {min(dropped)}, which another option leaves out.")
         return ((p, root / p, stat) for p, stat in files.items() if p.partition("/")[0] in taken)
 
     def falcon(self, root: Location) -> _Found:
         files = root.walk().items()
-        return ((p, root / p, stat) for p, stat in files if re.fullmatch(r"[^.].*\.parquet", p))
+        return (
+            (p, root / p, stat)
+            for p, stat in files
+            if re.fullmatch(r"(data/)?[^./][^/]*\.parquet", p)
+        )
 
     def redpajama(self, root: Location) -> _Found:
         named = self._named(lambda name: name in _PARTS)
@@ -84,9 +94,9 @@ def list_preset(settings: CorpusSettings, base: str) -> Listing:
     together = settings.preset == "llama2"
     for name in REPOSITORIES if together else [str(settings.preset)]:
         root = locate(settings.root or f"hf://datasets/{REPOSITORIES[name]}", base)
-        if together and settings.root:
-            own = root / REPOSITORIES[name].partition("/")[2]
-            root = root / name if (root / name).is_folder() else own
+        if settings.root:
+            below = [root / name, root / REPOSITORIES[name].partition("/")[2]]
+            root = next((one for one in below if one.is_folder()), below[1] if together else root)
         if settings.root and not root.is_folder():
             raise DataprepError(f"the local copy of {name}, {root.shown()}, does not exist.")
         found = [

@@ -11,6 +11,7 @@ from dataprep_assets.corpus.decompress import chunks
 from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.formats import Format
 from dataprep_assets.corpus.framing import frames
+from dataprep_assets.corpus.image_records import image_blocks
 from dataprep_assets.corpus.json_records import parse_frames
 from dataprep_assets.corpus.records import Block, LazyBlock
 from dataprep_assets.errors import DataprepError, explain
@@ -99,6 +100,9 @@ def _lazy_blocks(
     if kind.container == "json":
         for records in frames(chunks(stream, kind.compression), fields is None and kind.lines):
             yield partial(parse_frames, records, exact, keep=fields is None)
+        return
+    if kind.container == "tar":
+        yield from image_blocks(stream)
         return
     from dataprep_assets.corpus.table_records import table_blocks
 

@@ -19,15 +19,21 @@ def permute(indices: Indices, count: int, seed: int) -> Indices:
     mask = (np.uint64(1) << half) - np.uint64(1)
     start = mix(np.array([seed], np.uint64) + _GOLDEN)
     keys = mix(start + _GOLDEN * np.arange(1, _ROUNDS + 1, dtype=np.uint64))
+
+    def network(values: Indices) -> Indices:
+        left, right = values >> half, values & mask
+        for key in keys:
+            left, right = right, left ^ (mix(right + key) & mask)
+        return np.asarray(left << half | right)
+
+    # A tiny count takes many turns, which a table makes quick.
+    table = network(np.arange(256, dtype=np.uint64)) if count <= 256 else None
     places = indices.astype(np.uint64)
     # The network permutes a power of four. Applying it again until a value falls below `count`
     # gives a permutation of that range.
     pending = np.arange(len(places))
     while len(pending):
-        left, right = places[pending] >> half, places[pending] & mask
-        for key in keys:
-            left, right = right, left ^ (mix(right + key) & mask)
-        places[pending] = left << half | right
+        places[pending] = network(places[pending]) if table is None else table[places[pending]]
         pending = pending[places[pending] >= count]
     return places
 

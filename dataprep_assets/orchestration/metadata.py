@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.pipeline.facts import Facts, Histogram, Marked, Preview, Shares, Table
+from dataprep_assets.pipeline.facts import Facts, Gallery, Histogram, Marked, Preview, Shares, Table
 from dataprep_assets.storage.location import Location
 
 _BAR_WIDTH = 30
@@ -35,6 +35,12 @@ def _value(fact: object) -> dg.MetadataValue[Any]:
                 for line in text.splitlines()
             )
             return dg.MetadataValue.md(fenced("\n".join(lines), "diff"))
+        case Gallery():
+            parts = (
+                f"![](data:image/jpeg;base64,{jpeg})\n\n{fenced(caption)}"
+                for jpeg, caption in fact.pictures
+            )
+            return dg.MetadataValue.md("\n\n".join(parts))
         case Histogram():
             return dg.MetadataValue.md(fenced(_bars(fact)))
         case Shares():

@@ -53,8 +53,9 @@ class Estimating:
         while busy:
             for name in list(busy):
                 job = replace(self._steps[name].job(), precision=precision, seed=self._seed)
+                start = partial(_start, pool, job, self._steps[name].tokens.max_rejected)
                 ahead = -(-pool.workers // len(busy))
-                if self._samplers[name].step(partial(_start, pool, job), ahead, precision):
+                if self._samplers[name].step(start, ahead, precision):
                     show(name, self._samplers[name].estimate())
                 else:
                     busy.remove(name)
@@ -66,12 +67,12 @@ class Estimating:
         return self._ids[corpus] + self._samplers[corpus].ids()
 
 
-def _start(pool: Pool, job: SampleJob, file: InputFile) -> Future[FileEstimate]:
-    return pool.submit(partial(_sample, job, file))
+def _start(pool: Pool, job: SampleJob, limit: float, file: InputFile) -> Future[FileEstimate]:
+    return pool.submit(partial(_sample, job, limit, file))
 
 
-def _sample(job: SampleJob, file: InputFile) -> FileEstimate:
+def _sample(job: SampleJob, limit: float, file: InputFile) -> FileEstimate:
     try:
-        return job.of_file(file)
+        return job.of_file(file, limit)
     except (DataprepError, OSError) as error:
         raise DataprepError(f"{file.location.shown()}: {explain(error)}") from None

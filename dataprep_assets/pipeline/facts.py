@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dataprep_assets.storage.location import Location
 
-_AMOUNT = re.compile(r"[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
+_AMOUNT = re.compile(r"\?|[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,13 @@ class Marked:
     """Users' text in parts, some of which stand out."""
 
     parts: Sequence[tuple[str, bool]]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Small JPEGs in base 64, each with a user's text."""
+
+    pictures: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,9 @@ class Shares:
         return ["█" * math.ceil(share * width) for share in self.shares.values()]
 
 
-Facts = dict[str, int | float | str | Location | Preview | Marked | Histogram | Table | Shares]
+Facts = dict[
+    str, int | float | str | Location | Preview | Marked | Histogram | Table | Shares | Gallery
+]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.graph import Graph
+from dataprep_assets.pipeline.image_index import ImageIndex
 from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.mixture import Mix
 from dataprep_assets.pipeline.plan import Request, survey
@@ -28,7 +29,7 @@ from dataprep_assets.tokens.job import TokenizedFile
 
 _BUILD = re.compile(r"[0-9a-f]{16}")
 _BUILD_FILE = re.compile(
-    rf"shard-\d{{7,}}\.(tar|bin|idx|jsonl)|{MANIFEST}|{INFO}|{FILES}|{EXTENTS}"
+    rf"shard-\d{{7,}}\.(tar|offsets|bin|idx|jsonl)|{MANIFEST}|{INFO}|{FILES}|{EXTENTS}"
 )
 _TOKENIZER = re.compile(r"[0-9a-f]{32}\.(tokenizers|sentencepiece|tekken)")
 _REJECTS = re.compile(r"\w+/\w+/.*\.[0-9a-f]{8}\.jsonl", re.DOTALL)
@@ -116,7 +117,9 @@ def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | Non
                 finished[build] = manifest.changed
             else:
                 yield build, LEFTOVERS
-        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one])):
+        # A validation set that was given up has no current build to count.
+        retired = current is None and dataset not in datasets
+        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), retired):
             yield build, BUILDS if keep and age >= keep and not spared else None
 
 
@@ -150,6 +153,7 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
             TrainPlan,
             EntropyModel,
             Entropies,
+            ImageIndex,
         )
     ]
     shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]

@@ -11,6 +11,7 @@ from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
+from dataprep_assets.pipeline.image_index import ImageIndex
 from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.mixture import Mix
 from dataprep_assets.pipeline.raw import Raw
@@ -90,5 +91,8 @@ def project_graph(
         sets.append(Validated(raw, instruct, base, layout))
         steps += [raw, sets[-1]]
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
+    for name, images in settings.image_text.items():
+        index = ImageIndex(name, images, base, layout)
+        steps += [*index.upstream, index]
     steps.sort(key=lambda step: step.depth)
     return Graph(layout, steps, settings.compute.workers or every_core())

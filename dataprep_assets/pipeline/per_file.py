@@ -34,7 +34,7 @@ class PerFile(Step):
         self._rejects = layout.rejects / raw.entry / self.kind
         self._setting = f"{section}.{raw.entry}"
         # Not part of the fingerprint: raising it for one file must not redo all the others.
-        self._max_rejected = max_rejected
+        self.max_rejected = max_rejected
 
     @abstractmethod
     def job(self) -> FileJob[Any]: ...
@@ -74,7 +74,7 @@ class PerFile(Step):
         if not self._is_cached(item):
             reason = "not built from this content with these settings"
             return self._failed_before(replace(item, state=State.STALE, reason=reason))
-        if marks.rejected and marks.rejected / marks.records > self._max_rejected:
+        if marks.rejected and marks.rejected / marks.records > self.max_rejected:
             return replace(item, state=State.REFUSED, reason=self._too_many_rejects(item))
         return replace(item, state=State.CURRENT, reason="", version=item.work)
 
@@ -86,7 +86,7 @@ class PerFile(Step):
         return (
             f"{item.file.location.shown()}:{first.line}: {first.reason}.{advice} "
             f"{receipt.rejected:,} of {counted(receipt.records, 'record')} rejected, above "
-            f"{self._setting}.max_rejected ({self._max_rejected:g}); "
+            f"{self._setting}.max_rejected ({self.max_rejected:g}); "
             f"see {self._rejects_file(item).shown()}"
         )
 

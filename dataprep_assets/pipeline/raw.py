@@ -133,7 +133,7 @@ class Raw(Step):
         if self._skipped:
             names = some_of([file.shown() for file in self._skipped], 10)
             count = counted(len(self._skipped), "file")
-            notes.append(f"skipped {count}, hidden or of other kinds: {names}")
+            notes.append(f"skipped {count}, hidden, unlisted or of other kinds: {names}")
         if gone := self._gone(items):
             notes.append(f"{counted(len(gone), 'file')} gone since the last build")
         first: dict[str, Item] = {}

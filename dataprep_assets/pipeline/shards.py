@@ -19,7 +19,7 @@ from dataprep_assets.shards.builds import (
     published_builds,
     require_replaceable,
 )
-from dataprep_assets.shards.dataset import Material, Recipe, write_build
+from dataprep_assets.shards.dataset import Material, Recipe, require_records, write_build
 from dataprep_assets.shards.documents import Origin
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.read import preview
@@ -106,7 +106,7 @@ class Shards(FanIn):
             sides.append((self._held_out, validation, extents[1], "the validation set"))
         for folder, mixture, _, what in sides:
             require_replaceable(folder)
-            recipe.count_records(mixture, what)
+            require_records(recipe.settings, mixture.selected, what)
         builds = []
         for folder, mixture, file, _ in sides:
             builds.append(build := Build(folder / recipe.build_id(mixture)))

@@ -68,6 +68,11 @@ class EntropySettings(Section):
         return self
 
 
+class ImageTextSettings(Section):
+    files: OneOrMore
+    max_rejected: Share = 0.01
+
+
 class Hardware(Section):
     gpus: int = Field(default=8, ge=1)
     tokens_per_second: float | None = Field(default=None, gt=0, allow_inf_nan=False)
@@ -103,6 +108,7 @@ class Settings(Section):
     ] = Field(default_factory=dict)
     instruct: dict[Name, InstructSettings] = Field(default_factory=dict)
     finetunes: dict[Name, FinetuneSettings] = Field(default_factory=dict)
+    image_text: dict[Name, ImageTextSettings] = Field(default_factory=dict)
     schedule: Annotated[Text, AfterValidator(_cron)] | None = None
     sensors: Annotated[
         SensorSettings,
@@ -120,7 +126,7 @@ class Settings(Section):
             if name in PRESETS and name not in self.groups:
                 self.corpora.setdefault(name, CorpusSettings.model_validate({"preset": name}))
         sections: dict[str, str] = {}
-        for section in ("corpora", "groups", "datasets", "instruct", "finetunes"):
+        for section in ("corpora", "groups", "datasets", "instruct", "finetunes", "image_text"):
             for name in getattr(self, section):
                 if sections.setdefault(name, section) != section:
                     raise ValueError(

@@ -8,7 +8,7 @@ from itertools import accumulate
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.mixture import Mixture
+from dataprep_assets.mixture.mixture import Mixture, Size
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builds import CHECKSUM_MODULUS, EXTENTS, Build, DatasetInfo
 from dataprep_assets.shards.documents import DocumentContent, DocumentLoad, Origin
@@ -65,18 +65,16 @@ class Recipe:
     def build_id(self, mixture: Mixture) -> str:
         return fingerprint(self.version, mixture.version)[:16]
 
-    def count_records(self, mixture: Mixture, what: str) -> int:
-        """Raises if there would be none."""
-        size = mixture.selected
-        count = count_sequences(size.tokens, self.length, self.pad)
-        if not size.documents:
-            raise RefusedError(f"{what} has no documents. Add data, or raise keep.")
-        if self.packs_ids and not count:
-            raise RefusedError(
-                f"{what} has {size.tokens:,} tokens, too few for one sequence of {self.length:,}. "
-                "Give it more, or lower seq_len."
-            )
-        return count if self.packs_ids else size.documents
+
+def require_records(settings: DatasetSettings, size: Size, what: str) -> None:
+    if not size.documents:
+        raise RefusedError(f"{what} has no documents. Give it more.")
+    drops = settings.format != "documents" and settings.last_sequence == "drop"
+    if drops and size.tokens <= settings.seq_len:
+        raise RefusedError(
+            f"{what} has {size.tokens:,} tokens, too few for one sequence of "
+            f"{settings.seq_len + 1:,}. Give it more, or lower seq_len."
+        )
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,10 @@ def write_build(
 ) -> None:
     """`begin` is told how many records will be written, and returns what hears of the progress."""
     settings, mixture = recipe.settings, material.mixture
-    records, size = recipe.count_records(mixture, "the dataset"), mixture.selected
+    require_records(settings, size := mixture.selected, "the dataset")
+    records = size.documents
+    if recipe.packs_ids:
+        records = count_sequences(size.tokens, recipe.length, recipe.pad)
     pool.map([partial(material.extents.copy_to, build.folder / EXTENTS)])
     extents = Extents.open(build.folder / EXTENTS)
     if extents.total != size.tokens:

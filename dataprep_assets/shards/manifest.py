@@ -22,7 +22,7 @@ class Shard:
     """Relative to the manifest, without a suffix."""
     num_sequences: int
     files: dict[str, ShardFile]
-    """By suffix: tar, jsonl, or bin and idx."""
+    """By suffix: tar and offsets, bin and idx, or jsonl."""
 
 
 def manifest_bytes(shards: list[Shard], prefix: str = "") -> bytes:

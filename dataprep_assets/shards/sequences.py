@@ -76,7 +76,9 @@ class SequenceContent:
         self, first: int, count: int, records: Iterator[Ids], store: Store
     ) -> dict[str, ShardFile]:
         if self.format != "megatron":
-            return {"tar": store("tar", tar_chunks(records, first, self.format))}
+            offsets: list[bytes] = []
+            tar = store("tar", tar_chunks(records, first, self.format, offsets))
+            return {"tar": tar, "offsets": store("offsets", offsets)}
         dtype = megatron.id_type(self.vocabulary.size)
         return {
             "bin": store("bin", (ids.astype(dtype).tobytes() for ids in records)),

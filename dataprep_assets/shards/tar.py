@@ -13,6 +13,7 @@ import deflate
 import numpy as np
 import orjson
 
+from dataprep_assets.corpus.members import MEMBER, checksum
 from dataprep_assets.tokens.engines import Ids
 
 _BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
@@ -46,27 +47,28 @@ def member_bytes(ids: Ids, suffix: str) -> bytes:
     return _MEMBERS[suffix](ids)
 
 
-def tar_chunks(batches: Iterable[Ids], first: int, suffix: str) -> Iterator[bytes]:
-    """The file's bytes, for sequences numbered from `first`."""
+def tar_chunks(
+    batches: Iterable[Ids], first: int, suffix: str, offsets: list[bytes]
+) -> Iterator[bytes]:
+    """The file's bytes, for sequences numbered from `first`. `offsets` gets their MEMBER rows."""
     encode = _MEMBERS[suffix]
     total = 0
     for batch in batches:
-        pieces = []
+        pieces, rows = [], []
         for place, ids in enumerate(batch, first):
             data = encode(ids)
             header = _header(f"{sequence_key(place)}.{suffix}".encode(), len(data))
             pieces += [header, data, bytes(-len(data) % tarfile.BLOCKSIZE)]
+            rows.append((total + len(header), len(data), checksum(data)))
+            total += len(header) + len(data) + len(pieces[-1])
         first += len(batch)
-        chunk = b"".join(pieces)
-        total += len(chunk)
-        yield chunk
+        offsets.append(np.array(rows, MEMBER).tobytes())
+        yield b"".join(pieces)
     end = 2 * tarfile.BLOCKSIZE
     yield bytes(end + -(total + end) % tarfile.RECORDSIZE)
 
 
 def _header(name: bytes, size: int) -> bytes:
     digits = b"%011o" % size
-    checksum = b"%06o\0 " % (_BLANK_SUM + sum(name) + sum(digits))
-    return b"".join(
-        [name, _BLANK[len(name) : 124], digits, _BLANK[135:148], checksum, _BLANK[156:]]
-    )
+    total = b"%06o\0 " % (_BLANK_SUM + sum(name) + sum(digits))
+    return b"".join([name, _BLANK[len(name) : 124], digits, _BLANK[135:148], total, _BLANK[156:]])

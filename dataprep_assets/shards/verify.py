@@ -62,6 +62,7 @@ def _read(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _Re
         elif info.format == "megatron":
             sums = list(_checked(_megatron(folder, shard, info), info))
         else:
+            file = folder / f"{shard.shard}.tar"
             sums = list(_checked(_tar(file, info.format, number * info.sequences_per_shard), info))
         if len(sums) != shard.num_sequences:
             raise ValueError(f"it holds {len(sums):,} sequences, not {shard.num_sequences:,}")

@@ -17,13 +17,14 @@ from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.errors import RefusedError
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.spec import Tokenizer
 
 PRECISION = 0.02
 SAMPLE_IDS = 2048
 
-_PIECE, _CONTEXT = 512, 48
+_PIECE, _CONTEXT, _LONGEST_RUN = 512, 48, 4096
 _MOST_DRAWS = 100_000
 
 
@@ -55,9 +56,23 @@ class SampleJob:
     def reading(self) -> Reading:
         return Reading(self.rule.fields, shared=False)
 
-    def of_file(self, file: InputFile) -> FileEstimate:
-        blocks = read_blocks(file, self.rule.fields)
-        return self._estimate(self.convert(block, False) for block in blocks)
+    def of_file(self, file: InputFile, max_rejected: float = 1) -> FileEstimate:
+        records, first = 0, None
+
+        def blocks() -> Iterator[_Texts]:
+            nonlocal records, first
+            for block in read_blocks(file, self.rule.fields):
+                records += len(block.records) + len(block.rejects)
+                yield self.convert(block, False)
+                first = first or min(block.rejects, key=lambda one: one.line, default=None)
+
+        found = self._estimate(blocks())
+        if first and found.rejected > max_rejected * records:
+            raise RefusedError(
+                f"line {first.line}: {first.reason}. {found.rejected:,} of {records:,} records "
+                "rejected, above max_rejected."
+            )
+        return found
 
     def convert(self, block: Block, first: bool) -> _Texts:
         texts, absent = [], Counter[str]()
@@ -95,7 +110,7 @@ class SampleJob:
             for draw, index, back in np.stack([moved, which, ends[which] - places], 1).tolist():
                 text = block.texts[index]
                 at = (len(text) - back) // _PIECE * _PIECE
-                pieces[draw] = (text[max(0, at - _CONTEXT) : at], text[at : at + _PIECE])
+                pieces[draw] = (_before(text, at), text[at : at + _PIECE])
         extra = documents * (1 + (self.tokenizer.vocabulary.bos is not None))
         if whole or not size:
             ids = self._encode(whole).ids
@@ -111,6 +126,13 @@ class SampleJob:
     def _encode(self, texts: list[bytes]) -> engines.Encoded:
         encode = exactness.fast_engine(self.tokenizer) or engines.reference(self.tokenizer).encode
         return encode([text.decode(errors="ignore") for text in texts])
+
+
+def _before(text: bytes, at: int) -> bytes:
+    """From the start of any run of one byte: where its tokens end depends on where it begins."""
+    start = max(0, at - _CONTEXT)
+    earlier = text[max(0, start - _LONGEST_RUN) : start]
+    return text[start - len(earlier) + len(earlier.rstrip(text[start : start + 1])) : at]
 
 
 def _some(ids: engines.Ids) -> list[int]:

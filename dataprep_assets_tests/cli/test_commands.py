@@ -17,6 +17,8 @@ def test_build_reports_its_work_and_then_does_nothing(project):
     first = project.run("build", "--json", "--workers", "2")
     assert {(item["asset"], item["partition"]) for item in json.loads(first.stdout)["built"]} == {
         *((f"web/{kind}", key) for kind in ("raw", "tokens") for key in ("a.jsonl", "b.jsonl")),
+        ("web/token_estimate", "a.jsonl"),
+        ("web/token_estimate", "b.jsonl"),
         ("pretrain/mixture", None),
         ("pretrain/shards", None),
     }
@@ -43,7 +45,7 @@ def test_status_says_what_is_stale_and_why(project, call):
     project.write("a.jsonl", documents(5))
     project.write("c.jsonl", documents(5))
     status, messages, result = call("status")
-    assert (status, len(result["stale"])) == (0, 6)
+    assert (status, len(result["stale"])) == (0, 8)
     assert "a.jsonl: changed; c.jsonl: new" in messages
 
 

@@ -92,6 +92,8 @@ def test_options_choose_the_parts_of_a_local_copy(project, copies, options, expe
 def test_a_mistyped_subset_or_root_is_named(project, copies):
     root = str(copies / "starcoderdata")
     assert 'Did you mean "python"' in taken(project, preset="starcoder", root=root, subsets="pyton")
+    assert list(taken(project, preset="falcon", root=str(copies))) == ["falcon"]
+    assert "holds no file of falcon" in taken(project, preset="falcon", root=root)
     assert "none, does not exist" in taken(project, preset="falcon", root="none")
 
 
@@ -159,6 +161,13 @@ def test_a_folder_from_save_to_disk_gives_only_the_files_that_its_state_lists(pr
     (folder / "dataset_info.json").write_text('{\n  "citation": ""\n}')
     (project.raw / "dataset_dict.json").write_text('{"splits": ["train"]}')
     assert list(taken(project, files="raw")) == ["data-00000-of-00001.arrow"]
+    assert list(taken(project, files="raw/*/*.arrow")) == ["data-00000-of-00001.arrow"]
+    shutil.copytree(folder, project.raw / "test")
+    project.write("train/stray.jsonl", ["text"])
+    project.configure(corpus={"files": "raw"})
+    (raw, *_) = project.build().finished
+    splits, skipped, _ = raw.step.warnings(raw.items)
+    assert ("are read: test, train" in splits, skipped.endswith("stray.jsonl")) == (True, True)
     (folder / "data-00000-of-00001.arrow").unlink()
     assert "data-00000-of-00001.arrow, which is missing" in taken(project, files="raw")
 
@@ -173,6 +182,8 @@ def test_a_dataset_of_documents_is_another_projects_corpus(project, tmp_path):
     for folder in (project.dataset, project.dataset / project.info()["build"]):
         other.configure(corpus={"files": str(folder)})
         assert (other.build().failed, other.published()) == ([], other.expected())
+    other.configure(corpus={"files": f"{project.dataset}/**/shard-*.jsonl"})
+    assert "matches several builds" in other.build().failed[0].reason
 
 
 def test_a_fraction_of_the_files_is_seeded_nested_and_all_that_is_tokenized(project):

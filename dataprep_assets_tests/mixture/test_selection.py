@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from dataprep_assets.pipeline.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents
@@ -104,6 +105,8 @@ def test_a_document_never_changes_sides(two):
     )
     built(two, validation=0)
     assert not (two.dataset / "validation/manifest.jsonl").exists()
+    collect(two.graph(), keep=1, dry_run=False)
+    assert not list(two.dataset.glob("validation/*/*"))
 
 
 @pytest.mark.parametrize(
@@ -144,4 +147,9 @@ def test_a_dry_run_shows_the_mixture_and_its_shortfall_and_tokenizes_nothing(two
     two.configure(dataset={"keep": {"documents": 140}})
     status, messages, found = call("build", "--dry-run")
     assert (status, "code is 5 documents short" in json.dumps(found["failed"])) == (1, True)
+    two.configure(dataset={"keep": None, "validation": 1e-6})
+    assert "validation set has no documents" in call("build", "--dry-run")[1]
+    two.configure(corpus={"text": "body"})
+    status, messages, _ = call("build", "--dry-run")
+    assert (status, 'line 1: no "body" field' in messages) == (1, True)
     assert not (two.out / "cache/tokens").exists()

@@ -40,7 +40,7 @@ def test_one_big_file_is_shared_among_workers_with_the_same_result(project, monk
     with Pool(3) as three:
         tasks, submit = [], three.submit
         monkeypatch.setattr(three, "submit", lambda t, a: tasks.append(t) or submit(t, a))
-        (item,) = project.build("web", pool=three).built
+        (item,) = project.build("web/tokens", pool=three).built
     assert [task.func.__name__ for task in tasks] == ["run_stripe"] * 3 + ["merge"]
     assert token_file(project).read_bytes() == alone
     assert item.receipt().first_reject.line == 20_001

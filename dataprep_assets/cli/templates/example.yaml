@@ -34,4 +34,8 @@ finetunes:
   assistant:
     train_yaml: finetune.yaml
 
+image_text:
+  pictures:                   # the same names as images, with captions, for ImageTextLoader
+    files: raw/pictures
+
 schedule: "0 2 * * *"         # besides the sensor, build every night at 02:00 UTC

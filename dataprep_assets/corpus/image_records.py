@@ -1,0 +1,84 @@
+"""The samples of an image-text tar: members with one name and different suffixes."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO
+
+from dataprep_assets.corpus.framing import MAX_RECORD_BYTES
+from dataprep_assets.corpus.members import Member, scan
+from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
+from dataprep_assets.errors import RefusedError
+
+_IMAGES = (".jpeg", ".jpg", ".png", ".webp")
+_SAMPLES_A_BLOCK = 64
+
+
+@dataclass(frozen=True)
+class Sample:
+    key: str
+    image: Member | None
+    json: Member | None
+    txt: Member | None
+
+    @property
+    def members(self) -> tuple[Member | None, ...]:
+        return self.image, self.json, self.txt
+
+    @property
+    def fault(self) -> str | None:
+        """What the headers alone show."""
+        if not self.image:
+            return f"{self.key} has no image"
+        if not self.json and not self.txt:
+            return f"{self.key} has no .json or .txt"
+        if any(one and one.size > MAX_RECORD_BYTES for one in self.members):
+            return f"{self.key}: {TOO_LARGE}"
+        return None
+
+
+def samples_of(members: list[Member]) -> list[Sample]:
+    """In the order of their first members, which need not lie together."""
+    groups: list[tuple[str, dict[str, Member]]] = []
+    latest: dict[str, dict[str, Member]] = {}
+    for member in members:
+        key, suffix = posixpath.splitext(member.name)
+        if (suffix := suffix.lower()) in (*_IMAGES, ".json", ".txt"):
+            # Tars that were joined may use a key twice.
+            if key not in latest or suffix in latest[key]:
+                latest[key] = {}
+                groups.append((key, latest[key]))
+            latest[key][suffix] = member
+    samples = [
+        Sample(key, next(filter(None, map(of.get, _IMAGES)), None), of.get(".json"), of.get(".txt"))
+        for key, of in groups
+    ]
+    # 0001.mask.png is an extra of the sample 0001.
+    whole = {sample.key for sample in samples if not sample.fault}
+    return [s for s in samples if not s.fault or s.key.rpartition(".")[0] not in whole]
+
+
+def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:
+    """A record holds a `sample`, and the `contents` of its members."""
+    scanned = scan(stream)
+    if scanned.damage:
+        raise RefusedError(f"{scanned.damage}. Copy or download it again.")
+    samples = samples_of(scanned.members)
+    for start in range(0, len(samples), _SAMPLES_A_BLOCK):
+        yield partial(_block, stream, samples[start : start + _SAMPLES_A_BLOCK], start + 1)
+
+
+def _block(stream: BinaryIO, samples: list[Sample], first: int) -> Block:
+    block, contents = Block(), {}
+    members = [one for sample in samples if not sample.fault for one in sample.members if one]
+    for member in sorted(members, key=lambda one: one.start):
+        stream.seek(member.start)
+        contents[member] = stream.read(member.size)
+    for number, sample in enumerate(samples, first):
+        if sample.fault:
+            block.reject(number, BadRecordError(sample.fault))
+        else:
+            data = [contents[one] if one else b"" for one in sample.members]
+            block.add(number, {"sample": sample, "contents": data})
+    return block

@@ -1,0 +1,92 @@
+"""Where the members of a tar file lie, and reading many of them in few requests."""
+
+import tarfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.storage.location import Location
+
+MEMBER = np.dtype([("start", "<u8"), ("size", "<u4"), ("checksum", "<u4")])
+"""A member's content in its tar. A checksum of 0 is unknown, and a start of 0 is no member."""
+
+# Headers and padding between two members. Reading them costs less than another request.
+_SMALL_GAP = 4096
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    start: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Scan:
+    members: list[Member]
+    damage: str | None
+    """Why there may have been more."""
+
+
+def checksum(data: bytes | memoryview) -> int:
+    return xxhash.xxh3_64_intdigest(data) & 0xFFFFFFFF or 1
+
+
+def scan(stream: BinaryIO) -> Scan:
+    """The regular files, from the headers alone. macOS's `._` companions are none."""
+    members, end = [], 0
+    size = stream.seek(0, 2)
+    stream.seek(0)
+    try:
+        with tarfile.open(fileobj=stream, mode="r:") as tar:
+            for one in tar:
+                if one.offset_data + one.size > size:
+                    break
+                end = one.offset_data + one.size + -one.size % tarfile.BLOCKSIZE
+                if one.isreg() and not one.name.rpartition("/")[2].startswith("._"):
+                    members.append(Member(one.name, one.offset_data, one.size))
+    except tarfile.TarError:
+        pass
+    # tarfile takes a cut or a damaged header for the end.
+    stream.seek(end)
+    if stream.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
+        return Scan(members, None)
+    if not end:
+        return Scan([], "the file is corrupt, compressed, or no tar")
+    return Scan(members, f"the tar is truncated or corrupt after {end:,} bytes")
+
+
+def read_members(tar: Location, members: NDArray[np.void]) -> list[bytes | None]:
+    """Each one's content: empty for no member, and None if it is not what its row says."""
+    rows = members.tolist()
+    found: list[bytes | None] = [b""] * len(rows)
+    for low, high, some in _requests(rows):
+        data = tar.read_range(low, high - low)
+        for index in some:
+            start, size, expected = rows[index]
+            content = data[start - low : start - low + size]
+            sound = len(content) == size and expected in (0, checksum(content))
+            found[index] = content if sound else None
+    return found
+
+
+def _requests(rows: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, list[int]]]:
+    """Spans that hold members, with no more wasted between them than is used."""
+    low = high = spare = 0
+    some: list[int] = []
+    for index in sorted((n for n, row in enumerate(rows) if row[0]), key=rows.__getitem__):
+        start, size, _ = rows[index]
+        gap = start - high if start - high > _SMALL_GAP else 0
+        if some and gap > spare + size:
+            yield low, high, some
+            some = []
+        if not some:
+            low, high, spare, gap = start, start, 0, 0
+        some.append(index)
+        high, spare = max(high, start + size), spare + size - gap
+    if some:
+        yield low, high, some

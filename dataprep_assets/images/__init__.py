@@ -1,0 +1,1 @@
+"""Image-text tars: finding them, decoding their samples, and their indexes."""

@@ -1,0 +1,83 @@
+"""Finds the tars that globs, folders and brace ranges name."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from braceexpand import braceexpand
+
+from dataprep_assets.corpus.files import InputFile, expand, shared_folder
+from dataprep_assets.corpus.formats import Format
+from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location, Stat
+
+MOST_NAMES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Tars:
+    files: list[InputFile]
+    missing: list[str]
+
+
+def find_tars(patterns: Sequence[str], base: str) -> Tars:
+    found: dict[Location, Stat] = {}
+    missing, prefixes = [], []
+    for pattern in (one for joined in patterns for one in joined.split("::")):
+        names = _names(pattern)
+        if names != [pattern] and pattern.endswith(".tar") and not re.search(r"[*?]", pattern):
+            # One listing, not a request for each name.
+            folder = pattern[: pattern.rfind("/", 0, pattern.index("{")) + 1]
+            prefixes.append(prefix := locate(folder or ".", base))
+            present = prefix.walk(pattern.count("/", len(folder)) + 2)
+            for name in (name.removeprefix(folder) for name in names):
+                if path := next((one for one in _places(name) if one in present), None):
+                    found[prefix / path] = present[path]
+                elif not _in_another_folder(name):
+                    missing.append((prefix / name).shown())
+            continue
+        for name in names:
+            prefix, matches, hidden = expand(name, base)
+            if paths := [path for path in matches if path.endswith(".tar") and path not in hidden]:
+                found |= {prefix / path: matches[path] for path in paths}
+                prefixes.append(prefix)
+            else:
+                missing.append(name)
+    if not found:
+        raise DataprepError(f'"{"::".join(patterns)[:300]}" matches no .tar file.')
+    shared = shared_folder(prefixes)
+    files = [
+        InputFile(partition_key(location.url.removeprefix(shared)), location, stat, Format("tar"))
+        for location, stat in found.items()
+    ]
+    return Tars(sorted(files, key=lambda file: file.key), missing)
+
+
+def _names(pattern: str) -> list[str]:
+    ranges = re.findall(r"\{(\d+)\.\.(\d+)", pattern)
+    try:
+        if all(abs(int(last) - int(first)) < MOST_NAMES for first, last in ranges):
+            names = list(islice(braceexpand(pattern, escape=False), MOST_NAMES + 1))
+            if len(names) <= MOST_NAMES:
+                return names
+    except ValueError:
+        raise DataprepError(f'"{pattern}" has a brace without its partner.') from None
+    raise DataprepError(f'"{pattern}" names over {MOST_NAMES:,} files. Use a folder or a glob.')
+
+
+def _places(name: str) -> list[str]:
+    """Where it is named, and where MetaCLIP puts it: in a folder for its id's last two digits."""
+    folder, file = posixpath.split(name)
+    if not (number := file.removesuffix(".tar")).isdecimal():
+        return [name]
+    return [name, posixpath.join(folder, str(int(number) % 100), f"{int(number)}.tar")]
+
+
+def _in_another_folder(name: str) -> bool:
+    """{0..99}/{0..999}.tar names every id in each of MetaCLIP's folders."""
+    numbers = re.fullmatch(r"(?:.*/)?(\d\d?)/(0|[1-9]\d*)\.tar", name)
+    return bool(numbers and int(numbers[1]) != int(numbers[2]) % 100)

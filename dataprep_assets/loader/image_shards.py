@@ -1,0 +1,106 @@
+"""Finds the usable image-text tars and their indexes."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.image_records import samples_of
+from dataprep_assets.corpus.members import scan
+from dataprep_assets.errors import LoaderError, explain
+from dataprep_assets.images.index import ListedTar, row_of
+from dataprep_assets.images.tars import find_tars
+from dataprep_assets.loader.numbering import cached_index, keep_index
+from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+_THREADS = 8
+
+
+@dataclass(frozen=True)
+class IndexedShard:
+    tar: Location
+    size: int
+    index: Location
+    samples: int
+
+
+@dataclass
+class Found:
+    shards: list[IndexedShard] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """What is left out, and why."""
+
+
+class _Summary(msgspec.Struct):
+    samples: int
+    faults: list[str]
+
+
+def find_shards(patterns: Sequence[str], share: float) -> Found:
+    """Indexing starts `share` of the way in, so that ranks with one cache divide the work."""
+    first = locate(patterns[0])
+    manifest = first if first.name == MANIFEST else first / MANIFEST
+    if len(patterns) == 1 and not set("{*") & set(patterns[0]) and manifest.stat():
+        return _listed(manifest)
+    tars = find_tars(patterns, ".")
+    start = int(share * len(tars.files))
+    with ThreadPoolExecutor(_THREADS) as threads:
+        done = list(threads.map(_indexed, tars.files[start:] + tars.files[:start]))
+    found = Found(faults=[f"{name} is missing" for name in tars.missing])
+    for one in done[len(done) - start :] + done[: len(done) - start]:
+        found.shards += one.shards
+        found.faults += one.faults
+    return found
+
+
+def _indexed(file: InputFile) -> Found:
+    tar, index = file.location, cached_index(file.location, file.stat, "index")
+    note, summary = index.parent / f"{index.name}.json", None
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        summary = msgspec.json.decode(note.read(), type=_Summary)
+    if not summary or not index.stat():
+        try:
+            with tar.open() as stream:
+                scanned = scan(stream)
+        except FileNotFoundError as error:
+            return Found(faults=[f"{tar.shown()}: {explain(error)}"])
+        samples = samples_of(scanned.members)
+        rows = [row_of(sample) for sample in samples if not sample.fault]
+        faults = [scanned.damage] if scanned.damage else []
+        if bad := [ascii(sample.fault)[1:-1] for sample in samples if sample.fault]:
+            faults.append(f"{len(bad):,} unpaired ({bad[0]})")
+        summary = _Summary(len(rows), faults if faults or rows else ["it holds no sample"])
+        keep_index(index, b"".join(rows))
+        keep_index(note, msgspec.json.encode(summary))
+    shard = IndexedShard(tar, file.stat.size, index, summary.samples)
+    return Found([shard] * bool(summary.samples), [f"{tar.shown()}: {f}" for f in summary.faults])
+
+
+def _listed(manifest: Location) -> Found:
+    try:
+        listed = msgspec.json.Decoder(ListedTar).decode_lines(manifest.read())
+    except msgspec.DecodeError as error:
+        raise LoaderError(f"{manifest} is no manifest of an image-text set ({error}).") from None
+    if any(one.format_version != FORMAT_VERSION for one in listed):
+        raise LoaderError(f"{manifest} is from a later version. Upgrade dataprep.")
+    folder = manifest.parent.real()
+    tars = [locate(one.tar, folder.url) for one in listed]
+    with ThreadPoolExecutor(4 * _THREADS) as threads:
+        stats = list(threads.map(lambda tar: tar.stat(), tars))
+    found = Found()
+    for one, tar, stat in zip(listed, tars, stats, strict=True):
+        changed = stat and stat.size != one.bytes and "it has changed since it was indexed"
+        if fault := one.fault or changed or (not stat and "it is missing"):
+            found.faults.append(f"{tar.shown()}: {fault}")
+            continue
+        if one.bad:
+            found.faults.append(f"{tar.shown()}: {one.bad:,} corrupt or unpaired")
+        if one.samples:
+            found.shards.append(IndexedShard(tar, one.bytes, folder / one.index, one.samples))
+    return found

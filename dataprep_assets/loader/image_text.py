@@ -1,0 +1,174 @@
+"""`ImageTextLoader`."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xxhash
+from PIL import Image
+from torch.utils.data import default_collate
+
+from dataprep_assets.corpus.members import read_members
+from dataprep_assets.corpus.records import BadRecordError
+from dataprep_assets.errors import DataprepError, LoaderError
+from dataprep_assets.images.decode import captions_of, image_of
+from dataprep_assets.images.index import SAMPLE
+from dataprep_assets.loader.image_shards import IndexedShard, find_shards
+from dataprep_assets.loader.numbering import Numbering, Run
+from dataprep_assets.loader.resumable import Resumable, Source
+from dataprep_assets.shards.epochs import Places
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.locate import locate
+
+Transform = Callable[[Image.Image], Any]
+Tokenize = Callable[[list[str]], Any]
+Path = str | os.PathLike[str]
+
+_MOST_BAD_IN_A_ROW = 1000
+
+
+@dataclass(frozen=True)
+class _Fetched:
+    where: str
+    key: int
+    contents: list[bytes | None]
+
+
+@dataclass(frozen=True)
+class _Batch:
+    images: Any
+    texts: Any
+    faults: list[str]
+
+
+@dataclass(frozen=True)
+class _ImageShards:
+    path: str
+    shards: list[IndexedShard]
+    numbering: Numbering
+    transform: Transform | None
+    tokenize: Tokenize | None
+    strict: bool
+
+    @property
+    def samples(self) -> int:
+        return self.numbering.samples
+
+    @property
+    def identity(self) -> str:
+        return fingerprint([(ascii(s.tar.name), s.size, s.samples) for s in self.shards])[:16]
+
+    def fetch(self, numbers: Places) -> list[_Fetched]:
+        return self.numbering.fetch(numbers, self._read, self.shards[0].tar)
+
+    def _read(self, run: Run) -> list[_Fetched]:
+        shard = self.shards[run.shard]
+        try:
+            rows = run.rows(shard.index, SAMPLE)
+            contents = read_members(shard.tar, rows["members"].ravel())
+        except FileNotFoundError:
+            raise LoaderError(f"{shard.tar}, or its index, is gone.") from None
+        starts = rows["members"]["start"][:, 0].tolist()
+        return [
+            _Fetched(
+                f"{shard.tar}, the image at byte {starts[n]}", key, contents[3 * n : 3 * n + 3]
+            )
+            for n, key in enumerate(rows["key"].tolist())
+        ]
+
+    def decode(self, numbers: Places, fetched: list[_Fetched], seed: int, epoch: int) -> _Batch:
+        faults: list[str] = []
+        pairs = [pair for one in fetched if (pair := self._pair(one, seed, epoch, faults))]
+        spares = pairs[:] or [self._spare(int(numbers[-1]), seed, epoch)]
+        pairs += [spares[n % len(spares)] for n in range(len(faults))]
+        images, texts = map(list, zip(*pairs, strict=True))
+        batch = images if isinstance(images[0], Image.Image) else default_collate(images)
+        return _Batch(batch, self.tokenize(texts) if self.tokenize else texts, faults)
+
+    def _pair(
+        self, fetched: _Fetched, seed: int, epoch: int, faults: list[str]
+    ) -> tuple[Any, str] | None:
+        try:
+            data, metadata, text = fetched.contents
+            if data is None or metadata is None or text is None:
+                raise BadRecordError("it has changed since it was indexed")
+            captions, image = captions_of(metadata, text), image_of(data)
+        except BadRecordError as error:
+            if self.strict:
+                raise LoaderError(f"{fetched.where}: {error}.") from None
+            faults.append(f"{fetched.where}: {error}")
+            return None
+        draw = xxhash.xxh3_64_intdigest(f"{seed} {epoch} {fetched.key}".encode())
+        return self.transform(image) if self.transform else image, captions[draw % len(captions)]
+
+    def _spare(self, after: int, seed: int, epoch: int) -> tuple[Any, str]:
+        """For a batch with no good sample of its own. The tries are spread over all shards."""
+        faults: list[str] = []
+        tries = min(self.samples, _MOST_BAD_IN_A_ROW)
+        for turn in np.argsort(np.arange(tries) * 0.6180339887 % 1).tolist():
+            number = (after + 1 + turn * self.samples // tries) % self.samples
+            if pair := self._pair(self.fetch(np.array([number]))[0], seed, epoch, faults):
+                return pair
+        raise LoaderError(f"None of {tries:,} samples can be decoded. {faults[0]}.")
+
+
+class ImageTextLoader(Resumable[tuple[Any, Any]]):
+    """Yields `(images, texts)`.
+
+    `shards` is an indexed set's folder, or tars: folders, globs or brace ranges. `transform` takes
+    an RGB image, and its results are stacked. `tokenize` takes a list of strings.
+    """
+
+    def __init__(
+        self,
+        shards: Path | Sequence[Path],
+        batch_size: int = 1,
+        *,
+        transform: Transform | None = None,
+        tokenize: Tokenize | None = None,
+        strict: bool = False,
+        seed: int = 0,
+        workers: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        samples_per_epoch: int | None = None,
+        multiprocessing_context: str | None = None,
+    ) -> None:
+        self.repeats = 0
+        """How many of this rank's samples failed to decode, and were replaced by a repeat."""
+        several = [shards] if isinstance(shards, str | os.PathLike) else shards
+        self._patterns = [os.fspath(one) for one in several]
+        self._options = (transform, tokenize, strict)
+        super().__init__(
+            batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
+        )
+
+    def _open(self) -> Source:
+        if not self._patterns:
+            raise LoaderError("No shards were given.")
+        try:
+            found = find_shards(self._patterns, self._rank / self._world_size)
+        except DataprepError as error:
+            raise LoaderError(str(error)) from None
+        more = f", and {len(found.faults) - 5:,} more" if len(found.faults) > 5 else ""
+        faults = "; ".join(found.faults[:5]) + more
+        if not found.shards:
+            raise LoaderError(f"No shard is usable. {faults}.")
+        if faults and self._options[2]:
+            raise LoaderError(f"{faults}.")
+        if faults:
+            warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=4)
+        path = locate(self._patterns[0]).url + " and others" * (len(self._patterns) > 1)
+        numbering = Numbering([shard.samples for shard in found.shards])
+        return _ImageShards(path, found.shards, numbering, *self._options)
+
+    def _deliver(self, decoded: _Batch) -> tuple[Any, Any]:
+        before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
+        # Each time the count doubles.
+        if self.repeats.bit_length() > before.bit_length():
+            message = f"{decoded.faults[0]}. Replaced by a repeat, {self.repeats:,} so far."
+            warnings.warn(message, stacklevel=3)
+        return decoded.images, decoded.texts

@@ -1,0 +1,77 @@
+"""Numbers the samples of many shards in one range, and reads their rows of the shards' indexes."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.errors import LoaderError, explain
+from dataprep_assets.shards.epochs import Places
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.local import LocalLocation
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+T = TypeVar("T")
+
+CACHE_VARIABLE = "DATAPREP_INDEX_CACHE"
+_REQUESTS = 8
+
+
+@dataclass(frozen=True)
+class Run:
+    """Adjacent samples of one shard."""
+
+    shard: int
+    first: int
+    count: int
+
+    def rows(self, index: Location, row: np.dtype[np.void]) -> NDArray[np.void]:
+        data = index.read_range(self.first * row.itemsize, self.count * row.itemsize)
+        if len(data) != self.count * row.itemsize:
+            raise LoaderError(f"{index} is cut short, or has changed since the loader opened it.")
+        return np.frombuffer(data, row)
+
+
+class Numbering:
+    def __init__(self, counts: Sequence[int]) -> None:
+        self._starts = np.cumsum([0, *counts])
+
+    @property
+    def samples(self) -> int:
+        return int(self._starts[-1])
+
+    def runs(self, numbers: Places) -> Iterator[Run]:
+        shards = np.searchsorted(self._starts, numbers, "right") - 1
+        cuts = np.flatnonzero((np.diff(numbers) != 1) | (np.diff(shards) != 0)) + 1
+        for at, end in zip([0, *cuts], [*cuts, len(numbers)], strict=True):
+            yield Run(int(shards[at]), int(numbers[at] - self._starts[shards[at]]), int(end - at))
+
+    def fetch(self, numbers: Places, read: Callable[[Run], list[T]], near: Location) -> list[T]:
+        """From an object store, a batch's runs are asked for side by side."""
+        runs = list(self.runs(numbers))
+        if len(runs) == 1 or isinstance(near, LocalLocation):
+            return [one for run in runs for one in read(run)]
+        with ThreadPoolExecutor(_REQUESTS) as threads:
+            return [one for some in threads.map(read, runs) for one in some]
+
+
+def cached_index(tar: Location, stat: Stat, kind: str) -> Location:
+    """Where we keep the index of a tar that came without one."""
+    default = os.path.join(os.getenv("XDG_CACHE_HOME") or "~/.cache", "dataprep/indexes")
+    name = fingerprint(FORMAT_VERSION, ascii(tar.real().url), stat.size, stat.stamp)
+    return locate(os.getenv(CACHE_VARIABLE) or default) / f"{name}.{kind}"
+
+
+def keep_index(index: Location, data: bytes) -> None:
+    try:
+        index.write(data)
+    except OSError as error:
+        raise LoaderError(
+            f"An index cannot be kept ({explain(error)}). Set {CACHE_VARIABLE} to a folder."
+        ) from None

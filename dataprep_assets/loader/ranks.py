@@ -1,0 +1,40 @@
+"""Which of a job's processes this is."""
+
+import os
+
+import torch.distributed
+
+from dataprep_assets.errors import LoaderError
+
+# The innermost launcher first: torchrun and mpirun may both run under SLURM.
+_VARIABLES = [
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+]
+
+
+def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    if world_size == 1 and rank is None:
+        rank = 0
+    if rank is None or world_size is None:
+        found = _from_launcher()
+        if not found and (rank or world_size):
+            raise LoaderError("Give both rank and world_size: no launcher has set the other.")
+        found = found or (0, 1)
+        rank = found[0] if rank is None else rank
+        world_size = found[1] if world_size is None else world_size
+    if not 0 <= rank < world_size:
+        raise LoaderError(f"rank {rank} is not one of world_size {world_size}, counting from 0.")
+    return rank, world_size
+
+
+def _from_launcher() -> tuple[int, int] | None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    for rank, size in _VARIABLES:
+        if os.getenv(rank) and os.getenv(size):
+            return int(os.environ[rank]), int(os.environ[size])
+    return None

@@ -1,0 +1,215 @@
+"""What both loaders are: an epoch's order, shared out among ranks and workers, with a position."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from dataprep_assets.errors import LoaderError
+from dataprep_assets.loader.ranks import find_rank
+from dataprep_assets.shards.epochs import EpochOrder, Places
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+B = TypeVar("B")
+
+_BATCHES_AHEAD = 3
+_PLACES_AT_ONCE = 4096
+
+
+class Source(Protocol):
+    """Samples by number. It is sent to the workers."""
+
+    @property
+    def samples(self) -> int: ...
+    @property
+    def identity(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+
+    def fetch(self, numbers: Places) -> Any:
+        """Only reads, so that threads can do it ahead of time."""
+
+    def decode(self, numbers: Places, fetched: Any, seed: int, epoch: int) -> Any: ...
+
+
+@dataclass(frozen=True)
+class _Batches(IterableDataset[Any]):
+    source: Source
+    order: EpochOrder
+    epoch: int
+    starts: range
+    size: int
+
+    def __iter__(self) -> Iterator[Any]:
+        asked: deque[tuple[Places, Future[Any]]] = deque()
+
+        def decoded() -> Any:
+            numbers, fetched = asked.popleft()
+            return self.source.decode(numbers, fetched.result(), self.order.seed, self.epoch)
+
+        with ThreadPoolExecutor(_BATCHES_AHEAD) as threads:
+            for numbers in self._own():
+                asked.append((numbers, threads.submit(self.source.fetch, numbers)))
+                if len(asked) == _BATCHES_AHEAD:
+                    yield decoded()
+            while asked:
+                yield decoded()
+
+    def _own(self) -> Iterator[Places]:
+        """A DataLoader takes from its workers in turn, so each has every n-th batch."""
+        worker = get_worker_info()
+        starts = self.starts[worker.id :: worker.num_workers] if worker else self.starts
+        step = max(1, _PLACES_AT_ONCE // self.size)
+        for at in range(0, len(starts), step):
+            positions = np.array(starts[at : at + step])[:, None] + np.arange(self.size)
+            yield from self.order.at(self.epoch, positions.ravel()).reshape(-1, self.size)
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise LoaderError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return operator.index(value)
+
+
+class Resumable(ABC, Generic[B]):
+    def __init__(
+        self,
+        batch_size: int,
+        seed: int,
+        workers: int,
+        rank: int | None,
+        world_size: int | None,
+        samples_per_epoch: int | None,
+        multiprocessing_context: str | None,
+    ) -> None:
+        self._batch_size = whole_number("batch_size", batch_size, 1)
+        self._workers = whole_number("workers", workers, 0)
+        self._rank, self._world_size = find_rank(rank, world_size)
+        self._context = multiprocessing_context
+        seed = whole_number("seed", seed, 0)
+        if samples_per_epoch is not None:
+            samples_per_epoch = whole_number("samples_per_epoch", samples_per_epoch, 1)
+        self._source = self._open()
+        self._order = EpochOrder(
+            self._source.samples, seed, samples_per_epoch or self._source.samples
+        )
+        if not self.num_batches:
+            raise LoaderError(
+                f"An epoch has {self._order.per_epoch:,} samples, too few for one batch of "
+                f"{batch_size:,} on each of {self._world_size:,} ranks."
+            )
+        self._epoch = self._position = 0
+        self._ran_out = False
+        self._iteration = object()
+
+    @abstractmethod
+    def _open(self) -> Source: ...
+
+    @abstractmethod
+    def _deliver(self, decoded: Any) -> B:
+        """In the training process."""
+
+    @property
+    def num_batches(self) -> int:
+        """In a whole epoch, on each rank."""
+        return self._order.per_epoch // (self._batch_size * self._world_size)
+
+    @property
+    def num_samples(self) -> int:
+        """In a whole epoch, over all ranks."""
+        return self.num_batches * self._batch_size * self._world_size
+
+    @property
+    def dataloader(self) -> Self:
+        """The loader itself, as open_clip's training loop asks for it."""
+        return self
+
+    def __len__(self) -> int:
+        return self.num_batches
+
+    def set_epoch(self, epoch: int) -> None:
+        """Moves to the start of another epoch. The current one keeps its position."""
+        if (epoch := whole_number("epoch", epoch, 0)) != self._epoch:
+            self._move(epoch, 0)
+
+    def _move(self, epoch: int, position: int) -> None:
+        self._epoch, self._position, self._ran_out = epoch, position, False
+        self._iteration = object()
+
+    def __iter__(self) -> Iterator[B]:
+        """Goes on from the position. After a loop that ran to the end, the epoch starts again."""
+        self._move(self._epoch, 0 if self._ran_out else self._position)
+        return self._batches(self._iteration)
+
+    def _batches(self, iteration: object) -> Iterator[B]:
+        stride, offset = self._batch_size * self._world_size, self._batch_size * self._rank
+        last = self._order.per_epoch - stride
+        starts = range(self._position + offset, last + offset + 1, stride)
+        # With a generator of its own, a DataLoader leaves the global one alone.
+        seed = fingerprint(self._order.seed, self._epoch, starts.start)
+        batches = DataLoader(
+            _Batches(self._source, self._order, self._epoch, starts, self._batch_size),
+            batch_size=None,
+            collate_fn=_as_it_is,
+            num_workers=min(self._workers, len(starts)),
+            multiprocessing_context=self._context if self._workers and starts else None,
+            generator=torch.Generator().manual_seed(int(seed[:15], 16)),
+        )
+        for decoded in batches:
+            if iteration is not self._iteration:
+                raise LoaderError("The loader was moved or iterated anew during this loop.")
+            batch = self._deliver(decoded)
+            # Before the yield, so that a state taken in the loop's body counts this batch.
+            self._position += stride
+            yield batch
+        self._ran_out = iteration is self._iteration or self._ran_out
+
+    def state_dict(self) -> dict[str, Any]:
+        """The same on every rank that has taken as many batches."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "build": self._source.identity,
+            "path": self._source.path,
+            "seed": self._order.seed,
+            "samples_per_epoch": self._order.per_epoch,
+            "epoch": self._epoch,
+            "position": self._position,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        own = self.state_dict()
+        if missing := [key for key in own if key not in state]:
+            raise LoaderError(f'This is no loader\'s state: it has no "{missing[0]}".')
+        if state["format_version"] != FORMAT_VERSION:
+            raise LoaderError(f"The state has version {state['format_version']}. Upgrade dataprep.")
+        if state["build"] != own["build"]:
+            raise LoaderError(self._other_data(str(state["build"]), str(state["path"])))
+        for key in ("seed", "samples_per_epoch"):
+            if state[key] != own[key]:
+                raise LoaderError(f"The state is for {key}={state[key]}, not {own[key]}.")
+        position = whole_number("The state's position", state["position"], 0)
+        if position > self._order.per_epoch:
+            raise LoaderError(f"The state's position, {position:,}, is past the epoch's end.")
+        self._move(whole_number("The state's epoch", state["epoch"], 0), position)
+
+    def _other_data(self, build: str, path: str) -> str:
+        here = self._source.path
+        if path == here:
+            return f"The shards of {here} are not those that the state was saved with."
+        # The output folder may have moved since.
+        beside = locate(here).parent / build
+        right = beside.url if path.endswith(build) and beside.is_folder() else path
+        return f"The state is from another build than {here}. To resume, open {right}"

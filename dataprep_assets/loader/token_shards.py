@@ -1,0 +1,210 @@
+"""Reads sequences by number, from our builds and from open_lm's or DCLM's shards."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, cast
+
+import msgspec
+import numpy as np
+from isal import igzip, isal_zlib
+from numpy.typing import NDArray
+
+from dataprep_assets.corpus.members import MEMBER, read_members, scan
+from dataprep_assets.errors import DataprepError, LoaderError
+from dataprep_assets.images.tars import find_tars
+from dataprep_assets.loader.numbering import Numbering, Run, cached_index, keep_index
+from dataprep_assets.shards import megatron
+from dataprep_assets.shards.builds import INFO, Build
+from dataprep_assets.shards.epochs import Places
+from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
+
+_JSON_IDS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]])
+_DAMAGE = (
+    ValueError,
+    msgspec.DecodeError,
+    EOFError,
+    OSError,
+    cast(type[Exception], isal_zlib.error),
+)
+_SUFFIXES = (".json", ".txt", ".json.gz", ".npy")
+
+
+class _Listed(msgspec.Struct):
+    shard: str
+    num_sequences: int | None = None
+    num_chunks: int | None = None
+
+
+@dataclass
+class TokenShards:
+    path: str
+    identity: str
+    files: list[Location]
+    counts: list[int]
+    indexes: dict[int, Location] = field(default_factory=dict)
+    length: int = 0
+    flat: np.dtype[Any] | None = None
+    """The type of the ids, in files that hold nothing else."""
+    own: bool = False
+
+    def __post_init__(self) -> None:
+        self._numbering = Numbering(self.counts)
+        if not self.samples:
+            raise LoaderError(f"{self.path} holds no sequence.")
+
+    @property
+    def samples(self) -> int:
+        return self._numbering.samples
+
+    def fetch(self, numbers: Places) -> list[bytes | None]:
+        return self._numbering.fetch(numbers, self._read, self.files[0])
+
+    def _read(self, run: Run) -> list[bytes | None]:
+        file = self.files[run.shard]
+        try:
+            if not self.flat:
+                return read_members(file, run.rows(self._index(run.shard), MEMBER))
+            size = self.length * self.flat.itemsize
+            data = file.read_range(run.first * size, run.count * size)
+            return [data[at * size : (at + 1) * size] for at in range(run.count)]
+        except FileNotFoundError:
+            raise LoaderError(f"{file}, or its index, is gone.") from None
+
+    def _index(self, shard: int) -> Location:
+        if shard not in self.indexes:
+            index, count = _scanned(self.files[shard])
+            if count != self.counts[shard]:
+                raise LoaderError(
+                    f"{self.files[shard]} holds {count:,} sequences, but its manifest says "
+                    f"{self.counts[shard]:,}. Mend it, or give the loader a glob of the tars."
+                )
+            self.indexes[shard] = index
+        return self.indexes[shard]
+
+    def decode(
+        self, numbers: Places, fetched: list[bytes | None], seed: int, epoch: int
+    ) -> NDArray[np.uint32]:
+        """Narrow, since it may go from a worker through a pipe."""
+        batch = []
+        for at, data in enumerate(fetched):
+            try:
+                if data is None:
+                    raise ValueError("it is damaged: its size or checksum is not the index's")
+                batch.append(np.frombuffer(data, self.flat) if self.flat else _ids(data, self.own))
+                self.length = self.length or len(batch[0])
+                if len(batch[-1]) != self.length:
+                    raise ValueError(f"it has {len(batch[-1]):,} ids, and others {self.length:,}")
+            except _DAMAGE as error:
+                (run,) = self._numbering.runs(numbers[at : at + 1])
+                where = f"{self.files[run.shard]}, sequence {run.first + 1}"
+                raise LoaderError(f"{where}: {error}.") from None
+        return np.array(batch, np.uint32)
+
+
+def _ids(data: bytes, checked: bool) -> NDArray[Any]:
+    """`checked` data is as we wrote it."""
+    if data.startswith(b"\x1f\x8b"):
+        data = igzip.decompress(data)
+    if data.startswith(b"\x93NUMPY"):
+        ids = np.load(io.BytesIO(data), allow_pickle=False)
+        sound = ids.ndim == 1 and ids.dtype.kind in "iu" and (ids == ids.astype(np.uint32)).all()
+    elif checked:
+        # Twice as fast as a JSON parser, but it would read a blank between commas as 0.
+        return np.fromstring(data[1:-1], np.int64, sep=",")
+    else:
+        ids = np.array(_JSON_IDS.decode(data), np.int64)
+        sound = len(ids) > 0
+    if not sound:
+        raise ValueError("it is not a flat list of token ids")
+    return np.asarray(ids)
+
+
+def open_token_shards(path: str) -> TokenShards:
+    given = locate(path)
+    manifest = given if given.name.endswith(".jsonl") else given / MANIFEST
+    try:
+        if "{" in path or "*" in path or not manifest.stat():
+            shards = _bare(path)
+        else:
+            shards = _listed(manifest)
+    except DataprepError as error:
+        raise LoaderError(str(error)) from None
+    if not shards.length:
+        first = np.zeros(1, np.int64)
+        shards.decode(first, shards.fetch(first), 0, 0)
+    return shards
+
+
+def _listed(manifest: Location) -> TokenShards:
+    try:
+        data = manifest.read().removeprefix(b"\xef\xbb\xbf")
+        listed = msgspec.json.Decoder(_Listed).decode_lines(data)
+    except msgspec.DecodeError as error:
+        raise LoaderError(f"{manifest} is no manifest of shards ({error}).") from None
+    tars = [manifest.parent / f"{one.shard.removesuffix('.tar')}.tar" for one in listed]
+    counts = [one.num_sequences or one.num_chunks or 0 for one in listed]
+    if tars and (tars[0].parent / INFO).stat() and manifest.name == MANIFEST:
+        return _own(Build(tars[0].parent))
+    if any(one.num_sequences is one.num_chunks is None for one in listed):
+        raise LoaderError(f"{manifest} lists a shard without num_sequences.")
+    present = {folder: set(folder.names()) for folder in {tar.parent for tar in tars}}
+    if missing := [tar for tar in tars if tar.name not in present[tar.parent]]:
+        raise LoaderError(f"{manifest} lists {missing[0]}, which is missing.")
+    sizes = [tar.stat() for tar in tars[:8]]
+    identity = fingerprint(listed, [stat and stat.size for stat in sizes])[:16]
+    return TokenShards(manifest.url, identity, tars, counts)
+
+
+def _own(build: Build) -> TokenShards:
+    if defect := build.defect():
+        raise LoaderError(f"{build.folder}: {defect}.")
+    info, shards = build.info(), build.shards()
+    if info.format == "documents":
+        raise LoaderError(f"{build.folder} holds documents, not tokens. Build another format.")
+    flat = megatron.id_type(info.tokenizer.size) if info.format == "megatron" else None
+    return TokenShards(
+        build.folder.url,
+        info.build,
+        [build.folder / f"{one.shard}.{'bin' if flat else 'tar'}" for one in shards],
+        [one.num_sequences for one in shards],
+        {n: build.folder / f"{one.shard}.offsets" for n, one in enumerate(shards)},
+        info.seq_len + 1,
+        flat,
+        own=True,
+    )
+
+
+def _bare(pattern: str) -> TokenShards:
+    found = find_tars([pattern], ".")
+    if any(re.search(r"[0-9a-f]{16}/shard-\d{7}\.tar$", f.location.url) for f in found.files):
+        # Among the tars might be those of unfinished or earlier builds, or the validation set's.
+        raise LoaderError(f"{pattern} has no {MANIFEST}. Name a dataset or build that has one.")
+    if found.missing:
+        raise LoaderError(f"{found.missing[0]} is missing.")
+    tars = [file.location for file in found.files]
+    indexes, counts = zip(*map(_scanned, tars), strict=True)
+    identity = fingerprint([(ascii(f.location.name), f.stat.size) for f in found.files])[:16]
+    return TokenShards(locate(pattern).url, identity, tars, list(counts), dict(enumerate(indexes)))
+
+
+def _scanned(tar: Location) -> tuple[Location, int]:
+    """A tar's index, made from its headers if this is the first time, and its sequences."""
+    if not (stat := tar.stat()):
+        raise FileNotFoundError(tar.url)
+    index = cached_index(tar, stat, "offsets")
+    if kept := index.stat():
+        return index, kept.size // MEMBER.itemsize
+    with tar.open() as stream:
+        scanned = scan(stream)
+    if scanned.damage:
+        raise LoaderError(f"{tar}: {scanned.damage}.")
+    members = [one for one in scanned.members if one.name.endswith(_SUFFIXES)]
+    kinds = {one.name.rpartition("/")[2].partition(".")[2] for one in members}
+    if len(kinds) > 1:
+        raise LoaderError(f"{tar} has members of several kinds: {', '.join(sorted(kinds)[:5])}.")
+    keep_index(index, np.array([(one.start, one.size, 0) for one in members], MEMBER).tobytes())
+    return index, len(members)

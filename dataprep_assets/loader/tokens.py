@@ -1,0 +1,40 @@
+"""`TokenLoader`."""
+
+import os
+from typing import Any
+
+import torch
+
+from dataprep_assets.loader.resumable import Resumable, Source
+from dataprep_assets.loader.token_shards import open_token_shards
+
+
+class TokenLoader(Resumable[torch.Tensor]):
+    """Yields int64 tensors of [batch_size, seq_len + 1].
+
+    `shards` is a dataset's folder, a build's, an open_lm manifest, or a pattern of tars. The loader
+    stays on the build that it opened.
+    """
+
+    def __init__(
+        self,
+        shards: str | os.PathLike[str],
+        batch_size: int = 1,
+        *,
+        seed: int = 0,
+        workers: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        samples_per_epoch: int | None = None,
+        multiprocessing_context: str | None = None,
+    ) -> None:
+        self._shards = os.fspath(shards)
+        super().__init__(
+            batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
+        )
+
+    def _open(self) -> Source:
+        return open_token_shards(self._shards)
+
+    def _deliver(self, decoded: Any) -> torch.Tensor:
+        return torch.from_numpy(decoded.astype("int64"))

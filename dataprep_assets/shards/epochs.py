@@ -1,0 +1,67 @@
+"""The order in which loaders give samples: a function of the seed and the epoch alone.
+
+Stored resume points and `trace --step` depend on it, so it must never change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.mixture.order import permute
+
+Places = NDArray[np.int64]
+
+# Blocks of adjacent samples stay together, so that a batch takes few reads. They are mixed among
+# a few stretches at a time, so that few shards are in use at once.
+_BLOCK, _STRETCH, _STRETCHES = 32, 8192, 16
+
+
+@dataclass(frozen=True)
+class EpochOrder:
+    samples: int
+    seed: int
+    per_epoch: int
+
+    def at(self, epoch: int, positions: Places) -> Places:
+        """The samples at these positions of an epoch. Epochs run on through passes of the data."""
+        passes, places = np.divmod(epoch * self.per_epoch + positions, self.samples)
+        for number in np.unique(passes).tolist():
+            places[passes == number] = self._pass(number, places[passes == number])
+        return places
+
+    def _pass(self, number: int, places: Places) -> Places:
+        if self.per_epoch > self.samples or self.samples % self.per_epoch == 0:
+            return self._shuffled(places, self.samples, number)
+        # An epoch that spans two passes must not meet a sample in both. So all passes share one
+        # order, and each shuffles its first and last epoch's part of it apart from the rest.
+        head = -number * self.samples % self.per_epoch
+        tail = self.samples - (number + 1) * self.samples % self.per_epoch
+        moved = places.copy()
+        for start, stop in ((0, head), (head, tail), (tail, self.samples)):
+            if number and (inside := (start <= places) & (places < stop)).any():
+                moved[inside] = start + self._shuffled(places[inside] - start, stop - start, number)
+        return self._shuffled(moved, self.samples, 0)
+
+    def _shuffled(self, places: Places, count: int, number: int) -> Places:
+        block = min(_BLOCK, max(1, self.samples // 16))
+        windows, within = np.divmod(places, width := _STRETCH * _STRETCHES)
+        for window in np.unique(windows).tolist():
+            size, key = min(width, count - window * width), self._key(number, window)
+            within[windows == window] = _in_blocks(within[windows == window], size, block, key)
+        places = _in_blocks(windows * width + within, count, _STRETCH, self._key(number, -1))
+        # Turning by the golden ratio moves the blocks' edges, and what an epoch leaves out.
+        turn = self._key(-1, -1) + number * max(1, count * 618_034 // 1_000_000)
+        return (places + turn % count) % count
+
+    def _key(self, number: int, window: int) -> int:
+        return xxhash.xxh3_64_intdigest(f"{self.seed} {number} {window}".encode())
+
+
+def _in_blocks(places: Places, count: int, size: int, key: int) -> Places:
+    """Permutes the whole blocks. A shorter last one stays last."""
+    blocks, offsets = np.divmod(places, size)
+    if count // size > 1 and (whole := blocks < count // size).any():
+        blocks[whole] = permute(blocks[whole].astype(np.uint64), count // size, key)
+    return np.asarray(blocks * size + offsets)
