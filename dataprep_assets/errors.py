@@ -13,6 +13,10 @@ class RefusedError(DataprepError):
     """The same input and settings would fail again, so the work is not retried."""
 
 
+class StorageError(DataprepError, OSError):
+    """A remote store failed, in words of our own."""
+
+
 class LoaderError(DataprepError, ValueError):
     """A loader's arguments, state or data are wrong. Its callers know it as a ValueError."""
 

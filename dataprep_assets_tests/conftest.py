@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from dataprep_assets.cli.main import main
-from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets_tests.support.project import Project
 from dataprep_assets_tests.support.texts import train_small_tokenizer
 
@@ -26,7 +26,7 @@ os.environ |= {
 
 @pytest.fixture(scope="session")
 def pool():
-    with Pool(2) as shared:
+    with ProcessPool(2) as shared:
         yield shared
 
 

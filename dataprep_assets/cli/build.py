@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from dataclasses import replace
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.dry_run import dry_run
@@ -20,7 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     project = load_project(arguments.project)
     graph = project_graph(project)
-    graph = replace(graph, workers=arguments.workers or graph.workers)
+    graph = graph.with_workers(arguments.workers)
     names = [corpus for name in arguments.names for corpus in project.settings.corpora_of(name)]
     request, report = Request(names), Report()
     if arguments.dry_run:

@@ -7,7 +7,8 @@ from functools import partial
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.compute.pool import every_core
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.formats import Format, format_of
 from dataprep_assets.corpus.jobs import FileTask, write_rejects
@@ -40,7 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.entropy_model_checkpoint_dir, ".", arguments.entropy_model_state_dict_path
     )
     device = arguments.patching_device
-    with tempfile.TemporaryDirectory() as folder, Pool(arguments.workers or every_core()) as pool:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPool(arguments.workers or every_core()) as pool,
+    ):
         checks = [partial(device_type, device), partial(digest_of, checkpoint)]
         kind, digest = pool.map(checks)
         if arguments.dry_run:

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -23,7 +22,7 @@ from dataprep_assets.tokens.estimate import Estimate
 def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
     settings, graph = project.settings, project_graph(project)
-    graph = replace(graph, workers=arguments.workers or graph.workers)
+    graph = graph.with_workers(arguments.workers)
     steps = estimate_steps(
         graph, [c for name in arguments.names for c in settings.corpora_of(name)]
     )

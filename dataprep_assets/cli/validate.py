@@ -9,6 +9,7 @@ from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.validate_report import as_json, place, show, show_plan
 from dataprep_assets.compute.pool import Advance, Pool, every_core
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.formats import output_stem
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.examine import Options
@@ -33,7 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise SettingsError(
             "--repair already writes a copy of the valid records. Give one of the two."
         )
-    with tempfile.TemporaryDirectory() as folder, Pool(arguments.workers or every_core()) as pool:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPool(arguments.workers or every_core()) as pool,
+    ):
         reports, plan = _check(arguments, pool, locate(folder))
         progress.clear()
         show(reports)

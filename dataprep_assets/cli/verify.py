@@ -6,6 +6,7 @@ from dataclasses import asdict
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.pipeline.facts import counted
 from dataprep_assets.pipeline.graph import project_graph
@@ -19,9 +20,10 @@ from dataprep_assets.storage.location import Location
 
 
 def run(arguments: argparse.Namespace) -> int:
-    folder, workers = _find(arguments)
+    folder, pool = _find(arguments)
     build, held_out = open_build(folder), folder / VALIDATION_FOLDER
-    with Pool(arguments.workers or workers) as pool:
+    pool.require_visible((folder / MANIFEST).stat, folder.url)
+    with pool:
         faults = _verify(folder, build, pool)
         if (held_out / MANIFEST).stat():
             others = _verify(held_out, open_build(held_out), pool)
@@ -50,7 +52,7 @@ def _verify(folder: Location, build: Build, pool: Pool) -> list[Fault]:
     return faults
 
 
-def _find(arguments: argparse.Namespace) -> tuple[Location, int]:
+def _find(arguments: argparse.Namespace) -> tuple[Location, Pool]:
     """A dataset of the project comes before a folder of the same name."""
     name = arguments.dataset
     as_path = locate(name.removesuffix(MANIFEST))
@@ -61,9 +63,9 @@ def _find(arguments: argparse.Namespace) -> tuple[Location, int]:
             raise SettingsError(f'"{name}" is no dataset, and no folder with a {MANIFEST}. {hint}')
     except SettingsError:
         if (as_path / MANIFEST).stat():
-            return as_path, every_core()
+            return as_path, ProcessPool(arguments.workers or every_core())
         if "/" in name:
             raise SettingsError(f"{as_path.shown()} has no {MANIFEST}.") from None
         raise
     graph = project_graph(project)
-    return graph.layout.datasets / name, graph.workers
+    return graph.layout.datasets / name, graph.with_workers(arguments.workers).pool()

@@ -1,1 +1,1 @@
-"""Runs tasks in worker processes."""
+"""Runs tasks in worker processes, here or on a cluster."""

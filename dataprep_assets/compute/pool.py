@@ -1,32 +1,14 @@
-"""A pool of worker processes on this machine.
-
-The standard library's process pool fails every task when one worker dies, cannot say which task
-killed it, and re-imports the main module (here, all of Dagster) in each worker. In this one a
-thread owns each process, so a death costs one task one try.
-"""
+"""The one way to run tasks: in processes on this machine, or on a Dask cluster."""
 
 import os
-import signal
-import subprocess
-import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from multiprocessing import Pipe
-from typing import Any, Self, TypeVar
-
-from dataprep_assets.errors import DataprepError
+from typing import Self, TypeVar
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
-
-TRIES = 3
-
-# One single-threaded process a core is faster than the libraries' own threads.
-_ONE_THREAD = dict.fromkeys(
-    ["RAYON_NUM_THREADS", "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
-) | {"TOKENIZERS_PARALLELISM": "false"}
 
 
 def every_core() -> int:
@@ -35,49 +17,14 @@ def every_core() -> int:
     return os.cpu_count() or 1
 
 
-class _Worker:
+class Pool(ABC):
+    """A thread here waits for each task that is under way. The others wait their turn."""
+
     def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "dataprep_assets.compute.worker", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": _path(), "PYTHONSAFEPATH": "1"},
-                # Ctrl-C reaches only the driver, which then ends its workers.
-                process_group=0,
-            )
-
-    def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
-        try:
-            self.connection.send(task)
-            while (reply := self.connection.recv())[0] == "progress":
-                advance(reply[1])
-        except (EOFError, OSError):
-            return "death", self.process.wait()
-        return reply[0], reply[1]
-
-    def release(self) -> None:
-        self.process.communicate()
-        self.connection.close()
-
-
-def _path() -> str:
-    """Workers import from where the driver does."""
-    return os.pathsep.join(map(os.path.abspath, sys.path))
-
-
-class Pool:
-    """Workers start when there is work for them, and end with the pool or with this process."""
-
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        self._threads = ThreadPoolExecutor(workers)
-        self._lock = threading.Lock()
-        self._by_thread: dict[int, _Worker] = {}
+        self._lock = threading.RLock()
+        self._threads: ThreadPoolExecutor | None = None
         self._closed = False
-        self._narrowed: list[Pool] = []
+        self._children: list[Pool] = []
 
     def __enter__(self) -> Self:
         return self
@@ -85,11 +32,50 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    @abstractmethod
+    def workers(self) -> int:
+        """How many tasks run at once."""
+
+    @abstractmethod
+    def _run(self, task: Callable[[], T], advance: Advance) -> T: ...
+
+    @abstractmethod
+    def _interrupt(self) -> None:
+        """Makes every `_run` end."""
+
+    @abstractmethod
+    def narrowed(self, workers: int) -> "Pool":
+        """For tasks of which one machine can hold only so many. It ends with this pool."""
+
+    def for_entropies(self) -> "Pool":
+        return self
+
+    def require_visible(self, exists: Callable[[], object], folder: str) -> None:  # noqa: B027
+        """Has other machines prove, by this call, that they see the output folder."""
+
+    def near_data(self, task: Callable[[], T]) -> T:
+        """Runs a short task that moves data, without waiting behind the others."""
+        return task()
+
+    def _slots(self) -> int:
+        return self.workers
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise CancelledError
+
+    def _adopt(self, child: "Pool") -> "Pool":
+        with self._lock:
+            self._require_open()
+            self._children.append(child)
+        return child
+
     def submit(self, task: Callable[[], T], advance: Advance = lambda amount: None) -> Future[T]:
         """Runs a picklable task that is safe to run twice; `advance` hears its progress."""
         with self._lock:
-            if self._closed:
-                raise CancelledError
+            self._require_open()
+            self._threads = self._threads or ThreadPoolExecutor(self._slots())
             return self._threads.submit(self._run, task, advance)
 
     def map(
@@ -104,49 +90,12 @@ class Pool:
                 future.result()
         return [future.result() for future in futures]
 
-    def narrowed(self, workers: int) -> "Pool":
-        """Other workers, at most so many, which end with this pool if not before."""
-        with self._lock:
-            if self._closed:
-                raise CancelledError
-            self._narrowed.append(Pool(min(workers, self.workers)))
-            return self._narrowed[-1]
-
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for worker in self._by_thread.values():
-                worker.process.kill()
-        for pool in self._narrowed:
-            pool.close()
+            self._interrupt()
+        for child in self._children:
+            child.close()
         # Queued tasks are not cancelled but fail one by one, which wakes all who wait for them.
-        self._threads.shutdown()
-        with self._lock:
-            while self._by_thread:
-                self._by_thread.popitem()[1].release()
-
-    def _run(self, task: Callable[[], T], advance: Advance) -> T:
-        for _ in range(TRIES):
-            outcome, value = self._worker().call(task, advance)
-            if outcome == "result":
-                result: T = value
-                return result
-            if outcome == "error":
-                raise value
-            with self._lock:
-                if self._closed:
-                    raise CancelledError
-                self._by_thread.pop(threading.get_ident()).release()
-        cause = f"exit status {value}"
-        with suppress(ValueError):
-            cause = signal.Signals(-value).name
-        hint = " It may have run out of memory: try fewer workers." if cause == "SIGKILL" else ""
-        raise DataprepError(f"the worker died {TRIES} times on this task ({cause}).{hint}")
-
-    def _worker(self) -> _Worker:
-        with self._lock:
-            if self._closed:
-                raise CancelledError
-            if threading.get_ident() not in self._by_thread:
-                self._by_thread[threading.get_ident()] = _Worker()
-            return self._by_thread[threading.get_ident()]
+        if self._threads:
+            self._threads.shutdown()

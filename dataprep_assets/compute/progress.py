@@ -1,10 +1,11 @@
 """How a running task tells the driver how far it is."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 
-listeners: list[Callable[[int], None]] = []
+listener: ContextVar[Callable[[int], None] | None] = ContextVar("listener", default=None)
 
 
 def advance(amount: int) -> None:
-    for listener in listeners:
-        listener(amount)
+    if hear := listener.get():
+        hear(amount)

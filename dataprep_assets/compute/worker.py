@@ -5,12 +5,10 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from dataprep_assets.compute import progress
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.compute.attempt import attempt
 
 
 def _end_with_driver() -> None:
@@ -26,19 +24,9 @@ def serve(descriptor: int) -> None:
     # A block's records live until it is done, so frequent searches for garbage find none.
     gc.set_threshold(100_000)
     connection = Connection(descriptor)
-    progress.listeners.append(lambda amount: connection.send(("progress", amount)))
     while True:
         task = connection.recv()
-        try:
-            reply = ("result", task())
-        except DataprepError as error:
-            reply = ("error", error)
-        except BaseException as error:  # A panic in a Rust library is not an Exception.
-            # Other libraries' exceptions may not survive pickling.
-            failure = DataprepError(explain(error))
-            failure.add_note(traceback.format_exc())
-            reply = ("error", failure)
-        connection.send(reply)
+        connection.send(attempt(task, lambda amount: connection.send(("progress", amount))))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Receipt
 
 MIN_STRIPE_BYTES = 1 << 20
+# Each stripe reads and decompresses the whole file, which is soon most of its work.
+MAX_STRIPES = 16
 
 
 @dataclass
@@ -37,7 +39,8 @@ def run_tasks(
         size = task.file.stat.size
         # A job that asks for small blocks is slow enough to share even a small file.
         least = MIN_STRIPE_BYTES >> 8 * bool(task.job.reading.most_records)
-        stripes = min(round(pool.workers * size / total), size // least)
+        most = pool.workers if task.job.reading.most_records else MAX_STRIPES
+        stripes = min(round(pool.workers * size / total), size // least, most)
         if stripes < 2 or not task.job.reading.shared:
             submit(_Running(task, []), task.run)
             continue

@@ -12,7 +12,8 @@ from dataprep_assets.corpus.decompress import CHUNK
 from dataprep_assets.corpus.formats import Container
 from dataprep_assets.corpus.framing import MAX_RECORD_BYTES
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
-from dataprep_assets.errors import RefusedError
+from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.storage.receipts import Reject
 
 _MAX_ROWS = 2048
 _PARQUET_ROWS = 32
@@ -24,12 +25,20 @@ def table_blocks(
     row = 1
     try:
         for batch, names in (_parquet if container == "parquet" else _arrow)(stream, fields):
+            if batch is None:
+                yield partial(Block, rejects=[Reject(row, TOO_LARGE)])
+                row += 1
+                continue
             step = _rows_per_block(batch.num_rows, batch.nbytes)
             for start in range(0, batch.num_rows, step):
                 yield partial(_block, batch.slice(start, step), row + start, names)
             row += batch.num_rows
+    except MemoryError:
+        raise DataprepError(
+            f"memory ran out after row {row - 1:,}. A record there may be over the limit of 256 MB."
+        ) from None
     except (pa.ArrowException, OSError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+        if getattr(error, "errno", None):
             raise
         raise RefusedError(
             f"the file is truncated, corrupt or not {container.title()} "
@@ -48,6 +57,7 @@ def _needed(names: list[str], fields: Collection[str] | None) -> list[str]:
 
 
 def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
+    """None stands for a row that is too large."""
     file = pq.ParquetFile(
         stream, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
     )
@@ -55,6 +65,20 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
     columns = _needed(names, fields) or names[:1]
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
+        chunks = map(group.column, range(group.num_columns))
+        needed = [
+            c for c in chunks if any(f"{c.path_in_schema}.".startswith(f"{n}.") for n in columns)
+        ]
+        # Only here do the sizes tell of a record that is too large, before it is unpacked.
+        if (
+            sum(one.total_uncompressed_size for one in needed)
+            > MAX_RECORD_BYTES * group.num_rows
+            > 0
+        ):
+            if group.num_rows > 1:
+                raise RefusedError(f"the records of row group {index + 1} average over 256 MB.")
+            yield None, names
+            continue
         rows = _rows_per_block(group.num_rows, group.total_byte_size)
         # The stored size says nothing of dictionary-encoded text, so few rows are read at once.
         small = file.iter_batches(min(rows, _PARQUET_ROWS), [index], columns, use_threads=False)

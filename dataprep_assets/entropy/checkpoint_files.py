@@ -14,6 +14,13 @@ PARAMS, STATE = "params.json", "consolidated.pth"
 class CheckpointFiles:
     config: Location
     weights: tuple[Location, ...]
+    hub_name: str | None = None
+
+    def here(self) -> "CheckpointFiles":
+        """Each machine of a cluster downloads its own copy."""
+        if self.hub_name and not self.config.stat():
+            return find_checkpoint(self.hub_name, "/")
+        return self
 
 
 def is_on_hub(name: str, base: str) -> bool:
@@ -25,7 +32,8 @@ def is_on_hub(name: str, base: str) -> bool:
 
 def find_checkpoint(name: str, base: str, state: str | None = None) -> CheckpointFiles:
     """In a folder or on the hub. `state` names the weights, if they lie elsewhere."""
-    folder = _download(name) if is_on_hub(name, base) else locate(name, base)
+    hub_name = name if is_on_hub(name, base) else None
+    folder = _download(name) if hub_name else locate(name, base)
     if state and not locate(state, base).stat():
         raise SettingsError(f"The entropy model's weights {state} do not exist.")
     given = (locate(state, base),) if state else ()
@@ -35,7 +43,7 @@ def find_checkpoint(name: str, base: str, state: str | None = None) -> Checkpoin
             return CheckpointFiles(config, given or (place / STATE,))
     tensors = tuple(folder / one for one in sorted(folder.names()) if one.endswith(".safetensors"))
     if (folder / "config.json").stat() and (given or tensors):
-        return CheckpointFiles(folder / "config.json", given or tensors)
+        return CheckpointFiles(folder / "config.json", given or tensors, hub_name)
     raise SettingsError(
         f"The entropy model {name} is no folder with {PARAMS} and {STATE}, or with config.json "
         "and model.safetensors."

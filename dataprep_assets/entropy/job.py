@@ -109,7 +109,7 @@ def _scorer(files: CheckpointFiles, digest: str, device: str) -> "Scorer":
     from dataprep_assets.entropy.checkpoint import load_checkpoint
     from dataprep_assets.entropy.scoring import Scorer, choose_device
 
-    checkpoint = load_checkpoint(files)
+    checkpoint = load_checkpoint(files.here())
     if checkpoint.digest() != digest:
         raise DataprepError(f"the entropy model in {files.config.parent.shown()} has changed.")
     return Scorer.on(choose_device(device), checkpoint.shape, checkpoint.weights)

@@ -82,16 +82,17 @@ class Entropies(Publishing):
 
     def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
         given, task = self._settings, self._model.task
+        pool = run.pool.for_entropies()
         try:
-            on_gpu = run.pool.submit(partial(device_type, given.device)).result() == "cuda"
-            checkpoint = run.pool.submit(task.checkpoint).result()
+            on_gpu = pool.submit(partial(device_type, given.device)).result() == "cuda"
+            checkpoint = pool.submit(task.checkpoint).result()
         except DataprepError as error:
             return iter([self._fail(item, error) for item in items])
         digest, rule = self._prepared.digest, self._prepared.rule
         self._job = ScoreJob(
             checkpoint, digest, given.device, on_gpu, task.text, rule, given.patch_lengths
         )
-        return super().work(items, known, replace(run, pool=self._job.share_of(run.pool)))
+        return super().work(items, known, replace(run, pool=self._job.share_of(pool)))
 
     def _chunk(self, key: str) -> re.Match[str]:
         """BLT finds only files that are named as its chunks are."""

@@ -70,7 +70,7 @@ class EntropyModel(FanIn):
             self.name, task.settings.steps * task.must_train() + CALIBRATION_STEPS, "step"
         )
         # In a worker of its own, whose hold on a GPU's memory ends with it.
-        with run.pool.narrowed(1) as pool:
+        with run.pool.for_entropies().narrowed(1) as pool:
             return pool.submit(task.run, advance).result()
 
     def facts(self, item: Item) -> Facts:

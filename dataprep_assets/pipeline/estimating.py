@@ -50,6 +50,9 @@ class Estimating:
     def run(self, pool: Pool, precision: float, show: Callable[[str, Estimate], None]) -> None:
         """The corpora take turns, so that each has an estimate early."""
         busy = list(self._samplers)
+        for step in list(self._steps.values())[:1]:
+            file = step.job().tokenizer.file
+            pool.require_visible(file.stat, file.parent.url)
         while busy:
             for name in list(busy):
                 job = replace(self._steps[name].job(), precision=precision, seed=self._seed)

@@ -1,10 +1,12 @@
 """A project's steps, and how they depend on each other."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from dataprep_assets.compute.cluster import DaskPool
 from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.corpus import list_corpus
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
@@ -21,6 +23,7 @@ from dataprep_assets.pipeline.token_estimate import TokenEstimate
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.pipeline.train_plan import TrainPlan
 from dataprep_assets.project.load import Project
+from dataprep_assets.project.settings import ComputeSettings
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.locate import locate
@@ -33,10 +36,17 @@ class Graph:
     layout: Layout
     steps: list[Step]
     """Each after all that it depends on."""
-    workers: int
+    compute: ComputeSettings
+
+    def with_workers(self, workers: int | None) -> "Graph":
+        changed = {"workers": workers or self.compute.workers}
+        return replace(self, compute=self.compute.model_copy(update=changed))
 
     def pool(self) -> Pool:
-        return Pool(self.workers)
+        given = self.compute
+        if given.dask:
+            return DaskPool(given.dask, given.workers, given.entropy_resources)
+        return ProcessPool(given.workers or every_core())
 
     def named(self, names: Collection[str]) -> list[Step]:
         """The steps of these entries (`web`) or assets (`web/tokens`); all, for no names."""
@@ -95,4 +105,4 @@ def project_graph(
         index = ImageIndex(name, images, base, layout)
         steps += [*index.upstream, index]
     steps.sort(key=lambda step: step.depth)
-    return Graph(layout, steps, settings.compute.workers or every_core())
+    return Graph(layout, steps, settings.compute)

@@ -9,7 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.per_file import PerFile
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Item, Known, Run, State
@@ -93,12 +95,12 @@ class Publishing(PerFile):
         def publish_each() -> Iterator[Item]:
             # Removals come first, as a renamed input's output may keep its name.
             yield from (self._retract(item) for item in items if not item.file)
-            yield from (self._publish(self._judge(item)) for item in cached)
-            yield from (self._publish(item) for item in ended)
+            yield from (self._publish(self._judge(item), run) for item in cached)
+            yield from (self._publish(item, run) for item in ended)
 
         return publish_each()
 
-    def _publish(self, item: Item) -> Item:
+    def _publish(self, item: Item, run: Run) -> Item:
         if not (wanted := self._wanted(item)):
             return item
         (marker, copies), key = wanted, item.partition or ""
@@ -118,9 +120,9 @@ class Publishing(PerFile):
                 if source is None:
                     target.write(b"")
                 else:
-                    source.copy_to(target)
+                    run.pool.near_data(partial(source.copy_to, target))
             self._markers.file(marker, "published").write(b"")
-        except OSError as error:
+        except (DataprepError, OSError) as error:
             return self._fail(item, error)
         return replace(item, tried=True)
 

@@ -9,7 +9,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.plan import Request
 from dataprep_assets.pipeline.step import Item, Known, Run, State, Step
-from dataprep_assets.storage.leases import clear_abandoned, lease
+from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ def update(
     # First, as it may free a full disk.
     clear_abandoned(graph.layout.runs)
     with lease(graph.layout.runs, "build") as scratch:
+        pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
         run = Run(pool, scratch, begin)
         known: dict[Step, list[Item]] = {}
         for depth, level in groupby(steps, lambda step: step.depth):

@@ -28,6 +28,12 @@ def _cron(line: str) -> str:
     return " ".join(line.split())
 
 
+def _scheduler(address: str) -> str:
+    if not re.fullmatch(r"((tcp|tls|ws|wss)://)?[^/@\s]+:\d+/?", address):
+        raise ValueError("expected a Dask scheduler's address, such as tcp://host:8786")
+    return address.rstrip("/")
+
+
 class TokenizerSettings(Section):
     name: Text = DEFAULT_TOKENIZER
     revision: Text | None = None
@@ -85,6 +91,14 @@ class FinetuneSettings(Hardware):
 
 class ComputeSettings(Section):
     workers: int | None = Field(default=None, ge=1)
+    dask: Annotated[Text, AfterValidator(_scheduler)] | None = None
+    entropy_resources: dict[Text, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _resources_are_dasks(self) -> Self:
+        if self.entropy_resources and not self.dask:
+            raise ValueError("entropy_resources is only for a Dask cluster")
+        return self
 
 
 class SensorSettings(Section):

@@ -14,7 +14,8 @@ from dataprep_assets.tokens.engines import Ids
 from dataprep_assets.tokens.token_file import TokenFile
 
 # Extents that start in the same stretch of a file are read together, with what lies between them.
-_STRETCH_IDS = 1 << 22
+_STRETCH_IDS = 1 << 20
+_READ_IDS = 2 * _STRETCH_IDS
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,13 @@ class Pack:
         cuts = np.flatnonzero(apart) + 1
         for near, targets in zip(np.split(rows, cuts), np.split(places, cuts), strict=True):
             low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())
-            read = self.files[int(near["file"][0])].ids(low, high)
-            for (_, at, size), to in zip(near.tolist(), targets.tolist(), strict=True):
-                ids[to : to + size] = read[at - low : at - low + size]
+            file, starts = self.files[int(near["file"][0])], near["start"]
+            for first in range(low, high, _READ_IDS):
+                read = file.ids(first, last := min(high, first + _READ_IDS))
+                froms, ends = starts.clip(first, last), (starts + near["size"]).clip(first, last)
+                copies = np.stack([froms - first, ends - froms, targets + froms - starts], 1)
+                for at, size, to in copies[ends > froms].tolist():
+                    ids[to : to + size] = read[at : at + size]
         return ids.reshape(self.count, self.length)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import BinaryIO, Protocol
 
 import numpy as np
@@ -23,7 +23,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
-_READS_AHEAD = 8
+_READS_AHEAD, _BYTES_AHEAD = 16, 4 << 20
 
 
 class Batch(Protocol):
@@ -63,11 +63,13 @@ class Group:
         """Several are asked for at once, since an object store takes a while to answer each."""
         asked: deque[Future[bytes]] = deque()
         spans = zip(self.spills, self.firsts.tolist(), self.ends.tolist(), strict=True)
-        with ThreadPoolExecutor(_READS_AHEAD) as threads:
+        largest = int((self.ends - self.firsts).max(initial=1))
+        ahead = min(_READS_AHEAD, 1 + _BYTES_AHEAD // largest)
+        with ThreadPoolExecutor(ahead) as threads:
             for spill, first, end in spans:
                 if first < end:
                     asked.append(threads.submit(spill.read_range, first, end - first))
-                if len(asked) == _READS_AHEAD:
+                if len(asked) == ahead:
                     yield asked.popleft().result()
             while asked:
                 yield asked.popleft().result()
@@ -88,6 +90,7 @@ class Group:
 
 @dataclass(frozen=True)
 class _Spilled:
+    file: Location
     cuts: list[NDArray[np.int64]]
     """For each run, where each range of places starts in the file."""
     checksum: int
@@ -122,13 +125,17 @@ def shuffle(
         stride = limits.fan_out ** (total - level - 1)
         following: list[tuple[list[int], Sequence[Load]]] = []
         groups = []
-        for number, (fine, some) in enumerate(ranges):
-            coarse = [*fine[:-1:stride], fine[-1]]
-            files = [scratch / f"{level}/{number}-{index}" for index in range(len(some))]
-            tasks = [partial(_spill, *task, coarse) for task in zip(some, files, strict=True)]
-            done = pool.map(tasks, advance)
+        tasks = [
+            partial(_spill, load, scratch / f"{level}/{number}-{index}", coarse)
+            for number, (fine, some) in enumerate(ranges)
+            for coarse in [_coarse(fine, stride)]
+            for index, load in enumerate(some)
+        ]
+        results = iter(pool.map(tasks, advance))
+        for fine, some in ranges:
+            coarse, done = _coarse(fine, stride), list(islice(results, len(some)))
             checksum += sum(spilled.checksum for spilled in done) if level == 0 else 0
-            spills = [file for file, one in zip(files, done, strict=True) for _ in one.cuts]
+            spills = [spilled.file for spilled in done for _ in spilled.cuts]
             cuts = np.stack([run for spilled in done for run in spilled.cuts])
             for index, (start, stop) in enumerate(pairwise(coarse)):
                 group = Group(start, stop, spills, cuts[:, index], cuts[:, index + 1])
@@ -141,6 +148,10 @@ def shuffle(
             (scratch / str(level - 1)).remove_tree()
         ranges = following
     return Shuffled(groups, checksum)
+
+
+def _coarse(edges: list[int], stride: int) -> list[int]:
+    return [*edges[:-1:stride], edges[-1]]
 
 
 def _reread(part: Group, parse: Parse) -> list[Batch]:
@@ -156,4 +167,4 @@ def _spill(load: Load, spill: Location, edges: list[int]) -> _Spilled:
             cuts.append(offsets[np.searchsorted(batch.places[order], np.array(edges, np.uint64))])
             checksum += batch.checksum()
             progress.advance(len(order))
-    return _Spilled(cuts, checksum)
+    return _Spilled(spill, cuts, checksum)

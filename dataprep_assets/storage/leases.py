@@ -56,7 +56,7 @@ class Process:
 def lease(folder: Location, purpose: Purpose) -> Iterator[Location]:
     """Yields a scratch folder that goes when the lease does."""
     scratch = folder / f"{purpose}-{os.urandom(8).hex()}"
-    file = folder / f"{scratch.name}.json"
+    file = lease_file(scratch)
     released = threading.Event()
 
     def beat() -> None:
@@ -78,6 +78,10 @@ def lease(folder: Location, purpose: Purpose) -> Iterator[Location]:
         file.remove()
 
 
+def lease_file(scratch: Location) -> Location:
+    return scratch.parent / f"{scratch.name}.json"
+
+
 def holders(folder: Location, purpose: Purpose) -> list[Process]:
     found = (_holder(folder, name) for name in _leases(folder) if name.startswith(purpose))
     return [process for process in found if process]
@@ -91,7 +95,7 @@ def abandoned(folder: Location) -> list[Location]:
 def clear_abandoned(folder: Location) -> None:
     for scratch in abandoned(folder):
         scratch.remove_tree()
-        (folder / f"{scratch.name}.json").remove()
+        lease_file(scratch).remove()
 
 
 def _leases(folder: Location) -> set[str]:

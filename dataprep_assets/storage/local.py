@@ -9,13 +9,17 @@ import os
 import re
 import shutil
 import stat
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from typing import BinaryIO, Self
 
 from dataprep_assets.storage.location import Location, Stat
 
 UNFINISHED = re.compile(r"\.dataprep-[0-9a-f]{16}\.tmp")
+
+_SYNC_SECONDS = 0.05
 
 
 def unfinished_name() -> str:
@@ -40,11 +44,11 @@ class LocalLocation(Location):
         os.makedirs(self.parent.url, exist_ok=True)
         unfinished = self.parent / unfinished_name()
         try:
-            with open(unfinished.url, "xb") as stream:
+            with (
+                open(unfinished.url, "xb") as stream,
+                _synced(stream) if durable else nullcontext(),
+            ):
                 yield stream
-                if durable:
-                    stream.flush()
-                    os.fsync(stream.fileno())
             os.replace(unfinished.url, self.url)
         except BaseException:
             unfinished.remove()
@@ -102,6 +106,27 @@ class LocalLocation(Location):
 
     def remove_tree(self) -> None:
         shutil.rmtree(self.url, ignore_errors=True)
+
+
+@contextmanager
+def _synced(stream: BinaryIO) -> Iterator[None]:
+    """A thread keeps the disk at work meanwhile, so that little is left to wait for at the end."""
+    done = threading.Event()
+
+    def keep_syncing() -> None:
+        while not done.wait(_SYNC_SECONDS):
+            os.fsync(stream.fileno())
+
+    with ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(keep_syncing)
+        try:
+            yield
+        finally:
+            done.set()
+    # A disk's error is reported only once, and perhaps to that thread.
+    syncing.result()
+    stream.flush()
+    os.fsync(stream.fileno())
 
 
 def _stat(found: os.stat_result) -> Stat:

@@ -5,7 +5,7 @@ import posixpath
 import shutil
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO, Self
 
 
@@ -14,8 +14,8 @@ class Stat:
     size: int
     stamp: str
     """Differs whenever the content may have changed."""
-    changed: float
-    """When that last happened, in seconds since the epoch."""
+    changed: float = field(compare=False)
+    """When that last happened, in seconds since the epoch. A listing may be finer than a HEAD."""
     names_content: bool = False
     """Whether the stamp can stand for the content, so that it need not be fetched and hashed."""
 

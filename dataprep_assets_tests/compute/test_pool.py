@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from dataprep_assets.compute import progress
-from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.errors import DataprepError
 
 DIE_ONCE = (
@@ -21,14 +21,14 @@ def test_results_come_in_order_and_progress_is_heard(pool):
 
 
 def test_a_killed_workers_task_runs_again(tmp_path):
-    with Pool(1) as pool:
+    with ProcessPool(1) as pool:
         first = pool.submit(os.getpid).result()
         pool.submit(partial(exec, DIE_ONCE, {"mark": str(tmp_path / "died")})).result()
         assert pool.submit(os.getpid).result() != first
 
 
 def test_a_task_that_always_kills_its_worker_fails_alone():
-    with Pool(2) as pool:
+    with ProcessPool(2) as pool:
         deadly, other = pool.submit(partial(os._exit, 3)), pool.submit(partial(pow, 2, 3))
         with pytest.raises(DataprepError, match=r"died 3 times on this task \(exit status 3\)"):
             deadly.result()

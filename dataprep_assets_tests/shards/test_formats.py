@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import webdataset
 
-from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.shards.builds import open_build
 from dataprep_assets.shards.verify import verify
@@ -98,7 +98,7 @@ def test_one_and_three_workers_write_the_same_bytes(project, member):
     builds = []
     for workers in (1, 3):
         shutil.rmtree(project.out, ignore_errors=True)
-        with Pool(workers) as pool:
+        with ProcessPool(workers) as pool:
             project.build(pool=pool)
         builds.append(shards.published_bytes(project.dataset))
     assert builds[0] == builds[1]

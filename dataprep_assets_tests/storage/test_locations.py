@@ -10,8 +10,11 @@ from dataprep_assets.storage.leases import Process, abandoned, holders, lease
 from dataprep_assets.storage.locate import locate
 
 
-@pytest.fixture(params=["local", "fsspec"])
+@pytest.fixture(params=["local", "fsspec", "s3"])
 def folder(request, tmp_path):
+    if request.param == "s3":
+        request.getfixturevalue("s3")
+        return locate("s3://bucket/a folder")
     return locate(str(tmp_path) if request.param == "local" else f"memory://{tmp_path}")
 
 

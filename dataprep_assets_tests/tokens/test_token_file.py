@@ -4,7 +4,7 @@ from itertools import accumulate
 import numpy as np
 import xxhash
 
-from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets_tests.support.project import jsonl, names
 from dataprep_assets_tests.support.texts import documents
 
@@ -33,11 +33,11 @@ def test_the_table_has_each_documents_end_line_id_and_hash(project):
 
 def test_one_big_file_is_shared_among_workers_with_the_same_result(project, monkeypatch):
     project.put("big.jsonl", jsonl({"text": t} for t in documents(20_000)) + b"broken\n")
-    with Pool(1) as one:
+    with ProcessPool(1) as one:
         project.build("web", pool=one)
     alone = token_file(project).read_bytes()
     token_file(project).unlink()
-    with Pool(3) as three:
+    with ProcessPool(3) as three:
         tasks, submit = [], three.submit
         monkeypatch.setattr(three, "submit", lambda t, a: tasks.append(t) or submit(t, a))
         (item,) = project.build("web/tokens", pool=three).built

@@ -1,0 +1,72 @@
+"""How time and memory grow with ten times the data, and the token rate there beside datatrove's.
+
+Usage: python benchmarks/growth.py CORPUS     (a folder from benchmarks/make-bench-corpus)
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import zstandard
+from huggingface_hub import hf_hub_download
+from larger_corpus import larger_corpus
+from main_job import TOKENIZER, datatrove, ours
+from measure import WORK, Measured, median
+
+RUNS = 3
+
+
+def as_one_file(corpus: Path, name: str) -> Path:
+    file = WORK / name / "all.jsonl.zst"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(b"".join(part.read_bytes() for part in sorted(corpus.glob("*.zst"))))
+    return file.parent
+
+
+def tiny_documents(corpus: Path, count: int) -> Path:
+    """Pieces of 40 characters of the corpus's text, in one file."""
+    file = WORK / f"tiny_{count}" / "all.jsonl.zst"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        parts = (zstandard.decompress(part.read_bytes()) for part in sorted(corpus.glob("*.zst")))
+        texts = (json.loads(line)["text"] for part in parts for line in part.splitlines())
+        pieces = (text[at : at + 40] for text in texts for at in range(0, len(text), 40))
+        with zstandard.open(file, "w") as out:
+            for number, piece in zip(range(count), pieces, strict=False):
+                out.write(json.dumps({"id": number, "text": piece}) + "\n")
+    return file.parent
+
+
+def compare(name: str, small: Path, large: Path) -> tuple[Measured, int]:
+    runs = [(ours(small), ours(large)) for _ in range(RUNS)]
+    one, ten = (median([run[side][0] for run in runs]) for side in (0, 1))
+    print(
+        f"{name}: {one.seconds:.1f} s and {ten.seconds:.1f} s, {ten.seconds / one.seconds:.1f}×; "
+        f"{one.peak_bytes / 1e6:.0f} MB and {ten.peak_bytes / 1e6:.0f} MB, "
+        f"{ten.peak_bytes / one.peak_bytes:.2f}×",
+        flush=True,
+    )
+    return ten, runs[0][1][1]
+
+
+def main(corpus: Path) -> None:
+    large = larger_corpus(corpus)
+    mine, tokens = compare("4 and 40 files", corpus, large)
+    # It would take a quarter of an hour on all 40, so it gets four, each from another copy.
+    some = WORK / "larger_sample"
+    some.mkdir(exist_ok=True)
+    for file in sorted(large.glob("*.zst"))[::13]:
+        (some / file.name).write_bytes(file.read_bytes())
+    peer, peer_tokens = datatrove(some, hf_hub_download(TOKENIZER, "tokenizer.json"))
+    rate, peer_rate = tokens / mine.seconds, peer_tokens / peer.seconds
+    print(f"{tokens:,} tokens at {rate / 1e6:.1f}M/s; datatrove {peer_rate / 1e6:.2f}M/s: ", end="")
+    print(f"{rate / peer_rate:.1f}×", flush=True)
+    compare("One file", as_one_file(corpus, "one"), as_one_file(large, "one_larger"))
+    compare("Tiny documents", tiny_documents(large, 500_000), tiny_documents(large, 5_000_000))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]).resolve())

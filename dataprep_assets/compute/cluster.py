@@ -1,0 +1,175 @@
+"""A pool on an existing Dask cluster. Tasks name their data in storage, and return only counts."""
+
+import logging
+import pickle
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from dataprep_assets.compute import cluster_worker
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.errors import DataprepError, SettingsError, explain
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 60
+# Enough waiting tasks for a cluster that scales by its queue to grow.
+_LEAST_SLOTS = 64
+
+
+class _Connection:
+    """Made when the first task comes, so that a build with nothing to do needs no cluster."""
+
+    def __init__(self, address: str) -> None:
+        self.address, self.visibility = address, pickle.dumps(None)
+        self._lock = threading.Lock()
+        self._client: Any = None
+        self._fault: DataprepError | None = None
+
+    @property
+    def client(self) -> Any:
+        with self._lock:
+            if not self._client and not self._fault:
+                try:
+                    self._connect()
+                except DataprepError as error:
+                    self._fault = error
+            if self._fault:
+                raise self._fault
+            return self._client
+
+    def _connect(self) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise SettingsError("compute.dask needs Dask: pip install 'dataprep[dask]'") from None
+        # It logs tracebacks for what we report in a line.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        try:
+            self._client = client = distributed.Client(  # type: ignore[no-untyped-call]
+                self.address, timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
+            )
+        except Exception as error:  # Timeouts, refusals and TLS faults share no base class.
+            raise DataprepError(
+                f"the Dask scheduler at {self.address} cannot be reached ({explain(error)[:120]}). "
+                "Start it, or change compute.dask."
+            ) from None
+        if not self.members():
+            try:
+                client.submit(int, pure=False).result(WORKER_SECONDS)
+            except TimeoutError:
+                raise DataprepError(
+                    f"the Dask scheduler at {self.address} got no worker in {WORKER_SECONDS} s."
+                ) from None
+        arguments = (cluster_worker.own_version(), self.visibility)
+        try:
+            answers = client.run(cluster_worker.unfit, *arguments, on_error="return")
+        except Exception as error:  # Whatever keeps a worker from loading our code.
+            answers = {"": error}
+        for worker, why in answers.items():
+            if isinstance(why, Exception) and not isinstance(why, OSError):
+                why = f"cannot run this dataprep ({explain(why)[:120]}). Install the same there."
+            # One that is just dying does not count.
+            if isinstance(why, str):
+                raise DataprepError(f"the Dask worker {worker} {why}")
+
+    def members(self) -> list[dict[str, Any]]:
+        return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
+
+    def close(self) -> None:
+        if self._client:
+            with suppress(Exception):
+                self._client.close(CONNECT_SECONDS)
+
+
+class DaskPool(Pool):
+    def __init__(
+        self, address: str, most: int | None, entropy_resources: Mapping[str, float]
+    ) -> None:
+        super().__init__()
+        self._connection, self._owner = _Connection(address), True
+        self._most, self._entropy_resources = most, entropy_resources
+        self._resources: Mapping[str, float] = {}
+        self._workers = 0
+
+    @property
+    def workers(self) -> int:
+        if not self._workers and self._connection.client:
+            able = [one for one in self._connection.members() if self._suits(one["resources"])]
+            if not able and self._resources:
+                wanted = " ".join(f"{name}={amount:g}" for name, amount in self._resources.items())
+                raise DataprepError(
+                    f"no Dask worker has {wanted}. Start some with --resources {wanted!r}."
+                )
+            threads = max(1, sum(one["nthreads"] for one in able))
+            self._workers = min(threads, self._most or threads)
+        return self._workers
+
+    def _suits(self, resources: Mapping[str, float]) -> bool:
+        return all(resources.get(name, 0) >= amount for name, amount in self._resources.items())
+
+    def _slots(self) -> int:
+        return min(max(_LEAST_SLOTS, 2 * self.workers), self._most or 1 << 20)
+
+    def require_visible(self, exists: Callable[[], object], folder: str) -> None:
+        self._connection.visibility = pickle.dumps(cluster_worker.Visibility(exists, folder))
+
+    def narrowed(self, workers: int) -> Pool:
+        """The workers' own threads and resources say how much each machine holds."""
+        return self._view(self._resources)
+
+    def for_entropies(self) -> Pool:
+        return self._view(self._entropy_resources)
+
+    def _view(self, resources: Mapping[str, float]) -> Pool:
+        view = DaskPool("", self._most, self._entropy_resources)
+        view._connection, view._owner, view._resources = self._connection, False, resources
+        return self._adopt(view)
+
+    def near_data(self, task: Callable[[], T]) -> T:
+        return self._run(task, lambda amount: None, priority=1)
+
+    def _run(self, task: Callable[[], T], advance: Advance, priority: int = 0) -> T:
+        self._require_open()
+        connection, client = self._connection, self._connection.client
+        arguments = (cluster_worker.own_version(), connection.visibility, pickle.dumps(task))
+        future = None
+        try:
+            future = client.submit(
+                cluster_worker.run,
+                *arguments,
+                pure=False,
+                priority=priority,
+                resources=dict(self._resources) or None,
+            )
+            outcome, value, amount = future.result()
+        except Exception as error:  # Of Dask itself: a task's own come back as its outcome.
+            if self._closed:
+                raise CancelledError from None
+            raise DataprepError(_cluster_fault(error, client.status, connection.address)) from None
+        finally:
+            # Or the scheduler would run it again when the worker that holds its result dies.
+            if future:
+                future.release()
+        advance(amount)
+        if outcome != "result":
+            raise DataprepError(f"a Dask worker {value}") if outcome == "unfit" else value
+        result: T = value
+        return result
+
+    def _interrupt(self) -> None:
+        if self._owner:
+            for child in self._children:
+                child._closed = True
+            self._connection.close()
+
+
+def _cluster_fault(error: Exception, status: str, address: str) -> str:
+    if type(error).__name__ == "KilledWorker":
+        return "this task's Dask worker died each time. It may have run out of memory."
+    if status != "running" or isinstance(error, CancelledError):
+        return f"the connection to the Dask scheduler at {address} was lost."
+    return f"Dask could not run the task: {explain(error)[:200]}"

@@ -1,0 +1,118 @@
+"""A pool of worker processes on this machine.
+
+The standard library's process pool fails every task when one worker dies, cannot say which task
+killed it, and re-imports the main module (here, all of Dagster) in each worker. In this one a
+thread owns each process, so a death costs one task one try.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Any, TypeVar
+
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.errors import DataprepError
+
+T = TypeVar("T")
+
+TRIES = 3
+
+# One single-threaded process a core is faster than the libraries' own threads.
+_ONE_THREAD = dict.fromkeys(
+    ["RAYON_NUM_THREADS", "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
+) | {"TOKENIZERS_PARALLELISM": "false"}
+# Left to adapt, glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
+_LEAN_HEAP = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(6 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        paths = {"PYTHONPATH": _path(), "PYTHONSAFEPATH": "1"}
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "dataprep_assets.compute.worker", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=_LEAN_HEAP | dict(os.environ) | _ONE_THREAD | paths,
+                # Ctrl-C reaches only the driver, which then ends its workers.
+                process_group=0,
+            )
+
+    def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
+        try:
+            self.connection.send(task)
+            while (reply := self.connection.recv())[0] == "progress":
+                advance(reply[1])
+        except (EOFError, OSError):
+            return "death", self.process.wait()
+        return reply[0], reply[1]
+
+    def release(self) -> None:
+        self.process.communicate()
+        self.connection.close()
+
+
+def _path() -> str:
+    """Workers import from where the driver does."""
+    return os.pathsep.join(map(os.path.abspath, sys.path))
+
+
+class ProcessPool(Pool):
+    """Workers start when there is work for them, and end with the pool or with this process."""
+
+    def __init__(self, workers: int) -> None:
+        super().__init__()
+        self._workers = workers
+        self._by_thread: dict[int, _Worker] = {}
+
+    @property
+    def workers(self) -> int:
+        return self._workers
+
+    def narrowed(self, workers: int) -> Pool:
+        return self._adopt(ProcessPool(min(workers, self.workers)))
+
+    def _interrupt(self) -> None:
+        for worker in self._by_thread.values():
+            worker.process.kill()
+
+    def close(self) -> None:
+        super().close()
+        with self._lock:
+            while self._by_thread:
+                self._by_thread.popitem()[1].release()
+
+    def _run(self, task: Callable[[], T], advance: Advance) -> T:
+        for _ in range(TRIES):
+            outcome, value = self._worker().call(task, advance)
+            if outcome == "result":
+                result: T = value
+                return result
+            if outcome == "error":
+                raise value
+            with self._lock:
+                self._require_open()
+                self._by_thread.pop(threading.get_ident()).release()
+        cause = f"exit status {value}"
+        with suppress(ValueError):
+            cause = signal.Signals(-value).name
+        hint = " It may have run out of memory: try fewer workers." if cause == "SIGKILL" else ""
+        raise DataprepError(f"the worker died {TRIES} times on this task ({cause}).{hint}")
+
+    def _worker(self) -> _Worker:
+        with self._lock:
+            self._require_open()
+            if threading.get_ident() not in self._by_thread:
+                self._by_thread[threading.get_ident()] = _Worker()
+            return self._by_thread[threading.get_ident()]

@@ -1,0 +1,145 @@
+"""Locations on S3, and on servers that speak its protocol.
+
+An object appears whole when its upload ends, so nothing is renamed. botocore and s3fs retry
+throttling, server errors and dropped connections. Listings and HEAD go to the API directly:
+s3fs's own take a missing bucket for an empty one, and spend a second request on a missing key.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import s3fs
+
+from dataprep_assets.errors import DataprepError, StorageError, explain
+from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.remote import RemoteLocation
+
+_CREDENTIALS = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+_MOST_DELETES = 1000
+
+
+@lru_cache(maxsize=1)
+def _connected(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
+    """One for all threads. A forked child cannot use its parent's."""
+    # Each part of an upload is held in memory.
+    return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=2)
+
+
+def _code(error: BaseException) -> str:
+    response = getattr(error.__cause__ or error, "response", None) or {}
+    return str(response.get("Error", {}).get("Code", ""))
+
+
+class S3Location(RemoteLocation):
+    @property
+    def _bucket(self) -> str:
+        return self.url.split("/")[2]
+
+    @property
+    def _key(self) -> str:
+        return "/".join(self.url.split("/")[3:])
+
+    @contextmanager
+    def _filesystem(self) -> Iterator[tuple[Any, str]]:
+        settings = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        try:
+            yield _connected(os.getpid(), settings), f"{self._bucket}/{self._key}"
+        except DataprepError:
+            raise
+        except Exception as error:  # botocore's, aiohttp's and s3fs's share no base class.
+            if isinstance(error, FileNotFoundError) and _code(error) != "NoSuchBucket":
+                raise
+            raise StorageError(f"{self}: {self._cause(error)}") from None
+
+    def _cause(self, error: Exception) -> str:
+        kind = type(error).__name__
+        if _code(error) == "NoSuchBucket":
+            return f'there is no bucket "{self._bucket}". Check its name, and AWS_ENDPOINT_URL.'
+        if isinstance(error, PermissionError):
+            return f"access is denied ({_code(error)}). Check the credentials and their rights."
+        if kind == "NoCredentialsError":
+            return f"there are no AWS credentials. {_CREDENTIALS}"
+        return re.sub(r"(?<=://)[^/\s]*@", "", explain(error))
+
+    def read_from(self, start: int) -> bytes:
+        return self._get(start=start or None, max_concurrency=1)
+
+    def read_range(self, start: int, size: int) -> bytes:
+        return self._get(start=start, end=start + size) if size else b""
+
+    def _get(self, **part: int | None) -> bytes:
+        with self._filesystem() as (filesystem, path):
+            try:
+                return bytes(filesystem.cat_file(path, **part))
+            except OSError as error:
+                if _code(error) == "InvalidRange":
+                    return b""
+                raise
+
+    def write(self, data: bytes, *, durable: bool = True) -> None:
+        with self._filesystem() as (filesystem, path):
+            filesystem.pipe_file(path, data)
+
+    def copy_to(self, target: Location) -> None:
+        if not isinstance(target, S3Location):
+            return super().copy_to(target)
+        with self._filesystem() as (filesystem, path):
+            filesystem.cp_file(path, target.url)
+        return None
+
+    def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
+        with self._filesystem() as (filesystem, _):
+            arguments |= filesystem.req_kw
+            return dict(filesystem.call_s3(method, Bucket=self._bucket, **arguments))
+
+    def stat(self) -> Stat | None:
+        try:
+            found = self._call("head_object", Key=self._key) if self._key else None
+        except FileNotFoundError:
+            return None
+        return self._stat(found | {"size": found["ContentLength"]}) if found else None
+
+    @property
+    def _prefix(self) -> str:
+        return self._key.rstrip("/") + "/" if self._key else ""
+
+    def _pages(self, **arguments: Any) -> Iterator[dict[str, Any]]:
+        while True:
+            yield (page := self._call("list_objects_v2", Prefix=self._prefix, **arguments))
+            if not page.get("IsTruncated"):
+                return
+            arguments["ContinuationToken"] = page["NextContinuationToken"]
+
+    def is_folder(self) -> bool:
+        return not self._key or bool(next(self._pages(MaxKeys=1)).get("Contents"))
+
+    def names(self) -> list[str]:
+        paths = [
+            one.get("Key") or one["Prefix"]
+            for page in self._pages(Delimiter="/")
+            for one in page.get("Contents", []) + page.get("CommonPrefixes", [])
+        ]
+        return [name for path in paths if (name := path.removeprefix(self._prefix).rstrip("/"))]
+
+    def walk(self, depth: int | None = None) -> dict[str, Stat]:
+        pages = self._pages(Delimiter="/") if depth == 1 else self._pages()
+        found = ((o["Key"][len(self._prefix) :], o) for p in pages for o in p.get("Contents", []))
+        # A key that ends in a slash stands for a folder.
+        return {
+            path: self._stat(one | {"size": one["Size"]})
+            for path, one in found
+            if path and not path.endswith("/") and (not depth or path.count("/") < depth)
+        }
+
+    def remove(self) -> None:
+        self._call("delete_object", Key=self._key)
+
+    def remove_tree(self) -> None:
+        keys = [{"Key": self._prefix + path} for path in self.walk()]
+        for start in range(0, len(keys), _MOST_DELETES):
+            some = {"Objects": keys[start : start + _MOST_DELETES], "Quiet": True}
+            self._call("delete_objects", Delete=some)
