@@ -1,5 +1,7 @@
 """Faults that are reported as a message, never as a traceback."""
 
+import re
+
 
 class DataprepError(Exception):
     """Something went wrong that another try might get past."""
@@ -25,6 +27,8 @@ def explain(error: BaseException) -> str:
     """One line for a person, with the exception's type where the text alone may not do."""
     if isinstance(error, DataprepError):
         return str(error)
+    line = f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
+        line = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    # Other libraries quote URLs whole, with any password.
+    return re.sub(r"(?<=://)[^/\s]*@", "", line)

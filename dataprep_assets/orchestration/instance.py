@@ -18,7 +18,7 @@ def open_instance(home: Path) -> dg.DagsterInstance:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         instance = dg.DagsterInstance.from_config(str(home))
         instance.all_instigator_state()
-    except dg.DagsterError as error:
+    except Exception as error:  # A database's driver has errors of its own.
         raise SettingsError(f"Dagster cannot open {home}: {explain(error)}") from None
     finally:
         os.close(descriptor)

@@ -6,7 +6,6 @@ s3fs's own take a missing bucket for an empty one, and spend a second request on
 """
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -63,7 +62,7 @@ class S3Location(RemoteLocation):
             return f"access is denied ({_code(error)}). Check the credentials and their rights."
         if kind == "NoCredentialsError":
             return f"there are no AWS credentials. {_CREDENTIALS}"
-        return re.sub(r"(?<=://)[^/\s]*@", "", explain(error))
+        return explain(error)
 
     def read_from(self, start: int) -> bytes:
         return self._get(start=start or None, max_concurrency=1)
