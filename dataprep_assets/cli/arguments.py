@@ -89,6 +89,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     verify.add_argument("dataset", metavar="DATASET", help="a name, or a folder with a manifest")
     verify.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
 
+    _add_trace(command("trace", "show where sequences came from, or where a document went"))
+
     gc = command("gc", "remove cache that nothing needs, and what crashes left behind")
     gc.add_argument("--dry-run", action="store_true", help="only say what would go")
     gc.add_argument(
@@ -102,6 +104,18 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_validate(command("validate", "check instruct data, without a project", project=False))
     _add_entropies(command("entropies", "score one file into an Arrow file for BLT", project=False))
     return parser.parse_args(argv)
+
+
+def _add_trace(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dataset", metavar="DATASET", help="NAME, NAME/BUILD, NAME/validation, or a folder")
+    add("key", nargs="?", metavar="KEY", help="a member's name without its suffix")
+    add("--document", metavar="ID", help="a record's id, or FILE:LINE")
+    add("--step", type=_whole, metavar="N", help="a batch of TokenLoader, counted from 0")
+    add("--seed", type=_whole, help="the loader's")
+    add("--global-batch-size", type=_positive, metavar="N", help="batch_size times world_size")
+    add("--epoch", type=_whole, metavar="N", help="count --step within this epoch")
+    add("--samples-per-epoch", type=_positive, metavar="N", help="if the loader was given it")
 
 
 def _add_tokenize(parser: argparse.ArgumentParser) -> None:

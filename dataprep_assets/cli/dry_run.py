@@ -69,6 +69,8 @@ def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
     table, chart = mix_table(sizes, allocation.unit)
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
+    if mix.settings.dedup != "none" or mix.settings.decontaminate:
+        say("  Duplicates and contaminated documents are not known yet, and count as available.")
     allocation.require_feasible()
     require_records(mix.settings, total, "the dataset")
     if share := mix.settings.validation:

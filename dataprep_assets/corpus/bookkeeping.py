@@ -17,7 +17,8 @@ _SHARD = re.compile(
     r"(?P<build>(?P<dataset>.*?)(?:validation/)?(?:[0-9a-f]{16}/)?)shard-\d{7}\.jsonl"
 )
 _OURS = re.compile(
-    r"(.*/)?(shard-\d{7}\.jsonl|manifest\.jsonl|(dataset|files)\.json|extents\.bin|report\.html)"
+    r"(.*/)?(shard-\d{7}\.jsonl|(manifest|contaminated)\.jsonl|(dataset|files)\.json"
+    r"|extents\.bin|report\.html)"
 )
 
 

@@ -56,7 +56,12 @@ def samples_of(members: list[Member]) -> list[Sample]:
     ]
     # 0001.mask.png is an extra of the sample 0001.
     whole = {sample.key for sample in samples if not sample.fault}
-    return [s for s in samples if not s.fault or s.key.rpartition(".")[0] not in whole]
+    return [sample for sample in samples if whole.isdisjoint(_stems(sample.key))]
+
+
+def _stems(key: str) -> Iterator[str]:
+    while (shorter := posixpath.splitext(key)[0]) != key:
+        yield (key := shorter)
 
 
 def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:

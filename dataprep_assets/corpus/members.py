@@ -37,8 +37,9 @@ def checksum(data: bytes | memoryview) -> int:
 
 
 def scan(stream: BinaryIO) -> Scan:
-    """The regular files, from the headers alone. macOS's `._` companions are none."""
+    """The files, from the headers alone. macOS's `._` companions are none."""
     members, end = [], 0
+    places: dict[str | None, tuple[int, int]] = {}
     size = stream.seek(0, 2)
     stream.seek(0)
     try:
@@ -47,8 +48,12 @@ def scan(stream: BinaryIO) -> Scan:
                 if one.offset_data + one.size > size:
                     break
                 end = one.offset_data + one.size + -one.size % tarfile.BLOCKSIZE
-                if one.isreg() and not one.name.rpartition("/")[2].startswith("._"):
-                    members.append(Member(one.name, one.offset_data, one.size))
+                if one.isreg():
+                    places[one.name] = (one.offset_data, one.size)
+                # GNU tar stores a file that it has met before as a link.
+                name = one.linkname if one.islnk() else one.name if one.isreg() else None
+                if name in places and not one.name.rpartition("/")[2].startswith("._"):
+                    members.append(Member(one.name, *places[name]))
     except tarfile.TarError:
         pass
     # tarfile takes a cut or a damaged header for the end.

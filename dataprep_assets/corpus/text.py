@@ -32,14 +32,21 @@ class TextRule:
             if len(lacking) < len(choice):
                 absent.update(lacking)
                 return self.separator.join(filter(None, parts))
-        raise BadRecordError(self._no_text(record))
+        raise BadRecordError(self.no_text(record))
 
-    def _no_text(self, record: dict[str, Any]) -> str:
+    def no_text(self, record: dict[str, Any]) -> str:
         if null := [name for name in self.fields if name in record]:
             return f'no text: "{null[0]}" is null'
         wanted = " or ".join(f'"{name}"' for name in self.fields)
         found = ", ".join(ascii(name)[1:-1][:40] for name in list(record)[:12])
         return f"no {wanted} field (found: {found or 'nothing'})"
+
+
+def texts_at(record: dict[str, Any], field: str) -> list[str]:
+    """A field's texts that are not empty, each apart."""
+    parts: list[str] = []
+    _collect(record, field, field, parts)
+    return list(filter(None, parts))
 
 
 def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:

@@ -32,19 +32,6 @@ class IndexedTar:
     pictures: list[Picture]
 
 
-@dataclass(frozen=True)
-class ListedTar:
-    """A line of a set's manifest. Paths start at the manifest, unless they are URLs."""
-
-    format_version: int
-    tar: str
-    bytes: int
-    index: str
-    samples: int
-    bad: int
-    fault: str | None = None
-
-
 def row_of(sample: Sample, contents: Sequence[bytes] | None = None) -> bytes:
     sums = list(map(checksum, contents)) if contents else [0] * 3
     members = [

@@ -10,14 +10,14 @@ import msgspec
 from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.image_records import samples_of
 from dataprep_assets.corpus.members import scan
-from dataprep_assets.errors import LoaderError, explain
-from dataprep_assets.images.index import ListedTar, row_of
+from dataprep_assets.errors import explain
+from dataprep_assets.images.index import row_of
+from dataprep_assets.images.manifest import MANIFEST, read_listed
 from dataprep_assets.images.tars import find_tars
-from dataprep_assets.loader.numbering import cached_index, keep_index
-from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.loader.numbering import cached_index
+from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.location import Location, Stat
 
 _THREADS = 8
 
@@ -28,6 +28,8 @@ class IndexedShard:
     size: int
     index: Location
     samples: int
+    scanned: Stat | None = None
+    """The tar as it was, where the index has no checksums to tell."""
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Found:
     shards: list[IndexedShard] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """What is left out, and why."""
+    build: Location | None = None
 
 
 class _Summary(msgspec.Struct):
@@ -60,7 +63,12 @@ def find_shards(patterns: Sequence[str], share: float) -> Found:
 
 
 def _indexed(file: InputFile) -> Found:
-    tar, index = file.location, cached_index(file.location, file.stat, "index")
+    with cached_index(file.location, file.stat, "index") as index:
+        return _indexed_at(file, index)
+
+
+def _indexed_at(file: InputFile, index: Location) -> Found:
+    tar = file.location
     note, summary = index.parent / f"{index.name}.json", None
     with suppress(FileNotFoundError, msgspec.DecodeError):
         summary = msgspec.json.decode(note.read(), type=_Summary)
@@ -76,24 +84,21 @@ def _indexed(file: InputFile) -> Found:
         if bad := [ascii(sample.fault)[1:-1] for sample in samples if sample.fault]:
             faults.append(f"{len(bad):,} unpaired ({bad[0]})")
         summary = _Summary(len(rows), faults if faults or rows else ["it holds no sample"])
-        keep_index(index, b"".join(rows))
-        keep_index(note, msgspec.json.encode(summary))
-    shard = IndexedShard(tar, file.stat.size, index, summary.samples)
+        index.write(b"".join(rows))
+        note.write(msgspec.json.encode(summary))
+    shard = IndexedShard(tar, file.stat.size, index, summary.samples, file.stat)
     return Found([shard] * bool(summary.samples), [f"{tar.shown()}: {f}" for f in summary.faults])
 
 
 def _listed(manifest: Location) -> Found:
-    try:
-        listed = msgspec.json.Decoder(ListedTar).decode_lines(manifest.read())
-    except msgspec.DecodeError as error:
-        raise LoaderError(f"{manifest} is no manifest of an image-text set ({error}).") from None
-    if any(one.format_version != FORMAT_VERSION for one in listed):
-        raise LoaderError(f"{manifest} is from a later version. Upgrade dataprep.")
-    folder = manifest.parent.real()
-    tars = [locate(one.tar, folder.url) for one in listed]
+    listed, folder = read_listed(manifest), manifest.parent
+    build = listed[0].build
+    folder = folder.parent if folder.name == build else folder
+    tars = [locate(one.tar, folder.real().url) for one in listed]
+    indexes = Layout(folder.real().parent.parent).shelf("index")
     with ThreadPoolExecutor(4 * _THREADS) as threads:
         stats = list(threads.map(lambda tar: tar.stat(), tars))
-    found = Found()
+    found = Found(build=folder / build)
     for one, tar, stat in zip(listed, tars, stats, strict=True):
         changed = stat and stat.size != one.bytes and "it has changed since it was indexed"
         if fault := one.fault or changed or (not stat and "it is missing"):
@@ -102,5 +107,7 @@ def _listed(manifest: Location) -> Found:
         if one.bad:
             found.faults.append(f"{tar.shown()}: {one.bad:,} corrupt or unpaired")
         if one.samples:
-            found.shards.append(IndexedShard(tar, one.bytes, folder / one.index, one.samples))
+            found.shards.append(
+                IndexedShard(tar, one.bytes, indexes.file(one.index, "index"), one.samples)
+            )
     return found

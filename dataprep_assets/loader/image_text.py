@@ -1,9 +1,9 @@
 """`ImageTextLoader`."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,14 @@ from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.decode import captions_of, image_of
 from dataprep_assets.images.index import SAMPLE
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
-from dataprep_assets.loader.numbering import Numbering, Run
-from dataprep_assets.loader.resumable import Resumable, Source
+from dataprep_assets.loader.numbering import Numbering, Run, require_unchanged
+from dataprep_assets.loader.resumable import Paths, Resumable, Source, paths_of
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 
 Transform = Callable[[Image.Image], Any]
 Tokenize = Callable[[list[str]], Any]
-Path = str | os.PathLike[str]
 
 _MOST_BAD_IN_A_ROW = 1000
 
@@ -52,14 +51,19 @@ class _ImageShards:
     transform: Transform | None
     tokenize: Tokenize | None
     strict: bool
+    build: str | None
 
     @property
     def samples(self) -> int:
         return self.numbering.samples
 
-    @property
+    @cached_property
     def identity(self) -> str:
-        return fingerprint([(ascii(s.tar.name), s.size, s.samples) for s in self.shards])[:16]
+        """Names and sizes alone may be those of other data. A missing tar changes the numbering."""
+        sizes = [(ascii(one.tar.name), one.size, one.samples) for one in self.shards]
+        content = self.build or self._read(Run(0, 0, 1))[0].contents
+        whole = fingerprint(sizes, content)[:16]
+        return f"{self.build}-{whole}" if self.build else whole
 
     def fetch(self, numbers: Places) -> list[_Fetched]:
         return self.numbering.fetch(numbers, self._read, self.shards[0].tar)
@@ -71,6 +75,7 @@ class _ImageShards:
             contents = read_members(shard.tar, rows["members"].ravel())
         except FileNotFoundError:
             raise LoaderError(f"{shard.tar}, or its index, is gone.") from None
+        require_unchanged(shard.tar, shard.scanned)
         starts = rows["members"]["start"][:, 0].tolist()
         return [
             _Fetched(
@@ -124,7 +129,7 @@ class ImageTextLoader(Resumable[tuple[Any, Any]]):
 
     def __init__(
         self,
-        shards: Path | Sequence[Path],
+        shards: Paths,
         batch_size: int = 1,
         *,
         transform: Transform | None = None,
@@ -139,16 +144,13 @@ class ImageTextLoader(Resumable[tuple[Any, Any]]):
     ) -> None:
         self.repeats = 0
         """How many of this rank's samples failed to decode, and were replaced by a repeat."""
-        several = [shards] if isinstance(shards, str | os.PathLike) else shards
-        self._patterns = [os.fspath(one) for one in several]
+        self._patterns = paths_of(shards)
         self._options = (transform, tokenize, strict)
         super().__init__(
             batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
         )
 
     def _open(self) -> Source:
-        if not self._patterns:
-            raise LoaderError("No shards were given.")
         try:
             found = find_shards(self._patterns, self._rank / self._world_size)
         except DataprepError as error:
@@ -163,7 +165,11 @@ class ImageTextLoader(Resumable[tuple[Any, Any]]):
             warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=4)
         path = locate(self._patterns[0]).url + " and others" * (len(self._patterns) > 1)
         numbering = Numbering([shard.samples for shard in found.shards])
-        return _ImageShards(path, found.shards, numbering, *self._options)
+        if found.build:
+            return _ImageShards(
+                found.build.url, found.shards, numbering, *self._options, found.build.name
+            )
+        return _ImageShards(path, found.shards, numbering, *self._options, None)
 
     def _deliver(self, decoded: _Batch) -> tuple[Any, Any]:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)

@@ -1,8 +1,10 @@
 """Numbers the samples of many shards in one range, and reads their rows of the shards' indexes."""
 
+import fcntl
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -61,17 +63,30 @@ class Numbering:
             return [one for some in threads.map(read, runs) for one in some]
 
 
-def cached_index(tar: Location, stat: Stat, kind: str) -> Location:
-    """Where we keep the index of a tar that came without one."""
+@contextmanager
+def cached_index(tar: Location, stat: Stat, kind: str) -> Iterator[Location]:
+    """Where we keep the index of a tar that came without one.
+
+    Others on this machine wait meanwhile, or each worker and rank would scan the tar.
+    """
     default = os.path.join(os.getenv("XDG_CACHE_HOME") or "~/.cache", "dataprep/indexes")
     name = fingerprint(FORMAT_VERSION, ascii(tar.real().url), stat.size, stat.stamp)
-    return locate(os.getenv(CACHE_VARIABLE) or default) / f"{name}.{kind}"
+    index = locate(os.getenv(CACHE_VARIABLE) or default) / f"{name}.{kind}"
+    folder = index.parent if isinstance(index, LocalLocation) else locate(default)
+    with ExitStack() as stack:
+        try:
+            os.makedirs(folder.url, exist_ok=True)
+            lock = stack.enter_context(open((folder / f"{name[:3]}.lock").url, "a"))
+        except OSError as error:
+            raise LoaderError(
+                f"Indexes cannot be kept ({explain(error)}). Set {CACHE_VARIABLE} to a folder."
+            ) from None
+        # Some cluster file systems have no locks, which costs only time.
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield index
 
 
-def keep_index(index: Location, data: bytes) -> None:
-    try:
-        index.write(data)
-    except OSError as error:
-        raise LoaderError(
-            f"An index cannot be kept ({explain(error)}). Set {CACHE_VARIABLE} to a folder."
-        ) from None
+def require_unchanged(tar: Location, scanned: Stat | None) -> None:
+    if scanned and tar.stat() != scanned:
+        raise LoaderError(f"{tar} has changed, or gone, since the loader opened it.")

@@ -1,6 +1,7 @@
 """Which of a job's processes this is."""
 
 import os
+import warnings
 
 import torch.distributed
 
@@ -36,5 +37,12 @@ def _from_launcher() -> tuple[int, int] | None:
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     for rank, size in _VARIABLES:
         if os.getenv(rank) and os.getenv(size):
+            in_script = os.getenv("SLURM_JOB_ID") and not os.getenv("SLURM_STEP_ID")
+            if size == "SLURM_NTASKS" and in_script and os.environ[size] != "1":
+                warnings.warn(
+                    f"SLURM_NTASKS is {os.environ[size]}, but srun did not start this process. It "
+                    "reads only one rank's share. If it is the only one, give world_size=1.",
+                    stacklevel=5,
+                )
             return int(os.environ[rank]), int(os.environ[size])
     return None

@@ -1,6 +1,7 @@
 """What both loaders are: an epoch's order, shared out among ranks and workers, with a position."""
 
 import operator
+import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 B = TypeVar("B")
+Paths = str | os.PathLike[str] | list[Any] | tuple[Any, ...]
 
 _BATCHES_AHEAD = 3
 _PLACES_AT_ONCE = 4096
@@ -78,6 +80,13 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
+def paths_of(shards: Paths) -> list[str]:
+    several = shards if isinstance(shards, list | tuple) else [shards]
+    if not several or not all(isinstance(one, str | os.PathLike) for one in several):
+        raise LoaderError(f"shards must be a path or a list of paths, not {shards!r}.")
+    return [str(os.fspath(one)) for one in several]
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise LoaderError(f"{name} must be a whole number from {least} up, not {value!r}.")
@@ -97,7 +106,10 @@ class Resumable(ABC, Generic[B]):
     ) -> None:
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._workers = whole_number("workers", workers, 0)
-        self._rank, self._world_size = find_rank(rank, world_size)
+        self._rank, self._world_size = find_rank(
+            None if rank is None else whole_number("rank", rank, 0),
+            None if world_size is None else whole_number("world_size", world_size, 1),
+        )
         self._context = multiprocessing_context
         seed = whole_number("seed", seed, 0)
         if samples_per_epoch is not None:
@@ -144,13 +156,14 @@ class Resumable(ABC, Generic[B]):
         """Moves to the start of another epoch. The current one keeps its position."""
         if (epoch := whole_number("epoch", epoch, 0)) != self._epoch:
             self._move(epoch, 0)
+        self._ran_out = False
 
     def _move(self, epoch: int, position: int) -> None:
         self._epoch, self._position, self._ran_out = epoch, position, False
         self._iteration = object()
 
     def __iter__(self) -> Iterator[B]:
-        """Goes on from the position. After a loop that ran to the end, the epoch starts again."""
+        """Goes on from the position. Straight after a whole loop, the epoch starts again."""
         self._move(self._epoch, 0 if self._ran_out else self._position)
         return self._batches(self._iteration)
 
@@ -191,7 +204,7 @@ class Resumable(ABC, Generic[B]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         own = self.state_dict()
-        if missing := [key for key in own if key not in state]:
+        if missing := [key for key in own if not isinstance(state, Mapping) or key not in state]:
             raise LoaderError(f'This is no loader\'s state: it has no "{missing[0]}".')
         if state["format_version"] != FORMAT_VERSION:
             raise LoaderError(f"The state has version {state['format_version']}. Upgrade dataprep.")
@@ -210,6 +223,6 @@ class Resumable(ABC, Generic[B]):
         if path == here:
             return f"The shards of {here} are not those that the state was saved with."
         # The output folder may have moved since.
-        beside = locate(here).parent / build
-        right = beside.url if path.endswith(build) and beside.is_folder() else path
+        beside = locate(here).parent / build[:16]
+        right = beside.url if path.endswith(build[:16]) and beside.is_folder() else path
         return f"The state is from another build than {here}. To resume, open {right}"

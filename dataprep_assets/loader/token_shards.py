@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from dataprep_assets.corpus.members import MEMBER, read_members, scan
 from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.tars import find_tars
-from dataprep_assets.loader.numbering import Numbering, Run, cached_index, keep_index
+from dataprep_assets.loader.numbering import Numbering, Run, cached_index, require_unchanged
 from dataprep_assets.shards import megatron
 from dataprep_assets.shards.builds import INFO, Build
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.location import Location, Stat
 
 _JSON_IDS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]])
 _DAMAGE = (
@@ -39,13 +39,20 @@ class _Listed(msgspec.Struct):
     num_chunks: int | None = None
 
 
+@dataclass(frozen=True)
+class _Index:
+    location: Location
+    scanned: Stat | None = None
+    """The tar as it was, where the index has no checksums to tell."""
+
+
 @dataclass
 class TokenShards:
     path: str
     identity: str
     files: list[Location]
     counts: list[int]
-    indexes: dict[int, Location] = field(default_factory=dict)
+    indexes: dict[int, _Index] = field(default_factory=dict)
     length: int = 0
     flat: np.dtype[Any] | None = None
     """The type of the ids, in files that hold nothing else."""
@@ -67,14 +74,17 @@ class TokenShards:
         file = self.files[run.shard]
         try:
             if not self.flat:
-                return read_members(file, run.rows(self._index(run.shard), MEMBER))
+                index = self._index(run.shard)
+                members = read_members(file, run.rows(index.location, MEMBER))
+                require_unchanged(file, index.scanned)
+                return members
             size = self.length * self.flat.itemsize
             data = file.read_range(run.first * size, run.count * size)
             return [data[at * size : (at + 1) * size] for at in range(run.count)]
         except FileNotFoundError:
             raise LoaderError(f"{file}, or its index, is gone.") from None
 
-    def _index(self, shard: int) -> Location:
+    def _index(self, shard: int) -> _Index:
         if shard not in self.indexes:
             index, count = _scanned(self.files[shard])
             if count != self.counts[shard]:
@@ -127,7 +137,7 @@ def open_token_shards(path: str) -> TokenShards:
     given = locate(path)
     manifest = given if given.name.endswith(".jsonl") else given / MANIFEST
     try:
-        if "{" in path or "*" in path or not manifest.stat():
+        if "{" in path or "*" in path or "::" in path or not manifest.stat():
             shards = _bare(path)
         else:
             shards = _listed(manifest)
@@ -135,7 +145,9 @@ def open_token_shards(path: str) -> TokenShards:
         raise LoaderError(str(error)) from None
     if not shards.length:
         first = np.zeros(1, np.int64)
-        shards.decode(first, shards.fetch(first), 0, 0)
+        ids = shards.decode(first, shards.fetch(first), 0, 0)
+        # Names and sizes alone may be those of other data.
+        shards.identity = fingerprint(shards.identity, ids.tolist())[:16]
     return shards
 
 
@@ -171,7 +183,7 @@ def _own(build: Build) -> TokenShards:
         info.build,
         [build.folder / f"{one.shard}.{'bin' if flat else 'tar'}" for one in shards],
         [one.num_sequences for one in shards],
-        {n: build.folder / f"{one.shard}.offsets" for n, one in enumerate(shards)},
+        {n: _Index(build.folder / f"{one.shard}.offsets") for n, one in enumerate(shards)},
         info.seq_len + 1,
         flat,
         own=True,
@@ -191,20 +203,23 @@ def _bare(pattern: str) -> TokenShards:
     return TokenShards(locate(pattern).url, identity, tars, list(counts), dict(enumerate(indexes)))
 
 
-def _scanned(tar: Location) -> tuple[Location, int]:
+def _scanned(tar: Location) -> tuple[_Index, int]:
     """A tar's index, made from its headers if this is the first time, and its sequences."""
     if not (stat := tar.stat()):
         raise FileNotFoundError(tar.url)
-    index = cached_index(tar, stat, "offsets")
-    if kept := index.stat():
-        return index, kept.size // MEMBER.itemsize
-    with tar.open() as stream:
-        scanned = scan(stream)
-    if scanned.damage:
-        raise LoaderError(f"{tar}: {scanned.damage}.")
-    members = [one for one in scanned.members if one.name.endswith(_SUFFIXES)]
-    kinds = {one.name.rpartition("/")[2].partition(".")[2] for one in members}
-    if len(kinds) > 1:
-        raise LoaderError(f"{tar} has members of several kinds: {', '.join(sorted(kinds)[:5])}.")
-    keep_index(index, np.array([(one.start, one.size, 0) for one in members], MEMBER).tobytes())
-    return index, len(members)
+    with cached_index(tar, stat, "offsets") as index:
+        if kept := index.stat():
+            return _Index(index, stat), kept.size // MEMBER.itemsize
+        with tar.open() as stream:
+            scanned = scan(stream)
+        if scanned.damage:
+            raise LoaderError(f"{tar}: {scanned.damage}.")
+        members = [one for one in scanned.members if one.name.endswith(_SUFFIXES)]
+        kinds = {m.name.rpartition("/")[2].partition(".")[2] for m in members or scanned.members}
+        if len(kinds) > 1 or (kinds and not members):
+            raise LoaderError(
+                f"{tar} holds {', '.join(sorted(kinds)[:5])} members. They must all be one of "
+                f"{', '.join(_SUFFIXES)}."
+            )
+        index.write(np.array([(one.start, one.size, 0) for one in members], MEMBER).tobytes())
+    return _Index(index, stat), len(members)

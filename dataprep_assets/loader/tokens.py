@@ -1,11 +1,10 @@
 """`TokenLoader`."""
 
-import os
 from typing import Any
 
 import torch
 
-from dataprep_assets.loader.resumable import Resumable, Source
+from dataprep_assets.loader.resumable import Paths, Resumable, Source, paths_of
 from dataprep_assets.loader.token_shards import open_token_shards
 
 
@@ -18,7 +17,7 @@ class TokenLoader(Resumable[torch.Tensor]):
 
     def __init__(
         self,
-        shards: str | os.PathLike[str],
+        shards: Paths,
         batch_size: int = 1,
         *,
         seed: int = 0,
@@ -28,7 +27,7 @@ class TokenLoader(Resumable[torch.Tensor]):
         samples_per_epoch: int | None = None,
         multiprocessing_context: str | None = None,
     ) -> None:
-        self._shards = os.fspath(shards)
+        self._shards = "::".join(paths_of(shards))
         super().__init__(
             batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
         )

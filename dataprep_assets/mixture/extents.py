@@ -23,6 +23,8 @@ from dataprep_assets.storage.stored import FORMAT_VERSION
 Rows = NDArray[np.void]
 
 MAGIC = b"DPEXTENT"
+PADDING = -1
+"""In the place of a file's number."""
 EXTENT = np.dtype([("file", "<i4"), ("start", "<i8"), ("size", "<i8")])
 PAGE = np.dtype(
     [
@@ -45,7 +47,8 @@ def write_extents(file: Location, batches: Iterable[Rows]) -> str:
     first = at = 0
     with file.create() as stream:
         for rows in _paged(batches):
-            data, stop, files = rows.tobytes(), at + int(rows["size"].sum()), rows["file"]
+            data, stop = rows.tobytes(), at + int(rows["size"].sum())
+            files = np.where(rows["file"] == PADDING, max(0, rows["file"].max()), rows["file"])
             stream.write(data)
             checksum = xxhash.xxh3_64_intdigest(data)
             pages.append((first, len(rows), at, stop, files.min(), files.max(), checksum))

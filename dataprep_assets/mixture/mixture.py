@@ -7,6 +7,15 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.fingerprint import fingerprint
 
 VALIDATION, TRAINING, UNSELECTED = "validation", "training", "not_selected"
+CONTAMINATED, DUPLICATE = "contaminated", "duplicate"
+REASONS = {
+    CONTAMINATED: "Matched an evaluation item",
+    DUPLICATE: "Duplicates",
+    VALIDATION: "Held out for validation",
+    TRAINING: "Left for training",
+    UNSELECTED: "Beyond the budget",
+}
+"""Why documents are left out, in the order in which the rules apply."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,8 @@ class Mixture:
     sources: dict[str, SourceMix]
     extents: str
     """The digest of the extents file."""
+    leaks: str | None = None
+    """That of the list of contaminated documents."""
 
     def __post_init__(self) -> None:
         for file in self.files:

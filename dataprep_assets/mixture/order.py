@@ -13,8 +13,8 @@ _ROUNDS = 8
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def permute(indices: Indices, count: int, seed: int) -> Indices:
-    """Where each of `indices`, all below `count`, goes."""
+def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indices:
+    """Where each of `indices`, all below `count`, goes; or, going `back`, comes from."""
     half = np.uint64(max(4, ((count - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << half) - np.uint64(1)
     start = mix(np.array([seed], np.uint64) + _GOLDEN)
@@ -22,8 +22,11 @@ def permute(indices: Indices, count: int, seed: int) -> Indices:
 
     def network(values: Indices) -> Indices:
         left, right = values >> half, values & mask
-        for key in keys:
-            left, right = right, left ^ (mix(right + key) & mask)
+        for key in keys[::-1] if back else keys:
+            if back:
+                left, right = right ^ (mix(left + key) & mask), left
+            else:
+                left, right = right, left ^ (mix(right + key) & mask)
         return np.asarray(left << half | right)
 
     # A tiny count takes many turns, which a table makes quick.

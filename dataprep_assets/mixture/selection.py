@@ -1,19 +1,14 @@
 """Chooses a dataset's documents from the token files' tables, without reading any text.
 
 Each source's documents stand in one seeded order, and a budget takes a prefix of it, going round
-again for a further epoch. That makes selections nested. It needs about 40 bytes a document.
+again for a further epoch. That makes selections nested. It needs some 50 bytes a document.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from fractions import Fraction
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dataprep_assets.compute import progress
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.budget import allocate
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
@@ -26,20 +21,9 @@ from dataprep_assets.mixture.mixture import (
     SourceFile,
     SourceMix,
 )
-from dataprep_assets.mixture.order import Indices, mix
+from dataprep_assets.mixture.tables import Candidate, Mask, Table, read_tables, write_leaks
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.token_file import TokenFile
-
-Mask = NDArray[np.bool_]
-
-_READERS = 8
-
-
-@dataclass(frozen=True)
-class Candidate:
-    file: SourceFile
-    tokens: TokenFile
 
 
 @dataclass(frozen=True)
@@ -48,37 +32,11 @@ class Selection:
     validation: Mixture | None = None
 
 
-@dataclass
-class _Table:
-    """One file's documents."""
-
-    number: int
-    file: SourceFile
-    sizes: NDArray[np.uint32]
-    ranks: Indices
-    held_out: Mask
-    usable: Mask
-    left_out: dict[str, Size] = field(default_factory=dict)
-
-    def size_of(self, some: Mask) -> Size:
-        return Size(int(some.sum()), int(self.sizes.sum(dtype=np.int64, where=some)))
-
-    def leave_out(self, some: Mask, reason: str) -> None:
-        self.left_out[reason] = self.size_of(some & self.usable)
-        self.usable = self.usable & ~some
-
-    def extents(self, some: Mask) -> Rows:
-        """Adjacent documents make one extent."""
-        bounds = np.concatenate([[0], np.cumsum(self.sizes, dtype=np.int64)])
-        edges = bounds[np.flatnonzero(np.diff(some, prepend=False, append=False))]
-        return extents_of(self.number, edges[::2], edges[1::2] - edges[::2])
-
-
 @dataclass(frozen=True)
 class _Take:
     """A source's usable documents `epochs` times, and then those in `extra`."""
 
-    tables: list[_Table]
+    tables: list[Table]
     epochs: int
     extra: list[Mask]
 
@@ -86,7 +44,7 @@ class _Take:
         # An epoch at a time, so that a document's copies lie far apart.
         for _ in range(self.epochs):
             yield from (table.extents(table.usable) for table in self.tables)
-        yield from map(_Table.extents, self.tables, self.extra)
+        yield from map(Table.extents, self.tables, self.extra)
 
     def files(self) -> Iterator[SourceFile]:
         for table, extra in zip(self.tables, self.extra, strict=True):
@@ -109,11 +67,12 @@ def select(
     candidates: Sequence[Candidate],
     training: Location,
     validation: Location,
+    leaks: Location,
 ) -> Selection:
-    """Writes the extents of each side. `candidates` are in the order of the sources."""
+    """Writes each side's extents, and any leaks. `candidates` are in the sources' order."""
     if not settings.selects:
         return Selection(_everything([one.file for one in candidates], training))
-    tables = _read_tables(settings, candidates)
+    tables = read_tables(settings, candidates)
     held_out = None
     if settings.validation:
         others = [replace(table, left_out=dict(table.left_out)) for table in tables]
@@ -126,8 +85,13 @@ def select(
     allocation = allocate(settings, available)
     allocation.require_feasible()
     takes = {n: _take(some, allocation.targets[n], allocation.unit) for n, some in sources.items()}
+    listed = None
+    if settings.decontaminate:
+        with leaks.create() as stream:
+            listed = write_leaks(tables, stream)
     selection = Selection(
-        _write(takes, training), _write(held_out, validation) if held_out else None
+        replace(_write(takes, training), leaks=listed),
+        replace(_write(held_out, validation), leaks=listed) if held_out else None,
     )
     if selection.validation and not selection.validation.selected.documents:
         read = selection.training.read.documents
@@ -150,47 +114,16 @@ def _everything(files: list[SourceFile], target: Location) -> Mixture:
     )
 
 
-def _read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> list[_Table]:
-    # Copies of a file must not be taken or left together.
-    seen: Counter[str] = Counter()
-    salts = []
-    for one in candidates:
-        salts.append(seen[one.file.digest] << 40)
-        seen[one.file.digest] += 1
-    seed = mix(np.array([settings.seed], np.uint64))
-    below = int(Fraction(str(settings.validation)) * (1 << 64))
-
-    def read(number: int) -> _Table:
-        rows = candidates[number].tokens.documents().table
-        hashes = rows["text_hash"].copy().view("<u8").reshape(-1, 2)
-        return _Table(
-            number,
-            candidates[number].file,
-            np.diff(rows["end"].astype(np.int64), prepend=0).astype(np.uint32),
-            mix(mix(hashes[:, 0] + seed) + rows["line"] + np.uint64(salts[number])),
-            # By the text alone: not the seed, the file or the rest of the corpus.
-            hashes[:, 1] < below,
-            np.ones(len(rows), np.bool_),
-        )
-
-    tables = []
-    with ThreadPoolExecutor(_READERS) as threads:
-        for table in threads.map(read, range(len(candidates))):
-            tables.append(table)
-            progress.advance(len(table.sizes))
-    return tables
-
-
-def _by_source(tables: list[_Table]) -> dict[str, list[_Table]]:
+def _by_source(tables: list[Table]) -> dict[str, list[Table]]:
     names = dict.fromkeys(table.file.source for table in tables)
     return {name: [table for table in tables if table.file.source == name] for name in names}
 
 
-def _once(tables: list[_Table]) -> _Take:
+def _once(tables: list[Table]) -> _Take:
     return _Take(tables, 1, [np.zeros(len(table.sizes), np.bool_) for table in tables])
 
 
-def _take(tables: list[_Table], target: int, unit: str) -> _Take:
+def _take(tables: list[Table], target: int, unit: str) -> _Take:
     """The shortest prefix that reaches the target."""
     whole = getattr(_total(table.size_of(table.usable) for table in tables), unit)
     epochs, rest = divmod(target, whole or 1)

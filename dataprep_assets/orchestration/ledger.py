@@ -16,7 +16,7 @@ DATA_VERSION = "dagster/data_version"
 
 
 def asset_key(step: Step) -> dg.AssetKey:
-    return dg.AssetKey([step.entry, step.kind])
+    return dg.AssetKey(step.name.split("/"))
 
 
 def partitions_name(step: Step) -> str:

@@ -1,11 +1,21 @@
 """Facts as Dagster metadata."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.pipeline.facts import Facts, Gallery, Histogram, Marked, Preview, Shares, Table
+from dataprep_assets.pipeline.facts import (
+    Facts,
+    Gallery,
+    Histogram,
+    Link,
+    Marked,
+    Preview,
+    Shares,
+    Table,
+)
 from dataprep_assets.storage.location import Location
 
 _BAR_WIDTH = 30
@@ -25,6 +35,9 @@ def _value(fact: object) -> dg.MetadataValue[Any]:
             return dg.MetadataValue.float(fact)
         case Location():
             return dg.MetadataValue.path(printable(fact.url))
+        case Link():
+            url = fact.location.url
+            return dg.MetadataValue.url(printable(url) if "://" in url else Path(url).as_uri())
         case Preview():
             return dg.MetadataValue.md(fenced(fact.text))
         case Marked():

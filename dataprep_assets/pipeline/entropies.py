@@ -51,9 +51,7 @@ class Entropies(Publishing):
     def survey(self, known: Known) -> list[Item]:
         (model,) = known[self._model]
         if model.state is not State.CURRENT:
-            state = State.BLOCKED if model.holds_back else State.WAITING
-            reason = f"{'needs' if model.holds_back else 'waits for'} {self._model.name}"
-            return [Item(self, raw.partition, state, reason) for raw in known[self.upstream[0]]]
+            return self._held_by(model, known)
         self._prepared = model.receipt().result_as(PreparedModel)
         items = super().survey(known)
         # BLT reads all shards of a chunk as one source, so two corpora must not share a chunk.

@@ -9,11 +9,10 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint, is_on_hub
 from dataprep_assets.entropy.results import PreparedModel
 from dataprep_assets.entropy.tasks import CALIBRATION_STEPS, ModelTask
-from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.pipeline.facts import Facts, Preview
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.step import Item, Run, State
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
@@ -25,7 +24,7 @@ class EntropyModel(FanIn):
         "The byte model that scores the corpus, given or trained on a sample, and its patch "
         "threshold. It is made once: a changed input file does not change it."
     )
-    follows_inputs = False
+    follows_inputs, reads_files = False, True
 
     def __init__(
         self, raw: Raw, settings: EntropySettings, text: TextRule, base: str, layout: Layout
@@ -54,12 +53,6 @@ class EntropyModel(FanIn):
         return fingerprint(
             model, rule, given.patch_size, given.patch_lengths, given.seed, self.task.text
         )
-
-    def survey(self, known: Known) -> list[Item]:
-        try:
-            return super().survey(known)
-        except (DataprepError, OSError) as error:
-            return [Item(self, None, State.REFUSED, explain(error))]
 
     def defect(self, item: Item) -> str | None:
         return "the trained model is missing" if self.task.must_train() else None

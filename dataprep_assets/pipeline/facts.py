@@ -25,6 +25,13 @@ class Marked:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A page to open in a browser."""
+
+    location: Location
+
+
+@dataclass(frozen=True)
 class Gallery:
     """Small JPEGs in base 64, each with a user's text."""
 
@@ -63,7 +70,8 @@ class Shares:
 
 
 Facts = dict[
-    str, int | float | str | Location | Preview | Marked | Histogram | Table | Shares | Gallery
+    str,
+    int | float | str | Location | Preview | Marked | Histogram | Table | Shares | Gallery | Link,
 ]
 
 

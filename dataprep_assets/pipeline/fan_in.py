@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.pipeline.facts import some_of
 from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Item, Known, Run, State, Step
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -16,6 +17,11 @@ class FanIn(Step):
     partitioned = False
     follows_inputs = True
     """Otherwise it needs its inputs to be made, and then stays current whatever they do."""
+
+    reads_files = False
+    """Whether its settings name files of their own, whose faults are then its alone."""
+    changed = 0.0
+    """When the files that `settings_version` looked at last changed."""
 
     def settings_version(self) -> str:
         """A fingerprint of all besides its inputs that the result depends on."""
@@ -33,6 +39,14 @@ class FanIn(Step):
         return [item for step in self.upstream for item in known[step]]
 
     def survey(self, known: Known) -> list[Item]:
+        if not self.reads_files:
+            return self._survey(known)
+        try:
+            return [replace(item, changed=self.changed) for item in self._survey(known)]
+        except (DataprepError, OSError) as error:
+            return [Item(self, None, State.REFUSED, explain(error))]
+
+    def _survey(self, known: Known) -> list[Item]:
         inputs = self._inputs(known)
         if not self.follows_inputs and (item := self._judge([])).state is State.CURRENT:
             return [item]

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.images.manifest import builds_of, read_listed
 from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.image_index import ImageIndex
 from dataprep_assets.pipeline.instruct import Validated
+from dataprep_assets.pipeline.leaks import Evaluations, Leaks
 from dataprep_assets.pipeline.mixture import Mix
 from dataprep_assets.pipeline.plan import Request, survey
 from dataprep_assets.pipeline.shards import Shards
@@ -18,7 +20,16 @@ from dataprep_assets.pipeline.step import State
 from dataprep_assets.pipeline.token_estimate import TokenEstimate
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.pipeline.train_plan import TrainPlan
-from dataprep_assets.shards.builds import EXTENTS, FILES, INFO, VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.shards.builds import (
+    CARD,
+    EXTENTS,
+    FILES,
+    INFO,
+    LEAKS,
+    VALIDATION_FOLDER,
+    Build,
+    open_build,
+)
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.storage.layout import OWN_FOLDERS, Layout
 from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
@@ -29,7 +40,7 @@ from dataprep_assets.tokens.job import TokenizedFile
 
 _BUILD = re.compile(r"[0-9a-f]{16}")
 _BUILD_FILE = re.compile(
-    rf"shard-\d{{7,}}\.(tar|offsets|bin|idx|jsonl)|{MANIFEST}|{INFO}|{FILES}|{EXTENTS}"
+    rf"shard-\d{{7,}}\.(tar|offsets|bin|idx|jsonl)|{MANIFEST}|{INFO}|{FILES}|{EXTENTS}|{CARD}|{LEAKS}"
 )
 _TOKENIZER = re.compile(r"[0-9a-f]{32}\.(tokenizers|sentencepiece|tekken)")
 _REJECTS = re.compile(r"\w+/\w+/.*\.[0-9a-f]{8}\.jsonl", re.DOTALL)
@@ -87,7 +98,12 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
             if _BUILD_FILE.fullmatch(name):
                 doomed[build.folder / name] = kind
     try:
-        doomed |= dict.fromkeys(_unreferenced(graph, retained), CACHE)
+        indexes = set()
+        for name in (layout.root / "image_text").names():
+            manifests = builds_of(layout.root / "image_text" / name)
+            doomed |= dict.fromkeys(manifests[keep:] if keep else [], BUILDS)
+            indexes |= {tar.index for kept in manifests[:keep] for tar in read_listed(kept)}
+        doomed |= dict.fromkeys(_unreferenced(graph, retained, indexes), CACHE)
     except (DataprepError, FileNotFoundError) as error:
         sweep.spared = f"The cache was left alone, as there is no telling what is needed: {error}"
     sizes = {
@@ -123,7 +139,7 @@ def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | Non
             yield build, BUILDS if keep and age >= keep and not spared else None
 
 
-def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
+def _unreferenced(graph: Graph, retained: list[Build], indexes: set[str]) -> list[Location]:
     """What neither today's inputs and settings nor a retained build's sources refer to."""
     layout = graph.layout
     known = survey(graph, Request(), confirm_seconds=math.inf)
@@ -131,9 +147,10 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
     for item in items:
         if item.failed and not item.work:
             raise DataprepError(f"{item.step.name}: {item.reason}")
-        if isinstance(item.step, EntropyModel) and item.state is not State.CURRENT:
+        if isinstance(item.step, EntropyModel | Evaluations) and item.state is not State.CURRENT:
             raise DataprepError(f"{item.step.name} is not built.")
     needed = {(item.step.shelf, item.work) for item in items}
+    needed |= {(layout.shelf(ImageIndex.kind), work) for work in indexes}
     digests = {file.digest for build in retained for file in build.source_files()}
     tokens = layout.shelf(Tokens.kind)
 
@@ -154,6 +171,8 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
             EntropyModel,
             Entropies,
             ImageIndex,
+            Evaluations,
+            Leaks,
         )
     ]
     shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]
@@ -168,6 +187,10 @@ def _unreferenced(graph: Graph, retained: list[Build]) -> list[Location]:
     in_use.update(one.vocabulary.fingerprint for step in known for one in step.tokenizers())
     tokenizers = filter(_TOKENIZER.fullmatch, layout.tokenizers.names())
     found += [layout.tokenizers / name for name in tokenizers if name[:32] not in in_use]
+    notes = {
+        name for name in layout.sources.names() if _BUILD.fullmatch(name.removesuffix(".json"))
+    }
+    found += [layout.sources / name for name in notes - {f"{one.id}.json" for one in retained}]
     assets = tuple(f"{step.name}/" for step in known)
     rejects = filter(_REJECTS.fullmatch, layout.rejects.walk())
     return found + [layout.rejects / path for path in rejects if not path.startswith(assets)]

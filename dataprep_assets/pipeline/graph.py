@@ -15,6 +15,7 @@ from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
 from dataprep_assets.pipeline.image_index import ImageIndex
 from dataprep_assets.pipeline.instruct import Validated
+from dataprep_assets.pipeline.leaks import Evaluations, Leaks
 from dataprep_assets.pipeline.mixture import Mix
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.shards import Shards
@@ -92,9 +93,14 @@ def project_graph(
             steps += [model, Entropies(raw, model, corpus.max_rejected, layout, earlier)]
     for name, dataset in settings.datasets.items():
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
-        mix = Mix(name, dataset, members, layout)
+        leaks = []
+        if dataset.decontaminate:
+            evaluations = Evaluations(name, dataset.decontaminate, base, layout)
+            leaks = [Leaks(one, evaluations, layout) for some in members.values() for one in some]
+            steps += [evaluations, *leaks]
+        mix = Mix(name, dataset, members, leaks, layout)
         folder = dataset_folder or layout.datasets / name
-        steps += [mix, Shards(mix, tokenizer, layout, folder)]
+        steps += [mix, Shards(mix, tokenizer, settings.tokenizer.name, layout, folder)]
     sets = []
     for name, instruct in settings.instruct.items():
         raw = Raw(name, partial(list_inputs, instruct.files, base, layout.root), layout)

@@ -2,25 +2,23 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 
 import msgspec
 
 from dataprep_assets.corpus.files import Listing
-from dataprep_assets.images.index import IndexedTar, IndexJob, ListedTar
+from dataprep_assets.images.index import IndexedTar, IndexJob
+from dataprep_assets.images.manifest import ListedTar, publish
 from dataprep_assets.images.tars import find_tars
 from dataprep_assets.pipeline.facts import Facts, Gallery, Table, counted, some_of
 from dataprep_assets.pipeline.publishing import Publishing
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Item, State
 from dataprep_assets.project.settings import ImageTextSettings
-from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Receipt, Reject
-from dataprep_assets.storage.stored import FORMAT_VERSION
 
 
 class ImageIndex(Publishing):
@@ -47,26 +45,21 @@ class ImageIndex(Publishing):
         return self.kind
 
     def copies(self, key: str, passed: bool) -> Mapping[str, str]:
-        return {f"{key}.index": "index"} if passed else {}
+        """None: manifests name the indexes in the cache. A marker tells that a tar has gone."""
+        return {}
 
     def finish(self, items: Sequence[Item]) -> None:
         super().finish(items)
-        if not all(item.file for item in items):
-            return
-        manifest = msgspec.json.Encoder().encode_lines(map(self._listed, items))
-        with suppress(FileNotFoundError):
-            if (self.folder / MANIFEST).read() == manifest:
-                return
-        (self.folder / MANIFEST).write(manifest)
+        if all(item.file for item in items):
+            publish(self.folder, list(map(self._listed, items)))
 
     def _listed(self, item: Item) -> ListedTar:
         assert item.file
         fault = "it failed to be indexed" if item.holds_back else "it is not indexed yet"
         return ListedTar(
-            FORMAT_VERSION,
             self._path_to(item.file.location).encode(errors="backslashreplace").decode(),
             item.file.stat.size,
-            f"{item.partition}.index",
+            item.work,
             item.marks.records - item.marks.rejected,
             item.marks.rejected,
             None if item.state is State.CURRENT else fault,

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 from dataprep_assets.mixture.budget import unit_of
-from dataprep_assets.mixture.mixture import Counts, Size, SourceFile
-from dataprep_assets.mixture.selection import Candidate, Selection, select
+from dataprep_assets.mixture.mixture import CONTAMINATED, DUPLICATE, Counts, Size, SourceFile
+from dataprep_assets.mixture.selection import Selection, select
+from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.pipeline.facts import Facts, Shares, Table, counted
 from dataprep_assets.pipeline.fan_in import FanIn
+from dataprep_assets.pipeline.leaks import Leaks
 from dataprep_assets.pipeline.step import Item, Run, State, receipts_of
 from dataprep_assets.pipeline.tokens import Tokens, length_histogram
 from dataprep_assets.project.datasets import DatasetSettings
@@ -16,6 +19,8 @@ from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile
+
+_OUTPUTS = ("extents", "held_out", "leaks")
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,11 @@ class Mix(FanIn):
         entry: str,
         settings: DatasetSettings,
         sources: Mapping[str, Sequence[Tokens]],
+        leaks: Sequence[Leaks],
         layout: Layout,
     ) -> None:
         corpora = [step for some in sources.values() for step in some]
-        super().__init__(entry, corpora, layout.shelf(self.kind))
+        super().__init__(entry, [*corpora, *leaks], layout.shelf(self.kind))
         self.settings = settings
         self.source_of = {step.entry: name for name, some in sources.items() for step in some}
         self.corpora = {step.entry: step for step in corpora}
@@ -48,22 +54,30 @@ class Mix(FanIn):
     def settings_version(self) -> str:
         given = self.settings
         chosen = given.model_dump(
-            include={"sources", "keep", "max_epochs", "validation"}, exclude_defaults=True
+            include={"sources", "keep", "max_epochs", "validation", "dedup"}, exclude_defaults=True
         )
         return fingerprint(chosen, self.source_of, given.seed if given.selects else None)
 
-    def extents(self, work: str) -> tuple[Location, Location]:
-        """For training, and for validation."""
-        return self.shelf.file(work, "extents"), self.shelf.file(work, "held_out")
+    def files(self, work: str) -> list[Location]:
+        """The extents for training and for validation, and the list of leaks."""
+        return [self.shelf.file(work, suffix) for suffix in _OUTPUTS]
 
     def defect(self, item: Item) -> str | None:
-        needed = {"extents", "held_out"} if self.settings.validation else {"extents"}
+        needed = set(
+            compress(_OUTPUTS, [True, self.settings.validation, self.settings.decontaminate])
+        )
         return None if needed <= item.marks.suffixes else "its list of documents is missing"
 
     def make(self, inputs: Sequence[Item], run: Run) -> Mixed:
         candidates = []
         lengths: dict[str, dict[int, int]] = {name: {} for name in self.settings.sources}
-        for item, receipt in zip(inputs, receipts_of(inputs), strict=True):
+        tokens = [item for item in inputs if isinstance(item.step, Tokens)]
+        leaks = {
+            (item.step.entry, item.partition): item.step.shelf.file(item.work, "leaks")
+            for item in inputs
+            if isinstance(item.step, Leaks)
+        }
+        for item, receipt in zip(tokens, receipts_of(tokens), strict=True):
             corpus, file = item.step.entry, receipt.result_as(TokenizedFile)
             source = self.source_of[corpus]
             for length, count in file.lengths.items():
@@ -72,9 +86,10 @@ class Mix(FanIn):
                 receipt.records, receipt.rejected, file.empty, file.documents, file.tokens
             )
             described = SourceFile(source, corpus, item.partition or "", file.digest, counts)
-            candidates.append(Candidate(described, self.corpora[corpus].file(item, file.tokens)))
+            stored = self.corpora[corpus].file(item, counts.size)
+            candidates.append(Candidate(described, stored, leaks.get((corpus, item.partition))))
         documents = sum(one.file.counts.documents for one in candidates)
-        task = partial(select, self.settings, candidates, *self.extents(self.work_on(inputs)))
+        task = partial(select, self.settings, candidates, *self.files(self.work_on(inputs)))
         selection = run.pool.submit(task, run.begin(self.name, documents, "doc")).result()
         return Mixed(selection, lengths)
 
@@ -92,6 +107,7 @@ class Mix(FanIn):
             "shares": chart,
             "document lengths": length_histogram(lengths),
         }
+        facts |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
         if held_out := mixed.selection.validation:
             facts["validation documents"] = held_out.selected.documents
             facts["validation tokens"] = held_out.selected.tokens
@@ -107,7 +123,15 @@ class Mix(FanIn):
         if plain or items[0].state is not State.CURRENT:
             return None
         mixed = items[0].receipt().result_as(Mixed)
-        return mix_text(mixed.selection.training.selected, *self._shown(mixed))
+        text = mix_text(mixed.selection.training.selected, *self._shown(mixed))
+        removed = [counted(count, f"{why} document") for why, count in _removed(mixed).items()]
+        return text + (f"\n  after leaving out {' and '.join(removed)}" if removed else "")
+
+
+def _removed(mixed: Mixed) -> dict[str, int]:
+    each = [source.left_out for source in mixed.selection.training.sources.values()]
+    reasons = [reason for reason in (CONTAMINATED, DUPLICATE) if reason in each[0]]
+    return {reason: sum(one[reason].documents for one in each) for reason in reasons}
 
 
 def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:

@@ -65,6 +65,12 @@ class PerFile(Step):
             items.append(item)
         return items
 
+    def _held_by(self, needed: Item, known: Known) -> list[Item]:
+        """Every file's item, while something that all of them need is not current."""
+        state = State.BLOCKED if needed.holds_back else State.WAITING
+        reason = f"{'needs' if needed.holds_back else 'waits for'} {needed.step.name}"
+        return [Item(self, raw.partition, state, reason) for raw in known[self.upstream[0]]]
+
     def _is_cached(self, item: Item) -> bool:
         outputs = {*self.outputs, "rejects"} if item.marks.rejected else set(self.outputs)
         return bool(item.marks.done) and outputs <= item.marks.suffixes

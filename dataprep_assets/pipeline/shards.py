@@ -1,7 +1,7 @@
 """`<dataset>/shards`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -9,11 +9,13 @@ from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.mixture import Mixture
-from dataprep_assets.pipeline.facts import Check, Facts, Preview, counted
+from dataprep_assets.pipeline.card import card_about, card_settings
+from dataprep_assets.pipeline.facts import Check, Facts, Link, Preview, counted
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.mixture import Mix, Mixed
 from dataprep_assets.pipeline.step import Item, Known, Run, State
 from dataprep_assets.shards.builds import (
+    CARD,
     VALIDATION_FOLDER,
     Build,
     published_builds,
@@ -22,6 +24,7 @@ from dataprep_assets.shards.builds import (
 from dataprep_assets.shards.dataset import Material, Recipe, require_records, write_build
 from dataprep_assets.shards.documents import Origin
 from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.read import preview
 from dataprep_assets.shards.verify import verify
 from dataprep_assets.storage.layout import Layout
@@ -51,27 +54,35 @@ class Shards(FanIn):
     }
 
     def __init__(
-        self, mix: Mix, tokenizer: Callable[[], Tokenizer], layout: Layout, folder: Location
+        self,
+        mix: Mix,
+        tokenizer: Callable[[], Tokenizer],
+        tokenizer_name: str,
+        layout: Layout,
+        folder: Location,
     ) -> None:
         super().__init__(mix.entry, [mix], layout.shelf(self.kind))
         self.folder = folder
-        self._mix, self._tokenizer = mix, tokenizer
-        self._files: list[Item] = []
-        self._tags: object = None
+        self._mix, self._tokenizer, self._layout = mix, tokenizer, layout
+        self._tokenizer_name = tokenizer_name
+        self._known: Known = {}
 
     def survey(self, known: Known) -> list[Item]:
-        self._files = [item for step in self._mix.upstream for item in known[step]]
-        if self._mix.settings.format == "documents":
-            # A token file does not cover a preset's tags, which may come from the records.
-            presets = [step for step in self._mix.corpora.values() if step.preset]
-            self._tags = [
-                (step.preset, [item.version for item in known[step.upstream[0]]])
-                for step in presets
-            ]
+        self._known = known
         return super().survey(known)
 
+    @property
+    def _files(self) -> list[Item]:
+        return [item for step in self._mix.corpora.values() for item in self._known[step]]
+
     def _recipe(self) -> Recipe:
-        return Recipe(self._mix.settings, self._tokenizer().vocabulary, tags=self._tags)
+        tags = []
+        if self._mix.settings.format == "documents":
+            # A token file does not cover a preset's tags, which may come from the records.
+            presets = [step.upstream[0] for step in self._mix.corpora.values() if step.preset]
+            tags = [item.version for raw in presets for item in self._known.get(raw, [])]
+        described = (card_settings(self._mix), tags)
+        return Recipe(self._mix.settings, self._tokenizer(), described=described)
 
     def prepare(self) -> None:
         self.settings_version()
@@ -100,7 +111,7 @@ class Shards(FanIn):
     def make(self, inputs: Sequence[Item], run: Run) -> _Published:
         recipe, mixed = self._recipe(), inputs[0].receipt().result_as(Mixed)
         training, validation = mixed.selection.training, mixed.selection.validation
-        extents = self._mix.extents(inputs[0].work)
+        *extents, leaks = self._mix.files(inputs[0].work)
         sides = [(self.folder, training, extents[0], "the dataset")]
         if validation:
             sides.append((self._held_out, validation, extents[1], "the validation set"))
@@ -111,11 +122,18 @@ class Shards(FanIn):
         for folder, mixture, file, _ in sides:
             builds.append(build := Build(folder / recipe.build_id(mixture)))
             if build.defect():
-                material = self._material(mixture, file, recipe)
+                title = self.entry + ": validation set" * (mixture is validation)
+                about = card_about(title, self._tokenizer_name, self._mix, mixed, self._known)
+                material = replace(
+                    self._material(mixture, file, recipe),
+                    leaks=leaks if mixture.leaks else None,
+                    about=about,
+                )
                 begin = partial(self._begin, run, recipe)
                 write_build(build, recipe, material, run.scratch / self.entry, run.pool, begin)
             if defect := build.defect():
                 raise DataprepError(f"the build was not published, because {defect}.")
+            note_sources(self._layout, build, [item.work for item in self._files])
         sample = run.pool.submit(partial(preview, builds[0], self._tokenizer())).result()
         if not validation:
             # Its documents are now trained on.
@@ -133,7 +151,7 @@ class Shards(FanIn):
         tokens, origins = [], []
         for item, file in zip(self._files, mixture.files, strict=True):
             corpus = self._mix.corpora[file.corpus]
-            tokens.append(corpus.file(item, file.counts.tokens))
+            tokens.append(corpus.file(item, file.counts.size))
             if item.file and not recipe.packs_ids:
                 tags = tags_of(file.corpus, corpus.preset, file.key)
                 origins.append(Origin(item.file, corpus.rule, *tags))
@@ -153,8 +171,11 @@ class Shards(FanIn):
             "tokens per second": round(info.selected.tokens / max(receipt.seconds, 1e-6)),
             "build": info.build,
             "path": self.folder / MANIFEST,
+            "data card": Link(build.folder / CARD),
             "first sequence": Preview(receipt.result_as(_Published).sample),
         }
+        if info.cut_documents is not None:
+            facts["cut documents"] = info.cut_documents
         return facts | ({"validation": self._held_out / MANIFEST} if held_out else {})
 
     def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
@@ -192,14 +213,18 @@ class Shards(FanIn):
 
 
 def _described(build: Build) -> str:
-    info, where = build.info(), (build.folder.parent / MANIFEST).shown()
+    info = build.info()
+    where = f"{(build.folder.parent / MANIFEST).shown()}\n  {(build.folder / CARD).shown()}"
     size, shards = info.selected, counted(info.shards, "shard")
     content = f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
     if info.format == "documents":
         return f"{content} in {shards}\n  {where}"
     tail = f"last {counted(info.dropped_tokens, 'token')} dropped"
-    if info.padding_tokens:
-        tail = f"{counted(info.padding_tokens, 'token')} of padding"
+    if info.padding_tokens or info.cut_documents is not None:
+        share = info.padding_tokens / (size.tokens + info.padding_tokens)
+        tail = f"{counted(info.padding_tokens, 'token')} of padding, {share:.2%}"
+    if info.cut_documents is not None:
+        tail += f"; {counted(info.cut_documents, 'long document')} cut"
     if info.accounts.empty:
         tail += f", {counted(info.accounts.empty, 'empty record')} left out"
     return (

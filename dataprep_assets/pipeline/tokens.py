@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.mixture.mixture import Size
 from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, counted
 from dataprep_assets.pipeline.per_file import PerFile
 from dataprep_assets.pipeline.raw import Raw
@@ -34,7 +35,7 @@ class Tokens(PerFile):
         settings: CorpusSettings,
     ) -> None:
         super().__init__(raw, layout, "corpora", settings.max_rejected)
-        self.preset = settings.preset
+        self.preset, self.file_fraction = settings.preset, settings.file_fraction
         self._tokenizer = tokenizer
         self.rule = rule
 
@@ -53,12 +54,11 @@ class Tokens(PerFile):
         words = tokenizer.vocabulary
         return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self.rule)
 
-    def file(self, item: Item, tokens: int | None = None) -> TokenFile:
-        """Of a current item. Knowing how many ids it has spares reading its receipt."""
-        if tokens is None:
-            tokens = item.receipt().result_as(TokenizedFile).tokens
+    def file(self, item: Item, size: Size | None = None) -> TokenFile:
+        """Of a current item. Knowing its size spares reading its receipt."""
+        known = size or item.receipt().result_as(TokenizedFile)
         width = self._tokenizer().vocabulary.dtype.itemsize
-        return TokenFile(self.shelf.file(item.work, "tokens"), width, tokens)
+        return TokenFile(self.shelf.file(item.work, "tokens"), width, known.tokens, known.documents)
 
     def result_facts(self, item: Item, receipt: Receipt) -> Facts:
         file = receipt.result_as(TokenizedFile)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dataprep_assets.corpus.files import InputFile, Listing, may_match
-from dataprep_assets.errors import DataprepError, RefusedError, SettingsError, explain
+from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.plan import Plan, check_and_plan
 from dataprep_assets.instruct.sources import Source
@@ -15,7 +15,7 @@ from dataprep_assets.pipeline.facts import Facts, Table, counted
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.step import Item, Run, State
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import FinetuneSettings, TokenizerSettings
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -33,6 +33,7 @@ class _Planned:
 
 class TrainPlan(FanIn):
     kind = "train_plan"
+    reads_files = True
     description = (
         "Tokens, epochs and time for each dataset of a mistral-finetune configuration: as "
         "configured, for three epochs, and as the trainer will really see them."
@@ -48,7 +49,6 @@ class TrainPlan(FanIn):
     ) -> None:
         self._settings, self._base, self._layout = settings, base, layout
         self._file = layout.root / "finetunes" / entry / "train_stats.json"
-        self._changed = 0.0
         try:
             named = [locate(source.path, base) for source in self._config().named([])]
         except (SettingsError, OSError):
@@ -81,7 +81,7 @@ class TrainPlan(FanIn):
         config, given = self._config(), self._settings
         files: list[InputFile] = [f for s in config.sources(self._base) for f in s.files]
         theirs = [file for file in files if not self._layout.root.holds(file.location)]
-        self._changed = max((file.stat.changed for file in theirs), default=0)
+        self.changed = max((file.stat.changed for file in theirs), default=0)
         contents = Raw(self.entry, lambda: Listing(files, []), self._layout).versions()
         return fingerprint(
             config.model_dump(),
@@ -90,12 +90,6 @@ class TrainPlan(FanIn):
             given.tokenizer and self._tokenizer(given.tokenizer).vocabulary.fingerprint,
             [(item.partition, item.version) for item in contents],
         )
-
-    def survey(self, known: Known) -> list[Item]:
-        try:
-            return [replace(item, changed=self._changed) for item in super().survey(known)]
-        except (DataprepError, OSError) as error:
-            return [Item(self, None, State.REFUSED, explain(error))]
 
     def defect(self, item: Item) -> str | None:
         wanted = item.receipt().result_as(_Planned).plan.to_json()

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from dataprep_assets.project.section import Count, Section, Seed, Share, Text
+from dataprep_assets.project.section import Count, OneOrMore, Section, Seed, Share, Text
 
 ShardFormat = Literal["json", "txt", "json.gz", "npy", "megatron", "documents"]
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
@@ -51,11 +51,37 @@ def _sources(given: Any) -> Any:
     return merged
 
 
+class EvaluationSettings(Section):
+    files: OneOrMore
+    text: OneOrMore | None = None
+    words: int = Field(default=13, ge=1, le=1000)
+    min_words: int | None = Field(default=None, ge=1)
+
+    @property
+    def shortest(self) -> int:
+        return self.min_words or min(8, self.words)
+
+    @model_validator(mode="after")
+    def _minimum_is_lower(self) -> Self:
+        if self.shortest > self.words:
+            raise ValueError(f"min_words is above words, which is {self.words}")
+        return self
+
+
+def _evaluations(given: Any) -> Any:
+    """One set or a list of them. A bare path is its files."""
+    each = given if isinstance(given, list | tuple) else [given]
+    return [{"files": one} if isinstance(one, str) else one for one in each]
+
+
 class DatasetSettings(Section):
     sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_sources)]
     keep: Keep | None = None
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
+    dedup: Literal["none", "exact"] = "none"
+    decontaminate: Annotated[tuple[EvaluationSettings, ...], BeforeValidator(_evaluations)] = ()
+    packing: Literal["concatenate", "best_fit"] = "concatenate"
     seq_len: int = Field(default=2048, ge=1, le=1 << 24)
     sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
     format: ShardFormat = "json"
@@ -66,7 +92,19 @@ class DatasetSettings(Section):
     def selects(self) -> bool:
         """Whether it may take anything other than every document once."""
         weighted = any(source.weight is not None for source in self.sources.values())
-        return bool(self.keep or weighted or self.validation)
+        filtered = self.validation or self.decontaminate or self.dedup != "none"
+        return bool(self.keep or weighted or filtered)
+
+    @property
+    def pads(self) -> bool:
+        padded = self.packing == "best_fit" or self.last_sequence == "pad"
+        return padded and self.format != "documents"
+
+    @model_validator(mode="after")
+    def _documents_are_not_packed(self) -> Self:
+        if self.format == "documents" and self.packing == "best_fit":
+            raise ValueError("format is documents, which are not packed")
+        return self
 
     @model_validator(mode="after")
     def _weights_are_whole(self) -> Self:

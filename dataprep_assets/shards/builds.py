@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.mixture import Counts, Size, SourceFile, SourceMix
+from dataprep_assets.mixture.mixture import CONTAMINATED, Counts, Size, SourceFile, SourceMix
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -12,6 +12,8 @@ from dataprep_assets.tokens.spec import Vocabulary
 INFO = "dataset.json"
 FILES = "files.json"
 EXTENTS = "extents.bin"
+LEAKS = "contaminated.jsonl"
+CARD = "report.html"
 VALIDATION_FOLDER = "validation"
 CHECKSUM_MODULUS = 1 << 53
 """Any reader of JSON takes a number below this exactly."""
@@ -26,6 +28,7 @@ class DatasetInfo:
     seq_len: int
     sequences_per_shard: int
     seed: int
+    packing: str
     sequences: int
     shards: int
     sources: dict[str, Size]
@@ -34,6 +37,9 @@ class DatasetInfo:
     mixture: dict[str, SourceMix]
     dropped_tokens: int
     padding_tokens: int
+    cut_documents: int | None
+    cuts: int | None
+    """Counted for best_fit only."""
     checksum: int
     """The sum of every id in the shards, or of each document's XXH32."""
     tokenizer: Vocabulary
@@ -93,12 +99,17 @@ class Build:
     def defect(self) -> str | None:
         """What is missing or has the wrong size, going by a listing."""
         present = self.folder.walk(1)
-        if missing := [name for name in (MANIFEST, INFO, FILES, EXTENTS) if name not in present]:
+        if missing := [
+            name for name in (MANIFEST, INFO, FILES, EXTENTS, CARD) if name not in present
+        ]:
             return f"{missing[0]} is missing"
         try:
-            shards = self.shards()
-            if len(shards) != (expected := self.info().shards):
+            shards, info = self.shards(), self.info()
+            if len(shards) != (expected := info.shards):
                 return f"{MANIFEST} lists {len(shards):,} of {expected:,} shards"
+            searched = any(CONTAMINATED in one.left_out for one in info.mixture.values())
+            if searched and LEAKS not in present:
+                return f"{LEAKS} is missing"
         except DataprepError as error:
             return str(error)
         for shard in shards:

@@ -10,16 +10,19 @@ from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.mixture import Mixture, Size
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.shards.builds import CHECKSUM_MODULUS, EXTENTS, Build, DatasetInfo
+from dataprep_assets.shards.best_fit import Cuts, repack
+from dataprep_assets.shards.builds import CHECKSUM_MODULUS, EXTENTS, LEAKS, Build, DatasetInfo
+from dataprep_assets.shards.card import About, write_card
 from dataprep_assets.shards.documents import DocumentContent, DocumentLoad, Origin
 from dataprep_assets.shards.pack import count_sequences, packs
 from dataprep_assets.shards.sequences import SequenceContent, load_pack
 from dataprep_assets.shards.shuffle import Limits, Load
+from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.shards.write import Content, ShardWriter
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
-from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import TokenFile
 
 # A document's text and fields in memory, generously.
@@ -31,10 +34,14 @@ class Recipe:
     """Everything besides the documents that decides a build's bytes."""
 
     settings: DatasetSettings
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     limits: Limits = field(default_factory=Limits)
-    tags: object = None
-    """What `format: documents` writes beside the texts."""
+    described: object = None
+    """The settings that the data card shows, and the tags of `format: documents`."""
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.tokenizer.vocabulary
 
     @property
     def length(self) -> int:
@@ -46,11 +53,11 @@ class Recipe:
 
     @property
     def pad(self) -> int | None:
-        if self.settings.last_sequence == "drop" or not self.packs_ids:
+        if not self.settings.pads:
             return None
         if self.vocabulary.pad is None:
             raise SettingsError(
-                "last_sequence is pad, but the tokenizer has no pad token. "
+                "best_fit and last_sequence: pad need a pad token, and the tokenizer has none. "
                 "Set tokenizer.pad_token to one of its tokens."
             )
         return self.vocabulary.pad
@@ -59,8 +66,8 @@ class Recipe:
     def version(self) -> str:
         # Named one by one, so that a setting added later leaves the ids of old builds alone.
         s = self.settings
-        shape = [s.seq_len, s.sequences_per_shard, s.format, s.seed, self.pad]
-        return fingerprint(FORMAT_VERSION, shape, self.vocabulary, self.tags)
+        shape = [s.seq_len, s.sequences_per_shard, s.format, s.seed, s.packing, self.pad]
+        return fingerprint(FORMAT_VERSION, shape, self.vocabulary, self.described)
 
     def build_id(self, mixture: Mixture) -> str:
         return fingerprint(self.version, mixture.version)[:16]
@@ -69,7 +76,7 @@ class Recipe:
 def require_records(settings: DatasetSettings, size: Size, what: str) -> None:
     if not size.documents:
         raise RefusedError(f"{what} has no documents. Give it more.")
-    drops = settings.format != "documents" and settings.last_sequence == "drop"
+    drops = settings.format != "documents" and not settings.pads
     if drops and size.tokens <= settings.seq_len:
         raise RefusedError(
             f"{what} has {size.tokens:,} tokens, too few for one sequence of "
@@ -85,6 +92,8 @@ class Material:
     extents: Location
     tokens: Sequence[TokenFile]
     origins: Sequence[Origin] = ()
+    leaks: Location | None = None
+    about: About = field(default_factory=About)
 
 
 def write_build(
@@ -98,28 +107,29 @@ def write_build(
     """`begin` is told how many records will be written, and returns what hears of the progress."""
     settings, mixture = recipe.settings, material.mixture
     require_records(settings, size := mixture.selected, "the dataset")
-    records = size.documents
-    if recipe.packs_ids:
-        records = count_sequences(size.tokens, recipe.length, recipe.pad)
-    pool.map([partial(material.extents.copy_to, build.folder / EXTENTS)])
-    extents = Extents.open(build.folder / EXTENTS)
-    if extents.total != size.tokens:
-        raise DataprepError(f"{material.extents.shown()} is not this mixture's. Delete it.")
-    content: Content = SequenceContent(settings.format, recipe.length, recipe.vocabulary)
-    if not recipe.packs_ids:
-        content = DocumentContent(_BYTES_A_LINE + _BYTES_A_TOKEN * size.tokens // size.documents)
-    writer = ShardWriter(
-        build.folder, content, records, settings.sequences_per_shard, recipe.limits
+    content: Content = DocumentContent(
+        _BYTES_A_LINE + _BYTES_A_TOKEN * size.tokens // size.documents
     )
-    loads = (_packs if recipe.packs_ids else _documents)(recipe, material, extents, writer)
-    written = writer.shuffle_and_write(loads, scratch, pool, begin(records))
-    ids = records * recipe.length if recipe.packs_ids else size.tokens
+    try:
+        extents, cuts = _lay_out(build, recipe, material, scratch, pool)
+        records, ids = size.documents, size.tokens
+        if recipe.packs_ids:
+            content = SequenceContent(settings.format, recipe.length, recipe.vocabulary)
+            records = count_sequences(extents.total, recipe.length, recipe.pad)
+            ids = records * recipe.length
+        per_shard = settings.sequences_per_shard
+        writer = ShardWriter(build.folder, content, records, per_shard, recipe.limits)
+        loads = (_packs if recipe.packs_ids else _documents)(recipe, material, extents, writer)
+        written = writer.shuffle_and_write(loads, scratch, pool, begin(records))
+    finally:
+        scratch.remove_tree()
     info = DatasetInfo(
         build=build.id,
         format=settings.format,
         seq_len=settings.seq_len,
         sequences_per_shard=settings.sequences_per_shard,
         seed=settings.seed,
+        packing=settings.packing,
         sequences=sum(shard.num_sequences for shard in written.shards),
         shards=len(written.shards),
         sources={name: source.selected for name, source in mixture.sources.items()},
@@ -127,12 +137,33 @@ def write_build(
         mixture=mixture.sources,
         dropped_tokens=max(0, size.tokens - ids),
         padding_tokens=max(0, ids - size.tokens),
+        cut_documents=cuts.documents if cuts else None,
+        cuts=cuts.cuts if cuts else None,
         checksum=written.checksum % CHECKSUM_MODULUS,
         tokenizer=recipe.vocabulary,
     )
     if fault := info.imbalance():
         raise DataprepError(f"the build was not published, because {fault}.")
+    if material.leaks:
+        pool.near_data(partial(material.leaks.copy_to, build.folder / LEAKS))
+    tokens = material.tokens.__getitem__
+    tracer = Tracer(build.folder, info, extents, mixture.files, tokens, recipe.tokenizer)
+    pool.map([partial(write_card, tracer, material.about)])
     build.finish(info, mixture.files, written.shards)
+
+
+def _lay_out(
+    build: Build, recipe: Recipe, given: Material, scratch: Location, pool: Pool
+) -> tuple[Extents, Cuts | None]:
+    """Gives the build its extents."""
+    extents, own, cuts = Extents.open(given.extents), build.folder / EXTENTS, None
+    if extents.total != given.mixture.selected.tokens:
+        raise DataprepError(f"{given.extents.shown()} is not this mixture's. Delete it.")
+    if recipe.settings.packing == "best_fit":
+        cuts = repack(extents, given.tokens, recipe.length, own, scratch, pool)
+    else:
+        pool.near_data(partial(given.extents.copy_to, own))
+    return Extents.open(own), cuts
 
 
 def _packs(recipe: Recipe, given: Material, extents: Extents, writer: ShardWriter) -> list[Load]:

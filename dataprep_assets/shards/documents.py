@@ -80,7 +80,7 @@ class DocumentLoad:
         return _Lines(permute(numbers, self.total, self.seed), lines)
 
     def _lines(self) -> Iterator[bytes]:
-        table, rows = self.tokens.documents().table, self.extents.read()[0]
+        table, rows = self.tokens.read_table(), self.extents.read()[0]
         rows, ends = rows[rows["file"] == self.number], table["end"].astype(np.int64)
         steps = np.zeros(len(table) + 1, np.int64)
         np.add.at(steps, np.searchsorted(ends, rows["start"], "right"), 1)

@@ -60,8 +60,8 @@ class EpochOrder:
 
 
 def _in_blocks(places: Places, count: int, size: int, key: int) -> Places:
-    """Permutes the whole blocks. A shorter last one stays last."""
+    """Permutes all blocks but the last, which may be short. Only the turn then decides the end."""
     blocks, offsets = np.divmod(places, size)
-    if count // size > 1 and (whole := blocks < count // size).any():
-        blocks[whole] = permute(blocks[whole].astype(np.uint64), count // size, key)
+    if (last := (count - 1) // size) > 1 and (moved := blocks < last).any():
+        blocks[moved] = permute(blocks[moved].astype(np.uint64), last, key)
     return np.asarray(blocks * size + offsets)

@@ -25,6 +25,10 @@ class Shard:
     """By suffix: tar and offsets, bin and idx, or jsonl."""
 
 
+def shard_name(number: int) -> str:
+    return f"shard-{number:07d}"
+
+
 def manifest_bytes(shards: list[Shard], prefix: str = "") -> bytes:
     # open_lm drops the last shard of a manifest that lacks a final newline.
     lines = [replace(shard, shard=prefix + shard.shard) for shard in shards]

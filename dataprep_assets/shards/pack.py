@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.mixture.extents import PADDING, Extents
 from dataprep_assets.tokens.engines import Ids
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -36,6 +36,7 @@ class Pack:
         rows, places = self.extents.between(start, start + len(ids))
         assert self.pad is not None or rows["size"].sum() == len(ids)
         order = np.lexsort((rows["start"], rows["file"]))
+        order = order[rows["file"][order] != PADDING]
         rows, places = rows[order], places[order]
         apart = (np.diff(rows["file"]) != 0) | (np.diff(rows["start"] // _STRETCH_IDS) != 0)
         cuts = np.flatnonzero(apart) + 1

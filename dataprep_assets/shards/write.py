@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.shards.manifest import Shard, ShardFile
+from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
 from dataprep_assets.shards.shuffle import Batch, Group, Limits, Load, passes, shuffle
 from dataprep_assets.storage.location import Location
 
@@ -67,13 +67,10 @@ class ShardWriter:
         def advance(records: int) -> None:
             shown(-(-records // moves))
 
-        try:
-            done = shuffle(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
-            # No two tasks share a shard.
-            shares = groupby(done.groups, lambda group: group.start // self.per_shard)
-            written = pool.map([partial(self._write, list(some)) for _, some in shares], advance)
-        finally:
-            scratch.remove_tree()
+        done = shuffle(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
+        # No two tasks share a shard.
+        shares = groupby(done.groups, lambda group: group.start // self.per_shard)
+        written = pool.map([partial(self._write, list(some)) for _, some in shares], advance)
         if sum(share.checksum for share in written) != done.checksum:
             raise DataprepError("the build was not published, because the shuffle changed data.")
         return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
@@ -112,7 +109,7 @@ class ShardWriter:
         return WrittenShards(shards, checksum)
 
     def _shard(self, number: int, batches: Iterator[Any]) -> Shard:
-        name, first = f"shard-{number:07d}", number * self.per_shard
+        name, first = shard_name(number), number * self.per_shard
         count = min(self.per_shard, self.records - first)
         files = self.content.write_shard(first, count, batches, partial(self._store, name))
         return Shard(name, count, files)

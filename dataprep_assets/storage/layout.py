@@ -9,14 +9,15 @@ from dataprep_assets.storage.receipts import Shelf
 OWN_FOLDERS = ("cache", "datasets", "instruct", "finetunes", "entropies", "models", "image_text")
 
 _OURS = re.compile(
-    r"cache/(raw|tokens|token_estimate|mixture|shards|validated|index|train_plan|entropy_model|entropies)/.*[0-9a-f]{32}.*"
-    r"|cache/(rejects|tokenizers|runs|published)/.*[0-9a-f]{8}.*"
+    r"cache/(raw|tokens|token_estimate|mixture|shards|validated|index|evaluations|leaks|train_plan|"
+    r"entropy_model|entropies)/.*[0-9a-f]{32}.*"
+    r"|cache/(rejects|tokenizers|runs|published|sources)/.*[0-9a-f]{8}.*"
     r"|(datasets/\w+/(validation/)?)?[0-9a-f]{16}/"
-    r"(shard-\d+\.\w+|dataset\.json|files\.json|extents\.bin|manifest\.jsonl)"
+    r"(shard-\d+\.\w+|(dataset|files)\.json|extents\.bin|report\.html|(manifest|contaminated)\.jsonl)"
     r"|datasets/\w+/(validation/)?manifest\.jsonl"
     r"|instruct/\w+/(conversations|tokens|faults)/.*"
     r"|entropies/.*\.shard_\d+\.arrow(\.complete)?|entropy_sources/.*|models/\w+/[0-9a-f]{16}/.*"
-    r"|image_text/\w+/(manifest\.jsonl|.*\.index)"
+    r"|image_text/\w+/([0-9a-f]{16}/)?manifest\.jsonl"
     r"|finetunes/\w+/train_stats\.json"
 )
 
@@ -49,6 +50,10 @@ class Layout:
     @property
     def tokenizers(self) -> Location:
         return self.cache / "tokenizers"
+
+    @property
+    def sources(self) -> Location:
+        return self.cache / "sources"
 
     @property
     def runs(self) -> Location:

@@ -23,7 +23,8 @@ T = TypeVar("T")
 _NAME = re.compile(
     r"(?P<work>[0-9a-f]{32})\.(?P<suffix>done-(?P<records>\d+)-(?P<rejected>\d+)\.json"
     r"|crashed-(?P<tries>\d+)\.json|refused\.json|is-\d+-[0-9a-f]{32}"
-    r"|tokens|index|rejects|extents|held_out|conversations|ids|faults|findings|hashes|entropies|publishing|published)"
+    r"|tokens|index|runs|leaks"
+    r"|rejects|extents|held_out|conversations|ids|faults|findings|hashes|entropies|publishing|published)"
 )
 
 

@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
@@ -29,6 +30,7 @@ from dataprep_assets.tokens.engines import Ids
 MAGIC = b"DPTOKENS"
 CHECKED = 1 << 16
 DOCUMENT = np.dtype([("end", "<u8"), ("line", "<u8"), ("id_end", "<u8"), ("text_hash", "V16")])
+_FEW_ROWS = 512
 _FOOTER = struct.Struct("<8s6Q")
 
 
@@ -92,10 +94,20 @@ def _checksums(data: memoryview, step: int) -> bytes:
 
 
 @dataclass(frozen=True)
+class TableRows:
+    """Adjacent documents. Each one's ids, and its record id, lie between two bounds."""
+
+    table: NDArray[np.void]
+    bounds: NDArray[np.int64]
+    id_bounds: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
 class TokenFile:
     location: Location
     width: int
     tokens: int
+    documents: int
 
     def ids(self, start: int, stop: int) -> Ids:
         first, last = start // CHECKED, -(-stop // CHECKED)
@@ -108,20 +120,67 @@ class TokenFile:
         skip = start - first * CHECKED
         return np.frombuffer(data, f"<u{self.width}")[skip : skip + stop - start]
 
-    def documents(self) -> Documents:
-        """The whole table and the record ids, without the ids."""
-        start = self.tokens * self.width + 8 * -(-self.tokens // CHECKED)
-        data = memoryview(self.location.read_from(start))
-        if len(data) < _FOOTER.size:
+    @property
+    def _table_start(self) -> int:
+        return self.tokens * self.width + 8 * -(-self.tokens // CHECKED)
+
+    def read_table(self) -> NDArray[np.void]:
+        """All of it, checked."""
+        data = memoryview(self.location.read_from(self._table_start))
+        size = self.documents * DOCUMENT.itemsize
+        if len(data) < size + _FOOTER.size:
             self._discard()
         *_, count, _, checksum = _FOOTER.unpack(data[-_FOOTER.size :])
-        data, size = data[: -_FOOTER.size], count * DOCUMENT.itemsize
-        if xxhash.xxh3_64_intdigest(data) != checksum or size > len(data):
+        if xxhash.xxh3_64_intdigest(data[: -_FOOTER.size]) != checksum or count != self.documents:
             self._discard()
-        table = np.frombuffer(data[:size], DOCUMENT)
-        if (table["end"][-1] if count else 0) != self.tokens:
+        return np.frombuffer(data[:size], DOCUMENT)
+
+    def rows(self, first: int, stop: int) -> "TableRows":
+        before = min(first, 1)
+        size = (stop - first + before) * DOCUMENT.itemsize
+        data = self.location.read_range(
+            self._table_start + (first - before) * DOCUMENT.itemsize, size
+        )
+        if len(data) != size:
             self._discard()
-        return Documents(np.empty(0, f"<u{self.width}"), table, bytes(data[size:]))
+        rows = np.frombuffer(bytes(DOCUMENT.itemsize * (1 - before)) + data, DOCUMENT)
+        return TableRows(rows[1:], rows["end"].astype(np.int64), rows["id_end"].astype(np.int64))
+
+    def rows_between(self, start: int, stop: int) -> "TableRows":
+        """Of the documents that have any of these ids, found without reading a large table."""
+        first = self._near(start)[0]
+        found = self.rows(first, self._near(stop - 1)[1])
+        bounds = found.bounds
+        if (np.diff(bounds) <= 0).any() or not bounds[0] <= start < stop <= bounds[-1]:
+            self._discard()
+        low, high = np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
+        return TableRows(
+            found.table[low:high], bounds[low : high + 1], found.id_bounds[low : high + 1]
+        )
+
+    def _near(self, place: int) -> tuple[int, int]:
+        """A few rows, among which is the document with this id."""
+        low, high = 0, self.documents
+        while high - low > _FEW_ROWS:
+            middle = (low + high) // 2
+            later = self.rows(middle, middle).bounds[0] <= place
+            low, high = (middle, high) if later else (low, middle)
+        return low, high
+
+    def record_ids(self, rows: "TableRows") -> list[str]:
+        start, bounds = self._table_start + self.documents * DOCUMENT.itemsize, rows.id_bounds
+        data = self.location.read_range(start + int(bounds[0]), int(bounds[-1] - bounds[0]))
+        return [data[a:b].decode(errors="replace") for a, b in pairwise(bounds - bounds[0])]
+
+    def rows_with_id(self, wanted: bytes) -> list[int]:
+        """Reads the table only if the record ids hold these bytes."""
+        data = self.location.read_from(self._table_start + self.documents * DOCUMENT.itemsize)
+        if not wanted or wanted not in data[: -_FOOTER.size]:
+            return []
+        ends = self.read_table()["id_end"].astype(np.int64)
+        alike = np.flatnonzero(np.diff(ends, prepend=0) == len(wanted))
+        places = zip(alike.tolist(), ends[alike].tolist(), strict=True)
+        return [row for row, end in places if data[end - len(wanted) : end] == wanted]
 
     def _discard(self) -> NoReturn:
         # It is only cache: without it, its input is tokenized again.

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from dataprep_assets.loader import ImageTextLoader
+from dataprep_assets.pipeline.garbage import collect
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, materialized
 from dataprep_assets_tests.support.tars import pairs, picture, write_tar
 
@@ -51,6 +52,7 @@ def test_every_kind_of_image_and_caption_in_any_order_with_extras(tmp_path):
         ("0.jpg", picture(0, "JPEG", "CMYK")),
         ("0.json", b'{"caption": null}'),
         ("1.mask.png", picture(9)),
+        ("1.mask.txt", b"scale 0.1"),
         ("a/v1.2.webp", picture(2, "WEBP")),
         ("a/v1.2.json", b'{"texts": ["number 2"], "caption": "not this"}'),
         ("a/v1.2.npy", b"features"),
@@ -137,13 +139,22 @@ def test_the_index_follows_its_tars_and_the_loader_skips_what_it_knows_to_be_bad
         with pytest.warns(UserWarning, match="2 corrupt or unpaired"):
             loader = ImageTextLoader(folder)
         assert (seen(loader), loader.repeats) == (captioned([*range(7), *range(10, 14)]), 0)
-        (project.raw / "0/0.tar").unlink()
+        write_tar(project.raw / "2/2.tar", pairs([20]))
         sensor.step()
+        collect(project.graph(), None, dry_run=False)
+        state = loader.state_dict()
+        with pytest.warns(UserWarning, match="unpaired"):
+            with pytest.raises(ValueError, match=f"open {state['path']}$"):
+                ImageTextLoader(folder).load_state_dict(state)
+            ImageTextLoader(state["path"]).load_state_dict(state)
+        for name in ("0/0.tar", "2/2.tar"):
+            (project.raw / name).unlink()
+        sensor.step()
+    collect(project.graph(), 1, dry_run=False)
+    assert len(list(project.out.glob("cache/index/*.index"))) == len(list(folder.glob("*/*"))) == 1
     project.folder = project.folder.rename(project.folder.with_name("moved"))
     folder = project.folder / "out/image_text/pics"
     assert seen(ImageTextLoader(folder, strict=True)) == captioned(range(10, 14))
-    with pytest.raises(ValueError, match=r"another build|not those"):
-        ImageTextLoader(folder).load_state_dict(loader.state_dict())
     os.truncate(project.folder / "raw/1/1.tar", 5000)
     with pytest.raises(ValueError, match="changed since it was indexed"):
         ImageTextLoader(folder)

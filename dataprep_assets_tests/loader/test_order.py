@@ -86,6 +86,12 @@ def test_set_epochs_go_on_through_the_data_and_none_repeats_a_sample(count, leng
         assert sorted(stream[start : start + count]) == list(range(count))
 
 
+@given(st.integers(2, 3000), st.integers(0, 5), st.integers(0, 50))
+def test_the_last_sample_is_never_the_same_in_two_epochs_running(count, seed, epoch):
+    order, last = EpochOrder(count, seed, count), np.array([count - 1])
+    assert order.at(epoch, last) != order.at(epoch + 1, last)
+
+
 def test_a_large_epoch_is_a_permutation_that_keeps_blocks_and_mixes_shards():
     count = 400_003
     order = EpochOrder(count, 0, count).at(2, np.arange(count))
@@ -94,13 +100,14 @@ def test_a_large_epoch_is_a_permutation_that_keeps_blocks_and_mixes_shards():
     assert 12 <= len(set(order[:4096] // 8192)) <= 34
 
 
-def test_a_finished_epoch_starts_again_unless_it_was_loaded_as_finished(tmp_path):
+def test_a_finished_epoch_starts_again_unless_its_position_was_asked_for(tmp_path):
     loader = TokenLoader(numbered_shards(tmp_path, [12]), 4)
     order = numbers(loader)
     state = loader.state_dict()
     assert numbers(loader) == order
-    loader.load_state_dict(state)
     loader.set_epoch(0)
+    assert numbers(loader) == []
+    loader.load_state_dict(state)
     assert numbers(loader) == []
     loader.set_epoch(1)
     assert len(numbers(loader)) == 12
@@ -140,6 +147,7 @@ def test_the_rank_is_found_from_the_launcher(tmp_path, monkeypatch, variables):
         ({"batch_size": 7, "rank": 0, "world_size": 2}, "too few for one batch"),
         ({"rank": 2, "world_size": 2}, "rank 2 is not one of"),
         ({"world_size": 2}, "Give both"),
+        ({"rank": "0", "world_size": 2}, "rank must be a whole number"),
     ],
 )
 def test_arguments_that_cannot_work_are_refused(tmp_path, options, message):

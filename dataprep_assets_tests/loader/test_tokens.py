@@ -87,6 +87,34 @@ def test_a_member_that_is_not_a_sequence_is_an_error(tmp_path, member):
         list(TokenLoader(tmp_path))
 
 
+def test_tars_without_checksums_are_not_confused_with_others_of_their_size(tmp_path):
+    tar = write_tar(tmp_path / "0.tar", [("a.txt", b"[1, 2]"), ("b.txt", b"[3, 4]")])
+    loader = TokenLoader([tar])
+    write_tar(tar, [("a.txt", b"[5, 6]"), ("b.txt", b"[7, 8]")])
+    with pytest.raises(ValueError, match="has changed"):
+        list(loader)
+    with pytest.raises(ValueError, match="not those that the state was saved with"):
+        TokenLoader(tar).load_state_dict(loader.state_dict())
+
+
+def test_gnu_tars_hard_links_count_and_members_of_no_known_kind_are_an_error(tmp_path):
+    (tmp_path / "a.json").write_text("[1, 2]")
+    os.link(tmp_path / "a.json", tmp_path / "b.json")
+    subprocess.run(["tar", "cf", "0.tar", "./a.json", "./b.json"], cwd=tmp_path, check=True)
+    assert rows(TokenLoader(tmp_path)) == [[1, 2]] * 2
+    write_tar(tmp_path / "1.tar", [("a.pyd", b"pickle")])
+    with pytest.raises(ValueError, match="holds pyd members"):
+        TokenLoader(tmp_path)
+
+
+def test_each_foreign_shard_on_s3_is_scanned_once_among_workers(tmp_path, s3):
+    s3.put(str(numbered_shards(tmp_path, [64, 64])), "bucket/theirs", recursive=True)
+    s3.log.clear()
+    assert len(rows(TokenLoader("s3://bucket/theirs", 16, workers=2))) == 128
+    size = sum(tar.stat().st_size for tar in tmp_path.glob("*.tar"))
+    assert sum(request.sent for request in s3.log) <= 2 * size
+
+
 def test_missing_truncated_and_absent_shards_are_errors(tmp_path):
     with pytest.raises(ValueError, match=r"matches no \.tar file"):
         TokenLoader(tmp_path / "none")

@@ -153,3 +153,19 @@ def test_a_dry_run_shows_the_mixture_and_its_shortfall_and_tokenizes_nothing(two
     status, messages, _ = call("build", "--dry-run")
     assert (status, 'line 1: no "body" field' in messages) == (1, True)
     assert not (two.out / "cache/tokens").exists()
+
+
+def test_dedup_keeps_the_first_copy_comes_before_the_budget_and_tokenizes_nothing(two):
+    web, code = two.texts["a.jsonl"], two.texts["../code/x.jsonl"]
+    two.write("b.jsonl", [web[0], code[0], "twice", "twice", web[0] + " "])
+    two.build()
+    two.configure(dataset={"sources": ["code", "web"], "dedup": "exact", "keep": {"fraction": 1}})
+    assert names(two.build().built) == ["pretrain/mixture", "pretrain/shards"]
+    records = shards.records(two.dataset)
+    assert texts(records) == Counter([*web, *code, "twice", web[0] + " "])
+    assert sorted(r["line"] for r in records if r["file"] == "b.jsonl") == [3, 5]
+    tokens = sum(len(two.ids(text)) for text in (web[0], code[0], "twice"))
+    assert two.info()["mixture"]["web"]["left_out"]["duplicate"] == {
+        "documents": 3,
+        "tokens": tokens,
+    }

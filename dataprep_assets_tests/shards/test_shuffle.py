@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.mixture import Counts, SourceFile
 from dataprep_assets.mixture.order import permute
-from dataprep_assets.mixture.selection import Candidate, select
+from dataprep_assets.mixture.selection import select
+from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builds import Build
+from dataprep_assets.shards.card import write_card
 from dataprep_assets.shards.dataset import Material, Recipe, write_build
 from dataprep_assets.shards.shuffle import Limits
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.receipts import Shelf
-from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import DOCUMENT, Documents, TokenFile, write_token_file
 from dataprep_assets_tests.support import shards
 
@@ -25,10 +27,14 @@ VOCABULARY = Vocabulary("tokenizers", "0", 1 << 30, None, 0, PAD)
 
 
 class Here:
-    """Runs tasks in this process, last first."""
+    """Runs tasks in this process, last first. Numbered ids have no text for a data card."""
+
+    def near_data(self, task):
+        return task()
 
     def map(self, tasks, advance=None):
-        return [task() for task in reversed(tasks)][::-1]
+        wanted = [task for task in tasks if task.func is not write_card]
+        return [task() for task in reversed(wanted)][::-1]
 
 
 def numbered_files(folder, sizes):
@@ -39,15 +45,17 @@ def numbered_files(folder, sizes):
         batch = Documents(ids, np.empty(0, DOCUMENT), b"")
         write_token_file(shelf.file(str(number), "tokens"), 4, [batch])
         file = SourceFile("web", "web", str(number), "", Counts(1, 0, 0, 1, size))
-        files.append(Candidate(file, TokenFile(shelf.file(str(number), "tokens"), 4, size)))
+        files.append(Candidate(file, TokenFile(shelf.file(str(number), "tokens"), 4, size, 1)))
         start += size
     extents = shelf.folder / "extents"
-    mixture = select(DatasetSettings(sources=["web"]), files, extents, None).training
+    mixture = select(DatasetSettings(sources=["web"]), files, extents, None, None).training
     return shelf, Material(mixture, extents, [file.tokens for file in files])
 
 
 def build(shelf, mixture, name, limits, **given):
-    recipe = Recipe(DatasetSettings(sources=["web"], **given), VOCABULARY, limits)
+    recipe = Recipe(
+        DatasetSettings(sources=["web"], **given), Tokenizer(VOCABULARY, None, False), limits
+    )
     target, scratch = Build(shelf.folder / name), shelf.folder / "scratch"
     write_build(target, recipe, mixture, scratch, Here(), lambda total: lambda ids: None)
     assert scratch.walk() == {}
@@ -116,6 +124,12 @@ def order(count, seed):
 @given(st.integers(1, 3000), st.integers(0, 2**63 - 1))
 def test_the_order_is_a_permutation(count, seed):
     assert sorted(order(count, seed)) == list(range(count))
+
+
+@given(st.integers(1, 3000), st.integers(0, 2**63 - 1))
+def test_the_order_can_be_undone(count, seed):
+    places = np.array(order(count, seed), np.uint64)
+    assert permute(places, count, seed, back=True).tolist() == list(range(count))
 
 
 def test_each_sequence_is_as_likely_at_each_place():

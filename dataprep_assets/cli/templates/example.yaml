@@ -16,6 +16,10 @@ datasets:
       code: {weight: 4}
     keep: {tokens: 1M}        # or {documents: 500}, {fraction: 0.5}; default: everything
     validation: 0.05          # held out by content, as shards of its own
+    dedup: exact
+    decontaminate:            # leave out documents that share 13 words with these
+      files: raw/chat/strings.json
+      text: output
     seq_len: 2048             # a sequence holds seq_len + 1 ids
     sequences_per_shard: 256
     format: json              # or txt, json.gz, npy, megatron, documents

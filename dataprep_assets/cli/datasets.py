@@ -1,0 +1,31 @@
+"""Finds the dataset that a command names."""
+
+import argparse
+
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.pipeline.graph import Graph, project_graph
+from dataprep_assets.project.load import load_project
+from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
+
+
+def find_dataset(arguments: argparse.Namespace) -> tuple[Location, Graph | None]:
+    """`NAME`, `NAME/BUILD` or `NAME/validation` in the project, before a folder of that name."""
+    given = arguments.dataset
+    as_path = locate(given.removesuffix(MANIFEST))
+    name, _, below = given.rstrip("/").partition("/")
+    try:
+        project = load_project(arguments.project)
+        if name not in project.settings.datasets:
+            hint = did_you_mean(given, project.settings.datasets)
+            raise SettingsError(f'"{given}" is no dataset, and no folder with a {MANIFEST}. {hint}')
+    except SettingsError:
+        if (as_path / MANIFEST).stat():
+            return as_path, None
+        if "/" in given:
+            raise SettingsError(f"{as_path.shown()} has no {MANIFEST}.") from None
+        raise
+    graph = project_graph(project)
+    return graph.layout.datasets / "/".join(filter(None, [name, below])), graph

@@ -1,0 +1,110 @@
+"""`dataprep trace`."""
+
+import argparse
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import groupby
+
+import numpy as np
+
+from dataprep_assets.cli.datasets import find_dataset
+from dataprep_assets.cli.output import emit, harmless, say
+from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.shards.builds import Build, open_build
+from dataprep_assets.shards.epochs import EpochOrder
+from dataprep_assets.shards.provenance import open_tracer
+from dataprep_assets.shards.trace import Span, Tracer
+from dataprep_assets.storage.layout import Layout
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if [arguments.key, arguments.step, arguments.document].count(None) != 2:
+        raise SettingsError("Give one of KEY, --step or --document.")
+    of_step = [arguments.seed, arguments.global_batch_size]
+    if arguments.step is not None and None in of_step:
+        raise SettingsError("--step needs the loader's --seed and its --global-batch-size.")
+    if arguments.step is None and {*of_step, arguments.epoch, arguments.samples_per_epoch} != {
+        None
+    }:
+        raise SettingsError("The loader's settings are only for --step.")
+    folder, graph = find_dataset(arguments)
+    build = open_build(folder)
+    tracer = open_tracer(graph.layout if graph else _layout_around(build), build)
+    if arguments.document is not None:
+        spans = _of_document(tracer, arguments.document)
+    else:
+        find = _place_of_key if arguments.step is None else _places_of_step
+        spans = [span for place in find(arguments, tracer) for span in tracer.spans(place)]
+    if not arguments.json:
+        # As when it is piped into `head`.
+        with suppress(BrokenPipeError):
+            _show(spans, build)
+    emit(arguments, list(map(asdict, spans)))
+    return 0
+
+
+def _layout_around(build: Build) -> Layout:
+    root = build.folder
+    for _ in range(4):
+        if (layout := Layout(root := root.parent)).tokenizers.is_folder():
+            return layout
+    raise DataprepError(f"tracing needs the cache that {build.folder.shown()} was made with.")
+
+
+def _place_of_key(given: argparse.Namespace, tracer: Tracer) -> list[int]:
+    key, last = given.key.partition(".")[0], tracer.info.sequences - 1
+    if not key.isdecimal() or len(key) > 20 or int(key) > last:
+        raise SettingsError(f'There is no sequence "{given.key}". The keys are 0 to {last}.')
+    return [int(key)]
+
+
+def _places_of_step(given: argparse.Namespace, tracer: Tracer) -> list[int]:
+    size, per_epoch = given.global_batch_size, given.samples_per_epoch or tracer.info.sequences
+    if not (steps := per_epoch // size):
+        raise SettingsError(f"An epoch has {per_epoch:,} sequences, too few for such a batch.")
+    epoch, step = divmod(given.step, steps)
+    if given.epoch is not None and epoch:
+        raise SettingsError(f"An epoch has steps 0 to {steps - 1}.")
+    epoch = given.epoch or epoch
+    if epoch * per_epoch >> 62:
+        raise SettingsError("No training gets that far.")
+    say(f"Step {step:,} of epoch {epoch:,}, both counted from 0:")
+    order = EpochOrder(tracer.info.sequences, given.seed, per_epoch)
+    return list(order.at(epoch, np.arange(step * size, (step + 1) * size)).tolist())
+
+
+def _of_document(tracer: Tracer, name: str) -> list[Span]:
+    if not (documents := tracer.find(name)):
+        raise DataprepError(
+            f'no document of this build\'s sources has the id "{name}". One without an id can be '
+            "named as FILE:LINE."
+        )
+    spans = []
+    for document in documents:
+        spans += (own := list(tracer.spans_of(document)))
+        if not own:
+            file = tracer.files[document.file]
+            line = (
+                tracer.tokens(document.file).rows(document.row, document.row + 1).table["line"][0]
+            )
+            say(f"{file.corpus}/{file.key}:{line} was read, but is in no sequence of this build.")
+    return spans
+
+
+def _show(spans: list[Span], build: Build) -> None:
+    for key, group in groupby(spans, lambda span: span.key):
+        print(f"Sequence {key} of build {build.id}")
+        for span in group:
+            part = counted(span.document_tokens, "token")
+            if (size := span.end - span.start) < span.document_tokens:
+                part = f"{span.offset:,} to {span.offset + size:,} of its {part}"
+            named = f", id {span.id}" if span.id else ""
+            where = f"{span.corpus}/{span.file}:{span.line}{named}".replace("\n", "\\n")
+            print(harmless(f"\n[{span.start}, {span.end}) {where} ({part})"))
+            # Indented, so that no text can pass for a heading.
+            for line in span.text.replace("\r\n", "\n").split("\n"):
+                print(harmless(f"  | {line.expandtabs(4)}"))
+        print()
+    sys.stdout.flush()

@@ -1,0 +1,59 @@
+"""An image-text set's builds: each is a manifest of tars and their indexes, which never changes."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+MANIFEST = "manifest.jsonl"
+
+
+@dataclass(frozen=True)
+class ListedTar:
+    """Paths start at the set's folder, unless they are URLs."""
+
+    tar: str
+    bytes: int
+    index: str
+    """Its name in the cache, which follows from the tar's content."""
+    samples: int
+    bad: int
+    fault: str | None
+    build: str = ""
+    format_version: int = FORMAT_VERSION
+
+
+def publish(folder: Location, tars: list[ListedTar]) -> None:
+    build = fingerprint(tars)[:16]
+    lines = msgspec.json.Encoder().encode_lines(replace(one, build=build) for one in tars)
+    with suppress(FileNotFoundError):
+        if (folder / MANIFEST).read() == lines and (folder / build / MANIFEST).stat():
+            return
+    (folder / build / MANIFEST).write(lines)
+    (folder / MANIFEST).write(lines)
+
+
+def read_listed(manifest: Location) -> list[ListedTar]:
+    try:
+        listed = msgspec.json.Decoder(ListedTar).decode_lines(manifest.read())
+    except msgspec.DecodeError as error:
+        raise DataprepError(f"{manifest} is no manifest of an image-text set ({error}).") from None
+    if not listed:
+        raise DataprepError(f"{manifest} is empty.")
+    if any(one.format_version != FORMAT_VERSION for one in listed):
+        raise DataprepError(f"{manifest} is from a later version. Upgrade dataprep.")
+    return listed
+
+
+def builds_of(folder: Location) -> list[Location]:
+    """Their manifests: the current one's, and then the others', latest first."""
+    found = {p: s for p, s in folder.walk(2).items() if re.fullmatch(rf"\w{{16}}/{MANIFEST}", p)}
+    current = read_listed(folder / MANIFEST)[0].build if (folder / MANIFEST).stat() else None
+    order = sorted(found, key=lambda path: (path[:16] != current, -found[path].changed))
+    return [folder / path for path in order]

@@ -1,0 +1,1 @@
+"""Decontamination: finding documents that share runs of words with evaluation sets."""

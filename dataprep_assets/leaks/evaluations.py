@@ -1,0 +1,65 @@
+"""Reads evaluation files into an index. Anything wrong with them is an error: a leak would pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.records import BadRecordError
+from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.leaks.index import Item, RunIndex
+from dataprep_assets.project.datasets import EvaluationSettings
+from dataprep_assets.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Indexed:
+    digest: str
+    items: int
+    too_short: int
+    runs: int
+
+
+def index_evaluations(
+    sets: Sequence[tuple[EvaluationSettings, Sequence[InputFile]]], target: Location
+) -> Indexed:
+    items = [item for settings, files in sets for item in _items(settings, files)]
+    index = RunIndex.of(items)
+    if not len(index.runs):
+        raise RefusedError("every evaluation item has fewer words than min_words. Lower it.")
+    return Indexed(index.save(target), len(items), index.too_short(), len(index.runs))
+
+
+def _items(settings: EvaluationSettings, files: Sequence[InputFile]) -> list[Item]:
+    items: list[Item] = []
+    for file in files:
+        try:
+            items += _of_file(settings, file)
+        except (RefusedError, BadRecordError) as error:
+            raise RefusedError(f"{file.location.shown()}: {error}") from None
+        file.require_unchanged()
+    found = {item.field for item in items}
+    unseen = [name for name in settings.text or () if name not in found]
+    if unseen or not items:
+        where = files[0].location.shown() + " and the others" * (len(files) > 1)
+        raise RefusedError(f'no record of {where} has any text in "{[*unseen, "text"][0]}".')
+    return items
+
+
+def _of_file(settings: EvaluationSettings, file: InputFile) -> Iterator[Item]:
+    """Each field, and each text in a list, is an item of its own."""
+    rule = TextRule((settings.text,) if settings.text else DEFAULT_FIELDS)
+    for block in read_blocks(file, rule.fields):
+        for reject in block.rejects:
+            raise BadRecordError(f"line {reject.line}: {reject.reason}.")
+        for line, record in zip(block.lines, block.records, strict=True):
+            try:
+                found = [(name, text) for name in rule.fields for text in texts_at(record, name)]
+                if not found and not any(name in record for name in rule.fields):
+                    raise BadRecordError(rule.no_text(record))
+            except BadRecordError as error:
+                raise BadRecordError(f"line {line}: {error}. Check decontaminate.text.") from None
+            for name, text in found:
+                clean = text.encode(errors="replace").decode()
+                yield Item(file.key, line, name, clean, settings.words, settings.shortest)

@@ -1,0 +1,161 @@
+"""The runs of words in evaluation items, and finding them in documents."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.leaks.words import Words, folded, without_punctuation
+from dataprep_assets.mixture.order import Indices
+from dataprep_assets.storage.location import Location
+
+RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])
+"""`opening` is the hash of as many first words as the shortest run may have."""
+
+# Texts are hashed this many characters at a time, which takes some 30 bytes each.
+_BATCH, _OVERLAP = 1 << 20, 1 << 14
+
+
+@dataclass(frozen=True)
+class Item:
+    file: str
+    line: int
+    field: str
+    text: str
+    words: int = 13
+    min_words: int = 8
+
+    def spellings(self) -> list[str]:
+        """A copy may have lost its punctuation, or have spaces in its place."""
+        text = folded(self.text)
+        return list(dict.fromkeys([text, without_punctuation(text)]))
+
+
+@dataclass(frozen=True)
+class Match:
+    item: Item
+    words: str
+
+
+@dataclass(frozen=True)
+class RunIndex:
+    items: list[Item]
+    runs: NDArray[np.void]
+    """By hash."""
+
+    @classmethod
+    def of(cls, items: list[Item]) -> "RunIndex":
+        opening = min(item.min_words for item in items)
+        spelled = [(n, text) for n, item in enumerate(items) for text in item.spellings()]
+        found = []
+        for numbers, words in _batches(spelled):
+            counts = np.diff(words.bounds)
+            lengths = np.minimum(counts, [items[n].words for n in numbers])
+            starts = (counts - lengths + 1) * (counts >= [items[n].min_words for n in numbers])
+            texts = np.repeat(np.arange(len(numbers)), starts)
+            firsts = (
+                words.bounds[texts] + np.arange(len(texts)) - (np.cumsum(starts) - starts)[texts]
+            )
+            runs = np.empty(len(texts), RUN)
+            runs["hash"] = words.hashes(firsts, lengths[texts])
+            runs["opening"] = words.hashes(firsts, opening)
+            runs["item"], runs["words"] = np.array(numbers)[texts], lengths[texts]
+            found.append(runs)
+        runs = np.concatenate(found)
+        return cls(items, runs[np.unique(runs["hash"], return_index=True)[1]])
+
+    def too_short(self) -> int:
+        """How many items are below their minimum."""
+        texts = [(number, folded(item.text)) for number, item in enumerate(self.items)]
+        long_enough = {
+            number
+            for numbers, words in _batches(texts)
+            for number, count in zip(numbers, np.diff(words.bounds).tolist(), strict=True)
+            if count >= self.items[number].min_words
+        }
+        return len(self.items) - len(long_enough)
+
+    def save(self, file: Location) -> str:
+        """Returns a digest. The file is a .npy array of the runs, and then the items as JSON."""
+        np.save(data := io.BytesIO(), self.runs)
+        data.write(msgspec.json.encode(self.items))
+        file.write(data.getvalue())
+        return xxhash.xxh3_128_hexdigest(data.getvalue())
+
+    @classmethod
+    def load(cls, file: Location, digest: str) -> "RunIndex":
+        data = io.BytesIO(file.read())
+        if xxhash.xxh3_128_hexdigest(data.getvalue()) != digest:
+            raise DataprepError(f"{file.shown()} is damaged. Delete it and build again.")
+        runs = np.load(data)
+        return cls(msgspec.json.decode(data.read(), type=list[Item]), runs)
+
+    @cached_property
+    def _sieve(self) -> tuple[NDArray[np.bool_], np.uint64, int]:
+        """Which top bits the openings have. It lets few of a document's places through."""
+        bits = min(27, len(self.runs).bit_length() + 7)
+        table, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
+        table[self.runs["opening"] >> shift] = True
+        return table, shift, min(item.min_words for item in self.items)
+
+    @cached_property
+    def _lookup(self) -> tuple[Indices, list[int]]:
+        return self.runs["hash"].copy(), np.unique(self.runs["words"]).tolist()[::-1]
+
+    def matches(self, texts: Sequence[str]) -> dict[int, Match]:
+        """By the number of each text that has any, one of its matches."""
+        found: dict[int, Match] = {}
+        (table, shift, opening), (hashes, lengths) = self._sieve, self._lookup
+        for numbers, words in _batches(list(enumerate(map(folded, texts)))):
+            places = np.arange(max(0, len(words) - opening + 1))
+            places = np.flatnonzero(table[words.hashes(places, opening) >> shift])
+            owners = words.text_of(places)
+            for length in lengths:
+                fits = places + length <= words.bounds[owners + 1]
+                wanted = words.hashes(places[fits], length)
+                at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
+                hits = np.stack([places[fits], owners[fits], at], 1)[hashes[at] == wanted]
+                for first, owner, run in hits.tolist():
+                    if numbers[owner] not in found:
+                        match = Match(
+                            self.items[self.runs["item"][run]], words.spelled(first, length)
+                        )
+                        found |= {numbers[owner]: match} if _is_real(match) else {}
+        return found
+
+
+def _is_real(match: Match) -> bool:
+    """Equal hashes are not proof, and a terabyte has room for a coincidence."""
+    each = (Words([text]) for text in match.item.spellings())
+    return any(f" {match.words} " in f" {words.spelled(0, len(words))} " for words in each)
+
+
+def _batches(texts: list[tuple[int, str]]) -> Iterator[tuple[list[int], Words]]:
+    numbers: list[int] = []
+    batch: list[str] = []
+    size = 0
+    for number, text in texts:
+        for piece in _pieces(text):
+            if batch and size + len(piece) > _BATCH:
+                yield numbers, Words(batch)
+                numbers, batch, size = [], [], 0
+            numbers.append(number)
+            batch.append(piece)
+            size += len(piece) + 1
+    if batch:
+        yield numbers, Words(batch)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """A long text in overlapping parts, cut at spaces."""
+    start = 0
+    while (end := text.find(" ", start + _BATCH)) >= 0:
+        yield text[start:end]
+        start = text.find(" ", end - _OVERLAP)
+    yield text[start:]

@@ -1,0 +1,77 @@
+"""Splits many texts into words, and hashes runs of them, without a Python step for each word."""
+
+import sys
+import unicodedata
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.mixture.order import Indices, mix
+
+_BASE = 0x9E3779B97F4A7C15
+
+
+def folded(text: str) -> str:
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+
+
+def without_punctuation(text: str) -> str:
+    """Where `Words` would split "anti-viral", this joins it."""
+    letters = _letters()
+    return "".join(one for one in text if letters[ord(one)] or one.isspace())
+
+
+@cache
+def _letters() -> NDArray[np.bool_]:
+    """Letters, digits and accents. Past the first two planes, nearly all are ideographs."""
+    table = np.ones(sys.maxunicode + 1, np.bool_)
+    table[: 1 << 17] = [unicodedata.category(chr(code))[0] in "LNM" for code in range(1 << 17)]
+    return table
+
+
+@lru_cache(maxsize=4)
+def _powers(bits: int) -> tuple[Indices, Indices]:
+    """Of the base, and of its inverse."""
+    base, inverse = (np.full(1 << bits, one, np.uint64) for one in (_BASE, pow(_BASE, -1, 1 << 64)))
+    return np.cumprod(base), np.cumprod(inverse)
+
+
+class _Polynomial:
+    """Gives the hash of any stretch of values from one running sum."""
+
+    def __init__(self, values: NDArray[np.unsignedinteger]) -> None:
+        powers, self._inverses = _powers(max(21, len(values).bit_length()))
+        self._sums = np.zeros(len(values) + 1, np.uint64)
+        np.multiply(values, powers[: len(values)], out=self._sums[1:])
+        np.cumsum(self._sums, out=self._sums)
+
+    def of(self, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> Indices:
+        return (self._sums[ends] - self._sums[starts]) * self._inverses[starts]
+
+
+class Words:
+    """The words of some folded texts, numbered through all of them."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._joined = " ".join(texts)
+        codes = np.frombuffer(self._joined.encode("utf-32-le", "surrogatepass"), "<u4")
+        edges = np.flatnonzero(np.diff(_letters()[codes], prepend=False, append=False))
+        self._starts, self._ends = edges[::2], edges[1::2]
+        self._hashes = _Polynomial(mix(_Polynomial(codes).of(self._starts, self._ends)))
+        self.bounds = np.searchsorted(self._starts, np.cumsum([0, *(len(t) + 1 for t in texts)]))
+        """Text i has the words from bounds[i] up to bounds[i + 1]."""
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def text_of(self, words: NDArray[np.intp]) -> NDArray[np.intp]:
+        return np.searchsorted(self.bounds, words, "right") - 1
+
+    def hashes(self, firsts: NDArray[np.intp], count: int | NDArray[np.intp]) -> Indices:
+        return self._hashes.of(firsts, firsts + count)
+
+    def spelled(self, first: int, count: int) -> str:
+        spans = zip(self._starts[first:][:count], self._ends[first:][:count], strict=True)
+        return " ".join(self._joined[start:end] for start, end in spans)

@@ -1,0 +1,45 @@
+"""What a dataset's data card says of the project. No path goes in: a build is the same anywhere."""
+
+import json
+import re
+
+from dataprep_assets.pipeline.leaks import Evaluations
+from dataprep_assets.pipeline.mixture import Mix, Mixed
+from dataprep_assets.pipeline.step import Known
+from dataprep_assets.shards.card import About
+
+
+def card_settings(mix: Mix) -> dict[str, str]:
+    """Part of a build's id, so that a card never shows other settings than the current ones."""
+    given = mix.settings
+    always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
+    settings = given.model_dump(exclude_defaults=True) | given.model_dump(include=always)
+    if given.decontaminate:
+        settings["decontaminate"] = [
+            {"text": one.text or "text", "words": one.words, "min_words": one.shortest}
+            for one in given.decontaminate
+        ]
+    for name, corpus in mix.corpora.items():
+        fields = " or ".join(" + ".join(choice) for choice in corpus.rule.choices)
+        described = {
+            "in": mix.source_of[name] if mix.source_of[name] != name else None,
+            "preset": corpus.preset,
+            "file_fraction": corpus.file_fraction if corpus.file_fraction < 1 else None,
+            "text": fields,
+            "separator": corpus.rule.separator,
+        }
+        settings[f"corpus {name}"] = {k: v for k, v in described.items() if v is not None}
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in settings.items()
+    }
+
+
+def card_about(title: str, tokenizer: str, mix: Mix, mixed: Mixed, known: Known) -> About:
+    evaluations = {s for step in mix.upstream for s in step.upstream if isinstance(s, Evaluations)}
+    notes = [f"{note.capitalize()}." for one in evaluations for note in one.warnings(known[one])]
+    on_hub = re.fullmatch(r"[\w-]+/[\w.-]+", tokenizer) and not tokenizer.endswith(
+        (".json", ".model")
+    )
+    name = tokenizer if on_hub else tokenizer.rstrip("/").rpartition("/")[2]
+    return About(title, name, card_settings(mix), mixed.lengths, notes)

@@ -1,0 +1,116 @@
+"""`<dataset>/evaluations` and `<corpus>/leaks_<dataset>`."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import ClassVar
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.files import InputFile, Listing, list_inputs
+from dataprep_assets.leaks.evaluations import Indexed, index_evaluations
+from dataprep_assets.leaks.job import Searched, SearchJob
+from dataprep_assets.pipeline.facts import Check, Facts, Table, counted
+from dataprep_assets.pipeline.fan_in import FanIn
+from dataprep_assets.pipeline.per_file import PerFile
+from dataprep_assets.pipeline.raw import Raw
+from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.tokens import Tokens
+from dataprep_assets.project.datasets import EvaluationSettings
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.receipts import Receipt
+
+
+class Evaluations(FanIn):
+    kind = "evaluations"
+    reads_files = True
+    description = "The runs of words in the evaluation files, which the dataset must not hold."
+
+    def __init__(
+        self, entry: str, sets: Sequence[EvaluationSettings], base: str, layout: Layout
+    ) -> None:
+        super().__init__(entry, [], layout.shelf(self.kind))
+        self._sets, self._base, self._layout = sets, base, layout
+        self._files: list[list[InputFile]] = []
+
+    def settings_version(self) -> str:
+        versions = []
+        self._files = [
+            list_inputs(s.files, self._base, self._layout.root).files for s in self._sets
+        ]
+        self.changed = max(file.stat.changed for files in self._files for file in files)
+        for number, (given, files) in enumerate(zip(self._sets, self._files, strict=True)):
+            raw = Raw(
+                f"{self.entry}.evaluations{number}", partial(Listing, files, []), self._layout
+            )
+            contents = [(item.partition, item.version) for item in raw.versions()]
+            versions.append((given.text, given.words, given.shortest, contents))
+        return fingerprint(versions)
+
+    def defect(self, item: Item) -> str | None:
+        return None if "runs" in item.marks.suffixes else "its index is missing"
+
+    def make(self, inputs: Sequence[Item], run: Run) -> Indexed:
+        target = self.shelf.file(self.work_on(inputs), "runs")
+        sets = list(zip(self._sets, self._files, strict=True))
+        return run.pool.submit(partial(index_evaluations, sets, target)).result()
+
+    def facts(self, item: Item) -> Facts:
+        found = item.receipt().result_as(Indexed)
+        return {"items": found.items, "too short": found.too_short, "runs of words": found.runs}
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        if items[0].state is not State.CURRENT:
+            return []
+        found = items[0].receipt().result_as(Indexed)
+        least = " or ".join(sorted({str(one.shortest) for one in self._sets}))
+        short = f"{found.too_short:,} of {counted(found.items, 'evaluation item')}"
+        note = f"not searched for: {short}, with fewer than {least} words (min_words)"
+        return [note] if found.too_short else []
+
+
+class Leaks(PerFile):
+    kind = "leaks"
+    outputs = ("leaks",)
+    description = "Each file's documents that share a run of words with an evaluation item."
+    check_descriptions: ClassVar[Mapping[str, str]] = {}
+    _job: SearchJob
+
+    def __init__(self, tokens: Tokens, evaluations: Evaluations, layout: Layout) -> None:
+        (raw,) = tokens.upstream
+        assert isinstance(raw, Raw)
+        super().__init__(raw, layout, "corpora", max_rejected=1)
+        self.upstream = [raw, evaluations]
+        self._rule = tokens.rule
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry}/{self.kind}_{self.upstream[1].entry}"
+
+    def survey(self, known: Known) -> list[Item]:
+        (index,) = known[self.upstream[1]]
+        if index.state is not State.CURRENT:
+            return self._held_by(index, known)
+        digest = index.receipt().result_as(Indexed).digest
+        self._job = SearchJob(index.step.shelf.file(index.work, "runs"), digest, self._rule)
+        return super().survey(known)
+
+    def job(self) -> SearchJob:
+        return self._job
+
+    def settings_version(self) -> str:
+        return fingerprint(self.kind, self._job.digest, self._rule)
+
+    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+        found = receipt.result_as(Searched)
+        rows: list[dict[str, str | int]] = [
+            {"line": one.line, "item": f"{one.item.file}:{one.item.line}", "match": one.match}
+            for one in found.first
+        ]
+        facts: Facts = {"first leaks": Table(rows)} if rows else {}
+        return {"leaks": found.leaks, **facts}
+
+    def finish(self, items: Sequence[Item]) -> None:
+        pass
+
+    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+        return []

@@ -1,0 +1,125 @@
+"""`packing: best_fit`: rearranges the stream, with padding, so that it is cut between documents.
+
+A document longer than a sequence gives whole sequences and a remainder. The rest go, longest first,
+each into the sequence that it leaves fullest. That is done for one window of the stream at a time.
+"""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.extents import EXTENT, PADDING, Extents, Rows, write_extents
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.token_file import TokenFile
+
+_WINDOW_IDS, _WINDOW_SEQUENCES = 1 << 24, 256
+
+
+@dataclass(frozen=True)
+class Cuts:
+    documents: int = 0
+    cuts: int = 0
+    tokens: int = 0
+
+
+def repack(
+    extents: Extents,
+    files: Sequence[TokenFile],
+    length: int,
+    target: Location,
+    scratch: Location,
+    pool: Pool,
+) -> Cuts:
+    width = max(_WINDOW_IDS, _WINDOW_SEQUENCES * length)
+    parts = {start: scratch / f"window-{start}" for start in range(0, extents.total, width)}
+    tasks = []
+    for start, part in parts.items():
+        near = extents.around(start, start + width)
+        some = {number: files[number] for number in near.files}
+        tasks.append(partial(_window, near, some, start, start + width, length, part))
+    done = pool.map(tasks)
+    if sum(one.tokens for one in done) != extents.total:
+        raise DataprepError("the build was not published, because packing lost count of tokens.")
+    pool.map([partial(_join, list(parts.values()), target)])
+    return Cuts(sum(one.documents for one in done), sum(one.cuts for one in done))
+
+
+def _join(parts: list[Location], target: Location) -> None:
+    write_extents(target, (np.frombuffer(part.read(), EXTENT) for part in parts))
+
+
+def _window(
+    extents: Extents,
+    files: Mapping[int, TokenFile],
+    start: int,
+    stop: int,
+    length: int,
+    part: Location,
+) -> Cuts:
+    documents = _documents(extents.between(start, stop)[0], files)
+    # Copies of a document are as long as each other, and would end up side by side.
+    order = np.lexsort((documents["start"], documents["file"]))
+    new = np.append(True, documents[order][1:] != documents[order][:-1])[: len(order)]
+    places, copy = np.arange(len(order)), np.empty(len(order), np.int64)
+    copy[order] = places - np.maximum.accumulate(places * new)
+    packed = [_packed(documents[copy == number], length) for number in np.unique(copy)]
+    part.write(b"".join(rows.tobytes() for rows in packed), durable=False)
+    cuts = (documents["size"] - 1) // length
+    return Cuts(int((cuts > 0).sum()), int(cuts.sum()), int(documents["size"].sum()))
+
+
+def _documents(rows: Rows, files: Mapping[int, TokenFile]) -> Rows:
+    """An extent for each document that starts within these."""
+    found = [np.empty(0, EXTENT)]
+    for number in np.unique(rows["file"]).tolist():
+        own = rows[rows["file"] == number]
+        ends = own["start"] + own["size"]
+        bounds = files[number].rows_between(int(own["start"].min()), int(ends.max())).bounds
+        firsts = np.searchsorted(bounds[:-1], own["start"])
+        counts = np.searchsorted(bounds[:-1], ends) - firsts
+        at = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        found.append(np.empty(len(at), EXTENT))
+        found[-1]["file"], found[-1]["start"] = number, bounds[at]
+        found[-1]["size"] = bounds[at + 1] - bounds[at]
+    return np.concatenate(found)
+
+
+def _packed(documents: Rows, length: int) -> Rows:
+    whole, rests = documents.copy(), documents.copy()
+    rests["size"] %= length
+    whole["size"] -= rests["size"]
+    rests["start"] += whole["size"]
+    rests = rests[np.argsort(-rests["size"], kind="stable")]
+    rests = rests[rests["size"] > 0]
+    homes = _best_fit(rests["size"].tolist(), length)
+    padding = np.zeros(homes.max(initial=-1) + 1, EXTENT)
+    padding["file"], padding["size"] = PADDING, length
+    np.subtract.at(padding["size"], homes, rests["size"])
+    order = np.argsort(np.append(homes, np.arange(len(padding))), kind="stable")
+    return np.concatenate([whole, np.concatenate([rests, padding])[order]])
+
+
+def _best_fit(sizes: list[int], length: int) -> NDArray[np.int64]:
+    """For each piece, the number of its sequence."""
+    rooms: list[int] = []
+    with_room: defaultdict[int, list[int]] = defaultdict(list)
+    homes, opened = [], 0
+    for size in sizes:
+        if (at := bisect_left(rooms, size)) == len(rooms):
+            home, room, opened = opened, length, opened + 1
+        else:
+            home = with_room[room := rooms[at]].pop()
+            if not with_room[room]:
+                del rooms[at]
+        if not with_room[room - size]:
+            insort(rooms, room - size)
+        with_room[room - size].append(home)
+        homes.append(home)
+    return np.array(homes, np.int64)

@@ -1,0 +1,109 @@
+"""From a sequence to its documents, and from a document to its sequences."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.extents import PADDING, Extents
+from dataprep_assets.mixture.mixture import SourceFile
+from dataprep_assets.mixture.order import permute
+from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.read import read_sequence
+from dataprep_assets.shards.tar import sequence_key
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens import engines
+from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.token_file import TokenFile
+
+
+@dataclass(frozen=True)
+class Span:
+    key: str
+    corpus: str
+    file: str
+    line: int
+    id: str | None
+    start: int
+    end: int
+    offset: int
+    """Where `start` is in the document's own ids."""
+    document_tokens: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Found:
+    """A document: its file's number, and its row there."""
+
+    file: int
+    row: int
+
+
+@dataclass(frozen=True)
+class Tracer:
+    folder: Location
+    info: DatasetInfo
+    extents: Extents
+    files: Sequence[SourceFile]
+    tokens: Callable[[int], TokenFile]
+    tokenizer: Tokenizer
+
+    def spans(self, place: int) -> list[Span]:
+        """The shard's own ids, which must be those of the documents named."""
+        info, length = self.info, self.info.seq_len + 1
+        number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
+        ids, spans = read_sequence(self.folder, info, place), []
+        decode = engines.reference(self.tokenizer).decode
+        rows, places = self.extents.between(number * length, (number + 1) * length)
+        for (index, first, size), at in zip(rows.tolist(), places.tolist(), strict=True):
+            if index == PADDING:
+                continue
+            file, tokens = self.files[index], self.tokens(index)
+            if tokens.ids(first, first + size).tolist() != ids[at : at + size]:
+                raise DataprepError(
+                    f"sequence {place} differs from {file.key}'s tokens. Run `dataprep verify`."
+                )
+            found = tokens.rows_between(first, first + size)
+            bounds = found.bounds.tolist()
+            for row, record_id in enumerate(tokens.record_ids(found)):
+                start, end = (at + min(max(b - first, 0), size) for b in bounds[row : row + 2])
+                source = (file.corpus, file.key, int(found.table["line"][row]), record_id or None)
+                within = (max(0, first - bounds[row]), bounds[row + 1] - bounds[row])
+                text = decode(ids[start:end])
+                spans.append(Span(sequence_key(place), *source, start, end, *within, text))
+        return spans
+
+    def find(self, name: str) -> list[Found]:
+        """The documents with this id, or else the one at `FILE:LINE` or `CORPUS/FILE:LINE`."""
+        key, _, line = name.rpartition(":")
+        named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
+        if named and line.isdecimal():
+            lines = {n: self.tokens(n).read_table()["line"].tolist() for n in named}
+            if found := [
+                Found(n, of.index(int(line))) for n, of in lines.items() if int(line) in of
+            ]:
+                return found
+        wanted = name.encode(errors="backslashreplace")
+        with ThreadPoolExecutor(16) as threads:
+            rows = threads.map(
+                lambda n: self.tokens(n).rows_with_id(wanted), range(len(self.files))
+            )
+            return [Found(number, row) for number, some in enumerate(rows) for row in some]
+
+    def spans_of(self, document: Found) -> Iterator[Span]:
+        """In every sequence that holds a part of any copy of it."""
+        info, length, file = self.info, self.info.seq_len + 1, self.files[document.file]
+        found = self.tokens(document.file).rows(document.row, document.row + 1)
+        low, high = found.bounds.tolist()
+        rows, places = self.extents.with_file(document.file).read()
+        firsts, ends = rows["start"].clip(low, high), (rows["start"] + rows["size"]).clip(low, high)
+        holding = (rows["file"] == document.file) & (firsts < ends)
+        spans = np.stack([firsts, ends], 1)[holding] + (places - rows["start"])[holding, None]
+        numbers = {n for a, b in spans.tolist() for n in range(a // length, -(-b // length))}
+        kept = np.array(sorted(n for n in numbers if n < info.sequences), np.uint64)
+        wanted = (file.corpus, file.key, found.table["line"][0])
+        for place in permute(kept, info.sequences, info.seed).tolist():
+            yield from (s for s in self.spans(place) if (s.corpus, s.file, s.line) == wanted)

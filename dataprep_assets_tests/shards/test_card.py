@@ -1,0 +1,43 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from dataprep_assets_tests.support.project import jsonl
+from dataprep_assets_tests.support.texts import documents
+
+MARKUP = "<script>document.title = 'run'</script><img src=x> {{ 7 * 7 }} </pre>"
+
+
+def test_the_card_accounts_for_every_record_and_keeps_text_as_text(project):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    texts = [f"{MARKUP} {text[:40]}" for text in documents(20)]
+    records = [{"id": "<b>", "text": text} for text in [*texts, *texts[:3], ""]]
+    project.put("<i>.jsonl", jsonl(records) + b"broken\n")
+    chosen = {"dedup": "exact", "keep": {"documents": 15}, "seq_len": 127, "packing": "best_fit"}
+    project.configure(corpus={"max_rejected": 0.1}, dataset=chosen)
+    *_, shards = project.build().built
+    card = project.dataset / project.info()["build"] / "report.html"
+    assert str(card) in shards.step.outcome([shards])
+    assert str(project.folder) not in card.read_text()
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page(offline=True)
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(card.as_uri())
+        assert (page.title(), requests) == ("pretrain: data card", [card.as_uri()])
+        assert page.locator("script, img, i, small b").count() == 0
+        assert page.locator("pre").first.inner_text().startswith(MARKUP)
+        rows = [row.split("\t") for row in page.locator("tr").all_inner_texts()]
+    account = {cells[0].strip(): cells[1].strip().replace("\u2212", "-") for cells in rows}
+    assert {
+        "Records read": "25",
+        "Rejected as bad records": "-1",
+        "Empty text": "-1",
+        "Documents tokenized": "23",
+        "Duplicates": "-3",
+        "Beyond the budget": "-5",
+        "Selected": "15",
+        "packing": "best_fit",
+    }.items() <= account.items()
