@@ -42,10 +42,15 @@ def ours(corpus: Path, **dataset: object) -> tuple[Measured, int]:
     return measured, json.loads(info.read_text())["accounts"]["tokens"]
 
 
-def datatrove(corpus: Path, tokenizer: str) -> tuple[Measured, int]:
-    python, out = WORK / "datatrove" / "bin" / "python", WORK / "datatrove_out"
+def peer_python(*further: str) -> Path:
+    python = WORK / "datatrove" / "bin" / "python"
     subprocess.run([sys.executable, "-m", "venv", WORK / "datatrove"], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER, *further], check=True)
+    return python
+
+
+def datatrove(corpus: Path, tokenizer: str) -> tuple[Measured, int]:
+    python, out = peer_python(), WORK / "datatrove_out"
     shutil.rmtree(out, ignore_errors=True)
     script = Path(__file__).with_name("datatrove_peer.py")
     measured = measure(list(map(str, [python, script, corpus, tokenizer, out, CORES])), WORK)

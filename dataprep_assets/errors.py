@@ -19,6 +19,14 @@ class StorageError(DataprepError, OSError):
     """A remote store failed, in words of our own."""
 
 
+class FatalError(DataprepError):
+    """It would meet every other piece of work too, so the whole run stops."""
+
+
+class AccessError(StorageError, FatalError):
+    pass
+
+
 class LoaderError(DataprepError, ValueError):
     """A loader's arguments, state or data are wrong. Its callers know it as a ValueError."""
 

@@ -31,6 +31,9 @@ PUBLISHED_THRESHOLD = 1.335442066192627
 def run(arguments: argparse.Namespace) -> int:
     if arguments.s3_profile:
         os.environ["AWS_PROFILE"] = arguments.s3_profile
+        # These would win over the profile.
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
+            os.environ.pop(name, None)
     source, output = locate(arguments.input), locate(arguments.output)
     if not (stat := source.stat()):
         raise SettingsError(f"{arguments.input} is no file.")

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dataprep_assets.compute import cluster_worker
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.errors import DataprepError, SettingsError, explain
+from dataprep_assets.errors import DataprepError, FatalError, SettingsError, explain
 
 T = TypeVar("T")
 
@@ -18,6 +19,16 @@ CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
 # Enough waiting tasks for a cluster that scales by its queue to grow.
 _LEAST_SLOTS = 64
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Unpickling it makes the call, so the scheduler sees only bytes and needs none of our code."""
+
+    arguments: tuple[str, bytes, bytes]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cluster_worker.run, self.arguments
 
 
 class _Connection:
@@ -47,13 +58,14 @@ class _Connection:
         except ImportError:
             raise SettingsError("compute.dask needs Dask: pip install 'dataprep[dask]'") from None
         # It logs tracebacks for what we report in a line.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = client = distributed.Client(  # type: ignore[no-untyped-call]
                 self.address, timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
             )
         except Exception as error:  # Timeouts, refusals and TLS faults share no base class.
-            raise DataprepError(
+            raise FatalError(
                 f"the Dask scheduler at {self.address} cannot be reached ({explain(error)[:120]}). "
                 "Start it, or change compute.dask."
             ) from None
@@ -61,7 +73,7 @@ class _Connection:
             try:
                 client.submit(int, pure=False).result(WORKER_SECONDS)
             except TimeoutError:
-                raise DataprepError(
+                raise FatalError(
                     f"the Dask scheduler at {self.address} got no worker in {WORKER_SECONDS} s."
                 ) from None
         arguments = (cluster_worker.own_version(), self.visibility)
@@ -74,7 +86,7 @@ class _Connection:
                 why = f"cannot run this dataprep ({explain(why)[:120]}). Install the same there."
             # One that is just dying does not count.
             if isinstance(why, str):
-                raise DataprepError(f"the Dask worker {worker} {why}")
+                raise FatalError(f"the Dask worker {worker} {why}")
 
     def members(self) -> list[dict[str, Any]]:
         return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
@@ -139,8 +151,8 @@ class DaskPool(Pool):
         future = None
         try:
             future = client.submit(
-                cluster_worker.run,
-                *arguments,
+                pickle.loads,
+                pickle.dumps(_Call(arguments)),
                 pure=False,
                 priority=priority,
                 resources=dict(self._resources) or None,
@@ -149,14 +161,14 @@ class DaskPool(Pool):
         except Exception as error:  # Of Dask itself: a task's own come back as its outcome.
             if self._closed:
                 raise CancelledError from None
-            raise DataprepError(_cluster_fault(error, client.status, connection.address)) from None
+            raise _cluster_fault(error, client.status, connection.address) from None
         finally:
             # Or the scheduler would run it again when the worker that holds its result dies.
             if future:
                 future.release()
         advance(amount)
         if outcome != "result":
-            raise DataprepError(f"a Dask worker {value}") if outcome == "unfit" else value
+            raise FatalError(value) if outcome == "unfit" else value
         result: T = value
         return result
 
@@ -167,9 +179,9 @@ class DaskPool(Pool):
             self._connection.close()
 
 
-def _cluster_fault(error: Exception, status: str, address: str) -> str:
+def _cluster_fault(error: Exception, status: str, address: str) -> DataprepError:
     if type(error).__name__ == "KilledWorker":
-        return "this task's Dask worker died each time. It may have run out of memory."
+        return DataprepError("this task's worker died each time. It may have run out of memory.")
     if status != "running" or isinstance(error, CancelledError):
-        return f"the connection to the Dask scheduler at {address} was lost."
-    return f"Dask could not run the task: {explain(error)[:200]}"
+        return FatalError(f"the connection to the Dask scheduler at {address} was lost.")
+    return FatalError(f"a Dask worker could not run a task: {explain(error)[:200]}")

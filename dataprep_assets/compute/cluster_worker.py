@@ -52,6 +52,8 @@ def unfit(expected: str, visibility: bytes) -> str | None:
 def run(expected: str, visibility: bytes, task: bytes) -> tuple[str, Any, int]:
     """The outcome, and the task's progress in all."""
     if why := unfit(expected, visibility):
-        return "unfit", why, 0
+        from distributed import get_worker
+
+        return "unfit", f"the Dask worker {get_worker().address} {why}", 0
     amounts: list[int] = []
     return *attempt(lambda: pickle.loads(task)(), amounts.append), sum(amounts)

@@ -14,7 +14,7 @@ from dataprep_assets.corpus.framing import frames
 from dataprep_assets.corpus.image_records import image_blocks
 from dataprep_assets.corpus.json_records import parse_frames
 from dataprep_assets.corpus.records import Block, LazyBlock
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.errors import DataprepError, FatalError, explain
 
 
 class _Guarded(io.RawIOBase):
@@ -26,6 +26,8 @@ class _Guarded(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         try:
             return self._stream.read(size)
+        except FatalError as error:
+            raise FatalError(str(error)) from None
         except OSError as error:
             raise DataprepError(f"reading failed: {explain(error)}") from None
 

@@ -19,6 +19,7 @@ class Indexed:
     items: int
     too_short: int
     runs: int
+    files: list[str]
 
 
 def index_evaluations(
@@ -28,7 +29,8 @@ def index_evaluations(
     index = RunIndex.of(items)
     if not len(index.runs):
         raise RefusedError("every evaluation item has fewer words than min_words. Lower it.")
-    return Indexed(index.save(target), len(items), index.too_short(), len(index.runs))
+    keys = [file.key for _, files in sets for file in files]
+    return Indexed(index.save(target), len(items), index.too_short(), len(index.runs), keys)
 
 
 def _items(settings: EvaluationSettings, files: Sequence[InputFile]) -> list[Item]:

@@ -3,13 +3,15 @@
 import json
 import re
 
+from dataprep_assets.leaks.evaluations import Indexed
+from dataprep_assets.pipeline.facts import counted, some_of
 from dataprep_assets.pipeline.leaks import Evaluations
 from dataprep_assets.pipeline.mixture import Mix, Mixed
-from dataprep_assets.pipeline.step import Known
+from dataprep_assets.pipeline.step import Known, State
 from dataprep_assets.shards.card import About
 
 
-def card_settings(mix: Mix) -> dict[str, str]:
+def card_settings(mix: Mix, known: Known) -> dict[str, str]:
     """Part of a build's id, so that a card never shows other settings than the current ones."""
     given = mix.settings
     always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
@@ -19,6 +21,13 @@ def card_settings(mix: Mix) -> dict[str, str]:
             {"text": one.text or "text", "words": one.words, "min_words": one.shortest}
             for one in given.decontaminate
         ]
+    for step in _evaluations(mix):
+        for item in (item for item in known.get(step, []) if item.state is State.CURRENT):
+            found = item.receipt().result_as(Indexed)
+            settings["evaluations"] = (
+                f"{counted(found.items, 'item')} of {some_of(found.files, 30)}, "
+                f"fingerprint {found.digest[:16]}"
+            )
     for name, corpus in mix.corpora.items():
         fields = " or ".join(" + ".join(choice) for choice in corpus.rule.choices)
         described = {
@@ -36,10 +45,14 @@ def card_settings(mix: Mix) -> dict[str, str]:
 
 
 def card_about(title: str, tokenizer: str, mix: Mix, mixed: Mixed, known: Known) -> About:
-    evaluations = {s for step in mix.upstream for s in step.upstream if isinstance(s, Evaluations)}
+    evaluations = _evaluations(mix)
     notes = [f"{note.capitalize()}." for one in evaluations for note in one.warnings(known[one])]
     on_hub = re.fullmatch(r"[\w-]+/[\w.-]+", tokenizer) and not tokenizer.endswith(
         (".json", ".model")
     )
     name = tokenizer if on_hub else tokenizer.rstrip("/").rpartition("/")[2]
-    return About(title, name, card_settings(mix), mixed.lengths, notes)
+    return About(title, name, card_settings(mix, known), mixed.lengths, notes)
+
+
+def _evaluations(mix: Mix) -> set[Evaluations]:
+    return {one for step in mix.upstream for one in step.upstream if isinstance(one, Evaluations)}

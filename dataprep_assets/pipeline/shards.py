@@ -81,7 +81,7 @@ class Shards(FanIn):
             # A token file does not cover a preset's tags, which may come from the records.
             presets = [step.upstream[0] for step in self._mix.corpora.values() if step.preset]
             tags = [item.version for raw in presets for item in self._known.get(raw, [])]
-        described = (card_settings(self._mix), tags)
+        described = (card_settings(self._mix, self._known), tags)
         return Recipe(self._mix.settings, self._tokenizer(), described=described)
 
     def prepare(self) -> None:

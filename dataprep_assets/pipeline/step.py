@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.files import FileChangedError, InputFile
-from dataprep_assets.errors import RefusedError, explain
+from dataprep_assets.errors import FatalError, RefusedError, explain
 from dataprep_assets.pipeline.facts import Check, Facts
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Marks, Receipt, Shelf
@@ -142,7 +142,7 @@ class Step(ABC):
         return _failed(item, state, self.shelf.failure(item.work, item.marks))
 
     def _fail(self, item: Item, error: Exception) -> Item:
-        if isinstance(error, CancelledError):
+        if isinstance(error, CancelledError | FatalError):
             raise error
         if not isinstance(error, FileChangedError):
             # With the disk full, the failure cannot be filed, but must still be reported.
@@ -155,4 +155,4 @@ class Step(ABC):
 def _failed(item: Item, state: State, reason: str) -> Item:
     # Receipts hold no path, since files with the same content share them.
     where = f"{item.file.location.shown()}: " if item.file else ""
-    return replace(item, state=state, reason=where + reason)
+    return replace(item, state=state, reason=where + reason.removeprefix(where))

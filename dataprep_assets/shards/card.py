@@ -17,7 +17,7 @@ from dataprep_assets.shards.tar import sequence_key
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
-_SAMPLES, _PARTS, _CHARACTERS, _ROWS = 3, 6, 700, 10
+_SAMPLES, _PARTS, _CHARACTERS, _ROWS = 3, 3, 400, 10
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,15 @@ def _samples(tracer: Tracer) -> list[dict[str, Any]]:
         each = [(f"Document {n + 1}", [{"id": None} | one]) for n, one in enumerate(documents)]
     else:
         places = range(min(_SAMPLES, tracer.info.sequences))
-        each = [(f"Sequence {sequence_key(n)}", list(map(vars, tracer.spans(n)))) for n in places]
+        each = [
+            (f"Sequence {sequence_key(n)}", list(map(vars, islice(tracer.spans(n), _PARTS + 1))))
+            for n in places
+        ]
     return [
         {
             "title": title,
             "parts": [part | {"text": _clipped(part["text"])} for part in parts[:_PARTS]],
-            "more": len(parts[_PARTS:]),
+            "more": len(parts) > _PARTS,
         }
         for title, parts in each
     ]

@@ -45,7 +45,8 @@ Parse = Callable[[bytes], Batch]
 
 @dataclass(frozen=True)
 class Limits:
-    task_bytes: int = 32 << 20
+    task_bytes: int = 33 << 20
+    """A shard of the default size just fits."""
     fan_out: int = 256
 
 

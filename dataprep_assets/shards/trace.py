@@ -51,11 +51,11 @@ class Tracer:
     tokens: Callable[[int], TokenFile]
     tokenizer: Tokenizer
 
-    def spans(self, place: int) -> list[Span]:
+    def spans(self, place: int) -> Iterator[Span]:
         """The shard's own ids, which must be those of the documents named."""
         info, length = self.info, self.info.seq_len + 1
         number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
-        ids, spans = read_sequence(self.folder, info, place), []
+        ids = read_sequence(self.folder, info, place)
         decode = engines.reference(self.tokenizer).decode
         rows, places = self.extents.between(number * length, (number + 1) * length)
         for (index, first, size), at in zip(rows.tolist(), places.tolist(), strict=True):
@@ -73,8 +73,7 @@ class Tracer:
                 source = (file.corpus, file.key, int(found.table["line"][row]), record_id or None)
                 within = (max(0, first - bounds[row]), bounds[row + 1] - bounds[row])
                 text = decode(ids[start:end])
-                spans.append(Span(sequence_key(place), *source, start, end, *within, text))
-        return spans
+                yield Span(sequence_key(place), *source, start, end, *within, text)
 
     def find(self, name: str) -> list[Found]:
         """The documents with this id, or else the one at `FILE:LINE` or `CORPUS/FILE:LINE`."""

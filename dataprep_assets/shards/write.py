@@ -76,10 +76,11 @@ class ShardWriter:
         return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
 
     def _edges(self) -> list[int]:
-        """Cuts the places into groups of at most a task's: whole shards, or parts of one."""
+        """Cuts the places into groups of at most a task's: whole shards, or even parts of one."""
         stride = max(1, self.task_records // self.per_shard) * self.per_shard
+        even = -(-stride // -(-stride // self.task_records))
         starts = (
-            range(start, min(start + stride, self.records), self.task_records)
+            range(start, min(start + stride, self.records), even)
             for start in range(0, self.records, stride)
         )
         return [*chain.from_iterable(starts), self.records]

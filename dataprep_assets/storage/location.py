@@ -28,7 +28,7 @@ class Location(ABC):
         return self.url
 
     def __truediv__(self, path: str) -> Self:
-        return type(self)(posixpath.join(self.url, path))
+        return type(self)(f"{self.url.removesuffix('/')}/{path}")
 
     @property
     def name(self) -> str:

@@ -5,17 +5,19 @@ throttling, server errors and dropped connections. Listings and HEAD go to the A
 s3fs's own take a missing bucket for an empty one, and spend a second request on a missing key.
 """
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import s3fs
+from fsspec.spec import AbstractBufferedFile
 
-from dataprep_assets.errors import DataprepError, StorageError, explain
+from dataprep_assets.errors import AccessError, DataprepError, StorageError, explain
 from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.storage.remote import RemoteLocation
+from dataprep_assets.storage.remote import BLOCK_BYTES, RemoteLocation
 
 _CREDENTIALS = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _MOST_DELETES = 1000
@@ -33,6 +35,17 @@ def _code(error: BaseException) -> str:
     return str(response.get("Error", {}).get("Code", ""))
 
 
+class _Reader(AbstractBufferedFile):  # type: ignore[misc]
+    """Reads through the location, so that its errors are worded as all others."""
+
+    def __init__(self, location: Location, filesystem: Any, size: int) -> None:
+        self._location = location
+        super().__init__(filesystem, location.url, block_size=BLOCK_BYTES, size=size)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self._location.read_range(start, end - start)
+
+
 class S3Location(RemoteLocation):
     @property
     def _bucket(self) -> str:
@@ -45,6 +58,8 @@ class S3Location(RemoteLocation):
     @contextmanager
     def _filesystem(self) -> Iterator[tuple[Any, str]]:
         settings = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        if "?versionId=" in self._key:
+            raise StorageError(f"{self}: s3fs takes ?versionId= for a version. Rename the object.")
         try:
             yield _connected(os.getpid(), settings), f"{self._bucket}/{self._key}"
         except DataprepError:
@@ -52,17 +67,24 @@ class S3Location(RemoteLocation):
         except Exception as error:  # botocore's, aiohttp's and s3fs's share no base class.
             if isinstance(error, FileNotFoundError) and _code(error) != "NoSuchBucket":
                 raise
-            raise StorageError(f"{self}: {self._cause(error)}") from None
+            raise self._worded(error) from None
 
-    def _cause(self, error: Exception) -> str:
-        kind = type(error).__name__
+    def _worded(self, error: Exception) -> StorageError:
         if _code(error) == "NoSuchBucket":
-            return f'there is no bucket "{self._bucket}". Check its name, and AWS_ENDPOINT_URL.'
-        if isinstance(error, PermissionError):
-            return f"access is denied ({_code(error)}). Check the credentials and their rights."
-        if kind == "NoCredentialsError":
-            return f"there are no AWS credentials. {_CREDENTIALS}"
-        return explain(error)
+            cause = f'there is no bucket "{self._bucket}". Check its name, and AWS_ENDPOINT_URL.'
+        elif isinstance(error, PermissionError):
+            cause = f"access is denied ({_code(error)}). Check the credentials and their rights."
+        elif type(error).__name__ == "NoCredentialsError":
+            cause = f"there are no AWS credentials. {_CREDENTIALS}"
+        else:
+            return StorageError(f"{self}: {explain(error)}")
+        return AccessError(f"{self}: {cause}")
+
+    def open(self) -> BinaryIO:
+        with self._filesystem() as (filesystem, _):
+            if not (stat := self.stat()):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
+            return cast(BinaryIO, _Reader(self, filesystem, stat.size))
 
     def read_from(self, start: int) -> bytes:
         return self._get(start=start or None, max_concurrency=1)
@@ -141,4 +163,5 @@ class S3Location(RemoteLocation):
         keys = [{"Key": self._prefix + path} for path in self.walk()]
         for start in range(0, len(keys), _MOST_DELETES):
             some = {"Objects": keys[start : start + _MOST_DELETES], "Quiet": True}
-            self._call("delete_objects", Delete=some)
+            for failure in self._call("delete_objects", Delete=some).get("Errors", []):
+                raise StorageError(f"{self}: cannot delete {failure['Key']} ({failure['Code']}).")

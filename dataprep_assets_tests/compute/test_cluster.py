@@ -96,6 +96,15 @@ def test_a_cluster_that_cannot_do_the_work_is_refused_before_any(project, cluste
     assert [item.reason[:24] for item in report.failed] == ["no Dask worker has GPU=1"]
     assert project.published() == project.expected()
 
+    project.configure(entropies={}, tokenizer={"name": "tokenizer.json", "engine": "reference"})
+    project.fill("abcdefgh", count=2000)
+    process = project.start("build")
+    wait_for(lambda: len(list(project.out.glob("cache/tokens/*.tokens"))) > 2)
+    cluster.scheduler.kill()
+    messages = process.communicate()[1]
+    assert (process.returncode, "Traceback" in messages) == (1, False), messages
+    assert messages.count("was lost") == 1
+
 
 def test_an_unreachable_scheduler_is_one_line(project, call, monkeypatch):
     monkeypatch.setattr("dataprep_assets.compute.cluster.CONNECT_SECONDS", 0.2)

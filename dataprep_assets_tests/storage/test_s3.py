@@ -43,7 +43,8 @@ def test_requests_grow_with_files_not_documents_and_an_idle_look_only_lists(remo
         assert {item.state for item in remote.survey()} == {State.CURRENT}
         assert not any(request.path.startswith("/bucket/raw/") for request in s3.log)
         counts[len(files), documents] = built, len(s3.log)
-    assert counts[2, 1000][0] <= counts[2, 10][0] + 4
+    # The data card reads a few more rows of a longer table.
+    assert counts[2, 1000][0] <= counts[2, 10][0] + 15
     assert (counts[6, 10][0] - counts[2, 10][0]) / 4 < 20
     assert counts[6, 10][1] == counts[2, 10][1] < 25
     remote.upload("abcdef", 15)
@@ -102,6 +103,11 @@ def test_a_wrong_bucket_or_denied_access_fails_at_once_in_a_line(remote, s3_serv
     s3_server.fault = lambda request: error(403, "AccessDenied")
     status, messages, found = call("status")
     assert "s3://bucket/raw: access is denied" in found["failed"][0]["reason"]
+    s3_server.fault = lambda r: (
+        r.method == "GET" and "/raw/" in r.path and error(403, "AccessDenied")
+    )
+    status, messages, found = call("build")
+    assert (status, messages.count("access is denied"), list(found)) == (1, 1, ["error"])
     remote.configure(output="s3://AKIAKEY:se/cret@bucket/out")
     status, messages, _ = call("build")
     assert (status, "cret" in messages, "AKIA" in messages) == (2, False, False)
@@ -121,6 +127,14 @@ def test_a_profile_gives_the_endpoint_and_the_credentials(s3, s3_server, tmp_pat
     monkeypatch.setenv("AWS_PROFILE", "wrok")
     with pytest.raises(DataprepError, match=r"profile \(wrok\) could not be found"):
         locate("s3://bucket/a").read()
+
+
+def test_odd_keys_are_read(s3):
+    names = ["/a.jsonl", "b +%20#?[1] é.jsonl"]
+    for name in names:
+        s3.call_s3("put_object", Bucket="bucket", Key=f"raw/{name}", Body=name.encode())
+    folder = locate("s3://bucket/raw")
+    assert [(folder / path).open().read().decode() for path in folder.walk()] == names
 
 
 def test_listings_are_fresh_and_complete_past_1000_keys(s3):
