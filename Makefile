@@ -18,8 +18,9 @@ demo: install
 	test -f .env || { cat demo/.env; echo 'DATAPREP_PROJECT="$${DATAPREP_PROJECT:-demo}"'; } > .env
 	@echo "To look at it in the browser: $(BIN)/dataprep ui --project demo"
 
+# One more than two cores, since the tests under the daemon mostly wait.
 test: install
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

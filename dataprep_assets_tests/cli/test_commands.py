@@ -100,6 +100,7 @@ def test_the_example_builds_without_the_hub(project):
     project.folder /= "example"
     assert project.json("build", env=os.environ | {"HF_HUB_OFFLINE": "1"})["failed"] == []
     assert project.json("verify", "pretrain")["sequences"] > 100
+    assert project.json("trace", "pretrain", "42")[-1]["end"] == 2049
 
 
 def test_tokenize_takes_the_old_scripts_flags_and_pubmedqa(project, real_data, hub):

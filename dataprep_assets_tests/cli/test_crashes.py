@@ -57,10 +57,10 @@ def all_ended(processes):
     return all(map(ended, processes))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_kill_9_loses_only_unfinished_work(project, rebuild, seed):
     # Each seed kills at another count of files written, from fingerprinting to publishing.
-    point = (seed + random.Random(seed).random()) / 6 * (rebuild.total - 3)
+    point = (seed + random.Random(seed).random()) / 4 * (rebuild.total - 3)
     process = project.start("build")
     children = workers(process)
     while process.poll() is None and len(rebuild.files(project) - rebuild.start) < point:

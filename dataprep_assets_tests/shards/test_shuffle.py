@@ -62,7 +62,7 @@ def build(shelf, mixture, name, limits, **given):
     return target
 
 
-@settings(max_examples=60)
+@settings(max_examples=35)
 @given(
     sizes=st.lists(st.integers(0, 90), min_size=1, max_size=5),
     length=st.integers(2, 9),

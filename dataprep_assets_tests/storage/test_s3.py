@@ -1,7 +1,8 @@
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3.models import s3_backends
 
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.errors import DataprepError
@@ -140,8 +141,8 @@ def test_odd_keys_are_read(s3):
 def test_listings_are_fresh_and_complete_past_1000_keys(s3):
     folder = locate("s3://bucket/many")
     assert folder.names() == []
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda n: s3.pipe(f"bucket/many/{n}", b"x"), range(1003)))
+    for number in range(1003):
+        s3_backends[DEFAULT_ACCOUNT_ID]["aws"].put_object("bucket", f"many/{number}", b"x")
     assert len(folder.names()) == len(folder.walk()) == 1003
     assert folder.walk()["7"] == (folder / "7").stat()
     folder.remove_tree()

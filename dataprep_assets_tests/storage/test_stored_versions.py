@@ -1,17 +1,19 @@
 """Output that an earlier version stored. The folders in stored/ are never made again."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.shards.builds import open_build
 from dataprep_assets.shards.verify import verify
 from dataprep_assets.storage.locate import locate
-from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import names
 
 STORED = Path(__file__).parent.parent / "stored"
+DATASETS = ["pretrain", "mixed", "mixed/validation", "texts"]
 
 
 @pytest.fixture(params=["v1"])
@@ -21,13 +23,35 @@ def stored(request, project):
 
 
 def test_a_stored_build_is_sound_and_needs_no_work(stored):
-    assert verify(open_build(locate(str(stored.dataset))), stored.pool) == []
+    for name in DATASETS:
+        assert verify(open_build(locate(f"{stored.out}/datasets/{name}")), stored.pool) == []
     report = stored.build()
     assert (report.built, report.failed) == ([], [])
 
 
 def test_stored_token_files_give_the_stored_shards_again(stored):
-    before = shards.published_bytes(stored.dataset)
-    shutil.rmtree(stored.dataset)
-    assert names(stored.build().built) == ["pretrain/shards"]
-    assert shards.published_bytes(stored.dataset) == before
+    def published():
+        files = [file for file in stored.out.glob("datasets/**/*") if file.is_file()]
+        # A data card names the version that made it.
+        return {file: file.read_bytes() for file in files if file.name != "report.html"}
+
+    before = published()
+    shutil.rmtree(stored.out / "datasets")
+    built = names(stored.build("pretrain", "mixed", "texts").built)
+    assert (built, published()) == (["mixed/shards", "pretrain/shards", "texts/shards"], before)
+
+
+def test_stored_loader_states_resume_where_they_were(stored):
+    saved = json.loads((stored.folder / "states.json").read_text())
+    tokens = TokenLoader(stored.dataset, seed=3)
+    tokens.load_state_dict(saved["tokens"]["state"])
+    assert [batch[0].tolist() for batch in tokens] == saved["tokens"]["rest"]
+    pictures = ImageTextLoader(stored.out / "image_text/pictures", seed=3)
+    pictures.load_state_dict(saved["pictures"]["state"])
+    assert [texts[0] for _, texts in pictures] == saved["pictures"]["rest"]
+
+
+def test_a_stored_build_is_traced(stored, call):
+    spans = call("trace", "pretrain", "--document", "tide")[2]
+    assert {(span["file"], span["line"]) for span in spans} == {("a.jsonl", 1)}
+    assert sum(span["end"] - span["start"] for span in spans) == spans[0]["document_tokens"]
