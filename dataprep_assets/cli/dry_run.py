@@ -23,6 +23,8 @@ from dataprep_assets.tokens.sampling import PRECISION
 
 
 def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> int:
+    for step in request.steps(graph):
+        step.prepare()
     items = [item for some in survey(graph, request, math.inf).values() for item in some]
     stale = [item for item in items if item.state in (State.STALE, State.WAITING)]
     failed = [item for item in items if item.failed]

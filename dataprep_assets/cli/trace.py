@@ -78,8 +78,8 @@ def _places_of_step(given: argparse.Namespace, tracer: Tracer) -> list[int]:
 def _of_document(tracer: Tracer, name: str) -> list[Span]:
     if not (documents := tracer.find(name)):
         raise DataprepError(
-            f'no document of this build\'s sources has the id "{name}". One without an id can be '
-            "named as FILE:LINE."
+            f'"{name}" is not the id, or the FILE:LINE, of any document in this build\'s sources. '
+            "Empty and rejected records are no documents."
         )
     spans = []
     for document in documents:
@@ -89,7 +89,13 @@ def _of_document(tracer: Tracer, name: str) -> list[Span]:
             line = (
                 tracer.tokens(document.file).rows(document.row, document.row + 1).table["line"][0]
             )
-            say(f"{file.corpus}/{file.key}:{line} was read, but is in no sequence of this build.")
+            left_out = tracer.info.mixture[file.source].left_out.items()
+            reasons = [reason for reason, size in left_out if size.documents]
+            reasons += ["in the dropped tail"] * bool(tracer.info.dropped_tokens)
+            say(
+                f"{file.corpus}/{file.key}:{line} was read, but is in no sequence of this build. "
+                f"It is one of: {', '.join(reasons)}."
+            )
     return spans
 
 

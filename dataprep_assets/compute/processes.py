@@ -25,7 +25,11 @@ TRIES = 3
 # One single-threaded process a core is faster than the libraries' own threads.
 _ONE_THREAD = dict.fromkeys(
     ["RAYON_NUM_THREADS", "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
-) | {"TOKENIZERS_PARALLELISM": "false"}
+) | {
+    "TOKENIZERS_PARALLELISM": "false",
+    # Training takes two threads. If they spin for each other, busy cores slow it tenfold.
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
 # Left to adapt, glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
 _LEAN_HEAP = {
     "MALLOC_ARENA_MAX": "1",

@@ -1,9 +1,12 @@
 """Reads evaluation files into an index. Anything wrong with them is an error: a leak would pass."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.corpus.files import InputFile, Listing, list_inputs, shared_folder
+from dataprep_assets.corpus.formats import KNOWN_KINDS
+from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
@@ -11,6 +14,8 @@ from dataprep_assets.errors import RefusedError
 from dataprep_assets.leaks.index import Item, RunIndex
 from dataprep_assets.project.datasets import EvaluationSettings
 from dataprep_assets.storage.location import Location
+
+_LOOKS_LIKE_DATA = re.compile(r"(?!\.|readme|licen[cs]e).*\.(csv|tsv|txt|xlsx?)(\.\w+)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,29 @@ class Indexed:
     files: list[str]
 
 
+def list_evaluations(
+    sets: Sequence[EvaluationSettings], base: str, output: Location
+) -> list[Listing]:
+    """Keys start below the folder that all sets share, since many a file is called test.jsonl."""
+    listings = [list_inputs(one.files, base, output) for one in sets]
+    for skipped in (file for listing in listings for file in listing.skipped):
+        if _LOOKS_LIKE_DATA.fullmatch(skipped.name):
+            raise RefusedError(
+                f"{skipped.shown()} is among the evaluation files, but we read only {KNOWN_KINDS}. "
+                "Convert it, or name the others with a pattern."
+            )
+    shared = shared_folder([file.location.parent for one in listings for file in one.files])
+
+    def keyed(file: InputFile) -> InputFile:
+        return replace(file, key=partition_key(file.location.url.removeprefix(shared)))
+
+    return [replace(one, files=list(map(keyed, one.files))) for one in listings]
+
+
 def index_evaluations(
     sets: Sequence[tuple[EvaluationSettings, Sequence[InputFile]]], target: Location
 ) -> Indexed:
-    items = [item for settings, files in sets for item in _items(settings, files)]
+    items = [item for settings, files in sets for file in files for item in _items(settings, file)]
     index = RunIndex.of(items)
     if not len(index.runs):
         raise RefusedError("every evaluation item has fewer words than min_words. Lower it.")
@@ -33,19 +57,17 @@ def index_evaluations(
     return Indexed(index.save(target), len(items), index.too_short(), len(index.runs), keys)
 
 
-def _items(settings: EvaluationSettings, files: Sequence[InputFile]) -> list[Item]:
-    items: list[Item] = []
-    for file in files:
-        try:
-            items += _of_file(settings, file)
-        except (RefusedError, BadRecordError) as error:
-            raise RefusedError(f"{file.location.shown()}: {error}") from None
+def _items(settings: EvaluationSettings, file: InputFile) -> list[Item]:
+    try:
+        items = list(_of_file(settings, file))
+        found = {item.field for item in items}
+        unseen = [name for name in settings.text or () if name not in found]
+        if unseen or not items:
+            raise RefusedError(f'no record has any text in "{[*unseen, "text"][0]}".')
+    except (RefusedError, BadRecordError) as error:
+        raise RefusedError(f"{file.location.shown()}: {error}") from None
+    finally:
         file.require_unchanged()
-    found = {item.field for item in items}
-    unseen = [name for name in settings.text or () if name not in found]
-    if unseen or not items:
-        where = files[0].location.shown() + " and the others" * (len(files) > 1)
-        raise RefusedError(f'no record of {where} has any text in "{[*unseen, "text"][0]}".')
     return items
 
 

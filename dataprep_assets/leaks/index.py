@@ -11,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.leaks.words import Words, folded, without_punctuation
+from dataprep_assets.leaks.words import Words, folded
 from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
@@ -31,11 +31,6 @@ class Item:
     words: int = 13
     min_words: int = 8
 
-    def spellings(self) -> list[str]:
-        """A copy may have lost its punctuation, or have spaces in its place."""
-        text = folded(self.text)
-        return list(dict.fromkeys([text, without_punctuation(text)]))
-
 
 @dataclass(frozen=True)
 class Match:
@@ -52,9 +47,8 @@ class RunIndex:
     @classmethod
     def of(cls, items: list[Item]) -> "RunIndex":
         opening = min(item.min_words for item in items)
-        spelled = [(n, text) for n, item in enumerate(items) for text in item.spellings()]
         found = []
-        for numbers, words in _batches(spelled):
+        for numbers, words in _batches([item.text for item in items]):
             counts = np.diff(words.bounds)
             lengths = np.minimum(counts, [items[n].words for n in numbers])
             starts = (counts - lengths + 1) * (counts >= [items[n].min_words for n in numbers])
@@ -72,10 +66,9 @@ class RunIndex:
 
     def too_short(self) -> int:
         """How many items are below their minimum."""
-        texts = [(number, folded(item.text)) for number, item in enumerate(self.items)]
         long_enough = {
             number
-            for numbers, words in _batches(texts)
+            for numbers, words in _batches([item.text for item in self.items])
             for number, count in zip(numbers, np.diff(words.bounds).tolist(), strict=True)
             if count >= self.items[number].min_words
         }
@@ -112,7 +105,7 @@ class RunIndex:
         """By the number of each text that has any, one of its matches."""
         found: dict[int, Match] = {}
         (table, shift, opening), (hashes, lengths) = self._sieve, self._lookup
-        for numbers, words in _batches(list(enumerate(map(folded, texts)))):
+        for numbers, words in _batches(texts):
             places = np.arange(max(0, len(words) - opening + 1))
             places = np.flatnonzero(table[words.hashes(places, opening) >> shift])
             owners = words.text_of(places)
@@ -132,24 +125,25 @@ class RunIndex:
 
 def _is_real(match: Match) -> bool:
     """Equal hashes are not proof, and a terabyte has room for a coincidence."""
-    each = (Words([text]) for text in match.item.spellings())
+    each = (Words([folded(match.item.text)], joined) for joined in (False, True))
     return any(f" {match.words} " in f" {words.spelled(0, len(words))} " for words in each)
 
 
-def _batches(texts: list[tuple[int, str]]) -> Iterator[tuple[list[int], Words]]:
+def _batches(texts: Sequence[str]) -> Iterator[tuple[list[int], Words]]:
+    """Each in both ways, since a copy may have lost its punctuation, or have spaces for it."""
     numbers: list[int] = []
     batch: list[str] = []
     size = 0
-    for number, text in texts:
+    for number, text in enumerate(map(folded, texts)):
         for piece in _pieces(text):
             if batch and size + len(piece) > _BATCH:
-                yield numbers, Words(batch)
+                yield from ((numbers, Words(batch, joined)) for joined in (False, True))
                 numbers, batch, size = [], [], 0
             numbers.append(number)
             batch.append(piece)
             size += len(piece) + 1
     if batch:
-        yield numbers, Words(batch)
+        yield from ((numbers, Words(batch, joined)) for joined in (False, True))
 
 
 def _pieces(text: str) -> Iterator[str]:

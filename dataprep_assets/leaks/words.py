@@ -11,23 +11,22 @@ from numpy.typing import NDArray
 from dataprep_assets.mixture.order import Indices, mix
 
 _BASE = 0x9E3779B97F4A7C15
+_LETTER, _SPACE, _OTHER = range(3)
+"""Digits and accents count as letters."""
 
 
 def folded(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
-def without_punctuation(text: str) -> str:
-    """Where `Words` would split "anti-viral", this joins it."""
-    letters = _letters()
-    return "".join(one for one in text if letters[ord(one)] or one.isspace())
-
-
 @cache
-def _letters() -> NDArray[np.bool_]:
-    """Letters, digits and accents. Past the first two planes, nearly all are ideographs."""
-    table = np.ones(sys.maxunicode + 1, np.bool_)
-    table[: 1 << 17] = [unicodedata.category(chr(code))[0] in "LNM" for code in range(1 << 17)]
+def _kinds() -> NDArray[np.uint8]:
+    """Of each character. Past the first two planes, nearly all are ideographs."""
+    table = np.full(sys.maxunicode + 1, _LETTER, np.uint8)
+    table[: 1 << 17] = [
+        _LETTER if unicodedata.category(one)[0] in "LNM" else _SPACE if one.isspace() else _OTHER
+        for one in map(chr, range(1 << 17))
+    ]
     return table
 
 
@@ -52,15 +51,21 @@ class _Polynomial:
 
 
 class Words:
-    """The words of some folded texts, numbered through all of them."""
+    """The words of some folded texts, numbered through all of them.
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._joined = " ".join(texts)
-        codes = np.frombuffer(self._joined.encode("utf-32-le", "surrogatepass"), "<u4")
-        edges = np.flatnonzero(np.diff(_letters()[codes], prepend=False, append=False))
-        self._starts, self._ends = edges[::2], edges[1::2]
+    Punctuation parts words, or if `joined` is deleted: "ten-day" is "ten day", or "tenday".
+    """
+
+    def __init__(self, texts: Sequence[str], joined: bool) -> None:
+        codes = np.frombuffer(" ".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
+        kinds, firsts = _kinds()[codes], np.cumsum([0, *(len(text) + 1 for text in texts)])
+        if joined:
+            kept = np.flatnonzero(kinds != _OTHER)
+            codes, kinds, firsts = codes[kept], kinds[kept], np.searchsorted(kept, firsts)
+        edges = np.flatnonzero(np.diff(kinds == _LETTER, prepend=False, append=False))
+        self._codes, self._starts, self._ends = codes, edges[::2], edges[1::2]
         self._hashes = _Polynomial(mix(_Polynomial(codes).of(self._starts, self._ends)))
-        self.bounds = np.searchsorted(self._starts, np.cumsum([0, *(len(t) + 1 for t in texts)]))
+        self.bounds = np.searchsorted(self._starts, firsts)
         """Text i has the words from bounds[i] up to bounds[i + 1]."""
 
     def __len__(self) -> int:
@@ -74,4 +79,6 @@ class Words:
 
     def spelled(self, first: int, count: int) -> str:
         spans = zip(self._starts[first:][:count], self._ends[first:][:count], strict=True)
-        return " ".join(self._joined[start:end] for start, end in spans)
+        return " ".join(
+            self._codes[start:end].tobytes().decode("utf-32-le") for start, end in spans
+        )

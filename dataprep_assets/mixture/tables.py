@@ -101,12 +101,15 @@ def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> l
             tables.append(table)
             progress.advance(len(table.sizes))
     if settings.dedup == "exact":
-        _leave_out_duplicates(tables)
+        # A priority source is to be taken whole.
+        _leave_out_duplicates(
+            sorted(tables, key=lambda t: not settings.sources[t.file.source].priority)
+        )
     return tables
 
 
 def _leave_out_duplicates(tables: list[Table]) -> None:
-    """Of equal texts the first stays: by source, then corpus, then file, then line."""
+    """Of equal texts the first stays."""
     hashes = np.concatenate([table.hashes for table in tables if table.hashes is not None])
     for table in tables:
         table.hashes = None

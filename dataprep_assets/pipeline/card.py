@@ -35,13 +35,25 @@ def card_settings(mix: Mix, known: Known) -> dict[str, str]:
             "preset": corpus.preset,
             "file_fraction": corpus.file_fraction if corpus.file_fraction < 1 else None,
             "text": fields,
-            "separator": corpus.rule.separator,
+            "separator": json.dumps(corpus.rule.separator, ensure_ascii=False),
         }
         settings[f"corpus {name}"] = {k: v for k, v in described.items() if v is not None}
-    return {
-        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for key, value in settings.items()
-    }
+    return {key: _plain(value) for key, value in settings.items()}
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(
+            key
+            if one == {}
+            else f"{key} ({_plain(one)})"
+            if isinstance(one, dict)
+            else f"{key}: {_plain(one)}"
+            for key, one in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return ("; " if isinstance(value[0], dict) else " + ").join(map(_plain, value))
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
 
 
 def card_about(title: str, tokenizer: str, mix: Mix, mixed: Mixed, known: Known) -> About:

@@ -9,6 +9,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.images.manifest import builds_of, read_listed
 from dataprep_assets.pipeline.entropies import Entropies
 from dataprep_assets.pipeline.entropy_model import EntropyModel
+from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.image_index import ImageIndex
 from dataprep_assets.pipeline.instruct import Validated
@@ -175,7 +176,14 @@ def _unreferenced(graph: Graph, retained: list[Build], indexes: set[str]) -> lis
             Leaks,
         )
     ]
-    shelves += [Shelf(layout.fingerprints / entry) for entry in layout.fingerprints.names()]
+    # Models, plans and evaluations fingerprint files of their own, which are no items.
+    others = {step.entry for step in known if isinstance(step, FanIn) and step.reads_files}
+    corpora = {step.entry for step in known if not step.upstream and step.partitioned}
+    shelves += [
+        Shelf(layout.fingerprints / name)
+        for name in layout.fingerprints.names()
+        if name in corpora or name.partition(".")[0] not in others
+    ]
     found = [
         shelf.file(work, suffix)
         for shelf in shelves

@@ -5,10 +5,10 @@ from functools import partial
 from typing import ClassVar
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.files import InputFile, Listing, list_inputs
-from dataprep_assets.leaks.evaluations import Indexed, index_evaluations
+from dataprep_assets.corpus.files import InputFile, Listing
+from dataprep_assets.leaks.evaluations import Indexed, index_evaluations, list_evaluations
 from dataprep_assets.leaks.job import Searched, SearchJob
-from dataprep_assets.pipeline.facts import Check, Facts, Table, counted
+from dataprep_assets.pipeline.facts import Check, Facts, Table, counted, some_of
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.per_file import PerFile
 from dataprep_assets.pipeline.raw import Raw
@@ -31,12 +31,13 @@ class Evaluations(FanIn):
         super().__init__(entry, [], layout.shelf(self.kind))
         self._sets, self._base, self._layout = sets, base, layout
         self._files: list[list[InputFile]] = []
+        self._skipped: list[str] = []
 
     def settings_version(self) -> str:
         versions = []
-        self._files = [
-            list_inputs(s.files, self._base, self._layout.root).files for s in self._sets
-        ]
+        listings = list_evaluations(self._sets, self._base, self._layout.root)
+        self._files = [listing.files for listing in listings]
+        self._skipped = [file.name for listing in listings for file in listing.skipped]
         self.changed = max(file.stat.changed for files in self._files for file in files)
         for number, (given, files) in enumerate(zip(self._sets, self._files, strict=True)):
             raw = Raw(
@@ -65,7 +66,8 @@ class Evaluations(FanIn):
         least = " or ".join(sorted({str(one.shortest) for one in self._sets}))
         short = f"{found.too_short:,} of {counted(found.items, 'evaluation item')}"
         note = f"not searched for: {short}, with fewer than {least} words (min_words)"
-        return [note] if found.too_short else []
+        skipped = f"skipped among the evaluation files: {some_of(self._skipped)}"
+        return [note] * bool(found.too_short) + [skipped] * bool(self._skipped)
 
 
 class Leaks(PerFile):

@@ -58,7 +58,8 @@ class Recipe:
         if self.vocabulary.pad is None:
             raise SettingsError(
                 "best_fit and last_sequence: pad need a pad token, and the tokenizer has none. "
-                "Set tokenizer.pad_token to one of its tokens."
+                "Set tokenizer.pad_token to one of its tokens, as in: "
+                'tokenizer: {name: mistral-v3, pad_token: "<unk>"}'
             )
         return self.vocabulary.pad
 

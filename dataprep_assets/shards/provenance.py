@@ -55,6 +55,11 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
 
     words = info.tokenizer
     tokenizer = Tokenizer(words, layout.tokenizers / f"{words.fingerprint}.{words.kind}", False)
+    if not tokenizer.file.stat():
+        raise DataprepError(
+            f"tracing needs {layout.cache.shown()}, which lacks this build's tokenizer. Build "
+            "again with the same tokenizer and inputs."
+        )
     return Tracer(
         build.folder, info, Extents.open(build.folder / EXTENTS), files, tokens, tokenizer
     )

@@ -126,11 +126,11 @@ def test_a_model_is_trained_once_under_the_sensor_and_one_partition_can_be_asked
 
 def test_a_calibrated_threshold_holds_on_other_text(project, real_data):
     lines = (real_data / "pubmedqa" / "pqal.jsonl").read_bytes().splitlines(keepends=True)
-    project.put("a.jsonl", b"".join(lines[::8]))
+    project.put("a.jsonl", b"".join(lines[::2]))
     entropies = {"web": {"model": str(GOLDEN / "hub"), "patch_size": 4.5, "patch_lengths": True}}
     project.configure(corpus={"text": ["QUESTION", "CONTEXTS", "LONG_ANSWER"]}, entropies=entropies)
     project.build("web/entropy_model")
-    project.put("a.jsonl", b"".join(lines[1::8]))
+    project.put("a.jsonl", b"".join(lines[1::4]))
     assert names(project.build("web/entropies").built) == [
         "web/entropies a.jsonl",
         "web/raw a.jsonl",

@@ -49,6 +49,7 @@ def test_case_punctuation_and_unicode_forms_do_not_hide_a_copy():
         re.sub(r"[^\w\s]", "", QUESTION),
         re.sub(r"\W+", " \u2014\n", QUESTION),
         unicodedata.normalize("NFD", QUESTION),
+        QUESTION.replace("pressure", "pres\u00adsure").replace("course", "cour-se"),
         "x " * 524_270 + QUESTION + " y" * 600_000,
     ]
     others = [QUESTION.replace("lait", "laid"), "Does a ten-day course of", QUESTION[25:]]
@@ -108,6 +109,18 @@ def test_the_search_is_cached_by_file_and_follows_the_evaluations(searched):
     assert searched.published() == searched.expected()
 
 
+def test_files_of_one_name_are_told_apart_and_one_that_we_cannot_read_is_an_error(searched):
+    searched.put("../more/e.jsonl", jsonl([{"text": "word " * 9}]))
+    sets = [{"files": "evals", "text": "q"}, "more"]
+    searched.configure(dataset={"decontaminate": sets})
+    searched.build()
+    listed = searched.dataset / searched.info()["build"] / "contaminated.jsonl"
+    assert json.loads(listed.read_text())["item"]["file"] == "evals/e.jsonl"
+    assert collect(searched.graph(), None, dry_run=True).garbage == []
+    searched.put("../more/quiz.csv", b"question\n")
+    assert "quiz.csv is among the evaluation files" in searched.build().failed[0].reason
+
+
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
@@ -116,12 +129,13 @@ def test_the_search_is_cached_by_file_and_follows_the_evaluations(searched):
         (b'{"q": "a"}', 'has any text in "choices"'),
         (b'{"q": "a", "choices": [1]}', '"choices" holds a number'),
         (b'{"q": "a", "choices": "b"}', "fewer words than min_words"),
+        (b"", "no record has any text"),
         (None, "matches no file"),
     ],
 )
 def test_nothing_is_published_with_evaluations_that_cannot_be_read(searched, content, reason):
     file = searched.put("../evals/e.jsonl", content or b"")
-    if not content:
+    if content is None:
         file.unlink()
     (failure,) = searched.build().failed
     assert (reason in failure.reason, searched.published()) == (True, None), failure.reason

@@ -169,3 +169,5 @@ def test_dedup_keeps_the_first_copy_comes_before_the_budget_and_tokenizes_nothin
         "documents": 3,
         "tokens": tokens,
     }
+    records = built(two, sources={"code": None, "web": {"priority": True}})
+    assert sorted(r["line"] for r in records if r["file"] == "b.jsonl") == [2, 3, 5]

@@ -8,7 +8,7 @@ datasets:
     keep: {documents: 3}
     max_epochs: 3
     dedup: exact
-    validation: 0.4
+    validation: 0.6
     decontaminate: {files: evaluations.jsonl, words: 3}
     packing: best_fit
     seq_len: 7
