@@ -32,7 +32,7 @@ def decontamination(corpus: Path, evaluations: Path) -> None:
     mine = median([measure(command, new_project(corpus, decontaminate=given)) for _ in range(RUNS)])
     out, script = WORK / "datatrove_out", Path(__file__).with_name("datatrove_ngrams.py")
     shutil.rmtree(out, ignore_errors=True)
-    python = peer_python("spacy", "xxhash")
+    python = peer_python("spacy", "xxhash<4")
     peer = measure(list(map(str, [python, script, corpus, evaluations, out, CORES])), WORK)
     ratio = peer.seconds / mine.seconds
     print(
