@@ -20,8 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
     graph = project_graph(project)
     graph = graph.with_workers(arguments.workers)
-    names = [corpus for name in arguments.names for corpus in project.settings.corpora_of(name)]
-    request, report = Request(names), Report()
+    request, report = Request(arguments.names), Report()
     if arguments.dry_run:
         return dry_run(arguments, graph, request)
     if not request.steps(graph):

@@ -2,17 +2,15 @@
 
 import argparse
 import math
-from collections import Counter
 from dataclasses import asdict
 
 from dataprep_assets.cli.estimate import estimate_steps, sample, say_notes
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.cli.summary import as_json, listed
+from dataprep_assets.cli.summary import as_json, by_asset, listed
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.budget import allocate
 from dataprep_assets.mixture.mixture import Size
 from dataprep_assets.pipeline.estimating import Estimating
-from dataprep_assets.pipeline.facts import counted
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.mixture import Mix, mix_table, mix_text
 from dataprep_assets.pipeline.plan import Request, survey
@@ -43,11 +41,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
         except RefusedError as error:
             say(f"would fail: {mix.name}: {error}")
             faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
-    parts = [
-        f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
-        for step, count in Counter(item.step for item in stale).items()
-    ]
-    would = f"Would build: {', '.join(parts)}" if parts else "There is nothing to build."
+    would = f"Would build: {by_asset(stale)}" if stale else "There is nothing to build."
     say("\n".join([*listed("failed", failed), would]))
     emit(arguments, {"built": [], "failed": faults, "stale": as_json(stale), "mixtures": mixtures})
     return 1 if faults else 0

@@ -23,9 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
     settings, graph = project.settings, project_graph(project)
     graph = graph.with_workers(arguments.workers)
-    steps = estimate_steps(
-        graph, [c for name in arguments.names for c in settings.corpora_of(name)]
-    )
+    steps = estimate_steps(graph, arguments.names)
     if not steps:
         raise SettingsError("There is no corpus to estimate: only those that are tokenized can be.")
     estimating, status = Estimating(graph, steps, arguments.seed), 0

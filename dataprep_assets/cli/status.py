@@ -23,9 +23,8 @@ _SHOWN_AS = {
 
 
 def run(arguments: argparse.Namespace) -> int:
-    project = load_project(arguments.project)
-    names = [corpus for name in arguments.names for corpus in project.settings.corpora_of(name)]
-    known = survey(project_graph(project), Request(names), confirm_seconds=math.inf)
+    graph = project_graph(load_project(arguments.project))
+    known = survey(graph, Request(arguments.names), confirm_seconds=math.inf)
     by_state: dict[str, list[Item]] = {name: [] for name in _SHOWN_AS.values()}
     for items in known.values():
         for item in items:

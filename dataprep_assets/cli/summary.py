@@ -15,11 +15,7 @@ def summary(report: Report, seconds: float) -> str:
     for done in report.finished:
         lines += [f"note: {done.step.entry}: {text}" for text in done.step.warnings(done.items)]
     if report.built:
-        parts = [
-            f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
-            for step, count in Counter(item.step for item in report.built).items()
-        ]
-        lines.append(f"Built in {seconds:.1f} s: {', '.join(parts)}")
+        lines.append(f"Built in {seconds:.1f} s: {by_asset(report.built)}")
     elif not report.failed:
         lines.append("Everything is up to date.")
     for done in report.finished:
@@ -29,6 +25,13 @@ def summary(report: Report, seconds: float) -> str:
     # Each entry once, though several of its assets may be held back.
     lines += listed("not built", list({item.step.entry: item for item in report.blocked}.values()))
     return "\n".join(lines)
+
+
+def by_asset(items: Sequence[Item]) -> str:
+    return ", ".join(
+        f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
+        for step, count in Counter(item.step for item in items).items()
+    )
 
 
 def listed(label: str, items: Sequence[Item]) -> list[str]:

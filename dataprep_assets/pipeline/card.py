@@ -43,17 +43,16 @@ def card_settings(mix: Mix, known: Known) -> dict[str, str]:
 
 def _plain(value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(
-            key
-            if one == {}
-            else f"{key} ({_plain(one)})"
-            if isinstance(one, dict)
-            else f"{key}: {_plain(one)}"
-            for key, one in value.items()
-        )
+        return ", ".join(_entry(key, one) for key, one in value.items())
     if isinstance(value, list | tuple):
         return ("; " if isinstance(value[0], dict) else " + ").join(map(_plain, value))
     return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+
+
+def _entry(key: str, value: object) -> str:
+    if not isinstance(value, dict):
+        return f"{key}: {_plain(value)}"
+    return f"{key} ({_plain(value)})" if value else key
 
 
 def card_about(title: str, tokenizer: str, mix: Mix, mixed: Mixed, known: Known) -> About:

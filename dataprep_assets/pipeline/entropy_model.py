@@ -57,7 +57,7 @@ class EntropyModel(FanIn):
     def defect(self, item: Item) -> str | None:
         return "the trained model is missing" if self.task.must_train() else None
 
-    def make(self, inputs: Sequence[Item], run: Run) -> PreparedModel:
+    def make(self, inputs: Sequence[Item], run: Run, work: str) -> PreparedModel:
         task = replace(self.task, files=[item.file for item in inputs if item.file])
         advance = run.begin(
             self.name, task.settings.steps * task.must_train() + CALIBRATION_STEPS, "step"

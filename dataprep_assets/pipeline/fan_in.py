@@ -28,8 +28,8 @@ class FanIn(Step):
         return ""
 
     @abstractmethod
-    def make(self, inputs: Sequence[Item], run: Run) -> object:
-        """Does the work, and returns a dataclass for the receipt."""
+    def make(self, inputs: Sequence[Item], run: Run, work: str) -> object:
+        """Does the work of this name, and returns a dataclass for the receipt."""
 
     def defect(self, item: Item) -> str | None:
         """Why work that has its receipt must be done again, if it must."""
@@ -59,12 +59,9 @@ class FanIn(Step):
             return [Item(self, None, State.WAITING, f"waits for {some_of(sorted(set(behind)))}")]
         return [self._judge(inputs if self.follows_inputs else [])]
 
-    def work_on(self, inputs: Sequence[Item]) -> str:
-        versions = [(item.step.name, item.partition, item.version) for item in inputs]
-        return fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
-
     def _judge(self, inputs: Sequence[Item]) -> Item:
-        work = self.work_on(inputs)
+        versions = [(item.step.name, item.partition, item.version) for item in inputs]
+        work = fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
         item = Item(self, None, State.CURRENT, "", work, work, self.shelf.marks()[work])
         why = self.defect(item) if item.marks.done else "not built from these inputs and settings"
         if why:
@@ -75,7 +72,8 @@ class FanIn(Step):
         for item in items:
             started = time.monotonic()
             try:
-                receipt = Receipt(self.make(self._inputs(known), run), time.monotonic() - started)
+                result = self.make(self._inputs(known), run, item.work)
+                receipt = Receipt(result, time.monotonic() - started)
                 self.shelf.file_receipt(item.work, receipt)
             except Exception as error:
                 yield self._fail(item, error)

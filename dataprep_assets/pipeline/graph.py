@@ -1,6 +1,6 @@
 """A project's steps, and how they depend on each other."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -38,6 +38,8 @@ class Graph:
     steps: list[Step]
     """Each after all that it depends on."""
     compute: ComputeSettings
+    groups: Mapping[str, Sequence[str]]
+    """The corpora of each."""
 
     def with_workers(self, workers: int | None) -> "Graph":
         changed = {"workers": workers or self.compute.workers}
@@ -50,7 +52,8 @@ class Graph:
         return ProcessPool(given.workers or every_core())
 
     def named(self, names: Collection[str]) -> list[Step]:
-        """The steps of these entries (`web`) or assets (`web/tokens`); all, for no names."""
+        """The steps of these entries (`web`), groups or assets (`web/tokens`); all, for none."""
+        names = [member for name in names for member in self.groups.get(name, [name])]
         valid = [name for step in self.steps for name in (step.entry, step.name)]
         for name in names:
             if name not in valid:
@@ -111,4 +114,5 @@ def project_graph(
         index = ImageIndex(name, images, base, layout)
         steps += [*index.upstream, index]
     steps.sort(key=lambda step: step.depth)
-    return Graph(layout, steps, settings.compute)
+    groups = {name: settings.corpora_of(name) for name in settings.groups}
+    return Graph(layout, steps, settings.compute, groups)

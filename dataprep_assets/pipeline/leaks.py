@@ -1,16 +1,14 @@
 """`<dataset>/evaluations` and `<corpus>/leaks_<dataset>`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
 
-from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.files import InputFile, Listing
 from dataprep_assets.leaks.evaluations import Indexed, index_evaluations, list_evaluations
 from dataprep_assets.leaks.job import Searched, SearchJob
-from dataprep_assets.pipeline.facts import Check, Facts, Table, counted, some_of
+from dataprep_assets.pipeline.facts import Facts, Table, counted, some_of
 from dataprep_assets.pipeline.fan_in import FanIn
-from dataprep_assets.pipeline.per_file import PerFile
+from dataprep_assets.pipeline.per_file import BesideTokens
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Item, Known, Run, State
 from dataprep_assets.pipeline.tokens import Tokens
@@ -50,8 +48,8 @@ class Evaluations(FanIn):
     def defect(self, item: Item) -> str | None:
         return None if "runs" in item.marks.suffixes else "its index is missing"
 
-    def make(self, inputs: Sequence[Item], run: Run) -> Indexed:
-        target = self.shelf.file(self.work_on(inputs), "runs")
+    def make(self, inputs: Sequence[Item], run: Run, work: str) -> Indexed:
+        target = self.shelf.file(work, "runs")
         sets = list(zip(self._sets, self._files, strict=True))
         return run.pool.submit(partial(index_evaluations, sets, target)).result()
 
@@ -70,17 +68,16 @@ class Evaluations(FanIn):
         return [note] * bool(found.too_short) + [skipped] * bool(self._skipped)
 
 
-class Leaks(PerFile):
+class Leaks(BesideTokens):
     kind = "leaks"
     outputs = ("leaks",)
     description = "Each file's documents that share a run of words with an evaluation item."
-    check_descriptions: ClassVar[Mapping[str, str]] = {}
     _job: SearchJob
 
     def __init__(self, tokens: Tokens, evaluations: Evaluations, layout: Layout) -> None:
         (raw,) = tokens.upstream
         assert isinstance(raw, Raw)
-        super().__init__(raw, layout, "corpora", max_rejected=1)
+        super().__init__(raw, layout)
         self.upstream = [raw, evaluations]
         self._rule = tokens.rule
 
@@ -110,9 +107,3 @@ class Leaks(PerFile):
         ]
         facts: Facts = {"first leaks": Table(rows)} if rows else {}
         return {"leaks": found.leaks, **facts}
-
-    def finish(self, items: Sequence[Item]) -> None:
-        pass
-
-    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
-        return []

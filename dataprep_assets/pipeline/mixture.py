@@ -1,5 +1,6 @@
 """`<dataset>/mixture`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -68,9 +69,9 @@ class Mix(FanIn):
         )
         return None if needed <= item.marks.suffixes else "its list of documents is missing"
 
-    def make(self, inputs: Sequence[Item], run: Run) -> Mixed:
+    def make(self, inputs: Sequence[Item], run: Run, work: str) -> Mixed:
         candidates = []
-        lengths: dict[str, dict[int, int]] = {name: {} for name in self.settings.sources}
+        lengths = {name: Counter[int]() for name in self.settings.sources}
         tokens = [item for item in inputs if isinstance(item.step, Tokens)]
         leaks = {
             (item.step.entry, item.partition): item.step.shelf.file(item.work, "leaks")
@@ -80,8 +81,7 @@ class Mix(FanIn):
         for item, receipt in zip(tokens, receipts_of(tokens), strict=True):
             corpus, file = item.step.entry, receipt.result_as(TokenizedFile)
             source = self.source_of[corpus]
-            for length, count in file.lengths.items():
-                lengths[source][length] = lengths[source].get(length, 0) + count
+            lengths[source].update(file.lengths)
             counts = Counts(
                 receipt.records, receipt.rejected, file.empty, file.documents, file.tokens
             )
@@ -89,15 +89,14 @@ class Mix(FanIn):
             stored = self.corpora[corpus].file(item, counts.size)
             candidates.append(Candidate(described, stored, leaks.get((corpus, item.partition))))
         documents = sum(one.file.counts.documents for one in candidates)
-        task = partial(select, self.settings, candidates, *self.files(self.work_on(inputs)))
+        task = partial(select, self.settings, candidates, *self.files(work))
         selection = run.pool.submit(task, run.begin(self.name, documents, "doc")).result()
-        return Mixed(selection, lengths)
+        return Mixed(selection, {name: dict(counts) for name, counts in lengths.items()})
 
     def facts(self, item: Item) -> Facts:
         mixed = item.receipt().result_as(Mixed)
-        mixture, lengths = mixed.selection.training, dict[int, int]()
-        for length, count in (pair for some in mixed.lengths.values() for pair in some.items()):
-            lengths[length] = lengths.get(length, 0) + count
+        mixture = mixed.selection.training
+        lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
         table, chart = self._shown(mixed)
         facts: Facts = {
             "documents": mixture.selected.documents,

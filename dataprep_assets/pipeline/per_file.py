@@ -163,3 +163,21 @@ class PerFile(Step):
         rejected = counted(sum(item.marks.rejected for item in passed), "bad record")
         where = self._rejects_file(passed[0]) if len(passed) == 1 else self._rejects
         return [f"{rejected} in {counted(len(passed), 'file')} left out; see {where.shown()}"]
+
+
+class BesideTokens(PerFile):
+    """Further work on a corpus's files. Bad records are for the tokens to judge and report."""
+
+    check_descriptions: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, raw: Raw, layout: Layout) -> None:
+        super().__init__(raw, layout, "corpora", max_rejected=1)
+
+    def finish(self, items: Sequence[Item]) -> None:
+        pass
+
+    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+        return []
+
+    def warnings(self, items: Sequence[Item]) -> list[str]:
+        return []

@@ -108,7 +108,7 @@ class Shards(FanIn):
         outdated = len(builds) == 1 and (self._held_out / MANIFEST).stat()
         return "an earlier validation set is published" if outdated else None
 
-    def make(self, inputs: Sequence[Item], run: Run) -> _Published:
+    def make(self, inputs: Sequence[Item], run: Run, work: str) -> _Published:
         recipe, mixed = self._recipe(), inputs[0].receipt().result_as(Mixed)
         training, validation = mixed.selection.training, mixed.selection.validation
         *extents, leaks = self._mix.files(inputs[0].work)
@@ -131,8 +131,8 @@ class Shards(FanIn):
                 )
                 begin = partial(self._begin, run, recipe)
                 write_build(build, recipe, material, run.scratch / self.entry, run.pool, begin)
-            if defect := build.defect():
-                raise DataprepError(f"the build was not published, because {defect}.")
+                if defect := build.defect():
+                    raise DataprepError(f"the build was not published, because {defect}.")
             note_sources(self._layout, build, [item.work for item in self._files])
         sample = run.pool.submit(partial(preview, builds[0], self._tokenizer())).result()
         if not validation:

@@ -1,12 +1,9 @@
 """`<corpus>/token_estimate`."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
 
-from dataprep_assets.compute.pool import Pool
-from dataprep_assets.pipeline.facts import Check, Facts
-from dataprep_assets.pipeline.per_file import PerFile
+from dataprep_assets.pipeline.facts import Facts
+from dataprep_assets.pipeline.per_file import BesideTokens
 from dataprep_assets.pipeline.raw import Raw
 from dataprep_assets.pipeline.step import Item, Known, State
 from dataprep_assets.pipeline.tokens import Tokens
@@ -18,18 +15,16 @@ from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 
 
-class TokenEstimate(PerFile):
+class TokenEstimate(BesideTokens):
     kind = "token_estimate"
     outputs = ()
     description = (
         "Each file's documents, bytes and tokens. The tokens are estimated from a sample, with a "
         "95% interval, until the file is tokenized. Then they are exact."
     )
-    check_descriptions: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, raw: Raw, tokens: Tokens, layout: Layout) -> None:
-        # Rejects are for the tokens to judge and report.
-        super().__init__(raw, layout, "corpora", max_rejected=1)
+        super().__init__(raw, layout)
         self.tokens = tokens
         # It does not need the tokens, but a run that makes both need not sample.
         self.depth = tokens.depth + 1
@@ -52,8 +47,9 @@ class TokenEstimate(PerFile):
         items = []
         for item, tokens in zip(super().survey(known), counted, strict=True):
             if tokens.state is State.CURRENT:
-                exact = {"version": tokens.version, "tried": tokens.tried}
-                item = replace(item, state=State.CURRENT, reason="", **exact)  # type: ignore[arg-type]
+                item = replace(
+                    item, state=State.CURRENT, reason="", version=tokens.version, tried=tokens.tried
+                )
             elif coming and item.work and item.state is not State.CURRENT:
                 state = State.BLOCKED if tokens.failed else State.WAITING
                 reason = f"{'needs' if tokens.failed else 'waits for'} {self.tokens.name}"
@@ -84,12 +80,3 @@ class TokenEstimate(PerFile):
 
     def result_facts(self, item: Item, receipt: Receipt) -> Facts:
         return self.facts(item)
-
-    def finish(self, items: Sequence[Item]) -> None:
-        pass
-
-    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
-        return []
-
-    def warnings(self, items: Sequence[Item]) -> list[str]:
-        return []

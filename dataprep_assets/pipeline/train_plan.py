@@ -96,7 +96,7 @@ class TrainPlan(FanIn):
         same = self._file.stat() and self._file.read() == wanted
         return None if same else f"{self._file.name} is missing, or from another version"
 
-    def make(self, inputs: Sequence[Item], run: Run) -> _Planned:
+    def make(self, inputs: Sequence[Item], run: Run, work: str) -> _Planned:
         def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
             tokenizer = self._tokenizer(name)
             scratch = run.scratch / self.name / tokenizer.vocabulary.fingerprint

@@ -87,6 +87,7 @@ def test_a_group_is_one_source(two):
     records = built(two, sources="both", keep={"documents": 75})
     assert two.info()["sources"]["both"]["documents"] == len(records) == 75
     assert {record["corpus"] for record in records} == {"web", "code"}
+    assert {step.entry for step in two.graph().named(["inner"])} == {"code"}
 
 
 def test_a_document_never_changes_sides(two):
