@@ -160,7 +160,11 @@ def _listed(manifest: Location) -> TokenShards:
     tars = [manifest.parent / f"{one.shard.removesuffix('.tar')}.tar" for one in listed]
     counts = [one.num_sequences or one.num_chunks or 0 for one in listed]
     if tars and (tars[0].parent / INFO).stat() and manifest.name == MANIFEST:
-        return _own(Build(tars[0].parent))
+        build = Build(tars[0].parent)
+        # A manifest that was put together by hand means the shards that it lists.
+        unfinished = not (build.folder / MANIFEST).stat()
+        if unfinished or tars == [build.folder / f"{one.shard}.tar" for one in build.shards()]:
+            return _own(build)
     if any(one.num_sequences is one.num_chunks is None for one in listed):
         raise LoaderError(f"{manifest} lists a shard without num_sequences.")
     present = {folder: set(folder.names()) for folder in {tar.parent for tar in tars}}

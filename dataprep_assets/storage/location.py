@@ -55,7 +55,8 @@ class Location(ABC):
 
     def read_from(self, start: int) -> bytes:
         with self.open() as stream:
-            stream.seek(start)
+            if start:  # A pipe cannot seek.
+                stream.seek(start)
             return stream.read()
 
     def write(self, data: bytes, *, durable: bool = True) -> None:

@@ -52,6 +52,17 @@ def test_a_loader_stays_on_its_build_and_another_builds_state_names_the_right_on
     assert rows([*first, *resumed]) == old
 
 
+def test_a_manifest_that_joins_two_builds_gives_both(project):
+    lines, expected = b"", []
+    for files in ("a", "ab"):
+        project.fill(files)
+        project.build()
+        lines += (project.dataset / "manifest.jsonl").read_bytes()
+        expected += project.expected()
+    (project.dataset / "manifest.jsonl").write_bytes(lines)
+    assert rows(TokenLoader(project.dataset)) == sorted(expected)
+
+
 def test_one_changed_digit_is_never_trained_on(project):
     project.fill()
     project.build()

@@ -39,6 +39,14 @@ def test_listing_ranges_and_removal(folder):
     assert (folder / "none").stat() is None
 
 
+def test_a_pipe_can_be_read():
+    reading, writing = os.pipe()
+    os.write(writing, b"piped")
+    os.close(writing)
+    assert locate(f"/dev/fd/{reading}").read() == b"piped"
+    os.close(reading)
+
+
 def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/a").write_text("abc")
