@@ -10,7 +10,7 @@ from dataprep_assets.cli.output import emit, say
 from dataprep_assets.compute.pool import every_core
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.formats import Format, format_of
+from dataprep_assets.corpus.formats.names import Format, format_of
 from dataprep_assets.corpus.jobs import FileTask, write_rejects
 from dataprep_assets.corpus.runner import run_tasks
 from dataprep_assets.corpus.text import TextRule

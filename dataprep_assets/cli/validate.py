@@ -10,7 +10,7 @@ from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.validate_report import as_json, place, show, show_plan
 from dataprep_assets.compute.pool import Advance, Pool, every_core
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus.formats import output_stem
+from dataprep_assets.corpus.formats.names import output_stem
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.plan import Plan, check_and_plan

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from dataprep_assets.corpus.bookkeeping import bookkeeping
-from dataprep_assets.corpus.formats import KNOWN_KINDS, Format, format_of
+from dataprep_assets.corpus.formats.names import KNOWN_KINDS, Format, format_of
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.layout import is_ours

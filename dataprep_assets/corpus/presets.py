@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from dataprep_assets.corpus.files import InputFile, Listing
-from dataprep_assets.corpus.formats import format_of
+from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.corpora import CorpusSettings

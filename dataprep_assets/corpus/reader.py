@@ -7,12 +7,12 @@ from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, cast
 
-from dataprep_assets.corpus.decompress import chunks
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.formats import Format
-from dataprep_assets.corpus.framing import frames
-from dataprep_assets.corpus.image_records import image_blocks
-from dataprep_assets.corpus.json_records import parse_frames
+from dataprep_assets.corpus.formats.decompress import chunks
+from dataprep_assets.corpus.formats.framing import frames
+from dataprep_assets.corpus.formats.image_records import image_blocks
+from dataprep_assets.corpus.formats.json_records import parse_frames
+from dataprep_assets.corpus.formats.names import Format
 from dataprep_assets.corpus.records import Block, LazyBlock
 from dataprep_assets.errors import DataprepError, FatalError, explain
 
@@ -106,7 +106,7 @@ def _lazy_blocks(
     if kind.container == "tar":
         yield from image_blocks(stream)
         return
-    from dataprep_assets.corpus.table_records import table_blocks
+    from dataprep_assets.corpus.formats.table_records import table_blocks
 
     if kind.compression is None:
         yield from table_blocks(stream, kind.container, fields)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.image_records import Sample
+from dataprep_assets.corpus.formats.image_records import Sample
+from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
 from dataprep_assets.corpus.jobs import Output, Reading
-from dataprep_assets.corpus.members import MEMBER, checksum
 from dataprep_assets.corpus.records import BadRecordError, Block
 
 SAMPLE = np.dtype([("key", "<u8"), ("members", MEMBER, (3,))])

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from dataprep_assets.instruct.conversation import Conversation
 from dataprep_assets.instruct.findings import quoted
-from dataprep_assets.instruct.template import CONTROL_TOKENS, embedded
+from dataprep_assets.instruct.templates.mistral import CONTROL_TOKENS, embedded
 
 _CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
 

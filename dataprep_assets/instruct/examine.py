@@ -8,7 +8,7 @@ from dataprep_assets.instruct.cautions import cautions
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.repair import has_empty_turn, repair
 from dataprep_assets.instruct.rules import check_conversation, check_pretraining
-from dataprep_assets.instruct.template import Part, Piece, Template
+from dataprep_assets.instruct.templates.mistral import Part, Piece, Template
 
 
 @dataclass(frozen=True)

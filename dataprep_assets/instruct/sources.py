@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.formats import Format, format_of
+from dataprep_assets.corpus.formats.names import Format, format_of
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.storage.locate import locate
 

@@ -22,7 +22,7 @@ from dataprep_assets.instruct.results import (
     read_hashes,
 )
 from dataprep_assets.instruct.sources import Source
-from dataprep_assets.instruct.template import template_of
+from dataprep_assets.instruct.templates.mistral import template_of
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Shelf
 from dataprep_assets.tokens.spec import Tokenizer

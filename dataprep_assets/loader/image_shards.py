@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.image_records import samples_of
-from dataprep_assets.corpus.members import scan
+from dataprep_assets.corpus.formats.image_records import samples_of
+from dataprep_assets.corpus.formats.tar_members import scan
 from dataprep_assets.errors import explain
 from dataprep_assets.images.index import row_of
 from dataprep_assets.images.manifest import MANIFEST, read_listed

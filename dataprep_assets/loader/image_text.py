@@ -11,7 +11,7 @@ import xxhash
 from PIL import Image
 from torch.utils.data import default_collate
 
-from dataprep_assets.corpus.members import read_members
+from dataprep_assets.corpus.formats.tar_members import read_members
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.decode import captions_of, image_of

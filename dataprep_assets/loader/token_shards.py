@@ -10,7 +10,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.members import MEMBER, read_members, scan
+from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members, scan
 from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.tars import find_tars
 from dataprep_assets.loader.numbering import Numbering, Run, cached_index, require_unchanged

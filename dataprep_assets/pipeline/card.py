@@ -3,7 +3,7 @@
 import json
 import re
 
-from dataprep_assets.leaks.evaluations import Indexed
+from dataprep_assets.clean.evaluations import Indexed
 from dataprep_assets.pipeline.facts import counted, some_of
 from dataprep_assets.pipeline.leaks import Evaluations
 from dataprep_assets.pipeline.mixture import Mix, Mixed

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dataprep_assets.corpus.files import InputFile, Listing
-from dataprep_assets.corpus.formats import Format
+from dataprep_assets.corpus.formats.names import Format
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint, is_on_hub
 from dataprep_assets.entropy.results import PreparedModel

@@ -7,8 +7,8 @@ from functools import cache, partial
 from dataprep_assets.compute.cluster import DaskPool
 from dataprep_assets.compute.pool import Pool, every_core
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus.corpus import list_corpus
 from dataprep_assets.corpus.files import list_inputs
+from dataprep_assets.corpus.listing import list_corpus
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.pipeline.entropies import Entropies

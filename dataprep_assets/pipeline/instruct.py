@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from dataprep_assets.corpus.formats import output_stem
+from dataprep_assets.corpus.formats.names import output_stem
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.job import ValidateJob
 from dataprep_assets.instruct.results import ValidatedFile, read_hashes
-from dataprep_assets.instruct.template import template_of
+from dataprep_assets.instruct.templates.mistral import template_of
 from dataprep_assets.pipeline.facts import Facts, Marked, Table, counted
 from dataprep_assets.pipeline.publishing import Publishing
 from dataprep_assets.pipeline.raw import Raw

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
+from dataprep_assets.clean.contamination import Searched, SearchJob
+from dataprep_assets.clean.evaluations import Indexed, index_evaluations, list_evaluations
 from dataprep_assets.corpus.files import InputFile, Listing
-from dataprep_assets.leaks.evaluations import Indexed, index_evaluations, list_evaluations
-from dataprep_assets.leaks.job import Searched, SearchJob
 from dataprep_assets.pipeline.facts import Facts, Table, counted, some_of
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.per_file import BesideTokens

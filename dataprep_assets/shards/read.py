@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from dataprep_assets.corpus.members import MEMBER, read_members
+from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.shards import megatron
 from dataprep_assets.shards.builds import Build, DatasetInfo

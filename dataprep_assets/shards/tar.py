@@ -13,7 +13,7 @@ import deflate
 import numpy as np
 import orjson
 
-from dataprep_assets.corpus.members import MEMBER, checksum
+from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
 from dataprep_assets.tokens.engines import Ids
 
 _BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)

@@ -12,10 +12,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus import framing
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.formats import format_of
-from dataprep_assets.corpus.json_records import parse_frames
+from dataprep_assets.corpus.formats import framing
+from dataprep_assets.corpus.formats.json_records import parse_frames
+from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import TextRule, record_id

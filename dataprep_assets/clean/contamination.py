@@ -8,10 +8,10 @@ from functools import lru_cache
 
 import msgspec
 
+from dataprep_assets.clean.ngram_index import RunIndex
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id
-from dataprep_assets.leaks.index import RunIndex
 from dataprep_assets.mixture.leak import Evaluation, Leak
 from dataprep_assets.storage.location import Location
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.leaks.index import Item, RunIndex
+from dataprep_assets.clean.ngram_index import Item, RunIndex
 from dataprep_assets.pipeline.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names

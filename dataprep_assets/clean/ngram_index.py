@@ -10,8 +10,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.words import Words, folded
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.leaks.words import Words, folded
 from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 

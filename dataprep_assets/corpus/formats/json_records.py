@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import orjson
 
-from dataprep_assets.corpus.framing import Frames
+from dataprep_assets.corpus.formats.framing import Frames
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, NotAnObjectError
 from dataprep_assets.errors import RefusedError
 

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dataprep_assets.corpus.decompress import CHUNK
-from dataprep_assets.corpus.formats import Container
-from dataprep_assets.corpus.framing import MAX_RECORD_BYTES
+from dataprep_assets.corpus.formats.decompress import CHUNK
+from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
+from dataprep_assets.corpus.formats.names import Container
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.receipts import Reject

@@ -14,7 +14,7 @@ from typing import BinaryIO, Protocol, cast
 import zstandard
 from isal import igzip, isal_zlib
 
-from dataprep_assets.corpus.formats import Compression
+from dataprep_assets.corpus.formats.names import Compression
 from dataprep_assets.errors import RefusedError
 
 CHUNK = 1 << 20

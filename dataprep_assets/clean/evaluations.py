@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from dataprep_assets.clean.ngram_index import Item, RunIndex
 from dataprep_assets.corpus.files import InputFile, Listing, list_inputs, shared_folder
-from dataprep_assets.corpus.formats import KNOWN_KINDS
+from dataprep_assets.corpus.formats.names import KNOWN_KINDS
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.leaks.index import Item, RunIndex
 from dataprep_assets.project.datasets import EvaluationSettings
 from dataprep_assets.storage.location import Location
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
-from dataprep_assets.corpus.framing import MAX_RECORD_BYTES
-from dataprep_assets.corpus.members import Member, scan
+from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
+from dataprep_assets.corpus.formats.tar_members import Member, scan
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
 from dataprep_assets.errors import RefusedError
 

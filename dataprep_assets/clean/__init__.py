@@ -1,0 +1,1 @@
+"""Rules that drop documents from a dataset, such as decontamination."""

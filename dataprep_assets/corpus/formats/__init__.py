@@ -1,0 +1,1 @@
+"""Readers that turn the bytes of each file format into records."""

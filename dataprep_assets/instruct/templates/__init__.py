@@ -1,0 +1,1 @@
+"""Chat templates, which lay a conversation out as tokens."""

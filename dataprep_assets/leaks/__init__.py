@@ -1,1 +1,0 @@
-"""Decontamination: finding documents that share runs of words with evaluation sets."""
