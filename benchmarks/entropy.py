@@ -121,13 +121,15 @@ def ngram_bits(training: list[bytes], held_out: list[bytes], context: int) -> fl
 
 
 def quality(texts: list[bytes], device: torch.device) -> None:
-    from dataprep_assets.entropy.training import Recipe, bits_per_byte, train
+    from dataprep_assets.entropy.training import TrainingSettings, bits_per_byte, train
     from dataprep_assets.project.settings import EntropySettings
 
     given, held_out = EntropySettings(), texts[::5]
     training = [text for number, text in enumerate(texts) if number % 5]
     started = time.perf_counter()
-    trained = train(Recipe(given.dim, given.layers, given.steps, given.seed), training, device)
+    trained = train(
+        TrainingSettings(given.dim, given.layers, given.steps, given.seed), training, device
+    )
     print(f"Trained in {time.perf_counter() - started:.0f} s.")
     model = Scorer.on(device, trained.shape, trained.weights).model
     print(f"The default model: {bits_per_byte(model, held_out):.3f} bits per byte")

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import msgspec
 
-from dataprep_assets.clean.ngram_index import RunIndex
+from dataprep_assets.clean.ngram_index import NgramIndex
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id
@@ -17,7 +17,7 @@ from dataprep_assets.storage.location import Location
 
 _SHOWN, _SHOWN_CHARACTERS = 10, 300
 
-_index = lru_cache(maxsize=1)(RunIndex.load)
+_index = lru_cache(maxsize=1)(NgramIndex.load)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dataprep_assets.clean.ngram_index import Item, RunIndex
+from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
 from dataprep_assets.corpus.files import InputFile, Listing, list_inputs, shared_folder
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS
 from dataprep_assets.corpus.keys import partition_key
@@ -50,14 +50,14 @@ def index_evaluations(
     sets: Sequence[tuple[EvaluationSettings, Sequence[InputFile]]], target: Location
 ) -> Indexed:
     items = [item for settings, files in sets for file in files for item in _items(settings, file)]
-    index = RunIndex.of(items)
+    index = NgramIndex.of(items)
     if not len(index.runs):
         raise RefusedError("every evaluation item has fewer words than min_words. Lower it.")
     keys = [file.key for _, files in sets for file in files]
     return Indexed(index.save(target), len(items), index.too_short(), len(index.runs), keys)
 
 
-def _items(settings: EvaluationSettings, file: InputFile) -> list[Item]:
+def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem]:
     try:
         items = list(_of_file(settings, file))
         found = {item.field for item in items}
@@ -71,7 +71,7 @@ def _items(settings: EvaluationSettings, file: InputFile) -> list[Item]:
     return items
 
 
-def _of_file(settings: EvaluationSettings, file: InputFile) -> Iterator[Item]:
+def _of_file(settings: EvaluationSettings, file: InputFile) -> Iterator[EvaluationItem]:
     """Each field, and each text in a list, is an item of its own."""
     rule = TextRule((settings.text,) if settings.text else DEFAULT_FIELDS)
     for block in read_blocks(file, rule.fields):
@@ -86,4 +86,4 @@ def _of_file(settings: EvaluationSettings, file: InputFile) -> Iterator[Item]:
                 raise BadRecordError(f"line {line}: {error}. Check decontaminate.text.") from None
             for name, text in found:
                 clean = text.encode(errors="replace").decode()
-                yield Item(file.key, line, name, clean, settings.words, settings.shortest)
+                yield EvaluationItem(file.key, line, name, clean, settings.words, settings.shortest)

@@ -23,7 +23,7 @@ _BATCH, _OVERLAP = 1 << 20, 1 << 14
 
 
 @dataclass(frozen=True)
-class Item:
+class EvaluationItem:
     file: str
     line: int
     field: str
@@ -34,18 +34,18 @@ class Item:
 
 @dataclass(frozen=True)
 class Match:
-    item: Item
+    item: EvaluationItem
     words: str
 
 
 @dataclass(frozen=True)
-class RunIndex:
-    items: list[Item]
+class NgramIndex:
+    items: list[EvaluationItem]
     runs: NDArray[np.void]
     """By hash."""
 
     @classmethod
-    def of(cls, items: list[Item]) -> "RunIndex":
+    def of(cls, items: list[EvaluationItem]) -> "NgramIndex":
         opening = min(item.min_words for item in items)
         found = []
         for numbers, words in _batches([item.text for item in items]):
@@ -82,12 +82,12 @@ class RunIndex:
         return xxhash.xxh3_128_hexdigest(data.getvalue())
 
     @classmethod
-    def load(cls, file: Location, digest: str) -> "RunIndex":
+    def load(cls, file: Location, digest: str) -> "NgramIndex":
         data = io.BytesIO(file.read())
         if xxhash.xxh3_128_hexdigest(data.getvalue()) != digest:
             raise DataprepError(f"{file.shown()} is damaged. Delete it and build again.")
         runs = np.load(data)
-        return cls(msgspec.json.decode(data.read(), type=list[Item]), runs)
+        return cls(msgspec.json.decode(data.read(), type=list[EvaluationItem]), runs)
 
     @cached_property
     def _sieve(self) -> tuple[NDArray[np.bool_], np.uint64, int]:

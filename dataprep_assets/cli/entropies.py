@@ -11,7 +11,7 @@ from dataprep_assets.compute.pool import every_core
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.formats.names import Format, format_of
-from dataprep_assets.corpus.jobs import FileTask, write_rejects
+from dataprep_assets.corpus.jobs import FileConversion, write_rejects
 from dataprep_assets.corpus.runner import run_tasks
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
@@ -23,7 +23,7 @@ from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.pipeline.facts import counted
 from dataprep_assets.storage.local import unfinished_name
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.receipts import Shelf
+from dataprep_assets.storage.receipts import CacheDir
 
 PUBLISHED_THRESHOLD = 1.335442066192627
 
@@ -62,8 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
         job = ScoreJob(checkpoint, digest, device, kind == "cuda", TextRule(), rule, False)
-        shelf, advance = Shelf(locate(folder)), progress.begin("entropies", stat.size, "B")
-        tasks = [FileTask(job, file, shelf, "scored")]
+        shelf, advance = CacheDir(locate(folder)), progress.begin("entropies", stat.size, "B")
+        tasks = [FileConversion(job, file, shelf, "scored")]
         ((_, future),) = run_tasks(tasks, job.share_of(pool), shelf.folder, advance)
         progress.clear()
         try:

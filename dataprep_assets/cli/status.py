@@ -9,7 +9,7 @@ from dataprep_assets.cli.summary import as_json, listed
 from dataprep_assets.pipeline.facts import counted, some_of
 from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.pipeline.plan import Request, survey
-from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.project.load import load_project
 
 _SHOWN_AS = {
@@ -25,7 +25,7 @@ _SHOWN_AS = {
 def run(arguments: argparse.Namespace) -> int:
     graph = project_graph(load_project(arguments.project))
     known = survey(graph, Request(arguments.names), confirm_seconds=math.inf)
-    by_state: dict[str, list[Item]] = {name: [] for name in _SHOWN_AS.values()}
+    by_state: dict[str, list[Task]] = {name: [] for name in _SHOWN_AS.values()}
     for items in known.values():
         for item in items:
             by_state[_SHOWN_AS[item.state]].append(item)
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if by_state["failed"] else 0
 
 
-def _row(items: list[Item]) -> dict[str, str | int]:
+def _row(items: list[Task]) -> dict[str, str | int]:
     states = Counter(_SHOWN_AS[item.state] for item in items)
     state = ", ".join(f"{count:,} {name}" for name, count in sorted(states.items()))
     if items[0].partition is None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dataprep_assets.pipeline.facts import counted
 from dataprep_assets.pipeline.report import Report
-from dataprep_assets.pipeline.step import Item
+from dataprep_assets.pipeline.step import Task
 
 MOST_LISTED = 20
 
@@ -27,21 +27,21 @@ def summary(report: Report, seconds: float) -> str:
     return "\n".join(lines)
 
 
-def by_asset(items: Sequence[Item]) -> str:
+def by_asset(items: Sequence[Task]) -> str:
     return ", ".join(
         f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
         for step, count in Counter(item.step for item in items).items()
     )
 
 
-def listed(label: str, items: Sequence[Item]) -> list[str]:
+def listed(label: str, items: Sequence[Task]) -> list[str]:
     lines = [f"{label}: {item.step.name}: {item.reason}" for item in items[:MOST_LISTED]]
     if len(items) > MOST_LISTED:
         lines.append(f"{label}: {len(items) - MOST_LISTED:,} more; --json lists them all")
     return lines
 
 
-def as_json(items: Sequence[Item]) -> list[dict[str, str | None]]:
+def as_json(items: Sequence[Task]) -> list[dict[str, str | None]]:
     return [
         {"asset": item.step.name, "partition": item.partition}
         | ({"reason": item.reason} if item.reason else {})

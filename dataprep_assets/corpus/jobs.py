@@ -19,7 +19,7 @@ from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Receipt, Reject, Shelf
+from dataprep_assets.storage.receipts import CacheDir, Receipt, Reject
 
 B = TypeVar("B")
 Output = Callable[[str], Location]
@@ -58,10 +58,10 @@ class _Converted(Generic[B]):
 
 
 @dataclass(frozen=True)
-class FileTask(Generic[B]):
+class FileConversion(Generic[B]):
     job: FileJob[B]
     file: InputFile
-    shelf: Shelf
+    shelf: CacheDir
     work: str
 
     def run(self) -> Receipt:

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.corpus.jobs import FileTask
+from dataprep_assets.corpus.jobs import FileConversion
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.receipts import Receipt
 
@@ -19,14 +19,14 @@ MAX_STRIPES = 16
 
 @dataclass
 class _Running:
-    task: FileTask[Any]
+    task: FileConversion[Any]
     parts: list[Location]
     stripes: list[Future[Any]] = field(default_factory=list)
 
 
 def run_tasks(
-    tasks: Sequence[FileTask[Any]], pool: Pool, scratch: Location, advance: Advance
-) -> Iterator[tuple[FileTask[Any], Future[Receipt]]]:
+    tasks: Sequence[FileConversion[Any]], pool: Pool, scratch: Location, advance: Advance
+) -> Iterator[tuple[FileConversion[Any], Future[Receipt]]]:
     """Starts them all at once, and yields each as it ends. `advance` hears of input bytes."""
     total = max(1, sum(task.file.stat.size for task in tasks))
     ended: SimpleQueue[tuple[_Running, Future[Any]]] = SimpleQueue()
@@ -48,7 +48,7 @@ def run_tasks(
         for stripe in range(stripes):
             submit(running, partial(task.run_stripe, stripe, running.parts))
 
-    def collect() -> Iterator[tuple[FileTask[Any], Future[Receipt]]]:
+    def collect() -> Iterator[tuple[FileConversion[Any], Future[Receipt]]]:
         left = len(tasks)
         while left:
             running, future = ended.get()

@@ -33,7 +33,7 @@ def digest_of(files: CheckpointFiles) -> str:
 
 
 @dataclass(frozen=True)
-class ModelTask:
+class ModelPreparation:
     settings: EntropySettings
     files: Sequence[InputFile]
     text: TextRule
@@ -76,7 +76,7 @@ class ModelTask:
             texts = sample_texts(self.files, self.text, given.seed, TRAINING_BYTES)
             texts, held_out = split(texts, CALIBRATION_BYTES)
             if self.must_train():
-                recipe = training.Recipe(given.dim, given.layers, given.steps, given.seed)
+                recipe = training.TrainingSettings(given.dim, given.layers, given.steps, given.seed)
                 trained = training.train(recipe, texts, device)
                 model = Scorer.on(device, trained.shape, trained.weights).model
                 bits = training.bits_per_byte(model, held_out)

@@ -22,14 +22,14 @@ SEQUENCES_A_STEP = 4
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingSettings:
     dim: int
     layers: int
     steps: int
     seed: int
 
 
-def train(recipe: Recipe, texts: Sequence[bytes], device: torch.device) -> Checkpoint:
+def train(recipe: TrainingSettings, texts: Sequence[bytes], device: torch.device) -> Checkpoint:
     dim, heads = recipe.dim, recipe.dim // HEAD_DIM
     shape = Shape(dim, recipe.layers, heads, heads, HEAD_DIM, feed_forward_width(dim))
     generator = torch.Generator().manual_seed(recipe.seed)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.formats.image_records import Sample
+from dataprep_assets.corpus.formats.image_records import ImageSample
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
@@ -32,7 +32,7 @@ class IndexedTar:
     pictures: list[Picture]
 
 
-def row_of(sample: Sample, contents: Sequence[bytes] | None = None) -> bytes:
+def row_of(sample: ImageSample, contents: Sequence[bytes] | None = None) -> bytes:
     sums = list(map(checksum, contents)) if contents else [0] * 3
     members = [
         (one.start, one.size, total) if one else (0, 0, 0)

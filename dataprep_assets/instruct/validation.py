@@ -8,7 +8,7 @@ import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.jobs import FileTask
+from dataprep_assets.corpus.jobs import FileConversion
 from dataprep_assets.corpus.runner import run_tasks
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.instruct.examine import Options
@@ -24,7 +24,7 @@ from dataprep_assets.instruct.results import (
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.templates.mistral import template_of
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Shelf
+from dataprep_assets.storage.receipts import CacheDir
 from dataprep_assets.tokens.spec import Tokenizer
 
 
@@ -60,11 +60,13 @@ def validate(
 ) -> list[FileReport]:
     template_of(tokenizer)
     reports = [FileReport(source, file) for source in sources for file in source.files]
-    shelf, tasks = Shelf(scratch), []
+    shelf, tasks = CacheDir(scratch), []
     for number, report in enumerate(reports):
         how = replace(options, pretraining=report.source.role == "pretraining")
         tasks.append(
-            FileTask(ValidateJob(tokenizer, how, False, copies), report.file, shelf, str(number))
+            FileConversion(
+                ValidateJob(tokenizer, how, False, copies), report.file, shelf, str(number)
+            )
         )
     advance = begin(sum(report.file.stat.size for report in reports))
     for task, future in run_tasks(tasks, pool, scratch, advance):

@@ -33,7 +33,7 @@ class IndexedShard:
 
 
 @dataclass
-class Found:
+class FoundShards:
     shards: list[IndexedShard] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """What is left out, and why."""
@@ -45,7 +45,7 @@ class _Summary(msgspec.Struct):
     faults: list[str]
 
 
-def find_shards(patterns: Sequence[str], share: float) -> Found:
+def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
     """Indexing starts `share` of the way in, so that ranks with one cache divide the work."""
     first = locate(patterns[0])
     manifest = first if first.name == MANIFEST else first / MANIFEST
@@ -55,19 +55,19 @@ def find_shards(patterns: Sequence[str], share: float) -> Found:
     start = int(share * len(tars.files))
     with ThreadPoolExecutor(_THREADS) as threads:
         done = list(threads.map(_indexed, tars.files[start:] + tars.files[:start]))
-    found = Found(faults=[f"{name} is missing" for name in tars.missing])
+    found = FoundShards(faults=[f"{name} is missing" for name in tars.missing])
     for one in done[len(done) - start :] + done[: len(done) - start]:
         found.shards += one.shards
         found.faults += one.faults
     return found
 
 
-def _indexed(file: InputFile) -> Found:
+def _indexed(file: InputFile) -> FoundShards:
     with cached_index(file.location, file.stat, "index") as index:
         return _indexed_at(file, index)
 
 
-def _indexed_at(file: InputFile, index: Location) -> Found:
+def _indexed_at(file: InputFile, index: Location) -> FoundShards:
     tar = file.location
     note, summary = index.parent / f"{index.name}.json", None
     with suppress(FileNotFoundError, msgspec.DecodeError):
@@ -77,7 +77,7 @@ def _indexed_at(file: InputFile, index: Location) -> Found:
             with tar.open() as stream:
                 scanned = scan(stream)
         except FileNotFoundError as error:
-            return Found(faults=[f"{tar.shown()}: {explain(error)}"])
+            return FoundShards(faults=[f"{tar.shown()}: {explain(error)}"])
         samples = samples_of(scanned.members)
         rows = [row_of(sample) for sample in samples if not sample.fault]
         faults = [scanned.damage] if scanned.damage else []
@@ -87,10 +87,12 @@ def _indexed_at(file: InputFile, index: Location) -> Found:
         index.write(b"".join(rows))
         note.write(msgspec.json.encode(summary))
     shard = IndexedShard(tar, file.stat.size, index, summary.samples, file.stat)
-    return Found([shard] * bool(summary.samples), [f"{tar.shown()}: {f}" for f in summary.faults])
+    return FoundShards(
+        [shard] * bool(summary.samples), [f"{tar.shown()}: {f}" for f in summary.faults]
+    )
 
 
-def _listed(manifest: Location) -> Found:
+def _listed(manifest: Location) -> FoundShards:
     listed, folder = read_listed(manifest), manifest.parent
     build = listed[0].build
     folder = folder.parent if folder.name == build else folder
@@ -98,7 +100,7 @@ def _listed(manifest: Location) -> Found:
     indexes = Layout(folder.real().parent.parent).shelf("index")
     with ThreadPoolExecutor(4 * _THREADS) as threads:
         stats = list(threads.map(lambda tar: tar.stat(), tars))
-    found = Found(build=folder / build)
+    found = FoundShards(build=folder / build)
     for one, tar, stat in zip(listed, tars, stats, strict=True):
         changed = stat and stat.size != one.bytes and "it has changed since it was indexed"
         if fault := one.fault or changed or (not stat and "it is missing"):

@@ -17,8 +17,8 @@ from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.decode import captions_of, image_of
 from dataprep_assets.images.index import SAMPLE
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
-from dataprep_assets.loader.numbering import Numbering, Run, require_unchanged
-from dataprep_assets.loader.resumable import Paths, Resumable, Source, paths_of
+from dataprep_assets.loader.numbering import Numbering, ShardRange, require_unchanged
+from dataprep_assets.loader.resumable import Paths, Resumable, SampleSource, paths_of
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -61,14 +61,14 @@ class _ImageShards:
     def identity(self) -> str:
         """Names and sizes alone may be those of other data. A missing tar changes the numbering."""
         sizes = [(ascii(one.tar.name), one.size, one.samples) for one in self.shards]
-        content = self.build or self._read(Run(0, 0, 1))[0].contents
+        content = self.build or self._read(ShardRange(0, 0, 1))[0].contents
         whole = fingerprint(sizes, content)[:16]
         return f"{self.build}-{whole}" if self.build else whole
 
     def fetch(self, numbers: Places) -> list[_Fetched]:
         return self.numbering.fetch(numbers, self._read, self.shards[0].tar)
 
-    def _read(self, run: Run) -> list[_Fetched]:
+    def _read(self, run: ShardRange) -> list[_Fetched]:
         shard = self.shards[run.shard]
         try:
             rows = run.rows(shard.index, SAMPLE)
@@ -150,7 +150,7 @@ class ImageTextLoader(Resumable[tuple[Any, Any]]):
             batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
         )
 
-    def _open(self) -> Source:
+    def _open(self) -> SampleSource:
         try:
             found = find_shards(self._patterns, self._rank / self._world_size)
         except DataprepError as error:

@@ -26,7 +26,7 @@ _REQUESTS = 8
 
 
 @dataclass(frozen=True)
-class Run:
+class ShardRange:
     """Adjacent samples of one shard."""
 
     shard: int
@@ -48,13 +48,17 @@ class Numbering:
     def samples(self) -> int:
         return int(self._starts[-1])
 
-    def runs(self, numbers: Places) -> Iterator[Run]:
+    def runs(self, numbers: Places) -> Iterator[ShardRange]:
         shards = np.searchsorted(self._starts, numbers, "right") - 1
         cuts = np.flatnonzero((np.diff(numbers) != 1) | (np.diff(shards) != 0)) + 1
         for at, end in zip([0, *cuts], [*cuts, len(numbers)], strict=True):
-            yield Run(int(shards[at]), int(numbers[at] - self._starts[shards[at]]), int(end - at))
+            yield ShardRange(
+                int(shards[at]), int(numbers[at] - self._starts[shards[at]]), int(end - at)
+            )
 
-    def fetch(self, numbers: Places, read: Callable[[Run], list[T]], near: Location) -> list[T]:
+    def fetch(
+        self, numbers: Places, read: Callable[[ShardRange], list[T]], near: Location
+    ) -> list[T]:
         """From an object store, a batch's runs are asked for side by side."""
         runs = list(self.runs(numbers))
         if len(runs) == 1 or isinstance(near, LocalLocation):

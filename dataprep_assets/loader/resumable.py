@@ -27,7 +27,7 @@ _BATCHES_AHEAD = 3
 _PLACES_AT_ONCE = 4096
 
 
-class Source(Protocol):
+class SampleSource(Protocol):
     """Samples by number. It is sent to the workers."""
 
     @property
@@ -45,7 +45,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class _Batches(IterableDataset[Any]):
-    source: Source
+    source: SampleSource
     order: EpochOrder
     epoch: int
     starts: range
@@ -128,7 +128,7 @@ class Resumable(ABC, Generic[B]):
         self._iteration = object()
 
     @abstractmethod
-    def _open(self) -> Source: ...
+    def _open(self) -> SampleSource: ...
 
     @abstractmethod
     def _deliver(self, decoded: Any) -> B:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members, scan
 from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.tars import find_tars
-from dataprep_assets.loader.numbering import Numbering, Run, cached_index, require_unchanged
+from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
 from dataprep_assets.shards import megatron
 from dataprep_assets.shards.builds import INFO, Build
 from dataprep_assets.shards.epochs import Places
@@ -70,7 +70,7 @@ class TokenShards:
     def fetch(self, numbers: Places) -> list[bytes | None]:
         return self._numbering.fetch(numbers, self._read, self.files[0])
 
-    def _read(self, run: Run) -> list[bytes | None]:
+    def _read(self, run: ShardRange) -> list[bytes | None]:
         file = self.files[run.shard]
         try:
             if not self.flat:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from dataprep_assets.loader.resumable import Paths, Resumable, Source, paths_of
+from dataprep_assets.loader.resumable import Paths, Resumable, SampleSource, paths_of
 from dataprep_assets.loader.token_shards import open_token_shards
 
 
@@ -32,7 +32,7 @@ class TokenLoader(Resumable[torch.Tensor]):
             batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
         )
 
-    def _open(self) -> Source:
+    def _open(self) -> SampleSource:
         return open_token_shards(self._shards)
 
     def _deliver(self, decoded: Any) -> torch.Tensor:

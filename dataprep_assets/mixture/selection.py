@@ -21,7 +21,7 @@ from dataprep_assets.mixture.mixture import (
     SourceFile,
     SourceMix,
 )
-from dataprep_assets.mixture.tables import Candidate, Mask, Table, read_tables, write_leaks
+from dataprep_assets.mixture.tables import Candidate, FileDocuments, Mask, read_tables, write_leaks
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
 
@@ -36,7 +36,7 @@ class Selection:
 class _Take:
     """A source's usable documents `epochs` times, and then those in `extra`."""
 
-    tables: list[Table]
+    tables: list[FileDocuments]
     epochs: int
     extra: list[Mask]
 
@@ -44,7 +44,7 @@ class _Take:
         # An epoch at a time, so that a document's copies lie far apart.
         for _ in range(self.epochs):
             yield from (table.extents(table.usable) for table in self.tables)
-        yield from map(Table.extents, self.tables, self.extra)
+        yield from map(FileDocuments.extents, self.tables, self.extra)
 
     def files(self) -> Iterator[SourceFile]:
         for table, extra in zip(self.tables, self.extra, strict=True):
@@ -114,16 +114,16 @@ def _everything(files: list[SourceFile], target: Location) -> Mixture:
     )
 
 
-def _by_source(tables: list[Table]) -> dict[str, list[Table]]:
+def _by_source(tables: list[FileDocuments]) -> dict[str, list[FileDocuments]]:
     names = dict.fromkeys(table.file.source for table in tables)
     return {name: [table for table in tables if table.file.source == name] for name in names}
 
 
-def _once(tables: list[Table]) -> _Take:
+def _once(tables: list[FileDocuments]) -> _Take:
     return _Take(tables, 1, [np.zeros(len(table.sizes), np.bool_) for table in tables])
 
 
-def _take(tables: list[Table], target: int, unit: str) -> _Take:
+def _take(tables: list[FileDocuments], target: int, unit: str) -> _Take:
     """The shortest prefix that reaches the target."""
     whole = getattr(_total(table.size_of(table.usable) for table in tables), unit)
     epochs, rest = divmod(target, whole or 1)

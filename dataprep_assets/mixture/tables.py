@@ -34,7 +34,7 @@ class Candidate:
 
 
 @dataclass
-class Table:
+class FileDocuments:
     """One file's documents."""
 
     number: int
@@ -62,7 +62,7 @@ class Table:
         return extents_of(self.number, edges[::2], edges[1::2] - edges[::2])
 
 
-def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> list[Table]:
+def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> list[FileDocuments]:
     """Without the contaminated documents, and then without the duplicates."""
     # Copies of a file must not be taken or left together.
     seen: Counter[str] = Counter()
@@ -73,11 +73,11 @@ def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> l
     seed = mix(np.array([settings.seed], np.uint64))
     below = int(Fraction(str(settings.validation)) * (1 << 64))
 
-    def read(number: int) -> Table:
+    def read(number: int) -> FileDocuments:
         candidate = candidates[number]
         rows = candidate.tokens.read_table()
         hashes = rows["text_hash"].copy().view("<u8").reshape(-1, 2)
-        table = Table(
+        table = FileDocuments(
             number,
             candidate.file,
             np.diff(rows["end"].astype(np.int64), prepend=0).astype(np.uint32),
@@ -108,7 +108,7 @@ def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> l
     return tables
 
 
-def _leave_out_duplicates(tables: list[Table]) -> None:
+def _leave_out_duplicates(tables: list[FileDocuments]) -> None:
     """Of equal texts the first stays."""
     hashes = np.concatenate([table.hashes for table in tables if table.hashes is not None])
     for table in tables:
@@ -125,7 +125,7 @@ def _leave_out_duplicates(tables: list[Table]) -> None:
         table.leave_out(some, DUPLICATE)
 
 
-def write_leaks(tables: list[Table], stream: BinaryIO) -> str:
+def write_leaks(tables: list[FileDocuments], stream: BinaryIO) -> str:
     """Returns a digest of the list."""
     digest = xxhash.xxh3_128()
     for table in tables:

@@ -10,7 +10,7 @@ from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.record import AssetEvent, as_failure, record
 from dataprep_assets.orchestration.runs import claim, fail_dead_runs
-from dataprep_assets.pipeline.step import Item
+from dataprep_assets.pipeline.step import Task
 from dataprep_assets.pipeline.update import Event, Surveyed
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -25,7 +25,7 @@ def record_here(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
         seen.append(event)
         if isinstance(event, Surveyed):
             ledger.sync_partitions(event.step, event.items)
-        if isinstance(event, Item) and (event.tried or event.failed or ledger.lacks(event)):
+        if isinstance(event, Task) and (event.tried or event.failed or ledger.lacks(event)):
             _run(instance, chain(seen, events))
             return
 

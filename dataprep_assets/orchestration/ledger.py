@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from dataprep_assets.pipeline.step import Item, State, Step
+from dataprep_assets.pipeline.step import State, Step, Task
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 CODE_VERSION = str(FORMAT_VERSION)
@@ -29,7 +29,7 @@ class Ledger:
         self._versions: dict[Step, dict[str | None, str | None]] = {}
         self._inputs: dict[Step, dict[str, str]] = {}
 
-    def sync_partitions(self, step: Step, items: Sequence[Item]) -> bool:
+    def sync_partitions(self, step: Step, items: Sequence[Task]) -> bool:
         """One partition a file; true if any was deleted. A listing that failed deletes nothing."""
         keys = [item.partition for item in items if item.partition]
         if step.upstream or not keys:
@@ -42,7 +42,7 @@ class Ledger:
             self._instance.delete_dynamic_partition(name, key)
         return not present.issubset(keys)
 
-    def lacks(self, item: Item) -> bool:
+    def lacks(self, item: Task) -> bool:
         """Whether the item is current, and Dagster shows another version of it or none."""
         if item.state is not State.CURRENT:
             return False
@@ -70,7 +70,7 @@ class Ledger:
     def _latest(self, step: Step) -> dg.EventLogRecord | None:
         return next(iter(self._instance.fetch_materializations(asset_key(step), 1).records), None)
 
-    def provenance(self, item: Item) -> dict[str, str]:
+    def provenance(self, item: Task) -> dict[str, str]:
         """A materialization's tags. Without its inputs' versions, the UI calls it unsynced."""
         if item.step not in self._inputs:
             self._inputs[item.step] = {}

@@ -1,4 +1,4 @@
-"""Facts as Dagster metadata."""
+"""Metadata as Dagster metadata."""
 
 import re
 from pathlib import Path
@@ -7,11 +7,11 @@ from typing import Any
 import dagster as dg
 
 from dataprep_assets.pipeline.facts import (
-    Facts,
     Gallery,
     Histogram,
     Link,
     Marked,
+    Metadata,
     Preview,
     Shares,
     Table,
@@ -21,7 +21,7 @@ from dataprep_assets.storage.location import Location
 _BAR_WIDTH = 30
 
 
-def metadata(facts: Facts) -> dict[str, dg.MetadataValue[Any]]:
+def metadata(facts: Metadata) -> dict[str, dg.MetadataValue[Any]]:
     return {label: _value(fact) for label, fact in facts.items()}
 
 

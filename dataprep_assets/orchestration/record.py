@@ -18,7 +18,7 @@ from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.head_start import updating
 from dataprep_assets.pipeline.plan import Request
 from dataprep_assets.pipeline.report import Report
-from dataprep_assets.pipeline.step import Item, State, Step
+from dataprep_assets.pipeline.step import State, Step, Task
 from dataprep_assets.pipeline.update import Event, Finished, Surveyed
 
 LOG_SECONDS = 30
@@ -75,7 +75,7 @@ def record(
         raise dg.Failure(printable("\n".join([f"{counted(len(failed), 'failure')}.", *lines])))
 
 
-def _materialization(item: Item, ledger: Ledger) -> dg.AssetMaterialization:
+def _materialization(item: Task, ledger: Ledger) -> dg.AssetMaterialization:
     return dg.AssetMaterialization(
         asset_key(item.step),
         partition=item.partition,
@@ -84,7 +84,7 @@ def _materialization(item: Item, ledger: Ledger) -> dg.AssetMaterialization:
     )
 
 
-def _failure(context: dg.OpExecutionContext, item: Item) -> dg.AssetObservation:
+def _failure(context: dg.OpExecutionContext, item: Task) -> dg.AssetObservation:
     context.log.error(printable(f"{item.step.name}: {item.reason}"))
     if item.partition or not item.step.partitioned:
         # The UI turns red what a failed run planned and did not materialize. A run can plan only
@@ -100,7 +100,7 @@ def _failure(context: dg.OpExecutionContext, item: Item) -> dg.AssetObservation:
 
 
 def evaluations(
-    step: Step, items: Sequence[Item], pool: Pool | None = None
+    step: Step, items: Sequence[Task], pool: Pool | None = None
 ) -> list[dg.AssetCheckEvaluation]:
     return [
         dg.AssetCheckEvaluation(

@@ -16,7 +16,7 @@ from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy
 from dataprep_assets.pipeline.facts import counted, some_of
 from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.pipeline.plan import CRASH_TRIES, Request, survey
-from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -54,7 +54,7 @@ def keep_current_sensor(
         ledger = Ledger(context.instance)
         before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
         deleted_at = before.deleted_at
-        due: list[Item] = []
+        due: list[Task] = []
         for step, items in known.items():
             if ledger.sync_partitions(step, items):
                 deleted_at = time.time()
@@ -79,12 +79,12 @@ def keep_current_sensor(
     return keep_current
 
 
-def _signature(items: list[Item]) -> str:
+def _signature(items: list[Task]) -> str:
     return fingerprint([(i.step.name, i.partition, i.work, i.state) for i in items])
 
 
-def _why_idle(items: list[Item], due: list[Item], request: Request) -> str:
-    def files(wanted: Callable[[Item], bool]) -> list[str]:
+def _why_idle(items: list[Task], due: list[Task], request: Request) -> str:
+    def files(wanted: Callable[[Task], bool]) -> list[str]:
         return sorted({item.partition for item in items if item.partition and wanted(item)})
 
     if due:

@@ -11,10 +11,10 @@ from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
 from dataprep_assets.entropy.tasks import device_type
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.entropy_model import EntropyModel
-from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, counted
+from dataprep_assets.pipeline.facts import Histogram, Metadata, Preview, counted
 from dataprep_assets.pipeline.publishing import Publishing
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.step import Known, RunContext, State, Task
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.receipts import Receipt
@@ -48,7 +48,7 @@ class Entropies(Publishing):
         self._sources = layout.root / "entropy_sources" / raw.entry
         self._earlier = [e for e in earlier if e._settings.model_name == self._settings.model_name]
 
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         (model,) = known[self._model]
         if model.state is not State.CURRENT:
             return self._held_by(model, known)
@@ -64,7 +64,7 @@ class Entropies(Publishing):
         for index, item in enumerate(items):
             if item.file and (chunk := self._chunk(item.file.key)[0]) in owners:
                 reason = f"{owners[chunk]} has a chunk {chunk} too. Set another model_name."
-                items[index] = Item(self, item.partition, State.REFUSED, reason)
+                items[index] = Task(self, item.partition, State.REFUSED, reason)
         return items
 
     def settings_version(self) -> str:
@@ -78,7 +78,7 @@ class Entropies(Publishing):
     def job(self) -> ScoreJob:
         return self._job
 
-    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
         given, task = self._settings, self._model.task
         pool = run.pool.for_entropies()
         try:
@@ -107,7 +107,7 @@ class Entropies(Publishing):
         path = f"{chunk['name']}/{self._settings.model_name}/{chunk[0]}.shard_{shard}.arrow"
         return {path: "entropies", f"{path}.complete": None} if passed else {}
 
-    def finish(self, items: Sequence[Item]) -> None:
+    def finish(self, items: Sequence[Task]) -> None:
         """The trainer lists the JSONL chunks to learn their names, and never opens them."""
         super().finish(items)
         if not all(item.file for item in items):
@@ -119,7 +119,7 @@ class Entropies(Publishing):
         for name in present - wanted:
             (self._sources / name).remove()
 
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
         file = receipt.result_as(ScoredFile)
         bins = {
             f"{n * BIN_NATS:.1f} to {(n + 1) * BIN_NATS:.1f}": c
@@ -137,7 +137,7 @@ class Entropies(Publishing):
             "path": self.folder / next(iter(self.copies(item.partition or "", True))),
         }
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         if not (done := [item for item in items if item.state is State.CURRENT]):
             return None
         given = [(k, v) for k, v in vars(self._prepared.rule).items() if v is not None]

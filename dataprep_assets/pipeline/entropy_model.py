@@ -8,11 +8,11 @@ from dataprep_assets.corpus.formats.names import Format
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint, is_on_hub
 from dataprep_assets.entropy.results import PreparedModel
-from dataprep_assets.entropy.tasks import CALIBRATION_STEPS, ModelTask
-from dataprep_assets.pipeline.facts import Facts, Preview
+from dataprep_assets.entropy.tasks import CALIBRATION_STEPS, ModelPreparation
+from dataprep_assets.pipeline.facts import Metadata, Preview
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Run, State
+from dataprep_assets.pipeline.step import RunContext, State, Task
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
@@ -32,7 +32,7 @@ class EntropyModel(FanIn):
         super().__init__(raw.entry, [raw], layout.shelf(self.kind))
         recipe = fingerprint(settings.dim, settings.layers, settings.steps, settings.seed, text)
         folder = layout.root / "models" / raw.entry / recipe[:16]
-        self.task = ModelTask(settings, [], text, base, folder)
+        self.task = ModelPreparation(settings, [], text, base, folder)
         self._layout = layout
 
     def settings_version(self) -> str:
@@ -54,10 +54,10 @@ class EntropyModel(FanIn):
             model, rule, given.patch_size, given.patch_lengths, given.seed, self.task.text
         )
 
-    def defect(self, item: Item) -> str | None:
+    def defect(self, item: Task) -> str | None:
         return "the trained model is missing" if self.task.must_train() else None
 
-    def make(self, inputs: Sequence[Item], run: Run, work: str) -> PreparedModel:
+    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> PreparedModel:
         task = replace(self.task, files=[item.file for item in inputs if item.file])
         advance = run.begin(
             self.name, task.settings.steps * task.must_train() + CALIBRATION_STEPS, "step"
@@ -66,9 +66,9 @@ class EntropyModel(FanIn):
         with run.pool.for_entropies().narrowed(1) as pool:
             return pool.submit(task.run, advance).result()
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         model = item.receipt().result_as(PreparedModel)
-        facts: Facts = {
+        facts: Metadata = {
             "parameters": model.parameters,
             "threshold": model.rule.threshold,
             "mean patch size": round(model.mean_patch_size, 3),
@@ -79,7 +79,7 @@ class EntropyModel(FanIn):
             facts["held-out bits per byte"] = round(model.bits_per_byte, 3)
         return facts
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         given = self.task.settings
         if items[0].state is not State.CURRENT or given.threshold is not None:
             return []
@@ -89,7 +89,7 @@ class EntropyModel(FanIn):
         )
         return [missed] if abs(mean / given.patch_size - 1) > 0.02 else []
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         if items[0].state is not State.CURRENT:
             return None
         model = items[0].receipt().result_as(PreparedModel)

@@ -69,7 +69,7 @@ class Shares:
         return ["█" * math.ceil(share * width) for share in self.shares.values()]
 
 
-Facts = dict[
+Metadata = dict[
     str,
     int | float | str | Location | Preview | Marked | Histogram | Table | Shares | Gallery | Link,
 ]
@@ -80,7 +80,7 @@ class Check:
     name: str
     passed: bool
     summary: str
-    facts: Facts = field(default_factory=dict)
+    facts: Metadata = field(default_factory=dict)
 
 
 def counted(count: int, noun: str) -> str:

@@ -36,7 +36,7 @@ from dataprep_assets.storage.layout import OWN_FOLDERS, Layout
 from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
 from dataprep_assets.storage.local import UNFINISHED
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Marks, Shelf
+from dataprep_assets.storage.receipts import CacheDir, CacheEntry
 from dataprep_assets.tokens.job import TokenizedFile
 
 _BUILD = re.compile(r"[0-9a-f]{16}")
@@ -155,7 +155,7 @@ def _unreferenced(graph: Graph, retained: list[Build], indexes: set[str]) -> lis
     digests = {file.digest for build in retained for file in build.source_files()}
     tokens = layout.shelf(Tokens.kind)
 
-    def is_a_source(shelf: Shelf, work: str, marks: Marks) -> bool:
+    def is_a_source(shelf: CacheDir, work: str, marks: CacheEntry) -> bool:
         if shelf != tokens or not marks.done:
             return False
         return shelf.receipt(work, marks).result_as(TokenizedFile).digest in digests
@@ -180,7 +180,7 @@ def _unreferenced(graph: Graph, retained: list[Build], indexes: set[str]) -> lis
     others = {step.entry for step in known if isinstance(step, FanIn) and step.reads_files}
     corpora = {step.entry for step in known if not step.upstream and step.partitioned}
     shelves += [
-        Shelf(layout.fingerprints / name)
+        CacheDir(layout.fingerprints / name)
         for name in layout.fingerprints.names()
         if name in corpora or name.partition(".")[0] not in others
     ]

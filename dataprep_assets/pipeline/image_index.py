@@ -10,10 +10,10 @@ from dataprep_assets.corpus.files import Listing
 from dataprep_assets.images.index import IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, publish
 from dataprep_assets.images.tars import find_tars
-from dataprep_assets.pipeline.facts import Facts, Gallery, Table, counted, some_of
+from dataprep_assets.pipeline.facts import Gallery, Metadata, Table, counted, some_of
 from dataprep_assets.pipeline.publishing import Publishing
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.project.settings import ImageTextSettings
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.local import LocalLocation
@@ -48,12 +48,12 @@ class ImageIndex(Publishing):
         """None: manifests name the indexes in the cache. A marker tells that a tar has gone."""
         return {}
 
-    def finish(self, items: Sequence[Item]) -> None:
+    def finish(self, items: Sequence[Task]) -> None:
         super().finish(items)
         if all(item.file for item in items):
             publish(self.folder, list(map(self._listed, items)))
 
-    def _listed(self, item: Item) -> ListedTar:
+    def _listed(self, item: Task) -> ListedTar:
         assert item.file
         fault = "it failed to be indexed" if item.holds_back else "it is not indexed yet"
         return ListedTar(
@@ -70,9 +70,9 @@ class ImageIndex(Publishing):
             return os.path.relpath(tar.parent.real().url, self.folder.real().url) + f"/{tar.name}"
         return tar.url
 
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
         tar = receipt.result_as(IndexedTar)
-        facts: Facts = {
+        facts: Metadata = {
             "samples": tar.samples,
             "path": self.folder,
             "first samples": Gallery([(one.jpeg, one.caption) for one in tar.pictures]),
@@ -83,7 +83,7 @@ class ImageIndex(Publishing):
             facts["bad samples"] = Table([{"sample": r.line, "fault": r.reason} for r in rejects])
         return facts
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         if not (done := [item.marks for item in items if item.state is State.CURRENT]):
             return None
         samples = counted(sum(marks.records - marks.rejected for marks in done), "sample")

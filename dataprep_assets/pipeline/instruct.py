@@ -11,10 +11,10 @@ from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.job import ValidateJob
 from dataprep_assets.instruct.results import ValidatedFile, read_hashes
 from dataprep_assets.instruct.templates.mistral import template_of
-from dataprep_assets.pipeline.facts import Facts, Marked, Table, counted
+from dataprep_assets.pipeline.facts import Marked, Metadata, Table, counted
 from dataprep_assets.pipeline.publishing import Publishing
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.pipeline.tokens import length_histogram
 from dataprep_assets.project.settings import InstructSettings, TokenizerSettings
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -62,10 +62,10 @@ class Validated(Publishing):
         data = {f"conversations/{name}.jsonl": "conversations", f"tokens/{name}.parquet": "ids"}
         return (data if passed else {}) | {f"faults/{name}.parquet": "faults"}
 
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
         file = receipt.result_as(ValidatedFile)
         paths = [self.folder / path for path in self.copies(item.partition or "", True)]
-        facts: Facts = {
+        facts: Metadata = {
             "conversations": file.valid,
             "tokens": file.tokens,
             "trained tokens": file.trained_tokens,
@@ -81,10 +81,10 @@ class Validated(Publishing):
             facts["findings"] = Table([{"rule": r, "records": n} for r, n in file.findings.items()])
         return facts
 
-    def _results(self, items: Sequence[Item]) -> list[ValidatedFile]:
+    def _results(self, items: Sequence[Task]) -> list[ValidatedFile]:
         return [i.receipt().result_as(ValidatedFile) for i in items if i.state is State.CURRENT]
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         notes = super().warnings(items)
         if not any(item.tried for item in items):
             return notes
@@ -101,7 +101,7 @@ class Validated(Publishing):
         listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(counts.items()))
         return [*notes, f"{listed}; see {(self.folder / 'faults').shown()}"] if counts else notes
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         if not (files := self._results(items)):
             return None
         return (

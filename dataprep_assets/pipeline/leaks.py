@@ -6,11 +6,11 @@ from functools import partial
 from dataprep_assets.clean.contamination import Searched, SearchJob
 from dataprep_assets.clean.evaluations import Indexed, index_evaluations, list_evaluations
 from dataprep_assets.corpus.files import InputFile, Listing
-from dataprep_assets.pipeline.facts import Facts, Table, counted, some_of
+from dataprep_assets.pipeline.facts import Metadata, Table, counted, some_of
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.per_file import BesideTokens
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.step import Known, RunContext, State, Task
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.project.datasets import EvaluationSettings
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -45,19 +45,19 @@ class Evaluations(FanIn):
             versions.append((given.text, given.words, given.shortest, contents))
         return fingerprint(versions)
 
-    def defect(self, item: Item) -> str | None:
+    def defect(self, item: Task) -> str | None:
         return None if "runs" in item.marks.suffixes else "its index is missing"
 
-    def make(self, inputs: Sequence[Item], run: Run, work: str) -> Indexed:
+    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> Indexed:
         target = self.shelf.file(work, "runs")
         sets = list(zip(self._sets, self._files, strict=True))
         return run.pool.submit(partial(index_evaluations, sets, target)).result()
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         found = item.receipt().result_as(Indexed)
         return {"items": found.items, "too short": found.too_short, "runs of words": found.runs}
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         if items[0].state is not State.CURRENT:
             return []
         found = items[0].receipt().result_as(Indexed)
@@ -85,7 +85,7 @@ class Leaks(BesideTokens):
     def name(self) -> str:
         return f"{self.entry}/{self.kind}_{self.upstream[1].entry}"
 
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         (index,) = known[self.upstream[1]]
         if index.state is not State.CURRENT:
             return self._held_by(index, known)
@@ -99,11 +99,11 @@ class Leaks(BesideTokens):
     def settings_version(self) -> str:
         return fingerprint(self.kind, self._job.digest, self._rule)
 
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
         found = receipt.result_as(Searched)
         rows: list[dict[str, str | int]] = [
             {"line": one.line, "item": f"{one.item.file}:{one.item.line}", "match": one.match}
             for one in found.first
         ]
-        facts: Facts = {"first leaks": Table(rows)} if rows else {}
+        facts: Metadata = {"first leaks": Table(rows)} if rows else {}
         return {"leaks": found.leaks, **facts}

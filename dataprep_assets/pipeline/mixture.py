@@ -10,10 +10,10 @@ from dataprep_assets.mixture.budget import unit_of
 from dataprep_assets.mixture.mixture import CONTAMINATED, DUPLICATE, Counts, Size, SourceFile
 from dataprep_assets.mixture.selection import Selection, select
 from dataprep_assets.mixture.tables import Candidate
-from dataprep_assets.pipeline.facts import Facts, Shares, Table, counted
+from dataprep_assets.pipeline.facts import Metadata, Shares, Table, counted
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.leaks import Leaks
-from dataprep_assets.pipeline.step import Item, Run, State, receipts_of
+from dataprep_assets.pipeline.step import RunContext, State, Task, receipts_of
 from dataprep_assets.pipeline.tokens import Tokens, length_histogram
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -63,13 +63,13 @@ class Mix(FanIn):
         """The extents for training and for validation, and the list of leaks."""
         return [self.shelf.file(work, suffix) for suffix in _OUTPUTS]
 
-    def defect(self, item: Item) -> str | None:
+    def defect(self, item: Task) -> str | None:
         needed = set(
             compress(_OUTPUTS, [True, self.settings.validation, self.settings.decontaminate])
         )
         return None if needed <= item.marks.suffixes else "its list of documents is missing"
 
-    def make(self, inputs: Sequence[Item], run: Run, work: str) -> Mixed:
+    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> Mixed:
         candidates = []
         lengths = {name: Counter[int]() for name in self.settings.sources}
         tokens = [item for item in inputs if isinstance(item.step, Tokens)]
@@ -93,12 +93,12 @@ class Mix(FanIn):
         selection = run.pool.submit(task, run.begin(self.name, documents, "doc")).result()
         return Mixed(selection, {name: dict(counts) for name, counts in lengths.items()})
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         mixed = item.receipt().result_as(Mixed)
         mixture = mixed.selection.training
         lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
         table, chart = self._shown(mixed)
-        facts: Facts = {
+        facts: Metadata = {
             "documents": mixture.selected.documents,
             "tokens": mixture.selected.tokens,
             "rejects": mixture.read.rejected,
@@ -117,7 +117,7 @@ class Mix(FanIn):
         sizes = {name: (one.available, one.selected) for name, one in sources.items()}
         return mix_table(sizes, unit_of(self.settings))
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         plain = len(self.settings.sources) == 1 and not self.settings.selects
         if plain or items[0].state is not State.CURRENT:
             return None

@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.jobs import FileJob, FileTask, write_rejects
+from dataprep_assets.corpus.jobs import FileConversion, FileJob, write_rejects
 from dataprep_assets.corpus.runner import run_tasks
-from dataprep_assets.pipeline.facts import Check, Facts, Table, counted
+from dataprep_assets.pipeline.facts import Check, Metadata, Table, counted
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Item, Known, Run, State, Step
+from dataprep_assets.pipeline.step import FAILURE_RECEIPTS, Known, RunContext, State, Step, Task
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Marks, Receipt
+from dataprep_assets.storage.receipts import CacheEntry, Receipt
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 
@@ -44,17 +44,17 @@ class PerFile(Step):
         """A fingerprint of all besides a file's content that the job's result depends on."""
 
     @abstractmethod
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts: ...
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata: ...
 
     def identity(self, file: InputFile) -> object:
         """What the result depends on of a file, besides its content."""
         return file.format
 
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         marks, settings = self.shelf.marks(), self.settings_version()
         items = []
         for raw in known[self.upstream[0]]:
-            item = Item(
+            item = Task(
                 self, raw.partition, State.WAITING, f"the file is {raw.reason}", file=raw.file
             )
             if raw.failed:
@@ -65,17 +65,17 @@ class PerFile(Step):
             items.append(item)
         return items
 
-    def _held_by(self, needed: Item, known: Known) -> list[Item]:
+    def _held_by(self, needed: Task, known: Known) -> list[Task]:
         """Every file's item, while something that all of them need is not current."""
         state = State.BLOCKED if needed.holds_back else State.WAITING
         reason = f"{'needs' if needed.holds_back else 'waits for'} {needed.step.name}"
-        return [Item(self, raw.partition, state, reason) for raw in known[self.upstream[0]]]
+        return [Task(self, raw.partition, state, reason) for raw in known[self.upstream[0]]]
 
-    def _is_cached(self, item: Item) -> bool:
+    def _is_cached(self, item: Task) -> bool:
         outputs = {*self.outputs, "rejects"} if item.marks.rejected else set(self.outputs)
         return bool(item.marks.done) and outputs <= item.marks.suffixes
 
-    def _judge(self, item: Item) -> Item:
+    def _judge(self, item: Task) -> Task:
         marks = item.marks
         if not self._is_cached(item):
             reason = "not built from this content with these settings"
@@ -84,7 +84,7 @@ class PerFile(Step):
             return replace(item, state=State.REFUSED, reason=self._too_many_rejects(item))
         return replace(item, state=State.CURRENT, reason="", version=item.work)
 
-    def _too_many_rejects(self, item: Item) -> str:
+    def _too_many_rejects(self, item: Task) -> str:
         receipt = item.receipt()
         first = receipt.first_reject
         assert item.file and first
@@ -96,31 +96,35 @@ class PerFile(Step):
             f"see {self._rejects_file(item).shown()}"
         )
 
-    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
         by_work = defaultdict(list)
         for item in items:
             by_work[item.work].append(item)
         # Files with the same content share one task.
         files = {work: same[0].file for work, same in by_work.items()}
         job = self.job()
-        tasks = [FileTask(job, file, self.shelf, work) for work, file in files.items() if file]
+        tasks = [
+            FileConversion(job, file, self.shelf, work) for work, file in files.items() if file
+        ]
         advance = run.begin(self.name, sum(task.file.stat.size for task in tasks), "B")
         ended = run_tasks(tasks, run.pool, run.scratch / self.name, advance)
         return (self._ended(item, future) for task, future in ended for item in by_work[task.work])
 
-    def _ended(self, item: Item, future: Future[Receipt]) -> Item:
+    def _ended(self, item: Task, future: Future[Receipt]) -> Task:
         try:
             receipt = future.result()
         except Exception as error:
             return self._fail(item, error)
         self.shelf.clear(item.work, item.marks, FAILURE_RECEIPTS)
-        marks = Marks({*self.outputs, "rejects"}, receipt.suffix, receipt.records, receipt.rejected)
+        marks = CacheEntry(
+            {*self.outputs, "rejects"}, receipt.suffix, receipt.records, receipt.rejected
+        )
         return self._judge(replace(item, marks=marks, tried=True))
 
-    def _rejects_file(self, item: Item) -> Location:
+    def _rejects_file(self, item: Task) -> Location:
         return self._rejects / f"{item.partition}.{item.work[:8]}.jsonl"
 
-    def finish(self, items: Sequence[Item]) -> None:
+    def finish(self, items: Sequence[Task]) -> None:
         """Keeps a rejects file, naming its input, for exactly the files that have rejects now."""
         if any(item.partition is None or item.state is State.BLOCKED for item in items):
             return
@@ -133,20 +137,20 @@ class PerFile(Step):
             if "rejects" in item.marks.suffixes:
                 write_rejects(self.shelf.file(item.work, "rejects"), item.partition or "", file)
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         receipt = item.receipt()
-        facts: Facts = {"path": self.shelf.file(item.work, self.outputs[0])}
+        facts: Metadata = {"path": self.shelf.file(item.work, self.outputs[0])}
         facts |= self.result_facts(item, receipt)
         facts |= {"records": receipt.records, "rejects": receipt.rejected}
         if receipt.rejected:
             facts["rejects file"] = self._rejects_file(item)
         return facts
 
-    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+    def checks(self, items: Sequence[Task], pool: Pool | None = None) -> list[Check]:
         failed = [item for item in items if item.failed]
         records = sum(item.marks.records for item in items)
         rejected = sum(item.marks.rejected for item in items)
-        facts: Facts = {"records": records, "rejects": rejected, "failed files": len(failed)}
+        facts: Metadata = {"records": records, "rejects": rejected, "failed files": len(failed)}
         summary = f"{rejected:,} of {counted(records, 'record')} rejected."
         if failed:
             summary = f"{counted(len(failed), 'file')} failed. {failed[0].reason}"
@@ -156,7 +160,7 @@ class PerFile(Step):
             )
         return [Check("rejects", not failed, summary, facts)]
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         passed = [item for item in items if item.state is State.CURRENT and item.marks.rejected]
         if not passed:
             return []
@@ -173,11 +177,11 @@ class BesideTokens(PerFile):
     def __init__(self, raw: Raw, layout: Layout) -> None:
         super().__init__(raw, layout, "corpora", max_rejected=1)
 
-    def finish(self, items: Sequence[Item]) -> None:
+    def finish(self, items: Sequence[Task]) -> None:
         pass
 
-    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+    def checks(self, items: Sequence[Task], pool: Pool | None = None) -> list[Check]:
         return []
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         return []

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dataprep_assets.pipeline.graph import Graph
-from dataprep_assets.pipeline.step import Item, State, Step
+from dataprep_assets.pipeline.step import State, Step, Task
 
 CRASH_TRIES = 3
 
@@ -24,19 +24,19 @@ class Request:
     def steps(self, graph: Graph) -> list[Step]:
         return graph.with_upstream(graph.named(self.names))
 
-    def covers(self, item: Item) -> bool:
+    def covers(self, item: Task) -> bool:
         return (
             self.partitions is None or item.partition is None or item.partition in self.partitions
         )
 
-    def is_unsettled(self, item: Item) -> bool:
+    def is_unsettled(self, item: Task) -> bool:
         changed = item.file.stat.changed if item.file else item.changed
         return abs(time.time() - changed) < self.settle_seconds
 
-    def takes(self, items: Sequence[Item]) -> list[Item]:
+    def takes(self, items: Sequence[Task]) -> list[Task]:
         return [item for item in items if self._wants(item)][: self.max_files]
 
-    def _wants(self, item: Item) -> bool:
+    def _wants(self, item: Task) -> bool:
         if not item.work or not self.covers(item) or self.is_unsettled(item):
             return False
         if item.state is State.CRASHED:
@@ -47,13 +47,13 @@ class Request:
         return item.state is State.STALE
 
 
-def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step, list[Item]]:
+def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step, list[Task]]:
     """The state of every item, with no work done.
 
     A file whose times changed but not its size is read, to tell a touch from an edit, for up to
     about `confirm_seconds` in all. No other file is opened.
     """
-    known: dict[Step, list[Item]] = {}
+    known: dict[Step, list[Task]] = {}
     deadline = time.monotonic() + confirm_seconds
     for step in request.steps(graph):
         known[step] = [
@@ -63,7 +63,7 @@ def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step,
     return known
 
 
-def _worth_confirming(item: Item, request: Request, deadline: float) -> bool:
+def _worth_confirming(item: Task, request: Request, deadline: float) -> bool:
     if item.state is not State.STALE or not item.file or request.is_unsettled(item):
         return False
     slow_bytes_a_second = 100e6

@@ -14,12 +14,12 @@ from functools import partial
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.per_file import PerFile
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.step import Known, RunContext, State, Task
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Marks, Shelf
+from dataprep_assets.storage.receipts import CacheDir, CacheEntry
 
 _UNPUBLISHED = "its output is missing, edited, or from another version"
 
@@ -39,8 +39,8 @@ class Publishing(PerFile):
     ) -> None:
         super().__init__(raw, layout, section, max_rejected)
         self.folder = folder
-        self._markers = Shelf(layout.cache / "published" / raw.entry / self.kind)
-        self._by_key: dict[str, dict[str, Marks]] = {}
+        self._markers = CacheDir(layout.cache / "published" / raw.entry / self.kind)
+        self._by_key: dict[str, dict[str, CacheEntry]] = {}
 
     @abstractmethod
     def copies(self, key: str, passed: bool) -> Mapping[str, str | None]:
@@ -50,14 +50,14 @@ class Publishing(PerFile):
         What a file that has not `passed` leaves out stays as it last was.
         """
 
-    def _wanted(self, item: Item) -> tuple[str, Mapping[str, str | None]] | None:
+    def _wanted(self, item: Task) -> tuple[str, Mapping[str, str | None]] | None:
         """The marker and the copies that an item should have, if its job has ended."""
         if not item.partition or not self._is_cached(item):
             return None
         copies = self.copies(item.partition, self._judge(item).state is State.CURRENT)
         return _hash(item.partition) + fingerprint(item.work, copies)[:16], copies
 
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         items = super().survey(known)
         if any(item.file is None for item in items):
             return items
@@ -78,7 +78,7 @@ class Publishing(PerFile):
         live = {_hash(item.partition or "") for item in items}
         for name in sorted(self._by_key.keys() - live):
             if found := self._read_markers(name):
-                items.append(Item(self, found[0].key, State.STALE, "its input is gone", name))
+                items.append(Task(self, found[0].key, State.STALE, "its input is gone", name))
         return items
 
     def _read_markers(self, name: str) -> list[_Marker]:
@@ -88,11 +88,11 @@ class Publishing(PerFile):
                 found.append(stored.load(self._markers.file(marker, "publishing"), _Marker))
         return found
 
-    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
         cached = [item for item in items if item.file and self._is_cached(item)]
         ended = super().work([i for i in items if i.file and not self._is_cached(i)], known, run)
 
-        def publish_each() -> Iterator[Item]:
+        def publish_each() -> Iterator[Task]:
             # Removals come first, as a renamed input's output may keep its name.
             yield from (self._retract(item) for item in items if not item.file)
             yield from (self._publish(self._judge(item), run) for item in cached)
@@ -100,7 +100,7 @@ class Publishing(PerFile):
 
         return publish_each()
 
-    def _publish(self, item: Item, run: Run) -> Item:
+    def _publish(self, item: Task, run: RunContext) -> Task:
         if not (wanted := self._wanted(item)):
             return item
         (marker, copies), key = wanted, item.partition or ""
@@ -126,7 +126,7 @@ class Publishing(PerFile):
             return self._fail(item, error)
         return replace(item, tried=True)
 
-    def _retract(self, item: Item) -> Item:
+    def _retract(self, item: Task) -> Task:
         self._remove_copies(item.work, keep=[])
         self._clear_markers(item.work)
         return replace(item, state=State.REMOVED, tried=True)
@@ -144,7 +144,7 @@ class Publishing(PerFile):
         others = set(entries.names()) - {self.entry} if self.shares_folder else set()
         return {
             path
-            for shelf in (Shelf(entries / entry / self.kind) for entry in others)
+            for shelf in (CacheDir(entries / entry / self.kind) for entry in others)
             for marker in shelf.marks()
             if marker.startswith(name)
             for path in stored.load(shelf.file(marker, "publishing"), _Marker).paths

@@ -3,22 +3,22 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.pipeline.update import Event, Finished
 
 
 @dataclass
 class Report:
-    built: list[Item] = field(default_factory=list)
-    failed: list[Item] = field(default_factory=list)
-    blocked: list[Item] = field(default_factory=list)
+    built: list[Task] = field(default_factory=list)
+    failed: list[Task] = field(default_factory=list)
+    blocked: list[Task] = field(default_factory=list)
     finished: list[Finished] = field(default_factory=list)
 
     def watch(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
             if isinstance(event, Finished):
                 self.finished.append(event)
-            elif isinstance(event, Item):
+            elif isinstance(event, Task):
                 if event.failed:
                     self.failed.append(event)
                 elif event.state is State.BLOCKED and not event.step.partitioned:

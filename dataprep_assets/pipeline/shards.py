@@ -10,10 +10,10 @@ from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.mixture import Mixture
 from dataprep_assets.pipeline.card import card_about, card_settings
-from dataprep_assets.pipeline.facts import Check, Facts, Link, Preview, counted
+from dataprep_assets.pipeline.facts import Check, Link, Metadata, Preview, counted
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.mixture import Mix, Mixed
-from dataprep_assets.pipeline.step import Item, Known, Run, State
+from dataprep_assets.pipeline.step import Known, RunContext, State, Task
 from dataprep_assets.shards.builds import (
     CARD,
     VALIDATION_FOLDER,
@@ -67,12 +67,12 @@ class Shards(FanIn):
         self._tokenizer_name = tokenizer_name
         self._known: Known = {}
 
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         self._known = known
         return super().survey(known)
 
     @property
-    def _files(self) -> list[Item]:
+    def _files(self) -> list[Task]:
         return [item for step in self._mix.corpora.values() for item in self._known[step]]
 
     def _recipe(self) -> Recipe:
@@ -90,7 +90,7 @@ class Shards(FanIn):
     def settings_version(self) -> str:
         return self._recipe().version
 
-    def _builds(self, item: Item) -> list[Build]:
+    def _builds(self, item: Task) -> list[Build]:
         """The one to train on, then the one to validate on if there is one."""
         published = item.receipt().result_as(_Published)
         held_out = [Build(self._held_out / published.validation)] if published.validation else []
@@ -100,7 +100,7 @@ class Shards(FanIn):
     def _held_out(self) -> Location:
         return self.folder / VALIDATION_FOLDER
 
-    def defect(self, item: Item) -> str | None:
+    def defect(self, item: Task) -> str | None:
         builds = self._builds(item)
         for build in builds:
             if why := build.defect() or (not build.is_published() and "another build is published"):
@@ -108,7 +108,7 @@ class Shards(FanIn):
         outdated = len(builds) == 1 and (self._held_out / MANIFEST).stat()
         return "an earlier validation set is published" if outdated else None
 
-    def make(self, inputs: Sequence[Item], run: Run, work: str) -> _Published:
+    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> _Published:
         recipe, mixed = self._recipe(), inputs[0].receipt().result_as(Mixed)
         training, validation = mixed.selection.training, mixed.selection.validation
         *extents, leaks = self._mix.files(inputs[0].work)
@@ -142,7 +142,7 @@ class Shards(FanIn):
             build.publish()
         return _Published(builds[0].id, sample, builds[1].id if validation else None)
 
-    def _begin(self, run: Run, recipe: Recipe, records: int) -> Advance:
+    def _begin(self, run: RunContext, recipe: Recipe, records: int) -> Advance:
         each, unit = (recipe.length, "tok") if recipe.packs_ids else (1, "doc")
         advance = run.begin(self.name, records * each, unit)
         return lambda done: advance(done * each)
@@ -157,10 +157,10 @@ class Shards(FanIn):
                 origins.append(Origin(item.file, corpus.rule, *tags))
         return Material(mixture, extents, tokens, origins)
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         receipt, (build, *held_out) = item.receipt(), self._builds(item)
         info = build.info()
-        facts: Facts = {
+        facts: Metadata = {
             "sequences": info.sequences,
             "shards": info.shards,
             "documents": info.selected.documents,
@@ -178,7 +178,7 @@ class Shards(FanIn):
             facts["cut documents"] = info.cut_documents
         return facts | ({"validation": self._held_out / MANIFEST} if held_out else {})
 
-    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+    def checks(self, items: Sequence[Task], pool: Pool | None = None) -> list[Check]:
         """Of the published build, which is what trainers read, even if a newer one is due."""
         try:
             builds = published_builds(self.folder)
@@ -194,7 +194,7 @@ class Shards(FanIn):
         integrity = f"{counted(info.shards, 'shard')} {'read back' if pool else 'present'}."
         if faults:
             integrity = " ".join(f"{fault.file}: {fault.problem}." for fault in faults[:10])
-        accounts: Facts = asdict(info.accounts) | {
+        accounts: Metadata = asdict(info.accounts) | {
             "selected tokens": info.selected.tokens,
             "dropped tokens": info.dropped_tokens,
             "padding tokens": info.padding_tokens,
@@ -206,7 +206,7 @@ class Shards(FanIn):
             Check("shard_integrity", not faults, integrity, {"build": info.build}),
         ]
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         if items[0].state is not State.CURRENT:
             return None
         return "\n  and for validation ".join(map(_described, self._builds(items[0])))

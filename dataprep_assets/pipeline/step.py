@@ -11,9 +11,9 @@ from typing import ClassVar
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.files import FileChangedError, InputFile
 from dataprep_assets.errors import FatalError, RefusedError, explain
-from dataprep_assets.pipeline.facts import Check, Facts
+from dataprep_assets.pipeline.facts import Check, Metadata
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Marks, Receipt, Shelf
+from dataprep_assets.storage.receipts import CacheDir, CacheEntry, Receipt
 from dataprep_assets.tokens.spec import Tokenizer
 
 FAILURE_RECEIPTS = ("crashed-", "refused.")
@@ -36,7 +36,7 @@ class State(StrEnum):
 
 
 @dataclass(frozen=True)
-class Item:
+class Task:
     step: "Step"
     partition: str | None
     state: State
@@ -45,7 +45,7 @@ class Item:
     """Names its receipts. Empty until all that it depends on is known."""
     version: str = ""
     """What later steps depend on, once it is current."""
-    marks: Marks = field(default_factory=Marks)
+    marks: CacheEntry = field(default_factory=CacheEntry)
     file: InputFile | None = None
     changed: float = 0
     """When the files that it reads last changed, if it reads several."""
@@ -64,17 +64,17 @@ class Item:
         return self.step.shelf.receipt(self.work, self.marks)
 
 
-def receipts_of(items: Sequence[Item]) -> list[Receipt]:
+def receipts_of(items: Sequence[Task]) -> list[Receipt]:
     """Several at a time, since an object store takes a while to answer each request."""
     with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(Item.receipt, items))
+        return list(threads.map(Task.receipt, items))
 
 
-Known = Mapping["Step", Sequence[Item]]
+Known = Mapping["Step", Sequence[Task]]
 
 
 @dataclass(frozen=True)
-class Run:
+class RunContext:
     pool: Pool
     scratch: Location
     begin: Callable[[str, int, str], Advance]
@@ -87,7 +87,7 @@ class Step(ABC):
     partitioned: ClassVar[bool]
     check_descriptions: ClassVar[Mapping[str, str]] = {}
 
-    def __init__(self, entry: str, upstream: Sequence["Step"], shelf: Shelf) -> None:
+    def __init__(self, entry: str, upstream: Sequence["Step"], shelf: CacheDir) -> None:
         self.entry = entry
         self.upstream = upstream
         self.shelf = shelf
@@ -105,43 +105,43 @@ class Step(ABC):
         return []
 
     @abstractmethod
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         """The state of each item, from listings and receipts. `known` has the steps upstream."""
 
-    def confirm(self, item: Item) -> Item:
+    def confirm(self, item: Task) -> Task:
         """A closer look at a stale item, which may read its file and find it current."""
         return item
 
     @abstractmethod
-    def work(self, items: Sequence[Item], known: Known, run: Run) -> Iterator[Item]:
+    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
         """Yields each item as it is done or fails. Tasks may start before it is iterated."""
 
-    def finish(self, items: Sequence[Item]) -> None:  # noqa: B027
+    def finish(self, items: Sequence[Task]) -> None:  # noqa: B027
         """Brings what lies outside the cache in line with all items, after a run."""
 
     @abstractmethod
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         """About a current item."""
 
-    def checks(self, items: Sequence[Item], pool: Pool | None = None) -> list[Check]:
+    def checks(self, items: Sequence[Task], pool: Pool | None = None) -> list[Check]:
         """Only when given a pool do they read the data itself."""
         return []
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         return []
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         """A line on what users get from a current step, and where it is."""
         return None
 
-    def _failed_before(self, item: Item) -> Item:
+    def _failed_before(self, item: Task) -> Task:
         """The item as its failure receipts show it; unchanged if it has none."""
         if not item.marks.refused and not item.marks.crashes:
             return item
         state = State.REFUSED if item.marks.refused else State.CRASHED
         return _failed(item, state, self.shelf.failure(item.work, item.marks))
 
-    def _fail(self, item: Item, error: Exception) -> Item:
+    def _fail(self, item: Task, error: Exception) -> Task:
         if isinstance(error, CancelledError | FatalError):
             raise error
         if not isinstance(error, FileChangedError):
@@ -152,7 +152,7 @@ class Step(ABC):
         return replace(_failed(item, state, explain(error)), tried=True)
 
 
-def _failed(item: Item, state: State, reason: str) -> Item:
+def _failed(item: Task, state: State, reason: str) -> Task:
     # Receipts hold no path, since files with the same content share them.
     where = f"{item.file.location.shown()}: " if item.file else ""
     return replace(item, state=state, reason=where + reason.removeprefix(where))

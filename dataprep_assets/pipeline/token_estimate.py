@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from dataprep_assets.pipeline.facts import Facts
+from dataprep_assets.pipeline.facts import Metadata
 from dataprep_assets.pipeline.per_file import BesideTokens
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Known, State
+from dataprep_assets.pipeline.step import Known, State, Task
 from dataprep_assets.pipeline.tokens import Tokens
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
@@ -28,7 +28,7 @@ class TokenEstimate(BesideTokens):
         self.tokens = tokens
         # It does not need the tokens, but a run that makes both need not sample.
         self.depth = tokens.depth + 1
-        self._exact: dict[str | None, Item] = {}
+        self._exact: dict[str | None, Task] = {}
 
     def prepare(self) -> None:
         self.tokens.prepare()
@@ -40,7 +40,7 @@ class TokenEstimate(BesideTokens):
     def settings_version(self) -> str:
         return fingerprint(self.kind, self.tokens.settings_version())
 
-    def survey(self, known: Known) -> list[Item]:
+    def survey(self, known: Known) -> list[Task]:
         coming = self.tokens in known
         counted = known[self.tokens] if coming else self.tokens.survey(known)
         self._exact = {item.partition: item for item in counted if item.state is State.CURRENT}
@@ -57,7 +57,7 @@ class TokenEstimate(BesideTokens):
             items.append(item)
         return items
 
-    def estimate(self, item: Item) -> Estimate:
+    def estimate(self, item: Task) -> Estimate:
         """Of a current item."""
         if not (tokens := self._exact.get(item.partition)):
             return known(item.receipt().result_as(FileEstimate), tokenized=False)
@@ -66,7 +66,7 @@ class TokenEstimate(BesideTokens):
         counts = FileEstimate(file.documents, file.text_bytes, file.tokens, 0, receipt.rejected, [])
         return known(counts, tokenized=True)
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         found = self.estimate(item)
         return {
             "documents": round(found.documents),
@@ -78,5 +78,5 @@ class TokenEstimate(BesideTokens):
             "rejects": found.rejected,
         }
 
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
         return self.facts(item)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.mixture.mixture import Size
-from dataprep_assets.pipeline.facts import Facts, Histogram, Preview, counted
+from dataprep_assets.pipeline.facts import Histogram, Metadata, Preview, counted
 from dataprep_assets.pipeline.per_file import PerFile
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, State
+from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.layout import Layout
@@ -54,13 +54,13 @@ class Tokens(PerFile):
         words = tokenizer.vocabulary
         return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self.rule)
 
-    def file(self, item: Item, size: Size | None = None) -> TokenFile:
+    def file(self, item: Task, size: Size | None = None) -> TokenFile:
         """Of a current item. Knowing its size spares reading its receipt."""
         known = size or item.receipt().result_as(TokenizedFile)
         width = self._tokenizer().vocabulary.dtype.itemsize
         return TokenFile(self.shelf.file(item.work, "tokens"), width, known.tokens, known.documents)
 
-    def result_facts(self, item: Item, receipt: Receipt) -> Facts:
+    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
         file = receipt.result_as(TokenizedFile)
         return {
             "documents": file.documents,
@@ -72,7 +72,7 @@ class Tokens(PerFile):
             "document lengths": length_histogram(file.lengths),
         }
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         absent: Counter[str] = Counter()
         for item in items:
             if item.tried and item.state is State.CURRENT:

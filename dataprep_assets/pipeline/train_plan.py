@@ -11,11 +11,11 @@ from dataprep_assets.instruct.plan import Plan, check_and_plan
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
-from dataprep_assets.pipeline.facts import Facts, Table, counted
+from dataprep_assets.pipeline.facts import Metadata, Table, counted
 from dataprep_assets.pipeline.fan_in import FanIn
 from dataprep_assets.pipeline.instruct import Validated
 from dataprep_assets.pipeline.raw import Raw
-from dataprep_assets.pipeline.step import Item, Run, State
+from dataprep_assets.pipeline.step import RunContext, State, Task
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import FinetuneSettings, TokenizerSettings
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -91,12 +91,12 @@ class TrainPlan(FanIn):
             [(item.partition, item.version) for item in contents],
         )
 
-    def defect(self, item: Item) -> str | None:
+    def defect(self, item: Task) -> str | None:
         wanted = item.receipt().result_as(_Planned).plan.to_json()
         same = self._file.stat() and self._file.read() == wanted
         return None if same else f"{self._file.name} is missing, or from another version"
 
-    def make(self, inputs: Sequence[Item], run: Run, work: str) -> _Planned:
+    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> _Planned:
         def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
             tokenizer = self._tokenizer(name)
             scratch = run.scratch / self.name / tokenizer.vocabulary.fingerprint
@@ -130,10 +130,10 @@ class TrainPlan(FanIn):
         self._file.write(plan.to_json())
         return _Planned(plan, dict(warnings))
 
-    def facts(self, item: Item) -> Facts:
+    def facts(self, item: Task) -> Metadata:
         planned = item.receipt().result_as(_Planned)
         plan = planned.plan
-        facts: Facts = {
+        facts: Metadata = {
             "eta": plan.expected.eta or "unknown",
             "epochs": float(plan.expected.epochs),
             "tokens": plan.expected.data_tokens,
@@ -143,11 +143,11 @@ class TrainPlan(FanIn):
         }
         return facts | ({"notes": " ".join(notes)} if (notes := _notes(planned)) else {})
 
-    def warnings(self, items: Sequence[Item]) -> list[str]:
+    def warnings(self, items: Sequence[Task]) -> list[str]:
         current = [item for item in items if item.state is State.CURRENT and item.tried]
         return [note for item in current for note in _notes(item.receipt().result_as(_Planned))]
 
-    def outcome(self, items: Sequence[Item]) -> str | None:
+    def outcome(self, items: Sequence[Task]) -> str | None:
         if items[0].state is not State.CURRENT:
             return None
         plan = items[0].receipt().result_as(_Planned).plan

@@ -8,7 +8,7 @@ from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.pipeline.graph import Graph
 from dataprep_assets.pipeline.plan import Request
-from dataprep_assets.pipeline.step import Item, Known, Run, State, Step
+from dataprep_assets.pipeline.step import Known, RunContext, State, Step, Task
 from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
 
 
@@ -17,7 +17,7 @@ class Surveyed:
     """A step's items before its work."""
 
     step: Step
-    items: list[Item]
+    items: list[Task]
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class Finished:
     """A step's items after its work, those outside the request too."""
 
     step: Step
-    items: list[Item]
+    items: list[Task]
 
 
-Event = Surveyed | Item | Finished
+Event = Surveyed | Task | Finished
 
 
 def update(
@@ -48,11 +48,11 @@ def update(
     clear_abandoned(graph.layout.runs)
     with lease(graph.layout.runs, "build") as scratch:
         pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
-        run = Run(pool, scratch, begin)
-        known: dict[Step, list[Item]] = {}
+        run = RunContext(pool, scratch, begin)
+        known: dict[Step, list[Task]] = {}
         for depth, level in groupby(steps, lambda step: step.depth):
             # All steps of a level start before any is awaited, which keeps every worker busy.
-            started: list[tuple[Step, list[Item], Iterator[Item]]] = []
+            started: list[tuple[Step, list[Task], Iterator[Task]]] = []
             for step in level:
                 known[step] = step.survey(known)
                 taken = asked[step].takes(known[step])

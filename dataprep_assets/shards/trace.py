@@ -35,7 +35,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Found:
+class DocumentRow:
     """A document: its file's number, and its row there."""
 
     file: int
@@ -75,14 +75,14 @@ class Tracer:
                 text = decode(ids[start:end])
                 yield Span(sequence_key(place), *source, start, end, *within, text)
 
-    def find(self, name: str) -> list[Found]:
+    def find(self, name: str) -> list[DocumentRow]:
         """The documents with this id, or else the one at `FILE:LINE` or `CORPUS/FILE:LINE`."""
         key, _, line = name.rpartition(":")
         named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
         if named and line.isdecimal():
             lines = {n: self.tokens(n).read_table()["line"].tolist() for n in named}
             if found := [
-                Found(n, of.index(int(line))) for n, of in lines.items() if int(line) in of
+                DocumentRow(n, of.index(int(line))) for n, of in lines.items() if int(line) in of
             ]:
                 return found
         wanted = name.encode(errors="backslashreplace")
@@ -90,9 +90,9 @@ class Tracer:
             rows = threads.map(
                 lambda n: self.tokens(n).rows_with_id(wanted), range(len(self.files))
             )
-            return [Found(number, row) for number, some in enumerate(rows) for row in some]
+            return [DocumentRow(number, row) for number, some in enumerate(rows) for row in some]
 
-    def spans_of(self, document: Found) -> Iterator[Span]:
+    def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """In every sequence that holds a part of any copy of it."""
         info, length, file = self.info, self.info.seq_len + 1, self.files[document.file]
         found = self.tokens(document.file).rows(document.row, document.row + 1)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Shelf
+from dataprep_assets.storage.receipts import CacheDir
 
 OWN_FOLDERS = ("cache", "datasets", "instruct", "finetunes", "entropies", "models", "image_text")
 
@@ -59,5 +59,5 @@ class Layout:
     def runs(self) -> Location:
         return self.cache / "runs"
 
-    def shelf(self, kind: str) -> Shelf:
-        return Shelf(self.cache / kind)
+    def shelf(self, kind: str) -> CacheDir:
+        return CacheDir(self.cache / kind)

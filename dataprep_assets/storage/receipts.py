@@ -57,7 +57,7 @@ class _Failure:
 
 
 @dataclass
-class Marks:
+class CacheEntry:
     """What a listing shows of one piece of work."""
 
     suffixes: set[str] = field(default_factory=set)
@@ -72,7 +72,7 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class CacheDir:
     """A folder of receipts and outputs for one kind of work."""
 
     folder: Location
@@ -80,8 +80,8 @@ class Shelf:
     def file(self, work: str, suffix: str) -> Location:
         return self.folder / f"{work}.{suffix}"
 
-    def marks(self) -> defaultdict[str, Marks]:
-        found: defaultdict[str, Marks] = defaultdict(Marks)
+    def marks(self) -> defaultdict[str, CacheEntry]:
+        found: defaultdict[str, CacheEntry] = defaultdict(CacheEntry)
         for name in filter(None, map(_NAME.fullmatch, self.folder.names())):
             marks = found[name["work"]]
             marks.suffixes.add(name["suffix"])
@@ -95,21 +95,21 @@ class Shelf:
     def file_receipt(self, work: str, receipt: Receipt) -> None:
         stored.save(self.file(work, receipt.suffix), receipt)
 
-    def file_failure(self, work: str, marks: Marks, error: BaseException) -> None:
+    def file_failure(self, work: str, marks: CacheEntry, error: BaseException) -> None:
         refused = isinstance(error, RefusedError)
         suffix = "refused.json" if refused else f"crashed-{marks.crashes + 1}.json"
         stored.save(self.file(work, suffix), _Failure(explain(error)))
 
-    def clear(self, work: str, marks: Marks, starting: tuple[str, ...] = ("",)) -> None:
+    def clear(self, work: str, marks: CacheEntry, starting: tuple[str, ...] = ("",)) -> None:
         for suffix in marks.suffixes:
             if suffix.startswith(starting):
                 self.file(work, suffix).remove()
 
-    def receipt(self, work: str, marks: Marks) -> Receipt:
+    def receipt(self, work: str, marks: CacheEntry) -> Receipt:
         assert marks.done
         return stored.load(self.file(work, marks.done), Receipt)
 
-    def failure(self, work: str, marks: Marks) -> str:
+    def failure(self, work: str, marks: CacheEntry) -> str:
         suffix = "refused.json" if marks.refused else f"crashed-{marks.crashes}.json"
         try:
             return stored.load(self.file(work, suffix), _Failure).reason

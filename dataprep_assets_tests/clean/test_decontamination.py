@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.clean.ngram_index import Item, RunIndex
+from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
 from dataprep_assets.pipeline.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
@@ -19,7 +19,7 @@ QUESTION = (
 
 
 def found(items, texts):
-    index = RunIndex.of([Item("e", n, "text", text) for n, text in enumerate(items)])
+    index = NgramIndex.of([EvaluationItem("e", n, "text", text) for n, text in enumerate(items)])
     return sorted(index.matches(texts))
 
 
@@ -38,7 +38,7 @@ def test_matches_are_those_of_a_plain_search(items, texts):
     expected = [
         n for n, text in enumerate(texts) if any(f" {r} " in f" {' '.join(text)} " for r in runs)
     ]
-    index = RunIndex.of([Item("e", 1, "text", " ".join(item), 5, 3) for item in items])
+    index = NgramIndex.of([EvaluationItem("e", 1, "text", " ".join(item), 5, 3) for item in items])
     assert sorted(index.matches([", ".join(text).upper() for text in texts])) == expected
     assert index.too_short() == sum(len(item) < 3 for item in items)
 

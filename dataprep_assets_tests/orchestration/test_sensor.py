@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.jobs import FileTask
+from dataprep_assets.corpus.jobs import FileConversion
 from dataprep_assets.storage.leases import Process, lease
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, materialized, statuses
@@ -105,7 +105,7 @@ def test_a_crash_is_tried_three_times_and_again_on_request(project, sensor, monk
 
     def crash_on_a(pool, task, *rest):
         owner = getattr(task, "__self__", None)
-        crashes = isinstance(owner, FileTask) and owner.file.key == "a.jsonl"
+        crashes = isinstance(owner, FileConversion) and owner.file.key == "a.jsonl"
         return submit(pool, partial(int, "crash") if crashes else task, *rest)
 
     with monkeypatch.context() as patch:

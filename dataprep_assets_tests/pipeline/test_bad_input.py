@@ -2,7 +2,7 @@ import gzip
 import json
 import shutil
 
-from dataprep_assets.corpus.jobs import FileTask
+from dataprep_assets.corpus.jobs import FileConversion
 from dataprep_assets.pipeline.step import State
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
@@ -119,7 +119,7 @@ def test_a_file_that_changes_while_it_is_read_leaves_no_receipt(project, monkeyp
     submit = project.pool.submit
 
     def change_first(task, advance):
-        if isinstance(getattr(task, "__self__", None), FileTask):
+        if isinstance(getattr(task, "__self__", None), FileConversion):
             project.write("a.jsonl", documents(20, seed=9))
         return submit(task, advance)
 

@@ -17,7 +17,7 @@ from dataprep_assets.shards.card import write_card
 from dataprep_assets.shards.dataset import Material, Recipe, write_build
 from dataprep_assets.shards.shuffle import Limits
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.receipts import Shelf
+from dataprep_assets.storage.receipts import CacheDir
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import DOCUMENT, Documents, TokenFile, write_token_file
 from dataprep_assets_tests.support import shards
@@ -39,7 +39,7 @@ class Here:
 
 def numbered_files(folder, sizes):
     """Token files whose ids count up from 0, so that each says where it came from."""
-    shelf, files, start = Shelf(locate(str(folder))), [], 0
+    shelf, files, start = CacheDir(locate(str(folder))), [], 0
     for number, size in enumerate(sizes):
         ids = np.arange(start, start + size, dtype="<u4")
         batch = Documents(ids, np.empty(0, DOCUMENT), b"")

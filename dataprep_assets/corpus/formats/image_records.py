@@ -16,7 +16,7 @@ _SAMPLES_A_BLOCK = 64
 
 
 @dataclass(frozen=True)
-class Sample:
+class ImageSample:
     key: str
     image: Member | None
     json: Member | None
@@ -38,7 +38,7 @@ class Sample:
         return None
 
 
-def samples_of(members: list[Member]) -> list[Sample]:
+def samples_of(members: list[Member]) -> list[ImageSample]:
     """In the order of their first members, which need not lie together."""
     groups: list[tuple[str, dict[str, Member]]] = []
     latest: dict[str, dict[str, Member]] = {}
@@ -51,7 +51,9 @@ def samples_of(members: list[Member]) -> list[Sample]:
                 groups.append((key, latest[key]))
             latest[key][suffix] = member
     samples = [
-        Sample(key, next(filter(None, map(of.get, _IMAGES)), None), of.get(".json"), of.get(".txt"))
+        ImageSample(
+            key, next(filter(None, map(of.get, _IMAGES)), None), of.get(".json"), of.get(".txt")
+        )
         for key, of in groups
     ]
     # 0001.mask.png is an extra of the sample 0001.
@@ -74,7 +76,7 @@ def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:
         yield partial(_block, stream, samples[start : start + _SAMPLES_A_BLOCK], start + 1)
 
 
-def _block(stream: BinaryIO, samples: list[Sample], first: int) -> Block:
+def _block(stream: BinaryIO, samples: list[ImageSample], first: int) -> Block:
     block, contents = Block(), {}
     members = [one for sample in samples if not sample.fault for one in sample.members if one]
     for member in sorted(members, key=lambda one: one.start):
