@@ -10,9 +10,9 @@ from pathlib import Path
 
 import dagster as dg
 
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.instance import open_instance, register_first_partitions
-from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.project.load import load_project
 
 __all__ = ["build_definitions", "defs"]

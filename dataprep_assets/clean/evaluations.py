@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
-from dataprep_assets.corpus.files import InputFile, Listing, list_inputs, shared_folder
+from dataprep_assets.corpus.files import list_inputs, shared_folder
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.corpus.reader import read_blocks
@@ -13,6 +13,7 @@ from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.datasets import EvaluationSettings
+from dataprep_assets.storage.inputs import InputFile, Listing
 from dataprep_assets.storage.location import Location
 
 _LOOKS_LIKE_DATA = re.compile(r"(?!\.|readme|licen[cs]e).*\.(csv|tsv|txt|xlsx?)(\.\w+)?", re.I)

@@ -7,11 +7,11 @@ from dataprep_assets.cli import progress
 from dataprep_assets.cli.dry_run import dry_run
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import report_json, summary
+from dataprep_assets.engine.background import updating
+from dataprep_assets.engine.planning import Request
+from dataprep_assets.engine.results import Report
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
-from dataprep_assets.pipeline.graph import project_graph
-from dataprep_assets.pipeline.head_start import updating
-from dataprep_assets.pipeline.plan import Request
-from dataprep_assets.pipeline.report import Report
 from dataprep_assets.project.load import load_project
 
 

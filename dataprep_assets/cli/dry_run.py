@@ -7,16 +7,16 @@ from dataclasses import asdict
 from dataprep_assets.cli.estimate import estimate_steps, sample, say_notes
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import as_json, by_asset, listed
+from dataprep_assets.engine.planning import Request, survey
+from dataprep_assets.engine.step import State
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.graph import Graph
+from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.budget import allocate
-from dataprep_assets.mixture.mixture import Size
-from dataprep_assets.pipeline.estimating import Estimating
-from dataprep_assets.pipeline.graph import Graph
-from dataprep_assets.pipeline.mixture import Mix, mix_table, mix_text
-from dataprep_assets.pipeline.plan import Request, survey
-from dataprep_assets.pipeline.step import State
-from dataprep_assets.shards.dataset import require_records
+from dataprep_assets.mixture.step import Mix, mix_table, mix_text
+from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate import Estimate
+from dataprep_assets.tokens.estimator import Estimating
 from dataprep_assets.tokens.sampling import PRECISION
 
 

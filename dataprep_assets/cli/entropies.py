@@ -9,21 +9,21 @@ from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.compute.pool import every_core
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.formats.names import Format, format_of
+from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.jobs import FileConversion, write_rejects
 from dataprep_assets.corpus.runner import run_tasks
 from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.cache import CacheDir
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.patches import PatchRule
+from dataprep_assets.entropy.preparation import device_type, digest_of
 from dataprep_assets.entropy.results import ScoredFile
-from dataprep_assets.entropy.tasks import device_type, digest_of
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
-from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.report.wording import counted
+from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.local import unfinished_name
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.receipts import CacheDir
 
 PUBLISHED_THRESHOLD = 1.335442066192627
 

@@ -8,15 +8,15 @@ from tqdm import tqdm
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.pipeline.estimating import Estimating
-from dataprep_assets.pipeline.facts import counted
-from dataprep_assets.pipeline.graph import Graph, project_graph
-from dataprep_assets.pipeline.token_estimate import TokenEstimate
+from dataprep_assets.graph import Graph, project_graph
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import Settings
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.space import shard_bytes
 from dataprep_assets.tokens.estimate import Estimate
+from dataprep_assets.tokens.estimate_step import TokenEstimate
+from dataprep_assets.tokens.estimator import Estimating
 
 
 def run(arguments: argparse.Namespace) -> int:

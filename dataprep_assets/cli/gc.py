@@ -5,10 +5,10 @@ import argparse
 from tqdm import tqdm
 
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.pipeline.facts import counted
-from dataprep_assets.pipeline.garbage import BUILDS, collect
-from dataprep_assets.pipeline.graph import project_graph
+from dataprep_assets.engine.garbage import BUILDS, collect
+from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
+from dataprep_assets.report.wording import counted
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -21,6 +21,6 @@ def emit(arguments: argparse.Namespace, value: object) -> None:
 
 
 def table(rows: list[dict[str, str | int]]) -> str:
-    from dataprep_assets.pipeline.facts import Table
+    from dataprep_assets.report.metadata import Table
 
     return Table(rows).text()

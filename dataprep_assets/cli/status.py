@@ -6,11 +6,11 @@ from collections import Counter
 
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.cli.summary import as_json, listed
-from dataprep_assets.pipeline.facts import counted, some_of
-from dataprep_assets.pipeline.graph import project_graph
-from dataprep_assets.pipeline.plan import Request, survey
-from dataprep_assets.pipeline.step import State, Task
+from dataprep_assets.engine.planning import Request, survey
+from dataprep_assets.engine.step import State, Task
+from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
+from dataprep_assets.report.wording import counted, some_of
 
 _SHOWN_AS = {
     State.CURRENT: "current",

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dataprep_assets.pipeline.facts import counted
-from dataprep_assets.pipeline.report import Report
-from dataprep_assets.pipeline.step import Task
+from dataprep_assets.engine.results import Report
+from dataprep_assets.engine.step import Task
+from dataprep_assets.report.wording import counted
 
 MOST_LISTED = 20
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from dataprep_assets.cli.datasets import find_dataset
 from dataprep_assets.cli.output import emit, harmless, say
+from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError, SettingsError
-from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import Build, open_build
 from dataprep_assets.shards.epochs import EpochOrder
 from dataprep_assets.shards.provenance import open_tracer
 from dataprep_assets.shards.trace import Span, Tracer
-from dataprep_assets.storage.layout import Layout
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -16,11 +16,11 @@ import psutil
 
 from dataprep_assets.cli.output import say
 from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
 from dataprep_assets.orchestration.instance import open_instance
 from dataprep_assets.orchestration.runs import fail_dead_runs
-from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.storage.leases import Process
 from dataprep_assets.storage.locate import locate

@@ -17,9 +17,9 @@ from dataprep_assets.instruct.plan import Plan, check_and_plan
 from dataprep_assets.instruct.sources import Source, find_files
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
-from dataprep_assets.pipeline.facts import counted, some_of
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import DEFAULT_INSTRUCT_TOKENIZER, Hardware, TokenizerSettings
+from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.resolve import resolve

@@ -9,7 +9,7 @@ from dataprep_assets.cli.output import harmless, say, table
 from dataprep_assets.instruct.findings import ADVICE, Finding, Severity
 from dataprep_assets.instruct.plan import Plan
 from dataprep_assets.instruct.validation import FileReport
-from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.report.wording import counted
 
 PLACES_SHOWN = 3
 

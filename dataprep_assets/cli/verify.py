@@ -8,7 +8,7 @@ from dataprep_assets.cli.datasets import find_dataset
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.compute.pool import Pool, every_core
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.pipeline.facts import counted
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.verify import Fault, verify

@@ -2,40 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile
 
 from dataprep_assets.corpus.bookkeeping import bookkeeping
-from dataprep_assets.corpus.formats.names import KNOWN_KINDS, Format, format_of
+from dataprep_assets.corpus.formats.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.engine.layout import is_ours
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.storage.layout import is_ours
+from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
-
-
-@dataclass(frozen=True)
-class InputFile:
-    key: str
-    location: Location
-    stat: Stat
-    format: Format
-
-    def require_unchanged(self) -> None:
-        """Work on a file counts only if the file is still the one that was listed."""
-        if self.location.stat() != self.stat:
-            raise FileChangedError("the file changed while it was being read. Build again.")
-
-
-class FileChangedError(DataprepError):
-    pass
-
-
-@dataclass(frozen=True)
-class Listing:
-    files: list[InputFile]
-    skipped: list[Location]
-    notes: list[str] = field(default_factory=list)
 
 
 def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:

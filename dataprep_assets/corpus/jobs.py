@@ -14,12 +14,12 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 
 from dataprep_assets.compute import progress
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import Block
+from dataprep_assets.engine.cache import CacheDir, Receipt, Reject
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import CacheDir, Receipt, Reject
 
 B = TypeVar("B")
 Output = Callable[[str], Location]

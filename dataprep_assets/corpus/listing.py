@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import xxhash
 
-from dataprep_assets.corpus.files import Listing, list_inputs
+from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.presets import list_preset
 from dataprep_assets.project.corpora import CorpusSettings
+from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.location import Location
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from dataprep_assets.corpus.files import InputFile, Listing
 from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.storage.inputs import InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 

@@ -7,14 +7,13 @@ from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, cast
 
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.formats.decompress import chunks
 from dataprep_assets.corpus.formats.framing import frames
 from dataprep_assets.corpus.formats.image_records import image_blocks
 from dataprep_assets.corpus.formats.json_records import parse_frames
-from dataprep_assets.corpus.formats.names import Format
 from dataprep_assets.corpus.records import Block, LazyBlock
 from dataprep_assets.errors import DataprepError, FatalError, explain
+from dataprep_assets.storage.inputs import Format, InputFile
 
 
 class _Guarded(io.RawIOBase):

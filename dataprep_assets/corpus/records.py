@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataprep_assets.storage.receipts import Reject
+from dataprep_assets.engine.cache import Reject
 
 TOO_LARGE = "the record is over 256 MB"
 

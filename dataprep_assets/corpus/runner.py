@@ -9,8 +9,8 @@ from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.jobs import FileConversion
+from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import Receipt
 
 MIN_STRIPE_BYTES = 1 << 20
 # Each stripe reads and decompresses the whole file, which is soon most of its work.

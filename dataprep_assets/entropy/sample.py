@@ -7,12 +7,12 @@ from itertools import accumulate, islice
 
 import xxhash
 
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import TextRule, utf8
 from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.inputs import InputFile
 
 FILES = 32
 BLOCKS_A_FILE = 256

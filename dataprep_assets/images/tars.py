@@ -8,10 +8,10 @@ from itertools import islice
 
 from braceexpand import braceexpand
 
-from dataprep_assets.corpus.files import InputFile, expand, shared_folder
-from dataprep_assets.corpus.formats.names import Format
+from dataprep_assets.corpus.files import expand, shared_folder
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 

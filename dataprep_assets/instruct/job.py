@@ -7,11 +7,11 @@ import xxhash
 
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import Block
+from dataprep_assets.engine.cache import Reject
 from dataprep_assets.instruct.examine import Options, Sample, examine
 from dataprep_assets.instruct.findings import FaultError, Finding
 from dataprep_assets.instruct.results import Checked, ValidatedFile, write_results
 from dataprep_assets.instruct.templates.mistral import Piece, Template, template_of
-from dataprep_assets.storage.receipts import Reject
 from dataprep_assets.tokens.exactness import encode_checked
 from dataprep_assets.tokens.spec import Tokenizer
 

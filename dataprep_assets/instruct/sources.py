@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dataprep_assets.corpus.files import InputFile
-from dataprep_assets.corpus.formats.names import Format, format_of
+from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.errors import SettingsError
+from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 
 Role = Literal["pretraining", "instruct", "evaluation"]

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.jobs import FileConversion
 from dataprep_assets.corpus.runner import run_tasks
+from dataprep_assets.engine.cache import CacheDir
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.findings import Finding
@@ -23,8 +23,8 @@ from dataprep_assets.instruct.results import (
 )
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.templates.mistral import template_of
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.receipts import CacheDir
 from dataprep_assets.tokens.spec import Tokenizer
 
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.formats.image_records import samples_of
 from dataprep_assets.corpus.formats.tar_members import scan
+from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import explain
 from dataprep_assets.images.index import row_of
 from dataprep_assets.images.manifest import MANIFEST, read_listed
 from dataprep_assets.images.tars import find_tars
 from dataprep_assets.loader.numbering import cached_index
-from dataprep_assets.storage.layout import Layout
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 

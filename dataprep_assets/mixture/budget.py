@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture.mixture import Size
+from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.project.datasets import DatasetSettings
 
 

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture.budget import allocate
-from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
-from dataprep_assets.mixture.mixture import (
+from dataprep_assets.mixture.accounts import (
     TRAINING,
     UNSELECTED,
     VALIDATION,
@@ -21,6 +19,8 @@ from dataprep_assets.mixture.mixture import (
     SourceFile,
     SourceMix,
 )
+from dataprep_assets.mixture.budget import allocate
+from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
 from dataprep_assets.mixture.tables import Candidate, FileDocuments, Mask, read_tables, write_leaks
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location

@@ -13,9 +13,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.compute import progress
+from dataprep_assets.mixture.accounts import CONTAMINATED, DUPLICATE, Size, SourceFile
 from dataprep_assets.mixture.extents import Rows, extents_of
 from dataprep_assets.mixture.leak import Leak
-from dataprep_assets.mixture.mixture import CONTAMINATED, DUPLICATE, Size, SourceFile
 from dataprep_assets.mixture.order import Indices, mix
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location

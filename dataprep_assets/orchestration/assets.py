@@ -10,15 +10,15 @@ from typing import Any
 
 import dagster as dg
 
+from dataprep_assets.engine.planning import Request, survey
+from dataprep_assets.engine.step import Step
+from dataprep_assets.graph import Graph, project_graph
 from dataprep_assets.orchestration.ledger import CODE_VERSION, asset_key, partitions_name
 from dataprep_assets.orchestration.record import (
     AssetEvent,
     evaluations,
     run_update,
 )
-from dataprep_assets.pipeline.graph import Graph, project_graph
-from dataprep_assets.pipeline.plan import Request, survey
-from dataprep_assets.pipeline.step import Step
 from dataprep_assets.project.load import load_project
 
 

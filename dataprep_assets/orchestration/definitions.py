@@ -3,10 +3,10 @@
 import dagster as dg
 
 from dataprep_assets.errors import SettingsError
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.assets import assets
 from dataprep_assets.orchestration.jobs import STARTED_BY, build_all_job, entry_jobs
 from dataprep_assets.orchestration.sensor import keep_current_sensor
-from dataprep_assets.pipeline.graph import project_graph
 from dataprep_assets.project.load import Project
 
 

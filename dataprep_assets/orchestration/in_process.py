@@ -5,13 +5,13 @@ from itertools import chain
 
 import dagster as dg
 
+from dataprep_assets.engine.scheduler import Event, Surveyed
+from dataprep_assets.engine.step import Task
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.record import AssetEvent, as_failure, record
 from dataprep_assets.orchestration.runs import claim, fail_dead_runs
-from dataprep_assets.pipeline.step import Task
-from dataprep_assets.pipeline.update import Event, Surveyed
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import dagster as dg
 
 from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.graph import Graph
 from dataprep_assets.orchestration.ledger import Ledger, partitions_name
-from dataprep_assets.pipeline.graph import Graph
 
 
 def open_instance(home: Path) -> dg.DagsterInstance:

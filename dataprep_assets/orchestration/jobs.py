@@ -7,10 +7,10 @@ from typing import Any
 
 import dagster as dg
 
+from dataprep_assets.engine.planning import Request
+from dataprep_assets.graph import Graph, project_graph
 from dataprep_assets.orchestration.ledger import asset_key
 from dataprep_assets.orchestration.record import AssetEvent, run_update
-from dataprep_assets.pipeline.graph import Graph, project_graph
-from dataprep_assets.pipeline.plan import Request
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings
 

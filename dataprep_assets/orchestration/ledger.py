@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from dataprep_assets.pipeline.step import State, Step, Task
+from dataprep_assets.engine.step import State, Step, Task
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 CODE_VERSION = str(FORMAT_VERSION)

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.pipeline.facts import (
+from dataprep_assets.report.metadata import (
     Gallery,
     Histogram,
     Link,

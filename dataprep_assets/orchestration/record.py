@@ -9,17 +9,17 @@ import dagster as dg
 from dagster._core.events import AssetMaterializationPlannedData
 
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.engine.background import updating
+from dataprep_assets.engine.planning import Request
+from dataprep_assets.engine.results import Report
+from dataprep_assets.engine.scheduler import Event, Finished, Surveyed
+from dataprep_assets.engine.step import State, Step, Task
 from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.graph import Graph
 from dataprep_assets.orchestration.ledger import Ledger, asset_key
 from dataprep_assets.orchestration.metadata import metadata, printable
 from dataprep_assets.orchestration.runs import claim
-from dataprep_assets.pipeline.facts import counted
-from dataprep_assets.pipeline.graph import Graph
-from dataprep_assets.pipeline.head_start import updating
-from dataprep_assets.pipeline.plan import Request
-from dataprep_assets.pipeline.report import Report
-from dataprep_assets.pipeline.step import State, Step, Task
-from dataprep_assets.pipeline.update import Event, Finished, Surveyed
+from dataprep_assets.report.wording import counted
 
 LOG_SECONDS = 30
 

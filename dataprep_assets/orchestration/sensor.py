@@ -8,17 +8,17 @@ from pathlib import Path
 import dagster as dg
 import msgspec
 
+from dataprep_assets.engine.planning import CRASH_TRIES, Request, survey
+from dataprep_assets.engine.step import State, Task
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.metadata import printable
 from dataprep_assets.orchestration.record import evaluations
 from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy
-from dataprep_assets.pipeline.facts import counted, some_of
-from dataprep_assets.pipeline.graph import project_graph
-from dataprep_assets.pipeline.plan import CRASH_TRIES, Request, survey
-from dataprep_assets.pipeline.step import State, Task
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings
+from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.fingerprint import fingerprint
 
 # Dagster gives a tick 60 seconds.

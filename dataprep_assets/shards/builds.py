@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.mixture import CONTAMINATED, Counts, Size, SourceFile, SourceMix
+from dataprep_assets.mixture.accounts import CONTAMINATED, Counts, Size, SourceFile, SourceMix
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location

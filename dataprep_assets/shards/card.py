@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from dataprep_assets.mixture.accounts import REASONS, Size, SourceFile
 from dataprep_assets.mixture.leak import Leak
-from dataprep_assets.mixture.mixture import REASONS, Size, SourceFile
 from dataprep_assets.shards.builds import CARD, LEAKS, DatasetInfo
 from dataprep_assets.shards.read import first_documents
 from dataprep_assets.shards.tar import sequence_key

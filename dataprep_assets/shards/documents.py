@@ -10,14 +10,14 @@ import orjson
 import xxhash
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.files import FileChangedError, InputFile
+from dataprep_assets.compute.exchange import Group
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import Indices, permute
 from dataprep_assets.shards.manifest import ShardFile
-from dataprep_assets.shards.shuffle import Group
 from dataprep_assets.shards.write import Store
+from dataprep_assets.storage.inputs import FileChangedError, InputFile
 from dataprep_assets.tokens.token_file import TokenFile
 
 _PLACE_DIGITS = 16

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
+from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.shards.builds import EXTENTS, Build
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.storage import stored
-from dataprep_assets.storage.layout import Layout
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile

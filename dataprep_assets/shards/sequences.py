@@ -7,11 +7,11 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.compute.exchange import Group
 from dataprep_assets.mixture.order import Indices, permute
 from dataprep_assets.shards import megatron
 from dataprep_assets.shards.manifest import ShardFile
 from dataprep_assets.shards.pack import Pack
-from dataprep_assets.shards.shuffle import Group
 from dataprep_assets.shards.tar import tar_chunks
 from dataprep_assets.shards.write import Store
 from dataprep_assets.tokens.engines import Ids

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
-from dataprep_assets.mixture.mixture import SourceFile
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.shards.builds import DatasetInfo
 from dataprep_assets.shards.read import read_sequence

@@ -8,10 +8,10 @@ from itertools import chain, groupby
 from typing import Any, Protocol
 
 from dataprep_assets.compute import progress
+from dataprep_assets.compute.exchange import Batch, Group, Limits, Load, passes, shuffle
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
-from dataprep_assets.shards.shuffle import Batch, Group, Limits, Load, passes, shuffle
 from dataprep_assets.storage.location import Location
 
 Store = Callable[[str, Iterable[bytes]], ShardFile]

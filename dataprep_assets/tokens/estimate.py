@@ -13,7 +13,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.files import InputFile
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens.sampling import FileEstimate
 
 # A quarter of the files are read, within these bounds, even if the first few agree. Otherwise an

@@ -10,7 +10,7 @@ import xxhash
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id, utf8
-from dataprep_assets.storage.receipts import Reject
+from dataprep_assets.engine.cache import Reject
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.engines import Encoded
 from dataprep_assets.tokens.spec import Tokenizer

@@ -12,12 +12,12 @@ from itertools import islice
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import TextRule, utf8
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.spec import Tokenizer
 

@@ -12,7 +12,6 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus.files import InputFile
 from dataprep_assets.corpus.formats import framing
 from dataprep_assets.corpus.formats.json_records import parse_frames
 from dataprep_assets.corpus.formats.names import format_of
@@ -20,6 +19,7 @@ from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import TextRule, record_id
 from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.project import jsonl

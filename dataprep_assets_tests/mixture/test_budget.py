@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.budget import allocate, apportion
-from dataprep_assets.mixture.mixture import Size
 from dataprep_assets.project.datasets import DatasetSettings
 
 

@@ -6,18 +6,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dataprep_assets.compute.exchange import Limits
+from dataprep_assets.engine.cache import CacheDir
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture.mixture import Counts, SourceFile
+from dataprep_assets.mixture.accounts import Counts, SourceFile
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.mixture.selection import select
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.shards.builder import Material, Recipe, write_build
 from dataprep_assets.shards.builds import Build
 from dataprep_assets.shards.card import write_card
-from dataprep_assets.shards.dataset import Material, Recipe, write_build
-from dataprep_assets.shards.shuffle import Limits
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.receipts import CacheDir
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import DOCUMENT, Documents, TokenFile, write_token_file
 from dataprep_assets_tests.support import shards

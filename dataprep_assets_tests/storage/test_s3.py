@@ -5,10 +5,10 @@ from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
 
 from dataprep_assets.compute.processes import ProcessPool
+from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.step import State
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.loader import TokenLoader
-from dataprep_assets.pipeline.garbage import collect
-from dataprep_assets.pipeline.step import State
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.s3 import error
 

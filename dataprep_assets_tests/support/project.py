@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
-from dataprep_assets.pipeline.graph import project_graph
-from dataprep_assets.pipeline.plan import Request, survey
-from dataprep_assets.pipeline.report import Report
-from dataprep_assets.pipeline.update import update
+from dataprep_assets.engine.planning import Request, survey
+from dataprep_assets.engine.results import Report
+from dataprep_assets.engine.scheduler import update
+from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import documents

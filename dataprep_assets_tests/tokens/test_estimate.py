@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from dataprep_assets.corpus.files import InputFile, list_inputs
-from dataprep_assets.corpus.formats.names import Format
+from dataprep_assets.corpus.files import list_inputs
+from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Stat
 from dataprep_assets.tokens.estimate import CorpusSampler

@@ -14,8 +14,8 @@ from typing import BinaryIO, Protocol, cast
 import zstandard
 from isal import igzip, isal_zlib
 
-from dataprep_assets.corpus.formats.names import Compression
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.inputs import Compression
 
 CHUNK = 1 << 20
 

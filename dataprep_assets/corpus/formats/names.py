@@ -1,10 +1,6 @@
 """Which kind of file a name stands for."""
 
-from dataclasses import dataclass
-from typing import Literal
-
-Container = Literal["json", "parquet", "arrow", "tar"]
-Compression = Literal["zstd", "gzip", "bz2", "xz"]
+from dataprep_assets.storage.inputs import Compression, Container, Format
 
 KNOWN_KINDS = ".jsonl or .json (also as .zst, .gz, .bz2 or .xz), .parquet and .arrow"
 
@@ -25,14 +21,6 @@ _CONTAINERS: dict[str, Container] = {
     "arrow": "arrow",
     "feather": "arrow",
 }
-
-
-@dataclass(frozen=True)
-class Format:
-    container: Container
-    compression: Compression | None = None
-    lines: bool = False
-    """Whether the name promises one record a line."""
 
 
 def output_stem(path: str) -> str:

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
-from dataprep_assets.corpus.formats.names import Container
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
+from dataprep_assets.engine.cache import Reject
 from dataprep_assets.errors import DataprepError, RefusedError
-from dataprep_assets.storage.receipts import Reject
+from dataprep_assets.storage.inputs import Container
 
 _MAX_ROWS = 2048
 _PARQUET_ROWS = 32

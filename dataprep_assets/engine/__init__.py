@@ -1,0 +1,1 @@
+"""Plans, schedules, caches and publishes the work of any kind of asset."""

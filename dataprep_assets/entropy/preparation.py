@@ -1,0 +1,115 @@
+"""The work on a model as a whole, as workers do it. Importing this does not import torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dataprep_assets.compute import progress
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, CheckpointFiles, find_checkpoint
+from dataprep_assets.entropy.patches import PatchRule
+from dataprep_assets.entropy.results import PreparedModel
+from dataprep_assets.entropy.sample import sample_texts, split
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.project.settings import EntropySettings
+from dataprep_assets.storage.inputs import InputFile
+from dataprep_assets.storage.location import Location
+
+TRAINING_BYTES = 16 << 20
+CALIBRATION_BYTES = 400_000
+GLIMPSE_BYTES = 8000
+CALIBRATION_STEPS = 50
+
+
+def device_type(name: str) -> str:
+    from dataprep_assets.entropy.scoring import choose_device
+
+    return choose_device(name).type
+
+
+def digest_of(files: CheckpointFiles) -> str:
+    from dataprep_assets.entropy.checkpoint import load_checkpoint
+
+    return load_checkpoint(files).digest()
+
+
+@dataclass(frozen=True)
+class ModelPreparation:
+    settings: EntropySettings
+    files: Sequence[InputFile]
+    text: TextRule
+    base: str
+    folder: Location
+    """Where a trained model lies, or will."""
+
+    def checkpoint(self) -> CheckpointFiles:
+        return find_checkpoint(self.settings.model or self.folder.url, self.base)
+
+    def must_train(self) -> bool:
+        saved = all((self.folder / name).stat() for name in (PARAMS, STATE))
+        return not self.settings.model and not saved
+
+    def run(self) -> PreparedModel:
+        import torch
+
+        # A fixed number, so that the weights do not depend on the number of workers.
+        torch.set_num_threads(2)
+        try:
+            return self._prepare()
+        finally:
+            torch.set_num_threads(1)
+
+    def _prepare(self) -> PreparedModel:
+        from dataprep_assets.entropy import training
+        from dataprep_assets.entropy.checkpoint import (
+            load_checkpoint,
+            save_checkpoint,
+            saved_bits_per_byte,
+        )
+        from dataprep_assets.entropy.scoring import Scorer, choose_device
+
+        given, device = self.settings, choose_device(self.settings.device)
+        if given.model:
+            size = CALIBRATION_BYTES if given.threshold is None else GLIMPSE_BYTES
+            checkpoint = load_checkpoint(self.checkpoint())
+            held_out = sample_texts(self.files, self.text, given.seed, size)
+        else:
+            texts = sample_texts(self.files, self.text, given.seed, TRAINING_BYTES)
+            texts, held_out = split(texts, CALIBRATION_BYTES)
+            if self.must_train():
+                recipe = training.TrainingSettings(given.dim, given.layers, given.steps, given.seed)
+                trained = training.train(recipe, texts, device)
+                model = Scorer.on(device, trained.shape, trained.weights).model
+                bits = training.bits_per_byte(model, held_out)
+                # Of two runs that trained at once, the first one's model stands.
+                if self.must_train():
+                    save_checkpoint(trained, self.folder, bits)
+            checkpoint = load_checkpoint(self.checkpoint())
+        scorer = Scorer.on(device, checkpoint.shape, checkpoint.weights)
+        entropies = []
+        for part in range(CALIBRATION_STEPS):
+            start, stop = (len(held_out) * n // CALIBRATION_STEPS for n in (part, part + 1))
+            entropies += scorer.score(held_out[start:stop])
+            progress.advance(1)
+        rule = PatchRule(
+            given.threshold or 0, given.monotonicity, given.threshold_add, given.max_patch_length
+        )
+        if given.threshold is None:
+            rule = rule.calibrated(entropies, given.patch_size)
+        mean = rule.mean_size(entropies)
+        if (
+            given.threshold is None
+            and given.patch_lengths
+            and abs(mean / given.patch_size - 1) > 0.1
+        ):
+            raise RefusedError(
+                f"no threshold gives patches of {given.patch_size:g} bytes; the nearest gives "
+                f"{mean:.2f}. Change patch_size, or set a threshold."
+            )
+        return PreparedModel(
+            digest=checkpoint.digest(),
+            parameters=sum(one.numel() for one in checkpoint.weights.values()),
+            rule=rule,
+            mean_patch_size=mean,
+            bits_per_byte=None if given.model else saved_bits_per_byte(self.folder),
+            sample=rule.marked(held_out[0], entropies[0]),
+        )

@@ -1,0 +1,1 @@
+"""What people read about a build: metadata, tables and the data card."""

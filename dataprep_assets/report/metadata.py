@@ -1,0 +1,83 @@
+"""What steps say about their work, for the UI and the command line to show."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dataprep_assets.storage.location import Location
+
+_AMOUNT = re.compile(r"\?|[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Users' text. Whoever shows it must keep it from being read as markup."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Users' text in parts, some of which stand out."""
+
+    parts: Sequence[tuple[str, bool]]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A page to open in a browser."""
+
+    location: Location
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Small JPEGs in base 64, each with a user's text."""
+
+    pictures: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    unit: str
+    counts: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Sequence[Mapping[str, str | int | float]]
+
+    def text(self) -> str:
+        """Text to the left, and amounts to the right."""
+        columns = []
+        for name in self.rows[0]:
+            cells = [f"{c:,}" if isinstance(c := row[name], int) else str(c) for row in self.rows]
+            width = max(map(len, [name, *cells]))
+            align = str.rjust if all(map(_AMOUNT.fullmatch, cells)) else str.ljust
+            columns.append([align(cell, width) for cell in [name, *cells]])
+        return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Parts of a whole, for a bar chart."""
+
+    shares: Mapping[str, float]
+
+    def bars(self, width: int) -> list[str]:
+        return ["█" * math.ceil(share * width) for share in self.shares.values()]
+
+
+Metadata = dict[
+    str,
+    int | float | str | Location | Preview | Marked | Histogram | Table | Shares | Gallery | Link,
+]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    summary: str
+    facts: Metadata = field(default_factory=dict)

@@ -1,0 +1,12 @@
+"""Words counts and lists for messages."""
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 file" or "2,000 files"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: list[str], most: int = 5) -> str:
+    """Return the first few names, followed by the number of the others."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
