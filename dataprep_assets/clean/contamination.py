@@ -1,17 +1,16 @@
 """Finds one input file's documents that match an evaluation item."""
 
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import msgspec
 
 from dataprep_assets.clean.ngram_index import NgramIndex
+from dataprep_assets.corpus.documents import ID_FIELD, documents_of
 from dataprep_assets.corpus.jobs import Output, Reading
-from dataprep_assets.corpus.records import BadRecordError, Block
-from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.mixture.leak import Evaluation, Leak
 from dataprep_assets.storage.location import Location
 
@@ -37,20 +36,18 @@ class SearchJob:
         return Reading([*self.rule.fields, ID_FIELD])
 
     def convert(self, block: Block, first: bool) -> list[Leak]:
+        documents = documents_of(block, self.rule)
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
-        texts, absent = [""] * len(block.records), Counter[str]()
-        for number, record in enumerate(block.records):
-            with suppress(BadRecordError):
-                texts[number] = self.rule.text(record, absent)
+        matches = _index(self.index, self.digest).matches([one.text for one in documents])
         return [
             Leak(
-                block.lines[number],
-                record_id(block.records[number]).decode() or None,
+                documents[number].line,
+                documents[number].id or None,
                 match.words,
                 Evaluation(item.file, item.line, item.field, item.text[:_SHOWN_CHARACTERS]),
             )
-            for number, match in sorted(_index(self.index, self.digest).matches(texts).items())
+            for number, match in sorted(matches.items())
             for item in [match.item]
         ]
 

@@ -1,12 +1,10 @@
-"""Takes a document's text and id from a record."""
+"""Takes a document's text from the fields of a record."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from dataprep_assets.corpus.records import BadRecordError
 
-ID_FIELD = "id"
 DEFAULT_FIELDS = (("text",), ("content",))
 
 _KINDS = {dict: "an object", bool: "true or false", int: "a number", float: "a number"}
@@ -22,16 +20,18 @@ class TextRule:
     def fields(self) -> list[str]:
         return [name for choice in self.choices for name in choice]
 
-    def text(self, record: dict[str, Any], absent: Counter[str]) -> str:
-        """Null and empty parts add no separator. Fields that were not there are counted."""
+    def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+        """Return the record's text, and the chosen fields that it lacks.
+
+        Null and empty parts add no separator.
+        """
         for choice in self.choices:
             if len(choice) == 1 and type(whole := record.get(choice[0])) is str:
-                return whole
+                return whole, ()
             parts: list[str] = []
             lacking = [name for name in choice if not _collect(record, name, name, parts)]
             if len(lacking) < len(choice):
-                absent.update(lacking)
-                return self.separator.join(filter(None, parts))
+                return self.separator.join(filter(None, parts)), tuple(lacking)
         raise BadRecordError(self.no_text(record))
 
     def no_text(self, record: dict[str, Any]) -> str:
@@ -79,20 +79,3 @@ def _as_text(value: Any, field: str) -> str:
         return value.decode()
     except UnicodeDecodeError:
         raise BadRecordError(f'invalid UTF-8 in "{field}"') from None
-
-
-def utf8(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise BadRecordError(
-            f"the text has an unpaired surrogate (U+{ord(text[error.start]):04X})"
-        ) from None
-
-
-def record_id(record: dict[str, Any]) -> bytes:
-    """The record's own id as UTF-8; empty if it has none."""
-    value = record.get(ID_FIELD)
-    if value is None or isinstance(value, list | dict):
-        return b""
-    return str(value).encode(errors="backslashreplace")

@@ -1,6 +1,5 @@
 """Scores one input file into an Arrow file with BLT's schema."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.documents import Document, documents_of
 from dataprep_assets.corpus.jobs import Output, Reading
-from dataprep_assets.corpus.records import BadRecordError, Block
-from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
 from dataprep_assets.entropy.patches import Entropies, PatchRule
 from dataprep_assets.entropy.results import BIN_NATS, BINS, ScoredFile
@@ -53,15 +53,9 @@ class ScoreJob:
         return pool.narrowed(GPU_WORKERS) if self.on_gpu else pool
 
     def convert(self, block: Block, first: bool) -> _Scored:
-        ids, texts = [], []
-        for line, record in zip(block.lines, block.records, strict=True):
-            try:
-                texts.append(utf8(self.text.text(record, Counter())))
-            except BadRecordError as error:
-                block.reject(line, error)
-                continue
-            own = (record[name] for name in ID_FIELDS if record.get(name) is not None)
-            ids.append(str(next(own, f"{block.file}:{line}")).encode(errors="backslashreplace"))
+        documents = documents_of(block, self.text)
+        ids = [_sample_id(document, block.file) for document in documents]
+        texts = [document.utf8 for document in documents]
         return _Scored(ids, texts, _scorer(self.checkpoint, self.digest, self.device).score(texts))
 
     def write(self, converted: Iterator[_Scored], output: Output) -> ScoredFile:
@@ -102,6 +96,12 @@ class ScoreJob:
             for piece in np.array_split(entropies, 1 + (len(entropies) >> 20)):
                 bins = (piece.astype(np.float32) / BIN_NATS).astype(np.int64).clip(0, BINS - 1)
                 result.histogram = (np.bincount(bins, minlength=BINS) + result.histogram).tolist()
+
+
+def _sample_id(document: Document, file: str) -> bytes:
+    """Return the first of the ids that BLT looks for, or else the document's file and line."""
+    own = (value for value in map(document.record.get, ID_FIELDS) if value is not None)
+    return str(next(own, f"{file}:{document.line}")).encode(errors="backslashreplace")
 
 
 @lru_cache(maxsize=1)

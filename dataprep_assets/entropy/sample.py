@@ -1,15 +1,14 @@
 """A seeded sample of a corpus's text, to train and calibrate on."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate, islice
 
 import xxhash
 
+from dataprep_assets.corpus.documents import documents_of
 from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.records import BadRecordError
-from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile
@@ -28,10 +27,9 @@ def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: in
     for file in chosen[:FILES]:
         with suppress(RefusedError):
             for block in islice(read_blocks(file, rule.fields), BLOCKS_A_FILE):
-                for record in block.records:
-                    with suppress(BadRecordError):
-                        if text := utf8(rule.text(record, Counter()))[: CHUNK - 2]:
-                            kept[xxhash.xxh3_64_intdigest(text, seed)] = text
+                for document in documents_of(block, rule):
+                    if text := document.utf8[: CHUNK - 2]:
+                        kept[xxhash.xxh3_64_intdigest(text, seed)] = text
                 if sum(map(len, kept.values())) > 2 * size:
                     kept = _first(kept, size)
     if not kept:

@@ -1,9 +1,8 @@
 """`format: documents`: the selected documents as lines of JSON, read again from the inputs."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import orjson
@@ -11,8 +10,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.exchange import Group
+from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import Indices, permute
 from dataprep_assets.shards.manifest import ShardFile
@@ -90,27 +90,27 @@ class DocumentLoad:
         wanted, done = np.append(table["line"].astype(np.int64), -1), 0
         origin = self.origin
         for block in read_blocks(origin.file, [*origin.rule.fields, ID_FIELD, *origin.copied]):
-            for line, record in zip(block.lines, block.records, strict=True):
-                if line == wanted[done]:
-                    text = origin.rule.text(record, Counter())
-                    if xxhash.xxh3_128_digest(text.encode()) != bytes(table["text_hash"][done]):
+            for document in documents_of(block, origin.rule):
+                if document.line == wanted[done]:
+                    if xxhash.xxh3_128_digest(document.utf8) != bytes(table["text_hash"][done]):
                         break
-                    yield from [self._line(text, line, record)] * copies[done]
+                    yield from [self._line(document)] * copies[done]
                     done += 1
         if done < len(table):
             raise FileChangedError(
                 f"{origin.file.location.shown()} has changed since it was tokenized. Build again."
             )
 
-    def _line(self, text: str, line: int, record: dict[str, Any]) -> bytes:
-        fields = {"id": record_id(record).decode()} | {
+    def _line(self, document: Document) -> bytes:
+        record = document.record
+        fields = {"id": document.id} | {
             name: str(record[name]).encode(errors="backslashreplace").decode()
             for name in self.origin.copied
             if record.get(name) is not None
         }
-        place = {"file": self.origin.file.key, "line": line}
+        place = {"file": self.origin.file.key, "line": document.line}
         own = {name: value for name, value in fields.items() if value}
-        return orjson.dumps({"text": text, **own, **self.origin.tags, **place}) + b"\n"
+        return orjson.dumps({"text": document.text, **own, **self.origin.tags, **place}) + b"\n"
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 
+from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.jobs import Output, Reading
-from dataprep_assets.corpus.records import BadRecordError, Block
-from dataprep_assets.corpus.text import ID_FIELD, TextRule, record_id, utf8
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.cache import Reject
 from dataprep_assets.tokens import engines, exactness
 from dataprep_assets.tokens.engines import Encoded
 from dataprep_assets.tokens.spec import Tokenizer
-from dataprep_assets.tokens.token_file import DOCUMENT, Documents, write_token_file
+from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, write_token_file
 
 SAMPLE_TOKENS = 200
 
@@ -34,20 +35,9 @@ class TokenizedFile:
     engine: str
 
 
-@dataclass
-class _Texts:
-    texts: list[str] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    hashes: list[bytes] = field(default_factory=list)
-    record_ids: list[bytes] = field(default_factory=list)
-    size: int = 0
-    empty: int = 0
-    absent: Counter[str] = field(default_factory=Counter)
-
-
 @dataclass(frozen=True)
 class _Tokenized:
-    documents: Documents
+    documents: TokenBatch
     text_bytes: int
     empty: int
     absent: Counter[str]
@@ -63,38 +53,25 @@ class TokenizeJob:
         return Reading([*self.rule.fields, ID_FIELD])
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
-        found = self._texts(block, set())
-        encoded = exactness.encode_checked(self.tokenizer, found.texts, found.lines, first)
-        control_ids = engines.reference(self.tokenizer).control_ids
-        if spoiled := {found.lines[i] for i in _holding(encoded, control_ids)}:
+        found = documents_of(block, self.rule)
+        documents = [document for document in found if document.text]
+        empty = len(found) - len(documents)
+        encoded = self._encode(documents, first)
+        if spoiled := _holding(encoded, engines.reference(self.tokenizer).control_ids):
             reason = "the text spells a control token that this tokenizer cannot keep as text"
-            block.rejects += [Reject(line, reason) for line in spoiled]
-            found = self._texts(block, {reject.line for reject in block.rejects})
-            encoded = exactness.encode_checked(self.tokenizer, found.texts, found.lines, first)
-        return _Tokenized(self._documents(found, encoded), found.size, found.empty, found.absent)
+            block.rejects += [Reject(documents[index].line, reason) for index in spoiled]
+            documents = [one for index, one in enumerate(documents) if index not in spoiled]
+            encoded = self._encode(documents, first)
+        text_bytes = sum(len(document.utf8) for document in documents)
+        absent = Counter(name for document in found for name in document.absent_fields)
+        return _Tokenized(self._batch(documents, encoded), text_bytes, empty, absent)
 
-    def _texts(self, block: Block, skip: set[int]) -> _Texts:
-        found = _Texts()
-        for line, record in zip(block.lines, block.records, strict=True):
-            if line in skip:
-                continue
-            try:
-                text = self.rule.text(record, found.absent)
-                data = utf8(text)
-            except BadRecordError as error:
-                block.reject(line, error)
-                continue
-            if not text:
-                found.empty += 1
-                continue
-            found.texts.append(text)
-            found.lines.append(line)
-            found.hashes.append(xxhash.xxh3_128_digest(data))
-            found.record_ids.append(record_id(record))
-            found.size += len(data)
-        return found
+    def _encode(self, documents: list[Document], first: bool) -> Encoded:
+        texts, lines = [one.text for one in documents], [one.line for one in documents]
+        return exactness.encode_checked(self.tokenizer, texts, lines, first)
 
-    def _documents(self, found: _Texts, encoded: Encoded) -> Documents:
+    def _batch(self, documents: list[Document], encoded: Encoded) -> TokenBatch:
+        """Add BOS and end-of-text to each document's ids, and make its row of the table."""
         vocabulary = self.tokenizer.vocabulary
         if encoded.ids.max(initial=0) >= vocabulary.size:
             raise ValueError(f"the tokenizer gave an id beyond its {vocabulary.size} tokens")
@@ -106,12 +83,14 @@ class TokenizeJob:
             if token is not None:
                 ids[places], is_text[places] = token, False
         ids[is_text] = encoded.ids.astype(ids.dtype, copy=False)
-        table = np.empty(len(found.texts), DOCUMENT)
+        record_ids = [document.id.encode() for document in documents]
+        hashes = b"".join([xxhash.xxh3_128_digest(document.utf8) for document in documents])
+        table = np.empty(len(documents), DOCUMENT)
         table["end"] = bounds[1:]
-        table["line"] = found.lines
-        table["id_end"] = np.cumsum(list(map(len, found.record_ids)))
-        table["text_hash"] = np.frombuffer(b"".join(found.hashes), "V16")
-        return Documents(ids, table, b"".join(found.record_ids))
+        table["line"] = [document.line for document in documents]
+        table["id_end"] = np.cumsum(list(map(len, record_ids)))
+        table["text_hash"] = np.frombuffer(hashes, "V16")
+        return TokenBatch(ids, table, b"".join(record_ids))
 
     def write(self, converted: Iterator[_Tokenized], output: Output) -> TokenizedFile:
         absent: Counter[str] = Counter()
@@ -119,7 +98,7 @@ class TokenizeJob:
         sample: list[int] = []
         empty = text_bytes = 0
 
-        def tallied() -> Iterator[Documents]:
+        def tallied() -> Iterator[TokenBatch]:
             nonlocal empty, text_bytes
             for block in converted:
                 sizes = np.diff(block.documents.table["end"].astype(np.int64), prepend=0)
@@ -146,11 +125,11 @@ class TokenizeJob:
         )
 
 
-def _holding(encoded: Encoded, tokens: Sequence[int]) -> list[int]:
-    """Which texts hold any of these tokens."""
+def _holding(encoded: Encoded, tokens: Sequence[int]) -> set[int]:
+    """Return the indices of the texts that hold any of these tokens."""
     if not tokens:
-        return []
+        return set()
     # Control tokens lie close together, so a range test spares nearly all ids the lookup.
     near = np.flatnonzero(encoded.ids - np.uint32(min(tokens)) <= max(tokens) - min(tokens))
     places = near[np.isin(encoded.ids[near], tokens)]
-    return list(np.searchsorted(encoded.offsets, places, side="right") - 1)
+    return set((np.searchsorted(encoded.offsets, places, side="right") - 1).tolist())

@@ -4,7 +4,6 @@ Every record is read, so documents and bytes are counted, and the order of a fil
 Only the pieces are tokenized.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,10 +11,11 @@ from itertools import islice
 import numpy as np
 import xxhash
 
+from dataprep_assets.corpus.documents import documents_of
 from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.records import BadRecordError, Block
-from dataprep_assets.corpus.text import TextRule, utf8
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens import engines, exactness
@@ -75,13 +75,7 @@ class SampleJob:
         return found
 
     def convert(self, block: Block, first: bool) -> _Texts:
-        texts, absent = [], Counter[str]()
-        for line, record in zip(block.lines, block.records, strict=True):
-            try:
-                if text := utf8(self.rule.text(record, absent)):
-                    texts.append(text)
-            except BadRecordError as error:
-                block.reject(line, error)
+        texts = [document.utf8 for document in documents_of(block, self.rule) if document.text]
         return _Texts(texts, len(block.rejects))
 
     def write(self, converted: Iterator[_Texts], output: Output) -> FileEstimate:

@@ -35,7 +35,7 @@ _FOOTER = struct.Struct("<8s6Q")
 
 
 @dataclass(frozen=True)
-class Documents:
+class TokenBatch:
     """Some documents. `end` and `id_end` count from the start of these ids and record ids."""
 
     ids: Ids
@@ -50,7 +50,7 @@ class Written:
     documents: int
 
 
-def write_token_file(file: Location, width: int, batches: Iterable[Documents]) -> Written:
+def write_token_file(file: Location, width: int, batches: Iterable[TokenBatch]) -> Written:
     digest = xxhash.xxh3_128()
     tokens = documents = 0
     unchecked = b""

@@ -3,7 +3,6 @@ import gzip
 import io
 import json
 import lzma
-from collections import Counter
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,12 +11,13 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dataprep_assets.corpus.documents import documents_of
 from dataprep_assets.corpus.formats import framing
 from dataprep_assets.corpus.formats.json_records import parse_frames
 from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.records import BadRecordError
-from dataprep_assets.corpus.text import TextRule, record_id
+from dataprep_assets.corpus.records import BadRecordError, Block
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.local import LocalLocation
@@ -129,7 +129,8 @@ def test_bad_records_are_rejected_by_line_and_odd_ones_kept(read):
     ]
     rows, rejects = read("a.jsonl", b"\n".join(lines))
     assert {line: row["text"] for line, row in rows.items()} == {1: "a", 7: "after cat", 8: "b"}
-    assert record_id(rows[8]) == b"123456789012345678901234567890"
+    (document,) = documents_of(Block([9], [rows[8]]), TextRule())
+    assert document.id == "123456789012345678901234567890"
     assert rejects == {
         3: "invalid JSON (Unterminated string starting at character 10)",
         4: "invalid UTF-8 (byte 0xe9 at offset 13)",
@@ -221,7 +222,7 @@ def test_invalid_utf8_in_a_table_costs_one_row(read):
 def test_nested_columns_are_read(read):
     table = pa.Table.from_pylist([{"meta": {"body": ["a", "b"]}, "url": "u"}])
     rows, _ = read("a.parquet", table_bytes("parquet", table), fields=["meta.body"])
-    assert TextRule((("meta.body",),)).text(rows[1], Counter()) == "a\n\nb"
+    assert TextRule((("meta.body",),)).extract(rows[1])[0] == "a\n\nb"
 
 
 @pytest.mark.parametrize(
@@ -241,7 +242,7 @@ def test_nested_columns_are_read(read):
 )
 def test_text_is_joined_from_its_fields(fields, record, text):
     rule = TextRule((fields,), "|") if fields else TextRule(separator="|")
-    assert rule.text(record, Counter()) == text
+    assert rule.extract(record)[0] == text
 
 
 @pytest.mark.parametrize(
@@ -255,7 +256,7 @@ def test_text_is_joined_from_its_fields(fields, record, text):
 )
 def test_a_record_without_text_is_bad(record, reason):
     with pytest.raises(BadRecordError) as raised:
-        TextRule().text(record, Counter())
+        TextRule().extract(record)
     assert str(raised.value) == reason
 
 

@@ -19,7 +19,7 @@ from dataprep_assets.shards.builds import Build
 from dataprep_assets.shards.card import write_card
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
-from dataprep_assets.tokens.token_file import DOCUMENT, Documents, TokenFile, write_token_file
+from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, TokenFile, write_token_file
 from dataprep_assets_tests.support import shards
 
 PAD = (1 << 30) - 1
@@ -42,7 +42,7 @@ def numbered_files(folder, sizes):
     shelf, files, start = CacheDir(locate(str(folder))), [], 0
     for number, size in enumerate(sizes):
         ids = np.arange(start, start + size, dtype="<u4")
-        batch = Documents(ids, np.empty(0, DOCUMENT), b"")
+        batch = TokenBatch(ids, np.empty(0, DOCUMENT), b"")
         write_token_file(shelf.file(str(number), "tokens"), 4, [batch])
         file = SourceFile("web", "web", str(number), "", Counts(1, 0, 0, 1, size))
         files.append(Candidate(file, TokenFile(shelf.file(str(number), "tokens"), 4, size, 1)))

@@ -1,0 +1,50 @@
+"""Turns records into documents. Everything that reads a corpus's text does so through here."""
+
+from typing import Any
+
+import msgspec
+
+from dataprep_assets.corpus.records import BadRecordError, Block
+from dataprep_assets.corpus.text import TextRule
+
+ID_FIELD = "id"
+
+
+class Document(msgspec.Struct, frozen=True, gc=False):
+    """One record's text. It is a Struct since a frozen dataclass is much slower to make."""
+
+    text: str
+    utf8: bytes
+    line: int
+    record: dict[str, Any]
+    absent_fields: tuple[str, ...]
+    """The text fields that the record lacks, though it has others."""
+
+    @property
+    def id(self) -> str:
+        """Return the record's own id, or an empty string if it has none."""
+        value = self.record.get(ID_FIELD)
+        if value is None or isinstance(value, list | dict):
+            return ""
+        return str(value).encode(errors="backslashreplace").decode()
+
+
+def documents_of(block: Block, rule: TextRule) -> list[Document]:
+    """Return a block's documents, empty ones too. A record without usable text is rejected."""
+    documents = []
+    for line, record in zip(block.lines, block.records, strict=True):
+        try:
+            text, absent_fields = rule.extract(record)
+            documents.append(Document(text, _utf8(text), line, record, absent_fields))
+        except BadRecordError as error:
+            block.reject(line, error)
+    return documents
+
+
+def _utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise BadRecordError(
+            f"the text has an unpaired surrogate (U+{ord(text[error.start]):04X})"
+        ) from None
