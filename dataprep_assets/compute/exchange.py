@@ -1,9 +1,9 @@
-"""Puts records in their shuffled order through storage, in bounded memory.
+"""Redistributes records between workers by key, through storage and in bounded memory.
 
-A record's place follows from the seed and its number alone. Each task of the first pass spills
-runs of records sorted by place, so what belongs to a range of places lies together in every run,
-and is read back in one request. A pass splits the places into at most `fan_out` ranges, which
-keeps those reads large; data too big for that is split again by a further pass.
+Every record has a 64-bit key, such as its place in a shuffle or a hash. Each task of the first
+pass spills runs of records sorted by key. So the records of one range of keys lie together in
+every run, and are read back in one request. A pass splits the keys into at most `fan_out` ranges,
+which keeps those reads large. Data that is too big for that is split again by a further pass.
 """
 
 from collections import deque
@@ -19,24 +19,22 @@ from numpy.typing import NDArray
 
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
 _READS_AHEAD, _BYTES_AHEAD = 16, 4 << 20
 
 
 class Batch(Protocol):
-    """Records in memory, in any order."""
+    """Some records in memory, in any order."""
 
     @property
-    def places(self) -> Indices: ...
+    def keys(self) -> NDArray[np.uint64]: ...
 
     def checksum(self) -> int:
-        """A sum over the records, whatever their order."""
+        """Return a sum over the records that does not depend on their order."""
 
     def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
-        """Writes these records in turn, each with its place, and returns the size of each."""
+        """Write the records in this order, each with its key, and return the size of each."""
 
 
 Load = Callable[[], Iterable[Batch]]
@@ -46,13 +44,13 @@ Parse = Callable[[bytes], Batch]
 @dataclass(frozen=True)
 class Limits:
     task_bytes: int = 33 << 20
-    """A shard of the default size just fits."""
+    """The data that one task holds in memory. A shard of the default size just fits."""
     fan_out: int = 256
 
 
 @dataclass(frozen=True)
-class Group:
-    """The records for the places from `start` up to `stop`: some bytes of each of some spills."""
+class Bucket:
+    """The records with keys from `start` up to `stop`, as a range of bytes in each spill file."""
 
     start: int
     stop: int
@@ -61,7 +59,7 @@ class Group:
     ends: NDArray[np.int64]
 
     def pieces(self) -> Iterator[bytes]:
-        """Several are asked for at once, since an object store takes a while to answer each."""
+        """Yield the bytes from each spill file. Reads overlap, since an object store is slow."""
         asked: deque[Future[bytes]] = deque()
         spans = zip(self.spills, self.firsts.tolist(), self.ends.tolist(), strict=True)
         largest = int((self.ends - self.firsts).max(initial=1))
@@ -75,16 +73,12 @@ class Group:
             while asked:
                 yield asked.popleft().result()
 
-    def require_each_once(self, places: Indices) -> None:
-        if not np.array_equal(np.sort(places), np.arange(self.start, self.stop)):
-            raise DataprepError("the shuffle's temporary files are damaged. Build again.")
-
-    def parts(self, size: int) -> Iterator["Group"]:
-        """Splits by spill, into parts of about `size` bytes."""
+    def parts(self, size: int) -> Iterator["Bucket"]:
+        """Split the bucket between its spill files, into parts of about `size` bytes."""
         part_of = (np.cumsum(self.ends - self.firsts) - 1).clip(0) // size
         cuts = [0, *(np.flatnonzero(np.diff(part_of)) + 1).tolist(), len(part_of)]
         for some in (slice(*cut) for cut in pairwise(cuts)):
-            yield Group(
+            yield Bucket(
                 self.start, self.stop, self.spills[some], self.firsts[some], self.ends[some]
             )
 
@@ -93,23 +87,23 @@ class Group:
 class _Spilled:
     file: Location
     cuts: list[NDArray[np.int64]]
-    """For each run, where each range of places starts in the file."""
+    """For each sorted run, the offset in the file at which each range of keys starts."""
     checksum: int
 
 
 @dataclass(frozen=True)
-class Shuffled:
-    groups: list[Group]
+class Exchanged:
+    buckets: list[Bucket]
     checksum: int
-    """Of all that went in, to compare with what is written."""
+    """The checksum of all records that went in, to compare with those that come out."""
 
 
-def passes(groups: int, limits: Limits) -> int:
-    """How many times the records are spilled."""
-    return 1 if groups <= limits.fan_out else 1 + passes(-(-groups // limits.fan_out), limits)
+def passes(buckets: int, limits: Limits) -> int:
+    """Return how many times the records are spilled."""
+    return 1 if buckets <= limits.fan_out else 1 + passes(-(-buckets // limits.fan_out), limits)
 
 
-def shuffle(
+def exchange(
     loads: Sequence[Load],
     parse: Parse,
     edges: list[int],
@@ -117,15 +111,15 @@ def shuffle(
     pool: Pool,
     limits: Limits,
     advance: Advance,
-) -> Shuffled:
-    """One group between each two of `edges`, which run from 0 to the number of records."""
+) -> Exchanged:
+    """Sort the records into a bucket between each two `edges`, which must span all the keys."""
     ranges = [(edges, loads)]
     checksum = 0
     total = passes(len(edges) - 1, limits)
     for level in range(total):
         stride = limits.fan_out ** (total - level - 1)
         following: list[tuple[list[int], Sequence[Load]]] = []
-        groups = []
+        buckets = []
         tasks = [
             partial(_spill, load, scratch / f"{level}/{number}-{index}", coarse)
             for number, (fine, some) in enumerate(ranges)
@@ -139,33 +133,34 @@ def shuffle(
             spills = [spilled.file for spilled in done for _ in spilled.cuts]
             cuts = np.stack([run for spilled in done for run in spilled.cuts])
             for index, (start, stop) in enumerate(pairwise(coarse)):
-                group = Group(start, stop, spills, cuts[:, index], cuts[:, index + 1])
+                bucket = Bucket(start, stop, spills, cuts[:, index], cuts[:, index + 1])
                 if stride == 1:
-                    groups.append(group)
+                    buckets.append(bucket)
                     continue
-                again = [partial(_reread, part, parse) for part in group.parts(limits.task_bytes)]
+                again = [partial(_reread, part, parse) for part in bucket.parts(limits.task_bytes)]
                 following.append((fine[index * stride : (index + 1) * stride + 1], again))
         if level:
             (scratch / str(level - 1)).remove_tree()
         ranges = following
-    return Shuffled(groups, checksum)
+    return Exchanged(buckets, checksum)
 
 
 def _coarse(edges: list[int], stride: int) -> list[int]:
     return [*edges[:-1:stride], edges[-1]]
 
 
-def _reread(part: Group, parse: Parse) -> list[Batch]:
+def _reread(part: Bucket, parse: Parse) -> list[Batch]:
     return [parse(b"".join(part.pieces()))]
 
 
 def _spill(load: Load, spill: Location, edges: list[int]) -> _Spilled:
-    cuts, checksum = [], 0
+    # The last edge is left out because it may be 2**64, which is no uint64.
+    cuts, checksum, starts = [], 0, np.array(edges[:-1], np.uint64)
     with spill.create(durable=False) as stream:
         for batch in load():
-            order = np.argsort(batch.places)
+            order = np.argsort(batch.keys)
             offsets = np.cumsum(np.concatenate([[stream.tell()], batch.write(stream, order)]))
-            cuts.append(offsets[np.searchsorted(batch.places[order], np.array(edges, np.uint64))])
+            cuts.append(offsets[[*np.searchsorted(batch.keys[order], starts), len(order)]])
             checksum += batch.checksum()
             progress.advance(len(order))
     return _Spilled(spill, cuts, checksum)

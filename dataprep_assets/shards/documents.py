@@ -9,14 +9,14 @@ import orjson
 import xxhash
 from numpy.typing import NDArray
 
-from dataprep_assets.compute.exchange import Group
+from dataprep_assets.compute.exchange import Bucket
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import Indices, permute
 from dataprep_assets.shards.manifest import ShardFile
-from dataprep_assets.shards.write import Store
+from dataprep_assets.shards.write import Store, require_each_once
 from dataprep_assets.storage.inputs import FileChangedError, InputFile
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -36,14 +36,15 @@ class Origin:
 
 @dataclass(frozen=True)
 class _Lines:
-    places: Indices
+    keys: Indices
+    """Each record's place in the shuffled order."""
     lines: list[bytes]
 
     def checksum(self) -> int:
         return checksum_of(self.lines)
 
     def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
-        for index, place in zip(order.tolist(), self.places[order].tolist(), strict=True):
+        for index, place in zip(order.tolist(), self.keys[order].tolist(), strict=True):
             stream.write(b"%0*x%b" % (_PLACE_DIGITS, place, self.lines[index]))
         return np.array([len(line) + _PLACE_DIGITS for line in self.lines], np.int64)[order]
 
@@ -122,10 +123,10 @@ class DocumentContent:
         places = np.array([int(line[:_PLACE_DIGITS], 16) for line in lines], np.uint64)
         return _Lines(places, [line[_PLACE_DIGITS:] for line in lines])
 
-    def in_order(self, group: Group) -> list[bytes]:
-        batch = self.parse(b"".join(group.pieces()))
-        group.require_each_once(batch.places)
-        return [batch.lines[index] for index in np.argsort(batch.places).tolist()]
+    def in_order(self, bucket: Bucket) -> list[bytes]:
+        batch = self.parse(b"".join(bucket.pieces()))
+        require_each_once(bucket, batch.keys)
+        return [batch.lines[index] for index in np.argsort(batch.keys).tolist()]
 
     def checksum(self, records: list[bytes]) -> int:
         return checksum_of(records)

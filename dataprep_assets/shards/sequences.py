@@ -7,20 +7,21 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.compute.exchange import Group
+from dataprep_assets.compute.exchange import Bucket
 from dataprep_assets.mixture.order import Indices, permute
 from dataprep_assets.shards import megatron
 from dataprep_assets.shards.manifest import ShardFile
 from dataprep_assets.shards.pack import Pack
 from dataprep_assets.shards.tar import tar_chunks
-from dataprep_assets.shards.write import Store
+from dataprep_assets.shards.write import Store, require_each_once
 from dataprep_assets.tokens.engines import Ids
 from dataprep_assets.tokens.spec import Vocabulary
 
 
 @dataclass(frozen=True)
 class _Sequences:
-    places: Indices
+    keys: Indices
+    """Each record's place in the shuffled order."""
     ids: Ids
 
     def checksum(self) -> int:
@@ -32,7 +33,7 @@ class _Sequences:
         for start in range(0, len(order), step):
             some = order[start : start + step]
             rows = np.empty(len(some), row)
-            rows["place"], rows["ids"] = self.places[some], self.ids[some]
+            rows["place"], rows["ids"] = self.keys[some], self.ids[some]
             stream.write(rows.view(np.uint8).data)
         return np.full(len(order), row.itemsize)
 
@@ -60,13 +61,13 @@ class SequenceContent:
         rows = np.frombuffer(spilled, _row(self.vocabulary.dtype, self.length))
         return _Sequences(rows["place"], rows["ids"])
 
-    def in_order(self, group: Group) -> Ids:
-        ids = np.empty((group.stop - group.start, self.length), self.vocabulary.dtype)
+    def in_order(self, bucket: Bucket) -> Ids:
+        ids = np.empty((bucket.stop - bucket.start, self.length), self.vocabulary.dtype)
         places = [np.empty(0, np.uint64)]
-        for piece in map(self.parse, group.pieces()):
-            ids[piece.places.astype(np.int64) - group.start] = piece.ids
-            places.append(piece.places.copy())
-        group.require_each_once(np.concatenate(places))
+        for piece in map(self.parse, bucket.pieces()):
+            ids[piece.keys.astype(np.int64) - bucket.start] = piece.ids
+            places.append(piece.keys.copy())
+        require_each_once(bucket, np.concatenate(places))
         return ids
 
     def checksum(self, records: Ids) -> int:

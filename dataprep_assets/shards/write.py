@@ -1,4 +1,8 @@
-"""Writes shuffled groups of records as shards."""
+"""Shuffles records, and writes them as shards.
+
+A record's place follows from the seed and its number alone. With that place as its key, the
+exchange brings the records of each shard to the worker that writes the shard.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,10 +11,13 @@ from functools import partial
 from itertools import chain, groupby
 from typing import Any, Protocol
 
+import numpy as np
+
 from dataprep_assets.compute import progress
-from dataprep_assets.compute.exchange import Batch, Group, Limits, Load, passes, shuffle
+from dataprep_assets.compute.exchange import Batch, Bucket, Limits, Load, exchange, passes
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.order import Indices
 from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
 from dataprep_assets.storage.location import Location
 
@@ -29,7 +36,7 @@ class Content(Protocol):
 
     def parse(self, spilled: bytes) -> Batch: ...
 
-    def in_order(self, group: Group) -> Any: ...
+    def in_order(self, bucket: Bucket) -> Any: ...
 
     def checksum(self, records: Any) -> int:
         """As a batch's."""
@@ -37,6 +44,12 @@ class Content(Protocol):
     def write_shard(
         self, first: int, count: int, records: Iterator[Any], store: Store
     ) -> dict[str, ShardFile]: ...
+
+
+def require_each_once(bucket: Bucket, places: Indices) -> None:
+    """Raise unless the records that were read back fill each place of their bucket once."""
+    if not np.array_equal(np.sort(places), np.arange(bucket.start, bucket.stop)):
+        raise DataprepError("the shuffle's temporary files are damaged. Build again.")
 
 
 @dataclass(frozen=True)
@@ -67,16 +80,16 @@ class ShardWriter:
         def advance(records: int) -> None:
             shown(-(-records // moves))
 
-        done = shuffle(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
+        done = exchange(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
         # No two tasks share a shard.
-        shares = groupby(done.groups, lambda group: group.start // self.per_shard)
+        shares = groupby(done.buckets, lambda bucket: bucket.start // self.per_shard)
         written = pool.map([partial(self._write, list(some)) for _, some in shares], advance)
         if sum(share.checksum for share in written) != done.checksum:
             raise DataprepError("the build was not published, because the shuffle changed data.")
         return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
 
     def _edges(self) -> list[int]:
-        """Cuts the places into groups of at most a task's: whole shards, or even parts of one."""
+        """Cuts the places into buckets of at most a task's: whole shards, or even parts of one."""
         stride = max(1, self.task_records // self.per_shard) * self.per_shard
         even = -(-stride // -(-stride // self.task_records))
         starts = (
@@ -85,19 +98,19 @@ class ShardWriter:
         )
         return [*chain.from_iterable(starts), self.records]
 
-    def _write(self, groups: Sequence[Group]) -> WrittenShards:
+    def _write(self, buckets: Sequence[Bucket]) -> WrittenShards:
         checksum = 0
         step = 1 + _BATCH_BYTES // self.content.record_bytes
 
         def batches() -> Iterator[tuple[int, Any]]:
             nonlocal checksum
-            for group in groups:
-                records = self.content.in_order(group)
-                at = group.start
-                while at < group.stop:
+            for bucket in buckets:
+                records = self.content.in_order(bucket)
+                at = bucket.start
+                while at < bucket.stop:
                     number = at // self.per_shard
                     stop = min(at + step, (number + 1) * self.per_shard)
-                    batch = records[at - group.start : stop - group.start]
+                    batch = records[at - bucket.start : stop - bucket.start]
                     checksum += self.content.checksum(batch)
                     yield number, batch
                     at += len(batch)
