@@ -123,23 +123,21 @@ class DaskPool(Pool):
     def _suits(self, resources: Mapping[str, float]) -> bool:
         return all(resources.get(name, 0) >= amount for name, amount in self._resources.items())
 
-    def _slots(self) -> int:
+    def slots(self) -> int:
         return min(max(_LEAST_SLOTS, 2 * self.workers), self._most or 1 << 20)
 
     def require_visible(self, exists: Callable[[], object], folder: str) -> None:
         self._connection.visibility = pickle.dumps(cluster_worker.Visibility(exists, folder))
 
     def narrowed(self, workers: int) -> Pool:
-        """The workers' own threads and resources say how much each machine holds."""
-        return self._view(self._resources)
+        # On a cluster, each worker's threads and resources say how much its machine holds.
+        return self
 
     def for_entropies(self) -> Pool:
-        return self._view(self._entropy_resources)
-
-    def _view(self, resources: Mapping[str, float]) -> Pool:
-        view = DaskPool("", self._most, self._entropy_resources)
-        view._connection, view._owner, view._resources = self._connection, False, resources
-        return self._adopt(view)
+        view = DaskPool("", self._most, {})
+        view._connection, view._owner = self._connection, False
+        view._resources = self._entropy_resources
+        return self._child("entropies", lambda: view)
 
     def near_data(self, task: Callable[[], T]) -> T:
         return self._run(task, lambda amount: None, priority=1)
@@ -174,7 +172,7 @@ class DaskPool(Pool):
 
     def _interrupt(self) -> None:
         if self._owner:
-            for child in self._children:
+            for child in self._children.values():
                 child._closed = True
             self._connection.close()
 

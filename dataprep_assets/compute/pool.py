@@ -24,7 +24,7 @@ class Pool(ABC):
         self._lock = threading.RLock()
         self._threads: ThreadPoolExecutor | None = None
         self._closed = False
-        self._children: list[Pool] = []
+        self._children: dict[object, Pool] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -46,10 +46,15 @@ class Pool(ABC):
 
     @abstractmethod
     def narrowed(self, workers: int) -> "Pool":
-        """For tasks of which one machine can hold only so many. It ends with this pool."""
+        """Return a pool for tasks of which one machine can hold only so many at once."""
 
+    @abstractmethod
     def for_entropies(self) -> "Pool":
-        return self
+        """Return the pool for entropy models, whose tasks are too long for others to wait for."""
+
+    def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
+        """Run a task that needs much of a machine's or a GPU's memory, and return its result."""
+        return self.submit(task, advance).result()
 
     def require_visible(self, exists: Callable[[], object], folder: str) -> None:  # noqa: B027
         """Has other machines prove, by this call, that they see the output folder."""
@@ -58,24 +63,27 @@ class Pool(ABC):
         """Runs a short task that moves data, without waiting behind the others."""
         return task()
 
-    def _slots(self) -> int:
+    def slots(self) -> int:
+        """Return how many tasks are handed to the workers at once."""
         return self.workers
 
     def _require_open(self) -> None:
         if self._closed:
             raise CancelledError
 
-    def _adopt(self, child: "Pool") -> "Pool":
+    def _child(self, name: object, make: Callable[[], "Pool"]) -> "Pool":
+        """Return the open pool of this name, which is made on first use and ends with this one."""
         with self._lock:
             self._require_open()
-            self._children.append(child)
-        return child
+            if name not in self._children or self._children[name]._closed:
+                self._children[name] = make()
+            return self._children[name]
 
     def submit(self, task: Callable[[], T], advance: Advance = lambda amount: None) -> Future[T]:
         """Runs a picklable task that is safe to run twice; `advance` hears its progress."""
         with self._lock:
             self._require_open()
-            self._threads = self._threads or ThreadPoolExecutor(self._slots())
+            self._threads = self._threads or ThreadPoolExecutor(self.slots())
             return self._threads.submit(self._run, task, advance)
 
     def map(
@@ -94,7 +102,7 @@ class Pool(ABC):
         with self._lock:
             self._closed = True
             self._interrupt()
-        for child in self._children:
+        for child in self._children.values():
             child.close()
         # Queued tasks are not cancelled but fail one by one, which wakes all who wait for them.
         if self._threads:

@@ -78,6 +78,7 @@ class ProcessPool(Pool):
     def __init__(self, workers: int) -> None:
         super().__init__()
         self._workers = workers
+        self._alone = threading.Lock()
         self._by_thread: dict[int, _Worker] = {}
 
     @property
@@ -85,7 +86,15 @@ class ProcessPool(Pool):
         return self._workers
 
     def narrowed(self, workers: int) -> Pool:
-        return self._adopt(ProcessPool(min(workers, self.workers)))
+        return self._child(workers, lambda: ProcessPool(min(workers, self.workers)))
+
+    def for_entropies(self) -> Pool:
+        return self.narrowed(self.workers)
+
+    def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
+        # Such tasks take turns, each in a new process whose end frees the memory.
+        with self._alone, self._child("alone", lambda: ProcessPool(1)) as pool:
+            return pool.submit(task, advance).result()
 
     def _interrupt(self) -> None:
         for worker in self._by_thread.values():

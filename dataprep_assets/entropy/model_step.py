@@ -61,9 +61,7 @@ class EntropyModel(FanIn):
         advance = run.begin(
             self.name, task.settings.steps * task.must_train() + CALIBRATION_STEPS, "step"
         )
-        # In a worker of its own, whose hold on a GPU's memory ends with it.
-        with run.pool.for_entropies().narrowed(1) as pool:
-            return pool.submit(task.run, advance).result()
+        return run.pool.for_entropies().run_alone(task.run, advance)
 
     def facts(self, item: Task) -> Metadata:
         model = item.receipt().result_as(PreparedModel)
