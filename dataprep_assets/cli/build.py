@@ -8,8 +8,8 @@ from dataprep_assets.cli.dry_run import dry_run
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import report_json, summary
 from dataprep_assets.engine.background import updating
+from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.results import Report
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
 from dataprep_assets.project.load import load_project
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
     graph = project_graph(project)
     graph = graph.with_workers(arguments.workers)
-    request, report = Request(arguments.names), Report()
+    request, report = Request(arguments.names), BuildResult()
     if arguments.dry_run:
         return dry_run(arguments, graph, request)
     if not request.steps(graph):
@@ -38,6 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
                 record_here(instance, report.watch(events))
         finally:
             progress.clear()
-    say(summary(report, time.monotonic() - started))
+    say(summary(graph, report, time.monotonic() - started))
     emit(arguments, report_json(report))
     return 1 if report.failed else 0

@@ -2,8 +2,9 @@
 
 import argparse
 
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.graph import Graph, project_graph
+from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.shards.manifest import MANIFEST

@@ -7,37 +7,35 @@ from dataclasses import asdict
 from dataprep_assets.cli.estimate import estimate_steps, sample, say_notes
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import as_json, by_asset, listed
-from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.engine.step import State
+from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.planning import Request, survey, tasks_of
+from dataprep_assets.engine.task import State
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.graph import Graph
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.budget import allocate
 from dataprep_assets.mixture.step import Mix, mix_table, mix_text
 from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.estimator import Estimating
+from dataprep_assets.tokens.estimator import Estimator
 from dataprep_assets.tokens.sampling import PRECISION
 
 
 def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> int:
     for step in request.steps(graph):
         step.prepare()
-    items = [item for some in survey(graph, request, math.inf).values() for item in some]
-    stale = [item for item in items if item.state in (State.STALE, State.WAITING)]
-    failed = [item for item in items if item.failed]
-    if unlisted := [item for item in failed if item.step.partitioned and not item.file]:
+    tasks = tasks_of(survey(graph, request, math.inf))
+    stale = [task for task in tasks if task.state in (State.STALE, State.WAITING)]
+    failed = [task for task in tasks if task.failed]
+    if unlisted := [task for task in failed if task.step.partitioned and not task.file]:
         raise RefusedError("\n".join(listed("failed", unlisted)))
     mixes = [step for step in request.steps(graph) if isinstance(step, Mix)]
-    estimating = Estimating(
-        graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0
-    )
-    sample(estimating, graph, PRECISION)
-    say_notes(estimating)
+    estimator = Estimator(graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0)
+    sample(estimator, graph, PRECISION)
+    say_notes(estimator)
     faults, mixtures = as_json(failed), {}
     for mix in mixes:
         try:
-            mixtures[mix.entry] = _show(mix, estimating.estimates())
+            mixtures[mix.entry] = _show(mix, estimator.estimates())
         except RefusedError as error:
             say(f"would fail: {mix.name}: {error}")
             faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
@@ -48,15 +46,15 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
 
 
 def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
-    totals = dict.fromkeys(mix.settings.sources, Estimate())
+    totals = dict.fromkeys(mix.given.sources, Estimate())
     for corpus, source in mix.source_of.items():
         totals[source] += estimates[corpus]
-    kept = 1 - mix.settings.validation
+    kept = 1 - mix.given.validation
     available = {
         name: Size(round(one.documents * kept), round(one.tokens * kept))
         for name, one in totals.items()
     }
-    allocation = allocate(mix.settings, available)
+    allocation = allocate(mix.given, available)
     epochs = {n: target / (allocation.sizes[n] or 1) for n, target in allocation.targets.items()}
     sizes = {
         name: (size, Size(round(size.documents * epochs[name]), round(size.tokens * epochs[name])))
@@ -65,15 +63,15 @@ def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
     table, chart = mix_table(sizes, allocation.unit)
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
-    if mix.settings.dedup != "none" or mix.settings.decontaminate:
+    if mix.given.dedup != "none" or mix.given.decontaminate:
         say("  Duplicates and contaminated documents are not known yet, and count as available.")
     allocation.require_feasible()
-    require_records(mix.settings, total, "the dataset")
-    if share := mix.settings.validation:
+    require_records(mix.given, total, "the dataset")
+    if share := mix.given.validation:
         read = sum(totals.values(), Estimate())
         held_out = Size(round(read.documents * share), round(read.tokens * share))
         say(f"  and for validation {held_out.documents:,} documents, {held_out.tokens:,} tokens")
-        require_records(mix.settings, held_out, "the validation set")
+        require_records(mix.given, held_out, "the validation set")
     return {
         name: {"available": asdict(has), "selected": asdict(gets)}
         | {"share": chart.shares[name], "epochs": epochs[name]}

@@ -10,10 +10,11 @@ from dataprep_assets.cli.output import emit, say
 from dataprep_assets.compute.pool import every_core
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.jobs import FileConversion, write_rejects
-from dataprep_assets.corpus.runner import run_tasks
+from dataprep_assets.corpus.jobs import FileConversion
+from dataprep_assets.corpus.rejects import write_rejects
+from dataprep_assets.corpus.runner import convert
 from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.cache import CacheDir
+from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.patches import PatchRule
@@ -62,17 +63,21 @@ def run(arguments: argparse.Namespace) -> int:
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
         job = ScoreJob(checkpoint, digest, device, kind == "cuda", TextRule(), rule, False)
-        shelf, advance = CacheDir(locate(folder)), progress.begin("entropies", stat.size, "B")
-        tasks = [FileConversion(job, file, shelf, "scored")]
-        ((_, future),) = run_tasks(tasks, job.share_of(pool), shelf.folder, advance)
-        progress.clear()
+        cache, advance = (
+            CacheEntry(locate(folder), "scored"),
+            progress.begin("entropies", stat.size, "B"),
+        )
         try:
-            receipt = future.result()
+            receipt = convert(
+                FileConversion(job, file, cache), job.share_of(pool), cache.folder, advance, 1
+            )
         except RefusedError as error:
             raise DataprepError(f"{arguments.input}: {error}") from None
+        finally:
+            progress.clear()
         rejects, marker = (locate(f"{output}.{suffix}") for suffix in ("rejects.jsonl", "complete"))
         if first := receipt.first_reject:
-            write_rejects(shelf.file("scored", "rejects"), file.key, rejects)
+            write_rejects(cache, file.key, rejects)
             message = (
                 f"{arguments.input}:{first.line}: {first.reason}. {receipt.rejected:,} of "
                 f"{counted(receipt.records, 'record')} rejected; see {rejects.shown()}"
@@ -85,7 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
         # The file is replaced in one step, so an earlier marker never stands beside a part of it.
         if not output.stat():
             marker.remove()
-        shelf.file("scored", "entropies").copy_to(output)
+        cache.file("entropies").copy_to(output)
         marker.write(b"")
     scored = receipt.result_as(ScoredFile)
     say(f"Wrote {output.shown()}, with {counted(scored.documents, 'document')}.")

@@ -7,16 +7,17 @@ from tqdm import tqdm
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say, table
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.graph import Graph, project_graph
+from dataprep_assets.graph import project_graph
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.space import shard_bytes
 from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.estimate_step import TokenEstimate
-from dataprep_assets.tokens.estimator import Estimating
+from dataprep_assets.tokens.estimator import Estimator
+from dataprep_assets.tokens.step import Tokens
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -26,33 +27,33 @@ def run(arguments: argparse.Namespace) -> int:
     steps = estimate_steps(graph, arguments.names)
     if not steps:
         raise SettingsError("There is no corpus to estimate: only those that are tokenized can be.")
-    estimating, status = Estimating(graph, steps, arguments.seed), 0
+    estimator, status = Estimator(graph, steps, arguments.seed), 0
     try:
-        sample(estimating, graph, arguments.precision)
+        sample(estimator, graph, arguments.precision)
     except KeyboardInterrupt:
         say("\nInterrupted. This is the estimate so far.")
         status = 130
-    found, vocabulary = estimating.estimates(), steps[0].job().tokenizer.vocabulary
+    found, vocabulary = estimator.estimates(), steps[0].tokenizer().vocabulary
     space = {
-        name: shard_bytes(one, estimating.ids(name), _dataset_of(name, settings), vocabulary)
+        name: shard_bytes(one, estimator.ids(name), _dataset_of(name, settings), vocabulary)
         for name, one in found.items()
     }
     rows = [_row(name, one, space[name]) for name, one in found.items()]
     say(table([*rows, _row("total", sum(found.values(), Estimate()), sum(space.values()))]))
     if unread := [name for name, one in found.items() if not one.sampled + one.tokenized]:
         say(f"The total lacks {', '.join(unread)}.")
-    say_notes(estimating)
+    say_notes(estimator)
     emit(arguments, {name: _json(one, space[name]) for name, one in found.items()})
     return status
 
 
-def estimate_steps(graph: Graph, names: list[str]) -> list[TokenEstimate]:
+def estimate_steps(graph: Graph, names: list[str]) -> list[Tokens]:
     """Of the corpora that these entries are, or need."""
     entries = {step.entry for step in graph.with_upstream(graph.named(names))}
-    return [s for s in graph.steps if isinstance(s, TokenEstimate) and s.entry in entries]
+    return [s for s in graph.steps if isinstance(s, Tokens) and s.entry in entries]
 
 
-def sample(estimating: Estimating, graph: Graph, precision: float) -> None:
+def sample(estimator: Estimator, graph: Graph, precision: float) -> None:
     show = progress.status_line()
 
     def running(name: str, one: Estimate) -> None:
@@ -62,15 +63,15 @@ def sample(estimating: Estimating, graph: Graph, precision: float) -> None:
 
     try:
         with graph.pool() as pool:
-            estimating.run(pool, precision, running)
+            estimator.run(pool, precision, running)
     finally:
         progress.clear()
 
 
-def say_notes(estimating: Estimating) -> None:
-    for note in estimating.notes:
+def say_notes(estimator: Estimator) -> None:
+    for note in estimator.notes:
         say(f"note: {note}")
-    for name, one in estimating.estimates().items():
+    for name, one in estimator.estimates().items():
         if one.rejected:
             bad = counted(one.rejected, "bad record")
             say(f"note: {name}: {bad} in the files read, not counted. A build says why")

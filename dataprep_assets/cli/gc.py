@@ -15,11 +15,11 @@ def run(arguments: argparse.Namespace) -> int:
     graph = project_graph(load_project(arguments.project))
     sweep = collect(graph, arguments.keep, arguments.dry_run)
     verb = "Would remove" if arguments.dry_run else "Removed"
-    for kind in sorted({one.kind for one in sweep.garbage}):
-        some = [one for one in sweep.garbage if one.kind == kind]
+    for category in sorted({one.category for one in sweep.garbage}):
+        some = [one for one in sweep.garbage if one.category == category]
         size = tqdm.format_sizeof(sum(one.size for one in some), "B")
-        say(f"{verb} {kind}: {counted(len(some), 'file')}, {size}")
-        if kind == BUILDS:
+        say(f"{verb} {category}: {counted(len(some), 'file')}, {size}")
+        if category == BUILDS:
             say("\n".join(sorted({f"  {one.file.parent.shown()}" for one in some})))
     if not sweep.garbage:
         say("Nothing to remove.")

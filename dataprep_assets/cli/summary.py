@@ -3,52 +3,54 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dataprep_assets.engine.results import Report
-from dataprep_assets.engine.step import Task
+from dataprep_assets.engine.build_result import BuildResult
+from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.task import Task
 from dataprep_assets.report.wording import counted
 
 MOST_LISTED = 20
 
 
-def summary(report: Report, seconds: float) -> str:
+def summary(graph: Graph, report: BuildResult, seconds: float) -> str:
+    report.sort(graph)
     lines = []
-    for done in report.finished:
-        lines += [f"note: {done.step.entry}: {text}" for text in done.step.warnings(done.items)]
+    for plan in report.finished:
+        lines += [f"note: {plan.step.entry}: {text}" for text in plan.step.warnings(plan)]
     if report.built:
         lines.append(f"Built in {seconds:.1f} s: {by_asset(report.built)}")
     elif not report.failed:
         lines.append("Everything is up to date.")
-    for done in report.finished:
-        if outcome := done.step.outcome(done.items):
-            lines.append(f"{done.step.entry}: {outcome}")
+    for plan in report.finished:
+        if outcome := plan.current and plan.step.outcome(plan):
+            lines.append(f"{plan.step.entry}: {outcome}")
     lines += listed("failed", report.failed)
     # Each entry once, though several of its assets may be held back.
-    lines += listed("not built", list({item.step.entry: item for item in report.blocked}.values()))
+    lines += listed("not built", list({task.step.entry: task for task in report.blocked}.values()))
     return "\n".join(lines)
 
 
-def by_asset(items: Sequence[Task]) -> str:
+def by_asset(tasks: Sequence[Task]) -> str:
     return ", ".join(
         f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
-        for step, count in Counter(item.step for item in items).items()
+        for step, count in Counter(task.step for task in tasks).items()
     )
 
 
-def listed(label: str, items: Sequence[Task]) -> list[str]:
-    lines = [f"{label}: {item.step.name}: {item.reason}" for item in items[:MOST_LISTED]]
-    if len(items) > MOST_LISTED:
-        lines.append(f"{label}: {len(items) - MOST_LISTED:,} more; --json lists them all")
+def listed(label: str, tasks: Sequence[Task]) -> list[str]:
+    lines = [f"{label}: {task.step.name}: {task.reason}" for task in tasks[:MOST_LISTED]]
+    if len(tasks) > MOST_LISTED:
+        lines.append(f"{label}: {len(tasks) - MOST_LISTED:,} more; --json lists them all")
     return lines
 
 
-def as_json(items: Sequence[Task]) -> list[dict[str, str | None]]:
+def as_json(tasks: Sequence[Task]) -> list[dict[str, str | None]]:
     return [
-        {"asset": item.step.name, "partition": item.partition}
-        | ({"reason": item.reason} if item.reason else {})
-        for item in items
+        {"asset": task.step.name, "partition": task.partition}
+        | ({"reason": task.reason} if task.reason else {})
+        for task in tasks
     ]
 
 
-def report_json(report: Report) -> dict[str, object]:
+def report_json(report: BuildResult) -> dict[str, object]:
     lists = {"built": report.built, "failed": report.failed, "blocked": report.blocked}
-    return {name: as_json(items) for name, items in lists.items()}
+    return {name: as_json(tasks) for name, tasks in lists.items()}

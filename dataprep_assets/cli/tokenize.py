@@ -13,8 +13,8 @@ from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import report_json, summary
 from dataprep_assets.corpus.text import DEFAULT_FIELDS
 from dataprep_assets.engine.background import updating
+from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.results import Report
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import FILE_NAME, Project
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     project = Project(Path.cwd() / FILE_NAME, _settings(arguments))
     graph = project_graph(project, _FIELDS, locate(arguments.output_dir))
-    report = Report()
+    report = BuildResult()
     try:
         with updating(graph, Request(["output"]), progress.begin) as events:
             deque(report.watch(events), maxlen=0)
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise SettingsError(_with_flags(str(error))) from None
     finally:
         progress.clear()
-    say(_with_flags(summary(report, time.monotonic() - started)))
+    say(_with_flags(summary(graph, report, time.monotonic() - started)))
     emit(arguments, report_json(report))
     return 1 if report.failed else 0
 

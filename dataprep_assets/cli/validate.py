@@ -13,7 +13,7 @@ from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.formats.names import output_stem
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.examine import Options
-from dataprep_assets.instruct.plan import Plan, check_and_plan
+from dataprep_assets.instruct.plan import TrainingPlan, check_and_plan
 from dataprep_assets.instruct.sources import Source, find_files
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check(
     given: argparse.Namespace, pool: Pool, scratch: Location
-) -> tuple[list[FileReport], Plan | None]:
+) -> tuple[list[FileReport], TrainingPlan | None]:
     def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
         tokenizer = resolve(TokenizerSettings(name=name), ".", scratch)
         folder = scratch / tokenizer.vocabulary.fingerprint
@@ -118,7 +118,9 @@ def _needs_correcting(report: FileReport) -> bool:
     return bool(report.invalid or refused_by_trainer & report.result.findings.keys())
 
 
-def _write_reports(given: argparse.Namespace, reports: list[FileReport], plan: Plan | None) -> None:
+def _write_reports(
+    given: argparse.Namespace, reports: list[FileReport], plan: TrainingPlan | None
+) -> None:
     def faults() -> Iterator[bytes]:
         for report in reports:
             for one in (one for one in report.findings() if one.severity == "fault"):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from dataprep_assets.cli.output import harmless, say, table
 from dataprep_assets.instruct.findings import ADVICE, Finding, Severity
-from dataprep_assets.instruct.plan import Plan
+from dataprep_assets.instruct.plan import TrainingPlan
 from dataprep_assets.instruct.validation import FileReport
 from dataprep_assets.report.wording import counted
 
@@ -60,7 +60,7 @@ def _show_preview(parts: list[tuple[str, bool]]) -> None:
             print(styled if coloured else f"{'+' if trained else ' '} {line}", file=sys.stderr)
 
 
-def show_plan(plan: Plan) -> None:
+def show_plan(plan: TrainingPlan) -> None:
     say("\n".join(["", table(plan.rows()), "", table(plan.dataset_rows()), "", *plan.notes]))
 
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from itertools import cycle
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -16,7 +15,7 @@ import msgspec
 from dataprep_assets.compute import progress
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import Block
-from dataprep_assets.engine.cache import CacheDir, Receipt, Reject
+from dataprep_assets.engine.cache import REJECTS, CacheEntry, Receipt, Reject
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
@@ -61,8 +60,7 @@ class _Converted(Generic[B]):
 class FileConversion(Generic[B]):
     job: FileJob[B]
     file: InputFile
-    shelf: CacheDir
-    work: str
+    cache: CacheEntry
 
     def run(self) -> Receipt:
         return self._store(self._convert(0, 1), time.monotonic())
@@ -113,19 +111,11 @@ class FileConversion(Generic[B]):
                 yield block.value
 
         with tempfile.SpooledTemporaryFile(1 << 20) as rejects:
-            result = self.job.write(values(), partial(self.shelf.file, self.work))
+            result = self.job.write(values(), self.cache.file)
             if rejected:
                 rejects.seek(0)
-                with self.shelf.file(self.work, "rejects").create() as stream:
+                with self.cache.file(REJECTS).create() as stream:
                     shutil.copyfileobj(rejects, stream)
         receipt = Receipt(result, time.monotonic() - started, records, rejected, first_reject)
-        self.shelf.file_receipt(self.work, receipt)
+        self.cache.save_receipt(receipt)
         return receipt
-
-
-def write_rejects(stored: Location, file: str, target: Location) -> None:
-    """A task's rejects, which hold no path, with the name of the file that they are from."""
-    with stored.open() as lines, target.create() as stream:
-        for reject in map(msgspec.json.Decoder(Reject).decode, lines):
-            row = {"file": file, "line": reject.line, "reason": reject.reason}
-            stream.write(msgspec.json.encode(row) + b"\n")

@@ -20,6 +20,10 @@ class TextRule:
     def fields(self) -> list[str]:
         return [name for choice in self.choices for name in choice]
 
+    def named_values(self) -> dict[str, object]:
+        """Return what a cache key needs of the rule."""
+        return {"text": self.choices, "separator": self.separator}
+
     def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
         """Return the record's text, and the chosen fields that it lacks.
 

@@ -1,25 +1,23 @@
-"""Runs an update in a thread of its own, so that the work never waits for whoever records it.
+"""Runs an update in a background thread, so that the work never waits for whoever records it.
 
-Importing Dagster and opening its instance take over two seconds, and each event some 20 ms.
+Importing Dagster and opening its instance take over two seconds, and each event takes about 20 ms.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from queue import SimpleQueue
 
-from dataprep_assets.compute.pool import Advance
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.scheduler import Event, update
-from dataprep_assets.graph import Graph
+from dataprep_assets.engine.step import Begin
 
 
 @contextmanager
-def updating(
-    graph: Graph, request: Request, begin: Callable[[str, int, str], Advance]
-) -> Iterator[Iterator[Event]]:
-    """The update's events. Leaving the block ends the workers, and with them the update."""
+def updating(graph: Graph, request: Request, begin: Begin) -> Iterator[Iterator[Event]]:
+    """Start an update and yield its events. Leaving the block ends the workers and the update."""
     queue: SimpleQueue[Event | BaseException | None] = SimpleQueue()
 
     def produce() -> None:
@@ -38,8 +36,8 @@ def updating(
 
     thread = threading.Thread(target=produce, daemon=True)
     with graph.pool() as pool:
-        events = update(graph, request, pool, begin)
-        # Up to its first event it imports tokenizer and storage libraries. That is done here, as
+        events = update(graph, request, pool, begin, pool.close)
+        # Before its first event the update imports tokenizer libraries. That happens here, since
         # two threads that import the same package can deadlock.
         for event in islice(events, 1):
             queue.put(event)

@@ -1,15 +1,15 @@
-"""Receipts: the record of which work is done, and which failed.
+"""Stores each task's outputs and receipt under its cache key.
 
-A piece of work is named by a fingerprint of all that it depends on. Its receipt lies beside its
-outputs and is written after them. The receipt's name holds the verdict and the counts that decide
-whether a file passes, so one listing answers for a whole corpus and no receipt has to be opened:
+A receipt is written after the outputs that it vouches for. Its name holds the verdict, and the
+counts that decide whether a file passes. So one listing answers for a whole corpus:
 
-    <work>.done-<records>-<rejected>.json     <work>.refused.json     <work>.crashed-<try>.json
+    <key>.done-<records>-<rejected>.json     <key>.refused.json     <key>.crashed-<try>.json
 """
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,11 +20,11 @@ from dataprep_assets.storage.location import Location
 
 T = TypeVar("T")
 
+REJECTS = "rejects"
+_REFUSED = "refused.json"
+_DONE, _CRASHED = re.compile(r"done-(\d+)-(\d+)\.json"), re.compile(r"crashed-(\d+)\.json")
 _NAME = re.compile(
-    r"(?P<work>[0-9a-f]{32})\.(?P<suffix>done-(?P<records>\d+)-(?P<rejected>\d+)\.json"
-    r"|crashed-(?P<tries>\d+)\.json|refused\.json|is-\d+-[0-9a-f]{32}"
-    r"|tokens|index|runs|leaks"
-    r"|rejects|extents|held_out|conversations|ids|faults|findings|hashes|entropies|publishing|published)"
+    rf"([0-9a-f]{{32}})\.(\w+|{_DONE.pattern}|{_CRASHED.pattern}|{_REFUSED}|is-\d+-[0-9a-f]{{32}})"
 )
 
 
@@ -50,68 +50,104 @@ class Receipt:
     def result_as(self, kind: type[T]) -> T:
         return msgspec.convert(self.result, kind, str_keys=True)
 
+    def per_second(self, amount: int) -> int:
+        return round(amount / max(self.seconds, 1e-6))
+
 
 @dataclass(frozen=True)
 class _Failure:
     reason: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class CacheEntry:
-    """What a listing shows of one piece of work."""
+    """The files of one cache key, as a listing showed them."""
 
-    suffixes: set[str] = field(default_factory=set)
-    done: str | None = None
-    records: int = 0
-    rejected: int = 0
-    crashes: int = 0
+    folder: Location
+    key: str
+    suffixes: frozenset[str] = frozenset()
+
+    def file(self, suffix: str) -> Location:
+        return self.folder / f"{self.key}.{suffix}"
+
+    @cached_property
+    def _counts(self) -> tuple[int, ...]:
+        """Return the records and the rejects in the receipt's name, or nothing without one."""
+        found = next(filter(None, map(_DONE.fullmatch, sorted(self.suffixes))), None)
+        return tuple(map(int, found.groups())) if found else ()
+
+    @property
+    def done(self) -> bool:
+        return bool(self._counts)
+
+    @property
+    def records(self) -> int:
+        return self._counts[0] if self.done else 0
+
+    @property
+    def rejected(self) -> int:
+        return self._counts[1] if self.done else 0
 
     @property
     def refused(self) -> bool:
-        return "refused.json" in self.suffixes
+        return _REFUSED in self.suffixes
+
+    @property
+    def crashes(self) -> int:
+        return max(
+            (int(one[1]) for one in map(_CRASHED.fullmatch, self.suffixes) if one), default=0
+        )
+
+    def receipt(self) -> Receipt:
+        return stored.load(self.file(f"done-{self.records}-{self.rejected}.json"), Receipt)
+
+    def save_receipt(self, receipt: Receipt) -> None:
+        stored.save(self.file(receipt.suffix), receipt)
+
+    def succeeded(self, receipt: Receipt, outputs: tuple[str, ...]) -> "CacheEntry":
+        """Remove the receipts of earlier failures, and return the entry as it now is."""
+        self.clear("crashed-", _REFUSED)
+        return replace(self, suffixes=frozenset([receipt.suffix, REJECTS, *outputs]))
+
+    def failure(self) -> str:
+        """Return the reason for the latest failure."""
+        suffix = _REFUSED if self.refused else f"crashed-{self.crashes}.json"
+        try:
+            return stored.load(self.file(suffix), _Failure).reason
+        except FileNotFoundError:
+            return "failed, and another run has tried again since"
+
+    def save_failure(self, error: BaseException) -> None:
+        suffix = _REFUSED if isinstance(error, RefusedError) else f"crashed-{self.crashes + 1}.json"
+        stored.save(self.file(suffix), _Failure(explain(error)))
+
+    def clear(self, *prefixes: str) -> None:
+        """Remove the files whose suffixes start with one of `prefixes`, or else all of them."""
+        for suffix in self.suffixes:
+            if suffix.startswith(prefixes or ""):
+                self.file(suffix).remove()
 
 
 @dataclass(frozen=True)
 class CacheDir:
-    """A folder of receipts and outputs for one kind of work."""
+    """A folder of cache entries."""
 
     folder: Location
 
-    def file(self, work: str, suffix: str) -> Location:
-        return self.folder / f"{work}.{suffix}"
-
-    def marks(self) -> defaultdict[str, CacheEntry]:
-        found: defaultdict[str, CacheEntry] = defaultdict(CacheEntry)
+    def entries(self) -> dict[str, CacheEntry]:
+        """List the folder, and return its entries by key."""
+        found = defaultdict(list)
         for name in filter(None, map(_NAME.fullmatch, self.folder.names())):
-            marks = found[name["work"]]
-            marks.suffixes.add(name["suffix"])
-            if name["records"]:
-                marks.done = name["suffix"]
-                marks.records, marks.rejected = int(name["records"]), int(name["rejected"])
-            elif name["tries"]:
-                marks.crashes = max(marks.crashes, int(name["tries"]))
+            found[name[1]].append(name[2])
+        return {key: CacheEntry(self.folder, key, frozenset(some)) for key, some in found.items()}
+
+    def entry(self, key: str) -> CacheEntry:
+        """Return an entry that names the files of a key, without looking whether they exist."""
+        return CacheEntry(self.folder, key)
+
+    def by_partition(self) -> dict[str, tuple[CacheEntry, ...]]:
+        """List a folder whose keys start with a `partition_hash`, and group the entries by it."""
+        found: dict[str, tuple[CacheEntry, ...]] = {}
+        for key, entry in self.entries().items():
+            found[key[:16]] = (*found.get(key[:16], ()), entry)
         return found
-
-    def file_receipt(self, work: str, receipt: Receipt) -> None:
-        stored.save(self.file(work, receipt.suffix), receipt)
-
-    def file_failure(self, work: str, marks: CacheEntry, error: BaseException) -> None:
-        refused = isinstance(error, RefusedError)
-        suffix = "refused.json" if refused else f"crashed-{marks.crashes + 1}.json"
-        stored.save(self.file(work, suffix), _Failure(explain(error)))
-
-    def clear(self, work: str, marks: CacheEntry, starting: tuple[str, ...] = ("",)) -> None:
-        for suffix in marks.suffixes:
-            if suffix.startswith(starting):
-                self.file(work, suffix).remove()
-
-    def receipt(self, work: str, marks: CacheEntry) -> Receipt:
-        assert marks.done
-        return stored.load(self.file(work, marks.done), Receipt)
-
-    def failure(self, work: str, marks: CacheEntry) -> str:
-        suffix = "refused.json" if marks.refused else f"crashed-{marks.crashes}.json"
-        try:
-            return stored.load(self.file(work, suffix), _Failure).reason
-        except FileNotFoundError:
-            return "failed, and another run has tried again since"

@@ -1,83 +1,87 @@
-"""The mechanism for work on everything upstream at once. An asset supplies `make`."""
+"""The base of every step that has no partitions, and makes one result from all its inputs."""
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
-from dataprep_assets.engine.cache import CacheEntry, Receipt
-from dataprep_assets.engine.step import FAILURE_RECEIPTS, Known, RunContext, State, Step, Task
+from dataprep_assets.engine.cache import Receipt
+from dataprep_assets.engine.file_hashes import hash_now, plan_hashes
+from dataprep_assets.engine.keys import NamedValues, settings_digest
+from dataprep_assets.engine.step import Plans, RunContext, Step
+from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import DataprepError, explain
-from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.fingerprint import fingerprint
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.inputs import Listing
 
 
-class FanIn(Step):
+class FanInStep(Step):
     partitioned = False
-    follows_inputs = True
-    """Otherwise it needs its inputs to be made, and then stays current whatever they do."""
+    follows_inputs: ClassVar[bool] = True
+    """If false, the result is made from the inputs once, and stays current when they change."""
+    has_own_files: ClassVar[bool] = False
+    """Whether the settings name files. A fault in those fails this step, not the whole run."""
 
-    reads_files = False
-    """Whether its settings name files of their own, whose faults are then its alone."""
-    changed = 0.0
-    """When the files that `settings_version` looked at last changed."""
-
-    def settings_version(self) -> str:
-        """A fingerprint of all besides its inputs that the result depends on."""
-        return ""
+    def own_files(self) -> Mapping[str, Listing]:
+        """List the files that the settings name, under a folder name for each list's hashes."""
+        return {}
 
     @abstractmethod
-    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> object:
-        """Does the work of this name, and returns a dataclass for the receipt."""
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        """Return all that the result depends on besides the inputs."""
 
-    def defect(self, item: Task) -> str | None:
-        """Why work that has its receipt must be done again, if it must."""
+    @abstractmethod
+    def make(self, task: Task, run: RunContext) -> object:
+        """Write the outputs, and return a dataclass for the receipt."""
+
+    def defect(self, task: Task) -> str | None:
+        """Return why a task with a receipt and all its outputs must be built again, if so."""
         return None
 
-    def _inputs(self, known: Known) -> list[Task]:
-        return [item for step in self.upstream for item in known[step]]
-
-    def survey(self, known: Known) -> list[Task]:
-        if not self.reads_files:
-            return self._survey(known)
+    def plan(self, plans: Plans) -> Plan:
+        inputs = [task for step in self.upstream for task in plans[step].tasks]
+        task = Task(self, None, State.WAITING, inputs=inputs)
         try:
-            return [replace(item, changed=self.changed) for item in self._survey(known)]
+            return Plan(self, [self._planned(task)])
         except (DataprepError, OSError) as error:
-            return [Task(self, None, State.REFUSED, explain(error))]
+            if not self.has_own_files:
+                raise
+            return Plan(self, [task.as_failed(explain(error), refused=True)])
 
-    def _survey(self, known: Known) -> list[Task]:
-        inputs = self._inputs(known)
-        if not self.follows_inputs and (item := self._judge([])).state is State.CURRENT:
-            return [item]
-        if held := [item for item in inputs if item.holds_back]:
-            names = [" ".join(filter(None, [item.step.name, item.partition])) for item in held]
-            passed_on = isinstance(held[0].step, FanIn) and held[0].state is State.BLOCKED
-            reason = held[0].reason if passed_on else f"needs {some_of(names, 3)}, which failed"
-            return [Task(self, None, State.BLOCKED, reason)]
-        if behind := [item.step.name for item in inputs if item.state is not State.CURRENT]:
-            return [Task(self, None, State.WAITING, f"waits for {some_of(sorted(set(behind)))}")]
-        return [self._judge(inputs if self.follows_inputs else [])]
+    def _planned(self, task: Task) -> Task:
+        ready = all(one.current for one in task.inputs)
+        if self.follows_inputs and not ready:
+            # The step's own files may be those that the inputs have yet to write.
+            return replace(task, settings={} if self.has_own_files else self.settings([])).held()
+        own_files = [hash_now(plan_hashes(self, *named)) for named in self.own_files().items()]
+        task = replace(task, settings=self.settings(own_files), own_files=own_files)
+        judged = self._judged(task)
+        return judged if ready or judged.current else task.held()
 
-    def _judge(self, inputs: Sequence[Task]) -> Task:
-        versions = [(item.step.name, item.partition, item.version) for item in inputs]
-        work = fingerprint(FORMAT_VERSION, self.name, self.settings_version(), versions)
-        item = Task(self, None, State.CURRENT, "", work, work, self.shelf.marks()[work])
-        why = self.defect(item) if item.marks.done else "not built from these inputs and settings"
-        if why:
-            item = self._failed_before(replace(item, state=State.STALE, reason=why))
-        return item
+    def cache_key(self, task: Task, digest: str) -> str:
+        """Return the key for a task's inputs and a digest of its settings."""
+        inputs = task.inputs if self.follows_inputs else []
+        versions = [(one.step.name, one.partition, one.version) for one in inputs]
+        return fingerprint(self.kind.version, self.name, digest, versions)
 
-    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
-        for item in items:
-            started = time.monotonic()
-            try:
-                result = self.make(self._inputs(known), run, item.work)
-                receipt = Receipt(result, time.monotonic() - started)
-                self.shelf.file_receipt(item.work, receipt)
-            except Exception as error:
-                yield self._fail(item, error)
-                continue
-            self.shelf.clear(item.work, item.marks, FAILURE_RECEIPTS)
-            marks = CacheEntry(done=receipt.suffix)
-            yield replace(item, state=State.CURRENT, reason="", marks=marks, tried=True)
+    def _judged(self, task: Task) -> Task:
+        cache_dir = self.layout.cache_dir(self.kind.name)
+        entries, key = (
+            cache_dir.entries(),
+            self.cache_key(task, settings_digest(self.kind, task.settings)),
+        )
+        task = replace(task, entry=entries.get(key) or cache_dir.entry(key))
+        if not task.cache.done:
+            return task.as_stale()
+        if not task.cache.suffixes.issuperset(self.kind.outputs):
+            return task.as_stale("a file of its result is missing")
+        defect = self.defect(task)
+        return task.as_stale(defect) if defect else task.as_current(task.cache.key)
+
+    def build(self, task: Task, run: RunContext) -> Task:
+        started = time.monotonic()
+        receipt = Receipt(self.make(task, run), time.monotonic() - started)
+        task.cache.save_receipt(receipt)
+        entry = task.cache.succeeded(receipt, self.kind.outputs)
+        return replace(task.as_current(entry.key), entry=entry, tried=True)

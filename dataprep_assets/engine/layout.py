@@ -1,30 +1,24 @@
-"""Where things lie below a project's output folder."""
+"""Says where things lie in a project's output folder."""
 
 import re
 from dataclasses import dataclass
 
 from dataprep_assets.engine.cache import CacheDir
+from dataprep_assets.engine.kind import KINDS
 from dataprep_assets.storage.location import Location
 
-OWN_FOLDERS = ("cache", "datasets", "instruct", "finetunes", "entropies", "models", "image_text")
-
-_OURS = re.compile(
-    r"cache/(raw|tokens|token_estimate|mixture|shards|validated|index|evaluations|leaks|train_plan|"
-    r"entropy_model|entropies)/.*[0-9a-f]{32}.*"
-    r"|cache/(rejects|tokenizers|runs|published|sources)/.*[0-9a-f]{8}.*"
-    r"|(datasets/\w+/(validation/)?)?[0-9a-f]{16}/"
-    r"(shard-\d+\.\w+|(dataset|files)\.json|extents\.bin|report\.html|(manifest|contaminated)\.jsonl)"
-    r"|datasets/\w+/(validation/)?manifest\.jsonl"
-    r"|instruct/\w+/(conversations|tokens|faults)/.*"
-    r"|entropies/.*\.shard_\d+\.arrow(\.complete)?|entropy_sources/.*|models/\w+/[0-9a-f]{16}/.*"
-    r"|image_text/\w+/([0-9a-f]{16}/)?manifest\.jsonl"
-    r"|finetunes/\w+/train_stats\.json"
-)
+HISTORY_FILE = r"\w+/\w+\.json"
 
 
 def is_ours(path: str) -> bool:
-    """Whether a path below the output folder is one that we write."""
-    return bool(_OURS.fullmatch(path))
+    """Return whether a path in the output folder is one that dataprep writes."""
+    patterns = [
+        rf"cache/({'|'.join(KINDS)})/.*[0-9a-f]{{32}}.*",
+        r"cache/(rejects|tokenizers|runs|published|sources)/.*[0-9a-f]{8}.*",
+        f"cache/history/{HISTORY_FILE}",
+        *(pattern for kind in KINDS.values() for pattern in kind.published),
+    ]
+    return bool(re.fullmatch("|".join(patterns), path))
 
 
 @dataclass(frozen=True)
@@ -40,7 +34,7 @@ class Layout:
         return self.root / "cache"
 
     @property
-    def fingerprints(self) -> Location:
+    def file_hashes(self) -> Location:
         return self.cache / "raw"
 
     @property
@@ -52,12 +46,21 @@ class Layout:
         return self.cache / "tokenizers"
 
     @property
-    def sources(self) -> Location:
-        return self.cache / "sources"
+    def history(self) -> Location:
+        return self.cache / "history"
 
     @property
     def runs(self) -> Location:
         return self.cache / "runs"
 
-    def shelf(self, kind: str) -> CacheDir:
+    def cache_dir(self, kind: str) -> CacheDir:
         return CacheDir(self.cache / kind)
+
+    def markers(self, entry: str, kind: str) -> CacheDir:
+        """Return the folder of markers that say which of an asset's results are published."""
+        return CacheDir(self.cache / "published" / entry / kind)
+
+    def own_folders(self) -> list[Location]:
+        """Return the folders at the top of the output folder that dataprep writes in."""
+        names = {path.partition("/")[0] for kind in KINDS.values() for path in kind.published}
+        return [self.cache, *(self.root / name for name in sorted(names) if name.isidentifier())]

@@ -1,70 +1,76 @@
-"""What is out of date, and which of it a run takes on."""
+"""Finds what is out of date, and decides which of it a run takes on."""
 
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
-from dataprep_assets.engine.step import State, Step, Task
-from dataprep_assets.graph import Graph
+from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Plan, State, Task
 
 CRASH_TRIES = 3
+_SLOW_BYTES_A_SECOND = 100e6
 
 
 @dataclass(frozen=True)
 class Request:
     names: Collection[str] = ()
-    """Entries or assets; everything by default. What they depend on is included."""
+    """The entries or assets to build, with all that they depend on. The default is everything."""
     partitions: Collection[str] | None = None
-    """Only these files, unless something named needs them all."""
+    """The only files to build, unless a step without partitions needs them all."""
     unattended: bool = False
-    """Nobody asked for this run, so it gives up on a file that keeps crashing."""
+    """Whether nobody asked for the run. It then gives up on a file that keeps crashing."""
     settle_seconds: float = 0
     max_files: int | None = None
 
     def steps(self, graph: Graph) -> list[Step]:
         return graph.with_upstream(graph.named(self.names))
 
-    def covers(self, item: Task) -> bool:
+    def covers(self, task: Task) -> bool:
         return (
-            self.partitions is None or item.partition is None or item.partition in self.partitions
+            self.partitions is None or task.partition is None or task.partition in self.partitions
         )
 
-    def is_unsettled(self, item: Task) -> bool:
-        changed = item.file.stat.changed if item.file else item.changed
-        return abs(time.time() - changed) < self.settle_seconds
+    def is_unsettled(self, task: Task) -> bool:
+        """Return whether a file of the task changed so lately that it may still be changing."""
+        own = (file for plan in task.own_files for file in plan.listing.files)
+        # What an earlier step of this project wrote is whole.
+        theirs = (file for file in own if not task.step.layout.root.holds(file.location))
+        files = [task.file] if task.file else theirs
+        return any(abs(time.time() - file.stat.changed) < self.settle_seconds for file in files)
 
-    def takes(self, items: Sequence[Task]) -> list[Task]:
-        return [item for item in items if self._wants(item)][: self.max_files]
-
-    def _wants(self, item: Task) -> bool:
-        if not item.work or not self.covers(item) or self.is_unsettled(item):
+    def wants(self, task: Task) -> bool:
+        """Return whether the run should build this task now."""
+        if task.current or not task.entry or not self.covers(task) or self.is_unsettled(task):
             return False
-        if item.state is State.CRASHED:
-            return not self.unattended or item.marks.crashes < CRASH_TRIES
-        if item.state is State.REFUSED:
+        if task.state is State.CRASHED:
+            return not self.unattended or task.cache.crashes < CRASH_TRIES
+        if task.state is State.REFUSED:
             # Asking for a file by name is the way to have it read once more.
-            return self.partitions is not None and item.marks.refused
-        return item.state is State.STALE
+            return self.partitions is not None and task.cache.refused
+        return task.state is State.STALE
 
 
-def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step, list[Task]]:
-    """The state of every item, with no work done.
+def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step, Plan]:
+    """Return the plan of every requested step, and build nothing.
 
-    A file whose times changed but not its size is read, to tell a touch from an edit, for up to
-    about `confirm_seconds` in all. No other file is opened.
+    A file whose times changed but whose size did not is read, to tell a touch from an edit, for
+    about `confirm_seconds` in all. No other input file is opened.
     """
-    known: dict[Step, list[Task]] = {}
     deadline = time.monotonic() + confirm_seconds
+
+    def confirmed(task: Task) -> Task:
+        if task.state is not State.STALE or request.is_unsettled(task):
+            return task
+        in_time = time.monotonic() + task.size / _SLOW_BYTES_A_SECOND < deadline
+        return task.step.confirm(task) if in_time else task
+
+    plans: dict[Step, Plan] = {}
     for step in request.steps(graph):
-        known[step] = [
-            step.confirm(item) if _worth_confirming(item, request, deadline) else item
-            for item in step.survey(known)
-        ]
-    return known
+        plan = step.plan(plans)
+        plans[step] = replace(plan, tasks=list(map(confirmed, plan.tasks)))
+    return plans
 
 
-def _worth_confirming(item: Task, request: Request, deadline: float) -> bool:
-    if item.state is not State.STALE or not item.file or request.is_unsettled(item):
-        return False
-    slow_bytes_a_second = 100e6
-    return time.monotonic() + item.file.stat.size / slow_bytes_a_second < deadline
+def tasks_of(plans: dict[Step, Plan]) -> list[Task]:
+    return [task for plan in plans.values() for task in plan.tasks]

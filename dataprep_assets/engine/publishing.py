@@ -1,27 +1,38 @@
-"""Per-file work whose results users take from a folder, under names made from the file's key.
+"""Copies per-file results from the cache to a folder, under names made from each file's key.
 
-The results are copied there from the cache. A marker for each key says which work its copies are
-from; it is named `<key's hash><work's hash>`, and holds the key and the copies' paths.
+A marker for each partition says which result its copies are of. The marker's key is the hash of
+the partition followed by a hash of the result, and it holds the partition and the copies' paths.
 """
 
-from abc import abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from dataprep_assets.corpus.step import Raw
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache import CacheDir, CacheEntry
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.per_file import PerFile
-from dataprep_assets.engine.step import Known, RunContext, State, Task
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.engine.keys import partition_hash
+from dataprep_assets.engine.task import FilePlanner, State, Task
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 
-_UNPUBLISHED = "its output is missing, edited, or from another version"
+if TYPE_CHECKING:
+    from dataprep_assets.engine.per_file import PerFileStep
+
+STARTED, FINISHED = "publishing", "published"
+
+Copies = Callable[[str, bool], Mapping[str, str | None]]
+"""Given a partition and whether its file passed, returns the output to copy to each path.
+
+The paths are written in order. None stands for an empty file that says the others are whole, and
+that is removed before they change. A path that is left out for a failed file stays as it last was.
+"""
+
+# One entry may remove a path just as another takes it over.
+_handover = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -30,131 +41,105 @@ class _Marker:
     paths: list[str]
 
 
-class Publishing(PerFile):
-    shares_folder = False
-    """Whether other entries publish into the same folder, and may take over a path."""
+def is_marked(markers: Sequence[CacheEntry], key: str) -> bool:
+    """Return whether the markers say that this key, and no other, is wholly published."""
+    # Two markers mean that two runs published at once, so either may have won.
+    return [marker.key for marker in markers] == [key] and FINISHED in markers[0].suffixes
 
-    def __init__(
-        self, raw: Raw, layout: Layout, section: str, max_rejected: float, folder: Location
-    ) -> None:
-        super().__init__(raw, layout, section, max_rejected)
-        self.folder = folder
-        self._markers = CacheDir(layout.cache / "published" / raw.entry / self.kind)
-        self._by_key: dict[str, dict[str, CacheEntry]] = {}
 
-    @abstractmethod
-    def copies(self, key: str, passed: bool) -> Mapping[str, str | None]:
-        """Paths below the folder, in the order of writing, with the output that each is a copy of.
+def clear_markers(markers: Iterable[CacheEntry]) -> None:
+    for marker in markers:
+        marker.clear(FINISHED)
+        marker.clear()
 
-        None stands for an empty file that vouches for the others: it is removed before they change.
-        What a file that has not `passed` leaves out stays as it last was.
-        """
 
-    def _wanted(self, item: Task) -> tuple[str, Mapping[str, str | None]] | None:
-        """The marker and the copies that an item should have, if its job has ended."""
-        if not item.partition or not self._is_cached(item):
-            return None
-        copies = self.copies(item.partition, self._judge(item).state is State.CURRENT)
-        return _hash(item.partition) + fingerprint(item.work, copies)[:16], copies
+@dataclass(frozen=True)
+class Publisher:
+    step: "PerFileStep"
+    folder: Location
+    copies: Copies
+    shares_folder: bool = False
+    """Whether other entries publish to the same folder, and may take over a path."""
 
-    def survey(self, known: Known) -> list[Task]:
-        items = super().survey(known)
-        if any(item.file is None for item in items):
-            return items
-        self._by_key = defaultdict(dict)
-        for marker, marks in self._markers.marks().items():
-            self._by_key[marker[:16]][marker] = marks
-        present = {path: stat.size for path, stat in self.folder.walk().items()}
-        cached = {name: stat.size for name, stat in self.shelf.folder.walk(1).items()}
-        for index, item in enumerate(items):
-            if wanted := self._wanted(item):
-                marker, copies = wanted
-                # Two markers mean that two runs published at once, so either may have won.
-                markers = self._by_key[marker[:16]]
-                marked = list(markers) == [marker] and "published" in markers[marker].suffixes
-                sizes = {p: cached.get(f"{item.work}.{o}") if o else 0 for p, o in copies.items()}
-                if not marked or any(present.get(path) != size for path, size in sizes.items()):
-                    items[index] = replace(item, state=State.STALE, reason=_UNPUBLISHED)
-        live = {_hash(item.partition or "") for item in items}
-        for name in sorted(self._by_key.keys() - live):
-            if found := self._read_markers(name):
-                items.append(Task(self, found[0].key, State.STALE, "its input is gone", name))
-        return items
+    def _markers(self, entry: str | None = None) -> CacheDir:
+        return self.step.layout.markers(entry or self.step.entry, self.step.kind.name)
 
-    def _read_markers(self, name: str) -> list[_Marker]:
-        found = []
-        for marker in self._by_key[name]:
-            with suppress(FileNotFoundError):
-                found.append(stored.load(self._markers.file(marker, "publishing"), _Marker))
-        return found
+    def _wanted(self, task: Task) -> tuple[str, Mapping[str, str | None]]:
+        """Return the key of the marker, and the copies, that a cached task should have."""
+        assert task.partition
+        copies = self.copies(task.partition, task.current)
+        return partition_hash(task.partition) + fingerprint(task.cache.key, copies)[:16], copies
 
-    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
-        cached = [item for item in items if item.file and self._is_cached(item)]
-        ended = super().work([i for i in items if i.file and not self._is_cached(i)], known, run)
+    def plan(self, planner: FilePlanner, files: Sequence[Task]) -> tuple[FilePlanner, list[Task]]:
+        """Return a planner that also checks the copies, and a removal for each lost file."""
+        markers, published = self._markers().by_partition(), self.folder.walk()
+        cached = self.step.layout.cache_dir(self.step.kind.name).folder.walk(1)
 
-        def publish_each() -> Iterator[Task]:
-            # Removals come first, as a renamed input's output may keep its name.
-            yield from (self._retract(item) for item in items if not item.file)
-            yield from (self._publish(self._judge(item), run) for item in cached)
-            yield from (self._publish(item, run) for item in ended)
+        def is_whole(task: Task, path: str, output: str | None) -> bool:
+            source = cached.get(task.cache.file(output).name) if output else None
+            return path in published and published[path].size == (source.size if source else 0)
 
-        return publish_each()
+        def plan_file(inputs: Sequence[Task]) -> Task:
+            task = planner(inputs)
+            task = replace(task, replaces=markers.get(partition_hash(task.partition or ""), ()))
+            if task.entry and self.step.is_cached(task.entry):
+                key, copies = self._wanted(task)
+                whole = all(is_whole(task, *copy) for copy in copies.items())
+                if not whole or not is_marked(task.replaces, key):
+                    reason = "its published output is missing, edited, or of another result"
+                    return replace(task, state=State.STALE, reason=reason)
+            return task
 
-    def _publish(self, item: Task, run: RunContext) -> Task:
-        if not (wanted := self._wanted(item)):
-            return item
-        (marker, copies), key = wanted, item.partition or ""
-        record = _Marker(key, list(self.copies(key, True)))
-        sources = {
-            self.folder / path: self.shelf.file(item.work, output) if output else None
-            for path, output in copies.items()
-        }
-        try:
-            self._remove_copies(marker[:16], keep=record.paths)
-            self._clear_markers(marker[:16])
-            stored.save(self._markers.file(marker, "publishing"), record)
-            for target, source in sources.items():
-                if source is None:
-                    target.remove()
-            for target, source in sources.items():
-                if source is None:
-                    target.write(b"")
-                else:
-                    run.pool.near_data(partial(source.copy_to, target))
-            self._markers.file(marker, "published").write(b"")
-        except (DataprepError, OSError) as error:
-            return self._fail(item, error)
-        return replace(item, tried=True)
+        gone = markers.keys() - {partition_hash(task.partition or "") for task in files}
+        removals = [
+            Task(self.step, marker.key, State.STALE, "its input is gone", old[0], replaces=old)
+            for old in (markers[name] for name in sorted(gone))
+            for marker in _read(old)[:1]
+        ]
+        return plan_file, removals
 
-    def _retract(self, item: Task) -> Task:
-        self._remove_copies(item.work, keep=[])
-        self._clear_markers(item.work)
-        return replace(item, state=State.REMOVED, tried=True)
+    def publish(self, task: Task, pool: Pool) -> None:
+        assert task.partition
+        key, copies = self._wanted(task)
+        marker, paths = self._markers().entry(key), list(self.copies(task.partition, True))
+        self._withdraw(task, keep=paths)
+        with _handover if self.shares_folder else nullcontext():
+            stored.save(marker.file(STARTED), _Marker(task.partition, paths))
+        for path in (path for path, output in copies.items() if output is None):
+            (self.folder / path).remove()
+        for path, output in copies.items():
+            if output is None:
+                (self.folder / path).write(b"")
+            else:
+                pool.near_data(partial(task.cache.file(output).copy_to, self.folder / path))
+        marker.file(FINISHED).write(b"")
 
-    def _remove_copies(self, name: str, keep: list[str]) -> None:
-        paths = [path for marker in self._read_markers(name) for path in reversed(marker.paths)]
+    def remove(self, task: Task) -> Task:
+        """Remove the copies of a file that is gone."""
+        self._withdraw(task, keep=[])
+        return replace(task, state=State.REMOVED, tried=True)
+
+    def _withdraw(self, task: Task, keep: list[str]) -> None:
+        """Remove a task's earlier markers, and those of their copies that are not to be kept."""
+        paths = [path for marker in _read(task.replaces) for path in reversed(marker.paths)]
         if paths := [path for path in paths if path not in keep]:
-            taken = self._taken_over(name)
-            for path in (path for path in paths if path not in taken):
-                (self.folder / path).remove()
+            with _handover:
+                taken = self._taken_over(partition_hash(task.partition or ""))
+                for path in (path for path in paths if path not in taken):
+                    (self.folder / path).remove()
+        clear_markers(task.replaces)
 
-    def _taken_over(self, name: str) -> set[str]:
-        """The paths that other entries publish for the same key."""
-        entries = self._markers.folder.parent.parent
-        others = set(entries.names()) - {self.entry} if self.shares_folder else set()
-        return {
-            path
-            for shelf in (CacheDir(entries / entry / self.kind) for entry in others)
-            for marker in shelf.marks()
-            if marker.startswith(name)
-            for path in stored.load(shelf.file(marker, "publishing"), _Marker).paths
-        }
-
-    def _clear_markers(self, name: str) -> None:
-        for marker, marks in self._by_key[name].items():
-            self._markers.clear(marker, marks, ("published",))
-            self._markers.clear(marker, marks)
+    def _taken_over(self, partition: str) -> set[str]:
+        """Return the paths that other entries publish for the partition with this hash."""
+        entries = self._markers().folder.parent.parent.names() if self.shares_folder else []
+        others = (self._markers(entry) for entry in entries if entry != self.step.entry)
+        markers = [marker for one in others for marker in one.by_partition().get(partition, ())]
+        return {path for marker in _read(markers) for path in marker.paths}
 
 
-def _hash(key: str) -> str:
-    return fingerprint(key)[:16]
+def _read(markers: Iterable[CacheEntry]) -> list[_Marker]:
+    found = []
+    for marker in markers:
+        with suppress(FileNotFoundError):
+            found.append(stored.load(marker.file(STARTED), _Marker))
+    return found

@@ -1,84 +1,240 @@
-"""Brings steps up to date."""
+"""Brings steps up to date. Each task starts as soon as its own inputs are ready.
 
+One thread plans, and decides what starts. Each running task has a further thread, which hands the
+work to the pool and waits for it. A task has *settled* when it is in the state that it will end
+the run in: it was built, it failed, or the run has nothing to do for it.
+"""
+
+import heapq
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
-from itertools import groupby
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from queue import SimpleQueue
 
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.step import Known, RunContext, State, Step, Task
-from dataprep_assets.errors import DataprepError
-from dataprep_assets.graph import Graph
+from dataprep_assets.engine.step import Begin, RunContext, Step
+from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.errors import DataprepError, FatalError, RefusedError, explain
+from dataprep_assets.storage.inputs import FileChangedError
 from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
+
+_MOST_THREADS = 4096
 
 
 @dataclass(frozen=True)
-class Surveyed:
-    """A step's items before its work."""
+class Planned:
+    """A step's tasks before its work."""
 
-    step: Step
-    items: list[Task]
+    plan: Plan
 
 
 @dataclass(frozen=True)
 class Finished:
-    """A step's items after its work, those outside the request too."""
+    """A step's tasks after its work, including those outside the request."""
 
-    step: Step
-    items: list[Task]
+    plan: Plan
 
 
-Event = Surveyed | Task | Finished
+Event = Planned | Task | Finished
 
 
 def update(
     graph: Graph,
     request: Request,
     pool: Pool,
-    begin: Callable[[str, int, str], Advance] = lambda label, total, unit: lambda amount: None,
+    begin: Begin = lambda label, total, unit: lambda amount: None,
+    interrupt: Callable[[], None] = lambda: None,
 ) -> Generator[Event, None, None]:
-    """Yields each requested item once, when it has reached the state that it will stay in."""
-    steps = request.steps(graph)
-    # What a fan-in needs is needed whole.
-    whole = graph.with_upstream(step for step in steps if not step.partitioned)
-    asked = {
-        step: replace(request, partitions=None) if step in whole else request for step in steps
-    }
-    # First, as it may free a full disk.
+    """Yield each requested task once, when it has settled.
+
+    After an error, the update calls `interrupt` and then waits for the tasks that are running.
+    """
+    # This comes first because it may free a full disk.
     clear_abandoned(graph.layout.runs)
-    with lease(graph.layout.runs, "build") as scratch:
+    with lease(graph.layout.runs, "build") as scratch, ThreadPoolExecutor(_MOST_THREADS) as threads:
         pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
-        run = RunContext(pool, scratch, begin)
-        known: dict[Step, list[Task]] = {}
-        for depth, level in groupby(steps, lambda step: step.depth):
-            # All steps of a level start before any is awaited, which keeps every worker busy.
-            started: list[tuple[Step, list[Task], Iterator[Task]]] = []
-            for step in level:
-                known[step] = step.survey(known)
-                taken = asked[step].takes(known[step])
-                started.append((step, taken, step.work(taken, known, run) if taken else iter(())))
-            if depth == 0:
-                # While the workers start. Settings that cannot work fail before any long task.
-                for step in steps:
-                    step.prepare()
-                _require_files(request, known)
-            for step, taken, results in started:
-                yield Surveyed(step, known[step])
-                items = {item.partition: item for item in known[step]}
-                busy = {item.partition for item in taken}
-                yield from (
-                    i for i in known[step] if i.partition not in busy and asked[step].covers(i)
+        try:
+            yield from _Scheduler(
+                graph, request, RunContext(pool, scratch, begin), threads
+            ).events()
+        except BaseException:
+            interrupt()
+            raise
+
+
+def _attempt(task: Task, run: RunContext) -> Task:
+    """Build a task. Return it as failed, unless the error is one that ends the whole run."""
+    reported: list[int] = []
+
+    def advance(amount: int) -> None:
+        reported.append(amount)
+        run.advance(amount)
+
+    try:
+        return task.step.build(task, replace(run, advance=advance))
+    except (CancelledError, FatalError):
+        raise
+    except Exception as error:
+        if not isinstance(error, FileChangedError):
+            # With the disk full the failure cannot be stored, but it must still be reported.
+            with suppress(OSError):
+                task.cache.save_failure(error)
+        failed = task.as_failed(explain(error), refused=isinstance(error, RefusedError))
+        return replace(failed, tried=True)
+    finally:
+        run.advance(max(0, task.size - sum(reported)))
+
+
+@dataclass
+class _StepRun:
+    """The progress of one step that has been planned."""
+
+    plan: Plan
+    request: Request
+    tasks: dict[str | None, Task]
+    unsettled: set[str | None]
+    bytes: int
+    """The size of the files that the step has built or may yet have to build."""
+    waiting: set[str | None] = field(default_factory=set)
+    """The partitions whose inputs have not settled."""
+    due: list[tuple[int, str | None]] = field(default_factory=list)
+    """A heap of the partitions to start, largest first, so that the workers finish together."""
+    taken: int = 0
+    running: int = 0
+    advance: Advance | None = None
+
+    def latest(self) -> Plan:
+        tasks = [task for task in self.tasks.values() if task.state is not State.REMOVED]
+        return replace(self.plan, tasks=tasks)
+
+
+class _Scheduler:
+    def __init__(
+        self, graph: Graph, request: Request, run: RunContext, threads: ThreadPoolExecutor
+    ) -> None:
+        self._request, self._run, self._threads = request, run, threads
+        steps = request.steps(graph)
+        self._needed_whole = set(graph.with_upstream(s for s in steps if not s.partitioned))
+        self._inputs = {s: [*s.upstream, *(one for one in s.after if one in steps)] for s in steps}
+        self._followers: dict[Step, list[Step]] = {step: [] for step in steps}
+        for step in steps:
+            for one in self._inputs[step]:
+                self._followers[one].append(step)
+        self._planned: dict[Step, _StepRun] = {}
+        self._finished: dict[Step, Plan] = {}
+        self._events: deque[Event] = deque()
+        self._ended: SimpleQueue[Future[Task]] = SimpleQueue()
+
+    def events(self) -> Iterator[Event]:
+        for step, inputs in self._inputs.items():
+            if not inputs:
+                self._plan(step)
+        # The workers are starting meanwhile. Settings that cannot work fail before any long task.
+        for step in self._inputs:
+            step.prepare()
+        self._require_files()
+        while self._events or len(self._finished) < len(self._inputs):
+            if not self._events:
+                self._collect(self._ended.get().result())
+                continue
+            yield (event := self._events.popleft())
+            for step in [] if isinstance(event, Task) else self._followers[event.plan.step]:
+                self._plan_or_finish(step)
+
+    def _require_files(self) -> None:
+        keys = {key for progress in self._planned.values() for key in progress.tasks}
+        asked = self._request.partitions
+        # Without a listing the request fails anyway, with a better reason.
+        if asked and None not in keys and keys.isdisjoint(asked):
+            raise DataprepError(f'no file has the key "{min(asked)}".')
+
+    def _plan_or_finish(self, step: Step) -> None:
+        """Plan a step if its inputs allow it, or finish it if its tasks and inputs have ended."""
+        unfinished = [one for one in self._inputs[step] if one not in self._finished]
+        if not (progress := self._planned.get(step)):
+            # Between two per-file steps, a file waits only for itself.
+            by_file = (
+                step.partitioned and s.partitioned and s in self._planned for s in unfinished
+            )
+            if all(by_file):
+                self._plan(step)
+        elif not progress.unsettled and not unfinished and step not in self._finished:
+            self._finished[step] = plan = progress.latest()
+            step.finish(plan)
+            self._events.append(Finished(plan))
+
+    def _plan(self, step: Step) -> None:
+        inputs = self._inputs[step]
+        plan = step.plan({s: self._finished.get(s) or self._planned[s].latest() for s in inputs})
+        whole = step in self._needed_whole
+        request = replace(self._request, partitions=None) if whole else self._request
+        tasks = {task.partition: task for task in plan.tasks}
+        size = sum(task.size for task in plan.tasks)
+        self._planned[step] = progress = _StepRun(plan, request, tasks, set(tasks), size)
+        self._events.append(Planned(plan))
+        for task in plan.tasks:
+            if not self._is_ready(step, task.partition):
+                progress.waiting.add(task.partition)
+            elif step.partitioned and not task.file and request.wants(task):
+                # An output is removed before anything starts, as a renamed file may take its name.
+                self._settle(_attempt(task, self._run))
+            else:
+                self._admit(task)
+        self._start_due(progress)
+
+    def _is_ready(self, step: Step, partition: str | None) -> bool:
+        return not any(partition in self._planned[one].unsettled for one in self._inputs[step])
+
+    def _admit(self, task: Task) -> None:
+        """Queue a task whose inputs have settled, or settle it if there is nothing to do."""
+        progress = self._planned[task.step]
+        if progress.request.wants(task) and progress.taken != progress.request.max_files:
+            progress.tasks[task.partition], progress.taken = task, progress.taken + 1
+            heapq.heappush(progress.due, (-task.size, task.partition))
+            return
+        progress.bytes -= task.size
+        if progress.advance:
+            progress.advance(task.size)
+        self._settle(task)
+
+    def _start_due(self, progress: _StepRun) -> None:
+        # A step queues only enough to keep the workers busy, so other steps soon get their turn.
+        while progress.due and progress.running < 2 * self._run.pool.slots():
+            task, run = progress.tasks[heapq.heappop(progress.due)[1]], self._run
+            if task.file:
+                progress.advance = progress.advance or run.begin(
+                    task.step.name, progress.bytes, "B"
                 )
-                for item in results:
-                    items[item.partition] = item
-                    yield item
-                known[step] = [item for item in items.values() if item.state is not State.REMOVED]
-                step.finish(known[step])
-                yield Finished(step, known[step])
+                run = replace(
+                    run, advance=progress.advance, share=task.size / (progress.bytes or 1)
+                )
+            progress.running += 1
+            self._threads.submit(_attempt, task, run).add_done_callback(self._ended.put)
 
+    def _collect(self, task: Task) -> None:
+        progress = self._planned[task.step]
+        progress.running -= 1
+        self._start_due(progress)
+        self._settle(task)
 
-def _require_files(request: Request, known: Known) -> None:
-    keys = {item.partition for items in known.values() for item in items}
-    # Without a listing the request fails anyway, with a better reason.
-    if request.partitions and None not in keys and keys.isdisjoint(request.partitions):
-        raise DataprepError(f'no file has the key "{min(request.partitions)}".')
+    def _settle(self, task: Task) -> None:
+        """Report a task, and admit the tasks that were waiting only for it."""
+        progress, key = self._planned[task.step], task.partition
+        progress.tasks[key] = task
+        progress.unsettled.remove(key)
+        if progress.request.covers(task):
+            self._events.append(task)
+        for step in self._followers[task.step]:
+            follower = self._planned.get(step)
+            if follower and key in follower.waiting and self._is_ready(step, key):
+                follower.waiting.remove(key)
+                inputs = [self._planned[s].tasks[key] for s in self._inputs[step] if s.partitioned]
+                replan = follower.plan.replan
+                self._admit(replan(inputs) if replan else follower.tasks[key])
+                self._start_due(follower)
+        if not progress.unsettled:
+            self._plan_or_finish(task.step)

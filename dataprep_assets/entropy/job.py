@@ -50,6 +50,7 @@ class ScoreJob:
         return Reading([*self.text.fields, *ID_FIELDS], True, 0 if self.on_gpu else CPU_RECORDS)
 
     def share_of(self, pool: Pool) -> Pool:
+        """Return the part of a pool that should score: all of it, or a few for a GPU."""
         return pool.narrowed(GPU_WORKERS) if self.on_gpu else pool
 
     def convert(self, block: Block, first: bool) -> _Scored:

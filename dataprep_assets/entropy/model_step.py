@@ -1,13 +1,15 @@
-"""`<corpus>/entropy_model`."""
+"""The asset `<corpus>/entropy_model`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.fan_in import FanIn
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.step import RunContext, State, Task
+from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint, is_on_hub
 from dataprep_assets.entropy.preparation import CALIBRATION_STEPS, ModelPreparation
 from dataprep_assets.entropy.results import PreparedModel
@@ -16,80 +18,82 @@ from dataprep_assets.report.metadata import Metadata, Preview
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 
+_TRAINING = {"dim", "layers", "steps", "seed"}
+_PATCHES = {"threshold", "monotonicity", "threshold_add", "max_patch_length", "patch_size"}
 
-class EntropyModel(FanIn):
-    kind = "entropy_model"
-    description = (
-        "The byte model that scores the corpus, given or trained on a sample, and its patch "
-        "threshold. It is made once: a changed input file does not change it."
+
+class EntropyModel(FanInStep):
+    kind = Kind(
+        "entropy_model",
+        version=1,
+        description="The byte model that scores the corpus, given or trained on a sample, and its "
+        "patch threshold. It is made once: a changed input file does not change it.",
+        upstream=("raw",),
+        published=(r"models/\w+/[0-9a-f]{16}/.*",),
     )
-    follows_inputs, reads_files = False, True
+    follows_inputs, has_own_files = False, True
 
-    def __init__(
-        self, raw: Raw, settings: EntropySettings, text: TextRule, base: str, layout: Layout
-    ) -> None:
-        super().__init__(raw.entry, [raw], layout.shelf(self.kind))
-        recipe = fingerprint(settings.dim, settings.layers, settings.steps, settings.seed, text)
-        folder = layout.root / "models" / raw.entry / recipe[:16]
-        self.task = ModelPreparation(settings, [], text, base, folder)
-        self._layout = layout
+    def __init__(self, raw: Raw, given: EntropySettings, text: TextRule, base: str) -> None:
+        super().__init__(raw.entry, [raw], raw.layout)
+        read = {"choices": text.choices, "separator": text.separator}
+        name = fingerprint(given.dim, given.layers, given.steps, given.seed, read)[:16]
+        folder = raw.layout.root / "models" / raw.entry / name
+        self.raw, self.given = raw, given
+        self.preparation = ModelPreparation(given, [], text, base, folder)
 
-    def settings_version(self) -> str:
-        given, base = self.task.settings, self.task.base
-        model: object = given.model or self.task.folder.name
-        if given.model and not is_on_hub(given.model, base):
-            found = find_checkpoint(given.model, base)
-            files = [
-                InputFile(file.name, file, stat, Format("json"))
-                for file in (found.config, *found.weights)
-                if (stat := file.stat())
-            ]
-            contents = Raw(
-                f"{self.entry}.model", lambda: Listing(files, []), self._layout
-            ).versions()
-            model = [item.version for item in contents]
-        rule = [given.threshold, given.monotonicity, given.threshold_add, given.max_patch_length]
-        return fingerprint(
-            model, rule, given.patch_size, given.patch_lengths, given.seed, self.task.text
-        )
+    def own_files(self) -> Mapping[str, Listing]:
+        name, base = self.given.model, self.preparation.base
+        if not name or is_on_hub(name, base):
+            return {}
+        found = find_checkpoint(name, base)
+        files = [
+            InputFile(file.name, file, stat, Format("json"))
+            for file in (found.config, *found.weights)
+            if (stat := file.stat())
+        ]
+        return {f"{self.entry}.model": Listing(files)}
 
-    def defect(self, item: Task) -> str | None:
-        return "the trained model is missing" if self.task.must_train() else None
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        hashes = [task.version for plan in own_files for task in plan.tasks]
+        return {
+            "model": hashes or self.given.model,
+            **self.given.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
+            **self.preparation.text.named_values(),
+        }
 
-    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> PreparedModel:
-        task = replace(self.task, files=[item.file for item in inputs if item.file])
-        advance = run.begin(
-            self.name, task.settings.steps * task.must_train() + CALIBRATION_STEPS, "step"
-        )
-        return run.pool.for_entropies().run_alone(task.run, advance)
+    def defect(self, task: Task) -> str | None:
+        return "the trained model is missing" if self.preparation.must_train() else None
 
-    def facts(self, item: Task) -> Metadata:
-        model = item.receipt().result_as(PreparedModel)
-        facts: Metadata = {
+    def make(self, task: Task, run: RunContext) -> PreparedModel:
+        work = replace(self.preparation, files=[one.file for one in task.inputs if one.file])
+        steps = CALIBRATION_STEPS + (self.given.steps if work.must_train() else 0)
+        return run.pool.for_entropies().run_alone(work.run, run.begin(self.name, steps, "step"))
+
+    def metadata(self, task: Task) -> Metadata:
+        model = task.result(PreparedModel)
+        shown: Metadata = {
             "parameters": model.parameters,
             "threshold": model.rule.threshold,
             "mean patch size": round(model.mean_patch_size, 3),
             "patches of a sample": Preview(model.sample),
-            "path": self.task.settings.model or self.task.folder,
+            "path": self.given.model or self.preparation.folder,
         }
         if model.bits_per_byte is not None:
-            facts["held-out bits per byte"] = round(model.bits_per_byte, 3)
-        return facts
+            shown["held-out bits per byte"] = round(model.bits_per_byte, 3)
+        return shown
 
-    def warnings(self, items: Sequence[Task]) -> list[str]:
-        given = self.task.settings
-        if items[0].state is not State.CURRENT or given.threshold is not None:
+    def warnings(self, plan: Plan) -> list[str]:
+        given = self.given
+        if not plan.current or given.threshold is not None:
             return []
-        mean = items[0].receipt().result_as(PreparedModel).mean_patch_size
+        mean = plan.tasks[0].result(PreparedModel).mean_patch_size
         missed = (
             f"no threshold gives patches of {given.patch_size:g} bytes; this one gives {mean:.2f}"
         )
         return [missed] if abs(mean / given.patch_size - 1) > 0.02 else []
 
-    def outcome(self, items: Sequence[Task]) -> str | None:
-        if items[0].state is not State.CURRENT:
-            return None
-        model = items[0].receipt().result_as(PreparedModel)
+    def outcome(self, plan: Plan) -> str | None:
+        model = plan.tasks[0].result(PreparedModel)
         line = f"entropy model of {model.parameters:,} parameters"
         if model.bits_per_byte is not None:
             line += f", {model.bits_per_byte:.2f} bits per byte on held-out text"

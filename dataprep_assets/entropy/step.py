@@ -1,126 +1,126 @@
-"""`<corpus>/entropies`."""
+"""The asset `<corpus>/entropies`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from dataprep_assets.corpus.step import Raw
+from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.publishing import Publishing
-from dataprep_assets.engine.step import Known, RunContext, State, Task
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.publishing import Publisher
+from dataprep_assets.engine.step import Plans, RunContext
+from dataprep_assets.engine.task import FilePlanner, Plan, State, Task
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.preparation import device_type
 from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
-from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.metadata import Histogram, Metadata, Preview
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
-from dataprep_assets.storage.inputs import InputFile
 
 _CHUNK = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")
+_PATCH_RULE = ("threshold", "monotonicity", "threshold_add", "max_patch_length")
 
 
-class Entropies(Publishing):
-    kind = "entropies"
-    description = (
-        "Each file's documents with the entropy of every byte, as Arrow files that the Byte Latent "
-        "Transformer's trainer reads."
+class Entropies(RejectingStep):
+    kind = Kind(
+        "entropies",
+        version=1,
+        description="Each file's documents with the entropy of every byte, as Arrow files that the "
+        "Byte Latent Transformer's trainer reads.",
+        upstream=("raw", "entropy_model"),
+        outputs=("entropies",),
+        checks=REJECTS_CHECK,
+        published=(r"entropies/.*\.shard_\d+\.arrow(\.complete)?", "entropy_sources/.*"),
     )
-    outputs = ("entropies",)
-    shares_folder = True
-    _prepared: PreparedModel
-    _job: ScoreJob
+    # A record without an id is named after its file.
+    uses_file_name = True
 
     def __init__(
-        self,
-        raw: Raw,
-        model: EntropyModel,
-        max_rejected: float,
-        layout: Layout,
-        earlier: Sequence["Entropies"],
+        self, model: EntropyModel, max_rejected: float, earlier: Sequence["Entropies"]
     ) -> None:
-        """`earlier` are the project's other corpora that may already have taken a file's name."""
-        super().__init__(raw, layout, "corpora", max_rejected, layout.root / "entropies")
-        self.upstream, self.depth = [raw, model], model.depth + 1
-        self._model, self._settings = model, model.task.settings
-        self._sources = layout.root / "entropy_sources" / raw.entry
-        self._earlier = [e for e in earlier if e._settings.model_name == self._settings.model_name]
+        """`earlier` are the project's other corpora, which may have taken a chunk's name."""
+        super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
+        self._raw, self._given, self._preparation = model.raw, model.given, model.preparation
+        self._earlier = [one for one in earlier if one._given.model_name == self._given.model_name]
+        self._folder = self.layout.root / "entropies"
+        self._sources = self.layout.root / "entropy_sources" / self.entry
+        self.publisher = Publisher(self, self._folder, self._copies, shares_folder=True)
 
-    def survey(self, known: Known) -> list[Task]:
-        (model,) = known[self._model]
-        if model.state is not State.CURRENT:
-            return self._held_by(model, known)
-        self._prepared = model.receipt().result_as(PreparedModel)
-        items = super().survey(known)
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        model = shared[0].result(PreparedModel)
+        patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
+        return {
+            "model": model.digest,
+            "patches": patches if self._given.patch_lengths else None,
+            **self._preparation.text.named_values(),
+        }
+
+    def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
+        planner = super().file_planner(shared, plans)
         # BLT reads all shards of a chunk as one source, so two corpora must not share a chunk.
         owners = {
             other._chunk(raw.partition)[0]: other.entry
             for other in self._earlier
-            for raw in known.get(other.upstream[0]) or other.upstream[0].survey({})
+            for raw in (plans.get(other._raw) or other._raw.plan({})).tasks
             if raw.partition
         }
-        for index, item in enumerate(items):
-            if item.file and (chunk := self._chunk(item.file.key)[0]) in owners:
+
+        def plan_file(inputs: Sequence[Task]) -> Task:
+            if (file := inputs[0].file) and (chunk := self._chunk(file.key)[0]) in owners:
                 reason = f"{owners[chunk]} has a chunk {chunk} too. Set another model_name."
-                items[index] = Task(self, item.partition, State.REFUSED, reason)
-        return items
+                return Task(self, file.key, State.REFUSED, reason)
+            return planner(inputs)
 
-    def settings_version(self) -> str:
-        rule = self._prepared.rule if self._settings.patch_lengths else None
-        return fingerprint(self.kind, self._prepared.digest, self._model.task.text, rule)
+        return plan_file
 
-    def identity(self, file: InputFile) -> object:
-        # A record without an id is named after its file.
-        return file.format, file.key
-
-    def job(self) -> ScoreJob:
-        return self._job
-
-    def work(self, items: Sequence[Task], known: Known, run: RunContext) -> Iterator[Task]:
-        given, task = self._settings, self._model.task
-        pool = run.pool.for_entropies()
-        try:
+    def job(self, task: Task, run: RunContext) -> ScoreJob:
+        def find_model() -> ScoreJob:
+            given, text, pool = self._given, self._preparation.text, run.pool.for_entropies()
             on_gpu = pool.submit(partial(device_type, given.device)).result() == "cuda"
-            checkpoint = pool.submit(task.checkpoint).result()
-        except DataprepError as error:
-            return iter([self._fail(item, error) for item in items])
-        digest, rule = self._prepared.digest, self._prepared.rule
-        self._job = ScoreJob(
-            checkpoint, digest, given.device, on_gpu, task.text, rule, given.patch_lengths
-        )
-        return super().work(items, known, replace(run, pool=self._job.share_of(pool)))
+            files = pool.submit(self._preparation.checkpoint).result()
+            model = task.inputs[-1].result(PreparedModel)
+            return ScoreJob(
+                files, model.digest, given.device, on_gpu, text, model.rule, given.patch_lengths
+            )
+
+        return run.once(self, find_model)
+
+    def make(self, task: Task, run: RunContext) -> Receipt:
+        pool = self.job(task, run).share_of(run.pool.for_entropies())
+        return super().make(task, replace(run, pool=pool))
 
     def _chunk(self, key: str) -> re.Match[str]:
-        """BLT finds only files that are named as its chunks are."""
+        """Return the chunk that a file belongs to. BLT finds only files named after a chunk."""
         chunk = _CHUNK.fullmatch(key.rpartition("/")[2]) or _CHUNK.fullmatch(
             f"{self.entry}.chunk.00.jsonl"
         )
         assert chunk
         return chunk
 
-    def copies(self, key: str, passed: bool) -> Mapping[str, str | None]:
+    def _copies(self, key: str, passed: bool) -> Mapping[str, str | None]:
         chunk = self._chunk(key)
         # A number from the key stays the same while other files come and go.
         shard = "00" if chunk[0] == key else str(1 + int(fingerprint(self.entry, key)[:15], 16))
-        path = f"{chunk['name']}/{self._settings.model_name}/{chunk[0]}.shard_{shard}.arrow"
+        path = f"{chunk['name']}/{self._given.model_name}/{chunk[0]}.shard_{shard}.arrow"
         return {path: "entropies", f"{path}.complete": None} if passed else {}
 
-    def finish(self, items: Sequence[Task]) -> None:
-        """The trainer lists the JSONL chunks to learn their names, and never opens them."""
-        super().finish(items)
-        if not all(item.file for item in items):
+    def finish(self, plan: Plan) -> None:
+        """Keep an empty file for each chunk. BLT lists those for their names, and opens none."""
+        super().finish(plan)
+        if not all(task.file for task in plan.tasks):
             return
-        wanted = {self._chunk(item.partition or "")[0] for item in items}
+        wanted = {self._chunk(task.partition or "")[0] for task in plan.tasks}
         present = set(filter(_CHUNK.fullmatch, self._sources.names()))
         for name in wanted - present:
             (self._sources / name).write(b"")
         for name in present - wanted:
             (self._sources / name).remove()
 
-    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
+    def metadata(self, task: Task) -> Metadata:
+        receipt = task.cache.receipt()
         file = receipt.result_as(ScoredFile)
         bins = {
             f"{n * BIN_NATS:.1f} to {(n + 1) * BIN_NATS:.1f}": c
@@ -129,25 +129,29 @@ class Entropies(Publishing):
         return {
             "documents": file.documents,
             "tokens": file.tokens,
-            "tokens per second": round(file.tokens / max(receipt.seconds, 1e-6)),
+            "tokens per second": receipt.per_second(file.tokens),
             "device": file.device,
             "mean patch size": round(file.tokens / max(file.patches, 1), 3),
             "at threshold": file.threshold,
             "entropies": Histogram("nats", bins),
             "patches of the first document": Preview(file.sample),
-            "path": self.folder / next(iter(self.copies(item.partition or "", True))),
+            "path": self._folder / next(iter(self._copies(task.partition or "", True))),
+            **self.record_counts(task),
         }
 
-    def outcome(self, items: Sequence[Task]) -> str | None:
-        if not (done := [item for item in items if item.state is State.CURRENT]):
-            return None
-        given = [(k, v) for k, v in vars(self._prepared.rule).items() if v is not None]
+    def outcome(self, plan: Plan) -> str | None:
+        done = plan.current
+        given = [
+            (k, v)
+            for k, v in vars(done[0].inputs[-1].result(PreparedModel).rule).items()
+            if v is not None
+        ]
         rule = ", ".join(f"{key}: {str(value).lower()}" for key, value in given)
         return (
             f"entropies of {counted(len(done), 'file')}. Give BLT's trainer, under data:\n"
             f"  root_dir: {self._sources.parent}\n"
             f"  sources: {{{self.entry}: 1.0}}\n"
-            f"  preprocess_dir: {self.folder}\n"
-            f"  entropy_model_name: {self._settings.model_name}\n"
+            f"  preprocess_dir: {self._folder}\n"
+            f"  entropy_model_name: {self._given.model_name}\n"
             f"  patcher_args: {{patching_mode: entropy, {rule}}}"
         )

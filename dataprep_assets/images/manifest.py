@@ -30,7 +30,10 @@ class ListedTar:
 
 
 def publish(folder: Location, tars: list[ListedTar]) -> None:
-    build = fingerprint(tars)[:16]
+    """Write a build of these tars, and make it the set's current one."""
+    named = ("tar", "bytes", "index", "samples", "bad", "build", "format_version")
+    rows = [{n: getattr(one, n) for n in named} | {"fault": one.fault and True} for one in tars]
+    build = fingerprint(rows)[:16]
     lines = msgspec.json.Encoder().encode_lines(replace(one, build=build) for one in tars)
     with suppress(FileNotFoundError):
         if (folder / MANIFEST).read() == lines and (folder / build / MANIFEST).stat():

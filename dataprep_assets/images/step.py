@@ -1,69 +1,80 @@
-"""`<set>/index`."""
+"""The asset `<set>/index`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 import msgspec
 
+from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.cache import Receipt, Reject
+from dataprep_assets.engine.cache import REJECTS, Reject
+from dataprep_assets.engine.garbage import BUILDS, Retention
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.publishing import Publishing
-from dataprep_assets.engine.step import State, Task
+from dataprep_assets.engine.publishing import Publisher
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.images.index import IndexedTar, IndexJob
-from dataprep_assets.images.manifest import ListedTar, publish
-from dataprep_assets.images.tars import find_tars
-from dataprep_assets.project.settings import ImageTextSettings
+from dataprep_assets.images.manifest import ListedTar, builds_of, publish, read_listed
 from dataprep_assets.report.metadata import Gallery, Metadata, Table
-from dataprep_assets.report.wording import counted, some_of
-from dataprep_assets.storage.inputs import Listing
+from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 
+_FOLDER = "image_text"
 
-class ImageIndex(Publishing):
-    kind = "index"
-    outputs = ("index",)
-    description = (
-        "Where each usable sample lies in its tar, for ImageTextLoader. Every image is decoded, "
-        "and corrupt or unpaired samples are listed and left out."
+
+def _retention(layout: Layout, keep: int | None) -> Retention:
+    sets = [builds_of(layout.root / _FOLDER / name) for name in (layout.root / _FOLDER).names()]
+    old = [manifest for manifests in sets for manifest in manifests[keep:] if keep]
+    kept = {tar.index for manifests in sets for one in manifests[:keep] for tar in read_listed(one)}
+    return Retention(dict.fromkeys(old, BUILDS), lambda entry: entry.key in kept)
+
+
+class ImageIndex(RejectingStep):
+    kind = Kind(
+        "index",
+        version=1,
+        description="Where each usable sample lies in its tar, for ImageTextLoader. Every image is "
+        "decoded, and corrupt or unpaired samples are listed and left out.",
+        upstream=("raw",),
+        outputs=("index",),
+        checks=REJECTS_CHECK,
+        published=(rf"{_FOLDER}/\w+/([0-9a-f]{{16}}/)?manifest\.jsonl",),
+        retention=_retention,
     )
 
-    def __init__(self, entry: str, settings: ImageTextSettings, base: str, layout: Layout) -> None:
-        def listing() -> Listing:
-            tars = find_tars(settings.files, base)
-            note = f"{counted(len(tars.missing), 'tar')} missing: {some_of(tars.missing)}"
-            return Listing(tars.files, [], [note] if tars.missing else [])
+    def __init__(self, raw: Raw, max_rejected: float) -> None:
+        super().__init__([raw], raw.layout, "image_text", max_rejected)
+        self.folder = raw.layout.root / _FOLDER / raw.entry
+        # Manifests name the indexes in the cache, so nothing is copied. The publisher's markers
+        # are what tells that a tar has come or gone.
+        self.publisher = Publisher(self, self.folder, lambda partition, passed: {})
 
-        raw, folder = Raw(entry, listing, layout), layout.root / "image_text" / entry
-        super().__init__(raw, layout, "image_text", settings.max_rejected, folder)
-
-    def job(self) -> IndexJob:
-        return IndexJob()
-
-    def settings_version(self) -> str:
-        return self.kind
-
-    def copies(self, key: str, passed: bool) -> Mapping[str, str]:
-        """None: manifests name the indexes in the cache. A marker tells that a tar has gone."""
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {}
 
-    def finish(self, items: Sequence[Task]) -> None:
-        super().finish(items)
-        if all(item.file for item in items):
-            publish(self.folder, list(map(self._listed, items)))
+    def job(self, task: Task, run: RunContext) -> IndexJob:
+        return IndexJob()
 
-    def _listed(self, item: Task) -> ListedTar:
-        assert item.file
-        fault = "it failed to be indexed" if item.holds_back else "it is not indexed yet"
+    def finish(self, plan: Plan) -> None:
+        super().finish(plan)
+        if all(task.file for task in plan.tasks):
+            publish(self.folder, list(map(self._listed, plan.tasks)))
+
+    def _listed(self, task: Task) -> ListedTar:
+        assert task.file
+        cache = task.entry or self.layout.cache_dir(self.kind.name).entry("")
+        fault = "it failed to be indexed" if task.blocks_others else "it is not indexed yet"
         return ListedTar(
-            self._path_to(item.file.location).encode(errors="backslashreplace").decode(),
-            item.file.stat.size,
-            item.work,
-            item.marks.records - item.marks.rejected,
-            item.marks.rejected,
-            None if item.state is State.CURRENT else fault,
+            self._path_to(task.file.location).encode(errors="backslashreplace").decode(),
+            task.size,
+            cache.key,
+            cache.records - cache.rejected,
+            cache.rejected,
+            None if task.current else fault,
         )
 
     def _path_to(self, tar: Location) -> str:
@@ -71,21 +82,20 @@ class ImageIndex(Publishing):
             return os.path.relpath(tar.parent.real().url, self.folder.real().url) + f"/{tar.name}"
         return tar.url
 
-    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
-        tar = receipt.result_as(IndexedTar)
-        facts: Metadata = {
-            "samples": tar.samples,
+    def metadata(self, task: Task) -> Metadata:
+        tar = task.result(IndexedTar)
+        shown: Metadata = {
             "path": self.folder,
+            "samples": tar.samples,
             "first samples": Gallery([(one.jpeg, one.caption) for one in tar.pictures]),
         }
-        if receipt.rejected:
-            with self.shelf.file(item.work, "rejects").open() as lines:
+        if task.cache.rejected:
+            with task.cache.file(REJECTS).open() as lines:
                 rejects = [msgspec.json.decode(line, type=Reject) for line in islice(lines, 20)]
-            facts["bad samples"] = Table([{"sample": r.line, "fault": r.reason} for r in rejects])
-        return facts
+            shown["bad samples"] = Table([{"sample": r.line, "fault": r.reason} for r in rejects])
+        return shown | self.record_counts(task)
 
-    def outcome(self, items: Sequence[Task]) -> str | None:
-        if not (done := [item.marks for item in items if item.state is State.CURRENT]):
-            return None
-        samples = counted(sum(marks.records - marks.rejected for marks in done), "sample")
-        return f"{samples} in {counted(len(done), 'tar')}\n  {self.folder.shown()}"
+    def outcome(self, plan: Plan) -> str:
+        samples = sum(task.cache.records - task.cache.rejected for task in plan.current)
+        tars = counted(len(plan.current), "tar")
+        return f"{counted(samples, 'sample')} in {tars}\n  {self.folder.shown()}"

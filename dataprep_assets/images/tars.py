@@ -11,7 +11,8 @@ from braceexpand import braceexpand
 from dataprep_assets.corpus.files import expand, shared_folder
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.storage.inputs import Format, InputFile
+from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
@@ -55,6 +56,13 @@ def find_tars(patterns: Sequence[str], base: str) -> Tars:
         for location, stat in found.items()
     ]
     return Tars(sorted(files, key=lambda file: file.key), missing)
+
+
+def list_tars(patterns: Sequence[str], base: str) -> Listing:
+    """List the tars of an image-text set, with a note on those that are missing."""
+    tars = find_tars(patterns, base)
+    note = f"{counted(len(tars.missing), 'tar')} missing: {some_of(tars.missing)}"
+    return Listing(tars.files, notes=[note] if tars.missing else [])
 
 
 def _names(pattern: str) -> list[str]:

@@ -33,7 +33,7 @@ class Stats:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     expected: Stats
     recommended: Stats
     trainer: Stats
@@ -80,7 +80,7 @@ def check_and_plan(
     tokenizer: str | None,
     options: Options,
     validate: Validate,
-) -> tuple[list[FileReport], Plan | None]:
+) -> tuple[list[FileReport], TrainingPlan | None]:
     """There is a plan only if the training data is clean."""
     options = replace(options, prefixes=config.data.instruct.dynamic_chunk_fn_call)
     reports = validate(sources, tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options)
@@ -131,7 +131,7 @@ def check_and_plan(
         return configured, recommended
 
     really = planned(_tokens(counted, prefixes=True), step * config.num_microbatches)
-    return reports, Plan(*planned(tokens, step), *really, notes)
+    return reports, TrainingPlan(*planned(tokens, step), *really, notes)
 
 
 def _tokens(reports: Sequence[FileReport], prefixes: bool) -> dict[str, int]:

@@ -1,17 +1,19 @@
-"""`<name>/train_plan`."""
+"""The asset `<name>/train_plan`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dataprep_assets.corpus.files import may_match
-from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.fan_in import FanIn
+from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.step import RunContext, State, Task
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.instruct.examine import Options
-from dataprep_assets.instruct.plan import Plan, check_and_plan
+from dataprep_assets.instruct.plan import TrainingPlan, check_and_plan
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.instruct.train_config import TrainConfig, identify
@@ -20,26 +22,38 @@ from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import FinetuneSettings, TokenizerSettings
 from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
-from dataprep_assets.storage.fingerprint import fingerprint
-from dataprep_assets.storage.inputs import InputFile, Listing
+from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.tokens.resolve import resolve
 from dataprep_assets.tokens.spec import Tokenizer
 
+_CONFIG_KEYS = {
+    "data",
+    "model_id_or_path",
+    "run_dir",
+    "seq_len",
+    "batch_size",
+    "max_steps",
+    "num_microbatches",
+}
+
 
 @dataclass(frozen=True)
 class _Planned:
-    plan: Plan
+    plan: TrainingPlan
     warnings: dict[str, int]
 
 
-class TrainPlan(FanIn):
-    kind = "train_plan"
-    reads_files = True
-    description = (
-        "Tokens, epochs and time for each dataset of a mistral-finetune configuration: as "
-        "configured, for three epochs, and as the trainer will really see them."
+class TrainPlan(FanInStep):
+    kind = Kind(
+        "train_plan",
+        version=1,
+        description="Tokens, epochs and time for each dataset of a mistral-finetune configuration: "
+        "as configured, for three epochs, and as the trainer will really see them.",
+        upstream=("validated",),
+        published=(r"finetunes/\w+/train_stats\.json",),
     )
+    has_own_files = True
 
     def __init__(
         self,
@@ -49,17 +63,19 @@ class TrainPlan(FanIn):
         base: str,
         layout: Layout,
     ) -> None:
-        self._settings, self._base, self._layout = settings, base, layout
+        self._given, self._base = settings, base
         self._file = layout.root / "finetunes" / entry / "train_stats.json"
         try:
             named = [locate(source.path, base) for source in self._config().named([])]
         except (SettingsError, OSError):
-            named = []  # The survey reports it, and the rest of the project still loads.
+            named = []  # Planning reports it, and the rest of the project still loads.
         upstream = [
             one
             for one in sets
             if any(
-                one.folder == path or one.folder.holds(path) or may_match(one.patterns, base, path)
+                one.folder == path
+                or one.folder.holds(path)
+                or may_match(one.given.files, base, path)
                 for path in named
             )
         ]
@@ -69,36 +85,39 @@ class TrainPlan(FanIn):
             for path in named
             if published.holds(path) and not any(s.folder.holds(path / "_") for s in sets)
         ]
-        super().__init__(entry, upstream, layout.shelf(self.kind))
+        super().__init__(entry, upstream, layout)
 
     def _config(self) -> TrainConfig:
-        return read_yaml(locate(self._settings.train_yaml, self._base), TrainConfig)
+        return read_yaml(locate(self._given.train_yaml, self._base), TrainConfig)
 
     def _tokenizer(self, name: str) -> Tokenizer:
-        return resolve(TokenizerSettings(name=name), self._base, self._layout.tokenizers)
+        return resolve(TokenizerSettings(name=name), self._base, self.layout.tokenizers)
 
-    def settings_version(self) -> str:
+    def own_files(self) -> Mapping[str, Listing]:
         if self._orphans:
             raise SettingsError(f"no instruct set writes {self._orphans[0].shown()} any more.")
-        config, given = self._config(), self._settings
-        files: list[InputFile] = [f for s in config.sources(self._base) for f in s.files]
-        theirs = [file for file in files if not self._layout.root.holds(file.location)]
-        self.changed = max((file.stat.changed for file in theirs), default=0)
-        contents = Raw(self.entry, lambda: Listing(files, []), self._layout).versions()
-        return fingerprint(
-            config.model_dump(),
-            identify(config.model_id_or_path, self._base),
-            [given.gpus, given.tokens_per_second],
-            given.tokenizer and self._tokenizer(given.tokenizer).vocabulary.fingerprint,
-            [(item.partition, item.version) for item in contents],
-        )
+        sources = self._config().sources(self._base)
+        return {self.entry: Listing([file for source in sources for file in source.files])}
 
-    def defect(self, item: Task) -> str | None:
-        wanted = item.receipt().result_as(_Planned).plan.to_json()
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        config, given = self._config(), self._given
+        model = identify(config.model_id_or_path, self._base)
+        return {
+            "train_yaml": config.model_dump(include=_CONFIG_KEYS),
+            "model": {"name": model.name, "speed": model.speed, "uses_tekken": model.uses_tekken},
+            "gpus": given.gpus,
+            "tokens_per_second": given.tokens_per_second,
+            "tokenizer": given.tokenizer
+            and self._tokenizer(given.tokenizer).vocabulary.fingerprint,
+            "files": {task.partition: task.version for task in own_files[0].tasks},
+        }
+
+    def defect(self, task: Task) -> str | None:
+        wanted = task.result(_Planned).plan.to_json()
         same = self._file.stat() and self._file.read() == wanted
         return None if same else f"{self._file.name} is missing, or from another version"
 
-    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> _Planned:
+    def make(self, task: Task, run: RunContext) -> _Planned:
         def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
             tokenizer = self._tokenizer(name)
             scratch = run.scratch / self.name / tokenizer.vocabulary.fingerprint
@@ -111,7 +130,7 @@ class TrainPlan(FanIn):
                 lambda n: run.begin(self.name, n, "B"),
             )
 
-        config, given = self._config(), self._settings
+        config, given = self._config(), self._given
         model, sources = identify(config.model_id_or_path, self._base), config.sources(self._base)
         options = Options(seq_len=config.seq_len)
         reports, plan = check_and_plan(
@@ -132,10 +151,10 @@ class TrainPlan(FanIn):
         self._file.write(plan.to_json())
         return _Planned(plan, dict(warnings))
 
-    def facts(self, item: Task) -> Metadata:
-        planned = item.receipt().result_as(_Planned)
+    def metadata(self, task: Task) -> Metadata:
+        planned = task.result(_Planned)
         plan = planned.plan
-        facts: Metadata = {
+        shown: Metadata = {
             "eta": plan.expected.eta or "unknown",
             "epochs": float(plan.expected.epochs),
             "tokens": plan.expected.data_tokens,
@@ -143,20 +162,18 @@ class TrainPlan(FanIn):
             "datasets": Table(plan.dataset_rows()),
             "path": self._file,
         }
-        return facts | ({"notes": " ".join(notes)} if (notes := _notes(planned)) else {})
+        return shown | ({"notes": " ".join(notes)} if (notes := _notes(planned)) else {})
 
-    def warnings(self, items: Sequence[Task]) -> list[str]:
-        current = [item for item in items if item.state is State.CURRENT and item.tried]
-        return [note for item in current for note in _notes(item.receipt().result_as(_Planned))]
+    def warnings(self, plan: Plan) -> list[str]:
+        built = [task for task in plan.current if task.tried]
+        return [note for task in built for note in _notes(task.result(_Planned))]
 
-    def outcome(self, items: Sequence[Task]) -> str | None:
-        if items[0].state is not State.CURRENT:
-            return None
-        plan = items[0].receipt().result_as(_Planned).plan
+    def outcome(self, plan: Plan) -> str | None:
+        found = plan.tasks[0].result(_Planned).plan
         return (
-            f"{counted(plan.expected.max_steps, 'step')} are {plan.expected.epochs} epochs, ETA "
-            f"{plan.expected.eta or 'unknown'}; three epochs take "
-            f"{counted(plan.recommended.max_steps, 'step')}\n  {self._file.shown()}"
+            f"{counted(found.expected.max_steps, 'step')} are {found.expected.epochs} epochs, ETA "
+            f"{found.expected.eta or 'unknown'}; three epochs take "
+            f"{counted(found.recommended.max_steps, 'step')}\n  {self._file.shown()}"
         )
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.jobs import FileConversion
-from dataprep_assets.corpus.runner import run_tasks
-from dataprep_assets.engine.cache import CacheDir
+from dataprep_assets.corpus.runner import convert_all
+from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.findings import Finding
@@ -60,24 +59,21 @@ def validate(
 ) -> list[FileReport]:
     template_of(tokenizer)
     reports = [FileReport(source, file) for source in sources for file in source.files]
-    shelf, tasks = CacheDir(scratch), []
+    conversions = []
     for number, report in enumerate(reports):
         how = replace(options, pretraining=report.source.role == "pretraining")
-        tasks.append(
-            FileConversion(
-                ValidateJob(tokenizer, how, False, copies), report.file, shelf, str(number)
-            )
-        )
+        job, entry = ValidateJob(tokenizer, how, False, copies), CacheEntry(scratch, str(number))
+        conversions.append(FileConversion(job, report.file, entry))
     advance = begin(sum(report.file.stat.size for report in reports))
-    for task, future in run_tasks(tasks, pool, scratch, advance):
-        report = reports[int(task.work)]
+    futures = convert_all(conversions, pool, scratch, advance)
+    for report, conversion, future in zip(reports, conversions, futures, strict=True):
         try:
             receipt = future.result()
         except RefusedError as error:
             report.further.append(Finding(None, "fault", "json", "unreadable", str(error)))
             continue
         report.result, report.invalid = receipt.result_as(ValidatedFile), receipt.rejected
-        report.stored = partial(shelf.file, task.work)
+        report.stored = conversion.cache.file
         if not receipt.records:
             report.further.append(Finding(None, "warning", None, "empty_file", "it has no records"))
         elif not options.repair and (kind := _foreign_format(report)):

@@ -97,7 +97,7 @@ def _listed(manifest: Location) -> FoundShards:
     build = listed[0].build
     folder = folder.parent if folder.name == build else folder
     tars = [locate(one.tar, folder.real().url) for one in listed]
-    indexes = Layout(folder.real().parent.parent).shelf("index")
+    indexes = Layout(folder.real().parent.parent).cache_dir("index")
     with ThreadPoolExecutor(4 * _THREADS) as threads:
         stats = list(threads.map(lambda tar: tar.stat(), tars))
     found = FoundShards(build=folder / build)
@@ -110,6 +110,6 @@ def _listed(manifest: Location) -> FoundShards:
             found.faults.append(f"{tar.shown()}: {one.bad:,} corrupt or unpaired")
         if one.samples:
             found.shards.append(
-                IndexedShard(tar, one.bytes, indexes.file(one.index, "index"), one.samples)
+                IndexedShard(tar, one.bytes, indexes.entry(one.index).file("index"), one.samples)
             )
     return found

@@ -171,7 +171,9 @@ def _listed(manifest: Location) -> TokenShards:
     if missing := [tar for tar in tars if tar.name not in present[tar.parent]]:
         raise LoaderError(f"{manifest} lists {missing[0]}, which is missing.")
     sizes = [tar.stat() for tar in tars[:8]]
-    identity = fingerprint(listed, [stat and stat.size for stat in sizes])[:16]
+    named = ("shard", "num_sequences", "num_chunks")
+    rows = [{name: getattr(one, name) for name in named} for one in listed]
+    identity = fingerprint(rows, [stat and stat.size for stat in sizes])[:16]
     return TokenShards(manifest.url, identity, tars, counts)
 
 

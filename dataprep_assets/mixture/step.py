@@ -1,4 +1,4 @@
-"""`<dataset>/mixture`."""
+"""The asset `<dataset>/mixture`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,21 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 
-from dataprep_assets.clean.step import Leaks
-from dataprep_assets.engine.fan_in import FanIn
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.step import RunContext, State, Task, receipts_of
+from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext, Step
+from dataprep_assets.engine.task import Plan, Task, receipts_of
 from dataprep_assets.mixture.accounts import CONTAMINATED, DUPLICATE, Counts, Size, SourceFile
 from dataprep_assets.mixture.budget import unit_of
 from dataprep_assets.mixture.selection import Selection, select
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.report.metadata import Metadata, Shares, Table
+from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.wording import counted
-from dataprep_assets.storage.fingerprint import fingerprint
-from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile
-from dataprep_assets.tokens.step import Tokens, length_histogram
+from dataprep_assets.tokens.step import Tokens
 
 _OUTPUTS = ("extents", "held_out", "leaks")
 
@@ -32,74 +31,75 @@ class Mixed:
     """For each source, its documents by length."""
 
 
-class Mix(FanIn):
-    kind = "mixture"
-    description = (
-        "The documents that the dataset takes from each source, chosen from the token files' "
-        "tables. Changing it tokenizes nothing again."
+class Mix(FanInStep):
+    kind = Kind(
+        "mixture",
+        version=1,
+        description="The documents that the dataset takes from each source, chosen from the token "
+        "files' tables. Changing it tokenizes nothing again.",
+        upstream=("tokens", "leaks"),
+        outputs=("extents",),
     )
 
     def __init__(
         self,
         entry: str,
-        settings: DatasetSettings,
+        given: DatasetSettings,
         sources: Mapping[str, Sequence[Tokens]],
-        leaks: Sequence[Leaks],
-        layout: Layout,
+        filters: Sequence[Step],
     ) -> None:
         corpora = [step for some in sources.values() for step in some]
-        super().__init__(entry, [*corpora, *leaks], layout.shelf(self.kind))
-        self.settings = settings
+        super().__init__(entry, [*corpora, *filters], corpora[0].layout)
+        self.given = given
         self.source_of = {step.entry: name for name, some in sources.items() for step in some}
         self.corpora = {step.entry: step for step in corpora}
 
-    def settings_version(self) -> str:
-        given = self.settings
-        chosen = given.model_dump(
-            include={"sources", "keep", "max_epochs", "validation", "dedup"}, exclude_defaults=True
-        )
-        return fingerprint(chosen, self.source_of, given.seed if given.selects else None)
-
-    def files(self, work: str) -> list[Location]:
-        """The extents for training and for validation, and the list of leaks."""
-        return [self.shelf.file(work, suffix) for suffix in _OUTPUTS]
-
-    def defect(self, item: Task) -> str | None:
-        needed = set(
-            compress(_OUTPUTS, [True, self.settings.validation, self.settings.decontaminate])
-        )
-        return None if needed <= item.marks.suffixes else "its list of documents is missing"
-
-    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> Mixed:
-        candidates = []
-        lengths = {name: Counter[int]() for name in self.settings.sources}
-        tokens = [item for item in inputs if isinstance(item.step, Tokens)]
-        leaks = {
-            (item.step.entry, item.partition): item.step.shelf.file(item.work, "leaks")
-            for item in inputs
-            if isinstance(item.step, Leaks)
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        given = self.given
+        return {
+            **given.model_dump(include={"sources"}, exclude_defaults=True),
+            "corpora": self.source_of,
+            "keep": given.keep and given.keep.model_dump(exclude_defaults=True),
+            "max_epochs": given.max_epochs,
+            "validation": given.validation,
+            "dedup": given.dedup,
+            "seed": given.seed if given.selects else None,
         }
-        for item, receipt in zip(tokens, receipts_of(tokens), strict=True):
-            corpus, file = item.step.entry, receipt.result_as(TokenizedFile)
+
+    def defect(self, task: Task) -> str | None:
+        needed = set(compress(_OUTPUTS, [True, self.given.validation, self.given.decontaminate]))
+        return None if needed <= task.cache.suffixes else "its list of documents is missing"
+
+    def make(self, task: Task, run: RunContext) -> Mixed:
+        candidates = []
+        lengths = {name: Counter[int]() for name in self.given.sources}
+        tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
+        leaks = {
+            (one.step.entry, one.partition): one.cache.file("leaks")
+            for one in task.inputs
+            if not isinstance(one.step, Tokens)
+        }
+        for one, receipt in zip(tokens, receipts_of(tokens), strict=True):
+            corpus, file = one.step.entry, receipt.result_as(TokenizedFile)
             source = self.source_of[corpus]
             lengths[source].update(file.lengths)
             counts = Counts(
                 receipt.records, receipt.rejected, file.empty, file.documents, file.tokens
             )
-            described = SourceFile(source, corpus, item.partition or "", file.digest, counts)
-            stored = self.corpora[corpus].file(item, counts.size)
-            candidates.append(Candidate(described, stored, leaks.get((corpus, item.partition))))
+            described = SourceFile(source, corpus, one.partition or "", file.digest, counts)
+            stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
+            candidates.append(Candidate(described, stored, leaks.get((corpus, one.partition))))
         documents = sum(one.file.counts.documents for one in candidates)
-        task = partial(select, self.settings, candidates, *self.files(work))
-        selection = run.pool.submit(task, run.begin(self.name, documents, "doc")).result()
+        choose = partial(select, self.given, candidates, *map(task.cache.file, _OUTPUTS))
+        selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
         return Mixed(selection, {name: dict(counts) for name, counts in lengths.items()})
 
-    def facts(self, item: Task) -> Metadata:
-        mixed = item.receipt().result_as(Mixed)
+    def metadata(self, task: Task) -> Metadata:
+        mixed = task.result(Mixed)
         mixture = mixed.selection.training
         lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
         table, chart = self._shown(mixed)
-        facts: Metadata = {
+        shown: Metadata = {
             "documents": mixture.selected.documents,
             "tokens": mixture.selected.tokens,
             "rejects": mixture.read.rejected,
@@ -107,22 +107,22 @@ class Mix(FanIn):
             "shares": chart,
             "document lengths": length_histogram(lengths),
         }
-        facts |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
+        shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
         if held_out := mixed.selection.validation:
-            facts["validation documents"] = held_out.selected.documents
-            facts["validation tokens"] = held_out.selected.tokens
-        return facts
+            shown["validation documents"] = held_out.selected.documents
+            shown["validation tokens"] = held_out.selected.tokens
+        return shown
 
     def _shown(self, mixed: Mixed) -> tuple[Table, Shares]:
         sources = mixed.selection.training.sources
         sizes = {name: (one.available, one.selected) for name, one in sources.items()}
-        return mix_table(sizes, unit_of(self.settings))
+        return mix_table(sizes, unit_of(self.given))
 
-    def outcome(self, items: Sequence[Task]) -> str | None:
-        plain = len(self.settings.sources) == 1 and not self.settings.selects
-        if plain or items[0].state is not State.CURRENT:
+    def outcome(self, plan: Plan) -> str | None:
+        plain = len(self.given.sources) == 1 and not self.given.selects
+        if plain:
             return None
-        mixed = items[0].receipt().result_as(Mixed)
+        mixed = plan.tasks[0].result(Mixed)
         text = mix_text(mixed.selection.training.selected, *self._shown(mixed))
         removed = [counted(count, f"{why} document") for why, count in _removed(mixed).items()]
         return text + (f"\n  after leaving out {' and '.join(removed)}" if removed else "")

@@ -10,10 +10,11 @@ from typing import Any
 
 import dagster as dg
 
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey
 from dataprep_assets.engine.step import Step
-from dataprep_assets.graph import Graph, project_graph
-from dataprep_assets.orchestration.ledger import CODE_VERSION, asset_key, partitions_name
+from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration.ledger import asset_key, partitions_name
 from dataprep_assets.orchestration.record import (
     AssetEvent,
     evaluations,
@@ -29,7 +30,7 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
         check_specs=[
             dg.AssetCheckSpec(name, asset=asset_key(step), description=description)
             for step in graph.steps
-            for name, description in step.check_descriptions.items()
+            for name, description in step.kind.checks.items()
         ],
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
@@ -57,10 +58,10 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
             yield from run_update(context.op_execution_context, now, request, names)
         checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
         if only_checked := checked.difference(names):
-            known = survey(now, Request(only_checked), confirm_seconds=0)
+            plans = survey(now, Request(only_checked), confirm_seconds=0)
             with now.pool() as pool:
                 for step in now.named(only_checked):
-                    yield from evaluations(step, known[step], pool)
+                    yield from evaluations(plans[step], pool)
 
     return materialize
 
@@ -70,9 +71,9 @@ def _spec(step: Step) -> dg.AssetSpec:
     return dg.AssetSpec(
         asset_key(step),
         deps=[asset_key(upstream) for upstream in step.upstream],
-        description=step.description,
+        description=step.kind.description,
         group_name=step.entry,
-        code_version=CODE_VERSION,
+        code_version=str(step.kind.version),
         partitions_def=partitions if step.partitioned else None,
         skippable=True,
     )

@@ -5,8 +5,8 @@ from itertools import chain
 
 import dagster as dg
 
-from dataprep_assets.engine.scheduler import Event, Surveyed
-from dataprep_assets.engine.step import Task
+from dataprep_assets.engine.scheduler import Event, Planned
+from dataprep_assets.engine.task import Task
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
 from dataprep_assets.orchestration.ledger import Ledger
@@ -23,8 +23,8 @@ def record_here(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
     seen: list[Event] = []
     for event in events:
         seen.append(event)
-        if isinstance(event, Surveyed):
-            ledger.sync_partitions(event.step, event.items)
+        if isinstance(event, Planned):
+            ledger.sync_partitions(event.plan)
         if isinstance(event, Task) and (event.tried or event.failed or ledger.lacks(event)):
             _run(instance, chain(seen, events))
             return

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import dagster as dg
 
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.errors import SettingsError, explain
-from dataprep_assets.graph import Graph
 from dataprep_assets.orchestration.ledger import Ledger, partitions_name
 
 
@@ -31,4 +31,4 @@ def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> Non
         if step.upstream or not step.partitioned:
             continue
         if not instance.get_dynamic_partitions(partitions_name(step)):
-            Ledger(instance).sync_partitions(step, step.survey({}))
+            Ledger(instance).sync_partitions(step.plan({}))

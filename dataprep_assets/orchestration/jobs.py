@@ -7,8 +7,9 @@ from typing import Any
 
 import dagster as dg
 
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.graph import Graph, project_graph
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.ledger import asset_key
 from dataprep_assets.orchestration.record import AssetEvent, run_update
 from dataprep_assets.project.load import load_project

@@ -4,14 +4,11 @@ Receipts are the truth. Whatever is current but not recorded here, as after the 
 or a file went back to an earlier content, is recorded by the next run without any work.
 """
 
-from collections.abc import Sequence
-
 import dagster as dg
 
-from dataprep_assets.engine.step import State, Step, Task
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Plan, Task
 
-CODE_VERSION = str(FORMAT_VERSION)
 DATA_VERSION = "dagster/data_version"
 
 
@@ -29,9 +26,9 @@ class Ledger:
         self._versions: dict[Step, dict[str | None, str | None]] = {}
         self._inputs: dict[Step, dict[str, str]] = {}
 
-    def sync_partitions(self, step: Step, items: Sequence[Task]) -> bool:
+    def sync_partitions(self, plan: Plan) -> bool:
         """One partition a file; true if any was deleted. A listing that failed deletes nothing."""
-        keys = [item.partition for item in items if item.partition]
+        step, keys = plan.step, [task.partition for task in plan.tasks if task.partition]
         if step.upstream or not keys:
             return False
         name = partitions_name(step)
@@ -42,13 +39,13 @@ class Ledger:
             self._instance.delete_dynamic_partition(name, key)
         return not present.issubset(keys)
 
-    def lacks(self, item: Task) -> bool:
-        """Whether the item is current, and Dagster shows another version of it or none."""
-        if item.state is not State.CURRENT:
+    def lacks(self, task: Task) -> bool:
+        """Whether the task is current, and Dagster shows another version of it or none."""
+        if not task.current:
             return False
-        if item.step not in self._versions:
-            self._versions[item.step] = self._recorded(item.step)
-        return self._versions[item.step].get(item.partition) != item.version
+        if task.step not in self._versions:
+            self._versions[task.step] = self._recorded(task.step)
+        return self._versions[task.step].get(task.partition) != task.version
 
     def _recorded(self, step: Step) -> dict[str | None, str | None]:
         """Without those that Dagster shows as failed since."""
@@ -70,19 +67,19 @@ class Ledger:
     def _latest(self, step: Step) -> dg.EventLogRecord | None:
         return next(iter(self._instance.fetch_materializations(asset_key(step), 1).records), None)
 
-    def provenance(self, item: Task) -> dict[str, str]:
+    def provenance(self, task: Task) -> dict[str, str]:
         """A materialization's tags. Without its inputs' versions, the UI calls it unsynced."""
-        if item.step not in self._inputs:
-            self._inputs[item.step] = {}
-            for step in item.step.upstream:
+        if task.step not in self._inputs:
+            self._inputs[task.step] = {}
+            for step in task.step.upstream:
                 if latest := self._latest(step):
-                    self._inputs[item.step] |= {
+                    self._inputs[task.step] |= {
                         f"dagster/input_data_version/{step.name}": _version(latest) or "",
                         f"dagster/input_event_pointer/{step.name}": str(latest.storage_id),
                     }
-        return self._inputs[item.step] | {
-            DATA_VERSION: item.version,
-            "dagster/code_version": CODE_VERSION,
+        return self._inputs[task.step] | {
+            DATA_VERSION: task.version,
+            "dagster/code_version": str(task.step.kind.version),
             "dagster/data_version_is_user_provided": "true",
         }
 

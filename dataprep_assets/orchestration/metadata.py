@@ -21,43 +21,43 @@ from dataprep_assets.storage.location import Location
 _BAR_WIDTH = 30
 
 
-def metadata(facts: Metadata) -> dict[str, dg.MetadataValue[Any]]:
-    return {label: _value(fact) for label, fact in facts.items()}
+def metadata(values: Metadata) -> dict[str, dg.MetadataValue[Any]]:
+    return {label: _value(value) for label, value in values.items()}
 
 
-def _value(fact: object) -> dg.MetadataValue[Any]:
-    match fact:
+def _value(value: object) -> dg.MetadataValue[Any]:
+    match value:
         case bool():
-            return dg.MetadataValue.bool(fact)
+            return dg.MetadataValue.bool(value)
         case int():
-            return dg.MetadataValue.int(fact)
+            return dg.MetadataValue.int(value)
         case float():
-            return dg.MetadataValue.float(fact)
+            return dg.MetadataValue.float(value)
         case Location():
-            return dg.MetadataValue.path(printable(fact.url))
+            return dg.MetadataValue.path(printable(value.url))
         case Link():
-            url = fact.location.url
+            url = value.location.url
             return dg.MetadataValue.url(printable(url) if "://" in url else Path(url).as_uri())
         case Preview():
-            return dg.MetadataValue.md(fenced(fact.text))
+            return dg.MetadataValue.md(fenced(value.text))
         case Marked():
             # As a diff, whose added lines the UI shows in green.
             lines = (
                 f"{'+' if marked else ' '} {line}"
-                for text, marked in fact.parts
+                for text, marked in value.parts
                 for line in text.splitlines()
             )
             return dg.MetadataValue.md(fenced("\n".join(lines), "diff"))
         case Gallery():
             parts = (
                 f"![](data:image/jpeg;base64,{jpeg})\n\n{fenced(caption)}"
-                for jpeg, caption in fact.pictures
+                for jpeg, caption in value.pictures
             )
             return dg.MetadataValue.md("\n\n".join(parts))
         case Histogram():
-            return dg.MetadataValue.md(fenced(_bars(fact)))
+            return dg.MetadataValue.md(fenced(_bars(value)))
         case Shares():
-            bars = zip(fact.shares.items(), fact.bars(_BAR_WIDTH), strict=True)
+            bars = zip(value.shares.items(), value.bars(_BAR_WIDTH), strict=True)
             chart = [
                 {"source": name, "share": f"{part:.1%}", "": bar} for (name, part), bar in bars
             ]
@@ -68,10 +68,10 @@ def _value(fact: object) -> dg.MetadataValue[Any]:
                     key: printable(cell) if isinstance(cell, str) else cell
                     for key, cell in row.items()
                 }
-                for row in fact.rows
+                for row in value.rows
             ]
             return dg.MetadataValue.table([dg.TableRecord(row) for row in rows])
-    return dg.MetadataValue.text(printable(str(fact)))
+    return dg.MetadataValue.text(printable(str(value)))
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,7 @@
 """Records an update's events in a Dagster run."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -10,12 +10,12 @@ from dagster._core.events import AssetMaterializationPlannedData
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.background import updating
+from dataprep_assets.engine.build_result import BuildResult
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.results import Report
-from dataprep_assets.engine.scheduler import Event, Finished, Surveyed
-from dataprep_assets.engine.step import State, Step, Task
+from dataprep_assets.engine.scheduler import Event, Finished, Planned
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError, explain
-from dataprep_assets.graph import Graph
 from dataprep_assets.orchestration.ledger import Ledger, asset_key
 from dataprep_assets.orchestration.metadata import metadata, printable
 from dataprep_assets.orchestration.runs import claim
@@ -56,61 +56,59 @@ def record(
     """
     request = request or Request()
     unattended = request.unattended
-    ledger, report = Ledger(context.instance), Report()
+    ledger, report = Ledger(context.instance), BuildResult()
     for event in report.watch(events):
-        if isinstance(event, Surveyed):
-            ledger.sync_partitions(event.step, event.items)
+        if isinstance(event, Planned):
+            ledger.sync_partitions(event.plan)
         elif isinstance(event, Finished):
-            for warning in event.step.warnings(event.items):
-                context.log.warning(printable(f"{event.step.name}: {warning}"))
-            yield from evaluations(event.step, event.items)
-        elif event.state is State.CURRENT:
+            for warning in event.plan.step.warnings(event.plan):
+                context.log.warning(printable(f"{event.plan.step.name}: {warning}"))
+            yield from evaluations(event.plan)
+        elif event.current:
             asked_for = event.step.name in selected and request.covers(event)
             if event.tried or asked_for or ledger.lacks(event):
                 yield _materialization(event, ledger)
         elif event.failed and (event.tried or not unattended):
             yield _failure(context, event)
-    if failed := [item for item in report.failed if item.tried or not unattended]:
-        lines = [f"{item.step.name}: {item.reason}" for item in failed[:20] + report.blocked]
+    if failed := [task for task in report.failed if task.tried or not unattended]:
+        lines = [f"{task.step.name}: {task.reason}" for task in failed[:20] + report.blocked]
         raise dg.Failure(printable("\n".join([f"{counted(len(failed), 'failure')}.", *lines])))
 
 
-def _materialization(item: Task, ledger: Ledger) -> dg.AssetMaterialization:
+def _materialization(task: Task, ledger: Ledger) -> dg.AssetMaterialization:
     return dg.AssetMaterialization(
-        asset_key(item.step),
-        partition=item.partition,
-        metadata=metadata(item.step.facts(item)),
-        tags=ledger.provenance(item),
+        asset_key(task.step),
+        partition=task.partition,
+        metadata=metadata(task.step.metadata(task)),
+        tags=ledger.provenance(task),
     )
 
 
-def _failure(context: dg.OpExecutionContext, item: Task) -> dg.AssetObservation:
-    context.log.error(printable(f"{item.step.name}: {item.reason}"))
-    if item.partition or not item.step.partitioned:
+def _failure(context: dg.OpExecutionContext, task: Task) -> dg.AssetObservation:
+    context.log.error(printable(f"{task.step.name}: {task.reason}"))
+    if task.partition or not task.step.partitioned:
         # The UI turns red what a failed run planned and did not materialize. A run can plan only
         # a range of keys through the public interface.
-        data = AssetMaterializationPlannedData(asset_key(item.step), item.partition)
+        data = AssetMaterializationPlannedData(asset_key(task.step), task.partition)
         planned = dg.DagsterEvent.build_asset_materialization_planned_event(
             context.job_name, context.op.name, data
         )
         context.instance.report_dagster_event(planned, context.run_id, "DEBUG")
     return dg.AssetObservation(
-        asset_key(item.step), partition=item.partition, metadata=metadata({"failed": item.reason})
+        asset_key(task.step), partition=task.partition, metadata=metadata({"failed": task.reason})
     )
 
 
-def evaluations(
-    step: Step, items: Sequence[Task], pool: Pool | None = None
-) -> list[dg.AssetCheckEvaluation]:
+def evaluations(plan: Plan, pool: Pool | None = None) -> list[dg.AssetCheckEvaluation]:
     return [
         dg.AssetCheckEvaluation(
-            asset_key(step),
+            asset_key(plan.step),
             check.name,
             check.passed,
             # Not in the description, where the UI would read a file's name as Markdown.
-            metadata({"result": check.summary, **check.facts}),
+            metadata({"result": check.summary, **check.metadata}),
         )
-        for check in step.checks(items, pool)
+        for check in plan.step.checks(plan, pool)
     ]
 
 

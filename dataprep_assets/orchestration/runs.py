@@ -4,7 +4,7 @@ import time
 
 import dagster as dg
 
-from dataprep_assets.graph import Graph
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.storage.leases import Process, holders
 
 _HOST, _PID = ".dagster/dataprep_host", ".dagster/dataprep_pid"

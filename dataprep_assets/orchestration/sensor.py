@@ -8,8 +8,8 @@ from pathlib import Path
 import dagster as dg
 import msgspec
 
-from dataprep_assets.engine.planning import CRASH_TRIES, Request, survey
-from dataprep_assets.engine.step import State, Task
+from dataprep_assets.engine.planning import CRASH_TRIES, Request, survey, tasks_of
+from dataprep_assets.engine.task import State, Task
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
@@ -50,16 +50,17 @@ def keep_current_sensor(
         fail_dead_runs(context.instance)
         if is_busy(context.instance, graph, jobs):
             return dg.SensorResult(skip_reason="A run is under way.")
-        known = survey(graph, request, CONFIRM_SECONDS)
+        plans = survey(graph, request, CONFIRM_SECONDS)
         ledger = Ledger(context.instance)
         before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
         deleted_at = before.deleted_at
         due: list[Task] = []
-        for step, items in known.items():
-            if ledger.sync_partitions(step, items):
+        for plan in plans.values():
+            if ledger.sync_partitions(plan):
                 deleted_at = time.time()
-            due += [*request.takes(items), *filter(ledger.lacks, items)]
-        everything = [item for items in known.values() for item in items]
+            wanted = list(filter(request.wants, plan.tasks))[: request.max_files]
+            due += [*wanted, *filter(ledger.lacks, plan.tasks)]
+        everything = tasks_of(plans)
         if abs(time.time() - deleted_at) < request.settle_seconds:
             waiting = msgspec.json.encode(replace(before, deleted_at=deleted_at)).decode()
             return dg.SensorResult(skip_reason="Waiting for deletions to end.", cursor=waiting)
@@ -68,29 +69,31 @@ def keep_current_sensor(
             cursor = replace(cursor, launches=before.launches)
         launch = bool(due) and cursor.launches < CRASH_TRIES
         # A folder that vanishes, or a bad file that is deleted, changes a check without any run.
-        changed = [s for s in known if s.partitioned] if cursor.failures != before.failures else []
+        changed = [s for s in plans if s.partitioned] if cursor.failures != before.failures else []
         return dg.SensorResult(
             run_requests=[dg.RunRequest(tags={STARTED_BY: "sensor"})] if launch else [],
             skip_reason=None if launch else printable(_why_idle(everything, due, request)),
-            asset_events=[event for step in changed for event in evaluations(step, known[step])],
+            asset_events=[event for step in changed for event in evaluations(plans[step])],
             cursor=msgspec.json.encode(replace(cursor, launches=cursor.launches + launch)).decode(),
         )
 
     return keep_current
 
 
-def _signature(items: list[Task]) -> str:
-    return fingerprint([(i.step.name, i.partition, i.work, i.state) for i in items])
+def _signature(tasks: list[Task]) -> str:
+    return fingerprint(
+        [(i.step.name, i.partition, i.entry and i.entry.key, i.state) for i in tasks]
+    )
 
 
-def _why_idle(items: list[Task], due: list[Task], request: Request) -> str:
+def _why_idle(tasks: list[Task], due: list[Task], request: Request) -> str:
     def files(wanted: Callable[[Task], bool]) -> list[str]:
-        return sorted({item.partition for item in items if item.partition and wanted(item)})
+        return sorted({task.partition for task in tasks if task.partition and wanted(task)})
 
     if due:
         return f"{CRASH_TRIES} runs made no progress. Mend the cause, then launch build_all."
-    if settling := files(lambda item: item.state is State.STALE and request.is_unsettled(item)):
+    if settling := files(lambda task: task.state is State.STALE and request.is_unsettled(task)):
         return f"Waiting for {some_of(settling)} to stop changing."
-    if failed := [item for item in items if item.failed]:
+    if failed := [task for task in tasks if task.failed]:
         return f"{counted(len(failed), 'failure')}. {failed[0].step.name}: {failed[0].reason}"
     return "Everything is up to date."

@@ -44,6 +44,13 @@ class Histogram:
     counts: Mapping[str, int]
 
 
+def length_histogram(lengths: Mapping[int, int]) -> Histogram:
+    """Return a histogram of lengths in tokens, given their counts by power of two."""
+    powers = range(min(lengths, default=2).bit_length() - 1, max(lengths, default=0).bit_length())
+    counts = {f"{1 << p:,} to {(2 << p) - 1:,}": lengths.get(1 << p, 0) for p in powers}
+    return Histogram("tokens", counts)
+
+
 @dataclass(frozen=True)
 class Table:
     rows: Sequence[Mapping[str, str | int | float]]
@@ -80,4 +87,4 @@ class Check:
     name: str
     passed: bool
     summary: str
-    facts: Metadata = field(default_factory=dict)
+    metadata: Metadata = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """A dataset's builds in storage, and publishing one of them."""
 
+import re
 from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
@@ -15,6 +16,10 @@ EXTENTS = "extents.bin"
 LEAKS = "contaminated.jsonl"
 CARD = "report.html"
 VALIDATION_FOLDER = "validation"
+BUILD_ID = "[0-9a-f]{16}"
+BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|jsonl)|" + "|".join(
+    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, CARD])
+)
 CHECKSUM_MODULUS = 1 << 53
 """Any reader of JSON takes a number below this exactly."""
 

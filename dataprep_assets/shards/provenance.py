@@ -13,45 +13,51 @@ from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.shards.builds import EXTENTS, Build
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.storage import stored
+from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
 
 
 @dataclass(frozen=True)
-class _Works:
+class _Sources:
     works: list[str]
 
 
-def note_sources(layout: Layout, build: Build, works: list[str]) -> None:
-    stored.save(layout.sources / f"{build.id}.json", _Works(works))
+def sources_folder(layout: Layout) -> Location:
+    return layout.cache / "sources"
+
+
+def note_sources(layout: Layout, build: Build, keys: list[str]) -> None:
+    """Record the cache keys of a build's token files."""
+    stored.save(sources_folder(layout) / f"{build.id}.json", _Sources(keys))
 
 
 def open_tracer(layout: Layout, build: Build) -> Tracer:
-    info, files, shelf = build.info(), build.source_files(), layout.shelf("tokens")
+    info, files, cache_dir = build.info(), build.source_files(), layout.cache_dir("tokens")
     if info.format == "documents":
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
-    works = None
+    keys = None
     with suppress(FileNotFoundError):
-        works = stored.load(layout.sources / f"{build.id}.json", _Works).works
+        keys = stored.load(sources_folder(layout) / f"{build.id}.json", _Sources).works
 
     @cache
-    def by_digest() -> dict[str, str]:
-        """For a cache that was made anew."""
-        done = {w: m for w, m in shelf.marks().items() if m.done and "tokens" in m.suffixes}
-        return {shelf.receipt(w, m).result_as(TokenizedFile).digest: w for w, m in done.items()}
+    def by_digest() -> dict[str, Location]:
+        """Find the token files by their content, for a cache that was made anew."""
+        done = [e for e in cache_dir.entries().values() if e.done and "tokens" in e.suffixes]
+        return {e.receipt().result_as(TokenizedFile).digest: e.file("tokens") for e in done}
 
     @cache
     def tokens(number: int) -> TokenFile:
         file = files[number]
-        noted = works and shelf.file(works[number], "tokens").stat() and works[number]
-        if not (work := noted or by_digest().get(file.digest)):
+        noted = cache_dir.entry(keys[number]).file("tokens") if keys else None
+        if not (found := noted if noted and noted.stat() else by_digest().get(file.digest)):
             raise DataprepError(
                 f"the tokens of {file.corpus}/{file.key}, as build {build.id} saw it, are not in "
                 f"{layout.cache.shown()}. Build with that version of the file to bring them back."
             )
         width, counts = info.tokenizer.dtype.itemsize, file.counts
-        return TokenFile(shelf.file(work, "tokens"), width, counts.tokens, counts.documents)
+        return TokenFile(found, width, counts.tokens, counts.documents)
 
     words = info.tokenizer
     tokenizer = Tokenizer(words, layout.tokenizers / f"{words.fingerprint}.{words.kind}", False)

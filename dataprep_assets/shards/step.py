@@ -1,15 +1,16 @@
-"""`<dataset>/shards`."""
+"""The asset `<dataset>/shards`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import ClassVar
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.presets import tags_of
-from dataprep_assets.engine.fan_in import FanIn
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.step import Known, RunContext, State, Task
+from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Mixture
 from dataprep_assets.mixture.step import Mix, Mixed
@@ -17,6 +18,8 @@ from dataprep_assets.report.metadata import Check, Link, Metadata, Preview
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builder import Material, Recipe, require_records, write_build
 from dataprep_assets.shards.builds import (
+    BUILD_FILE,
+    BUILD_ID,
     CARD,
     VALIDATION_FOLDER,
     Build,
@@ -25,12 +28,14 @@ from dataprep_assets.shards.builds import (
 )
 from dataprep_assets.shards.card_settings import card_about, card_settings
 from dataprep_assets.shards.documents import Origin
+from dataprep_assets.shards.garbage import retention
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.read import preview
 from dataprep_assets.shards.verify import verify
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.step import Tokens
 
 
 @dataclass(frozen=True)
@@ -40,60 +45,57 @@ class _Published:
     validation: str | None
 
 
-class Shards(FanIn):
-    kind = "shards"
-    description = (
-        "Fixed-length token sequences, shuffled across all files and sources, in equal shards. "
-        "manifest.jsonl names the current build; earlier builds stay for trainers that read them."
-    )
-    check_descriptions: ClassVar[Mapping[str, str]] = {
-        "token_accounts": "Every record and every token is used, or counted under a reason.",
-        "shard_integrity": (
-            "Every shard is there, with its size. Run on its own, this check also reads every "
-            "shard back, as `dataprep verify` does."
+class Shards(FanInStep):
+    kind = Kind(
+        "shards",
+        version=1,
+        description="Fixed-length token sequences, shuffled across all files and sources, in equal "
+        "shards. manifest.jsonl names the current build; earlier builds stay for their trainers.",
+        upstream=("mixture",),
+        checks={
+            "token_accounts": "Every record and every token is used, or counted under a reason.",
+            "shard_integrity": "Every shard is there, with its size. Run on its own, this check "
+            "also reads every shard back, as `dataprep verify` does.",
+        },
+        published=(
+            rf"datasets/\w+/(validation/)?(manifest\.jsonl|{BUILD_ID}/.*)",
+            # `dataprep tokenize` puts its builds at the top of the output folder.
+            rf"{BUILD_ID}/({BUILD_FILE})",
         ),
-    }
+        retention=retention,
+    )
 
     def __init__(
-        self,
-        mix: Mix,
-        tokenizer: Callable[[], Tokenizer],
-        tokenizer_name: str,
-        layout: Layout,
-        folder: Location,
+        self, mix: Mix, tokenizer: Callable[[], Tokenizer], tokenizer_name: str, folder: Location
     ) -> None:
-        super().__init__(mix.entry, [mix], layout.shelf(self.kind))
-        self.folder = folder
-        self._mix, self._tokenizer, self._layout = mix, tokenizer, layout
-        self._tokenizer_name = tokenizer_name
-        self._known: Known = {}
+        super().__init__(mix.entry, [mix], mix.layout)
+        self.folder, self._mix = folder, mix
+        self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
 
-    def survey(self, known: Known) -> list[Task]:
-        self._known = known
-        return super().survey(known)
+    def _files(self, task: Task) -> list[Task]:
+        return [one for one in task.inputs[0].inputs if isinstance(one.step, Tokens)]
 
-    @property
-    def _files(self) -> list[Task]:
-        return [item for step in self._mix.corpora.values() for item in self._known[step]]
-
-    def _recipe(self) -> Recipe:
+    def _recipe(self, task: Task) -> Recipe:
         tags = []
-        if self._mix.settings.format == "documents":
+        if self._mix.given.format == "documents":
             # A token file does not cover a preset's tags, which may come from the records.
-            presets = [step.upstream[0] for step in self._mix.corpora.values() if step.preset]
-            tags = [item.version for raw in presets for item in self._known.get(raw, [])]
-        described = (card_settings(self._mix, self._known), tags)
-        return Recipe(self._mix.settings, self._tokenizer(), described=described)
+            presets = [name for name, step in self._mix.corpora.items() if step.corpus.preset]
+            tags = [one.inputs[0].version for one in self._files(task) if one.step.entry in presets]
+        described = (card_settings(self._mix, task), tags)
+        return Recipe(self._mix.given, self._tokenizer(), described=described)
 
     def prepare(self) -> None:
-        self.settings_version()
+        _ = Recipe(self._mix.given, self._tokenizer()).pad
 
-    def settings_version(self) -> str:
-        return self._recipe().version
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        return {}
 
-    def _builds(self, item: Task) -> list[Build]:
+    def cache_key(self, task: Task, digest: str) -> str:
+        return super().cache_key(task, self._recipe(task).version)
+
+    def _builds(self, task: Task) -> list[Build]:
         """The one to train on, then the one to validate on if there is one."""
-        published = item.receipt().result_as(_Published)
+        published = task.result(_Published)
         held_out = [Build(self._held_out / published.validation)] if published.validation else []
         return [Build(self.folder / published.build), *held_out]
 
@@ -101,18 +103,18 @@ class Shards(FanIn):
     def _held_out(self) -> Location:
         return self.folder / VALIDATION_FOLDER
 
-    def defect(self, item: Task) -> str | None:
-        builds = self._builds(item)
+    def defect(self, task: Task) -> str | None:
+        builds = self._builds(task)
         for build in builds:
             if why := build.defect() or (not build.is_published() and "another build is published"):
                 return why
         outdated = len(builds) == 1 and (self._held_out / MANIFEST).stat()
         return "an earlier validation set is published" if outdated else None
 
-    def make(self, inputs: Sequence[Task], run: RunContext, work: str) -> _Published:
-        recipe, mixed = self._recipe(), inputs[0].receipt().result_as(Mixed)
+    def make(self, task: Task, run: RunContext) -> _Published:
+        recipe, mixed = self._recipe(task), task.inputs[0].result(Mixed)
         training, validation = mixed.selection.training, mixed.selection.validation
-        *extents, leaks = self._mix.files(inputs[0].work)
+        *extents, leaks = map(task.inputs[0].cache.file, ["extents", "held_out", "leaks"])
         sides = [(self.folder, training, extents[0], "the dataset")]
         if validation:
             sides.append((self._held_out, validation, extents[1], "the validation set"))
@@ -124,9 +126,9 @@ class Shards(FanIn):
             builds.append(build := Build(folder / recipe.build_id(mixture)))
             if build.defect():
                 title = self.entry + ": validation set" * (mixture is validation)
-                about = card_about(title, self._tokenizer_name, self._mix, mixed, self._known)
+                about = card_about(title, self._tokenizer_name, self._mix, mixed, task)
                 material = replace(
-                    self._material(mixture, file, recipe),
+                    self._material(task, mixture, file, recipe),
                     leaks=leaks if mixture.leaks else None,
                     about=about,
                 )
@@ -134,7 +136,7 @@ class Shards(FanIn):
                 write_build(build, recipe, material, run.scratch / self.entry, run.pool, begin)
                 if defect := build.defect():
                     raise DataprepError(f"the build was not published, because {defect}.")
-            note_sources(self._layout, build, [item.work for item in self._files])
+            note_sources(self.layout, build, [one.cache.key for one in self._files(task)])
         sample = run.pool.submit(partial(preview, builds[0], self._tokenizer())).result()
         if not validation:
             # Its documents are now trained on.
@@ -148,20 +150,22 @@ class Shards(FanIn):
         advance = run.begin(self.name, records * each, unit)
         return lambda done: advance(done * each)
 
-    def _material(self, mixture: Mixture, extents: Location, recipe: Recipe) -> Material:
+    def _material(
+        self, task: Task, mixture: Mixture, extents: Location, recipe: Recipe
+    ) -> Material:
         tokens, origins = [], []
-        for item, file in zip(self._files, mixture.files, strict=True):
+        for one, file in zip(self._files(task), mixture.files, strict=True):
             corpus = self._mix.corpora[file.corpus]
-            tokens.append(corpus.file(item, file.counts.size))
-            if item.file and not recipe.packs_ids:
-                tags = tags_of(file.corpus, corpus.preset, file.key)
-                origins.append(Origin(item.file, corpus.rule, *tags))
+            tokens.append(corpus.token_file(one, file.counts.tokens, file.counts.documents))
+            if one.file and not recipe.packs_ids:
+                tags = tags_of(file.corpus, corpus.corpus.preset, file.key)
+                origins.append(Origin(one.file, corpus.rule, *tags))
         return Material(mixture, extents, tokens, origins)
 
-    def facts(self, item: Task) -> Metadata:
-        receipt, (build, *held_out) = item.receipt(), self._builds(item)
+    def metadata(self, task: Task) -> Metadata:
+        receipt, (build, *held_out) = task.cache.receipt(), self._builds(task)
         info = build.info()
-        facts: Metadata = {
+        shown: Metadata = {
             "sequences": info.sequences,
             "shards": info.shards,
             "documents": info.selected.documents,
@@ -169,17 +173,17 @@ class Shards(FanIn):
             "rejects": info.accounts.rejected,
             "dropped tokens": info.dropped_tokens,
             "padding tokens": info.padding_tokens,
-            "tokens per second": round(info.selected.tokens / max(receipt.seconds, 1e-6)),
+            "tokens per second": receipt.per_second(info.selected.tokens),
             "build": info.build,
             "path": self.folder / MANIFEST,
             "data card": Link(build.folder / CARD),
             "first sequence": Preview(receipt.result_as(_Published).sample),
         }
         if info.cut_documents is not None:
-            facts["cut documents"] = info.cut_documents
-        return facts | ({"validation": self._held_out / MANIFEST} if held_out else {})
+            shown["cut documents"] = info.cut_documents
+        return shown | ({"validation": self._held_out / MANIFEST} if held_out else {})
 
-    def checks(self, items: Sequence[Task], pool: Pool | None = None) -> list[Check]:
+    def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         """Of the published build, which is what trainers read, even if a newer one is due."""
         try:
             builds = published_builds(self.folder)
@@ -207,10 +211,8 @@ class Shards(FanIn):
             Check("shard_integrity", not faults, integrity, {"build": info.build}),
         ]
 
-    def outcome(self, items: Sequence[Task]) -> str | None:
-        if items[0].state is not State.CURRENT:
-            return None
-        return "\n  and for validation ".join(map(_described, self._builds(items[0])))
+    def outcome(self, plan: Plan) -> str | None:
+        return "\n  and for validation ".join(map(_described, self._builds(plan.tasks[0])))
 
 
 def _described(build: Build) -> str:

@@ -1,73 +1,59 @@
-"""`<corpus>/token_estimate`."""
+"""The asset `<corpus>/token_estimate`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.per_file import BesideTokens
-from dataprep_assets.engine.step import Known, State, Task
+from dataprep_assets.corpus.record_step import RecordStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import Plans, RunContext
+from dataprep_assets.engine.task import FilePlanner, Task
 from dataprep_assets.report.metadata import Metadata
-from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.estimate import Estimate, known
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 from dataprep_assets.tokens.step import Tokens
 
 
-class TokenEstimate(BesideTokens):
-    kind = "token_estimate"
-    outputs = ()
-    description = (
-        "Each file's documents, bytes and tokens. The tokens are estimated from a sample, with a "
-        "95% interval, until the file is tokenized. Then they are exact."
+class TokenEstimate(RecordStep):
+    kind = Kind(
+        "token_estimate",
+        version=1,
+        description="Each file's documents, bytes and tokens. The tokens are estimated from a "
+        "sample, with a 95% interval, until the file is tokenized. Then they are exact.",
+        upstream=("raw",),
     )
 
-    def __init__(self, raw: Raw, tokens: Tokens, layout: Layout) -> None:
-        super().__init__(raw, layout)
-        self.tokens = tokens
-        # It does not need the tokens, but a run that makes both need not sample.
-        self.depth = tokens.depth + 1
-        self._exact: dict[str | None, Task] = {}
+    def __init__(self, tokens: Tokens) -> None:
+        super().__init__(tokens.entry, [tokens.raw], tokens.layout)
+        # A run that tokenizes a file need not sample it.
+        self.tokens, self.after = tokens, [tokens]
 
     def prepare(self) -> None:
         self.tokens.prepare()
 
-    def job(self) -> SampleJob:
-        job = self.tokens.job()
-        return SampleJob(job.tokenizer, job.rule)
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        return self.tokens.settings(shared)
 
-    def settings_version(self) -> str:
-        return fingerprint(self.kind, self.tokens.settings_version())
+    def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
+        plan_sample = super().file_planner(shared, plans)
+        plan_tokens = None if self.tokens in plans else self.tokens.file_planner(shared, plans)
 
-    def survey(self, known: Known) -> list[Task]:
-        coming = self.tokens in known
-        counted = known[self.tokens] if coming else self.tokens.survey(known)
-        self._exact = {item.partition: item for item in counted if item.state is State.CURRENT}
-        items = []
-        for item, tokens in zip(super().survey(known), counted, strict=True):
-            if tokens.state is State.CURRENT:
-                item = replace(
-                    item, state=State.CURRENT, reason="", version=tokens.version, tried=tokens.tried
-                )
-            elif coming and item.work and item.state is not State.CURRENT:
-                state = State.BLOCKED if tokens.failed else State.WAITING
-                reason = f"{'needs' if tokens.failed else 'waits for'} {self.tokens.name}"
-                item = replace(item, state=state, reason=reason)
-            items.append(item)
-        return items
+        def plan_file(inputs: Sequence[Task]) -> Task:
+            tokens = plan_tokens(inputs) if plan_tokens else inputs[1]
+            task = replace(plan_sample(inputs), inputs=(inputs[0], tokens))
+            if tokens.current:
+                return replace(task.as_current(tokens.version), tried=tokens.tried)
+            return task.held() if not plan_tokens and task.entry and not task.current else task
 
-    def estimate(self, item: Task) -> Estimate:
-        """Of a current item."""
-        if not (tokens := self._exact.get(item.partition)):
-            return known(item.receipt().result_as(FileEstimate), tokenized=False)
-        receipt = tokens.receipt()
-        file = receipt.result_as(TokenizedFile)
-        counts = FileEstimate(file.documents, file.text_bytes, file.tokens, 0, receipt.rejected, [])
-        return known(counts, tokenized=True)
+        return plan_file
 
-    def facts(self, item: Task) -> Metadata:
-        found = self.estimate(item)
+    def job(self, task: Task, run: RunContext) -> SampleJob:
+        return SampleJob(self.tokens.tokenizer(), self.tokens.rule)
+
+    def metadata(self, task: Task) -> Metadata:
+        tokens = task.inputs[1]
+        found = exact_counts(tokens) if tokens.current else known(task.result(FileEstimate), False)
         return {
             "documents": round(found.documents),
             "bytes": round(found.text_bytes),
@@ -78,5 +64,9 @@ class TokenEstimate(BesideTokens):
             "rejects": found.rejected,
         }
 
-    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
-        return self.facts(item)
+
+def exact_counts(tokens: Task) -> Estimate:
+    """Return the counts of a file that has been tokenized."""
+    file, rejected = tokens.result(TokenizedFile), tokens.cache.rejected
+    counts = FileEstimate(file.documents, file.text_bytes, file.tokens, 0, rejected, [])
+    return known(counts, tokenized=True)

@@ -2,44 +2,42 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.engine.step import State
 from dataprep_assets.errors import DataprepError, explain
-from dataprep_assets.graph import Graph
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens.estimate import CorpusSampler, Estimate
-from dataprep_assets.tokens.estimate_step import TokenEstimate
+from dataprep_assets.tokens.estimate_step import exact_counts
 from dataprep_assets.tokens.sampling import SAMPLE_IDS, FileEstimate, SampleJob
+from dataprep_assets.tokens.step import Tokens
 
 _CONFIRM_SECONDS = 2
 
 
-class Estimating:
-    """The estimates can be taken at any time, also after an interruption."""
+class Estimator:
+    """Samples corpora. The estimates can be taken at any time, also after an interruption."""
 
-    def __init__(self, graph: Graph, steps: Sequence[TokenEstimate], seed: int) -> None:
+    def __init__(self, graph: Graph, steps: Sequence[Tokens], seed: int) -> None:
         self.notes: list[str] = []
         self._steps, self._seed = {step.entry: step for step in steps}, seed
         self._samplers: dict[str, CorpusSampler] = {}
         self._ids: dict[str, list[int]] = {}
-        names = [step.tokens.name for step in steps]
-        known = survey(graph, Request(names), _CONFIRM_SECONDS) if steps else {}
+        request = Request([step.name for step in steps])
+        plans = survey(graph, request, _CONFIRM_SECONDS) if steps else {}
         for step in steps:
-            raw = step.upstream[0]
-            if failed := [item for item in known[raw] if not item.file]:
+            if failed := [task for task in plans[step.raw].tasks if not task.file]:
                 raise DataprepError(f"{step.entry}: {failed[0].reason}")
-            self.notes += [f"{step.entry}: {note}" for note in raw.warnings(known[raw])]
-            items = step.survey(known)
-            tokenized = [item for item in known[step.tokens] if item.state is State.CURRENT]
-            keys = {item.partition for item in tokenized}
-            files = [item.file for item in items if item.file and item.partition not in keys]
-            done = [step.estimate(item) for item in items if item.partition in keys]
-            self._samplers[step.entry] = CorpusSampler(files, done, seed)
-            some = [step.tokens.file(item) for item in tokenized[:: 1 + len(tokenized) // 8]]
+            self.notes += [f"{step.entry}: {note}" for note in step.raw.warnings(plans[step.raw])]
+            files = [task.file for task in plans[step].tasks if task.file and not task.current]
+            done = {task: exact_counts(task) for task in plans[step].current}
+            self._samplers[step.entry] = CorpusSampler(files, done.values(), seed)
+            some = [
+                step.token_file(task, int(counts.tokens), int(counts.documents))
+                for task, counts in list(done.items())[:: 1 + len(done) // 8]
+            ]
             self._ids[step.entry] = [
                 token
                 for file in some
@@ -51,12 +49,13 @@ class Estimating:
         """The corpora take turns, so that each has an estimate early."""
         busy = list(self._samplers)
         for step in list(self._steps.values())[:1]:
-            file = step.job().tokenizer.file
+            file = step.tokenizer().file
             pool.require_visible(file.stat, file.parent.url)
         while busy:
             for name in list(busy):
-                job = replace(self._steps[name].job(), precision=precision, seed=self._seed)
-                start = partial(_start, pool, job, self._steps[name].tokens.max_rejected)
+                step = self._steps[name]
+                job = SampleJob(step.tokenizer(), step.rule, precision, self._seed)
+                start = partial(_start, pool, job, step.max_rejected)
                 ahead = -(-pool.workers // len(busy))
                 if self._samplers[name].step(start, ahead, precision):
                     show(name, self._samplers[name].estimate())

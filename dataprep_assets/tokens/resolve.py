@@ -20,9 +20,9 @@ from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 
 def resolve(settings: TokenizerSettings, base: str, folder: Location) -> Tokenizer:
     files = own_files(settings.name, base)
-    source = [(file.url, file.stat()) for file in files] if files else None
-    key = fingerprint(settings.model_dump(exclude={"engine"}), source)
-    memo = folder / f"{key}.json"
+    source = [(file.url, _stat_values(file)) for file in files] if files else None
+    chosen = settings.model_dump(include={"name", "revision", "eos_token", "pad_token"})
+    memo = folder / f"{fingerprint(chosen, source)}.json"
     with suppress(FileNotFoundError):
         known = _tokenizer(stored.load(memo, Vocabulary), settings, folder)
         if known.file.stat():
@@ -39,6 +39,13 @@ def resolve(settings: TokenizerSettings, base: str, folder: Location) -> Tokeniz
     tokenizer.file.write(found.data)
     stored.save(memo, tokenizer.vocabulary)
     return tokenizer
+
+
+def _stat_values(file: Location) -> dict[str, object]:
+    stat = file.stat()
+    return {
+        name: getattr(stat, name, None) for name in ("size", "stamp", "changed", "names_content")
+    }
 
 
 def _tokenizer(vocabulary: Vocabulary, settings: TokenizerSettings, folder: Location) -> Tokenizer:

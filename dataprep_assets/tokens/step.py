@@ -1,90 +1,86 @@
-"""`<corpus>/tokens`."""
+"""The asset `<corpus>/tokens`."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.per_file import PerFile
-from dataprep_assets.engine.step import State, Task
-from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.project.corpora import CorpusSettings
-from dataprep_assets.report.metadata import Histogram, Metadata, Preview
+from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted
-from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
 
 
-class Tokens(PerFile):
-    kind = "tokens"
-    outputs = ("tokens",)
-    description = (
-        "Each input file's token ids, with a table of its documents. "
-        "A file is tokenized again only when its content, its text fields or the tokenizer change."
+class Tokens(RejectingStep):
+    kind = Kind(
+        "tokens",
+        version=1,
+        description="Each input file's token ids, with a table of its documents. A file is "
+        "tokenized again only when its content, its text fields or the tokenizer change.",
+        upstream=("raw",),
+        outputs=("tokens",),
+        checks=REJECTS_CHECK,
     )
 
     def __init__(
-        self,
-        raw: Raw,
-        layout: Layout,
-        tokenizer: Callable[[], Tokenizer],
-        rule: TextRule,
-        settings: CorpusSettings,
+        self, raw: Raw, corpus: CorpusSettings, rule: TextRule, tokenizer: Callable[[], Tokenizer]
     ) -> None:
-        super().__init__(raw, layout, "corpora", settings.max_rejected)
-        self.preset, self.file_fraction = settings.preset, settings.file_fraction
-        self._tokenizer = tokenizer
-        self.rule = rule
+        super().__init__([raw], raw.layout, "corpora", corpus.max_rejected)
+        self.raw, self.corpus, self.rule, self.tokenizer = raw, corpus, rule, tokenizer
 
     def prepare(self) -> None:
-        self._tokenizer()
+        self.tokenizer()
 
-    def tokenizers(self) -> list[Tokenizer]:
-        return [self._tokenizer()]
+    def shared_files(self) -> list[Location]:
+        return [self.tokenizer().file]
 
-    def job(self) -> TokenizeJob:
-        return TokenizeJob(self._tokenizer(), self.rule)
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        vocabulary = self.tokenizer().vocabulary
+        return {
+            "tokenizer": vocabulary.fingerprint,
+            "bos_token": vocabulary.bos,
+            "eos_token": vocabulary.eos,
+            # Whoever forces the reference engine no longer trusts what the fast one made.
+            "engine": "auto" if self.tokenizer().fast else "reference",
+            **self.rule.named_values(),
+        }
 
-    def settings_version(self) -> str:
-        # The engine counts: whoever forces the reference no longer trusts what the other made.
-        tokenizer = self._tokenizer()
-        words = tokenizer.vocabulary
-        return fingerprint(words.fingerprint, words.bos, words.eos, tokenizer.fast, self.rule)
+    def job(self, task: Task, run: RunContext) -> TokenizeJob:
+        return TokenizeJob(self.tokenizer(), self.rule)
 
-    def file(self, item: Task, size: Size | None = None) -> TokenFile:
-        """Of a current item. Knowing its size spares reading its receipt."""
-        known = size or item.receipt().result_as(TokenizedFile)
-        width = self._tokenizer().vocabulary.dtype.itemsize
-        return TokenFile(self.shelf.file(item.work, "tokens"), width, known.tokens, known.documents)
+    def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
+        """Open a current task's token file, which has this many tokens and documents."""
+        width = self.tokenizer().vocabulary.dtype.itemsize
+        return TokenFile(task.cache.file("tokens"), width, tokens, documents)
 
-    def result_facts(self, item: Task, receipt: Receipt) -> Metadata:
+    def metadata(self, task: Task) -> Metadata:
+        receipt = task.cache.receipt()
         file = receipt.result_as(TokenizedFile)
         return {
+            "path": task.cache.file("tokens"),
             "documents": file.documents,
             "tokens": file.tokens,
             "empty records": file.empty,
-            "tokens per second": round(file.tokens / max(receipt.seconds, 1e-6)),
+            "tokens per second": receipt.per_second(file.tokens),
             "engine": file.engine,
             "first document": Preview(file.sample),
             "document lengths": length_histogram(file.lengths),
+            **self.record_counts(task),
         }
 
-    def warnings(self, items: Sequence[Task]) -> list[str]:
+    def warnings(self, plan: Plan) -> list[str]:
         absent: Counter[str] = Counter()
-        for item in items:
-            if item.tried and item.state is State.CURRENT:
-                absent.update(item.receipt().result_as(TokenizedFile).absent)
-        return super().warnings(items) + [
+        for task in plan.current:
+            absent.update(task.result(TokenizedFile).absent if task.tried else {})
+        return super().warnings(plan) + [
             f'{counted(count, "record")} without "{name}" kept, with the other text fields'
             for name, count in absent.items()
         ]
-
-
-def length_histogram(lengths: dict[int, int]) -> Histogram:
-    powers = range(min(lengths, default=2).bit_length() - 1, max(lengths, default=0).bit_length())
-    counts = {f"{1 << p:,} to {(2 << p) - 1:,}": lengths.get(1 << p, 0) for p in powers}
-    return Histogram("tokens", counts)

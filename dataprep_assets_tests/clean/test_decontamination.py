@@ -81,7 +81,7 @@ def test_planted_questions_and_duplicates_are_all_found_and_nothing_else(project
         len(leaks),
         101,
     )
-    (warning,) = (text for done in report.finished for text in done.step.warnings(done.items))
+    (warning,) = (text for done in report.finished for text in done.step.warnings(done))
     assert f"{len(short)} of 1,000 evaluation items" in warning
 
 

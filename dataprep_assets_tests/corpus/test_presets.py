@@ -166,7 +166,7 @@ def test_a_folder_from_save_to_disk_gives_only_the_files_that_its_state_lists(pr
     project.write("train/stray.jsonl", ["text"])
     project.configure(corpus={"files": "raw"})
     (raw, *_) = project.build().finished
-    splits, skipped, _ = raw.step.warnings(raw.items)
+    splits, skipped, _ = raw.step.warnings(raw)
     assert ("are read: test, train" in splits, skipped.endswith("stray.jsonl")) == (True, True)
     (folder / "data-00000-of-00001.arrow").unlink()
     assert "data-00000-of-00001.arrow, which is missing" in taken(project, files="raw")

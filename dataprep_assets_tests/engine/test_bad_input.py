@@ -3,7 +3,7 @@ import json
 import shutil
 
 from dataprep_assets.corpus.jobs import FileConversion
-from dataprep_assets.engine.step import State
+from dataprep_assets.engine.task import State
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 from dataprep_assets_tests.support.texts import documents
@@ -59,7 +59,7 @@ def test_a_field_that_records_lack_is_counted(project):
     project.fill("a")
     project.configure(corpus={"text": ["titel", "text"]})
     tokens = project.build().finished[1]
-    (warning,) = tokens.step.warnings(tokens.items)
+    (warning,) = tokens.step.warnings(tokens)
     assert warning.startswith('20 records without "titel"')
 
 
@@ -146,7 +146,7 @@ def test_files_that_are_gone_or_are_copies_are_noted(project):
     project.delete("c.jsonl")
     project.write("d.jsonl", project.texts["a.jsonl"])
     raw = project.build().finished[0]
-    assert raw.step.warnings(raw.items) == [
+    assert raw.step.warnings(raw) == [
         "1 file gone since the last build",
         "copies of other files are used too: d.jsonl = a.jsonl",
     ]

@@ -113,9 +113,9 @@ def test_a_model_is_trained_once_under_the_sensor_and_one_partition_can_be_asked
     shutil.rmtree(project.out / "cache")
     report = project.build("web/entropies")
     assert report.failed == []
-    (model,) = (item for item in report.built if item.step.kind == "entropy_model")
+    (model,) = (item for item in report.built if item.step.kind.name == "entropy_model")
     quality = "held-out bits per byte"
-    assert model.step.facts(model)[quality] == shown[quality].value
+    assert model.step.metadata(model)[quality] == shown[quality].value
     assert weights.stat().st_mtime_ns == before
     for name in outputs(project):
         for row in read(project.out / "entropies" / name).to_pylist():

@@ -43,9 +43,11 @@ def numbered_files(folder, sizes):
     for number, size in enumerate(sizes):
         ids = np.arange(start, start + size, dtype="<u4")
         batch = TokenBatch(ids, np.empty(0, DOCUMENT), b"")
-        write_token_file(shelf.file(str(number), "tokens"), 4, [batch])
+        write_token_file(shelf.entry(str(number)).file("tokens"), 4, [batch])
         file = SourceFile("web", "web", str(number), "", Counts(1, 0, 0, 1, size))
-        files.append(Candidate(file, TokenFile(shelf.file(str(number), "tokens"), 4, size, 1)))
+        files.append(
+            Candidate(file, TokenFile(shelf.entry(str(number)).file("tokens"), 4, size, 1))
+        )
         start += size
     extents = shelf.folder / "extents"
     mixture = select(DatasetSettings(sources=["web"]), files, extents, None, None).training

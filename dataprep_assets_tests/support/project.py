@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.engine.results import Report
+from dataprep_assets.engine.build_result import BuildResult
+from dataprep_assets.engine.planning import Request, survey, tasks_of
 from dataprep_assets.engine.scheduler import update
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
@@ -27,7 +27,7 @@ def jsonl(records):
 
 def names(items):
     """Without the estimates, which follow the tokens."""
-    found = [item for item in items if item.step.kind != "token_estimate"]
+    found = [item for item in items if item.step.kind.name != "token_estimate"]
     return sorted(" ".join(filter(None, [item.step.name, item.partition])) for item in found)
 
 
@@ -88,12 +88,13 @@ class Project:
 
     def build(self, *names, pool=None, **request):
         """Without Dagster, in this process."""
-        report = Report()
-        deque(report.watch(update(self.graph(), Request(names, **request), pool or self.pool)), 0)
+        report, graph = BuildResult(), self.graph()
+        deque(report.watch(update(graph, Request(names, **request), pool or self.pool)), 0)
+        report.sort(graph)
         return report
 
     def survey(self):
-        return [item for items in survey(self.graph(), Request(), 60).values() for item in items]
+        return tasks_of(survey(self.graph(), Request(), 60))
 
     def start(self, *arguments, program=DATAPREP, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -106,8 +106,8 @@ def test_the_asset_samples_until_the_file_is_tokenized(project):
     project.fill("a")
     tokens = count(project, project.texts["a.jsonl"])
     for request, exact in (["web/token_estimate"], False), ([], True):
-        (item,) = (i for i in project.build(*request).built if i.step.kind == "token_estimate")
-        facts = item.step.facts(item)
+        (item,) = (i for i in project.build(*request).built if i.step.kind.name == "token_estimate")
+        facts = item.step.metadata(item)
         assert (facts["documents"], facts["tokens"], facts["exact"]) == (20, tokens, exact)
     assert project.build("web/token_estimate").built == []
 

@@ -43,7 +43,7 @@ def test_one_big_file_is_shared_among_workers_with_the_same_result(project, monk
         (item,) = project.build("web/tokens", pool=three).built
     assert [task.func.__name__ for task in tasks] == ["run_stripe"] * 3 + ["merge"]
     assert token_file(project).read_bytes() == alone
-    assert item.receipt().first_reject.line == 20_001
+    assert item.cache.receipt().first_reject.line == 20_001
 
 
 def test_a_damaged_token_file_is_never_shuffled_and_is_made_again(project):

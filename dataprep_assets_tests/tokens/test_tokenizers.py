@@ -35,8 +35,8 @@ def check(project, tokenizer, encode, engine):
     report = project.build()
     assert [item.reason for item in report.failed] == []
     assert project.published() == project.expected(encode)
-    tokens = [item for item in report.built if item.step.kind == "tokens"]
-    assert {item.step.facts(item)["engine"] for item in tokens} == {engine}
+    tokens = [item for item in report.built if item.step.kind.name == "tokens"]
+    assert {item.step.metadata(item)["engine"] for item in tokens} == {engine}
 
 
 def hugging_face(path, before=(), after=(0,)):
@@ -163,7 +163,7 @@ def test_a_wrong_tokenizer_path_says_so(project, name, message):
 @pytest.mark.parametrize("repeats", [1, 20_000])
 def test_a_difference_from_the_reference_fails_naming_the_setting(project, monkeypatch, repeats):
     """The faulty engine passes the probe, and errs only on a word that the file has."""
-    tokenizer = project.graph().named(["web/tokens"])[0].tokenizers()[0]
+    tokenizer = project.graph().named(["web/tokens"])[0].tokenizer()
     real = engines.fastokens_engine(tokenizer)
 
     def faulty(texts):
@@ -176,7 +176,7 @@ def test_a_difference_from_the_reference_fails_naming_the_setting(project, monke
 
 
 def test_an_engine_that_errs_on_awkward_text_is_not_used(project, monkeypatch):
-    tokenizer = project.graph().named(["web/tokens"])[0].tokenizers()[0]
+    tokenizer = project.graph().named(["web/tokens"])[0].tokenizer()
     real = engines.fastokens_engine(tokenizer)
 
     def faulty(texts):

@@ -1,0 +1,65 @@
+"""The asset `<dataset>/evaluations`."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from dataprep_assets.clean.evaluations import Indexed, index_evaluations, list_evaluations
+from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.project.datasets import EvaluationSettings
+from dataprep_assets.report.metadata import Metadata
+from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.storage.inputs import Listing
+
+
+class Evaluations(FanInStep):
+    kind = Kind(
+        "evaluations",
+        version=1,
+        description="The runs of words in the evaluation files, which the dataset must not hold.",
+        outputs=("runs",),
+    )
+    has_own_files = True
+
+    def __init__(
+        self, entry: str, sets: Sequence[EvaluationSettings], base: str, layout: Layout
+    ) -> None:
+        super().__init__(entry, [], layout)
+        self._sets, self._base = sets, base
+
+    def own_files(self) -> Mapping[str, Listing]:
+        listings = list_evaluations(self._sets, self._base, self.layout.root)
+        return {f"{self.entry}.evaluations{n}": listing for n, listing in enumerate(listings)}
+
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        sets = [
+            {"text": given.text, "words": given.words, "min_words": given.shortest}
+            | {"files": {task.partition: task.version for task in hashes.tasks}}
+            for given, hashes in zip(self._sets, own_files, strict=True)
+        ]
+        return {"decontaminate": sets}
+
+    def make(self, task: Task, run: RunContext) -> Indexed:
+        sets = list(zip(self._sets, (plan.listing.files for plan in task.own_files), strict=True))
+        return run.pool.submit(partial(index_evaluations, sets, task.cache.file("runs"))).result()
+
+    def metadata(self, task: Task) -> Metadata:
+        found = task.result(Indexed)
+        return {"items": found.items, "too short": found.too_short, "runs of words": found.runs}
+
+    def warnings(self, plan: Plan) -> list[str]:
+        notes = []
+        for task in plan.current:
+            if (found := task.result(Indexed)).too_short:
+                least = " or ".join(sorted({str(one.shortest) for one in self._sets}))
+                short = f"{found.too_short:,} of {counted(found.items, 'evaluation item')}"
+                notes.append(
+                    f"not searched for: {short}, with fewer than {least} words (min_words)"
+                )
+            if skipped := [file.name for one in task.own_files for file in one.listing.skipped]:
+                notes.append(f"skipped among the evaluation files: {some_of(skipped)}")
+        return notes

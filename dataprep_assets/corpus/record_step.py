@@ -1,0 +1,22 @@
+"""The base of the per-file steps that read the records of their files."""
+
+from abc import abstractmethod
+from typing import Any
+
+from dataprep_assets.corpus.jobs import FileConversion, FileJob
+from dataprep_assets.corpus.runner import convert
+from dataprep_assets.engine.cache import Receipt
+from dataprep_assets.engine.per_file import PerFileStep
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Task
+
+
+class RecordStep(PerFileStep):
+    @abstractmethod
+    def job(self, task: Task, run: RunContext) -> FileJob[Any]:
+        """Return what the workers do with the records of a task's file."""
+
+    def make(self, task: Task, run: RunContext) -> Receipt:
+        assert task.file
+        conversion = FileConversion(self.job(task, run), task.file, task.cache)
+        return convert(conversion, run.pool, run.scratch / self.name, run.advance, run.share)

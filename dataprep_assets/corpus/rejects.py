@@ -1,0 +1,94 @@
+"""Reports the records that a step could not use, and fails a file that has too many."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.record_step import RecordStep
+from dataprep_assets.engine.cache import REJECTS, CacheEntry, Reject
+from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.report.metadata import Check, Metadata, Table
+from dataprep_assets.report.wording import counted
+from dataprep_assets.storage.location import Location
+
+REJECTS_CHECK = {
+    "rejects": "Every file can be read to its end, with no more bad records than max_rejected."
+}
+
+
+class RejectingStep(RecordStep):
+    """A record step that answers for the bad records of its files."""
+
+    def __init__(
+        self, upstream: Sequence[Step], layout: Layout, section: str, max_rejected: float
+    ) -> None:
+        """`section` is the part of the project file that the step's entry is in."""
+        super().__init__(upstream[0].entry, upstream, layout)
+        self._rejects_folder, self._setting = layout.rejects / self.name, f"{section}.{self.entry}"
+        # This is in no cache key: raising it for one file must not redo all the others.
+        self.max_rejected = max_rejected
+
+    def refusal(self, task: Task) -> str | None:
+        cache = task.cache
+        if not cache.rejected or cache.rejected / cache.records <= self.max_rejected:
+            return None
+        first = cache.receipt().first_reject
+        assert task.file and first
+        advice = f" Set {self._setting}.text to one of them." if "(found: " in first.reason else ""
+        return (
+            f"{task.file.location.shown()}:{first.line}: {first.reason}.{advice} "
+            f"{cache.rejected:,} of {counted(cache.records, 'record')} rejected, above "
+            f"{self._setting}.max_rejected ({self.max_rejected:g}); "
+            f"see {self._rejects_file(task).shown()}"
+        )
+
+    def _rejects_file(self, task: Task) -> Location:
+        return self._rejects_folder / f"{task.partition}.{task.cache.key[:8]}.jsonl"
+
+    def finish(self, plan: Plan) -> None:
+        """Keep a rejects file for exactly the input files that have rejects now."""
+        if any(task.partition is None or task.state is State.BLOCKED for task in plan.tasks):
+            return
+        folder = self._rejects_folder
+        wanted = {self._rejects_file(t): t for t in plan.tasks if t.entry and t.entry.rejected}
+        present = {folder / path for path in folder.walk() if path.endswith(".jsonl")}
+        for outdated in present - set(wanted):
+            outdated.remove()
+        for file, task in wanted.items():
+            if file not in present and REJECTS in task.cache.suffixes:
+                write_rejects(task.cache, task.partition or "", file)
+
+    def record_counts(self, task: Task) -> Metadata:
+        """Return the metadata on a file's records and rejects."""
+        counts: Metadata = {"records": task.cache.records, "rejects": task.cache.rejected}
+        return counts | ({"rejects file": self._rejects_file(task)} if task.cache.rejected else {})
+
+    def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
+        failed = [task for task in plan.tasks if task.failed]
+        records = sum(task.entry.records for task in plan.tasks if task.entry)
+        rejected = sum(task.entry.rejected for task in plan.tasks if task.entry)
+        shown: Metadata = {"records": records, "rejects": rejected, "failed files": len(failed)}
+        summary = f"{rejected:,} of {counted(records, 'record')} rejected."
+        if failed:
+            summary = f"{counted(len(failed), 'file')} failed. {failed[0].reason}"
+            rows = [{"file": task.partition or "", "reason": task.reason} for task in failed[:100]]
+            shown["failures"] = Table(rows)
+        return [Check("rejects", not failed, summary, shown)]
+
+    def warnings(self, plan: Plan) -> list[str]:
+        if not (passed := [task for task in plan.current if task.cache.rejected]):
+            return []
+        rejected = counted(sum(task.cache.rejected for task in passed), "bad record")
+        where = self._rejects_file(passed[0]) if len(passed) == 1 else self._rejects_folder
+        return [f"{rejected} in {counted(len(passed), 'file')} left out; see {where.shown()}"]
+
+
+def write_rejects(cache: CacheEntry, file: str, target: Location) -> None:
+    """Copy cached rejects to `target`, adding the name of the file that they are from."""
+    with cache.file(REJECTS).open() as lines, target.create() as stream:
+        for reject in map(msgspec.json.Decoder(Reject).decode, lines):
+            row = {"file": file, "line": reject.line, "reason": reject.reason}
+            stream.write(msgspec.json.encode(row) + b"\n")

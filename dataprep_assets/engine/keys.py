@@ -1,0 +1,36 @@
+"""Makes cache keys from named values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.released_keys import RELEASED
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.inputs import Format
+
+NamedValues = Mapping[str, Any]
+"""Plain JSON values, under the names that `status` shows when they change."""
+
+
+def settings_digest(kind: Kind, settings: NamedValues) -> str:
+    """Return a hash of a step's settings.
+
+    A setting that is None is left out, so a new setting changes no key until someone uses it.
+    """
+    # This raises for a dataclass, whose next field would silently change every key.
+    orjson.dumps(settings, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+    rest = dict(settings)
+    released = RELEASED[kind.name](rest.pop) if kind.name in RELEASED else kind.name
+    rest = {name: value for name, value in rest.items() if value is not None}
+    return fingerprint(released, rest) if rest else released
+
+
+def format_values(of: Format) -> NamedValues:
+    return {"container": of.container, "compression": of.compression, "lines": of.lines}
+
+
+def partition_hash(partition: str) -> str:
+    """Return the first half of the key of an entry that belongs to one partition."""
+    return fingerprint(partition)[:16]

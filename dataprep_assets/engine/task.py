@@ -1,0 +1,142 @@
+"""Tasks and plans: the immutable values that planning returns."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, TypeVar
+
+from dataprep_assets.engine.cache import CacheEntry, Receipt
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.report.wording import some_of
+from dataprep_assets.storage.inputs import InputFile, Listing
+
+if TYPE_CHECKING:
+    from dataprep_assets.engine.step import Step
+
+T = TypeVar("T")
+
+
+class State(StrEnum):
+    CURRENT = "current"
+    STALE = "stale"
+    """The task is out of date, and its inputs are ready."""
+    WAITING = "waiting"
+    """An input is out of date."""
+    CRASHED = "crashed"
+    """The task failed in a way that another try might get past."""
+    REFUSED = "refused"
+    """The task will fail until its input or the settings change."""
+    BLOCKED = "blocked"
+    """An input failed."""
+    REMOVED = "removed"
+    """The task's file is gone, and this run removed its output."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One partition of an asset, or an asset without partitions, with all that its build needs."""
+
+    step: "Step"
+    partition: str | None
+    state: State
+    reason: str = ""
+    """Why the task is not current."""
+    entry: CacheEntry | None = None
+    """Where the result is or will be. This is None until every input is current."""
+    version: str = ""
+    """What the keys of later tasks are made from, once this task is current."""
+    file: InputFile | None = None
+    inputs: Sequence["Task"] = field(default=(), repr=False)
+    settings: NamedValues = field(default_factory=dict, repr=False)
+    own_files: Sequence["Plan"] = field(default=(), repr=False)
+    """The hashes of files that the settings name and that are no asset, such as a model's."""
+    replaces: Sequence[CacheEntry] = field(default=(), repr=False)
+    """The file hashes or the markers that earlier builds of this partition left."""
+    tried: bool = False
+    """Whether this run worked on the task."""
+
+    @property
+    def current(self) -> bool:
+        return self.state is State.CURRENT
+
+    @property
+    def failed(self) -> bool:
+        return self.state in (State.CRASHED, State.REFUSED)
+
+    @property
+    def blocks_others(self) -> bool:
+        return self.failed or self.state is State.BLOCKED
+
+    @property
+    def size(self) -> int:
+        return self.file.stat.size if self.file else 0
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.step.name, self.partition]))
+
+    @property
+    def cache(self) -> CacheEntry:
+        """Return the cache entry of a task whose inputs are current."""
+        assert self.entry
+        return self.entry
+
+    def result(self, kind: type[T]) -> T:
+        """Read what a finished task returned from its receipt."""
+        return self.cache.receipt().result_as(kind)
+
+    def as_current(self, version: str) -> "Task":
+        return replace(self, state=State.CURRENT, reason="", version=version)
+
+    def held(self) -> "Task":
+        """Return the task as blocked or waiting, given that some of its inputs are not current."""
+        if failed := [task for task in self.inputs if task.blocks_others]:
+            passed_on = failed[0].state is State.BLOCKED and not failed[0].step.partitioned
+            names = some_of([task.label for task in failed], 3)
+            reason = failed[0].reason if passed_on else f"needs {names}, which failed"
+            if self.partition and not passed_on:
+                reason = f"needs {failed[0].step.name}, which failed"
+            return replace(self, state=State.BLOCKED, reason=reason)
+        steps = sorted({task.step.name for task in self.inputs if not task.current})
+        return replace(self, state=State.WAITING, reason=f"waits for {some_of(steps)}")
+
+    def as_stale(self, reason: str = "") -> "Task":
+        """Return the task as stale, or as failed if a receipt says that its last try failed."""
+        if self.cache.refused or self.cache.crashes:
+            return self.as_failed(self.cache.failure(), refused=self.cache.refused)
+        return replace(self, state=State.STALE, reason=reason)
+
+    def as_failed(self, reason: str, *, refused: bool) -> "Task":
+        # Receipts hold no path, since files with the same content share them.
+        where = f"{self.file.location.shown()}: " if self.file else ""
+        state = State.REFUSED if refused else State.CRASHED
+        return replace(self, state=state, reason=where + reason.removeprefix(where))
+
+
+def receipts_of(tasks: Sequence[Task]) -> list[Receipt]:
+    """Read the tasks' receipts several at a time, since an object store is slow to answer."""
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(lambda task: task.cache.receipt(), tasks))
+
+
+FilePlanner = Callable[[Sequence[Task]], Task]
+"""Returns one file's task, given that file's tasks in the per-file steps upstream."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A step's tasks."""
+
+    step: "Step"
+    tasks: Sequence[Task]
+    replan: FilePlanner | None = None
+    """Plans one file again when its inputs are ready, without listing the cache again."""
+    listing: Listing = field(default_factory=lambda: Listing([]))
+    """What was found, for a plan that lists input files."""
+    gone: Sequence[Sequence[CacheEntry]] = ()
+    """The hashes of each file that such a listing no longer has."""
+
+    @property
+    def current(self) -> list[Task]:
+        return [task for task in self.tasks if task.current]

@@ -1,0 +1,69 @@
+"""Tells `gc` which builds of datasets go, and what the others need from the cache."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from dataprep_assets.engine.cache import CacheEntry
+from dataprep_assets.engine.garbage import BUILDS, CACHE, LEFTOVERS, Retention
+from dataprep_assets.engine.kind import KINDS
+from dataprep_assets.engine.layout import Layout
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.shards.builds import BUILD_FILE, BUILD_ID, VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.provenance import sources_folder
+from dataprep_assets.tokens.job import TokenizedFile
+
+
+def retention(layout: Layout, keep: int | None) -> Retention:
+    garbage, retained = {}, []
+    lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
+    for build, category in _builds(layout, keep):
+        if category is None:
+            retained.append(build)
+            continue
+        # The manifest goes first, so that a build that is half removed reads as unfinished.
+        for name in sorted(build.folder.names(), key=lambda name: name != MANIFEST):
+            if name in lists or re.fullmatch(BUILD_FILE, name):
+                garbage[build.folder / name] = category
+    notes, ids = sources_folder(layout), {build.id for build in retained}
+    for name in notes.names():
+        if re.fullmatch(rf"{BUILD_ID}\.json", name) and name.removesuffix(".json") not in ids:
+            garbage[notes / name] = CACHE
+
+    @cache
+    def in_use() -> set[str]:
+        """Return the hashes of the token files and the tokenizers of the builds that stay."""
+        tokenizers = {build.info().tokenizer.fingerprint for build in retained}
+        return tokenizers | {file.digest for build in retained for file in build.source_files()}
+
+    def needs(entry: CacheEntry) -> bool:
+        if entry.folder == layout.cache_dir("tokens").folder and entry.done:
+            return entry.receipt().result_as(TokenizedFile).digest in in_use()
+        return entry.folder == layout.tokenizers and entry.key in in_use()
+
+    return Retention(garbage, needs)
+
+
+def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | None]]:
+    """Yield every build, with the category of garbage that it is in, if any."""
+    datasets = [layout.datasets / name for name in layout.datasets.names()]
+    for dataset in datasets + [one / VALIDATION_FOLDER for one in datasets]:
+        try:
+            current = open_build(dataset) if (dataset / MANIFEST).stat() else None
+            spared = False
+        except DataprepError:
+            current, spared = None, True  # Any of its builds may be the one in use.
+        finished = {}
+        for build in (Build(dataset / n) for n in dataset.names() if re.fullmatch(BUILD_ID, n)):
+            if build == current:
+                finished[build] = math.inf
+            elif manifest := (build.folder / MANIFEST).stat():
+                finished[build] = manifest.changed
+            else:
+                yield build, LEFTOVERS
+        # A validation set that was given up has no current build to count.
+        retired = current is None and dataset not in datasets
+        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), retired):
+            yield build, BUILDS if keep and age >= keep and not spared else None
