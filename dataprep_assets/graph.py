@@ -44,6 +44,7 @@ def project_graph(
     mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
     steps: list[Step] = []
     tokens: dict[str, Tokens] = {}
+    corpus_filters: dict[str, list[Step]] = {}
 
     for name, corpus in settings.corpora.items():
         raw = Raw(name, partial(list_corpus, corpus, base, layout.root), layout)
@@ -53,6 +54,8 @@ def project_graph(
         if name not in settings.entropies or name in mixed:
             tokens[name] = Tokens(raw, corpus, rule, tokenizer)
             steps += [tokens[name], TokenEstimate(tokens[name])]
+        # Every dataset of the corpus obeys the drop tables of the steps so far.
+        corpus_filters[name] = [step for step in steps if step.entry == name and step.kind.drops]
         if name in settings.entropies:
             model = EntropyModel(raw, settings.entropies[name], rule, base)
             earlier = [step for step in steps if isinstance(step, Entropies)]
@@ -61,11 +64,12 @@ def project_graph(
     for name, dataset in settings.datasets.items():
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
         corpora = [one for some in members.values() for one in some]
-        filters: list[Step] = []
+        filters = [step for one in corpora for step in corpus_filters[one.entry]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
-            filters += [Contamination(one.raw, one.rule, evaluations) for one in corpora]
-            steps += [evaluations, *filters]
+            searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
+            steps += [evaluations, *searches]
+            filters += searches
         mix = Mix(name, dataset, members, filters)
         folder = dataset_folder or layout.datasets / name
         steps += [mix, Shards(mix, tokenizer, settings.tokenizer.name, folder)]

@@ -51,6 +51,17 @@ class Evaluations(FanInStep):
         found = task.result(Indexed)
         return {"items": found.items, "too short": found.too_short, "runs of words": found.runs}
 
+    def card_rows(self, task: Task) -> Mapping[str, object]:
+        found = task.result(Indexed)
+        files = f"{counted(found.items, 'item')} of {some_of(found.files, 30)}"
+        return {
+            "decontaminate": [
+                {"text": one.text or "text", "words": one.words, "min_words": one.shortest}
+                for one in self._sets
+            ],
+            "evaluations": f"{files}, fingerprint {found.digest[:16]}",
+        }
+
     def warnings(self, plan: Plan) -> list[str]:
         notes = []
         for task in plan.current:

@@ -63,8 +63,8 @@ def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
     table, chart = mix_table(sizes, allocation.unit)
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
-    if mix.given.dedup != "none" or mix.given.decontaminate:
-        say("  Duplicates and contaminated documents are not known yet, and count as available.")
+    if mix.rules:
+        say(f"  Not known yet, and counted as available: {' and '.join(mix.rules)} documents.")
     allocation.require_feasible()
     require_records(mix.given, total, "the dataset")
     if share := mix.given.validation:

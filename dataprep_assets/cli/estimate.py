@@ -14,7 +14,7 @@ from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.space import shard_bytes
+from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.estimator import Estimator
 from dataprep_assets.tokens.step import Tokens
@@ -34,10 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
         say("\nInterrupted. This is the estimate so far.")
         status = 130
     found, vocabulary = estimator.estimates(), steps[0].tokenizer().vocabulary
-    space = {
-        name: shard_bytes(one, estimator.ids(name), _dataset_of(name, settings), vocabulary)
-        for name, one in found.items()
-    }
+    space = {}
+    for name, one in found.items():
+        dataset, ids = _dataset_of(name, settings), estimator.ids(name)
+        space[name] = FORMATS[dataset.format].estimate_bytes(one, ids, dataset.seq_len, vocabulary)
     rows = [_row(name, one, space[name]) for name, one in found.items()]
     say(table([*rows, _row("total", sum(found.values(), Estimate()), sum(space.values()))]))
     if unread := [name for name, one in found.items() if not one.sampled + one.tokenized]:

@@ -89,13 +89,9 @@ def _of_document(tracer: Tracer, name: str) -> list[Span]:
             line = (
                 tracer.tokens(document.file).rows(document.row, document.row + 1).table["line"][0]
             )
-            left_out = tracer.info.mixture[file.source].left_out.items()
-            reasons = [reason for reason, size in left_out if size.documents]
-            reasons += ["in the dropped tail"] * bool(tracer.info.dropped_tokens)
-            say(
-                f"{file.corpus}/{file.key}:{line} was read, but is in no sequence of this build. "
-                f"It is one of: {', '.join(reasons)}."
-            )
+            why = tracer.why_absent(document)
+            place = f"{file.corpus}/{file.key}:{line}"
+            say(f"{place} was read, but is in no sequence of this build. {why}")
     return spans
 
 

@@ -10,6 +10,7 @@ from dataprep_assets.compute.pool import Pool, every_core
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.verify import Fault, verify
 from dataprep_assets.storage.location import Location
@@ -43,8 +44,6 @@ def _verify(folder: Location, build: Build, pool: Pool) -> list[Fault]:
         say(f"{build.folder.shown()} is damaged. Delete these files, and build again to mend it.")
     else:
         say(table([{"source": name} | asdict(size) for name, size in info.sources.items()]))
-        content = f"{counted(info.sequences, 'sequence')} of {info.seq_len + 1:,} ids"
-        if info.format == "documents":
-            content = counted(info.sequences, "document")
+        content = FORMATS[info.format].contents(info)
         say(f"{build.folder.shown()} is sound: {content} in {counted(info.shards, 'shard')}.")
     return faults

@@ -18,7 +18,7 @@ _SHARD = re.compile(
 )
 _OURS = re.compile(
     r"(.*/)?(shard-\d{7}\.jsonl|(manifest|contaminated)\.jsonl|(dataset|files)\.json"
-    r"|extents\.bin|report\.html)"
+    r"|(extents|left_out)\.bin|report\.html)"
 )
 
 

@@ -39,6 +39,10 @@ class FanInStep(Step):
         """Return why a task with a receipt and all its outputs must be built again, if so."""
         return None
 
+    def former_key(self, task: Task) -> str | None:
+        """Return another key under which an earlier release may have cached the same result."""
+        return None
+
     def plan(self, plans: Plans) -> Plan:
         inputs = [task for step in self.upstream for task in plans[step].tasks]
         task = Task(self, None, State.WAITING, inputs=inputs)
@@ -67,10 +71,10 @@ class FanInStep(Step):
 
     def _judged(self, task: Task) -> Task:
         cache_dir = self.layout.cache_dir(self.kind.name)
-        entries, key = (
-            cache_dir.entries(),
-            self.cache_key(task, settings_digest(self.kind, task.settings)),
-        )
+        entries = cache_dir.entries()
+        key = self.cache_key(task, settings_digest(self.kind, task.settings))
+        if key not in entries and (former := self.former_key(task)) in entries:
+            key = former
         task = replace(task, entry=entries.get(key) or cache_dir.entry(key))
         if not task.cache.done:
             return task.as_stale()

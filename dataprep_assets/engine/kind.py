@@ -14,6 +14,10 @@ KINDS: dict[str, "Kind"] = {}
 ANY_DROPS = "any kind that drops documents"
 
 
+def _reason_only(row: Mapping[str, Any]) -> Mapping[str, str]:
+    return {"reason": row["reason"]} if "reason" in row else {}
+
+
 @dataclass(frozen=True)
 class Drops:
     """Says that a kind's first output is a drop table, which every dataset of the corpus obeys."""
@@ -22,8 +26,8 @@ class Drops:
     """Each reason's name in the table and the accounts, with its label for people."""
     listed_in: str | None = None
     """The file in which each build lists the table's rows, if it does."""
-    columns: Callable[[Mapping[str, Any]], Mapping[str, str]] | None = None
-    """Returns what the data card shows of a listed row."""
+    columns: Callable[[Mapping[str, Any]], Mapping[str, str]] = _reason_only
+    """Returns what the UI and the data card show of a row."""
 
 
 @dataclass(frozen=True)

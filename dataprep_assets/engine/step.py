@@ -89,6 +89,10 @@ class Step(ABC):
     def metadata(self, task: Task) -> Metadata:
         """Return what the UI shows of a current task."""
 
+    def card_rows(self, task: Task) -> Mapping[str, object]:
+        """Return the settings that the data card of a dataset built from this step shows."""
+        return {}
+
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         """Run the checks. With a pool, also read the data back."""
         return []

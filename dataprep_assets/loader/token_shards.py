@@ -14,9 +14,9 @@ from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members, sca
 from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.tars import find_tars
 from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
-from dataprep_assets.shards import megatron
 from dataprep_assets.shards.builds import INFO, Build
 from dataprep_assets.shards.epochs import Places
+from dataprep_assets.shards.formats import megatron
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -181,7 +181,7 @@ def _own(build: Build) -> TokenShards:
     if defect := build.defect():
         raise LoaderError(f"{build.folder}: {defect}.")
     info, shards = build.info(), build.shards()
-    if info.format == "documents":
+    if not info.holds_sequences:
         raise LoaderError(f"{build.folder} holds documents, not tokens. Build another format.")
     flat = megatron.id_type(info.tokenizer.size) if info.format == "megatron" else None
     return TokenShards(

@@ -4,18 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.storage.fingerprint import fingerprint
 
 VALIDATION, TRAINING, UNSELECTED = "validation", "training", "not_selected"
-CONTAMINATED, DUPLICATE = "contaminated", "duplicate"
-REASONS = {
-    CONTAMINATED: "Matched an evaluation item",
-    DUPLICATE: "Duplicates",
+SPLIT_REASONS = {
     VALIDATION: "Held out for validation",
     TRAINING: "Left for training",
     UNSELECTED: "Beyond the budget",
 }
-"""Why documents are left out, in the order in which the rules apply."""
+"""Why the mixture itself leaves out documents that no rule dropped."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +79,6 @@ class Mixture:
     sources: dict[str, SourceMix]
     extents: str
     """The digest of the extents file."""
-    leaks: str | None = None
-    """That of the list of contaminated documents."""
 
     def __post_init__(self) -> None:
         for file in self.files:
@@ -93,10 +87,6 @@ class Mixture:
         for name, source in self.sources.items():
             if source.selected != sum((f.selected for f in self.files if f.source == name), Size()):
                 raise DataprepError(f"the selection from {name} does not add up: {source}")
-
-    @property
-    def version(self) -> str:
-        return fingerprint(self)
 
     @property
     def read(self) -> Counts:

@@ -101,6 +101,11 @@ class Extents:
         return int(self.pages["stop"][-1]) if len(self.pages) else 0
 
     @property
+    def digest(self) -> str:
+        """Return a hash of these pages, which covers their extents."""
+        return xxhash.xxh3_128_hexdigest(self.pages.tobytes())
+
+    @property
     def files(self) -> range:
         return range(self.pages["low"].min(), self.pages["high"].max() + 1)
 

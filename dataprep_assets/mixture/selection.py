@@ -1,16 +1,17 @@
 """Chooses a dataset's documents from the token files' tables, without reading any text.
 
-Each source's documents stand in one seeded order, and a budget takes a prefix of it, going round
-again for a further epoch. That makes selections nested. It needs some 50 bytes a document.
+Each source's documents stand in one seeded order. A budget takes a prefix of that order, and goes
+round again for a further epoch. So a larger budget keeps the documents of a smaller one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import (
+    SPLIT_REASONS,
     TRAINING,
     UNSELECTED,
     VALIDATION,
@@ -21,9 +22,21 @@ from dataprep_assets.mixture.accounts import (
 )
 from dataprep_assets.mixture.budget import allocate
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
-from dataprep_assets.mixture.tables import Candidate, FileDocuments, Mask, read_tables, write_leaks
+from dataprep_assets.mixture.left_out import write_left_out
+from dataprep_assets.mixture.tables import Candidate, FileDocuments, Mask, per_table, read_tables
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Side:
+    """The suffixes of the cache files for one side of the validation split."""
+
+    extents: str
+    left_out: str
+
+
+FOR_TRAINING, FOR_VALIDATION = Side("extents", "left_out"), Side("held_out", "held_out_left_out")
 
 
 @dataclass(frozen=True)
@@ -34,14 +47,14 @@ class Selection:
 
 @dataclass(frozen=True)
 class _Take:
-    """A source's usable documents `epochs` times, and then those in `extra`."""
+    """What is taken of one source: its usable documents `epochs` times, and then `extra`."""
 
     tables: list[FileDocuments]
     epochs: int
     extra: list[Mask]
 
     def extents(self) -> Iterator[Rows]:
-        # An epoch at a time, so that a document's copies lie far apart.
+        # The epochs follow each other, so that a document's copies lie far apart.
         for _ in range(self.epochs):
             yield from (table.extents(table.usable) for table in self.tables)
         yield from map(FileDocuments.extents, self.tables, self.extra)
@@ -52,57 +65,72 @@ class _Take:
             epochs = Size(once.documents * self.epochs, once.tokens * self.epochs)
             yield replace(table.file, selected=epochs + table.size_of(extra))
 
-    def account(self) -> SourceMix:
-        reasons = self.tables[0].left_out
-        left_out = {why: _total(table.left_out[why] for table in self.tables) for why in reasons}
-        usable = _total(table.size_of(table.usable) for table in self.tables)
+    def after_budget(self) -> Iterator[FileDocuments]:
+        """Yield the tables, with the documents that the budget did not reach left out."""
+        for table, extra in zip(self.tables, self.extra, strict=True):
+            yield table if self.epochs else table.without(~extra, UNSELECTED)
+
+    def account(self, reasons: Iterable[str]) -> SourceMix:
+        tables = list(self.after_budget())
+        left_out = {why: _total(table.left_out(why) for table in tables) for why in reasons}
         selected = _total(file.selected for file in self.files())
-        distinct = usable if self.epochs else selected
-        read = _total(table.file.counts.size for table in self.tables)
-        return SourceMix(read, left_out | {UNSELECTED: usable - distinct}, selected - distinct)
+        distinct = _total(table.size_of(table.usable) for table in tables)
+        read = _total(table.file.counts.size for table in tables)
+        return SourceMix(read, left_out, selected - distinct)
 
 
 def select(
     settings: DatasetSettings,
     candidates: Sequence[Candidate],
-    training: Location,
-    validation: Location,
-    leaks: Location,
+    rules: Mapping[str, str],
+    output: Callable[[str], Location],
 ) -> Selection:
-    """Writes each side's extents, and any leaks. `candidates` are in the sources' order."""
-    if not settings.selects:
-        return Selection(_everything([one.file for one in candidates], training))
-    tables = read_tables(settings, candidates)
-    held_out = None
+    """Choose the documents, and write each side's files and the lists of dropped documents.
+
+    `candidates` are in the order of the sources. `rules` has the reasons for which documents may
+    be dropped, with their labels.
+    """
+    if not settings.selects and not rules:
+        return Selection(
+            _everything([one.file for one in candidates], output(FOR_TRAINING.extents))
+        )
+    labels = {**rules, **SPLIT_REASONS}
+    tables = training = read_tables(settings, candidates, list(labels))
     if settings.validation:
-        others = [replace(table, left_out=dict(table.left_out)) for table in tables]
-        for table, other in zip(tables, others, strict=True):
-            table.leave_out(table.held_out, VALIDATION)
-            other.leave_out(~table.held_out, TRAINING)
-        held_out = {name: _once(some) for name, some in _by_source(others).items()}
-    sources = _by_source(tables)
+        training = [table.without(table.held_out, VALIDATION) for table in tables]
+    sources = _by_source(training)
     available = {n: _total(t.size_of(t.usable) for t in some) for n, some in sources.items()}
     allocation = allocate(settings, available)
     allocation.require_feasible()
-    takes = {n: _take(some, allocation.targets[n], allocation.unit) for n, some in sources.items()}
-    listed = None
-    if settings.decontaminate:
-        with leaks.create() as stream:
-            listed = write_leaks(tables, stream)
-    selection = Selection(
-        replace(_write(takes, training), leaks=listed),
-        replace(_write(held_out, validation), leaks=listed) if held_out else None,
-    )
-    if selection.validation and not selection.validation.selected.documents:
-        read = selection.training.read.documents
-        raise RefusedError(
-            f"validation is {settings.validation:g}, and none of the {read:,} documents falls to "
-            "it. Raise it, or leave it out."
+    for kind in {kind for one in candidates for kind, t in one.drops if t.declared.listed_in}:
+        with output(kind).create() as stream:
+            stream.writelines(table.listed.get(kind, b"") for table in tables)
+
+    def write(takes: dict[str, _Take], side: Side, *split: str) -> Mixture:
+        codes = (table.codes for take in takes.values() for table in take.after_budget())
+        write_left_out(output(side.left_out), labels, codes)
+        rows = (rows for take in takes.values() for rows in take.extents())
+        return Mixture(
+            [file for take in takes.values() for file in take.files()],
+            {name: take.account([*rules, *split, UNSELECTED]) for name, take in takes.items()},
+            write_extents(output(side.extents), rows),
         )
-    return selection
+
+    takes = {n: _take(some, allocation.targets[n], allocation.unit) for n, some in sources.items()}
+    if not settings.validation:
+        return Selection(write(takes, FOR_TRAINING))
+    held_out = _by_source([table.without(~table.held_out, TRAINING) for table in tables])
+    validation = write({n: _once(some) for n, some in held_out.items()}, FOR_VALIDATION, TRAINING)
+    if not validation.selected.documents:
+        raise RefusedError(
+            f"validation is {settings.validation:g}, and none of the "
+            f"{validation.read.documents:,} documents falls to it. Raise it, or leave it out."
+        )
+    return Selection(write(takes, FOR_TRAINING, VALIDATION), validation)
 
 
 def _everything(files: list[SourceFile], target: Location) -> Mixture:
+    """Take every document once, which needs no table to be read."""
     rows = (extents_of(number, [0], [file.counts.tokens]) for number, file in enumerate(files))
     read: dict[str, Size] = {}
     for file in files:
@@ -124,30 +152,18 @@ def _once(tables: list[FileDocuments]) -> _Take:
 
 
 def _take(tables: list[FileDocuments], target: int, unit: str) -> _Take:
-    """The shortest prefix that reaches the target."""
+    """Take the shortest prefix of a source's order that reaches the target."""
     whole = getattr(_total(table.size_of(table.usable) for table in tables), unit)
     epochs, rest = divmod(target, whole or 1)
-    take = replace(_once(tables), epochs=epochs)
     if not rest:
-        return take
+        return replace(_once(tables), epochs=epochs)
     order = np.argsort(np.concatenate([t.ranks[t.usable] for t in tables]), kind="stable")
     if unit == "tokens":
         sizes = np.concatenate([table.sizes[table.usable] for table in tables])[order]
         rest = int(np.searchsorted(np.cumsum(sizes, dtype=np.int64), rest)) + 1
     chosen = np.zeros(len(order), np.bool_)
     chosen[order[:rest]] = True
-    parts = np.split(chosen, np.cumsum([table.usable.sum() for table in tables[:-1]], dtype=int))
-    for table, extra, part in zip(tables, take.extra, parts, strict=True):
-        extra[table.usable] = part
-    return take
-
-
-def _write(takes: dict[str, _Take], target: Location) -> Mixture:
-    return Mixture(
-        [file for take in takes.values() for file in take.files()],
-        {name: take.account() for name, take in takes.items()},
-        write_extents(target, (rows for take in takes.values() for rows in take.extents())),
-    )
+    return _Take(tables, epochs, per_table(tables, chosen))
 
 
 def _total(sizes: Iterable[Size]) -> Size:

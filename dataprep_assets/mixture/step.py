@@ -1,27 +1,26 @@
 """The asset `<dataset>/mixture`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 
+from dataprep_assets.corpus.drops import DropTable
+from dataprep_assets.dedup import exact
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
-from dataprep_assets.mixture.accounts import CONTAMINATED, DUPLICATE, Counts, Size, SourceFile
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Size, SourceFile
 from dataprep_assets.mixture.budget import unit_of
-from dataprep_assets.mixture.selection import Selection, select
+from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, Selection, select
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.step import Tokens
-
-_OUTPUTS = ("extents", "held_out", "leaks")
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,8 @@ class Mix(FanInStep):
         version=1,
         description="The documents that the dataset takes from each source, chosen from the token "
         "files' tables. Changing it tokenizes nothing again.",
-        upstream=("tokens", "leaks"),
-        outputs=("extents",),
+        upstream=("tokens", ANY_DROPS),
+        outputs=(FOR_TRAINING.extents,),
     )
 
     def __init__(
@@ -53,6 +52,12 @@ class Mix(FanInStep):
         self.given = given
         self.source_of = {step.entry: name for name, some in sources.items() for step in some}
         self.corpora = {step.entry: step for step in corpora}
+        drops = {step.kind.name: step.kind.drops for step in filters if step.kind.drops}
+        self.listed = {kind: declared for kind, declared in drops.items() if declared.listed_in}
+        """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
+        self.rules = {name: label for one in drops.values() for name, label in one.reasons.items()}
+        """Every reason for which a rule may drop a document, with its label."""
+        self.rules |= exact.REASONS if given.dedup == "exact" else {}
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         given = self.given
@@ -67,18 +72,18 @@ class Mix(FanInStep):
         }
 
     def defect(self, task: Task) -> str | None:
-        needed = set(compress(_OUTPUTS, [True, self.given.validation, self.given.decontaminate]))
+        needed = {*self.listed, *([FOR_VALIDATION.extents] if self.given.validation else [])}
         return None if needed <= task.cache.suffixes else "its list of documents is missing"
 
     def make(self, task: Task, run: RunContext) -> Mixed:
         candidates = []
         lengths = {name: Counter[int]() for name in self.given.sources}
         tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
-        leaks = {
-            (one.step.entry, one.partition): one.cache.file("leaks")
-            for one in task.inputs
-            if not isinstance(one.step, Tokens)
-        }
+        drops = defaultdict(list)
+        for one in task.inputs:
+            if (kind := one.step.kind).drops:
+                table = DropTable(one.cache.file(kind.outputs[0]), kind.drops)
+                drops[one.step.entry, one.partition].append((kind.name, table))
         for one, receipt in zip(tokens, receipts_of(tokens), strict=True):
             corpus, file = one.step.entry, receipt.result_as(TokenizedFile)
             source = self.source_of[corpus]
@@ -88,9 +93,9 @@ class Mix(FanInStep):
             )
             described = SourceFile(source, corpus, one.partition or "", file.digest, counts)
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
-            candidates.append(Candidate(described, stored, leaks.get((corpus, one.partition))))
+            candidates.append(Candidate(described, stored, drops[corpus, one.partition]))
         documents = sum(one.file.counts.documents for one in candidates)
-        choose = partial(select, self.given, candidates, *map(task.cache.file, _OUTPUTS))
+        choose = partial(select, self.given, candidates, self.rules, task.cache.file)
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
         return Mixed(selection, {name: dict(counts) for name, counts in lengths.items()})
 
@@ -119,7 +124,7 @@ class Mix(FanInStep):
         return mix_table(sizes, unit_of(self.given))
 
     def outcome(self, plan: Plan) -> str | None:
-        plain = len(self.given.sources) == 1 and not self.given.selects
+        plain = len(self.given.sources) == 1 and not self.given.selects and not self.rules
         if plain:
             return None
         mixed = plan.tasks[0].result(Mixed)
@@ -129,8 +134,9 @@ class Mix(FanInStep):
 
 
 def _removed(mixed: Mixed) -> dict[str, int]:
+    """Return how many documents the rules dropped, by reason."""
     each = [source.left_out for source in mixed.selection.training.sources.values()]
-    reasons = [reason for reason in (CONTAMINATED, DUPLICATE) if reason in each[0]]
+    reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]
     return {reason: sum(one[reason].documents for one in each) for reason in reasons}
 
 

@@ -1,24 +1,22 @@
-"""The token files' documents as the selection sees them, and the rules that leave some out."""
+"""Reads each file's table of documents, and leaves out those that a rule drops."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import BinaryIO
 
 import msgspec
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.compute import progress
-from dataprep_assets.mixture.accounts import CONTAMINATED, DUPLICATE, Size, SourceFile
+from dataprep_assets.corpus.drops import DropTable
+from dataprep_assets.dedup.exact import DUPLICATE, later_copies
+from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Rows, extents_of
-from dataprep_assets.mixture.leak import Leak
 from dataprep_assets.mixture.order import Indices, mix
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
 Mask = NDArray[np.bool_]
@@ -28,42 +26,57 @@ _READERS = 8
 
 @dataclass(frozen=True)
 class Candidate:
+    """A file that a dataset may take documents from, with its drop tables by their kinds' names."""
+
     file: SourceFile
     tokens: TokenFile
-    leaks: Location | None = None
+    drops: Sequence[tuple[str, DropTable]] = ()
 
 
 @dataclass
 class FileDocuments:
-    """One file's documents."""
+    """One file's documents, as arrays with an element for each."""
 
     number: int
     file: SourceFile
     sizes: NDArray[np.uint32]
     ranks: Indices
+    """A budget takes the documents in the order of these."""
     held_out: Mask
-    usable: Mask
+    reasons: Sequence[str]
+    codes: NDArray[np.uint8]
+    """0 for a usable document, or else the number of its reason, counted from 1."""
     hashes: Indices | None
-    """Two words for each, where they are needed."""
-    leaks: list[Leak] = field(default_factory=list)
-    left_out: dict[str, Size] = field(default_factory=dict)
+    """The hash of each text, in two words, for as long as dedup needs it."""
+    listed: dict[str, bytes]
+    """For each kind that lists its drops, the lines that this file adds to the list."""
+
+    @property
+    def usable(self) -> Mask:
+        return np.asarray(self.codes == 0)
 
     def size_of(self, some: Mask) -> Size:
         return Size(int(some.sum()), int(self.sizes.sum(dtype=np.int64, where=some)))
 
-    def leave_out(self, some: Mask, reason: str) -> None:
-        self.left_out[reason] = self.size_of(some & self.usable)
-        self.usable = self.usable & ~some
+    def without(self, some: Mask, reason: str) -> "FileDocuments":
+        """Return a copy that leaves these out. A document keeps the first reason that it got."""
+        code = np.uint8(1 + self.reasons.index(reason))
+        return replace(self, codes=np.where(some & self.usable, code, self.codes))
+
+    def left_out(self, reason: str) -> Size:
+        return self.size_of(self.codes == 1 + self.reasons.index(reason))
 
     def extents(self, some: Mask) -> Rows:
-        """Adjacent documents make one extent."""
+        """Return the extents of these documents. Adjacent documents make one extent."""
         bounds = np.concatenate([[0], np.cumsum(self.sizes, dtype=np.int64)])
         edges = bounds[np.flatnonzero(np.diff(some, prepend=False, append=False))]
         return extents_of(self.number, edges[::2], edges[1::2] - edges[::2])
 
 
-def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> list[FileDocuments]:
-    """Without the contaminated documents, and then without the duplicates."""
+def read_tables(
+    settings: DatasetSettings, candidates: Sequence[Candidate], reasons: Sequence[str]
+) -> list[FileDocuments]:
+    """Read the files' documents, and apply first their drop tables and then dedup."""
     # Copies of a file must not be taken or left together.
     seen: Counter[str] = Counter()
     salts = []
@@ -80,19 +93,18 @@ def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> l
         table = FileDocuments(
             number,
             candidate.file,
-            np.diff(rows["end"].astype(np.int64), prepend=0).astype(np.uint32),
-            mix(mix(hashes[:, 0] + seed) + rows["line"] + np.uint64(salts[number])),
-            # By the text alone: not the seed, the file or the rest of the corpus.
-            hashes[:, 1] < below,
-            np.ones(len(rows), np.bool_),
-            hashes if settings.dedup == "exact" else None,
+            sizes=np.diff(rows["end"].astype(np.int64), prepend=0).astype(np.uint32),
+            ranks=mix(mix(hashes[:, 0] + seed) + rows["line"] + np.uint64(salts[number])),
+            # The side depends on the text alone, not on the seed, the file or the corpus.
+            held_out=hashes[:, 1] < below,
+            reasons=reasons,
+            codes=np.zeros(len(rows), np.uint8),
+            hashes=hashes if DUPLICATE in reasons else None,
+            listed={},
         )
-        if candidate.leaks:
-            leaks = msgspec.json.Decoder(Leak).decode_lines(candidate.leaks.read())
-            leaked = np.isin(rows["line"], np.array([leak.line for leak in leaks], np.uint64))
-            table.leave_out(leaked, CONTAMINATED)
-            lines = set(rows["line"][leaked].tolist())
-            table.leaks = [leak for leak in leaks if leak.line in lines]
+        for kind, drops in candidate.drops:
+            if listed := b"".join(_apply(drops, table, rows["line"].copy())):
+                table.listed[kind] = listed
         return table
 
     tables = []
@@ -100,36 +112,38 @@ def read_tables(settings: DatasetSettings, candidates: Sequence[Candidate]) -> l
         for table in threads.map(read, range(len(candidates))):
             tables.append(table)
             progress.advance(len(table.sizes))
-    if settings.dedup == "exact":
-        # A priority source is to be taken whole.
-        _leave_out_duplicates(
-            sorted(tables, key=lambda t: not settings.sources[t.file.source].priority)
-        )
+    if DUPLICATE in reasons:
+        # The first copy stays, and a priority source is to be taken whole.
+        _drop_duplicates(sorted(tables, key=lambda t: not settings.sources[t.file.source].priority))
     return tables
 
 
-def _leave_out_duplicates(tables: list[FileDocuments]) -> None:
-    """Of equal texts the first stays."""
-    hashes = np.concatenate([table.hashes for table in tables if table.hashes is not None])
+def _apply(drops: DropTable, table: FileDocuments, lines: Indices) -> Iterator[bytes]:
+    """Leave out the documents in a drop table, and yield their rows if the kind lists them."""
+    for row in drops.rows():
+        at, reason = int(lines.searchsorted(np.uint64(row["line"]))), row.pop("reason")
+        # A line that the tokenizer rejected is no document.
+        if at < len(lines) and lines[at] == row["line"] and not table.codes[at]:
+            table.codes[at] = 1 + table.reasons.index(reason)
+            if drops.declared.listed_in:
+                named = row | {"corpus": table.file.corpus, "file": table.file.key}
+                several = {"reason": reason} if len(drops.declared.reasons) > 1 else {}
+                yield msgspec.json.encode(named | several) + b"\n"
+
+
+def _drop_duplicates(tables: list[FileDocuments]) -> None:
+    """Of equal texts, keep the first that no other rule has dropped."""
+    hashes = np.concatenate([t.hashes[t.usable] for t in tables if t.hashes is not None])
     for table in tables:
         table.hashes = None
-    # Sorting by one word is much the quicker, and leaves few to sort by both.
-    order = np.argsort(hashes[:, 0])
-    same = np.diff(hashes[order, 0]) == 0
-    close = order[np.append(same, False) | np.append(False, same)] if len(order) else order
-    close = close[np.lexsort((close, *hashes[close].T))]
-    later = np.zeros(len(hashes), np.bool_)
-    later[close[1:][(hashes[close[1:]] == hashes[close[:-1]]).all(1)]] = True
-    cuts = np.cumsum([len(table.sizes) for table in tables[:-1]], dtype=int)
-    for table, some in zip(tables, np.split(later, cuts), strict=True):
-        table.leave_out(some, DUPLICATE)
+    for table, later in zip(tables, per_table(tables, later_copies(hashes)), strict=True):
+        table.codes = table.without(later, DUPLICATE).codes
 
 
-def write_leaks(tables: list[FileDocuments], stream: BinaryIO) -> str:
-    """Returns a digest of the list."""
-    digest = xxhash.xxh3_128()
-    for table in tables:
-        named = [replace(one, corpus=table.file.corpus, file=table.file.key) for one in table.leaks]
-        stream.write(data := msgspec.json.Encoder().encode_lines(named))
-        digest.update(data)
-    return digest.hexdigest()
+def per_table(tables: list[FileDocuments], of_usable: Mask) -> list[Mask]:
+    """Split a mask over all usable documents into a mask over each table's documents."""
+    cuts = np.cumsum([table.usable.sum() for table in tables[:-1]], dtype=int)
+    masks = [np.zeros(len(table.sizes), np.bool_) for table in tables]
+    for table, mask, part in zip(tables, masks, np.split(of_usable, cuts), strict=True):
+        mask[table.usable] = part
+    return masks

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.section import Count, OneOrMore, Section, Seed, Share, Text
 
-ShardFormat = Literal["json", "txt", "json.gz", "npy", "megatron", "documents"]
+FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "documents"]
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
 
 
@@ -84,7 +84,7 @@ class DatasetSettings(Section):
     packing: Literal["concatenate", "best_fit"] = "concatenate"
     seq_len: int = Field(default=2048, ge=1, le=1 << 24)
     sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
-    format: ShardFormat = "json"
+    format: FormatName = "json"
     seed: Seed = 0
     last_sequence: Literal["drop", "pad"] = "drop"
 
@@ -96,13 +96,17 @@ class DatasetSettings(Section):
         return bool(self.keep or weighted or filtered)
 
     @property
+    def holds_sequences(self) -> bool:
+        return self.format != "documents"
+
+    @property
     def pads(self) -> bool:
         padded = self.packing == "best_fit" or self.last_sequence == "pad"
-        return padded and self.format != "documents"
+        return padded and self.holds_sequences
 
     @model_validator(mode="after")
     def _documents_are_not_packed(self) -> Self:
-        if self.format == "documents" and self.packing == "best_fit":
+        if not self.holds_sequences and self.packing == "best_fit":
             raise ValueError("format is documents, which are not packed")
         return self
 

@@ -1,10 +1,11 @@
 """A dataset's builds in storage, and publishing one of them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.accounts import CONTAMINATED, Counts, Size, SourceFile, SourceMix
+from dataprep_assets.mixture.accounts import Counts, Size, SourceFile, SourceMix
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -13,12 +14,12 @@ from dataprep_assets.tokens.spec import Vocabulary
 INFO = "dataset.json"
 FILES = "files.json"
 EXTENTS = "extents.bin"
-LEAKS = "contaminated.jsonl"
+LEFT_OUT = "left_out.bin"
 CARD = "report.html"
 VALIDATION_FOLDER = "validation"
 BUILD_ID = "[0-9a-f]{16}"
 BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|jsonl)|" + "|".join(
-    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, CARD])
+    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD])
 )
 CHECKSUM_MODULUS = 1 << 53
 """Any reader of JSON takes a number below this exactly."""
@@ -53,6 +54,10 @@ class DatasetInfo:
     def selected(self) -> Size:
         return sum(self.sources.values(), Size())
 
+    @property
+    def holds_sequences(self) -> bool:
+        return self.format != "documents"
+
     def imbalance(self) -> str | None:
         """What does not add up, if anything."""
         counts = self.accounts
@@ -62,7 +67,7 @@ class DatasetInfo:
             return f"what the sources read does not add up to {counts.size}"
         if self.sources != {name: source.selected for name, source in self.mixture.items()}:
             return "the sources are not what was read, less what was left out, plus repeats"
-        if self.format == "documents":
+        if not self.holds_sequences:
             whole = self.selected.documents == self.sequences
             return None if whole else f"{self.sequences:,} documents are not those selected"
         kept = self.selected.tokens - self.dropped_tokens + self.padding_tokens
@@ -101,20 +106,15 @@ class Build:
         stored.save(self.folder / INFO, info, indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 
-    def defect(self) -> str | None:
-        """What is missing or has the wrong size, going by a listing."""
+    def defect(self, also: Iterable[str] = (FILES, CARD)) -> str | None:
+        """Say what a listing shows to be missing or of the wrong size, of the shards and `also`."""
         present = self.folder.walk(1)
-        if missing := [
-            name for name in (MANIFEST, INFO, FILES, EXTENTS, CARD) if name not in present
-        ]:
+        if missing := [name for name in (MANIFEST, INFO, EXTENTS, *also) if name not in present]:
             return f"{missing[0]} is missing"
         try:
             shards, info = self.shards(), self.info()
             if len(shards) != (expected := info.shards):
                 return f"{MANIFEST} lists {len(shards):,} of {expected:,} shards"
-            searched = any(CONTAMINATED in one.left_out for one in info.mixture.values())
-            if searched and LEAKS not in present:
-                return f"{LEAKS} is missing"
         except DataprepError as error:
             return str(error)
         for shard in shards:

@@ -1,112 +1,81 @@
-"""report.html: a build's data card. Like the rest of a build, it holds no time or place."""
+"""Gathers what a build's data card shows. Like the rest of a build, it has no time or path."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from importlib.metadata import version
-from importlib.resources import files
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import msgspec
 
-from dataprep_assets.mixture.accounts import REASONS, Size, SourceFile
-from dataprep_assets.mixture.leak import Leak
-from dataprep_assets.shards.builds import CARD, LEAKS, DatasetInfo
-from dataprep_assets.shards.read import first_documents
-from dataprep_assets.shards.tar import sequence_key
+from dataprep_assets.engine.kind import Drops
+from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.report.card import About, render_card
+from dataprep_assets.shards.builds import CARD, DatasetInfo
+from dataprep_assets.shards.formats.documents import first_documents
+from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.shards.trace import Tracer
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.location import Location
 
 _SAMPLES, _PARTS, _CHARACTERS, _ROWS = 3, 3, 400, 10
 
-
-@dataclass(frozen=True)
-class About:
-    """What a card tells that the build itself does not know."""
-
-    title: str = ""
-    tokenizer: str = ""
-    settings: Mapping[str, str] = field(default_factory=dict)
-    lengths: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
-    """For each source, its documents by length, rounded down to a power of two."""
-    notes: Sequence[str] = ()
+_Row = tuple[str, str, int | None, int | None]
 
 
-def write_card(tracer: Tracer, about: About) -> None:
-    import jinja2
-
-    info = tracer.info
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "short": _short}
-    template = (files("dataprep_assets.shards") / "templates" / CARD).read_text("utf-8")
-    page = environment.from_string(template).render(
-        info=info,
-        about=about,
-        versions=f"dataprep {version('dataprep')}, stored format {FORMAT_VERSION}",
-        account=_account(info),
-        histograms=_histograms(about.lengths),
+def write_card(tracer: Tracer, about: About, listed: Sequence[Drops]) -> None:
+    rejecting = [file for file in tracer.files if file.counts.rejected]
+    page = render_card(
+        about,
+        info=tracer.info,
+        account=_account(tracer.info, about.labels),
         files=len(tracer.files),
-        rejecting=_rejecting(tracer.files),
-        leaks=_leaks(tracer),
+        rejecting=sorted(rejecting, key=lambda file: -file.counts.rejected)[:_ROWS],
+        lists=list(_lists(tracer.folder, listed)),
         samples=_samples(tracer),
     )
-    (tracer.folder / CARD).write(page.encode(errors="replace"))
+    (tracer.folder / CARD).write(page)
 
 
-def _short(count: int) -> str:
-    for limit, suffix in ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**4, "k")):
-        if count >= limit:
-            return f"{count / (1000 if suffix == 'k' else limit):.1f}{suffix}"
-    return f"{count:,}"
-
-
-def _account(info: DatasetInfo) -> list[tuple[str, str, int | None, int | None]]:
-    """Each row's sign, label, documents and tokens. A row without a sign is a total."""
+def _account(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
+    """Return each row's sign, label, documents and tokens. A row without a sign is a total."""
     read, sources, selected = info.accounts, info.mixture.values(), info.selected
-    rows: list[tuple[str, str, int | None, int | None]] = [
+    rows: list[_Row] = [
         ("", "Records read", read.records, None),
         ("-", "Rejected as bad records", read.rejected, None),
         ("-", "Empty text", read.empty, None),
         ("", "Documents tokenized", read.documents, read.tokens),
     ]
-    for reason, label in REASONS.items():
+    for reason, label in labels.items():
         if lost := [source.left_out[reason] for source in sources if reason in source.left_out]:
             total = sum(lost, Size())
             rows.append(("-", label, total.documents, total.tokens))
     repeated = sum((source.repeated for source in sources), Size())
     rows.append(("+", "Repeated to fill a share", repeated.documents, repeated.tokens))
     rows.append(("", "Selected", selected.documents, selected.tokens))
-    if info.format != "documents":
+    if info.holds_sequences:
         rows.append(("-", "Left over after the last whole sequence", None, info.dropped_tokens))
         rows.append(("+", "Padding", None, info.padding_tokens))
         rows.append(("", "Written", None, info.sequences * (info.seq_len + 1)))
     return rows
 
 
-def _histograms(lengths: Mapping[str, Mapping[int, int]]) -> dict[str, list[tuple[int, int]]]:
-    """All over the same range, so that they can be compared."""
-    seen = [length for counts in lengths.values() for length in counts]
-    powers = range(min(seen, default=1).bit_length() - 1, max(seen, default=0).bit_length())
-    return {name: [(1 << p, of.get(1 << p, 0)) for p in powers] for name, of in lengths.items()}
-
-
-def _rejecting(sources: Sequence[SourceFile]) -> list[SourceFile]:
-    some = [file for file in sources if file.counts.rejected]
-    return sorted(some, key=lambda file: -file.counts.rejected)[:_ROWS]
-
-
-def _leaks(tracer: Tracer) -> list[Leak]:
-    if not (tracer.folder / LEAKS).stat():
-        return []
-    with (tracer.folder / LEAKS).open() as lines:
-        return [msgspec.json.decode(line, type=Leak) for line in islice(lines, _ROWS)]
+def _lists(folder: Location, listed: Sequence[Drops]) -> Iterator[dict[str, Any]]:
+    """Yield the first rows of each list of dropped documents that is not empty."""
+    for drops in listed:
+        with (folder / str(drops.listed_in)).open() as lines:
+            rows = [
+                {"document": f"{row['corpus']}/{row['file']}:{row['line']}", **drops.columns(row)}
+                for row in map(msgspec.json.decode, islice(lines, _ROWS))
+            ]
+        if rows:
+            yield {
+                "label": ", ".join(drops.reasons.values()),
+                "file": drops.listed_in,
+                "rows": rows,
+            }
 
 
 def _samples(tracer: Tracer) -> list[dict[str, Any]]:
     each: list[tuple[str, list[dict[str, Any]]]]
-    if tracer.info.format == "documents":
+    if not tracer.info.holds_sequences:
         documents = first_documents(tracer.folder, _SAMPLES)
         each = [(f"Document {n + 1}", [{"id": None} | one]) for n, one in enumerate(documents)]
     else:

@@ -35,7 +35,7 @@ def note_sources(layout: Layout, build: Build, keys: list[str]) -> None:
 
 def open_tracer(layout: Layout, build: Build) -> Tracer:
     info, files, cache_dir = build.info(), build.source_files(), layout.cache_dir("tokens")
-    if info.format == "documents":
+    if not info.holds_sequences:
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
     keys = None
     with suppress(FileNotFoundError):

@@ -4,38 +4,54 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
-from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.kind import KINDS, Kind
+from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Mixture
+from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, Side
 from dataprep_assets.mixture.step import Mix, Mixed
 from dataprep_assets.report.metadata import Check, Link, Metadata, Preview
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builder import Material, Recipe, require_records, write_build
+from dataprep_assets.shards.about import card_about
+from dataprep_assets.shards.builder import (
+    Description,
+    Draft,
+    build_id,
+    describe,
+    draft_build,
+    require_records,
+    write_shards,
+)
 from dataprep_assets.shards.builds import (
     BUILD_FILE,
     BUILD_ID,
     CARD,
+    FILES,
+    LEFT_OUT,
     VALIDATION_FOLDER,
     Build,
     published_builds,
     require_replaceable,
 )
-from dataprep_assets.shards.card_settings import card_about, card_settings
-from dataprep_assets.shards.documents import Origin
+from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.garbage import retention
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.provenance import note_sources
-from dataprep_assets.shards.read import preview
+from dataprep_assets.shards.recipe import Origin, Recipe, pad_id
+from dataprep_assets.shards.released import released_build, released_digest
 from dataprep_assets.shards.verify import verify
+from dataprep_assets.shards.write import WrittenShards
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.step import Tokens
+
+_SETTINGS = {"seq_len", "sequences_per_shard", "format", "seed", "packing", "last_sequence"}
 
 
 @dataclass(frozen=True)
@@ -69,98 +85,135 @@ class Shards(FanInStep):
         self, mix: Mix, tokenizer: Callable[[], Tokenizer], tokenizer_name: str, folder: Location
     ) -> None:
         super().__init__(mix.entry, [mix], mix.layout)
-        self.folder, self._mix = folder, mix
+        self.folder, self._held_out, self._mix = folder, folder / VALIDATION_FOLDER, mix
+        self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
 
-    def _files(self, task: Task) -> list[Task]:
-        return [one for one in task.inputs[0].inputs if isinstance(one.step, Tokens)]
-
-    def _recipe(self, task: Task) -> Recipe:
-        tags = []
-        if self._mix.given.format == "documents":
-            # A token file does not cover a preset's tags, which may come from the records.
-            presets = [name for name, step in self._mix.corpora.items() if step.corpus.preset]
-            tags = [one.inputs[0].version for one in self._files(task) if one.step.entry in presets]
-        described = (card_settings(self._mix, task), tags)
-        return Recipe(self._mix.given, self._tokenizer(), described=described)
-
     def prepare(self) -> None:
-        _ = Recipe(self._mix.given, self._tokenizer()).pad
+        self.settings([])
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        return {}
+        # These decide whether the step runs. `build_id` decides whether it writes shards.
+        given, vocabulary = self._mix.given, self._tokenizer().vocabulary
+        pad_id(given, vocabulary)
+        return {
+            **given.model_dump(include=_SETTINGS),
+            "pad_token": vocabulary.pad,
+            "tokenizer.name": self._tokenizer_name,
+            "corpora": {
+                name: step.corpus.model_dump(include={"preset", "file_fraction"})
+                for name, step in self._mix.corpora.items()
+            },
+        }
 
-    def cache_key(self, task: Task, digest: str) -> str:
-        return super().cache_key(task, self._recipe(task).version)
+    def former_key(self, task: Task) -> str:
+        digest = released_digest(self._mix, task.inputs[0], self._tokenizer().vocabulary)
+        return self.cache_key(task, digest)
 
     def _builds(self, task: Task) -> list[Build]:
-        """The one to train on, then the one to validate on if there is one."""
+        """Return the build to train on, and then the one to validate on if there is one."""
         published = task.result(_Published)
         held_out = [Build(self._held_out / published.validation)] if published.validation else []
         return [Build(self.folder / published.build), *held_out]
 
-    @property
-    def _held_out(self) -> Location:
-        return self.folder / VALIDATION_FOLDER
-
     def defect(self, task: Task) -> str | None:
-        builds = self._builds(task)
+        builds, lists = (
+            self._builds(task),
+            [str(one.listed_in) for one in self._mix.listed.values()],
+        )
         for build in builds:
-            if why := build.defect() or (not build.is_published() and "another build is published"):
+            if why := build.defect([FILES, CARD, *lists]):
                 return why
-        outdated = len(builds) == 1 and (self._held_out / MANIFEST).stat()
-        return "an earlier validation set is published" if outdated else None
+            if not build.is_published():
+                return "another build is published"
+        if len(builds) == 1 and (self._held_out / MANIFEST).stat():
+            return "an earlier validation set is published"
+        # The first release left no markers.
+        markers = list(self._markers.entries().values())
+        described = not markers or is_marked(markers, task.cache.key)
+        return None if described else "its data card is of other settings"
 
     def make(self, task: Task, run: RunContext) -> _Published:
-        recipe, mixed = self._recipe(task), task.inputs[0].result(Mixed)
-        training, validation = mixed.selection.training, mixed.selection.validation
-        *extents, leaks = map(task.inputs[0].cache.file, ["extents", "held_out", "leaks"])
-        sides = [(self.folder, training, extents[0], "the dataset")]
-        if validation:
-            sides.append((self._held_out, validation, extents[1], "the validation set"))
-        for folder, mixture, _, what in sides:
+        mixed = task.inputs[0].result(Mixed)
+        sides = [(FOR_TRAINING, self.folder, mixed.selection.training)]
+        if mixed.selection.validation:
+            sides.append((FOR_VALIDATION, self._held_out, mixed.selection.validation))
+        for side, folder, mixture in sides:
             require_replaceable(folder)
-            require_records(recipe.settings, mixture.selected, what)
-        builds = []
-        for folder, mixture, file, _ in sides:
-            builds.append(build := Build(folder / recipe.build_id(mixture)))
-            if build.defect():
-                title = self.entry + ": validation set" * (mixture is validation)
-                about = card_about(title, self._tokenizer_name, self._mix, mixed, task)
-                material = replace(
-                    self._material(task, mixture, file, recipe),
-                    leaks=leaks if mixture.leaks else None,
-                    about=about,
-                )
-                begin = partial(self._begin, run, recipe)
-                write_build(build, recipe, material, run.scratch / self.entry, run.pool, begin)
-                if defect := build.defect():
-                    raise DataprepError(f"the build was not published, because {defect}.")
-            note_sources(self.layout, build, [one.cache.key for one in self._files(task)])
-        sample = run.pool.submit(partial(preview, builds[0], self._tokenizer())).result()
-        if not validation:
-            # Its documents are now trained on.
+            what = "the dataset" if side is FOR_TRAINING else "the validation set"
+            require_records(self._mix.given, mixture.selected, what)
+        builds, marker = [], self._markers.entry(task.cache.key)
+        for side, folder, mixture in sides:
+            scratch = run.scratch / self.entry
+            try:
+                draft = draft_build(self._recipe(task, side, mixture), scratch, run.pool)
+                builds.append(build := self._build_for(task, draft, folder))
+                written = self._shards(build, draft, scratch, run)
+                marker.file(STARTED).write(b"")
+                describe(build, draft, written, self._description(task, mixed, side), run.pool)
+            finally:
+                scratch.remove_tree()
+            if defect := build.defect():
+                raise DataprepError(f"the build was not published, because {defect}.")
+            note_sources(self.layout, build, [one.cache.key for one in _token_tasks(task)])
+        first, format = builds[0], FORMATS[self._mix.given.format]
+        sample = run.pool.submit(
+            partial(format.preview, first.folder, first.info(), self._tokenizer())
+        )
+        published = _Published(first.id, sample.result(), builds[1].id if builds[1:] else None)
+        if not published.validation:
+            # The documents of an earlier validation set are now trained on.
             (self._held_out / MANIFEST).remove()
         for build in reversed(builds):
             build.publish()
-        return _Published(builds[0].id, sample, builds[1].id if validation else None)
+        clear_markers(one for one in self._markers.entries().values() if one.key != marker.key)
+        marker.file(FINISHED).write(b"")
+        return published
 
-    def _begin(self, run: RunContext, recipe: Recipe, records: int) -> Advance:
-        each, unit = (recipe.length, "tok") if recipe.packs_ids else (1, "doc")
-        advance = run.begin(self.name, records * each, unit)
-        return lambda done: advance(done * each)
-
-    def _material(
-        self, task: Task, mixture: Mixture, extents: Location, recipe: Recipe
-    ) -> Material:
+    def _recipe(self, task: Task, side: Side, mixture: Mixture) -> Recipe:
         tokens, origins = [], []
-        for one, file in zip(self._files(task), mixture.files, strict=True):
-            corpus = self._mix.corpora[file.corpus]
-            tokens.append(corpus.token_file(one, file.counts.tokens, file.counts.documents))
-            if one.file and not recipe.packs_ids:
-                tags = tags_of(file.corpus, corpus.corpus.preset, file.key)
-                origins.append(Origin(one.file, corpus.rule, *tags))
-        return Material(mixture, extents, tokens, origins)
+        for one, file in zip(_token_tasks(task), mixture.files, strict=True):
+            assert one.file
+            step = self._mix.corpora[file.corpus]
+            tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
+            tags = tags_of(file.corpus, step.corpus.preset, file.key)
+            origins.append(Origin(one.file, one.inputs[0].version, step.rule, *tags))
+        extents = task.inputs[0].cache.file(side.extents)
+        return Recipe(self._mix.given, self._tokenizer(), mixture, extents, tokens, origins)
+
+    def _build_for(self, task: Task, draft: Draft, folder: Location) -> Build:
+        """Return the build that a draft belongs in, which may or may not exist."""
+        for build in self._builds(task) if task.cache.done else []:
+            if build.folder.parent == folder:
+                return build
+        files, origins = draft.recipe.mixture.files, draft.recipe.origins
+        wanted = build_id(self.kind.version, draft.info, files, draft.extents, origins)
+        return released_build(folder, wanted) or Build(folder / wanted)
+
+    def _shards(
+        self, build: Build, draft: Draft, scratch: Location, run: RunContext
+    ) -> WrittenShards:
+        """Write a build's shards, unless it has them all."""
+        if not build.defect(also=()):
+            return WrittenShards(build.shards(), build.info().checksum)
+        each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
+        advance = run.begin(self.name, draft.info.sequences * each, unit)
+        return write_shards(build, draft, scratch, run.pool, lambda done: advance(done * each))
+
+    def _description(self, task: Task, mixed: Mixed, side: Side) -> Description:
+        mixture, listed = task.inputs[0], self._mix.listed
+        about = card_about(self._mix, mixture, mixed, self._tokenizer_name)
+        if side is FOR_VALIDATION:
+            about = replace(about, title=f"{about.title}: validation set")
+        copies = {
+            kind.drops.listed_in: mixture.cache.file(name) if name in listed else None
+            for name, kind in KINDS.items()
+            if kind.drops and kind.drops.listed_in
+        }
+        # A mixture that takes everything has no such file.
+        left_out = mixture.cache.file(side.left_out)
+        copies[LEFT_OUT] = left_out if left_out.stat() else None
+        return Description(about, list(listed.values()), copies)
 
     def metadata(self, task: Task) -> Metadata:
         receipt, (build, *held_out) = task.cache.receipt(), self._builds(task)
@@ -176,6 +229,7 @@ class Shards(FanInStep):
             "tokens per second": receipt.per_second(info.selected.tokens),
             "build": info.build,
             "path": self.folder / MANIFEST,
+            "build path": build.folder,
             "data card": Link(build.folder / CARD),
             "first sequence": Preview(receipt.result_as(_Published).sample),
         }
@@ -184,7 +238,7 @@ class Shards(FanInStep):
         return shown | ({"validation": self._held_out / MANIFEST} if held_out else {})
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
-        """Of the published build, which is what trainers read, even if a newer one is due."""
+        """Check the published build, which is what trainers read even if a newer one is due."""
         try:
             builds = published_builds(self.folder)
         except DataprepError as error:
@@ -220,7 +274,7 @@ def _described(build: Build) -> str:
     where = f"{(build.folder.parent / MANIFEST).shown()}\n  {(build.folder / CARD).shown()}"
     size, shards = info.selected, counted(info.shards, "shard")
     content = f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
-    if info.format == "documents":
+    if not info.holds_sequences:
         return f"{content} in {shards}\n  {where}"
     tail = f"last {counted(info.dropped_tokens, 'token')} dropped"
     if info.padding_tokens or info.cut_documents is not None:
@@ -230,7 +284,9 @@ def _described(build: Build) -> str:
         tail += f"; {counted(info.cut_documents, 'long document')} cut"
     if info.accounts.empty:
         tail += f", {counted(info.accounts.empty, 'empty record')} left out"
-    return (
-        f"{counted(info.sequences, 'sequence')} of {info.seq_len + 1:,} ids in {shards}, "
-        f"from {content} ({tail})\n  {where}"
-    )
+    return f"{FORMATS[info.format].contents(info)} in {shards}, from {content} ({tail})\n  {where}"
+
+
+def _token_tasks(task: Task) -> list[Task]:
+    """Return the tasks of the token files that a dataset is made from, in the mixture's order."""
+    return [one for one in task.inputs[0].inputs if isinstance(one.step, Tokens)]

@@ -9,10 +9,11 @@ import numpy as np
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
+from dataprep_assets.mixture.left_out import reason_of
 from dataprep_assets.mixture.order import permute
-from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.read import read_sequence
-from dataprep_assets.shards.tar import sequence_key
+from dataprep_assets.shards.builds import LEFT_OUT, DatasetInfo
+from dataprep_assets.shards.formats import TOKEN_FORMATS
+from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.spec import Tokenizer
@@ -55,7 +56,7 @@ class Tracer:
         """The shard's own ids, which must be those of the documents named."""
         info, length = self.info, self.info.seq_len + 1
         number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
-        ids = read_sequence(self.folder, info, place)
+        ids = TOKEN_FORMATS[info.format].read_sequence(self.folder, info, place)
         decode = engines.reference(self.tokenizer).decode
         rows, places = self.extents.between(number * length, (number + 1) * length)
         for (index, first, size), at in zip(rows.tolist(), places.tolist(), strict=True):
@@ -91,6 +92,19 @@ class Tracer:
                 lambda n: self.tokens(n).rows_with_id(wanted), range(len(self.files))
             )
             return [DocumentRow(number, row) for number, some in enumerate(rows) for row in some]
+
+    def why_absent(self, document: DocumentRow) -> str:
+        """Say why a document is in no sequence."""
+        file, reasons = self.files[document.file], self.folder / LEFT_OUT
+        number = sum(one.counts.documents for one in self.files[: document.file]) + document.row
+        left_out = self.info.mixture[file.source].left_out
+        possible = [reason for reason, size in left_out.items() if size.documents]
+        if possible and not reasons.stat():
+            # The builds of the first release have only the counts.
+            return f"It is one of: {', '.join([*possible, 'in the dropped tail'])}."
+        if possible and (found := reason_of(reasons, number)):
+            return f"{found[1]} ({found[0]})."
+        return "It is in the dropped tail, after the last whole sequence."
 
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """In every sequence that holds a part of any copy of it."""

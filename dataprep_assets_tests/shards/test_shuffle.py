@@ -14,9 +14,16 @@ from dataprep_assets.mixture.order import permute
 from dataprep_assets.mixture.selection import select
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.shards.builder import Material, Recipe, write_build
+from dataprep_assets.shards.builder import (
+    Description,
+    describe,
+    draft_build,
+    require_records,
+    write_shards,
+)
 from dataprep_assets.shards.builds import Build
 from dataprep_assets.shards.card import write_card
+from dataprep_assets.shards.recipe import Recipe
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, TokenFile, write_token_file
@@ -49,18 +56,21 @@ def numbered_files(folder, sizes):
             Candidate(file, TokenFile(shelf.entry(str(number)).file("tokens"), 4, size, 1))
         )
         start += size
-    extents = shelf.folder / "extents"
-    mixture = select(DatasetSettings(sources=["web"]), files, extents, None, None).training
-    return shelf, Material(mixture, extents, [file.tokens for file in files])
+    output = shelf.entry("mixture").file
+    mixture = select(DatasetSettings(sources=["web"]), files, {}, output).training
+    return shelf, (mixture, output("extents"), [file.tokens for file in files])
 
 
-def build(shelf, mixture, name, limits, **given):
-    recipe = Recipe(
-        DatasetSettings(sources=["web"], **given), Tokenizer(VOCABULARY, None, False), limits
+def build(shelf, material, name, limits, **given):
+    chosen, tokenizer = (
+        DatasetSettings(sources=["web"], **given),
+        Tokenizer(VOCABULARY, None, False),
     )
-    target, scratch = Build(shelf.folder / name), shelf.folder / "scratch"
-    write_build(target, recipe, mixture, scratch, Here(), lambda total: lambda ids: None)
-    assert scratch.walk() == {}
+    require_records(chosen, material[0].selected, "the dataset")
+    target, scratch = Build(shelf.folder / name), shelf.folder / f"scratch-{name}"
+    draft = draft_build(Recipe(chosen, tokenizer, *material, limits=limits), scratch, Here())
+    written = write_shards(target, draft, scratch, Here(), None)
+    describe(target, draft, written, Description(), Here())
     return target
 
 

@@ -1,37 +1,38 @@
 """`format: documents`: the selected documents as lines of JSON, read again from the inputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from itertools import accumulate, islice
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
 import xxhash
 from numpy.typing import NDArray
 
-from dataprep_assets.compute.exchange import Bucket
+from dataprep_assets.compute.exchange import Bucket, Load
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import Indices, permute
-from dataprep_assets.shards.manifest import ShardFile
-from dataprep_assets.shards.write import Store, require_each_once
-from dataprep_assets.storage.inputs import FileChangedError, InputFile
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.formats.base import ShardFormat
+from dataprep_assets.shards.manifest import ShardFile, shard_name
+from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.shards.write import ShardWriter, Store, require_each_once
+from dataprep_assets.storage.inputs import FileChangedError
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.estimate import Estimate
+from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import TokenFile
 
 _PLACE_DIGITS = 16
-
-
-@dataclass(frozen=True)
-class Origin:
-    """An input file, and what its documents are written with."""
-
-    file: InputFile
-    rule: TextRule
-    tags: Mapping[str, str]
-    copied: tuple[str, ...] = ()
-    """Fields of a record that are kept, as strings."""
+# A generous guess at the memory that a document's text and fields take.
+_BYTES_A_TOKEN, _BYTES_A_LINE = 6, 300
+# JSON's escapes add about 3% to a text, and a line's keys and tags about 90 bytes.
+_ESCAPES, _KEY_BYTES = 1.03, 90
 
 
 @dataclass(frozen=True)
@@ -135,3 +136,52 @@ class DocumentContent:
         self, first: int, count: int, records: Iterator[list[bytes]], store: Store
     ) -> dict[str, ShardFile]:
         return {"jsonl": store("jsonl", map(b"".join, records))}
+
+
+def first_documents(folder: Location, count: int) -> list[dict[str, Any]]:
+    with (folder / f"{shard_name(0)}.jsonl").open() as lines:
+        return list(map(orjson.loads, islice(lines, count)))
+
+
+class DocumentFormat(ShardFormat):
+    suffix = "jsonl"
+
+    def count(self, recipe: Recipe, extents: Extents) -> tuple[int, int]:
+        return recipe.mixture.selected.documents, recipe.mixture.selected.tokens
+
+    def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
+        # A token file covers a document's text, id and line, but not the fields that are copied.
+        files = [(o.file.key, o.tags, o.copied, o.copied and o.content_hash) for o in origins]
+        return {"files": files}
+
+    def content(self, recipe: Recipe) -> DocumentContent:
+        size = recipe.mixture.selected
+        return DocumentContent(_BYTES_A_LINE + _BYTES_A_TOKEN * size.tokens // size.documents)
+
+    def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
+        counts = [file.selected.documents for file in recipe.mixture.files]
+        firsts = [0, *accumulate(counts)]
+        shared = (writer.records, recipe.settings.seed, recipe.limits.task_bytes)
+        return [
+            DocumentLoad(origin, recipe.tokens[n], n, extents.with_file(n), firsts[n], *shared)
+            for n, origin in enumerate(recipe.origins)
+            if counts[n]
+        ]
+
+    def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
+        with (folder / f"{shard_name(shard)}.jsonl").open() as lines:
+            for count, line in enumerate(lines, 1):
+                if not orjson.loads(line).get("text"):
+                    raise ValueError(f"line {count} has no text")
+                yield checksum_of([line])
+
+    def preview(self, folder: Location, info: DatasetInfo, tokenizer: Tokenizer) -> str:
+        return str(first_documents(folder, 1)[0]["text"][:1000])
+
+    def contents(self, info: DatasetInfo) -> str:
+        return counted(info.sequences, "document")
+
+    def estimate_bytes(
+        self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
+    ) -> int:
+        return round(_ESCAPES * size.text_bytes + _KEY_BYTES * size.documents)

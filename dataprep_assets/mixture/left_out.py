@@ -1,0 +1,38 @@
+"""left_out.bin: for every document of a dataset's sources, why it is left out, if it is.
+
+The file starts with a line of JSON that names the reasons. A byte follows for each document, in
+the order of the files and of their tables: 0 if the document is taken, or else its reason's
+number, counted from 1.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class _Header:
+    format_version: int
+    reasons: list[tuple[str, str]]
+
+
+def write_left_out(
+    file: Location, reasons: Mapping[str, str], codes: Iterable[NDArray[np.uint8]]
+) -> None:
+    with file.create() as stream:
+        stream.write(msgspec.json.encode(_Header(FORMAT_VERSION, list(reasons.items()))) + b"\n")
+        stream.writelines(some.tobytes() for some in codes)
+
+
+def reason_of(file: Location, document: int) -> tuple[str, str] | None:
+    """Return the name and the label of a document's reason, or None if the document is taken."""
+    with file.open() as stream:
+        header = stream.readline()
+    (code,) = file.read_range(len(header) + document, 1)
+    return msgspec.json.decode(header, type=_Header).reasons[code - 1] if code else None

@@ -1,0 +1,70 @@
+"""Renders a data card: one HTML page that needs no other file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+from dataprep_assets.storage.stored import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class About:
+    """What a card tells that the build itself does not know."""
+
+    title: str = ""
+    tokenizer: str = ""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    lengths: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    """For each source, its documents by length, rounded down to a power of two."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The label of each reason for leaving a document out, in the order in which they apply."""
+    notes: Sequence[str] = ()
+
+
+def render_card(about: About, **contents: Any) -> bytes:
+    """Fill the template with what the project says and with a build's `contents`."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "short": _short}
+    template = (files("dataprep_assets.report") / "templates" / "report.html").read_text("utf-8")
+    page = environment.from_string(template).render(
+        about=about,
+        versions=f"dataprep {version('dataprep')}, stored format {FORMAT_VERSION}",
+        histograms=_histograms(about.lengths),
+        **contents,
+    )
+    return page.encode(errors="replace")
+
+
+def _short(count: int) -> str:
+    for limit, suffix in ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**4, "k")):
+        if count >= limit:
+            return f"{count / (1000 if suffix == 'k' else limit):.1f}{suffix}"
+    return f"{count:,}"
+
+
+def _histograms(lengths: Mapping[str, Mapping[int, int]]) -> dict[str, list[tuple[int, int]]]:
+    """Return each source's bars, all over the same range so that they can be compared."""
+    seen = [length for counts in lengths.values() for length in counts]
+    powers = range(min(seen, default=1).bit_length() - 1, max(seen, default=0).bit_length())
+    return {name: [(1 << p, of.get(1 << p, 0)) for p in powers] for name, of in lengths.items()}
+
+
+def plain(value: object) -> str:
+    """Return a setting's value as the card shows it."""
+    if isinstance(value, dict):
+        return ", ".join(_entry(key, one) for key, one in value.items())
+    if isinstance(value, list | tuple):
+        return ("; " if isinstance(value[0], dict) else " + ").join(map(plain, value))
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+
+
+def _entry(key: str, value: object) -> str:
+    if not isinstance(value, dict):
+        return f"{key}: {plain(value)}"
+    return f"{key} ({plain(value)})" if value else key

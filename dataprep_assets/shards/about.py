@@ -1,0 +1,52 @@
+"""Gathers what a data card says of the project. No path goes in: a build is the same anywhere."""
+
+import json
+import re
+
+from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.mixture.accounts import SPLIT_REASONS
+from dataprep_assets.mixture.step import Mix, Mixed
+from dataprep_assets.report.card import About, plain
+
+
+def card_settings(mix: Mix, mixture: Task) -> dict[str, str]:
+    """Return the rows of the card's table of settings, given the mixture's task."""
+    always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
+    rows = mix.given.model_dump(exclude_defaults=True) | mix.given.model_dump(include=always)
+    for task in _one_of_each_step(mixture):
+        rows |= task.step.card_rows(task)
+    for name, tokens in mix.corpora.items():
+        corpus = tokens.corpus
+        described = {
+            "in": mix.source_of[name] if mix.source_of[name] != name else None,
+            "preset": corpus.preset,
+            "file_fraction": corpus.file_fraction if corpus.file_fraction < 1 else None,
+            "text": " or ".join(" + ".join(choice) for choice in tokens.rule.choices),
+            "separator": json.dumps(tokens.rule.separator, ensure_ascii=False),
+        }
+        rows[f"corpus {name}"] = {k: v for k, v in described.items() if v is not None}
+    return {key: plain(value) for key, value in rows.items()}
+
+
+def card_about(mix: Mix, mixture: Task, mixed: Mixed, tokenizer: str) -> About:
+    shared = [task for task in _one_of_each_step(mixture) if not task.step.partitioned]
+    notes = [note for task in shared for note in task.step.warnings(Plan(task.step, [task]))]
+    on_hub = re.fullmatch(r"[\w-]+/[\w.-]+", tokenizer) and not tokenizer.endswith(
+        (".json", ".model")
+    )
+    return About(
+        title=mix.entry,
+        tokenizer=tokenizer if on_hub else tokenizer.rstrip("/").rpartition("/")[2],
+        settings=card_settings(mix, mixture),
+        lengths=mixed.lengths,
+        labels=mix.rules | SPLIT_REASONS,
+        notes=[f"{note.capitalize()}." for note in notes],
+    )
+
+
+def _one_of_each_step(mixture: Task) -> list[Task]:
+    """Return a task of each step that the mixture is built from, and of each of their inputs."""
+    direct = {task.step: task for task in mixture.inputs}
+    return list(
+        (direct | {one.step: one for task in direct.values() for one in task.inputs}).values()
+    )

@@ -1,0 +1,134 @@
+"""What the formats that hold sequences of token ids have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.exchange import Bucket, Load
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.mixture.order import Indices, permute
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.formats.base import ShardFormat
+from dataprep_assets.shards.manifest import ShardFile
+from dataprep_assets.shards.pack import Pack, count_sequences, packs
+from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.shards.write import ShardWriter, Store, require_each_once
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.engines import Ids, reference
+from dataprep_assets.tokens.job import SAMPLE_TOKENS
+from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+
+
+@dataclass(frozen=True)
+class _Sequences:
+    keys: Indices
+    """Each record's place in the shuffled order."""
+    ids: Ids
+
+    def checksum(self) -> int:
+        return int(self.ids.sum(dtype=np.uint64))
+
+    def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
+        row = _row(self.ids.dtype, self.ids.shape[1])
+        step = max(1, (1 << 20) // row.itemsize)
+        for start in range(0, len(order), step):
+            some = order[start : start + step]
+            rows = np.empty(len(some), row)
+            rows["place"], rows["ids"] = self.keys[some], self.ids[some]
+            stream.write(rows.view(np.uint8).data)
+        return np.full(len(order), row.itemsize)
+
+
+def _row(ids: np.dtype[np.unsignedinteger], length: int) -> np.dtype[np.void]:
+    return np.dtype([("place", "<u8"), ("ids", ids, (length,))])
+
+
+def _load_pack(pack: Pack, total: int, seed: int) -> list[_Sequences]:
+    numbers = np.arange(pack.first, pack.first + pack.count, dtype=np.uint64)
+    return [_Sequences(permute(numbers, total, seed), pack.read())]
+
+
+@dataclass(frozen=True)
+class SequenceContent:
+    format: "TokenFormat"
+    length: int
+    vocabulary: Vocabulary
+
+    @property
+    def record_bytes(self) -> int:
+        return _row(self.vocabulary.dtype, self.length).itemsize
+
+    def parse(self, spilled: bytes) -> _Sequences:
+        rows = np.frombuffer(spilled, _row(self.vocabulary.dtype, self.length))
+        return _Sequences(rows["place"], rows["ids"])
+
+    def in_order(self, bucket: Bucket) -> Ids:
+        ids = np.empty((bucket.stop - bucket.start, self.length), self.vocabulary.dtype)
+        places = [np.empty(0, np.uint64)]
+        for piece in map(self.parse, bucket.pieces()):
+            ids[piece.keys.astype(np.int64) - bucket.start] = piece.ids
+            places.append(piece.keys.copy())
+        require_each_once(bucket, np.concatenate(places))
+        return ids
+
+    def checksum(self, records: Ids) -> int:
+        return int(records.sum(dtype=np.uint64))
+
+    def write_shard(
+        self, first: int, count: int, records: Iterator[Ids], store: Store
+    ) -> dict[str, ShardFile]:
+        return self.format.write(self, first, count, records, store)
+
+
+class TokenFormat(ShardFormat):
+    """A format whose records are sequences of `seq_len + 1` ids."""
+
+    @abstractmethod
+    def write(
+        self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
+    ) -> dict[str, ShardFile]:
+        """Store the files of a shard with `count` sequences, which are numbered from `first`."""
+
+    @abstractmethod
+    def read_shard(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[NDArray[Any]]:
+        """Yield every sequence of a shard, through the trainers' own reader where possible."""
+
+    @abstractmethod
+    def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
+        """Return the sequence at a place in the dataset, and read little else."""
+
+    def count(self, recipe: Recipe, extents: Extents) -> tuple[int, int]:
+        sequences = count_sequences(extents.total, recipe.length, recipe.pad)
+        return sequences, sequences * recipe.length
+
+    def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
+        pad = info.tokenizer.pad if info.padding_tokens else None
+        return {"seq_len": info.seq_len, "pad": pad, "vocabulary size": info.tokenizer.size}
+
+    def content(self, recipe: Recipe) -> SequenceContent:
+        return SequenceContent(self, recipe.length, recipe.tokenizer.vocabulary)
+
+    def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
+        packed = packs(extents, recipe.tokens, recipe.length, recipe.pad, writer.task_records)
+        return [partial(_load_pack, pack, writer.records, recipe.settings.seed) for pack in packed]
+
+    def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
+        for count, ids in enumerate(self.read_shard(folder, info, shard), 1):
+            if ids.shape != (info.seq_len + 1,) or ids.dtype.kind not in "iu":
+                raise ValueError(f"sequence {count} is not {info.seq_len + 1} integers")
+            if ids.min() < 0 or ids.max() >= info.tokenizer.size:
+                raise ValueError(f"sequence {count} has an id outside the vocabulary")
+            yield int(ids.sum())
+
+    def preview(self, folder: Location, info: DatasetInfo, tokenizer: Tokenizer) -> str:
+        return reference(tokenizer).decode(self.read_sequence(folder, info, 0)[:SAMPLE_TOKENS])
+
+    def contents(self, info: DatasetInfo) -> str:
+        return f"{counted(info.sequences, 'sequence')} of {info.seq_len + 1:,} ids"

@@ -1,0 +1,141 @@
+"""Shards as tar files with one member a sequence.
+
+The headers are filled in here: `tarfile` takes ten times as long, and webdataset's writer twenty
+times and stamps the current time.
+"""
+
+import gzip
+import io
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import deflate
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum, read_members
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.formats.sequences import SequenceContent, TokenFormat
+from dataprep_assets.shards.manifest import ShardFile, shard_name
+from dataprep_assets.shards.write import Store
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.engines import Ids
+from dataprep_assets.tokens.estimate import Estimate
+from dataprep_assets.tokens.spec import Vocabulary
+
+_BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
+_BLANK_SUM = sum(_BLANK[:124]) + sum(_BLANK[135:148]) + sum(b" " * 8) + sum(_BLANK[156:])
+_json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def sequence_key(place: int) -> str:
+    """Return a member's name. It has no dot, since readers take what follows one for the suffix."""
+    return f"{place:012d}"
+
+
+@cache
+def _npy_header(dtype: str, length: int) -> bytes:
+    header = io.BytesIO()
+    fields = {"descr": dtype, "fortran_order": False, "shape": (length,)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
+class _Codec(NamedTuple):
+    encode: Callable[[Ids], bytes]
+    decode: Callable[[bytes], Any]
+
+
+MEMBER_CODECS = {
+    "json": _Codec(_json, orjson.loads),
+    "txt": _Codec(_json, orjson.loads),
+    # ISA-L is faster, but gives other bytes for the same input from process to process.
+    "json.gz": _Codec(
+        lambda ids: bytes(deflate.gzip_compress(_json(ids), 1)),
+        lambda data: orjson.loads(gzip.decompress(data)),
+    ),
+    "npy": _Codec(
+        lambda ids: _npy_header(ids.dtype.str, len(ids)) + ids.tobytes(),
+        lambda data: np.load(io.BytesIO(data), allow_pickle=False),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class TarFormat(TokenFormat):
+    member: str
+    """The suffix of the members, which says how their ids are encoded."""
+    suffix = "tar"
+
+    def write(
+        self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
+    ) -> dict[str, ShardFile]:
+        offsets: list[bytes] = []
+        tar = store("tar", _tar_chunks(batches, first, self.member, offsets))
+        return {"tar": tar, "offsets": store("offsets", offsets)}
+
+    def read_shard(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[NDArray[Any]]:
+        from webdataset.tariterators import group_by_keys, tar_file_expander
+
+        file, suffix = folder / f"{shard_name(shard)}.tar", self.member
+        with file.open() as stream:
+            samples = group_by_keys(tar_file_expander([{"url": file.name, "stream": stream}]))
+            for place, sample in enumerate(samples, shard * info.sequences_per_shard):
+                if sample["__key__"] != sequence_key(place) or suffix not in sample:
+                    raise ValueError(f"{sample['__key__']} is not {sequence_key(place)}.{suffix}")
+                yield np.asarray(MEMBER_CODECS[suffix].decode(sample[suffix]))
+
+    def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
+        shard, row = divmod(place, info.sequences_per_shard)
+        tar, index = (folder / f"{shard_name(shard)}.{suffix}" for suffix in ("tar", "offsets"))
+        offsets = index.read_range(row * MEMBER.itemsize, MEMBER.itemsize)
+        whole = len(offsets) == MEMBER.itemsize
+        if not whole or not (data := read_members(tar, np.frombuffer(offsets, MEMBER))[0]):
+            raise DataprepError(f"{tar.shown()} is damaged. Run `dataprep verify`.")
+        return list(map(int, MEMBER_CODECS[self.member].decode(data)))
+
+    def estimate_bytes(
+        self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
+    ) -> int:
+        if not sample:
+            return round(size.tokens * vocabulary.dtype.itemsize)
+        length, block = seq_len + 1, tarfile.BLOCKSIZE
+        members = np.array_split(np.array(sample, vocabulary.dtype), max(1, len(sample) // length))
+        sizes = np.array([len(MEMBER_CODECS[self.member].encode(one)) for one in members])
+        if len(sample) < length:
+            # A member has a header of one block, and on average half a block of padding.
+            return round(size.tokens * (int(sizes.sum()) / len(sample) + 1.5 * block / length))
+        sizes = sizes * length / [len(one) for one in members]
+        return round(size.tokens / length * float((block + block * np.ceil(sizes / block)).mean()))
+
+
+def _tar_chunks(
+    batches: Iterable[Ids], first: int, suffix: str, offsets: list[bytes]
+) -> Iterator[bytes]:
+    """Yield a tar of sequences numbered from `first`, and add their MEMBER rows to `offsets`."""
+    encode = MEMBER_CODECS[suffix].encode
+    total = 0
+    for batch in batches:
+        pieces, rows = [], []
+        for place, ids in enumerate(batch, first):
+            data = encode(ids)
+            header = _header(f"{sequence_key(place)}.{suffix}".encode(), len(data))
+            pieces += [header, data, bytes(-len(data) % tarfile.BLOCKSIZE)]
+            rows.append((total + len(header), len(data), checksum(data)))
+            total += len(header) + len(data) + len(pieces[-1])
+        first += len(batch)
+        offsets.append(np.array(rows, MEMBER).tobytes())
+        yield b"".join(pieces)
+    end = 2 * tarfile.BLOCKSIZE
+    yield bytes(end + -(total + end) % tarfile.RECORDSIZE)
+
+
+def _header(name: bytes, size: int) -> bytes:
+    digits = b"%011o" % size
+    total = b"%06o\0 " % (_BLANK_SUM + sum(name) + sum(digits))
+    return b"".join([name, _BLANK[len(name) : 124], digits, _BLANK[135:148], total, _BLANK[156:]])

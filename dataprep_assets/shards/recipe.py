@@ -1,0 +1,59 @@
+"""What a build is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dataprep_assets.compute.exchange import Limits
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.mixture.accounts import Mixture
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.storage.inputs import InputFile
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.token_file import TokenFile
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An input file, and what its documents are written with if a format stores their text."""
+
+    file: InputFile
+    content_hash: str
+    rule: TextRule
+    tags: Mapping[str, str]
+    copied: tuple[str, ...] = ()
+    """The fields of each record that are kept, as strings."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a build's shards. `tokens` and `origins` follow the mixture's files."""
+
+    settings: DatasetSettings
+    tokenizer: Tokenizer
+    mixture: Mixture
+    extents: Location
+    tokens: Sequence[TokenFile]
+    origins: Sequence[Origin] = ()
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def length(self) -> int:
+        """Return the number of ids in a sequence."""
+        return self.settings.seq_len + 1
+
+    @property
+    def pad(self) -> int | None:
+        return pad_id(self.settings, self.tokenizer.vocabulary)
+
+
+def pad_id(settings: DatasetSettings, vocabulary: Vocabulary) -> int | None:
+    """Return the id to pad with, or None if the dataset is not padded."""
+    if settings.pads and vocabulary.pad is None:
+        raise SettingsError(
+            "best_fit and last_sequence: pad need a pad token, and the tokenizer has none. "
+            "Set tokenizer.pad_token to one of its tokens, as in: "
+            'tokenizer: {name: mistral-v3, pad_token: "<unk>"}'
+        )
+    return vocabulary.pad if settings.pads else None
