@@ -23,7 +23,7 @@ class Raw(Step):
         description="The input files, one partition each. They are hashed and never written.",
         checks={"files_found": "Every pattern matches a file, and every file can be opened."},
     )
-    partitioned = True
+    partitioned = lists_files = True
 
     def __init__(self, entry: str, list_files: Callable[[], Listing], layout: Layout) -> None:
         super().__init__(entry, [], layout)

@@ -18,8 +18,6 @@ from dataprep_assets.storage.inputs import Listing
 
 class FanInStep(Step):
     partitioned = False
-    follows_inputs: ClassVar[bool] = True
-    """If false, the result is made from the inputs once, and stays current when they change."""
     has_own_files: ClassVar[bool] = False
     """Whether the settings name files. A fault in those fails this step, not the whole run."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from dataprep_assets.engine.cache import CacheDir, CacheEntry
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.kind import KINDS
+from dataprep_assets.engine.layout import HISTORY_FILE
 from dataprep_assets.engine.planning import Request, survey, tasks_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
@@ -107,6 +108,8 @@ def _unreferenced(graph: Graph, retentions: Sequence[Retention]) -> Iterator[Loc
         kept = "json" in entry.suffixes or (entry.folder, entry.key) in needed
         if not kept and not any(retention.needs(entry) for retention in retentions):
             yield from map(entry.file, sorted(entry.suffixes))
+    histories = layout.history.walk().keys() - {f"{step.name}.json" for step in plans}
+    yield from (layout.history / path for path in histories if re.fullmatch(HISTORY_FILE, path))
     assets = tuple(f"{step.name}/" for step in plans)
     rejects = filter(_REJECTS_FILE.fullmatch, layout.rejects.walk())
     yield from (layout.rejects / path for path in rejects if not path.startswith(assets))

@@ -11,7 +11,10 @@ from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format
 
 NamedValues = Mapping[str, Any]
-"""Plain JSON values, under the names that `status` shows when they change."""
+"""Plain JSON values, under the names that `status` shows when they change.
+
+A name that starts with an underscore is not shown.
+"""
 
 
 def settings_digest(kind: Kind, settings: NamedValues) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.history import explained
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
 
@@ -68,7 +69,7 @@ def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step,
     plans: dict[Step, Plan] = {}
     for step in request.steps(graph):
         plan = step.plan(plans)
-        plans[step] = replace(plan, tasks=list(map(confirmed, plan.tasks)))
+        plans[step] = explained(replace(plan, tasks=list(map(confirmed, plan.tasks))))
     return plans
 
 

@@ -24,7 +24,8 @@ def _tokens(take: Take) -> str:
 def _mixture(take: Take) -> str:
     defaults = {"sources": None, "keep": None, "max_epochs": 1, "validation": 0, "dedup": "none"}
     given = {name: value for name, usual in defaults.items() if (value := take(name)) != usual}
-    return fingerprint(given, take("corpora"), take("seed"))
+    seed = take("seed")
+    return fingerprint(given, take("corpora"), seed if take("_uses_seed") else None)
 
 
 def _evaluations(take: Take) -> str:

@@ -15,6 +15,7 @@ from queue import SimpleQueue
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.history import remember
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.step import Begin, RunContext, Step
 from dataprep_assets.engine.task import Plan, State, Task
@@ -165,6 +166,9 @@ class _Scheduler:
         elif not progress.unsettled and not unfinished and step not in self._finished:
             self._finished[step] = plan = progress.latest()
             step.finish(plan)
+            # With the disk full, the failures must still be reported.
+            with suppress(OSError):
+                remember(plan)
             self._events.append(Finished(plan))
 
     def _plan(self, step: Step) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.task import Plan, Task
@@ -50,6 +51,10 @@ class Step(ABC):
 
     kind: ClassVar[Kind]
     partitioned: ClassVar[bool]
+    lists_files: ClassVar[bool] = False
+    """Whether the step finds the input files that the partitions of later steps stand for."""
+    follows_inputs: ClassVar[bool] = True
+    """If false, the result is made from the inputs once, and stays current when they change."""
     after: Sequence["Step"] = ()
     """Per-file steps that this one does not need, but waits for if a run builds them too."""
 
@@ -80,6 +85,10 @@ class Step(ABC):
 
     def finish(self, plan: Plan) -> None:  # noqa: B027
         """Update what depends on all the tasks together, once they have ended."""
+
+    def former_settings(self) -> NamedValues:
+        """Return the settings that the published output shows, for when there is no history."""
+        return {}
 
     def shared_files(self) -> list[Location]:
         """Return the cache files besides its results that `gc` must keep, such as a tokenizer."""

@@ -68,7 +68,8 @@ class Mix(FanInStep):
             "max_epochs": given.max_epochs,
             "validation": given.validation,
             "dedup": given.dedup,
-            "seed": given.seed if given.selects else None,
+            "seed": given.seed,
+            "_uses_seed": given.selects,
         }
 
     def defect(self, task: Task) -> str | None:

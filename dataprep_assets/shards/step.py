@@ -1,6 +1,7 @@
 """The asset `<dataset>/shards`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -36,6 +37,7 @@ from dataprep_assets.shards.builds import (
     LEFT_OUT,
     VALIDATION_FOLDER,
     Build,
+    open_build,
     published_builds,
     require_replaceable,
 )
@@ -105,6 +107,12 @@ class Shards(FanInStep):
                 for name, step in self._mix.corpora.items()
             },
         }
+
+    def former_settings(self) -> NamedValues:
+        with suppress(DataprepError, FileNotFoundError):
+            info = open_build(self.folder).info()
+            return {name: getattr(info, name) for name in sorted(_SETTINGS - {"last_sequence"})}
+        return {}
 
     def former_key(self, task: Task) -> str:
         digest = released_digest(self._mix, task.inputs[0], self._tokenizer().vocabulary)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dataprep_assets.engine.garbage import collect
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.shards.builds import open_build
 from dataprep_assets.shards.verify import verify
@@ -55,3 +56,30 @@ def test_a_stored_build_is_traced(stored, call):
     spans = call("trace", "pretrain", "--document", "tide")[2]
     assert {(span["file"], span["line"]) for span in spans} == {("a.jsonl", 1)}
     assert sum(span["end"] - span["start"] for span in spans) == spans[0]["document_tokens"]
+
+
+def test_a_stored_build_keeps_its_shards_when_a_change_cannot_alter_them(stored):
+    file = stored.folder / "dataprep.yaml"
+    text = file.read_text().replace("max_epochs: 3", "max_epochs: 4")
+    file.write_text(text.replace("sequences_per_shard: 4", "sequences_per_shard: 4, max_epochs: 2"))
+    before = {file: file.stat().st_mtime_ns for file in stored.out.rglob("shard-*")}
+    built = names(stored.build("pretrain", "mixed").built)
+    assert built == ["mixed/mixture", "mixed/shards", "pretrain/mixture", "pretrain/shards"]
+    assert {file: file.stat().st_mtime_ns for file in stored.out.rglob("shard-*")} == before
+    test_stored_loader_states_resume_where_they_were(stored)
+
+
+def test_the_stored_inputs_give_the_stored_shards_without_a_cache(stored):
+    def shard_bytes(name):
+        build = open_build(locate(f"{stored.out}/datasets/{name}"))
+        return {file.name: file.read_bytes() for file in Path(build.folder.url).glob("shard-*")}
+
+    before = list(map(shard_bytes, DATASETS))
+    shutil.rmtree(stored.out)
+    assert stored.build("pretrain", "mixed", "texts").failed == []
+    assert list(map(shard_bytes, DATASETS)) == before
+
+
+def test_gc_keeps_all_that_a_stored_project_needs(stored):
+    collect(stored.graph(), keep=1, dry_run=False)
+    assert stored.build().built == []

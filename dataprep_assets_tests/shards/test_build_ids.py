@@ -1,0 +1,98 @@
+"""A build's id follows its shards. Its description follows the project."""
+
+import json
+
+import pytest
+
+from dataprep_assets_tests.support import shards
+from dataprep_assets_tests.support.project import jsonl, names
+
+
+def shard_times(project):
+    return {file: file.stat().st_mtime_ns for file in project.out.rglob("shard-*")}
+
+
+def card(project):
+    return (project.dataset / project.info()["build"] / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"max_epochs": 2}),
+        ({}, {"dedup": "exact"}),
+        ({}, {"keep": {"fraction": 1}}),
+        ({}, {"decontaminate": "evals.jsonl"}),
+        ({"decontaminate": "evals.jsonl"}, {"decontaminate": []}),
+        ({"packing": "best_fit"}, {"last_sequence": "pad"}),
+        ({"format": "documents"}, {"seq_len": 7}),
+        ({"sequences_per_shard": 5000}, {"sequences_per_shard": 6000}),
+    ],
+)
+def test_a_change_that_cannot_alter_the_shards_writes_none(project, before, after):
+    project.fill()
+    project.put("../evals.jsonl", jsonl([{"text": "unmatched " * 9}]))
+    project.configure(dataset=before)
+    project.build()
+    written = shard_times(project)
+    project.configure(dataset=after)
+    assert project.build().failed == []
+    assert shard_times(project) == written
+    assert project.build().built == []
+
+
+def test_a_build_that_is_described_again_equals_a_new_one(project):
+    project.fill()
+    project.put("../evals.jsonl", jsonl([{"text": "unmatched " * 9}]))
+    project.build()
+    new = shards.published_bytes(project.dataset)
+    project.configure(dataset={"max_epochs": 2, "decontaminate": "evals.jsonl"})
+    project.build()
+    assert "max_epochs" in card(project)
+    project.configure(dataset={"max_epochs": 1, "decontaminate": []})
+    assert names(project.build().built) == ["pretrain/shards"]
+    assert shards.published_bytes(project.dataset) == new
+
+
+def test_a_renamed_file_gets_its_new_name_in_the_same_build(project):
+    project.fill()
+    project.build()
+    written = shard_times(project)
+    (project.raw / "b.jsonl").rename(project.raw / "c.jsonl")
+    project.build()
+    listed = json.loads((project.dataset / project.info()["build"] / "files.json").read_text())
+    assert [file["key"] for file in listed["files"]] == ["a.jsonl", "c.jsonl"]
+    assert shard_times(project) == written
+
+
+def test_a_renamed_file_gives_new_documents_since_they_name_it(project):
+    project.fill("a")
+    project.configure(dataset={"format": "documents"})
+    project.build()
+    (project.raw / "a.jsonl").rename(project.raw / "c.jsonl")
+    project.build()
+    assert {record["file"] for record in shards.records(project.dataset)} == {"c.jsonl"}
+
+
+def test_every_setting_that_alters_the_shards_gives_another_build(project):
+    project.fill()
+    changes = [{}, {"seed": 1}, {"seq_len": 30}, {"sequences_per_shard": 19}, {"format": "txt"}]
+    changes += [{"last_sequence": "pad"}, {"packing": "best_fit"}, {"keep": {"documents": 30}}]
+    ids = set()
+    for change in changes:
+        project.configure(dataset=change)
+        project.build()
+        ids.add(project.info()["build"])
+    project.configure(tokenizer={"name": "tokenizer.json", "pad_token": "<|endoftext|>"})
+    project.build()
+    assert len(ids | {project.info()["build"]}) == len(changes) + 1
+
+
+def test_two_datasets_with_the_same_shards_both_stay_current(project):
+    project.fill()
+    project.settings["datasets"]["twin"] = project.settings["datasets"]["pretrain"] | {
+        "max_epochs": 2
+    }
+    project.configure()
+    project.build()
+    assert project.build().built == []
