@@ -1,7 +1,7 @@
 """The steps as Dagster assets.
 
-They are all one op. Only plain materialization events can give each file of a range its own
-result, and Dagster skips an op whose upstream op yielded nothing else.
+They are all one op, which records each task as a plain materialization event, since only those
+can give each file of a range its own result.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey
 from dataprep_assets.engine.step import Step
 from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.ledger import asset_key, partitions_name
 from dataprep_assets.orchestration.record import (
     AssetEvent,
@@ -49,13 +50,17 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
                 )
             else:
                 yield event
+        # Dagster skips a user's asset unless the assets that it depends on have yielded an output.
+        for key in map(asset_key, graph.steps):
+            if key in context.selected_asset_keys:
+                yield internals.silent_output(key)
 
     def run(context: dg.AssetExecutionContext) -> Iterator[AssetEvent]:
         now = project_graph(load_project(project_file))
         if names := [key.to_user_string() for key in context.selected_asset_keys]:
             some = context.has_partition_key or context.has_partition_key_range
             request = Request(names, set(context.partition_keys) if some else None)
-            yield from run_update(context.op_execution_context, now, request, names)
+            yield from run_update(internals.op_context(context), now, request, names)
         checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
         if only_checked := checked.difference(names):
             plans = survey(now, Request(only_checked), confirm_seconds=0)

@@ -8,6 +8,7 @@ import dagster as dg
 
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.ledger import Ledger, partitions_name
 
 
@@ -16,19 +17,15 @@ def open_instance(home: Path) -> dg.DagsterInstance:
     try:
         # Two processes that both find no databases would both create the tables.
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        instance = dg.DagsterInstance.from_config(str(home))
-        instance.all_instigator_state()
+        return internals.open_at(home)
     except Exception as error:  # A database's driver has errors of its own.
         raise SettingsError(f"Dagster cannot open {home}: {explain(error)}") from None
     finally:
         os.close(descriptor)
-    return instance
 
 
 def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> None:
     """So that files can be picked by name before any sensor tick or build has listed them."""
     for step in graph.steps:
-        if step.upstream or not step.partitioned:
-            continue
-        if not instance.get_dynamic_partitions(partitions_name(step)):
+        if step.lists_files and not instance.get_dynamic_partitions(partitions_name(step)):
             Ledger(instance).sync_partitions(step.plan({}))

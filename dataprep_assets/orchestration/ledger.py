@@ -4,12 +4,15 @@ Receipts are the truth. Whatever is current but not recorded here, as after the 
 or a file went back to an earlier content, is recorded by the next run without any work.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import dagster as dg
 
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, Task
-
-DATA_VERSION = "dagster/data_version"
+from dataprep_assets.orchestration import internals
+from dataprep_assets.orchestration.metadata import metadata
 
 
 def asset_key(step: Step) -> dg.AssetKey:
@@ -23,15 +26,16 @@ def partitions_name(step: Step) -> str:
 class Ledger:
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
-        self._versions: dict[Step, dict[str | None, str | None]] = {}
-        self._inputs: dict[Step, dict[str, str]] = {}
+        self._versions: dict[Step, Mapping[Any, str | None]] = {}
+        self._latest: dict[Step, dg.EventLogRecord | None] = {}
 
     def sync_partitions(self, plan: Plan) -> bool:
-        """One partition a file; true if any was deleted. A listing that failed deletes nothing."""
-        step, keys = plan.step, [task.partition for task in plan.tasks if task.partition]
-        if step.upstream or not keys:
+        """Keep a partition for each listed file, and return whether any partition was deleted."""
+        keys = [task.partition for task in plan.tasks if task.partition]
+        # A listing that failed has no keys, and deletes nothing.
+        if not plan.step.lists_files or not keys:
             return False
-        name = partitions_name(step)
+        name = partitions_name(plan.step)
         present = set(self._instance.get_dynamic_partitions(name))
         if new := [key for key in keys if key not in present]:
             self._instance.add_dynamic_partitions(name, new)
@@ -40,50 +44,32 @@ class Ledger:
         return not present.issubset(keys)
 
     def lacks(self, task: Task) -> bool:
-        """Whether the task is current, and Dagster shows another version of it or none."""
+        """Return whether the task is current, while Dagster shows another version of it or none."""
         if not task.current:
             return False
-        if task.step not in self._versions:
-            self._versions[task.step] = self._recorded(task.step)
-        return self._versions[task.step].get(task.partition) != task.version
-
-    def _recorded(self, step: Step) -> dict[str | None, str | None]:
-        """Without those that Dagster shows as failed since."""
-        key, log = asset_key(step), self._instance.event_log_storage
-        if step.partitioned:
-            materialized = dg.DagsterEventType.ASSET_MATERIALIZATION
-            tags = log.get_latest_tags_by_partition(key, materialized, [DATA_VERSION])
-            failed = (
-                log.get_latest_asset_partition_materialization_attempts_without_materializations(
-                    key
-                )
+        if (step := task.step) not in self._versions:
+            instance, key = self._instance, asset_key(step)
+            self._versions[step] = (
+                internals.recorded_versions(instance, key)
+                if step.partitioned
+                else {None: internals.recorded_version(instance, key, self._latest_of(step))}
             )
-            return {name: of.get(DATA_VERSION) for name, of in tags.items() if name not in failed}
-        latest, planned = self._latest(step), log.get_latest_planned_materialization_info(key)
-        if not latest or (planned and planned.storage_id > latest.storage_id):
-            return {}
-        return {None: _version(latest)}
+        return self._versions[step].get(task.partition) != task.version
 
-    def _latest(self, step: Step) -> dg.EventLogRecord | None:
-        return next(iter(self._instance.fetch_materializations(asset_key(step), 1).records), None)
+    def _latest_of(self, step: Step) -> dg.EventLogRecord | None:
+        if step not in self._latest:
+            found = self._instance.fetch_materializations(asset_key(step), 1).records
+            self._latest[step] = next(iter(found), None)
+        return self._latest[step]
 
-    def provenance(self, task: Task) -> dict[str, str]:
-        """A materialization's tags. Without its inputs' versions, the UI calls it unsynced."""
-        if task.step not in self._inputs:
-            self._inputs[task.step] = {}
-            for step in task.step.upstream:
-                if latest := self._latest(step):
-                    self._inputs[task.step] |= {
-                        f"dagster/input_data_version/{step.name}": _version(latest) or "",
-                        f"dagster/input_event_pointer/{step.name}": str(latest.storage_id),
-                    }
-        return self._inputs[task.step] | {
-            DATA_VERSION: task.version,
-            "dagster/code_version": str(task.step.kind.version),
-            "dagster/data_version_is_user_provided": "true",
-        }
-
-
-def _version(record: dg.EventLogRecord) -> str | None:
-    event = record.asset_materialization
-    return (event.tags or {}).get(DATA_VERSION) if event else None
+    def materialization(self, task: Task) -> dg.AssetMaterialization:
+        """Return the event for a current task. It must be recorded before the next is asked for."""
+        step = task.step
+        inputs = {asset_key(one): last for one in step.upstream if (last := self._latest_of(one))}
+        self._latest.pop(step, None)
+        return dg.AssetMaterialization(
+            asset_key(step),
+            partition=task.partition,
+            metadata=metadata(step.metadata(task)),
+            tags=internals.version_tags(task.version, str(step.kind.version), inputs),
+        )

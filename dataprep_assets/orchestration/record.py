@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 
 import dagster as dg
-from dagster._core.events import AssetMaterializationPlannedData
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.background import updating
@@ -16,6 +15,7 @@ from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.scheduler import Event, Finished, Planned
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.ledger import Ledger, asset_key
 from dataprep_assets.orchestration.metadata import metadata, printable
 from dataprep_assets.orchestration.runs import claim
@@ -67,7 +67,7 @@ def record(
         elif event.current:
             asked_for = event.step.name in selected and request.covers(event)
             if event.tried or asked_for or ledger.lacks(event):
-                yield _materialization(event, ledger)
+                yield ledger.materialization(event)
         elif event.failed and (event.tried or not unattended):
             yield _failure(context, event)
     if failed := [task for task in report.failed if task.tried or not unattended]:
@@ -75,25 +75,11 @@ def record(
         raise dg.Failure(printable("\n".join([f"{counted(len(failed), 'failure')}.", *lines])))
 
 
-def _materialization(task: Task, ledger: Ledger) -> dg.AssetMaterialization:
-    return dg.AssetMaterialization(
-        asset_key(task.step),
-        partition=task.partition,
-        metadata=metadata(task.step.metadata(task)),
-        tags=ledger.provenance(task),
-    )
-
-
 def _failure(context: dg.OpExecutionContext, task: Task) -> dg.AssetObservation:
     context.log.error(printable(f"{task.step.name}: {task.reason}"))
     if task.partition or not task.step.partitioned:
-        # The UI turns red what a failed run planned and did not materialize. A run can plan only
-        # a range of keys through the public interface.
-        data = AssetMaterializationPlannedData(asset_key(task.step), task.partition)
-        planned = dg.DagsterEvent.build_asset_materialization_planned_event(
-            context.job_name, context.op.name, data
-        )
-        context.instance.report_dagster_event(planned, context.run_id, "DEBUG")
+        # The UI turns red what a failed run planned and did not materialize.
+        internals.plan_asset(context, asset_key(task.step), task.partition)
     return dg.AssetObservation(
         asset_key(task.step), partition=task.partition, metadata=metadata({"failed": task.reason})
     )

@@ -5,9 +5,10 @@ import time
 import dagster as dg
 
 from dataprep_assets.engine.graph import Graph
+from dataprep_assets.orchestration import internals
 from dataprep_assets.storage.leases import Process, holders
 
-_HOST, _PID = ".dagster/dataprep_host", ".dagster/dataprep_pid"
+_HOST, _PID = internals.hidden_tag("dataprep_host"), internals.hidden_tag("dataprep_pid")
 STARTUP_SECONDS = 120
 
 _Status = dg.DagsterRunStatus
@@ -15,19 +16,20 @@ _RUNNING = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
 
 
 def claim(context: dg.OpExecutionContext) -> None:
-    """Notes on the run which process does it. The UI hides tags with this prefix."""
+    """Note on the run which process is doing it."""
     process = Process.this()
-    context.instance.add_run_tags(context.run_id, {_HOST: process.host, _PID: str(process.pid)})
+    internals.tag_run(context, {_HOST: process.host, _PID: str(process.pid)})
 
 
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
     """Or they would show as running for ever, and hold their places in the run queue."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=_RUNNING)):
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_RUNNING)):
+        run = record.dagster_run
         if _PID in run.tags and Process(run.tags[_HOST], int(run.tags[_PID])).has_ended():
             latest = instance.get_run_by_id(run.run_id)
             if latest and not latest.is_finished:
                 message = "The run's process died. The next run finishes its work."
-                instance.report_run_failed(latest, message)
+                internals.fail_run(instance, latest, message)
 
 
 def is_busy(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> bool:
