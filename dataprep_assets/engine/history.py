@@ -89,9 +89,8 @@ def explained(plan: Plan) -> Plan:
         built = history.tasks.get(task.partition or "")
         found = changes[built[0]] if built else from_output
         if task.state is State.WAITING:
-            why = _worded(
-                first_cause(next(i for i in task.inputs if not i.current)), task.partition
-            )
+            awaited = next(one for one in task.inputs if not one.current)
+            why = _worded(first_cause(awaited), task.partition)
             return "; ".join([*(one for one in found if one not in why), f"{task.reason}: {why}"])
         if built:
             found = found or list(_changes(built[1], inputs := _inputs(task)))

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 from collections import Counter
 
@@ -113,3 +114,19 @@ def test_on_s3_a_trace_reads_little(project, s3, call):
     assert call("trace", "pretrain", "1234")[0] == 0
     assert len(s3.log) < 40
     assert sum(request.sent for request in s3.log) < 400_000 < s3.du("bucket/out/datasets") / 10
+
+
+def test_a_document_that_is_in_no_sequence_gets_its_own_reason(project, call):
+    texts = documents(30)
+    project.write("a.jsonl", [*texts, texts[0], "quiz " * 9])
+    project.put("../evals.jsonl", jsonl([{"text": "quiz " * 9}]))
+    chosen = {"dedup": "exact", "decontaminate": "evals.jsonl", "validation": 0.3}
+    project.configure(dataset=chosen | {"keep": {"documents": 10}, "last_sequence": "pad"})
+    project.build()
+    found = []
+    for line in range(1, 33):
+        _, message, spans = call("trace", "pretrain", "--document", f"a.jsonl:{line}")
+        found.append("used" if spans else re.search(r"\((\w+)\)", message)[1])
+    assert found[-2:] == ["duplicate", "contaminated"]
+    left_out = project.info()["mixture"]["web"]["left_out"]
+    assert Counter(found) == {"used": 10} | {why: n["documents"] for why, n in left_out.items()}
