@@ -22,7 +22,7 @@ def unpacked(value: Any) -> Any:
     return parsed if isinstance(parsed, list | dict) else value
 
 
-def packed(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -39,7 +39,7 @@ def _tidy_tool(tool: Any) -> Any:
         tool = {"type": "function", "function": {k: v for k, v in tool.items() if k != "type"}}
     if not isinstance(tool, dict) or not isinstance(function := tool.get("function"), dict):
         return tool
-    function = _filled(function, "parameters", ("input_schema",))
+    function = _with_key(function, "parameters", ("input_schema",))
     filled = {"description": function.get("description") or ""}
     if "parameters" in function:
         filled["parameters"] = unpacked(function["parameters"] or {})
@@ -51,18 +51,18 @@ def tidy_call(call: Any) -> Any:
         call = {"id": call.get("id"), "type": "function", "function": call}
     if not isinstance(call, dict) or not isinstance(function := call.get("function"), dict):
         return call
-    function = _filled(function, "arguments", ("parameters", "args", "input"))
+    function = _with_key(function, "arguments", ("parameters", "args", "input"))
     if function.get("arguments") is not None:
-        function = function | {"arguments": packed(function["arguments"])}
+        function = function | {"arguments": as_text(function["arguments"])}
     return call | {"function": function}
 
 
-def _filled(function: dict[str, Any], key: str, aliases: tuple[str, ...]) -> dict[str, Any]:
+def _with_key(function: dict[str, Any], key: str, aliases: tuple[str, ...]) -> dict[str, Any]:
     """With `key` taken from another name for it. It is empty only if nothing could be meant."""
     if function.get(key) is not None:
         return function
-    plain = ("name", "description", "id", "type", "strict")
-    others = [name for name, value in function.items() if name not in plain and value is not None]
+    known = ("name", "description", "id", "type", "strict")
+    others = [name for name, value in function.items() if name not in known and value is not None]
     if not others:
         return function | {key: {}}
     if len(found := [name for name in others if name in aliases]) == 1:
@@ -77,7 +77,7 @@ def with_call_ids(messages: list[Any]) -> list[Any]:
     New ids follow from the conversation alone, so the same input always gives the same output.
     """
     mended = []
-    waiting: list[tuple[Any, str, Any]] = []
+    unanswered: list[tuple[Any, str, Any]] = []
     seed = xxhash.xxh3_64_intdigest(ascii(messages).encode())
     for index, message in enumerate(messages):
         fields = message if isinstance(message, dict) else {}
@@ -87,16 +87,16 @@ def with_call_ids(messages: list[Any]) -> list[Any]:
             new = [_call_id(one, seed, f"{index}.{n}") for n, one in enumerate(old)]
             functions = [call.get("function") for call in calls]
             names = [one.get("name") if isinstance(one, dict) else None for one in functions]
-            waiting = list(zip(old, new, names, strict=True))
+            unanswered = list(zip(old, new, names, strict=True))
             calls = [call | {"id": one} for call, one in zip(calls, new, strict=True)]
             message = fields | {"tool_calls": calls}
         elif fields.get("role") == "tool":
             given = fields.get("tool_call_id")
-            fitting = [pair for pair in waiting if not given or pair[0] == given]
-            named = [pair for pair in fitting if pair[2] == fields.get("name")]
-            if pair := next(iter(named or fitting), None):
-                waiting.remove(pair)
-                message = fields | {"tool_call_id": pair[1]}
+            matches = [entry for entry in unanswered if not given or entry[0] == given]
+            named = [entry for entry in matches if entry[2] == fields.get("name")]
+            if entry := next(iter(named or matches), None):
+                unanswered.remove(entry)
+                message = fields | {"tool_call_id": entry[1]}
         mended.append(message)
     return mended
 

@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass, field
 
-from dataprep_assets.instruct import layouts
-from dataprep_assets.instruct.cautions import cautions
 from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.layouts import Record, convert, layout_of
 from dataprep_assets.instruct.repair import has_empty_turn, repair
 from dataprep_assets.instruct.rules import check_conversation, check_pretraining
 from dataprep_assets.instruct.templates.mistral import Part, Piece, Template
+from dataprep_assets.instruct.warning_rules import find_warnings
 
 
 @dataclass(frozen=True)
@@ -37,29 +37,29 @@ class Sample:
 
 
 def examine(
-    record: layouts.Record, source: bytes | None, from_table: bool, template: Template, how: Options
+    record: Record, source: bytes | None, from_table: bool, template: Template, options: Options
 ) -> Sample:
     """Raises FaultError, and nothing else, whatever the record holds."""
     try:
         sample = Sample()
-        if how.pretraining:
+        if options.pretraining:
             text = check_pretraining(record)
             sample.parts = template.document(text)
             sample.warnings = {} if text.strip() else {"empty_content": "the text is empty"}
         else:
-            record = _mended(record, from_table, how, sample)
-            if how.repair and has_empty_turn(record):
+            record = _convert_and_repair(record, from_table, options, sample)
+            if options.repair and has_empty_turn(record):
                 return Sample(changes={"dropped": "dropped a conversation with an empty message"})
             conversation = check_conversation(record)
             sample.parts = template.parts(conversation)
-            if how.prefixes and conversation.only_last:
+            if options.prefixes and conversation.only_last:
                 sample.prefixes = list(template.prefix_pieces(conversation))
-            sample.warnings = cautions(conversation, template.is_v7)
+            sample.warnings = find_warnings(conversation, template.is_v7)
             if ignored := [key for key in ("system", "functions") if record.get(key)]:
                 sample.warnings["ignored_key"] = f'the trainer does not read "{ignored[0]}"'
         for text in sample.texts():
             text.encode()
-        sample.source = source if source and not sample.changes else _line(record)
+        sample.source = source if source and not sample.changes else _json_line(record)
     except UnicodeEncodeError as error:
         problem = f"the text has an unpaired surrogate (U+{ord(error.object[error.start]):04X})"
         raise FaultError("tokenization", "not_encodable", problem) from None
@@ -69,19 +69,19 @@ def examine(
     return sample
 
 
-def _mended(
-    record: layouts.Record, from_table: bool, how: Options, sample: Sample
-) -> layouts.Record:
-    if how.convert and (layout := layouts.layout_of(record)):
-        record = layouts.convert(record, layout)
+def _convert_and_repair(
+    record: Record, from_table: bool, options: Options, sample: Sample
+) -> Record:
+    if options.convert and (layout := layout_of(record)):
+        record = convert(record, layout)
         sample.changes["converted"] = f"converted from the {layout} layout"
-    if not how.repair:
+    if not options.repair:
         return record
     repaired = repair(record, from_table)
     sample.changes |= repaired.changes
     return repaired.record
 
 
-def _line(record: layouts.Record) -> bytes:
+def _json_line(record: Record) -> bytes:
     # A surrogate in a key that the trainer ignores is written as JSON's own escape.
     return json.dumps(record, ensure_ascii=False, default=str).encode(errors="backslashreplace")

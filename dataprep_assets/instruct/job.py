@@ -10,7 +10,7 @@ from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import Reject
 from dataprep_assets.instruct.examine import Options, Sample, examine
 from dataprep_assets.instruct.findings import FaultError, Finding
-from dataprep_assets.instruct.results import Checked, ValidatedFile, write_results
+from dataprep_assets.instruct.results import CheckedBlock, ValidatedFile, write_results
 from dataprep_assets.instruct.templates.mistral import Piece, Template, template_of
 from dataprep_assets.tokens.exactness import encode_checked
 from dataprep_assets.tokens.spec import Tokenizer
@@ -32,9 +32,9 @@ class ValidateJob:
     def reading(self) -> Reading:
         return Reading(None, exact=True)
 
-    def convert(self, block: Block, first: bool) -> Checked:
+    def convert(self, block: Block, first: bool) -> CheckedBlock:
         template = template_of(self.tokenizer)
-        checked = Checked(block.by_line, findings=list(_on_lines(block)))
+        checked = CheckedBlock(block.by_line, findings=list(_reader_findings(block)))
         samples: dict[int, Sample] = {}
         for line, record in zip(block.lines, block.records, strict=True):
             try:
@@ -42,9 +42,8 @@ class ValidateJob:
                 sample = examine(record, source, block.from_table, template, self.options)
             except FaultError as fault:
                 block.rejects.append(Reject(line, str(fault), fault.rule))
-                checked.findings.append(
-                    Finding(line, "fault", fault.category, fault.rule, str(fault))
-                )
+                finding = Finding(line, "fault", fault.category, fault.rule, str(fault))
+                checked.findings.append(finding)
                 continue
             checked.findings += [
                 Finding(line, "repair", None, *one) for one in sample.changes.items()
@@ -52,11 +51,11 @@ class ValidateJob:
             if sample.parts:
                 samples[line] = sample
         # System prompts and tools recur, and are encoded once a block.
-        lines = {text: line for line, sample in samples.items() for text in sample.texts()}
-        encoded = encode_checked(self.tokenizer, list(lines), list(lines.values()), first)
+        texts = {text: line for line, sample in samples.items() for text in sample.texts()}
+        encoded = encode_checked(self.tokenizer, list(texts), list(texts.values()), first)
         flat, ends = encoded.ids.astype("<i4").tobytes(), (encoded.offsets * 4).tolist()
         ids: dict[Piece, bytes] = {
-            text: flat[ends[i] : ends[i + 1]] for i, text in enumerate(lines)
+            text: flat[ends[i] : ends[i + 1]] for i, text in enumerate(texts)
         }
         ids |= {token: token.to_bytes(4, "little") for token in template.ids.values()}
         for line, sample in samples.items():
@@ -66,15 +65,19 @@ class ValidateJob:
         checked.findings.sort(key=lambda finding: finding.line or 0)
         return checked
 
-    def _add(self, checked: Checked, line: int, sample: Sample, ids: dict[Piece, bytes]) -> None:
+    def _add(
+        self, checked: CheckedBlock, line: int, sample: Sample, ids: dict[Piece, bytes]
+    ) -> None:
         parts = [b"".join(map(ids.__getitem__, part.pieces)) for part in sample.parts]
         flags = zip(parts, sample.parts, strict=True)
         mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
         tokens = b"".join(parts)
         checked.lines.append(line)
         # What is not wanted must not travel between the workers that share a file.
-        checked.sources += [sample.source] * self.copies
-        checked.ids += [tokens] * self.tables
+        if self.copies:
+            checked.sources.append(sample.source)
+        if self.tables:
+            checked.ids.append(tokens)
         checked.masks.append(mask)
         checked.hashes.append(xxhash.xxh3_64_intdigest(tokens))
         for pieces, count in sample.prefixes:
@@ -89,11 +92,11 @@ class ValidateJob:
             warnings["too_long"] = f"its {len(mask):,} tokens exceed seq_len {seq_len:,}"
         checked.findings += [Finding(line, "warning", None, *one) for one in warnings.items()]
 
-    def write(self, converted: Iterator[Checked], output: Output) -> ValidatedFile:
+    def write(self, converted: Iterator[CheckedBlock], output: Output) -> ValidatedFile:
         return write_results(converted, output, self.tables)
 
 
-def _on_lines(block: Block) -> Iterator[Finding]:
+def _reader_findings(block: Block) -> Iterator[Finding]:
     for reject in block.rejects:
         category = "conversation" if reject.rule else "json"
         yield Finding(reject.line, "fault", category, reject.rule or "not_json", reject.reason)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dataprep_assets.instruct.calls import packed, tidy_call, tidy_tools, unpacked, with_call_ids
+from dataprep_assets.instruct.calls import as_text, tidy_call, tidy_tools, unpacked, with_call_ids
 
 Record = dict[str, Any]
 
@@ -42,14 +42,9 @@ def convert(record: Record, layout: str) -> Record:
     elif layout == "Alpaca":
         history = rest.pop("history", None) or []
         pairs = [*history] if isinstance(history, list) else [history]
-        pairs.append(
-            [
-                _question(
-                    rest.pop("instruction"), rest.pop("input", None) or rest.pop("context", None)
-                ),
-                rest.pop("output"),
-            ]
-        )
+        instruction = rest.pop("instruction")
+        context = rest.pop("input", None) or rest.pop("context", None)
+        pairs.append([_question(instruction, context), rest.pop("output")])
         messages = [message for pair in pairs for message in _exchange(pair)]
     else:
         prompt, completion = rest.pop("prompt"), rest.pop("completion")
@@ -94,5 +89,5 @@ def _from_turn(turn: Any) -> Any:
         calls = [tidy_call(call) for call in (calls if isinstance(calls, list) else [calls])]
         return {"role": "assistant", **message, "tool_calls": calls}
     role = ROLES.get(speaker, turn["from"])
-    content = packed(value) if role == "tool" and value is not None else value
+    content = as_text(value) if role == "tool" and value is not None else value
     return {"role": role, **message, "content": content}

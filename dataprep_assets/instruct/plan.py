@@ -86,28 +86,28 @@ def check_and_plan(
     reports = validate(sources, tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options)
     for report in reports:
         # Worth a warning for a file on its own; but a run with this configuration would crash.
-        report.further = [
+        report.extra = [
             replace(one, severity="fault", category="json") if one.rule == "not_jsonl" else one
-            for one in report.further
+            for one in report.extra
         ]
     training = [source for source in sources if source.role != "evaluation"]
-    counted = [report for report in reports if report.source.role != "evaluation"]
-    tokens = _tokens(counted, prefixes=False)
+    training_reports = [report for report in reports if report.source.role != "evaluation"]
+    tokens = _source_tokens(training_reports, prefixes=False)
     for source in training:
-        own = [report for report in counted if report.source is source]
+        own = [report for report in training_reports if report.source is source]
         if not tokens[source.path] and not any(report.is_faulty for report in own):
             problem = f"{source.path} has no data, so it cannot take its share of training"
-            own[0].further.append(Finding(None, "fault", "conversation", "empty_source", problem))
-    if any(report.is_faulty for report in counted):
+            own[0].extra.append(Finding(None, "fault", "conversation", "empty_source", problem))
+    if any(report.is_faulty for report in training_reports):
         return reports, None
 
-    notes = [
-        "These figures are for the repaired copies: name those in the configuration."
-    ] * options.repair
+    notes = []
+    if options.repair:
+        notes.append("These figures are for the repaired copies: name those in the configuration.")
     if model.uses_tekken and not tokenizer:
-        counted = validate(training, "mistral-tekken", options)
+        training_reports = validate(training, "mistral-tekken", options)
         notes.append("For this model the trainer tokenizes with Tekken, not with v3.")
-    if added := sum(report.result.prefix_tokens for report in counted):
+    if added := sum(report.result.prefix_tokens for report in training_reports):
         notes.append(
             f"The trainer adds {added:,} tokens of prefix samples (dynamic_chunk_fn_call)."
         )
@@ -120,24 +120,26 @@ def check_and_plan(
             "Give the tokens a second that one GPU trains on."
         )
     weights = {source.path: source.weight for source in training}
-    step = config.batch_size * config.seq_len * hardware.gpus
+    step_tokens = config.batch_size * config.seq_len * hardware.gpus
 
-    def planned(sizes: Mapping[str, int], step: int) -> tuple[Stats, Stats]:
-        three_epochs = max(1, round(RECOMMENDED_EPOCHS * sum(sizes.values()) / step))
+    def planned(sizes: Mapping[str, int], step_tokens: int) -> tuple[Stats, Stats]:
+        three_epochs = max(1, round(RECOMMENDED_EPOCHS * sum(sizes.values()) / step_tokens))
         configured, recommended = (
-            _stats(sizes, weights, steps, step, hardware.gpus, speed)
+            _stats(sizes, weights, steps, step_tokens, hardware.gpus, speed)
             for steps in (config.max_steps, three_epochs)
         )
         return configured, recommended
 
-    really = planned(_tokens(counted, prefixes=True), step * config.num_microbatches)
-    return reports, TrainingPlan(*planned(tokens, step), *really, notes)
+    with_prefixes = _source_tokens(training_reports, prefixes=True)
+    as_trained = planned(with_prefixes, step_tokens * config.num_microbatches)
+    return reports, TrainingPlan(*planned(tokens, step_tokens), *as_trained, notes)
 
 
-def _tokens(reports: Sequence[FileReport], prefixes: bool) -> dict[str, int]:
+def _source_tokens(reports: Sequence[FileReport], prefixes: bool) -> dict[str, int]:
     tokens = dict.fromkeys((report.source.path for report in reports), 0)
     for report in reports:
-        tokens[report.source.path] += report.result.tokens + prefixes * report.result.prefix_tokens
+        prefix_tokens = report.result.prefix_tokens if prefixes else 0
+        tokens[report.source.path] += report.result.tokens + prefix_tokens
     return tokens
 
 
@@ -145,21 +147,21 @@ def _stats(
     sizes: Mapping[str, int],
     weights: Mapping[str, float],
     steps: int,
-    step: int,
+    step_tokens: int,
     gpus: int,
     speed: float | None,
 ) -> Stats:
-    total, train = sum(sizes.values()), steps * step
-    shares = {path: train * (weight / sum(weights.values())) for path, weight in weights.items()}
+    total, trained = sum(sizes.values()), steps * step_tokens
+    shares = {path: trained * (weight / sum(weights.values())) for path, weight in weights.items()}
     eta = None
     if speed:
-        seconds = int(train / gpus / speed + STARTUP_SECONDS)
+        seconds = int(trained / gpus / speed + STARTUP_SECONDS)
         eta = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return Stats(
         eta=eta,
         data_tokens=total,
-        train_tokens=train,
-        epochs=f"{train / total:.2f}",
+        train_tokens=trained,
+        epochs=f"{trained / total:.2f}",
         max_steps=steps,
         data_tokens_per_dataset={path: f"{size:.1f}" for path, size in sizes.items()},
         train_tokens_per_dataset={path: f"{share:.1f}" for path, share in shares.items()},

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from dataprep_assets.compute.pool import Advance
 from dataprep_assets.corpus.files import may_match
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
@@ -39,7 +40,7 @@ _CONFIG_KEYS = {
 
 
 @dataclass(frozen=True)
-class _Planned:
+class _PlanResult:
     plan: TrainingPlan
     warnings: dict[str, int]
 
@@ -66,9 +67,9 @@ class TrainPlan(FanInStep):
         self._given, self._base = settings, base
         self._file = layout.root / "finetunes" / entry / "train_stats.json"
         try:
-            named = [locate(source.path, base) for source in self._config().named([])]
+            paths = [locate(source.path, base) for source in self._config().listed_sources([])]
         except (SettingsError, OSError):
-            named = []  # Planning reports it, and the rest of the project still loads.
+            paths = []  # Planning reports it, and the rest of the project still loads.
         upstream = [
             one
             for one in sets
@@ -76,13 +77,13 @@ class TrainPlan(FanInStep):
                 one.folder == path
                 or one.folder.holds(path)
                 or may_match(one.given.files, base, path)
-                for path in named
+                for path in paths
             )
         ]
         published = layout.root / "instruct"
-        self._orphans = [
+        self._orphan_paths = [
             path
-            for path in named
+            for path in paths
             if published.holds(path) and not any(s.folder.holds(path / "_") for s in sets)
         ]
         super().__init__(entry, upstream, layout)
@@ -94,8 +95,8 @@ class TrainPlan(FanInStep):
         return resolve(TokenizerSettings(name=name), self._base, self.layout.tokenizers)
 
     def own_files(self) -> Mapping[str, Listing]:
-        if self._orphans:
-            raise SettingsError(f"no instruct set writes {self._orphans[0].shown()} any more.")
+        if self._orphan_paths:
+            raise SettingsError(f"no instruct set writes {self._orphan_paths[0].shown()} any more.")
         sources = self._config().sources(self._base)
         return {self.entry: Listing([file for source in sources for file in source.files])}
 
@@ -113,22 +114,18 @@ class TrainPlan(FanInStep):
         }
 
     def defect(self, task: Task) -> str | None:
-        wanted = task.result(_Planned).plan.to_json()
+        wanted = task.result(_PlanResult).plan.to_json()
         same = self._file.stat() and self._file.read() == wanted
         return None if same else f"{self._file.name} is missing, or from another version"
 
-    def make(self, task: Task, run: RunContext) -> _Planned:
+    def make(self, task: Task, run: RunContext) -> _PlanResult:
         def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
             tokenizer = self._tokenizer(name)
             scratch = run.scratch / self.name / tokenizer.vocabulary.fingerprint
-            return validate(
-                sources,
-                tokenizer,
-                options,
-                run.pool,
-                scratch,
-                lambda n: run.begin(self.name, n, "B"),
-            )
+            return validate(sources, tokenizer, options, run.pool, scratch, begin)
+
+        def begin(total: int) -> Advance:
+            return run.begin(self.name, total, "B")
 
         config, given = self._config(), self._given
         model, sources = identify(config.model_id_or_path, self._base), config.sources(self._base)
@@ -149,10 +146,10 @@ class TrainPlan(FanInStep):
                 warnings[finding.rule] += 1
         assert plan
         self._file.write(plan.to_json())
-        return _Planned(plan, dict(warnings))
+        return _PlanResult(plan, dict(warnings))
 
     def metadata(self, task: Task) -> Metadata:
-        planned = task.result(_Planned)
+        planned = task.result(_PlanResult)
         plan = planned.plan
         shown: Metadata = {
             "eta": plan.expected.eta or "unknown",
@@ -166,10 +163,10 @@ class TrainPlan(FanInStep):
 
     def warnings(self, plan: Plan) -> list[str]:
         built = [task for task in plan.current if task.tried]
-        return [note for task in built for note in _notes(task.result(_Planned))]
+        return [note for task in built for note in _notes(task.result(_PlanResult))]
 
     def outcome(self, plan: Plan) -> str | None:
-        found = plan.tasks[0].result(_Planned).plan
+        found = plan.tasks[0].result(_PlanResult).plan
         return (
             f"{counted(found.expected.max_steps, 'step')} are {found.expected.epochs} epochs, ETA "
             f"{found.expected.eta or 'unknown'}; three epochs take "
@@ -177,6 +174,6 @@ class TrainPlan(FanInStep):
         )
 
 
-def _notes(planned: _Planned) -> list[str]:
+def _notes(planned: _PlanResult) -> list[str]:
     listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(planned.warnings.items()))
     return planned.plan.notes + ([f"Warnings: {listed}."] if listed else [])

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from dataprep_assets.instruct.calls import packed, tidy_call, tidy_tools, unpacked, with_call_ids
+from dataprep_assets.instruct.calls import as_text, tidy_call, tidy_tools, unpacked, with_call_ids
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.layouts import ROLES, Record
 from dataprep_assets.instruct.rules import check_conversation, schema_problem
 from dataprep_assets.instruct.shapes import text_chunks
 
-Mend = Callable[[Record], Record]
+Fix = Callable[[Record], Record]
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,18 @@ def repair(record: Record, from_table: bool) -> Repaired:
     """A valid conversation stays as it is, unless it has OpenAI's old keys, which would be lost."""
     changes = {}
 
-    def apply(name: str, done: str, mend: Mend) -> None:
+    def apply(name: str, description: str, fix: Fix) -> None:
         nonlocal record
-        if (mended := mend(record)) != record:
-            record, changes[name] = mended, done
+        if (fixed := fix(record)) != record:
+            record, changes[name] = fixed, description
 
     if from_table:
         apply("null_padding", "removed null padding", _without_nulls)
-    apply("legacy_functions", "turned functions and function_call into tools", _legacy)
+    apply("legacy_functions", "turned functions and function_call into tools", _functions_to_tools)
     try:
         check_conversation(record)
     except FaultError:
-        for step in _STEPS:
+        for step in _FIXES:
             apply(*step)
     return Repaired(record, changes)
 
@@ -48,31 +48,30 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _messages(mend: Callable[[list[Any]], list[Any]]) -> Mend:
+def _on_messages(fix: Callable[[list[Any]], list[Any]]) -> Fix:
     def on_record(record: Record) -> Record:
         key = "messages" if "messages" in record else "interactions"
-        return record | {key: mend(record[key])} if isinstance(record.get(key), list) else record
+        return record | {key: fix(record[key])} if isinstance(record.get(key), list) else record
 
     return on_record
 
 
-def _each(mend: Mend) -> Mend:
-    return _messages(lambda some: [mend(one) if isinstance(one, dict) else one for one in some])
+def _each(fix: Fix) -> Fix:
+    return _on_messages(lambda items: [fix(one) if isinstance(one, dict) else one for one in items])
 
 
-def _tools(mend: Callable[[Any], Any]) -> Mend:
+def _on_tools(fix: Callable[[Any], Any]) -> Fix:
     keys = ("tools", "available_tools")
-    return lambda record: record | {key: mend(record[key]) for key in keys if key in record}
+    return lambda record: record | {key: fix(record[key]) for key in keys if key in record}
 
 
-def _legacy(record: Record) -> Record:
+def _functions_to_tools(record: Record) -> Record:
     def call(message: Record) -> Record:
         if message.get("function_call") is None or message.get("tool_calls"):
             return message
         rest = {key: value for key, value in message.items() if key != "function_call"}
-        return rest | {
-            "tool_calls": [{"type": "function", "function": unpacked(message["function_call"])}]
-        }
+        function = unpacked(message["function_call"])
+        return rest | {"tool_calls": [{"type": "function", "function": function}]}
 
     if record.get("functions") and not record.get("tools") and not record.get("available_tools"):
         rest = {k: v for k, v in record.items() if k not in ("functions", "available_tools")}
@@ -99,21 +98,21 @@ def _unpacked_messages(record: Record) -> Record:
     return record | {k: unpacked(record[k]) for k in ("messages", "interactions") if k in record}
 
 
-def _role(message: Record) -> Record:
+def _standard_role(message: Record) -> Record:
     role = ROLES.get(str(message.get("role")).lower())
     return message | {"role": role} if role else message
 
 
-def _content(message: Record) -> Record:
+def _content_as_text(message: Record) -> Record:
     content = message.get("content")
     if message.get("role") == "user" or content is None:
         return message
     if isinstance(content, list) and content and (chunks := text_chunks(content)):
         return message | {"content": "".join(chunks)}
-    return message | {"content": packed(content)} if message.get("role") == "tool" else message
+    return message | {"content": as_text(content)} if message.get("role") == "tool" else message
 
 
-def _calls(message: Record) -> Record:
+def _tidy_calls(message: Record) -> Record:
     calls = unpacked(message.get("tool_calls"))
     if not isinstance(calls, list):
         return message
@@ -136,17 +135,17 @@ def _up_to_last_answer(messages: list[Any]) -> list[Any]:
     return messages[:end] + [one for one, role in later if role not in ("user", "tool")]
 
 
-_STEPS: list[tuple[str, str, Mend]] = [
+_FIXES: list[tuple[str, str, Fix]] = [
     ("messages_unpacked", "unpacked messages that were given as a string", _unpacked_messages),
     ("null_padding", "removed null padding", lambda r: _each(_no_null_keys)(_no_null_keys(r))),
-    ("roles_renamed", "gave roles their usual names", _each(_role)),
-    ("content_as_text", "turned content into a string", _each(_content)),
-    ("tools_reshaped", "gave tools their full shape", _tools(tidy_tools)),
-    ("null_padding", "removed null padding", _tools(_unpadded_schemas)),
-    ("arguments_as_text", "wrote a call's arguments as a string", _each(_calls)),
+    ("roles_renamed", "gave roles their usual names", _each(_standard_role)),
+    ("content_as_text", "turned content into a string", _each(_content_as_text)),
+    ("tools_reshaped", "gave tools their full shape", _on_tools(tidy_tools)),
+    ("null_padding", "removed null padding", _on_tools(_unpadded_schemas)),
+    ("arguments_as_text", "wrote a call's arguments as a string", _each(_tidy_calls)),
     ("empty_content_removed", "removed empty content beside calls", _each(_blank_beside_calls)),
-    ("call_ids", "gave calls and results nine-character ids", _messages(with_call_ids)),
-    ("trailing_cut", "cut off what followed the last answer", _messages(_up_to_last_answer)),
+    ("call_ids", "gave calls and results nine-character ids", _on_messages(with_call_ids)),
+    ("trailing_cut", "cut off what followed the last answer", _on_messages(_up_to_last_answer)),
 ]
 
 

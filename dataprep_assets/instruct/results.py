@@ -23,7 +23,7 @@ HASH = np.dtype([("hash", "<u8"), ("line", "<u8")])
 
 
 @dataclass
-class Checked:
+class CheckedBlock:
     """One block's valid samples, and its findings."""
 
     by_line: bool
@@ -52,30 +52,29 @@ class ValidatedFile:
     preview: list[tuple[str, bool]] = field(default_factory=list)
 
 
-def write_results(blocks: Iterator[Checked], output: Output, tables: bool) -> ValidatedFile:
+def write_results(blocks: Iterator[CheckedBlock], output: Output, tables: bool) -> ValidatedFile:
     result = ValidatedFile()
     lengths: Counter[int] = Counter()
     counts: Counter[str] = Counter()
     hashes = [np.empty(0, HASH)]
     with ExitStack() as stack:
-        lines, findings = (
-            stack.enter_context(output(n).create()) for n in ("conversations", "findings")
-        )
+        lines = stack.enter_context(output("conversations").create())
+        findings = stack.enter_context(output("findings").create())
         parquet = None
         if tables:
-            from dataprep_assets.instruct.tables import Tables
+            from dataprep_assets.instruct.tables import ParquetTables
 
-            parquet = Tables(stack, output)
+            parquet = ParquetTables(stack, output)
 
-        def note(some: list[Finding]) -> None:
-            findings.write(msgspec.json.Encoder().encode_lines(some))
-            counts.update(f"{one.severity} {one.rule}" for one in some)
+        def add_findings(found: list[Finding]) -> None:
+            findings.write(msgspec.json.Encoder().encode_lines(found))
+            counts.update(f"{one.severity} {one.rule}" for one in found)
             if parquet:
-                parquet.add_findings(some)
+                parquet.add_findings(found)
 
         for block in blocks:
             lines.write(b"\n".join([*block.sources, b""]))
-            note(block.findings)
+            add_findings(block.findings)
             if parquet:
                 parquet.add_samples(block.lines, block.ids, block.masks)
             hashes.append(np.array(list(zip(block.hashes, block.lines, strict=True)), HASH))
@@ -85,14 +84,13 @@ def write_results(blocks: Iterator[Checked], output: Output, tables: bool) -> Va
             result.by_line = block.by_line
             result.preview = result.preview or block.preview
         rows = np.concatenate(hashes)
-        firsts = first_copies(rows["hash"])
+        firsts = first_occurrences(rows["hash"])
         is_first = firsts == np.arange(len(rows))
         repeats = np.flatnonzero(~is_first)
-        for some in np.array_split(repeats, 1 + len(repeats) // 10_000):
-            pairs = zip(
-                rows["line"][some].tolist(), rows["line"][firsts[some]].tolist(), strict=True
-            )
-            note(
+        for batch in np.array_split(repeats, 1 + len(repeats) // 10_000):
+            copies, originals = rows["line"][batch].tolist(), rows["line"][firsts[batch]].tolist()
+            pairs = zip(copies, originals, strict=True)
+            add_findings(
                 [Finding(a, "warning", None, "duplicate", f"it repeats line {b}") for a, b in pairs]
             )
         output("hashes").write(rows[is_first].tobytes())
@@ -107,7 +105,7 @@ def write_results(blocks: Iterator[Checked], output: Output, tables: bool) -> Va
     return result
 
 
-def first_copies(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+def first_occurrences(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
     """For each, the index of the first that equals it."""
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[inverse]

@@ -54,9 +54,8 @@ def _check_order(messages: list[Message]) -> None:
         raise _fault("lone_message", "it has only an assistant's message")
     for before, after in pairwise(messages):
         if {before.role, after.role} == {"user", "tool"}:
-            raise _fault(
-                "role_order", f"a {after.role}'s message directly follows a {before.role}'s"
-            )
+            problem = f"a {after.role}'s message directly follows a {before.role}'s"
+            raise _fault("role_order", problem)
     calls = results = 0
     for message in messages:
         if message.role == "assistant":

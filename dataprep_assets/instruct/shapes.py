@@ -38,12 +38,11 @@ def functions(record: dict[str, Any]) -> list[dict[str, Any]]:
     for number, tool in enumerate(tools or [], 1):
         function = tool.get("function") if isinstance(tool, dict) else None
         if not isinstance(function, dict):
-            raise FaultError(
-                "conversation", "tool_shape", f'tool {number} has no "function" object'
-            )
-        for key, (kind, named) in _FUNCTION.items():
+            problem = f'tool {number} has no "function" object'
+            raise FaultError("conversation", "tool_shape", problem)
+        for key, (kind, type_name) in _FUNCTION.items():
             if not isinstance(function.get(key), kind):
-                problem = f'tool {number}: "{key}" is missing, or is not {named}'
+                problem = f'tool {number}: "{key}" is missing, or is not {type_name}'
                 raise FaultError("conversation", "tool_shape", problem)
         found.append({key: function[key] for key in _FUNCTION})
     return found
@@ -70,12 +69,12 @@ def _message(given: Any, has_system: bool) -> Message:
     role, content = given["role"], given.get("content", given.get("text"))
     if content is None and given.get("tool_calls") is None:
         legacy = given.get("function_call") is not None
-        hint = ", but OpenAI's old function_call, which the trainer needs converted" * legacy
-        raise _fault("content_missing", f"has no content{hint}")
+        hint = ", but OpenAI's old function_call, which the trainer needs converted"
+        raise _fault("content_missing", f"has no content{hint if legacy else ''}")
     if role not in _ROLES:
         hint = " of OpenAI's layout, which the trainer needs converted"
         known = role in ("developer", "function")
-        raise _fault("role_unknown", f"has the role {quoted(role)}{hint * known}")
+        raise _fault("role_unknown", f"has the role {quoted(role)}{hint if known else ''}")
     if role == "system" and has_system:
         raise _fault("second_system", "is a second system prompt")
     if role == "assistant":

@@ -11,6 +11,7 @@ from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 
 Role = Literal["pretraining", "instruct", "evaluation"]
+_JSONL = Format("json", lines=True)
 
 
 @dataclass(frozen=True)
@@ -52,26 +53,21 @@ def find_files(
         location = locate(source.path, base)
         if stat := location.stat():
             # The trainer takes a file of any name for JSONL, such as our own .corrected ones.
-            kind = format_of(location.name) or Format("json", lines=True)
+            kind = format_of(location.name) or _JSONL
             found.append(replace(source, files=[InputFile(source.path, location, stat, kind)]))
             continue
+        folder = source.path.rstrip("/")
         files = [
-            InputFile(
-                f"{source.path.rstrip('/')}/{path}",
-                location / path,
-                stat,
-                format_of(path) or Format("json", lines=True),
-            )
+            InputFile(f"{folder}/{path}", location / path, stat, format_of(path) or _JSONL)
             for path, stat in sorted(location.walk().items())
             if (
                 path.endswith("jsonl") if as_trainer else format_of(path) and "/." not in f"/{path}"
             )
         ]
         if not files:
-            wanted = "holds no .jsonl file" if as_trainer else "holds no file that we can read"
-            problems.append(
-                f"{source.path} {wanted if location.is_folder() else 'does not exist'}."
-            )
+            empty = "holds no .jsonl file" if as_trainer else "holds no file that we can read"
+            problem = empty if location.is_folder() else "does not exist"
+            problems.append(f"{source.path} {problem}.")
         found.append(replace(source, files=files, is_folder=True))
     seen = set()
     for role, file in [(one.role, file) for one in found for file in one.files]:

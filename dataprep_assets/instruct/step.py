@@ -67,15 +67,14 @@ class Validated(RejectingStep):
         receipt = task.cache.receipt()
         file = receipt.result_as(ValidatedFile)
         paths = [self.folder / path for path in self._copies(task.partition or "", True)]
+        percentiles = ", ".join(f"{name} {n:,}" for name, n in file.percentiles.items())
         shown: Metadata = {
             "conversations": file.valid,
             "tokens": file.tokens,
             "trained tokens": file.trained_tokens,
             "tokens per second": receipt.per_second(file.tokens),
             **dict(zip(("path", "token ids", "faults table"), paths, strict=True)),
-            "length percentiles": ", ".join(
-                f"{name} {n:,}" for name, n in file.percentiles.items()
-            ),
+            "length percentiles": percentiles,
             "first conversation (+ is trained)": Marked(file.preview),
             "conversation lengths": length_histogram(file.lengths),
         }

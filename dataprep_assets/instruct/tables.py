@@ -25,19 +25,15 @@ _FINDINGS = pa.schema(
 )
 
 
-class Tables:
+class ParquetTables:
     def __init__(self, stack: ExitStack, output: Output) -> None:
-        self._samples, self._findings = (
-            stack.enter_context(
-                pq.ParquetWriter(
-                    stack.enter_context(output(name).create()),
-                    schema,
-                    use_dictionary=False,
-                    write_statistics=False,
-                )
-            )
-            for name, schema in (("ids", _SAMPLES), ("faults", _FINDINGS))
-        )
+        def writer(name: str, schema: pa.Schema) -> pq.ParquetWriter:
+            stream = stack.enter_context(output(name).create())
+            parquet = pq.ParquetWriter(stream, schema, use_dictionary=False, write_statistics=False)
+            return stack.enter_context(parquet)
+
+        self._samples = writer("ids", _SAMPLES)
+        self._findings = writer("faults", _FINDINGS)
 
     def add_samples(self, lines: list[int], ids: list[bytes], masks: list[bytes]) -> None:
         if not lines:
@@ -46,9 +42,8 @@ class Tables:
         offsets = np.cumsum([0, *map(len, masks)], dtype=np.int32)
         flat = (tokens, np.where(mask, tokens, np.int32(IGNORED)), mask)
         columns = [pa.ListArray.from_arrays(offsets, values) for values in flat]
-        self._samples.write_table(
-            pa.Table.from_arrays([*columns, pa.array(lines)], schema=_SAMPLES)
-        )
+        table = pa.Table.from_arrays([*columns, pa.array(lines)], schema=_SAMPLES)
+        self._samples.write_table(table)
 
     def add_findings(self, findings: list[Finding]) -> None:
         if findings:

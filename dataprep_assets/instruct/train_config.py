@@ -35,7 +35,7 @@ class TrainConfig(BaseModel):
     max_steps: int = Field(default=100, ge=1)
     num_microbatches: int = Field(default=1, ge=1)
 
-    def named(self, problems: list[str]) -> list[Source]:
+    def listed_sources(self, problems: list[str]) -> list[Source]:
         training = parse_sources(self.data.data, "pretraining", problems)
         training += parse_sources(self.data.instruct_data, "instruct", problems)
         if not training:
@@ -44,7 +44,7 @@ class TrainConfig(BaseModel):
 
     def sources(self, base: str) -> list[Source]:
         problems: list[str] = []
-        return find_files(self.named(problems), base, problems, as_trainer=True)
+        return find_files(self.listed_sources(problems), base, problems, as_trainer=True)
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,8 @@ def identify(model_id_or_path: str, base: str) -> Model:
         except (ValueError, TypeError, msgspec.DecodeError) as error:
             raise SettingsError(f"{file.shown()} cannot be read: {error}.") from None
         # Only at 4096 do a dense model and a mixture of experts share a width.
-        model = _MODELS.get(
-            (dim, bool(params.get(experts)) if dim == 4096 else dim == 6144), Model()
-        )
+        is_mixture = bool(params.get(experts)) if dim == 4096 else dim == 6144
+        model = _MODELS.get((dim, is_mixture), Model())
         tekken = vocabulary > _LARGEST_SENTENCEPIECE if vocabulary else model.uses_tekken
         return Model(model.name, model.speed, tekken)
     return Model()

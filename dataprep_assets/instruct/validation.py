@@ -16,7 +16,7 @@ from dataprep_assets.instruct.job import ValidateJob
 from dataprep_assets.instruct.results import (
     HASH,
     ValidatedFile,
-    first_copies,
+    first_occurrences,
     read_findings,
     read_hashes,
 )
@@ -36,16 +36,16 @@ class FileReport:
     invalid: int = 0
     stored: Callable[[str], Location] | None = None
     """Its outputs, by name; None if it could not be read."""
-    further: list[Finding] = field(default_factory=list)
+    extra: list[Finding] = field(default_factory=list)
 
     def findings(self) -> Iterator[Finding]:
         if self.stored:
             yield from read_findings(self.stored("findings"))
-        yield from self.further
+        yield from self.extra
 
     @property
     def is_faulty(self) -> bool:
-        return bool(self.invalid) or any(one.severity == "fault" for one in self.further)
+        return bool(self.invalid) or any(one.severity == "fault" for one in self.extra)
 
 
 def validate(
@@ -61,29 +61,29 @@ def validate(
     reports = [FileReport(source, file) for source in sources for file in source.files]
     conversions = []
     for number, report in enumerate(reports):
-        how = replace(options, pretraining=report.source.role == "pretraining")
-        job, entry = ValidateJob(tokenizer, how, False, copies), CacheEntry(scratch, str(number))
-        conversions.append(FileConversion(job, report.file, entry))
+        file_options = replace(options, pretraining=report.source.role == "pretraining")
+        job = ValidateJob(tokenizer, file_options, tables=False, copies=copies)
+        conversions.append(FileConversion(job, report.file, CacheEntry(scratch, str(number))))
     advance = begin(sum(report.file.stat.size for report in reports))
     futures = convert_all(conversions, pool, scratch, advance)
     for report, conversion, future in zip(reports, conversions, futures, strict=True):
         try:
             receipt = future.result()
         except RefusedError as error:
-            report.further.append(Finding(None, "fault", "json", "unreadable", str(error)))
+            report.extra.append(Finding(None, "fault", "json", "unreadable", str(error)))
             continue
         report.result, report.invalid = receipt.result_as(ValidatedFile), receipt.rejected
         report.stored = conversion.cache.file
         if not receipt.records:
-            report.further.append(Finding(None, "warning", None, "empty_file", "it has no records"))
-        elif not options.repair and (kind := _foreign_format(report)):
+            report.extra.append(Finding(None, "warning", None, "empty_file", "it has no records"))
+        elif not options.repair and (kind := _non_jsonl_format(report)):
             problem = f"it is {kind}, which the trainer needs converted"
-            report.further.append(Finding(None, "warning", None, "not_jsonl", problem))
-    _find_copies([report for report in reports if report.stored])
+            report.extra.append(Finding(None, "warning", None, "not_jsonl", problem))
+    _warn_of_duplicates([report for report in reports if report.stored])
     return reports
 
 
-def _foreign_format(report: FileReport) -> str | None:
+def _non_jsonl_format(report: FileReport) -> str | None:
     kind = report.file.format
     if kind.container != "json":
         return kind.container.title()
@@ -92,15 +92,15 @@ def _foreign_format(report: FileReport) -> str | None:
     return kind.compression and f"compressed with {kind.compression}"
 
 
-def _find_copies(reports: list[FileReport]) -> None:
+def _warn_of_duplicates(reports: list[FileReport]) -> None:
     """Between files. Training files come first, so an overlap shows on the evaluation side."""
-    each = [read_hashes(report.stored("hashes")) for report in reports if report.stored]
-    rows = np.concatenate([np.empty(0, HASH), *each])
-    owners = np.repeat(np.arange(len(each)), [len(some) for some in each])
-    firsts = first_copies(rows["hash"])
+    per_file = [read_hashes(report.stored("hashes")) for report in reports if report.stored]
+    rows = np.concatenate([np.empty(0, HASH), *per_file])
+    owners = np.repeat(np.arange(len(per_file)), [len(hashes) for hashes in per_file])
+    firsts = first_occurrences(rows["hash"])
     for index in np.flatnonzero(firsts != np.arange(len(rows))):
         copy, original = reports[owners[index]], reports[owners[firsts[index]]]
         leaks = copy.source.role == "evaluation" != original.source.role
         message = f"it repeats {original.file.key}:{rows['line'][firsts[index]]}"
         rule = "eval_overlap" if leaks else "duplicate"
-        copy.further.append(Finding(int(rows["line"][index]), "warning", None, rule, message))
+        copy.extra.append(Finding(int(rows["line"][index]), "warning", None, rule, message))

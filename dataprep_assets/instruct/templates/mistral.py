@@ -40,11 +40,8 @@ class Template:
         """What comes before the messages, then a part for each."""
         messages, opening = conversation.messages, list[Piece]([self.ids["<s>"]])
         if self.is_v7 and conversation.system is not None:
-            opening += [
-                self.ids["[SYSTEM_PROMPT]"],
-                conversation.system,
-                self.ids["[/SYSTEM_PROMPT]"],
-            ]
+            start, end = self.ids["[SYSTEM_PROMPT]"], self.ids["[/SYSTEM_PROMPT]"]
+            opening += [start, conversation.system, end]
         last_user = max((i for i, one in enumerate(messages) if one.role == "user"), default=None)
         parts = [Part(opening, False)]
         for index, message in enumerate(messages):
@@ -60,8 +57,8 @@ class Template:
         The trainer adds those prefixes as samples when only the last message is trained.
         """
         messages = conversation.messages[:-1]
-        left = sum(message.role == "assistant" for message in messages)
-        yield self.parts(conversation)[0].pieces, left
+        answers_left = sum(message.role == "assistant" for message in messages)
+        yield self.parts(conversation)[0].pieces, answers_left
         for index, message in enumerate(messages):
             as_last = int(message.role == "assistant")
             if message.role == "user":
@@ -69,10 +66,10 @@ class Template:
                     if messages[later].role == "user":
                         break
                     as_last += messages[later].role == "assistant"
-            for last, count in ((True, as_last), (False, left - as_last)):
+            for last, count in ((True, as_last), (False, answers_left - as_last)):
                 if count:
                     yield self._message(message, conversation, last), count
-            left -= message.role == "assistant"
+            answers_left -= message.role == "assistant"
 
     def _message(self, message: Message, conversation: Conversation, last: bool) -> list[Piece]:
         """`last` marks the last user's message, and the final answer."""
@@ -80,38 +77,35 @@ class Template:
         if message.role == "user":
             return self._user(message, conversation if last else None)
         if message.role == "tool":
-            result: list[Piece] = [
-                message.call_id or "",
-                ids.get("[TOOL_CONTENT]", 0),
-                message.content,
-            ]
-            if not self.is_v7:
-                result = [
-                    _dumps({"content": embedded(message.content), "call_id": message.call_id})
-                ]
+            result: list[Piece]
+            if self.is_v7:
+                result = [message.call_id or "", ids["[TOOL_CONTENT]"], message.content]
+            else:
+                fields = {"content": json_or_text(message.content), "call_id": message.call_id}
+                result = [_dumps(fields)]
             return [ids["[TOOL_RESULTS]"], *result, ids["[/TOOL_RESULTS]"]]
         if not message.calls:
             return [message.content.rstrip(" "), ids["</s>"]]
         calls = [
-            {"name": call.name, "arguments": embedded(call.arguments)}
+            {"name": call.name, "arguments": json_or_text(call.arguments)}
             | ({} if last else {"id": call.id})
             for call in message.calls
         ]
         return [ids["[TOOL_CALLS]"], _dumps(calls), ids["</s>"]]
 
-    def _user(self, message: Message, carried: Conversation | None) -> list[Piece]:
+    def _user(self, message: Message, context: Conversation | None) -> list[Piece]:
         pieces: list[Piece] = []
-        if carried and carried.tools:
-            tools = _dumps([{"type": "function", "function": tool} for tool in carried.tools])
+        if context and context.tools:
+            tools = _dumps([{"type": "function", "function": tool} for tool in context.tools])
             pieces += [self.ids["[AVAILABLE_TOOLS]"], tools, self.ids["[/AVAILABLE_TOOLS]"]]
-        system = f"{carried.system}\n\n" if carried and carried.system and not self.is_v7 else ""
+        system = f"{context.system}\n\n" if context and context.system and not self.is_v7 else ""
         texts = [system + message.content]
         if message.chunks is not None:
             texts = [system, *message.chunks] if message.chunks else []
         return [*pieces, self.ids["[INST]"], *texts, self.ids["[/INST]"]]
 
 
-def embedded(text: str) -> Any:
+def json_or_text(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError:
@@ -122,18 +116,18 @@ def _dumps(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-class _Special(msgspec.Struct):
+class _SpecialToken(msgspec.Struct):
     rank: int
     token_str: str
 
 
-class _Config(msgspec.Struct):
+class _TekkenConfig(msgspec.Struct):
     version: str
 
 
-class _Tekken(msgspec.Struct):
-    config: _Config
-    special_tokens: list[_Special] | None = None
+class _TekkenFile(msgspec.Struct):
+    config: _TekkenConfig
+    special_tokens: list[_SpecialToken] | None = None
 
 
 @lru_cache(maxsize=4)
@@ -141,7 +135,7 @@ def template_of(tokenizer: Tokenizer) -> Template:
     ids: dict[str, int] = {}
     version = "none"
     if tokenizer.vocabulary.kind == "tekken":
-        tekken = msgspec.json.decode(tokenizer.definition(), type=_Tekken)
+        tekken = msgspec.json.decode(tokenizer.definition(), type=_TekkenFile)
         # The first files list no control tokens; mistral-common then uses these ranks.
         ids = {token.token_str: token.rank for token in tekken.special_tokens or []}
         ids = ids or dict(zip(_V3 + _V7, [*range(10), 17, 18, 19], strict=True))

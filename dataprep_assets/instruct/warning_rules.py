@@ -6,20 +6,20 @@ from itertools import pairwise
 
 from dataprep_assets.instruct.conversation import Conversation
 from dataprep_assets.instruct.findings import quoted
-from dataprep_assets.instruct.templates.mistral import CONTROL_TOKENS, embedded
+from dataprep_assets.instruct.templates.mistral import CONTROL_TOKENS, json_or_text
 
 _CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
 
 
-def cautions(conversation: Conversation, is_v7: bool) -> dict[str, str]:
+def find_warnings(conversation: Conversation, is_v7: bool) -> dict[str, str]:
     """The first message for each rule."""
     found: dict[str, str] = {}
-    for rule, message in (*_on_turns(conversation, is_v7), *_on_calls(conversation)):
+    for rule, message in (*_turn_warnings(conversation, is_v7), *_call_warnings(conversation)):
         found.setdefault(rule, message)
     return found
 
 
-def _on_turns(conversation: Conversation, is_v7: bool) -> Iterator[tuple[str, str]]:
+def _turn_warnings(conversation: Conversation, is_v7: bool) -> Iterator[tuple[str, str]]:
     messages = conversation.messages
     if conversation.system_is_late:
         yield "system_not_first", "the system message is not the first"
@@ -38,22 +38,22 @@ def _on_turns(conversation: Conversation, is_v7: bool) -> Iterator[tuple[str, st
             yield "control_token_text", f"the text spells {spelled[0]}"
 
 
-def _on_calls(conversation: Conversation) -> Iterator[tuple[str, str]]:
+def _call_warnings(conversation: Conversation) -> Iterator[tuple[str, str]]:
     declared = {tool["name"] for tool in conversation.tools}
     used: set[str] = set()
-    waiting: list[str] = []
+    unanswered: list[str] = []
     for message in conversation.messages:
         if message.calls:
-            waiting = [call.id for call in message.calls]
+            unanswered = [call.id for call in message.calls]
         for call in message.calls:
             if call.name not in declared:
                 yield "undeclared_tool", f"{call.name} is called, but not declared"
-            if not isinstance(embedded(call.arguments), dict):
+            if not isinstance(json_or_text(call.arguments), dict):
                 yield "arguments_not_json_object", f"the arguments are {quoted(call.arguments)}"
             if call.id in used and call.id != "null":
                 yield "duplicate_call_id", f"two calls have the id {call.id}"
             used.add(call.id)
-        if message.call_id in waiting:
-            waiting.remove(message.call_id)
+        if message.call_id in unanswered:
+            unanswered.remove(message.call_id)
         elif message.role == "tool":
             yield "result_id_mismatch", f"the result {message.call_id} answers no call"
