@@ -20,7 +20,7 @@ from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
-_QUALITY = "dataprep_held_out_bits_per_byte"
+_BITS_PER_BYTE_KEY = "dataprep_held_out_bits_per_byte"
 _FROM_TRANSFORMERS = {
     "embed_tokens": "tok_embeddings",
     "lm_head": "output",
@@ -41,30 +41,28 @@ class Checkpoint:
     def digest(self) -> str:
         """The same for the same model in any layout."""
         arrays = {name: one.float().contiguous().numpy() for name, one in self.weights.items()}
-        return fingerprint(
-            self.shape, {n: xxhash.xxh3_128_hexdigest(a.data) for n, a in arrays.items()}
-        )
+        hashes = {name: xxhash.xxh3_128_hexdigest(array.data) for name, array in arrays.items()}
+        return fingerprint(self.shape, hashes)
 
 
 def load_checkpoint(files: CheckpointFiles) -> Checkpoint:
     try:
-        shape = _shape(json.loads(files.config.read()))
+        shape = _parse_shape(json.loads(files.config.read()))
     except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise SettingsError(f"{files.config.shown()} is no entropy model's: {problem}.") from None
-    found = {name: one for file in files.weights for name, one in _tensors(file).items()}
+    found = {name: one for file in files.weights for name, one in _load_tensors(file).items()}
     if patcher := {n.partition("patcher.")[2]: t for n, t in found.items() if "patcher." in n}:
         found = patcher
     for theirs, ours in _FROM_TRANSFORMERS.items():
         found = {name.replace(theirs, ours): one for name, one in found.items()}
     wanted = weight_shapes(shape)
-    problems = [
-        f"{name} is missing"
-        if name not in found
-        else f"{name} is {list(found[name].shape)}, not {list(size)}"
-        for name, size in wanted.items()
-        if name not in found or found[name].shape != size
-    ]
+    problems = []
+    for name, size in wanted.items():
+        if name not in found:
+            problems.append(f"{name} is missing")
+        elif found[name].shape != size:
+            problems.append(f"{name} is {list(found[name].shape)}, not {list(size)}")
     problems += [
         f"{n} is unexpected"
         for n in found
@@ -79,7 +77,7 @@ def load_checkpoint(files: CheckpointFiles) -> Checkpoint:
     return Checkpoint(shape, {name: found[name].detach() for name in wanted})
 
 
-def _tensors(file: Location) -> dict[str, Tensor]:
+def _load_tensors(file: Location) -> dict[str, Tensor]:
     data = file.read()
     try:
         if file.name.endswith(".safetensors"):
@@ -92,7 +90,7 @@ def _tensors(file: Location) -> dict[str, Tensor]:
         raise SettingsError(f"{file.shown()} is damaged ({explain(error)[:120]}).") from None
 
 
-def _shape(config: dict[str, Any]) -> Shape:
+def _parse_shape(config: dict[str, Any]) -> Shape:
     if "entropy_model" in config:
         # BLT's loader reads only these, and forces its defaults for the rest.
         read = ("dim", "n_layers", "n_heads", "ffn_dim_multiplier", "vocab_size")
@@ -145,11 +143,11 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Location, bits_per_byte: flo
         "vocab_size": VOCABULARY,
         "sliding_window": shape.window,
     }
-    ours = {"dataprep_format_version": FORMAT_VERSION, _QUALITY: bits_per_byte}
+    ours = {"dataprep_format_version": FORMAT_VERSION, _BITS_PER_BYTE_KEY: bits_per_byte}
     (folder / PARAMS).write(json.dumps({"entropy_model": settings} | ours, indent=2).encode())
 
 
 def saved_bits_per_byte(folder: Location) -> float | None:
     """As measured after training. In a later sample, held-out text may have been trained on."""
-    found: float | None = json.loads((folder / PARAMS).read()).get(_QUALITY)
+    found: float | None = json.loads((folder / PARAMS).read()).get(_BITS_PER_BYTE_KEY)
     return found

@@ -16,7 +16,7 @@ class CheckpointFiles:
     weights: tuple[Location, ...]
     hub_name: str | None = None
 
-    def here(self) -> "CheckpointFiles":
+    def on_this_machine(self) -> "CheckpointFiles":
         """Each machine of a cluster downloads its own copy."""
         if self.hub_name and not self.config.stat():
             return find_checkpoint(self.hub_name, "/")
@@ -24,10 +24,8 @@ class CheckpointFiles:
 
 
 def is_on_hub(name: str, base: str) -> bool:
-    return (
-        bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
-        and not locate(name, base).parent.is_folder()
-    )
+    is_hub_id = bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
+    return is_hub_id and not locate(name, base).parent.is_folder()
 
 
 def find_checkpoint(name: str, base: str, state: str | None = None) -> CheckpointFiles:

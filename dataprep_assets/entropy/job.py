@@ -29,7 +29,7 @@ CPU_RECORDS = 8
 
 
 @dataclass(frozen=True)
-class _Scored:
+class _ScoredBlock:
     ids: list[bytes]
     texts: list[bytes]
     entropies: list[Entropies]
@@ -53,20 +53,20 @@ class ScoreJob:
         """Return the part of a pool that should score: all of it, or a few for a GPU."""
         return pool.narrowed(GPU_WORKERS) if self.on_gpu else pool
 
-    def convert(self, block: Block, first: bool) -> _Scored:
+    def convert(self, block: Block, first: bool) -> _ScoredBlock:
         documents = documents_of(block, self.text)
         ids = [_sample_id(document, block.file) for document in documents]
         texts = [document.utf8 for document in documents]
-        return _Scored(ids, texts, _scorer(self.checkpoint, self.digest, self.device).score(texts))
+        scorer = _scorer(self.checkpoint, self.digest, self.device)
+        return _ScoredBlock(ids, texts, scorer.score(texts))
 
-    def write(self, converted: Iterator[_Scored], output: Output) -> ScoredFile:
+    def write(self, converted: Iterator[_ScoredBlock], output: Output) -> ScoredFile:
         import pyarrow as pa
 
-        def lists(each: list[Any]) -> Any:
-            offsets = np.cumsum([0, *map(len, each)], dtype=np.int32)
-            return pa.ListArray.from_arrays(
-                offsets, each[0] if len(each) == 1 else np.concatenate(each)
-            )
+        def list_array(rows: list[Any]) -> Any:
+            offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+            values = rows[0] if len(rows) == 1 else np.concatenate(rows)
+            return pa.ListArray.from_arrays(offsets, values)
 
         types = {"sample_id": pa.string(), "text": pa.string(), "entropies": pa.list_(pa.float16())}
         types |= {"patch_lengths": pa.list_(pa.int32())} if self.patch_lengths else {}
@@ -74,20 +74,19 @@ class ScoreJob:
             [pa.field(name, kind, nullable=False) for name, kind in types.items()],
             {"dataprep_format_version": str(FORMAT_VERSION)},
         )
-        result = ScoredFile(
-            0, 0, 0, self.rule.threshold, [0] * BINS, "", "cuda" if self.on_gpu else "cpu"
-        )
+        device = "cuda" if self.on_gpu else "cpu"
+        result = ScoredFile(0, 0, 0, self.rule.threshold, [0] * BINS, "", device)
         with output("entropies").create() as stream, pa.ipc.new_file(stream, schema) as writer:
             for block in (block for block in converted if block.ids):
                 columns = [pa.array(some, pa.string()) for some in (block.ids, block.texts)]
-                columns.append(lists(block.entropies))
+                columns.append(list_array(block.entropies))
                 if self.patch_lengths:
-                    columns.append(lists([self.rule.lengths(one) for one in block.entropies]))
+                    columns.append(list_array([self.rule.lengths(one) for one in block.entropies]))
                 writer.write_batch(pa.record_batch(columns, schema=schema))
-                self._count(block, result)
+                self._add_statistics(block, result)
         return result
 
-    def _count(self, block: _Scored, result: ScoredFile) -> None:
+    def _add_statistics(self, block: _ScoredBlock, result: ScoredFile) -> None:
         result.sample = result.sample or self.rule.marked(block.texts[0], block.entropies[0])
         result.documents += len(block.ids)
         for entropies in block.entropies:
@@ -110,7 +109,7 @@ def _scorer(files: CheckpointFiles, digest: str, device: str) -> "Scorer":
     from dataprep_assets.entropy.checkpoint import load_checkpoint
     from dataprep_assets.entropy.scoring import Scorer, choose_device
 
-    checkpoint = load_checkpoint(files.here())
+    checkpoint = load_checkpoint(files.on_this_machine())
     if checkpoint.digest() != digest:
         raise DataprepError(f"the entropy model in {files.config.parent.shown()} has changed.")
     return Scorer.on(choose_device(device), checkpoint.shape, checkpoint.weights)

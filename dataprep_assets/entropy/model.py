@@ -52,9 +52,8 @@ class ByteModel:
                 for name, weight in self.weights.items()
                 if name.startswith(prefix)
             }
-            x = after_attention(
-                x, attend(*before_attention(x, cos, sin, layer, shape)), layer, shape
-            )
+            attended = attend(*before_attention(x, cos, sin, layer, shape))
+            x = after_attention(x, attended, layer, shape)
         return linear(_norm(x, self.weights["norm.weight"], shape), self.weights["output.weight"])
 
 
@@ -66,7 +65,7 @@ def before_attention(
         linear(normed, layer[f"attention.{name}"]).unflatten(1, (-1, shape.head_dim))
         for name in ("wq", "wk", "wv")
     )
-    q, k = _rotated(q, cos, sin), _rotated(k, cos, sin)
+    q, k = _apply_rope(q, cos, sin), _apply_rope(k, cos, sin)
     if shape.kv_heads != shape.heads:
         k, v = (one.repeat_interleave(shape.heads // shape.kv_heads, 1) for one in (k, v))
     return q, k, v
@@ -86,7 +85,7 @@ def _norm(x: Tensor, weight: Tensor, shape: Shape) -> Tensor:
     return rms_norm(x, [shape.dim], weight, shape.norm_eps)
 
 
-def _rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def _apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Adjacent pairs turn together, not the two halves as in most models. Always in float32."""
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
     return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2).to(x.dtype)

@@ -18,30 +18,32 @@ class PatchRule:
     threshold_add: float | None = None
     max_patch_length: int | None = None
 
-    def lengths(self, stored: Entropies) -> NDArray[np.int32]:
+    def lengths(self, entropies: Entropies) -> NDArray[np.int32]:
         """Of one document's patches."""
-        found, at = np.empty(len(stored), np.int32), 0
-        for piece in self._pieces(stored):
+        found, at = np.empty(len(entropies), np.int32), 0
+        for piece in self._length_pieces(entropies):
             found[at : at + len(piece)] = piece
             at += len(piece)
         return found[:at]
 
-    def count(self, stored: Entropies) -> int:
-        return sum(map(len, self._pieces(stored)))
+    def count(self, entropies: Entropies) -> int:
+        return sum(map(len, self._length_pieces(entropies)))
 
-    def _pieces(self, stored: Entropies) -> Iterator[NDArray[np.int32]]:
+    def _length_pieces(self, entropies: Entropies) -> Iterator[NDArray[np.int32]]:
         """The lengths, a part at a time, since a document may be very long."""
         last = 0
-        for at in range(0, len(stored), _PIECE):
-            before = min(at, 4)
-            starts = at + np.flatnonzero(self._starts(stored[at - before : at + _PIECE])[before:])
-            yield self._split(np.diff(starts, prepend=last)[at == 0 :])
+        for at in range(0, len(entropies), _PIECE):
+            overlap = min(at, 4)
+            is_start = self._starts(entropies[at - overlap : at + _PIECE])[overlap:]
+            starts = at + np.flatnonzero(is_start)
+            lengths = np.diff(starts, prepend=last)
+            yield self._cap_lengths(lengths[1:] if at == 0 else lengths)
             last = starts[-1] if len(starts) else last
-        yield self._split(np.array([len(stored) - last]))
+        yield self._cap_lengths(np.array([len(entropies) - last]))
 
-    def _starts(self, stored: Entropies) -> NDArray[np.bool_]:
+    def _starts(self, entropies: Entropies) -> NDArray[np.bool_]:
         """BLT decides on the stored values, widened to float32."""
-        e = stored.astype(np.float32)
+        e = entropies.astype(np.float32)
         threshold = np.float32(self.threshold)
         starts = np.ones(len(e), np.bool_)
         if self.monotonicity:
@@ -50,17 +52,16 @@ class PatchRule:
             starts[2:] = e[1:-1] > threshold
         else:
             starts[3:4] = False
-            starts[4:] = (e[3:-1] > threshold) & (
-                e[3:-1] - e[2:-2] > np.float32(self.threshold_add)
-            )
+            rises = e[3:-1] - e[2:-2] > np.float32(self.threshold_add)
+            starts[4:] = (e[3:-1] > threshold) & rises
         return starts
 
-    def _split(self, lengths: NDArray[np.int64]) -> NDArray[np.int32]:
-        if not (most := self.max_patch_length):
+    def _cap_lengths(self, lengths: NDArray[np.int64]) -> NDArray[np.int32]:
+        if not (limit := self.max_patch_length):
             return lengths.astype(np.int32)
-        pieces = -(-lengths // most)
-        split = np.full(pieces.sum(), most, np.int32)
-        split[np.cumsum(pieces) - 1] = lengths - (pieces - 1) * most
+        pieces = -(-lengths // limit)
+        split = np.full(pieces.sum(), limit, np.int32)
+        split[np.cumsum(pieces) - 1] = lengths - (pieces - 1) * limit
         return split
 
     def mean_size(self, documents: Sequence[Entropies]) -> float:
@@ -75,12 +76,13 @@ class PatchRule:
             low, high = (middle, high) if middle.mean_size(documents) < size else (low, middle)
         return min(low, high, key=lambda rule: abs(rule.mean_size(documents) - size))
 
-    def marked(self, text: bytes, entropies: Entropies, most: int = 400) -> str:
+    def marked(self, text: bytes, entropies: Entropies, max_bytes: int = 400) -> str:
         """The text's start, with a bar before each character in which a patch starts."""
-        starts = set((np.cumsum(self.lengths(entropies[: most + 2])) - 1).tolist()) - {0}
+        starts = set((np.cumsum(self.lengths(entropies[: max_bytes + 2])) - 1).tolist()) - {0}
         shown, at = [], 0
-        for character in text[:most].decode(errors="ignore"):
+        for character in text[:max_bytes].decode(errors="ignore"):
             size = len(character.encode())
-            shown.append("\u2502" * bool(starts.intersection(range(at, at + size))) + character)
+            bar = "\u2502" if starts.intersection(range(at, at + size)) else ""
+            shown.append(bar + character)
             at += size
         return "".join(shown)

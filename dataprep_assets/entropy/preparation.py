@@ -8,7 +8,7 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, CheckpointFiles, find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
 from dataprep_assets.entropy.results import PreparedModel
-from dataprep_assets.entropy.sample import sample_texts, split
+from dataprep_assets.entropy.sample import sample_texts, split_held_out
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.storage.inputs import InputFile
@@ -16,7 +16,7 @@ from dataprep_assets.storage.location import Location
 
 TRAINING_BYTES = 16 << 20
 CALIBRATION_BYTES = 400_000
-GLIMPSE_BYTES = 8000
+PREVIEW_BYTES = 8000
 CALIBRATION_STEPS = 50
 
 
@@ -69,12 +69,12 @@ class ModelPreparation:
 
         given, device = self.settings, choose_device(self.settings.device)
         if given.model:
-            size = CALIBRATION_BYTES if given.threshold is None else GLIMPSE_BYTES
+            size = CALIBRATION_BYTES if given.threshold is None else PREVIEW_BYTES
             checkpoint = load_checkpoint(self.checkpoint())
             held_out = sample_texts(self.files, self.text, given.seed, size)
         else:
             texts = sample_texts(self.files, self.text, given.seed, TRAINING_BYTES)
-            texts, held_out = split(texts, CALIBRATION_BYTES)
+            texts, held_out = split_held_out(texts, CALIBRATION_BYTES)
             if self.must_train():
                 recipe = training.TrainingSettings(given.dim, given.layers, given.steps, given.seed)
                 trained = training.train(recipe, texts, device)
@@ -96,11 +96,8 @@ class ModelPreparation:
         if given.threshold is None:
             rule = rule.calibrated(entropies, given.patch_size)
         mean = rule.mean_size(entropies)
-        if (
-            given.threshold is None
-            and given.patch_lengths
-            and abs(mean / given.patch_size - 1) > 0.1
-        ):
+        needs_size = given.threshold is None and given.patch_lengths
+        if needs_size and abs(mean / given.patch_size - 1) > 0.1:
             raise RefusedError(
                 f"no threshold gives patches of {given.patch_size:g} bytes; the nearest gives "
                 f"{mean:.2f}. Change patch_size, or set a threshold."

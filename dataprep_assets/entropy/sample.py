@@ -13,8 +13,8 @@ from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile
 
-FILES = 32
-BLOCKS_A_FILE = 256
+MAX_FILES = 32
+MAX_BLOCKS_PER_FILE = 256
 
 
 def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: int) -> list[bytes]:
@@ -24,28 +24,28 @@ def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: in
     """
     kept: dict[int, bytes] = {}
     chosen = sorted(files, key=lambda file: xxhash.xxh3_64_intdigest(file.key.encode(), seed))
-    for file in chosen[:FILES]:
+    for file in chosen[:MAX_FILES]:
         with suppress(RefusedError):
-            for block in islice(read_blocks(file, rule.fields), BLOCKS_A_FILE):
+            for block in islice(read_blocks(file, rule.fields), MAX_BLOCKS_PER_FILE):
                 for document in documents_of(block, rule):
                     if text := document.utf8[: CHUNK - 2]:
                         kept[xxhash.xxh3_64_intdigest(text, seed)] = text
                 if sum(map(len, kept.values())) > 2 * size:
-                    kept = _first(kept, size)
+                    kept = _take_bytes(kept, size)
     if not kept:
         raise RefusedError("the corpus has no text to train or calibrate on. Check its `text`.")
-    return list(_first(kept, size).values())
+    return list(_take_bytes(kept, size).values())
 
 
-def _first(kept: dict[int, bytes], size: int) -> dict[int, bytes]:
+def _take_bytes(kept: dict[int, bytes], size: int) -> dict[int, bytes]:
     order = sorted(kept)
     before = accumulate((len(kept[key]) for key in order), initial=0)
     return {key: kept[key] for key, total in zip(order, before, strict=False) if total < size}
 
 
-def split(texts: list[bytes], most: int) -> tuple[list[bytes], list[bytes]]:
+def split_held_out(texts: list[bytes], max_bytes: int) -> tuple[list[bytes], list[bytes]]:
     """Texts to train on, and to hold out: a fifth of them, up to about `most` bytes."""
     if len(texts) == 1:
         raise RefusedError("the corpus has one distinct document, too few to train a model on.")
-    held = len(_first(dict(enumerate(texts[: max(1, len(texts) // 5)])), most))
+    held = len(_take_bytes(dict(enumerate(texts[: max(1, len(texts) // 5)])), max_bytes))
     return texts[held:], texts[:held]

@@ -62,23 +62,23 @@ class Scorer:
         """
         # A GPU is given its next batch before its last is awaited, so it never waits for Python.
         pending = None
-        for chunks in _packed(documents, self.batch_tokens):
-            started = self._start(chunks)
+        for chunks in _pack_batches(documents, self.batch_tokens):
+            started = self._launch(chunks)
             if pending:
-                yield _awaited(*pending)
+                yield _wait_for(*pending)
             pending = started
         if pending:
-            yield _awaited(*pending)
+            yield _wait_for(*pending)
 
     @torch.inference_mode()
-    def _start(self, chunks: list[NDArray[np.int32]]) -> tuple[Tensor, torch.cuda.Event | None]:
+    def _launch(self, chunks: list[NDArray[np.int32]]) -> tuple[Tensor, torch.cuda.Event | None]:
         lengths = [len(chunk) for chunk in chunks]
-        given = torch.from_numpy(np.stack([np.concatenate(chunks), positions_in(lengths)]))
+        inputs = torch.from_numpy(np.stack([np.concatenate(chunks), positions_in(lengths)]))
         if self.device.type == "cpu":
-            return _entropies(self.model.logits(given[0], given[1], lengths)), None
+            return _entropies(self.model.logits(inputs[0], inputs[1], lengths)), None
         with torch.cuda.device(self.device):
-            given = given.pin_memory().to(self.device, non_blocking=True)
-            entropies = _entropies(self.model.logits(given[0], given[1], lengths))
+            inputs = inputs.pin_memory().to(self.device, non_blocking=True)
+            entropies = _entropies(self.model.logits(inputs[0], inputs[1], lengths))
             copy = entropies.to("cpu", non_blocking=True)
             return copy, torch.cuda.current_stream().record_event()
 
@@ -88,22 +88,22 @@ def positions_in(lengths: list[int]) -> NDArray[np.int64]:
     return np.asarray(np.arange(sum(lengths)) - np.repeat(starts, lengths))
 
 
-def _awaited(entropies: Tensor, done: torch.cuda.Event | None) -> NDArray[np.float32]:
+def _wait_for(entropies: Tensor, done: torch.cuda.Event | None) -> NDArray[np.float32]:
     if done:
         done.synchronize()
     return entropies.numpy()
 
 
 def _entropies(logits: Tensor) -> Tensor:
-    logs = torch.log_softmax(logits, -1, dtype=torch.float32)
-    return -(logs.exp() * logs).sum(-1)
+    log_probs = torch.log_softmax(logits, -1, dtype=torch.float32)
+    return -(log_probs.exp() * log_probs).sum(-1)
 
 
-def _packed(documents: Sequence[bytes], most: int) -> Iterator[list[NDArray[np.int32]]]:
+def _pack_batches(documents: Sequence[bytes], max_tokens: int) -> Iterator[list[NDArray[np.int32]]]:
     batch: list[NDArray[np.int32]] = []
     size = 0
     for chunk in (chunk for document in documents for chunk in chunks_of(document)):
-        if batch and size + len(chunk) > most:
+        if batch and size + len(chunk) > max_tokens:
             yield batch
             batch, size = [], 0
         batch.append(chunk)
@@ -118,7 +118,7 @@ def chunks_of(document: bytes) -> Iterator[NDArray[np.int32]]:
     for start in range(0, len(data) + 2, CHUNK):
         chunk = np.full(min(CHUNK, len(data) + 2 - start), EOS, np.int32)
         first = int(start == 0)
-        some = data[start + first - 1 : start + CHUNK - 1]
+        content = data[start + first - 1 : start + CHUNK - 1]
         chunk[:first] = BOS
-        chunk[first : first + len(some)] = some.astype(np.int32) + FIRST_BYTE
+        chunk[first : first + len(content)] = content.astype(np.int32) + FIRST_BYTE
         yield chunk

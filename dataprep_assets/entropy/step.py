@@ -94,9 +94,8 @@ class Entropies(RejectingStep):
 
     def _chunk(self, key: str) -> re.Match[str]:
         """Return the chunk that a file belongs to. BLT finds only files named after a chunk."""
-        chunk = _CHUNK.fullmatch(key.rpartition("/")[2]) or _CHUNK.fullmatch(
-            f"{self.entry}.chunk.00.jsonl"
-        )
+        default = f"{self.entry}.chunk.00.jsonl"
+        chunk = _CHUNK.fullmatch(key.rpartition("/")[2]) or _CHUNK.fullmatch(default)
         assert chunk
         return chunk
 
@@ -141,12 +140,8 @@ class Entropies(RejectingStep):
 
     def outcome(self, plan: Plan) -> str | None:
         done = plan.current
-        given = [
-            (k, v)
-            for k, v in vars(done[0].inputs[-1].result(PreparedModel).rule).items()
-            if v is not None
-        ]
-        rule = ", ".join(f"{key}: {str(value).lower()}" for key, value in given)
+        fields = vars(done[0].inputs[-1].result(PreparedModel).rule)
+        rule = ", ".join(f"{k}: {str(v).lower()}" for k, v in fields.items() if v is not None)
         return (
             f"entropies of {counted(len(done), 'file')}. Give BLT's trainer, under data:\n"
             f"  root_dir: {self._sources.parent}\n"

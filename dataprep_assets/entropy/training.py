@@ -17,8 +17,8 @@ from dataprep_assets.entropy.shape import Shape, feed_forward_width
 
 HEAD_DIM = 32
 # Longer than the window, which BLT forces at load: the model must have seen a full one slide.
-SEQUENCE = 640
-SEQUENCES_A_STEP = 4
+SEQ_LEN = 640
+BATCH_SIZE = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def train(recipe: TrainingSettings, texts: Sequence[bytes], device: torch.device
     shape = Shape(dim, recipe.layers, heads, heads, HEAD_DIM, feed_forward_width(dim))
     generator = torch.Generator().manual_seed(recipe.seed)
     weights = {
-        name: _initial(name, size, generator).to(device).requires_grad_()
+        name: _initial_weight(name, size, generator).to(device).requires_grad_()
         for name, size in weight_shapes(shape).items()
     }
     inner = {name for name in weights if name.startswith("layers.") and weights[name].ndim == 2}
@@ -43,15 +43,15 @@ def train(recipe: TrainingSettings, texts: Sequence[bytes], device: torch.device
         torch.optim.Adam([w for n, w in weights.items() if n not in inner], 0.01, (0.9, 0.95)),
     ]
 
-    def rate(step: int) -> float:
+    def lr_scale(step: int) -> float:
         return min(1, (step + 1) / 20, (recipe.steps - step) / (0.6 * recipe.steps))
 
-    schedules = [torch.optim.lr_scheduler.LambdaLR(optimizer, rate) for optimizer in optimizers]
+    schedules = [torch.optim.lr_scheduler.LambdaLR(opt, lr_scale) for opt in optimizers]
     stream = np.concatenate([chunk for text in texts for chunk in chunks_of(text)])
-    length = min(SEQUENCE + 1, len(stream))
+    length = min(SEQ_LEN + 1, len(stream))
     model = ByteModel(shape, weights)
     for _ in range(recipe.steps):
-        starts = torch.randint(len(stream) - length + 1, [SEQUENCES_A_STEP], generator=generator)
+        starts = torch.randint(len(stream) - length + 1, [BATCH_SIZE], generator=generator)
         _loss(model, [stream[at : at + length] for at in starts.tolist()]).mean().backward()
         for optimizer, schedule in zip(optimizers, schedules, strict=True):
             optimizer.step()
@@ -61,7 +61,7 @@ def train(recipe: TrainingSettings, texts: Sequence[bytes], device: torch.device
     return Checkpoint(shape, {name: one.detach().cpu() for name, one in weights.items()})
 
 
-def _initial(name: str, size: tuple[int, ...], generator: torch.Generator) -> Tensor:
+def _initial_weight(name: str, size: tuple[int, ...], generator: torch.Generator) -> Tensor:
     if len(size) == 1:
         return torch.ones(size)
     # Each layer starts by adding little to the residual.
@@ -74,11 +74,10 @@ def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
     """In nats, of each token after a sequence's first."""
     lengths = [len(one) - 1 for one in sequences]
     columns = [np.concatenate([one[part] for one in sequences]) for part in np.s_[:-1, 1:]]
-    given = torch.from_numpy(np.stack([*columns, positions_in(lengths)]))
-    tokens, targets, positions = given.to(model.weights["norm.weight"].device)
-    return cross_entropy(
-        model.logits(tokens, positions, lengths).float(), targets, reduction="none"
-    )
+    batch = torch.from_numpy(np.stack([*columns, positions_in(lengths)]))
+    tokens, targets, positions = batch.to(model.weights["norm.weight"].device)
+    logits = model.logits(tokens, positions, lengths)
+    return cross_entropy(logits.float(), targets, reduction="none")
 
 
 @torch.no_grad()
