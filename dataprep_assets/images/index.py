@@ -16,7 +16,7 @@ from dataprep_assets.corpus.records import BadRecordError, Block
 SAMPLE = np.dtype([("key", "<u8"), ("members", MEMBER, (3,))])
 """A hash of the key, and then the image, the .json and the .txt."""
 
-_PICTURES, _SIDE = 4, 96
+_MAX_THUMBNAILS, _THUMBNAIL_PIXELS = 4, 96
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,17 @@ class IndexedTar:
 
 
 def row_of(sample: ImageSample, contents: Sequence[bytes] | None = None) -> bytes:
-    sums = list(map(checksum, contents)) if contents else [0] * 3
+    checksums = list(map(checksum, contents)) if contents else [0] * 3
     members = [
-        (one.start, one.size, total) if one else (0, 0, 0)
-        for one, total in zip(sample.members, sums, strict=True)
+        (one.start, one.size, digest) if one else (0, 0, 0)
+        for one, digest in zip(sample.members, checksums, strict=True)
     ]
     key = xxhash.xxh3_64_intdigest(sample.key.encode(errors="surrogateescape"))
     return np.array((key, members), SAMPLE).tobytes()
 
 
 @dataclass(frozen=True)
-class _Checked:
+class _CheckedBlock:
     rows: list[bytes]
     pictures: list[Picture]
 
@@ -53,10 +53,10 @@ class IndexJob:
 
     reading = Reading([])
 
-    def convert(self, block: Block, first: bool) -> _Checked:
+    def convert(self, block: Block, first: bool) -> _CheckedBlock:
         from dataprep_assets.images.decode import captions_of, image_of
 
-        checked = _Checked([], [])
+        checked = _CheckedBlock([], [])
         for number, record in zip(block.lines, block.records, strict=True):
             sample, contents = record["sample"], record["contents"]
             try:
@@ -65,16 +65,15 @@ class IndexJob:
                 block.reject(number, BadRecordError(f"{sample.key}: {error}"))
                 continue
             checked.rows.append(row_of(sample, contents))
-            if first and len(checked.pictures) < _PICTURES:
-                image.thumbnail((_SIDE, _SIDE))
+            if first and len(checked.pictures) < _MAX_THUMBNAILS:
+                image.thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
                 image.save(jpeg := io.BytesIO(), "JPEG")
                 caption = captions[0][:200].encode(errors="backslashreplace").decode()
-                checked.pictures.append(
-                    Picture(base64.b64encode(jpeg.getvalue()).decode(), caption)
-                )
+                encoded = base64.b64encode(jpeg.getvalue()).decode()
+                checked.pictures.append(Picture(encoded, caption))
         return checked
 
-    def write(self, converted: Iterator[_Checked], output: Output) -> IndexedTar:
+    def write(self, converted: Iterator[_CheckedBlock], output: Output) -> IndexedTar:
         samples, pictures = 0, []
         with output("index").create() as stream:
             for block in converted:

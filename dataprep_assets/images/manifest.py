@@ -31,8 +31,8 @@ class ListedTar:
 
 def publish(folder: Location, tars: list[ListedTar]) -> None:
     """Write a build of these tars, and make it the set's current one."""
-    named = ("tar", "bytes", "index", "samples", "bad", "build", "format_version")
-    rows = [{n: getattr(one, n) for n in named} | {"fault": one.fault and True} for one in tars]
+    keys = ("tar", "bytes", "index", "samples", "bad", "build", "format_version")
+    rows = [{n: getattr(one, n) for n in keys} | {"fault": one.fault and True} for one in tars]
     build = fingerprint(rows)[:16]
     lines = msgspec.json.Encoder().encode_lines(replace(one, build=build) for one in tars)
     with suppress(FileNotFoundError):

@@ -62,9 +62,9 @@ class ImageIndex(RejectingStep):
     def finish(self, plan: Plan) -> None:
         super().finish(plan)
         if all(task.file for task in plan.tasks):
-            publish(self.folder, list(map(self._listed, plan.tasks)))
+            publish(self.folder, list(map(self._manifest_row, plan.tasks)))
 
-    def _listed(self, task: Task) -> ListedTar:
+    def _manifest_row(self, task: Task) -> ListedTar:
         assert task.file
         cache = task.entry or self.layout.cache_dir(self.kind.name).entry("")
         fault = "it failed to be indexed" if task.blocks_others else "it is not indexed yet"

@@ -16,7 +16,7 @@ from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
-MOST_NAMES = 2_000_000
+MAX_NAMES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ def find_tars(patterns: Sequence[str], base: str) -> Tars:
     found: dict[Location, Stat] = {}
     missing, prefixes = [], []
     for pattern in (one for joined in patterns for one in joined.split("::")):
-        names = _names(pattern)
+        names = _expand_braces(pattern)
         if names != [pattern] and pattern.endswith(".tar") and not re.search(r"[*?]", pattern):
             # One listing, not a request for each name.
             folder = pattern[: pattern.rfind("/", 0, pattern.index("{")) + 1]
             prefixes.append(prefix := locate(folder or ".", base))
             present = prefix.walk(pattern.count("/", len(folder)) + 2)
             for name in (name.removeprefix(folder) for name in names):
-                if path := next((one for one in _places(name) if one in present), None):
+                if path := next((one for one in _candidates(name) if one in present), None):
                     found[prefix / path] = present[path]
                 elif not _in_another_folder(name):
                     missing.append((prefix / name).shown())
@@ -65,19 +65,19 @@ def list_tars(patterns: Sequence[str], base: str) -> Listing:
     return Listing(tars.files, notes=[note] if tars.missing else [])
 
 
-def _names(pattern: str) -> list[str]:
+def _expand_braces(pattern: str) -> list[str]:
     ranges = re.findall(r"\{(\d+)\.\.(\d+)", pattern)
     try:
-        if all(abs(int(last) - int(first)) < MOST_NAMES for first, last in ranges):
-            names = list(islice(braceexpand(pattern, escape=False), MOST_NAMES + 1))
-            if len(names) <= MOST_NAMES:
+        if all(abs(int(last) - int(first)) < MAX_NAMES for first, last in ranges):
+            names = list(islice(braceexpand(pattern, escape=False), MAX_NAMES + 1))
+            if len(names) <= MAX_NAMES:
                 return names
     except ValueError:
         raise DataprepError(f'"{pattern}" has a brace without its partner.') from None
-    raise DataprepError(f'"{pattern}" names over {MOST_NAMES:,} files. Use a folder or a glob.')
+    raise DataprepError(f'"{pattern}" names over {MAX_NAMES:,} files. Use a folder or a glob.')
 
 
-def _places(name: str) -> list[str]:
+def _candidates(name: str) -> list[str]:
     """Where it is named, and where MetaCLIP puts it: in a folder for its id's last two digits."""
     folder, file = posixpath.split(name)
     if not (number := file.removesuffix(".tar")).isdecimal():
