@@ -50,11 +50,11 @@ def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
     first = locate(patterns[0])
     manifest = first if first.name == MANIFEST else first / MANIFEST
     if len(patterns) == 1 and not set("{*") & set(patterns[0]) and manifest.stat():
-        return _listed(manifest)
+        return _from_manifest(manifest)
     tars = find_tars(patterns, ".")
     start = int(share * len(tars.files))
     with ThreadPoolExecutor(_THREADS) as threads:
-        done = list(threads.map(_indexed, tars.files[start:] + tars.files[:start]))
+        done = list(threads.map(_index_tar, tars.files[start:] + tars.files[:start]))
     found = FoundShards(faults=[f"{name} is missing" for name in tars.missing])
     for one in done[len(done) - start :] + done[: len(done) - start]:
         found.shards += one.shards
@@ -62,37 +62,32 @@ def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
     return found
 
 
-def _indexed(file: InputFile) -> FoundShards:
-    with cached_index(file.location, file.stat, "index") as index:
-        return _indexed_at(file, index)
-
-
-def _indexed_at(file: InputFile, index: Location) -> FoundShards:
+def _index_tar(file: InputFile) -> FoundShards:
     tar = file.location
-    note, summary = index.parent / f"{index.name}.json", None
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        summary = msgspec.json.decode(note.read(), type=_Summary)
-    if not summary or not index.stat():
-        try:
-            with tar.open() as stream:
-                scanned = scan(stream)
-        except FileNotFoundError as error:
-            return FoundShards(faults=[f"{tar.shown()}: {explain(error)}"])
-        samples = samples_of(scanned.members)
-        rows = [row_of(sample) for sample in samples if not sample.fault]
-        faults = [scanned.damage] if scanned.damage else []
-        if bad := [ascii(sample.fault)[1:-1] for sample in samples if sample.fault]:
-            faults.append(f"{len(bad):,} unpaired ({bad[0]})")
-        summary = _Summary(len(rows), faults if faults or rows else ["it holds no sample"])
-        index.write(b"".join(rows))
-        note.write(msgspec.json.encode(summary))
+    with cached_index(tar, file.stat, "index") as index:
+        summary_file, summary = index.parent / f"{index.name}.json", None
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            summary = msgspec.json.decode(summary_file.read(), type=_Summary)
+        if not summary or not index.stat():
+            try:
+                with tar.open() as stream:
+                    scanned = scan(stream)
+            except FileNotFoundError as error:
+                return FoundShards(faults=[f"{tar.shown()}: {explain(error)}"])
+            samples = samples_of(scanned.members)
+            rows = [row_of(sample) for sample in samples if not sample.fault]
+            faults = [scanned.damage] if scanned.damage else []
+            if bad := [ascii(sample.fault)[1:-1] for sample in samples if sample.fault]:
+                faults.append(f"{len(bad):,} unpaired ({bad[0]})")
+            summary = _Summary(len(rows), faults if faults or rows else ["it holds no sample"])
+            index.write(b"".join(rows))
+            summary_file.write(msgspec.json.encode(summary))
     shard = IndexedShard(tar, file.stat.size, index, summary.samples, file.stat)
-    return FoundShards(
-        [shard] * bool(summary.samples), [f"{tar.shown()}: {f}" for f in summary.faults]
-    )
+    shards = [shard] if summary.samples else []
+    return FoundShards(shards, [f"{tar.shown()}: {fault}" for fault in summary.faults])
 
 
-def _listed(manifest: Location) -> FoundShards:
+def _from_manifest(manifest: Location) -> FoundShards:
     listed, folder = read_listed(manifest), manifest.parent
     build = listed[0].build
     folder = folder.parent if folder.name == build else folder
@@ -109,7 +104,6 @@ def _listed(manifest: Location) -> FoundShards:
         if one.bad:
             found.faults.append(f"{tar.shown()}: {one.bad:,} corrupt or unpaired")
         if one.samples:
-            found.shards.append(
-                IndexedShard(tar, one.bytes, indexes.entry(one.index).file("index"), one.samples)
-            )
+            index = indexes.entry(one.index).file("index")
+            found.shards.append(IndexedShard(tar, one.bytes, index, one.samples))
     return found

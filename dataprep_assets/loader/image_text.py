@@ -18,7 +18,7 @@ from dataprep_assets.images.decode import captions_of, image_of
 from dataprep_assets.images.index import SAMPLE
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
 from dataprep_assets.loader.numbering import Numbering, ShardRange, require_unchanged
-from dataprep_assets.loader.resumable import Paths, Resumable, SampleSource, paths_of
+from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource, paths_of
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -26,11 +26,11 @@ from dataprep_assets.storage.locate import locate
 Transform = Callable[[Image.Image], Any]
 Tokenize = Callable[[list[str]], Any]
 
-_MOST_BAD_IN_A_ROW = 1000
+_MAX_REPLACEMENT_TRIES = 1000
 
 
 @dataclass(frozen=True)
-class _Fetched:
+class _RawSample:
     where: str
     key: int
     contents: list[bytes | None]
@@ -65,10 +65,10 @@ class _ImageShards:
         whole = fingerprint(sizes, content)[:16]
         return f"{self.build}-{whole}" if self.build else whole
 
-    def fetch(self, numbers: Places) -> list[_Fetched]:
+    def fetch(self, numbers: Places) -> list[_RawSample]:
         return self.numbering.fetch(numbers, self._read, self.shards[0].tar)
 
-    def _read(self, run: ShardRange) -> list[_Fetched]:
+    def _read(self, run: ShardRange) -> list[_RawSample]:
         shard = self.shards[run.shard]
         try:
             rows = run.rows(shard.index, SAMPLE)
@@ -77,24 +77,23 @@ class _ImageShards:
             raise LoaderError(f"{shard.tar}, or its index, is gone.") from None
         require_unchanged(shard.tar, shard.scanned)
         starts = rows["members"]["start"][:, 0].tolist()
+        where = f"{shard.tar}, the image at byte"
         return [
-            _Fetched(
-                f"{shard.tar}, the image at byte {starts[n]}", key, contents[3 * n : 3 * n + 3]
-            )
+            _RawSample(f"{where} {starts[n]}", key, contents[3 * n : 3 * n + 3])
             for n, key in enumerate(rows["key"].tolist())
         ]
 
-    def decode(self, numbers: Places, fetched: list[_Fetched], seed: int, epoch: int) -> _Batch:
+    def decode(self, numbers: Places, fetched: list[_RawSample], seed: int, epoch: int) -> _Batch:
         faults: list[str] = []
         pairs = [pair for one in fetched if (pair := self._pair(one, seed, epoch, faults))]
-        spares = pairs[:] or [self._spare(int(numbers[-1]), seed, epoch)]
-        pairs += [spares[n % len(spares)] for n in range(len(faults))]
+        replacements = pairs[:] or [self._replacement(int(numbers[-1]), seed, epoch)]
+        pairs += [replacements[n % len(replacements)] for n in range(len(faults))]
         images, texts = map(list, zip(*pairs, strict=True))
         batch = images if isinstance(images[0], Image.Image) else default_collate(images)
         return _Batch(batch, self.tokenize(texts) if self.tokenize else texts, faults)
 
     def _pair(
-        self, fetched: _Fetched, seed: int, epoch: int, faults: list[str]
+        self, fetched: _RawSample, seed: int, epoch: int, faults: list[str]
     ) -> tuple[Any, str] | None:
         try:
             data, metadata, text = fetched.contents
@@ -109,10 +108,10 @@ class _ImageShards:
         draw = xxhash.xxh3_64_intdigest(f"{seed} {epoch} {fetched.key}".encode())
         return self.transform(image) if self.transform else image, captions[draw % len(captions)]
 
-    def _spare(self, after: int, seed: int, epoch: int) -> tuple[Any, str]:
+    def _replacement(self, after: int, seed: int, epoch: int) -> tuple[Any, str]:
         """For a batch with no good sample of its own. The tries are spread over all shards."""
         faults: list[str] = []
-        tries = min(self.samples, _MOST_BAD_IN_A_ROW)
+        tries = min(self.samples, _MAX_REPLACEMENT_TRIES)
         for turn in np.argsort(np.arange(tries) * 0.6180339887 % 1).tolist():
             number = (after + 1 + turn * self.samples // tries) % self.samples
             if pair := self._pair(self.fetch(np.array([number]))[0], seed, epoch, faults):
@@ -120,7 +119,7 @@ class _ImageShards:
         raise LoaderError(f"None of {tries:,} samples can be decoded. {faults[0]}.")
 
 
-class ImageTextLoader(Resumable[tuple[Any, Any]]):
+class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
     """Yields `(images, texts)`.
 
     `shards` is an indexed set's folder, or tars: folders, globs or brace ranges. `transform` takes
@@ -145,7 +144,7 @@ class ImageTextLoader(Resumable[tuple[Any, Any]]):
         self.repeats = 0
         """How many of this rank's samples failed to decode, and were replaced by a repeat."""
         self._patterns = paths_of(shards)
-        self._options = (transform, tokenize, strict)
+        self._transform, self._tokenize, self._strict = transform, tokenize, strict
         super().__init__(
             batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
         )
@@ -159,19 +158,17 @@ class ImageTextLoader(Resumable[tuple[Any, Any]]):
         faults = "; ".join(found.faults[:5]) + more
         if not found.shards:
             raise LoaderError(f"No shard is usable. {faults}.")
-        if faults and self._options[2]:
+        if faults and self._strict:
             raise LoaderError(f"{faults}.")
         if faults:
             warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=4)
-        path = locate(self._patterns[0]).url + " and others" * (len(self._patterns) > 1)
+        path = locate(self._patterns[0]).url + (" and others" if len(self._patterns) > 1 else "")
+        path, build = (found.build.url, found.build.name) if found.build else (path, None)
         numbering = Numbering([shard.samples for shard in found.shards])
-        if found.build:
-            return _ImageShards(
-                found.build.url, found.shards, numbering, *self._options, found.build.name
-            )
-        return _ImageShards(path, found.shards, numbering, *self._options, None)
+        options = (self._transform, self._tokenize, self._strict)
+        return _ImageShards(path, found.shards, numbering, *options, build)
 
-    def _deliver(self, decoded: _Batch) -> tuple[Any, Any]:
+    def _to_batch(self, decoded: _Batch) -> tuple[Any, Any]:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
         # Each time the count doubles.
         if self.repeats.bit_length() > before.bit_length():

@@ -22,7 +22,7 @@ from dataprep_assets.storage.stored import FORMAT_VERSION
 T = TypeVar("T")
 
 CACHE_VARIABLE = "DATAPREP_INDEX_CACHE"
-_REQUESTS = 8
+_PARALLEL_REQUESTS = 8
 
 
 @dataclass(frozen=True)
@@ -52,18 +52,17 @@ class Numbering:
         shards = np.searchsorted(self._starts, numbers, "right") - 1
         cuts = np.flatnonzero((np.diff(numbers) != 1) | (np.diff(shards) != 0)) + 1
         for at, end in zip([0, *cuts], [*cuts, len(numbers)], strict=True):
-            yield ShardRange(
-                int(shards[at]), int(numbers[at] - self._starts[shards[at]]), int(end - at)
-            )
+            shard = int(shards[at])
+            yield ShardRange(shard, int(numbers[at] - self._starts[shard]), int(end - at))
 
     def fetch(
-        self, numbers: Places, read: Callable[[ShardRange], list[T]], near: Location
+        self, numbers: Places, read: Callable[[ShardRange], list[T]], store: Location
     ) -> list[T]:
         """From an object store, a batch's runs are asked for side by side."""
         runs = list(self.runs(numbers))
-        if len(runs) == 1 or isinstance(near, LocalLocation):
+        if len(runs) == 1 or isinstance(store, LocalLocation):
             return [one for run in runs for one in read(run)]
-        with ThreadPoolExecutor(_REQUESTS) as threads:
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as threads:
             return [one for some in threads.map(read, runs) for one in some]
 
 

@@ -52,21 +52,21 @@ class _Batches(IterableDataset[Any]):
     size: int
 
     def __iter__(self) -> Iterator[Any]:
-        asked: deque[tuple[Places, Future[Any]]] = deque()
+        pending: deque[tuple[Places, Future[Any]]] = deque()
 
-        def decoded() -> Any:
-            numbers, fetched = asked.popleft()
+        def decode_next() -> Any:
+            numbers, fetched = pending.popleft()
             return self.source.decode(numbers, fetched.result(), self.order.seed, self.epoch)
 
         with ThreadPoolExecutor(_BATCHES_AHEAD) as threads:
-            for numbers in self._own():
-                asked.append((numbers, threads.submit(self.source.fetch, numbers)))
-                if len(asked) == _BATCHES_AHEAD:
-                    yield decoded()
-            while asked:
-                yield decoded()
+            for numbers in self._worker_batches():
+                pending.append((numbers, threads.submit(self.source.fetch, numbers)))
+                if len(pending) == _BATCHES_AHEAD:
+                    yield decode_next()
+            while pending:
+                yield decode_next()
 
-    def _own(self) -> Iterator[Places]:
+    def _worker_batches(self) -> Iterator[Places]:
         """A DataLoader takes from its workers in turn, so each has every n-th batch."""
         worker = get_worker_info()
         starts = self.starts[worker.id :: worker.num_workers] if worker else self.starts
@@ -76,24 +76,24 @@ class _Batches(IterableDataset[Any]):
             yield from self.order.at(self.epoch, positions.ravel()).reshape(-1, self.size)
 
 
-def _as_it_is(batch: Any) -> Any:
+def _no_collate(batch: Any) -> Any:
     return batch
 
 
 def paths_of(shards: Paths) -> list[str]:
-    several = shards if isinstance(shards, list | tuple) else [shards]
-    if not several or not all(isinstance(one, str | os.PathLike) for one in several):
+    paths = shards if isinstance(shards, list | tuple) else [shards]
+    if not paths or not all(isinstance(one, str | os.PathLike) for one in paths):
         raise LoaderError(f"shards must be a path or a list of paths, not {shards!r}.")
-    return [str(os.fspath(one)) for one in several]
+    return [str(os.fspath(one)) for one in paths]
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise LoaderError(f"{name} must be a whole number from {least} up, not {value!r}.")
+def whole_number(name: str, value: Any, minimum: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < minimum:
+        raise LoaderError(f"{name} must be a whole number from {minimum} up, not {value!r}.")
     return operator.index(value)
 
 
-class Resumable(ABC, Generic[B]):
+class ResumableLoader(ABC, Generic[B]):
     def __init__(
         self,
         batch_size: int,
@@ -124,14 +124,14 @@ class Resumable(ABC, Generic[B]):
                 f"{batch_size:,} on each of {self._world_size:,} ranks."
             )
         self._epoch = self._position = 0
-        self._ran_out = False
+        self._exhausted = False
         self._iteration = object()
 
     @abstractmethod
     def _open(self) -> SampleSource: ...
 
     @abstractmethod
-    def _deliver(self, decoded: Any) -> B:
+    def _to_batch(self, decoded: Any) -> B:
         """In the training process."""
 
     @property
@@ -155,16 +155,16 @@ class Resumable(ABC, Generic[B]):
     def set_epoch(self, epoch: int) -> None:
         """Moves to the start of another epoch. The current one keeps its position."""
         if (epoch := whole_number("epoch", epoch, 0)) != self._epoch:
-            self._move(epoch, 0)
-        self._ran_out = False
+            self._seek(epoch, 0)
+        self._exhausted = False
 
-    def _move(self, epoch: int, position: int) -> None:
-        self._epoch, self._position, self._ran_out = epoch, position, False
+    def _seek(self, epoch: int, position: int) -> None:
+        self._epoch, self._position, self._exhausted = epoch, position, False
         self._iteration = object()
 
     def __iter__(self) -> Iterator[B]:
         """Goes on from the position. Straight after a whole loop, the epoch starts again."""
-        self._move(self._epoch, 0 if self._ran_out else self._position)
+        self._seek(self._epoch, 0 if self._exhausted else self._position)
         return self._batches(self._iteration)
 
     def _batches(self, iteration: object) -> Iterator[B]:
@@ -176,7 +176,7 @@ class Resumable(ABC, Generic[B]):
         batches = DataLoader(
             _Batches(self._source, self._order, self._epoch, starts, self._batch_size),
             batch_size=None,
-            collate_fn=_as_it_is,
+            collate_fn=_no_collate,
             num_workers=min(self._workers, len(starts)),
             multiprocessing_context=self._context if self._workers and starts else None,
             generator=torch.Generator().manual_seed(int(seed[:15], 16)),
@@ -184,11 +184,11 @@ class Resumable(ABC, Generic[B]):
         for decoded in batches:
             if iteration is not self._iteration:
                 raise LoaderError("The loader was moved or iterated anew during this loop.")
-            batch = self._deliver(decoded)
+            batch = self._to_batch(decoded)
             # Before the yield, so that a state taken in the loop's body counts this batch.
             self._position += stride
             yield batch
-        self._ran_out = iteration is self._iteration or self._ran_out
+        self._exhausted = iteration is self._iteration or self._exhausted
 
     def state_dict(self) -> dict[str, Any]:
         """The same on every rank that has taken as many batches."""
@@ -209,16 +209,16 @@ class Resumable(ABC, Generic[B]):
         if state["format_version"] != FORMAT_VERSION:
             raise LoaderError(f"The state has version {state['format_version']}. Upgrade dataprep.")
         if state["build"] != own["build"]:
-            raise LoaderError(self._other_data(str(state["build"]), str(state["path"])))
+            raise LoaderError(self._build_mismatch(str(state["build"]), str(state["path"])))
         for key in ("seed", "samples_per_epoch"):
             if state[key] != own[key]:
                 raise LoaderError(f"The state is for {key}={state[key]}, not {own[key]}.")
         position = whole_number("The state's position", state["position"], 0)
         if position > self._order.per_epoch:
             raise LoaderError(f"The state's position, {position:,}, is past the epoch's end.")
-        self._move(whole_number("The state's epoch", state["epoch"], 0), position)
+        self._seek(whole_number("The state's epoch", state["epoch"], 0), position)
 
-    def _other_data(self, build: str, path: str) -> str:
+    def _build_mismatch(self, build: str, path: str) -> str:
         here = self._source.path
         if path == here:
             return f"The shards of {here} are not those that the state was saved with."

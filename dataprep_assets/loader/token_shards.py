@@ -23,7 +23,7 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
 _JSON_IDS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]])
-_DAMAGE = (
+_DECODE_ERRORS = (
     ValueError,
     msgspec.DecodeError,
     EOFError,
@@ -33,7 +33,7 @@ _DAMAGE = (
 _SUFFIXES = (".json", ".txt", ".json.gz", ".npy")
 
 
-class _Listed(msgspec.Struct):
+class _ManifestRow(msgspec.Struct):
     shard: str
     num_sequences: int | None = None
     num_chunks: int | None = None
@@ -54,9 +54,9 @@ class TokenShards:
     counts: list[int]
     indexes: dict[int, _Index] = field(default_factory=dict)
     length: int = 0
-    flat: np.dtype[Any] | None = None
+    raw_dtype: np.dtype[Any] | None = None
     """The type of the ids, in files that hold nothing else."""
-    own: bool = False
+    ours: bool = False
 
     def __post_init__(self) -> None:
         self._numbering = Numbering(self.counts)
@@ -73,12 +73,12 @@ class TokenShards:
     def _read(self, run: ShardRange) -> list[bytes | None]:
         file = self.files[run.shard]
         try:
-            if not self.flat:
+            if not self.raw_dtype:
                 index = self._index(run.shard)
                 members = read_members(file, run.rows(index.location, MEMBER))
                 require_unchanged(file, index.scanned)
                 return members
-            size = self.length * self.flat.itemsize
+            size = self.length * self.raw_dtype.itemsize
             data = file.read_range(run.first * size, run.count * size)
             return [data[at * size : (at + 1) * size] for at in range(run.count)]
         except FileNotFoundError:
@@ -86,7 +86,7 @@ class TokenShards:
 
     def _index(self, shard: int) -> _Index:
         if shard not in self.indexes:
-            index, count = _scanned(self.files[shard])
+            index, count = _index_tar(self.files[shard])
             if count != self.counts[shard]:
                 raise LoaderError(
                     f"{self.files[shard]} holds {count:,} sequences, but its manifest says "
@@ -104,31 +104,32 @@ class TokenShards:
             try:
                 if data is None:
                     raise ValueError("it is damaged: its size or checksum is not the index's")
-                batch.append(np.frombuffer(data, self.flat) if self.flat else _ids(data, self.own))
+                dtype = self.raw_dtype
+                batch.append(np.frombuffer(data, dtype) if dtype else _parse_ids(data, self.ours))
                 self.length = self.length or len(batch[0])
                 if len(batch[-1]) != self.length:
                     raise ValueError(f"it has {len(batch[-1]):,} ids, and others {self.length:,}")
-            except _DAMAGE as error:
+            except _DECODE_ERRORS as error:
                 (run,) = self._numbering.runs(numbers[at : at + 1])
                 where = f"{self.files[run.shard]}, sequence {run.first + 1}"
                 raise LoaderError(f"{where}: {error}.") from None
         return np.array(batch, np.uint32)
 
 
-def _ids(data: bytes, checked: bool) -> NDArray[Any]:
+def _parse_ids(data: bytes, ours: bool) -> NDArray[Any]:
     """`checked` data is as we wrote it."""
     if data.startswith(b"\x1f\x8b"):
         data = igzip.decompress(data)
     if data.startswith(b"\x93NUMPY"):
         ids = np.load(io.BytesIO(data), allow_pickle=False)
-        sound = ids.ndim == 1 and ids.dtype.kind in "iu" and (ids == ids.astype(np.uint32)).all()
-    elif checked:
+        valid = ids.ndim == 1 and ids.dtype.kind in "iu" and (ids == ids.astype(np.uint32)).all()
+    elif ours:
         # Twice as fast as a JSON parser, but it would read a blank between commas as 0.
         return np.fromstring(data[1:-1], np.int64, sep=",")
     else:
         ids = np.array(_JSON_IDS.decode(data), np.int64)
-        sound = len(ids) > 0
-    if not sound:
+        valid = len(ids) > 0
+    if not valid:
         raise ValueError("it is not a flat list of token ids")
     return np.asarray(ids)
 
@@ -138,9 +139,9 @@ def open_token_shards(path: str) -> TokenShards:
     manifest = given if given.name.endswith(".jsonl") else given / MANIFEST
     try:
         if "{" in path or "*" in path or "::" in path or not manifest.stat():
-            shards = _bare(path)
+            shards = _open_tars(path)
         else:
-            shards = _listed(manifest)
+            shards = _open_manifest(manifest)
     except DataprepError as error:
         raise LoaderError(str(error)) from None
     if not shards.length:
@@ -151,10 +152,10 @@ def open_token_shards(path: str) -> TokenShards:
     return shards
 
 
-def _listed(manifest: Location) -> TokenShards:
+def _open_manifest(manifest: Location) -> TokenShards:
     try:
         data = manifest.read().removeprefix(b"\xef\xbb\xbf")
-        listed = msgspec.json.Decoder(_Listed).decode_lines(data)
+        listed = msgspec.json.Decoder(_ManifestRow).decode_lines(data)
     except msgspec.DecodeError as error:
         raise LoaderError(f"{manifest} is no manifest of shards ({error}).") from None
     tars = [manifest.parent / f"{one.shard.removesuffix('.tar')}.tar" for one in listed]
@@ -164,39 +165,39 @@ def _listed(manifest: Location) -> TokenShards:
         # A manifest that was put together by hand means the shards that it lists.
         unfinished = not (build.folder / MANIFEST).stat()
         if unfinished or tars == [build.folder / f"{one.shard}.tar" for one in build.shards()]:
-            return _own(build)
+            return _open_build(build)
     if any(one.num_sequences is one.num_chunks is None for one in listed):
         raise LoaderError(f"{manifest} lists a shard without num_sequences.")
     present = {folder: set(folder.names()) for folder in {tar.parent for tar in tars}}
     if missing := [tar for tar in tars if tar.name not in present[tar.parent]]:
         raise LoaderError(f"{manifest} lists {missing[0]}, which is missing.")
     sizes = [tar.stat() for tar in tars[:8]]
-    named = ("shard", "num_sequences", "num_chunks")
-    rows = [{name: getattr(one, name) for name in named} for one in listed]
+    keys = ("shard", "num_sequences", "num_chunks")
+    rows = [{name: getattr(one, name) for name in keys} for one in listed]
     identity = fingerprint(rows, [stat and stat.size for stat in sizes])[:16]
     return TokenShards(manifest.url, identity, tars, counts)
 
 
-def _own(build: Build) -> TokenShards:
+def _open_build(build: Build) -> TokenShards:
     if defect := build.defect():
         raise LoaderError(f"{build.folder}: {defect}.")
     info, shards = build.info(), build.shards()
     if not info.holds_sequences:
         raise LoaderError(f"{build.folder} holds documents, not tokens. Build another format.")
-    flat = megatron.id_type(info.tokenizer.size) if info.format == "megatron" else None
+    raw_dtype = megatron.id_type(info.tokenizer.size) if info.format == "megatron" else None
     return TokenShards(
         build.folder.url,
         info.build,
-        [build.folder / f"{one.shard}.{'bin' if flat else 'tar'}" for one in shards],
+        [build.folder / f"{one.shard}.{'bin' if raw_dtype else 'tar'}" for one in shards],
         [one.num_sequences for one in shards],
         {n: _Index(build.folder / f"{one.shard}.offsets") for n, one in enumerate(shards)},
         info.seq_len + 1,
-        flat,
-        own=True,
+        raw_dtype,
+        ours=True,
     )
 
 
-def _bare(pattern: str) -> TokenShards:
+def _open_tars(pattern: str) -> TokenShards:
     found = find_tars([pattern], ".")
     if any(re.search(r"[0-9a-f]{16}/shard-\d{7}\.tar$", f.location.url) for f in found.files):
         # Among the tars might be those of unfinished or earlier builds, or the validation set's.
@@ -204,12 +205,12 @@ def _bare(pattern: str) -> TokenShards:
     if found.missing:
         raise LoaderError(f"{found.missing[0]} is missing.")
     tars = [file.location for file in found.files]
-    indexes, counts = zip(*map(_scanned, tars), strict=True)
+    indexes, counts = zip(*map(_index_tar, tars), strict=True)
     identity = fingerprint([(ascii(f.location.name), f.stat.size) for f in found.files])[:16]
     return TokenShards(locate(pattern).url, identity, tars, list(counts), dict(enumerate(indexes)))
 
 
-def _scanned(tar: Location) -> tuple[_Index, int]:
+def _index_tar(tar: Location) -> tuple[_Index, int]:
     """A tar's index, made from its headers if this is the first time, and its sequences."""
     if not (stat := tar.stat()):
         raise FileNotFoundError(tar.url)

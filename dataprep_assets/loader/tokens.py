@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 
-from dataprep_assets.loader.resumable import Paths, Resumable, SampleSource, paths_of
+from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource, paths_of
 from dataprep_assets.loader.token_shards import open_token_shards
 
 
-class TokenLoader(Resumable[torch.Tensor]):
+class TokenLoader(ResumableLoader[torch.Tensor]):
     """Yields int64 tensors of [batch_size, seq_len + 1].
 
     `shards` is a dataset's folder, a build's, an open_lm manifest, or a pattern of tars. The loader
@@ -35,5 +35,5 @@ class TokenLoader(Resumable[torch.Tensor]):
     def _open(self) -> SampleSource:
         return open_token_shards(self._shards)
 
-    def _deliver(self, decoded: Any) -> torch.Tensor:
+    def _to_batch(self, decoded: Any) -> torch.Tensor:
         return torch.from_numpy(decoded.astype("int64"))
