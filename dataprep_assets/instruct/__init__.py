@@ -1,1 +1,1 @@
-"""Instruct data: rules, encoding, import and repair, and training plans."""
+"""Validates, converts, repairs and encodes instruct data, and plans training runs on it."""

@@ -12,7 +12,7 @@ _ALPHABET = string.digits + string.ascii_letters
 
 
 def unpacked(value: Any) -> Any:
-    """A list or an object, also where it was given as JSON in a string."""
+    """Parse a string that holds a JSON list or object, and return any other value unchanged."""
     if not isinstance(value, str):
         return value
     try:
@@ -27,7 +27,7 @@ def as_text(value: Any) -> str:
 
 
 def tidy_tools(tools: Any) -> Any:
-    """What cannot be mended is returned as it is, for the rules to name."""
+    """Return tools in the trainer's shape. Leave what cannot be fixed for the rules to report."""
     tools = [] if tools == "" else unpacked(tools)
     if isinstance(tools, dict):
         tools = [tools]
@@ -58,7 +58,10 @@ def tidy_call(call: Any) -> Any:
 
 
 def _with_key(function: dict[str, Any], key: str, aliases: tuple[str, ...]) -> dict[str, Any]:
-    """With `key` taken from another name for it. It is empty only if nothing could be meant."""
+    """Return the function with a missing `key` taken from its one alias, if it has exactly one.
+
+    The value becomes `{}` only if the function has no other field that could have been meant.
+    """
     if function.get(key) is not None:
         return function
     known = ("name", "description", "id", "type", "strict")
@@ -71,7 +74,7 @@ def _with_key(function: dict[str, Any], key: str, aliases: tuple[str, ...]) -> d
 
 
 def with_call_ids(messages: list[Any]) -> list[Any]:
-    """Every call gets a nine-character id, and every result that of its call.
+    """Give every call a nine-character id, and every result the id of its call.
 
     A result is matched by the id that it had, or else by its name, or else by its order.
     New ids follow from the conversation alone, so the same input always gives the same output.

@@ -1,9 +1,9 @@
-"""A conversation that has passed the rules."""
+"""The typed form of a conversation that has passed mistral-finetune's rules."""
 
 import re
 from typing import Any
 
-from msgspec import Struct  # Several times quicker to make than a frozen dataclass.
+from msgspec import Struct  # A Struct is several times quicker to make than a frozen dataclass.
 
 CALL_ID = re.compile(r"[A-Za-z0-9]{9}")
 
@@ -18,7 +18,7 @@ class Message(Struct, frozen=True):
     role: str
     content: str = ""
     chunks: tuple[str, ...] | None = None
-    """A user's text chunks, which then stand in for `content`."""
+    """The text chunks of a user's message that was given as a list. They replace `content`."""
     calls: tuple[Call, ...] = ()
     weight: float | None = None
     call_id: str | None = None
@@ -27,9 +27,10 @@ class Message(Struct, frozen=True):
 
 class Conversation(Struct, frozen=True):
     messages: list[Message]
-    """Without the system message."""
+    """Every message except the system message."""
     system: str | None
     system_is_late: bool
     tools: list[dict[str, Any]]
-    """Each function's name, description and parameters, in that order."""
+    """The name, description and parameters of each declared function, in that order."""
     only_last: bool
+    """Whether only the last message is trained."""

@@ -24,9 +24,9 @@ class Options:
 @dataclass
 class Sample:
     source: bytes = b""
-    """Its line in a copy that the trainer can read."""
+    """The record's line in a copy of the file that the trainer can read."""
     parts: list[Part] = field(default_factory=list)
-    """Empty if repair dropped it."""
+    """The record laid out by the template. This is empty if repair dropped the record."""
     prefixes: list[tuple[list[Piece], int]] = field(default_factory=list)
     warnings: dict[str, str] = field(default_factory=dict)
     changes: dict[str, str] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Sample:
 def examine(
     record: Record, source: bytes | None, from_table: bool, template: Template, options: Options
 ) -> Sample:
-    """Raises FaultError, and nothing else, whatever the record holds."""
+    """Return a record's sample. Whatever the record holds, raise nothing but FaultError."""
     try:
         sample = Sample()
         if options.pretraining:

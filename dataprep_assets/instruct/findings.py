@@ -1,4 +1,4 @@
-"""Every rule and warning, with how to mend what it finds."""
+"""Faults, warnings and repairs found in instruct data, and the advice shown for each rule."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -66,16 +66,16 @@ ADVICE = {
 @dataclass(frozen=True)
 class Finding:
     line: int | None
-    """None if it is about the whole file."""
+    """The record's line, or None if the finding is about the whole file."""
     severity: Severity
     category: str | None
-    """For a fault: json, conversation, message or tokenization."""
+    """A fault's category: json, conversation, message or tokenization. Otherwise it is None."""
     rule: str
     message: str
 
 
 class FaultError(Exception):
-    """A record breaks a rule. Only its first fault is reported."""
+    """A record breaks a rule. Only a record's first fault is reported."""
 
     def __init__(self, category: str, rule: str, message: str) -> None:
         super().__init__(message)
@@ -84,6 +84,6 @@ class FaultError(Exception):
 
 
 def quoted(value: object) -> str:
-    """A user's value, short and printable."""
+    """Return a user's value as printable text of at most 60 characters, for a message."""
     text = repr(value[:200] if isinstance(value, str) else value)
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -24,9 +24,9 @@ class ValidateJob:
     tokenizer: Tokenizer
     options: Options
     tables: bool
-    """Whether to write the ids and the findings as Parquet."""
+    """Whether to write the token ids and the findings as Parquet."""
     copies: bool = True
-    """Whether to keep the valid records."""
+    """Whether to write a copy of the valid records."""
 
     @property
     def reading(self) -> Reading:
@@ -50,7 +50,7 @@ class ValidateJob:
             ]
             if sample.parts:
                 samples[line] = sample
-        # System prompts and tools recur, and are encoded once a block.
+        # System prompts and tools recur, so each distinct text is encoded once in a block.
         texts = {text: line for line, sample in samples.items() for text in sample.texts()}
         encoded = encode_checked(self.tokenizer, list(texts), list(texts.values()), first)
         flat, ends = encoded.ids.astype("<i4").tobytes(), (encoded.offsets * 4).tolist()
@@ -68,12 +68,13 @@ class ValidateJob:
     def _add(
         self, checked: CheckedBlock, line: int, sample: Sample, ids: dict[Piece, bytes]
     ) -> None:
+        """Add a sample to `checked`, with its ids, loss mask, hash and warnings."""
         parts = [b"".join(map(ids.__getitem__, part.pieces)) for part in sample.parts]
         flags = zip(parts, sample.parts, strict=True)
         mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
         tokens = b"".join(parts)
         checked.lines.append(line)
-        # What is not wanted must not travel between the workers that share a file.
+        # Outputs that nobody wants would still be sent between the workers that share a file.
         if self.copies:
             checked.sources.append(sample.source)
         if self.tables:
@@ -107,6 +108,7 @@ def _reader_findings(block: Block) -> Iterator[Finding]:
 
 
 def _preview(sample: Sample, template: Template) -> list[tuple[str, bool]]:
+    """Return each part of a sample as shortened text, with whether the part is trained."""
     names: dict[Piece, str] = {token: name for name, token in template.ids.items()}
 
     def spelled(piece: Piece) -> str:

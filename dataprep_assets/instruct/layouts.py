@@ -1,4 +1,4 @@
-"""Converts records in other layouts to `messages`. What does not fit is left for the rules."""
+"""Converts records in other layouts to `messages`. The rules report what does not fit."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ _CALL_ROLES = ("function_call", "tool_call")
 
 
 def layout_of(record: Record) -> str | None:
-    """None for the trainer's own layout, and for one that we do not know."""
+    """Return the name of a record's layout, or None if it is the trainer's own or unknown."""
     messages = record.get("messages")
     if isinstance(messages, list):
         roles = [one.get("role") for one in messages if isinstance(one, dict)]
@@ -76,6 +76,7 @@ def _exchange(pair: Any) -> list[Any]:
 
 
 def _from_turn(turn: Any) -> Any:
+    """Convert a ShareGPT turn to a message, and return any other value unchanged."""
     if not isinstance(turn, dict) or "from" not in turn:
         return turn
     speaker, value = str(turn["from"]).lower(), turn.get("value")

@@ -1,4 +1,4 @@
-"""A training plan: tokens, epochs and time for each dataset."""
+"""Works out the tokens, epochs and time of a mistral-finetune run, for each dataset."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -15,12 +15,12 @@ RECOMMENDED_EPOCHS = 3
 STARTUP_SECONDS = 300
 
 Validate = Callable[[Sequence[Source], str, Options], list[FileReport]]
-"""Validates sources with the tokenizer of that name."""
+"""Validates sources, given the name of a tokenizer and the options."""
 
 
 @dataclass(frozen=True)
 class Stats:
-    """The fields, their order and their rounding are those of the original's train_stats.json."""
+    """A run's figures, named, ordered and rounded as in mistral-finetune's train_stats.json."""
 
     eta: str | None
     data_tokens: int
@@ -37,7 +37,7 @@ class TrainingPlan:
     expected: Stats
     recommended: Stats
     trainer: Stats
-    """As `expected`, but with all that the trainer does and the original's figures leave out."""
+    """`expected`, with all that the trainer does and mistral-finetune's validator leaves out."""
     trainer_recommended: Stats
     notes: list[str]
 
@@ -81,11 +81,11 @@ def check_and_plan(
     options: Options,
     validate: Validate,
 ) -> tuple[list[FileReport], TrainingPlan | None]:
-    """There is a plan only if the training data is clean."""
+    """Validate the sources and plan the run. The plan is None if the training data has a fault."""
     options = replace(options, prefixes=config.data.instruct.dynamic_chunk_fn_call)
     reports = validate(sources, tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options)
     for report in reports:
-        # Worth a warning for a file on its own; but a run with this configuration would crash.
+        # A file that is not JSONL is only a warning on its own, but it would crash this run.
         report.extra = [
             replace(one, severity="fault", category="json") if one.rule == "not_jsonl" else one
             for one in report.extra
@@ -123,6 +123,7 @@ def check_and_plan(
     step_tokens = config.batch_size * config.seq_len * hardware.gpus
 
     def planned(sizes: Mapping[str, int], step_tokens: int) -> tuple[Stats, Stats]:
+        """Return the figures for the configured number of steps, and for three epochs."""
         three_epochs = max(1, round(RECOMMENDED_EPOCHS * sum(sizes.values()) / step_tokens))
         configured, recommended = (
             _stats(sizes, weights, steps, step_tokens, hardware.gpus, speed)

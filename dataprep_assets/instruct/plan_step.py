@@ -1,4 +1,4 @@
-"""The asset `<name>/train_plan`."""
+"""The asset `<name>/train_plan`, which checks and plans a mistral-finetune run."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -69,7 +69,7 @@ class TrainPlan(FanInStep):
         try:
             paths = [locate(source.path, base) for source in self._config().listed_sources([])]
         except (SettingsError, OSError):
-            paths = []  # Planning reports it, and the rest of the project still loads.
+            paths = []  # Planning reports the error, so the rest of the project still loads.
         upstream = [
             one
             for one in sets

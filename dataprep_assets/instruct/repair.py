@@ -1,4 +1,4 @@
-"""Mends the faults that have one right answer."""
+"""Repairs those faults of a conversation that have only one right answer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,11 +17,15 @@ Fix = Callable[[Record], Record]
 class Repaired:
     record: Record
     changes: dict[str, str]
-    """By name, what was done."""
+    """A description of each repair that changed the record, by the repair's name."""
 
 
 def repair(record: Record, from_table: bool) -> Repaired:
-    """A valid conversation stays as it is, unless it has OpenAI's old keys, which would be lost."""
+    """Repair a record. `from_table` says that it came from a table, which pads with nulls.
+
+    A valid conversation only loses that padding, and has OpenAI's old keys converted, since the
+    trainer would ignore them.
+    """
     changes = {}
 
     def apply(name: str, description: str, fix: Fix) -> None:
@@ -57,6 +61,7 @@ def _on_messages(fix: Callable[[list[Any]], list[Any]]) -> Fix:
 
 
 def _each(fix: Fix) -> Fix:
+    """Turn a fix for one message into a fix for every message of a record."""
     return _on_messages(lambda items: [fix(one) if isinstance(one, dict) else one for one in items])
 
 
@@ -84,7 +89,7 @@ def _no_null_keys(fields: Record) -> Record:
 
 
 def _unpadded_schemas(tools: Any) -> Any:
-    """A valid schema keeps its nulls: `"default": null` means something."""
+    """Remove nulls only from tools with an invalid schema, as `"default": null` has a meaning."""
 
     def unpadded(tool: Any) -> Any:
         function = tool.get("function") if isinstance(tool, dict) else None
@@ -120,6 +125,7 @@ def _tidy_calls(message: Record) -> Record:
 
 
 def _blank_beside_calls(message: Record) -> Record:
+    """Remove blank content from a message that has tool calls."""
     content = message.get("content")
     if not message.get("tool_calls") or not isinstance(content, str) or content.strip():
         return message

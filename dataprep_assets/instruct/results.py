@@ -1,9 +1,9 @@
-"""Stores what was found in one file.
+"""Writes and reads the outputs of validating one file.
 
 conversations   the valid records, as JSONL
 findings        faults, warnings and repairs, as JSONL
 hashes          each distinct conversation's hash and first line
-ids, faults     the ids with their loss masks, and the findings, as Parquet
+ids, faults     the token ids with their loss masks, and the findings, as Parquet
 """
 
 from collections import Counter
@@ -24,7 +24,7 @@ HASH = np.dtype([("hash", "<u8"), ("line", "<u8")])
 
 @dataclass
 class CheckedBlock:
-    """One block's valid samples, and its findings."""
+    """The valid samples and the findings of one block of records."""
 
     by_line: bool
     findings: list[Finding]
@@ -46,13 +46,14 @@ class ValidatedFile:
     by_line: bool = True
     percentiles: dict[str, int] = field(default_factory=dict)
     lengths: dict[int, int] = field(default_factory=dict)
-    """Conversations by their length in tokens, rounded down to a power of two."""
+    """The number of conversations by length in tokens, rounded down to a power of two."""
     findings: dict[str, int] = field(default_factory=dict)
-    """Counts by "<severity> <rule>"."""
+    """The number of findings under each key "<severity> <rule>"."""
     preview: list[tuple[str, bool]] = field(default_factory=list)
 
 
 def write_results(blocks: Iterator[CheckedBlock], output: Output, tables: bool) -> ValidatedFile:
+    """Write a file's outputs, with a warning for each duplicate in it, and return its totals."""
     result = ValidatedFile()
     lengths: Counter[int] = Counter()
     counts: Counter[str] = Counter()
@@ -106,7 +107,7 @@ def write_results(blocks: Iterator[CheckedBlock], output: Output, tables: bool) 
 
 
 def first_occurrences(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """For each, the index of the first that equals it."""
+    """Return, for each hash, the index at which that hash first occurs."""
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return firsts[inverse]
 

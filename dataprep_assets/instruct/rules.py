@@ -1,4 +1,4 @@
-"""mistral-finetune's rules for a record, in its order: the first fault wins."""
+"""Applies mistral-finetune's rules to a record, in its order, and stops at the first fault."""
 
 import json
 import re
@@ -19,6 +19,7 @@ def _fault(rule: str, problem: str) -> FaultError:
 
 
 def check_conversation(record: dict[str, Any]) -> Conversation:
+    """Return a record as a conversation, or raise FaultError for the first rule it breaks."""
     given, tools = shapes.message_list(record), shapes.functions(record)
     system, system_is_late = record.get("system_prompt"), False
     if system is not None and not isinstance(system, str):
@@ -37,6 +38,7 @@ def check_conversation(record: dict[str, Any]) -> Conversation:
 
 
 def check_pretraining(record: dict[str, Any]) -> str:
+    """Return the text of a pretraining record, or raise FaultError."""
     keys = [key for key in ("text", "content") if key in record]
     if len(keys) != 1 or record[keys[0]] is None:
         raise _fault("text_key", 'it needs exactly one of "text" and "content", not null')
@@ -100,6 +102,7 @@ def _require(pattern: re.Pattern[str], value: str | None, rule: str, what: str) 
 
 
 def schema_problem(parameters: dict[str, Any]) -> str | None:
+    """Return why a tool's parameters are not a valid Draft 7 JSON schema, if they are not."""
     try:
         return _schema_problem(json.dumps(parameters))
     except (TypeError, ValueError, OverflowError, RecursionError):
@@ -108,7 +111,7 @@ def schema_problem(parameters: dict[str, Any]) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _schema_problem(text: str) -> str | None:
-    """Cached, as a check takes longer than all else, and sets use the same tools throughout."""
+    # This is cached because it takes longer than all other rules, and a set repeats its tools.
     from jsonschema import Draft7Validator, SchemaError
 
     try:

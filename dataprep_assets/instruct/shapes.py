@@ -1,4 +1,4 @@
-"""The rules on a record's shape: its keys, its tools and each message on its own."""
+"""Checks a record's shape: its keys, its tools, and each message on its own."""
 
 from typing import Any
 
@@ -29,6 +29,7 @@ def message_list(record: dict[str, Any]) -> list[Any]:
 
 
 def functions(record: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the name, description and parameters of each tool that a record declares."""
     if "tools" in record and "available_tools" in record:
         raise FaultError("conversation", "tools_both", 'it has both "tools" and "available_tools"')
     tools = record.get("tools", record.get("available_tools"))
@@ -49,6 +50,7 @@ def functions(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def message(given: Any, number: int, has_system: bool) -> Message:
+    """Parse a message, or raise a FaultError that gives the message's number."""
     try:
         return _message(given, has_system)
     except FaultError as fault:
@@ -98,6 +100,7 @@ def _message(given: Any, has_system: bool) -> Message:
 
 
 def text_chunks(content: list[Any]) -> list[str] | None:
+    """Return the texts of a list of content chunks, or None if any chunk is not text."""
     texts = [c.get("text") for c in content if isinstance(c, dict) and c.get("type") == "text"]
     found = [text for text in texts if isinstance(text, str)]
     return found if len(found) == len(content) else None

@@ -1,4 +1,4 @@
-"""The files behind the paths that `validate` and a training configuration name."""
+"""Finds the files behind the paths given to `dataprep validate` or a training configuration."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Source:
 
 
 def parse_sources(text: str, role: Role, problems: list[str]) -> list[Source]:
-    """Comma-separated `path` or `path:weight`."""
+    """Parse comma-separated `path` or `path:weight` entries. Add bad weights to `problems`."""
     sources = []
     for entry in filter(None, map(str.strip, text.split(","))):
         path, colon, given = entry.rpartition(":")
@@ -43,10 +43,10 @@ def parse_sources(text: str, role: Role, problems: list[str]) -> list[Source]:
 def find_files(
     sources: Iterable[Source], base: str, problems: list[str], as_trainer: bool
 ) -> list[Source]:
-    """Raises for all `problems` at once, before any data is read.
+    """Return the sources with their files, or raise for all `problems` before any data is read.
 
-    In a folder the trainer takes every file whose name ends in "jsonl"; otherwise, we take all
-    that we can read.
+    With `as_trainer`, a folder gives every file whose name ends in "jsonl", as it does in the
+    trainer. Otherwise it gives every file that we can read and that is not hidden.
     """
     found = []
     for source in sources:

@@ -1,4 +1,4 @@
-"""The asset `<set>/validated`."""
+"""The asset `<set>/validated`, which validates and encodes each file of an instruct set."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -59,6 +59,7 @@ class Validated(RejectingStep):
         return ValidateJob(self._tokenizer(), options, tables=True)
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str]:
+        """Map each path that a file is published under to the cached output that goes there."""
         name = output_stem(key)
         data = {f"conversations/{name}.jsonl": "conversations", f"tokens/{name}.parquet": "ids"}
         return (data if passed else {}) | {f"faults/{name}.parquet": "faults"}

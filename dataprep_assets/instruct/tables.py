@@ -1,4 +1,4 @@
-"""A validated file's Parquet tables."""
+"""Writes a validated file's token ids and its findings as two Parquet tables."""
 
 from contextlib import ExitStack
 

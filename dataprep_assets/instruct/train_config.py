@@ -1,4 +1,4 @@
-"""What a plan needs of a mistral-finetune configuration, and of the model that it names."""
+"""Reads what a plan needs from a mistral-finetune configuration and the model that it names."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -25,7 +25,7 @@ class _Data(BaseModel):
 
 
 class TrainConfig(BaseModel):
-    """Other keys are the trainer's own business."""
+    """The keys of a mistral-finetune configuration that a plan needs. Other keys are ignored."""
 
     data: _Data
     model_id_or_path: _Text
@@ -51,7 +51,7 @@ class TrainConfig(BaseModel):
 class Model:
     name: str | None = None
     speed: int | None = None
-    """Tokens a second on one GPU, as mistral-finetune's validator assumes."""
+    """The tokens a second that mistral-finetune's validator assumes for one GPU."""
     uses_tekken: bool = False
 
 
@@ -66,7 +66,7 @@ _LARGEST_SENTENCEPIECE = 32768
 
 
 def identify(model_id_or_path: str, base: str) -> Model:
-    """By its id, or by params.json or Hugging Face's config.json in its folder."""
+    """Identify a model by its id, or by its folder's params.json or Hugging Face config.json."""
     for model in _MODELS.values():
         if model.name == model_id_or_path:
             return model

@@ -31,12 +31,13 @@ from dataprep_assets.tokens.spec import Tokenizer
 class FileReport:
     source: Source
     file: InputFile
-    """Its key is the path as the user gave it."""
+    """The file, whose key is its path as the user gave it."""
     result: ValidatedFile = field(default_factory=ValidatedFile)
     invalid: int = 0
     stored: Callable[[str], Location] | None = None
-    """Its outputs, by name; None if it could not be read."""
+    """Locates an output of the file by name. This is None if the file could not be read."""
     extra: list[Finding] = field(default_factory=list)
+    """Findings that are not among the outputs, such as those about the whole file."""
 
     def findings(self) -> Iterator[Finding]:
         if self.stored:
@@ -57,6 +58,7 @@ def validate(
     begin: Callable[[int], Advance],
     copies: bool = False,
 ) -> list[FileReport]:
+    """Return a report on each file. With `copies`, also keep its valid records in `scratch`."""
     template_of(tokenizer)
     reports = [FileReport(source, file) for source in sources for file in source.files]
     conversions = []
@@ -93,7 +95,7 @@ def _non_jsonl_format(report: FileReport) -> str | None:
 
 
 def _warn_of_duplicates(reports: list[FileReport]) -> None:
-    """Between files. Training files come first, so an overlap shows on the evaluation side."""
+    """Warn of repeats across files. Training files come first, so evaluation shows an overlap."""
     per_file = [read_hashes(report.stored("hashes")) for report in reports if report.stored]
     rows = np.concatenate([np.empty(0, HASH), *per_file])
     owners = np.repeat(np.arange(len(per_file)), [len(hashes) for hashes in per_file])

@@ -1,4 +1,4 @@
-"""Warnings: what the trainer takes, but is probably not what was meant."""
+"""Warns of what the trainer accepts in a conversation, but is probably a mistake."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
 
 
 def find_warnings(conversation: Conversation, is_v7: bool) -> dict[str, str]:
-    """The first message for each rule."""
+    """Return the first message of each warning that applies, by the name of its rule."""
     found: dict[str, str] = {}
     for rule, message in (*_turn_warnings(conversation, is_v7), *_call_warnings(conversation)):
         found.setdefault(rule, message)

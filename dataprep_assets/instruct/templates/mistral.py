@@ -1,4 +1,4 @@
-"""Mistral's instruct templates, v3 and v7: a conversation as control tokens and texts."""
+"""Lays a conversation out as control tokens and texts, in Mistral's template v3 or v7."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -37,7 +37,7 @@ class Template:
         return [Part([self.ids["<s>"], text, self.ids["</s>"]], True)]
 
     def parts(self, conversation: Conversation) -> list[Part]:
-        """What comes before the messages, then a part for each."""
+        """Return a part for all that precedes the messages, and then a part for each message."""
         messages, opening = conversation.messages, list[Piece]([self.ids["<s>"]])
         if self.is_v7 and conversation.system is not None:
             start, end = self.ids["[SYSTEM_PROMPT]"], self.ids["[/SYSTEM_PROMPT]"]
@@ -52,7 +52,7 @@ class Template:
         return parts
 
     def prefix_pieces(self, conversation: Conversation) -> Iterator[tuple[list[Piece], int]]:
-        """The pieces of all shorter prefixes that end in an answer, and how often each occurs.
+        """Yield the pieces of all shorter prefixes that end in an answer, each with its count.
 
         The trainer adds those prefixes as samples when only the last message is trained.
         """
@@ -72,7 +72,7 @@ class Template:
             answers_left -= message.role == "assistant"
 
     def _message(self, message: Message, conversation: Conversation, last: bool) -> list[Piece]:
-        """`last` marks the last user's message, and the final answer."""
+        """Return a message's pieces. `last` marks the last user's message and the final answer."""
         ids = self.ids
         if message.role == "user":
             return self._user(message, conversation if last else None)
@@ -94,6 +94,7 @@ class Template:
         return [ids["[TOOL_CALLS]"], _dumps(calls), ids["</s>"]]
 
     def _user(self, message: Message, context: Conversation | None) -> list[Piece]:
+        """Return a user's pieces, with the tools and the v3 system prompt of `context`, if any."""
         pieces: list[Piece] = []
         if context and context.tools:
             tools = _dumps([{"type": "function", "function": tool} for tool in context.tools])
@@ -132,11 +133,12 @@ class _TekkenFile(msgspec.Struct):
 
 @lru_cache(maxsize=4)
 def template_of(tokenizer: Tokenizer) -> Template:
+    """Return a tokenizer's template, or raise SettingsError if it is not Mistral's v3 or v7."""
     ids: dict[str, int] = {}
     version = "none"
     if tokenizer.vocabulary.kind == "tekken":
         tekken = msgspec.json.decode(tokenizer.definition(), type=_TekkenFile)
-        # The first files list no control tokens; mistral-common then uses these ranks.
+        # The earliest Tekken files list no control tokens, so mistral-common uses these ranks.
         ids = {token.token_str: token.rank for token in tekken.special_tokens or []}
         ids = ids or dict(zip(_V3 + _V7, [*range(10), 17, 18, 19], strict=True))
         version = tekken.config.version
