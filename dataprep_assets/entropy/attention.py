@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Queries, keys and values, and the result, are each [tokens, heads, head_dim]."""
+"""Takes queries, keys and values. They and the result are each [tokens, heads, head_dim]."""
 
 _BAND = 64
 
 
 def attention(lengths: Sequence[int], window: int, like: Tensor) -> Attend:
-    """The fastest kind for the device and dtype of `like`."""
+    """Return the fastest attention function for the device and dtype of `like`."""
     bounds = [0, *accumulate(lengths)]
     if like.is_cuda and like.dtype == torch.bfloat16:
         return _fused(bounds, max(lengths), window, like.device)
@@ -36,7 +36,7 @@ def _fused(bounds: list[int], longest: int, window: int, device: torch.device) -
 
 
 def _banded(q: Tensor, k: Tensor, v: Tensor, bounds: list[int], window: int) -> Tensor:
-    """Each band of queries meets only the keys that its windows cover."""
+    """Attend a band of queries at a time, each over only the keys that its windows cover."""
     q, k, v = (one.transpose(0, 1).unsqueeze(0) for one in (q, k, v))
     mask = _band_mask(window, q.dtype, q.device)
     bands = []

@@ -1,4 +1,4 @@
-"""Reads the three layouts of checkpoint, and writes BLT's own. Only tensors are ever loaded."""
+"""Reads checkpoints in three layouts, and writes BLT's own. Only tensors are ever loaded."""
 
 import io
 import json
@@ -39,7 +39,7 @@ class Checkpoint:
     weights: Mapping[str, Tensor]
 
     def digest(self) -> str:
-        """The same for the same model in any layout."""
+        """Return a hash of the model that does not depend on the checkpoint's layout."""
         arrays = {name: one.float().contiguous().numpy() for name, one in self.weights.items()}
         hashes = {name: xxhash.xxh3_128_hexdigest(array.data) for name, array in arrays.items()}
         return fingerprint(self.shape, hashes)
@@ -91,8 +91,9 @@ def _load_tensors(file: Location) -> dict[str, Tensor]:
 
 
 def _parse_shape(config: dict[str, Any]) -> Shape:
+    """Read a model's sizes from a BLT training, BLT hub or transformers configuration."""
     if "entropy_model" in config:
-        # BLT's loader reads only these, and forces its defaults for the rest.
+        # BLT's loader reads only these keys, and forces its defaults for the rest.
         read = ("dim", "n_layers", "n_heads", "ffn_dim_multiplier", "vocab_size")
         given = {key: value for key, value in config["entropy_model"].items() if key in read}
         given["sliding_window"] = Shape.window
@@ -130,7 +131,7 @@ def _parse_shape(config: dict[str, Any]) -> Shape:
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Location, bits_per_byte: float) -> None:
-    """In BLT's training layout. The settings go last, so a folder that has them is whole."""
+    """Save in BLT's training layout. params.json goes last, so a folder that has it is whole."""
     with (folder / STATE).create() as stream:
         torch.save({"model": dict(checkpoint.weights)}, stream)
     shape = checkpoint.shape
@@ -148,6 +149,6 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Location, bits_per_byte: flo
 
 
 def saved_bits_per_byte(folder: Location) -> float | None:
-    """As measured after training. In a later sample, held-out text may have been trained on."""
+    """Return the loss saved after training, as a later held-out sample may hold trained text."""
     found: float | None = json.loads((folder / PARAMS).read()).get(_BITS_PER_BYTE_KEY)
     return found

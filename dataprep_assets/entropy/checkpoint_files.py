@@ -17,7 +17,7 @@ class CheckpointFiles:
     hub_name: str | None = None
 
     def on_this_machine(self) -> "CheckpointFiles":
-        """Each machine of a cluster downloads its own copy."""
+        """Return the files, downloading a hub model if this machine of a cluster lacks it."""
         if self.hub_name and not self.config.stat():
             return find_checkpoint(self.hub_name, "/")
         return self
@@ -29,7 +29,7 @@ def is_on_hub(name: str, base: str) -> bool:
 
 
 def find_checkpoint(name: str, base: str, state: str | None = None) -> CheckpointFiles:
-    """In a folder or on the hub. `state` names the weights, if they lie elsewhere."""
+    """Find a checkpoint in a folder or on the hub. `state` names weights that lie elsewhere."""
     hub_name = name if is_on_hub(name, base) else None
     folder = _download(name) if hub_name else locate(name, base)
     if state and not locate(state, base).stat():

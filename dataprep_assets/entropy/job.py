@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from dataprep_assets.entropy.scoring import Scorer
 
 ID_FIELDS = ("sample_id", "title", "qid", "paper_id", "path", "url", "id")
-# While one of them reads and writes, the other keeps the GPU busy.
+# While one worker reads and writes, the other keeps the GPU busy.
 GPU_WORKERS = 2
-# A CPU can need an hour for a megabyte, so workers share a file by the few records.
+# A CPU can need an hour for a megabyte, so workers share a file a few records at a time.
 CPU_RECORDS = 8
 
 
@@ -50,7 +50,7 @@ class ScoreJob:
         return Reading([*self.text.fields, *ID_FIELDS], True, 0 if self.on_gpu else CPU_RECORDS)
 
     def share_of(self, pool: Pool) -> Pool:
-        """Return the part of a pool that should score: all of it, or a few for a GPU."""
+        """Return the part of a pool that should score: all of it, or a few workers for a GPU."""
         return pool.narrowed(GPU_WORKERS) if self.on_gpu else pool
 
     def convert(self, block: Block, first: bool) -> _ScoredBlock:
@@ -92,7 +92,7 @@ class ScoreJob:
         for entropies in block.entropies:
             result.tokens += len(entropies)
             result.patches += self.rule.count(entropies)
-            # In pieces, to bound memory.
+            # The histogram is counted in pieces, to bound memory.
             for piece in np.array_split(entropies, 1 + (len(entropies) >> 20)):
                 bins = (piece.astype(np.float32) / BIN_NATS).astype(np.int64).clip(0, BINS - 1)
                 result.histogram = (np.bincount(bins, minlength=BINS) + result.histogram).tolist()
@@ -106,6 +106,7 @@ def _sample_id(document: Document, file: str) -> bytes:
 
 @lru_cache(maxsize=1)
 def _scorer(files: CheckpointFiles, digest: str, device: str) -> "Scorer":
+    """Load the model once in each worker, and check that it still has the expected digest."""
     from dataprep_assets.entropy.checkpoint import load_checkpoint
     from dataprep_assets.entropy.scoring import Scorer, choose_device
 

@@ -12,7 +12,7 @@ from dataprep_assets.entropy.shape import VOCABULARY, Shape
 
 
 def weight_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
-    """Every tensor, under BLT's name for it."""
+    """Return the shape of every weight tensor, under BLT's name for it."""
     dim, hidden = shape.dim, shape.hidden
     queries, keys = shape.heads * shape.head_dim, shape.kv_heads * shape.head_dim
     layer = {
@@ -35,10 +35,10 @@ def weight_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
 class ByteModel:
     shape: Shape
     weights: Mapping[str, Tensor]
-    """All on one device, and of one dtype."""
+    """The tensors by BLT's names, all on one device and of one dtype."""
 
     def logits(self, tokens: Tensor, positions: Tensor, lengths: Sequence[int]) -> Tensor:
-        """For chunks of these lengths, packed end to end; `positions` count within each."""
+        """Return the logits of chunks packed end to end. `positions` restart in each chunk."""
         shape, table = self.shape, self.weights["tok_embeddings.weight"]
         attend = attention(lengths, shape.window, table)
         steps = torch.arange(0, shape.head_dim, 2, device=table.device) / shape.head_dim
@@ -86,6 +86,6 @@ def _norm(x: Tensor, weight: Tensor, shape: Shape) -> Tensor:
 
 
 def _apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Adjacent pairs turn together, not the two halves as in most models. Always in float32."""
+    """Apply RoPE in float32. BLT rotates adjacent pairs, where most models pair the two halves."""
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
     return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2).to(x.dtype)

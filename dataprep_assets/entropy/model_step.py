@@ -1,4 +1,4 @@
-"""The asset `<corpus>/entropy_model`."""
+"""The asset `<corpus>/entropy_model`, which loads or trains a byte model and calibrates it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

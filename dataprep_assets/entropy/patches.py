@@ -1,4 +1,4 @@
-"""BLT's rules for where patches start, and a threshold that gives patches of a wanted size."""
+"""Applies BLT's rules for where patches start, and finds the threshold for a patch size."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class PatchRule:
     max_patch_length: int | None = None
 
     def lengths(self, entropies: Entropies) -> NDArray[np.int32]:
-        """Of one document's patches."""
+        """Return the lengths of one document's patches."""
         found, at = np.empty(len(entropies), np.int32), 0
         for piece in self._length_pieces(entropies):
             found[at : at + len(piece)] = piece
@@ -30,7 +30,7 @@ class PatchRule:
         return sum(map(len, self._length_pieces(entropies)))
 
     def _length_pieces(self, entropies: Entropies) -> Iterator[NDArray[np.int32]]:
-        """The lengths, a part at a time, since a document may be very long."""
+        """Yield the patch lengths a piece at a time, since a document may be very long."""
         last = 0
         for at in range(0, len(entropies), _PIECE):
             overlap = min(at, 4)
@@ -42,7 +42,7 @@ class PatchRule:
         yield self._cap_lengths(np.array([len(entropies) - last]))
 
     def _starts(self, entropies: Entropies) -> NDArray[np.bool_]:
-        """BLT decides on the stored values, widened to float32."""
+        """Mark the tokens that start a patch. Like BLT, widen the stored values to float32."""
         e = entropies.astype(np.float32)
         threshold = np.float32(self.threshold)
         starts = np.ones(len(e), np.bool_)
@@ -57,6 +57,7 @@ class PatchRule:
         return starts
 
     def _cap_lengths(self, lengths: NDArray[np.int64]) -> NDArray[np.int32]:
+        """Split every patch that is longer than `max_patch_length`."""
         if not (limit := self.max_patch_length):
             return lengths.astype(np.int32)
         pieces = -(-lengths // limit)
@@ -68,8 +69,8 @@ class PatchRule:
         return sum(map(len, documents)) / sum(map(self.count, documents))
 
     def calibrated(self, documents: Sequence[Entropies], size: float) -> "PatchRule":
-        """This rule, with the threshold whose mean patch is closest to `size`."""
-        # No entropy, or step between two, lies beyond ln 260.
+        """Return this rule with the threshold whose mean patch size is closest to `size`."""
+        # No entropy, and no difference between two entropies, exceeds ln 260.
         low, high = replace(self, threshold=-6.0), replace(self, threshold=6.0)
         for _ in range(24):
             middle = replace(self, threshold=(low.threshold + high.threshold) / 2)
@@ -77,7 +78,7 @@ class PatchRule:
         return min(low, high, key=lambda rule: abs(rule.mean_size(documents) - size))
 
     def marked(self, text: bytes, entropies: Entropies, max_bytes: int = 400) -> str:
-        """The text's start, with a bar before each character in which a patch starts."""
+        """Return the text's start, with a bar before each character in which a patch starts."""
         starts = set((np.cumsum(self.lengths(entropies[: max_bytes + 2])) - 1).tolist()) - {0}
         shown, at = [], 0
         for character in text[:max_bytes].decode(errors="ignore"):

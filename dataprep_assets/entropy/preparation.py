@@ -1,4 +1,4 @@
-"""The work on a model as a whole, as workers do it. Importing this does not import torch."""
+"""Loads or trains a model, and calibrates it, in a worker. torch is imported only on use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class ModelPreparation:
     text: TextRule
     base: str
     folder: Location
-    """Where a trained model lies, or will."""
+    """The folder in which a model that we train is saved."""
 
     def checkpoint(self) -> CheckpointFiles:
         return find_checkpoint(self.settings.model or self.folder.url, self.base)
@@ -49,9 +49,10 @@ class ModelPreparation:
         return not self.settings.model and not saved
 
     def run(self) -> PreparedModel:
+        """Train the model if needed, then score a sample to set or check the patch threshold."""
         import torch
 
-        # A fixed number, so that the weights do not depend on the number of workers.
+        # The thread count is fixed, so that the weights do not depend on the number of workers.
         torch.set_num_threads(2)
         try:
             return self._prepare()
@@ -80,7 +81,7 @@ class ModelPreparation:
                 trained = training.train(recipe, texts, device)
                 model = Scorer.on(device, trained.shape, trained.weights).model
                 bits = training.bits_per_byte(model, held_out)
-                # Of two runs that trained at once, the first one's model stands.
+                # If another run saved a model while this one trained, that model is kept.
                 if self.must_train():
                     save_checkpoint(trained, self.folder, bits)
             checkpoint = load_checkpoint(self.checkpoint())

@@ -1,4 +1,4 @@
-"""What the entropy assets report. Nothing here imports torch."""
+"""The results that the entropy assets keep in their receipts. Nothing here imports torch."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class PreparedModel:
     rule: PatchRule
     mean_patch_size: float
     bits_per_byte: float | None
-    """On held-out text, for a model that we trained."""
+    """The loss on held-out text, or None for a model that we did not train."""
     sample: str
 
 

@@ -1,4 +1,4 @@
-"""A seeded sample of a corpus's text, to train and calibrate on."""
+"""Draws a seeded sample of a corpus's text, to train the model and calibrate its threshold."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,9 +18,9 @@ MAX_BLOCKS_PER_FILE = 256
 
 
 def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: int) -> list[bytes]:
-    """About `size` bytes of distinct documents, in a seeded order, each cut to one chunk.
+    """Return about `size` bytes of distinct documents, in a seeded order, each cut to one chunk.
 
-    Bad records and files are passed over; scoring them reports them.
+    Bad records and files are skipped here, because scoring reports them.
     """
     kept: dict[int, bytes] = {}
     chosen = sorted(files, key=lambda file: xxhash.xxh3_64_intdigest(file.key.encode(), seed))
@@ -38,13 +38,14 @@ def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: in
 
 
 def _take_bytes(kept: dict[int, bytes], size: int) -> dict[int, bytes]:
+    """Return the texts with the lowest keys, in order, until they add up to `size` bytes."""
     order = sorted(kept)
     before = accumulate((len(kept[key]) for key in order), initial=0)
     return {key: kept[key] for key, total in zip(order, before, strict=False) if total < size}
 
 
 def split_held_out(texts: list[bytes], max_bytes: int) -> tuple[list[bytes], list[bytes]]:
-    """Texts to train on, and to hold out: a fifth of them, up to about `most` bytes."""
+    """Return texts to train on and texts to hold out: a fifth, up to about `max_bytes`."""
     if len(texts) == 1:
         raise RefusedError("the corpus has one distinct document, too few to train a model on.")
     held = len(_take_bytes(dict(enumerate(texts[: max(1, len(texts) // 5)])), max_bytes))

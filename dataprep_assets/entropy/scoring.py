@@ -1,4 +1,4 @@
-"""Entropies of documents, in batches of a set number of tokens."""
+"""Computes the entropies of documents, in batches of a set number of tokens."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Scorer:
 
     @classmethod
     def on(cls, device: torch.device, shape: Shape, weights: Mapping[str, Tensor]) -> "Scorer":
-        """In bfloat16 on a GPU that has it, as BLT computes; otherwise in float32."""
+        """Make a scorer: in bfloat16 on a GPU that has it, as BLT does, and else in float32."""
         gpu = device.type == "cuda"
         fast = gpu and torch.cuda.get_device_capability(device)[0] >= 8 and shape.head_dim % 8 == 0
         dtype = torch.bfloat16 if fast else torch.float32
@@ -47,7 +47,7 @@ class Scorer:
         return cls(model, device, GPU_BATCH_TOKENS if gpu else CPU_BATCH_TOKENS)
 
     def score(self, documents: Sequence[bytes]) -> list[NDArray[np.float16]]:
-        """Each document's entropies, as they are stored."""
+        """Return each document's entropies in float16, as they are stored."""
         ends = np.cumsum([0, *(len(document) + 2 for document in documents)])
         flat, at = np.empty(ends[-1], np.float16), 0
         for batch in self.batches(documents):
@@ -56,11 +56,11 @@ class Scorer:
         return np.split(flat, ends[1:])[:-1]
 
     def batches(self, documents: Sequence[bytes]) -> Iterator[NDArray[np.float32]]:
-        """All documents' entropies in nats, end to end: N + 2 for a document of N bytes.
+        """Yield all documents' entropies in nats, end to end: N + 2 for a document of N bytes.
 
         Entry i of a document is the entropy of the prediction of its token i + 1.
         """
-        # A GPU is given its next batch before its last is awaited, so it never waits for Python.
+        # The next batch starts before the previous one is awaited, so a GPU never waits for Python.
         pending = None
         for chunks in _pack_batches(documents, self.batch_tokens):
             started = self._launch(chunks)
@@ -72,6 +72,7 @@ class Scorer:
 
     @torch.inference_mode()
     def _launch(self, chunks: list[NDArray[np.int32]]) -> tuple[Tensor, torch.cuda.Event | None]:
+        """Start scoring a batch. On a GPU, the entropies are valid only once the event is done."""
         lengths = [len(chunk) for chunk in chunks]
         inputs = torch.from_numpy(np.stack([np.concatenate(chunks), positions_in(lengths)]))
         if self.device.type == "cpu":
@@ -84,6 +85,7 @@ class Scorer:
 
 
 def positions_in(lengths: list[int]) -> NDArray[np.int64]:
+    """Return each token's position in its chunk, for chunks packed end to end."""
     starts = np.cumsum(lengths) - lengths
     return np.asarray(np.arange(sum(lengths)) - np.repeat(starts, lengths))
 
@@ -113,7 +115,7 @@ def _pack_batches(documents: Sequence[bytes], max_tokens: int) -> Iterator[list[
 
 
 def chunks_of(document: bytes) -> Iterator[NDArray[np.int32]]:
-    """BOS, the bytes and EOS, made a chunk at a time, since a document may be very long."""
+    """Yield the tokens (BOS, bytes, EOS) a chunk at a time, since a document may be very long."""
     data = np.frombuffer(document, np.uint8)
     for start in range(0, len(data) + 2, CHUNK):
         chunk = np.full(min(CHUNK, len(data) + 2 - start), EOS, np.int32)

@@ -16,9 +16,9 @@ class Shape:
     kv_heads: int
     head_dim: int
     hidden: int
-    """The feed-forward width."""
+    """The width of the feed-forward layers."""
     window: int = 512
-    """A position attends to this many, itself included."""
+    """The number of positions that each position attends to, itself included."""
     rope_theta: float = 10_000.0
     norm_eps: float = 1e-5
 

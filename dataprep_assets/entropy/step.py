@@ -1,4 +1,4 @@
-"""The asset `<corpus>/entropies`."""
+"""The asset `<corpus>/entropies`, which scores every byte of each file for BLT's trainer."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -35,13 +35,13 @@ class Entropies(RejectingStep):
         checks=REJECTS_CHECK,
         published=(r"entropies/.*\.shard_\d+\.arrow(\.complete)?", "entropy_sources/.*"),
     )
-    # A record without an id is named after its file.
+    # A record without an id gets one from its file's name.
     uses_file_name = True
 
     def __init__(
         self, model: EntropyModel, max_rejected: float, earlier: Sequence["Entropies"]
     ) -> None:
-        """`earlier` are the project's other corpora, which may have taken a chunk's name."""
+        """Take the `earlier` corpora of the project too, as they may have used a chunk's name."""
         super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
         self._raw, self._given, self._preparation = model.raw, model.given, model.preparation
         self._earlier = [one for one in earlier if one._given.model_name == self._given.model_name]
@@ -101,7 +101,7 @@ class Entropies(RejectingStep):
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str | None]:
         chunk = self._chunk(key)
-        # A number from the key stays the same while other files come and go.
+        # The shard's number is a hash of the key, so it stays while other files come and go.
         shard = "00" if chunk[0] == key else str(1 + int(fingerprint(self.entry, key)[:15], 16))
         path = f"{chunk['name']}/{self._given.model_name}/{chunk[0]}.shard_{shard}.arrow"
         return {path: "entropies", f"{path}.complete": None} if passed else {}

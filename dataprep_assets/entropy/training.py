@@ -16,7 +16,7 @@ from dataprep_assets.entropy.scoring import chunks_of, positions_in
 from dataprep_assets.entropy.shape import Shape, feed_forward_width
 
 HEAD_DIM = 32
-# Longer than the window, which BLT forces at load: the model must have seen a full one slide.
+# This exceeds the attention window that BLT forces at load, so training sees a full window slide.
 SEQ_LEN = 640
 BATCH_SIZE = 4
 
@@ -71,7 +71,7 @@ def _initial_weight(name: str, size: tuple[int, ...], generator: torch.Generator
 
 
 def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
-    """In nats, of each token after a sequence's first."""
+    """Return the loss, in nats, of each token after the first of its sequence."""
     lengths = [len(one) - 1 for one in sequences]
     columns = [np.concatenate([one[part] for one in sequences]) for part in np.s_[:-1, 1:]]
     batch = torch.from_numpy(np.stack([*columns, positions_in(lengths)]))
@@ -82,6 +82,6 @@ def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
 
 @torch.no_grad()
 def bits_per_byte(model: ByteModel, texts: Sequence[bytes]) -> float:
-    """Of texts that each fit one chunk. The prediction of a text's end is left out."""
+    """Return the bits per byte of texts that each fit one chunk, without the loss of EOS."""
     nats = sum(_loss(model, [next(chunks_of(text))[:-1]]).sum().item() for text in texts)
     return nats / math.log(2) / sum(map(len, texts))
