@@ -1,1 +1,1 @@
-"""Image-text tars: finding them, decoding their samples, and their indexes."""
+"""Finds image-text tars, decodes their samples and indexes them."""

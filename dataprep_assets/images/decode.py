@@ -1,4 +1,4 @@
-"""Turns a sample's members into an image and its captions."""
+"""Decodes the tar members of a sample into an RGB image and its captions."""
 
 import io
 import json
@@ -8,7 +8,7 @@ from PIL import Image, UnidentifiedImageError
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.errors import explain
 
-# Files from the web often have the wrong suffix. Pillow's rarer decoders stay out of it.
+# Web files often have the wrong suffix, so all these are tried. Pillow's rarer decoders are not.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP")
 
 
@@ -22,13 +22,13 @@ def image_of(data: bytes) -> Image.Image:
         elif image.mode == "P" and "transparency" in image.info:
             image = image.convert("RGBA")
         return image if image.mode == "RGB" else image.convert("RGB")
-    except Exception as error:  # Pillow's decoders raise many kinds.
+    except Exception as error:  # Pillow's decoders raise many kinds of exception.
         cause = "no known format" if isinstance(error, UnidentifiedImageError) else None
         raise BadRecordError(f"the image cannot be decoded ({cause or explain(error)})") from None
 
 
 def captions_of(metadata: bytes, text: bytes) -> list[str]:
-    """From the first of these that has any: `texts`, `caption`, the .txt member."""
+    """Return the captions from the first source that has any: `texts`, `caption`, the .txt."""
     try:
         fields = json.loads(metadata or b"{}")
     except (ValueError, RecursionError):
@@ -37,7 +37,7 @@ def captions_of(metadata: bytes, text: bytes) -> list[str]:
         fields = {}
     for name in ("texts", "caption") if isinstance(fields, dict) else ():
         given = fields.get(name)
-        # MetaCLIP's are pairs of an origin and a caption.
+        # In MetaCLIP, each entry is a pair of an origin and a caption.
         each = given if isinstance(given, list) else [given]
         each = [one[1] if isinstance(one, list) and len(one) > 1 else one for one in each]
         if found := [one for one in each if isinstance(one, str) and one.strip()]:

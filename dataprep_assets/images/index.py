@@ -1,4 +1,4 @@
-"""The index of an image-text tar: a SAMPLE row for each usable sample, and nothing else."""
+"""Writes the index of an image-text tar, which is just a SAMPLE row for each usable sample."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
 
 SAMPLE = np.dtype([("key", "<u8"), ("members", MEMBER, (3,))])
-"""A hash of the key, and then the image, the .json and the .txt."""
+"""An index row: a hash of the sample's key, then where its image, .json and .txt members lie."""
 
 _MAX_THUMBNAILS, _THUMBNAIL_PIXELS = 4, 96
 
@@ -22,7 +22,7 @@ _MAX_THUMBNAILS, _THUMBNAIL_PIXELS = 4, 96
 @dataclass(frozen=True)
 class Picture:
     jpeg: str
-    """In base 64."""
+    """A JPEG thumbnail, in base 64."""
     caption: str
 
 
@@ -33,6 +33,7 @@ class IndexedTar:
 
 
 def row_of(sample: ImageSample, contents: Sequence[bytes] | None = None) -> bytes:
+    """Return a sample's index row. Without the members' `contents`, its checksums are 0."""
     checksums = list(map(checksum, contents)) if contents else [0] * 3
     members = [
         (one.start, one.size, digest) if one else (0, 0, 0)
@@ -49,7 +50,7 @@ class _CheckedBlock:
 
 
 class IndexJob:
-    """Decodes every sample, so that a loader need meet no bad one."""
+    """The job that indexes a tar. It decodes every sample, so that a loader meets no bad one."""
 
     reading = Reading([])
 

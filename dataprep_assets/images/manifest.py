@@ -1,4 +1,4 @@
-"""An image-text set's builds: each is a manifest of tars and their indexes, which never changes."""
+"""Writes and reads an image-text set's builds: immutable manifests of tars and their indexes."""
 
 import re
 from contextlib import suppress
@@ -16,12 +16,12 @@ MANIFEST = "manifest.jsonl"
 
 @dataclass(frozen=True)
 class ListedTar:
-    """Paths start at the set's folder, unless they are URLs."""
+    """A row of a manifest. The tar's path is a URL, or is relative to the set's folder."""
 
     tar: str
     bytes: int
     index: str
-    """Its name in the cache, which follows from the tar's content."""
+    """The cache key of the tar's index, which follows from the tar's content."""
     samples: int
     bad: int
     fault: str | None
@@ -55,7 +55,7 @@ def read_listed(manifest: Location) -> list[ListedTar]:
 
 
 def builds_of(folder: Location) -> list[Location]:
-    """Their manifests: the current one's, and then the others', latest first."""
+    """Return the manifest of each build: the current build first, then the rest, newest first."""
     found = {p: s for p, s in folder.walk(2).items() if re.fullmatch(rf"\w{{16}}/{MANIFEST}", p)}
     current = read_listed(folder / MANIFEST)[0].build if (folder / MANIFEST).stat() else None
     order = sorted(found, key=lambda path: (path[:16] != current, -found[path].changed))

@@ -1,4 +1,4 @@
-"""The asset `<set>/index`."""
+"""The asset `<set>/index`, which indexes each image-text tar and publishes their manifest."""
 
 import os
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ _FOLDER = "image_text"
 
 
 def _retention(layout: Layout, keep: int | None) -> Retention:
+    """Tell `gc` to keep `keep` builds of each set, or all, and the indexes that they list."""
     sets = [builds_of(layout.root / _FOLDER / name) for name in (layout.root / _FOLDER).names()]
     old = [manifest for manifests in sets for manifest in manifests[keep:] if keep]
     kept = {tar.index for manifests in sets for one in manifests[:keep] for tar in read_listed(one)}

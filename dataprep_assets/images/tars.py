@@ -26,12 +26,13 @@ class Tars:
 
 
 def find_tars(patterns: Sequence[str], base: str) -> Tars:
+    """Return the tars that the patterns match, and the missing names. "::" joins patterns."""
     found: dict[Location, Stat] = {}
     missing, prefixes = [], []
     for pattern in (one for joined in patterns for one in joined.split("::")):
         names = _expand_braces(pattern)
         if names != [pattern] and pattern.endswith(".tar") and not re.search(r"[*?]", pattern):
-            # One listing, not a request for each name.
+            # The folder is listed once, to avoid a request for each name.
             folder = pattern[: pattern.rfind("/", 0, pattern.index("{")) + 1]
             prefixes.append(prefix := locate(folder or ".", base))
             present = prefix.walk(pattern.count("/", len(folder)) + 2)
@@ -78,7 +79,7 @@ def _expand_braces(pattern: str) -> list[str]:
 
 
 def _candidates(name: str) -> list[str]:
-    """Where it is named, and where MetaCLIP puts it: in a folder for its id's last two digits."""
+    """Return a tar's path as named, and as MetaCLIP files it: under its id's last two digits."""
     folder, file = posixpath.split(name)
     if not (number := file.removesuffix(".tar")).isdecimal():
         return [name]
@@ -86,6 +87,6 @@ def _candidates(name: str) -> list[str]:
 
 
 def _in_another_folder(name: str) -> bool:
-    """{0..99}/{0..999}.tar names every id in each of MetaCLIP's folders."""
+    """Tell if MetaCLIP files this id elsewhere: {0..99}/{0..999}.tar names each in all folders."""
     numbers = re.fullmatch(r"(?:.*/)?(\d\d?)/(0|[1-9]\d*)\.tar", name)
     return bool(numbers and int(numbers[1]) != int(numbers[2]) % 100)
