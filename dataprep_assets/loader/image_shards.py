@@ -29,14 +29,14 @@ class IndexedShard:
     index: Location
     samples: int
     scanned: Stat | None = None
-    """The tar as it was, where the index has no checksums to tell."""
+    """The tar's stat when it was scanned, to detect a change if the index has no checksums."""
 
 
 @dataclass
 class FoundShards:
     shards: list[IndexedShard] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    """What is left out, and why."""
+    """A message for each tar that is left out in whole or in part, with the reason."""
     build: Location | None = None
 
 
@@ -46,7 +46,10 @@ class _Summary(msgspec.Struct):
 
 
 def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
-    """Indexing starts `share` of the way in, so that ranks with one cache divide the work."""
+    """Find the shards of an indexed set, or find bare tars and index them.
+
+    Indexing starts `share` of the way through the tars, so ranks with one cache divide the work.
+    """
     first = locate(patterns[0])
     manifest = first if first.name == MANIFEST else first / MANIFEST
     if len(patterns) == 1 and not set("{*") & set(patterns[0]) and manifest.stat():
@@ -63,6 +66,7 @@ def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
 
 
 def _index_tar(file: InputFile) -> FoundShards:
+    """Return a tar's shard and faults from the index cache. Scan its headers the first time."""
     tar = file.location
     with cached_index(tar, file.stat, "index") as index:
         summary_file, summary = index.parent / f"{index.name}.json", None

@@ -1,4 +1,4 @@
-"""`ImageTextLoader`."""
+"""`ImageTextLoader`, which feeds batches of images and captions to a PyTorch trainer."""
 
 import warnings
 from collections.abc import Callable
@@ -59,7 +59,10 @@ class _ImageShards:
 
     @cached_property
     def identity(self) -> str:
-        """Names and sizes alone may be those of other data. A missing tar changes the numbering."""
+        """Hash the tars' names, sizes and counts, with the build's id or else the first sample.
+
+        Other data may have the same names and sizes, and a missing tar changes the numbering.
+        """
         sizes = [(ascii(one.tar.name), one.size, one.samples) for one in self.shards]
         content = self.build or self._read(ShardRange(0, 0, 1))[0].contents
         whole = fingerprint(sizes, content)[:16]
@@ -95,6 +98,7 @@ class _ImageShards:
     def _pair(
         self, fetched: _RawSample, seed: int, epoch: int, faults: list[str]
     ) -> tuple[Any, str] | None:
+        """Return a sample's image and a caption. If it is bad, add to `faults` and return None."""
         try:
             data, metadata, text = fetched.contents
             if data is None or metadata is None or text is None:
@@ -109,7 +113,7 @@ class _ImageShards:
         return self.transform(image) if self.transform else image, captions[draw % len(captions)]
 
     def _replacement(self, after: int, seed: int, epoch: int) -> tuple[Any, str]:
-        """For a batch with no good sample of its own. The tries are spread over all shards."""
+        """Find a good sample for a batch that has none. The tries are spread over all shards."""
         faults: list[str] = []
         tries = min(self.samples, _MAX_REPLACEMENT_TRIES)
         for turn in np.argsort(np.arange(tries) * 0.6180339887 % 1).tolist():
@@ -120,7 +124,7 @@ class _ImageShards:
 
 
 class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
-    """Yields `(images, texts)`.
+    """A resumable loader that yields `(images, texts)`.
 
     `shards` is an indexed set's folder, or tars: folders, globs or brace ranges. `transform` takes
     an RGB image, and its results are stacked. `tokenize` takes a list of strings.
@@ -170,7 +174,7 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
 
     def _to_batch(self, decoded: _Batch) -> tuple[Any, Any]:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
-        # Each time the count doubles.
+        # To keep the log short, the loader warns only each time the count doubles.
         if self.repeats.bit_length() > before.bit_length():
             message = f"{decoded.faults[0]}. Replaced by a repeat, {self.repeats:,} so far."
             warnings.warn(message, stacklevel=3)

@@ -27,7 +27,7 @@ _PARALLEL_REQUESTS = 8
 
 @dataclass(frozen=True)
 class ShardRange:
-    """Adjacent samples of one shard."""
+    """A run of adjacent samples in one shard."""
 
     shard: int
     first: int
@@ -49,6 +49,7 @@ class Numbering:
         return int(self._starts[-1])
 
     def runs(self, numbers: Places) -> Iterator[ShardRange]:
+        """Group sample numbers, in order, into runs that are adjacent in one shard."""
         shards = np.searchsorted(self._starts, numbers, "right") - 1
         cuts = np.flatnonzero((np.diff(numbers) != 1) | (np.diff(shards) != 0)) + 1
         for at, end in zip([0, *cuts], [*cuts, len(numbers)], strict=True):
@@ -58,7 +59,7 @@ class Numbering:
     def fetch(
         self, numbers: Places, read: Callable[[ShardRange], list[T]], store: Location
     ) -> list[T]:
-        """From an object store, a batch's runs are asked for side by side."""
+        """Read the samples a run at a time, or several runs at once if `store` is not local."""
         runs = list(self.runs(numbers))
         if len(runs) == 1 or isinstance(store, LocalLocation):
             return [one for run in runs for one in read(run)]
@@ -68,9 +69,9 @@ class Numbering:
 
 @contextmanager
 def cached_index(tar: Location, stat: Stat, kind: str) -> Iterator[Location]:
-    """Where we keep the index of a tar that came without one.
+    """Lock and yield the place in the cache for the index of a tar that came without one.
 
-    Others on this machine wait meanwhile, or each worker and rank would scan the tar.
+    Other processes on this machine wait for the lock, or each worker and rank would scan the tar.
     """
     default = os.path.join(os.getenv("XDG_CACHE_HOME") or "~/.cache", "dataprep/indexes")
     name = fingerprint(FORMAT_VERSION, ascii(tar.real().url), stat.size, stat.stamp)

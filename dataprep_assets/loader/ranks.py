@@ -1,4 +1,4 @@
-"""Which of a job's processes this is."""
+"""Finds this process's rank, and the world size, in a distributed job."""
 
 import os
 import warnings
@@ -7,7 +7,7 @@ import torch.distributed
 
 from dataprep_assets.errors import LoaderError
 
-# The innermost launcher first: torchrun and mpirun may both run under SLURM.
+# The innermost launcher comes first, since torchrun and mpirun may both run under SLURM.
 _VARIABLES = [
     ("RANK", "WORLD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -18,6 +18,7 @@ _VARIABLES = [
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """Return the rank and world size: as given, or else from a launcher, or else 0 and 1."""
     if world_size == 1 and rank is None:
         rank = 0
     if rank is None or world_size is None:

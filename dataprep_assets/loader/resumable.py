@@ -1,4 +1,4 @@
-"""What both loaders are: an epoch's order, shared out among ranks and workers, with a position."""
+"""The base of both loaders. It shares an epoch among ranks and workers, and keeps a position."""
 
 import operator
 import os
@@ -28,7 +28,7 @@ _PLACES_AT_ONCE = 4096
 
 
 class SampleSource(Protocol):
-    """Samples by number. It is sent to the workers."""
+    """A dataset whose samples are read by number. It is sent to the worker processes."""
 
     @property
     def samples(self) -> int: ...
@@ -38,7 +38,7 @@ class SampleSource(Protocol):
     def path(self) -> str: ...
 
     def fetch(self, numbers: Places) -> Any:
-        """Only reads, so that threads can do it ahead of time."""
+        """Read the samples without decoding them, so that threads can do so ahead of time."""
 
     def decode(self, numbers: Places, fetched: Any, seed: int, epoch: int) -> Any: ...
 
@@ -67,7 +67,7 @@ class _Batches(IterableDataset[Any]):
                 yield decode_next()
 
     def _worker_batches(self) -> Iterator[Places]:
-        """A DataLoader takes from its workers in turn, so each has every n-th batch."""
+        """Yield the sample numbers of every n-th batch, as a DataLoader's n workers take turns."""
         worker = get_worker_info()
         starts = self.starts[worker.id :: worker.num_workers] if worker else self.starts
         step = max(1, _PLACES_AT_ONCE // self.size)
@@ -132,28 +132,28 @@ class ResumableLoader(ABC, Generic[B]):
 
     @abstractmethod
     def _to_batch(self, decoded: Any) -> B:
-        """In the training process."""
+        """Turn a decoded batch into what the loader yields. This runs in the training process."""
 
     @property
     def num_batches(self) -> int:
-        """In a whole epoch, on each rank."""
+        """Return the number of batches that each rank gets in a whole epoch."""
         return self._order.per_epoch // (self._batch_size * self._world_size)
 
     @property
     def num_samples(self) -> int:
-        """In a whole epoch, over all ranks."""
+        """Return the number of samples that all ranks together get in a whole epoch."""
         return self.num_batches * self._batch_size * self._world_size
 
     @property
     def dataloader(self) -> Self:
-        """The loader itself, as open_clip's training loop asks for it."""
+        """Return the loader itself, since open_clip's training loop asks for this attribute."""
         return self
 
     def __len__(self) -> int:
         return self.num_batches
 
     def set_epoch(self, epoch: int) -> None:
-        """Moves to the start of another epoch. The current one keeps its position."""
+        """Move to the start of another epoch. Naming the current epoch keeps the position."""
         if (epoch := whole_number("epoch", epoch, 0)) != self._epoch:
             self._seek(epoch, 0)
         self._exhausted = False
@@ -163,7 +163,7 @@ class ResumableLoader(ABC, Generic[B]):
         self._iteration = object()
 
     def __iter__(self) -> Iterator[B]:
-        """Goes on from the position. Straight after a whole loop, the epoch starts again."""
+        """Go on from the position, or start the epoch again directly after a complete loop."""
         self._seek(self._epoch, 0 if self._exhausted else self._position)
         return self._batches(self._iteration)
 
@@ -171,7 +171,7 @@ class ResumableLoader(ABC, Generic[B]):
         stride, offset = self._batch_size * self._world_size, self._batch_size * self._rank
         last = self._order.per_epoch - stride
         starts = range(self._position + offset, last + offset + 1, stride)
-        # With a generator of its own, a DataLoader leaves the global one alone.
+        # With a generator of its own, a DataLoader leaves the global random state alone.
         seed = fingerprint(self._order.seed, self._epoch, starts.start)
         batches = DataLoader(
             _Batches(self._source, self._order, self._epoch, starts, self._batch_size),
@@ -185,13 +185,13 @@ class ResumableLoader(ABC, Generic[B]):
             if iteration is not self._iteration:
                 raise LoaderError("The loader was moved or iterated anew during this loop.")
             batch = self._to_batch(decoded)
-            # Before the yield, so that a state taken in the loop's body counts this batch.
+            # This precedes the yield, so that a state taken in the loop's body counts this batch.
             self._position += stride
             yield batch
         self._exhausted = iteration is self._iteration or self._exhausted
 
     def state_dict(self) -> dict[str, Any]:
-        """The same on every rank that has taken as many batches."""
+        """Return the state, which is the same on all ranks that have taken as many batches."""
         return {
             "format_version": FORMAT_VERSION,
             "build": self._source.identity,
@@ -219,10 +219,11 @@ class ResumableLoader(ABC, Generic[B]):
         self._seek(whole_number("The state's epoch", state["epoch"], 0), position)
 
     def _build_mismatch(self, build: str, path: str) -> str:
+        """Return the error message for a state that was saved with other data."""
         here = self._source.path
         if path == here:
             return f"The shards of {here} are not those that the state was saved with."
-        # The output folder may have moved since.
+        # The output folder may have moved since the state was saved.
         beside = locate(here).parent / build[:16]
         right = beside.url if path.endswith(build[:16]) and beside.is_folder() else path
         return f"The state is from another build than {here}. To resume, open {right}"

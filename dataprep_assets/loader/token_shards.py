@@ -43,7 +43,7 @@ class _ManifestRow(msgspec.Struct):
 class _Index:
     location: Location
     scanned: Stat | None = None
-    """The tar as it was, where the index has no checksums to tell."""
+    """The tar's stat when it was scanned, to detect a change if the index has no checksums."""
 
 
 @dataclass
@@ -55,7 +55,7 @@ class TokenShards:
     indexes: dict[int, _Index] = field(default_factory=dict)
     length: int = 0
     raw_dtype: np.dtype[Any] | None = None
-    """The type of the ids, in files that hold nothing else."""
+    """The dtype of the ids if the files hold nothing else, as in Megatron, or None for tars."""
     ours: bool = False
 
     def __post_init__(self) -> None:
@@ -98,7 +98,7 @@ class TokenShards:
     def decode(
         self, numbers: Places, fetched: list[bytes | None], seed: int, epoch: int
     ) -> NDArray[np.uint32]:
-        """Narrow, since it may go from a worker through a pipe."""
+        """Return a batch as uint32, not int64, since a worker may send it through a pipe."""
         batch = []
         for at, data in enumerate(fetched):
             try:
@@ -117,14 +117,14 @@ class TokenShards:
 
 
 def _parse_ids(data: bytes, ours: bool) -> NDArray[Any]:
-    """`checked` data is as we wrote it."""
+    """Parse a member's ids from JSON or .npy, gzipped or not. `ours` trusts it as we wrote it."""
     if data.startswith(b"\x1f\x8b"):
         data = igzip.decompress(data)
     if data.startswith(b"\x93NUMPY"):
         ids = np.load(io.BytesIO(data), allow_pickle=False)
         valid = ids.ndim == 1 and ids.dtype.kind in "iu" and (ids == ids.astype(np.uint32)).all()
     elif ours:
-        # Twice as fast as a JSON parser, but it would read a blank between commas as 0.
+        # This is twice as fast as a JSON parser, but it would read a blank between commas as 0.
         return np.fromstring(data[1:-1], np.int64, sep=",")
     else:
         ids = np.array(_JSON_IDS.decode(data), np.int64)
@@ -147,12 +147,13 @@ def open_token_shards(path: str) -> TokenShards:
     if not shards.length:
         first = np.zeros(1, np.int64)
         ids = shards.decode(first, shards.fetch(first), 0, 0)
-        # Names and sizes alone may be those of other data.
+        # Other data may have the same names and sizes, so the first sequence is hashed too.
         shards.identity = fingerprint(shards.identity, ids.tolist())[:16]
     return shards
 
 
 def _open_manifest(manifest: Location) -> TokenShards:
+    """Open the shards that a manifest lists, as one of our builds if it is that build's own."""
     try:
         data = manifest.read().removeprefix(b"\xef\xbb\xbf")
         listed = msgspec.json.Decoder(_ManifestRow).decode_lines(data)
@@ -162,7 +163,7 @@ def _open_manifest(manifest: Location) -> TokenShards:
     counts = [one.num_sequences or one.num_chunks or 0 for one in listed]
     if tars and (tars[0].parent / INFO).stat() and manifest.name == MANIFEST:
         build = Build(tars[0].parent)
-        # A manifest that was put together by hand means the shards that it lists.
+        # A manifest that was put together by hand means only the shards that it lists.
         unfinished = not (build.folder / MANIFEST).stat()
         if unfinished or tars == [build.folder / f"{one.shard}.tar" for one in build.shards()]:
             return _open_build(build)
@@ -211,7 +212,7 @@ def _open_tars(pattern: str) -> TokenShards:
 
 
 def _index_tar(tar: Location) -> tuple[_Index, int]:
-    """A tar's index, made from its headers if this is the first time, and its sequences."""
+    """Return a tar's index and its number of sequences. Scan its headers the first time."""
     if not (stat := tar.stat()):
         raise FileNotFoundError(tar.url)
     with cached_index(tar, stat, "offsets") as index:

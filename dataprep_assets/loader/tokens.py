@@ -1,4 +1,4 @@
-"""`TokenLoader`."""
+"""`TokenLoader`, which feeds batches of token sequences to a PyTorch trainer."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from dataprep_assets.loader.token_shards import open_token_shards
 
 
 class TokenLoader(ResumableLoader[torch.Tensor]):
-    """Yields int64 tensors of [batch_size, seq_len + 1].
+    """A resumable loader that yields int64 tensors of [batch_size, seq_len + 1].
 
-    `shards` is a dataset's folder, a build's, an open_lm manifest, or a pattern of tars. The loader
-    stays on the build that it opened.
+    `shards` is the folder of a dataset or of a build, an open_lm manifest, or a pattern of tars.
+    The loader stays on the build that it opened.
     """
 
     def __init__(
