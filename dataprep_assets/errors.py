@@ -1,10 +1,10 @@
-"""Faults that are reported as a message, never as a traceback."""
+"""The errors that are reported as a message, never as a traceback."""
 
 import re
 
 
 class DataprepError(Exception):
-    """Something went wrong that another try might get past."""
+    """The base of our errors. Unless a subclass says otherwise, another try might succeed."""
 
 
 class SettingsError(DataprepError):
@@ -16,23 +16,23 @@ class RefusedError(DataprepError):
 
 
 class StorageError(DataprepError, OSError):
-    """A remote store failed, in words of our own."""
+    """A remote store failed. The message is ours, not the storage library's."""
 
 
 class FatalError(DataprepError):
-    """It would meet every other piece of work too, so the whole run stops."""
+    """The error would hit every other task too, so the whole run stops."""
 
 
 class AccessError(StorageError, FatalError):
-    pass
+    """A store cannot be used at all: its bucket, the credentials or the rights are missing."""
 
 
 class LoaderError(DataprepError, ValueError):
-    """A loader's arguments, state or data are wrong. Its callers know it as a ValueError."""
+    """A loader's arguments, state or data are wrong. Callers can catch this as a ValueError."""
 
 
 def explain(error: BaseException) -> str:
-    """One line for a person, with the exception's type where the text alone may not do."""
+    """Describe an error in one line, with its type where the text alone may be unclear."""
     if isinstance(error, DataprepError):
         return str(error)
     line = f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")

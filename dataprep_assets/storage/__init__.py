@@ -1,1 +1,1 @@
-"""Locations, fingerprints, receipts and atomic publishing."""
+"""Locations on disks, S3 and the hub, with atomic writes, fingerprints and leases."""

@@ -9,7 +9,7 @@ from dataprep_assets.storage.location import Location
 
 
 def fingerprint(*values: object) -> str:
-    """Of anything that JSON can hold, dataclasses included."""
+    """Hash plain JSON values. Make keys from named values, never from a dataclass's fields."""
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(values, order="sorted"))
 
 

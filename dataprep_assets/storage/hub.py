@@ -41,7 +41,7 @@ class HubLocation(RemoteLocation):
             ) from None
         except DataprepError:
             raise
-        except Exception as error:  # Its errors share no base class.
+        except Exception as error:  # The hub library's errors share no base class.
             if isinstance(error.__cause__, RevisionNotFoundError):
                 raise DataprepError(f"{self}: the {kind} has no such revision.") from None
             if isinstance(error, FileNotFoundError):
@@ -55,7 +55,7 @@ class HubLocation(RemoteLocation):
         if not (stat := self.stat()):
             raise FileNotFoundError(self.url)
         with self._filesystem() as (filesystem, path):
-            # Without the size, it would list the file's folder to find it.
+            # Without the size, the library would list the file's folder to find the size.
             stream = filesystem.open(path, "rb", block_size=BLOCK_BYTES, size=stat.size)
             return cast(BinaryIO, stream)
 
@@ -76,18 +76,18 @@ class HubLocation(RemoteLocation):
 
 @cache
 def _require_access(name: str, kind: str) -> None:
-    """A gated repository can be listed, and would otherwise fail once for each file."""
+    """Raise once for a gated repository, which can be listed but would fail for each file."""
     hub.auth_check(name, repo_type=kind)
 
 
 def download(name: str, wanted: list[str], revision: str | None = None) -> str:
-    """The local folder with a model's top-level files of these names. Never any code."""
+    """Download a model's wanted top-level files, never its code, and return their local folder."""
     disable_progress_bars()
     try:
         return hub.snapshot_download(
             name, revision=revision, allow_patterns=wanted, ignore_patterns=["*/*", "*.py"]
         )
-    except Exception as error:  # Its errors share no base class.
+    except Exception as error:  # The hub library's errors share no base class.
         raise SettingsError(
             f"the Hugging Face hub did not give it ({explain(error)[:160]})"
         ) from None

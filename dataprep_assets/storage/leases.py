@@ -1,8 +1,8 @@
-"""Leases: who is working in an output folder right now.
+"""Leases, which tell who is working in an output folder right now.
 
 Builds never wait for each other, since all that they write is named by content and appears
-atomically. Only cleaning must not overlap with them. Each side announces itself first and looks
-for the other second, so at least one of them sees the other, without any lock in the storage.
+atomically. Only `gc` must not overlap with them. Each side writes its lease first and looks for the
+other's second, so at least one side sees the other, without any lock in the storage.
 """
 
 import os
@@ -43,7 +43,7 @@ class Process:
         return cls(f"{socket.gethostname()} {namespace}".strip(), os.getpid())
 
     def has_ended(self) -> bool:
-        """False where there is no telling."""
+        """Return whether the process has ended. On another host it is taken to be alive."""
         if self.host != Process.this().host:
             return False
         try:
@@ -54,7 +54,7 @@ class Process:
 
 @contextmanager
 def lease(folder: Location, purpose: Purpose) -> Iterator[Location]:
-    """Yields a scratch folder that goes when the lease does."""
+    """Hold a lease for the block, and yield a scratch folder that is removed with the lease."""
     scratch = folder / f"{purpose}-{os.urandom(8).hex()}"
     file = lease_file(scratch)
     released = threading.Event()
@@ -83,12 +83,13 @@ def lease_file(scratch: Location) -> Location:
 
 
 def holders(folder: Location, purpose: Purpose) -> list[Process]:
+    """Return the live processes that hold a lease for this purpose."""
     found = (_holder(folder, name) for name in _leases(folder) if name.startswith(purpose))
     return [process for process in found if process]
 
 
 def abandoned(folder: Location) -> list[Location]:
-    """The scratch folders of runs that died. Each may have a lease beside it, as `<name>.json`."""
+    """Return the scratch folders of dead runs. Each may have its lease beside it, `<name>.json`."""
     return [folder / name for name in _leases(folder) if not _holder(folder, name)]
 
 

@@ -1,7 +1,7 @@
 """Locations on a local disk.
 
-This goes to `os` directly: fsspec's local listing has no nanosecond times, passes over folders
-that it may not read, and importing it would add a tenth of a second to every worker.
+This module uses `os` directly: fsspec's local listing has no nanosecond times and skips folders
+that it may not read, and importing fsspec would add a tenth of a second to every worker.
 """
 
 import errno
@@ -23,7 +23,7 @@ _SYNC_SECONDS = 0.05
 
 
 def unfinished_name() -> str:
-    """A new name that `gc` knows for a leftover."""
+    """Return a new temporary file name, which `gc` recognises if the file is left behind."""
     return f".dataprep-{os.urandom(8).hex()}.tmp"
 
 
@@ -86,7 +86,7 @@ class LocalLocation(Location):
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.ELOOP):
                     raise
-                # A broken link stays listed, so that reading it fails by name.
+                # A broken link stays listed, so that reading it fails with its name in the error.
                 with suppress(FileNotFoundError):
                     yield prefix + name, _stat(os.lstat(child.url))
                 continue
@@ -110,7 +110,7 @@ class LocalLocation(Location):
 
 @contextmanager
 def _synced(stream: BinaryIO) -> Iterator[None]:
-    """A thread keeps the disk at work meanwhile, so that little is left to wait for at the end."""
+    """Sync the stream from a thread during the block, so that the last sync has little to do."""
     done = threading.Event()
 
     def keep_syncing() -> None:
@@ -123,7 +123,7 @@ def _synced(stream: BinaryIO) -> Iterator[None]:
             yield
         finally:
             done.set()
-    # A disk's error is reported only once, and perhaps to that thread.
+    # A disk's error is reported only once, and perhaps to the syncing thread.
     syncing.result()
     stream.flush()
     os.fsync(stream.fileno())

@@ -9,7 +9,7 @@ from dataprep_assets.storage.location import Location
 
 
 def locate(path: str, base: str = ".") -> Location:
-    """A relative path starts at the local folder `base`."""
+    """Return the location of a path or URL. A relative path starts at the local folder `base`."""
     path = path.removeprefix("file://")
     if re.search(r"://[^/@]*:(?!\d+/)[^@]*@", path):
         # Paths are shown in logs and in the UI.

@@ -13,11 +13,11 @@ from typing import BinaryIO, Self
 class Stat:
     size: int
     stamp: str
-    """Differs whenever the content may have changed."""
+    """A value that differs whenever the content may have changed."""
     changed: float = field(compare=False)
-    """When that last happened, in seconds since the epoch. A listing may be finer than a HEAD."""
+    """The time of the last change, in epoch seconds. A listing may be more precise than a HEAD."""
     names_content: bool = False
-    """Whether the stamp can stand for the content, so that it need not be fetched and hashed."""
+    """Whether the stamp identifies the content, so that the file need not be fetched and hashed."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,15 @@ class Location(ABC):
         return type(self)(posixpath.dirname(self.url))
 
     def holds(self, other: "Location") -> bool:
-        """Whether `other` lies anywhere below this folder."""
+        """Return whether `other` lies anywhere below this folder."""
         return other.url.startswith(self.url.rstrip("/") + "/")
 
     def real(self) -> Self:
-        """With links resolved."""
+        """Return this location with symbolic links resolved."""
         return self
 
     def shown(self) -> str:
-        """The short form for messages: relative, if it is below the current folder."""
+        """Return the path for messages, which is relative if it is below the current folder."""
         return self.url.removeprefix(os.getcwd() + "/")
 
     def read(self) -> bytes:
@@ -72,37 +72,37 @@ class Location(ABC):
 
     @abstractmethod
     def read_range(self, start: int, size: int) -> bytes:
-        """Fewer than `size` bytes only if the file ends first."""
+        """Read `size` bytes from `start`, or fewer only if the file ends first."""
 
     @abstractmethod
     def create(self, *, durable: bool = True) -> AbstractContextManager[BinaryIO]:
-        """A stream whose content appears here whole when the block ends, or not at all.
+        """Open a stream whose content appears here whole when the block ends, or not at all.
 
         A durable file also survives a power cut, at the price of waiting for the disk.
         """
 
     @abstractmethod
     def stat(self) -> Stat | None:
-        """None unless this is a file."""
+        """Return the file's size and stamp, or None if this is not a file."""
 
     @abstractmethod
     def is_folder(self) -> bool: ...
 
     @abstractmethod
     def names(self) -> list[str]:
-        """What lies directly in this folder; nothing if there is no such folder."""
+        """Return the names directly in this folder, or an empty list if it does not exist."""
 
     @abstractmethod
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
-        """The files up to `depth` levels below this folder, by relative path."""
+        """Return the files up to `depth` levels below this folder, by relative path."""
 
     @abstractmethod
     def remove(self) -> None:
-        """Removes a file, if it is there."""
+        """Remove this file, if it exists."""
 
     def remove_if_empty(self) -> None:  # noqa: B027
-        """Removes a folder with nothing in it, where folders exist of themselves."""
+        """Remove this folder if it is empty. Object stores have no empty folders to remove."""
 
     @abstractmethod
     def remove_tree(self) -> None:
-        """Removes a folder with all that is in it, if it is there."""
+        """Remove this folder and everything in it, if it exists."""

@@ -17,7 +17,7 @@ BLOCK_BYTES = 8 << 20
 class RemoteLocation(Location):
     @contextmanager
     def _filesystem(self) -> Iterator[tuple[Any, str]]:
-        """With this location's path in it. A subclass words the errors of the block."""
+        """Yield the file system and the path in it. Subclasses also reword the block's errors."""
         try:
             found = fsspec.core.url_to_fs(self.url)
         except (ValueError, ImportError) as error:
@@ -26,7 +26,7 @@ class RemoteLocation(Location):
 
     @contextmanager
     def _uncached(self) -> Iterator[tuple[Any, str]]:
-        """A cached listing would hide what other processes wrote."""
+        """Yield the file system without cached listings, which hide other processes' writes."""
         with self._filesystem() as (filesystem, path):
             filesystem.invalidate_cache()
             yield filesystem, path
@@ -96,7 +96,7 @@ class RemoteLocation(Location):
         seconds = changed.timestamp() if isinstance(changed, datetime) else changed
         tag = info.get("ETag") or info.get("etag") or info.get("Last-Modified")
         if tag and self.url.startswith(("http://", "https://")):
-            # A web server's tags tell apart only the versions of one URL.
+            # A web server's tags tell apart only one URL's versions, so the stamp includes the URL.
             return Stat(info["size"], f"{info['name']} {tag}", 0, names_content=True)
         return Stat(
             info["size"], str(tag or changed), seconds if isinstance(seconds, int | float) else 0.0

@@ -25,7 +25,7 @@ _MOST_DELETES = 1000
 
 @lru_cache(maxsize=1)
 def _connected(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
-    """One for all threads. A forked child cannot use its parent's."""
+    """Return the client that all threads share. A forked child or new settings get a new client."""
     # Each part of an upload is held in memory.
     return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=2)
 
@@ -36,7 +36,7 @@ def _code(error: BaseException) -> str:
 
 
 class _Reader(AbstractBufferedFile):  # type: ignore[misc]
-    """Reads through the location, so that its errors are worded as all others."""
+    """A file that reads through its location, so that its errors get the same messages."""
 
     def __init__(self, location: Location, filesystem: Any, size: int) -> None:
         self._location = location
@@ -64,7 +64,7 @@ class S3Location(RemoteLocation):
             yield _connected(os.getpid(), settings), f"{self._bucket}/{self._key}"
         except DataprepError:
             raise
-        except Exception as error:  # botocore's, aiohttp's and s3fs's share no base class.
+        except Exception as error:  # botocore, aiohttp and s3fs share no base exception.
             if isinstance(error, FileNotFoundError) and _code(error) != "NoSuchBucket":
                 raise
             raise self._worded(error) from None

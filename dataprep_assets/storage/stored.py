@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def save(file: Location, value: object, *, indent: int = 0, durable: bool = True) -> None:
-    """Stores a dataclass."""
+    """Write a dataclass as JSON, with the format version."""
     data = msgspec.json.encode({"format_version": FORMAT_VERSION, **msgspec.to_builtins(value)})
     file.write(msgspec.json.format(data, indent=indent) + b"\n", durable=durable)
 
