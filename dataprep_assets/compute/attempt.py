@@ -1,4 +1,4 @@
-"""Runs a task in a worker, and gives an outcome that can always be sent back."""
+"""Runs a task in a worker, and returns an outcome that can always be sent to the driver."""
 
 import traceback
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from dataprep_assets.errors import DataprepError, explain
 
 
 def attempt(task: Callable[[], Any], advance: Callable[[int], None]) -> tuple[str, Any]:
+    """Run a task, and return ("result", its value) or ("error", a DataprepError)."""
     progress.listener.set(advance)
     try:
         return "result", task()

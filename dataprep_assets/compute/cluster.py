@@ -17,13 +17,13 @@ T = TypeVar("T")
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
-# Enough waiting tasks for a cluster that scales by its queue to grow.
+# A cluster that scales by the length of its queue needs this many waiting tasks to grow.
 _LEAST_SLOTS = 64
 
 
 @dataclass(frozen=True)
 class _Call:
-    """Unpickling it makes the call, so the scheduler sees only bytes and needs none of our code."""
+    """A call that unpickling makes, so the scheduler sees only bytes and needs none of our code."""
 
     arguments: tuple[str, bytes, bytes]
 
@@ -32,7 +32,7 @@ class _Call:
 
 
 class _Connection:
-    """Made when the first task comes, so that a build with nothing to do needs no cluster."""
+    """A Dask client that connects on first use, so a build with nothing to do needs no cluster."""
 
     def __init__(self, address: str) -> None:
         self.address, self.visibility = address, pickle.dumps(None)
@@ -57,7 +57,7 @@ class _Connection:
             import distributed
         except ImportError:
             raise SettingsError("compute.dask needs Dask: pip install 'dataprep[dask]'") from None
-        # It logs tracebacks for what we report in a line.
+        # Dask logs tracebacks for errors that we report in one line.
         for name in ("distributed", "distributed.client"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
@@ -79,12 +79,12 @@ class _Connection:
         arguments = (cluster_worker.own_version(), self.visibility)
         try:
             answers = client.run(cluster_worker.unfit, *arguments, on_error="return")
-        except Exception as error:  # Whatever keeps a worker from loading our code.
+        except Exception as error:  # Any error may keep a worker from loading our code.
             answers = {"": error}
         for worker, why in answers.items():
             if isinstance(why, Exception) and not isinstance(why, OSError):
                 why = f"cannot run this dataprep ({explain(why)[:120]}). Install the same there."
-            # One that is just dying does not count.
+            # An OSError comes from a worker that is just dying, and is ignored.
             if isinstance(why, str):
                 raise FatalError(f"the Dask worker {worker} {why}")
 
@@ -156,12 +156,12 @@ class DaskPool(Pool):
                 resources=dict(self._resources) or None,
             )
             outcome, value, amount = future.result()
-        except Exception as error:  # Of Dask itself: a task's own come back as its outcome.
+        except Exception as error:  # Only Dask raises here: a task's error is its outcome.
             if self._closed:
                 raise CancelledError from None
             raise _cluster_fault(error, client.status, connection.address) from None
         finally:
-            # Or the scheduler would run it again when the worker that holds its result dies.
+            # Otherwise the scheduler reruns the task when the worker that holds its result dies.
             if future:
                 future.release()
         advance(amount)

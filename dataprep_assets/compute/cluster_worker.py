@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. Each task checks its worker first, as more may join at any time."""
+"""The code that Dask workers run. Each task checks its worker, as more may join at any time."""
 
 import pickle
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _passed: set[bytes] = set()
 
 @cache
 def own_version() -> str:
-    """With a hash of the code: two checkouts may have one number, and give other ids."""
+    """Return the version plus a hash of the code: checkouts of one version may give other ids."""
     package, digest = Path(__file__).parent.parent, xxhash.xxh3_64()
     for file in sorted(package.rglob("*.py")):
         digest.update(file.read_bytes())
@@ -32,7 +32,7 @@ class Visibility:
 
 
 def unfit(expected: str, visibility: bytes) -> str | None:
-    """Why this worker must not take tasks. Nothing is unpickled before the versions agree."""
+    """Return why this worker must not take tasks, if so. Unpickle nothing until versions agree."""
     if own_version() != expected:
         return f"has dataprep {own_version()}, and this is {expected}. Install the same on both."
     if visibility not in _passed and (needed := pickle.loads(visibility)):
@@ -50,7 +50,7 @@ def unfit(expected: str, visibility: bytes) -> str | None:
 
 
 def run(expected: str, visibility: bytes, task: bytes) -> tuple[str, Any, int]:
-    """The outcome, and the task's progress in all."""
+    """Run a pickled task, and return its outcome, its value or error, and its total progress."""
     if why := unfit(expected, visibility):
         from distributed import get_worker
 

@@ -25,7 +25,7 @@ _READS_AHEAD, _BYTES_AHEAD = 16, 4 << 20
 
 
 class Batch(Protocol):
-    """Some records in memory, in any order."""
+    """A batch of records in memory, in any order."""
 
     @property
     def keys(self) -> NDArray[np.uint64]: ...
@@ -154,7 +154,8 @@ def _reread(part: Bucket, parse: Parse) -> list[Batch]:
 
 
 def _spill(load: Load, spill: Location, edges: list[int]) -> _Spilled:
-    # The last edge is left out because it may be 2**64, which is no uint64.
+    """Write each loaded batch to the spill file as a run of records sorted by key."""
+    # The last edge is left out because it may be 2**64, which does not fit in a uint64.
     cuts, checksum, starts = [], 0, np.array(edges[:-1], np.uint64)
     with spill.create(durable=False) as stream:
         for batch in load():

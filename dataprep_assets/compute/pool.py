@@ -18,7 +18,7 @@ def every_core() -> int:
 
 
 class Pool(ABC):
-    """A thread here waits for each task that is under way. The others wait their turn."""
+    """A pool of workers. A driver thread waits for each running task, and other tasks queue."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -35,14 +35,14 @@ class Pool(ABC):
     @property
     @abstractmethod
     def workers(self) -> int:
-        """How many tasks run at once."""
+        """Return how many tasks run at once."""
 
     @abstractmethod
     def _run(self, task: Callable[[], T], advance: Advance) -> T: ...
 
     @abstractmethod
     def _interrupt(self) -> None:
-        """Makes every `_run` end."""
+        """Make every call of `_run` end."""
 
     @abstractmethod
     def narrowed(self, workers: int) -> "Pool":
@@ -57,10 +57,10 @@ class Pool(ABC):
         return self.submit(task, advance).result()
 
     def require_visible(self, exists: Callable[[], object], folder: str) -> None:  # noqa: B027
-        """Has other machines prove, by this call, that they see the output folder."""
+        """Make workers on other machines prove, by calling `exists`, that they see `folder`."""
 
     def near_data(self, task: Callable[[], T]) -> T:
-        """Runs a short task that moves data, without waiting behind the others."""
+        """Run a short task that moves data, without queueing behind other tasks."""
         return task()
 
     def slots(self) -> int:
@@ -80,7 +80,7 @@ class Pool(ABC):
             return self._children[name]
 
     def submit(self, task: Callable[[], T], advance: Advance = lambda amount: None) -> Future[T]:
-        """Runs a picklable task that is safe to run twice; `advance` hears its progress."""
+        """Start a picklable task that is safe to run twice. `advance` receives its progress."""
         with self._lock:
             self._require_open()
             self._threads = self._threads or ThreadPoolExecutor(self.slots())
@@ -89,7 +89,7 @@ class Pool(ABC):
     def map(
         self, tasks: Iterable[Callable[[], T]], advance: Advance = lambda amount: None
     ) -> list[T]:
-        """The results in order. The first failure is raised, once no task is running."""
+        """Run tasks and return their results in order. Raise the first failure once none runs."""
         futures = [self.submit(task, advance) for task in tasks]
         for future in as_completed(futures):
             if future.exception():
@@ -104,6 +104,6 @@ class Pool(ABC):
             self._interrupt()
         for child in self._children.values():
             child.close()
-        # Queued tasks are not cancelled but fail one by one, which wakes all who wait for them.
+        # Queued tasks are not cancelled but fail one by one, which wakes every waiting thread.
         if self._threads:
             self._threads.shutdown()

@@ -1,7 +1,7 @@
 """A pool of worker processes on this machine.
 
 The standard library's process pool fails every task when one worker dies, cannot say which task
-killed it, and re-imports the main module (here, all of Dagster) in each worker. In this one a
+killed it, and re-imports the main module (here, all of Dagster) in each worker. In this pool a
 thread owns each process, so a death costs one task one try.
 """
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 TRIES = 3
 
-# One single-threaded process a core is faster than the libraries' own threads.
+# One single-threaded process per core is faster than the libraries' own threads.
 _ONE_THREAD = dict.fromkeys(
     ["RAYON_NUM_THREADS", "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
 ) | {
@@ -54,6 +54,7 @@ class _Worker:
             )
 
     def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
+        """Run a task and return its outcome, which is ("death", exit status) if the worker dies."""
         try:
             self.connection.send(task)
             while (reply := self.connection.recv())[0] == "progress":
@@ -68,12 +69,12 @@ class _Worker:
 
 
 def _path() -> str:
-    """Workers import from where the driver does."""
+    """Return a PYTHONPATH that makes workers import from where the driver does."""
     return os.pathsep.join(map(os.path.abspath, sys.path))
 
 
 class ProcessPool(Pool):
-    """Workers start when there is work for them, and end with the pool or with this process."""
+    """A pool whose workers start when there is work, and end with the pool or with this process."""
 
     def __init__(self, workers: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""How a running task tells the driver how far it is."""
+"""Lets a running task report its progress to the driver."""
 
 from collections.abc import Callable
 from contextvars import ContextVar

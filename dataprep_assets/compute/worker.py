@@ -1,4 +1,4 @@
-"""A worker process: runs the tasks that arrive on the connection named by its argument."""
+"""A worker process, which runs the tasks that arrive on the connection named by its argument."""
 
 import gc
 import os
@@ -12,7 +12,7 @@ from dataprep_assets.compute.attempt import attempt
 
 
 def _end_with_driver() -> None:
-    # The driver never writes to this pipe, so the read returns when it dies, by any cause.
+    # The driver never writes to this pipe, so the read returns when the driver dies, by any cause.
     os.read(0, 1)
     os._exit(1)
 
@@ -21,7 +21,7 @@ def serve(descriptor: int) -> None:
     # Outside the terminal's foreground group, a warning on stderr must not suspend the worker.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     threading.Thread(target=_end_with_driver, daemon=True).start()
-    # A block's records live until it is done, so frequent searches for garbage find none.
+    # A block's records live until the block is done, so frequent collections would free nothing.
     gc.set_threshold(100_000)
     connection = Connection(descriptor)
     while True:
