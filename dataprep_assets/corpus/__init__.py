@@ -1,1 +1,1 @@
-"""Records in: finding files, formats, text fields and rejects."""
+"""Reads a corpus: finds its files, parses their records, takes the text and reports rejects."""

@@ -1,4 +1,4 @@
-"""Folders that list their own files. What else lies in them only looks like data."""
+"""Handles folders with an index of their data files. Their other files only look like data."""
 
 import posixpath
 import re
@@ -37,17 +37,18 @@ class _Shard(msgspec.Struct):
 @dataclass
 class Bookkeeping:
     expected: set[str] = field(default_factory=set)
-    """Descriptions, caches and earlier builds, which need no mention."""
+    """Descriptions, caches and earlier builds, which are skipped without a warning."""
     strays: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
     def leave(self, paths: set[str], expected: re.Pattern[str]) -> None:
+        """Skip these paths: silently if they match `expected`, and otherwise as strays."""
         self.expected.update(filter(expected.fullmatch, paths))
         self.strays |= paths - self.expected
 
 
 def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
-    """Of these paths below `root`."""
+    """Find which of these paths below `root` are not data, going by the folders' indexes."""
     found = Bookkeeping({path for path in paths if posixpath.basename(path) in _DESCRIPTIONS})
     _saved_to_disk(root, paths, found)
     _our_documents(root, paths, found)
@@ -55,7 +56,7 @@ def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
 
 
 def _saved_to_disk(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
-    """Mapping such a dataset leaves copies of it in the same folder."""
+    """Skip the unlisted files of a `save_to_disk` folder, where `Dataset.map` leaves copies."""
     splits = []
     for folder in sorted({saved["folder"] for saved in map(_SAVED.fullmatch, paths) if saved}):
         if not (index := root / f"{folder}state.json").stat():
@@ -76,7 +77,7 @@ def _saved_to_disk(root: Location, paths: Collection[str], found: Bookkeeping) -
 
 
 def _our_documents(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
-    """Earlier builds and the validation set lie in a dataset's folder too."""
+    """Skip unlisted files in our own datasets, such as earlier builds and the validation set."""
     shards = [shard for shard in map(_SHARD.fullmatch, paths) if shard]
     for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
         if (index := f"{folder}manifest.jsonl") in paths and index not in found.expected:

@@ -18,7 +18,7 @@ class Document(msgspec.Struct, frozen=True, gc=False):
     line: int
     record: dict[str, Any]
     absent_fields: tuple[str, ...]
-    """The text fields that the record lacks, though it has others."""
+    """The text fields that the record lacks, though it has other text fields."""
 
     @property
     def id(self) -> str:

@@ -15,7 +15,7 @@ from dataprep_assets.storage.location import Location, Stat
 
 
 def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:
-    """Each pattern must match a file that can be read. Our own output is never an input."""
+    """List the files that the patterns name, except our output. Each must match a readable file."""
     prefixes = []
     found: dict[Location, tuple[Stat, Format]] = {}
     skipped = set()
@@ -52,13 +52,13 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
 
 
 def shared_folder(prefixes: Sequence[Location]) -> str:
-    """With a final slash. Partition keys start below it."""
+    """Return the prefixes' common folder, with a final slash. Partition keys start below it."""
     levels = zip(*(prefix.url.rstrip("/").split("/") for prefix in prefixes), strict=False)
     return "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, levels))
 
 
 def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
-    """Whether a file or folder may overlap with what the patterns name, going by names alone."""
+    """Return whether a file or folder may overlap with the patterns, going by names alone."""
     for pattern in patterns:
         fixed = re.sub(r"[^/]*[*?[].*", "", pattern)
         prefix, rest = locate(fixed or ".", base), pattern.removeprefix(fixed)
@@ -71,17 +71,17 @@ def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
 
 
 def _path_between(prefix: Location, output: Location) -> str | None:
-    """The output folder's path below a pattern's prefix, with a final slash; None if outside."""
+    """Return the output folder's path below `prefix`, with a final slash, or None if outside."""
     start, inner = f"{prefix.real().url.rstrip('/')}/", f"{output.real()}/"
     return inner.removeprefix(start) if inner.startswith(start) else None
 
 
 def expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]]:
-    """The pattern's fixed prefix, the files below it that match, and which of those are hidden."""
+    """Return a pattern's fixed prefix, the matching files below it, and the hidden matches."""
     parts = pattern.split("/")
     fixed = next((i for i, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
     if not re.search(r"[*?]", pattern):
-        # A name with brackets in it means itself, if there is such a file or folder.
+        # A name with brackets in it is taken literally, if there is such a file or folder.
         whole = locate(pattern, base)
         if stat := whole.stat():
             return whole.parent, {whole.name: stat}, set()

@@ -22,7 +22,7 @@ from dataprep_assets.storage.location import Location
 
 B = TypeVar("B")
 Output = Callable[[str], Location]
-"""Where a job's output of a given name goes."""
+"""Returns the location of a job's output, given the output's name."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +37,16 @@ class Reading:
 
 
 class FileJob(Protocol[B]):
-    """Per-file work, as a worker sees it."""
+    """The work that workers do on the records of one file."""
 
     @property
     def reading(self) -> Reading: ...
 
     def convert(self, block: Block, first: bool) -> B:
-        """The slow part, on any one block. Records that it cannot use join the block's rejects."""
+        """Do the slow work on any one block, and add unusable records to the block's rejects."""
 
     def write(self, converted: Iterator[B], output: Output) -> Any:
-        """Stores all blocks, given in order, and returns a dataclass for the receipt."""
+        """Store the converted blocks, which come in order. Return a dataclass for the receipt."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class FileConversion(Generic[B]):
         return self._store(self._convert(0, 1), time.monotonic())
 
     def run_stripe(self, stripe: int, parts: list[Location]) -> float:
-        """Leaves one stripe's blocks for `merge`; returns the seconds taken."""
+        """Convert one stripe's blocks into a part file for `merge`. Return the seconds taken."""
         started = time.monotonic()
         with parts[stripe].create(durable=False) as stream:
             for converted in self._convert(stripe, len(parts)):
@@ -75,7 +75,7 @@ class FileConversion(Generic[B]):
         return time.monotonic() - started
 
     def merge(self, parts: list[Location], seconds: float) -> Receipt:
-        """Stores the same bytes as `run` would."""
+        """Interleave the stripes' part files, and store the same bytes as `run` would."""
         with ExitStack() as stack:
             turns = cycle([stack.enter_context(part.open()) for part in parts])
             blocks = iter(lambda: pickle.load(next(turns)), None)

@@ -12,11 +12,12 @@ _AWKWARD = re.compile(r"[%,|\[\]\x00-\x1f\x7f-\x9f\ud800-\udfff]|\.(?=\.\.)|\A[\
 
 
 def partition_key(path: str) -> str:
+    """Escape a path for Dagster, and shorten it with a hash if it is over MAX_BYTES."""
     key = _AWKWARD.sub(lambda found: _escape(found[0]), path)
     encoded = key.encode()
     if len(encoded) <= MAX_BYTES:
         return key
-    # "%~" is no escape, so a shortened key cannot equal a whole one.
+    # Escaping never produces "%~", so a shortened key cannot equal a whole one.
     head, tail = (part.decode(errors="ignore") for part in (encoded[:80], encoded[-80:]))
     return f"{head}%~{xxhash.xxh3_128_hexdigest(encoded)}~{tail}"
 

@@ -1,4 +1,4 @@
-"""A corpus's files, from its settings."""
+"""Lists a corpus's files from its settings: its patterns or preset, and `file_fraction`."""
 
 from dataclasses import replace
 
@@ -19,8 +19,8 @@ def list_corpus(settings: CorpusSettings, base: str, output: Location) -> Listin
     count = max(1, round(settings.file_fraction * len(listing.files)))
     if count == len(listing.files):
         return listing
-    # Ranked by key, a larger fraction keeps a smaller one's files, and a new file displaces one
-    # at most.
+    # Files are ranked by a hash of their key, so a larger fraction keeps the files of a smaller
+    # fraction, and a new file displaces at most one other.
     keys = [file.key for file in listing.files]
     keys.sort(key=lambda key: xxhash.xxh3_64_intdigest(key.encode(), settings.seed))
     taken = set(keys[:count])

@@ -33,7 +33,7 @@ class _Lister:
     notes: list[str]
 
     def _named(self, wanted: Callable[[str], bool]) -> list[str]:
-        """llama2's `subsets` are shared out between its datasets."""
+        """Return the subsets named for one dataset. llama2's `subsets` cover several datasets."""
         shared = self.settings.preset == "llama2"
         return [name for name in self.settings.subsets or () if not shared or wanted(name)]
 
@@ -48,7 +48,7 @@ class _Lister:
         _require_known(named, sorted(folders))
         taken = set(named) or folders
         if self.settings.ignore_git:
-            # Not every name with "git" in it: DIGITAL Command Language is a language.
+            # Matching any name with "git" in it would drop DIGITAL Command Language too.
             taken = {
                 name for name in taken if not name.startswith(("git-commits", "github-issues"))
             }
@@ -89,7 +89,7 @@ class _Lister:
 
 
 def list_preset(settings: CorpusSettings, base: str) -> Listing:
-    """A file's key is its path in its dataset, which for llama2 follows the preset's name."""
+    """List a preset's files. A key is the path in the dataset, after its name if under llama2."""
     lister, files = _Lister(settings, []), []
     together = settings.preset == "llama2"
     for name in REPOSITORIES if together else [str(settings.preset)]:
@@ -117,6 +117,7 @@ def _require_known(names: list[str], valid: Collection[str]) -> None:
 
 
 def _behind_urls(index: Location, part: str) -> _Found:
+    """Yield the files whose URLs a RedPajama part's index lists."""
     urls = list(dict.fromkeys(index.read().decode("utf-8-sig", "replace").split()))
     for url in urls:
         if not url.startswith(("https://", "http://")) or not format_of(url.rpartition("/")[2]):
@@ -133,7 +134,7 @@ def _behind_urls(index: Location, part: str) -> _Found:
 
 
 def tags_of(corpus: str, preset: str | None, key: str) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The tags of a file's documents, and the fields of its records that are tags too."""
+    """Return the tags of a file's documents, and the record fields that become tags too."""
     if preset == "llama2":
         preset, _, key = key.partition("/")
     tags, part = {"source": preset or corpus, "corpus": corpus}, key.partition("/")[0]

@@ -17,7 +17,7 @@ from dataprep_assets.storage.inputs import Format, InputFile
 
 
 class _Guarded(io.RawIOBase):
-    """Keeps the storage's errors apart from the decoders', which raise OSError for bad content."""
+    """A stream that keeps storage errors apart from the OSError of a decoder given bad data."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -57,11 +57,11 @@ def read_blocks(
     exact: bool = False,
     most_records: int = 0,
 ) -> Iterator[Block]:
-    """Blocks of about 1 MB, or of `most_records`: every `stripes`-th one, from the `stripe`-th.
+    """Yield blocks of about 1 MB, or of `most_records`: every `stripes`-th, from the `stripe`-th.
 
-    A compressed file has no place to start in the middle, so each stripe decompresses it all and
-    parses its share. Of a table only `fields` are read, or all for None. `exact` records are as
-    Python parses them. `advance` hears of the bytes passed.
+    A compressed file cannot be entered in the middle, so each stripe decompresses all of it and
+    parses its share. Only a table's `fields` are read, or all if that is None. With `exact`,
+    records are as Python's parser gives them. `advance` receives the bytes read.
     """
     passed = 0
     with file.location.open() as opened:
@@ -81,7 +81,7 @@ def read_blocks(
 
 
 def _pieces(blocks: Iterator[tuple[LazyBlock, int]], most: int) -> Iterator[tuple[LazyBlock, int]]:
-    """Smaller blocks, each with a guess at the position where it ends."""
+    """Split blocks to a limited number of records, and estimate where each ends in the file."""
     before = 0
     for lazy, position in blocks:
         whole = lazy()
@@ -110,7 +110,7 @@ def _lazy_blocks(
     if kind.compression is None:
         yield from table_blocks(stream, kind.container, fields)
         return
-    # Tables are read from their end, so a compressed one is unpacked first.
+    # Tables are read from their end, so a compressed table is unpacked first.
     with tempfile.TemporaryFile() as unpacked:
         unpacked.writelines(chunks(stream, kind.compression))
         unpacked.seek(0)

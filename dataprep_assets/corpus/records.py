@@ -1,4 +1,4 @@
-"""What every format's reader yields."""
+"""The blocks of records that every format's reader yields, and the errors for a bad record."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ TOO_LARGE = "the record is over 256 MB"
 
 
 class BadRecordError(Exception):
-    """One record cannot be used; the text is the reason."""
+    """One record cannot be used. The message is the reason for its reject."""
 
     rule = ""
 
@@ -31,10 +31,10 @@ class Block:
     """Whether the file holds one JSON record a line."""
     from_table: bool = False
     sources: dict[int, bytes] = field(default_factory=dict)
-    """Those lines as they were, where whole records were asked for."""
+    """The original bytes of each JSON line, by line number, if whole records were asked for."""
     blank: list[int] = field(default_factory=list)
     marked: list[int] = field(default_factory=list)
-    """Lines that start with a byte-order mark."""
+    """The numbers of the lines that start with a byte-order mark."""
 
     def reject(self, line: int, error: BadRecordError) -> None:
         self.rejects.append(Reject(line, str(error), error.rule))
@@ -45,4 +45,4 @@ class Block:
 
 
 LazyBlock = Callable[[], Block]
-"""Parses when called, so that a worker can pass over the blocks that are another's."""
+"""Parses a block when called, so that a worker can skip the blocks of other workers."""

@@ -20,15 +20,15 @@ REJECTS_CHECK = {
 
 
 class RejectingStep(RecordStep):
-    """A record step that answers for the bad records of its files."""
+    """A record step that reports the bad records of its files, and enforces `max_rejected`."""
 
     def __init__(
         self, upstream: Sequence[Step], layout: Layout, section: str, max_rejected: float
     ) -> None:
-        """`section` is the part of the project file that the step's entry is in."""
+        """Set up the step, whose entry is in this `section` of the project file."""
         super().__init__(upstream[0].entry, upstream, layout)
         self._rejects_folder, self._setting = layout.rejects / self.name, f"{section}.{self.entry}"
-        # This is in no cache key: raising it for one file must not redo all the others.
+        # The limit is in no cache key: raising it for one file must not redo all the others.
         self.max_rejected = max_rejected
 
     def refusal(self, task: Task) -> str | None:

@@ -13,14 +13,14 @@ from dataprep_assets.storage.location import Location
 MIN_STRIPE_BYTES = 1 << 20
 # A job that asks for small blocks is slow enough to share even a small file.
 SLOW_STRIPE_BYTES = 1 << 12
-# Each stripe reads and decompresses the whole file, which is soon most of its work.
+# Each stripe reads and decompresses the whole file, so more stripes would gain little.
 MAX_STRIPES = 16
 
 
 def convert(
     conversion: FileConversion[Any], pool: Pool, scratch: Location, advance: Advance, share: float
 ) -> Receipt:
-    """Convert a file on about this share of the workers. `advance` hears of the bytes read."""
+    """Convert a file on about this share of the workers. `advance` receives the bytes read."""
     reading, size = conversion.job.reading, conversion.file.stat.size
     slow = bool(reading.most_records)
     most = size // SLOW_STRIPE_BYTES if slow else min(size // MIN_STRIPE_BYTES, MAX_STRIPES)

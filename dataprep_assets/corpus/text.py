@@ -13,7 +13,7 @@ _KINDS = {dict: "an object", bool: "true or false", int: "a number", float: "a n
 @dataclass(frozen=True)
 class TextRule:
     choices: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS
-    """Sets of fields to join. The first set of which a record has any field is used."""
+    """Sets of fields to join. The first set that has a field in the record is used."""
     separator: str = "\n\n"
 
     @property
@@ -39,6 +39,7 @@ class TextRule:
         raise BadRecordError(self.no_text(record))
 
     def no_text(self, record: dict[str, Any]) -> str:
+        """Return the reason for rejecting a record that has no text."""
         if null := [name for name in self.fields if name in record]:
             return f'no text: "{null[0]}" is null'
         wanted = " or ".join(f'"{name}"' for name in self.fields)
@@ -47,14 +48,14 @@ class TextRule:
 
 
 def texts_at(record: dict[str, Any], field: str) -> list[str]:
-    """A field's texts that are not empty, each apart."""
+    """Return the non-empty texts in a field, without joining them."""
     parts: list[str] = []
     _collect(record, field, field, parts)
     return list(filter(None, parts))
 
 
 def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:
-    """Adds the strings at `path` below `value`, through lists; false if nothing is there."""
+    """Add the strings at `path` to `parts`, entering lists. Return whether the path exists."""
     found = False
     pending = [(value, path)]
     while pending:
@@ -64,7 +65,7 @@ def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:
             pending.extend((item, path) for item in reversed(value))
         elif path:
             if isinstance(value, dict):
-                # A key that itself has a dot in it comes before a nested one.
+                # A key that itself has a dot in it wins over a nested key.
                 head, _, rest = (path, "", "") if path in value else path.partition(".")
                 pending.append((value.get(head), rest))
         elif value is not None:

@@ -33,9 +33,9 @@ class _Decompressor(Protocol):
 
 
 class _ZstdFrame:
-    """zstandard's decompressor, with the bounded output that the standard library's have."""
+    """zstandard's decompressor, given the output limit that the standard library's have."""
 
-    # It has no output limit, and a byte can expand to 32 KB: this step yields at most 64 MB.
+    # zstandard has no output limit, and a byte can expand to 32 KB, so a step gives at most 64 MB.
     _STEP = 2048
 
     def __init__(self, context: zstandard.ZstdDecompressor) -> None:
@@ -66,7 +66,7 @@ class _ZstdFrame:
 
 
 def chunks(stream: BinaryIO, compression: Compression | None) -> Iterator[bytes]:
-    """Non-empty pieces of up to CHUNK bytes."""
+    """Yield the stream's decompressed bytes, in non-empty chunks of up to CHUNK bytes."""
     if compression is None:
         yield from iter(partial(stream.read, CHUNK), b"")
         return
@@ -101,6 +101,7 @@ def _decompressed(stream: BinaryIO, compression: Compression) -> Iterator[bytes]
 def _streams(
     stream: BinaryIO, start: Callable[[], _Decompressor], padding: bytes = b""
 ) -> Iterator[bytes]:
+    """Decompress concatenated streams in turn, skipping any `padding` between them."""
     data = b""
     while data := data or stream.read(CHUNK // 4):
         if not (data := data.lstrip(padding)):

@@ -26,7 +26,7 @@ _ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*\Z|\Z)|\s*\[[ \t\r]*\n")
 
 @dataclass(frozen=True)
 class Frames:
-    """Consecutive records, numbered from `first`. None stands for one that is too large."""
+    """Consecutive unparsed records, numbered from `first`. None stands for an oversized record."""
 
     first: int
     records: list[bytes | None]
@@ -34,9 +34,9 @@ class Frames:
 
 
 def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Frames]:
-    """Records are lines, or else the items of one array, or indented objects one after another.
+    """Split JSON text into records: its lines, the items of one array, or indented objects.
 
-    A first line that is a whole array may be either. It is a line if more follow, or if preferred.
+    A whole array on the first line counts as a line if more lines follow, or with `prefer_lines`.
     """
     head = b""
     while len(head) < 4096 and (chunk := next(chunks, b"")):
@@ -62,7 +62,7 @@ def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Fram
 def _gather(
     chunks: Iterator[bytes], split: Callable[[bytes], list[bytes]], by_line: bool
 ) -> Iterator[Frames]:
-    """`split` cuts a chunk where records end; its last piece goes on in the next chunk."""
+    """Assemble records from chunks. `split` cuts at record ends, and its last piece continues."""
     number = 1
     begun: list[bytes] = []
     size = 0
@@ -87,10 +87,10 @@ _STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 
 
 class _Scanner:
-    """Finds where top-level values end by counting the brackets that lie outside strings.
+    """A scanner that finds where top-level values end by counting the brackets outside strings.
 
-    Streaming JSON parsers stop at NaN or at the first bad value; this way an item of an array is
-    parsed, or rejected, exactly as a line is.
+    Streaming JSON parsers stop at NaN or at the first bad value. With this scanner, an item of an
+    array is parsed, or rejected, exactly as a line is.
     """
 
     def __init__(self, is_array: bool) -> None:

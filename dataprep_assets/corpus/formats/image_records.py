@@ -1,4 +1,4 @@
-"""The samples of an image-text tar: members with one name and different suffixes."""
+"""Reads the samples of an image-text tar. A sample's members differ only in their suffix."""
 
 import posixpath
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class ImageSample:
 
     @property
     def fault(self) -> str | None:
-        """What the headers alone show."""
+        """Return why the sample cannot be used, as far as the tar's headers show."""
         if not self.image:
             return f"{self.key} has no image"
         if not self.json and not self.txt:
@@ -39,7 +39,7 @@ class ImageSample:
 
 
 def samples_of(members: list[Member]) -> list[ImageSample]:
-    """In the order of their first members, which need not lie together."""
+    """Group members, which need not be adjacent, into samples ordered by their first member."""
     groups: list[tuple[str, dict[str, Member]]] = []
     latest: dict[str, dict[str, Member]] = {}
     for member in members:
@@ -56,7 +56,7 @@ def samples_of(members: list[Member]) -> list[ImageSample]:
         )
         for key, of in groups
     ]
-    # 0001.mask.png is an extra of the sample 0001.
+    # 0001.mask.png is an extra file of the sample 0001, not a sample of its own.
     whole = {sample.key for sample in samples if not sample.fault}
     return [sample for sample in samples if whole.isdisjoint(_stems(sample.key))]
 
@@ -67,7 +67,7 @@ def _stems(key: str) -> Iterator[str]:
 
 
 def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:
-    """A record holds a `sample`, and the `contents` of its members."""
+    """Yield a tar's blocks. Each record holds a `sample` and the `contents` of its members."""
     scanned = scan(stream)
     if scanned.damage:
         raise RefusedError(f"{scanned.damage}. Copy or download it again.")

@@ -17,7 +17,7 @@ _KINDS = {list: "an array", str: "a string", bool: "true or false", type(None): 
 
 
 def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Block:
-    """Unless `exact`, integers beyond 64 bits may be rounded. `keep` keeps each line as it was."""
+    """Parse records, keeping the lines if `keep`. Unless `exact`, ints over 64 bits may round."""
     block = Block(by_line=frames.by_line)
     for line, data in enumerate(frames.records, frames.first):
         try:
@@ -45,7 +45,7 @@ def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Blo
 
 
 def _parse_as_python(data: bytes, line: int, by_line: bool) -> dict[str, Any]:
-    """Takes what orjson will not, but real corpora hold: NaN, and unpaired surrogates."""
+    """Parse what orjson refuses but real corpora hold: NaN and unpaired surrogates."""
     try:
         record = json.loads(data.decode())
     except UnicodeDecodeError as error:
@@ -69,6 +69,7 @@ def _parse_as_python(data: bytes, line: int, by_line: bool) -> dict[str, Any]:
 
 
 def _records_in(line: bytes) -> int:
+    """Count the JSON objects that have been run together on one line."""
     outside_strings = re.sub(rb'"(?:[^"\\]++|\\.)*+"', b"", line)
     return 1 + len(re.findall(rb"\}\s*\{", outside_strings))
 

@@ -1,4 +1,4 @@
-"""Which kind of file a name stands for."""
+"""Tells a file's format from its name."""
 
 from dataprep_assets.storage.inputs import Compression, Container, Format
 
@@ -24,7 +24,7 @@ _CONTAINERS: dict[str, Container] = {
 
 
 def output_stem(path: str) -> str:
-    """a.jsonl gives a. Others, such as a.json and a.json.jsonl, stay whole, and so stay apart."""
+    """Strip .jsonl from a.jsonl. Leave a.json and a.json.jsonl whole, to keep them distinct."""
     stem = path.removesuffix(".jsonl")
     return path if format_of(stem) else stem
 

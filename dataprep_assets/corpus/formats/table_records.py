@@ -57,7 +57,7 @@ def _needed(names: list[str], fields: Collection[str] | None) -> list[str]:
 
 
 def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
-    """None stands for a row that is too large."""
+    """Yield each batch with all the column names. None stands for a row that is too large."""
     file = pq.ParquetFile(
         stream, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
     )
@@ -69,7 +69,7 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
         needed = [
             c for c in chunks if any(f"{c.path_in_schema}.".startswith(f"{n}.") for n in columns)
         ]
-        # Only here do the sizes tell of a record that is too large, before it is unpacked.
+        # Only a row group's sizes can reveal an oversized record before it is decompressed.
         if (
             sum(one.total_uncompressed_size for one in needed)
             > MAX_RECORD_BYTES * group.num_rows
@@ -87,7 +87,7 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
 
 
 def _joined(batches: Iterator[Any]) -> Iterator[Any]:
-    """Runs of small batches, as one of about a block's size."""
+    """Concatenate small batches into batches of about a block's size."""
     for first in batches:
         some, size, rows = [first], first.nbytes, first.num_rows
         while size < CHUNK * 0.9 and rows < _MAX_ROWS and (batch := next(batches, None)):
@@ -97,7 +97,7 @@ def _joined(batches: Iterator[Any]) -> Iterator[Any]:
 
 
 def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
-    """Both of Arrow's layouts: the file, and the stream that `datasets` saves."""
+    """Yield the batches of an Arrow file, or of the Arrow stream that `datasets` saves."""
     is_file = stream.read(6) == b"ARROW1"
     stream.seek(0)
     if is_file:
@@ -111,7 +111,7 @@ def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[A
         needed.validate()
         yield needed, names
     if not is_file:
-        # pyarrow takes a stream that was cut between two batches for a whole one.
+        # pyarrow does not notice that a stream was cut between two batches.
         stream.seek(-8, os.SEEK_END)
         if stream.read() != b"\xff\xff\xff\xff\0\0\0\0":
             raise RefusedError("the Arrow stream is truncated: it has no end marker.")

@@ -1,4 +1,4 @@
-"""Where the members of a tar file lie, and reading many of them in few requests."""
+"""Finds where the members of a tar file lie, and reads many members in few requests."""
 
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from dataprep_assets.storage.location import Location
 
 MEMBER = np.dtype([("start", "<u8"), ("size", "<u4"), ("checksum", "<u4")])
-"""A member's content in its tar. A checksum of 0 is unknown, and a start of 0 is no member."""
+"""Where a member's content lies in its tar. Checksum 0 means unknown, and start 0 no member."""
 
-# Headers and padding between two members. Reading them costs less than another request.
+# A gap this small is headers and padding, which cost less to read than another request.
 _SMALL_GAP = 4096
 
 
@@ -29,7 +29,7 @@ class Member:
 class Scan:
     members: list[Member]
     damage: str | None
-    """Why there may have been more."""
+    """The damage that ended the scan early, if any, so that members may be missing."""
 
 
 def checksum(data: bytes | memoryview) -> int:
@@ -37,7 +37,7 @@ def checksum(data: bytes | memoryview) -> int:
 
 
 def scan(stream: BinaryIO) -> Scan:
-    """The files, from the headers alone. macOS's `._` companions are none."""
+    """List a tar's files from the headers alone, leaving out macOS's `._` companion files."""
     members, end = [], 0
     places: dict[str | None, tuple[int, int]] = {}
     size = stream.seek(0, 2)
@@ -56,7 +56,7 @@ def scan(stream: BinaryIO) -> Scan:
                     members.append(Member(one.name, *places[name]))
     except tarfile.TarError:
         pass
-    # tarfile takes a cut or a damaged header for the end.
+    # tarfile mistakes a truncated or damaged header for the end of the tar.
     stream.seek(end)
     if stream.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE):
         return Scan(members, None)
@@ -66,7 +66,7 @@ def scan(stream: BinaryIO) -> Scan:
 
 
 def read_members(tar: Location, members: NDArray[np.void]) -> list[bytes | None]:
-    """Each one's content: empty for no member, and None if it is not what its row says."""
+    """Return each member's content: empty for no member, and None for a wrong size or checksum."""
     rows = members.tolist()
     found: list[bytes | None] = [b""] * len(rows)
     for low, high, some in _requests(rows):
@@ -80,7 +80,7 @@ def read_members(tar: Location, members: NDArray[np.void]) -> list[bytes | None]
 
 
 def _requests(rows: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, list[int]]]:
-    """Spans that hold members, with no more wasted between them than is used."""
+    """Yield byte ranges to read, with their rows. A range wastes no more bytes than it uses."""
     low = high = spare = 0
     some: list[int] = []
     for index in sorted((n for n, row in enumerate(rows) if row[0]), key=rows.__getitem__):
