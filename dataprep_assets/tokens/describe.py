@@ -29,7 +29,7 @@ class Description:
 
 
 def describe(files: Mapping[str, bytes], eos_token: str | None) -> Description:
-    """The first of `files` is the main one."""
+    """Describe the tokenizer in `files`, the first of which is the main file."""
     name, data = next(iter(files.items()))
     config = {
         key: value
@@ -61,12 +61,13 @@ def _spelling(token: str | dict[str, Any]) -> str:
 
 
 def _adds_to(definition: dict[str, Any], config: dict[str, Any]) -> bool:
-    """Whether tokenizer_config.json has added tokens that tokenizer.json lacks."""
+    """Return whether tokenizer_config.json has added tokens that tokenizer.json lacks."""
     known = {token["content"] for token in definition.get("added_tokens", [])}
     return any(t["content"] not in known for t in config.get("added_tokens_decoder", {}).values())
 
 
 def _ask_transformers(files: Mapping[str, bytes]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return the tokenizer.json and the control tokens that transformers makes of the files."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     from transformers import AutoTokenizer
 
@@ -92,7 +93,7 @@ def _tokenizers(
     added = definition.get("added_tokens") or []
     spellings = dict(named)
     for role, usual in _USUAL.items():
-        # With nothing to say which token has the role, take a usual one if it has no rival.
+        # If no file names the role's token, take a usual spelling, provided that only one occurs.
         candidates = [token["content"] for token in added if token["content"] in usual]
         if role not in spellings and len(candidates) == 1:
             spellings[role] = candidates[0]
@@ -111,7 +112,7 @@ def _tokenizers(
 
 
 def _prepended(loaded: Any) -> list[int]:
-    """The ids that the tokenizer's own template puts before a text."""
+    """Return the ids that the tokenizer's own template puts before a text."""
     for text in ("a", *loaded.get_vocab()):
         encoding = loaded.encode(text)
         if 0 in encoding.sequence_ids:
@@ -143,7 +144,7 @@ def _sentencepiece(data: bytes) -> Description:
 def _tekken(definition: dict[str, Any], data: bytes) -> Description:
     if "pattern" not in definition.get("config", {}):
         raise ValueError("it is neither a tokenizer.json nor a tekken.json")
-    # The first files list no control tokens; mistral-common then uses these ranks.
+    # The earliest tekken.json files list no control tokens; mistral-common then uses these ranks.
     ranks = {token["token_str"]: token["rank"] for token in definition.get("special_tokens") or []}
     id_of = (ranks or {"<unk>": 0, "<s>": 1, "</s>": 2, "<pad>": 11}).get
     size = definition["config"]["default_vocab_size"]

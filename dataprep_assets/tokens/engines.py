@@ -21,7 +21,7 @@ Ids = NDArray[np.unsignedinteger]
 
 @dataclass(frozen=True)
 class Encoded:
-    """Text i has the ids from offsets[i] up to offsets[i + 1]."""
+    """The ids of several texts. Text i has the ids from offsets[i] up to offsets[i + 1]."""
 
     ids: Ids
     offsets: NDArray[np.int64]
@@ -40,7 +40,7 @@ class Reference:
     control_ids: Sequence[int] = ()
     """Ids that text must never produce, where the library cannot promise that."""
     spellings: Sequence[str] = ()
-    """Tokens that are matched, or not, outside the model: where engines are likely to differ."""
+    """The spellings of tokens that are handled outside the model, where engines tend to differ."""
 
 
 @lru_cache(maxsize=2)
@@ -105,7 +105,7 @@ def _tekken(data: bytes) -> Reference:
 
 
 def fastokens_engine(tokenizer: Tokenizer) -> Encode:
-    """Raises ValueError for a tokenizer that fastokens does not support."""
+    """Return a fastokens encoder, or raise ValueError if it does not support the tokenizer."""
     import fastokens
 
     shift = 0

@@ -1,7 +1,7 @@
 """Estimates a corpus's tokens from some of its files.
 
-Files are drawn in proportion to their size, and spread evenly over their keys. What was read
-counts as it is, and tells the tokens per stored byte of the rest.
+Files are drawn in proportion to their size, and spread evenly over their keys. The files read
+count as they are, and give the tokens per stored byte that are assumed for the rest.
 """
 
 import math
@@ -21,8 +21,8 @@ from dataprep_assets.tokens.sampling import FileEstimate
 _LEAST_FILES, _ENOUGH_FILES = 10, 30
 
 _Z = 1.96
-# Files' rates are seldom normal. In simulations of skewed ones, Student's interval alone held the
-# truth 87 times in 100.
+# Files' rates are seldom normal. In simulations of skewed rates, Student's interval held the
+# true value only 87 times in 100 without this factor.
 _SKEW = 1.25
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -33,12 +33,12 @@ class Estimate:
     text_bytes: float = 0
     tokens: float = 0
     variance: float = 0
-    """Of `tokens`, widened for a small sample. Infinite while nothing can be said."""
+    """The variance of `tokens`, widened for a small sample, and infinite until it can be known."""
     files: int = 0
     sampled: int = 0
     tokenized: int = 0
     rejected: int = 0
-    """In the files that were sampled or tokenized."""
+    """The rejected records in the files that were sampled or tokenized."""
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(
@@ -47,7 +47,7 @@ class Estimate:
 
     @property
     def margin(self) -> float:
-        """Half of the 95% interval."""
+        """Return half the width of the 95% interval."""
         return _Z * math.sqrt(self.variance)
 
     @property
@@ -56,6 +56,7 @@ class Estimate:
 
 
 def known(file: FileEstimate, tokenized: bool) -> Estimate:
+    """Return the estimate for one file that has been sampled or tokenized."""
     counts = (file.documents, file.text_bytes, file.tokens, file.variance)
     return Estimate(*counts, 1, not tokenized, tokenized, file.rejected)
 
@@ -67,12 +68,12 @@ class _Stratum:
     files: list[InputFile]
     sizes: NDArray[np.float64]
     turns: list[float]
-    """How many draws came before each one's first."""
+    """For each file, the number of draws before the first draw that hit it."""
     read: list[FileEstimate] = field(default_factory=list)
     ahead: list[Future[FileEstimate]] = field(default_factory=list)
 
     def estimate(self) -> tuple[Estimate, bool]:
-        """And whether enough was read to trust the interval."""
+        """Return the estimate, and whether enough files were read to trust its interval."""
         count = len(self.read)
         rows = [(f.documents, f.text_bytes, f.tokens, f.variance, f.rejected) for f in self.read]
         counts = np.array(rows, np.float64).reshape(-1, 5)
@@ -83,8 +84,8 @@ class _Stratum:
             return total, True
         if not count:
             return Estimate(variance=math.inf, files=len(rest)), False
-        # A file stands for the unread ones by its size times the odds of its not being drawn yet.
-        # So one that was certain to be says next to nothing of them.
+        # A file's weight is its size times the odds of its not being drawn yet. So a file that was
+        # certain to be drawn says next to nothing about the unread files.
         shares, draws = drawn / self.sizes.sum(), int(self.turns[count])
         missed = _chance_of_missing(shares, draws)
         weights = shares * missed / (1 - missed) + 1e-4 / draws / (1 + draws * shares) ** 2
@@ -105,9 +106,9 @@ class _Stratum:
 
 
 def _drawn(files: list[InputFile], start: float) -> _Stratum:
-    """Lays the files end to end, and points at multiples of the golden ratio along them.
+    """Order files by laying them end to end and drawing points at multiples of the golden ratio.
 
-    However few the points, they are spread evenly.
+    Such points are spread evenly, however few they are.
     """
     sizes = np.array([max(1, file.stat.size) for file in files], np.float64)
     ends = np.cumsum(sizes)
@@ -121,20 +122,20 @@ def _drawn(files: list[InputFile], start: float) -> _Stratum:
 
 
 def _chance_of_missing(shares: NDArray[np.float64], draws: int) -> NDArray[np.float64]:
-    """That a file with this share of the line lies between two points. Gaps come in three sizes."""
+    """Return the chance that a file of each share lies in a gap (of 3 sizes) between the points."""
     gaps = np.diff(np.sort(_GOLDEN * np.arange(draws) % 1), append=1)
     sizes, counts = np.unique(gaps.round(9), return_counts=True)
     return np.asarray(((sizes - shares[:, None]).clip(0) @ counts).clip(0, 1 - 1e-9))
 
 
 def _student(freedom: float) -> float:
-    """The 97.5th percentile of Student's t: to 0.2% from 5 degrees of freedom, and wider below."""
+    """Approximate the 97.5th percentile of Student's t, to 0.3% from 5 degrees of freedom up."""
     return _Z + 2.372 / freedom + 3.0 / freedom**2 + 5.5 / freedom**4
 
 
 class CorpusSampler:
     def __init__(self, files: Sequence[InputFile], done: Iterable[Estimate], seed: int) -> None:
-        """`done` are the corpus's other files, which need no reading."""
+        """Prepare to sample `files`. `done` has the counts of the corpus's other files."""
         self._done = sum(done, Estimate())
         random = np.random.default_rng(seed)
         in_line = sorted(files, key=lambda file: (str(file.format), file.key))
@@ -145,14 +146,15 @@ class CorpusSampler:
         return sum((stratum.estimate()[0] for stratum in self._strata), self._done)
 
     def ids(self) -> list[int]:
+        """Return a sample of token ids from the files that were read."""
         return [i for stratum in self._strata for file in stratum.read[:16] for i in file.ids]
 
     def step(
         self, start: Callable[[InputFile], Future[FileEstimate]], ahead: int, precision: float
     ) -> bool:
-        """Reads one more file, with `ahead` under way. False if there is no need.
+        """Read one more file, with `ahead` reads under way. Return False if no more are needed.
 
-        Results count in the order of the draw, so that quick files do not get in first.
+        Results count in the order of the draw, so that quick files do not bias the estimate.
         """
         states = [(s, *s.estimate()) for s in self._strata if len(s.read) < len(s.files)]
         total = self.estimate()

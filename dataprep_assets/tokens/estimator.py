@@ -1,4 +1,4 @@
-"""Estimates of whole corpora, for `estimate` and `build --dry-run`. They store nothing."""
+"""Estimates whole corpora for `estimate` and `build --dry-run`, and stores nothing."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -18,7 +18,7 @@ _CONFIRM_SECONDS = 2
 
 
 class Estimator:
-    """Samples corpora. The estimates can be taken at any time, also after an interruption."""
+    """A sampler of corpora, whose estimates can be read at any time, even after an interruption."""
 
     def __init__(self, graph: Graph, steps: Sequence[Tokens], seed: int) -> None:
         self.notes: list[str] = []
@@ -46,7 +46,7 @@ class Estimator:
             ]
 
     def run(self, pool: Pool, precision: float, show: Callable[[str, Estimate], None]) -> None:
-        """The corpora take turns, so that each has an estimate early."""
+        """Sample until precise enough. The corpora take turns, so each has an estimate early."""
         busy = list(self._samplers)
         for step in list(self._steps.values())[:1]:
             file = step.tokenizer().file

@@ -9,8 +9,8 @@ from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.engines import Encode, Encoded
 from dataprep_assets.tokens.spec import Tokenizer
 
-# Characters compared in a file's first block of 1 MB, and in each later one. The reference is
-# about 40 times slower, so 0.2% of the text costs 8% more time.
+# This many characters are compared in a file's first block of 1 MB, and in each later block. The
+# reference is about 40 times slower, so 0.2% of the text costs 8% more time.
 FIRST_SAMPLE = 16_384
 LATER_SAMPLE = 2_048
 
@@ -32,7 +32,7 @@ _AWKWARD = [
 
 @lru_cache(maxsize=2)
 def fast_engine(tokenizer: Tokenizer) -> Encode | None:
-    """fastokens, if it takes this tokenizer and is right on awkward text."""
+    """Return fastokens, if it supports the tokenizer and matches the reference on awkward text."""
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
@@ -58,7 +58,7 @@ def _candidate(tokenizer: Tokenizer) -> Encode:
 def encode_checked(
     tokenizer: Tokenizer, texts: list[str], lines: list[int], first: bool
 ) -> Encoded:
-    """One block's texts, by the fastest engine that is exact."""
+    """Encode one block's texts with the fastest engine that is exact."""
     if not (fast := fast_engine(tokenizer)):
         return _by_reference(tokenizer, texts, lines)
     encoded = fast(texts)
@@ -71,7 +71,7 @@ def _by_reference(tokenizer: Tokenizer, texts: list[str], lines: list[int]) -> E
     try:
         return encode(texts)
     except ValueError:
-        # Tekken's gives up on a run of a million spaces, for one.
+        # The Tekken reference, for example, gives up on a run of a million spaces.
         for text, line in zip(texts, lines, strict=True):
             try:
                 encode([text])
@@ -83,9 +83,9 @@ def _by_reference(tokenizer: Tokenizer, texts: list[str], lines: list[int]) -> E
 def _check_sample(
     tokenizer: Tokenizer, fast: Encode, texts: list[str], lines: list[int], ours: Encoded, size: int
 ) -> None:
-    """Compares about `size` characters of a block with the reference.
+    """Compare the ids of about `size` characters of a block with the reference's ids.
 
-    The documents are spread over the block. Of one that is too long, a piece is encoded anew.
+    The documents are spread over the block. If a document is too long, a piece is encoded anew.
     """
     reference = engines.reference(tokenizer)
     # Multiples of the golden ratio spread evenly however few are taken.

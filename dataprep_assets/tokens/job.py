@@ -28,9 +28,9 @@ class TokenizedFile:
     empty: int
     text_bytes: int
     absent: dict[str, int]
-    """For each text field, the documents that had others but not this one."""
+    """For each text field, the number of documents that lacked it but had other text fields."""
     lengths: dict[int, int]
-    """Documents by their length in tokens, rounded down to a power of two."""
+    """The number of documents of each length in tokens, rounded down to a power of two."""
     sample: str
     engine: str
 

@@ -36,7 +36,7 @@ class FileEstimate:
     variance: float
     rejected: int
     ids: list[int]
-    """Some of the ids, to tell how much room they take in a shard."""
+    """A sample of the token ids, to tell how much room they take in a shard."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class SampleJob:
         return Reading(self.rule.fields, shared=False)
 
     def of_file(self, file: InputFile, max_rejected: float = 1) -> FileEstimate:
+        """Read a file and estimate its tokens in this process, without the cache."""
         records, first = 0, None
 
         def blocks() -> Iterator[_Texts]:
@@ -82,7 +83,7 @@ class SampleJob:
         return self._estimate(converted)
 
     def _estimate(self, blocks: Iterator[_Texts]) -> FileEstimate:
-        # Enough for the precision even if tokens per byte vary by half from piece to piece.
+        # This many draws reach the precision even if tokens per byte vary by half between pieces.
         draws = min(_MOST_DRAWS, max(500, round(self.precision**-2)))
         pieces = [(b"", b"")] * draws
         whole: list[bytes] = []
@@ -123,13 +124,14 @@ class SampleJob:
 
 
 def _before(text: bytes, at: int) -> bytes:
-    """From the start of any run of one byte: where its tokens end depends on where it begins."""
+    """Return the context before `at`, from the start of any byte run: its tokens depend on that."""
     start = max(0, at - _CONTEXT)
     earlier = text[max(0, start - _LONGEST_RUN) : start]
     return text[start - len(earlier) + len(earlier.rstrip(text[start : start + 1])) : at]
 
 
 def _some(ids: engines.Ids) -> list[int]:
+    """Return up to SAMPLE_IDS ids, in short runs spread evenly over `ids`."""
     runs = np.array_split(ids, max(1, len(ids) // 64))
     spread = islice(runs, 0, None, max(1, len(ids) // SAMPLE_IDS))
     return [int(one) for run in spread for one in run][:SAMPLE_IDS]

@@ -25,7 +25,7 @@ _SPELLING = {byte: 256 + index for index, byte in enumerate(_UNPRINTABLE)}
 
 
 def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
-    """Raises ValueError for a model that cannot be expressed exactly."""
+    """Return a fastokens encoder, or raise ValueError if the model cannot be expressed exactly."""
     model = sentencepiece_model_pb2.ModelProto.FromString(definition)
     kinds = sentencepiece_model_pb2.ModelProto.SentencePiece
     scores = {one.piece: one.score for one in model.pieces if one.type == kinds.NORMAL}
@@ -52,7 +52,7 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
         shifts = np.concatenate([[0], np.cumsum(more)])[np.searchsorted(parts, raw.offsets)]
         flat = np.insert(firsts[raw.ids], np.repeat(parts + 1, more), rest)
         encoded = Encoded(flat, raw.offsets + shifts)
-        # Pieces that SentencePiece matches before any merge are rare in text, and left to it.
+        # Pieces that SentencePiece matches before any merge are rare in text, so it encodes them.
         if not (rare := [index for index, text in enumerate(spaced) if matched_whole.search(text)]):
             return encoded
         each = [encoded.of(index) for index in range(len(texts))]
@@ -64,7 +64,7 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
 
 
 def _byte_level(scores: dict[str, float], ids: dict[str, int]) -> tuple[Any, list[list[int]]]:
-    """The engine, and for each of its tokens the SentencePiece ids that it stands for."""
+    """Return a byte-level engine, and the SentencePiece ids that each of its tokens stands for."""
     spelled = {
         p: p.replace(_MARK, " ").encode().decode("latin-1").translate(_SPELLING) for p in scores
     }

@@ -21,7 +21,7 @@ _FILE_NAME = re.compile(r".*\.(json|model(\.v\w+)?)")
 
 
 def own_files(name: str, base: str) -> list[Location] | None:
-    """The files of a built-in tokenizer, a file or a folder; None for a name on the hub.
+    """Return the files of a built-in tokenizer, a file or a folder, or None for a hub name.
 
     A file that is named outright comes first, followed by the settings that lie beside it.
     """
@@ -42,7 +42,7 @@ def own_files(name: str, base: str) -> list[Location] | None:
 
 
 def hub_files(settings: TokenizerSettings) -> list[Location]:
-    """Downloads the tokenizer's data files: never weights, and never code."""
+    """Download and return the tokenizer's data files: never weights, and never code."""
     from dataprep_assets.storage.hub import download
 
     wanted = [*CONFIGS, "tokenizer.json", "tekken.json", "vocab.*", "merges.txt", "*.model"]
@@ -60,7 +60,7 @@ def hub_files(settings: TokenizerSettings) -> list[Location]:
 
 
 def _files_in(folder: Location, name: str) -> list[Location]:
-    """The files of a model folder, with the one that best describes the tokenizer first."""
+    """Return a model folder's tokenizer files, with the most descriptive file first."""
     names = folder.names()
     parts = sorted(filter(_PART.fullmatch, names), key=lambda n: (n != "tokenizer.json", n))
     if not parts:

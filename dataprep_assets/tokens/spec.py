@@ -17,7 +17,7 @@ class Vocabulary:
     kind: Kind
     fingerprint: str
     size: int
-    """One more than the largest id."""
+    """The largest token id plus one."""
     bos: int | None
     eos: int
     pad: int | None

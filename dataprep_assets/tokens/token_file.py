@@ -6,7 +6,7 @@ Its sections, little-endian and unpadded:
     checksums   a 64-bit XXH3 of each run of CHECKED ids, so that any range can be read safely
     documents   a DOCUMENT row each
     record ids  UTF-8, one after another
-    footer      MAGIC, then as uint64 the version, bytes an id, ids, documents, record id bytes,
+    footer      MAGIC, then as uint64 the version, bytes per id, ids, documents, record id bytes,
                 and a 64-bit XXH3 of the documents and record ids
 """
 
@@ -36,7 +36,7 @@ _FOOTER = struct.Struct("<8s6Q")
 
 @dataclass(frozen=True)
 class TokenBatch:
-    """Some documents. `end` and `id_end` count from the start of these ids and record ids."""
+    """A batch of documents. `end` and `id_end` count from the start of its ids and record ids."""
 
     ids: Ids
     table: NDArray[np.void]
@@ -95,7 +95,7 @@ def _checksums(data: memoryview, step: int) -> bytes:
 
 @dataclass(frozen=True)
 class TableRows:
-    """Adjacent documents. Each one's ids, and its record id, lie between two bounds."""
+    """The rows of adjacent documents, with the offsets that bound their ids and record ids."""
 
     table: NDArray[np.void]
     bounds: NDArray[np.int64]
@@ -110,6 +110,7 @@ class TokenFile:
     documents: int
 
     def ids(self, start: int, stop: int) -> Ids:
+        """Read the token ids from `start` up to `stop`, and verify their checksums."""
         first, last = start // CHECKED, -(-stop // CHECKED)
         count = min(last * CHECKED, self.tokens) - first * CHECKED
         data = self.location.read_range(first * CHECKED * self.width, count * self.width)
@@ -125,7 +126,7 @@ class TokenFile:
         return self.tokens * self.width + 8 * -(-self.tokens // CHECKED)
 
     def read_table(self) -> NDArray[np.void]:
-        """All of it, checked."""
+        """Read the whole table of documents, and verify its checksum."""
         data = memoryview(self.location.read_from(self._table_start))
         size = self.documents * DOCUMENT.itemsize
         if len(data) < size + _FOOTER.size:
@@ -147,7 +148,7 @@ class TokenFile:
         return TableRows(rows[1:], rows["end"].astype(np.int64), rows["id_end"].astype(np.int64))
 
     def rows_between(self, start: int, stop: int) -> "TableRows":
-        """Of the documents that have any of these ids, found without reading a large table."""
+        """Return the rows that overlap a range of tokens, without reading all of a large table."""
         first = self._near(start)[0]
         found = self.rows(first, self._near(stop - 1)[1])
         bounds = found.bounds
@@ -159,7 +160,7 @@ class TokenFile:
         )
 
     def _near(self, place: int) -> tuple[int, int]:
-        """A few rows, among which is the document with this id."""
+        """Return a short range of rows that includes the document at this token position."""
         low, high = 0, self.documents
         while high - low > _FEW_ROWS:
             middle = (low + high) // 2
@@ -173,7 +174,7 @@ class TokenFile:
         return [data[a:b].decode(errors="replace") for a, b in pairwise(bounds - bounds[0])]
 
     def rows_with_id(self, wanted: bytes) -> list[int]:
-        """Reads the table only if the record ids hold these bytes."""
+        """Return the rows with this record id. Read the table only if the id's bytes occur."""
         data = self.location.read_from(self._table_start + self.documents * DOCUMENT.itemsize)
         if not wanted or wanted not in data[: -_FOOTER.size]:
             return []
@@ -183,7 +184,7 @@ class TokenFile:
         return [row for row, end in places if data[end - len(wanted) : end] == wanted]
 
     def _discard(self) -> NoReturn:
-        # It is only cache: without it, its input is tokenized again.
+        # The file is only a cache: once it is gone, its input is tokenized again.
         self.location.remove()
         raise DataprepError(
             f"the token file {self.location.shown()} was damaged, and has been removed. "
