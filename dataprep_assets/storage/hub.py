@@ -76,7 +76,7 @@ class HubLocation(RemoteLocation):
 
 @cache
 def _require_access(name: str, kind: str) -> None:
-    """Raise once for a gated repository, which can be listed but would fail for each file."""
+    """Check access first, since a gated repository can be listed but would fail for each file."""
     hub.auth_check(name, repo_type=kind)
 
 
