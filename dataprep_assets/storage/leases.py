@@ -26,7 +26,7 @@ Purpose = Literal["build", "gc"]
 HEARTBEAT_SECONDS = 60
 SILENCE_SECONDS = 600
 
-_NAME = re.compile(r"(build|gc)-[0-9a-f]{16}(?=(\.json)?\Z)")
+_LEASE_NAME = re.compile(r"(build|gc)-[0-9a-f]{16}(?=(\.json)?\Z)")
 
 
 @dataclass(frozen=True)
@@ -65,15 +65,15 @@ def lease(folder: Location, purpose: Purpose) -> Iterator[Location]:
                 stored.save(file, Process.this(), durable=False)
 
     stored.save(file, Process.this(), durable=False)
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    heartbeat = threading.Thread(target=beat, daemon=True)
+    heartbeat.start()
     try:
         while purpose == "build" and holders(folder, "gc"):
             time.sleep(0.2)
         yield scratch
     finally:
         released.set()
-        heart.join()
+        heartbeat.join()
         scratch.remove_tree()
         file.remove()
 
@@ -84,13 +84,13 @@ def lease_file(scratch: Location) -> Location:
 
 def holders(folder: Location, purpose: Purpose) -> list[Process]:
     """Return the live processes that hold a lease for this purpose."""
-    found = (_holder(folder, name) for name in _leases(folder) if name.startswith(purpose))
+    found = (_holder(folder, name) for name in _lease_names(folder) if name.startswith(purpose))
     return [process for process in found if process]
 
 
 def abandoned(folder: Location) -> list[Location]:
     """Return the scratch folders of dead runs. Each may have its lease beside it, `<name>.json`."""
-    return [folder / name for name in _leases(folder) if not _holder(folder, name)]
+    return [folder / name for name in _lease_names(folder) if not _holder(folder, name)]
 
 
 def clear_abandoned(folder: Location) -> None:
@@ -99,8 +99,8 @@ def clear_abandoned(folder: Location) -> None:
         lease_file(scratch).remove()
 
 
-def _leases(folder: Location) -> set[str]:
-    return {found[0] for found in map(_NAME.match, folder.names()) if found}
+def _lease_names(folder: Location) -> set[str]:
+    return {found[0] for found in map(_LEASE_NAME.match, folder.names()) if found}
 
 
 def _holder(folder: Location, name: str) -> Process | None:

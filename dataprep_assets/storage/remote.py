@@ -98,6 +98,5 @@ class RemoteLocation(Location):
         if tag and self.url.startswith(("http://", "https://")):
             # A web server's tags tell apart only one URL's versions, so the stamp includes the URL.
             return Stat(info["size"], f"{info['name']} {tag}", 0, names_content=True)
-        return Stat(
-            info["size"], str(tag or changed), seconds if isinstance(seconds, int | float) else 0.0
-        )
+        seconds = seconds if isinstance(seconds, int | float) else 0.0
+        return Stat(info["size"], str(tag or changed), seconds)

@@ -19,18 +19,18 @@ from dataprep_assets.errors import AccessError, DataprepError, StorageError, exp
 from dataprep_assets.storage.location import Location, Stat
 from dataprep_assets.storage.remote import BLOCK_BYTES, RemoteLocation
 
-_CREDENTIALS = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-_MOST_DELETES = 1000
+_CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+_MAX_DELETE_KEYS = 1000
 
 
 @lru_cache(maxsize=1)
-def _connected(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
+def _client(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
     """Return the client that all threads share. A forked child or new settings get a new client."""
     # Each part of an upload is held in memory.
     return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=2)
 
 
-def _code(error: BaseException) -> str:
+def _error_code(error: BaseException) -> str:
     response = getattr(error.__cause__ or error, "response", None) or {}
     return str(response.get("Error", {}).get("Code", ""))
 
@@ -61,21 +61,21 @@ class S3Location(RemoteLocation):
         if "?versionId=" in self._key:
             raise StorageError(f"{self}: s3fs takes ?versionId= for a version. Rename the object.")
         try:
-            yield _connected(os.getpid(), settings), f"{self._bucket}/{self._key}"
+            yield _client(os.getpid(), settings), f"{self._bucket}/{self._key}"
         except DataprepError:
             raise
         except Exception as error:  # botocore, aiohttp and s3fs share no base exception.
-            if isinstance(error, FileNotFoundError) and _code(error) != "NoSuchBucket":
+            if isinstance(error, FileNotFoundError) and _error_code(error) != "NoSuchBucket":
                 raise
-            raise self._worded(error) from None
+            raise self._storage_error(error) from None
 
-    def _worded(self, error: Exception) -> StorageError:
-        if _code(error) == "NoSuchBucket":
+    def _storage_error(self, error: Exception) -> StorageError:
+        if (code := _error_code(error)) == "NoSuchBucket":
             cause = f'there is no bucket "{self._bucket}". Check its name, and AWS_ENDPOINT_URL.'
         elif isinstance(error, PermissionError):
-            cause = f"access is denied ({_code(error)}). Check the credentials and their rights."
+            cause = f"access is denied ({code}). Check the credentials and their rights."
         elif type(error).__name__ == "NoCredentialsError":
-            cause = f"there are no AWS credentials. {_CREDENTIALS}"
+            cause = f"there are no AWS credentials. {_CREDENTIALS_HINT}"
         else:
             return StorageError(f"{self}: {explain(error)}")
         return AccessError(f"{self}: {cause}")
@@ -97,7 +97,7 @@ class S3Location(RemoteLocation):
             try:
                 return bytes(filesystem.cat_file(path, **part))
             except OSError as error:
-                if _code(error) == "InvalidRange":
+                if _error_code(error) == "InvalidRange":
                     return b""
                 raise
 
@@ -161,7 +161,7 @@ class S3Location(RemoteLocation):
 
     def remove_tree(self) -> None:
         keys = [{"Key": self._prefix + path} for path in self.walk()]
-        for start in range(0, len(keys), _MOST_DELETES):
-            some = {"Objects": keys[start : start + _MOST_DELETES], "Quiet": True}
-            for failure in self._call("delete_objects", Delete=some).get("Errors", []):
+        for start in range(0, len(keys), _MAX_DELETE_KEYS):
+            batch = {"Objects": keys[start : start + _MAX_DELETE_KEYS], "Quiet": True}
+            for failure in self._call("delete_objects", Delete=batch).get("Errors", []):
                 raise StorageError(f"{self}: cannot delete {failure['Key']} ({failure['Code']}).")
