@@ -18,7 +18,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
 # A cluster that scales by the length of its queue needs this many waiting tasks to grow.
-_LEAST_SLOTS = 64
+_MIN_SLOTS = 64
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,18 @@ class _Connection:
         self.address, self.visibility = address, pickle.dumps(None)
         self._lock = threading.Lock()
         self._client: Any = None
-        self._fault: DataprepError | None = None
+        self._error: DataprepError | None = None
 
     @property
     def client(self) -> Any:
         with self._lock:
-            if not self._client and not self._fault:
+            if not self._client and not self._error:
                 try:
                     self._connect()
                 except DataprepError as error:
-                    self._fault = error
-            if self._fault:
-                raise self._fault
+                    self._error = error
+            if self._error:
+                raise self._error
             return self._client
 
     def _connect(self) -> None:
@@ -69,7 +69,7 @@ class _Connection:
                 f"the Dask scheduler at {self.address} cannot be reached ({explain(error)[:120]}). "
                 "Start it, or change compute.dask."
             ) from None
-        if not self.members():
+        if not self.worker_infos():
             try:
                 client.submit(int, pure=False).result(WORKER_SECONDS)
             except TimeoutError:
@@ -88,7 +88,7 @@ class _Connection:
             if isinstance(why, str):
                 raise FatalError(f"the Dask worker {worker} {why}")
 
-    def members(self) -> list[dict[str, Any]]:
+    def worker_infos(self) -> list[dict[str, Any]]:
         return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
 
     def close(self) -> None:
@@ -103,28 +103,29 @@ class DaskPool(Pool):
     ) -> None:
         super().__init__()
         self._connection, self._owner = _Connection(address), True
-        self._most, self._entropy_resources = most, entropy_resources
+        self._max_workers, self._entropy_resources = most, entropy_resources
         self._resources: Mapping[str, float] = {}
         self._workers = 0
 
     @property
     def workers(self) -> int:
         if not self._workers and self._connection.client:
-            able = [one for one in self._connection.members() if self._suits(one["resources"])]
-            if not able and self._resources:
+            infos = self._connection.worker_infos()
+            eligible = [info for info in infos if self._has_resources(info["resources"])]
+            if not eligible and self._resources:
                 wanted = " ".join(f"{name}={amount:g}" for name, amount in self._resources.items())
                 raise DataprepError(
                     f"no Dask worker has {wanted}. Start some with --resources {wanted!r}."
                 )
-            threads = max(1, sum(one["nthreads"] for one in able))
-            self._workers = min(threads, self._most or threads)
+            threads = max(1, sum(info["nthreads"] for info in eligible))
+            self._workers = min(threads, self._max_workers or threads)
         return self._workers
 
-    def _suits(self, resources: Mapping[str, float]) -> bool:
+    def _has_resources(self, resources: Mapping[str, float]) -> bool:
         return all(resources.get(name, 0) >= amount for name, amount in self._resources.items())
 
     def slots(self) -> int:
-        return min(max(_LEAST_SLOTS, 2 * self.workers), self._most or 1 << 20)
+        return min(max(_MIN_SLOTS, 2 * self.workers), self._max_workers or 1 << 20)
 
     def require_visible(self, exists: Callable[[], object], folder: str) -> None:
         self._connection.visibility = pickle.dumps(cluster_worker.Visibility(exists, folder))
@@ -134,7 +135,7 @@ class DaskPool(Pool):
         return self
 
     def for_entropies(self) -> Pool:
-        view = DaskPool("", self._most, {})
+        view = DaskPool("", self._max_workers, {})
         view._connection, view._owner = self._connection, False
         view._resources = self._entropy_resources
         return self._child("entropies", lambda: view)
@@ -159,7 +160,7 @@ class DaskPool(Pool):
         except Exception as error:  # Only Dask raises here: a task's error is its outcome.
             if self._closed:
                 raise CancelledError from None
-            raise _cluster_fault(error, client.status, connection.address) from None
+            raise _cluster_error(error, client.status, connection.address) from None
         finally:
             # Otherwise the scheduler reruns the task when the worker that holds its result dies.
             if future:
@@ -177,7 +178,7 @@ class DaskPool(Pool):
             self._connection.close()
 
 
-def _cluster_fault(error: Exception, status: str, address: str) -> DataprepError:
+def _cluster_error(error: Exception, status: str, address: str) -> DataprepError:
     if type(error).__name__ == "KilledWorker":
         return DataprepError("this task's worker died each time. It may have run out of memory.")
     if status != "running" or isinstance(error, CancelledError):

@@ -13,7 +13,7 @@ import xxhash
 from dataprep_assets.compute.attempt import attempt
 from dataprep_assets.errors import DataprepError, explain
 
-_passed: set[bytes] = set()
+_verified: set[bytes] = set()
 
 
 @cache
@@ -35,7 +35,7 @@ def unfit(expected: str, visibility: bytes) -> str | None:
     """Return why this worker must not take tasks, if so. Unpickle nothing until versions agree."""
     if own_version() != expected:
         return f"has dataprep {own_version()}, and this is {expected}. Install the same on both."
-    if visibility not in _passed and (needed := pickle.loads(visibility)):
+    if visibility not in _verified and (needed := pickle.loads(visibility)):
         try:
             seen, cause = needed.exists(), ""
         except (DataprepError, OSError) as error:
@@ -45,7 +45,7 @@ def unfit(expected: str, visibility: bytes) -> str | None:
                 f"cannot see the output folder {needed.folder}{cause}. It must be shared storage, "
                 "under the same path, or S3 with credentials on every worker."
             )
-        _passed.add(visibility)
+        _verified.add(visibility)
     return None
 
 

@@ -60,27 +60,26 @@ class Bucket:
 
     def pieces(self) -> Iterator[bytes]:
         """Yield the bytes from each spill file. Reads overlap, since an object store is slow."""
-        asked: deque[Future[bytes]] = deque()
+        reads: deque[Future[bytes]] = deque()
         spans = zip(self.spills, self.firsts.tolist(), self.ends.tolist(), strict=True)
         largest = int((self.ends - self.firsts).max(initial=1))
         ahead = min(_READS_AHEAD, 1 + _BYTES_AHEAD // largest)
         with ThreadPoolExecutor(ahead) as threads:
             for spill, first, end in spans:
                 if first < end:
-                    asked.append(threads.submit(spill.read_range, first, end - first))
-                if len(asked) == ahead:
-                    yield asked.popleft().result()
-            while asked:
-                yield asked.popleft().result()
+                    reads.append(threads.submit(spill.read_range, first, end - first))
+                if len(reads) == ahead:
+                    yield reads.popleft().result()
+            while reads:
+                yield reads.popleft().result()
 
     def parts(self, size: int) -> Iterator["Bucket"]:
         """Split the bucket between its spill files, into parts of about `size` bytes."""
         part_of = (np.cumsum(self.ends - self.firsts) - 1).clip(0) // size
         cuts = [0, *(np.flatnonzero(np.diff(part_of)) + 1).tolist(), len(part_of)]
-        for some in (slice(*cut) for cut in pairwise(cuts)):
-            yield Bucket(
-                self.start, self.stop, self.spills[some], self.firsts[some], self.ends[some]
-            )
+        for low, high in pairwise(cuts):
+            firsts, ends = self.firsts[low:high], self.ends[low:high]
+            yield Bucket(self.start, self.stop, self.spills[low:high], firsts, ends)
 
 
 @dataclass(frozen=True)
@@ -122,13 +121,13 @@ def exchange(
         buckets = []
         tasks = [
             partial(_spill, load, scratch / f"{level}/{number}-{index}", coarse)
-            for number, (fine, some) in enumerate(ranges)
+            for number, (fine, range_loads) in enumerate(ranges)
             for coarse in [_coarse(fine, stride)]
-            for index, load in enumerate(some)
+            for index, load in enumerate(range_loads)
         ]
         results = iter(pool.map(tasks, advance))
-        for fine, some in ranges:
-            coarse, done = _coarse(fine, stride), list(islice(results, len(some)))
+        for fine, range_loads in ranges:
+            coarse, done = _coarse(fine, stride), list(islice(results, len(range_loads)))
             checksum += sum(spilled.checksum for spilled in done) if level == 0 else 0
             spills = [spilled.file for spilled in done for _ in spilled.cuts]
             cuts = np.stack([run for spilled in done for run in spilled.cuts])

@@ -31,7 +31,7 @@ _ONE_THREAD = dict.fromkeys(
     "OMP_WAIT_POLICY": "PASSIVE",
 }
 # Left to adapt, glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
-_LEAN_HEAP = {
+_MALLOC_SETTINGS = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(6 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
@@ -40,15 +40,15 @@ _LEAN_HEAP = {
 
 class _Worker:
     def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        paths = {"PYTHONPATH": _path(), "PYTHONSAFEPATH": "1"}
-        with theirs:
+        self.connection, worker_end = Pipe()
+        paths = {"PYTHONPATH": _python_path(), "PYTHONSAFEPATH": "1"}
+        with worker_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "dataprep_assets.compute.worker", str(theirs.fileno())],
+                [sys.executable, "-m", "dataprep_assets.compute.worker", str(worker_end.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=_LEAN_HEAP | dict(os.environ) | _ONE_THREAD | paths,
+                pass_fds=[worker_end.fileno()],
+                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | paths,
                 # Ctrl-C reaches only the driver, which then ends its workers.
                 process_group=0,
             )
@@ -68,7 +68,7 @@ class _Worker:
         self.connection.close()
 
 
-def _path() -> str:
+def _python_path() -> str:
     """Return a PYTHONPATH that makes workers import from where the driver does."""
     return os.pathsep.join(map(os.path.abspath, sys.path))
 

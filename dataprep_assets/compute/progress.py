@@ -7,5 +7,5 @@ listener: ContextVar[Callable[[int], None] | None] = ContextVar("listener", defa
 
 
 def advance(amount: int) -> None:
-    if hear := listener.get():
-        hear(amount)
+    if callback := listener.get():
+        callback(amount)
