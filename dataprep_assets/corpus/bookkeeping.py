@@ -10,13 +10,13 @@ import msgspec
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location
 
-_DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
-_SAVED = re.compile(r"(?P<folder>.*/|)(data-\d+-of-\d+\.arrow|dataset_info\.json)")
-_THEIRS = re.compile(r"(.*/)?(state\.json|cache-[0-9a-f_of]+\.arrow)")
+_HF_DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+_HF_SAVED = re.compile(r"(?P<folder>.*/|)(data-\d+-of-\d+\.arrow|dataset_info\.json)")
+_HF_EXTRAS = re.compile(r"(.*/)?(state\.json|cache-[0-9a-f_of]+\.arrow)")
 _SHARD = re.compile(
     r"(?P<build>(?P<dataset>.*?)(?:validation/)?(?:[0-9a-f]{16}/)?)shard-\d{7}\.jsonl"
 )
-_OURS = re.compile(
+_OUR_FILES = re.compile(
     r"(.*/)?(shard-\d{7}\.jsonl|(manifest|contaminated)\.jsonl|(dataset|files)\.json"
     r"|(extents|left_out)\.bin|report\.html)"
 )
@@ -49,16 +49,16 @@ class Bookkeeping:
 
 def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
     """Find which of these paths below `root` are not data, going by the folders' indexes."""
-    found = Bookkeeping({path for path in paths if posixpath.basename(path) in _DESCRIPTIONS})
-    _saved_to_disk(root, paths, found)
-    _our_documents(root, paths, found)
+    found = Bookkeeping({path for path in paths if posixpath.basename(path) in _HF_DESCRIPTIONS})
+    _skip_hf_extras(root, paths, found)
+    _skip_our_extras(root, paths, found)
     return found
 
 
-def _saved_to_disk(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+def _skip_hf_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
     """Skip the unlisted files of a `save_to_disk` folder, where `Dataset.map` leaves copies."""
     splits = []
-    for folder in sorted({saved["folder"] for saved in map(_SAVED.fullmatch, paths) if saved}):
+    for folder in sorted({saved["folder"] for saved in map(_HF_SAVED.fullmatch, paths) if saved}):
         if not (index := root / f"{folder}state.json").stat():
             continue
         try:
@@ -69,14 +69,14 @@ def _saved_to_disk(root: Location, paths: Collection[str], found: Bookkeeping) -
         beside = {path for path in paths if posixpath.dirname(path) == folder.rstrip("/")}
         if f"{folder}state.json" in paths:
             _require_all(index, listed, beside)
-        found.leave(beside - listed, _THEIRS)
+        found.leave(beside - listed, _HF_EXTRAS)
         splits.append(folder.rstrip("/"))
-    if len(splits) > 1 and any(path.endswith(_DESCRIPTIONS[2]) for path in paths):
+    if len(splits) > 1 and any(path.endswith("dataset_dict.json") for path in paths):
         names = ", ".join(splits[:10])
         found.notes.append(f"all splits are read: {names}. To train on one, name its folder")
 
 
-def _our_documents(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+def _skip_our_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
     """Skip unlisted files in our own datasets, such as earlier builds and the validation set."""
     shards = [shard for shard in map(_SHARD.fullmatch, paths) if shard]
     for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
@@ -88,7 +88,7 @@ def _our_documents(root: Location, paths: Collection[str], found: Bookkeeping) -
             listed = {f"{folder}{one.shard}.jsonl" for one in lines}
             below = {path for path in paths if path.startswith(folder)}
             _require_all(root / index, listed, below)
-            found.leave(below - listed, _OURS)
+            found.leave(below - listed, _OUR_FILES)
     builds: dict[str, str] = {}
     for shard in (shard for shard in shards if shard[0] not in found.expected):
         if builds.setdefault(shard["dataset"], shard["build"]) != shard["build"]:

@@ -23,15 +23,15 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
     for pattern in patterns:
         prefix, matches, hidden = expand(pattern, base)
         prefixes.append(prefix)
-        usable, others, ours = 0, [], _path_between(prefix, output)
+        usable, others, ours = 0, [], _output_below(prefix, output)
         if ours is not None:
             own = {p for p in matches if p.startswith(ours) and is_ours(p.removeprefix(ours))}
             matches = {path: stat for path, stat in matches.items() if path not in own}
-        aside = bookkeeping(prefix, matches.keys() - hidden)
-        hidden, notes = hidden | aside.strays, notes + aside.notes
+        non_data = bookkeeping(prefix, matches.keys() - hidden)
+        hidden, notes = hidden | non_data.strays, notes + non_data.notes
         for path, stat in matches.items():
             location = prefix / path
-            if path in aside.expected:
+            if path in non_data.expected:
                 continue
             is_manifest = path == f"{ours}manifest.jsonl"
             if path not in hidden and not is_manifest and (kind := format_of(location.name)):
@@ -40,7 +40,7 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
             else:
                 others.append(location)
         if not usable:
-            raise DataprepError(_nothing_matches(pattern, prefix, others))
+            raise DataprepError(_no_match_message(pattern, prefix, others))
         skipped.update(others)
     shared = shared_folder(prefixes)
     files = [
@@ -70,7 +70,7 @@ def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
     return False
 
 
-def _path_between(prefix: Location, output: Location) -> str | None:
+def _output_below(prefix: Location, output: Location) -> str | None:
     """Return the output folder's path below `prefix`, with a final slash, or None if outside."""
     start, inner = f"{prefix.real().url.rstrip('/')}/", f"{output.real()}/"
     return inner.removeprefix(start) if inner.startswith(start) else None
@@ -107,7 +107,7 @@ def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:
         raise DataprepError(f'"{pattern}" is not a valid pattern: {error}') from None
 
 
-def _nothing_matches(pattern: str, prefix: Location, others: list[Location]) -> str:
+def _no_match_message(pattern: str, prefix: Location, others: list[Location]) -> str:
     if others:
         names = ", ".join(sorted(other.name for other in others)[:5])
         return f'"{pattern}" matches only files that are skipped ({names}). We read {KNOWN_KINDS}.'

@@ -8,12 +8,12 @@ MAX_BYTES = 200
 
 # Commas and "..." split Dagster's key lists and ranges, "|" and brackets its compound keys, and
 # it strips spaces from the ends. Escaping "%" too keeps two paths from sharing a key.
-_AWKWARD = re.compile(r"[%,|\[\]\x00-\x1f\x7f-\x9f\ud800-\udfff]|\.(?=\.\.)|\A[\s.]|\s\Z")
+_NEEDS_ESCAPE = re.compile(r"[%,|\[\]\x00-\x1f\x7f-\x9f\ud800-\udfff]|\.(?=\.\.)|\A[\s.]|\s\Z")
 
 
 def partition_key(path: str) -> str:
     """Escape a path for Dagster, and shorten it with a hash if it is over MAX_BYTES."""
-    key = _AWKWARD.sub(lambda found: _escape(found[0]), path)
+    key = _NEEDS_ESCAPE.sub(lambda found: _escape(found[0]), path)
     encoded = key.encode()
     if len(encoded) <= MAX_BYTES:
         return key

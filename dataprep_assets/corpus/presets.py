@@ -24,7 +24,7 @@ _OTHER_PARTS = ("c4", "common_crawl", "github")
 _WITHDRAWN = "book"
 _PARTS = (*_LLAMA2_PARTS, *_OTHER_PARTS, _WITHDRAWN)
 
-_Found = Iterator[tuple[str, Location, Stat]]
+_Files = Iterator[tuple[str, Location, Stat]]
 
 
 @dataclass(frozen=True)
@@ -32,46 +32,39 @@ class _Lister:
     settings: CorpusSettings
     notes: list[str]
 
-    def _named(self, wanted: Callable[[str], bool]) -> list[str]:
+    def _named_subsets(self, wanted: Callable[[str], bool]) -> list[str]:
         """Return the subsets named for one dataset. llama2's `subsets` cover several datasets."""
         shared = self.settings.preset == "llama2"
         return [name for name in self.settings.subsets or () if not shared or wanted(name)]
 
-    def starcoder(self, root: Location) -> _Found:
-        files = {
-            p: s
-            for p, s in root.walk().items()
-            if re.fullmatch(r"[^./][^/]*/[^./][^/]*\.parquet", p)
-        }
+    def starcoder(self, root: Location) -> _Files:
+        pattern = r"[^./][^/]*/[^./][^/]*\.parquet"
+        files = {path: stat for path, stat in root.walk().items() if re.fullmatch(pattern, path)}
         folders = {path.partition("/")[0] for path in files}
-        named = self._named(lambda name: name not in _PARTS)
+        named = self._named_subsets(lambda name: name not in _PARTS)
         _require_known(named, sorted(folders))
         taken = set(named) or folders
         if self.settings.ignore_git:
             # Matching any name with "git" in it would drop DIGITAL Command Language too.
-            taken = {
-                name for name in taken if not name.startswith(("git-commits", "github-issues"))
-            }
+            git_folders = ("git-commits", "github-issues")
+            taken = {name for name in taken if not name.startswith(git_folders)}
         if self.settings.jupyter_only:
             taken = {name for name in taken if "jupyter" in name}
         if dropped := set(named) - taken:
             raise DataprepError(f"subsets names {min(dropped)}, which another option leaves out.")
         return ((p, root / p, stat) for p, stat in files.items() if p.partition("/")[0] in taken)
 
-    def falcon(self, root: Location) -> _Found:
-        files = root.walk().items()
-        return (
-            (p, root / p, stat)
-            for p, stat in files
-            if re.fullmatch(r"(data/)?[^./][^/]*\.parquet", p)
-        )
+    def falcon(self, root: Location) -> _Files:
+        for path, stat in root.walk().items():
+            if re.fullmatch(r"(data/)?[^./][^/]*\.parquet", path):
+                yield path, root / path, stat
 
-    def redpajama(self, root: Location) -> _Found:
-        named = self._named(lambda name: name in _PARTS)
+    def redpajama(self, root: Location) -> _Files:
+        named = self._named_subsets(lambda name: name in _PARTS)
         _require_known(named, _PARTS)
-        few = self.settings.llama2_subset or self.settings.preset == "llama2"
+        llama2_only = self.settings.llama2_subset or self.settings.preset == "llama2"
         present = root.walk()
-        for part in named or (_LLAMA2_PARTS if few else _LLAMA2_PARTS + _OTHER_PARTS):
+        for part in named or (_LLAMA2_PARTS if llama2_only else _LLAMA2_PARTS + _OTHER_PARTS):
             copied = [p for p in present if p.startswith(f"{part}/") and "/." not in p]
             if copied := [path for path in copied if format_of(path.rpartition("/")[2])]:
                 yield from ((path, root / path, present[path]) for path in copied)
@@ -81,7 +74,7 @@ class _Lister:
                     "the folder book below root."
                 )
             elif f"urls/{part}.txt" in present:
-                yield from _behind_urls(root / f"urls/{part}.txt", part)
+                yield from _files_at_urls(root / f"urls/{part}.txt", part)
             elif named or not self.settings.root:
                 raise DataprepError(f"{root.shown()} has no {part}/ and no urls/{part}.txt.")
             else:
@@ -91,16 +84,16 @@ class _Lister:
 def list_preset(settings: CorpusSettings, base: str) -> Listing:
     """List a preset's files. A key is the path in the dataset, after its name if under llama2."""
     lister, files = _Lister(settings, []), []
-    together = settings.preset == "llama2"
-    for name in REPOSITORIES if together else [str(settings.preset)]:
+    is_llama2 = settings.preset == "llama2"
+    for name in REPOSITORIES if is_llama2 else [str(settings.preset)]:
         root = locate(settings.root or f"hf://datasets/{REPOSITORIES[name]}", base)
         if settings.root:
             below = [root / name, root / REPOSITORIES[name].partition("/")[2]]
-            root = next((one for one in below if one.is_folder()), below[1] if together else root)
+            root = next((one for one in below if one.is_folder()), below[1] if is_llama2 else root)
         if settings.root and not root.is_folder():
             raise DataprepError(f"the local copy of {name}, {root.shown()}, does not exist.")
         found = [
-            InputFile(partition_key(f"{name}/" * together + path), location, stat, kind)
+            InputFile(partition_key(f"{name}/{path}" if is_llama2 else path), location, stat, kind)
             for path, location, stat in getattr(lister, name)(root)
             if (kind := format_of(location.name))
         ]
@@ -116,7 +109,7 @@ def _require_known(names: list[str], valid: Collection[str]) -> None:
             raise DataprepError(f'there is no subset "{name}". {did_you_mean(name, valid)}')
 
 
-def _behind_urls(index: Location, part: str) -> _Found:
+def _files_at_urls(index: Location, part: str) -> _Files:
     """Yield the files whose URLs a RedPajama part's index lists."""
     urls = list(dict.fromkeys(index.read().decode("utf-8-sig", "replace").split()))
     for url in urls:

@@ -16,7 +16,7 @@ from dataprep_assets.errors import DataprepError, FatalError, explain
 from dataprep_assets.storage.inputs import Format, InputFile
 
 
-class _Guarded(io.RawIOBase):
+class _GuardedStream(io.RawIOBase):
     """A stream that keeps storage errors apart from the OSError of a decoder given bad data."""
 
     def __init__(self, stream: BinaryIO) -> None:
@@ -63,24 +63,25 @@ def read_blocks(
     parses its share. Only a table's `fields` are read, or all if that is None. With `exact`,
     records are as Python's parser gives them. `advance` receives the bytes read.
     """
-    passed = 0
+    reported = 0
     with file.location.open() as opened:
-        stream = cast(BinaryIO, _Guarded(opened))
-        blocks = (
-            (lazy, stream.tell()) for lazy in _lazy_blocks(stream, file.format, fields, exact)
-        )
-        some = _pieces(blocks, most_records) if most_records else blocks
-        for lazy, position in islice(some, stripe, None, stripes):
+        stream = cast(BinaryIO, _GuardedStream(opened))
+        unparsed = _lazy_blocks(stream, file.format, fields, exact)
+        blocks = ((lazy, stream.tell()) for lazy in unparsed)
+        wanted = _split_blocks(blocks, most_records) if most_records else blocks
+        for lazy, position in islice(wanted, stripe, None, stripes):
             block = lazy()
             block.file = file.key
             yield block
-            reached = max(passed, position // stripes)
-            advance(reached - passed)
-            passed = reached
-    advance(max(0, -(-file.stat.size // stripes) - passed))
+            reached = max(reported, position // stripes)
+            advance(reached - reported)
+            reported = reached
+    advance(max(0, -(-file.stat.size // stripes) - reported))
 
 
-def _pieces(blocks: Iterator[tuple[LazyBlock, int]], most: int) -> Iterator[tuple[LazyBlock, int]]:
+def _split_blocks(
+    blocks: Iterator[tuple[LazyBlock, int]], most: int
+) -> Iterator[tuple[LazyBlock, int]]:
     """Split blocks to a limited number of records, and estimate where each ends in the file."""
     before = 0
     for lazy, position in blocks:
@@ -88,9 +89,8 @@ def _pieces(blocks: Iterator[tuple[LazyBlock, int]], most: int) -> Iterator[tupl
         count = max(1, len(whole.lines))
         for start in range(0, count, most):
             part = slice(start, start + most)
-            piece = partial(
-                Block, whole.lines[part], whole.records[part], [] if start else whole.rejects
-            )
+            rejects = [] if start else whole.rejects
+            piece = partial(Block, whole.lines[part], whole.records[part], rejects)
             yield piece, before + (position - before) * min(count, part.stop) // count
         before = position
 

@@ -29,9 +29,8 @@ def convert(
         return pool.submit(conversion.run, advance).result()
     parts = [scratch / f"{conversion.cache.key}-{stripe}" for stripe in range(stripes)]
     try:
-        seconds = pool.map(
-            [partial(conversion.run_stripe, n, parts) for n in range(stripes)], advance
-        )
+        tasks = [partial(conversion.run_stripe, stripe, parts) for stripe in range(stripes)]
+        seconds = pool.map(tasks, advance)
         return pool.submit(partial(conversion.merge, parts, max(seconds)), advance).result()
     finally:
         for part in parts:

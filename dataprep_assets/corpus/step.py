@@ -63,9 +63,8 @@ class Raw(Step):
         failures = [task.reason for task in plan.tasks if task.failed]
         summary = failures[0] if failures else f"{counted(len(plan.tasks), 'file')} found."
         rows = [{"file": file.shown()} for file in plan.listing.skipped[:100]]
-        return [
-            Check("files_found", not failures, summary, {"skipped": Table(rows)} if rows else {})
-        ]
+        metadata: Metadata = {"skipped": Table(rows)} if rows else {}
+        return [Check("files_found", not failures, summary, metadata)]
 
     def warnings(self, plan: Plan) -> list[str]:
         notes = list(plan.listing.notes)

@@ -7,7 +7,7 @@ from dataprep_assets.corpus.records import BadRecordError
 
 DEFAULT_FIELDS = (("text",), ("content",))
 
-_KINDS = {dict: "an object", bool: "true or false", int: "a number", float: "a number"}
+_TYPE_NAMES = {dict: "an object", bool: "true or false", int: "a number", float: "a number"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _as_text(value: Any, field: str) -> str:
     if isinstance(value, str):
         return value
     if not isinstance(value, bytes):
-        kind = _KINDS.get(type(value), f"a {type(value).__name__}")
+        kind = _TYPE_NAMES.get(type(value), f"a {type(value).__name__}")
         raise BadRecordError(f'"{field}" holds {kind}, not text')
     try:
         return value.decode()

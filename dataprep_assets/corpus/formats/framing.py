@@ -48,42 +48,42 @@ def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Fram
     is_array = bool(_ARRAY.match(start))
     if is_array:
         first, _, rest = (part.strip() for part in start.lstrip().partition(b"\n"))
-        goes_on = first.endswith((b"[", b"{", b",")) or rest.startswith((b",", b"]"))
-        is_array = goes_on or not (rest or prefer_lines)
+        spans_lines = first.endswith((b"[", b"{", b",")) or rest.startswith((b",", b"]"))
+        is_array = spans_lines or not (rest or prefer_lines)
     if is_array or _INDENTED.match(start):
         scanner = _Scanner(is_array)
-        yield from _gather(chain([start], chunks), scanner.split, by_line=False)
+        yield from _assemble(chain([start], chunks), scanner.split, by_line=False)
         scanner.finish()
     else:
         # Only the newline byte ends a line: U+2028 and the like occur inside strings.
-        yield from _gather(chain([head], chunks), lambda chunk: chunk.split(b"\n"), by_line=True)
+        yield from _assemble(chain([head], chunks), lambda chunk: chunk.split(b"\n"), by_line=True)
 
 
-def _gather(
+def _assemble(
     chunks: Iterator[bytes], split: Callable[[bytes], list[bytes]], by_line: bool
 ) -> Iterator[Frames]:
     """Assemble records from chunks. `split` cuts at record ends, and its last piece continues."""
     number = 1
-    begun: list[bytes] = []
+    unfinished: list[bytes] = []
     size = 0
     for chunk in chunks:
         pieces = split(chunk)
-        begun.append(pieces[0])
+        unfinished.append(pieces[0])
         size += len(pieces[0])
         if size > MAX_RECORD_BYTES:
-            begun.clear()
+            unfinished.clear()
         if len(pieces) > 1:
-            records = [b"".join(begun) if begun else None, *pieces[1:-1]]
-            begun, size = [pieces[-1]], len(pieces[-1])
+            records = [b"".join(unfinished) if unfinished else None, *pieces[1:-1]]
+            unfinished, size = [pieces[-1]], len(pieces[-1])
             yield Frames(number, records, by_line)
             number += len(records)
     if size:
-        yield Frames(number, [b"".join(begun) if begun else None], by_line)
+        yield Frames(number, [b"".join(unfinished) if unfinished else None], by_line)
 
 
-_STRUCTURE = bytes(byte in b'"[]{},' for byte in range(256))
-_STEP = np.zeros(256, np.int64)
-_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
+_IS_STRUCTURAL = bytes(byte in b'"[]{},' for byte in range(256))
+_DEPTH_CHANGE = np.zeros(256, np.int64)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
 class _Scanner:
@@ -108,15 +108,15 @@ class _Scanner:
         plain = b"_" + chunk[1:] if self._escaped else chunk
         plain = plain.replace(b"\\\\", b"__").replace(b'\\"', b"__")
         self._escaped = plain.endswith(b"\\")
-        at = np.flatnonzero(np.frombuffer(plain.translate(_STRUCTURE), np.bool_))
+        at = np.flatnonzero(np.frombuffer(plain.translate(_IS_STRUCTURAL), np.bool_))
         marks = np.frombuffer(plain, np.uint8)[at]
         quotes = self._quotes + np.cumsum(marks == ord('"'))
         outside = quotes % 2 == 0
         at, marks = at[outside], marks[outside]
-        depths = self._depth + np.cumsum(_STEP[marks])
+        depths = self._depth + np.cumsum(_DEPTH_CHANGE[marks])
         self._quotes = int(quotes[-1]) if len(quotes) else self._quotes
         self._depth = int(depths[-1]) if len(depths) else self._depth
-        ends = at[(depths == 0) & (_STEP[marks] < 0)].tolist()
+        ends = at[(depths == 0) & (_DEPTH_CHANGE[marks] < 0)].tolist()
         if not self._is_array:
             cuts = [0, *(end + 1 for end in ends), len(chunk)]
             return [chunk[start:stop] for start, stop in pairwise(cuts)]

@@ -11,8 +11,8 @@ from dataprep_assets.corpus.formats.tar_members import Member, scan
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
 from dataprep_assets.errors import RefusedError
 
-_IMAGES = (".jpeg", ".jpg", ".png", ".webp")
-_SAMPLES_A_BLOCK = 64
+_IMAGE_SUFFIXES = (".jpeg", ".jpg", ".png", ".webp")
+_SAMPLES_PER_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -44,18 +44,16 @@ def samples_of(members: list[Member]) -> list[ImageSample]:
     latest: dict[str, dict[str, Member]] = {}
     for member in members:
         key, suffix = posixpath.splitext(member.name)
-        if (suffix := suffix.lower()) in (*_IMAGES, ".json", ".txt"):
+        if (suffix := suffix.lower()) in (*_IMAGE_SUFFIXES, ".json", ".txt"):
             # Tars that were joined may use a key twice.
             if key not in latest or suffix in latest[key]:
                 latest[key] = {}
                 groups.append((key, latest[key]))
             latest[key][suffix] = member
-    samples = [
-        ImageSample(
-            key, next(filter(None, map(of.get, _IMAGES)), None), of.get(".json"), of.get(".txt")
-        )
-        for key, of in groups
-    ]
+    samples = []
+    for key, by_suffix in groups:
+        image = next(filter(None, map(by_suffix.get, _IMAGE_SUFFIXES)), None)
+        samples.append(ImageSample(key, image, by_suffix.get(".json"), by_suffix.get(".txt")))
     # 0001.mask.png is an extra file of the sample 0001, not a sample of its own.
     whole = {sample.key for sample in samples if not sample.fault}
     return [sample for sample in samples if whole.isdisjoint(_stems(sample.key))]
@@ -72,8 +70,8 @@ def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:
     if scanned.damage:
         raise RefusedError(f"{scanned.damage}. Copy or download it again.")
     samples = samples_of(scanned.members)
-    for start in range(0, len(samples), _SAMPLES_A_BLOCK):
-        yield partial(_block, stream, samples[start : start + _SAMPLES_A_BLOCK], start + 1)
+    for start in range(0, len(samples), _SAMPLES_PER_BLOCK):
+        yield partial(_block, stream, samples[start : start + _SAMPLES_PER_BLOCK], start + 1)
 
 
 def _block(stream: BinaryIO, samples: list[ImageSample], first: int) -> Block:

@@ -13,7 +13,7 @@ from dataprep_assets.corpus.formats.framing import Frames
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, NotAnObjectError
 from dataprep_assets.errors import RefusedError
 
-_KINDS = {list: "an array", str: "a string", bool: "true or false", type(None): "null"}
+_TYPE_NAMES = {list: "an array", str: "a string", bool: "true or false", type(None): "null"}
 
 
 def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Block:
@@ -63,7 +63,7 @@ def _parse_as_python(data: bytes, line: int, by_line: bool) -> dict[str, Any]:
             ) from None
         raise BadRecordError(reason) from None
     if type(record) is not dict:
-        kind = _KINDS.get(type(record), "a number")
+        kind = _TYPE_NAMES.get(type(record), "a number")
         raise NotAnObjectError(f"the record is {kind}, not a JSON object")
     return record
 

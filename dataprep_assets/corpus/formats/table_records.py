@@ -50,7 +50,7 @@ def _rows_per_block(rows: int, size: int) -> int:
     return max(1, min(_MAX_ROWS, rows * CHUNK // max(size, 1)))
 
 
-def _needed(names: list[str], fields: Collection[str] | None) -> list[str]:
+def _needed_columns(names: list[str], fields: Collection[str] | None) -> list[str]:
     if fields is None:
         return names
     return [n for n in names if any(f == n or f.startswith(f"{n}.") for f in fields)]
@@ -62,7 +62,7 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
         stream, buffer_size=CHUNK, pre_buffer=False, page_checksum_verification=True
     )
     names = file.schema_arrow.names
-    columns = _needed(names, fields) or names[:1]
+    columns = _needed_columns(names, fields) or names[:1]
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
         chunks = map(group.column, range(group.num_columns))
@@ -70,11 +70,8 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
             c for c in chunks if any(f"{c.path_in_schema}.".startswith(f"{n}.") for n in columns)
         ]
         # Only a row group's sizes can reveal an oversized record before it is decompressed.
-        if (
-            sum(one.total_uncompressed_size for one in needed)
-            > MAX_RECORD_BYTES * group.num_rows
-            > 0
-        ):
+        size = sum(chunk.total_uncompressed_size for chunk in needed)
+        if group.num_rows > 0 and size > MAX_RECORD_BYTES * group.num_rows:
             if group.num_rows > 1:
                 raise RefusedError(f"the records of row group {index + 1} average over 256 MB.")
             yield None, names
@@ -82,18 +79,18 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
         rows = _rows_per_block(group.num_rows, group.total_byte_size)
         # The stored size says nothing of dictionary-encoded text, so few rows are read at once.
         small = file.iter_batches(min(rows, _PARQUET_ROWS), [index], columns, use_threads=False)
-        for batch in _joined(small):
+        for batch in _concatenated(small):
             yield batch, names
 
 
-def _joined(batches: Iterator[Any]) -> Iterator[Any]:
+def _concatenated(batches: Iterator[Any]) -> Iterator[Any]:
     """Concatenate small batches into batches of about a block's size."""
     for first in batches:
-        some, size, rows = [first], first.nbytes, first.num_rows
+        run, size, rows = [first], first.nbytes, first.num_rows
         while size < CHUNK * 0.9 and rows < _MAX_ROWS and (batch := next(batches, None)):
-            some.append(batch)
+            run.append(batch)
             size, rows = size + batch.nbytes, rows + batch.num_rows
-        yield pa.concat_batches(some)
+        yield pa.concat_batches(run)
 
 
 def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
@@ -107,7 +104,7 @@ def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[A
         batches = reader = pa.ipc.open_stream(stream)
     names = reader.schema.names
     for batch in batches:
-        needed = batch.select(_needed(names, fields) or names[:1])
+        needed = batch.select(_needed_columns(names, fields) or names[:1])
         needed.validate()
         yield needed, names
     if not is_file:

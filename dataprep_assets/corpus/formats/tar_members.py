@@ -69,29 +69,29 @@ def read_members(tar: Location, members: NDArray[np.void]) -> list[bytes | None]
     """Return each member's content: empty for no member, and None for a wrong size or checksum."""
     rows = members.tolist()
     found: list[bytes | None] = [b""] * len(rows)
-    for low, high, some in _requests(rows):
+    for low, high, indices in _requests(rows):
         data = tar.read_range(low, high - low)
-        for index in some:
+        for index in indices:
             start, size, expected = rows[index]
             content = data[start - low : start - low + size]
-            sound = len(content) == size and expected in (0, checksum(content))
-            found[index] = content if sound else None
+            intact = len(content) == size and expected in (0, checksum(content))
+            found[index] = content if intact else None
     return found
 
 
 def _requests(rows: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, list[int]]]:
     """Yield byte ranges to read, with their rows. A range wastes no more bytes than it uses."""
     low = high = spare = 0
-    some: list[int] = []
+    indices: list[int] = []
     for index in sorted((n for n, row in enumerate(rows) if row[0]), key=rows.__getitem__):
         start, size, _ = rows[index]
         gap = start - high if start - high > _SMALL_GAP else 0
-        if some and gap > spare + size:
-            yield low, high, some
-            some = []
-        if not some:
+        if indices and gap > spare + size:
+            yield low, high, indices
+            indices = []
+        if not indices:
             low, high, spare, gap = start, start, 0, 0
-        some.append(index)
+        indices.append(index)
         high, spare = max(high, start + size), spare + size - gap
-    if some:
-        yield low, high, some
+    if indices:
+        yield low, high, indices
