@@ -11,7 +11,7 @@ from typing import Any
 from dataprep_assets.tokens.spec import Kind
 
 _ROLES = ("eos_token", "pad_token")
-_USUAL = {
+_USUAL_SPELLINGS = {
     "eos_token": ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>"),
     "pad_token": ("<|padding|>", "<pad>", "[PAD]", "<|pad|>"),
 }
@@ -38,21 +38,21 @@ def describe(files: Mapping[str, bytes], eos_token: str | None) -> Description:
         if value is not None
     }
     if name.startswith(("vocab.", "merges.")) or (".model" in name and config):
-        return _tokenizers(*_ask_transformers(files), eos_token)
+        return _tokenizers(*_via_transformers(files), eos_token)
     if not name.endswith(".json"):
         return _sentencepiece(data)
     definition = json.loads(data)
     if "model" not in definition:
         return _tekken(definition, data)
     named = {role: _spelling(config[role]) for role in _ROLES if role in config}
-    if _adds_to(definition, config):
-        return _tokenizers(*_ask_transformers(files), eos_token)
+    if _config_adds_tokens(definition, config):
+        return _tokenizers(*_via_transformers(files), eos_token)
     found = _tokenizers(definition, named, eos_token)
     if found.eos is None and not eos_token and len(files) > 1:
         # The tokenizer's class may have a default.
-        return _tokenizers(definition, _ask_transformers(files)[1], eos_token)
+        return _tokenizers(definition, _via_transformers(files)[1], eos_token)
     if config.get("add_bos_token") and found.bos is None:
-        return _tokenizers(*_ask_transformers(files), eos_token)
+        return _tokenizers(*_via_transformers(files), eos_token)
     return found
 
 
@@ -60,13 +60,13 @@ def _spelling(token: str | dict[str, Any]) -> str:
     return token if isinstance(token, str) else str(token["content"])
 
 
-def _adds_to(definition: dict[str, Any], config: dict[str, Any]) -> bool:
+def _config_adds_tokens(definition: dict[str, Any], config: dict[str, Any]) -> bool:
     """Return whether tokenizer_config.json has added tokens that tokenizer.json lacks."""
     known = {token["content"] for token in definition.get("added_tokens", [])}
     return any(t["content"] not in known for t in config.get("added_tokens_decoder", {}).values())
 
 
-def _ask_transformers(files: Mapping[str, bytes]) -> tuple[dict[str, Any], dict[str, str]]:
+def _via_transformers(files: Mapping[str, bytes]) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the tokenizer.json and the control tokens that transformers makes of the files."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     from transformers import AutoTokenizer
@@ -92,7 +92,7 @@ def _tokenizers(
         definition["model"]["dropout"] = None
     added = definition.get("added_tokens") or []
     spellings = dict(named)
-    for role, usual in _USUAL.items():
+    for role, usual in _USUAL_SPELLINGS.items():
         # If no file names the role's token, take a usual spelling, provided that only one occurs.
         candidates = [token["content"] for token in added if token["content"] in usual]
         if role not in spellings and len(candidates) == 1:
@@ -102,7 +102,7 @@ def _tokenizers(
         token["special"] = token["special"] or token["content"] in (*spellings.values(), eos_token)
     text = json.dumps(definition, ensure_ascii=False, separators=(",", ":"))
     loaded = tokenizers.Tokenizer.from_str(text)
-    before = _prepended(loaded)
+    before = _prefix_ids(loaded)
     if len(before) > 1:
         raise ValueError(f"it puts {len(before)} tokens before each text, and we expect one BOS")
     eos, pad = (loaded.token_to_id(spellings[r]) if r in spellings else None for r in _ROLES)
@@ -111,7 +111,7 @@ def _tokenizers(
     return Description("tokenizers", text.encode(), size, bos, eos, pad, loaded.token_to_id)
 
 
-def _prepended(loaded: Any) -> list[int]:
+def _prefix_ids(loaded: Any) -> list[int]:
     """Return the ids that the tokenizer's own template puts before a text."""
     for text in ("a", *loaded.get_vocab()):
         encoding = loaded.encode(text)
@@ -135,9 +135,8 @@ def _sentencepiece(data: bytes) -> Description:
         found: int = model.piece_to_id(piece)
         return found if model.id_to_piece(found) == piece else None
 
-    bos, eos, pad = (
-        i if i >= 0 else None for i in (model.bos_id(), model.eos_id(), model.pad_id())
-    )
+    control_ids = (model.bos_id(), model.eos_id(), model.pad_id())
+    bos, eos, pad = (token if token >= 0 else None for token in control_ids)
     return Description("sentencepiece", data, size, bos, eos, pad, id_of)
 
 

@@ -18,12 +18,12 @@ from dataprep_assets.tokens.sampling import FileEstimate
 
 # A quarter of the files are read, within these bounds, even if the first few agree. Otherwise an
 # odd kind of file would often be missed.
-_LEAST_FILES, _ENOUGH_FILES = 10, 30
+_MIN_FILES, _ENOUGH_FILES = 10, 30
 
 _Z = 1.96
 # Files' rates are seldom normal. In simulations of skewed rates, Student's interval held the
 # true value only 87 times in 100 without this factor.
-_SKEW = 1.25
+_SKEW_FACTOR = 1.25
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -67,7 +67,7 @@ class _Stratum:
 
     files: list[InputFile]
     sizes: NDArray[np.float64]
-    turns: list[float]
+    first_draws: list[float]
     """For each file, the number of draws before the first draw that hit it."""
     read: list[FileEstimate] = field(default_factory=list)
     ahead: list[Future[FileEstimate]] = field(default_factory=list)
@@ -86,7 +86,7 @@ class _Stratum:
             return Estimate(variance=math.inf, files=len(rest)), False
         # A file's weight is its size times the odds of its not being drawn yet. So a file that was
         # certain to be drawn says next to nothing about the unread files.
-        shares, draws = drawn / self.sizes.sum(), int(self.turns[count])
+        shares, draws = drawn / self.sizes.sum(), int(self.first_draws[count])
         missed = _chance_of_missing(shares, draws)
         weights = shares * missed / (1 - missed) + 1e-4 / draws / (1 + draws * shares) ** 2
         weights /= weights.sum()
@@ -97,15 +97,15 @@ class _Stratum:
         if effective >= 2:
             spread = weights @ (rates[:, 2] - means[2]) ** 2 * effective / (effective - 1)
             variance = spread * (rest.sum() ** 2 / effective + (rest**2).sum())
-            variance *= (_SKEW * _student(effective - 1) / _Z) ** 2
+            variance *= (_SKEW_FACTOR * _student_t(effective - 1) / _Z) ** 2
         documents, text_bytes, tokens = (means * rest.sum()).tolist()
         unread = Estimate(documents, text_bytes, tokens, variance, len(rest))
         unread_share = rest.sum() / self.sizes.sum()
-        least = min(_ENOUGH_FILES, max(_LEAST_FILES, len(self.files) // 4))
+        least = min(_ENOUGH_FILES, max(_MIN_FILES, len(self.files) // 4))
         return total + unread, count >= least and effective >= least * unread_share + 2
 
 
-def _drawn(files: list[InputFile], start: float) -> _Stratum:
+def _draw_stratum(files: list[InputFile], start: float) -> _Stratum:
     """Order files by laying them end to end and drawing points at multiples of the golden ratio.
 
     Such points are spread evenly, however few they are.
@@ -115,10 +115,10 @@ def _drawn(files: list[InputFile], start: float) -> _Stratum:
     points = (start + _GOLDEN * np.arange(1000 + 4 * len(files))) % 1
     hit, first = np.unique(np.searchsorted(ends, points * ends[-1]), return_index=True)
     # Files too small to be hit come last, as they would be, but in a scattered order.
-    turns = len(points) * (1 + (start + _GOLDEN * np.arange(len(files))) % 1)
-    turns[hit] = first
-    order = np.argsort(turns).tolist()
-    return _Stratum([files[n] for n in order], sizes[order], turns[order].tolist())
+    first_draws = len(points) * (1 + (start + _GOLDEN * np.arange(len(files))) % 1)
+    first_draws[hit] = first
+    order = np.argsort(first_draws).tolist()
+    return _Stratum([files[n] for n in order], sizes[order], first_draws[order].tolist())
 
 
 def _chance_of_missing(shares: NDArray[np.float64], draws: int) -> NDArray[np.float64]:
@@ -128,7 +128,7 @@ def _chance_of_missing(shares: NDArray[np.float64], draws: int) -> NDArray[np.fl
     return np.asarray(((sizes - shares[:, None]).clip(0) @ counts).clip(0, 1 - 1e-9))
 
 
-def _student(freedom: float) -> float:
+def _student_t(freedom: float) -> float:
     """Approximate the 97.5th percentile of Student's t, to 0.3% from 5 degrees of freedom up."""
     return _Z + 2.372 / freedom + 3.0 / freedom**2 + 5.5 / freedom**4
 
@@ -138,9 +138,9 @@ class CorpusSampler:
         """Prepare to sample `files`. `done` has the counts of the corpus's other files."""
         self._done = sum(done, Estimate())
         random = np.random.default_rng(seed)
-        in_line = sorted(files, key=lambda file: (str(file.format), file.key))
-        formats = groupby(in_line, lambda file: file.format)
-        self._strata = [_drawn(list(some), random.random()) for _, some in formats]
+        ordered = sorted(files, key=lambda file: (str(file.format), file.key))
+        formats = groupby(ordered, lambda file: file.format)
+        self._strata = [_draw_stratum(list(group), random.random()) for _, group in formats]
 
     def estimate(self) -> Estimate:
         return sum((stratum.estimate()[0] for stratum in self._strata), self._done)

@@ -34,13 +34,13 @@ class Estimator:
             files = [task.file for task in plans[step].tasks if task.file and not task.current]
             done = {task: exact_counts(task) for task in plans[step].current}
             self._samplers[step.entry] = CorpusSampler(files, done.values(), seed)
-            some = [
+            token_files = [
                 step.token_file(task, int(counts.tokens), int(counts.documents))
                 for task, counts in list(done.items())[:: 1 + len(done) // 8]
             ]
             self._ids[step.entry] = [
                 token
-                for file in some
+                for file in token_files
                 for at in range(0, file.tokens, 1 + file.tokens // 4)
                 for token in file.ids(at, min(file.tokens, at + SAMPLE_IDS // 4)).tolist()
             ]

@@ -14,7 +14,7 @@ from dataprep_assets.tokens.spec import Tokenizer
 FIRST_SAMPLE = 16_384
 LATER_SAMPLE = 2_048
 
-_AWKWARD = [
+_PROBE_TEXTS = [
     "Hello, world! I'm sure they'll say it's DON'T, not don\u2019t.",
     " leading, trailing and  double  spaces ",
     "\ttabs\t\tand\r\nline\n\n\nends \n \n" + " " * 70 + "x",
@@ -36,18 +36,18 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
-    probes = _AWKWARD + [f"{s}a{s} {s} \n{s}" for s in reference.spellings[:2000]]
+    probes = _PROBE_TEXTS + [f"{s}a{s} {s} \n{s}" for s in reference.spellings[:2000]]
     try:
-        encode = _candidate(tokenizer)
+        encode = _unchecked_engine(tokenizer)
         ours = encode(probes)
     except ValueError:
         return None
-    theirs = reference.encode(probes)
-    same = np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.offsets, theirs.offsets)
+    expected = reference.encode(probes)
+    same = np.array_equal(ours.ids, expected.ids) and np.array_equal(ours.offsets, expected.offsets)
     return encode if same else None
 
 
-def _candidate(tokenizer: Tokenizer) -> Encode:
+def _unchecked_engine(tokenizer: Tokenizer) -> Encode:
     if tokenizer.vocabulary.kind != "sentencepiece":
         return engines.fastokens_engine(tokenizer)
     from dataprep_assets.tokens.sentencepiece_bpe import sentencepiece_engine

@@ -57,10 +57,10 @@ class TokenizeJob:
         documents = [document for document in found if document.text]
         empty = len(found) - len(documents)
         encoded = self._encode(documents, first)
-        if spoiled := _holding(encoded, engines.reference(self.tokenizer).control_ids):
+        if rejected := _texts_with(encoded, engines.reference(self.tokenizer).control_ids):
             reason = "the text spells a control token that this tokenizer cannot keep as text"
-            block.rejects += [Reject(documents[index].line, reason) for index in spoiled]
-            documents = [one for index, one in enumerate(documents) if index not in spoiled]
+            block.rejects += [Reject(documents[index].line, reason) for index in rejected]
+            documents = [one for index, one in enumerate(documents) if index not in rejected]
             encoded = self._encode(documents, first)
         text_bytes = sum(len(document.utf8) for document in documents)
         absent = Counter(name for document in found for name in document.absent_fields)
@@ -75,7 +75,7 @@ class TokenizeJob:
         vocabulary = self.tokenizer.vocabulary
         if encoded.ids.max(initial=0) >= vocabulary.size:
             raise ValueError(f"the tokenizer gave an id beyond its {vocabulary.size} tokens")
-        extra = 1 + (vocabulary.bos is not None)
+        extra = 1 if vocabulary.bos is None else 2
         bounds = encoded.offsets + extra * np.arange(len(encoded.offsets))
         ids = np.empty(bounds[-1], vocabulary.dtype)
         is_text = np.ones(len(ids), np.bool_)
@@ -125,7 +125,7 @@ class TokenizeJob:
         )
 
 
-def _holding(encoded: Encoded, tokens: Sequence[int]) -> set[int]:
+def _texts_with(encoded: Encoded, tokens: Sequence[int]) -> set[int]:
     """Return the indices of the texts that hold any of these tokens."""
     if not tokens:
         return set()

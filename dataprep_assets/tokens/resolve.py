@@ -43,9 +43,8 @@ def resolve(settings: TokenizerSettings, base: str, folder: Location) -> Tokeniz
 
 def _stat_values(file: Location) -> dict[str, object]:
     stat = file.stat()
-    return {
-        name: getattr(stat, name, None) for name in ("size", "stamp", "changed", "names_content")
-    }
+    names = ("size", "stamp", "changed", "names_content")
+    return {name: getattr(stat, name, None) for name in names}
 
 
 def _tokenizer(vocabulary: Vocabulary, settings: TokenizerSettings, folder: Location) -> Tokenizer:
@@ -69,6 +68,5 @@ def _vocabulary(found: Description, settings: TokenizerSettings) -> Vocabulary:
             f'one of its tokens, as in: tokenizer: {{name: {settings.name}, eos_token: "</s>"}}'
         )
     digest = xxhash.xxh3_128_hexdigest(found.data)
-    return Vocabulary(
-        found.kind, digest, found.size, found.bos, eos, chosen("pad_token", found.pad)
-    )
+    pad = chosen("pad_token", found.pad)
+    return Vocabulary(found.kind, digest, found.size, found.bos, eos, pad)

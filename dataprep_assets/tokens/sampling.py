@@ -25,7 +25,7 @@ PRECISION = 0.02
 SAMPLE_IDS = 2048
 
 _PIECE, _CONTEXT, _LONGEST_RUN = 512, 48, 4096
-_MOST_DRAWS = 100_000
+_MAX_DRAWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class SampleJob:
 
     def _estimate(self, blocks: Iterator[_Texts]) -> FileEstimate:
         # This many draws reach the precision even if tokens per byte vary by half between pieces.
-        draws = min(_MOST_DRAWS, max(500, round(self.precision**-2)))
+        draws = min(_MAX_DRAWS, max(500, round(self.precision**-2)))
         pieces = [(b"", b"")] * draws
         whole: list[bytes] = []
         documents = size = rejected = 0
@@ -105,32 +105,32 @@ class SampleJob:
             for draw, index, back in np.stack([moved, which, ends[which] - places], 1).tolist():
                 text = block.texts[index]
                 at = (len(text) - back) // _PIECE * _PIECE
-                pieces[draw] = (_before(text, at), text[at : at + _PIECE])
-        extra = documents * (1 + (self.tokenizer.vocabulary.bos is not None))
+                pieces[draw] = (_context_before(text, at), text[at : at + _PIECE])
+        extra = documents * (1 if self.tokenizer.vocabulary.bos is None else 2)
         if whole or not size:
             ids = self._encode(whole).ids
-            return FileEstimate(documents, size, extra + len(ids), 0, rejected, _some(ids))
+            return FileEstimate(documents, size, extra + len(ids), 0, rejected, _sample_ids(ids))
         # A piece counts for the tokens that it adds to the text before it. Alone, a word that is
         # cut in two would count twice.
         after = self._encode([before + piece for before, piece in pieces])
         added = np.diff(after.offsets - self._encode([before for before, _ in pieces]).offsets)
         totals = size * added / [len(piece) for _, piece in pieces]
         tokens, variance = float(extra + totals.mean()), float(totals.var(ddof=1) / draws)
-        return FileEstimate(documents, size, tokens, variance, rejected, _some(after.ids))
+        return FileEstimate(documents, size, tokens, variance, rejected, _sample_ids(after.ids))
 
     def _encode(self, texts: list[bytes]) -> engines.Encoded:
         encode = exactness.fast_engine(self.tokenizer) or engines.reference(self.tokenizer).encode
         return encode([text.decode(errors="ignore") for text in texts])
 
 
-def _before(text: bytes, at: int) -> bytes:
+def _context_before(text: bytes, at: int) -> bytes:
     """Return the context before `at`, from the start of any byte run: its tokens depend on that."""
     start = max(0, at - _CONTEXT)
     earlier = text[max(0, start - _LONGEST_RUN) : start]
     return text[start - len(earlier) + len(earlier.rstrip(text[start : start + 1])) : at]
 
 
-def _some(ids: engines.Ids) -> list[int]:
+def _sample_ids(ids: engines.Ids) -> list[int]:
     """Return up to SAMPLE_IDS ids, in short runs spread evenly over `ids`."""
     runs = np.array_split(ids, max(1, len(ids) // 64))
     spread = islice(runs, 0, None, max(1, len(ids) // SAMPLE_IDS))

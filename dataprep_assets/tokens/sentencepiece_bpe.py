@@ -32,15 +32,14 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
     if not _is_plain_bpe(model, scores) or any(one.type == kinds.UNUSED for one in model.pieces):
         raise ValueError("the model is not plain BPE over words")
     ids = {one.piece: index for index, one in enumerate(model.pieces)}
-    engine, meanings = _byte_level(scores, ids)
-    widths = np.array([len(some) for some in meanings])
-    table = np.array([[*some, 0, 0][:3] for some in meanings], np.uint32)
+    engine, piece_ids = _byte_level(scores, ids)
+    widths = np.array([len(some) for some in piece_ids])
+    table = np.array([[*some, 0, 0][:3] for some in piece_ids], np.uint32)
     firsts, is_part = table[:, 0].copy(), widths > 1
     prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
-    whole = [
-        one.piece.replace(_MARK, " ") for one in model.pieces if one.type == kinds.USER_DEFINED
-    ]
-    matched_whole = re.compile("|".join(map(re.escape, whole)) or "(?!)")
+    user_pieces = [one.piece for one in model.pieces if one.type == kinds.USER_DEFINED]
+    escaped = [re.escape(piece.replace(_MARK, " ")) for piece in user_pieces]
+    user_pattern = re.compile("|".join(escaped) or "(?!)")
 
     def encode(texts: list[str]) -> Encoded:
         spaced = [text and prefix + text.replace(_MARK, " ") for text in texts]
@@ -53,7 +52,7 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
         flat = np.insert(firsts[raw.ids], np.repeat(parts + 1, more), rest)
         encoded = Encoded(flat, raw.offsets + shifts)
         # Pieces that SentencePiece matches before any merge are rare in text, so it encodes them.
-        if not (rare := [index for index, text in enumerate(spaced) if matched_whole.search(text)]):
+        if not (rare := [index for index, text in enumerate(spaced) if user_pattern.search(text)]):
             return encoded
         each = [encoded.of(index) for index in range(len(texts))]
         for index in rare:
@@ -68,13 +67,13 @@ def _byte_level(scores: dict[str, float], ids: dict[str, int]) -> tuple[Any, lis
     spelled = {
         p: p.replace(_MARK, " ").encode().decode("latin-1").translate(_SPELLING) for p in scores
     }
-    meanings = {chr(byte).translate(_SPELLING): [ids[f"<0x{byte:02X}>"]] for byte in range(256)}
+    piece_ids = {chr(byte).translate(_SPELLING): [ids[f"<0x{byte:02X}>"]] for byte in range(256)}
     merges: dict[tuple[str, str], None] = {}
     for character in (spelled[piece] for piece in scores if len(piece) == 1):
         for end in range(1, len(character)):
             merges[character[:end], character[end]] = None
-            meanings[character[: end + 1]] = meanings[character[:end]] + meanings[character[end]]
-    meanings |= {spelled[piece]: [ids[piece]] for piece in scores}
+            piece_ids[character[: end + 1]] = piece_ids[character[:end]] + piece_ids[character[end]]
+    piece_ids |= {spelled[piece]: [ids[piece]] for piece in scores}
     # Runs of spaces share one score, and then the leftmost run grows first: the longer piece wins.
     merges |= {
         (spelled[piece[:cut]], spelled[piece[cut:]]): None
@@ -84,14 +83,14 @@ def _byte_level(scores: dict[str, float], ids: dict[str, int]) -> tuple[Any, lis
     }
     split = {"type": "Split", "pattern": {"Regex": _WORDS}, "behavior": "Isolated", "invert": False}
     as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
-    vocabulary = {token: index for index, token in enumerate(meanings)}
+    vocabulary = {token: index for index, token in enumerate(piece_ids)}
     converted = {
         "added_tokens": [],
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [split, as_bytes]},
         "model": {"type": "BPE", "vocab": vocabulary, "merges": list(merges)},
     }
     engine = fastokens.Tokenizer.from_json_str(msgspec.json.encode(converted).decode())
-    return engine, list(meanings.values())
+    return engine, list(piece_ids.values())
 
 
 def _is_plain_bpe(model: Any, scores: dict[str, float]) -> bool:

@@ -77,14 +77,14 @@ def write_token_file(file: Location, width: int, batches: Iterable[TokenBatch]) 
             tokens += len(batch.ids)
             documents += len(rows)
         checksums.write(_checksums(memoryview(unchecked), step))
-        counts, described = (width, tokens, documents, record_ids.tell()), xxhash.xxh3_64()
+        counts, table_digest = (width, tokens, documents, record_ids.tell()), xxhash.xxh3_64()
         for section in (checksums, table, record_ids):
             section.seek(0)
             while data := section.read(1 << 20):
                 write(data)
                 if section is not checksums:
-                    described.update(data)
-        write(_FOOTER.pack(MAGIC, FORMAT_VERSION, *counts, described.intdigest()))
+                    table_digest.update(data)
+        write(_FOOTER.pack(MAGIC, FORMAT_VERSION, *counts, table_digest.intdigest()))
     return Written(digest.hexdigest(), tokens, documents)
 
 
@@ -139,27 +139,25 @@ class TokenFile:
     def rows(self, first: int, stop: int) -> "TableRows":
         before = min(first, 1)
         size = (stop - first + before) * DOCUMENT.itemsize
-        data = self.location.read_range(
-            self._table_start + (first - before) * DOCUMENT.itemsize, size
-        )
+        start = self._table_start + (first - before) * DOCUMENT.itemsize
+        data = self.location.read_range(start, size)
         if len(data) != size:
             self._discard()
-        rows = np.frombuffer(bytes(DOCUMENT.itemsize * (1 - before)) + data, DOCUMENT)
+        rows = np.frombuffer(data if before else bytes(DOCUMENT.itemsize) + data, DOCUMENT)
         return TableRows(rows[1:], rows["end"].astype(np.int64), rows["id_end"].astype(np.int64))
 
     def rows_between(self, start: int, stop: int) -> "TableRows":
         """Return the rows that overlap a range of tokens, without reading all of a large table."""
-        first = self._near(start)[0]
-        found = self.rows(first, self._near(stop - 1)[1])
+        first = self._rows_near(start)[0]
+        found = self.rows(first, self._rows_near(stop - 1)[1])
         bounds = found.bounds
         if (np.diff(bounds) <= 0).any() or not bounds[0] <= start < stop <= bounds[-1]:
             self._discard()
         low, high = np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
-        return TableRows(
-            found.table[low:high], bounds[low : high + 1], found.id_bounds[low : high + 1]
-        )
+        edges = slice(low, high + 1)
+        return TableRows(found.table[low:high], bounds[edges], found.id_bounds[edges])
 
-    def _near(self, place: int) -> tuple[int, int]:
+    def _rows_near(self, place: int) -> tuple[int, int]:
         """Return a short range of rows that includes the document at this token position."""
         low, high = 0, self.documents
         while high - low > _FEW_ROWS:
@@ -179,8 +177,8 @@ class TokenFile:
         if not wanted or wanted not in data[: -_FOOTER.size]:
             return []
         ends = self.read_table()["id_end"].astype(np.int64)
-        alike = np.flatnonzero(np.diff(ends, prepend=0) == len(wanted))
-        places = zip(alike.tolist(), ends[alike].tolist(), strict=True)
+        same_length = np.flatnonzero(np.diff(ends, prepend=0) == len(wanted))
+        places = zip(same_length.tolist(), ends[same_length].tolist(), strict=True)
         return [row for row, end in places if data[end - len(wanted) : end] == wanted]
 
     def _discard(self) -> NoReturn:
