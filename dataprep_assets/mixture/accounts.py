@@ -1,6 +1,5 @@
 """The account of a dataset's documents: what was read, what was left out and why, what is taken."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 
 from dataprep_assets.errors import DataprepError
@@ -90,13 +89,9 @@ class Mixture:
 
     @property
     def read(self) -> Counts:
-        return _add(file.counts for file in self.files)
+        counts = [file.counts for file in self.files]
+        return Counts(*(sum(getattr(one, f.name) for one in counts) for f in fields(Counts)))
 
     @property
     def selected(self) -> Size:
         return sum((source.selected for source in self.sources.values()), Size())
-
-
-def _add(counts: Iterable[Counts]) -> Counts:
-    each = list(counts)
-    return Counts(*(sum(getattr(one, field.name) for one in each) for field in fields(Counts)))

@@ -20,18 +20,19 @@ class Allocation:
     targets: dict[str, int]
 
     def require_feasible(self) -> None:
-        short = [name for name, target in self.targets.items() if target > self.limits[name]]
+        sizes, limits, targets = self.sizes, self.limits, self.targets
+        short = [name for name, target in targets.items() if target > limits[name]]
         if not short:
             return
         faults = [
-            f"{name} is {self.targets[name] - self.limits[name]:,} {self.unit} short: its share is "
-            f"{self.targets[name]:,}, and it has {self.sizes[name]:,}"
-            + (f", or {self.limits[name]:,} with repeats" * (self.limits[name] > self.sizes[name]))
+            f"{name} is {targets[name] - limits[name]:,} {self.unit} short: its share is "
+            f"{targets[name]:,}, and it has {sizes[name]:,}"
+            + (f", or {limits[name]:,} with repeats" if limits[name] > sizes[name] else "")
             for name in short
         ]
         advice = "Lower keep, change the weights or add data."
-        if all(self.sizes[name] for name in short):
-            epochs = max(-(-100 * self.targets[name] // self.sizes[name]) for name in short) / 100
+        if all(sizes[name] for name in short):
+            epochs = max(-(-100 * targets[name] // sizes[name]) for name in short) / 100
             advice += f" Or repeat documents, with max_epochs: {epochs:.12g}."
         raise RefusedError(f"{'; '.join(faults)}. {advice}")
 
@@ -44,23 +45,23 @@ def allocate(settings: DatasetSettings, available: Mapping[str, Size]) -> Alloca
         name: math.floor(sizes[name] * _exact(source.max_epochs or settings.max_epochs))
         for name, source in sources.items()
     }
-    first = {name: sizes[name] for name, source in sources.items() if source.priority}
-    others = {name: sizes[name] for name in sources if name not in first}
+    priority = {name: sizes[name] for name, source in sources.items() if source.priority}
+    others = {name: sizes[name] for name in sources if name not in priority}
     weights = {n: _exact(one.weight) for n, one in sources.items() if one.weight is not None}
     if keep:
-        budget = keep.tokens or keep.documents or _part(keep.fraction or 0, sum(sizes.values()))
-        rest = budget - sum(first.values())
+        budget = keep.tokens or keep.documents or _share_of(keep.fraction or 0, sum(sizes.values()))
+        rest = budget - sum(priority.values())
         if rest <= 0 or not (weights or any(others.values())):
-            targets = dict.fromkeys(others, 0) | apportion(budget, first or others)
+            targets = dict.fromkeys(others, 0) | apportion(budget, priority or others)
         else:
-            targets = first | apportion(rest, weights or others)
+            targets = priority | apportion(rest, weights or others)
     elif weights:
         if empty := [name for name, weight in weights.items() if weight and not sizes[name]]:
             raise RefusedError(
                 f"{empty[0]} has a weight, but no documents. Add data, or remove it."
             )
         scale = min(limits[name] / weight for name, weight in weights.items() if weight)
-        targets = first | {name: math.floor(scale * weight) for name, weight in weights.items()}
+        targets = priority | {name: math.floor(scale * weight) for name, weight in weights.items()}
     else:
         targets = sizes
     return Allocation(unit, sizes, limits, {name: targets[name] for name in sources})
@@ -87,5 +88,5 @@ def _exact(number: float) -> Fraction:
     return Fraction(str(number))
 
 
-def _part(fraction: float, whole: int) -> int:
+def _share_of(fraction: float, whole: int) -> int:
     return math.floor(_exact(fraction) * whole + Fraction(1, 2))

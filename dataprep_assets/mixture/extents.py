@@ -46,7 +46,7 @@ def write_extents(file: Location, batches: Iterable[Rows]) -> str:
     pages = []
     first = at = 0
     with file.create() as stream:
-        for rows in _paged(batches):
+        for rows in _split_into_pages(batches):
             data, stop = rows.tobytes(), at + int(rows["size"].sum())
             files = np.where(rows["file"] == PADDING, max(0, rows["file"].max()), rows["file"])
             stream.write(data)
@@ -55,13 +55,12 @@ def write_extents(file: Location, batches: Iterable[Rows]) -> str:
             first, at = first + len(rows), stop
         index = np.array(pages, PAGE).tobytes()
         stream.write(index)
-        stream.write(
-            _FOOTER.pack(MAGIC, FORMAT_VERSION, len(pages), xxhash.xxh3_64_intdigest(index))
-        )
+        index_checksum = xxhash.xxh3_64_intdigest(index)
+        stream.write(_FOOTER.pack(MAGIC, FORMAT_VERSION, len(pages), index_checksum))
     return xxhash.xxh3_128_hexdigest(index)
 
 
-def _paged(batches: Iterable[Rows]) -> Iterator[Rows]:
+def _split_into_pages(batches: Iterable[Rows]) -> Iterator[Rows]:
     pending = np.empty(0, EXTENT)
     for batch in batches:
         pending = np.concatenate([pending, batch[batch["size"] > 0]])
@@ -86,13 +85,13 @@ class Extents:
     def open(cls, file: Location) -> "Extents":
         stat = file.stat()
         if not stat or (end := stat.size - _FOOTER.size) < 0:
-            _damaged(file)
+            _raise_damaged(file)
         magic, _, count, checksum = _FOOTER.unpack(file.read_range(end, _FOOTER.size))
         if magic != MAGIC or count * PAGE.itemsize > end:
-            _damaged(file)
+            _raise_damaged(file)
         index = file.read_range(end - count * PAGE.itemsize, count * PAGE.itemsize)
         if xxhash.xxh3_64_intdigest(index) != checksum:
-            _damaged(file)
+            _raise_damaged(file)
         return cls(file, np.frombuffer(index, PAGE))
 
     @property
@@ -127,7 +126,7 @@ class Extents:
             data = memoryview(self.location.read_range(start, int(sizes.sum())))
             for page, size, end in zip(run, sizes, np.cumsum(sizes), strict=True):
                 if xxhash.xxh3_64_intdigest(data[end - size : end]) != page["checksum"]:
-                    _damaged(self.location)
+                    _raise_damaged(self.location)
             rows.append(np.frombuffer(data, EXTENT))
             places.append(run["start"][0] + np.cumsum(rows[-1]["size"]) - rows[-1]["size"])
         return np.concatenate(rows), np.concatenate(places)
@@ -141,5 +140,5 @@ class Extents:
         return rows[ends > firsts], firsts[ends > firsts] - start
 
 
-def _damaged(file: Location) -> NoReturn:
+def _raise_damaged(file: Location) -> NoReturn:
     raise DataprepError(f"{file.shown()} is missing or damaged. Delete it and build again.")

@@ -91,9 +91,8 @@ def select(
     be dropped, with their labels.
     """
     if not settings.selects and not rules:
-        return Selection(
-            _everything([one.file for one in candidates], output(FOR_TRAINING.extents))
-        )
+        files = [candidate.file for candidate in candidates]
+        return Selection(_select_all(files, output(FOR_TRAINING.extents)))
     labels = {**rules, **SPLIT_REASONS}
     tables = training = read_tables(settings, candidates, list(labels))
     if settings.validation:
@@ -129,7 +128,7 @@ def select(
     return Selection(write(takes, FOR_TRAINING, VALIDATION), validation)
 
 
-def _everything(files: list[SourceFile], target: Location) -> Mixture:
+def _select_all(files: list[SourceFile], target: Location) -> Mixture:
     """Take every document once, which needs no table to be read."""
     rows = (extents_of(number, [0], [file.counts.tokens]) for number, file in enumerate(files))
     read: dict[str, Size] = {}

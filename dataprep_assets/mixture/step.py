@@ -57,7 +57,8 @@ class Mix(FanInStep):
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
         self.rules = {name: label for one in drops.values() for name, label in one.reasons.items()}
         """Every reason for which a rule may drop a document, with its label."""
-        self.rules |= exact.REASONS if given.dedup == "exact" else {}
+        if given.dedup == "exact":
+            self.rules |= exact.REASONS
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         given = self.given
@@ -104,7 +105,7 @@ class Mix(FanInStep):
         mixed = task.result(Mixed)
         mixture = mixed.selection.training
         lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
-        table, chart = self._shown(mixed)
+        table, chart = self._table_and_chart(mixed)
         shown: Metadata = {
             "documents": mixture.selected.documents,
             "tokens": mixture.selected.tokens,
@@ -119,17 +120,16 @@ class Mix(FanInStep):
             shown["validation tokens"] = held_out.selected.tokens
         return shown
 
-    def _shown(self, mixed: Mixed) -> tuple[Table, Shares]:
+    def _table_and_chart(self, mixed: Mixed) -> tuple[Table, Shares]:
         sources = mixed.selection.training.sources
         sizes = {name: (one.available, one.selected) for name, one in sources.items()}
         return mix_table(sizes, unit_of(self.given))
 
     def outcome(self, plan: Plan) -> str | None:
-        plain = len(self.given.sources) == 1 and not self.given.selects and not self.rules
-        if plain:
+        if len(self.given.sources) == 1 and not self.given.selects and not self.rules:
             return None
         mixed = plan.tasks[0].result(Mixed)
-        text = mix_text(mixed.selection.training.selected, *self._shown(mixed))
+        text = mix_text(mixed.selection.training.selected, *self._table_and_chart(mixed))
         removed = [counted(count, f"{why} document") for why, count in _removed(mixed).items()]
         return text + (f"\n  after leaving out {' and '.join(removed)}" if removed else "")
 

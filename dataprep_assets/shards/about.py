@@ -13,7 +13,7 @@ def card_settings(mix: Mix, mixture: Task) -> dict[str, str]:
     """Return the rows of the card's table of settings, given the mixture's task."""
     always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
     rows = mix.given.model_dump(exclude_defaults=True) | mix.given.model_dump(include=always)
-    for task in _one_of_each_step(mixture):
+    for task in _task_per_step(mixture):
         rows |= task.step.card_rows(task)
     for name, tokens in mix.corpora.items():
         corpus = tokens.corpus
@@ -29,11 +29,10 @@ def card_settings(mix: Mix, mixture: Task) -> dict[str, str]:
 
 
 def card_about(mix: Mix, mixture: Task, mixed: Mixed, tokenizer: str) -> About:
-    shared = [task for task in _one_of_each_step(mixture) if not task.step.partitioned]
+    shared = [task for task in _task_per_step(mixture) if not task.step.partitioned]
     notes = [note for task in shared for note in task.step.warnings(Plan(task.step, [task]))]
-    on_hub = re.fullmatch(r"[\w-]+/[\w.-]+", tokenizer) and not tokenizer.endswith(
-        (".json", ".model")
-    )
+    is_file = tokenizer.endswith((".json", ".model"))
+    on_hub = re.fullmatch(r"[\w-]+/[\w.-]+", tokenizer) and not is_file
     return About(
         title=mix.entry,
         tokenizer=tokenizer if on_hub else tokenizer.rstrip("/").rpartition("/")[2],
@@ -44,9 +43,8 @@ def card_about(mix: Mix, mixture: Task, mixed: Mixed, tokenizer: str) -> About:
     )
 
 
-def _one_of_each_step(mixture: Task) -> list[Task]:
+def _task_per_step(mixture: Task) -> list[Task]:
     """Return a task of each step that the mixture is built from, and of each of their inputs."""
     direct = {task.step: task for task in mixture.inputs}
-    return list(
-        (direct | {one.step: one for task in direct.values() for one in task.inputs}).values()
-    )
+    upstream = {one.step: one for task in direct.values() for one in task.inputs}
+    return list((direct | upstream).values())

@@ -43,7 +43,7 @@ def repack(
     for start, part in parts.items():
         near = extents.around(start, start + width)
         some = {number: files[number] for number in near.files}
-        tasks.append(partial(_window, near, some, start, start + width, length, part))
+        tasks.append(partial(_pack_window, near, some, start, start + width, length, part))
     done = pool.map(tasks)
     if sum(one.tokens for one in done) != extents.total:
         raise DataprepError("the build was not published, because packing lost count of tokens.")
@@ -55,7 +55,7 @@ def _join(parts: list[Location], target: Location) -> None:
     write_extents(target, (np.frombuffer(part.read(), EXTENT) for part in parts))
 
 
-def _window(
+def _pack_window(
     extents: Extents,
     files: Mapping[int, TokenFile],
     start: int,
@@ -63,19 +63,19 @@ def _window(
     length: int,
     part: Location,
 ) -> Cuts:
-    documents = _documents(extents.between(start, stop)[0], files)
+    documents = _document_extents(extents.between(start, stop)[0], files)
     # Copies of a document are as long as each other, and would end up side by side.
     order = np.lexsort((documents["start"], documents["file"]))
     new = np.append(True, documents[order][1:] != documents[order][:-1])[: len(order)]
     places, copy = np.arange(len(order)), np.empty(len(order), np.int64)
-    copy[order] = places - np.maximum.accumulate(places * new)
-    packed = [_packed(documents[copy == number], length) for number in np.unique(copy)]
+    copy[order] = places - np.maximum.accumulate(np.where(new, places, 0))
+    packed = [_pack_documents(documents[copy == number], length) for number in np.unique(copy)]
     part.write(b"".join(rows.tobytes() for rows in packed), durable=False)
     cuts = (documents["size"] - 1) // length
     return Cuts(int((cuts > 0).sum()), int(cuts.sum()), int(documents["size"].sum()))
 
 
-def _documents(rows: Rows, files: Mapping[int, TokenFile]) -> Rows:
+def _document_extents(rows: Rows, files: Mapping[int, TokenFile]) -> Rows:
     """An extent for each document that starts within these."""
     found = [np.empty(0, EXTENT)]
     for number in np.unique(rows["file"]).tolist():
@@ -91,35 +91,35 @@ def _documents(rows: Rows, files: Mapping[int, TokenFile]) -> Rows:
     return np.concatenate(found)
 
 
-def _packed(documents: Rows, length: int) -> Rows:
-    whole, rests = documents.copy(), documents.copy()
-    rests["size"] %= length
-    whole["size"] -= rests["size"]
-    rests["start"] += whole["size"]
-    rests = rests[np.argsort(-rests["size"], kind="stable")]
-    rests = rests[rests["size"] > 0]
-    homes = _best_fit(rests["size"].tolist(), length)
-    padding = np.zeros(homes.max(initial=-1) + 1, EXTENT)
+def _pack_documents(documents: Rows, length: int) -> Rows:
+    whole, remainders = documents.copy(), documents.copy()
+    remainders["size"] %= length
+    whole["size"] -= remainders["size"]
+    remainders["start"] += whole["size"]
+    remainders = remainders[np.argsort(-remainders["size"], kind="stable")]
+    remainders = remainders[remainders["size"] > 0]
+    bins = _best_fit(remainders["size"].tolist(), length)
+    padding = np.zeros(bins.max(initial=-1) + 1, EXTENT)
     padding["file"], padding["size"] = PADDING, length
-    np.subtract.at(padding["size"], homes, rests["size"])
-    order = np.argsort(np.append(homes, np.arange(len(padding))), kind="stable")
-    return np.concatenate([whole, np.concatenate([rests, padding])[order]])
+    np.subtract.at(padding["size"], bins, remainders["size"])
+    order = np.argsort(np.append(bins, np.arange(len(padding))), kind="stable")
+    return np.concatenate([whole, np.concatenate([remainders, padding])[order]])
 
 
 def _best_fit(sizes: list[int], length: int) -> NDArray[np.int64]:
     """For each piece, the number of its sequence."""
     rooms: list[int] = []
     with_room: defaultdict[int, list[int]] = defaultdict(list)
-    homes, opened = [], 0
+    bins, opened = [], 0
     for size in sizes:
         if (at := bisect_left(rooms, size)) == len(rooms):
-            home, room, opened = opened, length, opened + 1
+            chosen, room, opened = opened, length, opened + 1
         else:
-            home = with_room[room := rooms[at]].pop()
+            chosen = with_room[room := rooms[at]].pop()
             if not with_room[room]:
                 del rooms[at]
         if not with_room[room - size]:
             insort(rooms, room - size)
-        with_room[room - size].append(home)
-        homes.append(home)
-    return np.array(homes, np.int64)
+        with_room[room - size].append(chosen)
+        bins.append(chosen)
+    return np.array(bins, np.int64)

@@ -25,16 +25,16 @@ def write_card(tracer: Tracer, about: About, listed: Sequence[Drops]) -> None:
     page = render_card(
         about,
         info=tracer.info,
-        account=_account(tracer.info, about.labels),
+        account=_account_rows(tracer.info, about.labels),
         files=len(tracer.files),
         rejecting=sorted(rejecting, key=lambda file: -file.counts.rejected)[:_ROWS],
-        lists=list(_lists(tracer.folder, listed)),
+        lists=list(_drop_lists(tracer.folder, listed)),
         samples=_samples(tracer),
     )
     (tracer.folder / CARD).write(page)
 
 
-def _account(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
+def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
     """Return each row's sign, label, documents and tokens. A row without a sign is a total."""
     read, sources, selected = info.accounts, info.mixture.values(), info.selected
     rows: list[_Row] = [
@@ -57,7 +57,7 @@ def _account(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
     return rows
 
 
-def _lists(folder: Location, listed: Sequence[Drops]) -> Iterator[dict[str, Any]]:
+def _drop_lists(folder: Location, listed: Sequence[Drops]) -> Iterator[dict[str, Any]]:
     """Yield the first rows of each list of dropped documents that is not empty."""
     for drops in listed:
         with (folder / str(drops.listed_in)).open() as lines:

@@ -15,7 +15,7 @@ Places = NDArray[np.int64]
 
 # Blocks of adjacent samples stay together, so that a batch takes few reads. They are mixed among
 # a few stretches at a time, so that few shards are in use at once.
-_BLOCK, _STRETCH, _STRETCHES = 32, 8192, 16
+_BLOCK, _STRETCH, _STRETCHES_PER_WINDOW = 32, 8192, 16
 
 
 @dataclass(frozen=True)
@@ -46,20 +46,20 @@ class EpochOrder:
 
     def _shuffled(self, places: Places, count: int, number: int) -> Places:
         block = min(_BLOCK, max(1, self.samples // 16))
-        windows, within = np.divmod(places, width := _STRETCH * _STRETCHES)
+        windows, within = np.divmod(places, width := _STRETCH * _STRETCHES_PER_WINDOW)
         for window in np.unique(windows).tolist():
             size, key = min(width, count - window * width), self._key(number, window)
-            within[windows == window] = _in_blocks(within[windows == window], size, block, key)
-        places = _in_blocks(windows * width + within, count, _STRETCH, self._key(number, -1))
+            within[windows == window] = _permute_blocks(within[windows == window], size, block, key)
+        places = _permute_blocks(windows * width + within, count, _STRETCH, self._key(number, -1))
         # Turning by the golden ratio moves the blocks' edges, and what an epoch leaves out.
-        turn = self._key(-1, -1) + number * max(1, count * 618_034 // 1_000_000)
-        return (places + turn % count) % count
+        rotation = self._key(-1, -1) + number * max(1, count * 618_034 // 1_000_000)
+        return (places + rotation % count) % count
 
     def _key(self, number: int, window: int) -> int:
         return xxhash.xxh3_64_intdigest(f"{self.seed} {number} {window}".encode())
 
 
-def _in_blocks(places: Places, count: int, size: int, key: int) -> Places:
+def _permute_blocks(places: Places, count: int, size: int, key: int) -> Places:
     """Permutes all blocks but the last, which may be short. Only the turn then decides the end."""
     blocks, offsets = np.divmod(places, size)
     if (last := (count - 1) // size) > 1 and (moved := blocks < last).any():

@@ -64,6 +64,6 @@ def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | Non
             else:
                 yield build, LEFTOVERS
         # A validation set that was given up has no current build to count.
-        retired = current is None and dataset not in datasets
-        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), retired):
+        first_age = 1 if current is None and dataset not in datasets else 0
+        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), first_age):
             yield build, BUILDS if keep and age >= keep and not spared else None

@@ -59,13 +59,12 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
         width, counts = info.tokenizer.dtype.itemsize, file.counts
         return TokenFile(found, width, counts.tokens, counts.documents)
 
-    words = info.tokenizer
-    tokenizer = Tokenizer(words, layout.tokenizers / f"{words.fingerprint}.{words.kind}", False)
+    vocab = info.tokenizer
+    tokenizer = Tokenizer(vocab, layout.tokenizers / f"{vocab.fingerprint}.{vocab.kind}", False)
     if not tokenizer.file.stat():
         raise DataprepError(
             f"tracing needs {layout.cache.shown()}, which lacks this build's tokenizer. Build "
             "again with the same tokenizer and inputs."
         )
-    return Tracer(
-        build.folder, info, Extents.open(build.folder / EXTENTS), files, tokens, tokenizer
-    )
+    extents = Extents.open(build.folder / EXTENTS)
+    return Tracer(build.folder, info, extents, files, tokens, tokenizer)

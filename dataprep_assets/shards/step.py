@@ -87,7 +87,7 @@ class Shards(FanInStep):
         self, mix: Mix, tokenizer: Callable[[], Tokenizer], tokenizer_name: str, folder: Location
     ) -> None:
         super().__init__(mix.entry, [mix], mix.layout)
-        self.folder, self._held_out, self._mix = folder, folder / VALIDATION_FOLDER, mix
+        self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
 
@@ -121,20 +121,18 @@ class Shards(FanInStep):
     def _builds(self, task: Task) -> list[Build]:
         """Return the build to train on, and then the one to validate on if there is one."""
         published = task.result(_Published)
-        held_out = [Build(self._held_out / published.validation)] if published.validation else []
+        held_out = [Build(self._validation / published.validation)] if published.validation else []
         return [Build(self.folder / published.build), *held_out]
 
     def defect(self, task: Task) -> str | None:
-        builds, lists = (
-            self._builds(task),
-            [str(one.listed_in) for one in self._mix.listed.values()],
-        )
+        builds = self._builds(task)
+        lists = [str(drops.listed_in) for drops in self._mix.listed.values()]
         for build in builds:
             if why := build.defect([FILES, CARD, *lists]):
                 return why
             if not build.is_published():
                 return "another build is published"
-        if len(builds) == 1 and (self._held_out / MANIFEST).stat():
+        if len(builds) == 1 and (self._validation / MANIFEST).stat():
             return "an earlier validation set is published"
         # The first release left no markers.
         markers = list(self._markers.entries().values())
@@ -145,7 +143,7 @@ class Shards(FanInStep):
         mixed = task.inputs[0].result(Mixed)
         sides = [(FOR_TRAINING, self.folder, mixed.selection.training)]
         if mixed.selection.validation:
-            sides.append((FOR_VALIDATION, self._held_out, mixed.selection.validation))
+            sides.append((FOR_VALIDATION, self._validation, mixed.selection.validation))
         for side, folder, mixture in sides:
             require_replaceable(folder)
             what = "the dataset" if side is FOR_TRAINING else "the validation set"
@@ -156,7 +154,7 @@ class Shards(FanInStep):
             try:
                 draft = draft_build(self._recipe(task, side, mixture), scratch, run.pool)
                 builds.append(build := self._build_for(task, draft, folder))
-                written = self._shards(build, draft, scratch, run)
+                written = self._ensure_shards(build, draft, scratch, run)
                 marker.file(STARTED).write(b"")
                 describe(build, draft, written, self._description(task, mixed, side), run.pool)
             finally:
@@ -171,7 +169,7 @@ class Shards(FanInStep):
         published = _Published(first.id, sample.result(), builds[1].id if builds[1:] else None)
         if not published.validation:
             # The documents of an earlier validation set are now trained on.
-            (self._held_out / MANIFEST).remove()
+            (self._validation / MANIFEST).remove()
         for build in reversed(builds):
             build.publish()
         clear_markers(one for one in self._markers.entries().values() if one.key != marker.key)
@@ -198,7 +196,7 @@ class Shards(FanInStep):
         wanted = build_id(self.kind.version, draft.info, files, draft.extents, origins)
         return released_build(folder, wanted) or Build(folder / wanted)
 
-    def _shards(
+    def _ensure_shards(
         self, build: Build, draft: Draft, scratch: Location, run: RunContext
     ) -> WrittenShards:
         """Write a build's shards, unless it has them all."""
@@ -243,7 +241,7 @@ class Shards(FanInStep):
         }
         if info.cut_documents is not None:
             shown["cut documents"] = info.cut_documents
-        return shown | ({"validation": self._held_out / MANIFEST} if held_out else {})
+        return shown | ({"validation": self._validation / MANIFEST} if held_out else {})
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         """Check the published build, which is what trainers read even if a newer one is due."""
@@ -274,10 +272,10 @@ class Shards(FanInStep):
         ]
 
     def outcome(self, plan: Plan) -> str | None:
-        return "\n  and for validation ".join(map(_described, self._builds(plan.tasks[0])))
+        return "\n  and for validation ".join(map(_build_summary, self._builds(plan.tasks[0])))
 
 
-def _described(build: Build) -> str:
+def _build_summary(build: Build) -> str:
     info = build.info()
     where = f"{(build.folder.parent / MANIFEST).shown()}\n  {(build.folder / CARD).shown()}"
     size, shards = info.selected, counted(info.shards, "shard")

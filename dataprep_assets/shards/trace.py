@@ -82,9 +82,8 @@ class Tracer:
         named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
         if named and line.isdecimal():
             lines = {n: self.tokens(n).read_table()["line"].tolist() for n in named}
-            if found := [
-                DocumentRow(n, of.index(int(line))) for n, of in lines.items() if int(line) in of
-            ]:
+            at = int(line)
+            if found := [DocumentRow(n, own.index(at)) for n, own in lines.items() if at in own]:
                 return found
         wanted = name.encode(errors="backslashreplace")
         with ThreadPoolExecutor(16) as threads:

@@ -20,14 +20,14 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class _Read:
+class _ShardCheck:
     fault: Fault | None
     checksum: int = 0
 
 
 def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) -> list[Fault]:
     info, shards = build.info(), build.shards()
-    tasks = [partial(_read, build.folder, info, shard, n) for n, shard in enumerate(shards)]
+    tasks = [partial(_check_shard, build.folder, info, shard, n) for n, shard in enumerate(shards)]
     read = pool.map(tasks, advance)
     faults = [one.fault for one in read if one.fault]
     if not faults and sum(one.checksum for one in read) % CHECKSUM_MODULUS != info.checksum:
@@ -35,14 +35,14 @@ def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) 
     if imbalance := info.imbalance():
         faults.append(Fault("dataset.json", imbalance))
     whole, rest = divmod(info.sequences, info.sequences_per_shard)
-    sizes = [info.sequences_per_shard] * whole + [rest] * bool(rest)
+    sizes = [info.sequences_per_shard] * whole + ([rest] if rest else [])
     if [shard.num_sequences for shard in shards] != sizes:
         problem = f"it does not list {info.sequences:,} sequences in {len(sizes):,} shards"
         faults.append(Fault("manifest.jsonl", problem))
     return faults
 
 
-def _read(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _Read:
+def _check_shard(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _ShardCheck:
     file = folder
     try:
         for suffix, expected in shard.files.items():
@@ -53,10 +53,11 @@ def _read(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _Re
         if len(sums) != shard.num_sequences:
             raise ValueError(f"it holds {len(sums):,} sequences, not {shard.num_sequences:,}")
     except Exception as error:  # Whatever stops a reader is a fault of the shard.
-        return _Read(Fault(file.name, str(error) if type(error) is ValueError else explain(error)))
+        problem = str(error) if type(error) is ValueError else explain(error)
+        return _ShardCheck(Fault(file.name, problem))
     finally:
         progress.advance(shard.num_sequences)
-    return _Read(None, sum(sums))
+    return _ShardCheck(None, sum(sums))
 
 
 def _check_bytes(file: Location, size: int, sha256: str) -> None:

@@ -71,14 +71,14 @@ class ShardWriter:
         return max(1, self.limits.task_bytes // self.content.record_bytes)
 
     def shuffle_and_write(
-        self, loads: Sequence[Load], scratch: Location, pool: Pool, shown: Advance
+        self, loads: Sequence[Load], scratch: Location, pool: Pool, on_progress: Advance
     ) -> WrittenShards:
-        """`shown` hears of as many records, in all, as there are."""
-        edges = self._edges()
+        """`on_progress` hears of as many records, in all, as there are."""
+        edges = self._bucket_edges()
         moves = passes(len(edges) - 1, self.limits) + 1
 
         def advance(records: int) -> None:
-            shown(-(-records // moves))
+            on_progress(-(-records // moves))
 
         done = exchange(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
         # No two tasks share a shard.
@@ -88,7 +88,7 @@ class ShardWriter:
             raise DataprepError("the build was not published, because the shuffle changed data.")
         return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
 
-    def _edges(self) -> list[int]:
+    def _bucket_edges(self) -> list[int]:
         """Cuts the places into buckets of at most a task's: whole shards, or even parts of one."""
         stride = max(1, self.task_records // self.per_shard) * self.per_shard
         even = -(-stride // -(-stride // self.task_records))

@@ -30,9 +30,9 @@ from dataprep_assets.tokens.token_file import TokenFile
 
 _PLACE_DIGITS = 16
 # A generous guess at the memory that a document's text and fields take.
-_BYTES_A_TOKEN, _BYTES_A_LINE = 6, 300
+_BYTES_PER_TOKEN, _BYTES_PER_LINE = 6, 300
 # JSON's escapes add about 3% to a text, and a line's keys and tags about 90 bytes.
-_ESCAPES, _KEY_BYTES = 1.03, 90
+_ESCAPE_FACTOR, _KEY_BYTES = 1.03, 90
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class DocumentFormat(ShardFormat):
 
     def content(self, recipe: Recipe) -> DocumentContent:
         size = recipe.mixture.selected
-        return DocumentContent(_BYTES_A_LINE + _BYTES_A_TOKEN * size.tokens // size.documents)
+        return DocumentContent(_BYTES_PER_LINE + _BYTES_PER_TOKEN * size.tokens // size.documents)
 
     def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
         counts = [file.selected.documents for file in recipe.mixture.files]
@@ -184,4 +184,4 @@ class DocumentFormat(ShardFormat):
     def estimate_bytes(
         self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
     ) -> int:
-        return round(_ESCAPES * size.text_bytes + _KEY_BYTES * size.documents)
+        return round(_ESCAPE_FACTOR * size.text_bytes + _KEY_BYTES * size.documents)

@@ -36,7 +36,7 @@ class _Sequences:
         return int(self.ids.sum(dtype=np.uint64))
 
     def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
-        row = _row(self.ids.dtype, self.ids.shape[1])
+        row = _spill_dtype(self.ids.dtype, self.ids.shape[1])
         step = max(1, (1 << 20) // row.itemsize)
         for start in range(0, len(order), step):
             some = order[start : start + step]
@@ -46,7 +46,7 @@ class _Sequences:
         return np.full(len(order), row.itemsize)
 
 
-def _row(ids: np.dtype[np.unsignedinteger], length: int) -> np.dtype[np.void]:
+def _spill_dtype(ids: np.dtype[np.unsignedinteger], length: int) -> np.dtype[np.void]:
     return np.dtype([("place", "<u8"), ("ids", ids, (length,))])
 
 
@@ -63,10 +63,10 @@ class SequenceContent:
 
     @property
     def record_bytes(self) -> int:
-        return _row(self.vocabulary.dtype, self.length).itemsize
+        return _spill_dtype(self.vocabulary.dtype, self.length).itemsize
 
     def parse(self, spilled: bytes) -> _Sequences:
-        rows = np.frombuffer(spilled, _row(self.vocabulary.dtype, self.length))
+        rows = np.frombuffer(spilled, _spill_dtype(self.vocabulary.dtype, self.length))
         return _Sequences(rows["place"], rows["ids"])
 
     def in_order(self, bucket: Bucket) -> Ids:
