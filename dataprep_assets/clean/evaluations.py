@@ -60,7 +60,7 @@ def index_evaluations(
 
 def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem]:
     try:
-        items = list(_of_file(settings, file))
+        items = list(_parse_items(settings, file))
         found = {item.field for item in items}
         unseen = [name for name in settings.text or () if name not in found]
         if unseen or not items:
@@ -72,7 +72,7 @@ def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem
     return items
 
 
-def _of_file(settings: EvaluationSettings, file: InputFile) -> Iterator[EvaluationItem]:
+def _parse_items(settings: EvaluationSettings, file: InputFile) -> Iterator[EvaluationItem]:
     """Each field, and each text in a list, is an item of its own."""
     rule = TextRule((settings.text,) if settings.text else DEFAULT_FIELDS)
     for block in read_blocks(file, rule.fields):

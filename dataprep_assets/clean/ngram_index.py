@@ -51,11 +51,11 @@ class NgramIndex:
         for numbers, words in _batches([item.text for item in items]):
             counts = np.diff(words.bounds)
             lengths = np.minimum(counts, [items[n].words for n in numbers])
-            starts = (counts - lengths + 1) * (counts >= [items[n].min_words for n in numbers])
+            long_enough = counts >= [items[n].min_words for n in numbers]
+            starts = np.where(long_enough, counts - lengths + 1, 0)
             texts = np.repeat(np.arange(len(numbers)), starts)
-            firsts = (
-                words.bounds[texts] + np.arange(len(texts)) - (np.cumsum(starts) - starts)[texts]
-            )
+            offsets = np.arange(len(texts)) - (np.cumsum(starts) - starts)[texts]
+            firsts = words.bounds[texts] + offsets
             runs = np.empty(len(texts), RUN)
             runs["hash"] = words.hashes(firsts, lengths[texts])
             runs["opening"] = words.hashes(firsts, opening)
@@ -90,7 +90,7 @@ class NgramIndex:
         return cls(msgspec.json.decode(data.read(), type=list[EvaluationItem]), runs)
 
     @cached_property
-    def _sieve(self) -> tuple[NDArray[np.bool_], np.uint64, int]:
+    def _prefilter(self) -> tuple[NDArray[np.bool_], np.uint64, int]:
         """Which top bits the openings have. It lets few of a document's places through."""
         bits = min(27, len(self.runs).bit_length() + 7)
         table, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
@@ -104,7 +104,7 @@ class NgramIndex:
     def matches(self, texts: Sequence[str]) -> dict[int, Match]:
         """By the number of each text that has any, one of its matches."""
         found: dict[int, Match] = {}
-        (table, shift, opening), (hashes, lengths) = self._sieve, self._lookup
+        (table, shift, opening), (hashes, lengths) = self._prefilter, self._lookup
         for numbers, words in _batches(texts):
             places = np.arange(max(0, len(words) - opening + 1))
             places = np.flatnonzero(table[words.hashes(places, opening) >> shift])
@@ -116,14 +116,14 @@ class NgramIndex:
                 hits = np.stack([places[fits], owners[fits], at], 1)[hashes[at] == wanted]
                 for first, owner, run in hits.tolist():
                     if numbers[owner] not in found:
-                        match = Match(
-                            self.items[self.runs["item"][run]], words.spelled(first, length)
-                        )
-                        found |= {numbers[owner]: match} if _is_real(match) else {}
+                        item = self.items[self.runs["item"][run]]
+                        match = Match(item, words.spelled(first, length))
+                        if _occurs_in_item(match):
+                            found[numbers[owner]] = match
         return found
 
 
-def _is_real(match: Match) -> bool:
+def _occurs_in_item(match: Match) -> bool:
     """Equal hashes are not proof, and a terabyte has room for a coincidence."""
     each = (Words([folded(match.item.text)], joined) for joined in (False, True))
     return any(f" {match.words} " in f" {words.spelled(0, len(words))} " for words in each)

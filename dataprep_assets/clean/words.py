@@ -20,7 +20,7 @@ def folded(text: str) -> str:
 
 
 @cache
-def _kinds() -> NDArray[np.uint8]:
+def _character_kinds() -> NDArray[np.uint8]:
     """Of each character. Past the first two planes, nearly all are ideographs."""
     table = np.full(sys.maxunicode + 1, _LETTER, np.uint8)
     table[: 1 << 17] = [
@@ -37,7 +37,7 @@ def _powers(bits: int) -> tuple[Indices, Indices]:
     return np.cumprod(base), np.cumprod(inverse)
 
 
-class _Polynomial:
+class _RollingHash:
     """Gives the hash of any stretch of values from one running sum."""
 
     def __init__(self, values: NDArray[np.unsignedinteger]) -> None:
@@ -58,13 +58,14 @@ class Words:
 
     def __init__(self, texts: Sequence[str], joined: bool) -> None:
         codes = np.frombuffer(" ".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
-        kinds, firsts = _kinds()[codes], np.cumsum([0, *(len(text) + 1 for text in texts)])
+        kinds = _character_kinds()[codes]
+        firsts = np.cumsum([0, *(len(text) + 1 for text in texts)])
         if joined:
             kept = np.flatnonzero(kinds != _OTHER)
             codes, kinds, firsts = codes[kept], kinds[kept], np.searchsorted(kept, firsts)
         edges = np.flatnonzero(np.diff(kinds == _LETTER, prepend=False, append=False))
         self._codes, self._starts, self._ends = codes, edges[::2], edges[1::2]
-        self._hashes = _Polynomial(mix(_Polynomial(codes).of(self._starts, self._ends)))
+        self._hashes = _RollingHash(mix(_RollingHash(codes).of(self._starts, self._ends)))
         self.bounds = np.searchsorted(self._starts, firsts)
         """Text i has the words from bounds[i] up to bounds[i + 1]."""
 

@@ -10,7 +10,7 @@ from dataprep_assets.project.section import OneOrMore, Section, Seed, Share, Tex
 Preset = Literal["starcoder", "redpajama", "falcon", "llama2"]
 PRESETS = get_args(Preset)
 
-_OPTIONS = {
+_PRESET_OPTIONS = {
     "root": PRESETS,
     "subsets": ("starcoder", "redpajama", "llama2"),
     "ignore_git": ("starcoder", "llama2"),
@@ -45,12 +45,12 @@ class CorpusSettings(Section):
     llama2_subset: bool = False
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
+    def _check_files_or_preset(self) -> Self:
         if self.files and self.preset:
             raise ValueError("give either files or preset. A preset's local copy goes in root")
         if not self.files and not self.preset:
             raise ValueError("files is required, or else a preset")
-        for option, presets in _OPTIONS.items():
+        for option, presets in _PRESET_OPTIONS.items():
             if option in self.model_fields_set and self.preset not in presets:
                 raise ValueError(f"{option} is only for the presets {', '.join(presets)}")
         return self

@@ -16,7 +16,7 @@ class SourceSettings(Section):
     max_epochs: Epochs | None = None
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_priority_or_weight(self) -> Self:
         if self.priority and self.weight is not None:
             raise ValueError("a priority source is filled first, so it takes no weight")
         return self
@@ -28,13 +28,13 @@ class Keep(Section):
     fraction: Annotated[Share, Field(gt=0)] | None = None
 
     @model_validator(mode="after")
-    def _one_budget(self) -> Self:
+    def _check_one_budget(self) -> Self:
         if len(self.model_fields_set) != 1:
             raise ValueError("give one of tokens, documents or fraction, as in {tokens: 2B}")
         return self
 
 
-def _sources(given: Any) -> Any:
+def _parse_sources(given: Any) -> Any:
     """A name, a list of names and mappings, or a mapping. A bare number is a weight."""
     merged: dict[Any, Any] = {}
     for one in given if isinstance(given, list | tuple) else [given]:
@@ -62,7 +62,7 @@ class EvaluationSettings(Section):
         return self.min_words or min(8, self.words)
 
     @model_validator(mode="after")
-    def _minimum_is_lower(self) -> Self:
+    def _check_min_words(self) -> Self:
         if self.shortest > self.words:
             raise ValueError(f"min_words is above words, which is {self.words}")
         return self
@@ -75,7 +75,7 @@ def _evaluations(given: Any) -> Any:
 
 
 class DatasetSettings(Section):
-    sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_sources)]
+    sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_parse_sources)]
     keep: Keep | None = None
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
@@ -105,13 +105,13 @@ class DatasetSettings(Section):
         return padded and self.holds_sequences
 
     @model_validator(mode="after")
-    def _documents_are_not_packed(self) -> Self:
+    def _check_packing(self) -> Self:
         if not self.holds_sequences and self.packing == "best_fit":
             raise ValueError("format is documents, which are not packed")
         return self
 
     @model_validator(mode="after")
-    def _weights_are_whole(self) -> Self:
+    def _check_weights(self) -> Self:
         weights = {name: one.weight for name, one in self.sources.items() if not one.priority}
         lacking = [name for name, weight in weights.items() if weight is None]
         if lacking and len(lacking) < len(weights):

@@ -19,11 +19,11 @@ FILE_NAME = "dataprep.yaml"
 
 M = TypeVar("M", bound=BaseModel)
 
-_MAPPING = "expected lines of `key: value`"
-_PLAIN_WORDS = {
+_EXPECTED_MAPPING = "expected lines of `key: value`"
+_MESSAGES = {
     "missing": "is required",
-    "model_type": _MAPPING,
-    "dict_type": _MAPPING,
+    "model_type": _EXPECTED_MAPPING,
+    "dict_type": _EXPECTED_MAPPING,
     "tuple_type": "expected a value or a list of them",
     "string_type": "expected text",
     "int_parsing": "expected a whole number, such as 2048",
@@ -112,7 +112,7 @@ def _setting_fault(name: str, node: yaml.Node | None, fault: ErrorDetails) -> st
     cause = fault.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):
         path.append(cause.key)
-    message = str(cause) if cause else _PLAIN_WORDS.get(fault["type"], fault["msg"])
+    message = str(cause) if cause else _MESSAGES.get(fault["type"], fault["msg"])
     if not cause and isinstance(fault["input"], str):
         message += f", not {fault['input'][:60]!r}"
     where = name

@@ -34,7 +34,7 @@ def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
     return values
 
 
-def _count(given: Any) -> Any:
+def _parse_count(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     text = given.strip().upper()
@@ -51,7 +51,7 @@ def _count(given: Any) -> Any:
     raise ValueError(f"expected a whole number, such as 50000, 500M or 1.5B, not {given[:60]!r}")
 
 
-def _share(given: Any) -> Any:
+def _parse_percentage(given: Any) -> Any:
     if isinstance(given, str) and given.strip().endswith("%"):
         try:
             return float(Decimal(given.strip()[:-1]) / 100)
@@ -67,8 +67,8 @@ OneOrMore = Annotated[
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     AfterValidator(_distinct),
 ]
-Count = Annotated[int, BeforeValidator(_count), Field(ge=1)]
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+Count = Annotated[int, BeforeValidator(_parse_count), Field(ge=1)]
+Share = Annotated[float, BeforeValidator(_parse_percentage), Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 

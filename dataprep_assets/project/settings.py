@@ -3,12 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
 from dataprep_assets.project.datasets import DatasetSettings
@@ -66,7 +61,7 @@ class EntropySettings(Section):
     patch_lengths: bool = False
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_conflicts(self) -> Self:
         if self.model and (unused := self.model_fields_set & {"dim", "layers", "steps"}):
             raise ValueError(f"{min(unused)} is for training a model, but one is given")
         if self.model_fields_set >= {"threshold", "patch_size"}:
@@ -95,7 +90,7 @@ class ComputeSettings(Section):
     entropy_resources: dict[Text, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _resources_are_dasks(self) -> Self:
+    def _check_resources_have_dask(self) -> Self:
         if self.entropy_resources and not self.dask:
             raise ValueError("entropy_resources is only for a Dask cluster")
         return self
@@ -131,7 +126,7 @@ class Settings(Section):
     compute: ComputeSettings = ComputeSettings()
 
     @model_validator(mode="after")
-    def _names_agree(self) -> Self:
+    def _resolve_names(self) -> Self:
         named = [(f"groups.{n}", one) for n, members in self.groups.items() for one in members]
         named += [
             (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
