@@ -62,7 +62,6 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     build = command("build", "bring assets up to date")
     build.add_argument("names", nargs="*", metavar="NAME", help=names_help)
     build.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
-
     build.add_argument(
         "--dry-run", action="store_true", help="only say what is due, and estimate each mixture"
     )

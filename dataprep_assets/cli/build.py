@@ -18,14 +18,13 @@ from dataprep_assets.project.load import load_project
 def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     project = load_project(arguments.project)
-    graph = project_graph(project)
-    graph = graph.with_workers(arguments.workers)
-    request, report = Request(arguments.names), BuildResult()
+    graph = project_graph(project).with_workers(arguments.workers)
+    request, result = Request(arguments.names), BuildResult()
     if arguments.dry_run:
         return dry_run(arguments, graph, request)
     if not request.steps(graph):
         say(f"{project.file.name} has nothing to build. Add a corpus and a dataset to it.")
-        emit(arguments, report_json(report))
+        emit(arguments, report_json(result))
         return 0
     point_env_file(project.folder, add=False)
     with updating(graph, request, progress.begin) as events:
@@ -35,9 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
 
         try:
             with open_instance(dagster_home(project.folder)) as instance:
-                record_here(instance, report.watch(events))
+                record_here(instance, result.watch(events))
         finally:
             progress.clear()
-    say(summary(graph, report, time.monotonic() - started))
-    emit(arguments, report_json(report))
-    return 1 if report.failed else 0
+    say(summary(graph, result, time.monotonic() - started))
+    emit(arguments, report_json(result))
+    return 1 if result.failed else 0

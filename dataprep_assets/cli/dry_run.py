@@ -35,7 +35,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
     faults, mixtures = as_json(failed), {}
     for mix in mixes:
         try:
-            mixtures[mix.entry] = _show(mix, estimator.estimates())
+            mixtures[mix.entry] = _show_mixture(mix, estimator.estimates())
         except RefusedError as error:
             say(f"would fail: {mix.name}: {error}")
             faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
@@ -45,7 +45,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
     return 1 if faults else 0
 
 
-def _show(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
+def _show_mixture(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
     totals = dict.fromkeys(mix.given.sources, Estimate())
     for corpus, source in mix.source_of.items():
         totals[source] += estimates[corpus]

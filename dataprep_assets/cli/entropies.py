@@ -63,14 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
         job = ScoreJob(checkpoint, digest, device, kind == "cuda", TextRule(), rule, False)
-        cache, advance = (
-            CacheEntry(locate(folder), "scored"),
-            progress.begin("entropies", stat.size, "B"),
-        )
+        cache = CacheEntry(locate(folder), "scored")
+        advance = progress.begin("entropies", stat.size, "B")
         try:
-            receipt = convert(
-                FileConversion(job, file, cache), job.share_of(pool), cache.folder, advance, 1
-            )
+            conversion = FileConversion(job, file, cache)
+            receipt = convert(conversion, job.share_of(pool), cache.folder, advance, 1)
         except RefusedError as error:
             raise DataprepError(f"{arguments.input}: {error}") from None
         finally:

@@ -22,8 +22,7 @@ from dataprep_assets.tokens.step import Tokens
 
 def run(arguments: argparse.Namespace) -> int:
     project = load_project(arguments.project)
-    settings, graph = project.settings, project_graph(project)
-    graph = graph.with_workers(arguments.workers)
+    settings, graph = project.settings, project_graph(project).with_workers(arguments.workers)
     steps = estimate_steps(graph, arguments.names)
     if not steps:
         raise SettingsError("There is no corpus to estimate: only those that are tokenized can be.")
@@ -85,39 +84,40 @@ def _dataset_of(corpus: str, settings: Settings) -> DatasetSettings:
     return DatasetSettings.model_validate({"sources": corpus})
 
 
-def _bounds(one: Estimate) -> tuple[int, int | None]:
-    if one.margin == math.inf:
+def _bounds(estimate: Estimate) -> tuple[int, int | None]:
+    tokens, margin = estimate.tokens, estimate.margin
+    if margin == math.inf:
         return 0, None
-    return max(0, math.floor(one.tokens - one.margin)), math.ceil(one.tokens + one.margin)
+    return max(0, math.floor(tokens - margin)), math.ceil(tokens + margin)
 
 
-def _row(name: str, one: Estimate, space: int) -> dict[str, str | int]:
-    low, high = _bounds(one)
-    if one.tokens == 0 and high is None:
+def _row(name: str, estimate: Estimate, shard_bytes: int) -> dict[str, str | int]:
+    low, high = _bounds(estimate)
+    if estimate.tokens == 0 and high is None:
         unknown = dict.fromkeys(["documents", "bytes", "tokens", "95% interval", "shards"], "?")
-        return {"corpus": name, "files read": f"0 of {one.files:,}", **unknown}
+        return {"corpus": name, "files read": f"0 of {estimate.files:,}", **unknown}
     interval = "unknown" if high is None else f"{low:,} to {high:,}"
     return {
         "corpus": name,
-        "files read": f"{one.sampled + one.tokenized:,} of {one.files:,}",
-        "documents": round(one.documents),
-        "bytes": tqdm.format_sizeof(one.text_bytes, "B"),
-        "tokens": round(one.tokens),
-        "95% interval": "exact" if one.exact else interval,
-        "shards": tqdm.format_sizeof(space, "B"),
+        "files read": f"{estimate.sampled + estimate.tokenized:,} of {estimate.files:,}",
+        "documents": round(estimate.documents),
+        "bytes": tqdm.format_sizeof(estimate.text_bytes, "B"),
+        "tokens": round(estimate.tokens),
+        "95% interval": "exact" if estimate.exact else interval,
+        "shards": tqdm.format_sizeof(shard_bytes, "B"),
     }
 
 
-def _json(one: Estimate, space: int) -> dict[str, object]:
-    low, high = _bounds(one)
+def _json(estimate: Estimate, shard_bytes: int) -> dict[str, object]:
+    low, high = _bounds(estimate)
     return {
-        "documents": round(one.documents),
-        "bytes": round(one.text_bytes),
-        "tokens": round(one.tokens),
+        "documents": round(estimate.documents),
+        "bytes": round(estimate.text_bytes),
+        "tokens": round(estimate.tokens),
         "low": low,
         "high": high,
-        "exact": one.exact,
-        "shard_bytes": space,
-        "files": one.files,
-        "files_read": one.sampled + one.tokenized,
+        "exact": estimate.exact,
+        "shard_bytes": shard_bytes,
+        "files": estimate.files,
+        "files_read": estimate.sampled + estimate.tokenized,
     }

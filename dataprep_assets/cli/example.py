@@ -34,7 +34,7 @@ def write_example_data(raw: Path) -> None:
         (raw / "code" / f"{name}.jsonl.zst").write_bytes(zstandard.compress(lines.encode()))
 
     (raw / "chat").mkdir()
-    functions, methods = _documented(builtins), _documented(str)
+    functions, methods = _docstrings_of(builtins), _docstrings_of(str)
     sharegpt = [
         {
             "conversations": [
@@ -60,9 +60,8 @@ def _write_pictures(path: Path, captions: dict[str, str]) -> None:
     """Each name, drawn on a colour of its own, with the first line of its docstring."""
     with tarfile.open(path, "w") as tar:
         for name, doc in captions.items():
-            image = Image.new(
-                "RGB", (160, 120), f"hsl({zlib.crc32(name.encode()) % 360}, 60%, 80%)"
-            )
+            hue = zlib.crc32(name.encode()) % 360
+            image = Image.new("RGB", (160, 120), f"hsl({hue}, 60%, 80%)")
             ImageDraw.Draw(image).text((80, 60), name, "black", anchor="mm", font_size=24)
             image.save(jpeg := io.BytesIO(), "JPEG")
             caption = doc.strip().splitlines()[0].encode()
@@ -72,6 +71,6 @@ def _write_pictures(path: Path, captions: dict[str, str]) -> None:
                 tar.addfile(member, io.BytesIO(data))
 
 
-def _documented(owner: object) -> dict[str, str]:
+def _docstrings_of(owner: object) -> dict[str, str]:
     members = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
     return {name: one.__doc__ for name, one in members.items() if callable(one) and one.__doc__}

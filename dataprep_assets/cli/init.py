@@ -26,10 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
     elif not existed:
         (folder / "raw" / "web").mkdir(parents=True, exist_ok=True)
     templates = files("dataprep_assets.cli") / "templates"
+    template = templates / ("example.yaml" if arguments.example else "blank.yaml")
     contents = {
-        FILE_NAME: (
-            templates / ("example.yaml" if arguments.example else "blank.yaml")
-        ).read_bytes(),
+        FILE_NAME: template.read_bytes(),
         "workspace.yaml": (templates / "workspace.yaml").read_bytes(),
         ".gitignore": b"/out/\n/.dagster/\n/.env\n",
     }

@@ -27,9 +27,8 @@ def begin(label: str, total: int, unit: str) -> Advance:
         with _lock:
             now, was_done = time.monotonic(), done >= total
             done = min(total, done + amount)
-            if was_done or (
-                done < total and now - shown < (0.2 if live else 10 if ever_shown else 3)
-            ):
+            interval = 0.2 if live else 10 if ever_shown else 3
+            if was_done or (done < total and now - shown < interval):
                 return
             shown, ever_shown = now, True
             line = tqdm.format_meter(

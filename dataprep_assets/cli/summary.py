@@ -11,21 +11,21 @@ from dataprep_assets.report.wording import counted
 MOST_LISTED = 20
 
 
-def summary(graph: Graph, report: BuildResult, seconds: float) -> str:
-    report.sort(graph)
+def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
+    result.sort(graph)
     lines = []
-    for plan in report.finished:
+    for plan in result.finished:
         lines += [f"note: {plan.step.entry}: {text}" for text in plan.step.warnings(plan)]
-    if report.built:
-        lines.append(f"Built in {seconds:.1f} s: {by_asset(report.built)}")
-    elif not report.failed:
+    if result.built:
+        lines.append(f"Built in {seconds:.1f} s: {by_asset(result.built)}")
+    elif not result.failed:
         lines.append("Everything is up to date.")
-    for plan in report.finished:
+    for plan in result.finished:
         if outcome := plan.current and plan.step.outcome(plan):
             lines.append(f"{plan.step.entry}: {outcome}")
-    lines += listed("failed", report.failed)
+    lines += listed("failed", result.failed)
     # Each entry once, though several of its assets may be held back.
-    lines += listed("not built", list({task.step.entry: task for task in report.blocked}.values()))
+    lines += listed("not built", list({task.step.entry: task for task in result.blocked}.values()))
     return "\n".join(lines)
 
 
@@ -51,6 +51,6 @@ def as_json(tasks: Sequence[Task]) -> list[dict[str, str | None]]:
     ]
 
 
-def report_json(report: BuildResult) -> dict[str, object]:
-    lists = {"built": report.built, "failed": report.failed, "blocked": report.blocked}
+def report_json(result: BuildResult) -> dict[str, object]:
+    lists = {"built": result.built, "failed": result.failed, "blocked": result.blocked}
     return {name: as_json(tasks) for name, tasks in lists.items()}

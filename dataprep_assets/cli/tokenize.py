@@ -41,17 +41,17 @@ def run(arguments: argparse.Namespace) -> int:
         )
     project = Project(Path.cwd() / FILE_NAME, _settings(arguments))
     graph = project_graph(project, _FIELDS, locate(arguments.output_dir))
-    report = BuildResult()
+    result = BuildResult()
     try:
         with updating(graph, Request(["output"]), progress.begin) as events:
-            deque(report.watch(events), maxlen=0)
+            deque(result.watch(events), maxlen=0)
     except SettingsError as error:
         raise SettingsError(_with_flags(str(error))) from None
     finally:
         progress.clear()
-    say(_with_flags(summary(graph, report, time.monotonic() - started)))
-    emit(arguments, report_json(report))
-    return 1 if report.failed else 0
+    say(_with_flags(summary(graph, result, time.monotonic() - started)))
+    emit(arguments, report_json(result))
+    return 1 if result.failed else 0
 
 
 def _with_flags(message: str) -> str:

@@ -22,18 +22,17 @@ from dataprep_assets.shards.trace import Span, Tracer
 def run(arguments: argparse.Namespace) -> int:
     if [arguments.key, arguments.step, arguments.document].count(None) != 2:
         raise SettingsError("Give one of KEY, --step or --document.")
-    of_step = [arguments.seed, arguments.global_batch_size]
-    if arguments.step is not None and None in of_step:
+    step_flags = [arguments.seed, arguments.global_batch_size]
+    if arguments.step is not None and None in step_flags:
         raise SettingsError("--step needs the loader's --seed and its --global-batch-size.")
-    if arguments.step is None and {*of_step, arguments.epoch, arguments.samples_per_epoch} != {
-        None
-    }:
+    loader_flags = [*step_flags, arguments.epoch, arguments.samples_per_epoch]
+    if arguments.step is None and any(flag is not None for flag in loader_flags):
         raise SettingsError("The loader's settings are only for --step.")
     folder, graph = find_dataset(arguments)
     build = open_build(folder)
-    tracer = open_tracer(graph.layout if graph else _layout_around(build), build)
+    tracer = open_tracer(graph.layout if graph else _find_layout(build), build)
     if arguments.document is not None:
-        spans = _of_document(tracer, arguments.document)
+        spans = _spans_of_document(tracer, arguments.document)
     else:
         find = _place_of_key if arguments.step is None else _places_of_step
         spans = [span for place in find(arguments, tracer) for span in tracer.spans(place)]
@@ -45,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _layout_around(build: Build) -> Layout:
+def _find_layout(build: Build) -> Layout:
     root = build.folder
     for _ in range(4):
         if (layout := Layout(root := root.parent)).tokenizers.is_folder():
@@ -68,14 +67,14 @@ def _places_of_step(given: argparse.Namespace, tracer: Tracer) -> list[int]:
     if given.epoch is not None and epoch:
         raise SettingsError(f"An epoch has steps 0 to {steps - 1}.")
     epoch = given.epoch or epoch
-    if epoch * per_epoch >> 62:
+    if epoch * per_epoch >= 1 << 62:
         raise SettingsError("No training gets that far.")
     say(f"Step {step:,} of epoch {epoch:,}, both counted from 0:")
     order = EpochOrder(tracer.info.sequences, given.seed, per_epoch)
     return list(order.at(epoch, np.arange(step * size, (step + 1) * size)).tolist())
 
 
-def _of_document(tracer: Tracer, name: str) -> list[Span]:
+def _spans_of_document(tracer: Tracer, name: str) -> list[Span]:
     if not (documents := tracer.find(name)):
         raise DataprepError(
             f'"{name}" is not the id, or the FILE:LINE, of any document in this build\'s sources. '
@@ -86,11 +85,9 @@ def _of_document(tracer: Tracer, name: str) -> list[Span]:
         spans += (own := list(tracer.spans_of(document)))
         if not own:
             file = tracer.files[document.file]
-            line = (
-                tracer.tokens(document.file).rows(document.row, document.row + 1).table["line"][0]
-            )
+            rows = tracer.tokens(document.file).rows(document.row, document.row + 1)
             why = tracer.why_absent(document)
-            place = f"{file.corpus}/{file.key}:{line}"
+            place = f"{file.corpus}/{file.key}:{rows.table['line'][0]}"
             say(f"{place} was read, but is in no sequence of this build. {why}")
     return spans
 

@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
             start_new_session=True,
         )
         try:
-            _serve(dagster, project, f"http://{HOST}:{arguments.port}")
+            _watch_project(dagster, project, f"http://{HOST}:{arguments.port}")
         except KeyboardInterrupt:
             return 0
         finally:
@@ -76,11 +76,11 @@ def _require_free(port: int) -> None:
         ) from None
 
 
-def _serve(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None:
+def _watch_project(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None:
     """Returns if Dagster ends."""
     file = locate(str(project.file))
     seen = file.stat()
-    while dagster.poll() is None and not _ask(url, "{version}"):
+    while dagster.poll() is None and not _post_graphql(url, "{version}"):
         time.sleep(0.3)
     if dagster.poll() is None:
         entries = dict.fromkeys(step.entry for step in project_graph(project).steps)
@@ -95,11 +95,11 @@ def _serve(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None
             except SettingsError as error:
                 say(f"error: {error}")
             else:
-                _ask(url, "mutation {reloadWorkspace {__typename}}")
+                _post_graphql(url, "mutation {reloadWorkspace {__typename}}")
                 say(f"Reloaded {project.file.name}.")
 
 
-def _ask(url: str, query: str) -> bool:
+def _post_graphql(url: str, query: str) -> bool:
     body = json.dumps({"query": query}).encode()
     request = urllib.request.Request(f"{url}/graphql", body, {"Content-Type": "application/json"})
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -16,11 +16,7 @@ from dataprep_assets.engine.step import Step
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.ledger import asset_key, partitions_name
-from dataprep_assets.orchestration.record import (
-    AssetEvent,
-    evaluations,
-    run_update,
-)
+from dataprep_assets.orchestration.record import AssetEvent, evaluations, run_update
 from dataprep_assets.project.load import load_project
 
 
@@ -56,16 +52,16 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
                 yield internals.silent_output(key)
 
     def run(context: dg.AssetExecutionContext) -> Iterator[AssetEvent]:
-        now = project_graph(load_project(project_file))
+        current = project_graph(load_project(project_file))
         if names := [key.to_user_string() for key in context.selected_asset_keys]:
-            some = context.has_partition_key or context.has_partition_key_range
-            request = Request(names, set(context.partition_keys) if some else None)
-            yield from run_update(internals.op_context(context), now, request, names)
+            has_partitions = context.has_partition_key or context.has_partition_key_range
+            request = Request(names, set(context.partition_keys) if has_partitions else None)
+            yield from run_update(internals.op_context(context), current, request, names)
         checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
         if only_checked := checked.difference(names):
-            plans = survey(now, Request(only_checked), confirm_seconds=0)
-            with now.pool() as pool:
-                for step in now.named(only_checked):
+            plans = survey(current, Request(only_checked), confirm_seconds=0)
+            with current.pool() as pool:
+                for step in current.named(only_checked):
                     yield from evaluations(plans[step], pool)
 
     return materialize

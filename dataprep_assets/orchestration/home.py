@@ -41,7 +41,7 @@ def dagster_home(project_folder: Path) -> Path:
     # Dagster's own commands let .env win too.
     given = dotenv_values(project_folder / ".env").get("DAGSTER_HOME") or os.getenv("DAGSTER_HOME")
     home = Path(given or own_home(project_folder)).expanduser().absolute()
-    _give_settings(home)
+    _ensure_dagster_yaml(home)
     return home
 
 
@@ -49,7 +49,7 @@ def own_home(project_folder: Path) -> Path:
     return project_folder / ".dagster"
 
 
-def _give_settings(home: Path) -> None:
+def _ensure_dagster_yaml(home: Path) -> None:
     if not (home / "dagster.yaml").exists():
         locate(str(home / "dagster.yaml")).write(_DAGSTER_YAML.encode())
 
@@ -68,6 +68,6 @@ def point_env_file(project_folder: Path, *, add: bool) -> None:
         lines += [_ENV_COMMENT, setting]
     else:
         return
-    _give_settings(home)
+    _ensure_dagster_yaml(home)
     if lines != before:
         file.write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")

@@ -56,8 +56,8 @@ def record(
     """
     request = request or Request()
     unattended = request.unattended
-    ledger, report = Ledger(context.instance), BuildResult()
-    for event in report.watch(events):
+    ledger, result = Ledger(context.instance), BuildResult()
+    for event in result.watch(events):
         if isinstance(event, Planned):
             ledger.sync_partitions(event.plan)
         elif isinstance(event, Finished):
@@ -70,8 +70,8 @@ def record(
                 yield ledger.materialization(event)
         elif event.failed and (event.tried or not unattended):
             yield _failure(context, event)
-    if failed := [task for task in report.failed if task.tried or not unattended]:
-        lines = [f"{task.step.name}: {task.reason}" for task in failed[:20] + report.blocked]
+    if failed := [task for task in result.failed if task.tried or not unattended]:
+        lines = [f"{task.step.name}: {task.reason}" for task in failed[:20] + result.blocked]
         raise dg.Failure(printable("\n".join([f"{counted(len(failed), 'failure')}.", *lines])))
 
 

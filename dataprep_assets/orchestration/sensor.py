@@ -60,30 +60,30 @@ def keep_current_sensor(
                 deleted_at = time.time()
             wanted = list(filter(request.wants, plan.tasks))[: request.max_files]
             due += [*wanted, *filter(ledger.lacks, plan.tasks)]
-        everything = tasks_of(plans)
+        tasks = tasks_of(plans)
         if abs(time.time() - deleted_at) < request.settle_seconds:
             waiting = msgspec.json.encode(replace(before, deleted_at=deleted_at)).decode()
             return dg.SensorResult(skip_reason="Waiting for deletions to end.", cursor=waiting)
-        cursor = _Cursor(_signature(due), 0, _signature([i for i in everything if i.failed]))
+        cursor = _Cursor(_signature(due), 0, _signature([task for task in tasks if task.failed]))
         if due and cursor.due == before.due:
             cursor = replace(cursor, launches=before.launches)
         launch = bool(due) and cursor.launches < CRASH_TRIES
         # A folder that vanishes, or a bad file that is deleted, changes a check without any run.
         changed = [s for s in plans if s.partitioned] if cursor.failures != before.failures else []
+        launches = cursor.launches + 1 if launch else cursor.launches
         return dg.SensorResult(
             run_requests=[dg.RunRequest(tags={STARTED_BY: "sensor"})] if launch else [],
-            skip_reason=None if launch else printable(_why_idle(everything, due, request)),
+            skip_reason=None if launch else printable(_why_idle(tasks, due, request)),
             asset_events=[event for step in changed for event in evaluations(plans[step])],
-            cursor=msgspec.json.encode(replace(cursor, launches=cursor.launches + launch)).decode(),
+            cursor=msgspec.json.encode(replace(cursor, launches=launches)).decode(),
         )
 
     return keep_current
 
 
 def _signature(tasks: list[Task]) -> str:
-    return fingerprint(
-        [(i.step.name, i.partition, i.entry and i.entry.key, i.state) for i in tasks]
-    )
+    rows = [(one.step.name, one.partition, one.entry and one.entry.key, one.state) for one in tasks]
+    return fingerprint(rows)
 
 
 def _why_idle(tasks: list[Task], due: list[Task], request: Request) -> str:
