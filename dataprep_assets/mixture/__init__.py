@@ -1,1 +1,1 @@
-"""Which documents a dataset takes."""
+"""Chooses which documents a dataset takes from its sources."""

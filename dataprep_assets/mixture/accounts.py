@@ -1,4 +1,4 @@
-"""The account of a dataset's documents: what was read, what was left out and why, what is taken."""
+"""The accounts of a dataset's documents: what was read, left out (and why), and selected."""
 
 from dataclasses import dataclass, field, fields
 
@@ -10,7 +10,7 @@ SPLIT_REASONS = {
     TRAINING: "Left for training",
     UNSELECTED: "Beyond the budget",
 }
-"""Why the mixture itself leaves out documents that no rule dropped."""
+"""The reasons for which the mixture leaves out documents that no rule dropped, with labels."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class Counts:
 @dataclass(frozen=True)
 class SourceFile:
     source: str
-    """The corpus, or the group that it is in."""
+    """The name that the dataset lists: the file's corpus, or a group that holds the corpus."""
     corpus: str
     key: str
     digest: str
-    """Of its token file, so the same whatever the input's compression, place or engine."""
+    """The token file's hash, which does not depend on the input's compression, place or engine."""
     counts: Counts
     selected: Size = Size()
 
@@ -58,13 +58,13 @@ class SourceFile:
 class SourceMix:
     read: Size
     left_out: dict[str, Size] = field(default_factory=dict)
-    """By reason."""
+    """The size of the documents that were left out, by reason."""
     repeated: Size = Size()
-    """Every copy after a document's first."""
+    """The size of all repeats, which are the copies of a document after its first."""
 
     @property
     def available(self) -> Size:
-        """What the budget could choose from."""
+        """Return the size of the documents that the budget could choose from."""
         return self.selected - self.repeated + self.left_out.get(UNSELECTED, Size())
 
     @property

@@ -1,4 +1,4 @@
-"""How much of a dataset's budget each source gets. All arithmetic is exact."""
+"""Divides a dataset's budget among its sources. All arithmetic is exact."""
 
 import math
 from collections.abc import Mapping
@@ -13,10 +13,10 @@ from dataprep_assets.project.datasets import DatasetSettings
 @dataclass(frozen=True)
 class Allocation:
     unit: str
-    """`documents` or `tokens`."""
+    """What the amounts below count: `documents` or `tokens`."""
     sizes: dict[str, int]
     limits: dict[str, int]
-    """With as many repeats as are allowed."""
+    """The most that each source can give, with as many repeats as `max_epochs` allows."""
     targets: dict[str, int]
 
     def require_feasible(self) -> None:
@@ -38,6 +38,7 @@ class Allocation:
 
 
 def allocate(settings: DatasetSettings, available: Mapping[str, Size]) -> Allocation:
+    """Give each source a target: priority sources first, and the others by weight or by size."""
     keep, sources = settings.keep, settings.sources
     unit = unit_of(settings)
     sizes: dict[str, int] = {name: getattr(available[name], unit) for name in sources}
@@ -72,11 +73,11 @@ def unit_of(settings: DatasetSettings) -> str:
 
 
 def apportion(total: int, weights: Mapping[str, Fraction | int]) -> dict[str, int]:
-    """Sainte-Laguë's divisor method: unlike largest remainders, a larger total shrinks no share."""
+    """Divide by Sainte-Laguë: unlike largest remainders, a larger total never shrinks a share."""
     if not any(weights.values()):
         weights = dict.fromkeys(weights, 1)
     whole = sum(weights.values())
-    # The method gives each at least this, so only a few are left to hand out one by one.
+    # The method gives each name at least this much, so few units are left to hand out one by one.
     shares = {name: max(0, total - len(weights)) * one // whole for name, one in weights.items()}
     for _ in range(total - sum(shares.values())):
         shares[max(shares, key=lambda name: Fraction(weights[name], 2 * shares[name] + 1))] += 1
@@ -84,7 +85,7 @@ def apportion(total: int, weights: Mapping[str, Fraction | int]) -> dict[str, in
 
 
 def _exact(number: float) -> Fraction:
-    """As it was written: 0.1 is a tenth."""
+    """Return a number as it was written in decimal, so that 0.1 is exactly a tenth."""
     return Fraction(str(number))
 
 

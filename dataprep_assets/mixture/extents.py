@@ -1,6 +1,6 @@
 """The extents file: which stretches of which token files make a dataset's stream of ids.
 
-Its sections, little-endian and unpadded:
+The file has these sections, which are little-endian and unpadded:
 
     extents   an EXTENT row each, in the stream's order
     pages     a PAGE row for each run of extents, so that a reader takes only those it needs
@@ -24,7 +24,7 @@ Rows = NDArray[np.void]
 
 MAGIC = b"DPEXTENT"
 PADDING = -1
-"""In the place of a file's number."""
+"""The file number of an extent that stands for padding."""
 EXTENT = np.dtype([("file", "<i4"), ("start", "<i8"), ("size", "<i8")])
 PAGE = np.dtype(
     [
@@ -32,7 +32,7 @@ PAGE = np.dtype(
         ("checksum", "<u8"),
     ]
 )
-"""`start` and `stop` are places in the stream. Its files are from `low` to `high`."""
+"""A page covers the stream from `start` up to `stop`, and files numbered `low` to `high`."""
 _FOOTER = struct.Struct("<8s3Q")
 _PAGE_ROWS, _PAGE_IDS = 4096, 1 << 24
 
@@ -42,7 +42,7 @@ def extents_of(file: int, starts: Iterable[int], sizes: Iterable[int]) -> Rows:
 
 
 def write_extents(file: Location, batches: Iterable[Rows]) -> str:
-    """Returns a digest of the content."""
+    """Write an extents file, and return a digest of its content."""
     pages = []
     first = at = 0
     with file.create() as stream:
@@ -76,7 +76,7 @@ def _split_into_pages(batches: Iterable[Rows]) -> Iterator[Rows]:
 
 @dataclass(frozen=True)
 class Extents:
-    """Some pages of an extents file."""
+    """A view of some or all pages of an extents file."""
 
     location: Location
     pages: Rows
@@ -96,7 +96,7 @@ class Extents:
 
     @property
     def total(self) -> int:
-        """Where the last page ends in the stream."""
+        """Return the place in the stream at which the last page ends."""
         return int(self.pages["stop"][-1]) if len(self.pages) else 0
 
     @property
@@ -109,6 +109,7 @@ class Extents:
         return range(self.pages["low"].min(), self.pages["high"].max() + 1)
 
     def around(self, start: int, stop: int) -> "Extents":
+        """Return the pages that overlap the stream from `start` up to `stop`."""
         first = np.searchsorted(self.pages["stop"], start, "right")
         return replace(self, pages=self.pages[first : np.searchsorted(self.pages["start"], stop)])
 
@@ -117,7 +118,7 @@ class Extents:
         return replace(self, pages=self.pages[holding])
 
     def read(self) -> tuple[Rows, NDArray[np.int64]]:
-        """The extents, and where each starts in the stream. Adjacent pages take one request."""
+        """Return the extents and their starts in the stream. Adjacent pages take one request."""
         rows, places = [np.empty(0, EXTENT)], [np.empty(0, np.int64)]
         gaps = self.pages["start"][1:] != self.pages["stop"][:-1]
         for run in filter(len, np.split(self.pages, np.flatnonzero(gaps) + 1)):
@@ -132,7 +133,7 @@ class Extents:
         return np.concatenate(rows), np.concatenate(places)
 
     def between(self, start: int, stop: int) -> tuple[Rows, NDArray[np.int64]]:
-        """The extents of this part of the stream, cut to it, and where each starts within it."""
+        """Return the extents cut to this part of the stream, and where each starts in the part."""
         rows, places = self.around(start, stop).read()
         firsts, ends = places.clip(start, stop), (places + rows["size"]).clip(start, stop)
         rows["start"] += firsts - places

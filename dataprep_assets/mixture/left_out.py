@@ -1,4 +1,4 @@
-"""left_out.bin: for every document of a dataset's sources, why it is left out, if it is.
+"""Reads and writes left_out.bin, which gives the reason for each document that is left out.
 
 The file starts with a line of JSON that names the reasons. A byte follows for each document, in
 the order of the files and of their tables: 0 if the document is taken, or else its reason's

@@ -14,7 +14,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indices:
-    """Where each of `indices`, all below `count`, goes; or, going `back`, comes from."""
+    """Return the new place of each index below `count`. With `back`, invert the permutation."""
     half = np.uint64(max(4, ((count - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << half) - np.uint64(1)
     start = mix(np.array([seed], np.uint64) + _GOLDEN)
@@ -29,7 +29,7 @@ def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indi
                 left, right = right, left ^ (mix(right + key) & mask)
         return np.asarray(left << half | right)
 
-    # A tiny count takes many turns, which a table makes quick.
+    # A tiny count needs many turns of the loop below, which a lookup table makes quick.
     table = network(np.arange(256, dtype=np.uint64)) if count <= 256 else None
     places = indices.astype(np.uint64)
     # The network permutes a power of four. Applying it again until a value falls below `count`
@@ -42,7 +42,7 @@ def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indi
 
 
 def mix(values: Indices) -> Indices:
-    """Each bit of a value changes about half the bits of its result."""
+    """Apply SplitMix64's finalizer, in which each input bit flips about half the output bits."""
     values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return values ^ values >> np.uint64(31)

@@ -47,7 +47,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class _Take:
-    """What is taken of one source: its usable documents `epochs` times, and then `extra`."""
+    """The selection from one source: its usable documents `epochs` times, and then `extra`."""
 
     tables: list[FileDocuments]
     epochs: int

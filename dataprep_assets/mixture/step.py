@@ -1,4 +1,4 @@
-"""The asset `<dataset>/mixture`."""
+"""The asset `<dataset>/mixture`, which chooses the dataset's documents."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ from dataprep_assets.tokens.step import Tokens
 class Mixed:
     selection: Selection
     lengths: dict[str, dict[int, int]]
-    """For each source, its documents by length."""
+    """For each source, the number of documents by length, rounded down to a power of two."""
 
 
 class Mix(FanInStep):
@@ -142,7 +142,7 @@ def _removed(mixed: Mixed) -> dict[str, int]:
 
 
 def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:
-    """From what each source has available, and what is selected from it."""
+    """Return the mixture's table and chart, given each source's available and selected size."""
     total = sum(getattr(selected, unit) for _, selected in sources.values()) or 1
     shares = {name: getattr(selected, unit) / total for name, (_, selected) in sources.items()}
     other = "documents" if unit == "tokens" else "tokens"

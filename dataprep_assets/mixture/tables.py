@@ -35,17 +35,17 @@ class Candidate:
 
 @dataclass
 class FileDocuments:
-    """One file's documents, as arrays with an element for each."""
+    """One file's documents, as arrays with an element for each document."""
 
     number: int
     file: SourceFile
     sizes: NDArray[np.uint32]
     ranks: Indices
-    """A budget takes the documents in the order of these."""
+    """Seeded sort keys. A budget takes the documents in ascending order of rank."""
     held_out: Mask
     reasons: Sequence[str]
     codes: NDArray[np.uint8]
-    """0 for a usable document, or else the number of its reason, counted from 1."""
+    """Each document's code: 0 if it is usable, or else its reason's number, counted from 1."""
     hashes: Indices | None
     """The hash of each text, in two words, for as long as dedup needs it."""
     listed: dict[str, bytes]
@@ -59,7 +59,7 @@ class FileDocuments:
         return Size(int(some.sum()), int(self.sizes.sum(dtype=np.int64, where=some)))
 
     def without(self, some: Mask, reason: str) -> "FileDocuments":
-        """Return a copy that leaves these out. A document keeps the first reason that it got."""
+        """Return a copy that leaves out the masked documents. A document's first reason stays."""
         code = np.uint8(1 + self.reasons.index(reason))
         return replace(self, codes=np.where(some & self.usable, code, self.codes))
 
@@ -67,7 +67,7 @@ class FileDocuments:
         return self.size_of(self.codes == 1 + self.reasons.index(reason))
 
     def extents(self, some: Mask) -> Rows:
-        """Return the extents of these documents. Adjacent documents make one extent."""
+        """Return the extents of the masked documents. Adjacent documents make one extent."""
         bounds = np.concatenate([[0], np.cumsum(self.sizes, dtype=np.int64)])
         edges = bounds[np.flatnonzero(np.diff(some, prepend=False, append=False))]
         return extents_of(self.number, edges[::2], edges[1::2] - edges[::2])
@@ -77,7 +77,7 @@ def read_tables(
     settings: DatasetSettings, candidates: Sequence[Candidate], reasons: Sequence[str]
 ) -> list[FileDocuments]:
     """Read the files' documents, and apply first their drop tables and then dedup."""
-    # Copies of a file must not be taken or left together.
+    # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
     seen: Counter[str] = Counter()
     salts = []
     for one in candidates:
@@ -95,7 +95,7 @@ def read_tables(
             candidate.file,
             sizes=np.diff(rows["end"].astype(np.int64), prepend=0).astype(np.uint32),
             ranks=mix(mix(hashes[:, 0] + seed) + rows["line"] + np.uint64(salts[number])),
-            # The side depends on the text alone, not on the seed, the file or the corpus.
+            # The split depends on the text alone, not on the seed, the file or the corpus.
             held_out=hashes[:, 1] < below,
             reasons=reasons,
             codes=np.zeros(len(rows), np.uint8),
@@ -132,7 +132,7 @@ def _apply(drops: DropTable, table: FileDocuments, lines: Indices) -> Iterator[b
 
 
 def _drop_duplicates(tables: list[FileDocuments]) -> None:
-    """Of equal texts, keep the first that no other rule has dropped."""
+    """Drop all copies of each text but the first that no other rule has dropped."""
     hashes = np.concatenate([t.hashes[t.usable] for t in tables if t.hashes is not None])
     for table in tables:
         table.hashes = None

@@ -1,1 +1,1 @@
-"""Pack, shuffle, write and verify."""
+"""Packs a dataset's tokens into sequences, shuffles them, and writes and verifies its shards."""

@@ -1,4 +1,4 @@
-"""Gathers what a data card says of the project. No path goes in: a build is the same anywhere."""
+"""Gathers what a data card says of the project, without paths, so a build is the same anywhere."""
 
 import json
 import re

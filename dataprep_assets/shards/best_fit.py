@@ -1,7 +1,8 @@
 """`packing: best_fit`: rearranges the stream, with padding, so that it is cut between documents.
 
-A document longer than a sequence gives whole sequences and a remainder. The rest go, longest first,
-each into the sequence that it leaves fullest. That is done for one window of the stream at a time.
+A document longer than a sequence gives whole sequences and a remainder. Remainders and shorter
+documents go, longest first, each into the sequence that it leaves fullest. That is done for one
+window of the stream at a time.
 """
 
 from bisect import bisect_left, insort
@@ -24,6 +25,8 @@ _WINDOW_IDS, _WINDOW_SEQUENCES = 1 << 24, 256
 
 @dataclass(frozen=True)
 class Cuts:
+    """How many documents packing had to cut, how many cuts it made, and how many tokens it saw."""
+
     documents: int = 0
     cuts: int = 0
     tokens: int = 0
@@ -37,6 +40,7 @@ def repack(
     scratch: Location,
     pool: Pool,
 ) -> Cuts:
+    """Write the extents of the rearranged stream to `target`, and count the cuts."""
     width = max(_WINDOW_IDS, _WINDOW_SEQUENCES * length)
     parts = {start: scratch / f"window-{start}" for start in range(0, extents.total, width)}
     tasks = []
@@ -76,7 +80,7 @@ def _pack_window(
 
 
 def _document_extents(rows: Rows, files: Mapping[int, TokenFile]) -> Rows:
-    """An extent for each document that starts within these."""
+    """Return one extent for each document that starts within the extents `rows`."""
     found = [np.empty(0, EXTENT)]
     for number in np.unique(rows["file"]).tolist():
         own = rows[rows["file"] == number]
@@ -107,7 +111,7 @@ def _pack_documents(documents: Rows, length: int) -> Rows:
 
 
 def _best_fit(sizes: list[int], length: int) -> NDArray[np.int64]:
-    """For each piece, the number of its sequence."""
+    """Return, for each piece, the number of the sequence that best fit puts it in."""
     rooms: list[int] = []
     with_room: defaultdict[int, list[int]] = defaultdict(list)
     bins, opened = [], 0

@@ -29,7 +29,7 @@ from dataprep_assets.storage.location import Location
 
 @dataclass(frozen=True)
 class Draft:
-    """A build as far as it is known before any shard is written. Its info has no id or checksum."""
+    """What is known of a build before any shard is written. Its `info` has no id or checksum."""
 
     recipe: Recipe
     info: DatasetInfo
@@ -38,10 +38,12 @@ class Draft:
 
 @dataclass(frozen=True)
 class Description:
+    """The parts of a build that follow the project: the data card's content and the drop lists."""
+
     about: About = field(default_factory=About)
     listed: Sequence[Drops] = ()
     copies: Mapping[str, Location | None] = field(default_factory=dict)
-    """The files to copy into the build, by name. None stands for one that it must not have."""
+    """The files to copy into the build, by name. None means that the file must be removed."""
 
 
 def require_records(settings: DatasetSettings, size: Size, what: str) -> None:
@@ -112,7 +114,7 @@ def build_id(
 def write_shards(
     build: Build, draft: Draft, scratch: Location, pool: Pool, advance: Advance
 ) -> WrittenShards:
-    """Write a build's extents and shards. `advance` hears of the records that are done."""
+    """Write a build's extents and shards, and report the finished records to `advance`."""
     recipe, info, format = draft.recipe, draft.info, FORMATS[draft.info.format]
     pool.near_data(partial(draft.extents.location.copy_to, build.folder / EXTENTS))
     content, per_shard = format.content(recipe), info.sequences_per_shard
@@ -124,7 +126,7 @@ def write_shards(
 def describe(
     build: Build, draft: Draft, written: WrittenShards, description: Description, pool: Pool
 ) -> None:
-    """Write the description of a build that has its shards, and then its manifest."""
+    """Write the description of a build whose shards are written, and then its manifest."""
     recipe, files = draft.recipe, draft.recipe.mixture.files
     info = replace(draft.info, build=build.id, checksum=written.checksum % CHECKSUM_MODULUS)
     if sum(shard.num_sequences for shard in written.shards) != info.sequences:

@@ -1,4 +1,4 @@
-"""A dataset's builds in storage, and publishing one of them."""
+"""Reads, checks and publishes the builds of a dataset in storage."""
 
 import re
 from collections.abc import Iterable
@@ -22,12 +22,12 @@ BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|jsonl)|" + "|".join(
     map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD])
 )
 CHECKSUM_MODULUS = 1 << 53
-"""Any reader of JSON takes a number below this exactly."""
+"""Checksums stay below this, so that every JSON reader parses them exactly."""
 
 
 @dataclass(frozen=True)
 class DatasetInfo:
-    """dataset.json. Like the build's id, it holds no time, place or engine."""
+    """The content of dataset.json. Like the build's id, it holds no time, place or engine."""
 
     build: str
     format: str
@@ -39,13 +39,13 @@ class DatasetInfo:
     shards: int
     sources: dict[str, Size]
     accounts: Counts
-    """Of all that was read."""
+    """The counts of all input files together, before any document was left out."""
     mixture: dict[str, SourceMix]
     dropped_tokens: int
     padding_tokens: int
     cut_documents: int | None
     cuts: int | None
-    """Counted for best_fit only."""
+    """How many cuts fall inside documents. This and `cut_documents` are only set for best_fit."""
     checksum: int
     """The sum of every id in the shards, or of each document's XXH32."""
     tokenizer: Vocabulary
@@ -59,7 +59,7 @@ class DatasetInfo:
         return self.format != "documents"
 
     def imbalance(self) -> str | None:
-        """What does not add up, if anything."""
+        """Say which counts do not add up, or return None if they all do."""
         counts = self.accounts
         if not counts.balanced:
             return f"records are not rejected + empty + documents: {counts}"
@@ -78,7 +78,7 @@ class DatasetInfo:
 
 @dataclass(frozen=True)
 class SourceFiles:
-    """files.json: the input files, in the order in which they were packed."""
+    """The content of files.json: the input files, in the order in which they were packed."""
 
     files: list[SourceFile]
 
@@ -101,13 +101,13 @@ class Build:
         return stored.load(self.folder / FILES, SourceFiles).files
 
     def finish(self, info: DatasetInfo, files: list[SourceFile], shards: list[Shard]) -> None:
-        """A build without its manifest is unfinished, so that is written last."""
+        """Write the build's JSON files, and last its manifest, which marks it as finished."""
         stored.save(self.folder / FILES, SourceFiles(files))
         stored.save(self.folder / INFO, info, indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 
     def defect(self, also: Iterable[str] = (FILES, CARD)) -> str | None:
-        """Say what a listing shows to be missing or of the wrong size, of the shards and `also`."""
+        """Say what a listing shows to be wrong with the shards, or which of `also` is missing."""
         present = self.folder.walk(1)
         if missing := [name for name in (MANIFEST, INFO, EXTENTS, *also) if name not in present]:
             return f"{missing[0]} is missing"
@@ -133,8 +133,8 @@ class Build:
             return False
 
     def publish(self) -> None:
-        """Replacing the dataset's manifest is the commit."""
-        # The time of a build's own manifest says when it was last the current one.
+        """Make this the current build. Replacing the dataset's manifest commits the change."""
+        # The time of a build's own manifest tells `gc` when the build was last published.
         (self.folder / MANIFEST).write(manifest_bytes(self.shards()))
         (self.folder.parent / MANIFEST).write(self._outer_manifest())
 
@@ -143,7 +143,7 @@ class Build:
 
 
 def require_replaceable(folder: Location) -> None:
-    """Raises unless the folder's manifest, if it has one, is ours."""
+    """Raise if the folder has a manifest that is damaged or that dataprep did not write."""
     try:
         read_manifest(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -153,13 +153,13 @@ def require_replaceable(folder: Location) -> None:
 
 
 def published_builds(folder: Location) -> list[Build]:
-    """A dataset's current build, and then its validation set's, as far as it has them."""
+    """Return a dataset's current training and validation builds, leaving out any that it lacks."""
     sides = (folder, folder / VALIDATION_FOLDER)
     return [open_build(side) for side in sides if (side / MANIFEST).stat()]
 
 
 def open_build(folder: Location) -> Build:
-    """The build that a folder's manifest names: a dataset's current one, or the folder itself."""
+    """Return the build that a folder's manifest names. The folder is a dataset's or a build's."""
     try:
         first = read_manifest(folder)[0].shard
     except (FileNotFoundError, NotADirectoryError):

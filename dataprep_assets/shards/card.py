@@ -1,4 +1,4 @@
-"""Gathers what a build's data card shows. Like the rest of a build, it has no time or path."""
+"""Gathers what a build's data card shows. Like the whole build, it holds no time or path."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice

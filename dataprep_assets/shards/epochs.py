@@ -1,6 +1,6 @@
-"""The order in which loaders give samples: a function of the seed and the epoch alone.
+"""The order in which loaders yield samples, which depends on the seed and the epoch alone.
 
-Stored resume points and `trace --step` depend on it, so it must never change.
+Stored resume points and `trace --step` depend on this order, so it must never change.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class EpochOrder:
     per_epoch: int
 
     def at(self, epoch: int, positions: Places) -> Places:
-        """The samples at these positions of an epoch. Epochs run on through passes of the data."""
+        """Return the samples at these positions of an epoch, which may span passes of the data."""
         passes, places = np.divmod(epoch * self.per_epoch + positions, self.samples)
         for number in np.unique(passes).tolist():
             places[passes == number] = self._pass(number, places[passes == number])
@@ -34,8 +34,8 @@ class EpochOrder:
     def _pass(self, number: int, places: Places) -> Places:
         if self.per_epoch > self.samples or self.samples % self.per_epoch == 0:
             return self._shuffled(places, self.samples, number)
-        # An epoch that spans two passes must not meet a sample in both. So all passes share one
-        # order, and each shuffles its first and last epoch's part of it apart from the rest.
+        # An epoch that spans two passes must not get a sample from both. So all passes share one
+        # order, and each shuffles the parts in its first and last epoch apart from the rest.
         head = -number * self.samples % self.per_epoch
         tail = self.samples - (number + 1) * self.samples % self.per_epoch
         moved = places.copy()
@@ -45,13 +45,14 @@ class EpochOrder:
         return self._shuffled(moved, self.samples, 0)
 
     def _shuffled(self, places: Places, count: int, number: int) -> Places:
+        """Shuffle for pass `number`: the blocks in each window, then the stretches, then rotate."""
         block = min(_BLOCK, max(1, self.samples // 16))
         windows, within = np.divmod(places, width := _STRETCH * _STRETCHES_PER_WINDOW)
         for window in np.unique(windows).tolist():
             size, key = min(width, count - window * width), self._key(number, window)
             within[windows == window] = _permute_blocks(within[windows == window], size, block, key)
         places = _permute_blocks(windows * width + within, count, _STRETCH, self._key(number, -1))
-        # Turning by the golden ratio moves the blocks' edges, and what an epoch leaves out.
+        # Rotating by the golden ratio varies the blocks' edges, and what an epoch leaves out.
         rotation = self._key(-1, -1) + number * max(1, count * 618_034 // 1_000_000)
         return (places + rotation % count) % count
 
@@ -60,7 +61,7 @@ class EpochOrder:
 
 
 def _permute_blocks(places: Places, count: int, size: int, key: int) -> Places:
-    """Permutes all blocks but the last, which may be short. Only the turn then decides the end."""
+    """Permute all blocks but the last, which may be short and is moved only by the rotation."""
     blocks, offsets = np.divmod(places, size)
     if (last := (count - 1) // size) > 1 and (moved := blocks < last).any():
         blocks[moved] = permute(blocks[moved].astype(np.uint64), last, key)

@@ -1,4 +1,4 @@
-"""Tells `gc` which builds of datasets go, and what the others need from the cache."""
+"""Tells `gc` which builds of datasets to remove, and what the other builds need from the cache."""
 
 import math
 import re
@@ -63,7 +63,7 @@ def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | Non
                 finished[build] = manifest.changed
             else:
                 yield build, LEFTOVERS
-        # A validation set that was given up has no current build to count.
+        # A discontinued validation set has no current build, so its latest counts as the second.
         first_age = 1 if current is None and dataset not in datasets else 0
         for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), first_age):
             yield build, BUILDS if keep and age >= keep and not spared else None

@@ -1,4 +1,4 @@
-"""manifest.jsonl, as open_lm reads it, with each file's size and checksum added."""
+"""Reads and writes manifest.jsonl: open_lm's format, with each file's size and checksum added."""
 
 from dataclasses import dataclass, replace
 
@@ -19,10 +19,10 @@ class ShardFile:
 @dataclass(frozen=True)
 class Shard:
     shard: str
-    """Relative to the manifest, without a suffix."""
+    """The shard's path relative to the manifest, without a suffix."""
     num_sequences: int
     files: dict[str, ShardFile]
-    """By suffix: tar and offsets, bin and idx, or jsonl."""
+    """The shard's files by suffix: tar and offsets, bin and idx, or jsonl."""
 
 
 def shard_name(number: int) -> str:

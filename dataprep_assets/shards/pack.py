@@ -20,7 +20,7 @@ _READ_IDS = 2 * _STRETCH_IDS
 
 @dataclass(frozen=True)
 class Pack:
-    """The sequences from number `first` on, and where their ids lie."""
+    """A run of `count` sequences from number `first` on, with the extents that hold their ids."""
 
     first: int
     count: int
@@ -30,6 +30,7 @@ class Pack:
     pad: int | None
 
     def read(self) -> Ids:
+        """Read the ids from the token files, and return them with one row for each sequence."""
         width = next(iter(self.files.values())).width
         ids = np.full(self.count * self.length, self.pad or 0, f"<u{width}")
         start = self.first * self.length
@@ -59,7 +60,7 @@ def count_sequences(tokens: int, length: int, pad: int | None) -> int:
 def packs(
     extents: Extents, files: Sequence[TokenFile], length: int, pad: int | None, most: int
 ) -> Iterator[Pack]:
-    """All sequences, in packs of at most `most`. Without a pad id, the last partial one is not."""
+    """Yield packs of at most `most` sequences. A partial last sequence needs a `pad` to be kept."""
     total = count_sequences(extents.total, length, pad)
     for first in range(0, total, most):
         count = min(most, total - first)

@@ -1,6 +1,6 @@
 """Finds the token files that a build was made from.
 
-A build names them by content, to be the same on any machine. The cache says which files those are.
+A build names token files by content, to be the same on any machine. The cache records their keys.
 """
 
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What a build is made from."""
+"""The recipe of a build: the settings, the mixture and the files that it is made from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,19 +16,19 @@ from dataprep_assets.tokens.token_file import TokenFile
 
 @dataclass(frozen=True)
 class Origin:
-    """An input file, and what its documents are written with if a format stores their text."""
+    """An input file, with the text rule and the tags for a format that stores documents as text."""
 
     file: InputFile
     content_hash: str
     rule: TextRule
     tags: Mapping[str, str]
     copied: tuple[str, ...] = ()
-    """The fields of each record that are kept, as strings."""
+    """The fields that are copied from each record into its document, as strings."""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a build's shards. `tokens` and `origins` follow the mixture's files."""
+    """All that decides a build's shards. `tokens` and `origins` are in `mixture.files` order."""
 
     settings: DatasetSettings
     tokenizer: Tokenizer

@@ -19,7 +19,7 @@ from dataprep_assets.tokens.spec import Vocabulary
 
 
 def released_digest(mix: Mix, mixture: Task, vocabulary: Vocabulary) -> str:
-    """Return the digest of the settings by which that release named a dataset's receipt."""
+    """Return the digest of settings by which the first release named a dataset's receipt."""
     given = mix.given
     shape = [given.seq_len, given.sequences_per_shard, given.format, given.seed, given.packing]
     named = ("kind", "fingerprint", "size", "bos", "eos", "pad")

@@ -1,4 +1,4 @@
-"""The asset `<dataset>/shards`."""
+"""The asset `<dataset>/shards`, which writes a build of the dataset and publishes it."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -95,7 +95,7 @@ class Shards(FanInStep):
         self.settings([])
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        # These decide whether the step runs. `build_id` decides whether it writes shards.
+        # These settings decide whether the step runs. `build_id` decides whether it writes shards.
         given, vocabulary = self._mix.given, self._tokenizer().vocabulary
         pad_id(given, vocabulary)
         return {
@@ -119,7 +119,7 @@ class Shards(FanInStep):
         return self.cache_key(task, digest)
 
     def _builds(self, task: Task) -> list[Build]:
-        """Return the build to train on, and then the one to validate on if there is one."""
+        """Return the training build, followed by the validation build if there is one."""
         published = task.result(_Published)
         held_out = [Build(self._validation / published.validation)] if published.validation else []
         return [Build(self.folder / published.build), *held_out]
@@ -199,7 +199,7 @@ class Shards(FanInStep):
     def _ensure_shards(
         self, build: Build, draft: Draft, scratch: Location, run: RunContext
     ) -> WrittenShards:
-        """Write a build's shards, unless it has them all."""
+        """Write a build's shards, unless they are all there already."""
         if not build.defect(also=()):
             return WrittenShards(build.shards(), build.info().checksum)
         each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
@@ -276,6 +276,7 @@ class Shards(FanInStep):
 
 
 def _build_summary(build: Build) -> str:
+    """Say what a build holds, and where its manifest and its data card are."""
     info = build.info()
     where = f"{(build.folder.parent / MANIFEST).shown()}\n  {(build.folder / CARD).shown()}"
     size, shards = info.selected, counted(info.shards, "shard")

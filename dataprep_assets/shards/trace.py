@@ -1,4 +1,4 @@
-"""From a sequence to its documents, and from a document to its sequences."""
+"""Traces a sequence back to its documents, and a document forward to its sequences."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +22,8 @@ from dataprep_assets.tokens.token_file import TokenFile
 
 @dataclass(frozen=True)
 class Span:
+    """The part of one document that lies in the sequence `key`, from `start` up to `end`."""
+
     key: str
     corpus: str
     file: str
@@ -30,14 +32,14 @@ class Span:
     start: int
     end: int
     offset: int
-    """Where `start` is in the document's own ids."""
+    """Where the span starts among the document's own ids."""
     document_tokens: int
     text: str
 
 
 @dataclass(frozen=True)
 class DocumentRow:
-    """A document: its file's number, and its row there."""
+    """A document, named by its file's number and its row in that file's table."""
 
     file: int
     row: int
@@ -53,7 +55,7 @@ class Tracer:
     tokenizer: Tokenizer
 
     def spans(self, place: int) -> Iterator[Span]:
-        """The shard's own ids, which must be those of the documents named."""
+        """Yield a sequence's spans. Raise if the shard's ids differ from the token files'."""
         info, length = self.info, self.info.seq_len + 1
         number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
         ids = TOKEN_FORMATS[info.format].read_sequence(self.folder, info, place)
@@ -77,7 +79,7 @@ class Tracer:
                 yield Span(sequence_key(place), *source, start, end, *within, text)
 
     def find(self, name: str) -> list[DocumentRow]:
-        """The documents with this id, or else the one at `FILE:LINE` or `CORPUS/FILE:LINE`."""
+        """Return the document at `[CORPUS/]FILE:LINE`, or else all documents with this id."""
         key, _, line = name.rpartition(":")
         named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
         if named and line.isdecimal():
@@ -106,7 +108,7 @@ class Tracer:
         return "It is in the dropped tail, after the last whole sequence."
 
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
-        """In every sequence that holds a part of any copy of it."""
+        """Yield a document's spans from every sequence that holds a part of any of its copies."""
         info, length, file = self.info, self.info.seq_len + 1, self.files[document.file]
         found = self.tokens(document.file).rows(document.row, document.row + 1)
         low, high = found.bounds.tolist()

@@ -1,4 +1,4 @@
-"""Reads a build back, with readers other than its writer, and compares it with its records."""
+"""Reads a build back, with other code than wrote it, and checks it against its own metadata."""
 
 import hashlib
 from dataclasses import dataclass
@@ -43,6 +43,7 @@ def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) 
 
 
 def _check_shard(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _ShardCheck:
+    """Check a shard's files and records, and return its first fault or else its checksum."""
     file = folder
     try:
         for suffix, expected in shard.files.items():

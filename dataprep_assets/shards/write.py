@@ -22,24 +22,24 @@ from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
 from dataprep_assets.storage.location import Location
 
 Store = Callable[[str, Iterable[bytes]], ShardFile]
-"""Writes a shard's file with this suffix."""
+"""Writes one file of a shard, given its suffix and its chunks of bytes."""
 
 _BATCH_BYTES = 1 << 18
 
 
 class Content(Protocol):
-    """A kind of record. `records` are some of them in their final order, and can be sliced."""
+    """How to sort and write one kind of record. `records` is a sliceable run in final order."""
 
     @property
     def record_bytes(self) -> int:
-        """In memory, on average."""
+        """Return the average size of a record in memory."""
 
     def parse(self, spilled: bytes) -> Batch: ...
 
     def in_order(self, bucket: Bucket) -> Any: ...
 
     def checksum(self, records: Any) -> int:
-        """As a batch's."""
+        """Return the same sum that `Batch.checksum` gives for these records."""
 
     def write_shard(
         self, first: int, count: int, records: Iterator[Any], store: Store
@@ -73,7 +73,7 @@ class ShardWriter:
     def shuffle_and_write(
         self, loads: Sequence[Load], scratch: Location, pool: Pool, on_progress: Advance
     ) -> WrittenShards:
-        """`on_progress` hears of as many records, in all, as there are."""
+        """Write the shards. The amounts passed to `on_progress` add up to about `records`."""
         edges = self._bucket_edges()
         moves = passes(len(edges) - 1, self.limits) + 1
 
@@ -89,7 +89,7 @@ class ShardWriter:
         return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
 
     def _bucket_edges(self) -> list[int]:
-        """Cuts the places into buckets of at most a task's: whole shards, or even parts of one."""
+        """Cut the places into buckets that fit a task: whole shards, or even parts of a shard."""
         stride = max(1, self.task_records // self.per_shard) * self.per_shard
         even = -(-stride // -(-stride // self.task_records))
         starts = (

@@ -1,4 +1,4 @@
-"""What every format of shards can do."""
+"""The interface that every format of shards implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 
 
 class ShardFormat(ABC):
-    """A record is what a shard holds many of: a sequence of ids, or a document."""
+    """A way to store records in shards. A record is a sequence of ids, or a document."""
 
     suffix: str
     """The suffix of the file that holds a shard's records."""
@@ -30,7 +30,7 @@ class ShardFormat(ABC):
 
     @abstractmethod
     def content(self, recipe: Recipe) -> Content:
-        """Return how the records are shuffled and written."""
+        """Return the object that sorts this format's shuffled records and writes them."""
 
     @abstractmethod
     def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
@@ -52,4 +52,4 @@ class ShardFormat(ABC):
     def estimate_bytes(
         self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
     ) -> int:
-        """Return the room that a corpus's shards will take, given a sample of its ids."""
+        """Estimate the size of a corpus's shards in bytes, given a sample of its ids."""

@@ -29,7 +29,7 @@ from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import TokenFile
 
 _PLACE_DIGITS = 16
-# A generous guess at the memory that a document's text and fields take.
+# These are generous guesses at the memory that a document's text and fields take.
 _BYTES_PER_TOKEN, _BYTES_PER_LINE = 6, 300
 # JSON's escapes add about 3% to a text, and a line's keys and tags about 90 bytes.
 _ESCAPE_FACTOR, _KEY_BYTES = 1.03, 90
@@ -37,6 +37,8 @@ _ESCAPE_FACTOR, _KEY_BYTES = 1.03, 90
 
 @dataclass(frozen=True)
 class _Lines:
+    """A batch of documents as lines of JSON. Each is spilled with its place in hex before it."""
+
     keys: Indices
     """Each record's place in the shuffled order."""
     lines: list[bytes]
@@ -56,7 +58,7 @@ def checksum_of(lines: list[bytes]) -> int:
 
 @dataclass(frozen=True)
 class DocumentLoad:
-    """One input file's selected documents, which are numbered from `first`."""
+    """A task that reads one input file's selected documents, and numbers them from `first`."""
 
     origin: Origin
     tokens: TokenFile
@@ -82,6 +84,7 @@ class DocumentLoad:
         return _Lines(permute(numbers, self.total, self.seed), lines)
 
     def _lines(self) -> Iterator[bytes]:
+        """Yield a line for each selected copy of a document. Raise if the file has changed."""
         table, rows = self.tokens.read_table(), self.extents.read()[0]
         rows, ends = rows[rows["file"] == self.number], table["end"].astype(np.int64)
         steps = np.zeros(len(table) + 1, np.int64)

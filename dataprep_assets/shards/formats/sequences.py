@@ -1,4 +1,4 @@
-"""What the formats that hold sequences of token ids have in common."""
+"""The base of the formats whose records are sequences of token ids."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -102,7 +102,7 @@ class TokenFormat(ShardFormat):
 
     @abstractmethod
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
-        """Return the sequence at a place in the dataset, and read little else."""
+        """Return the sequence at a place in the dataset, without reading its whole shard."""
 
     def count(self, recipe: Recipe, extents: Extents) -> tuple[int, int]:
         sequences = count_sequences(extents.total, recipe.length, recipe.pad)

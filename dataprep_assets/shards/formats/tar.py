@@ -1,7 +1,7 @@
-"""Shards as tar files with one member a sequence.
+"""Shards as tar files, with one member for each sequence.
 
-The headers are filled in here: `tarfile` takes ten times as long, and webdataset's writer twenty
-times and stamps the current time.
+This module writes the headers itself, because `tarfile` takes ten times as long. webdataset's
+writer takes twenty times as long, and also stamps the current time.
 """
 
 import gzip
@@ -34,7 +34,7 @@ _json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def sequence_key(place: int) -> str:
-    """Return a member's name. It has no dot, since readers take what follows one for the suffix."""
+    """Return a member's name. It has no dot, since readers take a dot to start the suffix."""
     return f"{place:012d}"
 
 
@@ -136,6 +136,7 @@ def _tar_chunks(
 
 
 def _header(name: bytes, size: int) -> bytes:
+    """Return a member's ustar header: the blank header with a name, a size and a checksum."""
     digits = b"%011o" % size
     total = b"%06o\0 " % (_BLANK_SUM + sum(name) + sum(digits))
     return b"".join([name, _BLANK[len(name) : 124], digits, _BLANK[135:148], total, _BLANK[156:]])
