@@ -38,4 +38,5 @@ def find_contaminated(index: Location, digest: str, documents: list[Document]) -
 
 
 def columns(row: Mapping[str, Any]) -> Mapping[str, str]:
+    """Return what the UI and the data card show of a contaminated document's row."""
     return {"item": f"{row['item']['file']}:{row['item']['line']}", "match": row["match"]}

@@ -51,7 +51,7 @@ class DropJob:
 
 
 class DropStep(RecordStep):
-    """Its kind declares `drops`, and one output, which is the drop table."""
+    """A step that drops documents. Its kind declares `drops` and one output, the drop table."""
 
     def __init__(self, raw: Step, rule: TextRule, *shared: Step) -> None:
         super().__init__(raw.entry, [raw, *shared], raw.layout)

@@ -1,4 +1,4 @@
-"""Reads evaluation files into an index. Anything wrong with them is an error: a leak would pass."""
+"""Reads evaluation files into an index. Any fault in them is an error, or a leak could pass."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ class Indexed:
 def list_evaluations(
     sets: Sequence[EvaluationSettings], base: str, output: Location
 ) -> list[Listing]:
-    """Keys start below the folder that all sets share, since many a file is called test.jsonl."""
+    """List each set's files. Keys start below the folder that all sets share."""
     listings = [list_inputs(one.files, base, output) for one in sets]
     for skipped in (file for listing in listings for file in listing.skipped):
         if _LOOKS_LIKE_DATA.fullmatch(skipped.name):
@@ -39,6 +39,7 @@ def list_evaluations(
                 f"{skipped.shown()} is among the evaluation files, but we read only {KNOWN_KINDS}. "
                 "Convert it, or name the others with a pattern."
             )
+    # A file's name alone would be ambiguous, since many files are called test.jsonl.
     shared = shared_folder([file.location.parent for one in listings for file in one.files])
 
     def keyed(file: InputFile) -> InputFile:
@@ -59,6 +60,7 @@ def index_evaluations(
 
 
 def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem]:
+    """Return a file's items. Raise if it has none, or none in a field that the settings name."""
     try:
         items = list(_parse_items(settings, file))
         found = {item.field for item in items}
@@ -73,7 +75,7 @@ def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem
 
 
 def _parse_items(settings: EvaluationSettings, file: InputFile) -> Iterator[EvaluationItem]:
-    """Each field, and each text in a list, is an item of its own."""
+    """Yield an item for each text field of each record, and for each text in a list."""
     rule = TextRule((settings.text,) if settings.text else DEFAULT_FIELDS)
     for block in read_blocks(file, rule.fields):
         for reject in block.rejects:

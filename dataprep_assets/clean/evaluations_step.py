@@ -1,4 +1,4 @@
-"""The asset `<dataset>/evaluations`."""
+"""The asset `<dataset>/evaluations`, which indexes the n-grams of the evaluation files."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial

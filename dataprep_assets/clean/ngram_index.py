@@ -1,4 +1,4 @@
-"""The runs of words in evaluation items, and finding them in documents."""
+"""Indexes the runs of words (n-grams) in evaluation items, and finds them in documents."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -16,9 +16,9 @@ from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
 RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])
-"""`opening` is the hash of as many first words as the shortest run may have."""
+"""An indexed run. `opening` hashes its first words, as many as the shortest run may have."""
 
-# Texts are hashed this many characters at a time, which takes some 30 bytes each.
+# Texts are hashed this many characters at a time, at some 30 bytes of memory a character.
 _BATCH, _OVERLAP = 1 << 20, 1 << 14
 
 
@@ -42,7 +42,7 @@ class Match:
 class NgramIndex:
     items: list[EvaluationItem]
     runs: NDArray[np.void]
-    """By hash."""
+    """The distinct runs as RUN rows, sorted by hash."""
 
     @classmethod
     def of(cls, items: list[EvaluationItem]) -> "NgramIndex":
@@ -65,7 +65,7 @@ class NgramIndex:
         return cls(items, runs[np.unique(runs["hash"], return_index=True)[1]])
 
     def too_short(self) -> int:
-        """How many items are below their minimum."""
+        """Count the items that have fewer words than their `min_words`."""
         long_enough = {
             number
             for numbers, words in _batches([item.text for item in self.items])
@@ -75,7 +75,7 @@ class NgramIndex:
         return len(self.items) - len(long_enough)
 
     def save(self, file: Location) -> str:
-        """Returns a digest. The file is a .npy array of the runs, and then the items as JSON."""
+        """Write the runs as a .npy array and then the items as JSON. Return the file's digest."""
         np.save(data := io.BytesIO(), self.runs)
         data.write(msgspec.json.encode(self.items))
         file.write(data.getvalue())
@@ -91,7 +91,7 @@ class NgramIndex:
 
     @cached_property
     def _prefilter(self) -> tuple[NDArray[np.bool_], np.uint64, int]:
-        """Which top bits the openings have. It lets few of a document's places through."""
+        """Return a table of the openings' top bits, its shift, and an opening's length in words."""
         bits = min(27, len(self.runs).bit_length() + 7)
         table, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
         table[self.runs["opening"] >> shift] = True
@@ -102,11 +102,12 @@ class NgramIndex:
         return self.runs["hash"].copy(), np.unique(self.runs["words"]).tolist()[::-1]
 
     def matches(self, texts: Sequence[str]) -> dict[int, Match]:
-        """By the number of each text that has any, one of its matches."""
+        """Return one match for each text that has any, by the text's number."""
         found: dict[int, Match] = {}
         (table, shift, opening), (hashes, lengths) = self._prefilter, self._lookup
         for numbers, words in _batches(texts):
             places = np.arange(max(0, len(words) - opening + 1))
+            # The prefilter lets few of a document's places through to the binary search.
             places = np.flatnonzero(table[words.hashes(places, opening) >> shift])
             owners = words.text_of(places)
             for length in lengths:
@@ -124,13 +125,13 @@ class NgramIndex:
 
 
 def _occurs_in_item(match: Match) -> bool:
-    """Equal hashes are not proof, and a terabyte has room for a coincidence."""
+    """Confirm a match by its words, since a terabyte of text has room for a hash collision."""
     each = (Words([folded(match.item.text)], joined) for joined in (False, True))
     return any(f" {match.words} " in f" {words.spelled(0, len(words))} " for words in each)
 
 
 def _batches(texts: Sequence[str]) -> Iterator[tuple[list[int], Words]]:
-    """Each in both ways, since a copy may have lost its punctuation, or have spaces for it."""
+    """Yield each batch twice, since a copy may drop punctuation or replace it with spaces."""
     numbers: list[int] = []
     batch: list[str] = []
     size = 0
@@ -147,7 +148,7 @@ def _batches(texts: Sequence[str]) -> Iterator[tuple[list[int], Words]]:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """A long text in overlapping parts, cut at spaces."""
+    """Yield a long text in overlapping parts, which are cut at spaces."""
     start = 0
     while (end := text.find(" ", start + _BATCH)) >= 0:
         yield text[start:end]

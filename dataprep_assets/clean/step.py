@@ -1,4 +1,4 @@
-"""The asset `<corpus>/leaks_<dataset>`."""
+"""The asset `<corpus>/leaks_<dataset>`, which drops documents that match an evaluation item."""
 
 from collections.abc import Sequence
 from functools import partial

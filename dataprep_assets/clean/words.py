@@ -12,7 +12,7 @@ from dataprep_assets.mixture.order import Indices, mix
 
 _BASE = 0x9E3779B97F4A7C15
 _LETTER, _SPACE, _OTHER = range(3)
-"""Digits and accents count as letters."""
+"""The kinds of character. Digits and accents count as letters."""
 
 
 def folded(text: str) -> str:
@@ -21,7 +21,7 @@ def folded(text: str) -> str:
 
 @cache
 def _character_kinds() -> NDArray[np.uint8]:
-    """Of each character. Past the first two planes, nearly all are ideographs."""
+    """Return each code point's kind. Past the first two planes, nearly all are ideographs."""
     table = np.full(sys.maxunicode + 1, _LETTER, np.uint8)
     table[: 1 << 17] = [
         _LETTER if unicodedata.category(one)[0] in "LNM" else _SPACE if one.isspace() else _OTHER
@@ -32,13 +32,13 @@ def _character_kinds() -> NDArray[np.uint8]:
 
 @lru_cache(maxsize=4)
 def _powers(bits: int) -> tuple[Indices, Indices]:
-    """Of the base, and of its inverse."""
+    """Return the first 2**bits powers of the base and of its inverse, modulo 2**64."""
     base, inverse = (np.full(1 << bits, one, np.uint64) for one in (_BASE, pow(_BASE, -1, 1 << 64)))
     return np.cumprod(base), np.cumprod(inverse)
 
 
 class _RollingHash:
-    """Gives the hash of any stretch of values from one running sum."""
+    """A polynomial hash that gives the hash of any stretch of values from one running sum."""
 
     def __init__(self, values: NDArray[np.unsignedinteger]) -> None:
         powers, self._inverses = _powers(max(21, len(values).bit_length()))
@@ -51,9 +51,9 @@ class _RollingHash:
 
 
 class Words:
-    """The words of some folded texts, numbered through all of them.
+    """The words of some case-folded texts, numbered consecutively across the texts.
 
-    Punctuation parts words, or if `joined` is deleted: "ten-day" is "ten day", or "tenday".
+    Punctuation separates words, so "ten-day" is "ten day". With `joined` it is deleted: "tenday".
     """
 
     def __init__(self, texts: Sequence[str], joined: bool) -> None:

@@ -1,1 +1,1 @@
-"""dataprep.yaml as typed models."""
+"""The project file, dataprep.yaml, as typed models."""

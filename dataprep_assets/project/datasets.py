@@ -35,7 +35,7 @@ class Keep(Section):
 
 
 def _parse_sources(given: Any) -> Any:
-    """A name, a list of names and mappings, or a mapping. A bare number is a weight."""
+    """Accept a name, a mapping, or a list of names and mappings. A bare number is a weight."""
     merged: dict[Any, Any] = {}
     for one in given if isinstance(given, list | tuple) else [given]:
         if not isinstance(one, str | dict):
@@ -69,7 +69,7 @@ class EvaluationSettings(Section):
 
 
 def _evaluations(given: Any) -> Any:
-    """One set or a list of them. A bare path is its files."""
+    """Accept one evaluation set or a list of sets. A bare path stands for a set's `files`."""
     each = given if isinstance(given, list | tuple) else [given]
     return [{"files": one} if isinstance(one, str) else one for one in each]
 
@@ -90,7 +90,7 @@ class DatasetSettings(Section):
 
     @property
     def selects(self) -> bool:
-        """Whether it may take anything other than every document once."""
+        """Return whether the dataset may take anything other than every document once."""
         weighted = any(source.weight is not None for source in self.sources.values())
         filtered = self.validation or self.decontaminate or self.dedup != "none"
         return bool(self.keep or weighted or filtered)

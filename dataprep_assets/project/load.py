@@ -42,7 +42,7 @@ class Project:
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for the models to convert: YAML reads `no` as false, `010` as 8."""
+    """A loader that leaves scalars as text, since YAML reads `no` as false and `010` as 8."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -62,7 +62,7 @@ _Loader.yaml_implicit_resolvers = {
 
 
 def load_project(path: str | os.PathLike[str] | None = None) -> Project:
-    """From a file or its folder; by default DATAPREP_PROJECT, or else the current folder."""
+    """Load a project from its file or folder: by default DATAPREP_PROJECT, or else `.`."""
     file = Path(os.path.abspath(Path(path or os.getenv("DATAPREP_PROJECT") or ".").expanduser()))
     if file.is_dir():
         file /= FILE_NAME
@@ -108,6 +108,7 @@ def _syntax_fault(name: str, text: str, error: yaml.YAMLError) -> str:
 
 
 def _setting_fault(name: str, node: yaml.Node | None, fault: ErrorDetails) -> str:
+    """Format a validation error with its file, its line and the path of its setting."""
     path = [str(part) for part in fault["loc"] if part != "[key]"]
     cause = fault.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKeyError):

@@ -1,4 +1,4 @@
-"""What all sections of dataprep.yaml share: unknown keys are refused, and values are forgiving."""
+"""What the sections of dataprep.yaml share: lenient value types, and refusing unknown keys."""
 
 import re
 from decimal import Decimal, InvalidOperation
@@ -43,7 +43,7 @@ def _parse_count(given: Any) -> Any:
     power = _POWERS.get(text[-1:], 0)
     try:
         number = Decimal(text[:-1] if power else text).scaleb(power)
-        # 1.000 may be a thousand or one.
+        # "1.000" is refused, because it may mean a thousand or one.
         if abs(number) < 10**18 and number % 1 == 0 and not re.fullmatch(r"\d+\.\d{3}", text):
             return int(number)
     except ArithmeticError:

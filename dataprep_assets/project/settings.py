@@ -127,6 +127,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _resolve_names(self) -> Self:
+        """Add a corpus for each preset that is named, and check that all names fit together."""
         named = [(f"groups.{n}", one) for n, members in self.groups.items() for one in members]
         named += [
             (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
@@ -158,7 +159,7 @@ class Settings(Section):
         return self
 
     def corpora_of(self, source: str, above: tuple[str, ...] = ()) -> list[str]:
-        """The corpus of this name, or those of the group."""
+        """Return a source's corpora: the corpus itself, or all the corpora of a group."""
         if source in above:
             raise ValueError(f"groups.{source} holds itself: {' > '.join([*above, source])}")
         if source not in self.groups:

@@ -1,4 +1,4 @@
-"""Hints for a name that was mistyped."""
+"""Suggests the right spelling for a mistyped name."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -11,13 +11,13 @@ from dataprep_assets.storage.stored import FORMAT_VERSION
 
 @dataclass(frozen=True)
 class About:
-    """What a card tells that the build itself does not know."""
+    """The facts about the project that a data card shows and that the build does not hold."""
 
     title: str = ""
     tokenizer: str = ""
     settings: Mapping[str, str] = field(default_factory=dict)
     lengths: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
-    """For each source, its documents by length, rounded down to a power of two."""
+    """For each source, the number of documents by length, rounded down to a power of two."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """The label of each reason for leaving a document out, in the order in which they apply."""
     notes: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""What steps say about their work, for the UI and the command line to show."""
+"""The types of metadata that steps report, for the UI and the command line to show."""
 
 import math
 import re
@@ -12,14 +12,14 @@ _AMOUNT = re.compile(r"\?|[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
 
 @dataclass(frozen=True)
 class Preview:
-    """Users' text. Whoever shows it must keep it from being read as markup."""
+    """Text from a user's data. Code that shows it must keep it from being read as markup."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Marked:
-    """Users' text in parts, some of which stand out."""
+    """Text from a user's data, in parts that each say whether they are highlighted."""
 
     parts: Sequence[tuple[str, bool]]
 
@@ -33,7 +33,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Gallery:
-    """Small JPEGs in base 64, each with a user's text."""
+    """Small JPEGs in base 64, each with a caption from a user's data."""
 
     pictures: Sequence[tuple[str, str]]
 
@@ -56,7 +56,7 @@ class Table:
     rows: Sequence[Mapping[str, str | int | float]]
 
     def text(self) -> str:
-        """Text to the left, and amounts to the right."""
+        """Render the table as plain text, with words aligned left and amounts aligned right."""
         columns = []
         for name in self.rows[0]:
             cells = [f"{c:,}" if isinstance(c := row[name], int) else str(c) for row in self.rows]

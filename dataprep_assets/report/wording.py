@@ -1,4 +1,4 @@
-"""Words counts and lists for messages."""
+"""Formats counts and lists for messages."""
 
 
 def counted(count: int, noun: str) -> str:
