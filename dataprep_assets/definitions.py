@@ -21,7 +21,7 @@ defs: dg.Definitions
 
 
 def build_definitions(path: str | os.PathLike[str]) -> dg.Definitions:
-    """A project's assets, checks, jobs, sensor and schedule, to merge with your own.
+    """Return a project's assets, checks, jobs, sensor and schedule, to merge with your own.
 
     `path` is a dataprep.yaml or its folder.
     """

@@ -1,1 +1,1 @@
-"""Commands and their output."""
+"""The commands of `dataprep` and their output. Each command is a module with a `run` function."""

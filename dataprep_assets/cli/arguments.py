@@ -1,4 +1,4 @@
-"""The commands' arguments."""
+"""Parses the command line of every command."""
 
 import argparse
 import math
@@ -143,7 +143,7 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
 
 def _add_validate(parser: argparse.ArgumentParser) -> None:
     def add(name: str, help: str, **options: Any) -> None:
-        """With underscores, as mistral-finetune spells its flags, and with hyphens."""
+        """Add a flag in two spellings: with mistral-finetune's underscores, and with hyphens."""
         spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
         parser.add_argument(*spellings, help=help, **options)
 

@@ -1,4 +1,4 @@
-"""`dataprep build`."""
+"""`dataprep build` brings a project's assets up to date, and records the run in Dagster."""
 
 import argparse
 import time
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     point_env_file(project.folder, add=False)
     with updating(graph, request, progress.begin) as events:
-        # Imported only now, while the workers are already busy.
+        # Dagster is slow to import, so that waits until the workers are already busy.
         from dataprep_assets.orchestration.in_process import record_here
         from dataprep_assets.orchestration.instance import open_instance
 

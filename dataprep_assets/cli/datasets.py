@@ -13,7 +13,7 @@ from dataprep_assets.storage.location import Location
 
 
 def find_dataset(arguments: argparse.Namespace) -> tuple[Location, Graph | None]:
-    """`NAME`, `NAME/BUILD` or `NAME/validation` in the project, before a folder of that name."""
+    """Find `NAME`, `NAME/BUILD` or `NAME/validation` in the project, or else as a folder."""
     given = arguments.dataset
     as_path = locate(given.removesuffix(MANIFEST))
     name, _, below = given.rstrip("/").partition("/")

@@ -1,4 +1,4 @@
-"""`dataprep build --dry-run`: what a build would do, and each mixture as estimates show it."""
+"""`dataprep build --dry-run` says what a build would do, and estimates each mixture."""
 
 import argparse
 import math
@@ -46,6 +46,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
 
 
 def _show_mixture(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
+    """Print a mixture's estimate and return it as JSON. Raise if its build would be refused."""
     totals = dict.fromkeys(mix.given.sources, Estimate())
     for corpus, source in mix.source_of.items():
         totals[source] += estimates[corpus]

@@ -1,4 +1,4 @@
-"""`dataprep entropies`: one Arrow file, with no project and no Dagster."""
+"""`dataprep entropies` scores one file into an Arrow file, with no project and no Dagster."""
 
 import argparse
 import os
@@ -32,7 +32,7 @@ PUBLISHED_THRESHOLD = 1.335442066192627
 def run(arguments: argparse.Namespace) -> int:
     if arguments.s3_profile:
         os.environ["AWS_PROFILE"] = arguments.s3_profile
-        # These would win over the profile.
+        # Credentials in the environment would override the profile.
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
             os.environ.pop(name, None)
     source, output = locate(arguments.input), locate(arguments.output)
@@ -84,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
             say(message)
         else:
             rejects.remove()
-        # The file is replaced in one step, so an earlier marker never stands beside a part of it.
+        # The Arrow file is replaced atomically, so an earlier marker may stay while a file exists.
         if not output.stat():
             marker.remove()
         cache.file("entropies").copy_to(output)

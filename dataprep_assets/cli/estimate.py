@@ -1,4 +1,4 @@
-"""`dataprep estimate`."""
+"""`dataprep estimate` estimates each corpus's tokens and the size of its shards from a sample."""
 
 import argparse
 import math
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def estimate_steps(graph: Graph, names: list[str]) -> list[Tokens]:
-    """Of the corpora that these entries are, or need."""
+    """Return the tokens steps of the corpora that the named entries are or depend on."""
     entries = {step.entry for step in graph.with_upstream(graph.named(names))}
     return [s for s in graph.steps if isinstance(s, Tokens) and s.entry in entries]
 
@@ -77,7 +77,7 @@ def say_notes(estimator: Estimator) -> None:
 
 
 def _dataset_of(corpus: str, settings: Settings) -> DatasetSettings:
-    """The first that takes it, for its format."""
+    """Return the first dataset that takes a corpus, or else defaults, to size its shards."""
     for dataset in settings.datasets.values():
         if any(corpus in settings.corpora_of(source) for source in dataset.sources):
             return dataset

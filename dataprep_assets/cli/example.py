@@ -1,4 +1,4 @@
-"""The example project's data: real text that every Python installation has."""
+"""Writes the example project's data, from real text that every Python installation has."""
 
 import builtins
 import io
@@ -57,7 +57,7 @@ def write_example_data(raw: Path) -> None:
 
 
 def _write_pictures(path: Path, captions: dict[str, str]) -> None:
-    """Each name, drawn on a colour of its own, with the first line of its docstring."""
+    """Write a tar of pictures: each name on its own colour, with its docstring's first line."""
     with tarfile.open(path, "w") as tar:
         for name, doc in captions.items():
             hue = zlib.crc32(name.encode()) % 360

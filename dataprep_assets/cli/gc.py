@@ -1,4 +1,4 @@
-"""`dataprep gc`."""
+"""`dataprep gc` removes unused cache files, the leftovers of crashes and, if asked, old builds."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""`dataprep init`."""
+"""`dataprep init` writes a new project, which is either blank or the example."""
 
 import argparse
 import shlex
@@ -12,7 +12,7 @@ from dataprep_assets.project.load import FILE_NAME
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Never overwrites: a folder with a project file gets only what it lacks for Dagster."""
+    """Write only the files that the folder lacks, so an existing project is never overwritten."""
     folder = Path(arguments.folder).expanduser().absolute()
     existed = (folder / FILE_NAME).exists()
     if folder.is_file():

@@ -1,4 +1,4 @@
-"""The `dataprep` command."""
+"""The entry point of `dataprep`, which runs a command and turns errors into an exit status."""
 
 import gc
 import os

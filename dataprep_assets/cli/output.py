@@ -1,4 +1,4 @@
-"""Messages go to stderr, and with --json one value goes to stdout."""
+"""Prints the commands' output. Messages go to stderr, and with --json one value goes to stdout."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ import sys
 
 
 def harmless(text: str) -> str:
-    """Users' text, such as file names and previews, must not drive the terminal."""
+    """Escape control characters, so that file names and previews cannot drive the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -1,4 +1,4 @@
-"""Progress with a rate and the time left: a line that rewrites itself, or plain lines in a log."""
+"""Shows progress, rate and time left: on a line that rewrites itself, or as plain log lines."""
 
 import shutil
 import sys
@@ -48,7 +48,7 @@ def begin(label: str, total: int, unit: str) -> Advance:
 
 
 def status_line() -> Callable[[str], None]:
-    """For work with no known end. A log gets the first line, and then one every two seconds."""
+    """Return a display for work with no known end. A log gets at most a line every 2 s."""
     shown = -2.0
 
     def show(line: str) -> None:
@@ -64,6 +64,6 @@ def status_line() -> Callable[[str], None]:
 
 
 def clear() -> None:
-    """Wipes a line that was left unfinished."""
+    """Erase a progress line that was left unfinished."""
     if sys.stderr.isatty():
         print("\r\x1b[K", end="", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`dataprep status`."""
+"""`dataprep status` shows which assets are current, stale, failed or blocked, and why."""
 
 import argparse
 import math

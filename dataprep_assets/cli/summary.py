@@ -1,4 +1,4 @@
-"""The end of a build: what was done, what failed, and where the output is."""
+"""Summarizes a build: what was done, what failed, and where the output is."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
         if outcome := plan.current and plan.step.outcome(plan):
             lines.append(f"{plan.step.entry}: {outcome}")
     lines += listed("failed", result.failed)
-    # Each entry once, though several of its assets may be held back.
+    # Each entry is listed once, though several of its assets may be blocked.
     lines += listed("not built", list({task.step.entry: task for task in result.blocked}.values()))
     return "\n".join(lines)
 

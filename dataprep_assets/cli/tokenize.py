@@ -1,4 +1,4 @@
-"""`dataprep tokenize`: the same pipeline, set up from flags, with no project and no Dagster."""
+"""`dataprep tokenize` makes shards as `build` does, but from flags, with no project or Dagster."""
 
 import argparse
 import re

@@ -1,4 +1,4 @@
-"""`dataprep trace`."""
+"""`dataprep trace` shows where sequences came from, or which sequences hold a document."""
 
 import argparse
 import sys
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         find = _place_of_key if arguments.step is None else _places_of_step
         spans = [span for place in find(arguments, tracer) for span in tracer.spans(place)]
     if not arguments.json:
-        # As when it is piped into `head`.
+        # The pipe breaks when the output goes to a reader such as `head`.
         with suppress(BrokenPipeError):
             _show(spans, build)
     emit(arguments, list(map(asdict, spans)))
@@ -102,7 +102,7 @@ def _show(spans: list[Span], build: Build) -> None:
             named = f", id {span.id}" if span.id else ""
             where = f"{span.corpus}/{span.file}:{span.line}{named}".replace("\n", "\\n")
             print(harmless(f"\n[{span.start}, {span.end}) {where} ({part})"))
-            # Indented, so that no text can pass for a heading.
+            # The text is indented, so that none of it can pass for a heading.
             for line in span.text.replace("\r\n", "\n").split("\n"):
                 print(harmless(f"  | {line.expandtabs(4)}"))
         print()

@@ -1,4 +1,4 @@
-"""`dataprep ui`: `dagster dev` for the project, reloaded when dataprep.yaml changes."""
+"""`dataprep ui` runs `dagster dev` for the project, and reloads it when dataprep.yaml changes."""
 
 import argparse
 import json
@@ -77,7 +77,7 @@ def _require_free(port: int) -> None:
 
 
 def _watch_project(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None:
-    """Returns if Dagster ends."""
+    """Print the UI's address, and reload the project on each change until Dagster exits."""
     file = locate(str(project.file))
     seen = file.stat()
     while dagster.poll() is None and not _post_graphql(url, "{version}"):
@@ -111,7 +111,7 @@ def _post_graphql(url: str, query: str) -> bool:
 
 
 def _stop(dagster: subprocess.Popen[bytes]) -> None:
-    """Ends all that `dagster dev` started. By itself it would leave runs going."""
+    """Stop `dagster dev` and all that it started, since by itself it would leave runs going."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):

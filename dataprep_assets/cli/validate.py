@@ -1,4 +1,4 @@
-"""`dataprep validate`."""
+"""`dataprep validate` checks instruct data or a mistral-finetune configuration's files."""
 
 import argparse
 import tempfile
@@ -79,7 +79,7 @@ def _check(
 
 
 def _copy_path(given: argparse.Namespace, report: FileReport) -> str | None:
-    """Where the copy of a file's valid records goes, if it gets one."""
+    """Return the path for the copy of a file's valid records, or None if it gets no copy."""
     key, source = report.file.key, report.source
     if given.repair and source.is_folder:
         # Inside the folder, the trainer would read the copy as well as the original.
@@ -91,7 +91,7 @@ def _copy_path(given: argparse.Namespace, report: FileReport) -> str | None:
 
 
 def _write_copies(given: argparse.Namespace, reports: list[FileReport]) -> dict[str, str]:
-    """By input, the path of the copy of its valid records."""
+    """Write the copies of the valid records, and return each copy's path by its input's key."""
     copies = {}
     for report in reports:
         if (path := _copy_path(given, report)) and report.stored:

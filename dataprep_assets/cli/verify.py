@@ -1,4 +1,4 @@
-"""`dataprep verify`."""
+"""`dataprep verify` reads a dataset back, and checks its checksums, lengths and counts."""
 
 import argparse
 from dataclasses import asdict

@@ -1,6 +1,6 @@
-"""The steps as Dagster assets.
+"""Defines a project's steps as Dagster assets.
 
-They are all one op, which records each task as a plain materialization event, since only those
+All assets share one op, which records each task as a plain materialization event. Only such events
 can give each file of a range its own result.
 """
 
@@ -33,11 +33,11 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Brings the selected assets up to date, with whatever they need."""
+        """Bring the selected assets up to date, along with everything that they depend on."""
         selected = context.selected_asset_check_keys
         for event in run(context):
             if isinstance(event, dg.AssetCheckEvaluation) and event.asset_check_key in selected:
-                # These the run has planned for, as outputs of the op.
+                # The run expects each selected check as an output of the op.
                 yield dg.AssetCheckResult(
                     asset_key=event.asset_key,
                     check_name=event.check_name,

@@ -37,8 +37,8 @@ _ENV_COMMENT = "# Kept up by dataprep, so that Dagster's own commands use the pr
 
 
 def dagster_home(project_folder: Path) -> Path:
-    """DAGSTER_HOME, or else the project's own. A home without settings gets ours."""
-    # Dagster's own commands let .env win too.
+    """Return DAGSTER_HOME, or else the project's home. Add our dagster.yaml if it has none."""
+    # .env overrides the environment, as it does for Dagster's own commands.
     given = dotenv_values(project_folder / ".env").get("DAGSTER_HOME") or os.getenv("DAGSTER_HOME")
     home = Path(given or own_home(project_folder)).expanduser().absolute()
     _ensure_dagster_yaml(home)
@@ -55,9 +55,10 @@ def _ensure_dagster_yaml(home: Path) -> None:
 
 
 def point_env_file(project_folder: Path, *, add: bool) -> None:
-    """Has .env name the project's instance, also after a move: Dagster takes no relative path."""
+    """Update our DAGSTER_HOME line in .env. With `add`, write that line if .env sets no home."""
     file = project_folder / ".env"
     before = file.read_text("utf-8", "surrogateescape").splitlines() if file.exists() else []
+    # Dagster takes no relative path, so the line must be updated when the project moves.
     home = own_home(project_folder)
     escaped = str(home).replace("\\", "\\\\").replace('"', '\\"')
     setting = f'DAGSTER_HOME="${{DAGSTER_HOME:-{escaped}}}"'

@@ -17,7 +17,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def record_here(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
-    """Takes all events. If none of them is news to Dagster, there is no run."""
+    """Consume all events, and record them in a run unless Dagster already knows them all."""
     fail_dead_runs(instance)
     ledger = Ledger(instance)
     seen: list[Event] = []
@@ -44,7 +44,7 @@ def _run(instance: dg.DagsterInstance, events: Iterator[Event]) -> None:
     try:
         build_all.execute_in_process(_QUIET, instance, tags={STARTED_BY: "dataprep build"})
     except dg.Failure as failure:
-        # Without a cause it stands for failed items, which the events have already told.
+        # A failure without a cause stands for failed tasks, which the events have reported.
         if failure.__cause__:
             raise failure.__cause__ from None
     except dg.DagsterExecutionInterruptedError:

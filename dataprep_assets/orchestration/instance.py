@@ -25,7 +25,7 @@ def open_instance(home: Path) -> dg.DagsterInstance:
 
 
 def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> None:
-    """So that files can be picked by name before any sensor tick or build has listed them."""
+    """Add partitions, so that files can be picked before a sensor tick or a build lists them."""
     for step in graph.steps:
         if step.lists_files and not instance.get_dynamic_partitions(partitions_name(step)):
             Ledger(instance).sync_partitions(step.plan({}))

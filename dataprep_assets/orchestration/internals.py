@@ -78,7 +78,7 @@ def recorded_version(
 
 
 def recorded_versions(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, str | None]:
-    """Return the version of each partition, but for those that have failed since."""
+    """Return the version of each partition, except for the partitions that have failed since."""
     log, tag = instance.event_log_storage, versions.DATA_VERSION_TAG
     tags = log.get_latest_tags_by_partition(key, dg.DagsterEventType.ASSET_MATERIALIZATION, [tag])
     failed = log.get_latest_asset_partition_materialization_attempts_without_materializations(key)

@@ -26,15 +26,15 @@ def sensor_request(settings: SensorSettings) -> Request:
 
 
 def build_all_job(project_file: Path) -> dg.JobDefinition:
-    """Not an asset job, which could not span several corpora's partitions.
+    """Return the job that updates everything. An asset job cannot span corpora's partitions.
 
-    It reads the project file when it runs, so it is right even if Dagster's copy of the
+    The job reads the project file when it runs, so it is right even if Dagster's copy of the
     definitions is older.
     """
 
     @dg.op(name="dataprep_update", out={})
     def update(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
-        """Does whatever is out of date."""
+        """Build every asset and partition that is out of date."""
         project = load_project(project_file)
         settings, request = project.settings.sensors, Request()
         if context.run.tags.get(STARTED_BY) == "sensor":
@@ -47,14 +47,14 @@ def build_all_job(project_file: Path) -> dg.JobDefinition:
 
     @dg.job(name=BUILD_ALL, executor_def=dg.in_process_executor)
     def build_all() -> None:
-        """Brings every asset up to date, as `dataprep build` does."""
+        """Bring every asset up to date, as `dataprep build` does."""
         update()
 
     return build_all
 
 
 def entry_jobs(graph: Graph) -> dict[str, Any]:
-    """`<entry>_files` for an entry's per-file assets, and `<entry>_build` for its others."""
+    """Return `<entry>_files` for each entry's per-file assets, and `<entry>_build` for the rest."""
     selections: dict[str, list[dg.AssetKey]] = {}
     for step in graph.steps:
         name = f"{step.entry}_{'files' if step.partitioned else 'build'}"

@@ -1,4 +1,4 @@
-"""What Dagster's instance knows of the steps: partitions, and the versions it has recorded.
+"""Tracks what Dagster's instance knows of the steps: their partitions and recorded versions.
 
 Receipts are the truth. Whatever is current but not recorded here, as after the instance was lost
 or a file went back to an earlier content, is recorded by the next run without any work.
@@ -63,7 +63,7 @@ class Ledger:
         return self._latest[step]
 
     def materialization(self, task: Task) -> dg.AssetMaterialization:
-        """Return the event for a current task. It must be recorded before the next is asked for."""
+        """Return a current task's event. Record each event before asking for the next."""
         step = task.step
         inputs = {asset_key(one): last for one in step.upstream if (last := self._latest_of(one))}
         self._latest.pop(step, None)

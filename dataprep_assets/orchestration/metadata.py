@@ -1,4 +1,4 @@
-"""Metadata as Dagster metadata."""
+"""Converts the metadata that steps report into Dagster's metadata values."""
 
 import re
 from pathlib import Path
@@ -41,7 +41,7 @@ def _value(value: object) -> dg.MetadataValue[Any]:
         case Preview():
             return dg.MetadataValue.md(fenced(value.text))
         case Marked():
-            # As a diff, whose added lines the UI shows in green.
+            # The text is shown as a diff, because the UI colours added lines green.
             lines = (
                 f"{'+' if marked else ' '} {line}"
                 for text, marked in value.parts
@@ -75,12 +75,12 @@ def _value(value: object) -> dg.MetadataValue[Any]:
 
 
 def printable(text: str) -> str:
-    """Databases take neither NUL nor the surrogates that stand for a file name's stray bytes."""
+    """Escape what databases refuse: NUL, and the surrogates for a file name's stray bytes."""
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 def fenced(text: str, language: str = "text") -> str:
-    """A Markdown code block that nothing in the text can close."""
+    """Return the text in a Markdown code block that nothing in the text can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{printable(text)}\n{fence}"
 

@@ -28,7 +28,7 @@ AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvalua
 
 @contextmanager
 def as_failure() -> Iterator[None]:
-    """Has the UI show our message first, not Dagster's wrapping of it."""
+    """Raise our errors as `dg.Failure`, so the UI shows our message and not Dagster's wrapper."""
     try:
         yield
     except (DataprepError, OSError) as error:
@@ -49,9 +49,9 @@ def record(
     selected: Collection[str] = (),
     request: Request | None = None,
 ) -> Iterator[AssetEvent]:
-    """Fails the run at its end if anything failed, so that one file never stops the others.
+    """Yield Dagster's events. Fail the run only at its end, so one file never stops the others.
 
-    Items of `selected` assets are recorded even if nothing was to do: a backfill waits for that.
+    Tasks of `selected` assets are recorded even if they needed no work: a backfill waits for that.
     An unattended run does not fail for what an earlier run has already reported.
     """
     request = request or Request()
@@ -91,7 +91,7 @@ def evaluations(plan: Plan, pool: Pool | None = None) -> list[dg.AssetCheckEvalu
             asset_key(plan.step),
             check.name,
             check.passed,
-            # Not in the description, where the UI would read a file's name as Markdown.
+            # The summary is metadata, since in a description a file's name is read as Markdown.
             metadata({"result": check.summary, **check.metadata}),
         )
         for check in plan.step.checks(plan, pool)
@@ -99,7 +99,7 @@ def evaluations(plan: Plan, pool: Pool | None = None) -> list[dg.AssetCheckEvalu
 
 
 def _log_progress(context: dg.OpExecutionContext, label: str, total: int, unit: str) -> Advance:
-    """Progress for a run's log."""
+    """Return a callback that writes progress to the run's log, at most every LOG_SECONDS."""
     started = logged = time.monotonic()
     done = 0
 

@@ -1,4 +1,4 @@
-"""Which of Dagster's runs are really under way. Its default launcher never notices a dead one."""
+"""Tells which runs are really under way, since Dagster's default launcher misses dead runs."""
 
 import time
 
@@ -16,13 +16,13 @@ _RUNNING = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
 
 
 def claim(context: dg.OpExecutionContext) -> None:
-    """Note on the run which process is doing it."""
+    """Tag the run with the host and the id of the process that executes it."""
     process = Process.this()
     internals.tag_run(context, {_HOST: process.host, _PID: str(process.pid)})
 
 
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
-    """Or they would show as running for ever, and hold their places in the run queue."""
+    """Fail the runs whose process has died, or they would hold their queue slots for ever."""
     for record in instance.get_run_records(dg.RunsFilter(statuses=_RUNNING)):
         run = record.dagster_run
         if _PID in run.tags and Process(run.tags[_HOST], int(run.tags[_PID])).has_ended():
@@ -33,7 +33,7 @@ def fail_dead_runs(instance: dg.DagsterInstance) -> None:
 
 
 def is_busy(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> bool:
-    """Whether any build is at work on the output, however it was started, or one is about to."""
+    """Return whether any build, however it was started, works on the output or is about to."""
     if holders(graph.layout.runs, "build"):
         return True
     entries = {step.entry for step in graph.steps}

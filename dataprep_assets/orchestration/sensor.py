@@ -29,10 +29,10 @@ CONFIRM_SECONDS = 20
 class _Cursor:
     due: str = ""
     launches: int = 0
-    """Runs in a row for the same work. It bounds those that die too early to leave a receipt."""
+    """How many runs in a row got the same work. This limits runs that die before any receipt."""
     failures: str = fingerprint([])
     deleted_at: float = 0
-    """Deletions settle too, so that replacing files publishes nothing half way."""
+    """When a file was last seen deleted. Runs wait, so half-replaced inputs are not published."""
 
 
 def keep_current_sensor(
@@ -42,7 +42,7 @@ def keep_current_sensor(
 
     @dg.sensor(job=job, minimum_interval_seconds=settings.interval_seconds, default_status=status)
     def keep_current(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Starts a run when an input file, the tokenizer or dataprep.yaml has changed."""
+        """Start a run when an input file, the tokenizer or dataprep.yaml has changed."""
         project = load_project(project_file)
         if settings.enabled and not project.settings.sensors.enabled:
             return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
