@@ -20,6 +20,7 @@ class Contamination(DropStep):
         outputs=("leaks",),
         drops=Drops({CONTAMINATED: "Matched an evaluation item"}, "contaminated.jsonl", columns),
     )
+    takes_turns = True
 
     @property
     def name(self) -> str:

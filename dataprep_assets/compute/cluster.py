@@ -135,6 +135,8 @@ class DaskPool(Pool):
         return self
 
     def for_entropies(self) -> Pool:
+        if not self._entropy_resources:
+            return self
         view = DaskPool("", self._max_workers, {})
         view._connection, view._owner = self._connection, False
         view._resources = self._entropy_resources

@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from functools import partial
 from typing import Self, TypeVar
 
 T = TypeVar("T")
@@ -48,9 +49,9 @@ class Pool(ABC):
     def narrowed(self, workers: int) -> "Pool":
         """Return a pool for tasks of which one machine can hold only so many at once."""
 
-    @abstractmethod
     def for_entropies(self) -> "Pool":
-        """Return the pool for entropy models, whose tasks are too long for others to wait for."""
+        """Return the workers that run entropy models. A cluster may have its own for that."""
+        return self
 
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
         """Run a task that needs much of a machine's or a GPU's memory, and return its result."""
@@ -75,16 +76,19 @@ class Pool(ABC):
         """Return the open pool of this name, which is made on first use and ends with this one."""
         with self._lock:
             self._require_open()
-            if name not in self._children or self._children[name]._closed:
+            if name not in self._children:
                 self._children[name] = make()
             return self._children[name]
 
     def submit(self, task: Callable[[], T], advance: Advance = lambda amount: None) -> Future[T]:
         """Start a picklable task that is safe to run twice. `advance` receives its progress."""
+        return self._in_turn(partial(self._run, task, advance))
+
+    def _in_turn(self, call: Callable[[], T]) -> Future[T]:
         with self._lock:
             self._require_open()
             self._threads = self._threads or ThreadPoolExecutor(self.slots())
-            return self._threads.submit(self._run, task, advance)
+            return self._threads.submit(call)
 
     def map(
         self, tasks: Iterable[Callable[[], T]], advance: Advance = lambda amount: None

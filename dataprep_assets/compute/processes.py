@@ -89,13 +89,17 @@ class ProcessPool(Pool):
     def narrowed(self, workers: int) -> Pool:
         return self._child(workers, lambda: ProcessPool(min(workers, self.workers)))
 
-    def for_entropies(self) -> Pool:
-        return self.narrowed(self.workers)
-
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
+        def in_new_process() -> T:
+            self._end_worker()
+            try:
+                return self._run(task, advance)
+            finally:
+                self._end_worker()
+
         # Such tasks take turns, each in a new process whose end frees the memory.
-        with self._alone, self._child("alone", lambda: ProcessPool(1)) as pool:
-            return pool.submit(task, advance).result()
+        with self._alone:
+            return self._in_turn(in_new_process).result()
 
     def _interrupt(self) -> None:
         for worker in self._by_thread.values():
@@ -115,14 +119,18 @@ class ProcessPool(Pool):
                 return result
             if outcome == "error":
                 raise value
-            with self._lock:
-                self._require_open()
-                self._by_thread.pop(threading.get_ident()).release()
+            self._end_worker()
         cause = f"exit status {value}"
         with suppress(ValueError):
             cause = signal.Signals(-value).name
         hint = " It may have run out of memory: try fewer workers." if cause == "SIGKILL" else ""
         raise DataprepError(f"the worker died {TRIES} times on this task ({cause}).{hint}")
+
+    def _end_worker(self) -> None:
+        with self._lock:
+            self._require_open()
+            if worker := self._by_thread.pop(threading.get_ident(), None):
+                worker.release()
 
     def _worker(self) -> _Worker:
         with self._lock:

@@ -1,4 +1,4 @@
-"""Brings steps up to date. Each task starts as soon as its own inputs are ready.
+"""Brings steps up to date. Each task is due as soon as its own inputs are ready.
 
 One thread plans, and decides what starts. Each running task has a further thread, which hands the
 work to the pool and waits for it. A task has *settled* when it is in the state that it will end
@@ -91,21 +91,30 @@ def _attempt(task: Task, run: RunContext) -> Task:
 
 
 @dataclass
+class _Queue:
+    """The tasks of one step that are due, or those of all steps of a kind that takes turns."""
+
+    yields: bool
+    """Whether its tasks start only while those of the queues that do not yield have all ended."""
+    due: list[tuple[int, int, str | None, Task]] = field(default_factory=list)
+    """A heap by step and then by size, largest first, so that the workers finish together."""
+    running: int = 0
+
+
+@dataclass
 class _StepRun:
     """The progress of one step that has been planned."""
 
     plan: Plan
     request: Request
+    queue: _Queue
     tasks: dict[str | None, Task]
     unsettled: set[str | None]
     bytes: int
     """The size of the files that the step has built or may yet have to build."""
     waiting: set[str | None] = field(default_factory=set)
     """The partitions whose inputs have not settled."""
-    due: list[tuple[int, str | None]] = field(default_factory=list)
-    """A heap of the partitions to start, largest first, so that the workers finish together."""
     taken: int = 0
-    running: int = 0
     advance: Advance | None = None
 
     def latest(self) -> Plan:
@@ -125,6 +134,8 @@ class _Scheduler:
         for step in steps:
             for one in self._inputs[step]:
                 self._followers[one].append(step)
+        self._order = {step: number for number, step in enumerate(steps)}
+        self._queues: dict[object, _Queue] = {}
         self._planned: dict[Step, _StepRun] = {}
         self._finished: dict[Step, Plan] = {}
         self._events: deque[Event] = deque()
@@ -140,6 +151,7 @@ class _Scheduler:
         self._require_files()
         while self._events or len(self._finished) < len(self._inputs):
             if not self._events:
+                self._start_slow()
                 self._collect(self._ended.get().result())
                 continue
             yield (event := self._events.popleft())
@@ -178,7 +190,12 @@ class _Scheduler:
         request = replace(self._request, partitions=None) if whole else self._request
         tasks = {task.partition: task for task in plan.tasks}
         size = sum(task.size for task in plan.tasks)
-        self._planned[step] = progress = _StepRun(plan, request, tasks, set(tasks), size)
+        pool = self._run.pool
+        queue = self._queues.setdefault(
+            step.kind.name if step.takes_turns else step,
+            _Queue(yields=step.slow and pool.for_entropies() is pool),
+        )
+        self._planned[step] = progress = _StepRun(plan, request, queue, tasks, set(tasks), size)
         self._events.append(Planned(plan))
         for task in plan.tasks:
             if not self._is_ready(step, task.partition):
@@ -188,7 +205,9 @@ class _Scheduler:
                 self._settle(_attempt(task, self._run))
             else:
                 self._admit(task)
-        self._start_due(progress)
+        self._start_quick(queue)
+        if not plan.tasks:
+            self._plan_or_finish(step)
 
     def _is_ready(self, step: Step, partition: str | None) -> bool:
         return not any(partition in self._planned[one].unsettled for one in self._inputs[step])
@@ -198,17 +217,29 @@ class _Scheduler:
         progress = self._planned[task.step]
         if progress.request.wants(task) and progress.taken != progress.request.max_files:
             progress.tasks[task.partition], progress.taken = task, progress.taken + 1
-            heapq.heappush(progress.due, (-task.size, task.partition))
+            place = (self._order[task.step], -task.size, task.partition)
+            heapq.heappush(progress.queue.due, (*place, task))
             return
         progress.bytes -= task.size
         if progress.advance:
             progress.advance(task.size)
         self._settle(task)
 
-    def _start_due(self, progress: _StepRun) -> None:
+    def _start_quick(self, queue: _Queue) -> None:
+        if not queue.yields:
+            self._start_due(queue)
+
+    def _start_slow(self) -> None:
+        """Start the slow tasks that are due, unless other work still needs the workers."""
+        if all(queue.yields or not queue.running for queue in self._queues.values()):
+            for queue in self._queues.values():
+                self._start_due(queue)
+
+    def _start_due(self, queue: _Queue) -> None:
         # A step queues only enough to keep the workers busy, so other steps soon get their turn.
-        while progress.due and progress.running < 2 * self._run.pool.slots():
-            task, run = progress.tasks[heapq.heappop(progress.due)[1]], self._run
+        while queue.due and queue.running < 2 * self._run.pool.slots():
+            task, run = heapq.heappop(queue.due)[-1], self._run
+            progress = self._planned[task.step]
             if task.file:
                 progress.advance = progress.advance or run.begin(
                     task.step.name, progress.bytes, "B"
@@ -216,13 +247,13 @@ class _Scheduler:
                 run = replace(
                     run, advance=progress.advance, share=task.size / (progress.bytes or 1)
                 )
-            progress.running += 1
+            queue.running += 1
             self._threads.submit(_attempt, task, run).add_done_callback(self._ended.put)
 
     def _collect(self, task: Task) -> None:
-        progress = self._planned[task.step]
-        progress.running -= 1
-        self._start_due(progress)
+        queue = self._planned[task.step].queue
+        queue.running -= 1
+        self._start_quick(queue)
         self._settle(task)
 
     def _settle(self, task: Task) -> None:
@@ -239,6 +270,6 @@ class _Scheduler:
                 inputs = [self._planned[s].tasks[key] for s in self._inputs[step] if s.partitioned]
                 replan = follower.plan.replan
                 self._admit(replan(inputs) if replan else follower.tasks[key])
-                self._start_due(follower)
+                self._start_quick(follower.queue)
         if not progress.unsettled:
             self._plan_or_finish(task.step)

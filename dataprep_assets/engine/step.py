@@ -55,6 +55,10 @@ class Step(ABC):
     """Whether the step finds the input files that the partitions of later steps stand for."""
     follows_inputs: ClassVar[bool] = True
     """If false, the result is made from the inputs once, and stays current when they change."""
+    slow: ClassVar[bool] = False
+    """Whether a task may hold its workers for hours. Then all other work gets them first."""
+    takes_turns: ClassVar[bool] = False
+    """Whether workers load a model or an index for the step. A kind's steps then run in order."""
     after: Sequence["Step"] = ()
     """Per-file steps that this one does not need, but waits for if a run builds them too."""
 

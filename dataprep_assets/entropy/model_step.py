@@ -31,7 +31,8 @@ class EntropyModel(FanInStep):
         upstream=("raw",),
         published=(r"models/\w+/[0-9a-f]{16}/.*",),
     )
-    follows_inputs, has_own_files = False, True
+    follows_inputs = False
+    has_own_files = slow = True
 
     def __init__(self, raw: Raw, given: EntropySettings, text: TextRule, base: str) -> None:
         super().__init__(raw.entry, [raw], raw.layout)

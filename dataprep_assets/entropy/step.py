@@ -37,6 +37,7 @@ class Entropies(RejectingStep):
     )
     # A record without an id gets one from its file's name.
     uses_file_name = True
+    slow = takes_turns = True
 
     def __init__(
         self, model: EntropyModel, max_rejected: float, earlier: Sequence["Entropies"]

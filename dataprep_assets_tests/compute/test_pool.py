@@ -42,13 +42,5 @@ def test_an_error_in_a_task_is_raised_and_the_pool_goes_on(pool):
     assert pool.map([partial(pow, 3, 2)]) == [9]
 
 
-def test_a_task_does_not_queue_behind_entropies(tmp_path):
-    os.mkfifo(tmp_path / "gate")
-    with ProcessPool(1) as pool:
-        scoring = pool.for_entropies().submit((tmp_path / "gate").read_text)
-        assert pool.submit(partial(pow, 2, 3)).result(60) == 8
-        assert not scoring.done()
-
-
 def test_a_task_that_runs_alone_leaves_no_process(pool):
     assert not psutil.pid_exists(pool.run_alone(os.getpid, print))

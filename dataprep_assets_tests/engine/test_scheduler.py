@@ -1,6 +1,7 @@
 """Toy steps that wait for each other, and so end only if the scheduler runs them at once."""
 
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -15,6 +16,7 @@ from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.per_file import PerFileStep
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.scheduler import update
+from dataprep_assets.engine.task import Plan
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents
 
@@ -76,6 +78,47 @@ def test_shards_do_not_wait_for_an_unrelated_step(project):
         return [slow, Whole("after", named["pretrain/shards"], lambda task: published.set())]
 
     assert build(project, steps).failed == []
+
+
+def test_a_slow_step_leaves_the_workers_to_the_shards_first(project):
+    class Slow(ByFile):
+        slow = True
+
+    project.fill()
+    published = []
+
+    def look(task):
+        published.append((project.dataset / "manifest.jsonl").exists())
+
+    build(project, lambda named: [Slow("slow", named["web/raw"], look)])
+    assert published == [True, True]
+
+
+def test_steps_that_take_turns_are_not_mixed(project):
+    class InTurn(ByFile):
+        takes_turns = True
+
+    for number in range(40):
+        project.write(f"{number}.jsonl", documents(number + 1))
+    project.build("web/raw")
+    order = []
+
+    def note(task):
+        order.append(task.step.entry)
+        time.sleep(0.02)
+
+    build(project, lambda named: [InTurn(name, named["web/raw"], note) for name in "ab"])
+    # Only the tasks that run at once, two for each worker, can overtake each other.
+    assert set(order[: 40 - 2 * project.pool.workers]) == {"a"}
+
+
+def test_a_step_without_tasks_ends(project):
+    class Empty(ByFile):
+        def plan(self, plans):
+            return Plan(self, [])
+
+    project.fill()
+    assert build(project, lambda named: [Empty("empty", named["web/raw"])]).failed == []
 
 
 def test_fan_ins_run_at_once(project):
