@@ -42,9 +42,19 @@ def _load(step: Step) -> _History:
         return _History()
 
 
+def _with_fan_ins(task: Task) -> list[Task]:
+    """Return the fan-ins that a fan-in is built from, and then the task itself.
+
+    Going back to an earlier mixture finds it cached, so only the shards can say what changed.
+    """
+    inputs = [] if task.step.partitioned else task.inputs
+    return [*(one for one in inputs if not one.step.partitioned), task]
+
+
 def _settings(task: Task) -> dict[str, Any]:
-    """Return a task's settings as they come back from JSON."""
-    named = {name: value for name, value in task.settings.items() if not name.startswith("_")}
+    """Return a task's settings, with those of `_with_fan_ins`, as they come back from JSON."""
+    given = (item for one in _with_fan_ins(task) for item in one.settings.items())
+    named = {name: value for name, value in given if not name.startswith("_")}
     named["dataprep's version of this asset"] = task.step.kind.version
     return msgspec.json.decode(msgspec.json.encode(named), type=dict[str, Any])
 
@@ -52,7 +62,8 @@ def _settings(task: Task) -> dict[str, Any]:
 def _inputs(task: Task) -> dict[str, str]:
     """Return the versions of the inputs that are in a task's key, by their names in messages."""
     if not task.step.partitioned:
-        return {one.label: one.version for one in task.inputs if task.step.follows_inputs}
+        following = (one for one in _with_fan_ins(task) if one.step.follows_inputs)
+        return {one.label: one.version for fan_in in following for one in fan_in.inputs}
     own = (one for one in task.inputs if one.step.partitioned and one.step in task.step.upstream)
     return {one.step.name if one.step.upstream else "the file": one.version for one in own}
 

@@ -98,3 +98,10 @@ def test_without_a_history_the_published_build_tells_what_changed(built):
     shutil.rmtree(built.out / "cache/history")
     built.configure(dataset={"seq_len": 63})
     assert reasons(built) == {"pretrain/shards": "seq_len changed from 31 to 63"}
+
+
+def test_going_back_to_a_cached_mixture_names_the_setting(built):
+    built.configure(dataset={"validation": 0.2})
+    built.build()
+    built.configure(dataset={"validation": 0})
+    assert reasons(built) == {"pretrain/shards": "validation changed from 0.2 to 0"}
