@@ -52,7 +52,8 @@ def _validated(take: Take) -> str:
 
 
 def _train_plan(take: Take) -> str:
-    hardware, files = [take("gpus"), take("tokens_per_second")], list(take("files").items())
+    hardware, hashes = [take("gpus"), take("tokens_per_second")], take("files")
+    files = [(key, hashes[key]) for key in take("_file_order")]
     return fingerprint(take("train_yaml"), take("model"), hardware, take("tokenizer"), files)
 
 

@@ -111,6 +111,7 @@ class TrainPlan(FanInStep):
             "tokenizer": given.tokenizer
             and self._tokenizer(given.tokenizer).vocabulary.fingerprint,
             "files": {task.partition: task.version for task in own_files[0].tasks},
+            "_file_order": [task.partition for task in own_files[0].tasks],
         }
 
     def defect(self, task: Task) -> str | None:
