@@ -35,6 +35,7 @@ PAGE = np.dtype(
 """A page covers the stream from `start` up to `stop`, and files numbered `low` to `high`."""
 _FOOTER = struct.Struct("<8s3Q")
 _PAGE_ROWS, _PAGE_IDS = 4096, 1 << 24
+_HASHED_PAGES = 128
 
 
 def extents_of(file: int, starts: Iterable[int], sizes: Iterable[int]) -> Rows:
@@ -99,10 +100,14 @@ class Extents:
         """Return the place in the stream at which the last page ends."""
         return int(self.pages["stop"][-1]) if len(self.pages) else 0
 
-    @property
-    def digest(self) -> str:
-        """Return a hash of these pages, which covers their extents."""
-        return xxhash.xxh3_128_hexdigest(self.pages.tobytes())
+    def digest(self, numbers: NDArray[np.int64]) -> str:
+        """Return a hash of the extents, in which file number n is replaced by `numbers[n]`."""
+        digest, numbers = xxhash.xxh3_128(), np.append(numbers, PADDING)
+        for first in range(0, len(self.pages), _HASHED_PAGES):
+            rows = replace(self, pages=self.pages[first : first + _HASHED_PAGES]).read()[0]
+            rows["file"] = numbers[rows["file"]]
+            digest.update(rows.tobytes())
+        return digest.hexdigest()
 
     @property
     def files(self) -> range:

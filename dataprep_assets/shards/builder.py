@@ -1,13 +1,16 @@
 """Makes a build of a dataset from its mixture.
 
-A build has two parts. Its shards and extents never change, and its id is a hash of what decides
-them. Its description (the accounts, the list of files and the data card) follows the project, and
-is written again when a change leaves the shards as they are.
+A build has two parts. Its shards never change, and its id is a hash of what decides them. Its
+description (the accounts, the list of files, the extents and the data card) follows the project,
+and is written again when a change leaves the shards as they are.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
+
+import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.kind import Drops
@@ -99,24 +102,26 @@ def build_id(
     origins: Sequence[Origin] = (),
 ) -> str:
     """Hash what decides the bytes of the shards, and nothing else."""
+    # A file that gives no document must not count, even though it shifts the others' numbers.
+    used = np.array([file.selected.documents > 0 for file in files])
     named = {
         "version": version,
         "format": info.format,
         "records": info.sequences,
         "records per shard": min(info.sequences_per_shard, info.sequences),
         "seed": info.seed,
-        "token files": [file.digest for file in files],
-        "extents": extents.digest,
+        "token files": [file.digest for file in compress(files, used)],
+        "extents": extents.digest(np.cumsum(used)),
     }
-    return fingerprint(named, FORMATS[info.format].identity(info, origins))[:16]
+    own = FORMATS[info.format].identity(info, list(compress(origins, used)))
+    return fingerprint(named, own)[:16]
 
 
 def write_shards(
     build: Build, draft: Draft, scratch: Location, pool: Pool, advance: Advance
 ) -> WrittenShards:
-    """Write a build's extents and shards, and report the finished records to `advance`."""
+    """Write a build's shards, and report the finished records to `advance`."""
     recipe, info, format = draft.recipe, draft.info, FORMATS[draft.info.format]
-    pool.near_data(partial(draft.extents.location.copy_to, build.folder / EXTENTS))
     content, per_shard = format.content(recipe), info.sequences_per_shard
     writer = ShardWriter(build.folder, content, info.sequences, per_shard, recipe.limits)
     loads = format.loads(recipe, draft.extents, writer)
@@ -131,7 +136,7 @@ def describe(
     info = replace(draft.info, build=build.id, checksum=written.checksum % CHECKSUM_MODULUS)
     if sum(shard.num_sequences for shard in written.shards) != info.sequences:
         raise DataprepError("the build was not published, because its shards lack records.")
-    for name, source in description.copies.items():
+    for name, source in {EXTENTS: draft.extents.location, **description.copies}.items():
         if source:
             pool.near_data(partial(source.copy_to, build.folder / name))
         else:

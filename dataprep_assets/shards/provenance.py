@@ -22,24 +22,28 @@ from dataprep_assets.tokens.token_file import TokenFile
 @dataclass(frozen=True)
 class _Sources:
     works: list[str]
+    """The cache key of each token file."""
+    digests: list[str] | None = None
+    """The hash of each. Datasets with the same shards share this note, but may list other files."""
 
 
 def sources_folder(layout: Layout) -> Location:
     return layout.cache / "sources"
 
 
-def note_sources(layout: Layout, build: Build, keys: list[str]) -> None:
+def note_sources(layout: Layout, build: Build, keys: list[str], digests: list[str]) -> None:
     """Record the cache keys of a build's token files."""
-    stored.save(sources_folder(layout) / f"{build.id}.json", _Sources(keys))
+    stored.save(sources_folder(layout) / f"{build.id}.json", _Sources(keys, digests))
 
 
 def open_tracer(layout: Layout, build: Build) -> Tracer:
     info, files, cache_dir = build.info(), build.source_files(), layout.cache_dir("tokens")
     if not info.holds_sequences:
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
-    keys = None
+    keys = {}
     with suppress(FileNotFoundError):
-        keys = stored.load(sources_folder(layout) / f"{build.id}.json", _Sources).works
+        note = stored.load(sources_folder(layout) / f"{build.id}.json", _Sources)
+        keys = dict(zip(note.digests or [file.digest for file in files], note.works, strict=False))
 
     @cache
     def by_digest() -> dict[str, Location]:
@@ -50,7 +54,7 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
     @cache
     def tokens(number: int) -> TokenFile:
         file = files[number]
-        noted = cache_dir.entry(keys[number]).file("tokens") if keys else None
+        noted = cache_dir.entry(keys[file.digest]).file("tokens") if file.digest in keys else None
         if not (found := noted if noted and noted.stat() else by_digest().get(file.digest)):
             raise DataprepError(
                 f"the tokens of {file.corpus}/{file.key}, as build {build.id} saw it, are not in "

@@ -3,6 +3,7 @@
 Such a build keeps its id and its shards, since trainers' checkpoints name it.
 """
 
+import re
 from contextlib import suppress
 
 from dataprep_assets.engine.task import Task
@@ -11,11 +12,17 @@ from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.step import Mix
 from dataprep_assets.shards.about import card_settings
 from dataprep_assets.shards.builder import build_id
-from dataprep_assets.shards.builds import EXTENTS, Build, open_build
+from dataprep_assets.shards.builds import BUILD_ID, EXTENTS, Build, DatasetInfo
 from dataprep_assets.shards.recipe import pad_id
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Vocabulary
+
+RELEASED_SETTINGS = {
+    *("seq_len", "sequences_per_shard", "format", "seed", "packing", "last_sequence"),
+    *("pad_token", "tokenizer.name", "corpora"),
+}
+"""The settings that `released_digest` covers. A dataset that uses another has no such digest."""
 
 
 def released_digest(mix: Mix, mixture: Task, vocabulary: Vocabulary) -> str:
@@ -33,11 +40,15 @@ def released_digest(mix: Mix, mixture: Task, vocabulary: Vocabulary) -> str:
     )
 
 
-def released_build(dataset: Location, wanted_id: str) -> Build | None:
-    """Return a dataset's current build, if it has the shards that `wanted_id` stands for."""
-    with suppress(DataprepError, FileNotFoundError):
-        build = open_build(dataset)
-        extents = Extents.open(build.folder / EXTENTS)
-        if build_id(1, build.info(), build.source_files(), extents) == wanted_id:
-            return build
+def released_build(dataset: Location, wanted: DatasetInfo, wanted_id: str) -> Build | None:
+    """Return a build in a dataset's folder that has the shards that `wanted_id` stands for."""
+    names = sorted(name for name in dataset.names() if re.fullmatch(BUILD_ID, name))
+    for build in [] if wanted_id in names else [Build(dataset / name) for name in names]:
+        with suppress(DataprepError, FileNotFoundError):
+            info = build.info()
+            # Comparing the counts first saves reading the extents of most builds.
+            if (info.sequences, info.seed) == (wanted.sequences, wanted.seed):
+                extents = Extents.open(build.folder / EXTENTS)
+                if build_id(1, info, build.source_files(), extents) == wanted_id:
+                    return build
     return None

@@ -46,7 +46,7 @@ from dataprep_assets.shards.garbage import retention
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.recipe import Origin, Recipe, pad_id
-from dataprep_assets.shards.released import released_build, released_digest
+from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
 from dataprep_assets.shards.verify import verify
 from dataprep_assets.shards.write import WrittenShards
 from dataprep_assets.storage.location import Location
@@ -114,7 +114,11 @@ class Shards(FanInStep):
             return {name: getattr(info, name) for name in sorted(_SETTINGS - {"last_sequence"})}
         return {}
 
-    def former_key(self, task: Task) -> str:
+    def former_key(self, task: Task) -> str | None:
+        if any(
+            task.settings[name] is not None for name in task.settings.keys() - RELEASED_SETTINGS
+        ):
+            return None
         digest = released_digest(self._mix, task.inputs[0], self._tokenizer().vocabulary)
         return self.cache_key(task, digest)
 
@@ -161,7 +165,8 @@ class Shards(FanInStep):
                 scratch.remove_tree()
             if defect := build.defect():
                 raise DataprepError(f"the build was not published, because {defect}.")
-            note_sources(self.layout, build, [one.cache.key for one in _token_tasks(task)])
+            keys = [one.cache.key for one in _token_tasks(task)]
+            note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
         first, format = builds[0], FORMATS[self._mix.given.format]
         sample = run.pool.submit(
             partial(format.preview, first.folder, first.info(), self._tokenizer())
@@ -194,7 +199,7 @@ class Shards(FanInStep):
                 return build
         files, origins = draft.recipe.mixture.files, draft.recipe.origins
         wanted = build_id(self.kind.version, draft.info, files, draft.extents, origins)
-        return released_build(folder, wanted) or Build(folder / wanted)
+        return released_build(folder, draft.info, wanted) or Build(folder / wanted)
 
     def _ensure_shards(
         self, build: Build, draft: Draft, scratch: Location, run: RunContext

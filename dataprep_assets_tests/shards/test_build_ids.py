@@ -1,6 +1,7 @@
 """A build's id follows its shards. Its description follows the project."""
 
 import json
+import shutil
 
 import pytest
 
@@ -65,6 +66,21 @@ def test_a_renamed_file_gets_its_new_name_in_the_same_build(project):
     assert shard_times(project) == written
 
 
+@pytest.mark.parametrize("format", ["json", "documents"])
+def test_a_file_without_documents_writes_no_shard(project, format):
+    project.fill()
+    project.configure(dataset={"format": format})
+    project.build()
+    written = shard_times(project)
+    project.write("0.jsonl", [""])
+    assert project.build().failed == []
+    assert shard_times(project) == written
+    described_again = shards.published_bytes(project.dataset)
+    shutil.rmtree(project.out)
+    project.build()
+    assert shards.published_bytes(project.dataset) == described_again
+
+
 def test_a_renamed_file_gives_new_documents_since_they_name_it(project):
     project.fill("a")
     project.configure(dataset={"format": "documents"})
@@ -96,3 +112,16 @@ def test_two_datasets_with_the_same_shards_both_stay_current(project):
     project.configure()
     project.build()
     assert project.build().built == []
+
+
+def test_two_datasets_with_the_same_shards_and_other_files_are_both_traced(project, call):
+    project.fill()
+    project.put("../none/0.jsonl", jsonl([{"text": ""}]))
+    project.settings["corpora"]["none"] = {"files": "none"}
+    datasets = project.settings["datasets"]
+    datasets["twin"] = datasets["pretrain"] | {"sources": ["none", "web"]}
+    project.configure()
+    assert project.build().failed == []
+    spans = call("trace", "pretrain", "--document", "b.jsonl:3")[2]
+    assert {(span["file"], span["line"]) for span in spans} == {("b.jsonl", 3)}
+    assert call("trace", "twin", "--document", "b.jsonl:3")[2] == spans

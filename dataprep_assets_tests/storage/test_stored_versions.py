@@ -69,6 +69,15 @@ def test_a_stored_build_keeps_its_shards_when_a_change_cannot_alter_them(stored)
     test_stored_loader_states_resume_where_they_were(stored)
 
 
+def test_going_back_to_a_stored_build_by_other_settings_writes_no_shard(stored):
+    file = stored.folder / "dataprep.yaml"
+    text, first = file.read_text(), stored.info()["build"]
+    for change in ("seed: 99", "max_epochs: 2"):
+        file.write_text(text.replace("sequences_per_shard: 4", f"sequences_per_shard: 4, {change}"))
+        assert stored.build("pretrain").failed == []
+    assert stored.info()["build"] == first
+
+
 def test_the_stored_inputs_give_the_stored_shards_without_a_cache(stored):
     def shard_bytes(name):
         build = open_build(locate(f"{stored.out}/datasets/{name}"))
