@@ -20,6 +20,7 @@ demo: install
 
 # One more than two cores, since the tests under the daemon mostly wait.
 test: install
+	$(BIN)/python -m compileall -q dataprep_assets
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: install

@@ -11,7 +11,7 @@ from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Stat
 from dataprep_assets.tokens.estimate import CorpusSampler
-from dataprep_assets.tokens.sampling import FileEstimate
+from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import PARAGRAPHS, documents
@@ -49,7 +49,8 @@ def test_the_interval_holds_the_true_count_for_90_of_100_seeds(project, files, p
         project.write(f"{number:02}.jsonl", texts[number * 1500 // files :][: 1500 // files])
     truth = count(project, texts)
     listed = list_inputs(["raw"], str(project.folder), locate(str(project.out))).files
-    job = project.graph().named(["web/token_estimate"])[0].job()
+    (tokens,) = project.graph().named(["web/tokens"])
+    job = SampleJob(tokens.tokenizer(), tokens.rule)
     found = [
         estimated(listed, replace(job, precision=precision, seed=seed).of_file, seed, precision)
         for seed in range(100)
