@@ -17,7 +17,7 @@ from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
 from dataprep_assets.instruct.plan_step import TrainPlan
 from dataprep_assets.instruct.step import Validated
-from dataprep_assets.mixture.step import Mix
+from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.shards.step import Shards
@@ -70,7 +70,7 @@ def project_graph(
             searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
             steps += [evaluations, *searches]
             filters += searches
-        mix = Mix(name, dataset, members, filters)
+        mix = MixtureStep(name, dataset, members, filters)
         folder = dataset_folder or layout.datasets / name
         steps += [mix, Shards(mix, tokenizer, settings.tokenizer.name, folder)]
 

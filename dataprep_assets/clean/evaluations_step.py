@@ -37,9 +37,9 @@ class Evaluations(FanInStep):
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         sets = [
-            {"text": given.text, "words": given.words, "min_words": given.shortest}
-            | {"files": {task.partition: task.version for task in hashes.tasks}}
-            for given, hashes in zip(self._sets, own_files, strict=True)
+            {"text": config.text, "words": config.words, "min_words": config.shortest}
+            | {"files": {task.partition: task.data_version for task in hashes.tasks}}
+            for config, hashes in zip(self._sets, own_files, strict=True)
         ]
         return {"decontaminate": sets}
 

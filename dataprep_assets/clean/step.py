@@ -7,7 +7,7 @@ from dataprep_assets.clean.contamination import CONTAMINATED, columns, find_cont
 from dataprep_assets.clean.drop_step import DropStep, FindDrops
 from dataprep_assets.clean.evaluations import Indexed
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Drops, Kind
+from dataprep_assets.engine.kind import DropSpec, Kind
 from dataprep_assets.engine.task import Task
 
 
@@ -18,9 +18,9 @@ class Contamination(DropStep):
         description="Each file's documents that share a run of words with an evaluation item.",
         upstream=("raw", "evaluations"),
         outputs=("leaks",),
-        drops=Drops({CONTAMINATED: "Matched an evaluation item"}, "contaminated.jsonl", columns),
+        drops=DropSpec({CONTAMINATED: "Matched an evaluation item"}, "contaminated.jsonl", columns),
     )
-    takes_turns = True
+    one_step_at_a_time = True
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.mixture.order import Indices, mix
+from dataprep_assets.mixture.order import Indices, splitmix64
 
 _BASE = 0x9E3779B97F4A7C15
 _LETTER, _SPACE, _OTHER = range(3)
@@ -65,7 +65,7 @@ class Words:
             codes, kinds, firsts = codes[kept], kinds[kept], np.searchsorted(kept, firsts)
         edges = np.flatnonzero(np.diff(kinds == _LETTER, prepend=False, append=False))
         self._codes, self._starts, self._ends = codes, edges[::2], edges[1::2]
-        self._hashes = _RollingHash(mix(_RollingHash(codes).of(self._starts, self._ends)))
+        self._hashes = _RollingHash(splitmix64(_RollingHash(codes).of(self._starts, self._ends)))
         self.bounds = np.searchsorted(self._starts, firsts)
         """Text i has the words from bounds[i] up to bounds[i + 1]."""
 

@@ -13,7 +13,7 @@ from dataprep_assets.engine.task import State
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.budget import allocate
-from dataprep_assets.mixture.step import Mix, mix_table, mix_text
+from dataprep_assets.mixture.step import MixtureStep, mix_table, mix_text
 from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.estimator import Estimator
@@ -28,7 +28,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
     failed = [task for task in tasks if task.failed]
     if unlisted := [task for task in failed if task.step.partitioned and not task.file]:
         raise RefusedError("\n".join(listed("failed", unlisted)))
-    mixes = [step for step in request.steps(graph) if isinstance(step, Mix)]
+    mixes = [step for step in request.steps(graph) if isinstance(step, MixtureStep)]
     estimator = Estimator(graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0)
     sample(estimator, graph, PRECISION)
     say_notes(estimator)
@@ -45,17 +45,17 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
     return 1 if faults else 0
 
 
-def _show_mixture(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]:
+def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str, object]:
     """Print a mixture's estimate and return it as JSON. Raise if its build would be refused."""
-    totals = dict.fromkeys(mix.given.sources, Estimate())
+    totals = dict.fromkeys(mix.config.sources, Estimate())
     for corpus, source in mix.source_of.items():
         totals[source] += estimates[corpus]
-    kept = 1 - mix.given.validation
+    kept = 1 - mix.config.validation
     available = {
         name: Size(round(one.documents * kept), round(one.tokens * kept))
         for name, one in totals.items()
     }
-    allocation = allocate(mix.given, available)
+    allocation = allocate(mix.config, available)
     epochs = {n: target / (allocation.sizes[n] or 1) for n, target in allocation.targets.items()}
     sizes = {
         name: (size, Size(round(size.documents * epochs[name]), round(size.tokens * epochs[name])))
@@ -64,15 +64,17 @@ def _show_mixture(mix: Mix, estimates: dict[str, Estimate]) -> dict[str, object]
     table, chart = mix_table(sizes, allocation.unit)
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
-    if mix.rules:
-        say(f"  Not known yet, and counted as available: {' and '.join(mix.rules)} documents.")
+    if mix.drop_labels:
+        say(
+            f"  Not known yet, and counted as available: {' and '.join(mix.drop_labels)} documents."
+        )
     allocation.require_feasible()
-    require_records(mix.given, total, "the dataset")
-    if share := mix.given.validation:
+    require_records(mix.config, total, "the dataset")
+    if share := mix.config.validation:
         read = sum(totals.values(), Estimate())
         held_out = Size(round(read.documents * share), round(read.tokens * share))
         say(f"  and for validation {held_out.documents:,} documents, {held_out.tokens:,} tokens")
-        require_records(mix.given, held_out, "the validation set")
+        require_records(mix.config, held_out, "the validation set")
     return {
         name: {"available": asdict(has), "selected": asdict(gets)}
         | {"share": chart.shares[name], "epochs": epochs[name]}

@@ -60,27 +60,36 @@ def _with_flags(message: str) -> str:
     return message
 
 
-def _settings(given: argparse.Namespace) -> Settings:
-    fields = [name for some in given.text_fields or [] for name in some.split(",") if name.strip()]
-    separator = given.separator and re.sub(r"\\([ntr])", lambda m: _ESCAPES[m[1]], given.separator)
+def _settings(arguments: argparse.Namespace) -> Settings:
+    fields = [
+        name for some in arguments.text_fields or [] for name in some.split(",") if name.strip()
+    ]
+    separator = arguments.separator and re.sub(
+        r"\\([ntr])", lambda m: _ESCAPES[m[1]], arguments.separator
+    )
     corpus = {
-        "files": list(dict.fromkeys(given.input_files)),
+        "files": list(dict.fromkeys(arguments.input_files)),
         "text": fields or None,
         "separator": separator,
-        "max_rejected": given.max_rejected,
+        "max_rejected": arguments.max_rejected,
     }
     dataset = {
-        name: getattr(given, name) for name in ("seq_len", "sequences_per_shard", "format", "seed")
+        name: getattr(arguments, name)
+        for name in ("seq_len", "sequences_per_shard", "format", "seed")
     }
-    tokenizer = {"name": given.tokenizer, "eos_token": given.eos_token, "engine": given.engine}
+    tokenizer = {
+        "name": arguments.tokenizer,
+        "eos_token": arguments.eos_token,
+        "engine": arguments.engine,
+    }
     try:
         return Settings.model_validate(
             {
-                "output": given.output_dir,
+                "output": arguments.output_dir,
                 "tokenizer": tokenizer,
                 "corpora": {"input": corpus},
                 "datasets": {"output": {"sources": "input", **dataset}},
-                "compute": {"workers": given.num_workers},
+                "compute": {"workers": arguments.num_workers},
             }
         )
     except ValidationError as error:

@@ -52,25 +52,28 @@ def _find_layout(build: Build) -> Layout:
     raise DataprepError(f"tracing needs the cache that {build.folder.shown()} was made with.")
 
 
-def _place_of_key(given: argparse.Namespace, tracer: Tracer) -> list[int]:
-    key, last = given.key.partition(".")[0], tracer.info.sequences - 1
+def _place_of_key(arguments: argparse.Namespace, tracer: Tracer) -> list[int]:
+    key, last = arguments.key.partition(".")[0], tracer.info.sequences - 1
     if not key.isdecimal() or len(key) > 20 or int(key) > last:
-        raise SettingsError(f'There is no sequence "{given.key}". The keys are 0 to {last}.')
+        raise SettingsError(f'There is no sequence "{arguments.key}". The keys are 0 to {last}.')
     return [int(key)]
 
 
-def _places_of_step(given: argparse.Namespace, tracer: Tracer) -> list[int]:
-    size, per_epoch = given.global_batch_size, given.samples_per_epoch or tracer.info.sequences
+def _places_of_step(arguments: argparse.Namespace, tracer: Tracer) -> list[int]:
+    size, per_epoch = (
+        arguments.global_batch_size,
+        arguments.samples_per_epoch or tracer.info.sequences,
+    )
     if not (steps := per_epoch // size):
         raise SettingsError(f"An epoch has {per_epoch:,} sequences, too few for such a batch.")
-    epoch, step = divmod(given.step, steps)
-    if given.epoch is not None and epoch:
+    epoch, step = divmod(arguments.step, steps)
+    if arguments.epoch is not None and epoch:
         raise SettingsError(f"An epoch has steps 0 to {steps - 1}.")
-    epoch = given.epoch or epoch
+    epoch = arguments.epoch or epoch
     if epoch * per_epoch >= 1 << 62:
         raise SettingsError("No training gets that far.")
     say(f"Step {step:,} of epoch {epoch:,}, both counted from 0:")
-    order = EpochOrder(tracer.info.sequences, given.seed, per_epoch)
+    order = EpochOrder(tracer.info.sequences, arguments.seed, per_epoch)
     return list(order.at(epoch, np.arange(step * size, (step + 1) * size)).tolist())
 
 

@@ -51,54 +51,54 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check(
-    given: argparse.Namespace, pool: Pool, scratch: Location
+    arguments: argparse.Namespace, pool: Pool, scratch: Location
 ) -> tuple[list[FileReport], TrainingPlan | None]:
     def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
         tokenizer = resolve(TokenizerSettings(name=name), ".", scratch)
         folder = scratch / tokenizer.vocabulary.fingerprint
-        copies = given.repair or given.create_corrected
+        copies = arguments.repair or arguments.create_corrected
         return validate(sources, tokenizer, options, pool, folder, begin, copies)
 
     def begin(total: int) -> Advance:
         return progress.begin("validate", total, "B")
 
-    config = read_yaml(locate(given.train_yaml), TrainConfig) if given.train_yaml else None
-    seq_len = given.seq_len or (config.seq_len if config else Options.seq_len)
-    options = Options(convert=given.repair, repair=given.repair, seq_len=seq_len)
+    config = read_yaml(locate(arguments.train_yaml), TrainConfig) if arguments.train_yaml else None
+    seq_len = arguments.seq_len or (config.seq_len if config else Options.seq_len)
+    options = Options(convert=arguments.repair, repair=arguments.repair, seq_len=seq_len)
     if config is None:
         named = [
-            Source(path, "pretraining" if given.pretraining else "instruct")
-            for path in dict.fromkeys(given.files)
+            Source(path, "pretraining" if arguments.pretraining else "instruct")
+            for path in dict.fromkeys(arguments.files)
         ]
         sources = find_files(named, ".", [], as_trainer=False)
-        return check(sources, given.tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options), None
-    hardware = Hardware(gpus=given.gpus, tokens_per_second=given.tokens_per_second)
+        return check(sources, arguments.tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options), None
+    hardware = Hardware(gpus=arguments.gpus, tokens_per_second=arguments.tokens_per_second)
     config = config.model_copy(update={"seq_len": seq_len})
     sources, model = config.sources("."), identify(config.model_id_or_path, ".")
-    return check_and_plan(config, sources, model, hardware, given.tokenizer, options, check)
+    return check_and_plan(config, sources, model, hardware, arguments.tokenizer, options, check)
 
 
-def _copy_path(given: argparse.Namespace, report: FileReport) -> str | None:
+def _copy_path(arguments: argparse.Namespace, report: FileReport) -> str | None:
     """Return the path for the copy of a file's valid records, or None if it gets no copy."""
     key, source = report.file.key, report.source
-    if given.repair and source.is_folder:
+    if arguments.repair and source.is_folder:
         # Inside the folder, the trainer would read the copy as well as the original.
         below = key.removeprefix(source.path.rstrip("/") + "/")
         return f"{locate(source.path).shown()}.repaired/{output_stem(below)}.jsonl"
-    if given.repair:
+    if arguments.repair:
         return f"{key}.repaired.jsonl"
-    return f"{key}.corrected" if given.create_corrected and _needs_correcting(report) else None
+    return f"{key}.corrected" if arguments.create_corrected and _needs_correcting(report) else None
 
 
-def _write_copies(given: argparse.Namespace, reports: list[FileReport]) -> dict[str, str]:
+def _write_copies(arguments: argparse.Namespace, reports: list[FileReport]) -> dict[str, str]:
     """Write the copies of the valid records, and return each copy's path by its input's key."""
     copies = {}
     for report in reports:
-        if (path := _copy_path(given, report)) and report.stored:
-            report.stored("conversations").copy_to(_target(path, given, reports))
+        if (path := _copy_path(arguments, report)) and report.stored:
+            report.stored("conversations").copy_to(_target(path, arguments, reports))
             copies[report.file.key] = path
             say(f"Wrote {path}, with {counted(report.result.valid, 'valid record')}.")
-    folders = {r.source.path for r in reports if r.source.is_folder and given.repair}
+    folders = {r.source.path for r in reports if r.source.is_folder and arguments.repair}
     for folder in (f"{locate(path).shown()}.repaired" for path in sorted(folders)):
         found = {f"{folder}/{path}" for path in locate(folder).walk()}
         if others := sorted(found - set(copies.values())):
@@ -106,8 +106,8 @@ def _write_copies(given: argparse.Namespace, reports: list[FileReport]) -> dict[
     return copies
 
 
-def _target(path: str, given: argparse.Namespace, reports: list[FileReport]) -> Location:
-    inputs = [report.file.location for report in reports] + [locate(given.train_yaml or ".")]
+def _target(path: str, arguments: argparse.Namespace, reports: list[FileReport]) -> Location:
+    inputs = [report.file.location for report in reports] + [locate(arguments.train_yaml or ".")]
     if locate(path).real() in (one.real() for one in inputs):
         raise SettingsError(f"{path} is an input, and is not written over.")
     return locate(path)
@@ -119,7 +119,7 @@ def _needs_correcting(report: FileReport) -> bool:
 
 
 def _write_reports(
-    given: argparse.Namespace, reports: list[FileReport], plan: TrainingPlan | None
+    arguments: argparse.Namespace, reports: list[FileReport], plan: TrainingPlan | None
 ) -> None:
     def faults() -> Iterator[bytes]:
         for report in reports:
@@ -129,12 +129,12 @@ def _write_reports(
 
     is_faulty = any(report.is_faulty for report in reports)
     for named, default, content in (
-        (given.error_report_txt, "data_errors.txt", faults() if is_faulty else None),
-        (given.train_stats_json, "train_stats.json", [plan.to_json()] if plan else None),
+        (arguments.error_report_txt, "data_errors.txt", faults() if is_faulty else None),
+        (arguments.train_stats_json, "train_stats.json", [plan.to_json()] if plan else None),
     ):
-        if not given.save_reports and not named:
+        if not arguments.save_reports and not named:
             continue
-        target = _target(named or default, given, reports)
+        target = _target(named or default, arguments, reports)
         if content:
             with target.create() as stream:
                 stream.writelines(content)

@@ -22,7 +22,7 @@ _MIN_SLOTS = 64
 
 
 @dataclass(frozen=True)
-class _Call:
+class _RunOnUnpickling:
     """A call that unpickling makes, so the scheduler sees only bytes and needs none of our code."""
 
     arguments: tuple[str, bytes, bytes]
@@ -153,7 +153,7 @@ class DaskPool(Pool):
         try:
             future = client.submit(
                 pickle.loads,
-                pickle.dumps(_Call(arguments)),
+                pickle.dumps(_RunOnUnpickling(arguments)),
                 pure=False,
                 priority=priority,
                 resources=dict(self._resources) or None,

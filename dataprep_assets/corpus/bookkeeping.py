@@ -26,11 +26,11 @@ class _DataFile(msgspec.Struct):
     filename: str
 
 
-class _State(msgspec.Struct):
+class _HubState(msgspec.Struct):
     files: list[_DataFile] = msgspec.field(name="_data_files")
 
 
-class _Shard(msgspec.Struct):
+class _ManifestRow(msgspec.Struct):
     shard: str
 
 
@@ -62,7 +62,7 @@ def _skip_hf_extras(root: Location, paths: Collection[str], found: Bookkeeping) 
         if not (index := root / f"{folder}state.json").stat():
             continue
         try:
-            state = msgspec.json.decode(index.read(), type=_State)
+            state = msgspec.json.decode(index.read(), type=_HubState)
         except msgspec.DecodeError as error:
             raise DataprepError(f"{index.shown()} is damaged ({error}).") from None
         listed = {folder + one.filename for one in state.files}
@@ -82,7 +82,7 @@ def _skip_our_extras(root: Location, paths: Collection[str], found: Bookkeeping)
     for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
         if (index := f"{folder}manifest.jsonl") in paths and index not in found.expected:
             try:
-                lines = msgspec.json.Decoder(_Shard).decode_lines((root / index).read())
+                lines = msgspec.json.Decoder(_ManifestRow).decode_lines((root / index).read())
             except msgspec.DecodeError:
                 continue
             listed = {f"{folder}{one.shard}.jsonl" for one in lines}

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from dataprep_assets.engine.kind import Drops
+from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.location import Location
 
@@ -26,7 +26,7 @@ class Drop:
 @dataclass(frozen=True)
 class DropTable:
     file: Location
-    declared: Drops
+    declared: DropSpec
 
     def rows(self) -> Iterator[dict[str, Any]]:
         reasons = list(self.declared.reasons)

@@ -33,7 +33,7 @@ class Block:
     sources: dict[int, bytes] = field(default_factory=dict)
     """The original bytes of each JSON line, by line number, if whole records were asked for."""
     blank: list[int] = field(default_factory=list)
-    marked: list[int] = field(default_factory=list)
+    bom_lines: list[int] = field(default_factory=list)
     """The numbers of the lines that start with a byte-order mark."""
 
     def reject(self, line: int, error: BadRecordError) -> None:

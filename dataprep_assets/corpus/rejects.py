@@ -53,7 +53,9 @@ class RejectingStep(RecordStep):
         if any(task.partition is None or task.state is State.BLOCKED for task in plan.tasks):
             return
         folder = self._rejects_folder
-        wanted = {self._rejects_file(t): t for t in plan.tasks if t.entry and t.entry.rejected}
+        wanted = {
+            self._rejects_file(t): t for t in plan.tasks if t.cache_entry and t.cache_entry.rejected
+        }
         present = {folder / path for path in folder.walk() if path.endswith(".jsonl")}
         for outdated in present - set(wanted):
             outdated.remove()
@@ -68,8 +70,8 @@ class RejectingStep(RecordStep):
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         failed = [task for task in plan.tasks if task.failed]
-        records = sum(task.entry.records for task in plan.tasks if task.entry)
-        rejected = sum(task.entry.rejected for task in plan.tasks if task.entry)
+        records = sum(task.cache_entry.records for task in plan.tasks if task.cache_entry)
+        rejected = sum(task.cache_entry.rejected for task in plan.tasks if task.cache_entry)
         shown: Metadata = {"records": records, "rejects": rejected, "failed files": len(failed)}
         summary = f"{rejected:,} of {counted(records, 'record')} rejected."
         if failed:

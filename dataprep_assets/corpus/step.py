@@ -75,7 +75,9 @@ class Raw(Step):
             notes.append(f"{counted(len(plan.gone), 'file')} gone since the last build")
         first: dict[str, Task] = {}
         hashed = [task for task in plan.current if task.size]
-        if copies := [task for task in hashed if first.setdefault(task.version, task) is not task]:
-            pairs = [f"{task.partition} = {first[task.version].partition}" for task in copies]
+        if copies := [
+            task for task in hashed if first.setdefault(task.data_version, task) is not task
+        ]:
+            pairs = [f"{task.partition} = {first[task.data_version].partition}" for task in copies]
             notes.append(f"copies of other files are used too: {some_of(pairs, 3)}")
         return notes

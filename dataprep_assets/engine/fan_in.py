@@ -55,25 +55,27 @@ class FanInStep(Step):
         ready = all(one.current for one in task.inputs)
         if self.follows_inputs and not ready:
             # The step's own files may be those that the inputs have yet to write.
-            return replace(task, settings={} if self.has_own_files else self.settings([])).held()
+            return replace(
+                task, settings={} if self.has_own_files else self.settings([])
+            ).as_waiting_or_blocked()
         own_files = [hash_now(plan_hashes(self, *named)) for named in self.own_files().items()]
         task = replace(task, settings=self.settings(own_files), own_files=own_files)
-        judged = self._judged(task)
-        return judged if ready or judged.current else task.held()
+        judged = self._with_state(task)
+        return judged if ready or judged.current else task.as_waiting_or_blocked()
 
     def cache_key(self, task: Task, digest: str) -> str:
         """Return the key for a task's inputs and a digest of its settings."""
         inputs = task.inputs if self.follows_inputs else []
-        versions = [(one.step.name, one.partition, one.version) for one in inputs]
+        versions = [(one.step.name, one.partition, one.data_version) for one in inputs]
         return fingerprint(self.kind.version, self.name, digest, versions)
 
-    def _judged(self, task: Task) -> Task:
+    def _with_state(self, task: Task) -> Task:
         cache_dir = self.layout.cache_dir(self.kind.name)
         entries = cache_dir.entries()
         key = self.cache_key(task, settings_digest(self.kind, task.settings))
         if key not in entries and (former := self.former_key(task)) in entries:
             key = former
-        task = replace(task, entry=entries.get(key) or cache_dir.entry(key))
+        task = replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
         if not task.cache.done:
             return task.as_stale()
         if not task.cache.suffixes.issuperset(self.kind.outputs):
@@ -86,4 +88,4 @@ class FanInStep(Step):
         receipt = Receipt(self.make(task, run), time.monotonic() - started)
         task.cache.save_receipt(receipt)
         entry = task.cache.succeeded(receipt, self.kind.outputs)
-        return replace(task.as_current(entry.key), entry=entry, tried=True)
+        return replace(task.as_current(entry.key), cache_entry=entry, tried=True)

@@ -93,13 +93,13 @@ def _unreferenced(graph: Graph, retentions: Sequence[Retention]) -> Iterator[Loc
     layout, plans = graph.layout, survey(graph, Request(), confirm_seconds=math.inf)
     tasks = tasks_of(plans)
     for task in tasks:
-        if task.failed and not task.entry:
+        if task.failed and not task.cache_entry:
             raise DataprepError(f"{task.step.name}: {task.reason}")
         for shared in task.inputs if task.step.partitioned else ():
             if not shared.step.partitioned and not shared.current:
                 raise DataprepError(f"{shared.step.name} is not built.")
     tasks += [one for task in tasks for plan in task.own_files for one in plan.tasks]
-    needed = {(task.entry.folder, task.entry.key) for task in tasks if task.entry}
+    needed = {(task.cache_entry.folder, task.cache_entry.key) for task in tasks if task.cache_entry}
     needed |= {(file.parent, file.name[:32]) for step in plans for file in step.shared_files()}
     folders = [layout.cache_dir(name).folder for name in KINDS]
     folders += [layout.tokenizers, *(layout.file_hashes / n for n in layout.file_hashes.names())]

@@ -63,9 +63,9 @@ def _inputs(task: Task) -> dict[str, str]:
     """Return the versions of the inputs that are in a task's key, by their names in messages."""
     if not task.step.partitioned:
         following = (one for one in _with_fan_ins(task) if one.step.follows_inputs)
-        return {one.label: one.version for fan_in in following for one in fan_in.inputs}
+        return {one.label: one.data_version for fan_in in following for one in fan_in.inputs}
     own = (one for one in task.inputs if one.step.partitioned and one.step in task.step.upstream)
-    return {one.step.name if one.step.upstream else "the file": one.version for one in own}
+    return {one.step.name if one.step.upstream else "the file": one.data_version for one in own}
 
 
 def remember(plan: Plan) -> None:
@@ -101,7 +101,7 @@ def explained(plan: Plan) -> Plan:
         found = changes[built[0]] if built else from_output
         if task.state is State.WAITING:
             awaited = next(one for one in task.inputs if not one.current)
-            why = _worded(first_cause(awaited), task.partition)
+            why = _describe_cause(first_cause(awaited), task.partition)
             return "; ".join([*(one for one in found if one not in why), f"{task.reason}: {why}"])
         if built:
             found = found or list(_changes(built[1], inputs := _inputs(task)))
@@ -124,7 +124,7 @@ def _first_cause(task: Task) -> Task:
     return task
 
 
-def _worded(cause: Task, partition: str | None) -> str:
+def _describe_cause(cause: Task, partition: str | None) -> str:
     if not cause.step.lists_files:
         return cause.reason
     file = "the file" if cause.partition == partition else cause.partition

@@ -19,7 +19,7 @@ def _reason_only(row: Mapping[str, Any]) -> Mapping[str, str]:
 
 
 @dataclass(frozen=True)
-class Drops:
+class DropSpec:
     """Says that a kind's first output is a drop table, which every dataset of the corpus obeys."""
 
     reasons: Mapping[str, str]
@@ -43,7 +43,7 @@ class Kind:
     """The suffixes of the cache files that every result has."""
     checks: Mapping[str, str] = field(default_factory=dict)
     """The description of each of its checks, by name."""
-    drops: Drops | None = None
+    drops: DropSpec | None = None
     published: tuple[str, ...] = ()
     """Regular expressions for the paths that it writes in the output folder, outside the cache."""
     retention: Callable[["Layout", int | None], "Retention"] | None = None

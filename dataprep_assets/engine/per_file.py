@@ -41,11 +41,13 @@ class PerFileStep(Step):
         by_file = [{task.partition: task for task in plans[step].tasks} for step in steps]
         inputs = [[of.get(key, task) for of in by_file] for key, task in by_file[0].items()]
         # A task that only removes the output of a file that is gone has no file, but an entry.
-        inputs = [row for row in inputs if row[0].file or not row[0].entry]
+        inputs = [row for row in inputs if row[0].file or not row[0].cache_entry]
         shared = [plans[step].tasks[0] for step in self.upstream if not step.partitioned]
         if pending := [task for task in shared if not task.current]:
             held = (Task(self, row[0].partition, State.WAITING) for row in inputs)
-            return Plan(self, [replace(task, inputs=pending).held() for task in held])
+            return Plan(
+                self, [replace(task, inputs=pending).as_waiting_or_blocked() for task in held]
+            )
         planner = self.file_planner(shared, plans)
         removals: list[Task] = []
         if self.publisher and all(row[0].file for row in inputs):
@@ -63,11 +65,15 @@ class PerFileStep(Step):
             task = Task(self, partition, State.WAITING, file=file, inputs=(*own, *shared))
             task = replace(task, settings=settings)
             if not file or not all(one.current for one in own):
-                return task.held()
+                return task.as_waiting_or_blocked()
             read_as = format_values(file.format)
             identity = (read_as, file.key) if self.uses_file_name else read_as
-            key = fingerprint(self.kind.version, digest, identity, *(one.version for one in own))
-            return self._judged(replace(task, entry=entries.get(key) or cache_dir.entry(key)))
+            key = fingerprint(
+                self.kind.version, digest, identity, *(one.data_version for one in own)
+            )
+            return self._with_state(
+                replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
+            )
 
         return plan_file
 
@@ -75,7 +81,7 @@ class PerFileStep(Step):
         outputs = [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs
         return entry.done and entry.suffixes.issuperset(outputs)
 
-    def _judged(self, task: Task) -> Task:
+    def _with_state(self, task: Task) -> Task:
         if not self.is_cached(task.cache):
             return task.as_stale("a file of its result is missing" if task.cache.done else "")
         if refusal := self.refusal(task):
@@ -92,7 +98,7 @@ class PerFileStep(Step):
                 entry.file(""),
                 lambda: task.cache.succeeded(self.make(task, run), self.kind.outputs),
             )
-        task = self._judged(replace(task, entry=entry, tried=True))
+        task = self._with_state(replace(task, cache_entry=entry, tried=True))
         if self.publisher:
             self.publisher.publish(task, run.pool)
         return task

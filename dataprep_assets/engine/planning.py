@@ -42,7 +42,7 @@ class Request:
 
     def wants(self, task: Task) -> bool:
         """Return whether the run should build this task now."""
-        if task.current or not task.entry or not self.covers(task) or self.is_unsettled(task):
+        if task.current or not task.cache_entry or not self.covers(task) or self.is_unsettled(task):
             return False
         if task.state is State.CRASHED:
             return not self.unattended or task.cache.crashes < CRASH_TRIES

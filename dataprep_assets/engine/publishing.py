@@ -82,7 +82,7 @@ class Publisher:
         def plan_file(inputs: Sequence[Task]) -> Task:
             task = planner(inputs)
             task = replace(task, replaces=markers.get(partition_hash(task.partition or ""), ()))
-            if task.entry and self.step.is_cached(task.entry):
+            if task.cache_entry and self.step.is_cached(task.cache_entry):
                 key, copies = self._wanted(task)
                 whole = all(is_whole(task, *copy) for copy in copies.items())
                 if not whole or not is_marked(task.replaces, key):

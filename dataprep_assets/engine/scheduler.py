@@ -94,7 +94,7 @@ def _attempt(task: Task, run: RunContext) -> Task:
 class _Queue:
     """The tasks of one step that are due, or those of all steps of a kind that takes turns."""
 
-    yields: bool
+    low_priority: bool
     """Whether its tasks start only while those of the queues that do not yield have all ended."""
     due: list[tuple[int, int, str | None, Task]] = field(default_factory=list)
     """A heap by step and then by size, largest first, so that the workers finish together."""
@@ -192,8 +192,8 @@ class _Scheduler:
         size = sum(task.size for task in plan.tasks)
         pool = self._run.pool
         queue = self._queues.setdefault(
-            step.kind.name if step.takes_turns else step,
-            _Queue(yields=step.slow and pool.for_entropies() is pool),
+            step.kind.name if step.one_step_at_a_time else step,
+            _Queue(low_priority=step.slow and pool.for_entropies() is pool),
         )
         self._planned[step] = progress = _StepRun(plan, request, queue, tasks, set(tasks), size)
         self._events.append(Planned(plan))
@@ -226,12 +226,12 @@ class _Scheduler:
         self._settle(task)
 
     def _start_quick(self, queue: _Queue) -> None:
-        if not queue.yields:
+        if not queue.low_priority:
             self._start_due(queue)
 
     def _start_slow(self) -> None:
         """Start the slow tasks that are due, unless other work still needs the workers."""
-        if all(queue.yields or not queue.running for queue in self._queues.values()):
+        if all(queue.low_priority or not queue.running for queue in self._queues.values()):
             for queue in self._queues.values():
                 self._start_due(queue)
 

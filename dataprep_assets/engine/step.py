@@ -57,7 +57,7 @@ class Step(ABC):
     """If false, the result is made from the inputs once, and stays current when they change."""
     slow: ClassVar[bool] = False
     """Whether a task may hold its workers for hours. Then all other work gets them first."""
-    takes_turns: ClassVar[bool] = False
+    one_step_at_a_time: ClassVar[bool] = False
     """Whether workers load a model or an index for the step. A kind's steps then run in order."""
     after: Sequence["Step"] = ()
     """Per-file steps that this one does not need, but waits for if a run builds them too."""

@@ -42,9 +42,9 @@ class Task:
     state: State
     reason: str = ""
     """Why the task is not current."""
-    entry: CacheEntry | None = None
+    cache_entry: CacheEntry | None = None
     """Where the result is or will be. This is None until every input is current."""
-    version: str = ""
+    data_version: str = ""
     """What the keys of later tasks are made from, once this task is current."""
     file: InputFile | None = None
     inputs: Sequence["Task"] = field(default=(), repr=False)
@@ -79,17 +79,17 @@ class Task:
     @property
     def cache(self) -> CacheEntry:
         """Return the cache entry of a task whose inputs are current."""
-        assert self.entry
-        return self.entry
+        assert self.cache_entry
+        return self.cache_entry
 
     def result(self, kind: type[T]) -> T:
         """Read what a finished task returned from its receipt."""
         return self.cache.receipt().result_as(kind)
 
-    def as_current(self, version: str) -> "Task":
-        return replace(self, state=State.CURRENT, reason="", version=version)
+    def as_current(self, data_version: str) -> "Task":
+        return replace(self, state=State.CURRENT, reason="", data_version=data_version)
 
-    def held(self) -> "Task":
+    def as_waiting_or_blocked(self) -> "Task":
         """Return the task as blocked or waiting, given that some of its inputs are not current."""
         if failed := [task for task in self.inputs if task.blocks_others]:
             passed_on = failed[0].state is State.BLOCKED and not failed[0].step.partitioned

@@ -13,7 +13,7 @@ from dataprep_assets.corpus.jobs import Output, Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
-from dataprep_assets.entropy.patches import Entropies, PatchRule
+from dataprep_assets.entropy.patches import EntropyArray, PatchRule
 from dataprep_assets.entropy.results import BIN_NATS, BINS, ScoredFile
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.stored import FORMAT_VERSION
@@ -32,7 +32,7 @@ CPU_RECORDS = 8
 class _ScoredBlock:
     ids: list[bytes]
     texts: list[bytes]
-    entropies: list[Entropies]
+    entropies: list[EntropyArray]
 
 
 @dataclass(frozen=True)

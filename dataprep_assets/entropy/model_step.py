@@ -34,16 +34,16 @@ class EntropyModel(FanInStep):
     follows_inputs = False
     has_own_files = slow = True
 
-    def __init__(self, raw: Raw, given: EntropySettings, text: TextRule, base: str) -> None:
+    def __init__(self, raw: Raw, config: EntropySettings, text: TextRule, base: str) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
         read = {"choices": text.choices, "separator": text.separator}
-        name = fingerprint(given.dim, given.layers, given.steps, given.seed, read)[:16]
+        name = fingerprint(config.dim, config.layers, config.steps, config.seed, read)[:16]
         folder = raw.layout.root / "models" / raw.entry / name
-        self.raw, self.given = raw, given
-        self.preparation = ModelPreparation(given, [], text, base, folder)
+        self.raw, self.config = raw, config
+        self.preparation = ModelPreparation(config, [], text, base, folder)
 
     def own_files(self) -> Mapping[str, Listing]:
-        name, base = self.given.model, self.preparation.base
+        name, base = self.config.model, self.preparation.base
         if not name or is_on_hub(name, base):
             return {}
         found = find_checkpoint(name, base)
@@ -55,10 +55,10 @@ class EntropyModel(FanInStep):
         return {f"{self.entry}.model": Listing(files)}
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        hashes = [task.version for plan in own_files for task in plan.tasks]
+        hashes = [task.data_version for plan in own_files for task in plan.tasks]
         return {
-            "model": hashes or self.given.model,
-            **self.given.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
+            "model": hashes or self.config.model,
+            **self.config.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
             **self.preparation.text.named_values(),
         }
 
@@ -67,7 +67,7 @@ class EntropyModel(FanInStep):
 
     def make(self, task: Task, run: RunContext) -> PreparedModel:
         work = replace(self.preparation, files=[one.file for one in task.inputs if one.file])
-        steps = CALIBRATION_STEPS + (self.given.steps if work.must_train() else 0)
+        steps = CALIBRATION_STEPS + (self.config.steps if work.must_train() else 0)
         return run.pool.for_entropies().run_alone(work.run, run.begin(self.name, steps, "step"))
 
     def metadata(self, task: Task) -> Metadata:
@@ -77,21 +77,21 @@ class EntropyModel(FanInStep):
             "threshold": model.rule.threshold,
             "mean patch size": round(model.mean_patch_size, 3),
             "patches of a sample": Preview(model.sample),
-            "path": self.given.model or self.preparation.folder,
+            "path": self.config.model or self.preparation.folder,
         }
         if model.bits_per_byte is not None:
             shown["held-out bits per byte"] = round(model.bits_per_byte, 3)
         return shown
 
     def warnings(self, plan: Plan) -> list[str]:
-        given = self.given
-        if not plan.current or given.threshold is not None:
+        config = self.config
+        if not plan.current or config.threshold is not None:
             return []
         mean = plan.tasks[0].result(PreparedModel).mean_patch_size
         missed = (
-            f"no threshold gives patches of {given.patch_size:g} bytes; this one gives {mean:.2f}"
+            f"no threshold gives patches of {config.patch_size:g} bytes; this one gives {mean:.2f}"
         )
-        return [missed] if abs(mean / given.patch_size - 1) > 0.02 else []
+        return [missed] if abs(mean / config.patch_size - 1) > 0.02 else []
 
     def outcome(self, plan: Plan) -> str | None:
         model = plan.tasks[0].result(PreparedModel)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-Entropies = NDArray[np.float16]
+EntropyArray = NDArray[np.float16]
 
 _PIECE = 1 << 20
 
@@ -18,7 +18,7 @@ class PatchRule:
     threshold_add: float | None = None
     max_patch_length: int | None = None
 
-    def lengths(self, entropies: Entropies) -> NDArray[np.int32]:
+    def lengths(self, entropies: EntropyArray) -> NDArray[np.int32]:
         """Return the lengths of one document's patches."""
         found, at = np.empty(len(entropies), np.int32), 0
         for piece in self._length_pieces(entropies):
@@ -26,10 +26,10 @@ class PatchRule:
             at += len(piece)
         return found[:at]
 
-    def count(self, entropies: Entropies) -> int:
+    def count(self, entropies: EntropyArray) -> int:
         return sum(map(len, self._length_pieces(entropies)))
 
-    def _length_pieces(self, entropies: Entropies) -> Iterator[NDArray[np.int32]]:
+    def _length_pieces(self, entropies: EntropyArray) -> Iterator[NDArray[np.int32]]:
         """Yield the patch lengths a piece at a time, since a document may be very long."""
         last = 0
         for at in range(0, len(entropies), _PIECE):
@@ -41,7 +41,7 @@ class PatchRule:
             last = starts[-1] if len(starts) else last
         yield self._cap_lengths(np.array([len(entropies) - last]))
 
-    def _starts(self, entropies: Entropies) -> NDArray[np.bool_]:
+    def _starts(self, entropies: EntropyArray) -> NDArray[np.bool_]:
         """Mark the tokens that start a patch. Like BLT, widen the stored values to float32."""
         e = entropies.astype(np.float32)
         threshold = np.float32(self.threshold)
@@ -65,10 +65,10 @@ class PatchRule:
         split[np.cumsum(pieces) - 1] = lengths - (pieces - 1) * limit
         return split
 
-    def mean_size(self, documents: Sequence[Entropies]) -> float:
+    def mean_size(self, documents: Sequence[EntropyArray]) -> float:
         return sum(map(len, documents)) / sum(map(self.count, documents))
 
-    def calibrated(self, documents: Sequence[Entropies], size: float) -> "PatchRule":
+    def calibrated(self, documents: Sequence[EntropyArray], size: float) -> "PatchRule":
         """Return this rule with the threshold whose mean patch size is closest to `size`."""
         # No entropy, and no difference between two entropies, exceeds ln 260.
         low, high = replace(self, threshold=-6.0), replace(self, threshold=6.0)
@@ -77,7 +77,7 @@ class PatchRule:
             low, high = (middle, high) if middle.mean_size(documents) < size else (low, middle)
         return min(low, high, key=lambda rule: abs(rule.mean_size(documents) - size))
 
-    def marked(self, text: bytes, entropies: Entropies, max_bytes: int = 400) -> str:
+    def marked(self, text: bytes, entropies: EntropyArray, max_bytes: int = 400) -> str:
         """Return the text's start, with a bar before each character in which a patch starts."""
         starts = set((np.cumsum(self.lengths(entropies[: max_bytes + 2])) - 1).tolist()) - {0}
         shown, at = [], 0

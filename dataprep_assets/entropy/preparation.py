@@ -68,16 +68,18 @@ class ModelPreparation:
         )
         from dataprep_assets.entropy.scoring import Scorer, choose_device
 
-        given, device = self.settings, choose_device(self.settings.device)
-        if given.model:
-            size = CALIBRATION_BYTES if given.threshold is None else PREVIEW_BYTES
+        config, device = self.settings, choose_device(self.settings.device)
+        if config.model:
+            size = CALIBRATION_BYTES if config.threshold is None else PREVIEW_BYTES
             checkpoint = load_checkpoint(self.checkpoint())
-            held_out = sample_texts(self.files, self.text, given.seed, size)
+            held_out = sample_texts(self.files, self.text, config.seed, size)
         else:
-            texts = sample_texts(self.files, self.text, given.seed, TRAINING_BYTES)
+            texts = sample_texts(self.files, self.text, config.seed, TRAINING_BYTES)
             texts, held_out = split_held_out(texts, CALIBRATION_BYTES)
             if self.must_train():
-                recipe = training.TrainingSettings(given.dim, given.layers, given.steps, given.seed)
+                recipe = training.TrainingSettings(
+                    config.dim, config.layers, config.steps, config.seed
+                )
                 trained = training.train(recipe, texts, device)
                 model = Scorer.on(device, trained.shape, trained.weights).model
                 bits = training.bits_per_byte(model, held_out)
@@ -92,15 +94,18 @@ class ModelPreparation:
             entropies += scorer.score(held_out[start:stop])
             progress.advance(1)
         rule = PatchRule(
-            given.threshold or 0, given.monotonicity, given.threshold_add, given.max_patch_length
+            config.threshold or 0,
+            config.monotonicity,
+            config.threshold_add,
+            config.max_patch_length,
         )
-        if given.threshold is None:
-            rule = rule.calibrated(entropies, given.patch_size)
+        if config.threshold is None:
+            rule = rule.calibrated(entropies, config.patch_size)
         mean = rule.mean_size(entropies)
-        needs_size = given.threshold is None and given.patch_lengths
-        if needs_size and abs(mean / given.patch_size - 1) > 0.1:
+        needs_size = config.threshold is None and config.patch_lengths
+        if needs_size and abs(mean / config.patch_size - 1) > 0.1:
             raise RefusedError(
-                f"no threshold gives patches of {given.patch_size:g} bytes; the nearest gives "
+                f"no threshold gives patches of {config.patch_size:g} bytes; the nearest gives "
                 f"{mean:.2f}. Change patch_size, or set a threshold."
             )
         return PreparedModel(
@@ -108,6 +113,6 @@ class ModelPreparation:
             parameters=sum(one.numel() for one in checkpoint.weights.values()),
             rule=rule,
             mean_patch_size=mean,
-            bits_per_byte=None if given.model else saved_bits_per_byte(self.folder),
+            bits_per_byte=None if config.model else saved_bits_per_byte(self.folder),
             sample=rule.marked(held_out[0], entropies[0]),
         )

@@ -37,15 +37,17 @@ class Entropies(RejectingStep):
     )
     # A record without an id gets one from its file's name.
     uses_file_name = True
-    slow = takes_turns = True
+    slow = one_step_at_a_time = True
 
     def __init__(
         self, model: EntropyModel, max_rejected: float, earlier: Sequence["Entropies"]
     ) -> None:
         """Take the `earlier` corpora of the project too, as they may have used a chunk's name."""
         super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
-        self._raw, self._given, self._preparation = model.raw, model.given, model.preparation
-        self._earlier = [one for one in earlier if one._given.model_name == self._given.model_name]
+        self._raw, self._config, self._preparation = model.raw, model.config, model.preparation
+        self._earlier = [
+            one for one in earlier if one._config.model_name == self._config.model_name
+        ]
         self._folder = self.layout.root / "entropies"
         self._sources = self.layout.root / "entropy_sources" / self.entry
         self.publisher = Publisher(self, self._folder, self._copies, shares_folder=True)
@@ -55,7 +57,7 @@ class Entropies(RejectingStep):
         patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
         return {
             "model": model.digest,
-            "patches": patches if self._given.patch_lengths else None,
+            "patches": patches if self._config.patch_lengths else None,
             **self._preparation.text.named_values(),
         }
 
@@ -79,12 +81,12 @@ class Entropies(RejectingStep):
 
     def job(self, task: Task, run: RunContext) -> ScoreJob:
         def find_model() -> ScoreJob:
-            given, text, pool = self._given, self._preparation.text, run.pool.for_entropies()
-            on_gpu = pool.submit(partial(device_type, given.device)).result() == "cuda"
+            config, text, pool = self._config, self._preparation.text, run.pool.for_entropies()
+            on_gpu = pool.submit(partial(device_type, config.device)).result() == "cuda"
             files = pool.submit(self._preparation.checkpoint).result()
             model = task.inputs[-1].result(PreparedModel)
             return ScoreJob(
-                files, model.digest, given.device, on_gpu, text, model.rule, given.patch_lengths
+                files, model.digest, config.device, on_gpu, text, model.rule, config.patch_lengths
             )
 
         return run.once(self, find_model)
@@ -104,7 +106,7 @@ class Entropies(RejectingStep):
         chunk = self._chunk(key)
         # The shard's number is a hash of the key, so it stays while other files come and go.
         shard = "00" if chunk[0] == key else str(1 + int(fingerprint(self.entry, key)[:15], 16))
-        path = f"{chunk['name']}/{self._given.model_name}/{chunk[0]}.shard_{shard}.arrow"
+        path = f"{chunk['name']}/{self._config.model_name}/{chunk[0]}.shard_{shard}.arrow"
         return {path: "entropies", f"{path}.complete": None} if passed else {}
 
     def finish(self, plan: Plan) -> None:
@@ -148,6 +150,6 @@ class Entropies(RejectingStep):
             f"  root_dir: {self._sources.parent}\n"
             f"  sources: {{{self.entry}: 1.0}}\n"
             f"  preprocess_dir: {self._folder}\n"
-            f"  entropy_model_name: {self._given.model_name}\n"
+            f"  entropy_model_name: {self._config.model_name}\n"
             f"  patcher_args: {{patching_mode: entropy, {rule}}}"
         )

@@ -44,7 +44,7 @@ def row_of(sample: ImageSample, contents: Sequence[bytes] | None = None) -> byte
 
 
 @dataclass(frozen=True)
-class _CheckedBlock:
+class _IndexedBlock:
     rows: list[bytes]
     pictures: list[Picture]
 
@@ -54,10 +54,10 @@ class IndexJob:
 
     reading = Reading([])
 
-    def convert(self, block: Block, first: bool) -> _CheckedBlock:
+    def convert(self, block: Block, first: bool) -> _IndexedBlock:
         from dataprep_assets.images.decode import captions_of, image_of
 
-        checked = _CheckedBlock([], [])
+        checked = _IndexedBlock([], [])
         for number, record in zip(block.lines, block.records, strict=True):
             sample, contents = record["sample"], record["contents"]
             try:
@@ -74,7 +74,7 @@ class IndexJob:
                 checked.pictures.append(Picture(encoded, caption))
         return checked
 
-    def write(self, converted: Iterator[_CheckedBlock], output: Output) -> IndexedTar:
+    def write(self, converted: Iterator[_IndexedBlock], output: Output) -> IndexedTar:
         samples, pictures = 0, []
         with output("index").create() as stream:
             for block in converted:

@@ -67,7 +67,7 @@ class ImageIndex(RejectingStep):
 
     def _manifest_row(self, task: Task) -> ListedTar:
         assert task.file
-        cache = task.entry or self.layout.cache_dir(self.kind.name).entry("")
+        cache = task.cache_entry or self.layout.cache_dir(self.kind.name).entry("")
         fault = "it failed to be indexed" if task.blocks_others else "it is not indexed yet"
         return ListedTar(
             self._path_to(task.file.location).encode(errors="backslashreplace").decode(),

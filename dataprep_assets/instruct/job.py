@@ -103,7 +103,7 @@ def _reader_findings(block: Block) -> Iterator[Finding]:
         yield Finding(reject.line, "fault", category, reject.rule or "not_json", reject.reason)
     for line in block.blank if block.by_line else []:
         yield Finding(line, "warning", None, "blank_line", "the line is blank")
-    for line in block.marked:
+    for line in block.bom_lines:
         yield Finding(line, "warning", None, "byte_order_mark", "it starts with a byte-order mark")
 
 

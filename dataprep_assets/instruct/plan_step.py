@@ -64,7 +64,7 @@ class TrainPlan(FanInStep):
         base: str,
         layout: Layout,
     ) -> None:
-        self._given, self._base = settings, base
+        self._finetune, self._base = settings, base
         self._file = layout.root / "finetunes" / entry / "train_stats.json"
         try:
             paths = [locate(source.path, base) for source in self._config().listed_sources([])]
@@ -76,7 +76,7 @@ class TrainPlan(FanInStep):
             if any(
                 one.folder == path
                 or one.folder.holds(path)
-                or may_match(one.given.files, base, path)
+                or may_match(one.config.files, base, path)
                 for path in paths
             )
         ]
@@ -89,7 +89,7 @@ class TrainPlan(FanInStep):
         super().__init__(entry, upstream, layout)
 
     def _config(self) -> TrainConfig:
-        return read_yaml(locate(self._given.train_yaml, self._base), TrainConfig)
+        return read_yaml(locate(self._finetune.train_yaml, self._base), TrainConfig)
 
     def _tokenizer(self, name: str) -> Tokenizer:
         return resolve(TokenizerSettings(name=name), self._base, self.layout.tokenizers)
@@ -101,16 +101,16 @@ class TrainPlan(FanInStep):
         return {self.entry: Listing([file for source in sources for file in source.files])}
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        config, given = self._config(), self._given
+        config, finetune = self._config(), self._finetune
         model = identify(config.model_id_or_path, self._base)
         return {
             "train_yaml": config.model_dump(include=_CONFIG_KEYS),
             "model": {"name": model.name, "speed": model.speed, "uses_tekken": model.uses_tekken},
-            "gpus": given.gpus,
-            "tokens_per_second": given.tokens_per_second,
-            "tokenizer": given.tokenizer
-            and self._tokenizer(given.tokenizer).vocabulary.fingerprint,
-            "files": {task.partition: task.version for task in own_files[0].tasks},
+            "gpus": finetune.gpus,
+            "tokens_per_second": finetune.tokens_per_second,
+            "tokenizer": finetune.tokenizer
+            and self._tokenizer(finetune.tokenizer).vocabulary.fingerprint,
+            "files": {task.partition: task.data_version for task in own_files[0].tasks},
             "_file_order": [task.partition for task in own_files[0].tasks],
         }
 
@@ -128,11 +128,11 @@ class TrainPlan(FanInStep):
         def begin(total: int) -> Advance:
             return run.begin(self.name, total, "B")
 
-        config, given = self._config(), self._given
+        config, finetune = self._config(), self._finetune
         model, sources = identify(config.model_id_or_path, self._base), config.sources(self._base)
         options = Options(seq_len=config.seq_len)
         reports, plan = check_and_plan(
-            config, sources, model, given, given.tokenizer, options, check
+            config, sources, model, finetune, finetune.tokenizer, options, check
         )
         warnings: Counter[str] = Counter()
         for report in reports:
@@ -141,7 +141,7 @@ class TrainPlan(FanInStep):
                     where = ":".join(map(str, filter(None, [report.file.key, finding.line])))
                     raise RefusedError(
                         f"{where}: {finding.message}. `dataprep validate --train_yaml "
-                        f"{given.train_yaml}` lists all faults. To train on only the valid "
+                        f"{finetune.train_yaml}` lists all faults. To train on only the valid "
                         "conversations, name an instruct set's conversations folder there."
                     )
                 warnings[finding.rule] += 1

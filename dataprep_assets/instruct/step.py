@@ -37,10 +37,10 @@ class Validated(RejectingStep):
     )
 
     def __init__(
-        self, raw: Raw, given: InstructSettings, tokenizer: Callable[[], Tokenizer]
+        self, raw: Raw, config: InstructSettings, tokenizer: Callable[[], Tokenizer]
     ) -> None:
-        super().__init__([raw], raw.layout, "instruct", given.max_rejected)
-        self.given, self._tokenizer = given, tokenizer
+        super().__init__([raw], raw.layout, "instruct", config.max_rejected)
+        self.config, self._tokenizer = config, tokenizer
         self.folder = raw.layout.root / "instruct" / raw.entry
         self.publisher = Publisher(self, self.folder, self._copies)
 
@@ -52,10 +52,14 @@ class Validated(RejectingStep):
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         tokenizer = self._tokenizer().vocabulary.fingerprint
-        return {"tokenizer": tokenizer, "repair": self.given.repair, "seq_len": self.given.seq_len}
+        return {
+            "tokenizer": tokenizer,
+            "repair": self.config.repair,
+            "seq_len": self.config.seq_len,
+        }
 
     def job(self, task: Task, run: RunContext) -> ValidateJob:
-        options = Options(convert=True, repair=self.given.repair, seq_len=self.given.seq_len)
+        options = Options(convert=True, repair=self.config.repair, seq_len=self.config.seq_len)
         return ValidateJob(self._tokenizer(), options, tables=True)
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str]:

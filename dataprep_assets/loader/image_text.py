@@ -37,7 +37,7 @@ class _RawSample:
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _RawBatch:
     images: Any
     texts: Any
     faults: list[str]
@@ -86,14 +86,16 @@ class _ImageShards:
             for n, key in enumerate(rows["key"].tolist())
         ]
 
-    def decode(self, numbers: Places, fetched: list[_RawSample], seed: int, epoch: int) -> _Batch:
+    def decode(
+        self, numbers: Places, fetched: list[_RawSample], seed: int, epoch: int
+    ) -> _RawBatch:
         faults: list[str] = []
         pairs = [pair for one in fetched if (pair := self._pair(one, seed, epoch, faults))]
         replacements = pairs[:] or [self._replacement(int(numbers[-1]), seed, epoch)]
         pairs += [replacements[n % len(replacements)] for n in range(len(faults))]
         images, texts = map(list, zip(*pairs, strict=True))
         batch = images if isinstance(images[0], Image.Image) else default_collate(images)
-        return _Batch(batch, self.tokenize(texts) if self.tokenize else texts, faults)
+        return _RawBatch(batch, self.tokenize(texts) if self.tokenize else texts, faults)
 
     def _pair(
         self, fetched: _RawSample, seed: int, epoch: int, faults: list[str]
@@ -172,7 +174,7 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
         options = (self._transform, self._tokenize, self._strict)
         return _ImageShards(path, found.shards, numbering, *options, build)
 
-    def _to_batch(self, decoded: _Batch) -> tuple[Any, Any]:
+    def _to_batch(self, decoded: _RawBatch) -> tuple[Any, Any]:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
         # To keep the log short, the loader warns only each time the count doubles.
         if self.repeats.bit_length() > before.bit_length():

@@ -55,7 +55,7 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
-class SourceMix:
+class SourceAccount:
     read: Size
     left_out: dict[str, Size] = field(default_factory=dict)
     """The size of the documents that were left out, by reason."""
@@ -75,7 +75,7 @@ class SourceMix:
 @dataclass(frozen=True)
 class Mixture:
     files: list[SourceFile]
-    sources: dict[str, SourceMix]
+    sources: dict[str, SourceAccount]
     extents: str
     """The digest of the extents file."""
 

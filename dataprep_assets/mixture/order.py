@@ -17,16 +17,16 @@ def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indi
     """Return the new place of each index below `count`. With `back`, invert the permutation."""
     half = np.uint64(max(4, ((count - 1).bit_length() + 1) // 2))
     mask = (np.uint64(1) << half) - np.uint64(1)
-    start = mix(np.array([seed], np.uint64) + _GOLDEN)
-    keys = mix(start + _GOLDEN * np.arange(1, _ROUNDS + 1, dtype=np.uint64))
+    start = splitmix64(np.array([seed], np.uint64) + _GOLDEN)
+    keys = splitmix64(start + _GOLDEN * np.arange(1, _ROUNDS + 1, dtype=np.uint64))
 
     def network(values: Indices) -> Indices:
         left, right = values >> half, values & mask
         for key in keys[::-1] if back else keys:
             if back:
-                left, right = right ^ (mix(left + key) & mask), left
+                left, right = right ^ (splitmix64(left + key) & mask), left
             else:
-                left, right = right, left ^ (mix(right + key) & mask)
+                left, right = right, left ^ (splitmix64(right + key) & mask)
         return np.asarray(left << half | right)
 
     # A tiny count needs many turns of the loop below, which a lookup table makes quick.
@@ -41,7 +41,7 @@ def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indi
     return places
 
 
-def mix(values: Indices) -> Indices:
+def splitmix64(values: Indices) -> Indices:
     """Apply SplitMix64's finalizer, in which each input bit flips about half the output bits."""
     values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)

@@ -17,8 +17,8 @@ from dataprep_assets.mixture.accounts import (
     VALIDATION,
     Mixture,
     Size,
+    SourceAccount,
     SourceFile,
-    SourceMix,
 )
 from dataprep_assets.mixture.budget import allocate
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
@@ -29,14 +29,17 @@ from dataprep_assets.storage.location import Location
 
 
 @dataclass(frozen=True)
-class Side:
+class SplitFiles:
     """The suffixes of the cache files for one side of the validation split."""
 
     extents: str
     left_out: str
 
 
-FOR_TRAINING, FOR_VALIDATION = Side("extents", "left_out"), Side("held_out", "held_out_left_out")
+FOR_TRAINING, FOR_VALIDATION = (
+    SplitFiles("extents", "left_out"),
+    SplitFiles("held_out", "held_out_left_out"),
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class _Take:
+class _SourceSelection:
     """The selection from one source: its usable documents `epochs` times, and then `extra`."""
 
     tables: list[FileDocuments]
@@ -70,13 +73,13 @@ class _Take:
         for table, extra in zip(self.tables, self.extra, strict=True):
             yield table if self.epochs else table.without(~extra, UNSELECTED)
 
-    def account(self, reasons: Iterable[str]) -> SourceMix:
+    def account(self, reasons: Iterable[str]) -> SourceAccount:
         tables = list(self.after_budget())
         left_out = {why: _total(table.left_out(why) for table in tables) for why in reasons}
         selected = _total(file.selected for file in self.files())
         distinct = _total(table.size_of(table.usable) for table in tables)
         read = _total(table.file.counts.size for table in tables)
-        return SourceMix(read, left_out, selected - distinct)
+        return SourceAccount(read, left_out, selected - distinct)
 
 
 def select(
@@ -105,7 +108,7 @@ def select(
         with output(kind).create() as stream:
             stream.writelines(table.listed.get(kind, b"") for table in tables)
 
-    def write(takes: dict[str, _Take], side: Side, *split: str) -> Mixture:
+    def write(takes: dict[str, _SourceSelection], side: SplitFiles, *split: str) -> Mixture:
         codes = (table.codes for take in takes.values() for table in take.after_budget())
         write_left_out(output(side.left_out), labels, codes)
         rows = (rows for take in takes.values() for rows in take.extents())
@@ -136,7 +139,7 @@ def _select_all(files: list[SourceFile], target: Location) -> Mixture:
         read[file.source] = read.get(file.source, Size()) + file.counts.size
     return Mixture(
         [replace(file, selected=file.counts.size) for file in files],
-        {name: SourceMix(size, {UNSELECTED: Size()}) for name, size in read.items()},
+        {name: SourceAccount(size, {UNSELECTED: Size()}) for name, size in read.items()},
         write_extents(target, rows),
     )
 
@@ -146,11 +149,11 @@ def _by_source(tables: list[FileDocuments]) -> dict[str, list[FileDocuments]]:
     return {name: [table for table in tables if table.file.source == name] for name in names}
 
 
-def _once(tables: list[FileDocuments]) -> _Take:
-    return _Take(tables, 1, [np.zeros(len(table.sizes), np.bool_) for table in tables])
+def _once(tables: list[FileDocuments]) -> _SourceSelection:
+    return _SourceSelection(tables, 1, [np.zeros(len(table.sizes), np.bool_) for table in tables])
 
 
-def _take(tables: list[FileDocuments], target: int, unit: str) -> _Take:
+def _take(tables: list[FileDocuments], target: int, unit: str) -> _SourceSelection:
     """Take the shortest prefix of a source's order that reaches the target."""
     whole = getattr(_total(table.size_of(table.usable) for table in tables), unit)
     epochs, rest = divmod(target, whole or 1)
@@ -162,7 +165,7 @@ def _take(tables: list[FileDocuments], target: int, unit: str) -> _Take:
         rest = int(np.searchsorted(np.cumsum(sizes, dtype=np.int64), rest)) + 1
     chosen = np.zeros(len(order), np.bool_)
     chosen[order[:rest]] = True
-    return _Take(tables, epochs, per_table(tables, chosen))
+    return _SourceSelection(tables, epochs, per_table(tables, chosen))
 
 
 def _total(sizes: Iterable[Size]) -> Size:

@@ -24,13 +24,13 @@ from dataprep_assets.tokens.step import Tokens
 
 
 @dataclass(frozen=True)
-class Mixed:
+class MixtureResult:
     selection: Selection
     lengths: dict[str, dict[int, int]]
     """For each source, the number of documents by length, rounded down to a power of two."""
 
 
-class Mix(FanInStep):
+class MixtureStep(FanInStep):
     kind = Kind(
         "mixture",
         version=1,
@@ -43,43 +43,45 @@ class Mix(FanInStep):
     def __init__(
         self,
         entry: str,
-        given: DatasetSettings,
+        config: DatasetSettings,
         sources: Mapping[str, Sequence[Tokens]],
         filters: Sequence[Step],
     ) -> None:
         corpora = [step for some in sources.values() for step in some]
         super().__init__(entry, [*corpora, *filters], corpora[0].layout)
-        self.given = given
+        self.config = config
         self.source_of = {step.entry: name for name, some in sources.items() for step in some}
         self.corpora = {step.entry: step for step in corpora}
         drops = {step.kind.name: step.kind.drops for step in filters if step.kind.drops}
         self.listed = {kind: declared for kind, declared in drops.items() if declared.listed_in}
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
-        self.rules = {name: label for one in drops.values() for name, label in one.reasons.items()}
+        self.drop_labels = {
+            name: label for one in drops.values() for name, label in one.reasons.items()
+        }
         """Every reason for which a rule may drop a document, with its label."""
-        if given.dedup == "exact":
-            self.rules |= exact.REASONS
+        if config.dedup == "exact":
+            self.drop_labels |= exact.REASONS
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        given = self.given
+        config = self.config
         return {
-            **given.model_dump(include={"sources"}, exclude_defaults=True),
+            **config.model_dump(include={"sources"}, exclude_defaults=True),
             "corpora": self.source_of,
-            "keep": given.keep and given.keep.model_dump(exclude_defaults=True),
-            "max_epochs": given.max_epochs,
-            "validation": given.validation,
-            "dedup": given.dedup,
-            "seed": given.seed,
-            "_uses_seed": given.selects,
+            "keep": config.keep and config.keep.model_dump(exclude_defaults=True),
+            "max_epochs": config.max_epochs,
+            "validation": config.validation,
+            "dedup": config.dedup,
+            "seed": config.seed,
+            "_uses_seed": config.selects,
         }
 
     def defect(self, task: Task) -> str | None:
-        needed = {*self.listed, *([FOR_VALIDATION.extents] if self.given.validation else [])}
+        needed = {*self.listed, *([FOR_VALIDATION.extents] if self.config.validation else [])}
         return None if needed <= task.cache.suffixes else "its list of documents is missing"
 
-    def make(self, task: Task, run: RunContext) -> Mixed:
+    def make(self, task: Task, run: RunContext) -> MixtureResult:
         candidates = []
-        lengths = {name: Counter[int]() for name in self.given.sources}
+        lengths = {name: Counter[int]() for name in self.config.sources}
         tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
         drops = defaultdict(list)
         for one in task.inputs:
@@ -97,12 +99,12 @@ class Mix(FanInStep):
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
             candidates.append(Candidate(described, stored, drops[corpus, one.partition]))
         documents = sum(one.file.counts.documents for one in candidates)
-        choose = partial(select, self.given, candidates, self.rules, task.cache.file)
+        choose = partial(select, self.config, candidates, self.drop_labels, task.cache.file)
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
-        return Mixed(selection, {name: dict(counts) for name, counts in lengths.items()})
+        return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
 
     def metadata(self, task: Task) -> Metadata:
-        mixed = task.result(Mixed)
+        mixed = task.result(MixtureResult)
         mixture = mixed.selection.training
         lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
         table, chart = self._table_and_chart(mixed)
@@ -120,21 +122,21 @@ class Mix(FanInStep):
             shown["validation tokens"] = held_out.selected.tokens
         return shown
 
-    def _table_and_chart(self, mixed: Mixed) -> tuple[Table, Shares]:
+    def _table_and_chart(self, mixed: MixtureResult) -> tuple[Table, Shares]:
         sources = mixed.selection.training.sources
         sizes = {name: (one.available, one.selected) for name, one in sources.items()}
-        return mix_table(sizes, unit_of(self.given))
+        return mix_table(sizes, unit_of(self.config))
 
     def outcome(self, plan: Plan) -> str | None:
-        if len(self.given.sources) == 1 and not self.given.selects and not self.rules:
+        if len(self.config.sources) == 1 and not self.config.selects and not self.drop_labels:
             return None
-        mixed = plan.tasks[0].result(Mixed)
+        mixed = plan.tasks[0].result(MixtureResult)
         text = mix_text(mixed.selection.training.selected, *self._table_and_chart(mixed))
         removed = [counted(count, f"{why} document") for why, count in _removed(mixed).items()]
         return text + (f"\n  after leaving out {' and '.join(removed)}" if removed else "")
 
 
-def _removed(mixed: Mixed) -> dict[str, int]:
+def _removed(mixed: MixtureResult) -> dict[str, int]:
     """Return how many documents the rules dropped, by reason."""
     each = [source.left_out for source in mixed.selection.training.sources.values()]
     reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]

@@ -15,7 +15,7 @@ from dataprep_assets.corpus.drops import DropTable
 from dataprep_assets.dedup.exact import DUPLICATE, later_copies
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Rows, extents_of
-from dataprep_assets.mixture.order import Indices, mix
+from dataprep_assets.mixture.order import Indices, splitmix64
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -83,7 +83,7 @@ def read_tables(
     for one in candidates:
         salts.append(seen[one.file.digest] << 40)
         seen[one.file.digest] += 1
-    seed = mix(np.array([settings.seed], np.uint64))
+    seed = splitmix64(np.array([settings.seed], np.uint64))
     below = int(Fraction(str(settings.validation)) * (1 << 64))
 
     def read(number: int) -> FileDocuments:
@@ -94,7 +94,9 @@ def read_tables(
             number,
             candidate.file,
             sizes=np.diff(rows["end"].astype(np.int64), prepend=0).astype(np.uint32),
-            ranks=mix(mix(hashes[:, 0] + seed) + rows["line"] + np.uint64(salts[number])),
+            ranks=splitmix64(
+                splitmix64(hashes[:, 0] + seed) + rows["line"] + np.uint64(salts[number])
+            ),
             # The split depends on the text alone, not on the seed, the file or the corpus.
             held_out=hashes[:, 1] < below,
             reasons=reasons,

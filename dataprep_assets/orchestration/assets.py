@@ -16,7 +16,7 @@ from dataprep_assets.engine.step import Step
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.ledger import asset_key, partitions_name
-from dataprep_assets.orchestration.record import AssetEvent, evaluations, run_update
+from dataprep_assets.orchestration.record import AssetEvent, check_events, run_update
 from dataprep_assets.project.load import load_project
 
 
@@ -62,7 +62,7 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
             plans = survey(current, Request(only_checked), confirm_seconds=0)
             with current.pool() as pool:
                 for step in current.named(only_checked):
-                    yield from evaluations(plans[step], pool)
+                    yield from check_events(plans[step], pool)
 
     return materialize
 

@@ -54,7 +54,7 @@ class Ledger:
                 if step.partitioned
                 else {None: internals.recorded_version(instance, key, self._latest_of(step))}
             )
-        return self._versions[step].get(task.partition) != task.version
+        return self._versions[step].get(task.partition) != task.data_version
 
     def _latest_of(self, step: Step) -> dg.EventLogRecord | None:
         if step not in self._latest:
@@ -71,5 +71,5 @@ class Ledger:
             asset_key(step),
             partition=task.partition,
             metadata=metadata(step.metadata(task)),
-            tags=internals.version_tags(task.version, str(step.kind.version), inputs),
+            tags=internals.version_tags(task.data_version, str(step.kind.version), inputs),
         )

@@ -63,7 +63,7 @@ def record(
         elif isinstance(event, Finished):
             for warning in event.plan.step.warnings(event.plan):
                 context.log.warning(printable(f"{event.plan.step.name}: {warning}"))
-            yield from evaluations(event.plan)
+            yield from check_events(event.plan)
         elif event.current:
             asked_for = event.step.name in selected and request.covers(event)
             if event.tried or asked_for or ledger.lacks(event):
@@ -85,7 +85,7 @@ def _failure(context: dg.OpExecutionContext, task: Task) -> dg.AssetObservation:
     )
 
 
-def evaluations(plan: Plan, pool: Pool | None = None) -> list[dg.AssetCheckEvaluation]:
+def check_events(plan: Plan, pool: Pool | None = None) -> list[dg.AssetCheckEvaluation]:
     return [
         dg.AssetCheckEvaluation(
             asset_key(plan.step),

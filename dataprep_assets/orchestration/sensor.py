@@ -14,7 +14,7 @@ from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.metadata import printable
-from dataprep_assets.orchestration.record import evaluations
+from dataprep_assets.orchestration.record import check_events
 from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings
@@ -74,7 +74,7 @@ def keep_current_sensor(
         return dg.SensorResult(
             run_requests=[dg.RunRequest(tags={STARTED_BY: "sensor"})] if launch else [],
             skip_reason=None if launch else printable(_why_idle(tasks, due, request)),
-            asset_events=[event for step in changed for event in evaluations(plans[step])],
+            asset_events=[event for step in changed for event in check_events(plans[step])],
             cursor=msgspec.json.encode(replace(cursor, launches=launches)).decode(),
         )
 
@@ -82,7 +82,10 @@ def keep_current_sensor(
 
 
 def _signature(tasks: list[Task]) -> str:
-    rows = [(one.step.name, one.partition, one.entry and one.entry.key, one.state) for one in tasks]
+    rows = [
+        (one.step.name, one.partition, one.cache_entry and one.cache_entry.key, one.state)
+        for one in tasks
+    ]
     return fingerprint(rows)
 
 

@@ -5,14 +5,14 @@ import re
 
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
-from dataprep_assets.mixture.step import Mix, Mixed
+from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.report.card import About, plain
 
 
-def card_settings(mix: Mix, mixture: Task) -> dict[str, str]:
+def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
     """Return the rows of the card's table of settings, given the mixture's task."""
     always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
-    rows = mix.given.model_dump(exclude_defaults=True) | mix.given.model_dump(include=always)
+    rows = mix.config.model_dump(exclude_defaults=True) | mix.config.model_dump(include=always)
     for task in _task_per_step(mixture):
         rows |= task.step.card_rows(task)
     for name, tokens in mix.corpora.items():
@@ -28,7 +28,7 @@ def card_settings(mix: Mix, mixture: Task) -> dict[str, str]:
     return {key: plain(value) for key, value in rows.items()}
 
 
-def card_about(mix: Mix, mixture: Task, mixed: Mixed, tokenizer: str) -> About:
+def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer: str) -> About:
     shared = [task for task in _task_per_step(mixture) if not task.step.partitioned]
     notes = [note for task in shared for note in task.step.warnings(Plan(task.step, [task]))]
     is_file = tokenizer.endswith((".json", ".model"))
@@ -38,7 +38,7 @@ def card_about(mix: Mix, mixture: Task, mixed: Mixed, tokenizer: str) -> About:
         tokenizer=tokenizer if on_hub else tokenizer.rstrip("/").rpartition("/")[2],
         settings=card_settings(mix, mixture),
         lengths=mixed.lengths,
-        labels=mix.rules | SPLIT_REASONS,
+        labels=mix.drop_labels | SPLIT_REASONS,
         notes=[f"{note.capitalize()}." for note in notes],
     )
 

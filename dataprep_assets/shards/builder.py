@@ -13,7 +13,7 @@ from itertools import compress
 import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.engine.kind import Drops
+from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
@@ -44,7 +44,7 @@ class Description:
     """The parts of a build that follow the project: the data card's content and the drop lists."""
 
     about: About = field(default_factory=About)
-    listed: Sequence[Drops] = ()
+    listed: Sequence[DropSpec] = ()
     copies: Mapping[str, Location | None] = field(default_factory=dict)
     """The files to copy into the build, by name. None means that the file must be removed."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.accounts import Counts, Size, SourceFile, SourceMix
+from dataprep_assets.mixture.accounts import Counts, Size, SourceAccount, SourceFile
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -40,7 +40,7 @@ class DatasetInfo:
     sources: dict[str, Size]
     accounts: Counts
     """The counts of all input files together, before any document was left out."""
-    mixture: dict[str, SourceMix]
+    mixture: dict[str, SourceAccount]
     dropped_tokens: int
     padding_tokens: int
     cut_documents: int | None

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from dataprep_assets.engine.kind import Drops
+from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.report.card import About, render_card
 from dataprep_assets.shards.builds import CARD, DatasetInfo
@@ -20,7 +20,7 @@ _SAMPLES, _PARTS, _CHARACTERS, _ROWS = 3, 3, 400, 10
 _Row = tuple[str, str, int | None, int | None]
 
 
-def write_card(tracer: Tracer, about: About, listed: Sequence[Drops]) -> None:
+def write_card(tracer: Tracer, about: About, listed: Sequence[DropSpec]) -> None:
     rejecting = [file for file in tracer.files if file.counts.rejected]
     page = render_card(
         about,
@@ -57,7 +57,7 @@ def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
     return rows
 
 
-def _drop_lists(folder: Location, listed: Sequence[Drops]) -> Iterator[dict[str, Any]]:
+def _drop_lists(folder: Location, listed: Sequence[DropSpec]) -> Iterator[dict[str, Any]]:
     """Yield the first rows of each list of dropped documents that is not empty."""
     for drops in listed:
         with (folder / str(drops.listed_in)).open() as lines:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataprep_assets.engine.task import Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.step import Mix
+from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.shards.about import card_settings
 from dataprep_assets.shards.builder import build_id
 from dataprep_assets.shards.builds import BUILD_ID, EXTENTS, Build, DatasetInfo
@@ -25,16 +25,16 @@ RELEASED_SETTINGS = {
 """The settings that `released_digest` covers. A dataset that uses another has no such digest."""
 
 
-def released_digest(mix: Mix, mixture: Task, vocabulary: Vocabulary) -> str:
+def released_digest(mix: MixtureStep, mixture: Task, vocabulary: Vocabulary) -> str:
     """Return the digest of settings by which the first release named a dataset's receipt."""
-    given = mix.given
-    shape = [given.seq_len, given.sequences_per_shard, given.format, given.seed, given.packing]
+    config = mix.config
+    shape = [config.seq_len, config.sequences_per_shard, config.format, config.seed, config.packing]
     named = ("kind", "fingerprint", "size", "bos", "eos", "pad")
-    presets = [] if given.holds_sequences else [t for t in mix.corpora.values() if t.corpus.preset]
-    tags = [task.inputs[0].version for task in mixture.inputs if task.step in presets]
+    presets = [] if config.holds_sequences else [t for t in mix.corpora.values() if t.corpus.preset]
+    tags = [task.inputs[0].data_version for task in mixture.inputs if task.step in presets]
     return fingerprint(
         1,
-        [*shape, pad_id(given, vocabulary)],
+        [*shape, pad_id(config, vocabulary)],
         {name: getattr(vocabulary, name) for name in named},
         (card_settings(mix, mixture), tags),
     )

@@ -15,8 +15,8 @@ from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Mixture
-from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, Side
-from dataprep_assets.mixture.step import Mix, Mixed
+from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, SplitFiles
+from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.report.metadata import Check, Link, Metadata, Preview
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.about import card_about
@@ -84,7 +84,11 @@ class Shards(FanInStep):
     )
 
     def __init__(
-        self, mix: Mix, tokenizer: Callable[[], Tokenizer], tokenizer_name: str, folder: Location
+        self,
+        mix: MixtureStep,
+        tokenizer: Callable[[], Tokenizer],
+        tokenizer_name: str,
+        folder: Location,
     ) -> None:
         super().__init__(mix.entry, [mix], mix.layout)
         self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
@@ -96,10 +100,10 @@ class Shards(FanInStep):
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         # These settings decide whether the step runs. `build_id` decides whether it writes shards.
-        given, vocabulary = self._mix.given, self._tokenizer().vocabulary
-        pad_id(given, vocabulary)
+        config, vocabulary = self._mix.config, self._tokenizer().vocabulary
+        pad_id(config, vocabulary)
         return {
-            **given.model_dump(include=_SETTINGS),
+            **config.model_dump(include=_SETTINGS),
             "pad_token": vocabulary.pad,
             "tokenizer.name": self._tokenizer_name,
             "corpora": {
@@ -144,14 +148,14 @@ class Shards(FanInStep):
         return None if described else "its data card is of other settings"
 
     def make(self, task: Task, run: RunContext) -> _Published:
-        mixed = task.inputs[0].result(Mixed)
+        mixed = task.inputs[0].result(MixtureResult)
         sides = [(FOR_TRAINING, self.folder, mixed.selection.training)]
         if mixed.selection.validation:
             sides.append((FOR_VALIDATION, self._validation, mixed.selection.validation))
         for side, folder, mixture in sides:
             require_replaceable(folder)
             what = "the dataset" if side is FOR_TRAINING else "the validation set"
-            require_records(self._mix.given, mixture.selected, what)
+            require_records(self._mix.config, mixture.selected, what)
         builds, marker = [], self._markers.entry(task.cache.key)
         for side, folder, mixture in sides:
             scratch = run.scratch / self.entry
@@ -167,7 +171,7 @@ class Shards(FanInStep):
                 raise DataprepError(f"the build was not published, because {defect}.")
             keys = [one.cache.key for one in _token_tasks(task)]
             note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
-        first, format = builds[0], FORMATS[self._mix.given.format]
+        first, format = builds[0], FORMATS[self._mix.config.format]
         sample = run.pool.submit(
             partial(format.preview, first.folder, first.info(), self._tokenizer())
         )
@@ -181,16 +185,16 @@ class Shards(FanInStep):
         marker.file(FINISHED).write(b"")
         return published
 
-    def _recipe(self, task: Task, side: Side, mixture: Mixture) -> Recipe:
+    def _recipe(self, task: Task, side: SplitFiles, mixture: Mixture) -> Recipe:
         tokens, origins = [], []
         for one, file in zip(_token_tasks(task), mixture.files, strict=True):
             assert one.file
             step = self._mix.corpora[file.corpus]
             tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
             tags = tags_of(file.corpus, step.corpus.preset, file.key)
-            origins.append(Origin(one.file, one.inputs[0].version, step.rule, *tags))
+            origins.append(Origin(one.file, one.inputs[0].data_version, step.rule, *tags))
         extents = task.inputs[0].cache.file(side.extents)
-        return Recipe(self._mix.given, self._tokenizer(), mixture, extents, tokens, origins)
+        return Recipe(self._mix.config, self._tokenizer(), mixture, extents, tokens, origins)
 
     def _build_for(self, task: Task, draft: Draft, folder: Location) -> Build:
         """Return the build that a draft belongs in, which may or may not exist."""
@@ -211,7 +215,7 @@ class Shards(FanInStep):
         advance = run.begin(self.name, draft.info.sequences * each, unit)
         return write_shards(build, draft, scratch, run.pool, lambda done: advance(done * each))
 
-    def _description(self, task: Task, mixed: Mixed, side: Side) -> Description:
+    def _description(self, task: Task, mixed: MixtureResult, side: SplitFiles) -> Description:
         mixture, listed = task.inputs[0], self._mix.listed
         about = card_about(self._mix, mixture, mixed, self._tokenizer_name)
         if side is FOR_VALIDATION:

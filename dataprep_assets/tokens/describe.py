@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dataprep_assets.tokens.spec import Kind
+from dataprep_assets.tokens.spec import TokenizerKind
 
 _ROLES = ("eos_token", "pad_token")
 _USUAL_SPELLINGS = {
@@ -18,8 +18,8 @@ _USUAL_SPELLINGS = {
 
 
 @dataclass(frozen=True)
-class Description:
-    kind: Kind
+class ParsedTokenizer:
+    kind: TokenizerKind
     data: bytes
     size: int
     bos: int | None
@@ -28,7 +28,7 @@ class Description:
     id_of: Callable[[str], int | None]
 
 
-def describe(files: Mapping[str, bytes], eos_token: str | None) -> Description:
+def describe(files: Mapping[str, bytes], eos_token: str | None) -> ParsedTokenizer:
     """Describe the tokenizer in `files`, the first of which is the main file."""
     name, data = next(iter(files.items()))
     config = {
@@ -84,7 +84,7 @@ def _via_transformers(files: Mapping[str, bytes]) -> tuple[dict[str, Any], dict[
 
 def _tokenizers(
     definition: dict[str, Any], named: Mapping[str, str], eos_token: str | None
-) -> Description:
+) -> ParsedTokenizer:
     import tokenizers
 
     definition |= {"truncation": None, "padding": None}
@@ -108,7 +108,7 @@ def _tokenizers(
     eos, pad = (loaded.token_to_id(spellings[r]) if r in spellings else None for r in _ROLES)
     size = max(loaded.get_vocab().values()) + 1
     bos = before[0] if before else None
-    return Description("tokenizers", text.encode(), size, bos, eos, pad, loaded.token_to_id)
+    return ParsedTokenizer("tokenizers", text.encode(), size, bos, eos, pad, loaded.token_to_id)
 
 
 def _prefix_ids(loaded: Any) -> list[int]:
@@ -120,7 +120,7 @@ def _prefix_ids(loaded: Any) -> list[int]:
     raise ValueError("it encodes no text")
 
 
-def _sentencepiece(data: bytes) -> Description:
+def _sentencepiece(data: bytes) -> ParsedTokenizer:
     from sentencepiece import SentencePieceProcessor
 
     try:
@@ -137,14 +137,14 @@ def _sentencepiece(data: bytes) -> Description:
 
     control_ids = (model.bos_id(), model.eos_id(), model.pad_id())
     bos, eos, pad = (token if token >= 0 else None for token in control_ids)
-    return Description("sentencepiece", data, size, bos, eos, pad, id_of)
+    return ParsedTokenizer("sentencepiece", data, size, bos, eos, pad, id_of)
 
 
-def _tekken(definition: dict[str, Any], data: bytes) -> Description:
+def _tekken(definition: dict[str, Any], data: bytes) -> ParsedTokenizer:
     if "pattern" not in definition.get("config", {}):
         raise ValueError("it is neither a tokenizer.json nor a tekken.json")
     # The earliest tekken.json files list no control tokens; mistral-common then uses these ranks.
     ranks = {token["token_str"]: token["rank"] for token in definition.get("special_tokens") or []}
     id_of = (ranks or {"<unk>": 0, "<s>": 1, "</s>": 2, "<pad>": 11}).get
     size = definition["config"]["default_vocab_size"]
-    return Description("tekken", data, size, id_of("<s>"), id_of("</s>"), id_of("<pad>"), id_of)
+    return ParsedTokenizer("tekken", data, size, id_of("<s>"), id_of("</s>"), id_of("<pad>"), id_of)

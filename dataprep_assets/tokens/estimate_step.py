@@ -43,8 +43,12 @@ class TokenEstimate(RecordStep):
             tokens = plan_tokens(inputs) if plan_tokens else inputs[1]
             task = replace(plan_sample(inputs), inputs=(inputs[0], tokens))
             if tokens.current:
-                return replace(task.as_current(tokens.version), tried=tokens.tried)
-            return task.held() if not plan_tokens and task.entry and not task.current else task
+                return replace(task.as_current(tokens.data_version), tried=tokens.tried)
+            return (
+                task.as_waiting_or_blocked()
+                if not plan_tokens and task.cache_entry and not task.current
+                else task
+            )
 
         return plan_file
 

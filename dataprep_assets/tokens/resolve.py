@@ -13,7 +13,7 @@ from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.describe import Description, describe
+from dataprep_assets.tokens.describe import ParsedTokenizer, describe
 from dataprep_assets.tokens.sources import hub_files, own_files
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 
@@ -52,7 +52,7 @@ def _tokenizer(vocabulary: Vocabulary, settings: TokenizerSettings, folder: Loca
     return Tokenizer(vocabulary, file, fast=settings.engine == "auto")
 
 
-def _vocabulary(found: Description, settings: TokenizerSettings) -> Vocabulary:
+def _vocabulary(found: ParsedTokenizer, settings: TokenizerSettings) -> Vocabulary:
     def chosen(setting: str, default: int | None) -> int | None:
         spelling = getattr(settings, setting)
         if spelling is None:

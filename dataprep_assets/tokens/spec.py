@@ -9,12 +9,12 @@ import xxhash
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location
 
-Kind = Literal["tokenizers", "sentencepiece", "tekken"]
+TokenizerKind = Literal["tokenizers", "sentencepiece", "tekken"]
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    kind: Kind
+    kind: TokenizerKind
     fingerprint: str
     size: int
     """The largest token id plus one."""

@@ -96,7 +96,7 @@ def test_a_slow_step_leaves_the_workers_to_the_shards_first(project):
 
 def test_steps_that_take_turns_are_not_mixed(project):
     class InTurn(ByFile):
-        takes_turns = True
+        one_step_at_a_time = True
 
     for number in range(40):
         project.write(f"{number}.jsonl", documents(number + 1))

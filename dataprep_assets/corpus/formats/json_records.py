@@ -28,7 +28,7 @@ def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Blo
                 record = (msgspec.json.decode if exact else orjson.loads)(data)
             if type(record) is not dict or type(record.get("id")) is float:
                 if data.startswith(BOM_UTF8):
-                    block.marked.append(line)
+                    block.bom_lines.append(line)
                     data = data.removeprefix(BOM_UTF8)
                 if not data.strip():
                     block.blank.append(line)
