@@ -61,8 +61,12 @@ class DropStep(RecordStep):
     def finder(self, task: Task) -> FindDrops:
         """Return the function that judges the documents of a task's file."""
 
+    def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
+        """Return all that the finder's verdicts depend on, besides the documents."""
+        return {}
+
     def settings(self, shared: Sequence[Task]) -> NamedValues:
-        return self.rule.named_values()
+        return {**self.finder_settings(shared), **self.rule.named_values()}
 
     def job(self, task: Task, run: RunContext) -> DropJob:
         return DropJob(self.rule, self.finder(task), self.kind.outputs[0])

@@ -26,8 +26,8 @@ class Contamination(DropStep):
     def name(self) -> str:
         return f"{super().name}_{self.upstream[-1].entry}"
 
-    def settings(self, shared: Sequence[Task]) -> NamedValues:
-        return {"evaluations": shared[0].result(Indexed).digest, **super().settings(shared)}
+    def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
+        return {"evaluations": shared[0].result(Indexed).digest}
 
     def finder(self, task: Task) -> FindDrops:
         index = task.inputs[-1].cache.file("runs")

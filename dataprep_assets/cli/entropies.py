@@ -7,7 +7,6 @@ from functools import partial
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.compute.pool import every_core
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.jobs import FileConversion
@@ -47,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     device = arguments.patching_device
     with (
         tempfile.TemporaryDirectory() as folder,
-        ProcessPool(arguments.workers or every_core()) as pool,
+        ProcessPool(arguments.workers) as pool,
     ):
         checks = [partial(device_type, device), partial(digest_of, checkpoint)]
         kind, digest = pool.map(checks)

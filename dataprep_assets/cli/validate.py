@@ -8,7 +8,7 @@ from dataclasses import asdict
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.validate_report import as_json, place, show, show_plan
-from dataprep_assets.compute.pool import Advance, Pool, every_core
+from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.formats.names import output_stem
 from dataprep_assets.errors import SettingsError
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     with (
         tempfile.TemporaryDirectory() as folder,
-        ProcessPool(arguments.workers or every_core()) as pool,
+        ProcessPool(arguments.workers) as pool,
     ):
         reports, plan = _check(arguments, pool, locate(folder))
         progress.clear()

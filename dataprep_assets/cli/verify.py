@@ -6,7 +6,7 @@ from dataclasses import asdict
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.datasets import find_dataset
 from dataprep_assets.cli.output import emit, say, table
-from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build, open_build
@@ -19,7 +19,7 @@ from dataprep_assets.storage.location import Location
 def run(arguments: argparse.Namespace) -> int:
     folder, graph = find_dataset(arguments)
     workers = arguments.workers
-    pool = graph.with_workers(workers).pool() if graph else ProcessPool(workers or every_core())
+    pool = graph.with_workers(workers).pool() if graph else ProcessPool(workers)
     build, held_out = open_build(folder), folder / VALIDATION_FOLDER
     pool.require_visible((folder / MANIFEST).stat, folder.url)
     with pool:

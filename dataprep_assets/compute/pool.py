@@ -1,6 +1,5 @@
 """The one way to run tasks: in processes on this machine, or on a Dask cluster."""
 
-import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -10,12 +9,6 @@ from typing import Self, TypeVar
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
-
-
-def every_core() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Pool(ABC):

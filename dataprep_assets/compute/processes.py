@@ -68,6 +68,12 @@ class _Worker:
         self.connection.close()
 
 
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def _python_path() -> str:
     """Return a PYTHONPATH that makes workers import from where the driver does."""
     return os.pathsep.join(map(os.path.abspath, sys.path))
@@ -76,9 +82,9 @@ def _python_path() -> str:
 class ProcessPool(Pool):
     """A pool whose workers start when there is work, and end with the pool or with this process."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int | None) -> None:
         super().__init__()
-        self._workers = workers
+        self._workers = workers or _usable_cores()
         self._alone = threading.Lock()
         self._by_thread: dict[int, _Worker] = {}
 

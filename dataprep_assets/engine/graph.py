@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.compute.cluster import DaskPool
-from dataprep_assets.compute.pool import Pool, every_core
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import Step
@@ -30,7 +30,7 @@ class Graph:
         given = self.compute
         if given.dask:
             return DaskPool(given.dask, given.workers, given.entropy_resources)
-        return ProcessPool(given.workers or every_core())
+        return ProcessPool(given.workers)
 
     def named(self, names: Collection[str]) -> list[Step]:
         """Return the steps of these entries, groups or assets, or all if no name is given."""

@@ -14,9 +14,9 @@ from dataprep_assets.storage.fingerprint import fingerprint
 
 
 class PerFileStep(Step):
-    """A file's task needs that file's task in each per-file step upstream, and all of any other.
+    """A file's task depends on the same file's task in each per-file step upstream.
 
-    Those of the other steps are the shared inputs. They come last among a task's inputs.
+    It also depends on each fan-in upstream. Their tasks are the shared inputs, which come last.
     """
 
     partitioned = True

@@ -49,6 +49,7 @@ def is_marked(markers: Sequence[CacheEntry], key: str) -> bool:
 
 def clear_markers(markers: Iterable[CacheEntry]) -> None:
     for marker in markers:
+        # This goes first, so that a crash never leaves a finished marker without its paths.
         marker.clear(FINISHED)
         marker.clear()
 

@@ -92,10 +92,10 @@ def _attempt(task: Task, run: RunContext) -> Task:
 
 @dataclass
 class _Queue:
-    """The tasks of one step that are due, or those of all steps of a kind that takes turns."""
+    """The due tasks of one step, or of all steps of a kind with `one_step_at_a_time`."""
 
     low_priority: bool
-    """Whether its tasks start only while those of the queues that do not yield have all ended."""
+    """Whether its tasks wait until no task of normal priority is running."""
     due: list[tuple[int, int, str | None, Task]] = field(default_factory=list)
     """A heap by step and then by size, largest first, so that the workers finish together."""
     running: int = 0

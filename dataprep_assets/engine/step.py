@@ -85,7 +85,7 @@ class Step(ABC):
 
     @abstractmethod
     def build(self, task: Task, run: RunContext) -> Task:
-        """Bring a task up to date and return it. Tasks are built at once, each in a thread."""
+        """Bring a task up to date and return it. Tasks are built concurrently, in threads."""
 
     def finish(self, plan: Plan) -> None:  # noqa: B027
         """Update what depends on all the tasks together, once they have ended."""

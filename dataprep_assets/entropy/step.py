@@ -42,7 +42,7 @@ class Entropies(RejectingStep):
     def __init__(
         self, model: EntropyModel, max_rejected: float, earlier: Sequence["Entropies"]
     ) -> None:
-        """Take the `earlier` corpora of the project too, as they may have used a chunk's name."""
+        """Set up the step. `earlier` lists the corpora whose chunk names it must not reuse."""
         super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
         self._raw, self._config, self._preparation = model.raw, model.config, model.preparation
         self._earlier = [

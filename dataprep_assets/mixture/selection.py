@@ -44,6 +44,8 @@ FOR_TRAINING, FOR_VALIDATION = (
 
 @dataclass(frozen=True)
 class Selection:
+    """The training mixture, and the validation mixture if there is one."""
+
     training: Mixture
     validation: Mixture | None = None
 

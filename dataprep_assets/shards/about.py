@@ -39,7 +39,7 @@ def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer:
         settings=card_settings(mix, mixture),
         lengths=mixed.lengths,
         labels=mix.drop_labels | SPLIT_REASONS,
-        notes=[f"{note.capitalize()}." for note in notes],
+        notes=[f"{note[0].upper()}{note[1:]}." for note in notes],
     )
 
 

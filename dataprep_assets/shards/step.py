@@ -101,7 +101,7 @@ class Shards(FanInStep):
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         # These settings decide whether the step runs. `build_id` decides whether it writes shards.
         config, vocabulary = self._mix.config, self._tokenizer().vocabulary
-        pad_id(config, vocabulary)
+        pad_id(config, vocabulary)  # This raises if padding has no token.
         return {
             **config.model_dump(include=_SETTINGS),
             "pad_token": vocabulary.pad,
