@@ -14,7 +14,7 @@ def is_ours(path: str) -> bool:
     """Return whether a path in the output folder is one that dataprep writes."""
     patterns = [
         rf"cache/({'|'.join(KINDS)})/.*[0-9a-f]{{32}}.*",
-        r"cache/(rejects|tokenizers|runs|published|sources)/.*[0-9a-f]{8}.*",
+        r"cache/(rejects|tokenizers|runs|published|sources|damage)/.*[0-9a-f]{8}.*",
         f"cache/history/{HISTORY_FILE}",
         *(pattern for kind in KINDS.values() for pattern in kind.published),
     ]
@@ -48,6 +48,10 @@ class Layout:
     @property
     def history(self) -> Location:
         return self.cache / "history"
+
+    @property
+    def damage(self) -> Location:
+        return self.cache / "damage"
 
     @property
     def runs(self) -> Location:

@@ -47,7 +47,7 @@ from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.recipe import Origin, Recipe, pad_id
 from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
-from dataprep_assets.shards.verify import verify
+from dataprep_assets.shards.verify import known_defect, remember_faults, verify
 from dataprep_assets.shards.write import WrittenShards
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer
@@ -73,7 +73,8 @@ class Shards(FanInStep):
         checks={
             "token_accounts": "Every record and every token is used, or counted under a reason.",
             "shard_integrity": "Every shard is there, with its size. Run on its own, this check "
-            "also reads every shard back, as `dataprep verify` does.",
+            "also reads every shard back, as `dataprep verify` does. Damage that either has found "
+            "fails the check until it is mended.",
         },
         published=(
             rf"datasets/\w+/(validation/)?(manifest\.jsonl|{BUILD_ID}/.*)",
@@ -136,7 +137,7 @@ class Shards(FanInStep):
         builds = self._builds(task)
         lists = [str(drops.listed_in) for drops in self._mix.listed.values()]
         for build in builds:
-            if why := build.defect([FILES, CARD, *lists]):
+            if why := known_defect(self.layout, build, [FILES, CARD, *lists]):
                 return why
             if not build.is_published():
                 return "another build is published"
@@ -169,6 +170,7 @@ class Shards(FanInStep):
                 scratch.remove_tree()
             if defect := build.defect():
                 raise DataprepError(f"the build was not published, because {defect}.")
+            remember_faults(self.layout, build, [])
             keys = [one.cache.key for one in _token_tasks(task)]
             note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
         first, format = builds[0], FORMATS[self._mix.config.format]
@@ -209,7 +211,7 @@ class Shards(FanInStep):
         self, build: Build, draft: Draft, scratch: Location, run: RunContext
     ) -> WrittenShards:
         """Write a build's shards, unless they are all there already."""
-        if not build.defect(also=()):
+        if not known_defect(self.layout, build, also=()):
             return WrittenShards(build.shards(), build.info().checksum)
         each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
         advance = run.begin(self.name, draft.info.sequences * each, unit)
@@ -261,13 +263,17 @@ class Shards(FanInStep):
         if not builds:
             return []
         for build in builds:
-            if defect := build.defect():
-                return [Check("shard_integrity", False, f"Build {build.id}: {defect}.")]
+            if pool and not build.defect():
+                remember_faults(self.layout, build, verify(build, pool))
+        defects = [
+            f"Build {build.id}: {defect}. Materialize {self.name} to mend it."
+            for build in builds
+            if (defect := known_defect(self.layout, build))
+        ]
+        if builds[0].defect():
+            return [Check("shard_integrity", False, defects[0])]
         info = builds[0].info()
-        faults = [fault for build in builds for fault in verify(build, pool)] if pool else []
-        integrity = f"{counted(info.shards, 'shard')} {'read back' if pool else 'present'}."
-        if faults:
-            integrity = " ".join(f"{fault.file}: {fault.problem}." for fault in faults[:10])
+        integrity = " ".join(defects) or f"No fault found in {counted(info.shards, 'shard')}."
         accounts: Metadata = asdict(info.accounts) | {
             "selected tokens": info.selected.tokens,
             "dropped tokens": info.dropped_tokens,
@@ -277,7 +283,12 @@ class Shards(FanInStep):
         imbalance = info.imbalance()
         return [
             Check("token_accounts", not imbalance, imbalance or "The counts add up.", accounts),
-            Check("shard_integrity", not faults, integrity, {"build": info.build}),
+            Check(
+                "shard_integrity",
+                not defects,
+                integrity,
+                {"build": info.build, "read back": bool(pool)},
+            ),
         ]
 
     def outcome(self, plan: Plan) -> str | None:

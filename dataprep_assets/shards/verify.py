@@ -1,13 +1,17 @@
 """Reads a build back, with other code than wrote it, and checks it against its own metadata."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.errors import explain
-from dataprep_assets.shards.builds import CHECKSUM_MODULUS, Build, DatasetInfo
+from dataprep_assets.engine.damage import known_damage, note_damage
+from dataprep_assets.engine.layout import Layout
+from dataprep_assets.errors import StorageError, explain
+from dataprep_assets.report.wording import some_of
+from dataprep_assets.shards.builds import CARD, CHECKSUM_MODULUS, FILES, Build, DatasetInfo
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.manifest import Shard
 from dataprep_assets.storage.location import Location
@@ -53,7 +57,9 @@ def _check_shard(folder: Location, info: DatasetInfo, shard: Shard, number: int)
         sums = list(FORMATS[info.format].read_back(folder, info, number))
         if len(sums) != shard.num_sequences:
             raise ValueError(f"it holds {len(sums):,} sequences, not {shard.num_sequences:,}")
-    except Exception as error:  # Whatever stops a reader is a fault of the shard.
+    except StorageError:
+        raise  # A store that does not answer says nothing of the shard.
+    except Exception as error:  # Whatever else stops a reader is a fault of the shard.
         problem = str(error) if type(error) is ValueError else explain(error)
         return _ShardCheck(Fault(file.name, problem))
     finally:
@@ -72,3 +78,16 @@ def _check_bytes(file: Location, size: int, sha256: str) -> None:
             digest.update(chunk)
     if digest.hexdigest() != sha256:
         raise ValueError("its checksum differs from the manifest's")
+
+
+def remember_faults(layout: Layout, build: Build, faults: Sequence[Fault]) -> None:
+    """Record what `verify` found, so that the dataset is stale until the build is sound."""
+    note_damage(layout, build.folder, {fault.file: fault.problem for fault in faults})
+
+
+def known_defect(layout: Layout, build: Build, also: Iterable[str] = (FILES, CARD)) -> str | None:
+    """Say what a listing shows to be wrong with a build, or what `verify` last found."""
+    damage = [
+        f"{file} is damaged: {why}" for file, why in known_damage(layout, build.folder).items()
+    ]
+    return build.defect(also) or some_of(damage, 3) or None
