@@ -4,7 +4,7 @@ from functools import cache, partial
 
 from dataprep_assets.clean.evaluations_step import Evaluations
 from dataprep_assets.clean.step import Contamination
-from dataprep_assets.corpus.files import list_inputs
+from dataprep_assets.corpus.files import list_inputs, without_matches
 from dataprep_assets.corpus.listing import list_corpus
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
@@ -19,7 +19,7 @@ from dataprep_assets.instruct.plan_step import TrainPlan
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import Project
-from dataprep_assets.project.settings import TokenizerSettings
+from dataprep_assets.project.settings import Settings, TokenizerSettings
 from dataprep_assets.shards.step import Shards
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
@@ -42,12 +42,13 @@ def project_graph(
     tokenizer = cache(partial(resolve, settings.tokenizer, base, layout.tokenizers))
     sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
     mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
+    unread = partial(without_matches, patterns=_patterns(settings), base=base)
     steps: list[Step] = []
     tokens: dict[str, Tokens] = {}
     corpus_filters: dict[str, list[Step]] = {}
 
     for name, corpus in settings.corpora.items():
-        raw = Raw(name, partial(list_corpus, corpus, base, layout.root), layout)
+        raw = Raw(name, partial(list_corpus, corpus, base, layout.root), layout, unread)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
         steps.append(raw)
         # A corpus that is only scored needs no tokenizer.
@@ -76,7 +77,7 @@ def project_graph(
 
     sets = []
     for name, instruct in settings.instruct.items():
-        raw = Raw(name, partial(list_inputs, instruct.files, base, layout.root), layout)
+        raw = Raw(name, partial(list_inputs, instruct.files, base, layout.root), layout, unread)
         named = TokenizerSettings(name=instruct.tokenizer)
         sets.append(
             Validated(raw, instruct, cache(partial(resolve, named, base, layout.tokenizers)))
@@ -90,3 +91,13 @@ def project_graph(
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
     return Graph(layout, steps, settings.compute, groups)
+
+
+def _patterns(settings: Settings) -> list[str]:
+    """Return the patterns of all the files that the project reads."""
+    evaluations = [one for data in settings.datasets.values() for one in data.decontaminate]
+    patterns = [corpus.files or () for corpus in settings.corpora.values()]
+    patterns += [one.files for one in settings.instruct.values()]
+    patterns += [one.files for one in settings.image_text.values()]
+    patterns += [one.files for one in evaluations]
+    return [settings.tokenizer.name, *(pattern for some in patterns for pattern in some)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location
 
@@ -45,6 +46,12 @@ class Bookkeeping:
         """Skip these paths: silently if they match `expected`, and otherwise as strays."""
         self.expected.update(filter(expected.fullmatch, paths))
         self.strays |= paths - self.expected
+
+
+def is_data_name(name: str) -> bool:
+    """Return whether a file of this name would be read as data, if a pattern matched it."""
+    describes = name in _HF_DESCRIPTIONS or name == "manifest.jsonl"
+    return bool(format_of(name)) and not describes and not name.startswith(".")
 
 
 def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:

@@ -1,10 +1,13 @@
 """Finds the input files that an entry's patterns name."""
 
+import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import takewhile
 
-from dataprep_assets.corpus.bookkeeping import bookkeeping
+from dataprep_assets.corpus.bookkeeping import bookkeeping, is_data_name
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.engine.layout import is_ours
@@ -14,14 +17,27 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
 
+@dataclass(frozen=True)
+class Expansion:
+    """The files of one pattern, by their paths below its fixed `prefix`."""
+
+    prefix: Location
+    matches: dict[str, Stat]
+    hidden: set[str]
+    """The matches that have a name which starts with a dot."""
+    beside: list[str]
+    """The other files in the folders of the matches."""
+
+
 def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:
     """List the files that the patterns name, except our output. Each must match a readable file."""
     prefixes = []
     found: dict[Location, tuple[Stat, Format]] = {}
-    skipped = set()
+    skipped, missed = set(), set[Location]()
     notes: list[str] = []
     for pattern in patterns:
-        prefix, matches, hidden = expand(pattern, base)
+        expanded = expand(pattern, base)
+        prefix, matches, hidden = expanded.prefix, expanded.matches, expanded.hidden
         prefixes.append(prefix)
         usable, others, ours = 0, [], _output_below(prefix, output)
         if ours is not None:
@@ -42,13 +58,17 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
         if not usable:
             raise DataprepError(_no_match_message(pattern, prefix, others))
         skipped.update(others)
+        beside = (path for path in expanded.beside if ours is None or not path.startswith(ours))
+        missed.update(prefix / path for path in beside if is_data_name(posixpath.basename(path)))
     shared = shared_folder(prefixes)
     files = [
         InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind)
         for location, (stat, kind) in found.items()
     ]
     files.sort(key=lambda file: file.key)
-    return Listing(files, sorted(skipped - set(found), key=str), notes)
+    return Listing(
+        files, sorted(skipped - set(found), key=str), notes, sorted(missed - set(found), key=str)
+    )
 
 
 def shared_folder(prefixes: Sequence[Location]) -> str:
@@ -70,21 +90,38 @@ def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
     return False
 
 
+def without_matches(files: list[Location], patterns: Sequence[str], base: str) -> list[Location]:
+    """Return the files that none of the patterns names, going by names alone."""
+    for pattern in patterns if files else []:
+        fixed = re.sub(r"[^/]*[*?[{].*", "", pattern)
+        # The entry that has a bad pattern reports it.
+        with suppress(DataprepError):
+            prefix, rest = locate(fixed or ".", base), pattern.removeprefix(fixed)
+            wanted = _matcher([rest or "**"], pattern)
+            files = [
+                file
+                for file in files
+                if file != prefix
+                and not (prefix.holds(file) and wanted.match(file.url.removeprefix(f"{prefix}/")))
+            ]
+    return files
+
+
 def _output_below(prefix: Location, output: Location) -> str | None:
     """Return the output folder's path below `prefix`, with a final slash, or None if outside."""
     start, inner = f"{prefix.real().url.rstrip('/')}/", f"{output.real()}/"
     return inner.removeprefix(start) if inner.startswith(start) else None
 
 
-def expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]]:
-    """Return a pattern's fixed prefix, the matching files below it, and the hidden matches."""
+def expand(pattern: str, base: str) -> Expansion:
+    """List the files that a pattern matches."""
     parts = pattern.split("/")
     fixed = next((i for i, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
     if not re.search(r"[*?]", pattern):
         # A name with brackets in it is taken literally, if there is such a file or folder.
         whole = locate(pattern, base)
         if stat := whole.stat():
-            return whole.parent, {whole.name: stat}, set()
+            return Expansion(whole.parent, {whole.name: stat}, set(), [])
         if fixed == len(parts) or whole.is_folder():
             parts, fixed = [*parts, "**"], len(parts)
     prefix = locate("/".join(parts[:fixed]) + "/" if fixed else ".", base)
@@ -95,7 +132,9 @@ def expand(pattern: str, base: str) -> tuple[Location, dict[str, Stat], set[str]
     # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
     named = any(part.startswith(".") for part in rest)
     hidden = set() if named else {path for path in matches if "/." in f"/{path}"}
-    return prefix, matches, hidden
+    folders = set(map(posixpath.dirname, matches))
+    beside = [path for path in below if path not in matches and posixpath.dirname(path) in folders]
+    return Expansion(prefix, matches, hidden, beside)
 
 
 def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:

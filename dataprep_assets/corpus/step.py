@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
@@ -14,6 +15,7 @@ from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.report.metadata import Check, Metadata, Table
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.inputs import Listing
+from dataprep_assets.storage.location import Location
 
 
 class Raw(Step):
@@ -25,15 +27,23 @@ class Raw(Step):
     )
     partitioned = lists_files = True
 
-    def __init__(self, entry: str, list_files: Callable[[], Listing], layout: Layout) -> None:
+    def __init__(
+        self,
+        entry: str,
+        list_files: Callable[[], Listing],
+        layout: Layout,
+        unread: Callable[[list[Location]], list[Location]] = list,
+    ) -> None:
+        """Set up the step. `unread` returns those of some files that no other entry reads."""
         super().__init__(entry, [], layout)
-        self._list_files = list_files
+        self._list_files, self._unread = list_files, unread
 
     def plan(self, plans: Plans) -> Plan:
         try:
             listing = self._list_files()
         except (DataprepError, OSError) as error:
             return Plan(self, [Task(self, None, State.REFUSED, explain(error))])
+        listing = replace(listing, missed=self._unread(listing.missed))
         return plan_hashes(self, self.entry, listing)
 
     def confirm(self, task: Task) -> Task:
@@ -64,10 +74,11 @@ class Raw(Step):
         summary = failures[0] if failures else f"{counted(len(plan.tasks), 'file')} found."
         rows = [{"file": file.shown()} for file in plan.listing.skipped[:100]]
         metadata: Metadata = {"skipped": Table(rows)} if rows else {}
+        summary = " ".join([summary, *(f"Note: {note}." for note in missed_notes(plan.listing))])
         return [Check("files_found", not failures, summary, metadata)]
 
     def warnings(self, plan: Plan) -> list[str]:
-        notes = list(plan.listing.notes)
+        notes = [*plan.listing.notes, *missed_notes(plan.listing)]
         if skipped := [file.shown() for file in plan.listing.skipped]:
             count, names = counted(len(skipped), "file"), some_of(skipped, 10)
             notes.append(f"skipped {count}, hidden, unlisted or of other kinds: {names}")
@@ -81,3 +92,9 @@ class Raw(Step):
             pairs = [f"{task.partition} = {first[task.data_version].partition}" for task in copies]
             notes.append(f"copies of other files are used too: {some_of(pairs, 3)}")
         return notes
+
+
+def missed_notes(listing: Listing) -> list[str]:
+    """Return a note on the data files that lie beside a pattern's files, if there are any."""
+    names = some_of([file.shown() for file in listing.missed], 10)
+    return [f"not read, since no pattern matches: {names}"] if names else []

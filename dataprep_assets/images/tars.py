@@ -43,10 +43,12 @@ def find_tars(patterns: Sequence[str], base: str) -> Tars:
                     missing.append((prefix / name).shown())
             continue
         for name in names:
-            prefix, matches, hidden = expand(name, base)
-            if paths := [path for path in matches if path.endswith(".tar") and path not in hidden]:
-                found |= {prefix / path: matches[path] for path in paths}
-                prefixes.append(prefix)
+            listed = expand(name, base)
+            if paths := [
+                p for p in listed.matches if p.endswith(".tar") and p not in listed.hidden
+            ]:
+                found |= {listed.prefix / path: listed.matches[path] for path in paths}
+                prefixes.append(listed.prefix)
             else:
                 missing.append(name)
     if not found:

@@ -40,3 +40,5 @@ class Listing:
     files: list[InputFile]
     skipped: list[Location] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    missed: list[Location] = field(default_factory=list)
+    """The data files that lie beside the files of a pattern, and that no pattern matches."""

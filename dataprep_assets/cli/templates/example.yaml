@@ -7,7 +7,7 @@ corpora:
     files: raw/help
     text: [title, body]
   code:                       # the standard library's source, as compressed JSONL
-    files: raw/code/*.jsonl.zst
+    files: raw/code           # or a pattern, such as raw/code/*.jsonl.zst
 
 datasets:
   pretrain:
