@@ -29,6 +29,7 @@ class _History:
     """The settings that any task was built with, by their hash."""
     tasks: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
     """For each partition, the hash of its settings and the versions of its inputs."""
+    upstream: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def _file(step: Step) -> Location:
@@ -42,28 +43,34 @@ def _load(step: Step) -> _History:
         return _History()
 
 
-def _with_fan_ins(task: Task) -> list[Task]:
-    """Return the fan-ins that a fan-in is built from, and then the task itself.
-
-    Going back to an earlier mixture finds it cached, so only the shards can say what changed.
-    """
-    inputs = [] if task.step.partitioned else task.inputs
-    return [*(one for one in inputs if not one.step.partitioned), task]
-
-
 def _settings(task: Task) -> dict[str, Any]:
-    """Return a task's settings, with those of `_with_fan_ins`, as they come back from JSON."""
-    given = (item for one in _with_fan_ins(task) for item in one.settings.items())
-    named = {name: value for name, value in given if not name.startswith("_")}
+    """Return a task's settings as they come back from JSON."""
+    named = {name: value for name, value in task.settings.items() if not name.startswith("_")}
     named["dataprep's version of this asset"] = task.step.kind.version
     return msgspec.json.decode(msgspec.json.encode(named), type=dict[str, Any])
+
+
+def _upstream_settings(task: Task) -> dict[str, dict[str, Any]]:
+    """Return the settings of each step that a fan-in is built from, directly or not.
+
+    After going back to earlier settings, those steps find their results cached. Then only the last
+    step is stale, and it must say what changed.
+    """
+    found: dict[str, dict[str, Any]] = {}
+    pending = list(task.inputs) if task.step.follows_inputs and not task.step.partitioned else []
+    for one in pending:
+        if one.step.name not in found:
+            found[one.step.name] = _settings(one)
+            pending += one.inputs
+    return found
 
 
 def _inputs(task: Task) -> dict[str, str]:
     """Return the versions of the inputs that are in a task's key, by their names in messages."""
     if not task.step.partitioned:
-        following = (one for one in _with_fan_ins(task) if one.step.follows_inputs)
-        return {one.label: one.data_version for fan_in in following for one in fan_in.inputs}
+        fan_ins = [*(one for one in task.inputs if not one.step.partitioned), task]
+        inputs = (one for fan_in in fan_ins if fan_in.step.follows_inputs for one in fan_in.inputs)
+        return {one.label: one.data_version for one in inputs}
     own = (one for one in task.inputs if one.step.partitioned and one.step in task.step.upstream)
     return {one.step.name if one.step.upstream else "the file": one.data_version for one in own}
 
@@ -80,7 +87,9 @@ def remember(plan: Plan) -> None:
     if msgspec.json.encode(tasks) != msgspec.json.encode(before.tasks):
         known = before.settings | {digest: settings}
         used = {digest: known[digest] for digest, _ in tasks.values()}
-        stored.save(_file(plan.step), _History(used, tasks), durable=False)
+        stored.save(
+            _file(plan.step), _History(used, tasks, _upstream_settings(current[0])), durable=False
+        )
 
 
 def explained(plan: Plan) -> Plan:
@@ -104,6 +113,10 @@ def explained(plan: Plan) -> Plan:
             why = _describe_cause(first_cause(awaited), task.partition)
             return "; ".join([*(one for one in found if one not in why), f"{task.reason}: {why}"])
         if built:
+            upstream = _upstream_settings(task)
+            shared = [name for name in upstream if name in history.upstream]
+            above = (one for n in shared for one in _changes(history.upstream[n], upstream[n]))
+            found = list(dict.fromkeys([*found, *above]))
             found = found or list(_changes(built[1], inputs := _inputs(task)))
             moved = not found and list(built[1]) != list(inputs)
             fallback = "the order of its inputs changed" if moved else "its result is not cached"

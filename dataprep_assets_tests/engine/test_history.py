@@ -100,8 +100,23 @@ def test_without_a_history_the_published_build_tells_what_changed(built):
     assert reasons(built) == {"pretrain/shards": "seq_len changed from 31 to 63"}
 
 
-def test_going_back_to_a_cached_mixture_names_the_setting(built):
-    built.configure(dataset={"validation": 0.2})
+@pytest.mark.parametrize(
+    ("there", "back", "reason"),
+    [
+        (
+            {"dataset": {"validation": 0.2}},
+            {"dataset": {"validation": 0}},
+            "validation changed from 0.2 to 0",
+        ),
+        (
+            {"corpus": {"separator": " "}},
+            {"corpus": {"separator": "\n\n"}},
+            'separator changed from " " to "\\n\\n"',
+        ),
+    ],
+)
+def test_going_back_to_cached_results_names_the_setting(built, there, back, reason):
+    built.configure(**there)
     built.build()
-    built.configure(dataset={"validation": 0})
-    assert reasons(built) == {"pretrain/shards": "validation changed from 0.2 to 0"}
+    built.configure(**back)
+    assert reasons(built) == {"pretrain/shards": reason}
