@@ -8,7 +8,7 @@ The file has these sections, which are little-endian and unpadded:
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
@@ -81,6 +81,8 @@ class Extents:
 
     location: Location
     pages: Rows
+    numbers: NDArray[np.int64] | None = None
+    """For each file number that is stored, the number to give in its place. PADDING comes last."""
 
     @classmethod
     def open(cls, file: Location) -> "Extents":
@@ -100,13 +102,22 @@ class Extents:
         """Return the place in the stream at which the last page ends."""
         return int(self.pages["stop"][-1]) if len(self.pages) else 0
 
-    def digest(self, numbers: NDArray[np.int64]) -> str:
-        """Return a hash of the extents, in which file number n is replaced by `numbers[n]`."""
-        digest, numbers = xxhash.xxh3_128(), np.append(numbers, PADDING)
+    def renumbered(self, old: Sequence[int], new: Sequence[int]) -> "Extents":
+        """Return a view in which the files with the `old` numbers, in rising order, have `new`."""
+        numbers, pages = np.zeros(max(old) + 2, np.int64), self.pages.copy()
+        numbers[[*old, PADDING]] = [*new, PADDING]
+        for bound in ("low", "high"):
+            pages[bound] = numbers[pages[bound]]
+        return Extents(
+            self.location, pages, numbers if self.numbers is None else numbers[self.numbers]
+        )
+
+    def digest(self) -> str:
+        """Return a hash of the extents."""
+        digest = xxhash.xxh3_128()
         for first in range(0, len(self.pages), _HASHED_PAGES):
-            rows = replace(self, pages=self.pages[first : first + _HASHED_PAGES]).read()[0]
-            rows["file"] = numbers[rows["file"]]
-            digest.update(rows.tobytes())
+            some = replace(self, pages=self.pages[first : first + _HASHED_PAGES])
+            digest.update(some.read()[0].tobytes())
         return digest.hexdigest()
 
     @property
@@ -133,7 +144,9 @@ class Extents:
             for page, size, end in zip(run, sizes, np.cumsum(sizes), strict=True):
                 if xxhash.xxh3_64_intdigest(data[end - size : end]) != page["checksum"]:
                     _raise_damaged(self.location)
-            rows.append(np.frombuffer(data, EXTENT))
+            rows.append(np.frombuffer(data, EXTENT).copy())
+            if self.numbers is not None:
+                rows[-1]["file"] = self.numbers[rows[-1]["file"]]
             places.append(run["start"][0] + np.cumsum(rows[-1]["size"]) - rows[-1]["size"])
         return np.concatenate(rows), np.concatenate(places)
 

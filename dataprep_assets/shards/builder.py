@@ -1,16 +1,13 @@
 """Makes a build of a dataset from its mixture.
 
-A build has two parts. Its shards never change, and its id is a hash of what decides them. Its
-description (the accounts, the list of files, the extents and the data card) follows the project,
-and is written again when a change leaves the shards as they are.
+A build has two parts. Its shards and extents never change, and its id is a hash of what decides
+them. Its description (the accounts, the list of files and the data card) follows the project, and
+is written again when a change leaves the shards as they are.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
-
-import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.kind import DropSpec
@@ -20,7 +17,13 @@ from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.card import About
 from dataprep_assets.shards.best_fit import repack
-from dataprep_assets.shards.builds import CHECKSUM_MODULUS, EXTENTS, Build, DatasetInfo
+from dataprep_assets.shards.builds import (
+    CHECKSUM_MODULUS,
+    EXTENTS,
+    Build,
+    DatasetInfo,
+    used_numbers,
+)
 from dataprep_assets.shards.card import write_card
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.recipe import Origin, Recipe
@@ -103,17 +106,17 @@ def build_id(
 ) -> str:
     """Hash what decides the bytes of the shards, and nothing else."""
     # A file that gives no document must not count, even though it shifts the others' numbers.
-    used = np.array([file.selected.documents > 0 for file in files])
+    used = used_numbers(files)
     named = {
         "version": version,
         "format": info.format,
         "records": info.sequences,
         "records per shard": min(info.sequences_per_shard, info.sequences),
         "seed": info.seed,
-        "token files": [file.digest for file in compress(files, used)],
-        "extents": extents.digest(np.cumsum(used)),
+        "token files": [files[number].digest for number in used],
+        "extents": extents.renumbered(used, range(len(used))).digest(),
     }
-    own = FORMATS[info.format].identity(info, list(compress(origins, used)))
+    own = FORMATS[info.format].identity(info, [origins[number] for number in used if origins])
     return fingerprint(named, own)[:16]
 
 
@@ -136,7 +139,8 @@ def describe(
     info = replace(draft.info, build=build.id, checksum=written.checksum % CHECKSUM_MODULUS)
     if sum(shard.num_sequences for shard in written.shards) != info.sequences:
         raise DataprepError("the build was not published, because its shards lack records.")
-    for name, source in {EXTENTS: draft.extents.location, **description.copies}.items():
+    pool.near_data(partial(build.list_files, files, draft.extents))
+    for name, source in description.copies.items():
         if source:
             pool.near_data(partial(source.copy_to, build.folder / name))
         else:
@@ -144,4 +148,4 @@ def describe(
     tokens = recipe.tokens.__getitem__
     tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer)
     pool.map([partial(write_card, tracer, description.about, description.listed)])
-    build.finish(info, files, written.shards)
+    build.finish(info, written.shards)

@@ -1,11 +1,14 @@
 """Reads, checks and publishes the builds of a dataset in storage."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import msgspec
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Counts, Size, SourceAccount, SourceFile
+from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -81,6 +84,20 @@ class SourceFiles:
     """The content of files.json: the input files, in the order in which they were packed."""
 
     files: list[SourceFile]
+    in_extents: list[int] | msgspec.UnsetType = msgspec.UNSET
+    """The numbers that the extents give the used files, if those are not their places in `files`.
+
+    The extents never change, but files that give no document may come and go.
+    """
+
+    @property
+    def extent_numbers(self) -> list[int]:
+        return self.in_extents or used_numbers(self.files)
+
+
+def used_numbers(files: Sequence[SourceFile]) -> list[int]:
+    """Return the places of the files that give at least one document."""
+    return [number for number, file in enumerate(files) if file.selected.documents]
 
 
 @dataclass(frozen=True)
@@ -100,9 +117,26 @@ class Build:
     def source_files(self) -> list[SourceFile]:
         return stored.load(self.folder / FILES, SourceFiles).files
 
-    def finish(self, info: DatasetInfo, files: list[SourceFile], shards: list[Shard]) -> None:
-        """Write the build's JSON files, and last its manifest, which marks it as finished."""
-        stored.save(self.folder / FILES, SourceFiles(files))
+    def files_and_extents(self) -> tuple[list[SourceFile], Extents]:
+        """Return the input files, and the extents with the files' places as their numbers."""
+        listed = stored.load(self.folder / FILES, SourceFiles)
+        extents = Extents.open(self.folder / EXTENTS)
+        return listed.files, extents.renumbered(listed.extent_numbers, used_numbers(listed.files))
+
+    def list_files(self, files: list[SourceFile], extents: Extents) -> None:
+        """Write the list of files, and the extents unless the build has them already."""
+        try:
+            Extents.open(self.folder / EXTENTS)
+            numbers = stored.load(self.folder / FILES, SourceFiles).extent_numbers
+        except (DataprepError, FileNotFoundError):
+            (self.folder / FILES).remove()
+            extents.location.copy_to(self.folder / EXTENTS)
+            numbers = used_numbers(files)
+        moved = numbers if numbers != used_numbers(files) else msgspec.UNSET
+        stored.save(self.folder / FILES, SourceFiles(files, moved))
+
+    def finish(self, info: DatasetInfo, shards: list[Shard]) -> None:
+        """Write dataset.json, and last the manifest, which marks the build as finished."""
         stored.save(self.folder / INFO, info, indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 

@@ -9,8 +9,7 @@ from functools import cache
 
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError, SettingsError
-from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.shards.builds import EXTENTS, Build
+from dataprep_assets.shards.builds import Build
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -37,7 +36,11 @@ def note_sources(layout: Layout, build: Build, keys: list[str], digests: list[st
 
 
 def open_tracer(layout: Layout, build: Build) -> Tracer:
-    info, files, cache_dir = build.info(), build.source_files(), layout.cache_dir("tokens")
+    info, (files, extents), cache_dir = (
+        build.info(),
+        build.files_and_extents(),
+        layout.cache_dir("tokens"),
+    )
     if not info.holds_sequences:
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
     keys = {}
@@ -70,5 +73,4 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
             f"tracing needs {layout.cache.shown()}, which lacks this build's tokenizer. Build "
             "again with the same tokenizer and inputs."
         )
-    extents = Extents.open(build.folder / EXTENTS)
     return Tracer(build.folder, info, extents, files, tokens, tokenizer)

@@ -8,11 +8,10 @@ from contextlib import suppress
 
 from dataprep_assets.engine.task import Task
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.shards.about import card_settings
 from dataprep_assets.shards.builder import build_id
-from dataprep_assets.shards.builds import BUILD_ID, EXTENTS, Build, DatasetInfo
+from dataprep_assets.shards.builds import BUILD_ID, Build, DatasetInfo
 from dataprep_assets.shards.recipe import pad_id
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
@@ -47,8 +46,7 @@ def released_build(dataset: Location, wanted: DatasetInfo, wanted_id: str) -> Bu
         with suppress(DataprepError, FileNotFoundError):
             info = build.info()
             # Comparing the counts first saves reading the extents of most builds.
-            if (info.sequences, info.seed) == (wanted.sequences, wanted.seed):
-                extents = Extents.open(build.folder / EXTENTS)
-                if build_id(1, info, build.source_files(), extents) == wanted_id:
-                    return build
+            alike = (info.sequences, info.seed) == (wanted.sequences, wanted.seed)
+            if alike and build_id(1, info, *build.files_and_extents()) == wanted_id:
+                return build
     return None

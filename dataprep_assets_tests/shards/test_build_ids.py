@@ -1,10 +1,11 @@
 """A build's id follows its shards. Its description follows the project."""
 
 import json
-import shutil
+from functools import partial
 
 import pytest
 
+from dataprep_assets.shards.builds import Build
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 
@@ -75,10 +76,35 @@ def test_a_file_without_documents_writes_no_shard(project, format):
     project.write("0.jsonl", [""])
     assert project.build().failed == []
     assert shard_times(project) == written
-    described_again = shards.published_bytes(project.dataset)
-    shutil.rmtree(project.out)
+
+
+@pytest.mark.parametrize("packing", ["concatenate", "best_fit"])
+def test_a_build_is_traced_whenever_its_new_description_is_interrupted(
+    project, call, monkeypatch, packing
+):
+    def traced():
+        return [
+            call("trace", "pretrain", *what)[2] for what in (["0"], ["--document", "b.jsonl:3"])
+        ]
+
+    project.write("0.jsonl", [""])
+    project.fill()
+    project.configure(dataset={"packing": packing})
     project.build()
-    assert shards.published_bytes(project.dataset) == described_again
+    before, written = traced(), shard_times(project)
+    for change in (
+        partial(project.write, "1.jsonl", [""]),
+        partial(project.delete, "0.jsonl"),
+        partial(project.delete, "1.jsonl"),
+    ):
+        change()
+        with monkeypatch.context() as patch:
+            patch.setattr(Build, "finish", None)
+            assert names(project.build().failed) == ["pretrain/shards"]
+        assert traced() == before
+        assert project.build().failed == []
+        assert traced() == before
+    assert shard_times(project) == written
 
 
 def test_a_renamed_file_gives_new_documents_since_they_name_it(project):
