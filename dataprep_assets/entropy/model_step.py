@@ -74,7 +74,7 @@ class EntropyModel(FanInStep):
         model = task.result(PreparedModel)
         shown: Metadata = {
             "parameters": model.parameters,
-            "threshold": model.rule.threshold,
+            "threshold": round(model.rule.threshold, 4),
             "mean patch size": round(model.mean_patch_size, 3),
             "patches of a sample": Preview(model.sample),
             "path": self.config.model or self.preparation.folder,

@@ -1,5 +1,6 @@
 """Applies BLT's rules for where patches start, and finds the threshold for a patch size."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -75,6 +76,9 @@ class PatchRule:
         for _ in range(24):
             middle = replace(self, threshold=(low.threshold + high.threshold) / 2)
             low, high = (middle, high) if middle.mean_size(documents) < size else (low, middle)
+        # Four decimals are finer than the steps between 16-bit entropies, and easy to copy.
+        low = replace(low, threshold=math.floor(low.threshold * 1e4) / 1e4)
+        high = replace(high, threshold=math.ceil(high.threshold * 1e4) / 1e4)
         return min(low, high, key=lambda rule: abs(rule.mean_size(documents) - size))
 
     def marked(self, text: bytes, entropies: EntropyArray, max_bytes: int = 400) -> str:

@@ -134,7 +134,7 @@ class Entropies(RejectingStep):
             "tokens per second": receipt.per_second(file.tokens),
             "device": file.device,
             "mean patch size": round(file.tokens / max(file.patches, 1), 3),
-            "at threshold": file.threshold,
+            "at threshold": round(file.threshold, 4),
             "entropies": Histogram("nats", bins),
             "patches of the first document": Preview(file.sample),
             "path": self._folder / next(iter(self._copies(task.partition or "", True))),
