@@ -24,7 +24,12 @@ class Contamination(DropStep):
 
     @property
     def name(self) -> str:
-        return f"{super().name}_{self.upstream[-1].entry}"
+        return f"{super().name}_{self.group}"
+
+    @property
+    def group(self) -> str:
+        """Return the dataset. Drawn in the corpus, the step would make that look like an output."""
+        return self.upstream[-1].entry
 
     def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
         return {"evaluations": shared[0].result(Indexed).digest}

@@ -72,6 +72,11 @@ class Step(ABC):
     def name(self) -> str:
         return f"{self.entry}/{self.kind.name}"
 
+    @property
+    def group(self) -> str:
+        """Return the entry under which the UI draws the asset."""
+        return self.entry
+
     def prepare(self) -> None:  # noqa: B027
         """Raise for settings that cannot work, before anything is built."""
 

@@ -73,7 +73,7 @@ def _spec(step: Step) -> dg.AssetSpec:
         asset_key(step),
         deps=[asset_key(upstream) for upstream in step.upstream],
         description=step.kind.description,
-        group_name=step.entry,
+        group_name=step.group,
         code_version=str(step.kind.version),
         partitions_def=partitions if step.partitioned else None,
         skippable=True,
