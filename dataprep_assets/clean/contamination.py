@@ -8,6 +8,7 @@ from typing import Any
 from dataprep_assets.clean.ngram_index import NgramIndex
 from dataprep_assets.corpus.documents import Document
 from dataprep_assets.corpus.drops import Drop
+from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.storage.location import Location
 
 CONTAMINATED = "contaminated"
@@ -39,4 +40,5 @@ def find_contaminated(index: Location, digest: str, documents: list[Document]) -
 
 def columns(row: Mapping[str, Any]) -> Mapping[str, str]:
     """Return what the UI and the data card show of a contaminated document's row."""
-    return {"item": f"{row['item']['file']}:{row['item']['line']}", "match": row["match"]}
+    item = row["item"]
+    return {"item": f"{file_name(item['file'])}:{item['line']}", "match": row["match"]}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from dataprep_assets.clean.evaluations import Indexed, index_evaluations, list_evaluations
+from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
@@ -53,7 +54,9 @@ class Evaluations(FanInStep):
 
     def card_rows(self, task: Task) -> Mapping[str, object]:
         found = task.result(Indexed)
-        files = f"{counted(found.items, 'item')} of {some_of(found.files, 30)}"
+        files = (
+            f"{counted(found.items, 'item')} of {some_of(list(map(file_name, found.files)), 30)}"
+        )
         return {
             "decontaminate": [
                 {"text": one.text or "text", "words": one.words, "min_words": one.shortest}

@@ -1,6 +1,7 @@
 """Partition keys: a file's path, in a form that Dagster's commands can take."""
 
 import re
+from urllib.parse import unquote
 
 import xxhash
 
@@ -24,3 +25,8 @@ def partition_key(path: str) -> str:
 
 def _escape(character: str) -> str:
     return "".join(f"%{byte:02X}" for byte in character.encode(errors="surrogateescape"))
+
+
+def file_name(key: str) -> str:
+    """Return the path that a key stands for, for people to read. A shortened key stays short."""
+    return unquote(re.sub("%~[0-9a-f]{32}~", "\u2026", key))

@@ -1,11 +1,13 @@
 """Gathers what a build's data card shows. Like the whole build, it holds no time or path."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import msgspec
 
+from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.report.card import About, render_card
@@ -22,12 +24,13 @@ _Row = tuple[str, str, int | None, int | None]
 
 def write_card(tracer: Tracer, about: About, listed: Sequence[DropSpec]) -> None:
     rejecting = [file for file in tracer.files if file.counts.rejected]
+    rejecting.sort(key=lambda file: -file.counts.rejected)
     page = render_card(
         about,
         info=tracer.info,
         account=_account_rows(tracer.info, about.labels),
         files=len(tracer.files),
-        rejecting=sorted(rejecting, key=lambda file: -file.counts.rejected)[:_ROWS],
+        rejecting=[replace(file, key=file_name(file.key)) for file in rejecting[:_ROWS]],
         lists=list(_drop_lists(tracer.folder, listed)),
         samples=_samples(tracer),
     )
@@ -62,7 +65,10 @@ def _drop_lists(folder: Location, listed: Sequence[DropSpec]) -> Iterator[dict[s
     for drops in listed:
         with (folder / str(drops.listed_in)).open() as lines:
             rows = [
-                {"document": f"{row['corpus']}/{row['file']}:{row['line']}", **drops.columns(row)}
+                {
+                    "document": f"{row['corpus']}/{file_name(row['file'])}:{row['line']}",
+                    **drops.columns(row),
+                }
                 for row in map(msgspec.json.decode, islice(lines, _ROWS))
             ]
         if rows:
@@ -87,7 +93,10 @@ def _samples(tracer: Tracer) -> list[dict[str, Any]]:
     return [
         {
             "title": title,
-            "parts": [part | {"text": _clipped(part["text"])} for part in parts[:_PARTS]],
+            "parts": [
+                part | {"text": _clipped(part["text"]), "file": file_name(part["file"])}
+                for part in parts[:_PARTS]
+            ],
             "more": len(parts) > _PARTS,
         }
         for title, parts in each

@@ -42,3 +42,32 @@ def test_the_card_accounts_for_every_record_and_keeps_text_as_text(project):
         "Selected": "15",
         "packing": "best_fit",
     }.items() <= account.items()
+
+
+def test_the_card_reads_on_a_phone_with_the_files_real_names(project):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    texts = documents(40)
+    project.put("notes, v2.jsonl", jsonl({"text": text} for text in texts) + b"broken\n")
+    project.put("../few/100%.jsonl", jsonl({"text": text} for text in documents(30, seed=1)))
+    project.put("../evals/a, b.jsonl", jsonl([{"text": max(texts, key=len)}]))
+    project.settings["corpora"]["a_source_with_a_rather_long_name_indeed_yes"] = {"files": "few"}
+    sources = dict(zip(project.settings["corpora"], (3, 1), strict=True))
+    chosen = {"sources": sources, "keep": {"documents": 20}, "decontaminate": "evals"}
+    project.configure(corpus={"max_rejected": 0.1}, dataset=chosen)
+    assert project.build().failed == []
+    card = project.dataset / project.info()["build"] / "report.html"
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        page = browser.new_page(offline=True, viewport={"width": 390, "height": 800})
+        page.goto(card.as_uri())
+        edges = page.evaluate(
+            "[...document.querySelectorAll('body *')].map(e => e.getBoundingClientRect().right)"
+        )
+        bars = [bar.bounding_box()["width"] for bar in page.locator(".mix .gauge div").all()]
+        text = page.locator("body").inner_text()
+    assert max(edges) <= 390
+    tokens = [source["tokens"] for source in project.info()["sources"].values()]
+    assert bars[0] / bars[1] == pytest.approx(tokens[0] / tokens[1], rel=0.02)
+    assert "web/notes, v2.jsonl" in text
+    assert "%2" not in text
