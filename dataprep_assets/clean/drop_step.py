@@ -15,7 +15,7 @@ from dataprep_assets.corpus.records import Block
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.step import RunContext, Step
-from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.task import Task, summed
 from dataprep_assets.report.metadata import Metadata, Table
 
 FindDrops = Callable[[list[Document]], Sequence[Drop]]
@@ -77,3 +77,7 @@ class DropStep(RecordStep):
         assert self.kind.drops
         rows = [{"line": row["line"], **self.kind.drops.columns(row)} for row in result["first"]]
         return shown | ({f"first {suffix}": Table(rows)} if rows else {})
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        (suffix,) = self.kind.outputs
+        return {**summed(tasks, {suffix: suffix})}

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         try:
             with open_instance(dagster_home(project.folder)) as instance:
-                record_here(instance, result.watch(events))
+                record_here(instance, graph, request, result.watch(events))
         finally:
             progress.clear()
     say(summary(graph, result, time.monotonic() - started))

@@ -1,22 +1,27 @@
 """Reports the records that a step could not use, and fails a file that has too many."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 
 import msgspec
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.corpus.record_step import RecordStep
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Reject
 from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.status import failure_metadata
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.report.metadata import Check, Metadata, Table
+from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Row, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 
 REJECTS_CHECK = {
     "rejects": "Every file can be read to its end, with no more bad records than max_rejected."
 }
+_FIRST_REJECTS = 20
 
 
 class RejectingStep(RecordStep):
@@ -66,7 +71,30 @@ class RejectingStep(RecordStep):
     def record_counts(self, task: Task) -> Metadata:
         """Return the metadata on a file's records and rejects."""
         counts: Metadata = {"records": task.cache.records, "rejects": task.cache.rejected}
-        return counts | ({"rejects file": self._rejects_file(task)} if task.cache.rejected else {})
+        if not task.cache.rejected:
+            return counts
+        return counts | {"rejects file": self._rejects_file(task)} | self.bad_records(task)
+
+    def bad_records(self, task: Task) -> Metadata:
+        """Return the first rejects of a file that has some."""
+        rows: list[Row] = [
+            {"file": file_name(task.partition or ""), "line": one.line, "reason": one.reason}
+            for one in first_rejects(task.cache)
+        ]
+        return {"first bad lines": Table(rows)} if rows else {}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        records = sum(task.cache.records for task in tasks)
+        return {"records": records, "rejects": sum(task.cache.rejected for task in tasks)}
+
+    def failure_metadata(self, task: Task) -> Metadata:
+        if not task.cache_entry or not task.cache.rejected:
+            return super().failure_metadata(task)
+        advice = (
+            "Mend these records, or take the file out. To use the file without its bad records, "
+            f"raise {self._setting}.max_rejected in dataprep.yaml."
+        )
+        return {ADVICE: advice, **self.bad_records(task)}
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         failed = [task for task in plan.tasks if task.failed]
@@ -76,8 +104,7 @@ class RejectingStep(RecordStep):
         summary = f"{rejected:,} of {counted(records, 'record')} rejected."
         if failed:
             summary = f"{counted(len(failed), 'file')} failed. {failed[0].reason}"
-            rows = [{"file": task.partition or "", "reason": task.reason} for task in failed[:100]]
-            shown["failures"] = Table(rows)
+            shown = failure_metadata(failed) | shown
         return [Check("rejects", not failed, summary, shown)]
 
     def warnings(self, plan: Plan) -> list[str]:
@@ -86,6 +113,12 @@ class RejectingStep(RecordStep):
         rejected = counted(sum(task.cache.rejected for task in passed), "bad record")
         where = self._rejects_file(passed[0]) if len(passed) == 1 else self._rejects_folder
         return [f"{rejected} in {counted(len(passed), 'file')} left out; see {where.shown()}"]
+
+
+def first_rejects(cache: CacheEntry) -> list[Reject]:
+    with suppress(FileNotFoundError), cache.file(REJECTS).open() as lines:
+        return [msgspec.json.decode(line, type=Reject) for line in islice(lines, _FIRST_REJECTS)]
+    return []
 
 
 def write_rejects(cache: CacheEntry, file: str, target: Location) -> None:

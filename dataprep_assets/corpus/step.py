@@ -1,6 +1,6 @@
 """The asset `<entry>/raw`: an entry's input files, and a hash of each file's content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -68,6 +68,9 @@ class Raw(Step):
         assert task.file
         parts = filter(None, [task.file.format.container, task.file.format.compression])
         return {"path": task.file.location, "bytes": task.size, "format": ", ".join(parts)}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        return {"bytes": sum(task.size for task in tasks)}
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         failures = [task.reason for task in plan.tasks if task.failed]

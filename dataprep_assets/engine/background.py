@@ -4,39 +4,60 @@ Importing Dagster and opening its instance take over two seconds, and each event
 """
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
+from dataprep_assets.engine.activity import Activity, Running
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.scheduler import Event, update
-from dataprep_assets.engine.step import Begin
+from dataprep_assets.engine.step import Begin, no_display
+
+_RUNNING_SECONDS = 1
 
 
 @contextmanager
-def updating(graph: Graph, request: Request, begin: Begin) -> Iterator[Iterator[Event]]:
-    """Start an update and yield its events. Leaving the block ends the workers and the update."""
+def updating(
+    graph: Graph, request: Request, begin: Begin = no_display
+) -> Iterator[Iterator[Event | Running]]:
+    """Start an update and yield its events, with a `Running` about every second.
+
+    Leaving the block ends the workers and the update.
+    """
+    activity = Activity(begin)
     queue: SimpleQueue[Event | BaseException | None] = SimpleQueue()
 
     def produce() -> None:
         try:
             for event in events:
+                activity.note(event)
                 queue.put(event)
             queue.put(None)
         except BaseException as error:
             queue.put(error)
 
-    def consume() -> Iterator[Event]:
-        for event in iter(queue.get, None):
+    def consume() -> Iterator[Event | Running]:
+        due = time.monotonic() + _RUNNING_SECONDS
+        while True:
+            if time.monotonic() >= due:
+                yield activity.running()
+                due = time.monotonic() + _RUNNING_SECONDS
+            try:
+                event = queue.get(timeout=max(0, due - time.monotonic()))
+            except Empty:
+                continue
+            if event is None:
+                return
             if isinstance(event, BaseException):
                 raise event
             yield event
 
     thread = threading.Thread(target=produce, daemon=True)
     with graph.pool() as pool:
-        events = update(graph, request, pool, begin, pool.close)
+        events = update(graph, request, pool, activity.begin, pool.close)
         # Before its first event the update imports tokenizer libraries. That happens here, since
         # two threads that import the same package can deadlock.
         for event in islice(events, 1):

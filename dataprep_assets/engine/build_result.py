@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from dataprep_assets.engine.activity import Running
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.scheduler import Event, Finished
 from dataprep_assets.engine.task import Plan, State, Task
@@ -15,7 +16,7 @@ class BuildResult:
     blocked: list[Task] = field(default_factory=list)
     finished: list[Plan] = field(default_factory=list)
 
-    def watch(self, events: Iterable[Event]) -> Iterator[Event]:
+    def watch(self, events: Iterable[Event | Running]) -> Iterator[Event | Running]:
         """Pass the events on, and take note of each."""
         for event in events:
             if isinstance(event, Finished):

@@ -34,11 +34,8 @@ class Request:
 
     def is_unsettled(self, task: Task) -> bool:
         """Return whether a file of the task changed so lately that it may still be changing."""
-        own = (file for plan in task.own_files for file in plan.listing.files)
-        # What an earlier step of this project wrote is whole.
-        theirs = (file for file in own if not task.step.layout.root.holds(file.location))
-        files = [task.file] if task.file else theirs
-        return any(abs(time.time() - file.stat.changed) < self.settle_seconds for file in files)
+        times = (file.stat.changed for file in task.users_files)
+        return any(abs(time.time() - changed) < self.settle_seconds for changed in times)
 
     def wants(self, task: Task) -> bool:
         """Return whether the run should build this task now."""

@@ -17,7 +17,7 @@ from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import remember
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.step import Begin, RunContext, Step
+from dataprep_assets.engine.step import Begin, RunContext, Step, no_display
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import DataprepError, FatalError, RefusedError, explain
 from dataprep_assets.storage.inputs import FileChangedError
@@ -34,20 +34,27 @@ class Planned:
 
 
 @dataclass(frozen=True)
+class Started:
+    """A task that was handed to the workers. The task itself follows once it has settled."""
+
+    task: Task
+
+
+@dataclass(frozen=True)
 class Finished:
     """A step's tasks after its work, including those outside the request."""
 
     plan: Plan
 
 
-Event = Planned | Task | Finished
+Event = Planned | Started | Task | Finished
 
 
 def update(
     graph: Graph,
     request: Request,
     pool: Pool,
-    begin: Begin = lambda label, total, unit: lambda amount: None,
+    begin: Begin = no_display,
     interrupt: Callable[[], None] = lambda: None,
 ) -> Generator[Event, None, None]:
     """Yield each requested task once, when it has settled.
@@ -152,11 +159,13 @@ class _Scheduler:
         while self._events or len(self._finished) < len(self._inputs):
             if not self._events:
                 self._start_slow()
+            if not self._events:
                 self._collect(self._ended.get().result())
                 continue
             yield (event := self._events.popleft())
-            for step in [] if isinstance(event, Task) else self._followers[event.plan.step]:
-                self._plan_or_finish(step)
+            if isinstance(event, Planned | Finished):
+                for step in self._followers[event.plan.step]:
+                    self._plan_or_finish(step)
 
     def _require_files(self) -> None:
         keys = {key for progress in self._planned.values() for key in progress.tasks}
@@ -248,6 +257,7 @@ class _Scheduler:
                     run, advance=progress.advance, share=task.size / (progress.bytes or 1)
                 )
             queue.running += 1
+            self._events.append(Started(task))
             self._threads.submit(_attempt, task, run).add_done_callback(self._ended.put)
 
     def _collect(self, task: Task) -> None:

@@ -10,8 +10,8 @@ from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.report.metadata import Check, Metadata
+from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.report.metadata import ADVICE, Check, Metadata
 from dataprep_assets.storage.location import Location
 
 T = TypeVar("T")
@@ -19,6 +19,10 @@ T = TypeVar("T")
 Plans = Mapping["Step", Plan]
 Begin = Callable[[str, int, str], Advance]
 """Starts a progress display from a label, a total and a unit."""
+
+
+def no_display(label: str, total: int, unit: str) -> Advance:
+    return lambda amount: None
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,18 @@ class Step(ABC):
     @abstractmethod
     def metadata(self, task: Task) -> Metadata:
         """Return what the UI shows of a current task."""
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        """Return what the UI shows of the current tasks of a per-file step together."""
+        return {}
+
+    def failure_metadata(self, task: Task) -> Metadata:
+        """Return what the UI shows of a failed task besides its reason."""
+        if task.state is State.CRASHED:
+            return {ADVICE: "Mend the cause that the reason names, and materialize it again."}
+        return {
+            ADVICE: "Mend the file or the setting that the reason names. It is then built again."
+        }
 
     def card_rows(self, task: Task) -> Mapping[str, object]:
         """Return the settings that the data card of a dataset built from this step shows."""

@@ -1,6 +1,6 @@
 """Tasks and plans: the immutable values that planning returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -73,6 +73,13 @@ class Task:
         return self.file.stat.size if self.file else 0
 
     @property
+    def users_files(self) -> list[InputFile]:
+        """Return the files that the task reads, except those that this project wrote."""
+        own = (file for plan in self.own_files for file in plan.listing.files)
+        theirs = [file for file in own if not self.step.layout.root.holds(file.location)]
+        return [self.file] if self.file else theirs
+
+    @property
     def label(self) -> str:
         return " ".join(filter(None, [self.step.name, self.partition]))
 
@@ -118,6 +125,12 @@ def receipts_of(tasks: Sequence[Task]) -> list[Receipt]:
     """Read the tasks' receipts several at a time, since an object store is slow to answer."""
     with ThreadPoolExecutor(16) as threads:
         return list(threads.map(lambda task: task.cache.receipt(), tasks))
+
+
+def summed(tasks: Sequence[Task], fields: Mapping[str, str]) -> dict[str, int]:
+    """Add up the tasks' results. `fields` gives, for each label, the name of the result's field."""
+    results = [receipt.result for receipt in receipts_of(tasks)]
+    return {name: sum(one[field] for one in results) for name, field in fields.items()}
 
 
 FilePlanner = Callable[[Sequence[Task]], Task]

@@ -11,7 +11,7 @@ from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import Publisher
 from dataprep_assets.engine.step import Plans, RunContext
-from dataprep_assets.engine.task import FilePlanner, Plan, State, Task
+from dataprep_assets.engine.task import FilePlanner, Plan, State, Task, summed
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.preparation import device_type
@@ -140,6 +140,10 @@ class Entropies(RejectingStep):
             "path": self._folder / next(iter(self._copies(task.partition or "", True))),
             **self.record_counts(task),
         }
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        sums = summed(tasks, {"documents": "documents", "tokens": "tokens", "patches": "patches"})
+        return {**sums, **super().totals(tasks)}
 
     def outcome(self, plan: Plan) -> str | None:
         done = plan.current

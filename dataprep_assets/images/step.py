@@ -2,13 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from itertools import islice
 
-import msgspec
-
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
+from dataprep_assets.corpus.keys import file_name
+from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_rejects
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.cache import REJECTS, Reject
 from dataprep_assets.engine.garbage import BUILDS, Retention
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
@@ -18,7 +15,7 @@ from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.images.index import IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, builds_of, publish, read_listed
-from dataprep_assets.report.metadata import Gallery, Metadata, Table
+from dataprep_assets.report.metadata import Gallery, Metadata, Row, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
@@ -90,11 +87,18 @@ class ImageIndex(RejectingStep):
             "samples": tar.samples,
             "first samples": Gallery([(one.jpeg, one.caption) for one in tar.pictures]),
         }
-        if task.cache.rejected:
-            with task.cache.file(REJECTS).open() as lines:
-                rejects = [msgspec.json.decode(line, type=Reject) for line in islice(lines, 20)]
-            shown["bad samples"] = Table([{"sample": r.line, "fault": r.reason} for r in rejects])
         return shown | self.record_counts(task)
+
+    def bad_records(self, task: Task) -> Metadata:
+        file = file_name(task.partition or "")
+        rows: list[Row] = [
+            {"file": file, "sample": r.line, "fault": r.reason} for r in first_rejects(task.cache)
+        ]
+        return {"bad samples": Table(rows)} if rows else {}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        samples = sum(task.cache.records - task.cache.rejected for task in tasks)
+        return {"samples": samples, **super().totals(tasks)}
 
     def outcome(self, plan: Plan) -> str:
         samples = sum(task.cache.records - task.cache.rejected for task in plan.current)

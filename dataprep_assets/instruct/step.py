@@ -2,26 +2,31 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
 from dataprep_assets.corpus.formats.names import output_stem
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
+from dataprep_assets.corpus.keys import file_name
+from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_rejects
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import Publisher
 from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.instruct.examine import Options
+from dataprep_assets.instruct.findings import ADVICE
 from dataprep_assets.instruct.job import ValidateJob
-from dataprep_assets.instruct.results import ValidatedFile, read_hashes
+from dataprep_assets.instruct.results import ValidatedFile, read_findings, read_hashes
 from dataprep_assets.instruct.templates.mistral import template_of
 from dataprep_assets.project.settings import InstructSettings
-from dataprep_assets.report.metadata import Marked, Metadata, Table, length_histogram
+from dataprep_assets.report.metadata import Marked, Metadata, Row, Table, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer
+
+_SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
 
 
 class Validated(RejectingStep):
@@ -85,7 +90,24 @@ class Validated(RejectingStep):
         }
         if file.findings:
             shown["findings"] = Table([{"rule": r, "records": n} for r, n in file.findings.items()])
-        return shown | self.record_counts(task)
+        return shown | self.record_counts(task) | _first_remarks(task)
+
+    def bad_records(self, task: Task) -> Metadata:
+        file = file_name(task.partition or "")
+        rows: list[Row] = [
+            {
+                "file": file,
+                "line": one.line,
+                "reason": one.reason,
+                "advice": ADVICE.get(one.rule or "not_json", ""),
+            }
+            for one in first_rejects(task.cache)
+        ]
+        return {"first faults": Table(rows)} if rows else {}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        fields = {"conversations": "valid", "tokens": "tokens", "trained tokens": "trained_tokens"}
+        return {**summed(tasks, fields), **super().totals(tasks)}
 
     def warnings(self, plan: Plan) -> list[str]:
         notes = super().warnings(plan)
@@ -111,3 +133,14 @@ class Validated(RejectingStep):
             f"{sum(file.trained_tokens for file in files):,} of them trained\n"
             f"  {self.folder.shown()}"
         )
+
+
+def _first_remarks(task: Task) -> Metadata:
+    """Return the first few of a file's warnings and repairs under each rule."""
+    rows: list[Row] = []
+    shown: Counter[str] = Counter()
+    for one in islice(read_findings(task.cache.file("findings")), _SEARCHED_FINDINGS):
+        if one.severity != "fault" and shown[one.rule] < _SHOWN_FOR_EACH_RULE:
+            shown[one.rule] += 1
+            rows.append({"line": one.line or 0, "kind": one.severity, "message": one.message})
+    return {"first warnings and repairs": Table(rows)} if rows else {}

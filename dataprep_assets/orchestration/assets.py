@@ -4,7 +4,7 @@ All assets share one op, which records each task as a plain materialization even
 can give each file of a range its own result.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ import dagster as dg
 
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey
+from dataprep_assets.engine.status import up_to_date
 from dataprep_assets.engine.step import Step
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.ledger import asset_key, partitions_name
-from dataprep_assets.orchestration.record import AssetEvent, check_events, run_update
+from dataprep_assets.orchestration.checks import check_specs
+from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
+from dataprep_assets.orchestration.record import Recorder, as_failure
 from dataprep_assets.project.load import load_project
 
 
@@ -24,47 +26,52 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name="dataprep",
         specs=[_spec(step) for step in graph.steps],
-        check_specs=[
-            dg.AssetCheckSpec(name, asset=asset_key(step), description=description)
-            for step in graph.steps
-            for name, description in step.kind.checks.items()
-        ],
+        check_specs=[spec for step in graph.steps for spec in check_specs(step)],
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),
     )
     def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Bring the selected assets up to date, along with everything that they depend on."""
-        selected = context.selected_asset_check_keys
-        for event in run(context):
-            if isinstance(event, dg.AssetCheckEvaluation) and event.asset_check_key in selected:
-                # The run expects each selected check as an output of the op.
-                yield dg.AssetCheckResult(
-                    asset_key=event.asset_key,
-                    check_name=event.check_name,
-                    passed=event.passed,
-                    metadata=event.metadata,
-                )
-            else:
-                yield event
-        # Dagster skips a user's asset unless the assets that it depends on have yielded an output.
-        for key in map(asset_key, graph.steps):
-            if key in context.selected_asset_keys:
-                yield internals.silent_output(key)
-
-    def run(context: dg.AssetExecutionContext) -> Iterator[AssetEvent]:
-        current = project_graph(load_project(project_file))
+        with as_failure():
+            current = project_graph(load_project(project_file))
+        checks = set(context.selected_asset_check_keys)
         if names := [key.to_user_string() for key in context.selected_asset_keys]:
             has_partitions = context.has_partition_key or context.has_partition_key_range
             request = Request(names, set(context.partition_keys) if has_partitions else None)
-            yield from run_update(internals.op_context(context), current, request, names)
-        checked = {key.asset_key.to_user_string() for key in context.selected_asset_check_keys}
-        if only_checked := checked.difference(names):
-            plans = survey(current, Request(only_checked), confirm_seconds=0)
-            with current.pool() as pool:
-                for step in current.named(only_checked):
-                    yield from check_events(plans[step], pool)
+            yield from Recorder(
+                internals.op_context(context), current, request, names, checks
+            ).run()
+        alone = {key for key in checks if key.asset_key not in context.selected_asset_keys}
+        for event in _check_alone(context, current, alone):
+            if not event.passed and event.severity is dg.AssetCheckSeverity.ERROR:
+                checks.discard(event.asset_check_key)
+            yield event
+        # Dagster skips a user's asset unless the assets that it depends on, and their checks, have
+        # yielded an output.
+        for key in map(asset_key, graph.steps):
+            if key in context.selected_asset_keys:
+                yield internals.silent_output(key)
+        yield from (internals.check_output(context, key) for key in sorted(checks))
 
     return materialize
+
+
+def _check_alone(
+    context: dg.AssetExecutionContext, graph: Graph, keys: Collection[dg.AssetCheckKey]
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """Run the checks of assets that the run does not materialize. These read the data back."""
+    if not (names := {key.asset_key.to_user_string() for key in keys}):
+        return
+    ledger = Ledger(context.instance)
+    with as_failure(), graph.pool() as pool:
+        plans = survey(graph, Request(names), confirm_seconds=0)
+        for step in graph.named(names):
+            context.log.info(f"{step.name}: checking.")
+            own = step.checks(plans[step], pool)
+            # What was read back may have shown the asset to be damaged.
+            if not all(check.passed for check in own):
+                plans |= survey(graph, Request([step.name]), confirm_seconds=0)
+            yield from ledger.evaluations(step, [*own, up_to_date(plans[step])], keys)
 
 
 def _spec(step: Step) -> dg.AssetSpec:

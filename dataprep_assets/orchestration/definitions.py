@@ -17,7 +17,7 @@ def project_definitions(project: Project) -> dg.Definitions:
     return dg.Definitions(
         assets=[assets(project.file, graph)] if graph.steps else [],
         jobs=[build_all, *by_entry.values()],
-        sensors=[keep_current_sensor(project.file, settings.sensors, build_all, names)],
+        sensors=[keep_current_sensor(project, graph, build_all, names)],
         schedules=[_schedule(settings.schedule, build_all)] if settings.schedule else [],
     )
 

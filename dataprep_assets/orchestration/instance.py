@@ -2,14 +2,18 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
 
 from dataprep_assets.engine.graph import Graph
-from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.ledger import Ledger, partitions_name
+from dataprep_assets.orchestration.card_links import cards_address, renew_links
+from dataprep_assets.orchestration.checks import report_checks
+from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
+from dataprep_assets.storage.leases import holders
 
 
 def open_instance(home: Path) -> dg.DagsterInstance:
@@ -29,3 +33,16 @@ def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> Non
     for step in graph.steps:
         if step.lists_files and not instance.get_dynamic_partitions(partitions_name(step)):
             Ledger(instance).sync_partitions(step.plan({}))
+
+
+def refresh_pages(instance: dg.DagsterInstance, graph: Graph) -> None:
+    """Bring every check and every link to a data card up to date, and build nothing."""
+    address = cards_address(internals.home_of(instance))
+    for step in graph.steps:
+        if not step.partitioned:
+            renew_links(instance, asset_key(step), address)
+    # A build that is under way records its own checks.
+    with suppress(DataprepError, OSError):
+        if holders(graph.layout.runs, "build"):
+            return
+    report_checks(instance, graph, graph.steps)

@@ -1,13 +1,26 @@
 """All that dataprep uses of Dagster beyond its public interface. Check it at each upgrade."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
 from dagster._core.definitions import data_version as versions
+from dagster._core.definitions.asset_checks.asset_check_evaluation import (
+    AssetCheckEvaluationTargetMaterializationData,
+)
 from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
 from dagster._core.events import AssetMaterializationPlannedData
+from dagster._core.remote_origin import (
+    RegisteredCodeLocationOrigin,
+    RemoteJobOrigin,
+    RemoteRepositoryOrigin,
+)
 from dagster._core.storage.tags import HIDDEN_TAG_PREFIX
+
+_LAST_EVENT_ID = 1 << 53
 
 
 def open_at(home: Path) -> dg.DagsterInstance:
@@ -15,6 +28,24 @@ def open_at(home: Path) -> dg.DagsterInstance:
     instance = dg.DagsterInstance.from_config(str(home))
     instance.all_instigator_state()
     return instance
+
+
+def home_of(instance: dg.DagsterInstance) -> Path:
+    return Path(instance.root_directory)
+
+
+@contextmanager
+def runs_belong_to(instance: dg.DagsterInstance, location: str, job: str) -> Iterator[None]:
+    """Tie the runs that this process makes to a code location, so the UI can execute them again."""
+    repository = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin(location), "__repository__")
+    origin = RemoteJobOrigin(repository, job)
+    vars(instance)["create_run_for_job"] = partial(
+        instance.create_run_for_job, remote_job_origin=origin
+    )
+    try:
+        yield
+    finally:
+        del vars(instance)["create_run_for_job"]
 
 
 def op_context(context: dg.AssetExecutionContext) -> dg.OpExecutionContext:
@@ -31,8 +62,16 @@ def silent_output(key: dg.AssetKey) -> dg.MaterializeResult[None]:
     )
 
 
+def check_output(context: dg.AssetExecutionContext, key: dg.AssetCheckKey) -> dg.Output[None]:
+    """Return a check's output, which lets the steps downstream run and records nothing itself."""
+    return dg.Output(None, context.job_def.asset_layer.get_op_output_name(key))
+
+
 def plan_asset(context: dg.OpExecutionContext, key: dg.AssetKey, partition: str | None) -> None:
-    """Add one partition to those that a run has planned. The public way takes only a range."""
+    """Add one partition to those that a run has planned. The public way takes only a range.
+
+    The UI shows it as in progress until it is materialized, and as failed if the run fails first.
+    """
     planned = dg.DagsterEvent.build_asset_materialization_planned_event(
         context.job_name, context.op.name, AssetMaterializationPlannedData(key, partition)
     )
@@ -40,7 +79,7 @@ def plan_asset(context: dg.OpExecutionContext, key: dg.AssetKey, partition: str 
 
 
 def hidden_tag(name: str) -> str:
-    """Return the name of a run's tag that the UI does not show."""
+    """Return the name of a tag that the UI does not show."""
     return HIDDEN_TAG_PREFIX + name
 
 
@@ -48,12 +87,18 @@ def tag_run(context: dg.OpExecutionContext, tags: Mapping[str, str]) -> None:
     context.instance.add_run_tags(context.run_id, tags)
 
 
-def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, message: str) -> None:
-    instance.report_run_failed(run, message)
+def end_dead_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    if run.status is dg.DagsterRunStatus.CANCELING:
+        instance.report_run_canceled(run)
+    else:
+        instance.report_run_failed(run, "The run's process died. The next run finishes its work.")
 
 
 def version_tags(
-    data_version: str, code_version: str, inputs: Mapping[dg.AssetKey, dg.EventLogRecord]
+    data_version: str,
+    code_version: str,
+    inputs: Mapping[dg.AssetKey, dg.EventLogRecord],
+    follows_inputs: bool,
 ) -> dict[str, str]:
     """Return a materialization's tags. Without its inputs' versions, the UI calls it unsynced."""
     tags = {
@@ -63,28 +108,79 @@ def version_tags(
     }
     for key, record in inputs.items():
         tags[versions.get_input_data_version_tag(key)] = _version(record) or ""
-        tags[versions.get_input_event_pointer_tag(key)] = str(record.storage_id)
+        # Dagster looks for changed files only among the events after this one.
+        seen = record.storage_id if follows_inputs else _LAST_EVENT_ID
+        tags[versions.get_input_event_pointer_tag(key)] = str(seen)
     return tags
 
 
-def recorded_version(
-    instance: dg.DagsterInstance, key: dg.AssetKey, latest: dg.EventLogRecord | None
-) -> str | None:
-    """Return the version of an asset without partitions, unless it has failed since."""
-    planned = instance.event_log_storage.get_latest_planned_materialization_info(key)
-    if not latest or (planned and planned.storage_id > latest.storage_id):
-        return None
-    return _version(latest)
+@dataclass(frozen=True)
+class Shown:
+    """What the UI shows of an asset, by partition. None stands for the asset as a whole."""
+
+    versions: Mapping[str | None, str | None]
+    """The version of whatever was materialized, and has not been planned since."""
+    attempts: Mapping[str | None, str]
+    """The run that last planned each of the others."""
+    failed: Collection[str | None]
+    ever_planned: Collection[str | None]
 
 
-def recorded_versions(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, str | None]:
-    """Return the version of each partition, except for the partitions that have failed since."""
-    log, tag = instance.event_log_storage, versions.DATA_VERSION_TAG
-    tags = log.get_latest_tags_by_partition(key, dg.DagsterEventType.ASSET_MATERIALIZATION, [tag])
-    failed = log.get_latest_asset_partition_materialization_attempts_without_materializations(key)
-    return {name: of.get(tag) for name, of in tags.items() if name not in failed}
+def shown(
+    instance: dg.DagsterInstance, key: dg.AssetKey, latest: dg.EventLogRecord | None, by_file: bool
+) -> Shown:
+    """Read what the UI shows of an asset, given its latest materialization."""
+    log, events = instance.event_log_storage, dg.DagsterEventType
+    found: dict[str | None, str | None] = {None: _version(latest) if latest else None}
+    attempts: dict[str | None, str] = {}
+    ever_planned: set[str | None] = set()
+    if by_file and latest:
+        tag = versions.DATA_VERSION_TAG
+        tags = log.get_latest_tags_by_partition(key, events.ASSET_MATERIALIZATION, [tag])
+        found |= {name: of.get(tag) for name, of in tags.items()}
+    if planned := log.get_latest_planned_materialization_info(key):
+        ever_planned.add(None)
+        # Of an asset with partitions, a run may plan one after it has materialized another.
+        same_run = by_file and latest and latest.run_id == planned.run_id
+        if not latest or (planned.storage_id > latest.storage_id and not same_run):
+            attempts[None] = planned.run_id
+    if by_file and planned:
+        ids = log.get_latest_storage_id_by_partition(key, events.ASSET_MATERIALIZATION_PLANNED)
+        ever_planned.update(ids)
+        ended = log.get_latest_asset_partition_materialization_attempts_without_materializations
+        attempts |= {name: run_id for name, (run_id, _) in ended(key).items()}
+    runs = (
+        dg.RunsFilter(list(set(attempts.values())), statuses=[dg.DagsterRunStatus.FAILURE])
+        if attempts
+        else None
+    )
+    failed_runs = {run.run_id for run in instance.get_runs(runs)} if runs else set()
+    return Shown(
+        {name: version for name, version in found.items() if name not in attempts},
+        attempts,
+        {name for name, run_id in attempts.items() if run_id in failed_runs},
+        ever_planned,
+    )
 
 
 def _version(record: dg.EventLogRecord) -> str | None:
     event = record.asset_materialization
     return (event.tags or {}).get(versions.DATA_VERSION_TAG) if event else None
+
+
+def check_target(
+    latest: dg.EventLogRecord | None,
+) -> AssetCheckEvaluationTargetMaterializationData | None:
+    """Return a check's pointer to a materialization. The UI hides the checks of earlier ones."""
+    return latest and AssetCheckEvaluationTargetMaterializationData(
+        storage_id=latest.storage_id, run_id=latest.run_id, timestamp=latest.timestamp
+    )
+
+
+def latest_evaluations(
+    instance: dg.DagsterInstance, keys: list[dg.AssetCheckKey]
+) -> dict[dg.AssetCheckKey, dg.AssetCheckEvaluation]:
+    """Return each check's latest result, unless a run has planned the check since."""
+    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    found = {key: record.evaluation for key, record in records.items()}
+    return {key: one for key, one in found.items() if isinstance(one, dg.AssetCheckEvaluation)}

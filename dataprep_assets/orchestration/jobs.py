@@ -11,7 +11,8 @@ from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.ledger import asset_key
-from dataprep_assets.orchestration.record import AssetEvent, run_update
+from dataprep_assets.orchestration.record import AssetEvent, Recorder, as_failure
+from dataprep_assets.orchestration.runs import is_copy
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings
 
@@ -35,15 +36,18 @@ def build_all_job(project_file: Path) -> dg.JobDefinition:
     @dg.op(name="dataprep_update", out={})
     def update(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
         """Build every asset and partition that is out of date."""
-        project = load_project(project_file)
+        with as_failure():
+            project = load_project(project_file)
         settings, request = project.settings.sensors, Request()
-        if context.run.tags.get(STARTED_BY) == "sensor":
+        # Whoever executes a run again has asked for it, whatever started the first.
+        started_by = None if is_copy(context.run) else context.run.tags.get(STARTED_BY)
+        if started_by == "sensor":
             request = sensor_request(settings)
-        elif context.run.tags.get(STARTED_BY) == "schedule":
+        elif started_by == "schedule":
             # A file finished just now must not have to wait for the next scheduled run.
             time.sleep(settings.settle_seconds)
             request = Request(settle_seconds=settings.settle_seconds)
-        yield from run_update(context, project_graph(project), request)
+        yield from Recorder(context, project_graph(project), request).run()
 
     @dg.job(name=BUILD_ALL, executor_def=dg.in_process_executor)
     def build_all() -> None:

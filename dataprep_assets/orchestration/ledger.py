@@ -1,18 +1,23 @@
-"""Tracks what Dagster's instance knows of the steps: their partitions and recorded versions.
+"""Compares what Dagster shows with the steps' plans, and makes the events that close the gap.
 
-Receipts are the truth. Whatever is current but not recorded here, as after the instance was lost
-or a file went back to an earlier content, is recorded by the next run without any work.
+Receipts are the truth. Every run, every tick of the sensor and `dataprep ui` ask the ledger what
+Dagster lacks. So the pages are right whatever started the work, and after the instance was lost.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import dagster as dg
 
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.orchestration import internals
+from dataprep_assets.orchestration.card_links import cards_address
 from dataprep_assets.orchestration.metadata import metadata
+from dataprep_assets.orchestration.totals import Totals, totals_version
+from dataprep_assets.report.metadata import Check
+
+_TOTALS = internals.hidden_tag("dataprep_totals")
+_RESULT = "result"
 
 
 def asset_key(step: Step) -> dg.AssetKey:
@@ -23,11 +28,33 @@ def partitions_name(step: Step) -> str:
     return f"{step.entry}_files"
 
 
+def can_turn_red(task: Task) -> bool:
+    """Return whether the UI has a place for a task. A listing that failed is no partition."""
+    return bool(task.partition) or not task.step.partitioned
+
+
 class Ledger:
+    """Reads each asset's records once. Make a new ledger for each run and each tick."""
+
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
-        self._versions: dict[Step, Mapping[Any, str | None]] = {}
+        self._cards = cards_address(internals.home_of(instance))
+        self._shown: dict[Step, internals.Shown] = {}
         self._latest: dict[Step, dg.EventLogRecord | None] = {}
+        self._materialized: set[Step] = set()
+
+    def shown(self, step: Step) -> internals.Shown:
+        """Return what the UI showed of an asset when this ledger first looked."""
+        if step not in self._shown:
+            key, latest = asset_key(step), self._latest_of(step)
+            self._shown[step] = internals.shown(self._instance, key, latest, step.partitioned)
+        return self._shown[step]
+
+    def _latest_of(self, step: Step) -> dg.EventLogRecord | None:
+        if step not in self._latest:
+            found = self._instance.fetch_materializations(asset_key(step), 1).records
+            self._latest[step] = next(iter(found), None)
+        return self._latest[step]
 
     def sync_partitions(self, plan: Plan) -> bool:
         """Keep a partition for each listed file, and return whether any partition was deleted."""
@@ -44,32 +71,70 @@ class Ledger:
         return not present.issubset(keys)
 
     def lacks(self, task: Task) -> bool:
-        """Return whether the task is current, while Dagster shows another version of it or none."""
-        if not task.current:
+        """Return whether a task is current or has failed, while Dagster shows something else."""
+        if task.current:
+            return self.shown(task.step).versions.get(task.partition) != task.data_version
+        return (
+            task.failed
+            and can_turn_red(task)
+            and task.partition not in self.shown(task.step).failed
+        )
+
+    def lacks_overview(self, plan: Plan) -> bool:
+        """Return whether all files are current, while the overview shows old totals or a failure.
+
+        That happens when a file is deleted. Only a materialization can change the overview.
+        """
+        if not plan.step.partitioned or len(plan.current) < len(plan.tasks):
             return False
-        if (step := task.step) not in self._versions:
-            instance, key = self._instance, asset_key(step)
-            self._versions[step] = (
-                internals.recorded_versions(instance, key)
-                if step.partitioned
-                else {None: internals.recorded_version(instance, key, self._latest_of(step))}
-            )
-        return self._versions[step].get(task.partition) != task.data_version
+        latest = self._latest_of(plan.step)
+        event = latest and latest.asset_materialization
+        if not event or (event.tags or {}).get(_TOTALS) != totals_version(plan.tasks):
+            return True
+        return plan.step not in self._materialized and None in self.shown(plan.step).failed
 
-    def _latest_of(self, step: Step) -> dg.EventLogRecord | None:
-        if step not in self._latest:
-            found = self._instance.fetch_materializations(asset_key(step), 1).records
-            self._latest[step] = next(iter(found), None)
-        return self._latest[step]
-
-    def materialization(self, task: Task) -> dg.AssetMaterialization:
+    def materialization(self, task: Task, totals: Totals | None) -> dg.AssetMaterialization:
         """Return a current task's event. Record each event before asking for the next."""
         step = task.step
+        self._materialized.add(step)
         inputs = {asset_key(one): last for one in step.upstream if (last := self._latest_of(one))}
         self._latest.pop(step, None)
-        return dg.AssetMaterialization(
-            asset_key(step),
-            partition=task.partition,
-            metadata=metadata(step.metadata(task)),
-            tags=internals.version_tags(task.data_version, str(step.kind.version), inputs),
+        values = step.metadata(task)
+        tags = internals.version_tags(
+            task.data_version, str(step.kind.version), inputs, step.follows_inputs
         )
+        if totals:
+            values, tags = totals.beside(task, values), tags | {_TOTALS: totals.version}
+        return dg.AssetMaterialization(
+            asset_key(step), None, metadata(values, self._cards), task.partition, tags
+        )
+
+    def evaluations(
+        self, step: Step, checks: Sequence[Check], always: Collection[dg.AssetCheckKey] = ()
+    ) -> list[dg.AssetCheckEvaluation]:
+        """Return events for the checks whose results Dagster lacks, and for those in `always`."""
+        target = internals.check_target(self._latest_of(step))
+        events = [
+            dg.AssetCheckEvaluation(
+                asset_key(step),
+                check.name,
+                check.passed,
+                # The summary is metadata, since in a description a file's name is read as Markdown.
+                metadata({_RESULT: check.summary, **check.metadata}),
+                target,
+                dg.AssetCheckSeverity.WARN if check.only_warns else dg.AssetCheckSeverity.ERROR,
+            )
+            for check in checks
+        ]
+        keys = [event.asset_check_key for event in events]
+        known = internals.latest_evaluations(self._instance, keys)
+        return [
+            event
+            for key, event in zip(keys, events, strict=True)
+            if key in always or key not in known or _verdict(known[key]) != _verdict(event)
+        ]
+
+
+def _verdict(event: dg.AssetCheckEvaluation) -> tuple[object, ...]:
+    target = event.target_materialization_data
+    return event.passed, event.severity, event.metadata.get(_RESULT), target and target.storage_id

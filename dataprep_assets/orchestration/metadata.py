@@ -1,7 +1,6 @@
 """Converts the metadata that steps report into Dagster's metadata values."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -21,11 +20,12 @@ from dataprep_assets.storage.location import Location
 _BAR_WIDTH = 30
 
 
-def metadata(values: Metadata) -> dict[str, dg.MetadataValue[Any]]:
-    return {label: _value(value) for label, value in values.items()}
+def metadata(values: Metadata, cards: str = "") -> dict[str, dg.MetadataValue[Any]]:
+    """Convert the values. `cards` is the address at which `dataprep ui` serves linked pages."""
+    return {label: _value(value, cards) for label, value in values.items()}
 
 
-def _value(value: object) -> dg.MetadataValue[Any]:
+def _value(value: object, cards: str) -> dg.MetadataValue[Any]:
     match value:
         case bool():
             return dg.MetadataValue.bool(value)
@@ -36,8 +36,7 @@ def _value(value: object) -> dg.MetadataValue[Any]:
         case Location():
             return dg.MetadataValue.path(printable(value.url))
         case Link():
-            url = value.location.url
-            return dg.MetadataValue.url(printable(url) if "://" in url else Path(url).as_uri())
+            return dg.MetadataValue.url(f"{cards}/{value.path}")
         case Preview():
             return dg.MetadataValue.md(fenced(value.text))
         case Marked():

@@ -1,29 +1,34 @@
 """Records an update's events in a Dagster run."""
 
-import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 
 import dagster as dg
 
-from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.engine.activity import Running
 from dataprep_assets.engine.background import updating
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.scheduler import Event, Finished, Planned
+from dataprep_assets.engine.scheduler import Event, Finished, Planned, Started
+from dataprep_assets.engine.status import failure_metadata
+from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.ledger import Ledger, asset_key
+from dataprep_assets.orchestration.checks import checks_of, report_checks, surveyed_checks
+from dataprep_assets.orchestration.ledger import Ledger, asset_key, can_turn_red
 from dataprep_assets.orchestration.metadata import metadata, printable
+from dataprep_assets.orchestration.progress_log import ProgressLog
 from dataprep_assets.orchestration.runs import claim
+from dataprep_assets.orchestration.totals import Tally, Totals
 from dataprep_assets.report.wording import counted
 
-LOG_SECONDS = 30
-
 AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+
+# Marking a task as in progress costs an event, which is wasted on a task that is soon done.
+_MARK_AFTER_SECONDS, _MARKS_A_SECOND = 0.5, 8
+_MOST_LISTED = 20
 
 
 @contextmanager
@@ -35,80 +40,147 @@ def as_failure() -> Iterator[None]:
         raise dg.Failure(printable(explain(error))) from error
 
 
-def run_update(
-    context: dg.OpExecutionContext, graph: Graph, request: Request, selected: Collection[str] = ()
-) -> Iterator[AssetEvent]:
-    claim(context)
-    with as_failure(), updating(graph, request, partial(_log_progress, context)) as events:
-        yield from record(context, events, selected, request)
+class Recorder:
+    """Turns the events of one update into those of one run."""
 
+    def __init__(
+        self,
+        context: dg.OpExecutionContext,
+        graph: Graph,
+        request: Request,
+        assets: Collection[str] = (),
+        checks: Collection[dg.AssetCheckKey] = (),
+    ) -> None:
+        """Set up the recording. The `assets` and `checks` are those that the run has selected.
 
-def record(
-    context: dg.OpExecutionContext,
-    events: Iterable[Event],
-    selected: Collection[str] = (),
-    request: Request | None = None,
-) -> Iterator[AssetEvent]:
-    """Yield Dagster's events. Fail the run only at its end, so one file never stops the others.
+        They are recorded even if nothing has changed, since a backfill waits for that.
+        """
+        claim(context)
+        self._context, self._graph, self._request = context, graph, request
+        self._assets, self._checks = assets, checks
+        self._ledger, self._result = Ledger(context.instance), BuildResult()
+        self._log = ProgressLog(lambda line: context.log.info(printable(line)))
+        self._tallies: dict[Step, Tally] = {}
+        self._planned: set[tuple[Step, str | None]] = set()
+        self._checked: set[Step] = set()
+        self._reported: list[Task] = []
 
-    Tasks of `selected` assets are recorded even if they needed no work: a backfill waits for that.
-    An unattended run does not fail for what an earlier run has already reported.
-    """
-    request = request or Request()
-    unattended = request.unattended
-    ledger, result = Ledger(context.instance), BuildResult()
-    for event in result.watch(events):
-        if isinstance(event, Planned):
-            ledger.sync_partitions(event.plan)
-        elif isinstance(event, Finished):
-            for warning in event.plan.step.warnings(event.plan):
-                context.log.warning(printable(f"{event.plan.step.name}: {warning}"))
-            yield from check_events(event.plan)
-        elif event.current:
-            asked_for = event.step.name in selected and request.covers(event)
-            if event.tried or asked_for or ledger.lacks(event):
-                yield ledger.materialization(event)
-        elif event.failed and (event.tried or not unattended):
-            yield _failure(context, event)
-    if failed := [task for task in result.failed if task.tried or not unattended]:
-        lines = [f"{task.step.name}: {task.reason}" for task in failed[:20] + result.blocked]
-        raise dg.Failure(printable("\n".join([f"{counted(len(failed), 'failure')}.", *lines])))
+    def run(self) -> Iterator[AssetEvent]:
+        """Do the update, and record it."""
+        with self._checks_kept_true(), updating(self._graph, self._request) as events:
+            yield from self._record(events)
+        self._conclude()
 
+    def record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
+        """Record an update that was started before the run."""
+        with self._checks_kept_true():
+            yield from self._record(events)
+        self._conclude()
 
-def _failure(context: dg.OpExecutionContext, task: Task) -> dg.AssetObservation:
-    context.log.error(printable(f"{task.step.name}: {task.reason}"))
-    if task.partition or not task.step.partitioned:
-        # The UI turns red what a failed run planned and did not materialize.
-        internals.plan_asset(context, asset_key(task.step), task.partition)
-    return dg.AssetObservation(
-        asset_key(task.step), partition=task.partition, metadata=metadata({"failed": task.reason})
-    )
+    @contextmanager
+    def _checks_kept_true(self) -> Iterator[None]:
+        """Record what is left stale, if the run is terminated or ends with an error."""
+        try:
+            with as_failure():
+                yield
+        except BaseException:
+            # The error that ended the run says more than one that follows from it.
+            with suppress(Exception):
+                report_checks(self._context.instance, self._graph, self._unchecked())
+            raise
 
+    def _record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
+        for event in self._result.watch(events):
+            match event:
+                case Planned(plan):
+                    self._ledger.sync_partitions(plan)
+                    if plan.step.partitioned:
+                        self._tallies[plan.step] = Tally(plan, self._request)
+                case Started(task):
+                    self._log.started(task)
+                case Running(tasks):
+                    self._log.running(event)
+                    slow = (one.task for one in tasks if one.seconds > _MARK_AFTER_SECONDS)
+                    for task in [t for t in slow if not self._has_planned(t)][:_MARKS_A_SECOND]:
+                        self._plan(task)
+                case Task():
+                    yield from self._settled(event)
+                case Finished(plan):
+                    yield from self._finished(plan)
+        yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
 
-def check_events(plan: Plan, pool: Pool | None = None) -> list[dg.AssetCheckEvaluation]:
-    return [
-        dg.AssetCheckEvaluation(
-            asset_key(plan.step),
-            check.name,
-            check.passed,
-            # The summary is metadata, since in a description a file's name is read as Markdown.
-            metadata({"result": check.summary, **check.metadata}),
-        )
-        for check in plan.step.checks(plan, pool)
-    ]
+    def _settled(self, task: Task) -> Iterator[AssetEvent]:
+        self._log.ended(task)
+        if tally := self._tallies.get(task.step):
+            tally.settle(task)
+        if task.current:
+            asked_for = task.step.name in self._assets and self._request.covers(task)
+            if task.tried or asked_for or self._ledger.lacks(task):
+                yield self._materialization(task, tally.totals() if tally else None)
+        elif task.failed and (
+            task.tried or not self._request.unattended or self._ledger.lacks(task)
+        ):
+            self._reported.append(task)
+            self._context.log.error(printable(f"{task.step.name}: {task.reason}"))
+            if can_turn_red(task):
+                self._plan(task)
+            shown = metadata({"failed": task.reason, **task.step.failure_metadata(task)})
+            yield dg.AssetObservation(asset_key(task.step), None, shown, task.partition)
 
+    def _materialization(self, task: Task, totals: Totals | None) -> dg.AssetMaterialization:
+        # A page shows the fate of the last run that planned it, until another run plans it.
+        earlier = self._ledger.shown(task.step).ever_planned
+        if task.partition in earlier or (earlier and (task.step, None) not in self._planned):
+            self._plan(task)
+        return self._ledger.materialization(task, totals)
 
-def _log_progress(context: dg.OpExecutionContext, label: str, total: int, unit: str) -> Advance:
-    """Return a callback that writes progress to the run's log, at most every LOG_SECONDS."""
-    started = logged = time.monotonic()
-    done = 0
+    def _has_planned(self, task: Task) -> bool:
+        selected = self._ledger.shown(task.step).attempts.get(task.partition)
+        return (task.step, task.partition) in self._planned or selected == self._context.run_id
 
-    def advance(amount: int) -> None:
-        nonlocal done, logged
-        done += amount
-        if (now := time.monotonic()) - logged > LOG_SECONDS and 0 < done < total:
-            logged = now
-            minutes = (now - started) * (total - done) / done / 60
-            context.log.info(f"{label}: {done / total:.0%}, about {minutes:.0f} min left")
+    def _plan(self, task: Task) -> None:
+        if not self._has_planned(task):
+            internals.plan_asset(self._context, asset_key(task.step), task.partition)
+        self._planned |= {(task.step, task.partition), (task.step, None)}
 
-    return advance
+    def _finished(self, plan: Plan) -> Iterator[AssetEvent]:
+        for warning in plan.step.warnings(plan):
+            self._context.log.warning(printable(f"{plan.step.name}: {warning}"))
+        if self._ledger.lacks_overview(plan):
+            task = next(filter(self._request.covers, plan.tasks), plan.tasks[0])
+            yield self._materialization(task, Totals.of(plan.tasks))
+        # Only a survey can say why a task is stale, so such a step is checked at the end.
+        if all(task.current or task.blocks_others for task in plan.tasks):
+            self._checked.add(plan.step)
+            yield from self._ledger.evaluations(plan.step, checks_of(plan), self._checks)
+
+    def _unchecked(self) -> list[Step]:
+        """Return the steps whose checks may be wrong, with those downstream of what has changed."""
+        touched = {task.step for task in (*self._result.built, *self._reported)}
+        for step in self._graph.steps:
+            if touched.intersection(step.upstream):
+                touched.add(step)
+        touched.update(self._request.steps(self._graph))
+        return [s for s in self._graph.steps if s in touched and s not in self._checked]
+
+    def _conclude(self) -> None:
+        """Fail the run only now, so that one file never stops the others.
+
+        An unattended run does not fail for what an earlier run has reported, but warns of it.
+        """
+        result, log = self._result, self._context.log
+        earlier = [task for task in result.failed if task not in self._reported]
+        for task in earlier[:_MOST_LISTED]:
+            log.warning(printable(f"{task.step.name} still fails: {task.reason}"))
+        for task in result.blocked:
+            log.warning(printable(f"{task.step.name} was not built: it {task.reason}."))
+        if failed := self._reported:
+            listed = failed[:_MOST_LISTED] + result.blocked
+            lines = [
+                f"{counted(len(failed), 'failure')}.",
+                *(f"{t.step.name}: {t.reason}" for t in listed),
+            ]
+            raise dg.Failure(printable("\n".join(lines)), metadata(failure_metadata(failed)))
+        if self._log.is_empty and not result.built:
+            whole = all(t.current for plan in result.finished for t in plan.tasks)
+            log.info(f"Nothing to redo{': it was all up to date' if whole else ' now'}.")

@@ -8,7 +8,8 @@ from dataprep_assets.engine.graph import Graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.storage.leases import Process, holders
 
-_HOST, _PID = internals.hidden_tag("dataprep_host"), internals.hidden_tag("dataprep_pid")
+_HOST, _PID, _RUN = (internals.hidden_tag(f"dataprep_{name}") for name in ("host", "pid", "run"))
+_RECENT_RUNS = 50
 STARTUP_SECONDS = 120
 
 _Status = dg.DagsterRunStatus
@@ -18,33 +19,50 @@ _RUNNING = [_Status.STARTING, _Status.STARTED, _Status.CANCELING]
 def claim(context: dg.OpExecutionContext) -> None:
     """Tag the run with the host and the id of the process that executes it."""
     process = Process.this()
-    internals.tag_run(context, {_HOST: process.host, _PID: str(process.pid)})
+    internals.tag_run(context, {_HOST: process.host, _PID: str(process.pid), _RUN: context.run_id})
+
+
+def is_copy(run: dg.DagsterRun) -> bool:
+    """Return whether a run that has yet to be claimed took its tags from an earlier run."""
+    return bool(run.parent_run_id) or run.tags.get(_RUN, run.run_id) != run.run_id
+
+
+def _process_of(run: dg.DagsterRun) -> Process | None:
+    """Return the process that has claimed a run. A copy starts with the claim of its original."""
+    claimed = run.tags.get(_RUN) == run.run_id or (_PID in run.tags and not is_copy(run))
+    return Process(run.tags[_HOST], int(run.tags[_PID])) if claimed else None
 
 
 def fail_dead_runs(instance: dg.DagsterInstance) -> None:
-    """Fail the runs whose process has died, or they would hold their queue slots for ever."""
-    for record in instance.get_run_records(dg.RunsFilter(statuses=_RUNNING)):
-        run = record.dagster_run
-        if _PID in run.tags and Process(run.tags[_HOST], int(run.tags[_PID])).has_ended():
+    """End the runs whose process has died, or they would hold their queue slots for ever."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_RUNNING)):
+        if (process := _process_of(run)) and process.has_ended():
             latest = instance.get_run_by_id(run.run_id)
             if latest and not latest.is_finished:
-                message = "The run's process died. The next run finishes its work."
-                internals.fail_run(instance, latest, message)
+                internals.end_dead_run(instance, latest)
+
+
+def _is_ours(run: dg.DagsterRun, graph: Graph, jobs: set[str]) -> bool:
+    assets = {key.path[0] for key in run.asset_selection or ()}
+    return run.job_name in jobs or any(step.entry in assets for step in graph.steps)
 
 
 def is_busy(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> bool:
     """Return whether any build, however it was started, works on the output or is about to."""
     if holders(graph.layout.runs, "build"):
         return True
-    entries = {step.entry for step in graph.steps}
     unfinished = dg.RunsFilter(statuses=[_Status.QUEUED, _Status.NOT_STARTED, *_RUNNING])
     for record in instance.get_run_records(unfinished):
-        run = record.dagster_run
-        assets = {key.path[0] for key in run.asset_selection or ()}
-        if run.job_name in jobs or assets & entries:
+        if _is_ours(run := record.dagster_run, graph, jobs):
             # A run that died before it could be claimed counts only for a while.
             recent = time.time() - record.update_timestamp.timestamp() < STARTUP_SECONDS
-            claimed_here = run.tags.get(_HOST) == Process.this().host
+            claimed_here = (process := _process_of(run)) and process.host == Process.this().host
             if recent or claimed_here or run.status is _Status.QUEUED:
                 return True
     return False
+
+
+def latest_run(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> dg.RunRecord | None:
+    """Return the project's latest run, if it is among the instance's recent runs."""
+    recent = instance.get_run_records(limit=_RECENT_RUNS)
+    return next((one for one in recent if _is_ours(one.dagster_run, graph, jobs)), None)

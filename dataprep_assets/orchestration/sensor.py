@@ -1,23 +1,24 @@
 """The sensor that keeps a project current."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import dagster as dg
 import msgspec
 
+from dataprep_assets.corpus.step import missed_notes
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import CRASH_TRIES, Request, survey, tasks_of
-from dataprep_assets.engine.task import State, Task
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration.checks import checks_of, unknown_state
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.metadata import printable
-from dataprep_assets.orchestration.record import check_events
-from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy
-from dataprep_assets.project.load import load_project
-from dataprep_assets.project.settings import SensorSettings
+from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy, latest_run
+from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.fingerprint import fingerprint
 
@@ -28,75 +29,113 @@ CONFIRM_SECONDS = 20
 @dataclass(frozen=True)
 class _Cursor:
     due: str = ""
+    """A hash of the work that was due at the last tick."""
     launches: int = 0
     """How many runs in a row got the same work. This limits runs that die before any receipt."""
-    failures: str = fingerprint([])
     deleted_at: float = 0
     """When a file was last seen deleted. Runs wait, so half-replaced inputs are not published."""
+    canceled: str = ""
+    """The latest run that a tick found canceled."""
+    paused: bool = False
+    """Whether the work that this run left is waiting for a change or a click."""
 
 
 def keep_current_sensor(
-    project_file: Path, settings: SensorSettings, job: dg.JobDefinition, jobs: set[str]
+    project: Project, loaded: Graph, job: dg.JobDefinition, jobs: set[str]
 ) -> dg.SensorDefinition:
+    """Return the sensor. Each tick reads the project file, which may be newer than `loaded`."""
+    settings = project.settings.sensors
     status = dg.DefaultSensorStatus.RUNNING if settings.enabled else dg.DefaultSensorStatus.STOPPED
 
     @dg.sensor(job=job, minimum_interval_seconds=settings.interval_seconds, default_status=status)
     def keep_current(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Start a run when an input file, the tokenizer or dataprep.yaml has changed."""
-        project = load_project(project_file)
-        if settings.enabled and not project.settings.sensors.enabled:
-            return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
-        graph, request = project_graph(project), sensor_request(project.settings.sensors)
-        fail_dead_runs(context.instance)
-        if is_busy(context.instance, graph, jobs):
-            return dg.SensorResult(skip_reason="A run is under way.")
-        plans = survey(graph, request, CONFIRM_SECONDS)
-        ledger = Ledger(context.instance)
-        before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
-        deleted_at = before.deleted_at
-        due: list[Task] = []
-        for plan in plans.values():
-            if ledger.sync_partitions(plan):
-                deleted_at = time.time()
-            wanted = list(filter(request.wants, plan.tasks))[: request.max_files]
-            due += [*wanted, *filter(ledger.lacks, plan.tasks)]
-        tasks = tasks_of(plans)
-        if abs(time.time() - deleted_at) < request.settle_seconds:
-            waiting = msgspec.json.encode(replace(before, deleted_at=deleted_at)).decode()
-            return dg.SensorResult(skip_reason="Waiting for deletions to end.", cursor=waiting)
-        cursor = _Cursor(_signature(due), 0, _signature([task for task in tasks if task.failed]))
-        if due and cursor.due == before.due:
-            cursor = replace(cursor, launches=before.launches)
-        launch = bool(due) and cursor.launches < CRASH_TRIES
-        # A folder that vanishes, or a bad file that is deleted, changes a check without any run.
-        changed = [s for s in plans if s.partitioned] if cursor.failures != before.failures else []
-        launches = cursor.launches + 1 if launch else cursor.launches
-        return dg.SensorResult(
-            run_requests=[dg.RunRequest(tags={STARTED_BY: "sensor"})] if launch else [],
-            skip_reason=None if launch else printable(_why_idle(tasks, due, request)),
-            asset_events=[event for step in changed for event in check_events(plans[step])],
-            cursor=msgspec.json.encode(replace(cursor, launches=launches)).decode(),
-        )
+        try:
+            current = load_project(project.file)
+            if settings.enabled and not current.settings.sensors.enabled:
+                return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
+            return _tick(context, current, jobs)
+        except (DataprepError, OSError) as error:
+            for event in unknown_state(Ledger(context.instance), loaded.steps, error):
+                context.instance.report_runless_asset_event(event)
+            raise
 
     return keep_current
 
 
+def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str]) -> dg.SensorResult:
+    graph, request = project_graph(project), sensor_request(project.settings.sensors)
+    fail_dead_runs(context.instance)
+    if is_busy(context.instance, graph, jobs):
+        return dg.SensorResult(skip_reason="A run is under way.")
+    plans, ledger = survey(graph, request, CONFIRM_SECONDS), Ledger(context.instance)
+    cursor = before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
+    due: list[Task] = []
+    for plan in plans.values():
+        if ledger.sync_partitions(plan):
+            cursor = replace(cursor, deleted_at=time.time())
+        due += list(filter(request.wants, plan.tasks))[: request.max_files]
+        due += filter(ledger.lacks, plan.tasks)
+        due += plan.tasks if ledger.lacks_overview(plan) else []
+    tasks = tasks_of(plans)
+    cursor = replace(cursor, due=_signature(due))
+    if cursor.due != before.due or not due:
+        cursor = replace(cursor, launches=0, paused=False)
+    if run := latest_run(context.instance, graph, jobs):
+        cursor = _after_run(cursor, run, max(cursor.deleted_at, _last_change(project, tasks)))
+
+    if not due:
+        idle = _why_idle(plans, request)
+    elif cursor.paused:
+        idle = (
+            f"Run {cursor.canceled[:8]} was canceled, so its work waits for a change to the files "
+            "or to dataprep.yaml. To go on now, materialize an asset or launch build_all."
+        )
+    elif abs(time.time() - cursor.deleted_at) < request.settle_seconds:
+        idle = "Waiting for deletions to end."
+    elif cursor.launches >= CRASH_TRIES:
+        idle = f"{CRASH_TRIES} runs made no progress. Mend the cause, then launch build_all."
+    else:
+        idle, cursor = "", replace(cursor, launches=cursor.launches + 1)
+    return dg.SensorResult(
+        run_requests=[] if idle else [dg.RunRequest(tags={STARTED_BY: "sensor"})],
+        skip_reason=printable(idle) or None,
+        asset_events=[
+            event for step in plans for event in ledger.evaluations(step, checks_of(plans[step]))
+        ],
+        cursor=msgspec.json.encode(cursor).decode(),
+    )
+
+
+def _after_run(cursor: _Cursor, latest: dg.RunRecord, last_change: float) -> _Cursor:
+    """Pause for a run that was canceled with no change since its launch, until the next run."""
+    run = latest.dagster_run
+    if run.status is not dg.DagsterRunStatus.CANCELED:
+        return replace(cursor, paused=False)
+    if run.run_id == cursor.canceled:
+        return cursor
+    # SQLite keeps a run's time in whole seconds.
+    unchanged = last_change < (latest.start_time or latest.create_timestamp.timestamp() + 1)
+    return replace(cursor, launches=0, canceled=run.run_id, paused=unchanged)
+
+
+def _last_change(project: Project, tasks: list[Task]) -> float:
+    """Return the time of the latest change to the project file or to a file that it names."""
+    times = [file.stat.changed for task in tasks for file in task.users_files]
+    return max(project.file.stat().st_ctime, *times, 0)
+
+
 def _signature(tasks: list[Task]) -> str:
-    rows = [
-        (one.step.name, one.partition, one.cache_entry and one.cache_entry.key, one.state)
-        for one in tasks
-    ]
-    return fingerprint(rows)
+    keys = (one.cache_entry and one.cache_entry.key for one in tasks)
+    return fingerprint([(one.label, key, one.state) for one, key in zip(tasks, keys, strict=True)])
 
 
-def _why_idle(tasks: list[Task], due: list[Task], request: Request) -> str:
-    def files(wanted: Callable[[Task], bool]) -> list[str]:
-        return sorted({task.partition for task in tasks if task.partition and wanted(task)})
-
-    if due:
-        return f"{CRASH_TRIES} runs made no progress. Mend the cause, then launch build_all."
-    if settling := files(lambda task: task.state is State.STALE and request.is_unsettled(task)):
+def _why_idle(plans: dict[Step, Plan], request: Request) -> str:
+    tasks = tasks_of(plans)
+    stale = (task for task in tasks if task.state is State.STALE and request.is_unsettled(task))
+    if settling := sorted({task.partition or task.step.name for task in stale}):
         return f"Waiting for {some_of(settling)} to stop changing."
     if failed := [task for task in tasks if task.failed]:
         return f"{counted(len(failed), 'failure')}. {failed[0].step.name}: {failed[0].reason}"
-    return "Everything is up to date."
+    notes = [note for plan in plans.values() for note in missed_notes(plan.listing)]
+    return " ".join(["Everything is up to date.", *(f"Note: {note}." for note in notes)])

@@ -7,6 +7,11 @@ from dataclasses import dataclass, field
 
 from dataprep_assets.storage.location import Location
 
+ADVICE = "what to do"
+"""The label of the advice in the metadata of a failure."""
+
+Row = Mapping[str, str | int | float]
+
 _AMOUNT = re.compile(r"\?|[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
 
 
@@ -26,9 +31,9 @@ class Marked:
 
 @dataclass(frozen=True)
 class Link:
-    """A page to open in a browser."""
+    """A page to open in a browser, by its path in the output folder."""
 
-    location: Location
+    path: str
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ def length_histogram(lengths: Mapping[int, int]) -> Histogram:
 
 @dataclass(frozen=True)
 class Table:
-    rows: Sequence[Mapping[str, str | int | float]]
+    rows: Sequence[Row]
 
     def text(self) -> str:
         """Render the table as plain text, with words aligned left and amounts aligned right."""
@@ -88,3 +93,5 @@ class Check:
     passed: bool
     summary: str
     metadata: Metadata = field(default_factory=dict)
+    only_warns: bool = False
+    """Whether a failure is no fault, and needs at most a build."""

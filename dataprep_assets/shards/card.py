@@ -11,6 +11,7 @@ from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.report.card import About, render_card
+from dataprep_assets.report.metadata import Table
 from dataprep_assets.shards.builds import CARD, DatasetInfo
 from dataprep_assets.shards.formats.documents import first_documents
 from dataprep_assets.shards.formats.tar import sequence_key
@@ -35,6 +36,20 @@ def write_card(tracer: Tracer, about: About, listed: Sequence[DropSpec]) -> None
         samples=_samples(tracer),
     )
     (tracer.folder / CARD).write(page)
+
+
+def account_table(info: DatasetInfo, labels: Mapping[str, str]) -> Table:
+    """Return the card's account, from records to shards, for the UI."""
+
+    def signed(sign: str, count: int | None) -> str:
+        return "" if count is None else f"{sign if count else ''}{count:,}"
+
+    return Table(
+        [
+            {"step": label, "documents": signed(sign, documents), "tokens": signed(sign, tokens)}
+            for sign, label, documents, tokens in _account_rows(info, labels)
+        ]
+    )
 
 
 def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:

@@ -14,9 +14,9 @@ from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, 
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.accounts import Mixture
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, Mixture
 from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, SplitFiles
-from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.mixture.step import MixtureResult, MixtureStep, mix_table
 from dataprep_assets.report.metadata import Check, Link, Metadata, Preview
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.about import card_about
@@ -41,6 +41,7 @@ from dataprep_assets.shards.builds import (
     published_builds,
     require_replaceable,
 )
+from dataprep_assets.shards.card import account_table
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.garbage import retention
 from dataprep_assets.shards.manifest import MANIFEST
@@ -247,12 +248,22 @@ class Shards(FanInStep):
             "build": info.build,
             "path": self.folder / MANIFEST,
             "build path": build.folder,
-            "data card": Link(build.folder / CARD),
-            "first sequence": Preview(receipt.result_as(_Published).sample),
+            **self._card_links(build, "data card"),
         }
+        for one in held_out:
+            shown["validation"] = self._validation / MANIFEST
+            shown |= self._card_links(one, "validation data card")
         if info.cut_documents is not None:
             shown["cut documents"] = info.cut_documents
-        return shown | ({"validation": self._validation / MANIFEST} if held_out else {})
+        sizes = {name: (one.available, one.selected) for name, one in info.mixture.items()}
+        shown["mix"] = mix_table(sizes, "tokens")[0]
+        shown["account"] = account_table(info, self._mix.drop_labels | SPLIT_REASONS)
+        return shown | {"first sequence": Preview(receipt.result_as(_Published).sample)}
+
+    def _card_links(self, build: Build, label: str) -> Metadata:
+        card = build.folder / CARD
+        path = card.url.removeprefix(self.layout.root.url).lstrip("/")
+        return {label: Link(path), f"{label} path": card}
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         """Check the published build, which is what trainers read even if a newer one is due."""

@@ -1,7 +1,10 @@
 """The asset `<corpus>/token_estimate`."""
 
+import operator
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import reduce
 
 from dataprep_assets.corpus.record_step import RecordStep
 from dataprep_assets.engine.keys import NamedValues
@@ -56,8 +59,11 @@ class TokenEstimate(RecordStep):
         return SampleJob(self.tokens.tokenizer(), self.tokens.rule)
 
     def metadata(self, task: Task) -> Metadata:
-        tokens = task.inputs[1]
-        found = exact_counts(tokens) if tokens.current else known(task.result(FileEstimate), False)
+        return self.totals([task])
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        with ThreadPoolExecutor(16) as threads:
+            found = reduce(operator.add, threads.map(_estimate_of, tasks))
         return {
             "documents": round(found.documents),
             "bytes": round(found.text_bytes),
@@ -67,6 +73,11 @@ class TokenEstimate(RecordStep):
             "exact": found.exact,
             "rejects": found.rejected,
         }
+
+
+def _estimate_of(task: Task) -> Estimate:
+    tokens = task.inputs[1]
+    return exact_counts(tokens) if tokens.current else known(task.result(FileEstimate), False)
 
 
 def exact_counts(tokens: Task) -> Estimate:

@@ -9,7 +9,7 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted
@@ -75,6 +75,10 @@ class Tokens(RejectingStep):
             "document lengths": length_histogram(file.lengths),
             **self.record_counts(task),
         }
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        sums = summed(tasks, {"documents": "documents", "tokens": "tokens"})
+        return {**sums, **super().totals(tasks)}
 
     def warnings(self, plan: Plan) -> list[str]:
         absent: Counter[str] = Counter()

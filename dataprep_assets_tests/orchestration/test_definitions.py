@@ -61,7 +61,7 @@ def test_one_asset_builds_what_it_needs_in_a_new_project(project, instance):
     result = materialize(project, instance, ["pretrain/shards"])
     assert len(materialized(result)) == 6
     assert {e.check_name: e.passed for e in result.get_asset_check_evaluations()} == dict.fromkeys(
-        ["files_found", "rejects", "token_accounts", "shard_integrity"], True
+        ["files_found", "rejects", "token_accounts", "shard_integrity", "up_to_date"], True
     )
     assert materialized(materialize(project, instance, ["pretrain/shards"])) == ["pretrain/shards"]
 
@@ -118,7 +118,7 @@ def test_the_integrity_check_alone_reads_the_shards_back(project, instance):
         project, instance, dg.AssetSelection.checks_for_assets(key("pretrain/shards"))
     )
     verdicts = {e.check_name: e.passed for e in result.get_asset_check_evaluations()}
-    assert verdicts == {"token_accounts": True, "shard_integrity": False}
+    assert verdicts == {"token_accounts": True, "shard_integrity": False, "up_to_date": False}
 
 
 def test_dagster_home_is_honoured_and_an_idle_build_makes_no_run(project, tmp_path):

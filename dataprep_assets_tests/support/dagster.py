@@ -47,6 +47,8 @@ class Sensor:
         context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs)
         self.last = self.defs.resolve_sensor_def("keep_current").evaluate_tick(context)
         self.cursor = self.last.cursor
+        for event in self.last.asset_events:
+            self.instance.report_runless_asset_event(event)
         return self.last
 
     def step(self):

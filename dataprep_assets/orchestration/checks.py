@@ -1,0 +1,53 @@
+"""Evaluates the checks of a project's assets, from the same survey as `dataprep status`."""
+
+from collections.abc import Collection, Sequence
+
+import dagster as dg
+
+from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.planning import Request, survey
+from dataprep_assets.engine.status import UP_TO_DATE, UP_TO_DATE_CHECK, up_to_date
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Plan
+from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.orchestration.ledger import Ledger, asset_key
+from dataprep_assets.report.metadata import ADVICE, Check
+
+
+def check_specs(step: Step) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(name, asset=asset_key(step), description=description, blocking=True)
+        for name, description in {**step.kind.checks, **UP_TO_DATE_CHECK}.items()
+    ]
+
+
+def checks_of(plan: Plan) -> list[Check]:
+    return [*plan.step.checks(plan), up_to_date(plan)]
+
+
+def surveyed_checks(
+    ledger: Ledger, graph: Graph, steps: Sequence[Step], always: Collection[dg.AssetCheckKey] = ()
+) -> list[dg.AssetCheckEvaluation]:
+    """Look at these steps now, and return the results of their checks that Dagster lacks."""
+    if not steps:
+        return []
+    try:
+        plans = survey(graph, Request([step.name for step in steps]), confirm_seconds=0)
+        return [e for s in steps for e in ledger.evaluations(s, checks_of(plans[s]), always)]
+    except (DataprepError, OSError) as error:
+        return unknown_state(ledger, steps, error)
+
+
+def unknown_state(
+    ledger: Ledger, steps: Sequence[Step], error: Exception
+) -> list[dg.AssetCheckEvaluation]:
+    """Return failed checks for steps that an error, such as one in dataprep.yaml, keeps hidden."""
+    advice = "Nothing can be built until this is mended. `dataprep status` shows the same error."
+    check = Check(UP_TO_DATE, False, explain(error), {ADVICE: advice})
+    return [event for step in steps for event in ledger.evaluations(step, [check])]
+
+
+def report_checks(instance: dg.DagsterInstance, graph: Graph, steps: Sequence[Step]) -> None:
+    """Bring the checks of these steps up to date, outside any run."""
+    for event in surveyed_checks(Ledger(instance), graph, steps):
+        instance.report_runless_asset_event(event)

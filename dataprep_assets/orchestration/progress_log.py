@@ -1,0 +1,69 @@
+"""Says in a run's log which assets are being built, and how far they are."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dataprep_assets.corpus.keys import file_name
+from dataprep_assets.engine.activity import Running, RunningTask
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Task
+from dataprep_assets.report.wording import counted, some_of
+
+# A step that has run for hours reports less often, or its log would fill the database.
+_LEAST_SECONDS, _MOST_SECONDS, _SHARE_OF_TIME = 3, 60, 0.01
+
+
+@dataclass
+class _StepLog:
+    began: float
+    logged: float
+    files: int = 0
+
+
+class ProgressLog:
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self._log = log
+        self._steps: dict[Step, _StepLog] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._steps
+
+    def started(self, task: Task) -> None:
+        if task.step not in self._steps:
+            self._steps[task.step] = _StepLog(time.monotonic(), time.monotonic())
+            self._log(f"{task.step.name}: started.")
+
+    def ended(self, task: Task) -> None:
+        if task.step in self._steps and task.tried:
+            self._steps[task.step].files += 1
+
+    def running(self, event: Running) -> None:
+        by_step: dict[Step, list[RunningTask]] = {}
+        for one in event.tasks:
+            self.started(one.task)
+            by_step.setdefault(one.task.step, []).append(one)
+        for step, tasks in by_step.items():
+            state, now = self._steps[step], time.monotonic()
+            pause = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SHARE_OF_TIME * (now - state.began)))
+            if now - state.logged >= pause:
+                state.logged = now
+                self._log(f"{step.name}: {_how_far(tasks, now - state.began, state.files)}.")
+
+
+def _how_far(tasks: list[RunningTask], seconds: float, files: int) -> str:
+    progress = tasks[0].progress
+    text = f"working for {_duration(seconds)}"
+    if (left := progress.seconds_left) is not None:
+        share = progress.done / progress.total
+        text = f"{share:.0%} after {_duration(seconds)}, about {_duration(left)} left"
+    if names := [file_name(one.task.partition) for one in tasks if one.task.partition]:
+        text += f"; {counted(files, 'file')} done, now at {some_of(names, 3)}"
+    return text
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

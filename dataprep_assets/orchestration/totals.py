@@ -1,0 +1,57 @@
+"""Adds up a per-file asset's figures for its overview, which shows its latest materialization."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dataprep_assets.corpus.keys import file_name
+from dataprep_assets.engine.planning import Request
+from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.report.metadata import Metadata
+from dataprep_assets.storage.fingerprint import fingerprint
+
+
+@dataclass(frozen=True)
+class Totals:
+    version: str
+    values: Metadata
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task]) -> "Totals":
+        current = [task for task in tasks if task.current]
+        whole = len(current) == len(tasks)
+        files = len(tasks) if whole else f"{len(current):,} of {len(tasks):,}"
+        sums: Metadata = {"files": files, **tasks[0].step.totals(current)}
+        return cls(totals_version(tasks), {f"total {name}": one for name, one in sums.items()})
+
+    def beside(self, task: Task, own: Metadata) -> Metadata:
+        """Return the totals, followed by the name and the metadata of one file."""
+        return {**self.values, "the rest is of the file": file_name(task.partition or ""), **own}
+
+
+def totals_version(tasks: Sequence[Task]) -> str:
+    return fingerprint({task.partition or "": task.data_version for task in tasks})
+
+
+class Tally:
+    """Follows the tasks of a per-file step through a run, to tell which event gets the totals."""
+
+    def __init__(self, plan: Plan, request: Request) -> None:
+        self._tasks = {task.partition: task for task in plan.tasks}
+        self._open = {t.partition for t in plan.tasks if not t.current and request.covers(t)}
+        self._totals: Totals | None = None
+
+    def settle(self, task: Task) -> None:
+        if task.partition in self._open:
+            self._open.remove(task.partition)
+        elif self._totals and task.data_version != self._tasks[task.partition].data_version:
+            # The run builds files outside its request too, so only its end can tell the totals.
+            self._totals, self._open = None, {None}
+        self._tasks[task.partition] = task
+        if task.state is State.REMOVED:
+            del self._tasks[task.partition]
+
+    def totals(self) -> Totals | None:
+        """Return the totals, once no task is left that could change them."""
+        if not self._open and not self._totals:
+            self._totals = Totals.of(list(self._tasks.values()))
+        return self._totals
