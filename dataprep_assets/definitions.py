@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.instance import open_instance, register_first_partitions
@@ -28,6 +29,10 @@ def build_definitions(path: str | os.PathLike[str]) -> dg.Definitions:
     return project_definitions(load_project(path))
 
 
+class ProjectFileError(SettingsError, dg.DagsterError):
+    """The UI shows an error of Dagster's own type as it is, and buries any other under one."""
+
+
 @cache
 def _defs() -> dg.Definitions:
     project = load_project()
@@ -40,9 +45,12 @@ def _defs() -> dg.Definitions:
 
 
 def __getattr__(name: str) -> dg.Definitions:
-    if name == "defs":
+    if name != "defs":
+        raise AttributeError(name)
+    try:
         return _defs()
-    raise AttributeError(name)
+    except SettingsError as error:
+        raise ProjectFileError(str(error)) from None
 
 
 def __dir__() -> list[str]:

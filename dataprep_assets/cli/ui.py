@@ -9,23 +9,28 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 
 import psutil
 
+from dataprep_assets.cli.card_server import CardServer, serving_cards
 from dataprep_assets.cli.output import say
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration.card_links import HOST
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
-from dataprep_assets.orchestration.instance import open_instance
+from dataprep_assets.orchestration.instance import open_instance, refresh_pages
+from dataprep_assets.orchestration.internals import home_of
 from dataprep_assets.orchestration.runs import fail_dead_runs
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.storage.leases import Process
 from dataprep_assets.storage.locate import locate
 
-HOST = "127.0.0.1"
 STOP_SECONDS = 4
 
 
@@ -45,7 +50,11 @@ def run(arguments: argparse.Namespace) -> int:
     }
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     log = home / "ui.log"
-    with open_instance(home) as instance, log.open("wb") as output:
+    with (
+        open_instance(home) as instance,
+        log.open("wb") as output,
+        serving_cards(project_graph(project).layout.root, home_of(instance)) as cards,
+    ):
         say(f"Starting Dagster, with its log in {locate(str(log)).shown()} ...")
         dagster = subprocess.Popen(
             command,
@@ -57,7 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
             start_new_session=True,
         )
         try:
-            _watch_project(dagster, project, f"http://{HOST}:{arguments.port}")
+            show = partial(_show_state, partial(refresh_pages, instance), cards)
+            _watch_project(dagster, project, f"http://{HOST}:{arguments.port}", show)
         except KeyboardInterrupt:
             return 0
         finally:
@@ -76,26 +86,38 @@ def _require_free(port: int) -> None:
         ) from None
 
 
-def _watch_project(dagster: subprocess.Popen[bytes], project: Project, url: str) -> None:
+def _show_state(refresh: Callable[[Graph], None], cards: CardServer, project: Project) -> None:
+    """Make the pages right for the project as it is now, also if the sensor is off."""
+    graph = project_graph(project)
+    cards.output = graph.layout.root
+    refresh(graph)
+
+
+def _watch_project(
+    dagster: subprocess.Popen[bytes], project: Project, url: str, show: Callable[[Project], None]
+) -> None:
     """Print the UI's address, and reload the project on each change until Dagster exits."""
     file = locate(str(project.file))
     seen = file.stat()
+    show(project)
     while dagster.poll() is None and not _post_graphql(url, "{version}"):
         time.sleep(0.3)
     if dagster.poll() is None:
-        entries = dict.fromkeys(step.entry for step in project_graph(project).steps)
+        entries = dict.fromkeys(step.group for step in project_graph(project).steps)
         groups = ",".join(f"global@global:{entry}" for entry in list(entries)[:8])
         say(f"The UI is at {url}, and Ctrl-C stops it. The assets, unfolded:")
         say(f"  {url}/asset-groups?expanded={groups}")
     while dagster.poll() is None:
         time.sleep(1)
         if seen != (seen := file.stat()):
+            # A project file with an error is reloaded too, so that the UI shows the error.
+            _post_graphql(url, "mutation {reloadWorkspace {__typename}}")
             try:
-                project_definitions(load_project(project.file))
+                project_definitions(project := load_project(project.file))
             except SettingsError as error:
                 say(f"error: {error}")
             else:
-                _post_graphql(url, "mutation {reloadWorkspace {__typename}}")
+                show(project)
                 say(f"Reloaded {project.file.name}.")
 
 

@@ -31,11 +31,11 @@ def names(items):
     return sorted(" ".join(filter(None, [item.step.name, item.partition])) for item in found)
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
