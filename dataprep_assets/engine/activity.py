@@ -2,12 +2,13 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dataprep_assets.compute.pool import Advance
 from dataprep_assets.engine.scheduler import Event, Started
-from dataprep_assets.engine.step import Begin
+from dataprep_assets.engine.step import Begin, Step
 from dataprep_assets.engine.task import Task
 
 
@@ -32,6 +33,8 @@ class RunningTask:
     seconds: float
     progress: Progress
     """The progress of the task's whole step."""
+    ended: int
+    """How many tasks of the step have ended."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,14 @@ class Activity:
         self._display, self._lock = display, threading.Lock()
         self._started: dict[str, tuple[Task, float]] = {}
         self._progress: dict[str, Progress] = {}
+        self._ended: Counter[Step] = Counter()
 
     def note(self, event: Event) -> None:
         with self._lock:
             if isinstance(event, Started):
                 self._started[event.task.label] = (event.task, time.monotonic())
-            elif isinstance(event, Task):
-                self._started.pop(event.label, None)
+            elif isinstance(event, Task) and self._started.pop(event.label, None):
+                self._ended[event.step] += 1
 
     def begin(self, label: str, total: int, unit: str) -> Advance:
         """Start counting the progress of the step that has this name."""
@@ -73,7 +77,12 @@ class Activity:
         with self._lock:
             return Running(
                 [
-                    RunningTask(task, now - since, self._progress.get(task.step.name, unknown))
+                    RunningTask(
+                        task,
+                        now - since,
+                        self._progress.get(task.step.name, unknown),
+                        self._ended[task.step],
+                    )
                     for task, since in self._started.values()
                 ]
             )

@@ -18,7 +18,6 @@ _LEAST_SECONDS, _MOST_SECONDS, _SHARE_OF_TIME = 3, 60, 0.01
 class _StepLog:
     began: float
     logged: float
-    files: int = 0
 
 
 class ProgressLog:
@@ -35,10 +34,6 @@ class ProgressLog:
             self._steps[task.step] = _StepLog(time.monotonic(), time.monotonic())
             self._log(f"{task.step.name}: started.")
 
-    def ended(self, task: Task) -> None:
-        if task.step in self._steps and task.tried:
-            self._steps[task.step].files += 1
-
     def running(self, event: Running) -> None:
         by_step: dict[Step, list[RunningTask]] = {}
         for one in event.tasks:
@@ -49,17 +44,17 @@ class ProgressLog:
             pause = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SHARE_OF_TIME * (now - state.began)))
             if now - state.logged >= pause:
                 state.logged = now
-                self._log(f"{step.name}: {_how_far(tasks, now - state.began, state.files)}.")
+                self._log(f"{step.name}: {_how_far(tasks, now - state.began)}.")
 
 
-def _how_far(tasks: list[RunningTask], seconds: float, files: int) -> str:
+def _how_far(tasks: list[RunningTask], seconds: float) -> str:
     progress = tasks[0].progress
     text = f"working for {_duration(seconds)}"
     if (left := progress.seconds_left) is not None:
         share = progress.done / progress.total
         text = f"{share:.0%} after {_duration(seconds)}, about {_duration(left)} left"
     if names := [file_name(one.task.partition) for one in tasks if one.task.partition]:
-        text += f"; {counted(files, 'file')} done, now at {some_of(names, 3)}"
+        text += f"; {counted(tasks[0].ended, 'file')} done, now at {some_of(names, 3)}"
     return text
 
 

@@ -1,11 +1,12 @@
 """Records an update's events in a Dagster run."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse, islice
 
 import dagster as dg
 
-from dataprep_assets.engine.activity import Running
+from dataprep_assets.engine.activity import Running, RunningTask
 from dataprep_assets.engine.background import updating
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
@@ -100,17 +101,24 @@ class Recorder:
                     self._log.started(task)
                 case Running(tasks):
                     self._log.running(event)
-                    slow = (one.task for one in tasks if one.seconds > _MARK_AFTER_SECONDS)
-                    for task in [t for t in slow if not self._has_planned(t)][:_MARKS_A_SECOND]:
-                        self._plan(task)
+                    self._mark_in_progress(tasks)
                 case Task():
                     yield from self._settled(event)
                 case Finished(plan):
                     yield from self._finished(plan)
         yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
 
+    def _mark_in_progress(self, running: Sequence[RunningTask]) -> None:
+        """Mark a task of each step that is running, and then the tasks that take a while."""
+        steps = {one.task.step: one.task for one in reversed(running)}
+        for step, task in steps.items():
+            if (step, None) not in self._planned:
+                self._plan(task)
+        slow = (one.task for one in running if one.seconds > _MARK_AFTER_SECONDS)
+        for task in islice(filterfalse(self._has_planned, slow), _MARKS_A_SECOND):
+            self._plan(task)
+
     def _settled(self, task: Task) -> Iterator[AssetEvent]:
-        self._log.ended(task)
         if tally := self._tallies.get(task.step):
             tally.settle(task)
         if task.current:
