@@ -56,7 +56,8 @@ class Activity:
         with self._lock:
             if isinstance(event, Started):
                 self._started[event.task.label] = (event.task, time.monotonic())
-            elif isinstance(event, Task) and self._started.pop(event.label, None):
+            elif isinstance(event, Task) and event.label in self._started:
+                del self._started[event.label]
                 self._ended[event.step] += 1
 
     def begin(self, label: str, total: int, unit: str) -> Advance:

@@ -28,6 +28,13 @@ def record_here(
 ) -> None:
     """Consume all events, and record them in a run unless there is no work and no news."""
     fail_dead_runs(instance)
+    with internals.kept_connections(instance):
+        _record(instance, graph, request, events)
+
+
+def _record(
+    instance: dg.DagsterInstance, graph: Graph, request: Request, events: Iterator[Event | Running]
+) -> None:
     ledger = Ledger(instance)
     seen: list[Event | Running] = []
     for event in events:

@@ -82,7 +82,7 @@ class Recorder:
     def _checks_kept_true(self) -> Iterator[None]:
         """Record what is left stale, if the run is terminated or ends with an error."""
         try:
-            with as_failure():
+            with as_failure(), internals.kept_connections(self._context.instance):
                 yield
         except BaseException:
             # The error that ended the run says more than one that follows from it.

@@ -14,6 +14,7 @@ from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.checks import checks_of, unknown_state
+from dataprep_assets.orchestration.internals import kept_connections
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.metadata import printable
@@ -54,7 +55,8 @@ def keep_current_sensor(
             current = load_project(project.file)
             if settings.enabled and not current.settings.sensors.enabled:
                 return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
-            return _tick(context, current, jobs)
+            with kept_connections(context.instance):
+                return _tick(context, current, jobs)
         except (DataprepError, OSError) as error:
             for event in unknown_state(Ledger(context.instance), loaded.steps, error):
                 context.instance.report_runless_asset_event(event)
