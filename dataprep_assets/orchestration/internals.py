@@ -8,6 +8,8 @@ from functools import cache, partial
 from pathlib import Path
 
 import dagster as dg
+from alembic.config import Config
+from alembic.script import ScriptDirectory
 from dagster._core.definitions import data_version as versions
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData,
@@ -20,6 +22,7 @@ from dagster._core.remote_origin import (
     RemoteRepositoryOrigin,
 )
 from dagster._core.storage.event_log import SqliteEventLogStorage
+from dagster._core.storage.sql import ALEMBIC_SCRIPTS_LOCATION
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 from dagster._core.storage.tags import HIDDEN_TAG_PREFIX
 from sqlalchemy import Connection, Engine, StaticPool, create_engine
@@ -27,8 +30,22 @@ from sqlalchemy import Connection, Engine, StaticPool, create_engine
 _LAST_EVENT_ID = 1 << 53
 
 
+_read_migrations = ScriptDirectory.from_config
+_migrations: dict[str | None, ScriptDirectory] = {}
+
+
+def _migrations_of(config: Config) -> ScriptDirectory:
+    """Read Dagster's migrations once. It would import them all twice for each of its databases."""
+    if (folder := config.get_main_option("script_location")) != ALEMBIC_SCRIPTS_LOCATION:
+        return _read_migrations(config)
+    if folder not in _migrations:
+        _migrations[folder] = _read_migrations(config)
+    return _migrations[folder]
+
+
 def open_at(home: Path) -> dg.DagsterInstance:
     """Open the instance in a folder, and create all its tables if it is new."""
+    ScriptDirectory.from_config = _migrations_of  # type: ignore[method-assign, assignment]
     instance = dg.DagsterInstance.from_config(str(home))
     instance.all_instigator_state()
     return instance
