@@ -1,5 +1,6 @@
 """The errors that are reported as a message, never as a traceback."""
 
+import os
 import re
 
 
@@ -13,6 +14,18 @@ class SettingsError(DataprepError):
 
 class RefusedError(DataprepError):
     """The same input and settings would fail again, so the work is not retried."""
+
+
+class DamagedError(DataprepError):
+    """A file that dataprep stored is not as it was written. A build makes such a file again."""
+
+    def __init__(self, url: str, problem: str) -> None:
+        super().__init__(url, problem)
+        self.url, self.problem = url, problem
+
+    def __str__(self) -> str:
+        shown = self.url.removeprefix(os.getcwd() + "/")
+        return f"{shown} is damaged: {self.problem}. Run `dataprep verify`, and build again."
 
 
 class StorageError(DataprepError, OSError):

@@ -39,7 +39,8 @@ def project_graph(
     """
     settings, base = project.settings, str(project.folder)
     layout = Layout(locate(settings.output, base))
-    tokenizer = cache(partial(resolve, settings.tokenizer, base, layout.tokenizers))
+    resolved = cache(partial(resolve, base=base, folder=layout.tokenizers))
+    tokenizer = partial(resolved, settings.tokenizer)
     sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
     mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
     unread = partial(without_matches, patterns=_patterns(settings), base=base)
@@ -79,9 +80,7 @@ def project_graph(
     for name, instruct in settings.instruct.items():
         raw = Raw(name, partial(list_inputs, instruct.files, base, layout.root), layout, unread)
         named = TokenizerSettings(name=instruct.tokenizer)
-        sets.append(
-            Validated(raw, instruct, cache(partial(resolve, named, base, layout.tokenizers)))
-        )
+        sets.append(Validated(raw, instruct, partial(resolved, named)))
         steps += [raw, sets[-1]]
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
 
@@ -90,7 +89,7 @@ def project_graph(
         steps += [raw, ImageIndex(raw, images.max_rejected)]
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
-    return Graph(layout, steps, settings.compute, groups)
+    return Graph(layout, steps, settings.compute, groups, resolved.cache_clear)
 
 
 def _patterns(settings: Settings) -> list[str]:

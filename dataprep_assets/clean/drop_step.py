@@ -14,6 +14,7 @@ from dataprep_assets.corpus.record_step import RecordStep
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Task, summed
 from dataprep_assets.report.metadata import Metadata, Table
@@ -70,6 +71,11 @@ class DropStep(RecordStep):
 
     def job(self, task: Task, run: RunContext) -> DropJob:
         return DropJob(self.rule, self.finder(task), self.kind.outputs[0])
+
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        (suffix,) = self.kind.outputs
+        require_lines(task.cache.file(suffix), task.cache.receipt().result[suffix])
+        return {}
 
     def metadata(self, task: Task) -> Metadata:
         (suffix,), result = self.kind.outputs, task.cache.receipt().result

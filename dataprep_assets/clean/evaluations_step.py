@@ -48,6 +48,9 @@ class Evaluations(FanInStep):
         sets = list(zip(self._sets, (plan.listing.files for plan in task.own_files), strict=True))
         return run.pool.submit(partial(index_evaluations, sets, task.cache.file("runs"))).result()
 
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        return {"runs": f"{task.cache.sizes['runs']}:{task.result(Indexed).digest}"}
+
     def metadata(self, task: Task) -> Metadata:
         found = task.result(Indexed)
         return {"items": found.items, "too short": found.too_short, "runs of words": found.runs}

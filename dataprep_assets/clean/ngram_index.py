@@ -11,7 +11,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.words import Words, folded
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
@@ -85,7 +85,7 @@ class NgramIndex:
     def load(cls, file: Location, digest: str) -> "NgramIndex":
         data = io.BytesIO(file.read())
         if xxhash.xxh3_128_hexdigest(data.getvalue()) != digest:
-            raise DataprepError(f"{file.shown()} is damaged. Delete it and build again.")
+            raise DamagedError(file.url, "its checksum is not the receipt's")
         runs = np.load(data)
         return cls(msgspec.json.decode(data.read(), type=list[EvaluationItem]), runs)
 

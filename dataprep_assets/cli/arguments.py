@@ -84,8 +84,13 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     ui = command("ui", "start Dagster's web UI and daemon, on loopback")
     ui.add_argument("--port", type=_positive, default=3000, help="(default: 3000)")
 
-    verify = command("verify", "read a dataset back, and check its checksums, lengths and counts")
-    verify.add_argument("dataset", metavar="DATASET", help="a name, or a folder with a manifest")
+    verify = command("verify", "read back all that is stored, or one dataset, and check it")
+    verify.add_argument(
+        "dataset",
+        nargs="?",
+        metavar="NAME",
+        help="an entry, or a folder with a manifest (default: everything)",
+    )
     verify.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
 
     _add_trace(command("trace", "show where sequences came from, or where a document went"))

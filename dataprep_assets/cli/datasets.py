@@ -12,10 +12,10 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
 
-def find_dataset(arguments: argparse.Namespace) -> tuple[Location, Graph | None]:
-    """Find `NAME`, `NAME/BUILD` or `NAME/validation` in the project, or else as a folder."""
+def find_manifest(arguments: argparse.Namespace) -> tuple[Location, Graph | None]:
+    """Find `NAME`, `NAME/BUILD` or `NAME/validation` in the project, or else as a path."""
     given = arguments.dataset
-    as_path = locate(given.removesuffix(MANIFEST))
+    as_path = locate(given) if given.endswith(".jsonl") else locate(given) / MANIFEST
     name, _, below = given.rstrip("/").partition("/")
     try:
         project = load_project(arguments.project)
@@ -23,10 +23,10 @@ def find_dataset(arguments: argparse.Namespace) -> tuple[Location, Graph | None]
             hint = did_you_mean(given, project.settings.datasets)
             raise SettingsError(f'"{given}" is no dataset, and no folder with a {MANIFEST}. {hint}')
     except SettingsError:
-        if (as_path / MANIFEST).stat():
+        if as_path.stat():
             return as_path, None
         if "/" in given:
-            raise SettingsError(f"{as_path.shown()} has no {MANIFEST}.") from None
+            raise SettingsError(f"{as_path.parent.shown()} has no {as_path.name}.") from None
         raise
     graph = project_graph(project)
-    return graph.layout.datasets / "/".join(filter(None, [name, below])), graph
+    return graph.layout.datasets / "/".join(filter(None, [name, below, MANIFEST])), graph

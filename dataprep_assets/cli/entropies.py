@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
             progress.clear()
         rejects, marker = (locate(f"{output}.{suffix}") for suffix in ("rejects.jsonl", "complete"))
         if first := receipt.first_reject:
-            write_rejects(cache, file.key, rejects)
+            write_rejects(cache.with_receipt(receipt), file.key, rejects)
             message = (
                 f"{arguments.input}:{first.line}: {first.reason}. {receipt.rejected:,} of "
                 f"{counted(receipt.records, 'record')} rejected; see {rejects.shown()}"

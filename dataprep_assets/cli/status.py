@@ -3,9 +3,12 @@
 import argparse
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.cli.summary import as_json, listed
+from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.planning import Request, survey, tasks_of
 from dataprep_assets.engine.status import SHOWN_AS, reasons_of, state_of
 from dataprep_assets.engine.task import Task
@@ -15,6 +18,10 @@ from dataprep_assets.project.load import load_project
 
 def run(arguments: argparse.Namespace) -> int:
     graph = project_graph(load_project(arguments.project))
+    return Mender(graph).retry(partial(_show, arguments, graph))
+
+
+def _show(arguments: argparse.Namespace, graph: Graph) -> int:
     plans = survey(graph, Request(arguments.names), confirm_seconds=math.inf)
     by_state: dict[str, list[Task]] = {name: [] for name in SHOWN_AS.values()}
     for task in tasks_of(plans):

@@ -13,7 +13,7 @@ MOST_LISTED = 20
 
 def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
     result.sort(graph)
-    lines = []
+    lines = [f"note: {note}. It was made again." for note in result.mended[:MOST_LISTED]]
     for plan in result.finished:
         lines += [f"note: {plan.step.entry}: {text}" for text in plan.step.warnings(plan)]
     if result.built:

@@ -1,4 +1,4 @@
-"""`dataprep verify` reads a dataset back, and checks its checksums, lengths and counts."""
+"""`dataprep verify` reads back what is stored, and leaves what it finds for `build` to mend."""
 
 import argparse
 import re
@@ -6,61 +6,128 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from dataprep_assets.cli import progress
-from dataprep_assets.cli.datasets import find_dataset
+from dataprep_assets.cli.datasets import find_manifest
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.processes import ProcessPool
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds import BUILD_ID, VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.engine.planning import Request, survey, tasks_of
+from dataprep_assets.engine.project_verification import verify_project
+from dataprep_assets.engine.verification import verify_tasks
+from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.graph import project_graph
+from dataprep_assets.project.load import load_project
+from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.shards.builds import BUILD_ID, VALIDATION_FOLDER, Build
 from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets.shards.listed import ListedShard, builds_in, listed_shards
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.verify import Fault, remember_faults, verify
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
+_MENDS = "`dataprep build` mends it."
+
 
 def run(arguments: argparse.Namespace) -> int:
-    folder, graph = find_dataset(arguments)
-    workers, layout = arguments.workers, graph.layout if graph else _layout_around(folder)
-    pool = graph.with_workers(workers).pool() if graph else ProcessPool(workers)
-    build, held_out = open_build(folder), folder / VALIDATION_FOLDER
-    pool.require_visible((folder / MANIFEST).stat, folder.url)
-    with pool:
-        faults = _verify(folder, build, pool, layout)
-        if (held_out / MANIFEST).stat():
-            others = _verify(held_out, open_build(held_out), pool, layout)
-            faults += [Fault(f"{VALIDATION_FOLDER}/{one.file}", one.problem) for one in others]
-    info = build.info()
-    counts = {"build": build.id, "shards": info.shards, "sequences": info.sequences}
-    emit(arguments, {"ok": not faults, **counts, "faults": [asdict(fault) for fault in faults]})
+    if not arguments.dataset:
+        return _verify_project(arguments, project_graph(load_project(arguments.project)), [])
+    with suppress(SettingsError):
+        project = load_project(arguments.project)
+        graph = project_graph(project)
+        is_entry = any(step.entry == arguments.dataset for step in graph.steps)
+        if is_entry and arguments.dataset not in project.settings.datasets:
+            return _verify_project(arguments, graph, [arguments.dataset])
+    return _verify_dataset(arguments)
+
+
+def _verify_project(arguments: argparse.Namespace, graph: Graph, names: list[str]) -> int:
+    with graph.with_workers(arguments.workers).pool() as pool:
+        pool.require_visible(graph.layout.root.is_folder, graph.layout.root.url)
+        found = verify_project(graph, names, pool, progress.begin)
+    progress.clear()
+    faults = [Fault(graph.layout.path_of(locate(e.url)), e.problem) for e in found.damaged]
+    if faults:
+        say(table([asdict(fault) for fault in faults]))
+        say(f"{graph.layout.root.shown()} has {counted(len(faults), 'damaged file')}. {_MENDS}")
+    else:
+        say(f"{graph.layout.root.shown()} is sound: {counted(found.files, 'file')} read back.")
+    if found.unchecked:
+        say(f"note: not checked, as they are not built or out of date: {some_of(found.unchecked)}")
+    emit(arguments, {"ok": not faults, "files": found.files, "faults": list(map(asdict, faults))})
     return 1 if faults else 0
 
 
-def _layout_around(folder: Location) -> Layout | None:
-    """Return the output folder of the project that built a dataset, if the dataset is in it."""
-    found = re.fullmatch(rf"(.*)/datasets/\w+(/{VALIDATION_FOLDER})?(/{BUILD_ID})?", folder.url)
+def _verify_dataset(arguments: argparse.Namespace) -> int:
+    manifest, graph = find_manifest(arguments)
+    pool = graph.with_workers(arguments.workers).pool() if graph else ProcessPool(arguments.workers)
+    pool.require_visible(manifest.stat, manifest.parent.url)
+    held_out = manifest.parent / VALIDATION_FOLDER / MANIFEST
+    with pool:
+        by_receipt = _faults_by_receipt(graph, arguments.dataset, pool) if graph else []
+        listed = listed_shards(manifest)
+        faults = _verify_manifest(manifest, listed, pool, by_receipt)
+        if manifest.name == MANIFEST and held_out.stat():
+            others = _verify_manifest(held_out, listed_shards(held_out), pool, [])
+            faults += [Fault(f"{VALIDATION_FOLDER}/{one.file}", one.problem) for one in others]
+    counts = {"shards": len(listed), "sequences": sum(shard.count for shard in listed)}
+    named = {"ok": not faults, "build": listed[0].build.id}
+    emit(arguments, {**named, **counts, "faults": list(map(asdict, faults))})
+    return 1 if faults else 0
+
+
+def _faults_by_receipt(graph: Graph, name: str, pool: Pool) -> list[Fault]:
+    """Check a dataset's files against its receipts, if its inputs allow finding those."""
+    with suppress(DataprepError, OSError):
+        tasks = tasks_of(survey(graph, Request([name]), confirm_seconds=0))
+        found = verify_tasks((t for t in tasks if t.step.entry == name), pool).damaged
+        return [Fault(locate(error.url).name, error.problem) for error in found]
+    return []
+
+
+def _verify_manifest(
+    manifest: Location, listed: list[ListedShard], pool: Pool, known: list[Fault]
+) -> list[Fault]:
+    builds, faults = builds_in(listed), []
+    for build in builds:
+        own = _verify_build(build, pool)
+        counts = {} if own else dict(enumerate(one.num_sequences for one in build.shards()))
+        miscounted = any(counts.get(s.number) != s.count for s in listed if s.build == build)
+        is_outer = builds == [build] and manifest == build.folder.parent / MANIFEST
+        if not own and (miscounted or (is_outer and not build.is_published())):
+            own.append(Fault(manifest.name, "it differs from the build's own manifest"))
+        own += [fault for fault in known if fault.file not in {one.file for one in own}]
+        _say_result(build, own)
+        faults += own
+    return faults
+
+
+def _verify_build(build: Build, pool: Pool) -> list[Fault]:
+    faults = verify(build, pool, progress.begin)
+    progress.clear()
+    # Whoever verifies may have no right to write.
+    with suppress(OSError):
+        if layout := _layout_around(build):
+            remember_faults(layout, build, faults)
+    return faults
+
+
+def _layout_around(build: Build) -> Layout | None:
+    """Return the output folder of the project that made a build, if the build is still in it."""
+    found = re.fullmatch(rf"(.*)/datasets/\w+(/{VALIDATION_FOLDER})?/{BUILD_ID}", build.folder.url)
     layout = Layout(locate(found[1])) if found else None
     return layout if layout and layout.cache.is_folder() else None
 
 
-def _verify(folder: Location, build: Build, pool: Pool, layout: Layout | None) -> list[Fault]:
-    info = build.info()
-    faults = verify(build, pool, progress.begin("verify", info.sequences, "seq"))
-    progress.clear()
-    advice = "Delete these files, and build again to mend it."
-    # Whoever verifies may have no right to write.
-    with suppress(OSError):
-        if layout:
-            remember_faults(layout, build, faults)
-            advice = "`dataprep build` mends it." if folder != build.folder else advice
-    if folder != build.folder and not build.is_published():
-        faults.append(Fault(MANIFEST, "it differs from the build's own manifest"))
+def _say_result(build: Build, faults: list[Fault]) -> None:
     if faults:
+        advice = "Delete these files, and build again to mend it."
+        advice = f"If it is the current build, {_MENDS}" if _layout_around(build) else advice
         say(table([asdict(fault) for fault in faults]))
         say(f"{build.folder.shown()} is damaged. {advice}")
-    else:
-        say(table([{"source": name} | asdict(size) for name, size in info.sources.items()]))
-        content = FORMATS[info.format].contents(info)
-        say(f"{build.folder.shown()} is sound: {content} in {counted(info.shards, 'shard')}.")
-    return faults
+        return
+    info = build.info()
+    say(table([{"source": name} | asdict(size) for name, size in info.sources.items()]))
+    content = FORMATS[info.format].contents(info)
+    say(f"{build.folder.shown()} is sound: {content} in {counted(info.shards, 'shard')}.")

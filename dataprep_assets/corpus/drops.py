@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
+from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,13 @@ class Drop:
 
 @dataclass(frozen=True)
 class DropTable:
-    file: Location
+    entry: CacheEntry
+    suffix: str
     declared: DropSpec
 
     def rows(self) -> Iterator[dict[str, Any]]:
         reasons = list(self.declared.reasons)
-        with self.file.open() as lines:
+        with self.entry.checked(self.suffix).open() as lines:
             for row in map(msgspec.json.decode, lines):
                 # The tables that the first release cached do not spell out their one reason.
                 if row.setdefault("reason", reasons[0]) not in reasons:

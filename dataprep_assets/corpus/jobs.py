@@ -17,12 +17,13 @@ from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Receipt, Reject
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.checksums import ChecksummedOutput, Writable
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 
 B = TypeVar("B")
-Output = Callable[[str], Location]
-"""Returns the location of a job's output, given the output's name."""
+Output = Callable[[str], Writable]
+"""Returns the file to write one of a job's outputs to, given the output's name."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,10 @@ class FileConversion(Generic[B]):
     def _store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:
         records = rejected = 0
         first_reject = None
+        outputs: dict[str, ChecksummedOutput] = {}
+
+        def output(suffix: str) -> ChecksummedOutput:
+            return outputs.setdefault(suffix, ChecksummedOutput(self.cache.file(suffix)))
 
         def values() -> Iterator[B]:
             nonlocal records, rejected, first_reject
@@ -111,11 +116,11 @@ class FileConversion(Generic[B]):
                 yield block.value
 
         with tempfile.SpooledTemporaryFile(1 << 20) as rejects:
-            result = self.job.write(values(), self.cache.file)
+            result = self.job.write(values(), output)
             if rejected:
                 rejects.seek(0)
-                with self.cache.file(REJECTS).create() as stream:
+                with output(REJECTS).create() as stream:
                     shutil.copyfileobj(rejects, stream)
-        receipt = Receipt(result, time.monotonic() - started, records, rejected, first_reject)
-        self.cache.save_receipt(receipt)
-        return receipt
+        seconds, checksums = time.monotonic() - started, {s: o.checksum for s, o in outputs.items()}
+        receipt = Receipt(result, seconds, records, rejected, first_reject, checksums)
+        return self.cache.save_receipt(receipt)

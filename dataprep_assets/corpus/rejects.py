@@ -1,8 +1,8 @@
 """Reports the records that a step could not use, and fails a file that has too many."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, zip_longest
 
 import msgspec
 
@@ -10,10 +10,13 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.corpus.record_step import RecordStep
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Reject
+from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.status import failure_metadata
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.engine.verification import note_damaged
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Row, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
@@ -65,8 +68,18 @@ class RejectingStep(RecordStep):
         for outdated in present - set(wanted):
             outdated.remove()
         for file, task in wanted.items():
-            if file not in present and REJECTS in task.cache.suffixes:
+            if file not in present and self.is_cached(task.cache):
                 write_rejects(task.cache, task.partition or "", file)
+
+    def read_back(self, plan: Plan, pool: Pool) -> Findings:
+        found = []
+        for task in (task for task in plan.current if task.cache.rejected):
+            with suppress(FileNotFoundError), (file := self._rejects_file(task)).open() as lines:
+                wanted = _named_rejects(task.cache, task.partition or "")
+                if any(line != other for line, other in zip_longest(lines, wanted)):
+                    found.append(DamagedError(file.url, "it does not list the file's rejects"))
+                    note_damaged(task, found[-1:])
+        return Findings(0, found)
 
     def record_counts(self, task: Task) -> Metadata:
         """Return the metadata on a file's records and rejects."""
@@ -116,14 +129,20 @@ class RejectingStep(RecordStep):
 
 
 def first_rejects(cache: CacheEntry) -> list[Reject]:
-    with suppress(FileNotFoundError), cache.file(REJECTS).open() as lines:
+    """Return a preview, for which a file of any size is not read to its end and checked."""
+    with suppress(FileNotFoundError, ValueError), cache.file(REJECTS).open() as lines:
         return [msgspec.json.decode(line, type=Reject) for line in islice(lines, _FIRST_REJECTS)]
     return []
 
 
 def write_rejects(cache: CacheEntry, file: str, target: Location) -> None:
     """Copy cached rejects to `target`, adding the name of the file that they are from."""
-    with cache.file(REJECTS).open() as lines, target.create() as stream:
+    with target.create() as stream:
+        stream.writelines(_named_rejects(cache, file))
+
+
+def _named_rejects(cache: CacheEntry, file: str) -> Iterator[bytes]:
+    with cache.checked(REJECTS).open() as lines:
         for reject in map(msgspec.json.Decoder(Reject).decode, lines):
             row = {"file": file, "line": reject.line, "reason": reject.reason}
-            stream.write(msgspec.json.encode(row) + b"\n")
+            yield msgspec.json.encode(row) + b"\n"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dataprep_assets.compute.pool import Advance
-from dataprep_assets.engine.scheduler import Event, Started
+from dataprep_assets.engine.events import Event, Started
 from dataprep_assets.engine.step import Begin, Step
 from dataprep_assets.engine.task import Task
 

@@ -11,10 +11,11 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 
 from dataprep_assets.engine.activity import Activity, Running
+from dataprep_assets.engine.events import Event
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.scheduler import Event, update
 from dataprep_assets.engine.step import Begin, no_display
+from dataprep_assets.engine.update import update
 
 _RUNNING_SECONDS = 1
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dataprep_assets.engine.activity import Running
+from dataprep_assets.engine.events import Event, Finished, Mending
 from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.scheduler import Event, Finished
 from dataprep_assets.engine.task import Plan, State, Task
 
 
@@ -15,12 +15,16 @@ class BuildResult:
     failed: list[Task] = field(default_factory=list)
     blocked: list[Task] = field(default_factory=list)
     finished: list[Plan] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
+    """A note on each damaged file that was made again."""
 
     def watch(self, events: Iterable[Event | Running]) -> Iterator[Event | Running]:
         """Pass the events on, and take note of each."""
         for event in events:
             if isinstance(event, Finished):
                 self.finished.append(event.plan)
+            elif isinstance(event, Mending):
+                self.mended.append(event.note)
             elif isinstance(event, Task):
                 if event.failed:
                     self.failed.append(event)
@@ -31,8 +35,10 @@ class BuildResult:
             yield event
 
     def sort(self, graph: Graph) -> None:
-        """Put everything in the graph's order, in place of the order in which it ended."""
+        """Put everything in the graph's order, and keep only the last word on each task."""
         places = {step: place for place, step in enumerate(graph.steps)}
-        self.finished.sort(key=lambda plan: places[plan.step])
+        plans = {plan.step: plan for plan in self.finished}
+        self.finished = sorted(plans.values(), key=lambda plan: places[plan.step])
         for tasks in (self.built, self.failed, self.blocked):
-            tasks.sort(key=lambda task: (places[task.step], task.partition or ""))
+            latest = {task.label: task for task in tasks}.values()
+            tasks[:] = sorted(latest, key=lambda task: (places[task.step], task.partition or ""))

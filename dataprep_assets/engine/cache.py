@@ -1,30 +1,38 @@
 """Stores each task's outputs and receipt under its cache key.
 
-A receipt is written after the outputs that it vouches for. Its name holds the verdict, and the
-counts that decide whether a file passes. So one listing answers for a whole corpus:
+A receipt is written after the outputs, and holds their checksums. Its name holds the verdict, the
+counts that decide whether a file passes, and the outputs' size. So one listing answers for a whole
+corpus:
 
-    <key>.done-<records>-<rejected>.json     <key>.refused.json     <key>.crashed-<try>.json
+    <key>.done-<records>-<rejected>-<bytes>.json    <key>.refused.json    <key>.crashed-<try>.json
+
+The receipts of the first release have no checksums, and no size in their names.
 """
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
 
-from dataprep_assets.errors import RefusedError, explain
+from dataprep_assets.errors import DamagedError, RefusedError, explain
+from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage import stored
+from dataprep_assets.storage.checksums import CheckedFile, checksum_of, size_in
 from dataprep_assets.storage.location import Location
 
 T = TypeVar("T")
 
 REJECTS = "rejects"
-_REFUSED = "refused.json"
-_DONE, _CRASHED = re.compile(r"done-(\d+)-(\d+)\.json"), re.compile(r"crashed-(\d+)\.json")
+_REFUSED, _DAMAGED = "refused.json", "damaged.json"
+_DONE = re.compile(r"done-(\d+)-(\d+)(?:-(\d+))?\.json")
+_CRASHED = re.compile(r"crashed-(\d+)\.json")
 _NAME = re.compile(
-    rf"([0-9a-f]{{32}})\.(\w+|{_DONE.pattern}|{_CRASHED.pattern}|{_REFUSED}|is-\d+-[0-9a-f]{{32}})"
+    rf"([0-9a-f]{{32}})\.(\w+|{_DONE.pattern}|{_CRASHED.pattern}|{_REFUSED}|{_DAMAGED}"
+    r"|is-\d+-[0-9a-f]{32})"
 )
 
 
@@ -42,10 +50,15 @@ class Receipt:
     records: int = 0
     rejected: int = 0
     first_reject: Reject | None = None
+    outputs: dict[str, str] = field(default_factory=dict)
+    """The checksum of each cache file, by its suffix."""
+    published: dict[str, str] = field(default_factory=dict)
+    """The checksum of each file that a fan-in wrote for users, by its path in the output folder."""
 
     @property
     def suffix(self) -> str:
-        return f"done-{self.records}-{self.rejected}.json"
+        size = sum(map(size_in, self.outputs.values()))
+        return f"done-{self.records}-{self.rejected}-{size}.json"
 
     def result_as(self, kind: type[T]) -> T:
         return msgspec.convert(self.result, kind, str_keys=True)
@@ -60,33 +73,73 @@ class _Failure:
 
 
 @dataclass(frozen=True)
+class Damage:
+    """What was found wrong with the files of a task, which is stale until they are made again."""
+
+    problems: dict[str, str]
+    """Each file's problem, by its path in the output folder."""
+
+    def __str__(self) -> str:
+        return some_of([f"{path} is damaged: {why}" for path, why in self.problems.items()], 3)
+
+
+@dataclass(frozen=True)
 class CacheEntry:
     """The files of one cache key, as a listing showed them."""
 
     folder: Location
     key: str
-    suffixes: frozenset[str] = frozenset()
+    sizes: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """The size of each file, by its suffix."""
+
+    @property
+    def suffixes(self) -> Set[str]:
+        return self.sizes.keys()
+
+    @property
+    def outputs(self) -> list[str]:
+        """Return the suffixes of the files that hold the result."""
+        return sorted(suffix for suffix in self.sizes if "." not in suffix)
 
     def file(self, suffix: str) -> Location:
         return self.folder / f"{self.key}.{suffix}"
 
+    def checked(self, suffix: str) -> CheckedFile:
+        """Return an output, for reading with a check against the receipt."""
+        return CheckedFile(self.file(suffix), self.receipt().outputs.get(suffix))
+
     @cached_property
-    def _counts(self) -> tuple[int, ...]:
-        """Return the records and the rejects in the receipt's name, or nothing without one."""
-        found = next(filter(None, map(_DONE.fullmatch, sorted(self.suffixes))), None)
-        return tuple(map(int, found.groups())) if found else ()
+    def _receipt_name(self) -> tuple[str, ...]:
+        """Return the receipt's suffix and its parts. One with the outputs' size is preferred."""
+        matches = filter(None, map(_DONE.fullmatch, sorted(self.sizes)))
+        found = [(match[0], *match.groups("")) for match in matches]
+        return max(found, key=lambda one: (one[3] == self._size, bool(one[3])), default=())
+
+    @property
+    def _size(self) -> str:
+        return str(sum(self.sizes[suffix] for suffix in self.outputs))
 
     @property
     def done(self) -> bool:
-        return bool(self._counts)
+        return bool(self._receipt_name)
+
+    @property
+    def has_checksums(self) -> bool:
+        return bool(self._receipt_name and self._receipt_name[3])
+
+    @property
+    def is_cut(self) -> bool:
+        """Return whether the listing shows that the receipt or an output is not as written."""
+        name = self._receipt_name
+        return bool(name and (not self.sizes[name[0]] or name[3] not in ("", self._size)))
 
     @property
     def records(self) -> int:
-        return self._counts[0] if self.done else 0
+        return int(self._receipt_name[1]) if self._receipt_name else 0
 
     @property
     def rejected(self) -> int:
-        return self._counts[1] if self.done else 0
+        return int(self._receipt_name[2]) if self._receipt_name else 0
 
     @property
     def refused(self) -> bool:
@@ -99,15 +152,34 @@ class CacheEntry:
         )
 
     def receipt(self) -> Receipt:
-        return stored.load(self.file(f"done-{self.records}-{self.rejected}.json"), Receipt)
+        assert self._receipt_name
+        file = self.file(self._receipt_name[0])
+        try:
+            return stored.load(file, Receipt)
+        except FileNotFoundError:
+            raise DamagedError(file.url, "it is missing") from None
 
-    def save_receipt(self, receipt: Receipt) -> None:
+    def save_receipt(self, receipt: Receipt) -> Receipt:
+        """Write the receipt of a result whose checksums it has."""
         stored.save(self.file(receipt.suffix), receipt)
+        return receipt
 
-    def succeeded(self, receipt: Receipt, outputs: tuple[str, ...]) -> "CacheEntry":
-        """Remove the receipts of earlier failures, and return the entry as it now is."""
-        self.clear("crashed-", _REFUSED)
-        return replace(self, suffixes=frozenset([receipt.suffix, REJECTS, *outputs]))
+    def with_checksums(self, receipt: Receipt, suffixes: Iterable[str]) -> Receipt:
+        """Return the receipt with the checksums of these outputs too, which this reads back."""
+        read = {s: checksum_of(self.file(s)) for s in suffixes if s not in receipt.outputs}
+        return replace(receipt, outputs=receipt.outputs | read)
+
+    def with_receipt(self, receipt: Receipt) -> "CacheEntry":
+        """Return the entry as it is once this receipt has been saved."""
+        sizes = {suffix: size_in(checksum) for suffix, checksum in receipt.outputs.items()}
+        return replace(self, sizes=sizes | {receipt.suffix: 1})
+
+    def clear_all_but(self, made: "CacheEntry") -> None:
+        """Remove what earlier tries left, now that `made` is the entry."""
+        for suffix in self.suffixes - made.suffixes:
+            # Another run may be reading a receipt of the first release.
+            if not re.fullmatch(r"done-\d+-\d+\.json", suffix):
+                self.file(suffix).remove()
 
     def failure(self) -> str:
         """Return the reason for the latest failure."""
@@ -120,6 +192,23 @@ class CacheEntry:
     def save_failure(self, error: BaseException) -> None:
         suffix = _REFUSED if isinstance(error, RefusedError) else f"crashed-{self.crashes + 1}.json"
         stored.save(self.file(suffix), _Failure(explain(error)))
+
+    def damage(self) -> Damage | None:
+        """Return what was found wrong with the task's files, if anything."""
+        if _DAMAGED not in self.sizes:
+            return None
+        try:
+            return stored.load(self.file(_DAMAGED), Damage)
+        except FileNotFoundError:
+            return None
+        except DamagedError as error:
+            return Damage({self.file(_DAMAGED).name: error.problem})
+
+    def save_damage(self, damage: Damage) -> None:
+        stored.save(self.file(_DAMAGED), damage)
+
+    def clear_damage(self) -> None:
+        self.clear(_DAMAGED)
 
     def clear(self, *prefixes: str) -> None:
         """Remove the files whose suffixes start with one of `prefixes`, or else all of them."""
@@ -136,18 +225,24 @@ class CacheDir:
 
     def entries(self) -> dict[str, CacheEntry]:
         """List the folder, and return its entries by key."""
-        found = defaultdict(list)
-        for name in filter(None, map(_NAME.fullmatch, self.folder.names())):
-            found[name[1]].append(name[2])
-        return {key: CacheEntry(self.folder, key, frozenset(some)) for key, some in found.items()}
+        return self._entries(self.folder.sizes())
+
+    def _entries(self, sizes: Mapping[str, int]) -> dict[str, CacheEntry]:
+        found: dict[str, dict[str, int]] = defaultdict(dict)
+        for name in filter(None, map(_NAME.fullmatch, sizes)):
+            found[name[1]][name[2]] = sizes[name[0]]
+        return {key: CacheEntry(self.folder, key, some) for key, some in found.items()}
 
     def entry(self, key: str) -> CacheEntry:
         """Return an entry that names the files of a key, without looking whether they exist."""
         return CacheEntry(self.folder, key)
 
     def by_partition(self) -> dict[str, tuple[CacheEntry, ...]]:
-        """List a folder whose keys start with a `partition_hash`, and group the entries by it."""
+        """List a folder whose keys start with a `partition_hash`, and group the entries by it.
+
+        The entries have no sizes, which saves a system call for each file.
+        """
         found: dict[str, tuple[CacheEntry, ...]] = {}
-        for key, entry in self.entries().items():
+        for key, entry in self._entries(dict.fromkeys(self.folder.names(), 0)).items():
             found[key[:16]] = (*found.get(key[:16], ()), entry)
         return found

@@ -4,10 +4,10 @@ Planning looks only at names and sizes. Without these notes it would call such a
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 from dataprep_assets.engine.layout import Layout
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
@@ -32,6 +32,9 @@ def note_damage(layout: Layout, folder: Location, problems: Mapping[str, str]) -
 
 def known_damage(layout: Layout, folder: Location) -> Mapping[str, str]:
     """Return what was last found wrong in a folder, by the file's name."""
-    with suppress(FileNotFoundError):
+    try:
         return stored.load(_note_file(layout, folder), _Note).problems
-    return {}
+    except FileNotFoundError:
+        return {}
+    except DamagedError:
+        return {"a file": "the note that names it is damaged too"}

@@ -2,18 +2,24 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
-from dataprep_assets.engine.cache import Receipt
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.engine.cache import CacheDir, Receipt
 from dataprep_assets.engine.file_hashes import hash_now, plan_hashes
 from dataprep_assets.engine.keys import NamedValues, settings_digest
 from dataprep_assets.engine.step import Plans, RunContext, Step
 from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.errors import DamagedError, DataprepError, explain
+from dataprep_assets.storage.checksums import CheckedFile, checksum_of, checksums_below
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Listing
+from dataprep_assets.storage.location import Location
 
 
 class FanInStep(Step):
@@ -37,6 +43,13 @@ class FanInStep(Step):
         """Return why a task with a receipt and all its outputs must be built again, if so."""
         return None
 
+    def files_for_users(self, task: Task, receipt: Receipt) -> list[Location]:
+        """Return the published files whose checksums go in a task's receipt.
+
+        Return none if a task with another key has published over them.
+        """
+        return []
+
     def former_key(self, task: Task) -> str | None:
         """Return another key under which an earlier release may have cached the same result."""
         return None
@@ -47,7 +60,7 @@ class FanInStep(Step):
         try:
             return Plan(self, [self._planned(task)])
         except (DataprepError, OSError) as error:
-            if not self.has_own_files:
+            if not self.has_own_files or isinstance(error, DamagedError):
                 raise
             return Plan(self, [task.as_failed(explain(error), refused=True)])
 
@@ -76,16 +89,52 @@ class FanInStep(Step):
         if key not in entries and (former := self.former_key(task)) in entries:
             key = former
         task = replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
+        if damaged := task.as_damaged(self.kind.outputs):
+            return damaged
         if not task.cache.done:
             return task.as_stale()
-        if not task.cache.suffixes.issuperset(self.kind.outputs):
-            return task.as_stale("a file of its result is missing")
         defect = self.defect(task)
         return task.as_stale(defect) if defect else task.as_current(task.cache.key)
 
     def build(self, task: Task, run: RunContext) -> Task:
-        started = time.monotonic()
+        started, before = time.monotonic(), task.cache
+        for path in damage.problems if (damage := before.damage()) else ():
+            if not self.layout.cache.holds(file := self.layout.root / path):
+                file.remove()
         receipt = Receipt(self.make(task, run), time.monotonic() - started)
-        task.cache.save_receipt(receipt)
-        entry = task.cache.succeeded(receipt, self.kind.outputs)
+        listed = CacheDir(before.folder).entries().get(before.key, before)
+        receipt = run.pool.near_data(partial(before.with_checksums, receipt, listed.outputs))
+        receipt = before.save_receipt(self.with_published(task, receipt, run.pool))
+        listed.clear_all_but(entry := before.with_receipt(receipt))
         return replace(task.as_current(entry.key), cache_entry=entry, tried=True)
+
+    def with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
+        if not (paths := list(map(self.layout.path_of, self.files_for_users(task, receipt)))):
+            return receipt
+        read = partial(checksums_below, self.layout.root, paths)
+        return replace(receipt, published=pool.near_data(read))
+
+    def published_files(self, task: Task) -> list[CheckedFile]:
+        receipt = task.cache.receipt()
+        checksums = receipt.published if self.files_for_users(task, receipt) else {}
+        return [CheckedFile(self.layout.root / path, one) for path, one in checksums.items()]
+
+    def receipts(self) -> Iterator[Receipt]:
+        """Yield every sound receipt of this kind, whatever its key."""
+        for entry in self.layout.cache_dir(self.kind.name).entries().values():
+            with suppress(DamagedError):
+                yield from [entry.receipt()] if entry.done else []
+
+    def unsound(self, files: Iterable[Location]) -> list[Location]:
+        """Return the published files that receipts name, and whose checksum none of them has.
+
+        Call this before using what a task with another key has published.
+        """
+        known: dict[str, set[str]] = defaultdict(set)
+        present = {self.layout.path_of(file): file for file in files if file.stat()}
+        for receipt in self.receipts() if present else ():
+            for path, checksum in receipt.published.items():
+                known[path].add(checksum)
+        return [
+            f for path, f in present.items() if known[path] and checksum_of(f) not in known[path]
+        ]

@@ -1,6 +1,6 @@
 """A project's steps in the order of their dependencies, and where they run."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.compute.cluster import DaskPool
@@ -21,6 +21,8 @@ class Graph:
     compute: ComputeSettings
     groups: Mapping[str, Sequence[str]]
     """The corpora of each group."""
+    forget_tokenizers: Callable[[], None] = lambda: None
+    """Makes the steps look their tokenizers up again, after one was found damaged."""
 
     def with_workers(self, workers: int | None) -> "Graph":
         changed = {"workers": workers or self.compute.workers}

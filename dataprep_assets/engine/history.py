@@ -106,6 +106,8 @@ def explained(plan: Plan) -> Plan:
     from_output = list(_changes(former, {name: now[name] for name in former if now}))
 
     def reason(task: Task) -> str:
+        if task.damaged:
+            return task.reason
         built = history.tasks.get(task.partition or "")
         found = changes[built[0]] if built else from_output
         if task.state is State.WAITING:

@@ -50,12 +50,20 @@ class Layout:
         return self.cache / "history"
 
     @property
+    def sources(self) -> Location:
+        return self.cache / "sources"
+
+    @property
     def damage(self) -> Location:
         return self.cache / "damage"
 
     @property
     def runs(self) -> Location:
         return self.cache / "runs"
+
+    def path_of(self, file: Location) -> str:
+        """Return a file's path in the output folder."""
+        return file.url.removeprefix(self.root.url).lstrip("/")
 
     def cache_dir(self, kind: str) -> CacheDir:
         return CacheDir(self.cache / kind)

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Receipt
 from dataprep_assets.engine.keys import NamedValues, format_values, settings_digest
 from dataprep_assets.engine.publishing import Publisher
+from dataprep_assets.engine.released_results import adopt
 from dataprep_assets.engine.step import Plans, RunContext, Step
 from dataprep_assets.engine.task import FilePlanner, Plan, State, Task
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 
 
@@ -30,7 +33,10 @@ class PerFileStep(Step):
 
     @abstractmethod
     def make(self, task: Task, run: RunContext) -> Receipt:
-        """Write one file's outputs and then its receipt to the cache, and return the receipt."""
+        """Write one file's outputs to the cache, and return a receipt.
+
+        A receipt that has the outputs' checksums must have been saved already.
+        """
 
     def refusal(self, task: Task) -> str | None:
         """Return why a cached result is not good enough to use, if it is not."""
@@ -77,13 +83,17 @@ class PerFileStep(Step):
 
         return plan_file
 
+    def _outputs(self, entry: CacheEntry) -> Sequence[str]:
+        return [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs
+
     def is_cached(self, entry: CacheEntry) -> bool:
-        outputs = [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs
-        return entry.done and entry.suffixes.issuperset(outputs)
+        return entry.done and not entry.is_cut and entry.suffixes >= set(self._outputs(entry))
 
     def _with_state(self, task: Task) -> Task:
-        if not self.is_cached(task.cache):
-            return task.as_stale("a file of its result is missing" if task.cache.done else "")
+        if damaged := task.as_damaged(self._outputs(task.cache)):
+            return damaged
+        if not task.cache.done:
+            return task.as_stale()
         if refusal := self.refusal(task):
             return replace(task, state=State.REFUSED, reason=refusal)
         return task.as_current(task.cache.key)
@@ -94,11 +104,25 @@ class PerFileStep(Step):
         entry = task.cache
         if not self.is_cached(entry):
             # Files with the same content have the same key, and share the work.
-            entry = run.once(
-                entry.file(""),
-                lambda: task.cache.succeeded(self.make(task, run), self.kind.outputs),
-            )
-        task = self._with_state(replace(task, cache_entry=entry, tried=True))
+            receipt = run.once(entry.file(""), lambda: self._make_with_receipt(task, run))
+        else:
+            receipt = entry.receipt() if entry.has_checksums else adopt(task, run.pool)
+        made = self._with_state(replace(task, cache_entry=entry.with_receipt(receipt), tried=True))
         if self.publisher:
-            self.publisher.publish(task, run.pool)
-        return task
+            self.publisher.publish(made, run.pool)
+        entry.clear_all_but(made.cache)
+        return made
+
+    def _make_with_receipt(self, task: Task, run: RunContext) -> Receipt:
+        receipt = self.make(task, run)
+        if receipt.outputs:
+            return receipt
+        return task.cache.save_receipt(task.cache.with_checksums(receipt, self.kind.outputs))
+
+    def published_files(self, task: Task) -> list[CheckedFile]:
+        return self.publisher.published_files(task) if self.publisher else []
+
+    def with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
+        if self.publisher:
+            self.publisher.require_like_copies(task, receipt, pool)
+        return receipt

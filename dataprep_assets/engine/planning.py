@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import explained
+from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
 
@@ -49,7 +50,9 @@ class Request:
         return task.state is State.STALE
 
 
-def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step, Plan]:
+def survey(
+    graph: Graph, request: Request, confirm_seconds: float, mender: Mender | None = None
+) -> dict[Step, Plan]:
     """Return the plan of every requested step, and build nothing.
 
     A file whose times changed but whose size did not is read, to tell a touch from an edit, for
@@ -63,11 +66,14 @@ def survey(graph: Graph, request: Request, confirm_seconds: float) -> dict[Step,
         in_time = time.monotonic() + task.size / _SLOW_BYTES_A_SECOND < deadline
         return task.step.confirm(task) if in_time else task
 
-    plans: dict[Step, Plan] = {}
-    for step in request.steps(graph):
-        plan = step.plan(plans)
-        plans[step] = explained(replace(plan, tasks=list(map(confirmed, plan.tasks))))
-    return plans
+    def look() -> dict[Step, Plan]:
+        plans: dict[Step, Plan] = {}
+        for step in request.steps(graph):
+            plan = step.plan(plans)
+            plans[step] = explained(replace(plan, tasks=list(map(confirmed, plan.tasks))))
+        return plans
+
+    return (mender or Mender(graph)).retry(look)
 
 
 def tasks_of(plans: dict[Step, Plan]) -> list[Task]:

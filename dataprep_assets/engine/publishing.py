@@ -6,16 +6,18 @@ the partition followed by a hash of the result, and it holds the partition and t
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.cache import CacheDir, CacheEntry
+from dataprep_assets.engine.cache import CacheDir, CacheEntry, Receipt
 from dataprep_assets.engine.keys import partition_hash
 from dataprep_assets.engine.task import FilePlanner, State, Task
+from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage import stored
+from dataprep_assets.storage.checksums import CheckedFile, checksum_of
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 
@@ -44,7 +46,10 @@ class _Marker:
 def is_marked(markers: Sequence[CacheEntry], key: str) -> bool:
     """Return whether the markers say that this key, and no other, is wholly published."""
     # Two markers mean that two runs published at once, so either may have won.
-    return [marker.key for marker in markers] == [key] and FINISHED in markers[0].suffixes
+    return [marker.key for marker in markers] == [key] and markers[0].suffixes >= {
+        STARTED,
+        FINISHED,
+    }
 
 
 def clear_markers(markers: Iterable[CacheEntry]) -> None:
@@ -65,26 +70,25 @@ class Publisher:
     def _markers(self, entry: str | None = None) -> CacheDir:
         return self.step.layout.markers(entry or self.step.entry, self.step.kind.name)
 
-    def _wanted(self, task: Task) -> tuple[str, Mapping[str, str | None]]:
+    def _wanted(self, task: Task, passed: bool) -> tuple[str, Mapping[str, str | None]]:
         """Return the key of the marker, and the copies, that a cached task should have."""
         assert task.partition
-        copies = self.copies(task.partition, task.current)
+        copies = self.copies(task.partition, passed)
         return partition_hash(task.partition) + fingerprint(task.cache.key, copies)[:16], copies
 
     def plan(self, planner: FilePlanner, files: Sequence[Task]) -> tuple[FilePlanner, list[Task]]:
         """Return a planner that also checks the copies, and a removal for each lost file."""
         markers, published = self._markers().by_partition(), self.folder.walk()
-        cached = self.step.layout.cache_dir(self.step.kind.name).folder.walk(1)
 
         def is_whole(task: Task, path: str, output: str | None) -> bool:
-            source = cached.get(task.cache.file(output).name) if output else None
-            return path in published and published[path].size == (source.size if source else 0)
+            size = task.cache.sizes[output] if output else 0
+            return path in published and published[path].size == size
 
         def plan_file(inputs: Sequence[Task]) -> Task:
             task = planner(inputs)
             task = replace(task, replaces=markers.get(partition_hash(task.partition or ""), ()))
-            if task.cache_entry and self.step.is_cached(task.cache_entry):
-                key, copies = self._wanted(task)
+            if task.cache_entry and not task.damaged and self.step.is_cached(task.cache_entry):
+                key, copies = self._wanted(task, task.current)
                 whole = all(is_whole(task, *copy) for copy in copies.items())
                 if not whole or not is_marked(task.replaces, key):
                     reason = "its published output is missing, edited, or of another result"
@@ -95,14 +99,18 @@ class Publisher:
         removals = [
             Task(self.step, marker.key, State.STALE, "its input is gone", old[0], replaces=old)
             for old in (markers[name] for name in sorted(gone))
-            for marker in _read(old)[:1]
+            for marker in _read(old, needed=True)[:1]
         ]
         return plan_file, removals
 
     def publish(self, task: Task, pool: Pool) -> None:
         assert task.partition
-        key, copies = self._wanted(task)
+        key, copies = self._wanted(task, task.current)
         marker, paths = self._markers().entry(key), list(self.copies(task.partition, True))
+        originals = {output: task.cache.checked(output) for output in copies.values() if output}
+        # A sound copy must not lose its mark of being whole to a damaged original.
+        if None in copies.values():
+            pool.near_data(partial(_check_all, list(originals.values())))
         self._withdraw(task, keep=paths)
         with _handover if self.shares_folder else nullcontext():
             stored.save(marker.file(STARTED), _Marker(task.partition, paths))
@@ -112,8 +120,32 @@ class Publisher:
             if output is None:
                 (self.folder / path).write(b"")
             else:
-                pool.near_data(partial(task.cache.file(output).copy_to, self.folder / path))
+                pool.near_data(partial(originals[output].copy_to, self.folder / path))
         marker.file(FINISHED).write(b"")
+
+    def _marked_copies(self, task: Task) -> dict[Location, str]:
+        """Return the copies that a marker says are of this task's result, with their outputs."""
+        for passed in (True, False):
+            key, copies = self._wanted(task, passed)
+            if is_marked(task.replaces, key):
+                stored.load(task.replaces[0].file(STARTED), _Marker)
+                return {self.folder / path: output for path, output in copies.items() if output}
+        return {}
+
+    def published_files(self, task: Task) -> list[CheckedFile]:
+        checksums = task.cache.receipt().outputs
+        return [CheckedFile(copy, checksums[of]) for copy, of in self._marked_copies(task).items()]
+
+    def require_like_copies(self, task: Task, receipt: Receipt, pool: Pool) -> None:
+        """Raise if an output that had no checksum differs from its copy, unless the copy is cut."""
+        for copy, output in self._marked_copies(task).items():
+            stat = copy.stat()
+            whole = stat and stat.size >= task.cache.sizes[output]
+            if (
+                whole
+                and pool.submit(partial(checksum_of, copy)).result() != receipt.outputs[output]
+            ):
+                raise DamagedError(task.cache.file(output).url, f"it differs from {copy.shown()}")
 
     def remove(self, task: Task) -> Task:
         """Remove the copies of a file that is gone."""
@@ -138,9 +170,23 @@ class Publisher:
         return {path for marker in _read(markers) for path in marker.paths}
 
 
-def _read(markers: Iterable[CacheEntry]) -> list[_Marker]:
+def _check_all(files: Iterable[CheckedFile]) -> None:
+    for file in files:
+        file.check()
+
+
+def _read(markers: Iterable[CacheEntry], needed: bool = False) -> list[_Marker]:
+    """Read the markers that can be read. They are `needed` if nothing else names the copies."""
     found = []
     for marker in markers:
-        with suppress(FileNotFoundError):
+        try:
             found.append(stored.load(marker.file(STARTED), _Marker))
+        except FileNotFoundError:
+            continue
+        except DamagedError:
+            if needed:
+                raise DataprepError(
+                    f"{marker.file(STARTED).shown()} is damaged. It named the published files of "
+                    "an input that is gone. Delete those files and it, and build again."
+                ) from None
     return found

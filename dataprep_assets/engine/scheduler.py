@@ -7,71 +7,22 @@ the run in: it was built, it failed, or the run has nothing to do for it.
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
 
-from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.pool import Advance
+from dataprep_assets.engine.events import Event, Finished, Mending, Planned, Started
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import remember
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.step import Begin, RunContext, Step, no_display
+from dataprep_assets.engine.released_results import adopt
+from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.errors import DataprepError, FatalError, RefusedError, explain
+from dataprep_assets.errors import DamagedError, DataprepError, FatalError, RefusedError, explain
 from dataprep_assets.storage.inputs import FileChangedError
-from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
-
-_MOST_THREADS = 4096
-
-
-@dataclass(frozen=True)
-class Planned:
-    """A step's tasks before its work."""
-
-    plan: Plan
-
-
-@dataclass(frozen=True)
-class Started:
-    """A task that was handed to the workers. The task itself follows once it has settled."""
-
-    task: Task
-
-
-@dataclass(frozen=True)
-class Finished:
-    """A step's tasks after its work, including those outside the request."""
-
-    plan: Plan
-
-
-Event = Planned | Started | Task | Finished
-
-
-def update(
-    graph: Graph,
-    request: Request,
-    pool: Pool,
-    begin: Begin = no_display,
-    interrupt: Callable[[], None] = lambda: None,
-) -> Generator[Event, None, None]:
-    """Yield each requested task once, when it has settled.
-
-    After an error, the update calls `interrupt` and then waits for the tasks that are running.
-    """
-    # This comes first because it may free a full disk.
-    clear_abandoned(graph.layout.runs)
-    with lease(graph.layout.runs, "build") as scratch, ThreadPoolExecutor(_MOST_THREADS) as threads:
-        pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
-        try:
-            yield from _Scheduler(
-                graph, request, RunContext(pool, scratch, begin), threads
-            ).events()
-        except BaseException:
-            interrupt()
-            raise
 
 
 def _attempt(task: Task, run: RunContext) -> Task:
@@ -83,8 +34,10 @@ def _attempt(task: Task, run: RunContext) -> Task:
         run.advance(amount)
 
     try:
+        if task.current:
+            return replace(task, cache_entry=task.cache.with_receipt(adopt(task, run.pool)))
         return task.step.build(task, replace(run, advance=advance))
-    except (CancelledError, FatalError):
+    except (CancelledError, FatalError, DamagedError):
         raise
     except Exception as error:
         if not isinstance(error, FileChangedError):
@@ -95,6 +48,18 @@ def _attempt(task: Task, run: RunContext) -> Task:
         return replace(failed, tried=True)
     finally:
         run.advance(max(0, task.size - sum(reported)))
+
+
+def _stands(earlier: Task, task: Task) -> bool:
+    """Return whether what an earlier pass did with a task needs neither work nor a report now."""
+    if task.current:
+        return earlier.current and earlier.data_version == task.data_version
+    return earlier.failed and not task.damaged and earlier.cache_entry == task.cache_entry
+
+
+def _lacks_checksums(task: Task) -> bool:
+    entry = task.cache_entry
+    return task.current and bool(entry and entry.done and not entry.has_checksums)
 
 
 @dataclass
@@ -129,10 +94,18 @@ class _StepRun:
         return replace(self.plan, tasks=tasks)
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(
-        self, graph: Graph, request: Request, run: RunContext, threads: ThreadPoolExecutor
+        self,
+        graph: Graph,
+        request: Request,
+        run: RunContext,
+        threads: ThreadPoolExecutor,
+        settled: dict[str, Task],
     ) -> None:
+        """Set up one pass. `settled` has the tasks of all passes of the update, by label."""
+        self._settled = settled
+        self._running: set[Future[Task]] = set()
         self._request, self._run, self._threads = request, run, threads
         steps = request.steps(graph)
         self._needed_whole = set(graph.with_upstream(s for s in steps if not s.partitioned))
@@ -160,12 +133,24 @@ class _Scheduler:
             if not self._events:
                 self._start_slow()
             if not self._events:
-                self._collect(self._ended.get().result())
+                self._running.remove(future := self._ended.get())
+                self._collect(future.result())
                 continue
             yield (event := self._events.popleft())
             if isinstance(event, Planned | Finished):
                 for step in self._followers[event.plan.step]:
                     self._plan_or_finish(step)
+
+    def last_events(self) -> Iterator[Event]:
+        """After `events` has raised, wait for the tasks that are running, and start no others."""
+        yield from self._events
+        for future in self._running:
+            with suppress(DamagedError):
+                task = self._settled[future.result().label] = future.result()
+                yield task
+
+    def current_tasks(self) -> list[Task]:
+        return [task for progress in self._planned.values() for task in progress.latest().current]
 
     def _require_files(self) -> None:
         keys = {key for progress in self._planned.values() for key in progress.tasks}
@@ -224,8 +209,12 @@ class _Scheduler:
     def _admit(self, task: Task) -> None:
         """Queue a task whose inputs have settled, or settle it if there is nothing to do."""
         progress = self._planned[task.step]
-        if progress.request.wants(task) and progress.taken != progress.request.max_files:
-            progress.tasks[task.partition], progress.taken = task, progress.taken + 1
+        if (earlier := self._settled.get(task.label)) and _stands(earlier, task):
+            task = earlier
+        is_new = task is not earlier and progress.request.wants(task)
+        is_new = is_new and progress.taken != progress.request.max_files
+        if is_new or _lacks_checksums(task):
+            progress.tasks[task.partition], progress.taken = task, progress.taken + is_new
             place = (self._order[task.step], -task.size, task.partition)
             heapq.heappush(progress.queue.due, (*place, task))
             return
@@ -249,7 +238,7 @@ class _Scheduler:
         while queue.due and queue.running < 2 * self._run.pool.slots():
             task, run = heapq.heappop(queue.due)[-1], self._run
             progress = self._planned[task.step]
-            if task.file:
+            if task.file and not task.current:
                 progress.advance = progress.advance or run.begin(
                     task.step.name, progress.bytes, "B"
                 )
@@ -257,8 +246,10 @@ class _Scheduler:
                     run, advance=progress.advance, share=task.size / (progress.bytes or 1)
                 )
             queue.running += 1
-            self._events.append(Started(task))
-            self._threads.submit(_attempt, task, run).add_done_callback(self._ended.put)
+            self._events.extend([Mending(task.reason)] if task.damaged else [])
+            self._events.extend([] if task.current else [Started(task)])
+            self._running.add(future := self._threads.submit(_attempt, task, run))
+            future.add_done_callback(self._ended.put)
 
     def _collect(self, task: Task) -> None:
         queue = self._planned[task.step].queue
@@ -271,8 +262,9 @@ class _Scheduler:
         progress, key = self._planned[task.step], task.partition
         progress.tasks[key] = task
         progress.unsettled.remove(key)
-        if progress.request.covers(task):
+        if progress.request.covers(task) and self._settled.get(task.label) is not task:
             self._events.append(task)
+        self._settled[task.label] = task
         for step in self._followers[task.step]:
             follower = self._planned.get(step)
             if follower and key in follower.waiting and self._is_ready(step, key):

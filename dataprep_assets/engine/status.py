@@ -10,7 +10,7 @@ from dataprep_assets.report.wording import counted, some_of
 UP_TO_DATE = "up_to_date"
 UP_TO_DATE_CHECK = {
     UP_TO_DATE: "The asset is current, as `dataprep status` sees it. This warns if the asset is "
-    "stale, and fails if it has failed or needs something that has."
+    "stale, and fails if it is damaged, has failed, or needs something that has failed."
 }
 
 SHOWN_AS = {
@@ -75,5 +75,6 @@ def up_to_date(plan: Plan) -> Check:
         blocked = "" if failed[0].step is plan.step else f"{reasons}. "
         summary = f"{state}: {blocked}{failed[0].reason}"
         return Check(UP_TO_DATE, False, summary, failure_metadata(failed))
+    damaged = any(task.damaged for task in plan.tasks)
     advice: Metadata = {ADVICE: "Materialize it, unless the sensor or the schedule is about to."}
-    return Check(UP_TO_DATE, False, f"{state}: {reasons}", advice, only_warns=True)
+    return Check(UP_TO_DATE, False, f"{state}: {reasons}", advice, only_warns=not damaged)

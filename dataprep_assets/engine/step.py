@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.engine.cache import Receipt
+from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 
 T = TypeVar("T")
@@ -106,6 +109,25 @@ class Step(ABC):
     def shared_files(self) -> list[Location]:
         """Return the cache files besides its results that `gc` must keep, such as a tokenizer."""
         return []
+
+    def published_files(self, task: Task) -> list[CheckedFile]:
+        """Return what a task with a receipt has published, with the checksums that it must have."""
+        return []
+
+    def read_back(self, plan: Plan, pool: Pool) -> Findings:
+        """Check what the step has published that has its checksum in no receipt."""
+        return Findings()
+
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        """Check a result of the first release as far as its receipt allows, and raise if damaged.
+
+        Return the checksums of any outputs that need not be read for them.
+        """
+        return {}
+
+    def with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
+        """Return a new receipt with what it must say of the task's published files."""
+        return receipt
 
     @abstractmethod
     def metadata(self, task: Task) -> Metadata:

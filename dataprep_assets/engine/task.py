@@ -1,6 +1,6 @@
 """Tasks and plans: the immutable values that planning returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -55,6 +55,8 @@ class Task:
     """The file hashes or the markers that earlier builds of this partition left."""
     tried: bool = False
     """Whether this run worked on the task."""
+    damaged: bool = False
+    """Whether the task is stale because one of its files is damaged, as the reason says."""
 
     @property
     def current(self) -> bool:
@@ -94,7 +96,9 @@ class Task:
         return self.cache.receipt().result_as(kind)
 
     def as_current(self, data_version: str) -> "Task":
-        return replace(self, state=State.CURRENT, reason="", data_version=data_version)
+        return replace(
+            self, state=State.CURRENT, reason="", data_version=data_version, damaged=False
+        )
 
     def as_waiting_or_blocked(self) -> "Task":
         """Return the task as blocked or waiting, given that some of its inputs are not current."""
@@ -113,6 +117,16 @@ class Task:
         if self.cache.refused or self.cache.crashes:
             return self.as_failed(self.cache.failure(), refused=self.cache.refused)
         return replace(self, state=State.STALE, reason=reason)
+
+    def as_damaged(self, outputs: Iterable[str]) -> "Task | None":
+        """Return the task as stale, if a file of its result is known to be damaged or missing."""
+        entry = self.cache
+        if damage := entry.damage():
+            return replace(self.as_stale(str(damage)), damaged=True)
+        if entry.done and (entry.is_cut or not entry.suffixes >= set(outputs)):
+            reason = f"a file of its result, {entry.file('*').shown()}, is damaged or missing"
+            return replace(self.as_stale(reason), damaged=True)
+        return None
 
     def as_failed(self, reason: str, *, refused: bool) -> "Task":
         # Receipts hold no path, since files with the same content share them.

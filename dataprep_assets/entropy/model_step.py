@@ -5,18 +5,20 @@ from dataclasses import replace
 
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.entropy.checkpoint_files import find_checkpoint, is_on_hub
+from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
 from dataprep_assets.entropy.preparation import CALIBRATION_STEPS, ModelPreparation
 from dataprep_assets.entropy.results import PreparedModel
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.report.metadata import Metadata, Preview
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
+from dataprep_assets.storage.location import Location
 
 _TRAINING = {"dim", "layers", "steps", "seed"}
 _PATCHES = {"threshold", "monotonicity", "threshold_add", "max_patch_length", "patch_size"}
@@ -65,7 +67,15 @@ class EntropyModel(FanInStep):
     def defect(self, task: Task) -> str | None:
         return "the trained model is missing" if self.preparation.must_train() else None
 
+    def _trained_files(self) -> list[Location]:
+        return [] if self.config.model else [self.preparation.folder / n for n in (PARAMS, STATE)]
+
+    def files_for_users(self, task: Task, receipt: Receipt) -> list[Location]:
+        return self._trained_files()
+
     def make(self, task: Task, run: RunContext) -> PreparedModel:
+        for file in self.unsound(self._trained_files()):
+            file.remove()
         work = replace(self.preparation, files=[one.file for one in task.inputs if one.file])
         steps = CALIBRATION_STEPS + (self.config.steps if work.must_train() else 0)
         return run.pool.for_entropies().run_alone(work.run, run.begin(self.name, steps, "step"))

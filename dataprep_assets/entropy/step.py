@@ -82,6 +82,8 @@ class Entropies(RejectingStep):
     def job(self, task: Task, run: RunContext) -> ScoreJob:
         def find_model() -> ScoreJob:
             config, text, pool = self._config, self._preparation.text, run.pool.for_entropies()
+            for file in task.inputs[-1].step.published_files(task.inputs[-1]):
+                file.check()
             on_gpu = pool.submit(partial(device_type, config.device)).result() == "cuda"
             files = pool.submit(self._preparation.checkpoint).result()
             model = task.inputs[-1].result(PreparedModel)
@@ -115,8 +117,9 @@ class Entropies(RejectingStep):
         if not all(task.file for task in plan.tasks):
             return
         wanted = {self._chunk(task.partition or "")[0] for task in plan.tasks}
-        present = set(filter(_CHUNK.fullmatch, self._sources.names()))
-        for name in wanted - present:
+        sizes = self._sources.sizes()
+        present = set(filter(_CHUNK.fullmatch, sizes))
+        for name in (name for name in wanted if sizes.get(name) != 0):
             (self._sources / name).write(b"")
         for name in present - wanted:
             (self._sources / name).remove()

@@ -1,7 +1,6 @@
 """Writes and reads an image-text set's builds: immutable manifests of tars and their indexes."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -31,15 +30,24 @@ class ListedTar:
 
 def publish(folder: Location, tars: list[ListedTar]) -> None:
     """Write a build of these tars, and make it the set's current one."""
+    if outdated(folder, tars):
+        files, lines = _manifests(folder, tars)
+        for file in files:
+            file.write(lines)
+
+
+def outdated(folder: Location, tars: list[ListedTar]) -> list[Location]:
+    """Return those of the build's manifest and the set's that do not list just these tars."""
+    files, lines = _manifests(folder, tars)
+    return [file for file in files if not file.stat() or file.read() != lines]
+
+
+def _manifests(folder: Location, tars: list[ListedTar]) -> tuple[list[Location], bytes]:
     keys = ("tar", "bytes", "index", "samples", "bad", "build", "format_version")
     rows = [{n: getattr(one, n) for n in keys} | {"fault": one.fault and True} for one in tars]
     build = fingerprint(rows)[:16]
     lines = msgspec.json.Encoder().encode_lines(replace(one, build=build) for one in tars)
-    with suppress(FileNotFoundError):
-        if (folder / MANIFEST).read() == lines and (folder / build / MANIFEST).stat():
-            return
-    (folder / build / MANIFEST).write(lines)
-    (folder / MANIFEST).write(lines)
+    return [folder / build / MANIFEST, folder / MANIFEST], lines
 
 
 def read_listed(manifest: Location) -> list[ListedTar]:

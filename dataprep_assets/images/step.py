@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_rejects
 from dataprep_assets.corpus.step import Raw
+from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.garbage import BUILDS, Retention
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
@@ -13,8 +15,10 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.publishing import Publisher
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.images.index import IndexedTar, IndexJob
-from dataprep_assets.images.manifest import ListedTar, builds_of, publish, read_listed
+from dataprep_assets.engine.verification import note_damaged
+from dataprep_assets.errors import DamagedError
+from dataprep_assets.images.index import SAMPLE, IndexedTar, IndexJob
+from dataprep_assets.images.manifest import ListedTar, builds_of, outdated, publish, read_listed
 from dataprep_assets.report.metadata import Gallery, Metadata, Row, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.local import LocalLocation
@@ -56,6 +60,23 @@ class ImageIndex(RejectingStep):
 
     def job(self, task: Task, run: RunContext) -> IndexJob:
         return IndexJob()
+
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        if task.cache.sizes["index"] != task.result(IndexedTar).samples * SAMPLE.itemsize:
+            raise DamagedError(task.cache.file("index").url, "it lacks samples")
+        return {}
+
+    def read_back(self, plan: Plan, pool: Pool) -> Findings:
+        found = super().read_back(plan, pool)
+        if len(plan.current) == len(plan.tasks):
+            differing = outdated(self.folder, list(map(self._manifest_row, plan.tasks)))
+            errors = [
+                DamagedError(file.url, "it does not list the set's tars") for file in differing
+            ]
+            if errors:
+                note_damaged(plan.tasks[0], errors)
+            found += Findings(2, errors)
+        return found
 
     def finish(self, plan: Plan) -> None:
         super().finish(plan)

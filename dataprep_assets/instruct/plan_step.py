@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dataprep_assets.compute.pool import Advance
+from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.files import may_match
 from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.errors import RefusedError, SettingsError
+from dataprep_assets.errors import DamagedError, RefusedError, SettingsError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.plan import TrainingPlan, check_and_plan
 from dataprep_assets.instruct.sources import Source
@@ -118,6 +119,16 @@ class TrainPlan(FanInStep):
         wanted = task.result(_PlanResult).plan.to_json()
         same = self._file.stat() and self._file.read() == wanted
         return None if same else f"{self._file.name} is missing, or from another version"
+
+    def read_back(self, plan: Plan, pool: Pool) -> Findings:
+        (task,) = plan.tasks
+        if not task.cache_entry or not task.cache.done or task.current or task.damaged:
+            return Findings()
+        # The file is small, so planning has compared all of it with the receipt.
+        others = [one.result_as(_PlanResult).plan.to_json() for one in self.receipts()]
+        if self._file.stat() and self._file.read() in others:
+            return Findings(1)
+        return Findings(1, [DamagedError(self._file.url, "it is missing, or is no plan of ours")])
 
     def make(self, task: Task, run: RunContext) -> _PlanResult:
         def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:

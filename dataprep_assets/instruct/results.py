@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.instruct.findings import Finding
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 
 HASH = np.dtype([("hash", "<u8"), ("line", "<u8")])
@@ -112,10 +113,10 @@ def first_occurrences(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
     return firsts[inverse]
 
 
-def read_hashes(file: Location) -> NDArray[np.void]:
+def read_hashes(file: Location | CheckedFile) -> NDArray[np.void]:
     return np.frombuffer(file.read(), HASH)
 
 
-def read_findings(file: Location) -> Iterator[Finding]:
+def read_findings(file: Location | CheckedFile) -> Iterator[Finding]:
     with file.open() as lines:
         yield from map(msgspec.json.Decoder(Finding).decode, lines)

@@ -13,6 +13,7 @@ from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import Publisher
+from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.instruct.examine import Options
@@ -73,6 +74,12 @@ class Validated(RejectingStep):
         data = {f"conversations/{name}.jsonl": "conversations", f"tokens/{name}.parquet": "ids"}
         return (data if passed else {}) | {f"faults/{name}.parquet": "faults"}
 
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        require_lines(
+            task.cache.file("findings"), sum(task.result(ValidatedFile).findings.values())
+        )
+        return {}
+
     def metadata(self, task: Task) -> Metadata:
         receipt = task.cache.receipt()
         file = receipt.result_as(ValidatedFile)
@@ -118,7 +125,7 @@ class Validated(RejectingStep):
             for finding, count in task.result(ValidatedFile).findings.items():
                 if not finding.startswith("fault"):
                     counts[finding.removeprefix("repair ")] += count
-        hashes = [read_hashes(task.cache.file("hashes"))["hash"] for task in plan.current]
+        hashes = [read_hashes(task.cache.checked("hashes"))["hash"] for task in plan.current]
         if hashes and (copies := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes)))):
             found = counted(copies, "conversation")
             notes.append(f"{found} also in another file; `dataprep validate` says where")
@@ -139,7 +146,7 @@ def _first_remarks(task: Task) -> Metadata:
     """Return the first few of a file's warnings and repairs under each rule."""
     rows: list[Row] = []
     shown: Counter[str] = Counter()
-    for one in islice(read_findings(task.cache.file("findings")), _SEARCHED_FINDINGS):
+    for one in islice(read_findings(task.cache.checked("findings")), _SEARCHED_FINDINGS):
         if one.severity != "fault" and shown[one.rule] < _SHOWN_FOR_EACH_RULE:
             shown[one.rule] += 1
             rows.append({"line": one.line or 0, "kind": one.severity, "message": one.message})

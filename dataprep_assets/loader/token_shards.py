@@ -16,7 +16,8 @@ from dataprep_assets.images.tars import find_tars
 from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
 from dataprep_assets.shards.builds import INFO, Build
 from dataprep_assets.shards.epochs import Places
-from dataprep_assets.shards.formats import megatron
+from dataprep_assets.shards.formats import block_sums, megatron
+from dataprep_assets.shards.listed import manifest_rows
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -30,13 +31,8 @@ _DECODE_ERRORS = (
     OSError,
     cast(type[Exception], isal_zlib.error),
 )
+_OUR_TAR = re.compile(r"[0-9a-f]{16}/shard-\d{7}\.tar$")
 _SUFFIXES = (".json", ".txt", ".json.gz", ".npy")
-
-
-class _ManifestRow(msgspec.Struct):
-    shard: str
-    num_sequences: int | None = None
-    num_chunks: int | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,8 @@ class TokenShards:
     raw_dtype: np.dtype[Any] | None = None
     """The dtype of the ids if the files hold nothing else, as in Megatron, or None for tars."""
     ours: bool = False
+    vocabulary_size: int = 0
+    """What raw ids must be below. The first release wrote no checksums for them."""
 
     def __post_init__(self) -> None:
         self._numbering = Numbering(self.counts)
@@ -79,8 +77,14 @@ class TokenShards:
                 require_unchanged(file, index.scanned)
                 return members
             size = self.length * self.raw_dtype.itemsize
-            data = file.read_range(run.first * size, run.count * size)
-            return [data[at * size : (at + 1) * size] for at in range(run.count)]
+            part = (run.first * size, run.count * size)
+            sums = self.indexes.get(run.shard)
+            data = (
+                block_sums.read_checked(file, sums.location, *part)
+                if sums
+                else file.read_range(*part)
+            )
+            return [data and data[at * size : (at + 1) * size] for at in range(run.count)]
         except FileNotFoundError:
             raise LoaderError(f"{file}, or its index, is gone.") from None
 
@@ -109,6 +113,8 @@ class TokenShards:
                 self.length = self.length or len(batch[0])
                 if len(batch[-1]) != self.length:
                     raise ValueError(f"it has {len(batch[-1]):,} ids, and others {self.length:,}")
+                if dtype and batch[-1].view(f"<u{dtype.itemsize}").max() >= self.vocabulary_size:
+                    raise ValueError("it is damaged: it has an id that the tokenizer lacks")
             except _DECODE_ERRORS as error:
                 (run,) = self._numbering.runs(numbers[at : at + 1])
                 where = f"{self.files[run.shard]}, sequence {run.first + 1}"
@@ -154,13 +160,9 @@ def open_token_shards(path: str) -> TokenShards:
 
 def _open_manifest(manifest: Location) -> TokenShards:
     """Open the shards that a manifest lists, as one of our builds if it is that build's own."""
-    try:
-        data = manifest.read().removeprefix(b"\xef\xbb\xbf")
-        listed = msgspec.json.Decoder(_ManifestRow).decode_lines(data)
-    except msgspec.DecodeError as error:
-        raise LoaderError(f"{manifest} is no manifest of shards ({error}).") from None
+    listed = manifest_rows(manifest)
     tars = [manifest.parent / f"{one.shard.removesuffix('.tar')}.tar" for one in listed]
-    counts = [one.num_sequences or one.num_chunks or 0 for one in listed]
+    counts = [one.count for one in listed]
     if tars and (tars[0].parent / INFO).stat() and manifest.name == MANIFEST:
         build = Build(tars[0].parent)
         # A manifest that was put together by hand means only the shards that it lists.
@@ -186,21 +188,27 @@ def _open_build(build: Build) -> TokenShards:
     if not info.holds_sequences:
         raise LoaderError(f"{build.folder} holds documents, not tokens. Build another format.")
     raw_dtype = megatron.id_type(info.tokenizer.size) if info.format == "megatron" else None
+    index = block_sums.SUFFIX if raw_dtype else "offsets"
     return TokenShards(
         build.folder.url,
         info.build,
         [build.folder / f"{one.shard}.{'bin' if raw_dtype else 'tar'}" for one in shards],
         [one.num_sequences for one in shards],
-        {n: _Index(build.folder / f"{one.shard}.offsets") for n, one in enumerate(shards)},
+        {
+            n: _Index(build.folder / f"{s.shard}.{index}")
+            for n, s in enumerate(shards)
+            if index in s.files
+        },
         info.seq_len + 1,
         raw_dtype,
         ours=True,
+        vocabulary_size=info.tokenizer.size,
     )
 
 
 def _open_tars(pattern: str) -> TokenShards:
     found = find_tars([pattern], ".")
-    if any(re.search(r"[0-9a-f]{16}/shard-\d{7}\.tar$", f.location.url) for f in found.files):
+    if any(_OUR_TAR.search(f.location.url) for f in found.files):
         # Among the tars might be those of unfinished or earlier builds, or the validation set's.
         raise LoaderError(f"{pattern} has no {MANIFEST}. Name a dataset or build that has one.")
     if found.missing:
@@ -215,6 +223,10 @@ def _index_tar(tar: Location) -> tuple[_Index, int]:
     """Return a tar's index and its number of sequences. Scan its headers the first time."""
     if not (stat := tar.stat()):
         raise FileNotFoundError(tar.url)
+    # Our own index has checksums, also for a shard that a joined manifest lists.
+    offsets = tar.parent / f"{tar.name.removesuffix('.tar')}.offsets"
+    if _OUR_TAR.search(tar.url) and (ours := offsets.stat()):
+        return _Index(offsets), ours.size // MEMBER.itemsize
     with cached_index(tar, stat, "offsets") as index:
         if kept := index.stat():
             return _Index(index, stat), kept.size // MEMBER.itemsize

@@ -16,7 +16,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
@@ -160,4 +160,4 @@ class Extents:
 
 
 def _raise_damaged(file: Location) -> NoReturn:
-    raise DataprepError(f"{file.shown()} is missing or damaged. Delete it and build again.")
+    raise DamagedError(file.url, "it is missing, or a part of it does not have its checksum")

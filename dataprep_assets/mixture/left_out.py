@@ -5,6 +5,7 @@ the order of the files and of their tables: 0 if the document is taken, or else 
 number, counted from 1.
 """
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -36,3 +37,9 @@ def reason_of(file: Location, document: int) -> tuple[str, str] | None:
         header = stream.readline()
     (code,) = file.read_range(len(header) + document, 1)
     return msgspec.json.decode(header, type=_Header).reasons[code - 1] if code else None
+
+
+def documents_in(file: Location) -> int:
+    with file.open() as stream:
+        msgspec.json.decode(header := stream.readline(), type=_Header)
+        return stream.seek(0, os.SEEK_END) - len(header)

@@ -10,10 +10,12 @@ from dataprep_assets.dedup import exact
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import ANY_DROPS, Kind
+from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Size, SourceFile
 from dataprep_assets.mixture.budget import unit_of
+from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, Selection, select
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
@@ -86,7 +88,7 @@ class MixtureStep(FanInStep):
         drops = defaultdict(list)
         for one in task.inputs:
             if (kind := one.step.kind).drops:
-                table = DropTable(one.cache.file(kind.outputs[0]), kind.drops)
+                table = DropTable(one.cache, kind.outputs[0], kind.drops)
                 drops[one.step.entry, one.partition].append((kind.name, table))
         for one, receipt in zip(tokens, receipts_of(tokens), strict=True):
             corpus, file = one.step.entry, receipt.result_as(TokenizedFile)
@@ -102,6 +104,15 @@ class MixtureStep(FanInStep):
         choose = partial(select, self.config, candidates, self.drop_labels, task.cache.file)
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
+
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        removed = _removed(task.result(MixtureResult))
+        for kind, declared in self.listed.items():
+            require_lines(task.cache.file(kind), sum(removed[why] for why in declared.reasons))
+        for side in (FOR_TRAINING, FOR_VALIDATION):
+            if side.extents in task.cache.suffixes:
+                Extents.open(task.cache.file(side.extents)).digest()
+        return {}
 
     def metadata(self, task: Task) -> Metadata:
         mixed = task.result(MixtureResult)

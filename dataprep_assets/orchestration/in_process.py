@@ -6,9 +6,9 @@ from itertools import chain
 import dagster as dg
 
 from dataprep_assets.engine.activity import Running
+from dataprep_assets.engine.events import Event, Finished, Planned, Started
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.scheduler import Event, Finished, Planned, Started
 from dataprep_assets.engine.task import Task
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import internals
@@ -61,9 +61,12 @@ def _needs_run(ledger: Ledger, event: Event | Running) -> bool:
 def _run(
     instance: dg.DagsterInstance, graph: Graph, request: Request, events: Iterator[Event | Running]
 ) -> None:
+    recorders: list[Recorder] = []
+
     @dg.op(name="dataprep_update", out={})
     def update(context: dg.OpExecutionContext) -> Iterator[AssetEvent]:
-        yield from Recorder(context, graph, request).record(events)
+        recorders.append(Recorder(context, graph, request))
+        yield from recorders[0].record(events)
 
     @dg.job(name=BUILD_ALL)
     def build_all() -> None:
@@ -80,3 +83,5 @@ def _run(
         raise KeyboardInterrupt from None
     except Exception as error:
         raise DataprepError(f"Dagster could not record the run: {explain(error)}") from error
+    if damage := recorders[0].damage:
+        raise damage

@@ -45,7 +45,7 @@ def _migrations_of(config: Config) -> ScriptDirectory:
 
 def open_at(home: Path) -> dg.DagsterInstance:
     """Open the instance in a folder, and create all its tables if it is new."""
-    ScriptDirectory.from_config = _migrations_of  # type: ignore[method-assign, assignment]
+    ScriptDirectory.from_config = _migrations_of  # type: ignore[method-assign]
     instance = dg.DagsterInstance.from_config(str(home))
     instance.all_instigator_state()
     return instance

@@ -9,13 +9,14 @@ import dagster as dg
 from dataprep_assets.engine.activity import Running, RunningTask
 from dataprep_assets.engine.background import updating
 from dataprep_assets.engine.build_result import BuildResult
+from dataprep_assets.engine.events import Event, Finished, Mending, Planned, Started
 from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.scheduler import Event, Finished, Planned, Started
 from dataprep_assets.engine.status import failure_metadata
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.checks import checks_of, report_checks, surveyed_checks
 from dataprep_assets.orchestration.ledger import Ledger, asset_key, can_turn_red
@@ -65,11 +66,19 @@ class Recorder:
         self._planned: set[tuple[Step, str | None]] = set()
         self._checked: set[Step] = set()
         self._reported: list[Task] = []
+        self.damage: DamagedError | None = None
+        """A damaged file that only the recording has read. It takes another update to mend it."""
 
     def run(self) -> Iterator[AssetEvent]:
         """Do the update, and record it."""
-        with self._checks_kept_true(), updating(self._graph, self._request) as events:
-            yield from self._record(events)
+        mender = Mender(self._graph)
+        with self._checks_kept_true():
+            while True:
+                with updating(self._graph, self._request) as events:
+                    yield from self._record(events)
+                if not self.damage:
+                    break
+                mender.discard(self.damage)
         self._conclude()
 
     def record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
@@ -91,22 +100,31 @@ class Recorder:
             raise
 
     def _record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
+        self.damage = None
         for event in self._result.watch(events):
-            match event:
-                case Planned(plan):
-                    self._ledger.sync_partitions(plan)
-                    if plan.step.partitioned:
-                        self._tallies[plan.step] = Tally(plan, self._request)
-                case Started(task):
-                    self._log.started(task)
-                case Running(tasks):
-                    self._log.running(event)
-                    self._mark_in_progress(tasks)
-                case Task():
-                    yield from self._settled(event)
-                case Finished(plan):
-                    yield from self._finished(plan)
+            try:
+                yield from self._record_one(event)
+            except DamagedError as error:
+                self.damage = error
         yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
+
+    def _record_one(self, event: Event | Running) -> Iterator[AssetEvent]:
+        match event:
+            case Planned(plan):
+                self._ledger.sync_partitions(plan)
+                if plan.step.partitioned:
+                    self._tallies[plan.step] = Tally(plan, self._request)
+            case Started(task):
+                self._log.started(task)
+            case Running(tasks):
+                self._log.running(event)
+                self._mark_in_progress(tasks)
+            case Mending(note):
+                self._context.log.warning(printable(f"{note}. It is made again."))
+            case Task():
+                yield from self._settled(event)
+            case Finished(plan):
+                yield from self._finished(plan)
 
     def _mark_in_progress(self, running: Sequence[RunningTask]) -> None:
         """Mark a task of each step that is running, and then the tasks that take a while."""
@@ -177,12 +195,14 @@ class Recorder:
         An unattended run does not fail for what an earlier run has reported, but warns of it.
         """
         result, log = self._result, self._context.log
-        earlier = [task for task in result.failed if task not in self._reported]
+        result.sort(self._graph)
+        reported = {task.label: task for task in self._reported}
+        earlier = [task for task in result.failed if task.label not in reported]
         for task in earlier[:_MOST_LISTED]:
             log.warning(printable(f"{task.step.name} still fails: {task.reason}"))
         for task in result.blocked:
             log.warning(printable(f"{task.step.name} was not built: it {task.reason}."))
-        if failed := self._reported:
+        if failed := list(reported.values()):
             listed = failed[:_MOST_LISTED] + result.blocked
             lines = [
                 f"{counted(len(failed), 'failure')}.",

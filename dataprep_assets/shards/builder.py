@@ -11,7 +11,7 @@ from functools import partial
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.kind import DropSpec
-from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.project.datasets import DatasetSettings
@@ -29,8 +29,10 @@ from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.recipe import Origin, Recipe
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.shards.write import ShardWriter, WrittenShards
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.token_file import TokenFile
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Description:
 
     about: About = field(default_factory=About)
     listed: Sequence[DropSpec] = ()
-    copies: Mapping[str, Location | None] = field(default_factory=dict)
+    copies: Mapping[str, CheckedFile | None] = field(default_factory=dict)
     """The files to copy into the build, by name. None means that the file must be removed."""
 
 
@@ -68,7 +70,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
     settings, mixture = recipe.settings, recipe.mixture
     size, extents, cuts = mixture.selected, Extents.open(recipe.extents), None
     if extents.total != size.tokens:
-        raise DataprepError(f"{recipe.extents.shown()} is not this mixture's. Delete it.")
+        raise DamagedError(recipe.extents.url, "it is not this mixture's")
     if settings.packing == "best_fit":
         cuts = repack(extents, recipe.tokens, recipe.length, scratch / EXTENTS, scratch, pool)
         extents = Extents.open(scratch / EXTENTS)
@@ -145,7 +147,11 @@ def describe(
             pool.near_data(partial(source.copy_to, build.folder / name))
         else:
             (build.folder / name).remove()
-    tokens = recipe.tokens.__getitem__
+    tokens = partial(_with_sound_table, recipe.tokens)
     tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer)
     pool.map([partial(write_card, tracer, description.about, description.listed)])
     build.finish(info, written.shards)
+
+
+def _with_sound_table(files: Sequence[TokenFile], number: int) -> TokenFile:
+    return files[number].with_sound_table()

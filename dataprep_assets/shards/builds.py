@@ -19,9 +19,10 @@ FILES = "files.json"
 EXTENTS = "extents.bin"
 LEFT_OUT = "left_out.bin"
 CARD = "report.html"
+DESCRIPTION = (EXTENTS, FILES, CARD)
 VALIDATION_FOLDER = "validation"
 BUILD_ID = "[0-9a-f]{16}"
-BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|jsonl)|" + "|".join(
+BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|jsonl)|" + "|".join(
     map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD])
 )
 CHECKSUM_MODULUS = 1 << 53
@@ -126,24 +127,24 @@ class Build:
     def list_files(self, files: list[SourceFile], extents: Extents) -> None:
         """Write the list of files, and the extents unless the build has them already."""
         try:
-            Extents.open(self.folder / EXTENTS)
+            Extents.open(self.folder / EXTENTS).digest()
             numbers = stored.load(self.folder / FILES, SourceFiles).extent_numbers
         except (DataprepError, FileNotFoundError):
             (self.folder / FILES).remove()
             extents.location.copy_to(self.folder / EXTENTS)
             numbers = used_numbers(files)
         moved = numbers if numbers != used_numbers(files) else msgspec.UNSET
-        stored.save(self.folder / FILES, SourceFiles(files, moved))
+        stored.publish(self.folder / FILES, SourceFiles(files, moved))
 
     def finish(self, info: DatasetInfo, shards: list[Shard]) -> None:
         """Write dataset.json, and last the manifest, which marks the build as finished."""
-        stored.save(self.folder / INFO, info, indent=2)
+        stored.publish(self.folder / INFO, info, indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 
-    def defect(self, also: Iterable[str] = (FILES, CARD)) -> str | None:
+    def defect(self, also: Iterable[str] = DESCRIPTION) -> str | None:
         """Say what a listing shows to be wrong with the shards, or which of `also` is missing."""
         present = self.folder.walk(1)
-        if missing := [name for name in (MANIFEST, INFO, EXTENTS, *also) if name not in present]:
+        if missing := [name for name in (MANIFEST, INFO, *also) if name not in present]:
             return f"{missing[0]} is missing"
         try:
             shards, info = self.shards(), self.info()

@@ -12,7 +12,6 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.shards.builds import BUILD_FILE, BUILD_ID, VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
-from dataprep_assets.shards.provenance import sources_folder
 from dataprep_assets.tokens.job import TokenizedFile
 
 
@@ -27,7 +26,7 @@ def retention(layout: Layout, keep: int | None) -> Retention:
         for name in sorted(build.folder.names(), key=lambda name: name != MANIFEST):
             if name in lists or re.fullmatch(BUILD_FILE, name):
                 garbage[build.folder / name] = category
-    notes, ids = sources_folder(layout), {build.id for build in retained}
+    notes, ids = layout.sources, {build.id for build in retained}
     for name in notes.names():
         if re.fullmatch(rf"{BUILD_ID}\.json", name) and name.removesuffix(".json") not in ids:
             garbage[notes / name] = CACHE

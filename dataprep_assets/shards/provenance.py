@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from functools import cache
 
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.errors import DamagedError, DataprepError, SettingsError
 from dataprep_assets.shards.builds import Build
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.storage import stored
+from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
+
+_FEW_DOCUMENTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,9 @@ class _Sources:
     """The hash of each. Datasets with the same shards share this note, but may list other files."""
 
 
-def sources_folder(layout: Layout) -> Location:
-    return layout.cache / "sources"
-
-
 def note_sources(layout: Layout, build: Build, keys: list[str], digests: list[str]) -> None:
     """Record the cache keys of a build's token files."""
-    stored.save(sources_folder(layout) / f"{build.id}.json", _Sources(keys, digests))
+    stored.save(layout.sources / f"{build.id}.json", _Sources(keys, digests))
 
 
 def open_tracer(layout: Layout, build: Build) -> Tracer:
@@ -44,8 +43,8 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
     if not info.holds_sequences:
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
     keys = {}
-    with suppress(FileNotFoundError):
-        note = stored.load(sources_folder(layout) / f"{build.id}.json", _Sources)
+    with suppress(FileNotFoundError, DamagedError):
+        note = stored.load(layout.sources / f"{build.id}.json", _Sources)
         keys = dict(zip(note.digests or [file.digest for file in files], note.works, strict=False))
 
     @cache
@@ -64,7 +63,10 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
                 f"{layout.cache.shown()}. Build with that version of the file to bring them back."
             )
         width, counts = info.tokenizer.dtype.itemsize, file.counts
-        return TokenFile(found, width, counts.tokens, counts.documents)
+        opened = TokenFile(found, width, counts.tokens, counts.documents)
+        # One step of training can touch a thousand files, whose tables are slow to download.
+        is_near = isinstance(found, LocalLocation) or counts.documents <= _FEW_DOCUMENTS
+        return opened.with_sound_table() if is_near else opened
 
     vocab = info.tokenizer
     tokenizer = Tokenizer(vocab, layout.tokenizers / f"{vocab.fingerprint}.{vocab.kind}", False)

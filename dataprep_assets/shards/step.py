@@ -7,13 +7,16 @@ from functools import partial
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.presets import tags_of
+from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import KINDS, Kind
 from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.engine.verification import verify_tasks
+from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Mixture
 from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep, mix_table
@@ -33,7 +36,10 @@ from dataprep_assets.shards.builds import (
     BUILD_FILE,
     BUILD_ID,
     CARD,
+    DESCRIPTION,
+    EXTENTS,
     FILES,
+    INFO,
     LEFT_OUT,
     VALIDATION_FOLDER,
     Build,
@@ -48,8 +54,15 @@ from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.recipe import Origin, Recipe, pad_id
 from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
-from dataprep_assets.shards.verify import known_defect, remember_faults, verify
+from dataprep_assets.shards.verify import (
+    has_sound_shards,
+    known_defect,
+    remember_faults,
+    verify,
+    verify_description,
+)
 from dataprep_assets.shards.write import WrittenShards
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.step import Tokens
@@ -130,7 +143,9 @@ class Shards(FanInStep):
 
     def _builds(self, task: Task) -> list[Build]:
         """Return the training build, followed by the validation build if there is one."""
-        published = task.result(_Published)
+        return self._builds_in(task.result(_Published))
+
+    def _builds_in(self, published: _Published) -> list[Build]:
         held_out = [Build(self._validation / published.validation)] if published.validation else []
         return [Build(self.folder / published.build), *held_out]
 
@@ -138,16 +153,56 @@ class Shards(FanInStep):
         builds = self._builds(task)
         lists = [str(drops.listed_in) for drops in self._mix.listed.values()]
         for build in builds:
-            if why := known_defect(self.layout, build, [FILES, CARD, *lists]):
+            if why := known_defect(self.layout, build, [*DESCRIPTION, *lists]):
                 return why
             if not build.is_published():
                 return "another build is published"
         if len(builds) == 1 and (self._validation / MANIFEST).stat():
             return "an earlier validation set is published"
+        if not self._is_described_by(task):
+            return "its data card is of other settings"
+        checksums = task.cache.receipt().published
+        for file in (build.folder / INFO for build in builds):
+            try:
+                CheckedFile(file, checksums.get(self.layout.path_of(file))).check()
+            except DamagedError as error:
+                return f"{INFO} is damaged: {error.problem}"
+        return None
+
+    def _is_described_by(self, task: Task) -> bool:
         # The first release left no markers.
         markers = list(self._markers.entries().values())
-        described = not markers or is_marked(markers, task.cache.key)
-        return None if described else "its data card is of other settings"
+        return not markers or is_marked(markers, task.cache.key)
+
+    def files_for_users(self, task: Task, receipt: Receipt) -> list[Location]:
+        """Return the files that describe the builds. The manifests have the shards' checksums."""
+        if not self._is_described_by(task) or not self.layout.datasets.holds(self.folder):
+            return []
+        builds = self._builds_in(receipt.result_as(_Published))
+        names = {MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD}
+        names |= {str(drops.listed_in) for drops in self._mix.listed.values()}
+        own = [b.folder / name for b in builds for name in sorted(names & set(b.folder.names()))]
+        return [*own, *(build.folder.parent / MANIFEST for build in builds)]
+
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        for build in self._builds(task):
+            for fault in verify_description(build):
+                raise DamagedError((build.folder / fault.file).url, fault.problem)
+        return {}
+
+    def read_back(self, plan: Plan, pool: Pool) -> Findings:
+        """Read the published shards, which trainers use even if a newer build is due."""
+        try:
+            builds, found = published_builds(self.folder), Findings()
+        except DataprepError:
+            return Findings(1, [DamagedError((self.folder / MANIFEST).url, "it cannot be read")])
+        for build in builds:
+            remember_faults(self.layout, build, faults := verify(build, pool))
+            errors = [DamagedError((build.folder / f.file).url, f.problem) for f in faults]
+            found += Findings(
+                sum(name.startswith("shard-") for name in build.folder.names()), errors
+            )
+        return found
 
     def make(self, task: Task, run: RunContext) -> _Published:
         mixed = task.inputs[0].result(MixtureResult)
@@ -155,7 +210,8 @@ class Shards(FanInStep):
         if mixed.selection.validation:
             sides.append((FOR_VALIDATION, self._validation, mixed.selection.validation))
         for side, folder, mixture in sides:
-            require_replaceable(folder)
+            if not task.cache.done:
+                require_replaceable(folder)
             what = "the dataset" if side is FOR_TRAINING else "the validation set"
             require_records(self._mix.config, mixture.selected, what)
         builds, marker = [], self._markers.entry(task.cache.key)
@@ -212,7 +268,11 @@ class Shards(FanInStep):
         self, build: Build, draft: Draft, scratch: Location, run: RunContext
     ) -> WrittenShards:
         """Write a build's shards, unless they are all there already."""
-        if not known_defect(self.layout, build, also=()):
+        reused = (build.folder / name for name in (MANIFEST, INFO, FILES))
+        if FILES in (unsound := {file.name for file in self.unsound(reused)}):
+            # Without its list of files, a build gets new extents too.
+            (build.folder / FILES).remove()
+        if unsound <= {FILES} and has_sound_shards(self.layout, build):
             return WrittenShards(build.shards(), build.info().checksum)
         each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
         advance = run.begin(self.name, draft.info.sequences * each, unit)
@@ -224,13 +284,13 @@ class Shards(FanInStep):
         if side is FOR_VALIDATION:
             about = replace(about, title=f"{about.title}: validation set")
         copies = {
-            kind.drops.listed_in: mixture.cache.file(name) if name in listed else None
+            kind.drops.listed_in: mixture.cache.checked(name) if name in listed else None
             for name, kind in KINDS.items()
             if kind.drops and kind.drops.listed_in
         }
         # A mixture that takes everything has no such file.
-        left_out = mixture.cache.file(side.left_out)
-        copies[LEFT_OUT] = left_out if left_out.stat() else None
+        has_reasons = side.left_out in mixture.cache.suffixes
+        copies[LEFT_OUT] = mixture.cache.checked(side.left_out) if has_reasons else None
         return Description(about, list(listed.values()), copies)
 
     def metadata(self, task: Task) -> Metadata:
@@ -262,8 +322,7 @@ class Shards(FanInStep):
 
     def _card_links(self, build: Build, label: str) -> Metadata:
         card = build.folder / CARD
-        path = card.url.removeprefix(self.layout.root.url).lstrip("/")
-        return {label: Link(path), f"{label} path": card}
+        return {label: Link(self.layout.path_of(card)), f"{label} path": card}
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         """Check the published build, which is what trainers read even if a newer one is due."""
@@ -273,14 +332,16 @@ class Shards(FanInStep):
             return [Check("shard_integrity", False, str(error))]
         if not builds:
             return []
-        for build in builds:
-            if pool and not build.defect():
-                remember_faults(self.layout, build, verify(build, pool))
+        described = [task.reason for task in plan.tasks if task.damaged]
+        if pool and not any(build.defect() for build in builds):
+            described = list(map(str, verify_tasks(plan.tasks, pool).damaged))
+            self.read_back(plan, pool)
         defects = [
             f"Build {build.id}: {defect}. Materialize {self.name} to mend it."
             for build in builds
             if (defect := known_defect(self.layout, build))
         ]
+        defects += described
         if builds[0].defect():
             return [Check("shard_integrity", False, defects[0])]
         info = builds[0].info()

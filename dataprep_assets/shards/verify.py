@@ -1,19 +1,35 @@
 """Reads a build back, with other code than wrote it, and checks it against its own metadata."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from dataprep_assets.compute import progress
-from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.damage import known_damage, note_damage
+from dataprep_assets.engine.kind import KINDS
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.errors import StorageError, explain
+from dataprep_assets.engine.released_results import require_lines
+from dataprep_assets.engine.step import Begin, no_display
+from dataprep_assets.errors import DamagedError, DataprepError, StorageError, explain
+from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.mixture.left_out import documents_in
 from dataprep_assets.report.wording import some_of
-from dataprep_assets.shards.builds import CARD, CHECKSUM_MODULUS, FILES, Build, DatasetInfo
+from dataprep_assets.shards.builds import (
+    CARD,
+    CHECKSUM_MODULUS,
+    DESCRIPTION,
+    EXTENTS,
+    FILES,
+    INFO,
+    LEFT_OUT,
+    Build,
+    DatasetInfo,
+)
 from dataprep_assets.shards.formats import FORMATS
-from dataprep_assets.shards.manifest import Shard
+from dataprep_assets.shards.manifest import MANIFEST, Shard
 from dataprep_assets.storage.location import Location
 
 
@@ -29,10 +45,13 @@ class _ShardCheck:
     checksum: int = 0
 
 
-def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) -> list[Fault]:
+def verify(build: Build, pool: Pool, begin: Begin = no_display) -> list[Fault]:
+    described = verify_description(build)
+    if {INFO, MANIFEST} & {fault.file for fault in described}:
+        return described
     info, shards = build.info(), build.shards()
     tasks = [partial(_check_shard, build.folder, info, shard, n) for n, shard in enumerate(shards)]
-    read = pool.map(tasks, advance)
+    read = pool.map(tasks, begin("verify", info.sequences, "seq"))
     faults = [one.fault for one in read if one.fault]
     if not faults and sum(one.checksum for one in read) % CHECKSUM_MODULUS != info.checksum:
         faults.append(Fault("dataset.json", "the shards do not add up to its checksum"))
@@ -43,7 +62,47 @@ def verify(build: Build, pool: Pool, advance: Advance = lambda sequences: None) 
     if [shard.num_sequences for shard in shards] != sizes:
         problem = f"it does not list {info.sequences:,} sequences in {len(sizes):,} shards"
         faults.append(Fault("manifest.jsonl", problem))
+    return faults + described
+
+
+def verify_description(build: Build) -> list[Fault]:
+    """Check the files that describe a build against each other, which needs no receipt."""
+    faults = []
+
+    def check(name: str, is_sound: Callable[[], object]) -> None:
+        try:
+            if not is_sound():
+                faults.append(Fault(name, f"it does not agree with {INFO}"))
+        except DamagedError as error:
+            faults.append(Fault(name, error.problem))
+        except FileNotFoundError:
+            faults.append(Fault(name, "it is missing"))
+        except StorageError:
+            raise
+        except (DataprepError, ValueError):
+            faults.append(Fault(name, "it cannot be parsed"))
+
+    check(INFO, lambda: build.info().format in FORMATS and build.info().sequences_per_shard)
+    check(MANIFEST, build.shards)
+    if faults:
+        return faults
+    info, folder = build.info(), build.folder
+    left_out = [source.left_out for source in info.mixture.values()]
+    check(FILES, lambda: sum((f.selected for f in build.source_files()), Size()) == info.selected)
+    check(EXTENTS, lambda: Extents.open(folder / EXTENTS).digest())
+    check(CARD, lambda: (folder / CARD).read().rstrip().endswith(b"</html>"))
+    if (folder / LEFT_OUT).stat():
+        check(LEFT_OUT, lambda: documents_in(folder / LEFT_OUT) == info.accounts.documents)
+    for drops in (kind.drops for kind in KINDS.values() if kind.drops and kind.drops.listed_in):
+        if sizes := [one[why] for one in left_out for why in drops.reasons if why in one]:
+            file, count = folder / str(drops.listed_in), sum(sizes, Size()).documents
+            check(file.name, partial(_has_lines, file, count))
     return faults
+
+
+def _has_lines(file: Location, count: int) -> bool:
+    require_lines(file, count)
+    return True
 
 
 def _check_shard(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _ShardCheck:
@@ -85,9 +144,16 @@ def remember_faults(layout: Layout, build: Build, faults: Sequence[Fault]) -> No
     note_damage(layout, build.folder, {fault.file: fault.problem for fault in faults})
 
 
-def known_defect(layout: Layout, build: Build, also: Iterable[str] = (FILES, CARD)) -> str | None:
+def known_defect(layout: Layout, build: Build, also: Iterable[str] = DESCRIPTION) -> str | None:
     """Say what a listing shows to be wrong with a build, or what `verify` last found."""
     damage = [
         f"{file} is damaged: {why}" for file, why in known_damage(layout, build.folder).items()
     ]
     return build.defect(also) or some_of(damage, 3) or None
+
+
+def has_sound_shards(layout: Layout, build: Build) -> bool:
+    """Return whether a build needs at most a new description."""
+    lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
+    damaged = known_damage(layout, build.folder).keys() - {*DESCRIPTION, LEFT_OUT, *lists}
+    return not damaged and not build.defect(also=())

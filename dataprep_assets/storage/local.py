@@ -70,6 +70,14 @@ class LocalLocation(Location):
         except (FileNotFoundError, NotADirectoryError):
             return []
 
+    def sizes(self) -> dict[str, int]:
+        sizes = {}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.url) as found:
+            for entry in found:
+                with suppress(FileNotFoundError):
+                    sizes[entry.name] = entry.stat().st_size
+        return sizes
+
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
         if not self.is_folder():
             return {}

@@ -96,6 +96,10 @@ class Location(ABC):
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
         """Return the files up to `depth` levels below this folder, by relative path."""
 
+    def sizes(self) -> dict[str, int]:
+        """Return the size of each file directly in this folder, by name."""
+        return {name: stat.size for name, stat in self.walk(1).items()}
+
     @abstractmethod
     def remove(self) -> None:
         """Remove this file, if it exists."""

@@ -1,33 +1,65 @@
-"""Small typed JSON files that carry a format version."""
+"""Small typed JSON files that carry a format version, and a checksum of their own."""
 
+import re
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
+import xxhash
 
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage.location import Location
 
 FORMAT_VERSION = 1
 
 T = TypeVar("T")
 
+# The last field is a hash of all the bytes before it. The first release wrote none.
+_SEAL = re.compile(rb', "xxh3": "(.{16})"}\n\Z', re.DOTALL)
 
-def save(file: Location, value: object, *, indent: int = 0, durable: bool = True) -> None:
-    """Write a dataclass as JSON, with the format version."""
+
+def save(file: Location, value: object, *, durable: bool = True) -> None:
+    """Write a dataclass as JSON, with the format version and a checksum."""
+    start = _encoded(value, 0).removesuffix(b"}")
+    seal = b', "xxh3": "%b"}\n' % xxhash.xxh3_64_hexdigest(start).encode()
+    file.write(start + seal, durable=durable)
+
+
+def publish(file: Location, value: object, *, indent: int = 0) -> None:
+    """Write a dataclass as JSON for users to read. Its checksum belongs in a receipt."""
+    file.write(_encoded(value, indent) + b"\n")
+
+
+def _encoded(value: object, indent: int) -> bytes:
     data = msgspec.json.encode({"format_version": FORMAT_VERSION, **msgspec.to_builtins(value)})
-    file.write(msgspec.json.format(data, indent=indent) + b"\n", durable=durable)
+    return msgspec.json.format(data, indent=indent)
+
+
+def is_intact(file: Location) -> bool:
+    """Return whether a file is there, has a checksum of its own, and matches it."""
+    with suppress(FileNotFoundError):
+        return _matches_seal(file.read()) is True
+    return False
+
+
+def _matches_seal(data: bytes) -> bool | None:
+    seal = _SEAL.search(data, max(0, len(data) - 40))
+    return seal and seal[1] == xxhash.xxh3_64_hexdigest(data[: seal.start()]).encode()
 
 
 def load(file: Location, kind: type[T]) -> T:
+    if _matches_seal(data := file.read()) is False:
+        raise DamagedError(file.url, "its checksum is not its content's")
     try:
-        fields = msgspec.json.decode(file.read(), type=dict[str, object])
-        if (version := fields.get("format_version")) != FORMAT_VERSION:
+        fields = msgspec.json.decode(data, type=dict[str, object])
+        version = fields.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
             raise DataprepError(
                 f"{file.shown()} has format version {version}, and this dataprep reads "
                 f"version {FORMAT_VERSION}. Upgrade dataprep."
             )
+        if version != FORMAT_VERSION:
+            raise DamagedError(file.url, "it names no format version")
         return msgspec.convert(fields, kind)
-    except msgspec.DecodeError as error:
-        raise DataprepError(
-            f"{file.shown()} is damaged ({error}). Delete it and build again."
-        ) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedError(file.url, f"it cannot be parsed ({error})") from None

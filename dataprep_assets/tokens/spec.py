@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import xxhash
 
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.location import Location
 
 TokenizerKind = Literal["tokenizers", "sentencepiece", "tekken"]
@@ -37,5 +37,5 @@ class Tokenizer:
     def definition(self) -> bytes:
         data = self.file.read()
         if xxhash.xxh3_128_hexdigest(data) != self.vocabulary.fingerprint:
-            raise DataprepError(f"{self.file.shown()} is damaged. Delete it and build again.")
+            raise DamagedError(self.file.url, "its content is not what its name says")
         return data

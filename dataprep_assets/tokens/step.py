@@ -56,6 +56,9 @@ class Tokens(RejectingStep):
     def job(self, task: Task, run: RunContext) -> TokenizeJob:
         return TokenizeJob(self.tokenizer(), self.rule)
 
+    def released_checksums(self, task: Task) -> dict[str, str]:
+        return {"tokens": f"{task.cache.sizes['tokens']}:{task.result(TokenizedFile).digest}"}
+
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         """Open a current task's token file, which has this many tokens and documents."""
         width = self.tokenizer().vocabulary.dtype.itemsize

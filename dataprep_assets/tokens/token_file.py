@@ -22,7 +22,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DamagedError
+from dataprep_assets.storage.checksums import Writable
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
 from dataprep_assets.tokens.engines import Ids
@@ -30,7 +31,7 @@ from dataprep_assets.tokens.engines import Ids
 MAGIC = b"DPTOKENS"
 CHECKED = 1 << 16
 DOCUMENT = np.dtype([("end", "<u8"), ("line", "<u8"), ("id_end", "<u8"), ("text_hash", "V16")])
-_FEW_ROWS = 512
+_FEW_ROWS, _TABLE_CHUNK = 512, 8 << 20
 _FOOTER = struct.Struct("<8s6Q")
 
 
@@ -50,7 +51,7 @@ class Written:
     documents: int
 
 
-def write_token_file(file: Location, width: int, batches: Iterable[TokenBatch]) -> Written:
+def write_token_file(file: Writable, width: int, batches: Iterable[TokenBatch]) -> Written:
     digest = xxhash.xxh3_128()
     tokens = documents = 0
     unchecked = b""
@@ -117,7 +118,7 @@ class TokenFile:
         stored = self.location.read_range(self.tokens * self.width + 8 * first, 8 * (last - first))
         found = _checksums(memoryview(data), CHECKED * self.width)
         if len(data) != count * self.width or found != stored:
-            self._discard()
+            self._raise_damaged()
         skip = start - first * CHECKED
         return np.frombuffer(data, f"<u{self.width}")[skip : skip + stop - start]
 
@@ -130,11 +131,24 @@ class TokenFile:
         data = memoryview(self.location.read_from(self._table_start))
         size = self.documents * DOCUMENT.itemsize
         if len(data) < size + _FOOTER.size:
-            self._discard()
+            self._raise_damaged()
         *_, count, _, checksum = _FOOTER.unpack(data[-_FOOTER.size :])
         if xxhash.xxh3_64_intdigest(data[: -_FOOTER.size]) != checksum or count != self.documents:
-            self._discard()
+            self._raise_damaged()
         return np.frombuffer(data[:size], DOCUMENT)
+
+    def with_sound_table(self) -> "TokenFile":
+        """Verify the table's checksum in bounded memory, for a caller that reads only some rows."""
+        digest, at, footer = xxhash.xxh3_64(), self._table_start, b""
+        while chunk := self.location.read_range(at, _TABLE_CHUNK):
+            data, at = footer + chunk, at + len(chunk)
+            digest.update(data[: -_FOOTER.size])
+            footer = data[-_FOOTER.size :]
+            if len(chunk) < _TABLE_CHUNK:
+                break
+        if len(footer) < _FOOTER.size or _FOOTER.unpack(footer)[-1] != digest.intdigest():
+            self._raise_damaged()
+        return self
 
     def rows(self, first: int, stop: int) -> "TableRows":
         before = min(first, 1)
@@ -142,7 +156,7 @@ class TokenFile:
         start = self._table_start + (first - before) * DOCUMENT.itemsize
         data = self.location.read_range(start, size)
         if len(data) != size:
-            self._discard()
+            self._raise_damaged()
         rows = np.frombuffer(data if before else bytes(DOCUMENT.itemsize) + data, DOCUMENT)
         return TableRows(rows[1:], rows["end"].astype(np.int64), rows["id_end"].astype(np.int64))
 
@@ -152,7 +166,7 @@ class TokenFile:
         found = self.rows(first, self._rows_near(stop - 1)[1])
         bounds = found.bounds
         if (np.diff(bounds) <= 0).any() or not bounds[0] <= start < stop <= bounds[-1]:
-            self._discard()
+            self._raise_damaged()
         low, high = np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
         edges = slice(low, high + 1)
         return TableRows(found.table[low:high], bounds[edges], found.id_bounds[edges])
@@ -181,10 +195,5 @@ class TokenFile:
         places = zip(same_length.tolist(), ends[same_length].tolist(), strict=True)
         return [row for row, end in places if data[end - len(wanted) : end] == wanted]
 
-    def _discard(self) -> NoReturn:
-        # The file is only a cache: once it is gone, its input is tokenized again.
-        self.location.remove()
-        raise DataprepError(
-            f"the token file {self.location.shown()} was damaged, and has been removed. "
-            "Build again."
-        )
+    def _raise_damaged(self) -> NoReturn:
+        raise DamagedError(self.location.url, "a part of it does not have its checksum")

@@ -38,7 +38,7 @@ def test_a_new_filter_needs_only_its_module_and_its_line(project, env):
         }
 
     assert listed("build", "built") == {"a.jsonl": None, "b.jsonl": None}
-    assert len(list(project.out.glob("cache/short/*.done-21-0.json"))) == 2
+    assert len(list(project.out.glob("cache/short/*.done-21-0-*.json"))) == 2
     with instance_of(project) as instance:
         assert statuses(instance, "web/short") == dict.fromkeys(project.texts, "MATERIALIZED")
 

@@ -15,8 +15,8 @@ from dataprep_assets.engine.keys import settings_digest
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.per_file import PerFileStep
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.scheduler import update
 from dataprep_assets.engine.task import Plan
+from dataprep_assets.engine.update import update
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents
 

@@ -133,7 +133,7 @@ def test_a_damaged_table_of_documents_is_never_selected_from(two):
     data[-200] ^= 1
     file.write_bytes(data)
     two.configure(dataset={"keep": {"documents": 50}, "max_epochs": 2})
-    assert "was damaged" in two.build().failed[0].reason
+    assert len(two.build().mended) == 1
     assert built(two) == expected
 
 

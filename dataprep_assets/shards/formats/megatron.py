@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.formats import block_sums
 from dataprep_assets.shards.formats.sequences import SequenceContent, TokenFormat
 from dataprep_assets.shards.manifest import ShardFile, shard_name
 from dataprep_assets.shards.write import Store
@@ -44,9 +45,11 @@ class MegatronFormat(TokenFormat):
         self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
     ) -> dict[str, ShardFile]:
         dtype = id_type(content.vocabulary.size)
+        chunks, sums = (ids.astype(dtype).tobytes() for ids in batches), list[bytes]()
         return {
-            "bin": store("bin", (ids.astype(dtype).tobytes() for ids in batches)),
+            "bin": store("bin", block_sums.summed(chunks, sums)),
             "idx": store("idx", [_index(count, content.length, dtype)]),
+            block_sums.SUFFIX: store(block_sums.SUFFIX, sums),
         }
 
     def read_shard(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[NDArray[Any]]:

@@ -1,0 +1,36 @@
+"""The events of an update. A task that has settled is an event too."""
+
+from dataclasses import dataclass
+
+from dataprep_assets.engine.task import Plan, Task
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A step's tasks before its work."""
+
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Started:
+    """A task that was handed to the workers. The task itself follows once it has settled."""
+
+    task: Task
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A step's tasks after its work, including those outside the request."""
+
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Mending:
+    """Says which damaged file is being made again."""
+
+    note: str
+
+
+Event = Planned | Started | Task | Finished | Mending
