@@ -19,6 +19,12 @@ class Allocation:
     """The most that each source can give, with as many repeats as `max_epochs` allows."""
     targets: dict[str, int]
 
+    @property
+    def total(self) -> int:
+        """Return how much can be taken, or -1 if a source is short."""
+        is_short = any(target > self.limits[name] for name, target in self.targets.items())
+        return -1 if is_short else sum(self.targets.values())
+
     def require_feasible(self) -> None:
         sizes, limits, targets = self.sizes, self.limits, self.targets
         short = [name for name, target in targets.items() if target > limits[name]]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dataprep_assets.dedup.exact import DUPLICATE
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import (
     SPLIT_REASONS,
@@ -20,10 +21,17 @@ from dataprep_assets.mixture.accounts import (
     SourceAccount,
     SourceFile,
 )
-from dataprep_assets.mixture.budget import allocate
+from dataprep_assets.mixture.budget import Allocation, allocate
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
 from dataprep_assets.mixture.left_out import write_left_out
-from dataprep_assets.mixture.tables import Candidate, FileDocuments, Mask, per_table, read_tables
+from dataprep_assets.mixture.tables import (
+    Candidate,
+    FileDocuments,
+    Mask,
+    per_table,
+    read_tables,
+    without_duplicates,
+)
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
 
@@ -99,12 +107,10 @@ def select(
         files = [candidate.file for candidate in candidates]
         return Selection(_select_all(files, output(FOR_TRAINING.extents)))
     labels = {**rules, **SPLIT_REASONS}
-    tables = training = read_tables(settings, candidates, list(labels))
-    if settings.validation:
-        training = [table.without(table.held_out, VALIDATION) for table in tables]
-    sources = _by_source(training)
-    available = {n: _total(t.size_of(t.usable) for t in some) for n, some in sources.items()}
-    allocation = allocate(settings, available)
+    tables = read_tables(settings, candidates, list(labels))
+    if DUPLICATE in rules:
+        tables = _deduplicated(settings, tables)
+    sources, allocation = _for_training(settings, tables)
     allocation.require_feasible()
     for kind in {kind for one in candidates for kind, t in one.drops if t.declared.listed_in}:
         with output(kind).create() as stream:
@@ -131,6 +137,50 @@ def select(
             f"{validation.read.documents:,} documents falls to it. Raise it, or leave it out."
         )
     return Selection(write(takes, FOR_TRAINING, VALIDATION), validation)
+
+
+def _for_training(
+    settings: DatasetSettings, tables: list[FileDocuments]
+) -> tuple[dict[str, list[FileDocuments]], Allocation]:
+    """Return each source's tables without the validation set, and what to take from each."""
+    if settings.validation:
+        tables = [table.without(table.held_out, VALIDATION) for table in tables]
+    sources = _by_source(tables)
+    available = {n: _total(t.size_of(t.usable) for t in some) for n, some in sources.items()}
+    return sources, allocate(settings, available)
+
+
+def _deduplicated(settings: DatasetSettings, tables: list[FileDocuments]) -> list[FileDocuments]:
+    """Keep each text in the first source that has it, unless that leaves another source short.
+
+    A priority source comes first, and one of weight 0 last. If a source that is used up limits the
+    dataset, it moves to the front, provided that the dataset gains by it.
+    """
+    sources = settings.sources
+    order = sorted(sources, key=lambda n: (not sources[n].priority, sources[n].weight == 0))
+    weighted = [name for name in order if sources[name].weight]
+    best = without_duplicates(tables, order)
+    for _ in weighted[1:]:
+        total, used_up = _reach(settings, best, weighted)
+        moved = sorted(order, key=lambda n: (not sources[n].priority, n not in used_up))
+        if moved == order:
+            break
+        other = without_duplicates(tables, moved)
+        if _reach(settings, other, weighted)[0] <= total:
+            break
+        order, best = moved, other
+    return best
+
+
+def _reach(
+    settings: DatasetSettings, tables: list[FileDocuments], weighted: list[str]
+) -> tuple[int, set[str]]:
+    """Return the size that the dataset would have, and the sources that it would use up."""
+    sizes = {n: sum(t.usable.sum() for t in some) for n, some in _by_source(tables).items()}
+    if empty := {name for name in weighted if not sizes[name]}:
+        return -1, empty
+    found = _for_training(settings, tables)[1]
+    return found.total, {name for name in weighted if found.targets[name] >= found.limits[name]}
 
 
 def _select_all(files: list[SourceFile], target: Location) -> Mixture:

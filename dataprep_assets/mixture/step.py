@@ -66,6 +66,8 @@ class MixtureStep(FanInStep):
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         config = self.config
+        weights = [source.weight is not None for source in config.sources.values()]
+        weighs_copies = config.dedup == "exact" and sum(weights) > 1
         return {
             **config.model_dump(include={"sources"}, exclude_defaults=True),
             "corpora": self.source_of,
@@ -74,6 +76,8 @@ class MixtureStep(FanInStep):
             "validation": config.validation,
             "dedup": config.dedup,
             "seed": config.seed,
+            # The first release let a copy that was not used displace one that would have been.
+            "_unused_copies_yield": weighs_copies or None,
             "_uses_seed": config.selects,
         }
 

@@ -76,7 +76,7 @@ class FileDocuments:
 def read_tables(
     settings: DatasetSettings, candidates: Sequence[Candidate], reasons: Sequence[str]
 ) -> list[FileDocuments]:
-    """Read the files' documents, and apply first their drop tables and then dedup."""
+    """Read the files' documents, and apply their drop tables."""
     # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
     seen: Counter[str] = Counter()
     salts = []
@@ -114,9 +114,6 @@ def read_tables(
         for table in threads.map(read, range(len(candidates))):
             tables.append(table)
             progress.advance(len(table.sizes))
-    if DUPLICATE in reasons:
-        # The first copy stays, and a priority source is to be taken whole.
-        _drop_duplicates(sorted(tables, key=lambda t: not settings.sources[t.file.source].priority))
     return tables
 
 
@@ -133,13 +130,13 @@ def _apply(drops: DropTable, table: FileDocuments, lines: Indices) -> Iterator[b
                 yield msgspec.json.encode(named | several) + b"\n"
 
 
-def _drop_duplicates(tables: list[FileDocuments]) -> None:
-    """Drop all copies of each text but the first that no other rule has dropped."""
-    hashes = np.concatenate([t.hashes[t.usable] for t in tables if t.hashes is not None])
-    for table in tables:
-        table.hashes = None
-    for table, later in zip(tables, per_table(tables, later_copies(hashes)), strict=True):
-        table.codes = table.without(later, DUPLICATE).codes
+def without_duplicates(tables: list[FileDocuments], sources: Sequence[str]) -> list[FileDocuments]:
+    """Drop all usable copies of each text but the first, with the sources in this order."""
+    ordered = sorted(tables, key=lambda table: sources.index(table.file.source))
+    hashes = np.concatenate([t.hashes[t.usable] for t in ordered if t.hashes is not None])
+    later = zip(ordered, per_table(ordered, later_copies(hashes)), strict=True)
+    kept = [replace(table.without(some, DUPLICATE), hashes=None) for table, some in later]
+    return sorted(kept, key=lambda table: table.number)
 
 
 def per_table(tables: list[FileDocuments], of_usable: Mask) -> list[Mask]:
