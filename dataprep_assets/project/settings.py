@@ -1,6 +1,7 @@
 """The settings that dataprep.yaml can hold."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -101,6 +102,7 @@ class SensorSettings(Section):
     interval_seconds: int = Field(default=10, ge=1)
     settle_seconds: float = Field(default=15, ge=0, allow_inf_nan=False)
     max_files: int = Field(default=500, ge=1)
+    remote_interval_seconds: int = Field(default=900, ge=1)
 
 
 class Settings(Section):
@@ -158,11 +160,24 @@ class Settings(Section):
                 )
         return self
 
-    def corpora_of(self, source: str, above: tuple[str, ...] = ()) -> list[str]:
+    def corpora_of(self, source: str) -> list[str]:
         """Return a source's corpora: the corpus itself, or all the corpora of a group."""
-        if source in above:
-            raise ValueError(f"groups.{source} holds itself: {' > '.join([*above, source])}")
-        if source not in self.groups:
-            return [source]
-        below = (self.corpora_of(member, (*above, source)) for member in self.groups[source])
-        return list(dict.fromkeys(corpus for some in below for corpus in some))
+        corpora: list[str] = []
+        # Each name is entered once, however many groups share it.
+        seen: set[str] = set()
+        path: dict[str, Iterator[str]] = {"": iter([source])}
+        while path:
+            name = next(next(reversed(path.values())), None)
+            if name is None:
+                path.popitem()
+            elif name in path:
+                raise ValueError(
+                    f"groups.{name} holds itself: {' > '.join([*list(path)[1:], name])}"
+                )
+            elif name not in seen:
+                seen.add(name)
+                if name in self.groups:
+                    path[name] = iter(self.groups[name])
+                else:
+                    corpora.append(name)
+        return corpora

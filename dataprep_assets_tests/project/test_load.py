@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from dataprep_assets.errors import SettingsError
@@ -81,3 +83,27 @@ def test_anchors_share_settings(tmp_path):
 
 def test_every_section_is_optional(tmp_path):
     assert load(tmp_path, "# nothing yet\n").tokenizer.name == "EleutherAI/gpt-neox-20b"
+
+
+@pytest.mark.parametrize(
+    ("given", "near"),
+    [
+        ("epochs", "max_epochs"),
+        ("seqlen", "seq_len"),
+        ("tokens", None),
+        ("shuffle", None),
+        ("decode", None),
+    ],
+)
+def test_a_key_is_suggested_only_when_it_is_near(project, given, near):
+    project.configure(dataset={given: 1})
+    with pytest.raises(SettingsError) as raised:
+        project.graph()
+    assert (f'Did you mean "{near}"?' if near else "Choose from") in str(raised.value)
+
+
+def test_groups_that_share_members_are_entered_once(project):
+    levels = [[f"g{n}a", f"g{n}b"] for n in range(300)] + [["web"]]
+    groups = {name: below for level, below in pairwise(levels) for name in level}
+    project.configure(groups=groups, dataset={"sources": ["g0a"]})
+    assert project.graph().groups["g0a"] == ["web"]
