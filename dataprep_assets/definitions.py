@@ -5,6 +5,7 @@ use, so that importing `build_definitions` needs no project there.
 """
 
 import os
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -36,8 +37,9 @@ class ProjectFileError(SettingsError, dg.DagsterError):
 @cache
 def _defs() -> dg.Definitions:
     project = load_project()
-    if home := os.getenv("DAGSTER_HOME"):
-        with open_instance(Path(home).expanduser()) as instance:
+    # A code server in a container may have the variable without the folder, or without access.
+    if (home := os.getenv("DAGSTER_HOME")) and Path(home).expanduser().is_dir():
+        with suppress(SettingsError, OSError), open_instance(Path(home).expanduser()) as instance:
             register_first_partitions(instance, project_graph(project))
     # Work is spread over processes inside a step, so a process for the step would be wasted.
     executor = dg.Definitions(executor=dg.in_process_executor)

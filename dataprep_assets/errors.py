@@ -2,6 +2,7 @@
 
 import os
 import re
+import traceback
 
 
 class DataprepError(Exception):
@@ -24,8 +25,15 @@ class DamagedError(DataprepError):
         self.url, self.problem = url, problem
 
     def __str__(self) -> str:
-        shown = self.url.removeprefix(os.getcwd() + "/")
-        return f"{shown} is damaged: {self.problem}. Run `dataprep verify`, and build again."
+        advice = "Run `dataprep verify`, and build again."
+        return f"{shown_path(self.url)} is damaged: {self.problem}. {advice}"
+
+
+class FileChangedError(DataprepError):
+    """An input file changed between its listing and the end of its reading."""
+
+    def __str__(self) -> str:
+        return super().__str__() or "the file changed while it was being read. Build again."
 
 
 class StorageError(DataprepError, OSError):
@@ -44,12 +52,33 @@ class LoaderError(DataprepError, ValueError):
     """A loader's arguments, state or data are wrong. Callers can catch this as a ValueError."""
 
 
+def one_line(text: str) -> str:
+    """Escape the line ends in a user's text, so that none of it can pass for a line of ours."""
+    return text.replace("\n", "\\n")
+
+
+def shown_path(path: str) -> str:
+    return one_line(path.removeprefix(os.getcwd() + "/"))
+
+
 def explain(error: BaseException) -> str:
     """Describe an error in one line, with its type where the text alone may be unclear."""
     if isinstance(error, DataprepError):
         return str(error)
     line = f"{type(error).__name__}: {' '.join(str(error).split())}".removesuffix(": ")
     if isinstance(error, OSError) and error.strerror:
-        line = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        line = (
+            f"{error.strerror}: {one_line(str(error.filename))}"
+            if error.filename
+            else error.strerror
+        )
     # Other libraries quote URLs whole, with any password.
     return re.sub(r"(?<=://)[^/\s]*@", "", line)
+
+
+def traceback_of(error: BaseException) -> str:
+    """Return where an error arose, unless it is one of ours, which says all in its message."""
+    if isinstance(error, DataprepError):
+        # A worker sends the traceback of another library's error as a note.
+        return "".join(getattr(error, "__notes__", []))
+    return "".join(traceback.format_exception(error))

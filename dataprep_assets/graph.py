@@ -1,13 +1,16 @@
 """Lists a project's assets, and says what each is built from."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 
 from dataprep_assets.clean.evaluations_step import Evaluations
 from dataprep_assets.clean.step import Contamination
 from dataprep_assets.corpus.files import list_inputs, without_matches
 from dataprep_assets.corpus.listing import list_corpus
+from dataprep_assets.corpus.presets import preset_places
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
+from dataprep_assets.corpus.web_listings import WebListings
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import Step
@@ -21,6 +24,7 @@ from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import Settings, TokenizerSettings
 from dataprep_assets.shards.step import Shards
+from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate_step import TokenEstimate
@@ -32,9 +36,12 @@ def project_graph(
     project: Project,
     default_fields: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS,
     dataset_folder: Location | None = None,
+    listing_age: float = 0,
 ) -> Graph:
-    """Return a project's steps. The optional arguments are for `dataprep tokenize`.
+    """Return a project's steps.
 
+    The fields and the folder are for `dataprep tokenize`. Listings of sources on the web that are
+    younger than `listing_age` seconds are used again.
     This reads no file but the training configurations.
     """
     settings, base = project.settings, str(project.folder)
@@ -44,12 +51,18 @@ def project_graph(
     sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
     mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
     unread = partial(without_matches, patterns=_patterns(settings), base=base)
+    listings = WebListings(layout, listing_age)
     steps: list[Step] = []
     tokens: dict[str, Tokens] = {}
     corpus_filters: dict[str, list[Step]] = {}
 
+    def listed(patterns: Sequence[str]) -> Listing:
+        return listings.of(patterns, patterns, partial(list_inputs, patterns, base, layout.root))()
+
     for name, corpus in settings.corpora.items():
-        raw = Raw(name, partial(list_corpus, corpus, base, layout.root), layout, unread)
+        places = corpus.files or preset_places(corpus, base)
+        lister = partial(list_corpus, corpus, base, layout.root)
+        raw = Raw(name, listings.of(corpus.model_dump(), places, lister), layout, unread)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
         steps.append(raw)
         # A corpus that is only scored needs no tokenizer.
@@ -78,14 +91,15 @@ def project_graph(
 
     sets = []
     for name, instruct in settings.instruct.items():
-        raw = Raw(name, partial(list_inputs, instruct.files, base, layout.root), layout, unread)
+        raw = Raw(name, partial(listed, instruct.files), layout, unread)
         named = TokenizerSettings(name=instruct.tokenizer)
         sets.append(Validated(raw, instruct, partial(resolved, named)))
         steps += [raw, sets[-1]]
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
 
     for name, images in settings.image_text.items():
-        raw = Raw(name, partial(list_tars, images.files, base), layout)
+        lister = partial(list_tars, images.files, base)
+        raw = Raw(name, listings.of(["tars", images.files], images.files, lister), layout)
         steps += [raw, ImageIndex(raw, images.max_rejected)]
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}

@@ -69,8 +69,6 @@ def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem
             raise RefusedError(f'no record has any text in "{[*unseen, "text"][0]}".')
     except (RefusedError, BadRecordError) as error:
         raise RefusedError(f"{file.location.shown()}: {error}") from None
-    finally:
-        file.require_unchanged()
     return items
 
 

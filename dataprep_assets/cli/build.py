@@ -20,7 +20,10 @@ def run(arguments: argparse.Namespace) -> int:
     started = time.monotonic()
     project = load_project(arguments.project)
     graph = project_graph(project).with_workers(arguments.workers)
-    request, result = Request(arguments.names), BuildResult()
+    request, result = (
+        Request(arguments.names),
+        BuildResult(on_note=lambda text: say(f"note: {text}")),
+    )
     if arguments.dry_run:
         return dry_run(arguments, graph, request)
     if not request.steps(graph):
@@ -40,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
                     record_here(instance, graph, request, result.watch(events))
             finally:
                 progress.clear()
-        return summary(graph, result, time.monotonic() - started)
+            return summary(graph, result, time.monotonic() - started)
 
     # Reporting reads receipts that the work itself did not need.
     say(Mender(graph).retry(build))

@@ -17,7 +17,7 @@ from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.patches import PatchRule
-from dataprep_assets.entropy.preparation import device_type, digest_of
+from dataprep_assets.entropy.preparation import device_type, digest_of, unused_gpu
 from dataprep_assets.entropy.results import ScoredFile
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.report.wording import counted
@@ -44,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.entropy_model_checkpoint_dir, ".", arguments.entropy_model_state_dict_path
     )
     device = arguments.patching_device
+    if warning := unused_gpu(device):
+        say(f"note: {warning}")
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPool(arguments.workers) as pool,

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from dataprep_assets.cli.arguments import parse
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.errors import DataprepError, SettingsError, explain
+from dataprep_assets.errors import DataprepError, SettingsError, explain, traceback_of
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Each storage backend has errors of its own, for bad credentials and the like.
         if not ours and (os.getenv("DATAPREP_DEBUG") or type(error).__module__ == "builtins"):
             raise
+        if os.getenv("DATAPREP_DEBUG"):
+            say(traceback_of(error))
         say(f"error: {explain(error)}")
         emit(arguments, {"error": explain(error)})
         return 2 if isinstance(error, SettingsError) else 1

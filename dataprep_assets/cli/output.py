@@ -5,10 +5,12 @@ import json
 import re
 import sys
 
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
 
 def harmless(text: str) -> str:
-    """Escape control characters, so that file names and previews cannot drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+    """Escape what would let file names and previews drive the terminal, or reorder its lines."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(message: str) -> None:

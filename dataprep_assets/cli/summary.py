@@ -1,12 +1,14 @@
 """Summarizes a build: what was done, what failed, and where the output is."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.status import same_failures
 from dataprep_assets.engine.task import Task
-from dataprep_assets.report.wording import counted
+from dataprep_assets.report.wording import counted, some_of
 
 MOST_LISTED = 20
 
@@ -37,9 +39,19 @@ def by_asset(tasks: Sequence[Task]) -> str:
 
 
 def listed(label: str, tasks: Sequence[Task]) -> list[str]:
-    lines = [f"{label}: {task.step.name}: {task.reason}" for task in tasks[:MOST_LISTED]]
-    if len(tasks) > MOST_LISTED:
-        lines.append(f"{label}: {len(tasks) - MOST_LISTED:,} more; --json lists them all")
+    """Return a line for each reason. Files that fail in the same way share one."""
+    lines = []
+    for first, *others in (groups := same_failures(tasks))[:MOST_LISTED]:
+        # Further lines are indented, so that none of a user's text can pass for a line of ours.
+        line = f"{label}: {first.step.name}: {first.reason}".replace("\n", "\n  ")
+        names = some_of([task.partition or "" for task in others], 3)
+        more = f". The same in {counted(len(others), 'more file')}: {names}"
+        lines.append(line.removesuffix(".") + more if others else line)
+        lines += [
+            task.traceback for task in [first] if task.traceback and os.getenv("DATAPREP_DEBUG")
+        ]
+    if len(groups) > MOST_LISTED:
+        lines.append(f"{label}: {len(groups) - MOST_LISTED:,} more; --json lists them all")
     return lines
 
 

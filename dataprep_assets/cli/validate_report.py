@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from dataprep_assets.cli.output import harmless, say, table
+from dataprep_assets.errors import one_line
 from dataprep_assets.instruct.findings import ADVICE, Finding, Severity
 from dataprep_assets.instruct.plan import TrainingPlan
 from dataprep_assets.instruct.validation import FileReport
@@ -30,7 +31,7 @@ def show(reports: list[FileReport]) -> None:
             group = (finding.severity, finding.rule)
             counts[group] += 1
             if counts[group] <= PLACES_SHOWN:
-                places[group].append(f"    {place(report, finding)}: {finding.message}")
+                places[group].append(one_line(f"    {place(report, finding)}: {finding.message}"))
     for severity, heading in _HEADINGS.items():
         groups = [(group, count) for group, count in counts.most_common() if group[0] == severity]
         if groups:

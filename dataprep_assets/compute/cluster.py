@@ -1,8 +1,10 @@
 """A pool on an existing Dask cluster. Tasks name their data in storage, and return only counts."""
 
 import logging
+import math
 import pickle
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -18,7 +20,8 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
 # A cluster that scales by the length of its queue needs this many waiting tasks to grow.
-_MIN_SLOTS = 64
+_MIN_SLOTS, _MOST_SLOTS = 64, 4096
+_COUNT_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ class _Connection:
         try:
             import distributed
         except ImportError:
-            raise SettingsError("compute.dask needs Dask: pip install 'dataprep[dask]'") from None
+            raise SettingsError(
+                "compute.dask needs Dask: pip install 'dask[distributed]'"
+            ) from None
         # Dask logs tracebacks for errors that we report in one line.
         for name in ("distributed", "distributed.client"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -105,27 +110,32 @@ class DaskPool(Pool):
         self._connection, self._owner = _Connection(address), True
         self._max_workers, self._entropy_resources = most, entropy_resources
         self._resources: Mapping[str, float] = {}
-        self._workers = 0
+        self._workers, self._counted_at = 0, -math.inf
 
     @property
     def workers(self) -> int:
-        if not self._workers and self._connection.client:
+        # On SLURM and Kubernetes, workers may join long after the first task.
+        if time.monotonic() - self._counted_at > _COUNT_SECONDS and self._connection.client:
             infos = self._connection.worker_infos()
             eligible = [info for info in infos if self._has_resources(info["resources"])]
-            if not eligible and self._resources:
+            if not eligible and self._resources and not self._workers:
                 wanted = " ".join(f"{name}={amount:g}" for name, amount in self._resources.items())
                 raise DataprepError(
                     f"no Dask worker has {wanted}. Start some with --resources {wanted!r}."
                 )
             threads = max(1, sum(info["nthreads"] for info in eligible))
             self._workers = min(threads, self._max_workers or threads)
+            self._counted_at = time.monotonic()
         return self._workers
 
     def _has_resources(self, resources: Mapping[str, float]) -> bool:
         return all(resources.get(name, 0) >= amount for name, amount in self._resources.items())
 
     def slots(self) -> int:
-        return min(max(_MIN_SLOTS, 2 * self.workers), self._max_workers or 1 << 20)
+        return min(max(_MIN_SLOTS, 2 * self.workers), self._most_at_once())
+
+    def _most_at_once(self) -> int:
+        return self._max_workers or _MOST_SLOTS
 
     def require_visible(self, exists: Callable[[], object], folder: str) -> None:
         self._connection.visibility = pickle.dumps(cluster_worker.Visibility(exists, folder))

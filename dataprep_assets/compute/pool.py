@@ -61,6 +61,10 @@ class Pool(ABC):
         """Return how many tasks are handed to the workers at once."""
         return self.workers
 
+    def _most_at_once(self) -> int:
+        """Return what `slots` can grow to."""
+        return self.slots()
+
     def _require_open(self) -> None:
         if self._closed:
             raise CancelledError
@@ -80,7 +84,7 @@ class Pool(ABC):
     def _in_turn(self, call: Callable[[], T]) -> Future[T]:
         with self._lock:
             self._require_open()
-            self._threads = self._threads or ThreadPoolExecutor(self.slots())
+            self._threads = self._threads or ThreadPoolExecutor(self._most_at_once())
             return self._threads.submit(call)
 
     def map(

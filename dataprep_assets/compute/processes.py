@@ -15,6 +15,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any, TypeVar
 
+from dataprep_assets.compute.cores import usable_cores
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
 
@@ -68,12 +69,6 @@ class _Worker:
         self.connection.close()
 
 
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def _python_path() -> str:
     """Return a PYTHONPATH that makes workers import from where the driver does."""
     return os.pathsep.join(map(os.path.abspath, sys.path))
@@ -84,7 +79,7 @@ class ProcessPool(Pool):
 
     def __init__(self, workers: int | None) -> None:
         super().__init__()
-        self._workers = workers or _usable_cores()
+        self._workers = workers or usable_cores()
         self._alone = threading.Lock()
         self._by_thread: dict[int, _Worker] = {}
 

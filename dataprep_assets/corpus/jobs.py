@@ -16,7 +16,6 @@ from dataprep_assets.compute import progress
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Receipt, Reject
-from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.checksums import ChecksummedOutput, Writable
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
@@ -87,16 +86,10 @@ class FileConversion(Generic[B]):
         blocks = read_blocks(
             self.file, how.fields, stripe, stripes, progress.advance, how.exact, how.most_records
         )
-        try:
-            for index, block in enumerate(blocks):
-                records = len(block.records) + len(block.rejects)
-                value = self.job.convert(block, first=index == stripe == 0)
-                yield _Converted(value, records, sorted(block.rejects, key=lambda r: r.line))
-        except RefusedError:
-            # A file that is being overwritten looks corrupt, but its listed content was not.
-            self.file.require_unchanged()
-            raise
-        self.file.require_unchanged()
+        for index, block in enumerate(blocks):
+            records = len(block.records) + len(block.rejects)
+            value = self.job.convert(block, first=index == stripe == 0)
+            yield _Converted(value, records, sorted(block.rejects, key=lambda r: r.line))
 
     def _store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:
         records = rejected = 0

@@ -135,3 +135,12 @@ def tags_of(corpus: str, preset: str | None, key: str) -> tuple[dict[str, str], 
         return tags | {"source": "falcon-web"}, ("timestamp",)
     name = {"starcoder": "starcoder-lang", "redpajama": "pajama-block"}.get(preset or "")
     return tags | ({name: part} if name else {}), ()
+
+
+def preset_places(settings: CorpusSettings, base: str) -> list[str]:
+    """Return where a preset's files lie. A local copy of RedPajama may only list their URLs."""
+    if not settings.root or "://" in settings.root:
+        return [settings.root or "hf://"]
+    root = locate(settings.root, base)
+    copies = [root, root / "redpajama", root / REPOSITORIES["redpajama"].partition("/")[2]]
+    return ["https://"] if any((copy / "urls").is_folder() for copy in copies) else [root.url]

@@ -64,7 +64,7 @@ def read_blocks(
     records are as Python's parser gives them. `advance` receives the bytes read.
     """
     reported = 0
-    with file.location.open() as opened:
+    with file.open() as opened:
         stream = cast(BinaryIO, _GuardedStream(opened))
         unparsed = _lazy_blocks(stream, file.format, fields, exact)
         blocks = ((lazy, stream.tell()) for lazy in unparsed)

@@ -15,7 +15,7 @@ from dataprep_assets.engine.events import Event
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.step import Begin, no_display
-from dataprep_assets.engine.update import update
+from dataprep_assets.engine.update import build_lease, update
 
 _RUNNING_SECONDS = 1
 
@@ -57,8 +57,9 @@ def updating(
             yield event
 
     thread = threading.Thread(target=produce, daemon=True)
-    with graph.pool() as pool:
-        events = update(graph, request, pool, activity.begin, pool.close)
+    # Whoever records the events reads the cache too, so the lease outlasts the update.
+    with build_lease(graph) as scratch, graph.pool() as pool:
+        events = update(graph, request, pool, activity.begin, pool.close, scratch)
         # Before its first event the update imports tokenizer libraries. That happens here, since
         # two threads that import the same package can deadlock.
         for event in islice(events, 1):

@@ -1,10 +1,10 @@
 """Gathers what an update did from its events."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dataprep_assets.engine.activity import Running
-from dataprep_assets.engine.events import Event, Finished, Mending
+from dataprep_assets.engine.events import Event, Finished, Mending, Note
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.task import Plan, State, Task
 
@@ -17,6 +17,7 @@ class BuildResult:
     finished: list[Plan] = field(default_factory=list)
     mended: list[str] = field(default_factory=list)
     """A note on each damaged file that was made again."""
+    on_note: Callable[[str], None] = lambda text: None
 
     def watch(self, events: Iterable[Event | Running]) -> Iterator[Event | Running]:
         """Pass the events on, and take note of each."""
@@ -25,6 +26,8 @@ class BuildResult:
                 self.finished.append(event.plan)
             elif isinstance(event, Mending):
                 self.mended.append(event.note)
+            elif isinstance(event, Note):
+                self.on_note(event.text)
             elif isinstance(event, Task):
                 if event.failed:
                     self.failed.append(event)

@@ -33,4 +33,11 @@ class Mending:
     note: str
 
 
-Event = Planned | Started | Task | Finished | Mending
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should know now, not only when the task has ended."""
+
+    text: str
+
+
+Event = Planned | Started | Task | Finished | Mending | Note

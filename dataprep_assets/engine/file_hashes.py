@@ -52,9 +52,7 @@ def hashes_in(entries: Iterable[CacheEntry], file: InputFile) -> set[str]:
 def hash_file(file: InputFile) -> str:
     if file.stat.names_content:
         return fingerprint(file.stat.size, file.stat.stamp)
-    digest = fingerprint_file(file.location, progress.advance)
-    file.require_unchanged()
-    return digest
+    return fingerprint_file(file, progress.advance)
 
 
 def save_hash(task: Task, digest: str) -> Task:

@@ -14,7 +14,7 @@ def is_ours(path: str) -> bool:
     """Return whether a path in the output folder is one that dataprep writes."""
     patterns = [
         rf"cache/({'|'.join(KINDS)})/.*[0-9a-f]{{32}}.*",
-        r"cache/(rejects|tokenizers|runs|published|sources|damage)/.*[0-9a-f]{8}.*",
+        r"cache/(rejects|tokenizers|runs|published|sources|damage|listings)/.*[0-9a-f]{8}.*",
         f"cache/history/{HISTORY_FILE}",
         *(pattern for kind in KINDS.values() for pattern in kind.published),
     ]
@@ -52,6 +52,10 @@ class Layout:
     @property
     def sources(self) -> Location:
         return self.cache / "sources"
+
+    @property
+    def listings(self) -> Location:
+        return self.cache / "listings"
 
     @property
     def damage(self) -> Location:

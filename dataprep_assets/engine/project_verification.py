@@ -36,7 +36,7 @@ def verify_project(graph: Graph, names: Collection[str], pool: Pool, begin: Begi
 def _discard_damaged_shared_files(graph: Graph) -> Iterator[DamagedError]:
     """Check the cache files that belong to no task. They are made again when they are needed."""
     layout = graph.layout
-    for folder in (layout.tokenizers, layout.history, layout.sources):
+    for folder in (layout.tokenizers, layout.history, layout.sources, layout.listings):
         for file in (folder / path for path in folder.walk() if not path.startswith(".")):
             try:
                 if file.name.endswith(".json"):

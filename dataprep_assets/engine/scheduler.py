@@ -11,18 +11,27 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from dataprep_assets.compute.pool import Advance
-from dataprep_assets.engine.events import Event, Finished, Mending, Planned, Started
+from dataprep_assets.engine.events import Event, Finished, Mending, Note, Planned, Started
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import remember
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.released_results import adopt
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.errors import DamagedError, DataprepError, FatalError, RefusedError, explain
-from dataprep_assets.storage.inputs import FileChangedError
+from dataprep_assets.errors import (
+    DamagedError,
+    DataprepError,
+    FatalError,
+    FileChangedError,
+    RefusedError,
+    explain,
+    traceback_of,
+)
+
+_POOL_CHECK_SECONDS = 2
 
 
 def _attempt(task: Task, run: RunContext) -> Task:
@@ -45,7 +54,7 @@ def _attempt(task: Task, run: RunContext) -> Task:
             with suppress(OSError):
                 task.cache.save_failure(error)
         failed = task.as_failed(explain(error), refused=isinstance(error, RefusedError))
-        return replace(failed, tried=True)
+        return replace(failed, tried=True, traceback=traceback_of(error))
     finally:
         run.advance(max(0, task.size - sum(reported)))
 
@@ -106,7 +115,7 @@ class Scheduler:
         """Set up one pass. `settled` has the tasks of all passes of the update, by label."""
         self._settled = settled
         self._running: set[Future[Task]] = set()
-        self._request, self._run, self._threads = request, run, threads
+        self._request, self._threads = request, threads
         steps = request.steps(graph)
         self._needed_whole = set(graph.with_upstream(s for s in steps if not s.partitioned))
         self._inputs = {s: [*s.upstream, *(one for one in s.after if one in steps)] for s in steps}
@@ -119,7 +128,8 @@ class Scheduler:
         self._planned: dict[Step, _StepRun] = {}
         self._finished: dict[Step, Plan] = {}
         self._events: deque[Event] = deque()
-        self._ended: SimpleQueue[Future[Task]] = SimpleQueue()
+        self._ended: SimpleQueue[Future[Task] | Note] = SimpleQueue()
+        self._run = replace(run, note=lambda text: self._ended.put(Note(text)))
 
     def events(self) -> Iterator[Event]:
         for step, inputs in self._inputs.items():
@@ -133,13 +143,26 @@ class Scheduler:
             if not self._events:
                 self._start_slow()
             if not self._events:
-                self._running.remove(future := self._ended.get())
-                self._collect(future.result())
+                self._wait()
                 continue
             yield (event := self._events.popleft())
             if isinstance(event, Planned | Finished):
                 for step in self._followers[event.plan.step]:
                     self._plan_or_finish(step)
+
+    def _wait(self) -> None:
+        """Wait for a task or a note. Meanwhile the pool may grow, and take more tasks."""
+        try:
+            ended = self._ended.get(timeout=_POOL_CHECK_SECONDS)
+        except Empty:
+            for queue in self._queues.values():
+                self._start_quick(queue)
+            return
+        if isinstance(ended, Note):
+            self._events.append(ended)
+        else:
+            self._running.remove(ended)
+            self._collect(ended.result())
 
     def last_events(self) -> Iterator[Event]:
         """After `events` has raised, wait for the tasks that are running, and start no others."""

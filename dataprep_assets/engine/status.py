@@ -1,5 +1,6 @@
 """Words a step's state, in the same way for `dataprep status` and for the check `up_to_date`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -41,6 +42,16 @@ def reasons_of(tasks: Sequence[Task], failed: str) -> str:
         keys = reasons.setdefault(failed if task.failed else task.reason, [])
         keys.extend(filter(None, [task.partition]))
     return "; ".join(f"{some_of(keys, 3)}: {why}" if keys else why for why, keys in reasons.items())
+
+
+def same_failures(tasks: Iterable[Task]) -> list[list[Task]]:
+    """Group the tasks whose reasons differ only in their files' names and in numbers."""
+    groups: dict[tuple[str, str], list[Task]] = {}
+    for task in tasks:
+        reason = task.reason.replace(task.file.location.shown(), "") if task.file else task.reason
+        kind = re.sub(r"; see .*|\b\d[\d,]*( records?\b)?", "", reason, flags=re.DOTALL)
+        groups.setdefault((task.step.name, kind), []).append(task)
+    return list(groups.values())
 
 
 def failures_behind(tasks: Iterable[Task]) -> list[Task]:

@@ -39,6 +39,8 @@ class RunContext:
     """Reports the bytes of its file that a per-file task has read."""
     share: float = 1
     """The share of its step's bytes that a per-file task has, and so of the workers."""
+    note: Callable[[str], None] = lambda text: None
+    """Tells the user something at once."""
     _results: dict[Hashable, Future[Any]] = field(default_factory=dict)
 
     def once(self, key: Hashable, call: Callable[[], T]) -> T:

@@ -55,6 +55,8 @@ class Task:
     """The file hashes or the markers that earlier builds of this partition left."""
     tried: bool = False
     """Whether this run worked on the task."""
+    traceback: str = field(default="", repr=False)
+    """Where the task crashed in this run."""
     damaged: bool = False
     """Whether the task is stale because one of its files is damaged, as the reason says."""
 

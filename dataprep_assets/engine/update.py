@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.events import Event, Mending
@@ -15,8 +16,16 @@ from dataprep_assets.engine.verification import verify_tasks
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
 from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
 
 _MOST_THREADS = 4096
+
+
+def build_lease(graph: Graph) -> AbstractContextManager[Location]:
+    """Return the lease that keeps `gc` away from the cache, which yields a scratch folder."""
+    # This comes first because it may free a full disk.
+    clear_abandoned(graph.layout.runs)
+    return lease(graph.layout.runs, "build")
 
 
 def update(
@@ -25,14 +34,15 @@ def update(
     pool: Pool,
     begin: Begin = no_display,
     interrupt: Callable[[], None] = lambda: None,
+    scratch: Location | None = None,
 ) -> Generator[Event, None, None]:
     """Yield each requested task when it has settled, and again if it had to be made again.
 
     After an error, the update calls `interrupt` and then waits for the tasks that are running.
+    A caller that holds the `build_lease` for longer passes its `scratch` folder.
     """
-    # This comes first because it may free a full disk.
-    clear_abandoned(graph.layout.runs)
-    with lease(graph.layout.runs, "build") as scratch, ThreadPoolExecutor(_MOST_THREADS) as threads:
+    leased = nullcontext(scratch) if scratch else build_lease(graph)
+    with leased as scratch, ThreadPoolExecutor(_MOST_THREADS) as threads:
         pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
         mender, settled = Mender(graph), dict[str, Task]()
         try:

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.cache import Receipt
@@ -12,7 +14,12 @@ from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
-from dataprep_assets.entropy.preparation import CALIBRATION_STEPS, ModelPreparation
+from dataprep_assets.entropy.preparation import (
+    CALIBRATION_STEPS,
+    ModelPreparation,
+    has_gpu,
+    unused_gpu,
+)
 from dataprep_assets.entropy.results import PreparedModel
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.report.metadata import Metadata, Preview
@@ -73,7 +80,18 @@ class EntropyModel(FanInStep):
     def files_for_users(self, task: Task, receipt: Receipt) -> list[Location]:
         return self._trained_files()
 
+    def warn_of_unused_gpu(self, run: RunContext) -> None:
+        def look() -> None:
+            ask = partial(unused_gpu, self.config.device)
+            if warning := run.pool.for_entropies().submit(ask).result():
+                run.note(warning)
+
+        # On this machine, asking costs an import of torch only if there is a GPU.
+        if self.config.device == "auto" and (has_gpu() or not isinstance(run.pool, ProcessPool)):
+            run.once("unused GPU", look)
+
     def make(self, task: Task, run: RunContext) -> PreparedModel:
+        self.warn_of_unused_gpu(run)
         for file in self.unsound(self._trained_files()):
             file.remove()
         work = replace(self.preparation, files=[one.file for one in task.inputs if one.file])

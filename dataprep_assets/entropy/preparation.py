@@ -1,7 +1,9 @@
 """Loads or trains a model, and calibrates it, in a worker. torch is imported only on use."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from dataprep_assets.compute import progress
 from dataprep_assets.corpus.text import TextRule
@@ -18,12 +20,33 @@ TRAINING_BYTES = 16 << 20
 CALIBRATION_BYTES = 400_000
 PREVIEW_BYTES = 8000
 CALIBRATION_STEPS = 50
+DEVICES = Path("/dev")
 
 
 def device_type(name: str) -> str:
     from dataprep_assets.entropy.scoring import choose_device
 
     return choose_device(name).type
+
+
+def has_gpu() -> bool:
+    return any(DEVICES.glob("nvidia[0-9]*"))
+
+
+def unused_gpu(name: str) -> str | None:
+    """Return a warning if `device: auto` takes the CPU on a machine that has a GPU."""
+    is_hidden = os.getenv("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if name != "auto" or is_hidden or not has_gpu():
+        return None
+    import torch
+
+    if torch.cuda.is_available():
+        return None
+    build = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "has no CUDA"
+    return (
+        f"this machine has an NVIDIA GPU that PyTorch {torch.__version__} cannot use, so the far "
+        f"slower CPU is used. That PyTorch {build}. Install one that fits, or set device: cpu."
+    )
 
 
 def digest_of(files: CheckpointFiles) -> str:

@@ -45,6 +45,7 @@ class Entropies(RejectingStep):
         """Set up the step. `earlier` lists the corpora whose chunk names it must not reuse."""
         super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
         self._raw, self._config, self._preparation = model.raw, model.config, model.preparation
+        self._model = model
         self._earlier = [
             one for one in earlier if one._config.model_name == self._config.model_name
         ]
@@ -82,8 +83,9 @@ class Entropies(RejectingStep):
     def job(self, task: Task, run: RunContext) -> ScoreJob:
         def find_model() -> ScoreJob:
             config, text, pool = self._config, self._preparation.text, run.pool.for_entropies()
-            for file in task.inputs[-1].step.published_files(task.inputs[-1]):
+            for file in self._model.published_files(task.inputs[-1]):
                 file.check()
+            self._model.warn_of_unused_gpu(run)
             on_gpu = pool.submit(partial(device_type, config.device)).result() == "cuda"
             files = pool.submit(self._preparation.checkpoint).result()
             model = task.inputs[-1].result(PreparedModel)

@@ -18,7 +18,7 @@ from dataprep_assets.images.decode import captions_of, image_of
 from dataprep_assets.images.index import SAMPLE
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
 from dataprep_assets.loader.numbering import Numbering, ShardRange, require_unchanged
-from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource, paths_of
+from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -149,15 +149,21 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
     ) -> None:
         self.repeats = 0
         """How many of this rank's samples failed to decode, and were replaced by a repeat."""
-        self._patterns = paths_of(shards)
         self._transform, self._tokenize, self._strict = transform, tokenize, strict
         super().__init__(
-            batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
+            shards,
+            batch_size,
+            seed,
+            workers,
+            rank,
+            world_size,
+            samples_per_epoch,
+            multiprocessing_context,
         )
 
-    def _open(self) -> SampleSource:
+    def _open(self, paths: list[str]) -> SampleSource:
         try:
-            found = find_shards(self._patterns, self._rank / self._world_size)
+            found = find_shards(paths, self._rank / self._world_size)
         except DataprepError as error:
             raise LoaderError(str(error)) from None
         more = f", and {len(found.faults) - 5:,} more" if len(found.faults) > 5 else ""
@@ -168,7 +174,7 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
             raise LoaderError(f"{faults}.")
         if faults:
             warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=4)
-        path = locate(self._patterns[0]).url + (" and others" if len(self._patterns) > 1 else "")
+        path = locate(paths[0]).url + (" and others" if len(paths) > 1 else "")
         path, build = (found.build.url, found.build.name) if found.build else (path, None)
         numbering = Numbering([shard.samples for shard in found.shards])
         options = (self._transform, self._tokenize, self._strict)

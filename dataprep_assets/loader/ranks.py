@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import Counter
 
 import torch.distributed
 
@@ -15,6 +16,8 @@ _VARIABLES = [
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_NTASKS"),
 ]
+_opened: Counter[str] = Counter()
+"""How often this process has opened each path. The ranks' n-th loaders belong together."""
 
 
 def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -47,3 +50,18 @@ def _from_launcher() -> tuple[int, int] | None:
                 )
             return int(os.environ[rank]), int(os.environ[size])
     return None
+
+
+def first_to_open(path: str, identity: str, world_size: int) -> str:
+    """Return the identity of the data that the first rank of the process group found at a path.
+
+    This is no collective call, so ranks that open no loader are not waited for.
+    """
+    distributed = torch.distributed
+    in_group = distributed.is_available() and distributed.is_initialized()
+    if world_size == 1 or not in_group:
+        return identity
+    _opened[path] += 1
+    key = f"dataprep/{os.getenv('TORCHELASTIC_RESTART_COUNT')}/{_opened[path]}/{path}"
+    store = distributed.distributed_c10d._get_default_store()
+    return bytes(store.compare_set(key, "", identity)).decode()

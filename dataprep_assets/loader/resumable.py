@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from dataprep_assets.errors import LoaderError
-from dataprep_assets.loader.ranks import find_rank
+from dataprep_assets.loader.ranks import find_rank, first_to_open
 from dataprep_assets.shards.epochs import EpochOrder, Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -96,6 +97,7 @@ def whole_number(name: str, value: Any, minimum: int) -> int:
 class ResumableLoader(ABC, Generic[B]):
     def __init__(
         self,
+        shards: Paths,
         batch_size: int,
         seed: int,
         workers: int,
@@ -104,6 +106,7 @@ class ResumableLoader(ABC, Generic[B]):
         samples_per_epoch: int | None,
         multiprocessing_context: str | None,
     ) -> None:
+        self._paths = paths_of(shards)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._workers = whole_number("workers", workers, 0)
         self._rank, self._world_size = find_rank(
@@ -114,7 +117,7 @@ class ResumableLoader(ABC, Generic[B]):
         seed = whole_number("seed", seed, 0)
         if samples_per_epoch is not None:
             samples_per_epoch = whole_number("samples_per_epoch", samples_per_epoch, 1)
-        self._source = self._open()
+        self._source = self._agreed(self._open(self._paths))
         self._order = EpochOrder(
             self._source.samples, seed, samples_per_epoch or self._source.samples
         )
@@ -128,7 +131,24 @@ class ResumableLoader(ABC, Generic[B]):
         self._iteration = object()
 
     @abstractmethod
-    def _open(self) -> SampleSource: ...
+    def _open(self, paths: list[str]) -> SampleSource: ...
+
+    def _agreed(self, source: SampleSource) -> SampleSource:
+        """Return the build that the first rank opened, if another has been published since."""
+        first = first_to_open("::".join(self._paths), source.identity, self._world_size)
+        beside = locate(source.path).parent / first[:16]
+        if (
+            first != source.identity
+            and re.search(r"/[0-9a-f]{16}\Z", source.path)
+            and beside.is_folder()
+        ):
+            source = self._open([beside.url])
+        if first != source.identity:
+            raise LoaderError(
+                f"Rank {self._rank} finds other data in {self._paths[0]} than an earlier rank did. "
+                "Start again, once it has stopped changing."
+            )
+        return source
 
     @abstractmethod
     def _to_batch(self, decoded: Any) -> B:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource, paths_of
+from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource
 from dataprep_assets.loader.token_shards import open_token_shards
 
 
@@ -27,13 +27,19 @@ class TokenLoader(ResumableLoader[torch.Tensor]):
         samples_per_epoch: int | None = None,
         multiprocessing_context: str | None = None,
     ) -> None:
-        self._shards = "::".join(paths_of(shards))
         super().__init__(
-            batch_size, seed, workers, rank, world_size, samples_per_epoch, multiprocessing_context
+            shards,
+            batch_size,
+            seed,
+            workers,
+            rank,
+            world_size,
+            samples_per_epoch,
+            multiprocessing_context,
         )
 
-    def _open(self) -> SampleSource:
-        return open_token_shards(self._shards)
+    def _open(self, paths: list[str]) -> SampleSource:
+        return open_token_shards("::".join(paths))
 
     def _to_batch(self, decoded: Any) -> torch.Tensor:
         return torch.from_numpy(decoded.astype("int64"))

@@ -14,11 +14,13 @@ from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey
 from dataprep_assets.engine.status import up_to_date
 from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.update import build_lease
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.checks import check_specs
 from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
 from dataprep_assets.orchestration.record import Recorder, as_failure
+from dataprep_assets.orchestration.runs import release
 from dataprep_assets.project.load import load_project
 
 
@@ -46,6 +48,8 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
             if not event.passed and event.severity is dg.AssetCheckSeverity.ERROR:
                 checks.discard(event.asset_check_key)
             yield event
+        if len(context.job_def.nodes) > 1:
+            release(internals.op_context(context))
         # Dagster skips a user's asset unless the assets that it depends on, and their checks, have
         # yielded an output.
         for key in map(asset_key, graph.steps):
@@ -63,7 +67,7 @@ def _check_alone(
     if not (names := {key.asset_key.to_user_string() for key in keys}):
         return
     ledger = Ledger(context.instance)
-    with as_failure(), graph.pool() as pool:
+    with as_failure(), build_lease(graph), graph.pool() as pool:
         plans = survey(graph, Request(names), confirm_seconds=0)
         for step in graph.named(names):
             context.log.info(f"{step.name}: checking.")

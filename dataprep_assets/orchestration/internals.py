@@ -152,6 +152,11 @@ def tag_run(context: dg.OpExecutionContext, tags: Mapping[str, str]) -> None:
     context.instance.add_run_tags(context.run_id, tags)
 
 
+def last_event_time(instance: dg.DagsterInstance, run: dg.DagsterRun) -> float:
+    records = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+    return records[0].timestamp if records else 0
+
+
 def end_dead_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
     if run.status is dg.DagsterRunStatus.CANCELING:
         instance.report_run_canceled(run)

@@ -18,6 +18,8 @@ from dataprep_assets.report.metadata import Check
 
 _TOTALS = internals.hidden_tag("dataprep_totals")
 _RESULT = "result"
+# SQLite binds at most 32,766 values in a statement, and a key takes two.
+_KEYS_AT_ONCE = 10_000
 
 
 def asset_key(step: Step) -> dg.AssetKey:
@@ -64,8 +66,9 @@ class Ledger:
             return False
         name = partitions_name(plan.step)
         present = set(self._instance.get_dynamic_partitions(name))
-        if new := [key for key in keys if key not in present]:
-            self._instance.add_dynamic_partitions(name, new)
+        new = [key for key in keys if key not in present]
+        for start in range(0, len(new), _KEYS_AT_ONCE):
+            self._instance.add_dynamic_partitions(name, new[start : start + _KEYS_AT_ONCE])
         for key in present.difference(keys):
             self._instance.delete_dynamic_partition(name, key)
         return not present.issubset(keys)

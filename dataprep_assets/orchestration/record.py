@@ -9,7 +9,7 @@ import dagster as dg
 from dataprep_assets.engine.activity import Running, RunningTask
 from dataprep_assets.engine.background import updating
 from dataprep_assets.engine.build_result import BuildResult
-from dataprep_assets.engine.events import Event, Finished, Mending, Planned, Started
+from dataprep_assets.engine.events import Event, Finished, Mending, Note, Planned, Started
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.planning import Request
@@ -57,7 +57,7 @@ class Recorder:
 
         They are recorded even if nothing has changed, since a backfill waits for that.
         """
-        claim(context)
+        claim(context, graph)
         self._context, self._graph, self._request = context, graph, request
         self._assets, self._checks = assets, checks
         self._ledger, self._result = Ledger(context.instance), BuildResult()
@@ -121,6 +121,8 @@ class Recorder:
                 self._mark_in_progress(tasks)
             case Mending(note):
                 self._context.log.warning(printable(f"{note}. It is made again."))
+            case Note(text):
+                self._context.log.warning(printable(text))
             case Task():
                 yield from self._settled(event)
             case Finished(plan):
@@ -147,7 +149,9 @@ class Recorder:
             task.tried or not self._request.unattended or self._ledger.lacks(task)
         ):
             self._reported.append(task)
-            self._context.log.error(printable(f"{task.step.name}: {task.reason}"))
+            self._context.log.error(
+                printable(f"{task.step.name}: {task.reason}\n{task.traceback}".rstrip())
+            )
             if can_turn_red(task):
                 self._plan(task)
             shown = metadata({"failed": task.reason, **task.step.failure_metadata(task)})

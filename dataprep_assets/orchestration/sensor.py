@@ -25,6 +25,8 @@ from dataprep_assets.storage.fingerprint import fingerprint
 
 # Dagster gives a tick 60 seconds.
 CONFIRM_SECONDS = 20
+# Every page of a listing there is a paid request.
+S3_INTERVAL_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,11 @@ def keep_current_sensor(
     settings = project.settings.sensors
     status = dg.DefaultSensorStatus.RUNNING if settings.enabled else dg.DefaultSensorStatus.STOPPED
 
-    @dg.sensor(job=job, minimum_interval_seconds=settings.interval_seconds, default_status=status)
+    interval = settings.interval_seconds
+    if "interval_seconds" not in settings.model_fields_set and _uses_s3(project):
+        interval = S3_INTERVAL_SECONDS
+
+    @dg.sensor(job=job, minimum_interval_seconds=interval, default_status=status)
     def keep_current(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Start a run when an input file, the tokenizer or dataprep.yaml has changed."""
         try:
@@ -65,9 +71,15 @@ def keep_current_sensor(
     return keep_current
 
 
+def _uses_s3(project: Project) -> bool:
+    return any(scheme in str(project.settings.model_dump()) for scheme in ("s3://", "s3a://"))
+
+
 def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str]) -> dg.SensorResult:
-    graph, request = project_graph(project), sensor_request(project.settings.sensors)
-    fail_dead_runs(context.instance)
+    settings = project.settings.sensors
+    graph = project_graph(project, listing_age=settings.remote_interval_seconds)
+    request = sensor_request(settings)
+    fail_dead_runs(context.instance, graph)
     if is_busy(context.instance, graph, jobs):
         return dg.SensorResult(skip_reason="A run is under way.")
     plans, ledger = survey(graph, request, CONFIRM_SECONDS), Ledger(context.instance)

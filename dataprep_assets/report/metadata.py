@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dataprep_assets.errors import one_line
 from dataprep_assets.storage.location import Location
 
 ADVICE = "what to do"
@@ -64,7 +65,10 @@ class Table:
         """Render the table as plain text, with words aligned left and amounts aligned right."""
         columns = []
         for name in self.rows[0]:
-            cells = [f"{c:,}" if isinstance(c := row[name], int) else str(c) for row in self.rows]
+            cells = [
+                f"{c:,}" if isinstance(c := row[name], int) else one_line(str(c))
+                for row in self.rows
+            ]
             width = max(map(len, [name, *cells]))
             align = str.rjust if all(map(_AMOUNT.fullmatch, cells)) else str.ljust
             columns.append([align(cell, width) for cell in [name, *cells]])

@@ -1,5 +1,7 @@
 """Formats counts and lists for messages."""
 
+from dataprep_assets.errors import one_line
+
 
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, as in "1 file" or "2,000 files"."""
@@ -9,4 +11,4 @@ def counted(count: int, noun: str) -> str:
 def some_of(names: list[str], most: int = 5) -> str:
     """Return the first few names, followed by the number of the others."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return one_line(", ".join(names[:most])) + rest

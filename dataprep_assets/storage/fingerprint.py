@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 import xxhash
 
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 
 
@@ -13,7 +14,9 @@ def fingerprint(*values: object) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(values, order="sorted"))
 
 
-def fingerprint_file(file: Location, advance: Callable[[int], None] = lambda size: None) -> str:
+def fingerprint_file(
+    file: Location | InputFile, advance: Callable[[int], None] = lambda size: None
+) -> str:
     digest = xxhash.xxh3_128()
     with file.open() as stream:
         while chunk := stream.read(4 << 20):

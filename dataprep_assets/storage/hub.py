@@ -1,33 +1,58 @@
-"""The Hugging Face hub: files behind hf:// URLs, and downloads of a model's files."""
+"""The Hugging Face hub: files behind hf:// URLs, and downloads of a model's files.
 
+The hub allows about 500 calls of its API in five minutes without a token. A listing takes three,
+and one more for each 1,000 files. Reading takes none: it downloads from the commit that was listed.
+The library's `http_backoff` retries each request, and waits as long as the hub says.
+"""
+
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any, BinaryIO, cast
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, BinaryIO, Literal
+from urllib.parse import quote, unquote
 
 import huggingface_hub as hub
-from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub import constants
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    GatedRepoError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.storage.location import Stat
-from dataprep_assets.storage.remote import BLOCK_BYTES, RemoteLocation
+from dataprep_assets.storage.read_only import ReadOnlyLocation
+from dataprep_assets.storage.remote import read_by_ranges
 
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
+_URL = re.compile(
+    r"hf://(?:(?P<kind>dataset|space)s/|(?!datasets/|spaces/))(?P<name>[^/]+/[^/@]+)"
+    r"(?:@(?P<revision>refs/convert/\w+|refs/pr/\d+|[^/]+))?(?:/(?P<path>.*))?",
+    re.DOTALL,
+)
+_TIMEOUT_SECONDS = 60
+_BUSY = (408, 429, 500, 502, 503, 504)
 
 
-class HubLocation(RemoteLocation):
-    @contextmanager
-    def _filesystem(self) -> Iterator[tuple[Any, str]]:
-        path = self.url.removeprefix("hf://")
-        parts = path.split("/")
-        kind = parts.pop(0).removesuffix("s") if parts[0] in ("datasets", "spaces") else "model"
-        if len(parts) < 2:
-            raise SettingsError(f"{self} names no repository. Write hf://datasets/OWNER/NAME/…")
-        name = "/".join(parts[:2]).partition("@")[0]
+@dataclass(frozen=True)
+class _Repository:
+    kind: str
+    name: str
+
+    def request(self, method: Literal["GET", "POST"], url: str, **options: Any) -> Any:
+        """Send a request, and word its failure. A missing path raises FileNotFoundError."""
+        kind, name = self.kind, self.name
+        options["headers"] = build_hf_headers() | options.get("headers", {})
         try:
-            _require_access(name, kind)
-            yield hub.HfFileSystem(), path
+            response = http_backoff(
+                method, url, retry_on_status_codes=_BUSY, timeout=_TIMEOUT_SECONDS, **options
+            )
+            hf_raise_for_status(response)
         except GatedRepoError:
             raise DataprepError(
                 f"the {kind} {name} is gated. Accept its terms on the Hugging Face hub, then "
@@ -39,54 +64,125 @@ class HubLocation(RemoteLocation):
                 f"the Hugging Face hub has no {kind} {name}, or it is private. Check the name, or "
                 f"{_LOG_IN}.{hint}"
             ) from None
-        except DataprepError:
-            raise
+        except RevisionNotFoundError:
+            raise DataprepError(f"the {kind} {name} has no such revision.") from None
+        except EntryNotFoundError:
+            raise FileNotFoundError(url) from None
         except Exception as error:  # The hub library's errors share no base class.
-            if isinstance(error.__cause__, RevisionNotFoundError):
-                raise DataprepError(f"{self}: the {kind} has no such revision.") from None
-            if isinstance(error, FileNotFoundError):
-                raise
             raise DataprepError(
                 f"the Hugging Face hub did not give the {kind} {name} ({explain(error)[:160]}). "
                 "Check the connection, or read a local copy."
             ) from None
+        return response
 
-    def open(self) -> BinaryIO:
-        if not (stat := self.stat()):
-            raise FileNotFoundError(self.url)
-        with self._filesystem() as (filesystem, path):
-            # Without the size, the library would list the file's folder to find the size.
-            stream = filesystem.open(path, "rb", block_size=BLOCK_BYTES, size=stat.size)
-            return cast(BinaryIO, stream)
+    def api(self, *parts: str) -> str:
+        path = "".join(f"/{quote(part, safe='')}" for part in parts if part)
+        return f"{constants.ENDPOINT}/api/{self.kind}s/{self.name}{path}"
 
-    def stat(self) -> Stat | None:
-        with self._filesystem() as (filesystem, path):
-            at = filesystem.resolve_path(path)
-            if not at.path_in_repo:
-                return None
-            found = hub.get_paths_info(
-                at.repo_id, at.path_in_repo, revision=at.revision, repo_type=at.repo_type
-            )
-        files = [one for one in found if isinstance(one, hub.RepoFile)]
-        return self._stat(vars(files[0])) if files else None
-
-    def _stat(self, info: dict[str, Any]) -> Stat:
-        return Stat(info["size"], info["blob_id"], 0, names_content=True)
+    def commit(self, revision: str) -> str:
+        _require_access(self)
+        return str(
+            self.request("GET", self.api("revision", revision), params={"expand": "sha"}).json()[
+                "sha"
+            ]
+        )
 
 
 @cache
-def _require_access(name: str, kind: str) -> None:
+def _require_access(repository: _Repository) -> None:
     """Check access first, since a gated repository can be listed but would fail for each file."""
-    hub.auth_check(name, repo_type=kind)
+    repository.request("GET", repository.api("auth-check"))
+
+
+def _stat(entry: dict[str, Any], commit: str) -> Stat:
+    return Stat(entry["size"], entry["oid"], 0, names_content=True, revision=commit)
+
+
+class HubLocation(ReadOnlyLocation):
+    def _parts(self) -> tuple[_Repository, str, str]:
+        """Return the repository, the revision and the path in it."""
+        if not (found := _URL.fullmatch(self.url)):
+            raise SettingsError(f"{self} names no repository. Write hf://datasets/OWNER/NAME/…")
+        repository = _Repository(found["kind"] or "model", found["name"])
+        return repository, unquote(found["revision"] or "main"), found["path"] or ""
+
+    def _entry(self) -> tuple[dict[str, Any], str]:
+        """Return what the hub says of this path, and the commit that it says it of."""
+        repository, revision, path = self._parts()
+        if not path:
+            return {"type": "directory"}, ""
+        commit = repository.commit(revision)
+        found = repository.request(
+            "POST", repository.api("paths-info", commit), data={"paths": path}
+        )
+        return next(iter(found.json()), {"type": None}), commit
+
+    def stat(self) -> Stat | None:
+        entry, commit = self._entry()
+        return _stat(entry, commit) if entry["type"] == "file" else None
+
+    def is_folder(self) -> bool:
+        return bool(self._entry()[0]["type"] == "directory")
+
+    def walk(self, depth: int | None = None) -> dict[str, Stat]:
+        repository, revision, path = self._parts()
+        commit, found = repository.commit(revision), {}
+        url = f"{repository.api('tree', commit, path)}?recursive={str(depth != 1).lower()}"
+        with suppress(FileNotFoundError):
+            while url:
+                page = repository.request("GET", url)
+                for entry in (one for one in page.json() if one["type"] == "file"):
+                    below = entry["path"].removeprefix(path).lstrip("/")
+                    if below and (not depth or below.count("/") < depth):
+                        found[below] = _stat(entry, commit)
+                url = page.links.get("next", {}).get("url")
+        return found
+
+    def open(self) -> BinaryIO:
+        return self._open(self._existing())
+
+    @contextmanager
+    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
+        with self._open(listed) as stream:
+            yield stream
+
+    def _open(self, listed: Stat) -> BinaryIO:
+        return read_by_ranges(self.url, listed.size, partial(self._fetch, listed.revision))
+
+    def read_range(self, start: int, size: int) -> bytes:
+        return self._fetch(self._parts()[1], start, size) if size else b""
+
+    def _fetch(self, revision: str, start: int, size: int) -> bytes:
+        repository, _, path = self._parts()
+        url = hub.hf_hub_url(repository.name, path, repo_type=repository.kind, revision=revision)
+        wanted = {"Range": f"bytes={start}-{start + size - 1}", "Accept-Encoding": "identity"}
+        response = repository.request("GET", url, headers=wanted, follow_redirects=True)
+        return bytes(
+            response.content if response.status_code == 206 else response.content[start:][:size]
+        )
 
 
 def download(name: str, wanted: list[str], revision: str | None = None) -> str:
     """Download a model's wanted top-level files, never its code, and return their local folder."""
     disable_progress_bars()
+    fetch = partial(
+        hub.snapshot_download,
+        name,
+        revision=revision,
+        allow_patterns=wanted,
+        ignore_patterns=["*/*", "*.py"],
+    )
     try:
-        return hub.snapshot_download(
-            name, revision=revision, allow_patterns=wanted, ignore_patterns=["*/*", "*.py"]
-        )
+        try:
+            return str(fetch())
+        except Exception as error:
+            response = getattr(error.__cause__ or error, "response", None)
+            if response is None or response.status_code not in _BUSY:
+                raise
+        # The library's first call does not retry, so wait until the hub answers.
+        model = _Repository("model", name)
+        model.request("GET", model.api("revision", revision or "main"))
+        return str(fetch())
     except Exception as error:  # The hub library's errors share no base class.
         raise SettingsError(
             f"the Hugging Face hub did not give it ({explain(error)[:160]})"

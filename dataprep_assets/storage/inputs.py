@@ -1,17 +1,13 @@
 """Describes input files as a listing found them."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import BinaryIO, Literal
 
-from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location, Stat
 
 Container = Literal["json", "parquet", "arrow", "tar"]
 Compression = Literal["zstd", "gzip", "bz2", "xz"]
-
-
-class FileChangedError(DataprepError):
-    """An input file changed between its listing and the end of its reading."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +25,9 @@ class InputFile:
     stat: Stat
     format: Format
 
-    def require_unchanged(self) -> None:
-        """Raise unless the file still has the size and the stamp that it was listed with."""
-        if self.location.stat() != self.stat:
-            raise FileChangedError("the file changed while it was being read. Build again.")
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        """Open the file as it was listed. Reading any other content raises FileChangedError."""
+        return self.location.open_version(self.stat)
 
 
 @dataclass(frozen=True)

@@ -33,23 +33,36 @@ _LEASE_NAME = re.compile(r"(build|gc)-[0-9a-f]{16}(?=(\.json)?\Z)")
 class Process:
     host: str
     pid: int
+    started: float = 0
+    """The seconds from the machine's start to the process's. Process ids are used again."""
 
     @classmethod
     def this(cls) -> "Process":
-        # Containers may share a host's name without seeing its processes.
-        namespace = ""
-        with suppress(OSError):
-            namespace = os.readlink("/proc/self/ns/pid")
-        return cls(f"{socket.gethostname()} {namespace}".strip(), os.getpid())
+        return cls(this_host(), os.getpid(), _start_of(psutil.Process()))
 
     def has_ended(self) -> bool:
         """Return whether the process has ended. On another host it is taken to be alive."""
-        if self.host != Process.this().host:
+        if self.host != this_host():
             return False
         try:
-            return psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+            process = psutil.Process(self.pid)
+            is_another = self.started and abs(_start_of(process) - self.started) > 1
+            return bool(is_another) or process.status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
+
+
+def this_host() -> str:
+    # Containers may share a host's name without seeing its processes.
+    namespace = ""
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace}".strip()
+
+
+def _start_of(process: psutil.Process) -> float:
+    """Count from the machine's start, since setting the clock moves both times alike."""
+    return round(process.create_time() - psutil.boot_time(), 2)
 
 
 @contextmanager
@@ -106,7 +119,8 @@ def _lease_names(folder: Location) -> set[str]:
 def _holder(folder: Location, name: str) -> Process | None:
     file = folder / f"{name}.json"
     stat = file.stat()
-    if not stat or time.time() - stat.changed > SILENCE_SECONDS:
+    # A store that gives no time says nothing of the heartbeat.
+    if not stat or (stat.changed and time.time() - stat.changed > SILENCE_SECONDS):
         return None
     try:
         process = stored.load(file, Process)

@@ -5,6 +5,7 @@ that it may not read, and importing fsspec would add a tenth of a second to ever
 """
 
 import errno
+import io
 import os
 import re
 import shutil
@@ -13,8 +14,9 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
+from dataprep_assets.errors import FileChangedError
 from dataprep_assets.storage.location import Location, Stat
 
 UNFINISHED = re.compile(r"\.dataprep-[0-9a-f]{16}\.tmp")
@@ -27,12 +29,40 @@ def unfinished_name() -> str:
     return f".dataprep-{os.urandom(8).hex()}.tmp"
 
 
+class _ListedFile(io.FileIO):
+    """A file that raises after any read at which it is no longer the version that was listed."""
+
+    def __init__(self, path: str, listed: Stat) -> None:
+        super().__init__(path)
+        self._listed = listed
+
+    def _require_listed(self) -> None:
+        # A write changes the times first. The path may lead to another file by now.
+        if _stat(os.fstat(self.fileno())) != self._listed:
+            raise FileChangedError
+
+    def readinto(self, buffer: Any) -> int:
+        size = super().readinto(buffer)
+        self._require_listed()
+        return size
+
+    def readall(self) -> bytes:
+        data = super().readall()
+        self._require_listed()
+        return data
+
+
 class LocalLocation(Location):
     def real(self) -> Self:
         return type(self)(os.path.realpath(self.url))
 
     def open(self) -> BinaryIO:
         return open(self.url, "rb")
+
+    @contextmanager
+    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
+        with io.BufferedReader(_ListedFile(self.url, listed)) as stream:
+            yield stream
 
     def read_range(self, start: int, size: int) -> bytes:
         with self.open() as stream:

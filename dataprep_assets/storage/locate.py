@@ -24,6 +24,10 @@ def locate(path: str, base: str = ".") -> Location:
         from dataprep_assets.storage.hub import HubLocation
 
         return HubLocation(path.rstrip("/"))
+    if path.startswith(("http://", "https://")):
+        from dataprep_assets.storage.web import WebLocation
+
+        return WebLocation(path.rstrip("/"))
     if "://" in path:
         from dataprep_assets.storage.remote import RemoteLocation
 

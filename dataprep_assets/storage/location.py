@@ -1,12 +1,14 @@
 """A file or folder, on a local disk or behind an fsspec URL."""
 
-import os
 import posixpath
 import shutil
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO, Self
+
+from dataprep_assets.errors import FileChangedError, RefusedError, shown_path
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Stat:
     """The time of the last change, in epoch seconds. A listing may be more precise than a HEAD."""
     names_content: bool = False
     """Whether the stamp identifies the content, so that the file need not be fetched and hashed."""
+    revision: str = field(default="", compare=False)
+    """The commit at which the file was listed, in a store that has commits."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Location(ABC):
 
     def shown(self) -> str:
         """Return the path for messages, which is relative if it is below the current folder."""
-        return self.url.removeprefix(os.getcwd() + "/")
+        return shown_path(self.url)
 
     def read(self) -> bytes:
         return self.read_from(0)
@@ -66,6 +70,29 @@ class Location(ABC):
     def copy_to(self, target: "Location") -> None:
         with self.open() as content, target.create() as stream:
             shutil.copyfileobj(content, stream, 4 << 20)
+
+    @contextmanager
+    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
+        """Open the file, and raise FileChangedError if what is read may not be what was listed.
+
+        A store that can check each read does so. Here the file is looked at afterwards.
+        """
+        try:
+            with self.open() as stream:
+                yield stream
+        except RefusedError:
+            # A file that is being overwritten looks corrupt, but its listed content was not.
+            self._require_version(listed)
+            raise
+        self._require_version(listed)
+
+    def _require_version(self, listed: Stat) -> None:
+        try:
+            found = self.stat()
+        except OSError:
+            return  # A look that fails is no reason to throw finished work away.
+        if found != listed:
+            raise FileChangedError
 
     @abstractmethod
     def open(self) -> BinaryIO: ...

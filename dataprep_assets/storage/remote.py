@@ -1,17 +1,38 @@
 """Locations behind an fsspec URL."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, BinaryIO, cast
 
 import fsspec
+from fsspec.spec import AbstractBufferedFile
 
-from dataprep_assets.errors import SettingsError
+from dataprep_assets.errors import FileChangedError, SettingsError
 from dataprep_assets.storage.location import Location, Stat
 
 BLOCK_BYTES = 8 << 20
+
+
+_TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created")
+
+
+class _RangeReader(AbstractBufferedFile):  # type: ignore[misc]
+    def __init__(self, url: str, size: int, fetch: Callable[[int, int], bytes]) -> None:
+        self._fetch = fetch
+        super().__init__(None, url, block_size=BLOCK_BYTES, size=size)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        size = min(end, self.size) - start
+        if len(data := self._fetch(start, size) if size > 0 else b"") != max(0, size):
+            raise FileChangedError
+        return data
+
+
+def read_by_ranges(url: str, size: int, fetch: Callable[[int, int], bytes]) -> BinaryIO:
+    """Return a buffered stream of a file, given a function that reads `size` bytes from `start`."""
+    return cast(BinaryIO, _RangeReader(url, size, fetch))
 
 
 class RemoteLocation(Location):
@@ -92,11 +113,8 @@ class RemoteLocation(Location):
             (self / path).remove()
 
     def _stat(self, info: dict[str, Any]) -> Stat:
-        changed = info.get("LastModified") or info.get("mtime") or info.get("created")
+        changed = next(filter(None, map(info.get, _TIME_FIELDS)), None)
         seconds = changed.timestamp() if isinstance(changed, datetime) else changed
-        tag = info.get("ETag") or info.get("etag") or info.get("Last-Modified")
-        if tag and self.url.startswith(("http://", "https://")):
-            # A web server's tags tell apart only one URL's versions, so the stamp includes the URL.
-            return Stat(info["size"], f"{info['name']} {tag}", 0, names_content=True)
+        tag = info.get("ETag") or info.get("etag")
         seconds = seconds if isinstance(seconds, int | float) else 0.0
         return Stat(info["size"], str(tag or changed), seconds)

@@ -10,14 +10,21 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import s3fs
-from fsspec.spec import AbstractBufferedFile
+from fsspec.asyn import sync
+from s3fs.core import _error_wrapper
 
-from dataprep_assets.errors import AccessError, DataprepError, StorageError, explain
+from dataprep_assets.errors import (
+    AccessError,
+    DataprepError,
+    FileChangedError,
+    StorageError,
+    explain,
+)
 from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.storage.remote import BLOCK_BYTES, RemoteLocation
+from dataprep_assets.storage.remote import RemoteLocation, read_by_ranges
 
 _CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _MAX_DELETE_KEYS = 1000
@@ -33,17 +40,6 @@ def _client(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
 def _error_code(error: BaseException) -> str:
     response = getattr(error.__cause__ or error, "response", None) or {}
     return str(response.get("Error", {}).get("Code", ""))
-
-
-class _Reader(AbstractBufferedFile):  # type: ignore[misc]
-    """A file that reads through its location, so that its errors get the same messages."""
-
-    def __init__(self, location: Location, filesystem: Any, size: int) -> None:
-        self._location = location
-        super().__init__(filesystem, location.url, block_size=BLOCK_BYTES, size=size)
-
-    def _fetch_range(self, start: int, end: int) -> bytes:
-        return self._location.read_range(start, end - start)
 
 
 class S3Location(RemoteLocation):
@@ -72,6 +68,10 @@ class S3Location(RemoteLocation):
     def _storage_error(self, error: Exception) -> StorageError:
         if (code := _error_code(error)) == "NoSuchBucket":
             cause = f'there is no bucket "{self._bucket}". Check its name, and AWS_ENDPOINT_URL.'
+        elif code == "InvalidObjectState":
+            return StorageError(
+                f"{self}: it is archived, as in Glacier. Restore it, and build again."
+            )
         elif isinstance(error, PermissionError):
             cause = f"access is denied ({code}). Check the credentials and their rights."
         elif type(error).__name__ == "NoCredentialsError":
@@ -81,24 +81,43 @@ class S3Location(RemoteLocation):
         return AccessError(f"{self}: {cause}")
 
     def open(self) -> BinaryIO:
-        with self._filesystem() as (filesystem, _):
-            if not (stat := self.stat()):
-                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
-            return cast(BinaryIO, _Reader(self, filesystem, stat.size))
+        if not (stat := self.stat()):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
+        return read_by_ranges(self.url, stat.size, self.read_range)
+
+    @contextmanager
+    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
+        def fetch(start: int, size: int) -> bytes:
+            return self._get(Range=f"bytes={start}-{start + size - 1}", IfMatch=listed.stamp)
+
+        with read_by_ranges(self.url, listed.size, fetch) as stream:
+            yield stream
 
     def read_from(self, start: int) -> bytes:
-        return self._get(start=start or None, max_concurrency=1)
+        return self._get(Range=f"bytes={start}-") if start else self._get()
 
     def read_range(self, start: int, size: int) -> bytes:
-        return self._get(start=start, end=start + size) if size else b""
+        return self._get(Range=f"bytes={start}-{start + size - 1}") if size else b""
 
-    def _get(self, **part: int | None) -> bytes:
-        with self._filesystem() as (filesystem, path):
+    def _get(self, **arguments: str) -> bytes:
+        """Send one GET. s3fs's own way takes no If-Match, and in some versions asks twice."""
+        with self._filesystem() as (filesystem, _):
+
+            async def get() -> bytes:
+                named = {"Bucket": self._bucket, "Key": self._key, **filesystem.req_kw, **arguments}
+                body = (await filesystem._call_s3("get_object", **named))["Body"]
+                try:
+                    return bytes(await body.read())
+                finally:
+                    body.close()
+
             try:
-                return bytes(filesystem.cat_file(path, **part))
+                return bytes(sync(filesystem.loop, _error_wrapper, get, retries=filesystem.retries))
             except OSError as error:
                 if _error_code(error) == "InvalidRange":
                     return b""
+                if _error_code(error) == "PreconditionFailed":
+                    raise FileChangedError from None
                 raise
 
     def write(self, data: bytes, *, durable: bool = True) -> None:
@@ -136,7 +155,8 @@ class S3Location(RemoteLocation):
             arguments["ContinuationToken"] = page["NextContinuationToken"]
 
     def is_folder(self) -> bool:
-        return not self._key or bool(next(self._pages(MaxKeys=1)).get("Contents"))
+        # After many deletions a page may be empty, though it is not the last.
+        return not self._key or any(page.get("Contents") for page in self._pages(MaxKeys=1))
 
     def names(self) -> list[str]:
         paths = [

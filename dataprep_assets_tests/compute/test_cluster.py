@@ -1,11 +1,15 @@
+import os
 import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import dataprep_assets
+from dataprep_assets.compute.cluster import DaskPool
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.loader import ImageTextLoader
@@ -114,3 +118,15 @@ def test_an_unreachable_scheduler_is_one_line(project, call, monkeypatch):
         project.configure(compute={"dask": f"tcp://127.0.0.1:{unused.getsockname()[1]}"})
         status, messages, _ = call("build")
     assert (status, messages.count("\n"), "cannot be reached" in messages) == (1, 1, True)
+
+
+def test_workers_that_join_late_are_used(cluster):
+    cluster.add_workers(([], {}))
+    with DaskPool(cluster.address, None, {}) as pool:
+        pool.submit(os.getpid).result()
+        cluster.add_workers((["--nthreads", "99"], {}))
+        wait_for(lambda: pool.workers == 100)
+        waiting = [pool.submit(partial(time.sleep, 600)) for _ in range(150)]
+        client = pool._connection.client
+        wait_for(lambda: sum(map(len, client.processing().values())) >= 100, 30)
+    assert all(future.exception() for future in waiting)

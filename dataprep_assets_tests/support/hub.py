@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import math
 import re
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -28,6 +30,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         url = urlsplit(self.path)
+        self.server.calls.append(url.path)
+        if time.monotonic() < self.server.busy_until:
+            return self.reply(
+                429, {}, Retry_After=math.ceil(self.server.busy_until - time.monotonic())
+            )
         path = unquote(url.path)
         api, file = _API.fullmatch(path), _FILE.fullmatch(path)
         name = (api or file)[1] if api or file else "none"
@@ -60,7 +67,11 @@ class _Handler(BaseHTTPRequestHandler):
         if not (repository / api[3]).is_dir():
             return self.reply(404, {}, X_Error_Code="EntryNotFound")
         pattern = "**/*" if "recursive=true" in url.query.lower() else "*"
-        return self.reply(200, entries(sorted((repository / api[3]).glob(pattern))))
+        paths = sorted((repository / api[3]).glob(pattern))
+        first = int(parse_qs(url.query).get("cursor", [0])[0])
+        rest = f"{self.server.url}{url.path}?recursive={pattern != '*'}&cursor={first + 1000}"
+        link = {"Link": f'<{rest}>; rel="next"'} if paths[first + 1000 :] else {}
+        return self.reply(200, entries(paths[first:][:1000]), **link)
 
     do_GET = do_HEAD = do_POST = answer
 
@@ -81,6 +92,7 @@ class _Handler(BaseHTTPRequestHandler):
 def serving(root):
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.root, server.gated, server.sent = root, set(), []
+        server.calls, server.busy_until = [], 0
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server

@@ -14,6 +14,7 @@ from dataprep_assets.compute.exchange import Bucket, Load
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.errors import FileChangedError
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import Indices, permute
 from dataprep_assets.report.wording import counted
@@ -22,7 +23,6 @@ from dataprep_assets.shards.formats.base import ShardFormat
 from dataprep_assets.shards.manifest import ShardFile, shard_name
 from dataprep_assets.shards.recipe import Origin, Recipe
 from dataprep_assets.shards.write import ShardWriter, Store, require_each_once
-from dataprep_assets.storage.inputs import FileChangedError
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
@@ -72,7 +72,7 @@ class DocumentLoad:
     def __call__(self) -> Iterator[_Lines]:
         lines: list[bytes] = []
         size, first = 0, self.first
-        for line in self._lines():
+        for line in self._checked_lines():
             lines.append(line)
             if (size := size + len(line) + 100) >= self.most_bytes:
                 yield self._batch(first, lines)
@@ -82,6 +82,15 @@ class DocumentLoad:
     def _batch(self, first: int, lines: list[bytes]) -> _Lines:
         numbers = np.arange(first, first + len(lines), dtype=np.uint64)
         return _Lines(permute(numbers, self.total, self.seed), lines)
+
+    def _checked_lines(self) -> Iterator[bytes]:
+        try:
+            yield from self._lines()
+        except FileChangedError:
+            raise FileChangedError(
+                f"{self.origin.file.location.shown()}: the file changed since it was tokenized. "
+                "Build again."
+            ) from None
 
     def _lines(self) -> Iterator[bytes]:
         """Yield a line for each selected copy of a document. Raise if the file has changed."""
@@ -102,9 +111,7 @@ class DocumentLoad:
                     yield from [self._line(document)] * copies[done]
                     done += 1
         if done < len(table):
-            raise FileChangedError(
-                f"{origin.file.location.shown()} has changed since it was tokenized. Build again."
-            )
+            raise FileChangedError
 
     def _line(self, document: Document) -> bytes:
         record = document.record

@@ -1,0 +1,31 @@
+"""Counts the cores that this process may use, which in a container is fewer than the host has."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *map(math.ceil, _quotas(root))])
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    """Yield the CPU quota, in cores, of this process's cgroup and of each cgroup above it."""
+    lines = []
+    with suppress(OSError):
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    for _, controllers, path in (line.split(":", 2) for line in lines):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 names no controllers, and has both numbers in one file.
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / controllers / group
+            # Without a quota the first word is "max" or -1.
+            with suppress(OSError, ValueError):
+                quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
+                yield from [quota / period] if quota > 0 else []

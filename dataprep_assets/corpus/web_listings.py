@@ -1,0 +1,81 @@
+"""Keeps the latest listing of each source on the web, so that the sensor seldom asks the server.
+
+Runs and commands always list anew, and the sensor then takes their listing.
+"""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dataprep_assets.engine.layout import Layout
+from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.storage import stored
+from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.inputs import Format, InputFile, Listing
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Stat
+
+_ON_THE_WEB = re.compile(r"(?!s3a?://|file://)\w+://")
+_FAILURE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class _Kept:
+    listed_at: float
+    files: list[tuple[str, str, Stat, Format]]
+    skipped: list[str]
+    notes: list[str]
+    missed: list[str]
+    error: str = ""
+
+    @classmethod
+    def of(cls, listing: Listing, error: str = "") -> "_Kept":
+        files = [(f.key, f.location.url, f.stat, f.format) for f in listing.files]
+        skipped, missed = (list(map(str, some)) for some in (listing.skipped, listing.missed))
+        return cls(time.time(), files, skipped, listing.notes, missed, error)
+
+    def listing(self) -> Listing:
+        if self.error:
+            raise DataprepError(self.error)
+        files = [InputFile(key, locate(url), stat, kind) for key, url, stat, kind in self.files]
+        return Listing(
+            files, list(map(locate, self.skipped)), self.notes, list(map(locate, self.missed))
+        )
+
+
+@dataclass(frozen=True)
+class WebListings:
+    layout: Layout
+    max_age: float = 0
+    """For how many seconds a listing is used again."""
+
+    def of(
+        self, source: object, places: Sequence[str], list_files: Callable[[], Listing]
+    ) -> Callable[[], Listing]:
+        """Wrap the listing of a source, given its settings and the patterns that it reads."""
+        if not any(map(_ON_THE_WEB.match, places)):
+            return list_files
+        file = self.layout.listings / f"{fingerprint(source)}.json"
+
+        def kept_or_new() -> Listing:
+            kept = None
+            with suppress(FileNotFoundError, DataprepError):
+                kept = stored.load(file, _Kept) if self.max_age else None
+            limit = min(self.max_age, _FAILURE_SECONDS) if kept and kept.error else self.max_age
+            if kept and 0 <= time.time() - kept.listed_at < limit:
+                return kept.listing()
+            try:
+                kept = _Kept.of(list_files())
+            except (DataprepError, OSError) as error:
+                kept = _Kept.of(Listing([]), explain(error))
+                raise
+            finally:
+                # Whoever only looks may have no right to write.
+                with suppress(OSError):
+                    if kept:
+                        stored.save(file, kept, durable=False)
+            return kept.listing()
+
+        return kept_or_new
