@@ -17,7 +17,7 @@ from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.update import build_lease
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.checks import check_specs
+from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, check_specs
 from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
 from dataprep_assets.orchestration.record import Recorder, as_failure
 from dataprep_assets.orchestration.runs import release
@@ -68,13 +68,13 @@ def _check_alone(
         return
     ledger = Ledger(context.instance)
     with as_failure(), build_lease(graph), graph.pool() as pool:
-        plans = survey(graph, Request(names), confirm_seconds=0)
+        plans = survey(graph, Request(names), CONFIRM_SECONDS)
         for step in graph.named(names):
             context.log.info(f"{step.name}: checking.")
             own = step.checks(plans[step], pool)
             # What was read back may have shown the asset to be damaged.
             if not all(check.passed for check in own):
-                plans |= survey(graph, Request([step.name]), confirm_seconds=0)
+                plans |= survey(graph, Request([step.name]), CONFIRM_SECONDS)
             yield from ledger.evaluations(step, [*own, up_to_date(plans[step])], keys)
 
 

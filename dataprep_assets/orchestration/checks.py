@@ -13,6 +13,9 @@ from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration.ledger import Ledger, asset_key
 from dataprep_assets.report.metadata import ADVICE, Check
 
+CONFIRM_SECONDS = 20
+"""How long a look may read files to tell a touch from an edit. Dagster gives a tick 60 seconds."""
+
 
 def check_specs(step: Step) -> list[dg.AssetCheckSpec]:
     return [
@@ -32,7 +35,7 @@ def surveyed_checks(
     if not steps:
         return []
     try:
-        plans = survey(graph, Request([step.name for step in steps]), confirm_seconds=0)
+        plans = survey(graph, Request([step.name for step in steps]), CONFIRM_SECONDS)
         return [e for s in steps for e in ledger.evaluations(s, checks_of(plans[s]), always)]
     except (DataprepError, OSError) as error:
         return unknown_state(ledger, steps, error)

@@ -193,7 +193,9 @@ class Shown:
     attempts: Mapping[str | None, str]
     """The run that last planned each of the others."""
     failed: Collection[str | None]
+    """Those of the attempts whose run has failed, and that are therefore red."""
     ever_planned: Collection[str | None]
+    """All that any run has planned. Its page shows what became of the last such run."""
 
 
 def shown(

@@ -4,7 +4,7 @@ Receipts are the truth. Every run, every tick of the sensor and `dataprep ui` as
 Dagster lacks. So the pages are right whatever started the work, and after the instance was lost.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import dagster as dg
 
@@ -13,10 +13,12 @@ from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address
 from dataprep_assets.orchestration.metadata import metadata
-from dataprep_assets.orchestration.totals import Totals, totals_version
+from dataprep_assets.orchestration.totals import Totals, is_same
 from dataprep_assets.report.metadata import Check
 
 _TOTALS = internals.hidden_tag("dataprep_totals")
+# The first release recorded less, so an asset without this tag is recorded again.
+_PAGE = internals.hidden_tag("dataprep_page")
 _RESULT = "result"
 # SQLite binds at most 32,766 values in a statement, and a key takes two.
 _KEYS_AT_ONCE = 10_000
@@ -75,6 +77,12 @@ class Ledger:
 
     def lacks(self, task: Task) -> bool:
         """Return whether a task is current or has failed, while Dagster shows something else."""
+        if (
+            task.current
+            and not task.step.partitioned
+            and not self._latest_tags(task.step).get(_PAGE)
+        ):
+            return True
         if task.current:
             return self.shown(task.step).versions.get(task.partition) != task.data_version
         return (
@@ -83,18 +91,23 @@ class Ledger:
             and task.partition not in self.shown(task.step).failed
         )
 
+    def _latest_tags(self, step: Step) -> Mapping[str, str]:
+        latest = self._latest_of(step)
+        event = latest and latest.asset_materialization
+        return (event and event.tags) or {}
+
     def lacks_overview(self, plan: Plan) -> bool:
-        """Return whether all files are current, while the overview shows old totals or a failure.
+        """Return whether no file is due, while the overview shows old totals or an old failure.
 
         That happens when a file is deleted. Only a materialization can change the overview.
         """
-        if not plan.step.partitioned or len(plan.current) < len(plan.tasks):
+        is_settled = all(task.current or task.blocks_others for task in plan.tasks)
+        if not plan.step.partitioned or not plan.current or not is_settled:
             return False
-        latest = self._latest_of(plan.step)
-        event = latest and latest.asset_materialization
-        if not event or (event.tags or {}).get(_TOTALS) != totals_version(plan.tasks):
+        if not is_same(self._latest_tags(plan.step).get(_TOTALS, ""), plan.tasks):
             return True
-        return plan.step not in self._materialized and None in self.shown(plan.step).failed
+        is_red = plan.step not in self._materialized and None in self.shown(plan.step).failed
+        return is_red and len(plan.current) == len(plan.tasks)
 
     def materialization(self, task: Task, totals: Totals | None) -> dg.AssetMaterialization:
         """Return a current task's event. Record each event before asking for the next."""
@@ -106,6 +119,7 @@ class Ledger:
         tags = internals.version_tags(
             task.data_version, str(step.kind.version), inputs, step.follows_inputs
         )
+        tags[_PAGE] = "2"
         if totals:
             values, tags = totals.beside(task, values), tags | {_TOTALS: totals.version}
         return dg.AssetMaterialization(

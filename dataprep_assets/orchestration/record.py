@@ -63,7 +63,10 @@ class Recorder:
         self._ledger, self._result = Ledger(context.instance), BuildResult()
         self._log = ProgressLog(lambda line: context.log.info(printable(line)))
         self._tallies: dict[Step, Tally] = {}
-        self._planned: set[tuple[Step, str | None]] = set()
+        self._planned: dict[Step, set[str | None]] = {}
+        """The partitions that this run has planned, of each step of which it has planned any."""
+        self._renewed: set[str] = set()
+        """The labels of the tasks that needed no work, and were recorded as Dagster lacked them."""
         self._checked: set[Step] = set()
         self._reported: list[Task] = []
         self.damage: DamagedError | None = None
@@ -132,7 +135,7 @@ class Recorder:
         """Mark a task of each step that is running, and then the tasks that take a while."""
         steps = {one.task.step: one.task for one in reversed(running)}
         for step, task in steps.items():
-            if (step, None) not in self._planned:
+            if step not in self._planned:
                 self._plan(task)
         slow = (one.task for one in running if one.seconds > _MARK_AFTER_SECONDS)
         for task in islice(filterfalse(self._has_planned, slow), _MARKS_A_SECOND):
@@ -143,7 +146,12 @@ class Recorder:
             tally.settle(task)
         if task.current:
             asked_for = task.step.name in self._assets and self._request.covers(task)
-            if task.tried or asked_for or self._ledger.lacks(task):
+            # Dagster calls a task unsynced if it has just heard of one of its inputs anew.
+            follows_news = any(one.label in self._renewed for one in task.inputs)
+            is_lacking = self._ledger.lacks(task)
+            if is_lacking and not task.tried and not asked_for:
+                self._renewed.add(task.label)
+            if task.tried or asked_for or is_lacking or (follows_news and task.step.follows_inputs):
                 yield self._materialization(task, tally.totals() if tally else None)
         elif task.failed and (
             task.tried or not self._request.unattended or self._ledger.lacks(task)
@@ -158,26 +166,28 @@ class Recorder:
             yield dg.AssetObservation(asset_key(task.step), None, shown, task.partition)
 
     def _materialization(self, task: Task, totals: Totals | None) -> dg.AssetMaterialization:
-        # A page shows the fate of the last run that planned it, until another run plans it.
+        # The page of a partition, and that of its asset, show the fate of the last run that planned
+        # them, until another run does.
         earlier = self._ledger.shown(task.step).ever_planned
-        if task.partition in earlier or (earlier and (task.step, None) not in self._planned):
+        if task.partition in earlier or (earlier and task.step not in self._planned):
             self._plan(task)
         return self._ledger.materialization(task, totals)
 
     def _has_planned(self, task: Task) -> bool:
         selected = self._ledger.shown(task.step).attempts.get(task.partition)
-        return (task.step, task.partition) in self._planned or selected == self._context.run_id
+        planned = self._planned.get(task.step, set())
+        return task.partition in planned or selected == self._context.run_id
 
     def _plan(self, task: Task) -> None:
         if not self._has_planned(task):
             internals.plan_asset(self._context, asset_key(task.step), task.partition)
-        self._planned |= {(task.step, task.partition), (task.step, None)}
+        self._planned.setdefault(task.step, set()).add(task.partition)
 
     def _finished(self, plan: Plan) -> Iterator[AssetEvent]:
         for warning in plan.step.warnings(plan):
             self._context.log.warning(printable(f"{plan.step.name}: {warning}"))
         if self._ledger.lacks_overview(plan):
-            task = next(filter(self._request.covers, plan.tasks), plan.tasks[0])
+            task = next(filter(self._request.covers, plan.current), plan.current[0])
             yield self._materialization(task, Totals.of(plan.tasks))
         # Only a survey can say why a task is stale, so such a step is checked at the end.
         if all(task.current or task.blocks_others for task in plan.tasks):
@@ -185,12 +195,11 @@ class Recorder:
             yield from self._ledger.evaluations(plan.step, checks_of(plan), self._checks)
 
     def _unchecked(self) -> list[Step]:
-        """Return the steps whose checks may be wrong, with those downstream of what has changed."""
-        touched = {task.step for task in (*self._result.built, *self._reported)}
+        """Return the steps of the request, and those downstream, that have not been checked."""
+        touched = set(self._request.steps(self._graph))
         for step in self._graph.steps:
             if touched.intersection(step.upstream):
                 touched.add(step)
-        touched.update(self._request.steps(self._graph))
         return [s for s in self._graph.steps if s in touched and s not in self._checked]
 
     def _conclude(self) -> None:

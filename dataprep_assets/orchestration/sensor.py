@@ -13,7 +13,7 @@ from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
-from dataprep_assets.orchestration.checks import checks_of, unknown_state
+from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, checks_of, unknown_state
 from dataprep_assets.orchestration.internals import kept_connections
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
@@ -23,8 +23,6 @@ from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.fingerprint import fingerprint
 
-# Dagster gives a tick 60 seconds.
-CONFIRM_SECONDS = 20
 # Every page of a listing there is a paid request.
 S3_INTERVAL_SECONDS = 60
 
@@ -84,14 +82,13 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
         return dg.SensorResult(skip_reason="A run is under way.")
     plans, ledger = survey(graph, request, CONFIRM_SECONDS), Ledger(context.instance)
     cursor = before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
-    due: list[Task] = []
+    work, news = list[Task](), list[Task]()
     for plan in plans.values():
         if ledger.sync_partitions(plan):
             cursor = replace(cursor, deleted_at=time.time())
-        due += list(filter(request.wants, plan.tasks))[: request.max_files]
-        due += filter(ledger.lacks, plan.tasks)
-        due += plan.tasks if ledger.lacks_overview(plan) else []
-    tasks = tasks_of(plans)
+        work += list(filter(request.wants, plan.tasks))[: request.max_files]
+        news += plan.tasks if ledger.lacks_overview(plan) else filter(ledger.lacks, plan.tasks)
+    tasks, due = tasks_of(plans), work + news
     cursor = replace(cursor, due=_signature(due))
     if cursor.due != before.due or not due:
         cursor = replace(cursor, launches=0, paused=False)
@@ -100,7 +97,7 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
 
     if not due:
         idle = _why_idle(plans, request)
-    elif cursor.paused:
+    elif cursor.paused and work:
         idle = (
             f"Run {cursor.canceled[:8]} was canceled, so its work waits for a change to the files "
             "or to dataprep.yaml. To go on now, materialize an asset or launch build_all."

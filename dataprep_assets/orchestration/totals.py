@@ -21,15 +21,26 @@ class Totals:
         whole = len(current) == len(tasks)
         files = len(tasks) if whole else f"{len(current):,} of {len(tasks):,}"
         sums: Metadata = {"files": files, **tasks[0].step.totals(current)}
-        return cls(totals_version(tasks), {f"total {name}": one for name, one in sums.items()})
+        return cls(_version(tasks), {f"total {name}": one for name, one in sums.items()})
 
     def beside(self, task: Task, own: Metadata) -> Metadata:
         """Return the totals, followed by the name and the metadata of one file."""
         return {**self.values, "the rest is of the file": file_name(task.partition or ""), **own}
 
 
-def totals_version(tasks: Sequence[Task]) -> str:
-    return fingerprint({task.partition or "": task.data_version for task in tasks})
+def _version(tasks: Sequence[Task]) -> str:
+    counted = {task.partition or "": task.data_version for task in tasks if task.current}
+    return f"{fingerprint(counted)}-{len(tasks)}"
+
+
+def is_same(version: str, tasks: Sequence[Task]) -> bool:
+    """Return whether totals of this version are those of the tasks.
+
+    A new file that fails changes no sum, and a materialization would hide its failure.
+    """
+    now = _version(tasks)
+    all_current = all(task.current for task in tasks)
+    return version == now if all_current else version.partition("-")[0] == now.partition("-")[0]
 
 
 class Tally:
@@ -39,19 +50,20 @@ class Tally:
         self._tasks = {task.partition: task for task in plan.tasks}
         self._open = {t.partition for t in plan.tasks if not t.current and request.covers(t)}
         self._totals: Totals | None = None
+        self._is_overtaken = False
 
     def settle(self, task: Task) -> None:
         if task.partition in self._open:
             self._open.remove(task.partition)
         elif self._totals and task.data_version != self._tasks[task.partition].data_version:
             # The run builds files outside its request too, so only its end can tell the totals.
-            self._totals, self._open = None, {None}
+            self._totals, self._is_overtaken = None, True
         self._tasks[task.partition] = task
         if task.state is State.REMOVED:
             del self._tasks[task.partition]
 
     def totals(self) -> Totals | None:
         """Return the totals, once no task is left that could change them."""
-        if not self._open and not self._totals:
+        if not self._open and not self._totals and not self._is_overtaken:
             self._totals = Totals.of(list(self._tasks.values()))
         return self._totals

@@ -7,9 +7,17 @@ import dagster as dg
 import pytest
 
 from dataprep_assets.errors import SettingsError
+from dataprep_assets.orchestration.instance import refresh_pages
 from dataprep_assets.storage.leases import Process
 from dataprep_assets_tests.support import shards
-from dataprep_assets_tests.support.dagster import QUIET, Sensor, instance_of, key, statuses
+from dataprep_assets_tests.support.dagster import (
+    QUIET,
+    Sensor,
+    instance_of,
+    key,
+    materialized,
+    statuses,
+)
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
 
@@ -175,3 +183,41 @@ def test_no_group_of_a_dataset_leads_back_into_a_corpus(project):
     groups = {spec.key: spec.group_name for spec in specs}
     edges = {(groups[dep.asset_key], spec.group_name) for spec in specs for dep in spec.deps}
     assert {edge for edge in edges if edge[0] != edge[1]} == {("web", "pretrain")}
+
+
+def test_a_run_clears_the_checks_downstream_that_name_a_deleted_file(project, sensor):
+    sensor.step()
+    project.put("broken.jsonl", b"broken\n")
+    sensor.step()
+    project.delete("broken.jsonl")
+    job = sensor.defs.resolve_job_def("web_files")
+    job.execute_in_process(QUIET, sensor.instance, partition_key="a.jsonl")
+    assert check(sensor, "pretrain/shards").passed
+
+
+def test_a_touched_file_is_not_stale_when_the_ui_starts(project, sensor):
+    sensor.step()
+    (project.raw / "a.jsonl").touch()
+    refresh_pages(sensor.instance, project.graph())
+    assert check(sensor, "pretrain/shards").passed
+
+
+def test_the_totals_lose_a_deleted_file_while_another_fails(project, sensor):
+    project.put("broken.jsonl", b"broken\n")
+    sensor.step()
+    project.delete("b.jsonl")
+    sensor.step()
+    assert latest(sensor, "web/tokens")["total documents"].value == len(project.texts["a.jsonl"])
+    assert sensor.step() is None
+
+
+def test_what_follows_a_wiped_asset_is_recorded_again_after_it(sensor):
+    sensor.step()
+    sensor.instance.wipe_assets([key("web/tokens")])
+    assert "pretrain/mixture" in materialized(sensor.step())
+
+
+def test_a_canceled_run_that_left_no_work_pauses_nothing(project, sensor):
+    project.build()
+    cancel_a_run(sensor)
+    assert sensor.step().success
