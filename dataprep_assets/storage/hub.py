@@ -154,13 +154,9 @@ class HubLocation(ReadOnlyLocation):
 
     def _fetch(self, revision: str, start: int, size: int) -> bytes:
         repository, _, path = self._parts()
-        url = hub.hf_hub_url(
-            repository.name,
-            path,
-            repo_type=repository.kind,
-            revision=revision,
-            endpoint=constants.ENDPOINT,
-        )
+        section = "" if repository.kind == "model" else f"/{repository.kind}s"
+        url = f"{constants.ENDPOINT}{section}/{repository.name}/resolve"
+        url += f"/{quote(revision, safe='')}/{quote(path)}"
         wanted = {"Range": f"bytes={start}-{start + size - 1}", "Accept-Encoding": "identity"}
         response = repository.request("GET", url, headers=wanted, follow_redirects=True)
         return bytes(
