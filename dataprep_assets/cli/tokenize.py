@@ -1,7 +1,9 @@
 """`dataprep tokenize` makes shards as `build` does, but from flags, with no project or Dagster."""
 
 import argparse
+import json
 import re
+import shlex
 import time
 from collections import deque
 from pathlib import Path
@@ -30,6 +32,7 @@ _FLAGS = {
     "tokenizer.engine": "--engine",
     "lower seq_len": "lower --seq-len",
 }
+_EOS_EXAMPLE = re.compile(r'tokenizer: \{name: .*, eos_token: (".*")\}')
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -55,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _with_flags(message: str) -> str:
+    message = _EOS_EXAMPLE.sub(lambda m: f"--eos-token {shlex.quote(json.loads(m[1]))}", message)
     for setting, flag in _FLAGS.items():
         message = message.replace(setting, flag)
     return message

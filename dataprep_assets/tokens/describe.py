@@ -1,16 +1,25 @@
 """Works out, from a tokenizer's files, the one file that defines it and its control tokens."""
 
 import json
-import os
-import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from dataprep_assets.tokens import reconcile
+from dataprep_assets.tokens.configs import ADDED, Configs, read_configs
+from dataprep_assets.tokens.conversion import Conversion, convert
+from dataprep_assets.tokens.definition import (
+    Definition,
+    added_tokens,
+    load,
+    same_ids,
+    serialize,
+    template_bos,
+)
+from dataprep_assets.tokens.probes import lost_text
 from dataprep_assets.tokens.spec import TokenizerKind
 
-_ROLES = ("eos_token", "pad_token")
 _USUAL_SPELLINGS = {
     "eos_token": ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>"),
     "pad_token": ("<|padding|>", "<pad>", "[PAD]", "<|pad|>"),
@@ -26,98 +35,113 @@ class ParsedTokenizer:
     eos: int | None
     pad: int | None
     id_of: Callable[[str], int | None]
+    spelling_of: Callable[[int], str]
+    notes: tuple[str, ...] = ()
+    """What the user should know: where the files disagree, and what text is lost."""
 
 
-def describe(files: Mapping[str, bytes], eos_token: str | None) -> ParsedTokenizer:
-    """Describe the tokenizer in `files`, the first of which is the main file."""
+def describe(
+    files: Mapping[str, bytes], eos_token: str | None, earlier: Conversion | None = None
+) -> ParsedTokenizer:
+    """Describe the tokenizer in `files`, the first of which is the main file.
+
+    `earlier` is what was once made of the same files. It stands in for transformers' conversion.
+    """
     name, data = next(iter(files.items()))
-    config = {
-        key: value
-        for part in ("special_tokens_map.json", "tokenizer_config.json")
-        for key, value in json.loads(files.get(part, b"{}")).items()
-        if value is not None
-    }
-    if name.startswith(("vocab.", "merges.")) or (".model" in name and config):
-        return _tokenizers(*_via_transformers(files), eos_token)
-    if not name.endswith(".json"):
-        return _sentencepiece(data)
-    definition = json.loads(data)
-    if "model" not in definition:
-        return _tekken(definition, data)
-    named = {role: _spelling(config[role]) for role in _ROLES if role in config}
-    if _config_adds_tokens(definition, config):
-        return _tokenizers(*_via_transformers(files), eos_token)
-    found = _tokenizers(definition, named, eos_token)
-    if found.eos is None and not eos_token and len(files) > 1:
-        # The tokenizer's class may have a default.
-        return _tokenizers(definition, _via_transformers(files)[1], eos_token)
-    if config.get("add_bos_token") and found.bos is None:
-        return _tokenizers(*_via_transformers(files), eos_token)
+    configs = read_configs(files)
+    if name.startswith(("vocab.", "merges.")) or (".model" in name and configs.merged):
+        converted = earlier or convert(files)
+        found = _tokenizers(converted.definition, converted.named, configs, eos_token)
+        return _noted(found, reconcile.misplaced_tokens(configs, found.id_of))
+    if name.endswith(".json"):
+        definition = json.loads(data)
+        if "model" in definition:
+            return _tokenizer_json(definition, files, configs, eos_token, earlier)
+        found = _tekken(definition, data)
+    else:
+        found = _sentencepiece(data)
+    if any(found.id_of(token) is None for token in configs.added_tokens):
+        return _noted(found, [f"{ADDED} and {name} disagree: tokens that {name} lacks are unused"])
     return found
 
 
-def _spelling(token: str | dict[str, Any]) -> str:
-    return token if isinstance(token, str) else str(token["content"])
+def _noted(found: ParsedTokenizer, notes: list[str]) -> ParsedTokenizer:
+    return replace(found, notes=(*notes, *found.notes))
 
 
-def _config_adds_tokens(definition: dict[str, Any], config: dict[str, Any]) -> bool:
-    """Return whether tokenizer_config.json has added tokens that tokenizer.json lacks."""
-    known = {token["content"] for token in definition.get("added_tokens", [])}
-    return any(t["content"] not in known for t in config.get("added_tokens_decoder", {}).values())
+def _tokenizer_json(
+    original: Definition,
+    files: Mapping[str, bytes],
+    configs: Configs,
+    eos_token: str | None,
+    earlier: Conversion | None,
+) -> ParsedTokenizer:
+    """Describe a tokenizer.json, with what the files beside it add.
+
+    transformers never decides how text is split, because some of its versions rebuild a tokenizer
+    by the name of its class, whatever tokenizer.json says.
+    """
+    definition = reconcile.with_listed_tokens(original, configs)
+    definition, notes = reconcile.with_configured_prefix(definition, configs, files)
+    named = configs.named
+    found = _tokenizers(definition, named, configs, eos_token)
+    converted = earlier
+    has_more = len(added_tokens(definition)) > len(added_tokens(original))
+    if not earlier and has_more and configs.lists_tokens:
+        with suppress(Exception):  # The definition is complete without transformers.
+            converted = convert(files)
+    if converted:
+        # Cached tokens are keyed by the text of the definition, so an equal conversion is kept.
+        if same_ids(converted.definition, definition, {*named.values(), eos_token}):
+            if template_bos(load(serialize(converted.definition))) == found.bos:
+                named = converted.named | named
+                found = _tokenizers(converted.definition, named, configs, eos_token)
+        elif not earlier:
+            notes.append("tokenizer.json and transformers disagree on ids. The file's are used")
+    lacks_eos = found.eos is None and not eos_token
+    lacks_bos = found.bos is None and configs.config.get("add_bos_token")
+    if len(files) > 1 and (lacks_eos or (lacks_bos and "bos_token" not in named)):
+        # The tokenizer's class may have a default.
+        defaults = earlier.named if earlier and not lacks_bos else convert(files).named
+        found = _tokenizers(json.loads(found.data), defaults | named, configs, eos_token)
+    return _noted(found, notes + reconcile.misplaced_tokens(configs, found.id_of))
 
 
-def _via_transformers(files: Mapping[str, bytes]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Return the tokenizer.json and the control tokens that transformers makes of the files."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    from transformers import AutoTokenizer
-
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in files.items():
-            Path(folder, name).write_bytes(data)
-        loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    backend = getattr(loaded, "backend_tokenizer", None)
-    if backend is None:
-        raise ValueError("it cannot be expressed as a tokenizer.json; name its .model file")
-    named = {role: str(getattr(loaded, role)) for role in _ROLES if getattr(loaded, role)}
-    return json.loads(backend.to_str()), named
+def control_spellings(definition: Definition, named: Mapping[str, str]) -> dict[str, str]:
+    """Return the end-of-text and pad tokens: as named, or else the only usual spelling."""
+    spellings = {}
+    for role, usual in _USUAL_SPELLINGS.items():
+        candidates = [t["content"] for t in added_tokens(definition) if t["content"] in usual]
+        if role in named or len(candidates) == 1:
+            spellings[role] = named[role] if role in named else candidates[0]
+    return spellings
 
 
 def _tokenizers(
-    definition: dict[str, Any], named: Mapping[str, str], eos_token: str | None
+    definition: Definition, named: Mapping[str, str], configs: Configs, eos_token: str | None
 ) -> ParsedTokenizer:
-    import tokenizers
-
-    definition |= {"truncation": None, "padding": None}
-    if definition["model"].get("dropout"):
-        definition["model"]["dropout"] = None
-    added = definition.get("added_tokens") or []
-    spellings = dict(named)
-    for role, usual in _USUAL_SPELLINGS.items():
-        # If no file names the role's token, take a usual spelling, provided that only one occurs.
-        candidates = [token["content"] for token in added if token["content"] in usual]
-        if role not in spellings and len(candidates) == 1:
-            spellings[role] = candidates[0]
-    for token in added:
-        # Only special tokens stay text when a document spells them.
-        token["special"] = token["special"] or token["content"] in (*spellings.values(), eos_token)
-    text = json.dumps(definition, ensure_ascii=False, separators=(",", ":"))
-    loaded = tokenizers.Tokenizer.from_str(text)
-    before = _prefix_ids(loaded)
-    if len(before) > 1:
-        raise ValueError(f"it puts {len(before)} tokens before each text, and we expect one BOS")
-    eos, pad = (loaded.token_to_id(spellings[r]) if r in spellings else None for r in _ROLES)
+    spellings = control_spellings(definition, named)
+    control = {*spellings.values(), eos_token}
+    text = serialize(definition, control)
+    loaded = load(text)
+    named_bos = loaded.token_to_id(named["bos_token"]) if "bos_token" in named else None
+    bos, notes = reconcile.choose_bos(template_bos(loaded), named_bos, configs)
+    if bos is not None:
+        text = serialize(definition, {*control, loaded.id_to_token(bos)})
+    eos, pad = (
+        loaded.token_to_id(spellings[role]) if role in spellings else None
+        for role in _USUAL_SPELLINGS
+    )
+    roles = {"bos_token": bos is not None, "eos_token": not eos_token, "pad_token": True}
+    notes += filter(None, (configs.disagreement(role) for role, used in roles.items() if used))
+    if pad is None and "pad_token" in configs.named:
+        notes.append(f'its files disagree: it lacks the pad_token "{configs.named["pad_token"]}"')
+    notes += lost_text(
+        lambda probe: loaded.decode(loaded.encode(probe, add_special_tokens=False).ids, False)
+    )
     size = max(loaded.get_vocab().values()) + 1
-    bos = before[0] if before else None
-    return ParsedTokenizer("tokenizers", text.encode(), size, bos, eos, pad, loaded.token_to_id)
-
-
-def _prefix_ids(loaded: Any) -> list[int]:
-    """Return the ids that the tokenizer's own template puts before a text."""
-    for text in ("a", *loaded.get_vocab()):
-        encoding = loaded.encode(text)
-        if 0 in encoding.sequence_ids:
-            return list(encoding.ids[: encoding.sequence_ids.index(0)])
-    raise ValueError("it encodes no text")
+    lookups = (loaded.token_to_id, loaded.id_to_token)
+    return ParsedTokenizer("tokenizers", text.encode(), size, bos, eos, pad, *lookups, tuple(notes))
 
 
 def _sentencepiece(data: bytes) -> ParsedTokenizer:
@@ -137,7 +161,10 @@ def _sentencepiece(data: bytes) -> ParsedTokenizer:
 
     control_ids = (model.bos_id(), model.eos_id(), model.pad_id())
     bos, eos, pad = (token if token >= 0 else None for token in control_ids)
-    return ParsedTokenizer("sentencepiece", data, size, bos, eos, pad, id_of)
+    notes = lost_text(lambda text: model.decode(model.encode(text)))
+    return ParsedTokenizer(
+        "sentencepiece", data, size, bos, eos, pad, id_of, model.id_to_piece, tuple(notes)
+    )
 
 
 def _tekken(definition: dict[str, Any], data: bytes) -> ParsedTokenizer:
@@ -145,6 +172,8 @@ def _tekken(definition: dict[str, Any], data: bytes) -> ParsedTokenizer:
         raise ValueError("it is neither a tokenizer.json nor a tekken.json")
     # The earliest tekken.json files list no control tokens; mistral-common then uses these ranks.
     ranks = {token["token_str"]: token["rank"] for token in definition.get("special_tokens") or []}
-    id_of = (ranks or {"<unk>": 0, "<s>": 1, "</s>": 2, "<pad>": 11}).get
+    ranks = ranks or {"<unk>": 0, "<s>": 1, "</s>": 2, "<pad>": 11}
+    spellings = {rank: spelling for spelling, rank in ranks.items()}
+    bos, eos, pad = map(ranks.get, ("<s>", "</s>", "<pad>"))
     size = definition["config"]["default_vocab_size"]
-    return ParsedTokenizer("tekken", data, size, id_of("<s>"), id_of("</s>"), id_of("<pad>"), id_of)
+    return ParsedTokenizer("tekken", data, size, bos, eos, pad, ranks.get, spellings.__getitem__)

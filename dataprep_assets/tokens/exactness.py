@@ -7,27 +7,13 @@ import numpy as np
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.engines import Encode, Encoded
+from dataprep_assets.tokens.probes import AWKWARD_TEXTS, around
 from dataprep_assets.tokens.spec import Tokenizer
 
 # This many characters are compared in a file's first block of 1 MB, and in each later block. The
 # reference is about 40 times slower, so 0.2% of the text costs 8% more time.
 FIRST_SAMPLE = 16_384
 LATER_SAMPLE = 2_048
-
-_PROBE_TEXTS = [
-    "Hello, world! I'm sure they'll say it's DON'T, not don\u2019t.",
-    " leading, trailing and  double  spaces ",
-    "\ttabs\t\tand\r\nline\n\n\nends \n \n" + " " * 70 + "x",
-    "1234567890 3.14159 1,000,000 0x1F 1st \u0663\u0664 \u00bd \u2167",
-    "def f(x_1, *args):\n        return {'k': [x_1 ** 2]}  # https://a.b/c?d=e&f",
-    "caf\u00e9 cafe\u0301 \u212b \ufb01 \u0130stanbul Stra\u00dfe \u01c5 \uff21\uff42",
-    "日本語のテキスト、中文。한국어 \u1112\u1161\u11ab ภาษาไทย हिन्दी Привет",
-    "\U0001f468\u200d\U0001f469\u200d\U0001f467 \u2764\ufe0f \U0001fae8 \U000e0041 \U0010ffff",
-    "\x00\x01\x1c\x7f\x85\xa0\u2003\u2028\u200b\u2581\u3000\ufeff\ufffd",
-    "a" * 300 + "=" * 200 + "\n" * 40,
-    " ",
-    "".join(f"{' ' * run}a{' ' * run}\n" for run in range(1, 40)),
-]
 
 
 @lru_cache(maxsize=2)
@@ -36,7 +22,7 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
-    probes = _PROBE_TEXTS + [f"{s}a{s} {s} \n{s}" for s in reference.spellings[:2000]]
+    probes = [*AWKWARD_TEXTS, *map(around, reference.spellings[:2000])]
     try:
         encode = _unchecked_engine(tokenizer)
         ours = encode(probes)

@@ -1,7 +1,9 @@
 """Finds the files that a `tokenizer` setting names."""
 
 import re
+from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.settings import TokenizerSettings
@@ -57,6 +59,19 @@ def hub_files(settings: TokenizerSettings) -> list[Location]:
             + advice
         ) from None
     return _files_in(locate(folder), settings.name)
+
+
+def downloaded_revisions(name: str) -> list[list[Location]]:
+    """Return the files of each revision of a hub tokenizer that this machine has downloaded."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    snapshots = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
+    found = []
+    # A revision without the config may have been downloaded in part, by another program.
+    for config in sorted(snapshots.glob("*/tokenizer_config.json")):
+        with suppress(SettingsError):
+            found.append(_files_in(locate(str(config.parent)), name))
+    return found
 
 
 def _files_in(folder: Location, name: str) -> list[Location]:

@@ -1,6 +1,6 @@
 """A resolved tokenizer: all that a worker needs to load it, and all that its ids depend on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -33,6 +33,10 @@ class Tokenizer:
     file: Location
     fast: bool
     """Whether a faster engine may stand in for the reference library."""
+    control_tokens: str = field(default="", compare=False)
+    """The spellings and ids of BOS, end-of-text and pad, as a build's summary shows them."""
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """What the user should know, such as where the tokenizer's files disagree."""
 
     def definition(self) -> bytes:
         data = self.file.read()

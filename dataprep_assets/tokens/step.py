@@ -87,7 +87,11 @@ class Tokens(RejectingStep):
         absent: Counter[str] = Counter()
         for task in plan.current:
             absent.update(task.result(TokenizedFile).absent if task.tried else {})
-        return super().warnings(plan) + [
+        notes = self.tokenizer().notes if plan.current else ()
+        return [*super().warnings(plan), *(f"tokenizer: {note}" for note in notes)] + [
             f'{counted(count, "record")} without "{name}" kept, with the other text fields'
             for name, count in absent.items()
         ]
+
+    def outcome(self, plan: Plan) -> str:
+        return f"tokenized with {self.tokenizer().control_tokens}"
