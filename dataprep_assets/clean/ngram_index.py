@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import msgspec
@@ -10,16 +10,20 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.batches import Splitting, batches
+from dataprep_assets.clean.scripts import MOST_LETTERS_A_WORD, as_written, has_unspaced
 from dataprep_assets.clean.words import Words, folded
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
 RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])
-"""An indexed run. `opening` hashes its first words, as many as the shortest run may have."""
+"""An indexed run. `opening` hashes its first words, as many as the shortest run may have.
 
-# Texts are hashed this many characters at a time, at some 30 bytes of memory a character.
-_BATCH, _OVERLAP = 1 << 20, 1 << 14
+`words` counts the run's terms, of which a script without spaces has several to a word.
+"""
+
+_EARLY_PLACES = 64
 
 
 @dataclass(frozen=True)
@@ -43,33 +47,39 @@ class NgramIndex:
     items: list[EvaluationItem]
     runs: NDArray[np.void]
     """The distinct runs as RUN rows, sorted by hash."""
+    _spellings: dict[int, str] = field(default_factory=dict, repr=False, compare=False)
+    """The terms of each item that a document has matched, by the item's number."""
 
     @classmethod
     def of(cls, items: list[EvaluationItem]) -> "NgramIndex":
         opening = min(item.min_words for item in items)
-        found = []
-        for numbers, words in _batches([item.text for item in items]):
-            counts = np.diff(words.bounds)
-            lengths = np.minimum(counts, [items[n].words for n in numbers])
-            long_enough = counts >= [items[n].min_words for n in numbers]
-            starts = np.where(long_enough, counts - lengths + 1, 0)
-            texts = np.repeat(np.arange(len(numbers)), starts)
-            offsets = np.arange(len(texts)) - (np.cumsum(starts) - starts)[texts]
-            firsts = words.bounds[texts] + offsets
-            runs = np.empty(len(texts), RUN)
-            runs["hash"] = words.hashes(firsts, lengths[texts])
-            runs["opening"] = words.hashes(firsts, opening)
-            runs["item"], runs["words"] = np.array(numbers)[texts], lengths[texts]
-            found.append(runs)
+        found = [
+            _runs_of(items, numbers, words, opening)
+            for numbers, words in batches([item.text for item in items], _splitting(items))
+        ]
         runs = np.concatenate(found)
         return cls(items, runs[np.unique(runs["hash"], return_index=True)[1]])
+
+    @property
+    def unspaced(self) -> bool:
+        """Return whether an item has text in a script that is written without spaces."""
+        return self._splitting.unspaced
+
+    @cached_property
+    def _splitting(self) -> Splitting:
+        return _splitting(self.items)
+
+    @cached_property
+    def _longest_term(self) -> int:
+        """Return a length that no term of any item exceeds."""
+        return max(max(map(len, folded(item.text).split()), default=0) for item in self.items)
 
     def too_short(self) -> int:
         """Count the items that have fewer words than their `min_words`."""
         long_enough = {
             number
-            for numbers, words in _batches([item.text for item in self.items])
-            for number, count in zip(numbers, np.diff(words.bounds).tolist(), strict=True)
+            for numbers, words in batches([item.text for item in self.items], self._splitting)
+            for number, count in zip(numbers, words.counts().tolist(), strict=True)
             if count >= self.items[number].min_words
         }
         return len(self.items) - len(long_enough)
@@ -104,53 +114,71 @@ class NgramIndex:
     def matches(self, texts: Sequence[str]) -> dict[int, Match]:
         """Return one match for each text that has any, by the text's number."""
         found: dict[int, Match] = {}
-        (table, shift, opening), (hashes, lengths) = self._prefilter, self._lookup
-        for numbers, words in _batches(texts):
-            places = np.arange(max(0, len(words) - opening + 1))
-            # The prefilter lets few of a document's places through to the binary search.
-            places = np.flatnonzero(table[words.hashes(places, opening) >> shift])
-            owners = words.text_of(places)
-            for length in lengths:
-                fits = places + length <= words.bounds[owners + 1]
-                wanted = words.hashes(places[fits], length)
-                at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
-                hits = np.stack([places[fits], owners[fits], at], 1)[hashes[at] == wanted]
-                for first, owner, run in hits.tolist():
-                    if numbers[owner] not in found:
-                        item = self.items[self.runs["item"][run]]
-                        match = Match(item, words.spelled(first, length))
-                        if _occurs_in_item(match):
-                            found[numbers[owner]] = match
+        how = replace(self._splitting, longest_term=lambda: self._longest_term)
+        for numbers, words in batches(texts, how):
+            pending = np.array([number not in found for number in numbers])
+            if pending.any():
+                found |= {numbers[n]: match for n, match in self._search(words, pending)}
         return found
 
+    def _search(self, words: Words, pending: NDArray[np.bool_]) -> Iterator[tuple[int, Match]]:
+        """Yield a match for each text of a batch that is `pending`, and mark the text as done."""
+        (table, shift, opening), (hashes, lengths) = self._prefilter, self._lookup
+        places = np.arange(len(words))
+        ends = words.reach(places, opening)
+        whole = np.searchsorted(ends, len(words), "right")
+        # The prefilter lets few of a document's places through to the binary search.
+        places = np.flatnonzero(table[words.hashes(places[:whole], ends[:whole]) >> shift])
+        owners = words.text_of(places)
+        # A copy of a long item is settled by its first places, without a look at the others.
+        is_early = np.arange(len(places)) - np.searchsorted(owners, owners) < _EARLY_PLACES
+        for length in lengths:
+            fits = places + length <= words.bounds[owners + 1]
+            for chosen in (fits & is_early, fits & ~is_early):
+                firsts = places[chosen & pending[owners]]
+                wanted = words.hashes(firsts, firsts + length)
+                at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
+                firsts, runs = firsts[hits := hashes[at] == wanted], at[hits]
+                texts, hit = words.text_of(firsts), 0
+                while hit < len(firsts):
+                    terms = words.spelled(firsts[hit], firsts[hit] + length)
+                    if self._occurs_in(item := int(self.runs["item"][runs[hit]]), terms):
+                        pending[texts[hit]] = False
+                        yield int(texts[hit]), self._match(item, terms)
+                        hit = int(np.searchsorted(texts, texts[hit], "right"))
+                    else:
+                        hit += 1
 
-def _occurs_in_item(match: Match) -> bool:
-    """Confirm a match by its words, since a terabyte of text has room for a hash collision."""
-    each = (Words([folded(match.item.text)], joined) for joined in (False, True))
-    return any(f" {match.words} " in f" {words.spelled(0, len(words))} " for words in each)
+    def _match(self, item: int, terms: str) -> Match:
+        return Match(self.items[item], as_written(terms) if self.unspaced else terms)
+
+    def _occurs_in(self, item: int, terms: str) -> bool:
+        """Confirm a match by its terms, since a terabyte of text has room for a hash collision."""
+        if item not in self._spellings:
+            each = batches([self.items[item].text], self._splitting)
+            self._spellings[item] = "\n".join(f" {one.spelled(0, len(one))} " for _, one in each)
+        return f" {terms} " in self._spellings[item]
 
 
-def _batches(texts: Sequence[str]) -> Iterator[tuple[list[int], Words]]:
-    """Yield each batch twice, since a copy may drop punctuation or replace it with spaces."""
-    numbers: list[int] = []
-    batch: list[str] = []
-    size = 0
-    for number, text in enumerate(map(folded, texts)):
-        for piece in _pieces(text):
-            if batch and size + len(piece) > _BATCH:
-                yield from ((numbers, Words(batch, joined)) for joined in (False, True))
-                numbers, batch, size = [], [], 0
-            numbers.append(number)
-            batch.append(piece)
-            size += len(piece) + 1
-    if batch:
-        yield from ((numbers, Words(batch, joined)) for joined in (False, True))
+def _splitting(items: Sequence[EvaluationItem]) -> Splitting:
+    """Return how these items, and the documents that are compared with them, are split."""
+    unspaced = any(has_unspaced(folded(item.text)) for item in items if not item.text.isascii())
+    return Splitting(unspaced, max(item.words for item in items) * MOST_LETTERS_A_WORD)
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Yield a long text in overlapping parts, which are cut at spaces."""
-    start = 0
-    while (end := text.find(" ", start + _BATCH)) >= 0:
-        yield text[start:end]
-        start = text.find(" ", end - _OVERLAP)
-    yield text[start:]
+def _runs_of(
+    items: Sequence[EvaluationItem], numbers: list[int], words: Words, opening: int
+) -> NDArray[np.void]:
+    """Return the runs in a batch of items. An item that is shorter than a run is taken whole."""
+    firsts = np.arange(len(words))
+    texts = words.text_of(firsts)
+    ends = words.reach(firsts, np.array([items[n].words for n in numbers])[texts])
+    limits = words.bounds[texts + 1]
+    long_enough = words.counts() >= [items[n].min_words for n in numbers]
+    kept = long_enough[texts] & ((ends <= limits) | (firsts == words.bounds[texts]))
+    firsts, ends = firsts[kept], np.minimum(ends, limits)[kept]
+    runs = np.empty(len(firsts), RUN)
+    runs["hash"] = words.hashes(firsts, ends)
+    runs["opening"] = words.hashes(firsts, words.reach(firsts, opening))
+    runs["item"], runs["words"] = np.array(numbers)[texts[kept]], ends - firsts
+    return runs

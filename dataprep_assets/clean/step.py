@@ -5,7 +5,7 @@ from functools import partial
 
 from dataprep_assets.clean.contamination import CONTAMINATED, columns, find_contaminated
 from dataprep_assets.clean.drop_step import DropStep, FindDrops
-from dataprep_assets.clean.evaluations import Indexed
+from dataprep_assets.clean.evaluations_step import IndexedItems
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import DropSpec, Kind
 from dataprep_assets.engine.task import Task
@@ -32,7 +32,9 @@ class Contamination(DropStep):
         return self.upstream[-1].entry
 
     def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
-        return {"evaluations": shared[0].result(Indexed).digest}
+        found = shared[0].result(IndexedItems)
+        # The first release took a whole sentence of such a script for one word.
+        return {"evaluations": found.digest, "scripts without spaces": found.unspaced or None}
 
     def finder(self, task: Task) -> FindDrops:
         index = task.inputs[-1].cache.file("runs")
