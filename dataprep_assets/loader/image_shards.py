@@ -1,5 +1,6 @@
 """Finds the usable image-text tars and their indexes."""
 
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -7,19 +8,21 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from dataprep_assets.corpus.formats.image_records import samples_of
+from dataprep_assets.corpus.formats.image_records import UNPACK, is_compressed, samples_of
 from dataprep_assets.corpus.formats.tar_members import scan
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import explain
 from dataprep_assets.images.index import row_of
 from dataprep_assets.images.manifest import MANIFEST, read_listed
-from dataprep_assets.images.tars import find_tars
+from dataprep_assets.images.tars import find_tars, unpack_note
 from dataprep_assets.loader.numbering import cached_index
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
 _THREADS = 8
+# The first release's scans are named "index". They lack the samples with dots in their names.
+_INDEX_KIND = "samples"
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,15 @@ def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
     manifest = first if first.name == MANIFEST else first / MANIFEST
     if len(patterns) == 1 and not set("{*") & set(patterns[0]) and manifest.stat():
         return _from_manifest(manifest)
-    tars = find_tars(patterns, ".")
+    tars = find_tars(patterns, ".", allow_packed=True)
+    if tars.packed_beside:
+        warnings.warn(f"Not matched: {unpack_note(tars.packed_beside)}.", stacklevel=2)
     start = int(share * len(tars.files))
     with ThreadPoolExecutor(_THREADS) as threads:
         done = list(threads.map(_index_tar, tars.files[start:] + tars.files[:start]))
     found = FoundShards(faults=[f"{name} is missing" for name in tars.missing])
+    if tars.packed:
+        found.faults.insert(0, unpack_note(tars.packed))
     for one in done[len(done) - start :] + done[: len(done) - start]:
         found.shards += one.shards
         found.faults += one.faults
@@ -68,7 +75,7 @@ def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
 def _index_tar(file: InputFile) -> FoundShards:
     """Return a tar's shard and faults from the index cache. Scan its headers the first time."""
     tar = file.location
-    with cached_index(tar, file.stat, "index") as index:
+    with cached_index(tar, file.stat, _INDEX_KIND) as index:
         summary_file, summary = index.parent / f"{index.name}.json", None
         with suppress(FileNotFoundError, msgspec.DecodeError):
             summary = msgspec.json.decode(summary_file.read(), type=_Summary)
@@ -76,11 +83,14 @@ def _index_tar(file: InputFile) -> FoundShards:
             try:
                 with tar.open() as stream:
                     scanned = scan(stream)
+                    damage = scanned.damage and (
+                        UNPACK if is_compressed(stream) else scanned.damage
+                    )
             except FileNotFoundError as error:
                 return FoundShards(faults=[f"{tar.shown()}: {explain(error)}"])
             samples = samples_of(scanned.members)
             rows = [row_of(sample) for sample in samples if not sample.fault]
-            faults = [scanned.damage] if scanned.damage else []
+            faults = [damage] if damage else []
             if bad := [ascii(sample.fault)[1:-1] for sample in samples if sample.fault]:
                 faults.append(f"{len(bad):,} unpaired ({bad[0]})")
             summary = _Summary(len(rows), faults if faults or rows else ["it holds no sample"])

@@ -1,7 +1,8 @@
-"""Reads the samples of an image-text tar. A sample's members differ only in their suffix."""
+"""Reads the samples of an image-text tar, and groups its members into them."""
 
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
@@ -12,7 +13,15 @@ from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, Laz
 from dataprep_assets.errors import RefusedError
 
 _IMAGE_SUFFIXES = (".jpeg", ".jpg", ".png", ".webp")
+_SUFFIXES = (*_IMAGE_SUFFIXES, ".json", ".txt")
+_ANNOTATION = re.compile(
+    r"\.(mask|seg|segmentation|depth|normal|edge|alpha|thumb|thumbnail)s?[-_]?\d*", re.IGNORECASE
+)
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")
+"""How the files of gzip, zstd, bzip2, xz and lz4 start."""
 _SAMPLES_PER_BLOCK = 64
+
+UNPACK = "it is compressed, so its samples cannot be read in place. Unpack it to a plain .tar"
 
 
 @dataclass(frozen=True)
@@ -40,23 +49,114 @@ class ImageSample:
 
 def samples_of(members: list[Member]) -> list[ImageSample]:
     """Group members, which need not be adjacent, into samples ordered by their first member."""
-    groups: list[tuple[str, dict[str, Member]]] = []
-    latest: dict[str, dict[str, Member]] = {}
+    used = [member for member in members if _suffix(member) in _SUFFIXES]
+    groups = _grouped(used, _key)
+    whole = {_key(group[0]) for group in groups if _is_pair(group)}
+    numbered = {stem for stem, last in map(posixpath.splitext, whole) if last[1:].isdecimal()}
+    groups = [group for group in groups if not _is_extra(group, whole, numbered)]
+    named = [(_key(group[0]), group) for group in groups]
+    # Where whole pairs have dots in their names, the dots part no fields.
+    taken = whole | {stem for key in whole for stem in _stems(key)}
+    for key_of in (_key_before_fields, _webdataset_key):
+        named = _with_fields_joined(named, key_of, taken)
+    order = {member: number for number, member in enumerate(used)}
+    named.sort(key=lambda one: order[one[1][0]])
+    return [_sample(key, group) for key, group in named]
+
+
+def has_dotted_samples(members: list[Member]) -> bool:
+    """Return whether a sample's members differ in name, or its name extends another sample's.
+
+    The first release lost these samples, and grouped all other tars as `samples_of` does.
+    """
+    samples = samples_of(members)
+    whole = {sample.key for sample in samples if sample.image and (sample.json or sample.txt)}
+    return any(
+        not whole.isdisjoint(_stems(sample.key))
+        or any(_key(member) != sample.key for member in sample.members if member)
+        for sample in samples
+    )
+
+
+def _suffix(member: Member) -> str:
+    return posixpath.splitext(member.name)[1].lower()
+
+
+def _key(member: Member) -> str:
+    return posixpath.splitext(member.name)[0]
+
+
+def _key_before_fields(member: Member) -> str:
+    """Return a name without its last parts that start with no digit: 22.05 of 22.05.input.jpg."""
+    stems = [_key(member), *_stems(_key(member))]
+    return next((one for one in stems if posixpath.splitext(one)[1][1:2].isdecimal()), stems[-1])
+
+
+def _webdataset_key(member: Member) -> str:
+    return [_key(member), *_stems(_key(member))][-1]
+
+
+def _grouped(members: list[Member], key_of: Callable[[Member], str]) -> list[list[Member]]:
+    """Group members by a key. Tars that were joined may use a name twice, for another sample."""
+    groups: list[dict[tuple[str, str], Member]] = []
+    latest: dict[str, dict[tuple[str, str], Member]] = {}
     for member in members:
-        key, suffix = posixpath.splitext(member.name)
-        if (suffix := suffix.lower()) in (*_IMAGE_SUFFIXES, ".json", ".txt"):
-            # Tars that were joined may use a key twice.
-            if key not in latest or suffix in latest[key]:
-                latest[key] = {}
-                groups.append((key, latest[key]))
-            latest[key][suffix] = member
-    samples = []
-    for key, by_suffix in groups:
-        image = next(filter(None, map(by_suffix.get, _IMAGE_SUFFIXES)), None)
-        samples.append(ImageSample(key, image, by_suffix.get(".json"), by_suffix.get(".txt")))
-    # 0001.mask.png is an extra file of the sample 0001, not a sample of its own.
-    whole = {sample.key for sample in samples if not sample.fault}
-    return [sample for sample in samples if whole.isdisjoint(_stems(sample.key))]
+        key, name = key_of(member), (_key(member), _suffix(member))
+        if key not in latest or name in latest[key]:
+            latest[key] = {}
+            groups.append(latest[key])
+        latest[key][name] = member
+    return [list(group.values()) for group in groups]
+
+
+def _is_pair(group: list[Member]) -> bool:
+    return {_suffix(member) in _IMAGE_SUFFIXES for member in group} == {True, False}
+
+
+def _is_annotation(key: str) -> bool:
+    return bool(_ANNOTATION.fullmatch(posixpath.splitext(key)[1]))
+
+
+def _is_extra(group: list[Member], whole: set[str], numbered: set[str]) -> bool:
+    """Return whether a group is more files of a whole sample, as 0001.mask.png is of 0001."""
+    key = _key(group[0])
+    if whole.isdisjoint(_stems(key)):
+        return False
+    if _is_pair(group):
+        return _is_annotation(key)
+    # Beside the pairs 22 and 22.05, a lone 22.06.jpg is a sample that has lost its caption.
+    stem, last = posixpath.splitext(key)
+    return not (stem in numbered and last[1:].isdecimal())
+
+
+def _with_fields_joined(
+    named: list[tuple[str, list[Member]]], key_of: Callable[[Member], str], taken: set[str]
+) -> list[tuple[str, list[Member]]]:
+    """Join the unpaired groups that are the fields of one sample, unless its key is `taken`."""
+    loose = [member for _, group in named if not _is_pair(group) for member in group]
+    joined, used = [], set[Member]()
+    for group in _grouped(sorted(loose, key=lambda member: member.start), key_of):
+        if (key := key_of(group[0])) not in taken and (pair := _only_pair(group)):
+            joined.append((key, pair))
+            used.update(group)
+    left = ((key, [member for member in group if member not in used]) for key, group in named)
+    return [*((key, group) for key, group in left if group), *joined]
+
+
+def _only_pair(fields: list[Member]) -> list[Member] | None:
+    """Return the image and the captions among a sample's fields, unless that takes a guess."""
+    pair = [member for member in fields if not _is_annotation(_key(member))]
+    roles = ["image" if _suffix(member) in _IMAGE_SUFFIXES else _suffix(member) for member in pair]
+    # 22.05.jpg and 22.06.txt are halves of two samples.
+    numbers = set(map(_key_before_fields, pair)) - set(map(_webdataset_key, pair))
+    is_clear = len(set(roles)) == len(roles) and len(numbers) < 2
+    return pair if is_clear and _is_pair(pair) else None
+
+
+def _sample(key: str, group: list[Member]) -> ImageSample:
+    by_suffix = {_suffix(member): member for member in group}
+    image = next(filter(None, map(by_suffix.get, _IMAGE_SUFFIXES)), None)
+    return ImageSample(key, image, by_suffix.get(".json"), by_suffix.get(".txt"))
 
 
 def _stems(key: str) -> Iterator[str]:
@@ -64,9 +164,16 @@ def _stems(key: str) -> Iterator[str]:
         yield (key := shorter)
 
 
+def is_compressed(stream: BinaryIO) -> bool:
+    stream.seek(0)
+    return stream.read(8).startswith(_COMPRESSED)
+
+
 def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:
     """Yield a tar's blocks. Each record holds a `sample` and the `contents` of its members."""
     scanned = scan(stream)
+    if scanned.damage and is_compressed(stream):
+        raise RefusedError(f"{UNPACK}.")
     if scanned.damage:
         raise RefusedError(f"{scanned.damage}. Copy or download it again.")
     samples = samples_of(scanned.members)
