@@ -88,7 +88,7 @@ def choose_bos(
             return None, [f"{CONFIG} sets add_bos_token, but names no bos_token that it has"]
         return named, []
     kind = str(configs.config.get("tokenizer_class")).removesuffix("Fast")
-    if wanted is None and named is not None and kind in _BOS_CLASSES:
+    if wanted is None and kind in _BOS_CLASSES:
         return None, [
             f"no BOS is added, though {kind} added one before transformers 5. "
             f"Set add_bos_token in {CONFIG} to say what the model expects"
