@@ -124,7 +124,7 @@ class ImageIndex(RejectingStep):
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         found = super().read_back(plan, pool)
-        if len(plan.current) == len(plan.tasks):
+        if all(map(self._is_usable, plan.tasks)):
             differing = outdated(self.folder, list(map(self._manifest_row, plan.tasks)))
             errors = [
                 DamagedError(file.url, "it does not list the set's tars") for file in differing
@@ -139,6 +139,12 @@ class ImageIndex(RejectingStep):
         if all(task.file for task in plan.tasks):
             publish(self.folder, list(map(self._manifest_row, plan.tasks)))
 
+    def _is_usable(self, task: Task) -> bool:
+        """Return whether a tar is in the set. A released index stays in until it is checked."""
+        if _UNCHECKED in task.settings and not task.damaged:
+            return self.is_cached(task.cache) and not self.refusal(task)
+        return task.current
+
     def _manifest_row(self, task: Task) -> ListedTar:
         assert task.file
         cache = task.cache_entry or self.layout.cache_dir(self.kind.name).entry("")
@@ -149,7 +155,7 @@ class ImageIndex(RejectingStep):
             cache.key,
             cache.records - cache.rejected,
             cache.rejected,
-            None if task.current else fault,
+            None if self._is_usable(task) else fault,
         )
 
     def _path_to(self, tar: Location) -> str:

@@ -114,6 +114,11 @@ def test_a_released_tar_is_scanned_only_once(released, monkeypatch):
     assert all(task.current for task in released.survey())
 
 
+def test_a_run_on_some_tars_leaves_the_other_released_ones_in_the_set(released):
+    released.build(partitions=["dotted.tar"])
+    assert "number 1" in captions(ImageTextLoader(released.out / "image_text/pics", strict=True))
+
+
 def test_a_state_of_the_released_build_still_resumes(released):
     state = ImageTextLoader(released.out / "image_text/pics").state_dict()
     released.build()
