@@ -18,7 +18,7 @@ from dataprep_assets.project.datasets import EvaluationSettings
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.inputs import InputFile, Listing
-from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.location import Location, short_names
 
 _ALL_TOO_SHORT = "every evaluation item has fewer words than min_words. Lower it."
 _COUNTING = "In a script without spaces, a word is 2 to 4 letters."
@@ -120,6 +120,6 @@ class Evaluations(FanInStep):
                 notes.append(
                     f"not searched for: {short}, with fewer than {least} words (min_words)"
                 )
-            if skipped := [file.name for one in task.own_files for file in one.listing.skipped]:
-                notes.append(f"skipped among the evaluation files: {some_of(skipped)}")
+            if skipped := [file for one in task.own_files for file in one.listing.skipped]:
+                notes.append(f"skipped among the evaluation files: {some_of(short_names(skipped))}")
         return notes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from dataprep_assets.cli.output import emit, say, table
-from dataprep_assets.cli.summary import as_json, listed
+from dataprep_assets.cli.summary import as_json, listed, note_lines
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.planning import Request, survey, tasks_of
@@ -30,7 +30,7 @@ def _show(arguments: argparse.Namespace, graph: Graph) -> int:
     in_order = sorted(plans.values(), key=lambda plan: entries.index(plan.step.entry))
     lines = [table([_row(plan.tasks) for plan in in_order])] if plans else []
     for plan in in_order:
-        lines += [f"note: {plan.step.entry}: {text}" for text in plan.step.warnings(plan)]
+        lines += note_lines(plan, lines)
     lines += listed("failed", by_state["failed"])
     if by_state["stale"]:
         lines.append("`dataprep build` brings it up to date.")

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.status import same_failures
-from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.errors import one_line
 from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.tokens.step import Tokens
 
 MOST_LISTED = 20
 
@@ -17,18 +19,29 @@ def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
     result.sort(graph)
     lines = [f"note: {note}. It was made again." for note in result.mended[:MOST_LISTED]]
     for plan in result.finished:
-        lines += [f"note: {plan.step.entry}: {text}" for text in plan.step.warnings(plan)]
+        lines += note_lines(plan, lines)
     if result.built:
         lines.append(f"Built in {seconds:.1f} s: {by_asset(result.built)}")
     elif not result.failed:
         lines.append("Everything is up to date.")
     for plan in result.finished:
         if outcome := plan.current and plan.step.outcome(plan):
-            lines.append(f"{plan.step.entry}: {outcome}")
+            # All corpora share one tokenizer, which is named once.
+            line = f"{'tokenizer' if isinstance(plan.step, Tokens) else plan.step.entry}: {outcome}"
+            lines += [] if line in lines else [line]
     lines += listed("failed", result.failed)
     # Each entry is listed once, though several of its assets may be blocked.
     lines += listed("not built", list({task.step.entry: task for task in result.blocked}.values()))
     return "\n".join(lines)
+
+
+def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
+    """Return a step's warnings as lines, without those on the tokenizer that are already shown."""
+    lines = [
+        f"note: {text}" if text.startswith("tokenizer: ") else f"note: {plan.step.entry}: {text}"
+        for text in plan.step.warnings(plan)
+    ]
+    return [line for line in map(one_line, lines) if line not in shown]
 
 
 def by_asset(tasks: Sequence[Task]) -> str:

@@ -138,6 +138,7 @@ class Validated(RejectingStep):
             f"{counted(sum(file.valid for file in files), 'valid conversation')}, "
             f"{counted(sum(file.tokens for file in files), 'token')}, "
             f"{sum(file.trained_tokens for file in files):,} of them trained\n"
+            f"  with {self._tokenizer().control_tokens}\n"
             f"  {self.folder.shown()}"
         )
 

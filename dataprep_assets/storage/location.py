@@ -3,12 +3,12 @@
 import posixpath
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO, Self
 
-from dataprep_assets.errors import FileChangedError, RefusedError, shown_path
+from dataprep_assets.errors import FileChangedError, RefusedError, one_line, shown_path
 
 
 @dataclass(frozen=True)
@@ -137,3 +137,12 @@ class Location(ABC):
     @abstractmethod
     def remove_tree(self) -> None:
         """Remove this folder and everything in it, if it exists."""
+
+
+def short_names(files: Sequence[Location]) -> list[str]:
+    """Return the files' names, with as many of their folders as it takes to tell them apart."""
+    paths = [file.url.split("/") for file in files]
+    depth = 1
+    while len({tuple(path[-depth:]) for path in paths}) < len(set(files)):
+        depth += 1
+    return [one_line("/".join(path[-depth:])) for path in paths]

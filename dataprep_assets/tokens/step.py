@@ -94,4 +94,4 @@ class Tokens(RejectingStep):
         ]
 
     def outcome(self, plan: Plan) -> str:
-        return f"tokenized with {self.tokenizer().control_tokens}"
+        return self.tokenizer().control_tokens
