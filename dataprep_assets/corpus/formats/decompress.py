@@ -65,14 +65,24 @@ class _ZstdFrame:
         return b"".join(pieces)
 
 
-def chunks(stream: BinaryIO, compression: Compression | None) -> Iterator[bytes]:
-    """Yield the stream's decompressed bytes, in non-empty chunks of up to CHUNK bytes."""
+def is_bare_table(stream: BinaryIO) -> bool:
+    """Return whether a stream starts as Parquet or Arrow does, and go back to its start.
+
+    A name such as a.parquet.gzip often tells only how the columns inside are compressed.
+    """
+    start = stream.read(6)
+    stream.seek(0)
+    return start.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"))
+
+
+def chunks(stream: BinaryIO, compression: Compression | None, size: int = CHUNK) -> Iterator[bytes]:
+    """Yield the stream's decompressed bytes, in non-empty chunks of up to `size` bytes."""
     if compression is None:
-        yield from iter(partial(stream.read, CHUNK), b"")
+        yield from iter(partial(stream.read, size), b"")
         return
     try:
-        for chunk in _decompressed(stream, compression):
-            yield from (chunk[start : start + CHUNK] for start in range(0, len(chunk), CHUNK))
+        for chunk in _decompressed(stream, compression, size):
+            yield from (chunk[start : start + size] for start in range(0, len(chunk), size))
         if stream.tell() == 0:
             raise EOFError
     except EOFError:
@@ -86,31 +96,31 @@ def chunks(stream: BinaryIO, compression: Compression | None) -> Iterator[bytes]
         ) from None
 
 
-def _decompressed(stream: BinaryIO, compression: Compression) -> Iterator[bytes]:
+def _decompressed(stream: BinaryIO, compression: Compression, size: int) -> Iterator[bytes]:
     if compression == "gzip":
-        return iter(partial(igzip.GzipFile(fileobj=stream, mode="rb").read, CHUNK), b"")
+        return iter(partial(igzip.GzipFile(fileobj=stream, mode="rb").read, size), b"")
     if compression == "bz2":
-        return _streams(stream, bz2.BZ2Decompressor)
+        return _streams(stream, bz2.BZ2Decompressor, size)
     if compression == "xz":
-        return _streams(stream, lzma.LZMADecompressor, padding=b"\0")
+        return _streams(stream, lzma.LZMADecompressor, size, padding=b"\0")
     # Files made with `zstd --long=31` need the largest window.
     context = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-    return _streams(stream, partial(_ZstdFrame, context))
+    return _streams(stream, partial(_ZstdFrame, context), size)
 
 
 def _streams(
-    stream: BinaryIO, start: Callable[[], _Decompressor], padding: bytes = b""
+    stream: BinaryIO, start: Callable[[], _Decompressor], size: int, padding: bytes = b""
 ) -> Iterator[bytes]:
     """Decompress concatenated streams in turn, skipping any `padding` between them."""
     data = b""
-    while data := data or stream.read(CHUNK // 4):
+    while data := data or stream.read(size // 4):
         if not (data := data.lstrip(padding)):
             continue
         decompressor = start()
-        yield decompressor.decompress(data, CHUNK)
+        yield decompressor.decompress(data, size)
         while not decompressor.eof:
             data = b""
-            if decompressor.needs_input and not (data := stream.read(CHUNK // 4)):
+            if decompressor.needs_input and not (data := stream.read(size // 4)):
                 raise EOFError
-            yield decompressor.decompress(data, CHUNK)
+            yield decompressor.decompress(data, size)
         data = decompressor.unused_data

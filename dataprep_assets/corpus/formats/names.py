@@ -12,6 +12,8 @@ _COMPRESSIONS: dict[str, Compression] = {
     "bz2": "bz2",
     "xz": "xz",
 }
+# These are read only as the codec inside a table, as in a.parquet.snappy.
+_TABLE_CODECS = ("snappy", "snap", "sz", "lz4", "br", "brotli")
 _CONTAINERS: dict[str, Container] = {
     "jsonl": "json",
     "ndjson": "json",
@@ -32,9 +34,10 @@ def output_stem(path: str) -> str:
 def format_of(name: str) -> Format | None:
     suffixes = name.lower().split(".")[1:]
     compression = _COMPRESSIONS.get(suffixes[-1]) if suffixes else None
-    if compression:
+    names_codec = bool(suffixes) and suffixes[-1] in _TABLE_CODECS
+    if compression or names_codec:
         suffixes.pop()
     container = _CONTAINERS.get(suffixes[-1]) if suffixes else None
-    if not container:
+    if not container or (names_codec and container == "json"):
         return None
     return Format(container, compression, suffixes[-1] in ("jsonl", "ndjson"))

@@ -8,6 +8,12 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dataprep_assets.corpus.formats.arrow_values import (
+    plain_rows,
+    repeats_values,
+    shares_buffers,
+    text_size,
+)
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
@@ -16,7 +22,12 @@ from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.inputs import Container
 
 _MAX_ROWS = 2048
-_PARQUET_ROWS = 32
+_ENCODED_ROWS = 32
+_PACKED_WHOLE = {
+    b"\xff\x06\x00\x00sNaPpY": "Snappy",
+    b"\x82SNAPPY\x00": "Snappy",
+    b"\x04\x22\x4d\x18": "LZ4",
+}
 
 
 def table_blocks(
@@ -30,6 +41,8 @@ def table_blocks(
                 row += 1
                 continue
             step = _rows_per_block(batch.num_rows, batch.nbytes)
+            if any(map(repeats_values, batch.schema.types)):
+                step = min(step, _ENCODED_ROWS)
             for start in range(0, batch.num_rows, step):
                 yield partial(_block, batch.slice(start, step), row + start, names)
             row += batch.num_rows
@@ -40,10 +53,38 @@ def table_blocks(
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise
+        _refuse_packed(stream)
         raise RefusedError(
             f"the file is truncated, corrupt or not {container.title()} "
             f"({' '.join(str(error).split())})"
         ) from None
+
+
+def _refuse_packed(stream: BinaryIO) -> None:
+    """Raise if the whole file is compressed in a way that is read only inside a table."""
+    stream.seek(0)
+    start = stream.read(16)
+    for magic, codec in _PACKED_WHOLE.items():
+        if start.startswith(magic):
+            raise RefusedError(f"the whole file is compressed with {codec}. Unpack it first.")
+
+
+def column_types(
+    stream: BinaryIO, container: Container, fields: Collection[str] | None
+) -> list[Any]:
+    """Return the types of the columns that hold the fields, or none if the file is no table."""
+    stream.seek(0)
+    open_arrow = pa.ipc.open_file if stream.read(6) == b"ARROW1" else pa.ipc.open_stream
+    stream.seek(0)
+    try:
+        is_parquet = container == "parquet"
+        schema = pq.ParquetFile(stream).schema_arrow if is_parquet else open_arrow(stream).schema
+        needed = _needed_columns(schema.names, fields)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        if getattr(error, "errno", None):
+            raise
+        return []
+    return [column.type for column in schema if column.name in needed]
 
 
 def _rows_per_block(rows: int, size: int) -> int:
@@ -78,7 +119,7 @@ def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple
             continue
         rows = _rows_per_block(group.num_rows, group.total_byte_size)
         # The stored size says nothing of dictionary-encoded text, so few rows are read at once.
-        small = file.iter_batches(min(rows, _PARQUET_ROWS), [index], columns, use_threads=False)
+        small = file.iter_batches(min(rows, _ENCODED_ROWS), [index], columns, use_threads=False)
         for batch in _concatenated(small):
             yield batch, names
 
@@ -131,11 +172,15 @@ def _block(batch: Any, first: int, names: list[str]) -> Block:
 
 
 def _rows(batch: Any) -> list[dict[str, Any]]:
-    if batch.nbytes > MAX_RECORD_BYTES:
+    may_be_large = batch.nbytes > MAX_RECORD_BYTES
+    if may_be_large and not any(map(shares_buffers, batch.schema.types)):
         raise BadRecordError(TOO_LARGE)
     try:
-        return list(batch.to_pylist(maps_as_pydicts="lossy"))
+        rows = plain_rows(batch)
     except UnicodeDecodeError:
         raise BadRecordError("invalid UTF-8") from None
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise BadRecordError(f"a value cannot be read ({error})") from None
+    if may_be_large and max(map(text_size, rows)) > MAX_RECORD_BYTES:
+        raise BadRecordError(TOO_LARGE)
+    return rows
