@@ -4,10 +4,9 @@ from typing import Any
 
 import msgspec
 
+from dataprep_assets.corpus.records import ID_FIELD as ID_FIELD
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import TextRule
-
-ID_FIELD = "id"
 
 
 class Document(msgspec.Struct, frozen=True, gc=False):

@@ -7,9 +7,10 @@ from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, cast
 
-from dataprep_assets.corpus.formats.decompress import chunks
+from dataprep_assets.corpus.formats.decompress import chunks, is_bare_table
 from dataprep_assets.corpus.formats.framing import frames
 from dataprep_assets.corpus.formats.image_records import image_blocks
+from dataprep_assets.corpus.formats.json_files import json_blocks
 from dataprep_assets.corpus.formats.json_records import parse_frames
 from dataprep_assets.corpus.records import Block, LazyBlock
 from dataprep_assets.errors import DataprepError, FatalError, explain
@@ -98,6 +99,9 @@ def _split_blocks(
 def _lazy_blocks(
     stream: BinaryIO, kind: Format, fields: Collection[str] | None, exact: bool
 ) -> Iterator[LazyBlock]:
+    if kind.container == "json" and fields and not kind.lines:
+        yield from json_blocks(chunks(stream, kind.compression), kind, fields, exact)
+        return
     if kind.container == "json":
         for records in frames(chunks(stream, kind.compression), fields is None and kind.lines):
             yield partial(parse_frames, records, exact, keep=fields is None)
@@ -107,7 +111,7 @@ def _lazy_blocks(
         return
     from dataprep_assets.corpus.formats.table_records import table_blocks
 
-    if kind.compression is None:
+    if kind.compression is None or is_bare_table(stream):
         yield from table_blocks(stream, kind.container, fields)
         return
     # Tables are read from their end, so a compressed table is unpacked first.

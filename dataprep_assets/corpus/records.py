@@ -6,6 +6,7 @@ from typing import Any
 
 from dataprep_assets.engine.cache import Reject
 
+ID_FIELD = "id"
 TOO_LARGE = "the record is over 256 MB"
 
 

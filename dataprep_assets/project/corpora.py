@@ -34,6 +34,8 @@ class CorpusSettings(Section):
     files: OneOrMore | None = None
     text: OneOrMore | None = None
     separator: Annotated[str, AfterValidator(_separator)] = "\n\n"
+    json_layout: Literal["document", "columns", "index"] | None = None
+    json_field: Text | None = None
     max_rejected: Share = 0.01
     file_fraction: Annotated[Share, Field(gt=0)] = 1
     seed: Seed = 0
@@ -50,6 +52,8 @@ class CorpusSettings(Section):
             raise ValueError("give either files or preset. A preset's local copy goes in root")
         if not self.files and not self.preset:
             raise ValueError("files is required, or else a preset")
+        if self.preset and (self.json_layout or self.json_field):
+            raise ValueError("json_layout and json_field are only for files, not for a preset")
         for option, presets in _PRESET_OPTIONS.items():
             if option in self.model_fields_set and self.preset not in presets:
                 raise ValueError(f"{option} is only for the presets {', '.join(presets)}")

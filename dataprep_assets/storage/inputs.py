@@ -8,6 +8,7 @@ from dataprep_assets.storage.location import Location, Stat
 
 Container = Literal["json", "parquet", "arrow", "tar"]
 Compression = Literal["zstd", "gzip", "bz2", "xz"]
+JsonLayout = Literal["document", "columns", "index"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,12 @@ class Format:
     compression: Compression | None = None
     lines: bool = False
     """Whether the file's name promises one record a line."""
+    json_layout: JsonLayout | None = None
+    """How to read a file that is one JSON object, where its shape leaves that open."""
+    json_field: str | None = None
+    """The member that holds the records of a file that is one JSON object."""
+    misread: bool = field(default=False, compare=False, repr=False)
+    """Whether the first release may have cached a wrong result or a refusal for the file."""
 
 
 @dataclass(frozen=True)

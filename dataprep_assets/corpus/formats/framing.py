@@ -51,7 +51,7 @@ def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Fram
         spans_lines = first.endswith((b"[", b"{", b",")) or rest.startswith((b",", b"]"))
         is_array = spans_lines or not (rest or prefer_lines)
     if is_array or _INDENTED.match(start):
-        scanner = _Scanner(is_array)
+        scanner = Scanner(is_array)
         yield from _assemble(chain([start], chunks), scanner.split, by_line=False)
         scanner.finish()
     else:
@@ -86,15 +86,16 @@ _DEPTH_CHANGE = np.zeros(256, np.int64)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 
 
-class _Scanner:
+class Scanner:
     """A scanner that finds where top-level values end by counting the brackets outside strings.
 
     Streaming JSON parsers stop at NaN or at the first bad value. With this scanner, an item of an
     array is parsed, or rejected, exactly as a line is.
     """
 
-    def __init__(self, is_array: bool) -> None:
-        self._is_array = is_array
+    def __init__(self, is_array: bool, opening: bytes = b"[") -> None:
+        """Set up a scanner. With `is_array` and an `opening` brace, it cuts an object's members."""
+        self._is_array, self._opening = is_array, opening
         self._depth = 0
         self._quotes = 0
         self._escaped = False
@@ -120,7 +121,7 @@ class _Scanner:
         if not self._is_array:
             cuts = [0, *(end + 1 for end in ends), len(chunk)]
             return [chunk[start:stop] for start, stop in pairwise(cuts)]
-        opening = -1 if self._opened else chunk.index(b"[")
+        opening = -1 if self._opened else chunk.index(self._opening)
         self._opened = True
         commas = at[(depths == 1) & (marks == ord(","))].tolist()
         if ends:
