@@ -4,17 +4,23 @@ import posixpath
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from dataprep_assets.corpus.bookkeeping import bookkeeping, is_data_name
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.corpus.misread import marked
+from dataprep_assets.corpus.table_folders import refuse_listed_tables, refuse_tables_around
 from dataprep_assets.engine.layout import is_ours
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
+
+_UNDERSCORES = "A name that starts with _ is read only if a pattern spells out the _"
 
 
 @dataclass(frozen=True)
@@ -27,19 +33,30 @@ class Expansion:
     """The matches that have a name which starts with a dot."""
     beside: list[str]
     """The other files in the folders of the matches."""
+    leftovers: set[str] = field(default_factory=set)
+    """The matches where a wildcard stands for a name which starts with an underscore."""
+    listed: list[str] = field(default_factory=list)
+    """All the files that were seen below the prefix, or none if the pattern names one file."""
+    recursive: bool = False
 
 
-def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:
-    """List the files that the patterns name, except our output. Each must match a readable file."""
+def list_inputs(
+    patterns: Sequence[str], base: str, output: Location, fields: tuple[str, ...] | None = None
+) -> Listing:
+    """List the files that the patterns name, except our output. Each must match a readable file.
+
+    `fields` are the text fields that will be read, or None for whole records.
+    """
     prefixes = []
     found: dict[Location, tuple[Stat, Format]] = {}
-    skipped, missed = set(), set[Location]()
+    skipped, missed, leftovers = set(), set[Location](), set[Location]()
     notes: list[str] = []
     for pattern in patterns:
         expanded = expand(pattern, base)
         prefix, matches, hidden = expanded.prefix, expanded.matches, expanded.hidden
+        hidden = hidden | expanded.leftovers
         prefixes.append(prefix)
-        usable, others, ours = 0, [], _output_below(prefix, output)
+        usable, others, ours = {}, [], _output_below(prefix, output)
         if ours is not None:
             own = {p for p in matches if p.startswith(ours) and is_ours(p.removeprefix(ours))}
             matches = {path: stat for path, stat in matches.items() if path not in own}
@@ -52,9 +69,11 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
             is_manifest = path == f"{ours}manifest.jsonl"
             if path not in hidden and not is_manifest and (kind := format_of(location.name)):
                 found[location] = (stat, kind)
-                usable += 1
+                usable[path] = kind
             else:
                 others.append(location)
+        _refuse_tables(expanded, usable)
+        leftovers.update(prefix / path for path in expanded.leftovers if _is_data(path, matches))
         if not usable:
             raise DataprepError(_no_match_message(pattern, prefix, others))
         skipped.update(others)
@@ -62,13 +81,30 @@ def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing
         missed.update(prefix / path for path in beside if is_data_name(posixpath.basename(path)))
     shared = shared_folder(prefixes)
     files = [
-        InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind)
+        marked(
+            InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind),
+            fields,
+        )
         for location, (stat, kind) in found.items()
     ]
     files.sort(key=lambda file: file.key)
+    if unread := sorted(file.shown() for file in leftovers - set(found)):
+        notes.append(f"not read: {some_of(unread, 10)}. {_UNDERSCORES}")
     return Listing(
         files, sorted(skipped - set(found), key=str), notes, sorted(missed - set(found), key=str)
     )
+
+
+def _refuse_tables(expanded: Expansion, usable: dict[str, Format]) -> None:
+    """Raise if a pattern reaches into a table that has a log. A file named outright is read."""
+    if expanded.listed:
+        refuse_listed_tables(expanded.prefix, expanded.listed, usable)
+        parquet = [path for path, kind in usable.items() if kind.container == "parquet"]
+        refuse_tables_around(expanded.prefix, parquet, expanded.recursive)
+
+
+def _is_data(path: str, matches: dict[str, Stat]) -> bool:
+    return path in matches and is_data_name(posixpath.basename(path))
 
 
 def shared_folder(prefixes: Sequence[Location]) -> str:
@@ -134,7 +170,18 @@ def expand(pattern: str, base: str) -> Expansion:
     hidden = set() if named else {path for path in matches if "/." in f"/{path}"}
     folders = set(map(posixpath.dirname, matches))
     beside = [path for path in below if path not in matches and posixpath.dirname(path) in folders]
-    return Expansion(prefix, matches, hidden, beside)
+    leftovers = {path for path in matches if "/_" in f"/{path}" and _is_leftover(path, rest)}
+    return Expansion(prefix, matches, hidden, beside, leftovers, list(below), "**" in rest)
+
+
+def _is_leftover(path: str, parts: list[str]) -> bool:
+    """Return whether a path has a name with a leading underscore that the pattern does not spell.
+
+    Spark and Hadoop keep unfinished copies under such names, and pyarrow's datasets skip them.
+    """
+    spelled = [part for part in parts if part.startswith("_")]
+    names = (name for name in path.split("/") if name.startswith("_"))
+    return any(not any(fnmatchcase(name, part) for part in spelled) for name in names)
 
 
 def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:
@@ -149,7 +196,9 @@ def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:
 def _no_match_message(pattern: str, prefix: Location, others: list[Location]) -> str:
     if others:
         names = ", ".join(sorted(other.name for other in others)[:5])
-        return f'"{pattern}" matches only files that are skipped ({names}). We read {KNOWN_KINDS}.'
+        below = (one.url.removeprefix(prefix.url) for one in others if is_data_name(one.name))
+        advice = _UNDERSCORES if any("/_" in path for path in below) else f"We read {KNOWN_KINDS}"
+        return f'"{pattern}" matches only files that are skipped ({names}). {advice}.'
     if not prefix.is_folder():
         hint = " Write paths with /, not \\." if "\\" in pattern else ""
         return f'"{pattern}" matches nothing: {prefix.shown()} does not exist.{hint}'

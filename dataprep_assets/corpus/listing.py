@@ -6,6 +6,7 @@ import xxhash
 
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.presets import list_preset
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.location import Location
@@ -13,7 +14,8 @@ from dataprep_assets.storage.location import Location
 
 def list_corpus(settings: CorpusSettings, base: str, output: Location) -> Listing:
     if settings.files:
-        listing = list_inputs(settings.files, base, output)
+        fields = tuple(settings.text or TextRule().fields)
+        listing = _with_json_settings(list_inputs(settings.files, base, output, fields), settings)
     else:
         listing = list_preset(settings, base)
     count = max(1, round(settings.file_fraction * len(listing.files)))
@@ -29,3 +31,18 @@ def list_corpus(settings: CorpusSettings, base: str, output: Location) -> Listin
         files=[file for file in listing.files if file.key in taken],
         notes=[*listing.notes, f"file_fraction takes {count:,} of {len(keys):,} files"],
     )
+
+
+def _with_json_settings(listing: Listing, settings: CorpusSettings) -> Listing:
+    """Put the settings for `.json` files in those files' formats, where every reader finds them."""
+    layout, field = settings.json_layout, settings.json_field
+    if not layout and not field:
+        return listing
+    files = [
+        replace(file, format=replace(file.format, json_layout=layout, json_field=field))
+        if file.format.container == "json" and not file.format.lines
+        else file
+        for file in listing.files
+    ]
+    unused = f"{'json_layout' if layout else 'json_field'} is not used: it is only for .json files"
+    return replace(listing, files=files, notes=listing.notes + [unused] * (files == listing.files))

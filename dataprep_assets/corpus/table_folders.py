@@ -1,0 +1,65 @@
+"""Refuses the folders of Delta, Iceberg and Hudi tables, whose files hold deleted rows too."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.local import LocalLocation
+from dataprep_assets.storage.location import Location
+
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata": "an Iceberg"}
+_ICEBERG_VERSION = r"(v\d+|\d+-[0-9a-f-]{36})(\.gz)?\.metadata\.json(\.gz)?"
+_IN_LOG = re.compile(
+    rf"(?P<table>.*?/|)(?P<log>_delta_log|\.hoodie|metadata(?=/{_ICEBERG_VERSION}$))/"
+)
+_PARTITIONS = re.compile(r"(/[^/]+=[^/]*)+$")
+# Each look at a remote folder is a request, on every listing.
+_MOST_REMOTE_LOOKS = 8
+
+
+def refuse_listed_tables(root: Location, listed: Collection[str], data: Collection[str]) -> None:
+    """Raise if a data file lies in a table whose log is among the paths listed below `root`."""
+    logs = {(found["table"], found["log"]) for found in map(_IN_LOG.match, listed) if found}
+    for table, log in sorted(logs):
+        if any(path.startswith(table) for path in data):
+            raise _refusal(root / table.rstrip("/") if table else root, log)
+
+
+def refuse_tables_around(root: Location, parquet: Collection[str], listed_all: bool) -> None:
+    """Raise if a Parquet file below `root` lies in a table whose log the pattern did not reach."""
+    paths = sorted(set(map(posixpath.dirname, parquet)))
+    folders = [root / path if path else root for path in paths]
+    if isinstance(root, LocalLocation):
+        for folder in sorted({above for one in folders for above in _up_from(one)}, key=str):
+            with suppress(OSError):
+                _refuse_table(folder, [log for log in _LOGS if (folder / log).is_folder()])
+        return
+    urls = {_PARTITIONS.sub("", one.url.rstrip("/")).removesuffix("/data") for one in folders}
+    unlisted = (url for url in urls if not (listed_all and f"{url}/".startswith(root.url)))
+    for url in sorted(unlisted)[:_MOST_REMOTE_LOOKS]:
+        # A user may have the right to list a table's data, but not the folder above it.
+        with suppress(PermissionError):
+            _refuse_table(type(root)(url), type(root)(url).names())
+
+
+def _up_from(folder: Location) -> Iterator[Location]:
+    yield folder
+    while folder.parent != folder:
+        yield (folder := folder.parent)
+
+
+def _refuse_table(folder: Location, names: Collection[str]) -> None:
+    for log in (log for log in _LOGS if log in names):
+        if log != "metadata" or any(
+            re.fullmatch(_ICEBERG_VERSION, name) for name in (folder / log).names()
+        ):
+            raise _refusal(folder, log)
+
+
+def _refusal(folder: Location, log: str) -> DataprepError:
+    return DataprepError(
+        f"{folder.shown()} is {_LOGS[log]} table (it has {log}/), whose files can hold deleted and "
+        "replaced rows. Export the table to another folder as plain Parquet, and name that folder."
+    )

@@ -1,0 +1,141 @@
+"""The folders and names that Spark, pandas and table formats give their Parquet files."""
+
+import gzip
+import io
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+import zstandard
+
+from dataprep_assets.corpus.files import list_inputs
+from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.engine.keys import format_values
+from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.storage.locate import locate
+
+TEXTS = ["harbour", "mill", "orchard", "bridge"]
+LOGS = {
+    "Delta": "_delta_log/00000000000000000000.json",
+    "Hudi": ".hoodie/hoodie.properties",
+    "Iceberg": "metadata/v1.metadata.json",
+}
+
+
+def parquet(compression="snappy", **columns):
+    sink = io.BytesIO()
+    pq.write_table(pa.table({"text": TEXTS} | columns), sink, compression=compression)
+    return sink.getvalue()
+
+
+@pytest.fixture
+def listing(tmp_path):
+    def listing(files, *patterns, root=str(tmp_path)):
+        for path, data in files.items():
+            (locate(root) / "raw" / path).write(data, durable=False)
+        return list_inputs(patterns or ["raw"], root, locate(str(tmp_path / "out")), ("text",))
+
+    return listing
+
+
+def texts_of(file):
+    return [record["text"] for block in read_blocks(file, ["text"]) for record in block.records]
+
+
+SPARK = dict.fromkeys(
+    ["a.parquet", "_temporary/0/b.parquet", "day=1/_c.parquet", "day=1/d_.parquet"], parquet()
+)
+
+
+def test_a_folder_gives_the_files_that_pyarrow_reads(listing, tmp_path):
+    found = [file.location.url for file in listing(SPARK).files]
+    assert found == sorted(ds.dataset(tmp_path / "raw").files)
+
+
+def test_leftovers_are_named(listing):
+    found = listing(SPARK)
+    assert [file.name for file in found.skipped] == ["b.parquet", "_c.parquet"]
+    assert "_temporary/0/b.parquet" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("raw/day=1/_c.parquet", "_c.parquet"),
+        ("raw/**/_*.parquet", "_c.parquet"),
+        ("raw/_temporary", "b.parquet"),
+    ],
+)
+def test_a_spelled_out_underscore_is_read(listing, pattern, name):
+    assert [file.location.name for file in listing(SPARK, pattern).files] == [name]
+
+
+@pytest.mark.parametrize("kind", LOGS)
+@pytest.mark.parametrize("pattern", ["raw", "raw/t/data/*/*.parquet", "raw/t/data/day=1"])
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_a_table_with_a_log_is_refused(listing, request, tmp_path, place, pattern, kind):
+    root = str(tmp_path)
+    if place == "s3":
+        request.getfixturevalue("s3")
+        root = "s3://bucket"
+    files = {f"t/{LOGS[kind]}": b"{}", "t/data/day=1/a.parquet": parquet()}
+    with pytest.raises(DataprepError, match=f"raw/t is an? {kind} table"):
+        listing(files, f"{root}/{pattern}", root=root)
+
+
+def test_a_file_of_a_table_is_read_if_it_is_named(listing):
+    assert len(listing({LOGS["Delta"]: b"{}", "a.parquet": parquet()}, "raw/a.parquet").files) == 1
+
+
+def test_a_table_beside_the_files_is_no_obstacle(listing):
+    files = {f"t/{LOGS['Delta']}": b"{}", "a.parquet": parquet(), "metadata/a.txt": b""}
+    assert len(listing(files, "raw/**/*.parquet").files) == 1
+
+
+NAMED = {
+    "a.parquet.gzip": parquet("gzip"),
+    "a.parquet.gz": parquet("gzip"),
+    "a.parquet.zst": parquet("zstd"),
+    "a.parquet.snappy": parquet(),
+    "a.parquet.lz4": parquet("lz4"),
+    "a.parquet.br": parquet("brotli"),
+    "a.snappy.parquet": parquet(),
+    "a.gz.parquet": parquet("gzip"),
+    "whole.parquet.gzip": gzip.compress(parquet()),
+    "whole.parquet.zst": zstandard.compress(parquet()),
+}
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_a_codec_in_the_name_may_be_inside_or_around_the_table(listing, name):
+    assert texts_of(*listing({name: NAMED[name]}).files) == TEXTS
+
+
+def test_a_table_inside_lz4_is_refused_with_advice(listing):
+    (file,) = listing({"a.parquet.lz4": pa.compress(parquet(), "lz4", asbytes=True)}).files
+    with pytest.raises(RefusedError, match="Unpack it first"):
+        texts_of(file)
+
+
+JSON_COLUMN = pa.array(['"a"'] * 4, pa.json_())
+KEYS = {
+    "a.parquet.gzip": (parquet("gzip"), True),
+    "json_text.parquet": (parquet(text=JSON_COLUMN), True),
+    "json_text.parquet.gz": (gzip.compress(parquet(text=JSON_COLUMN)), True),
+    "columns.json": (b'{"text": ["a", "b"]}', True),
+    "strings.json": (b'["a", "b"]', True),
+    "json_meta.parquet": (parquet(meta=JSON_COLUMN), False),
+    "whole.parquet.gz": (gzip.compress(parquet()), False),
+    "lines.json.gz": (gzip.compress(b'{"text": ["a", "b"]}\n' * 100_000), False),
+    "array.json": (b'[{"text": "a"}]', False),
+    "one.json": (b'{"text": "a"}', False),
+    "a.jsonl": (b'{"text": ["a", "b"]}', False),
+}
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_only_a_file_that_the_release_misread_gets_a_new_key(listing, name):
+    data, is_new = KEYS[name]
+    (file,) = listing({name: data}).files
+    assert (list(format_values(file.format)) != ["container", "compression", "lines"]) == is_new
