@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import AccessError, DataprepError
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 
@@ -15,6 +15,7 @@ _IN_LOG = re.compile(
     rf"(?P<table>.*?/|)(?P<log>_delta_log|\.hoodie|metadata(?=/{_ICEBERG_VERSION}$))/"
 )
 _PARTITIONS = re.compile(r"(/[^/]+=[^/]*)+$")
+_ICEBERG_DATA = re.compile(r"(?<!/)/data$")
 # Each look at a remote folder is a request, on every listing.
 _MOST_REMOTE_LOOKS = 8
 
@@ -36,11 +37,15 @@ def refuse_tables_around(root: Location, parquet: Collection[str], listed_all: b
             with suppress(OSError):
                 _refuse_table(folder, [log for log in _LOGS if (folder / log).is_folder()])
         return
-    urls = {_PARTITIONS.sub("", one.url.rstrip("/")).removesuffix("/data") for one in folders}
+    # The hub rations its requests, and a web server has no folders to look into.
+    if root.url.startswith(("hf://", "http://", "https://")):
+        return
+    urls = {_PARTITIONS.sub("", one.url.rstrip("/")) for one in folders}
+    urls |= {_ICEBERG_DATA.sub("", url) for url in urls}
     unlisted = (url for url in urls if not (listed_all and f"{url}/".startswith(root.url)))
     for url in sorted(unlisted)[:_MOST_REMOTE_LOOKS]:
         # A user may have the right to list a table's data, but not the folder above it.
-        with suppress(PermissionError):
+        with suppress(AccessError, PermissionError):
             _refuse_table(type(root)(url), type(root)(url).names())
 
 

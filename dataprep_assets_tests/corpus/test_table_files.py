@@ -84,6 +84,12 @@ def test_a_table_with_a_log_is_refused(listing, request, tmp_path, place, patter
         listing(files, f"{root}/{pattern}", root=root)
 
 
+def test_a_table_in_a_bucket_may_itself_be_called_data(listing, s3):
+    files = {f"data/{LOGS['Delta']}": b"{}", "data/a.parquet": parquet()}
+    with pytest.raises(DataprepError, match="raw/data is a Delta table"):
+        listing(files, "s3://bucket/raw/data/*.parquet", root="s3://bucket")
+
+
 def test_a_file_of_a_table_is_read_if_it_is_named(listing):
     assert len(listing({LOGS["Delta"]: b"{}", "a.parquet": parquet()}, "raw/a.parquet").files) == 1
 
