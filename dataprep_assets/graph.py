@@ -72,7 +72,8 @@ def project_graph(
         # Every dataset of the corpus obeys the drop tables of the steps so far.
         corpus_filters[name] = [step for step in steps if step.entry == name and step.kind.drops]
         if name in settings.entropies:
-            model = EntropyModel(raw, settings.entropies[name], rule, base)
+            json = corpus.model_dump(include={"json_layout", "json_field"}, exclude_none=True)
+            model = EntropyModel(raw, settings.entropies[name], rule, base, json)
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 

@@ -8,6 +8,7 @@ from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
 from dataprep_assets.corpus.files import list_inputs, shared_folder
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS
 from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.corpus.misread import marked
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
@@ -43,9 +44,16 @@ def list_evaluations(
     shared = shared_folder([file.location.parent for one in listings for file in one.files])
 
     def keyed(file: InputFile) -> InputFile:
-        return replace(file, key=partition_key(file.location.url.removeprefix(shared)))
+        # Each text in a list is an item of its own, so no JSON object can be read in two ways.
+        kind = replace(file.format, json_layout="document", misread=False)
+        return replace(file, key=partition_key(file.location.url.removeprefix(shared)), format=kind)
 
-    return [replace(one, files=list(map(keyed, one.files))) for one in listings]
+    return [
+        replace(
+            one, files=[marked(keyed(f), tuple(of.text or TextRule().fields)) for f in one.files]
+        )
+        for of, one in zip(sets, listings, strict=True)
+    ]
 
 
 def index_evaluations(

@@ -136,6 +136,8 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
         help="(default: text, else content, else QUESTION CONTEXTS LONG_ANSWER)",
     )
     add("--separator", help=r"between fields and list items (default: '\n\n')")
+    add("--json-layout", choices=["document", "columns", "index"], help="of one JSON object")
+    add("--json-field", metavar="NAME", help="the member of one JSON object with the documents")
     add("--max-rejected", type=float, metavar="SHARE", help="of a file's records (default: 0.01)")
     add("--seq-len", type=_positive, metavar="N", help="a sequence holds N + 1 ids (default: 2048)")
     add("--sequences-per-shard", type=_positive, default=267, metavar="N", help="(default: 267)")

@@ -28,6 +28,10 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _FLAGS = {
     "corpora.input.text": "--text-fields",
     "corpora.input.max_rejected": "--max-rejected",
+    "json_layout: ": "--json-layout ",
+    "json_field: ": "--json-field ",
+    " and text: ": " and --text-fields ",
+    " in the corpus's settings": "",
     "tokenizer.eos_token": "--eos-token",
     "tokenizer.engine": "--engine",
     "lower seq_len": "lower --seq-len",
@@ -75,6 +79,8 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         "files": list(dict.fromkeys(arguments.input_files)),
         "text": fields or None,
         "separator": separator,
+        "json_layout": arguments.json_layout,
+        "json_field": arguments.json_field,
         "max_rejected": arguments.max_rejected,
     }
     dataset = {

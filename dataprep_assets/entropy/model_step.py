@@ -43,12 +43,19 @@ class EntropyModel(FanInStep):
     follows_inputs = False
     has_own_files = slow = True
 
-    def __init__(self, raw: Raw, config: EntropySettings, text: TextRule, base: str) -> None:
+    def __init__(
+        self,
+        raw: Raw,
+        config: EntropySettings,
+        text: TextRule,
+        base: str,
+        json_settings: NamedValues,
+    ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
-        read = {"choices": text.choices, "separator": text.separator}
+        read = {"choices": text.choices, "separator": text.separator, **json_settings}
         name = fingerprint(config.dim, config.layers, config.steps, config.seed, read)[:16]
         folder = raw.layout.root / "models" / raw.entry / name
-        self.raw, self.config = raw, config
+        self.raw, self.config, self._json_settings = raw, config, json_settings
         self.preparation = ModelPreparation(config, [], text, base, folder)
 
     def own_files(self) -> Mapping[str, Listing]:
@@ -69,6 +76,7 @@ class EntropyModel(FanInStep):
             "model": hashes or self.config.model,
             **self.config.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
             **self.preparation.text.named_values(),
+            **self._json_settings,
         }
 
     def defect(self, task: Task) -> str | None:

@@ -159,3 +159,13 @@ def test_the_setting_reaches_the_shards(project):
     project.configure(corpus={"json_layout": "columns"})
     assert project.build().failed == []
     assert project.published() == sorted(project.expected())
+
+
+def test_an_evaluation_file_of_columns_needs_no_setting(project):
+    leaked = [" ".join(f"{word}{n}" for n in range(20)) for word in ("tide", "mill")]
+    project.fill("a")
+    project.put("b.jsonl", jsonl({"text": text} for text in leaked))
+    project.put("../test.json", json.dumps({"text": leaked}).encode())
+    project.configure(dataset={"decontaminate": [{"files": "test.json"}]})
+    assert project.build().failed == []
+    assert project.published() == sorted(project.expected())
