@@ -20,7 +20,6 @@ def current_key(released_key: str) -> str:
 
 def lost_samples(tar: InputFile) -> bool:
     """Return whether the first release grouped a tar's members wrongly, going by the headers."""
-    with tar.location.open() as stream:
+    with tar.open() as stream:
         members = scan(stream).members
-    tar.require_unchanged()
     return has_dotted_samples(members)
