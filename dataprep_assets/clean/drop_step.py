@@ -56,7 +56,7 @@ class DropStep(RecordStep):
 
     def __init__(self, raw: Step, rule: TextRule, *shared: Step) -> None:
         super().__init__(raw.entry, [raw, *shared], raw.layout)
-        self.rule = rule
+        self.rule, self.text_fields = rule, rule.fields
 
     @abstractmethod
     def finder(self, task: Task) -> FindDrops:

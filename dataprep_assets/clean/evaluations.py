@@ -8,7 +8,6 @@ from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
 from dataprep_assets.corpus.files import list_inputs, shared_folder
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS
 from dataprep_assets.corpus.keys import partition_key
-from dataprep_assets.corpus.misread import marked
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
@@ -45,15 +44,10 @@ def list_evaluations(
 
     def keyed(file: InputFile) -> InputFile:
         # Each text in a list is an item of its own, so no JSON object can be read in two ways.
-        kind = replace(file.format, json_layout="document", misread=False)
+        kind = replace(file.format, json_layout="document")
         return replace(file, key=partition_key(file.location.url.removeprefix(shared)), format=kind)
 
-    return [
-        replace(
-            one, files=[marked(keyed(f), tuple(of.text or TextRule().fields)) for f in one.files]
-        )
-        for of, one in zip(sets, listings, strict=True)
-    ]
+    return [replace(one, files=list(map(keyed, one.files))) for one in listings]
 
 
 def index_evaluations(

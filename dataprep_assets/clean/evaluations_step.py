@@ -72,8 +72,7 @@ class Evaluations(FanInStep):
             | {"files": {task.partition: task.data_version for task in hashes.tasks}}
             for config, hashes in zip(self._sets, own_files, strict=True)
         ]
-        misread = [f.key for plan in own_files for f in plan.listing.files if f.format.misread]
-        return {"decontaminate": sets, "_misread": misread or None}
+        return {"decontaminate": sets}
 
     def make(self, task: Task, run: RunContext) -> IndexedItems:
         sets = list(zip(self._sets, (plan.listing.files for plan in task.own_files), strict=True))

@@ -11,7 +11,6 @@ from itertools import takewhile
 from dataprep_assets.corpus.bookkeeping import bookkeeping, is_data_name
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.keys import partition_key
-from dataprep_assets.corpus.misread import marked
 from dataprep_assets.corpus.table_folders import refuse_listed_tables, refuse_tables_around
 from dataprep_assets.engine.layout import is_ours
 from dataprep_assets.errors import DataprepError
@@ -40,13 +39,8 @@ class Expansion:
     recursive: bool = False
 
 
-def list_inputs(
-    patterns: Sequence[str], base: str, output: Location, fields: tuple[str, ...] | None = None
-) -> Listing:
-    """List the files that the patterns name, except our output. Each must match a readable file.
-
-    `fields` are the text fields that will be read, or None for whole records.
-    """
+def list_inputs(patterns: Sequence[str], base: str, output: Location) -> Listing:
+    """List the files that the patterns name, except our output. Each must match a readable file."""
     prefixes = []
     found: dict[Location, tuple[Stat, Format]] = {}
     skipped, missed, leftovers = set(), set[Location](), set[Location]()
@@ -81,10 +75,7 @@ def list_inputs(
         missed.update(prefix / path for path in beside if is_data_name(posixpath.basename(path)))
     shared = shared_folder(prefixes)
     files = [
-        marked(
-            InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind),
-            fields,
-        )
+        InputFile(partition_key(location.url.removeprefix(shared)), location, stat, kind)
         for location, (stat, kind) in found.items()
     ]
     files.sort(key=lambda file: file.key)

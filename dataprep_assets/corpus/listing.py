@@ -6,7 +6,6 @@ import xxhash
 
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.presets import list_preset
-from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.location import Location
@@ -14,8 +13,7 @@ from dataprep_assets.storage.location import Location
 
 def list_corpus(settings: CorpusSettings, base: str, output: Location) -> Listing:
     if settings.files:
-        fields = tuple(settings.text or TextRule().fields)
-        listing = _with_json_settings(list_inputs(settings.files, base, output, fields), settings)
+        listing = _with_json_settings(list_inputs(settings.files, base, output), settings)
     else:
         listing = list_preset(settings, base)
     count = max(1, round(settings.file_fraction * len(listing.files)))

@@ -1,54 +1,44 @@
-"""Marks the files that the first release misread or refused, so that they get new cache keys.
-
-Every other file keeps its key and its cached results. The mark never changes how a file is read.
-"""
+"""Tells whether the first release misread a file that it has cached a result for."""
 
 import io
+import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache
 from typing import BinaryIO
 
-from dataprep_assets.corpus.formats.decompress import chunks, is_bare_table
+from dataprep_assets.corpus.formats.decompress import chunks
 from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
 from dataprep_assets.corpus.formats.json_files import first_value, records_in
 from dataprep_assets.corpus.records import ID_FIELD
-from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.engine.cache import CacheEntry
+from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile
-from dataprep_assets.storage.local import LocalLocation
 
 _STEP = 1 << 13
 _MOST_BYTES = 1 << 20
 
 
 class _LongValueError(Exception):
-    """A file's first JSON value is too long to look at while files are listed."""
+    """A file's first JSON value is too long to look at."""
 
 
-def marked(file: InputFile, fields: tuple[str, ...] | None) -> InputFile:
-    """Return the file, marked if it was misread. `fields` is None if whole records are read."""
-    kind = file.format
-    if kind.container == "json" and (kind.lines or fields is None):
-        return file
-    if isinstance(file.location, LocalLocation):
-        try:
-            misread = _was_misread(file, fields)
-        except (DataprepError, OSError):
-            misread = True
-    else:
-        # A look into a remote file would cost a request on every listing, so its name decides.
-        misread = kind.container == "json" or kind.compression is not None
-    return replace(file, format=replace(kind, misread=True)) if misread else file
+def may_be_misread(file: InputFile, entry: CacheEntry) -> bool:
+    """Go by the counts. A wrapped list became one record, and a list of strings only rejects."""
+    if file.format.container != "json":
+        return True
+    return not file.format.lines and entry.records in (1, entry.rejected)
 
 
-@lru_cache(maxsize=1 << 18)
-def _was_misread(file: InputFile, fields: tuple[str, ...] | None) -> bool:
-    with file.location.open() as stream:
+def was_misread(file: InputFile, fields: tuple[str, ...] | None) -> bool:
+    """Look at the file itself. `fields` is None if whole records are read."""
+    with file.open() as stream:
         if file.format.container == "json":
-            return _wraps_records(stream, file, fields or ())
-        if file.format.compression:
-            return is_bare_table(stream) or _unpacks_to_misread_type(stream, file, fields)
-        return _has_misread_type(stream, file, fields)
+            return fields is not None and _wraps_records(stream, file, fields)
+        if not file.format.compression:
+            return _has_misread_type(stream, file, fields)
+        with tempfile.TemporaryFile() as unpacked:
+            unpacked.writelines(chunks(stream, file.format.compression))
+            unpacked.seek(0)
+            return _has_misread_type(unpacked, file, fields)
 
 
 def _wraps_records(stream: BinaryIO, file: InputFile, fields: tuple[str, ...]) -> bool:
@@ -64,17 +54,6 @@ def _wraps_records(stream: BinaryIO, file: InputFile, fields: tuple[str, ...]) -
         return bool(value and records_in(value, alone, file.format, fields))
     except (_LongValueError, RefusedError):
         return True
-
-
-def _unpacks_to_misread_type(
-    stream: BinaryIO, file: InputFile, fields: tuple[str, ...] | None
-) -> bool:
-    """Look at the types of a small compressed table. A large one counts as misread."""
-    unpacked = io.BytesIO()
-    for chunk in chunks(stream, file.format.compression):
-        if unpacked.tell() + unpacked.write(chunk) > _MOST_BYTES:
-            return True
-    return _has_misread_type(unpacked, file, fields)
 
 
 def _has_misread_type(stream: BinaryIO, file: InputFile, fields: tuple[str, ...] | None) -> bool:

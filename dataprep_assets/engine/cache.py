@@ -141,9 +141,10 @@ class CacheEntry:
     def rejected(self) -> int:
         return int(self._receipt_name[2]) if self._receipt_name else 0
 
-    @property
+    @cached_property
     def refused(self) -> bool:
-        return _REFUSED in self.suffixes
+        # A refusal of the first release has no checksum, and this one may read the file.
+        return _REFUSED in self.suffixes and stored.is_intact(self.file(_REFUSED))
 
     @property
     def crashes(self) -> int:

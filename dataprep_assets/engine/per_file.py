@@ -9,7 +9,7 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Receipt
 from dataprep_assets.engine.keys import NamedValues, format_values, settings_digest
 from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.released_results import adopt
+from dataprep_assets.engine.released_results import adopt, corrected_key
 from dataprep_assets.engine.step import Plans, RunContext, Step
 from dataprep_assets.engine.task import FilePlanner, Plan, State, Task
 from dataprep_assets.storage.checksums import CheckedFile
@@ -77,6 +77,7 @@ class PerFileStep(Step):
             key = fingerprint(
                 self.kind.version, digest, identity, *(one.data_version for one in own)
             )
+            key = corrected_key(key) if corrected_key(key) in entries else key
             return self._with_state(
                 replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
             )

@@ -6,10 +6,26 @@ from functools import partial
 import msgspec
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.cache import REJECTS, Receipt
-from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.cache import REJECTS, CacheDir, Receipt
+from dataprep_assets.engine.task import State, Task
 from dataprep_assets.errors import DamagedError
+from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
+
+
+def corrected_key(key: str) -> str:
+    """Return the key for a result in place of a wrong one, so that what follows is redone too."""
+    return fingerprint(key, "corrected")
+
+
+def as_misread(task: Task) -> Task:
+    entry = CacheDir(task.cache.folder).entry(corrected_key(task.cache.key))
+    return replace(task, cache_entry=entry, state=State.STALE)
+
+
+def is_released(task: Task) -> bool:
+    """Return whether a task has a result of the first release, which has no checksums."""
+    return bool(task.cache_entry and task.cache.done and not task.cache.has_checksums)
 
 
 def adopt(task: Task, pool: Pool) -> Receipt:

@@ -18,7 +18,7 @@ from dataprep_assets.engine.events import Event, Finished, Mending, Note, Planne
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import remember
 from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.released_results import adopt
+from dataprep_assets.engine.released_results import adopt, as_misread, is_released
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import (
@@ -43,7 +43,9 @@ def _attempt(task: Task, run: RunContext) -> Task:
         run.advance(amount)
 
     try:
-        if task.current:
+        if is_released(task) and task.step.was_misread(task, run.pool):
+            task = as_misread(task)
+        elif _lacks_checksums(task):
             return replace(task, cache_entry=task.cache.with_receipt(adopt(task, run.pool)))
         return task.step.build(task, replace(run, advance=advance))
     except (CancelledError, FatalError, DamagedError):
@@ -67,8 +69,8 @@ def _stands(earlier: Task, task: Task) -> bool:
 
 
 def _lacks_checksums(task: Task) -> bool:
-    entry = task.cache_entry
-    return task.current and bool(entry and entry.done and not entry.has_checksums)
+    """Return whether a task needs no work, but has a receipt of the first release."""
+    return task.state in (State.CURRENT, State.REFUSED) and is_released(task)
 
 
 @dataclass
@@ -261,7 +263,7 @@ class Scheduler:
         while queue.due and queue.running < 2 * self._run.pool.slots():
             task, run = heapq.heappop(queue.due)[-1], self._run
             progress = self._planned[task.step]
-            if task.file and not task.current:
+            if task.file and not _lacks_checksums(task):
                 progress.advance = progress.advance or run.begin(
                     task.step.name, progress.bytes, "B"
                 )
@@ -270,7 +272,7 @@ class Scheduler:
                 )
             queue.running += 1
             self._events.extend([Mending(task.reason)] if task.damaged else [])
-            self._events.extend([] if task.current else [Started(task)])
+            self._events.extend([] if _lacks_checksums(task) else [Started(task)])
             self._running.add(future := self._threads.submit(_attempt, task, run))
             future.add_done_callback(self._ended.put)
 

@@ -120,6 +120,10 @@ class Step(ABC):
         """Check what the step has published that has its checksum in no receipt."""
         return Findings()
 
+    def was_misread(self, task: Task, pool: Pool) -> bool:
+        """Return whether the first release's result for a file is wrong. This is asked once."""
+        return False
+
     def released_checksums(self, task: Task) -> dict[str, str]:
         """Check a result of the first release as far as its receipt allows, and raise if damaged.
 

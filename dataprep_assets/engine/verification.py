@@ -43,6 +43,8 @@ def _verify(task: Task, pool: Pool) -> Findings:
         root = task.step.layout.root
         return Findings(0, [DamagedError((root / path).url, why) for path, why in problems.items()])
     if not entry.has_checksums:
+        if task.step.was_misread(task, pool):
+            return Findings()  # The next build corrects it, as long as it has no checksums.
         task = replace(task, cache_entry=entry.with_receipt(adopt(task, pool)))
     outputs = task.cache.receipt().outputs
     files = [CheckedFile(entry.file(suffix), checksum) for suffix, checksum in outputs.items()]

@@ -45,7 +45,7 @@ class Entropies(RejectingStep):
         """Set up the step. `earlier` lists the corpora whose chunk names it must not reuse."""
         super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
         self._raw, self._config, self._preparation = model.raw, model.config, model.preparation
-        self._model = model
+        self._model, self.text_fields = model, model.preparation.text.fields
         self._earlier = [
             one for one in earlier if one._config.model_name == self._config.model_name
         ]

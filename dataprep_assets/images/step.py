@@ -2,37 +2,33 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.formats.image_records import has_dotted_samples
+from dataprep_assets.corpus.formats.tar_members import scan
 from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_rejects
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.garbage import BUILDS, Retention
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.step import Plans, RunContext
-from dataprep_assets.engine.task import FilePlanner, Plan, State, Task
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.engine.verification import note_damaged
-from dataprep_assets.errors import DamagedError, DataprepError
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.images.index import SAMPLE, IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, builds_of, outdated, publish, read_listed
-from dataprep_assets.images.released import STANDS, current_key, lost_samples
 from dataprep_assets.report.metadata import Gallery, Metadata, Row, Table
 from dataprep_assets.report.wording import counted
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 
 _FOLDER = "image_text"
-_UNCHECKED = "_unchecked"
-"""The setting of a task whose index is the first release's, and may lack samples."""
-_MAY_LACK_SAMPLES = "its index may lack samples with dots in their names"
 
 
 def _retention(layout: Layout, keep: int | None) -> Retention:
@@ -40,12 +36,13 @@ def _retention(layout: Layout, keep: int | None) -> Retention:
     sets = [builds_of(layout.root / _FOLDER / name) for name in (layout.root / _FOLDER).names()]
     old = [manifest for manifests in sets for manifest in manifests[keep:] if keep]
     kept = {tar.index for manifests in sets for one in manifests[:keep] for tar in read_listed(one)}
-    verdicts = set(map(current_key, kept))
+    return Retention(dict.fromkeys(old, BUILDS), lambda entry: entry.key in kept)
 
-    def needs(entry: CacheEntry) -> bool:
-        return entry.key in (verdicts if STANDS in entry.suffixes else kept)
 
-    return Retention(dict.fromkeys(old, BUILDS), needs)
+def _lost_samples(tar: InputFile) -> bool:
+    """Return whether the first release grouped a tar's members wrongly, going by the headers."""
+    with tar.open() as stream:
+        return has_dotted_samples(scan(stream).members)
 
 
 class ImageIndex(RejectingStep):
@@ -71,48 +68,9 @@ class ImageIndex(RejectingStep):
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {}
 
-    def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
-        with_released_key = super().file_planner(shared, plans)
-        cache_dir = self.layout.cache_dir(self.kind.name)
-        entries = cache_dir.entries()
-
-        def plan_file(inputs: Sequence[Task]) -> Task:
-            task = with_released_key(inputs)
-            if not task.cache_entry:
-                return task
-            key = current_key(task.cache.key)
-            entry = entries.get(key) or cache_dir.entry(key)
-            if STANDS in entry.suffixes:
-                return task
-            if entry.suffixes or not (task.cache.done or task.damaged):
-                return self._with_state(replace(task, cache_entry=entry, damaged=False))
-            task = replace(task, settings={_UNCHECKED: True})
-            return task if task.damaged else task.as_stale(_MAY_LACK_SAMPLES)
-
-        return plan_file
-
-    def confirm(self, task: Task) -> Task:
-        if task.file and _UNCHECKED in task.settings:
-            # After an error the task stays stale, and the run that takes it reports the fault.
-            with suppress(DataprepError, OSError):
-                return self._checked(task, lost_samples(task.file))
-        return task
-
-    def build(self, task: Task, run: RunContext) -> Task:
-        if not task.file or _UNCHECKED not in task.settings:
-            return super().build(task, run)
-        task = self._checked(task, run.pool.submit(partial(lost_samples, task.file)).result())
-        return replace(super().build(task, run), tried=not task.current)
-
-    def _checked(self, task: Task, lost: bool) -> Task:
-        """Return the task of a released index, now that it is known whether that lost samples."""
-        entry = self.layout.cache_dir(self.kind.name).entry(current_key(task.cache.key))
-        task = replace(task, settings={})
-        if lost:
-            reason = "its index lacks samples with dots in their names"
-            return replace(task, cache_entry=entry, state=State.STALE, reason=reason)
-        entry.file(STANDS).write(b"")
-        return self._with_state(task) if task.reason == _MAY_LACK_SAMPLES else task
+    def was_misread(self, task: Task, pool: Pool) -> bool:
+        assert task.file
+        return pool.submit(partial(_lost_samples, task.file)).result()
 
     def job(self, task: Task, run: RunContext) -> IndexJob:
         return IndexJob()
@@ -139,12 +97,6 @@ class ImageIndex(RejectingStep):
         if all(task.file for task in plan.tasks):
             publish(self.folder, list(map(self._manifest_row, plan.tasks)))
 
-    def _is_usable(self, task: Task) -> bool:
-        """Return whether a tar is in the set. A released index stays in until it is checked."""
-        if _UNCHECKED in task.settings and not task.damaged:
-            return self.is_cached(task.cache) and not self.refusal(task)
-        return task.current
-
     def _manifest_row(self, task: Task) -> ListedTar:
         assert task.file
         cache = task.cache_entry or self.layout.cache_dir(self.kind.name).entry("")
@@ -155,7 +107,7 @@ class ImageIndex(RejectingStep):
             cache.key,
             cache.records - cache.rejected,
             cache.rejected,
-            None if self._is_usable(task) else fault,
+            None if task.current else fault,
         )
 
     def _path_to(self, tar: Location) -> str:

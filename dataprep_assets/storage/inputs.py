@@ -21,8 +21,6 @@ class Format:
     """How to read a file that is one JSON object, where its shape leaves that open."""
     json_field: str | None = None
     """The member that holds the records of a file that is one JSON object."""
-    misread: bool = field(default=False, compare=False, repr=False)
-    """Whether the first release may have cached a wrong result or a refusal for the file."""
 
 
 @dataclass(frozen=True)

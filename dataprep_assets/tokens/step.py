@@ -35,6 +35,7 @@ class Tokens(RejectingStep):
     ) -> None:
         super().__init__([raw], raw.layout, "corpora", corpus.max_rejected)
         self.raw, self.corpus, self.rule, self.tokenizer = raw, corpus, rule, tokenizer
+        self.text_fields = rule.fields
 
     def prepare(self) -> None:
         self.tokenizer()

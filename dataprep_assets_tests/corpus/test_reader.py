@@ -266,7 +266,7 @@ def test_a_storage_error_is_not_taken_for_bad_content(read, monkeypatch, name):
         def read(self, size=-1):
             raise TimeoutError
 
-    monkeypatch.setattr(LocalLocation, "open", lambda self: TimingOut(FILES[name]))
+    monkeypatch.setattr(LocalLocation, "open_version", lambda self, listed: TimingOut(FILES[name]))
     with pytest.raises(DataprepError, match="reading failed") as raised:
         read(name, FILES[name])
     assert not isinstance(raised.value, RefusedError)

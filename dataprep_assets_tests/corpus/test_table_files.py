@@ -11,9 +11,10 @@ import zstandard
 
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.engine.keys import format_values
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.locate import locate
+from dataprep_assets_tests.support.damage import as_if_released
+from dataprep_assets_tests.support.project import names
 
 TEXTS = ["harbour", "mill", "orchard", "bridge"]
 LOGS = {
@@ -126,14 +127,13 @@ def test_a_table_inside_lz4_is_refused_with_advice(listing):
 
 JSON_COLUMN = pa.array(['"a"'] * 4, pa.json_())
 KEYS = {
-    "a.parquet.gzip": (parquet("gzip"), True),
     "json_text.parquet": (parquet(text=JSON_COLUMN), True),
     "json_text.parquet.gz": (gzip.compress(parquet(text=JSON_COLUMN)), True),
-    "columns.json": (b'{"text": ["a", "b"]}', True),
-    "strings.json": (b'["a", "b"]', True),
+    "wrapped.json": (b'{"data": [{"text": "a"}]}', True),
+    "strings.json": (b'["a"]', True),
     "json_meta.parquet": (parquet(meta=JSON_COLUMN), False),
     "whole.parquet.gz": (gzip.compress(parquet()), False),
-    "lines.json.gz": (gzip.compress(b'{"text": ["a", "b"]}\n' * 100_000), False),
+    "lines.json.gz": (gzip.compress(b'{"text": ["a", "b"]}\n' * 100), False),
     "array.json": (b'[{"text": "a"}]', False),
     "one.json": (b'{"text": "a"}', False),
     "a.jsonl": (b'{"text": ["a", "b"]}', False),
@@ -141,7 +141,20 @@ KEYS = {
 
 
 @pytest.mark.parametrize("name", KEYS)
-def test_only_a_file_that_the_release_misread_gets_a_new_key(listing, name):
-    data, is_new = KEYS[name]
-    (file,) = listing({name: data}).files
-    assert (list(format_values(file.format)) != ["container", "compression", "lines"]) == is_new
+def test_only_a_file_that_the_release_misread_is_tokenized_again(project, name):
+    data, is_redone = KEYS[name]
+    project.put(name, data)
+    project.configure(dataset={"format": "documents"})
+    project.build()
+    as_if_released(project.out)
+    redone = ["pretrain/mixture", "pretrain/shards", f"web/tokens {name}"]
+    assert names(project.build().built) == (redone if is_redone else [])
+    assert project.build().built == []
+
+
+def test_a_file_that_the_release_refused_is_read_again(project):
+    project.put("a.parquet.gzip", NAMED["a.parquet.gzip"])
+    project.build("web/raw")
+    (task,) = (task for task in project.survey() if task.step.name == "web/tokens")
+    task.cache.file("refused.json").write(b'{"format_version": 1, "reason": "not gzip"}')
+    assert names(project.build("web").built) == ["web/tokens a.parquet.gzip"]

@@ -8,11 +8,11 @@ from webdataset.tariterators import base_plus_ext
 from dataprep_assets.corpus.formats.image_records import has_dotted_samples, samples_of
 from dataprep_assets.corpus.formats.tar_members import Member
 from dataprep_assets.engine.garbage import collect
-from dataprep_assets.engine.task import State
 from dataprep_assets.images import step
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.loader.numbering import cached_index
 from dataprep_assets.storage.locate import locate
+from dataprep_assets_tests.support.damage import as_if_released
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.tars import pairs, picture, write_tar
 
@@ -87,14 +87,13 @@ def test_the_loader_does_not_trust_a_released_scan(tmp_path):
 
 
 @pytest.fixture
-def released(project, monkeypatch):
-    """A set whose indexes have the first release's keys."""
+def released(project):
+    """A set whose indexes have the first release's receipts."""
     write_tar(project.raw / "dotted.tar", DOTTED)
     write_tar(project.raw / "plain.tar", pairs([1]))
     project.configure(corpora={}, datasets={}, image_text={"pics": {"files": "raw"}})
-    with monkeypatch.context() as patch:
-        patch.setattr(step, "current_key", lambda key: key)
-        project.build()
+    project.build()
+    as_if_released(project.out)
     return project
 
 
@@ -102,16 +101,12 @@ def test_only_a_tar_with_dotted_samples_is_indexed_again(released):
     assert names(released.build().built) == ["pics/index dotted.tar"]
 
 
-def test_status_finds_the_tar_that_must_be_indexed_again(released):
-    stale = [task for task in released.survey() if task.state is not State.CURRENT]
-    assert names(stale) == ["pics/index dotted.tar"]
-
-
 def test_a_released_tar_is_scanned_only_once(released, monkeypatch):
     released.build()
     collect(released.graph(), 1, dry_run=False)
-    monkeypatch.setattr(step, "lost_samples", None)
-    assert all(task.current for task in released.survey())
+    monkeypatch.setattr(step, "_lost_samples", None)
+    result = released.build()
+    assert result.built == result.failed == []
 
 
 def test_a_run_on_some_tars_leaves_the_other_released_ones_in_the_set(released):

@@ -54,3 +54,9 @@ def contents(out):
     paths = {str(file.relative_to(out)): file for file in files}
     notes = re.compile(r"cache/(.*\.json|raw/.*|published/.*)")
     return {path: file.read_bytes() for path, file in paths.items() if not notes.fullmatch(path)}
+
+
+def as_if_released(out):
+    """Gives every receipt the name that the first release gave it, which has no size."""
+    for receipt in out.glob("cache/*/*.done-*"):
+        receipt.rename(receipt.with_name(re.sub(r"-\d+\.json", ".json", receipt.name)))
