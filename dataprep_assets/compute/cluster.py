@@ -157,6 +157,8 @@ class DaskPool(Pool):
 
     def _run(self, task: Callable[[], T], advance: Advance, priority: int = 0) -> T:
         self._require_open()
+        # Counting the workers raises if none can take the task, which would wait for ever.
+        _ = self.workers
         connection, client = self._connection, self._connection.client
         arguments = (cluster_worker.own_version(), connection.visibility, pickle.dumps(task))
         future = None

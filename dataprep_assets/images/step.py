@@ -82,7 +82,7 @@ class ImageIndex(RejectingStep):
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         found = super().read_back(plan, pool)
-        if all(map(self._is_usable, plan.tasks)):
+        if len(plan.current) == len(plan.tasks):
             differing = outdated(self.folder, list(map(self._manifest_row, plan.tasks)))
             errors = [
                 DamagedError(file.url, "it does not list the set's tars") for file in differing
