@@ -35,7 +35,7 @@ def listing(tmp_path):
     def listing(files, *patterns, root=str(tmp_path)):
         for path, data in files.items():
             (locate(root) / "raw" / path).write(data, durable=False)
-        return list_inputs(patterns or ["raw"], root, locate(str(tmp_path / "out")), ("text",))
+        return list_inputs(patterns or ["raw"], root, locate(str(tmp_path / "out")))
 
     return listing
 

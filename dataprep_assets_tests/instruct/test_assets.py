@@ -53,7 +53,8 @@ def test_the_sensor_keeps_the_set_and_its_plan_current(project, published):
         (project.raw / "a.jsonl").touch()
         assert sensor.step() is None
         project.delete("b.jsonl")
-        assert materialized(sensor.step()) == ["tune/train_plan"]
+        # The file that is left is recorded again, to carry the set's new totals.
+        assert materialized(sensor.step()) == one_file
         assert (list(published()), planned_tokens(project)) == (["a.jsonl"], 6)
         assert len(list(project.out.glob("instruct/chat/*/*"))) == 3
         with (project.folder / "train.yaml").open("a") as config:

@@ -6,34 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from dataprep_assets_tests.support.dagster import instance_of, key, running_ui, statuses
+from dataprep_assets_tests.support.dagster import instance_of, running_ui, statuses
 from dataprep_assets_tests.support.project import DAGSTER, wait_for
 from dataprep_assets_tests.support.texts import documents
-
-
-def test_the_dataset_follows_files_that_are_dropped_changed_broken_and_deleted(project):
-    project.configure(sensors={"interval_seconds": 1, "settle_seconds": 1})
-    project.fill("a")
-
-    def follows():
-        expected = project.expected()
-        wait_for(lambda: project.published() == expected)
-
-    with running_ui(project), instance_of(project) as instance:
-        follows()
-        project.write("a.jsonl", documents(20, seed=8))
-        project.write("b.jsonl", documents(20, seed=9))
-        follows()
-        project.put("b.jsonl", b"broken\n")
-        wait_for(lambda: statuses(instance, "web/tokens")["b.jsonl"] == "FAILED")
-        assert project.published() == project.expected()
-        project.delete("b.jsonl")
-        follows()
-        assert instance.get_dynamic_partitions("web_files") == ["a.jsonl"]
-
-        project.settings["datasets"]["added"] = {"sources": ["web"], "seq_len": 7}
-        project.configure()
-        wait_for(lambda: instance.get_latest_materialization_event(key("added/shards")))
 
 
 def test_dagster_job_backfill(project):

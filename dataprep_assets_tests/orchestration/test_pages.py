@@ -70,6 +70,7 @@ def test_a_broken_file_is_red_until_it_is_mended_or_deleted(project):
         breaks(ui, "d.jsonl")
         project.delete("d.jsonl")
         ui.wait_until_green()
+        assert project.published() == project.expected()
         assert ui.overview("web/tokens")["total files"] == 3
         assert ui.overview("web/tokens")["total tokens"] == token_count(project)
 
@@ -77,8 +78,10 @@ def test_a_broken_file_is_red_until_it_is_mended_or_deleted(project):
         project.put("../dataprep.yaml", file.read_bytes() + b"tokenizer: again\n")
         assert "tokenizer" in wait_for(ui.load_error, pause=0.5)
         project.delete("c.jsonl")
+        project.settings["datasets"]["added"] = {"sources": ["web"], "seq_len": 7}
         project.configure()
         wait_for(lambda: project.published() == project.expected())
+        wait_for(lambda: "added/shards" in ui.assets(), pause=0.5)
         ui.wait_until_green()
         assert ui.overview("web/tokens")["total tokens"] == token_count(project)
 

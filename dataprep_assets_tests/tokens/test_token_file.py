@@ -52,8 +52,7 @@ def test_a_damaged_token_file_is_never_shuffled_and_is_made_again(project):
     data = bytearray(token_file(project).read_bytes())
     data[10:12], data[12:14] = data[12:14], data[10:12]
     token_file(project).write_bytes(data)
-    (failure,) = project.build().failed
-    assert "was damaged" in failure.reason
-    assert project.published() is None
-    assert names(project.build().built) == ["pretrain/shards", "web/tokens a.jsonl"]
+    result = project.build()
+    assert names(result.built) == ["pretrain/mixture", "pretrain/shards", "web/tokens a.jsonl"]
+    assert "is damaged" in result.mended[0]
     assert project.published() == project.expected()
