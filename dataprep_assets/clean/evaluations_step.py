@@ -6,7 +6,10 @@ from functools import lru_cache, partial
 
 from dataprep_assets.clean.evaluations import Indexed, index_evaluations, list_evaluations
 from dataprep_assets.clean.ngram_index import NgramIndex
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.keys import file_name
+from dataprep_assets.corpus.misread import was_misread
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
@@ -90,6 +93,15 @@ class Evaluations(FanInStep):
         if task.state is State.REFUSED and task.reason == _ALL_TOO_SHORT:
             task = replace(task, state=State.STALE, reason="its words must be counted again")
         return Plan(self, [task])
+
+    def was_misread(self, task: Task, pool: Pool) -> bool:
+        looks = [
+            partial(was_misread, file, tuple(config.text or TextRule().fields))
+            for config, plan in zip(self._sets, task.own_files, strict=True)
+            for file in plan.listing.files
+            if file.format.container != "json"
+        ]
+        return any(pool.map(looks))
 
     def released_checksums(self, task: Task) -> dict[str, str]:
         return {"runs": f"{task.cache.sizes['runs']}:{task.result(Indexed).digest}"}

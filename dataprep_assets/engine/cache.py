@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from dataprep_assets.errors import DamagedError, RefusedError, explain
+from dataprep_assets.errors import DamagedError, DataprepError, RefusedError, explain
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.checksums import CheckedFile, checksum_of, size_in
@@ -159,6 +159,14 @@ class CacheEntry:
             return stored.load(file, Receipt)
         except FileNotFoundError:
             raise DamagedError(file.url, "it is missing") from None
+
+    def result(self, kind: type[T]) -> T:
+        receipt = self.receipt()
+        try:
+            return receipt.result_as(kind)
+        except (msgspec.ValidationError, DataprepError) as error:
+            # Only a receipt of the first release, which has no checksum, can get this far.
+            raise DamagedError(self.file(self._receipt_name[0]).url, explain(error)) from None
 
     def save_receipt(self, receipt: Receipt) -> Receipt:
         """Write the receipt of a result whose checksums it has."""

@@ -13,6 +13,7 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache import CacheDir, Receipt
 from dataprep_assets.engine.file_hashes import hash_now, plan_hashes
 from dataprep_assets.engine.keys import NamedValues, settings_digest
+from dataprep_assets.engine.released_results import corrected_key
 from dataprep_assets.engine.step import Plans, RunContext, Step
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import DamagedError, DataprepError, explain
@@ -88,6 +89,7 @@ class FanInStep(Step):
         key = self.cache_key(task, settings_digest(self.kind, task.settings))
         if key not in entries and (former := self.former_key(task)) in entries:
             key = former
+        key = corrected_key(key) if corrected_key(key) in entries else key
         task = replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
         if damaged := task.as_damaged(self.kind.outputs):
             return damaged

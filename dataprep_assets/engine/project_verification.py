@@ -29,7 +29,7 @@ def verify_project(graph: Graph, names: Collection[str], pool: Pool, begin: Begi
     # Two checks may find the same file.
     damaged = list({error.url: error for error in found.damaged}.values())
     behind = (t for t in tasks if not t.current and not t.failed and not t.damaged)
-    unchecked = [] if damaged else list(dict.fromkeys(task.step.name for task in behind))
+    unchecked = list(dict.fromkeys(task.step.name for task in behind))
     return Findings(found.files, damaged, unchecked)
 
 

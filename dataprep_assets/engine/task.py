@@ -95,7 +95,7 @@ class Task:
 
     def result(self, kind: type[T]) -> T:
         """Read what a finished task returned from its receipt."""
-        return self.cache.receipt().result_as(kind)
+        return self.cache.result(kind)
 
     def as_current(self, data_version: str) -> "Task":
         return replace(

@@ -192,8 +192,12 @@ class Shards(FanInStep):
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         """Read the published shards, which trainers use even if a newer build is due."""
+        # While a newer build waits, the receipt that describes the published one is another's.
+        (task,), entries = plan.tasks, self.layout.cache_dir(self.kind.name).entries()
+        described = (entries.get(key) for key in self._markers.entries())
+        others = [replace(task, cache_entry=e) for e in described if e and e != task.cache_entry]
         try:
-            builds, found = published_builds(self.folder), Findings()
+            builds, found = published_builds(self.folder), verify_tasks(others, pool)
         except DataprepError:
             return Findings(1, [DamagedError((self.folder / MANIFEST).url, "it cannot be read")])
         for build in builds:

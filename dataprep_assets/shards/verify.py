@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,6 +28,7 @@ from dataprep_assets.shards.builds import (
     LEFT_OUT,
     Build,
     DatasetInfo,
+    open_build,
 )
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.manifest import MANIFEST, Shard
@@ -156,4 +158,9 @@ def has_sound_shards(layout: Layout, build: Build) -> bool:
     """Return whether a build needs at most a new description."""
     lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
     damaged = known_damage(layout, build.folder).keys() - {*DESCRIPTION, LEFT_OUT, *lists}
-    return not damaged and not build.defect(also=())
+    if damaged or build.defect(also=()):
+        return False
+    # If the build's two manifests differ, there is no telling which has the right checksums.
+    with suppress(DataprepError):
+        return open_build(build.folder.parent) != build or build.is_published()
+    return True

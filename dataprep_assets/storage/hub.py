@@ -6,8 +6,7 @@ The library's `http_backoff` retries each request, and waits as long as the hub 
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, BinaryIO, Literal
@@ -137,14 +136,6 @@ class HubLocation(ReadOnlyLocation):
                         found[below] = _stat(entry, commit)
                 url = page.links.get("next", {}).get("url")
         return found
-
-    def open(self) -> BinaryIO:
-        return self._open(self._existing())
-
-    @contextmanager
-    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
-        with self._open(listed) as stream:
-            yield stream
 
     def _open(self, listed: Stat) -> BinaryIO:
         return read_by_ranges(self.url, listed.size, partial(self._fetch, listed.revision))

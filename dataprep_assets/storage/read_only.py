@@ -2,7 +2,9 @@
 
 import errno
 import os
-from contextlib import AbstractContextManager
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO, NoReturn
 
 from dataprep_assets.errors import SettingsError
@@ -10,10 +12,19 @@ from dataprep_assets.storage.location import Location, Stat
 
 
 class ReadOnlyLocation(Location):
-    def _existing(self) -> Stat:
+    @abstractmethod
+    def _open(self, listed: Stat) -> BinaryIO:
+        """Open a stream that gives only the version that was listed."""
+
+    def open(self) -> BinaryIO:
         if not (stat := self.stat()):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
-        return stat
+        return self._open(stat)
+
+    @contextmanager
+    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
+        with self._open(listed) as stream:
+            yield stream
 
     def names(self) -> list[str]:
         return list(self.walk(1))

@@ -90,14 +90,6 @@ class WebLocation(ReadOnlyLocation):
                     return Stat(int(size), str(stamp), 0, names_content=bool(stamp))
         return None
 
-    def open(self) -> BinaryIO:
-        return self._open(self._existing())
-
-    @contextmanager
-    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
-        with self._open(listed) as stream:
-            yield stream
-
     def _open(self, listed: Stat) -> BinaryIO:
         return read_by_ranges(self.url, listed.size, _Ranges(self, listed).read)
 

@@ -102,7 +102,8 @@ def _tokenizer_json(
     lacks_bos = found.bos is None and configs.config.get("add_bos_token")
     if len(files) > 1 and (lacks_eos or (lacks_bos and "bos_token" not in named)):
         # The tokenizer's class may have a default.
-        defaults = earlier.named if earlier and not lacks_bos else convert(files).named
+        known = earlier.named if earlier and not lacks_bos else {}
+        defaults = known if "eos_token" in known else convert(files).named
         found = _tokenizers(json.loads(found.data), defaults | named, configs, eos_token)
     return _noted(found, notes + reconcile.misplaced_tokens(configs, found.id_of))
 

@@ -33,8 +33,11 @@ def as_conversion(
     if settings.pad_token:
         # A pad that the setting names is no part of the definition.
         del ids["pad_token"]
-    named = {role: stored.spelling_of(token) for role, token in ids.items() if token is not None}
-    return Conversion(json.loads(stored.data), named)
+    definition = json.loads(stored.data)
+    # That release kept no checksum, so an id is believed only if it is a special token's.
+    special = {one["id"]: one["content"] for one in added_tokens(definition) if one["special"]}
+    named = {role: special[token] for role, token in ids.items() if token in special}
+    return Conversion(definition, named)
 
 
 def revisions(settings: TokenizerSettings) -> Iterator[list[list[Location]]]:

@@ -58,7 +58,9 @@ class Tokens(RejectingStep):
         return TokenizeJob(self.tokenizer(), self.rule)
 
     def released_checksums(self, task: Task) -> dict[str, str]:
-        return {"tokens": f"{task.cache.sizes['tokens']}:{task.result(TokenizedFile).digest}"}
+        file, size = task.result(TokenizedFile), task.cache.sizes["tokens"]
+        self.token_file(task, file.tokens, file.documents).require_counts(size)
+        return {"tokens": f"{size}:{file.digest}"}
 
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         """Open a current task's token file, which has this many tokens and documents."""

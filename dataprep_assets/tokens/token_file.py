@@ -137,6 +137,13 @@ class TokenFile:
             self._raise_damaged()
         return np.frombuffer(data[:size], DOCUMENT)
 
+    def require_counts(self, size: int) -> None:
+        """Raise unless the footer of the file, which has this size, has the expected counts."""
+        footer = self.location.read_range(max(0, size - _FOOTER.size), _FOOTER.size)
+        counts = _FOOTER.unpack(footer)[3:5] if len(footer) == _FOOTER.size else None
+        if counts != (self.tokens, self.documents):
+            raise DamagedError(self.location.url, "its counts are not the receipt's")
+
     def with_sound_table(self) -> "TokenFile":
         """Verify the table's checksum in bounded memory, for a caller that reads only some rows."""
         digest, at, footer = xxhash.xxh3_64(), self._table_start, b""

@@ -2,8 +2,11 @@
 
 import json
 import random
+import re
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from dataprep_assets.engine.project_verification import verify_project
@@ -183,3 +186,55 @@ def test_the_loader_refuses_an_overwritten_megatron_shard(project, filler, has_s
         file.write(filler * 4096)
     with pytest.raises(LoaderError, match="is damaged"):
         list(TokenLoader(project.dataset))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sound", "damaged"),
+    [
+        ("cache/tokens/*.done-*", rb'"tokens": \d+', b'"tokens": 999'),
+        ("cache/mixture/*.done-*", rb'"selected"', b'"relected"'),
+        ("datasets/pretrain/*/manifest.jsonl", rb'"sha256":".', b'"sha256":"x'),
+    ],
+)
+def test_a_released_file_that_still_parses_is_not_taken_for_sound(project, pattern, sound, damaged):
+    shutil.copytree(damage.STORED, project.folder, dirs_exist_ok=True)
+    before = shards.published_bytes(project.dataset)
+    for file in project.out.glob(pattern):
+        file.write_bytes(re.sub(sound, damaged, file.read_bytes()))
+    assert project.build("pretrain", "mixed", "texts").failed == []
+    after = shards.published_bytes(project.dataset)
+    assert [name for name in before if after[name] != before[name] and "report" not in name] == []
+    assert verified(project) == []
+
+
+def test_a_description_is_verified_while_its_dataset_waits(project):
+    project.fill("a")
+    project.build()
+    next(project.out.glob("cache/tokens/*.tokens")).unlink()
+    card = next(project.dataset.glob("*/report.html"))
+    sound = card.read_bytes()
+    card.write_bytes(sound.replace(b"Data card", b"Data cart"))
+    verified(project)
+    project.build()
+    assert card.read_bytes() == sound
+
+
+def test_a_released_index_of_misread_evaluations_is_made_again(project):
+    project.fill("a")
+    items = pa.array([json.dumps("one two three four five six seven eight nine")], pa.json_())
+    pq.write_table(pa.table({"text": items}), project.folder / "evals.parquet")
+    project.configure(dataset={"decontaminate": "evals.parquet"})
+    project.build()
+    damage.as_if_released(project.out)
+    assert "pretrain/evaluations" in names(project.build().built)
+    assert project.build().built == []
+
+
+def test_a_released_tokenizers_damaged_end_of_text_is_not_believed(project):
+    project.fill("a")
+    project.build()
+    (memo,) = project.out.glob("cache/tokenizers/*.json")
+    released = project.info()["tokenizer"] | {"format_version": 1, "eos": 99}
+    memo.write_text(json.dumps(released))
+    assert project.build().built == []
+    assert project.published() == project.expected()
