@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.task import Plan, Task
 
 
@@ -10,6 +11,8 @@ class Planned:
     """A step's tasks before its work."""
 
     plan: Plan
+    request: Request
+    """What is asked of this step. A fan-in downstream widens the run's request to all files."""
 
 
 @dataclass(frozen=True)

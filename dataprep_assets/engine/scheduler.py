@@ -215,7 +215,7 @@ class Scheduler:
             _Queue(low_priority=step.slow and pool.for_entropies() is pool),
         )
         self._planned[step] = progress = _StepRun(plan, request, queue, tasks, set(tasks), size)
-        self._events.append(Planned(plan))
+        self._events.append(Planned(plan, request))
         for task in plan.tasks:
             if not self._is_ready(step, task.partition):
                 progress.waiting.add(task.partition)

@@ -113,10 +113,10 @@ class Recorder:
 
     def _record_one(self, event: Event | Running) -> Iterator[AssetEvent]:
         match event:
-            case Planned(plan):
+            case Planned(plan, request):
                 self._ledger.sync_partitions(plan)
                 if plan.step.partitioned:
-                    self._tallies[plan.step] = Tally(plan, self._request)
+                    self._tallies[plan.step] = Tally(plan, request)
             case Started(task):
                 self._log.started(task)
             case Running(tasks):

@@ -50,20 +50,15 @@ class Tally:
         self._tasks = {task.partition: task for task in plan.tasks}
         self._open = {t.partition for t in plan.tasks if not t.current and request.covers(t)}
         self._totals: Totals | None = None
-        self._is_overtaken = False
 
     def settle(self, task: Task) -> None:
-        if task.partition in self._open:
-            self._open.remove(task.partition)
-        elif self._totals and task.data_version != self._tasks[task.partition].data_version:
-            # The run builds files outside its request too, so only its end can tell the totals.
-            self._totals, self._is_overtaken = None, True
+        self._open.discard(task.partition)
         self._tasks[task.partition] = task
         if task.state is State.REMOVED:
             del self._tasks[task.partition]
 
     def totals(self) -> Totals | None:
         """Return the totals, once no task is left that could change them."""
-        if not self._open and not self._totals and not self._is_overtaken:
+        if not self._open and not self._totals:
             self._totals = Totals.of(list(self._tasks.values()))
         return self._totals
