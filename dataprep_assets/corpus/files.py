@@ -17,7 +17,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.location import Location, Stat, short_names
 
 _UNDERSCORES = "A name that starts with _ is read only if a pattern spells out the _"
 
@@ -186,7 +186,7 @@ def _matcher(parts: list[str], pattern: str) -> re.Pattern[str]:
 
 def _no_match_message(pattern: str, prefix: Location, others: list[Location]) -> str:
     if others:
-        names = ", ".join(sorted(other.name for other in others)[:5])
+        names = ", ".join(sorted(short_names(others))[:5])
         below = (one.url.removeprefix(prefix.url) for one in others if is_data_name(one.name))
         advice = _UNDERSCORES if any("/_" in path for path in below) else f"We read {KNOWN_KINDS}"
         return f'"{pattern}" matches only files that are skipped ({names}). {advice}.'
