@@ -6,15 +6,34 @@ That release did not record a hub tokenizer's revision, so the revision is recog
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.configs import named_in, read_configs
-from dataprep_assets.tokens.conversion import Conversion
+from dataprep_assets.tokens.conversion import Conversion, convert
 from dataprep_assets.tokens.definition import added_tokens, same_model, serialize
 from dataprep_assets.tokens.describe import ParsedTokenizer, control_spellings, describe
 from dataprep_assets.tokens.sources import downloaded_revisions, hub_files
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+
+
+@dataclass(frozen=True)
+class StoredConversion(Conversion):
+    """A cached tokenizer, in the form that spares `describe` from asking transformers."""
+
+    doubtful: frozenset[str]
+    """The roles whose ids are no special token's. That release kept no checksum of them."""
+
+    def confirmed_by(self, files: Mapping[str, bytes]) -> Conversion:
+        """Return the conversion, with what the files say in place of each doubtful token."""
+        said = read_configs(files).named
+        if len(files) > 1 and not self.doubtful <= said.keys():
+            with suppress(Exception):  # Without transformers, the files are all that is known.
+                said = convert(files).named | said
+        trusted = {role: one for role, one in self.named.items() if role not in self.doubtful}
+        confirmed = {role: said[role] for role in self.doubtful if role in said}
+        return Conversion(self.definition, trusted | confirmed)
 
 
 def parse_stored(known: Tokenizer) -> ParsedTokenizer:
@@ -25,8 +44,7 @@ def parse_stored(known: Tokenizer) -> ParsedTokenizer:
 
 def as_conversion(
     stored: ParsedTokenizer, known: Vocabulary, settings: TokenizerSettings
-) -> Conversion | None:
-    """Return a cached tokenizer in the form that spares `describe` from asking transformers."""
+) -> StoredConversion | None:
     if stored.kind != "tokenizers":
         return None
     ids = {"bos_token": known.bos, "eos_token": known.eos, "pad_token": known.pad}
@@ -34,10 +52,11 @@ def as_conversion(
         # A pad that the setting names is no part of the definition.
         del ids["pad_token"]
     definition = json.loads(stored.data)
-    # That release kept no checksum, so an id is believed only if it is a special token's.
-    special = {one["id"]: one["content"] for one in added_tokens(definition) if one["special"]}
-    named = {role: special[token] for role, token in ids.items() if token in special}
-    return Conversion(definition, named)
+    special = {one["id"] for one in added_tokens(definition) if one["special"]}
+    given = {role: token for role, token in ids.items() if token is not None}
+    named = {role: stored.spelling_of(one) for role, one in given.items() if 0 <= one < stored.size}
+    doubtful = frozenset(role for role, token in given.items() if token not in special)
+    return StoredConversion(definition, named, doubtful)
 
 
 def revisions(settings: TokenizerSettings) -> Iterator[list[list[Location]]]:

@@ -19,7 +19,6 @@ from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens import released
-from dataprep_assets.tokens.conversion import Conversion
 from dataprep_assets.tokens.describe import ParsedTokenizer, describe
 from dataprep_assets.tokens.sources import hub_files, own_files
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
@@ -129,11 +128,11 @@ def _read(files: list[Location]) -> dict[str, bytes]:
 def _resolve_files(
     contents: Mapping[str, bytes],
     settings: TokenizerSettings,
-    earlier: Conversion | None = None,
+    earlier: released.StoredConversion | None = None,
     commit: str | None = None,
 ) -> _Resolved:
     try:
-        found = describe(contents, settings.eos_token, earlier)
+        found = describe(contents, settings.eos_token, earlier and earlier.confirmed_by(contents))
     except Exception as error:  # The tokenizer libraries raise bare exceptions.
         reason = str(error) if type(error) is ValueError else explain(error)
         if "trust_remote_code" in reason:

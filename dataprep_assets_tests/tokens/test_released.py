@@ -11,6 +11,8 @@ import xxhash
 
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage.locate import locate
+from dataprep_assets.tokens import released
+from dataprep_assets.tokens.conversion import Conversion
 from dataprep_assets.tokens.resolve import resolve
 
 END, PAD = "<|endoftext|>", "<|padding|>"
@@ -155,3 +157,32 @@ def test_a_lost_definition_comes_back_from_the_same_revision(project, small, sta
     small.save(eos_token=PAD)
     stand_in.push()
     assert resolved(project, NAME).vocabulary.eos == small.id(END)
+
+
+def test_an_end_of_text_from_the_plain_vocabulary_is_not_moved_to_a_newer_revision(
+    project, small, stand_in
+):
+    small.save(eos_token="a")
+    stand_in.push()
+    as_released(project, small.tokenizer.to_str(), small.id("a"), small.id(PAD), NAME)
+    shutil.rmtree(stand_in.cache)
+    small.save(eos_token=END)
+    stand_in.push()
+    assert resolved(project, NAME).vocabulary.eos == small.id("a")
+
+
+def test_a_pad_from_the_plain_vocabulary_that_only_transformers_names_is_kept(
+    project, small, monkeypatch
+):
+    small.save(eos_token=END)
+    definition = json.loads(small.tokenizer.to_str())
+    as_released(project, json.dumps(definition), small.id(END), small.id("a"))
+    by_class = Conversion(definition, {"eos_token": END, "pad_token": "a"})
+    monkeypatch.setattr(released, "convert", lambda files: by_class)
+    assert resolved(project).vocabulary.pad == small.id("a")
+
+
+def test_a_damaged_end_of_text_is_taken_from_the_files_again(project, small):
+    small.save(eos_token=END)
+    as_released(project, small.tokenizer.to_str(), small.id("a"), small.id(PAD))
+    assert resolved(project).vocabulary.eos == small.id(END)
