@@ -23,6 +23,8 @@ from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import Settings, TokenizerSettings
+from dataprep_assets.shards.earlier import earlier_build
+from dataprep_assets.shards.overlap import overlaps
 from dataprep_assets.shards.step import Shards
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
@@ -77,7 +79,10 @@ def project_graph(
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 
-    for name, dataset in settings.datasets.items():
+    mixes: dict[str, MixtureStep] = {}
+    shared_texts = list(overlaps(settings))
+    for name in _in_order(settings):
+        dataset, before = settings.datasets[name], settings.earlier_than(name)
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
         corpora = [one for some in members.values() for one in some]
         filters = [step for one in corpora for step in corpus_filters[one.entry]]
@@ -86,9 +91,11 @@ def project_graph(
             searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
             steps += [evaluations, *searches]
             filters += searches
-        mix = MixtureStep(name, dataset, members, filters)
+        builds = {one: partial(earlier_build, layout, one) for one in before if "/" in one}
+        after = [mixes[one] for one in before if one not in builds]
+        mixes[name] = mix = MixtureStep(name, dataset, members, filters, after, builds)
         folder = dataset_folder or layout.datasets / name
-        steps += [mix, Shards(mix, tokenizer, settings.tokenizer.name, folder)]
+        steps += [mix, Shards(mix, tokenizer, settings.tokenizer.name, folder, shared_texts)]
 
     sets = []
     for name, instruct in settings.instruct.items():
@@ -105,6 +112,11 @@ def project_graph(
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
     return Graph(layout, steps, settings.compute, groups, resolved.cache_clear)
+
+
+def _in_order(settings: Settings) -> list[str]:
+    """Return the datasets in the project file's order, but each behind those it comes after."""
+    return sorted(settings.datasets, key=lambda name: len(settings.earlier_than(name)))
 
 
 def _patterns(settings: Settings) -> list[str]:

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from dataprep_assets.cli.main import main
 from dataprep_assets.compute.processes import ProcessPool
+from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets_tests.support.project import Project
 from dataprep_assets_tests.support.texts import train_small_tokenizer
 
@@ -39,6 +40,13 @@ def small_tokenizer():
 def project(tmp_path, small_tokenizer, pool):
     """A corpus `web` in raw/, with no files yet, and a dataset `pretrain` of it."""
     return Project(tmp_path / "project", small_tokenizer, pool)
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    """Ends the shards of whole documents after 2,000 ids. The driver alone decides that."""
+    for name in ("megatron", "llmc"):
+        monkeypatch.setattr(type(FORMATS[name]), "shard_ids", 2000)
 
 
 @pytest.fixture(scope="session")

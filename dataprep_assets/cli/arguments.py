@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+_DATASET_HELP = "NAME, NAME/BUILD, NAME/validation, or a folder"
+
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -78,7 +80,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     estimate.add_argument("--seed", type=_whole, default=0, help="(default: 0)")
     estimate.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
 
-    status = command("status", "show what is stale or failed, and why")
+    status = command("status", "show what is stale or failed and why, and list the builds")
     status.add_argument("names", nargs="*", metavar="NAME", help=names_help)
 
     ui = command("ui", "start Dagster's web UI and daemon, on loopback")
@@ -101,8 +103,22 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--keep",
         type=_positive,
         metavar="N",
-        help="also remove all but each dataset's N latest builds; the current one always stays",
+        help="also remove all but each dataset's N latest builds; current and pinned ones stay",
     )
+    gc.add_argument(
+        "--removed",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="also remove the output of these entries, which are no longer in the project",
+    )
+
+    for name, summary in (
+        ("pin", "keep a build from gc"),
+        ("unpin", "let gc remove a build again"),
+    ):
+        command(name, summary).add_argument("dataset", metavar="DATASET", help=_DATASET_HELP)
 
     _add_tokenize(command("tokenize", "make shards without a project file", project=False))
     _add_validate(command("validate", "check instruct data, without a project", project=False))
@@ -112,8 +128,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _add_trace(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("dataset", metavar="DATASET", help="NAME, NAME/BUILD, NAME/validation, or a folder")
-    add("key", nargs="?", metavar="KEY", help="a member's name without its suffix")
+    add("dataset", metavar="DATASET", help=_DATASET_HELP)
+    add("keys", nargs="*", metavar="KEY", help="a sequence's number, or its member's name")
+    add("--state", metavar="FILE", help="a loader's state, as JSON or in a PyTorch checkpoint")
     add("--document", metavar="ID", help="a record's id, or FILE:LINE")
     add("--step", type=_whole, metavar="N", help="a batch of TokenLoader, counted from 0")
     add("--seed", type=_whole, help="the loader's")
@@ -140,8 +157,8 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
     add("--json-field", metavar="NAME", help="the member of one JSON object with the documents")
     add("--max-rejected", type=float, metavar="SHARE", help="of a file's records (default: 0.01)")
     add("--seq-len", type=_positive, metavar="N", help="a sequence holds N + 1 ids (default: 2048)")
-    add("--sequences-per-shard", type=_positive, default=267, metavar="N", help="(default: 267)")
-    add("--format", choices=["txt", "json", "json.gz", "npy", "megatron"], default="txt")
+    add("--sequences-per-shard", type=_positive, metavar="N", help="(default: 267)")
+    add("--format", choices=["txt", "json", "json.gz", "npy", "megatron", "llmc"], default="txt")
     add("--seed", type=int, help="(default: 0)")
     add("--num-workers", type=_positive, metavar="N", help="(default: one for each core)")
     add("--num-consumers", type=_positive, metavar="N", help="ignored: the workers also write")

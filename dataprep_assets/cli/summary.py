@@ -13,6 +13,8 @@ from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.tokens.step import Tokens
 
 MOST_LISTED = 20
+_OF_PROJECT = ("tokenizer: ", "validation: ")
+"""How the warnings start that several steps give alike."""
 
 
 def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
@@ -36,9 +38,9 @@ def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
 
 
 def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
-    """Return a step's warnings as lines, without those on the tokenizer that are already shown."""
+    """Return a step's warnings as lines, without those that are already shown."""
     lines = [
-        f"note: {text}" if text.startswith("tokenizer: ") else f"note: {plan.step.entry}: {text}"
+        f"note: {text}" if text.startswith(_OF_PROJECT) else f"note: {plan.step.entry}: {text}"
         for text in plan.step.warnings(plan)
     ]
     return [line for line in map(one_line, lines) if line not in shown]

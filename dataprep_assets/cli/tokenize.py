@@ -19,11 +19,13 @@ from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
+from dataprep_assets.project.datasets import WHOLE_DOCUMENT_FORMATS
 from dataprep_assets.project.load import FILE_NAME, Project
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.storage.locate import locate
 
 _FIELDS = (*DEFAULT_FIELDS, ("QUESTION", "CONTEXTS", "LONG_ANSWER"))
+_SEQUENCES_PER_SHARD = 267
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _FLAGS = {
     "corpora.input.text": "--text-fields",
@@ -34,6 +36,7 @@ _FLAGS = {
     " in the corpus's settings": "",
     "tokenizer.eos_token": "--eos-token",
     "tokenizer.engine": "--engine",
+    "sequences_per_shard has": "--sequences-per-shard has",
     "lower seq_len": "lower --seq-len",
 }
 _EOS_EXAMPLE = re.compile(r'tokenizer: \{name: .*, eos_token: (".*")\}')
@@ -87,6 +90,8 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         name: getattr(arguments, name)
         for name in ("seq_len", "sequences_per_shard", "format", "seed")
     }
+    if arguments.format not in WHOLE_DOCUMENT_FORMATS:
+        dataset["sequences_per_shard"] = arguments.sequences_per_shard or _SEQUENCES_PER_SHARD
     tokenizer = {
         "name": arguments.tokenizer,
         "eos_token": arguments.eos_token,

@@ -11,28 +11,23 @@ import numpy as np
 
 from dataprep_assets.cli.datasets import find_manifest
 from dataprep_assets.cli.output import emit, harmless, say
+from dataprep_assets.cli.training_steps import Batch, batch_of, manifest_of, read_state
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.errors import DataprepError, SettingsError, one_line
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import Build
-from dataprep_assets.shards.epochs import EpochOrder
 from dataprep_assets.shards.listed import ListedShard, builds_in, listed_shards
-from dataprep_assets.shards.provenance import open_tracer
+from dataprep_assets.shards.provenance import layout_around, open_tracer
 from dataprep_assets.shards.trace import Span, Tracer
 
 Tracers = dict[Build, Tracer]
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if [arguments.key, arguments.step, arguments.document].count(None) != 2:
-        raise SettingsError("Give one of KEY, --step or --document.")
-    step_flags = [arguments.seed, arguments.global_batch_size]
-    if arguments.step is not None and None in step_flags:
-        raise SettingsError("--step needs the loader's --seed and its --global-batch-size.")
-    loader_flags = [*step_flags, arguments.epoch, arguments.samples_per_epoch]
-    if arguments.step is None and any(flag is not None for flag in loader_flags):
-        raise SettingsError("The loader's settings are only for --step.")
+    _check_flags(arguments)
     manifest, graph = find_manifest(arguments)
+    if state := read_state(arguments.state) if arguments.state else None:
+        manifest = manifest_of(state, manifest)
     listed = listed_shards(manifest)
     tracers = {
         build: open_tracer(graph.layout if graph else _find_layout(build), build)
@@ -41,8 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.document is not None:
         spans = _spans_of_document(tracers, listed, arguments.document)
     else:
-        find = _places_of_key if arguments.step is None else _places_of_step
-        places = find(arguments, tracers, listed)
+        if arguments.keys:
+            places = [one for key in arguments.keys for one in _places_of(key, tracers, listed)]
+        else:
+            total = sum(len(_whole_sequences(shard, tracers)) for shard in listed)
+            places = _places_of_batch(batch_of(arguments, state, total), tracers, listed)
         spans = [(build, span) for build, place in places for span in tracers[build].spans(place)]
     if not arguments.json:
         # The pipe breaks when the output goes to a reader such as `head`.
@@ -52,49 +50,56 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _check_flags(arguments: argparse.Namespace) -> None:
+    asked = 3 - [arguments.keys or None, arguments.step, arguments.document].count(None)
+    if asked > 1 or not (asked or arguments.state):
+        raise SettingsError("Give one of KEY, --step, --document or --state.")
+    from_state = [arguments.seed, arguments.samples_per_epoch]
+    if arguments.state and from_state != [None, None]:
+        raise SettingsError("--state has the loader's --seed and --samples-per-epoch already.")
+    needed = [arguments.seed, arguments.global_batch_size]
+    if arguments.step is not None and not arguments.state and None in needed:
+        raise SettingsError("--step needs the loader's --seed and its --global-batch-size.")
+    loader_flags = [*from_state, arguments.epoch, (asked and arguments.global_batch_size) or None]
+    if arguments.step is None and any(flag is not None for flag in loader_flags):
+        raise SettingsError("The loader's settings are only for --step.")
+
+
 def _find_layout(build: Build) -> Layout:
-    root = build.folder
-    for _ in range(4):
-        if (layout := Layout(root := root.parent)).tokenizers.is_folder():
-            return layout
+    if layout := layout_around(build):
+        return layout
     raise DataprepError(f"tracing needs the cache that {build.folder.shown()} was made with.")
 
 
-def _places_of_key(
-    arguments: argparse.Namespace, tracers: Tracers, listed: list[ListedShard]
-) -> list[tuple[Build, int]]:
+def _places_of(key: str, tracers: Tracers, listed: list[ListedShard]) -> list[tuple[Build, int]]:
     """Return the sequence that has this key in each build of which the manifest lists it."""
-    key = arguments.key.partition(".")[0]
-    place = int(key) if key.isdecimal() and len(key) <= 20 else -1
+    number = key.partition(".")[0]
+    place = int(number) if number.isdecimal() and len(number) <= 20 else -1
     if found := [(one.build, place) for one in listed if place in _places_in(one, tracers)]:
         return list(dict.fromkeys(found))
     last = max(_places_in(one, tracers).stop for one in listed) - 1
-    raise SettingsError(f'There is no sequence "{arguments.key}". The keys are 0 to {last}.')
+    raise SettingsError(f'There is no sequence "{key}". The keys are 0 to {last}.')
 
 
 def _places_in(shard: ListedShard, tracers: Tracers) -> range:
-    first = shard.number * tracers[shard.build].info.sequences_per_shard
-    return range(first, first + shard.count)
+    return tracers[shard.build].keys_in(shard.number)
 
 
-def _places_of_step(
-    arguments: argparse.Namespace, tracers: Tracers, listed: list[ListedShard]
+def _whole_sequences(shard: ListedShard, tracers: Tracers) -> range:
+    """Return the places in a shard that a loader yields."""
+    places = _places_in(shard, tracers)
+    return range(places.start, min(places.stop, tracers[shard.build].info.loader_sequences))
+
+
+def _places_of_batch(
+    batch: Batch, tracers: Tracers, listed: list[ListedShard]
 ) -> list[tuple[Build, int]]:
-    firsts = [0, *accumulate(shard.count for shard in listed)]
-    size, per_epoch = arguments.global_batch_size, arguments.samples_per_epoch or firsts[-1]
-    if not (steps := per_epoch // size):
-        raise SettingsError(f"An epoch has {per_epoch:,} sequences, too few for such a batch.")
-    epoch, step = divmod(arguments.step, steps)
-    if arguments.epoch is not None and epoch:
-        raise SettingsError(f"An epoch has steps 0 to {steps - 1}.")
-    epoch = arguments.epoch or epoch
-    if epoch * per_epoch >= 1 << 62:
-        raise SettingsError("No training gets that far.")
-    say(f"Step {step:,} of epoch {epoch:,}, both counted from 0:")
-    order, places = EpochOrder(firsts[-1], arguments.seed, per_epoch), []
-    for number in order.at(epoch, np.arange(step * size, (step + 1) * size)).tolist():
-        shard = listed[at := bisect_right(firsts, number) - 1]
-        places.append((shard.build, _places_in(shard, tracers)[number - firsts[at]]))
+    say(f"{batch.title}:")
+    shards = [_whole_sequences(shard, tracers) for shard in listed]
+    firsts, places = [0, *accumulate(map(len, shards))], []
+    for number in batch.order.at(batch.epoch, batch.position + np.arange(batch.size)).tolist():
+        at = bisect_right(firsts, number) - 1
+        places.append((listed[at].build, shards[at][number - firsts[at]]))
     return places
 
 
@@ -109,17 +114,18 @@ def _spans_of_document(
         )
     spans = []
     for build, document in documents:
-        tracer, shards = tracers[build], {one.number for one in listed if one.build == build}
-        own, per_shard = list(tracer.spans_of(document)), tracer.info.sequences_per_shard
-        kept = [(build, span) for span in own if int(span.key) // per_shard in shards]
+        tracer, shards = (
+            tracers[build],
+            [_places_in(s, tracers) for s in listed if s.build == build],
+        )
+        own = list(tracer.spans_of(document))
+        kept = [(build, span) for span in own if any(int(span.key) in one for one in shards)]
         spans += kept
         if not kept:
-            file = tracer.files[document.file]
-            rows = tracer.tokens(document.file).rows(document.row, document.row + 1)
             why = "The manifest does not list its shard." if own else tracer.why_absent(document)
-            place = f"{file.corpus}/{file.key}:{rows.table['line'][0]}"
             which = "this build" if len(tracers) == 1 else f"build {build.id}"
-            say(f"{place} was read, but is in no sequence of {which}. {why}")
+            place = tracer.name_of(document)
+            say(one_line(f"{place} was read, but is in no sequence of {which}. {why}"))
     return spans
 
 

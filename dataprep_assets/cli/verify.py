@@ -1,7 +1,6 @@
 """`dataprep verify` reads back what is stored, and leaves what it finds for `build` to mend."""
 
 import argparse
-import re
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -11,7 +10,6 @@ from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.planning import Request, survey, tasks_of
 from dataprep_assets.engine.project_verification import verify_project
 from dataprep_assets.engine.verification import verify_tasks
@@ -19,10 +17,11 @@ from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
 from dataprep_assets.report.wording import counted, some_of
-from dataprep_assets.shards.builds import BUILD_ID, VALIDATION_FOLDER, Build
-from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build
+from dataprep_assets.shards.formats import format_of
 from dataprep_assets.shards.listed import ListedShard, builds_in, listed_shards
 from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.provenance import layout_around
 from dataprep_assets.shards.verify import Fault, remember_faults, verify
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
@@ -108,26 +107,19 @@ def _verify_build(build: Build, pool: Pool) -> list[Fault]:
     progress.clear()
     # Whoever verifies may have no right to write.
     with suppress(OSError):
-        if layout := _layout_around(build):
+        if layout := layout_around(build):
             remember_faults(layout, build, faults)
     return faults
-
-
-def _layout_around(build: Build) -> Layout | None:
-    """Return the output folder of the project that made a build, if the build is still in it."""
-    found = re.fullmatch(rf"(.*)/datasets/\w+(/{VALIDATION_FOLDER})?/{BUILD_ID}", build.folder.url)
-    layout = Layout(locate(found[1])) if found else None
-    return layout if layout and layout.cache.is_folder() else None
 
 
 def _say_result(build: Build, faults: list[Fault]) -> None:
     if faults:
         advice = "Delete these files, and build again to mend it."
-        advice = f"If it is the current build, {_MENDS}" if _layout_around(build) else advice
+        advice = f"If it is the current build, {_MENDS}" if layout_around(build) else advice
         say(table([asdict(fault) for fault in faults]))
         say(f"{build.folder.shown()} is damaged. {advice}")
         return
     info = build.info()
     say(table([{"source": name} | asdict(size) for name, size in info.sources.items()]))
-    content = FORMATS[info.format].contents(info)
+    content = format_of(info).contents(info)
     say(f"{build.folder.shown()} is sound: {content} in {counted(info.shards, 'shard')}.")

@@ -8,14 +8,16 @@ from dataclasses import dataclass, field
 from dataprep_assets.engine.cache import CacheDir, CacheEntry
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.kind import KINDS
-from dataprep_assets.engine.layout import HISTORY_FILE
+from dataprep_assets.engine.layout import HISTORY_FILE, Layout
 from dataprep_assets.engine.planning import Request, survey, tasks_of
+from dataprep_assets.engine.removed import Files
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.leases import abandoned, clear_abandoned, holders, lease
 from dataprep_assets.storage.local import UNFINISHED
 from dataprep_assets.storage.location import Location
 
 LEFTOVERS, CACHE, BUILDS = "leftovers of crashes", "unreferenced cache", "old builds"
+REMOVED = "the output of removed entries"
 
 _REJECTS_FILE = re.compile(r"\w+/\w+/.*\.[0-9a-f]{8}\.jsonl", re.DOTALL)
 
@@ -44,8 +46,11 @@ class Sweep:
     """Why some of the output was not looked at."""
 
 
-def collect(graph: Graph, keep: int | None, dry_run: bool) -> Sweep:
-    """Remove the garbage and return it. With `keep`, all but that many builds are garbage too."""
+def collect(graph: Graph, keep: int | None, dry_run: bool, removed: Files | None = None) -> Sweep:
+    """Remove the garbage and return it. With `keep`, all but that many builds are garbage too.
+
+    `removed` has the files of entries that are no longer in the project.
+    """
     layout = graph.layout
     if not layout.root.is_folder():
         return Sweep()
@@ -58,14 +63,26 @@ def collect(graph: Graph, keep: int | None, dry_run: bool) -> Sweep:
         if holders(layout.runs, "build"):
             sweep.spared = "A build is running, so the cache and the datasets were left alone."
         else:
+            gone = [Garbage(file, size, REMOVED) for file, size in (removed or {}).items()]
+            # These go first, so that the cache which only they needed goes in the same sweep.
+            _remove([] if dry_run else gone, layout)
             _find(graph, keep, sweep)
+            sweep.garbage = gone + [one for one in sweep.garbage if one.file not in (removed or {})]
         if not dry_run:
-            for one in sweep.garbage:
-                one.file.remove()
-            for folder in {one.file.parent for one in sweep.garbage} - {layout.runs}:
-                folder.remove_if_empty()
+            _remove([one for one in sweep.garbage if one.category != REMOVED], layout)
             clear_abandoned(layout.runs)
     return sweep
+
+
+def _remove(garbage: Sequence[Garbage], layout: Layout) -> None:
+    for one in garbage:
+        one.file.remove()
+    folders = {one.file.parent for one in garbage} - {layout.runs}
+    folders |= {one.file.parent.parent for one in garbage if one.category == REMOVED} - {
+        layout.root
+    }
+    for folder in sorted(folders, key=lambda folder: -len(folder.url)):
+        folder.remove_if_empty()
 
 
 def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:

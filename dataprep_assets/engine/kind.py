@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dataprep_assets.engine.garbage import Retention
     from dataprep_assets.engine.layout import Layout
+    from dataprep_assets.engine.removed import FindRemoved
 
 KINDS: dict[str, "Kind"] = {}
 """Every kind that has been declared, by name, whether or not a project uses it."""
@@ -46,6 +47,8 @@ class Kind:
     drops: DropSpec | None = None
     published: tuple[str, ...] = ()
     """Regular expressions for the paths that it writes in the output folder, outside the cache."""
+    find_removed: "FindRemoved | None" = None
+    """For a kind that publishes: finds what entries have left that are no longer in the project."""
     retention: Callable[["Layout", int | None], "Retention"] | None = None
     """For a kind with builds: tells `gc` which of them go, and what the others need."""
 

@@ -45,8 +45,8 @@ def _attempt(task: Task, run: RunContext) -> Task:
     try:
         if is_released(task) and task.step.was_misread(task, run.pool):
             task = as_misread(task)
-        elif _lacks_checksums(task):
-            return replace(task, cache_entry=task.cache.with_receipt(adopt(task, run.pool)))
+        elif task.current or _lacks_checksums(task):
+            return _upgraded(task, run)
         return task.step.build(task, replace(run, advance=advance))
     except (CancelledError, FatalError, DamagedError):
         raise
@@ -59,6 +59,15 @@ def _attempt(task: Task, run: RunContext) -> Task:
         return replace(failed, tried=True, traceback=traceback_of(error))
     finally:
         run.advance(max(0, task.size - sum(reported)))
+
+
+def _upgraded(task: Task, run: RunContext) -> Task:
+    """Give a result of an earlier release what it lacks, without building it again."""
+    if is_released(task):
+        task = replace(task, cache_entry=task.cache.with_receipt(adopt(task, run.pool)))
+    if task.current:
+        task.step.upgrade(task, run)
+    return task
 
 
 def _stands(earlier: Task, task: Task) -> bool:
@@ -238,7 +247,7 @@ class Scheduler:
             task = earlier
         is_new = task is not earlier and progress.request.wants(task)
         is_new = is_new and progress.taken != progress.request.max_files
-        if is_new or _lacks_checksums(task):
+        if is_new or _lacks_checksums(task) or (task.current and task.step.needs_upgrade(task)):
             progress.tasks[task.partition], progress.taken = task, progress.taken + is_new
             place = (self._order[task.step], -task.size, task.partition)
             heapq.heappush(progress.queue.due, (*place, task))
@@ -272,7 +281,7 @@ class Scheduler:
                 )
             queue.running += 1
             self._events.extend([Mending(task.reason)] if task.damaged else [])
-            self._events.extend([] if _lacks_checksums(task) else [Started(task)])
+            self._events.extend([] if task.current or _lacks_checksums(task) else [Started(task)])
             self._running.add(future := self._threads.submit(_attempt, task, run))
             future.add_done_callback(self._ended.put)
 

@@ -124,6 +124,13 @@ class Step(ABC):
         """Return whether the first release's result for a file is wrong. This is asked once."""
         return False
 
+    def needs_upgrade(self, task: Task) -> bool:
+        """Return whether a current task lacks something that an earlier release did not write."""
+        return False
+
+    def upgrade(self, task: Task, run: RunContext) -> None:  # noqa: B027
+        """Add what `needs_upgrade` found lacking. That does not count as building the task."""
+
     def released_checksums(self, task: Task) -> dict[str, str]:
         """Check a result of the first release as far as its receipt allows, and raise if damaged.
 

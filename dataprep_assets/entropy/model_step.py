@@ -11,6 +11,7 @@ from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
@@ -38,6 +39,7 @@ class EntropyModel(FanInStep):
         description="The byte model that scores the corpus, given or trained on a sample, and its "
         "patch threshold. It is made once: a changed input file does not change it.",
         upstream=("raw",),
+        find_removed=FolderPerEntry("models"),
         published=(r"models/\w+/[0-9a-f]{16}/.*",),
     )
     follows_inputs = False

@@ -1,9 +1,13 @@
 """The asset `<corpus>/entropies`, which scores every byte of each file for BLT's trainer."""
 
+import json
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+
+import yaml
 
 from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.engine.cache import Receipt
@@ -15,8 +19,9 @@ from dataprep_assets.engine.task import FilePlanner, Plan, State, Task, summed
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.preparation import device_type
+from dataprep_assets.entropy.removed import ENTROPIES, SOURCES, find_removed
 from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
-from dataprep_assets.report.metadata import Histogram, Metadata, Preview
+from dataprep_assets.report.metadata import FOR_TRAINERS, Histogram, Metadata, Preview
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
 
@@ -33,6 +38,7 @@ class Entropies(RejectingStep):
         upstream=("raw", "entropy_model"),
         outputs=("entropies",),
         checks=REJECTS_CHECK,
+        find_removed=find_removed,
         published=(r"entropies/.*\.shard_\d+\.arrow(\.complete)?", "entropy_sources/.*"),
     )
     # A record without an id gets one from its file's name.
@@ -49,8 +55,8 @@ class Entropies(RejectingStep):
         self._earlier = [
             one for one in earlier if one._config.model_name == self._config.model_name
         ]
-        self._folder = self.layout.root / "entropies"
-        self._sources = self.layout.root / "entropy_sources" / self.entry
+        self._folder = self.layout.root / ENTROPIES
+        self._sources = self.layout.root / SOURCES / self.entry
         self.publisher = Publisher(self, self._folder, self._copies, shares_folder=True)
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
@@ -148,17 +154,33 @@ class Entropies(RejectingStep):
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
         sums = summed(tasks, {"documents": "documents", "tokens": "tokens", "patches": "patches"})
-        return {**sums, **super().totals(tasks)}
+        return {**sums, **super().totals(tasks), FOR_TRAINERS: Preview(self._for_blt(tasks))}
+
+    def _for_blt(self, tasks: Sequence[Task]) -> str:
+        """Return the settings for BLT's trainer as YAML."""
+        fields = vars(tasks[0].inputs[-1].result(PreparedModel).rule)
+        rule = ", ".join(f"{k}: {str(v).lower()}" for k, v in fields.items() if v is not None)
+        # BLT gives each rank one chunk, and ignores the chunks beyond its world size.
+        chunks = len({self._chunk(task.partition or "")[0] for task in tasks})
+        sizes = f"only a world size of {chunks}, {2 * chunks}, {3 * chunks}, …"
+        return (
+            f"root_dir: {_yaml(self._sources.parent.url)}\n"
+            f"sources: {{{_yaml(self.entry)}: 1.0}}\n"
+            f"preprocess_dir: {_yaml(self._folder.url)}\n"
+            f"entropy_model_name: {_yaml(self._config.model_name)}\n"
+            "tokenizer_args: {name: blt}\n"
+            f"patcher_args: {{patching_mode: entropy, {rule}}}\n"
+            f"# With {counted(chunks, 'chunk')}, {sizes if chunks > 1 else 'any world size'} "
+            "reads everything."
+        )
 
     def outcome(self, plan: Plan) -> str | None:
-        done = plan.current
-        fields = vars(done[0].inputs[-1].result(PreparedModel).rule)
-        rule = ", ".join(f"{k}: {str(v).lower()}" for k, v in fields.items() if v is not None)
-        return (
-            f"entropies of {counted(len(done), 'file')}. Give BLT's trainer, under data:\n"
-            f"  root_dir: {self._sources.parent}\n"
-            f"  sources: {{{self.entry}: 1.0}}\n"
-            f"  preprocess_dir: {self._folder}\n"
-            f"  entropy_model_name: {self._config.model_name}\n"
-            f"  patcher_args: {{patching_mode: entropy, {rule}}}"
-        )
+        files, settings = counted(len(plan.current), "file"), self._for_blt(plan.current)
+        indented = textwrap.indent(settings, "  ")
+        return f"entropies of {files}. Give BLT's trainer, under data:\n{indented}"
+
+
+def _yaml(text: str) -> str:
+    """Quote a text unless YAML would read it back as it is."""
+    is_plain = re.fullmatch(r"[\w/][\w/.:+-]*\w", text) and yaml.safe_load(text) == text
+    return text if is_plain else json.dumps(text, ensure_ascii=False)

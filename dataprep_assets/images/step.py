@@ -16,6 +16,7 @@ from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.publishing import Publisher
+from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.engine.verification import note_damaged
@@ -54,6 +55,7 @@ class ImageIndex(RejectingStep):
         upstream=("raw",),
         outputs=("index",),
         checks=REJECTS_CHECK,
+        find_removed=FolderPerEntry(_FOLDER),
         published=(rf"{_FOLDER}/\w+/([0-9a-f]{{16}}/)?manifest\.jsonl",),
         retention=_retention,
     )

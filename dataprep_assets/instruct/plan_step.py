@@ -11,6 +11,7 @@ from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DamagedError, RefusedError, SettingsError
@@ -53,6 +54,7 @@ class TrainPlan(FanInStep):
         description="Tokens, epochs and time for each dataset of a mistral-finetune configuration: "
         "as configured, for three epochs, and as the trainer will really see them.",
         upstream=("validated",),
+        find_removed=FolderPerEntry("finetunes"),
         published=(r"finetunes/\w+/train_stats\.json",),
     )
     has_own_files = True

@@ -14,6 +14,7 @@ from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import Publisher
 from dataprep_assets.engine.released_results import require_lines
+from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.instruct.examine import Options
@@ -39,6 +40,7 @@ class Validated(RejectingStep):
         upstream=("raw",),
         outputs=("conversations", "ids", "faults", "findings", "hashes"),
         checks=REJECTS_CHECK,
+        find_removed=FolderPerEntry("instruct"),
         published=(r"instruct/\w+/(conversations|tokens|faults)/.*",),
     )
 

@@ -18,7 +18,7 @@ from dataprep_assets.images.decode import captions_of, image_of
 from dataprep_assets.images.index import SAMPLE
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
 from dataprep_assets.loader.numbering import Numbering, ShardRange, require_unchanged
-from dataprep_assets.loader.resumable import Paths, ResumableLoader, SampleSource
+from dataprep_assets.loader.resumable import Paths, ResumableLoader
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -125,8 +125,8 @@ class _ImageShards:
         raise LoaderError(f"None of {tries:,} samples can be decoded. {faults[0]}.")
 
 
-class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
-    """A resumable loader that yields `(images, texts)`.
+class ImageTextLoader(ResumableLoader[_ImageShards, Any]):
+    """A resumable loader that yields `(images, texts)`, or with `as_dict` `{"image", "text"}`.
 
     `shards` is an indexed set's folder, or tars: folders, globs or brace ranges. `transform` takes
     an RGB image, and its results are stacked. `tokenize` takes a list of strings.
@@ -140,6 +140,7 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
         transform: Transform | None = None,
         tokenize: Tokenize | None = None,
         strict: bool = False,
+        as_dict: bool = False,
         seed: int = 0,
         workers: int = 0,
         rank: int | None = None,
@@ -150,6 +151,7 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
         self.repeats = 0
         """How many of this rank's samples failed to decode, and were replaced by a repeat."""
         self._transform, self._tokenize, self._strict = transform, tokenize, strict
+        self._as_dict = as_dict
         super().__init__(
             shards,
             batch_size,
@@ -161,7 +163,7 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
             multiprocessing_context,
         )
 
-    def _open(self, paths: list[str]) -> SampleSource:
+    def _open(self, paths: list[str]) -> _ImageShards:
         try:
             found = find_shards(paths, self._rank / self._world_size)
         except DataprepError as error:
@@ -180,10 +182,12 @@ class ImageTextLoader(ResumableLoader[tuple[Any, Any]]):
         options = (self._transform, self._tokenize, self._strict)
         return _ImageShards(path, found.shards, numbering, *options, build)
 
-    def _to_batch(self, decoded: _RawBatch) -> tuple[Any, Any]:
+    def _to_batch(self, decoded: _RawBatch) -> Any:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
         # To keep the log short, the loader warns only each time the count doubles.
         if self.repeats.bit_length() > before.bit_length():
             message = f"{decoded.faults[0]}. Replaced by a repeat, {self.repeats:,} so far."
             warnings.warn(message, stacklevel=3)
+        if self._as_dict:
+            return {"image": decoded.images, "text": decoded.texts}
         return decoded.images, decoded.texts

@@ -48,6 +48,10 @@ class Numbering:
     def samples(self) -> int:
         return int(self._starts[-1])
 
+    @property
+    def shards(self) -> int:
+        return len(self._starts) - 1
+
     def runs(self, numbers: Places) -> Iterator[ShardRange]:
         """Group sample numbers, in order, into runs that are adjacent in one shard."""
         shards = np.searchsorted(self._starts, numbers, "right") - 1

@@ -52,16 +52,20 @@ def _from_launcher() -> tuple[int, int] | None:
     return None
 
 
+def group_size() -> int:
+    """Return the size of the process group, or 1 without one."""
+    in_group = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return torch.distributed.get_world_size() if in_group else 1
+
+
 def first_to_open(path: str, identity: str, world_size: int) -> str:
     """Return the identity of the data that the first rank of the process group found at a path.
 
     This is no collective call, so ranks that open no loader are not waited for.
     """
-    distributed = torch.distributed
-    in_group = distributed.is_available() and distributed.is_initialized()
-    if world_size == 1 or not in_group:
+    if world_size == 1 or group_size() == 1:
         return identity
     _opened[path] += 1
     key = f"dataprep/{os.getenv('TORCHELASTIC_RESTART_COUNT')}/{_opened[path]}/{path}"
-    store = distributed.distributed_c10d._get_default_store()
+    store = torch.distributed.distributed_c10d._get_default_store()
     return bytes(store.compare_set(key, "", identity)).decode()

@@ -2,10 +2,9 @@
 
 import operator
 import os
-import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -16,6 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader.ranks import find_rank, first_to_open
+from dataprep_assets.shards.builds import names_build, removed_build
 from dataprep_assets.shards.epochs import EpochOrder, Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -24,6 +24,7 @@ from dataprep_assets.storage.stored import FORMAT_VERSION
 B = TypeVar("B")
 Paths = str | os.PathLike[str] | list[Any] | tuple[Any, ...]
 
+_GLOBAL_BATCH_SIZE = "global_batch_size"
 _BATCHES_AHEAD = 3
 _PLACES_AT_ONCE = 4096
 
@@ -94,7 +95,25 @@ def whole_number(name: str, value: Any, minimum: int) -> int:
     return operator.index(value)
 
 
-class ResumableLoader(ABC, Generic[B]):
+S = TypeVar("S", bound=SampleSource)
+
+
+def open_agreed(open_source: Callable[[list[str]], S], paths: list[str], world_size: int) -> S:
+    """Open the build that the first rank opened, even if another has been published since."""
+    source = open_source(paths)
+    first = first_to_open("::".join(paths), source.identity, world_size)
+    beside = locate(source.path).parent / first[:16]
+    if first != source.identity and names_build(source.path) and beside.is_folder():
+        source = open_source([beside.url])
+    if first != source.identity:
+        raise LoaderError(
+            f"This rank finds other data in {paths[0]} than an earlier rank did. "
+            "Start again, once it has stopped changing."
+        )
+    return source
+
+
+class ResumableLoader(ABC, Generic[S, B]):
     def __init__(
         self,
         shards: Paths,
@@ -117,7 +136,7 @@ class ResumableLoader(ABC, Generic[B]):
         seed = whole_number("seed", seed, 0)
         if samples_per_epoch is not None:
             samples_per_epoch = whole_number("samples_per_epoch", samples_per_epoch, 1)
-        self._source = self._agreed(self._open(self._paths))
+        self._source = open_agreed(self._open, self._paths, self._world_size)
         self._order = EpochOrder(
             self._source.samples, seed, samples_per_epoch or self._source.samples
         )
@@ -129,30 +148,19 @@ class ResumableLoader(ABC, Generic[B]):
         self._epoch = self._position = 0
         self._exhausted = False
         self._iteration = object()
+        self._batch_fields: dict[str, Any] = self._own_batch_fields
 
     @abstractmethod
-    def _open(self, paths: list[str]) -> SampleSource: ...
-
-    def _agreed(self, source: SampleSource) -> SampleSource:
-        """Return the build that the first rank opened, if another has been published since."""
-        first = first_to_open("::".join(self._paths), source.identity, self._world_size)
-        beside = locate(source.path).parent / first[:16]
-        if (
-            first != source.identity
-            and re.search(r"/[0-9a-f]{16}\Z", source.path)
-            and beside.is_folder()
-        ):
-            source = self._open([beside.url])
-        if first != source.identity:
-            raise LoaderError(
-                f"Rank {self._rank} finds other data in {self._paths[0]} than an earlier rank did. "
-                "Start again, once it has stopped changing."
-            )
-        return source
+    def _open(self, paths: list[str]) -> S: ...
 
     @abstractmethod
     def _to_batch(self, decoded: Any) -> B:
         """Turn a decoded batch into what the loader yields. This runs in the training process."""
+
+    @property
+    def _own_batch_fields(self) -> dict[str, int]:
+        """Return what a state says of the batches, which only `dataprep trace` goes by."""
+        return {_GLOBAL_BATCH_SIZE: self._batch_size * self._world_size}
 
     @property
     def num_batches(self) -> int:
@@ -185,6 +193,7 @@ class ResumableLoader(ABC, Generic[B]):
     def __iter__(self) -> Iterator[B]:
         """Go on from the position, or start the epoch again directly after a complete loop."""
         self._seek(self._epoch, 0 if self._exhausted else self._position)
+        self._batch_fields = self._own_batch_fields
         return self._batches(self._iteration)
 
     def _batches(self, iteration: object) -> Iterator[B]:
@@ -220,10 +229,11 @@ class ResumableLoader(ABC, Generic[B]):
             "samples_per_epoch": self._order.per_epoch,
             "epoch": self._epoch,
             "position": self._position,
+            **self._batch_fields,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        own = self.state_dict()
+        own = {key: value for key, value in self.state_dict().items() if key != _GLOBAL_BATCH_SIZE}
         if missing := [key for key in own if not isinstance(state, Mapping) or key not in state]:
             raise LoaderError(f'This is no loader\'s state: it has no "{missing[0]}".')
         if state["format_version"] != FORMAT_VERSION:
@@ -237,6 +247,8 @@ class ResumableLoader(ABC, Generic[B]):
         if position > self._order.per_epoch:
             raise LoaderError(f"The state's position, {position:,}, is past the epoch's end.")
         self._seek(whole_number("The state's epoch", state["epoch"], 0), position)
+        # Until the loader moves on, it gives back the state that it was given.
+        self._batch_fields = {key: state[key] for key in state.keys() & {_GLOBAL_BATCH_SIZE}}
 
     def _build_mismatch(self, build: str, path: str) -> str:
         """Return the error message for a state that was saved with other data."""
@@ -246,4 +258,10 @@ class ResumableLoader(ABC, Generic[B]):
         # The output folder may have moved since the state was saved.
         beside = locate(here).parent / build[:16]
         right = beside.url if path.endswith(build[:16]) and beside.is_folder() else path
+        if (
+            names_build(right)
+            and locate(right).parent.is_folder()
+            and not locate(right).is_folder()
+        ):
+            return f"The state is from another build than {here}. {removed_build(right)}"
         return f"The state is from another build than {here}. To resume, open {right}"

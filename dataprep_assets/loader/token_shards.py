@@ -11,14 +11,15 @@ from isal import igzip, isal_zlib
 from numpy.typing import NDArray
 
 from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members, scan
-from dataprep_assets.errors import DataprepError, LoaderError
+from dataprep_assets.errors import LoaderError
 from dataprep_assets.images.tars import find_tars
 from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
-from dataprep_assets.shards.builds import INFO, Build
+from dataprep_assets.shards.builds import INFO, Build, names_build, removed_build
 from dataprep_assets.shards.epochs import Places
-from dataprep_assets.shards.formats import block_sums, megatron
+from dataprep_assets.shards.formats import megatron, open_stream
 from dataprep_assets.shards.listed import manifest_rows
 from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.stream import Stream
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
@@ -51,42 +52,25 @@ class TokenShards:
     indexes: dict[int, _Index] = field(default_factory=dict)
     length: int = 0
     raw_dtype: np.dtype[Any] | None = None
-    """The dtype of the ids if the files hold nothing else, as in Megatron, or None for tars."""
-    ours: bool = False
+    """The dtype of the ids if the files hold nothing else, or None for tars."""
     vocabulary_size: int = 0
-    """What raw ids must be below. The first release wrote no checksums for them."""
+    """What raw ids must be below. Only the first release wrote such files, with no checksums."""
+    build: Build | None = None
+    """The build, if these are all its shards."""
 
     def __post_init__(self) -> None:
-        self._numbering = Numbering(self.counts)
-        if not self.samples:
-            raise LoaderError(f"{self.path} holds no sequence.")
+        self.numbering = Numbering(self.counts)
 
-    @property
-    def samples(self) -> int:
-        return self._numbering.samples
-
-    def fetch(self, numbers: Places) -> list[bytes | None]:
-        return self._numbering.fetch(numbers, self._read, self.files[0])
-
-    def _read(self, run: ShardRange) -> list[bytes | None]:
+    def read(self, run: ShardRange) -> list[bytes | None]:
         file = self.files[run.shard]
-        try:
-            if not self.raw_dtype:
-                index = self._index(run.shard)
-                members = read_members(file, run.rows(index.location, MEMBER))
-                require_unchanged(file, index.scanned)
-                return members
+        if self.raw_dtype:
             size = self.length * self.raw_dtype.itemsize
-            part = (run.first * size, run.count * size)
-            sums = self.indexes.get(run.shard)
-            data = (
-                block_sums.read_checked(file, sums.location, *part)
-                if sums
-                else file.read_range(*part)
-            )
-            return [data and data[at * size : (at + 1) * size] for at in range(run.count)]
-        except FileNotFoundError:
-            raise LoaderError(f"{file}, or its index, is gone.") from None
+            data = file.read_range(run.first * size, run.count * size)
+            return [data[at * size : (at + 1) * size] for at in range(run.count)]
+        index = self._index(run.shard)
+        members = read_members(file, run.rows(index.location, MEMBER))
+        require_unchanged(file, index.scanned)
+        return members
 
     def _index(self, shard: int) -> _Index:
         if shard not in self.indexes:
@@ -99,9 +83,7 @@ class TokenShards:
             self.indexes[shard] = index
         return self.indexes[shard]
 
-    def decode(
-        self, numbers: Places, fetched: list[bytes | None], seed: int, epoch: int
-    ) -> NDArray[np.uint32]:
+    def decode(self, numbers: Places, fetched: list[bytes | None]) -> NDArray[np.uint32]:
         """Return a batch as uint32, not int64, since a worker may send it through a pipe."""
         batch = []
         for at, data in enumerate(fetched):
@@ -109,17 +91,40 @@ class TokenShards:
                 if data is None:
                     raise ValueError("it is damaged: its size or checksum is not the index's")
                 dtype = self.raw_dtype
-                batch.append(np.frombuffer(data, dtype) if dtype else _parse_ids(data, self.ours))
+                batch.append(
+                    np.frombuffer(data, dtype) if dtype else _parse_ids(data, bool(self.build))
+                )
                 self.length = self.length or len(batch[0])
                 if len(batch[-1]) != self.length:
                     raise ValueError(f"it has {len(batch[-1]):,} ids, and others {self.length:,}")
                 if dtype and batch[-1].view(f"<u{dtype.itemsize}").max() >= self.vocabulary_size:
                     raise ValueError("it is damaged: it has an id that the tokenizer lacks")
             except _DECODE_ERRORS as error:
-                (run,) = self._numbering.runs(numbers[at : at + 1])
+                (run,) = self.numbering.runs(numbers[at : at + 1])
                 where = f"{self.files[run.shard]}, sequence {run.first + 1}"
                 raise LoaderError(f"{where}: {error}.") from None
         return np.array(batch, np.uint32)
+
+
+@dataclass
+class TokenStream:
+    """The sequences that are cut from a build of whole documents. They count as one shard."""
+
+    build: Build
+    stream: Stream
+    length: int
+
+    def __post_init__(self) -> None:
+        self.path, self.identity = self.build.folder.url, self.build.info().build
+        self.numbering = Numbering([self.stream.total // self.length])
+
+    def read(self, run: ShardRange) -> list[bytes | None]:
+        ids = self.stream.ids(run.first * self.length, (run.first + run.count) * self.length)
+        return [row.tobytes() for row in ids.reshape(run.count, self.length)]
+
+    def decode(self, numbers: Places, fetched: list[bytes | None]) -> NDArray[np.uint32]:
+        ids = np.frombuffer(b"".join(filter(None, fetched)), self.stream.dtype)
+        return ids.astype(np.uint32).reshape(len(numbers), self.length)
 
 
 def _parse_ids(data: bytes, ours: bool) -> NDArray[Any]:
@@ -140,25 +145,26 @@ def _parse_ids(data: bytes, ours: bool) -> NDArray[Any]:
     return np.asarray(ids)
 
 
-def open_token_shards(path: str) -> TokenShards:
+def open_token_shards(path: str) -> TokenShards | TokenStream:
     given = locate(path)
     manifest = given if given.name.endswith(".jsonl") else given / MANIFEST
-    try:
-        if "{" in path or "*" in path or "::" in path or not manifest.stat():
-            shards = _open_tars(path)
-        else:
-            shards = _open_manifest(manifest)
-    except DataprepError as error:
-        raise LoaderError(str(error)) from None
+    shards: TokenShards | TokenStream
+    if "{" not in path and "*" not in path and "::" not in path and manifest.stat():
+        shards = _open_manifest(manifest)
+    elif names_build(manifest.parent.url) and not manifest.parent.names():
+        raise LoaderError(removed_build(manifest.parent.url))
+    else:
+        shards = _open_tars(path)
+    if not shards.numbering.samples:
+        raise LoaderError(f"{shards.path} holds no whole sequence.")
     if not shards.length:
-        first = np.zeros(1, np.int64)
-        ids = shards.decode(first, shards.fetch(first), 0, 0)
+        ids = shards.decode(np.zeros(1, np.int64), shards.read(ShardRange(0, 0, 1)))
         # Other data may have the same names and sizes, so the first sequence is hashed too.
         shards.identity = fingerprint(shards.identity, ids.tolist())[:16]
     return shards
 
 
-def _open_manifest(manifest: Location) -> TokenShards:
+def _open_manifest(manifest: Location) -> TokenShards | TokenStream:
     """Open the shards that a manifest lists, as one of our builds if it is that build's own."""
     listed = manifest_rows(manifest)
     tars = [manifest.parent / f"{one.shard.removesuffix('.tar')}.tar" for one in listed]
@@ -181,28 +187,25 @@ def _open_manifest(manifest: Location) -> TokenShards:
     return TokenShards(manifest.url, identity, tars, counts)
 
 
-def _open_build(build: Build) -> TokenShards:
+def _open_build(build: Build) -> TokenShards | TokenStream:
     if defect := build.defect():
         raise LoaderError(f"{build.folder}: {defect}.")
-    info, shards = build.info(), build.shards()
-    if not info.holds_sequences:
-        raise LoaderError(f"{build.folder} holds documents, not tokens. Build another format.")
-    raw_dtype = megatron.id_type(info.tokenizer.size) if info.format == "megatron" else None
-    index = block_sums.SUFFIX if raw_dtype else "offsets"
+    info, shards, folder = build.info(), build.shards(), build.folder
+    if not info.holds_tokens:
+        raise LoaderError(f"{folder} holds documents, not tokens. Build another format.")
+    if info.holds_whole_documents:
+        return TokenStream(build, open_stream(folder, info, shards), info.seq_len + 1)
+    raw_dtype = megatron.id_type(info.tokenizer.size) if info.has_megatron_rows else None
     return TokenShards(
-        build.folder.url,
+        folder.url,
         info.build,
-        [build.folder / f"{one.shard}.{'bin' if raw_dtype else 'tar'}" for one in shards],
+        [folder / f"{one.shard}.{'bin' if raw_dtype else 'tar'}" for one in shards],
         [one.num_sequences for one in shards],
-        {
-            n: _Index(build.folder / f"{s.shard}.{index}")
-            for n, s in enumerate(shards)
-            if index in s.files
-        },
+        {n: _Index(folder / f"{one.shard}.offsets") for n, one in enumerate(shards)},
         info.seq_len + 1,
         raw_dtype,
-        ours=True,
-        vocabulary_size=info.tokenizer.size,
+        info.tokenizer.size,
+        build,
     )
 
 

@@ -133,6 +133,14 @@ class Extents:
         holding = (self.pages["low"] <= file) & (file <= self.pages["high"])
         return replace(self, pages=self.pages[holding])
 
+    def copies(self, file: int, ends: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return how often the stream has each document of a file, given where those end."""
+        rows = self.with_file(file).read()[0]
+        rows, steps = rows[rows["file"] == file], np.zeros(len(ends) + 1, np.int64)
+        np.add.at(steps, np.searchsorted(ends, rows["start"], "right"), 1)
+        np.add.at(steps, np.searchsorted(ends, rows["start"] + rows["size"], "right"), -1)
+        return np.cumsum(steps[:-1])
+
     def read(self) -> tuple[Rows, NDArray[np.int64]]:
         """Return the extents and their starts in the stream. Adjacent pages take one request."""
         rows, places = [np.empty(0, EXTENT)], [np.empty(0, np.int64)]

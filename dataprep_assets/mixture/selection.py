@@ -32,6 +32,7 @@ from dataprep_assets.mixture.tables import (
     read_tables,
     without_duplicates,
 )
+from dataprep_assets.mixture.used import USED, Earlier, UsedTexts
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
 
@@ -97,6 +98,7 @@ def select(
     candidates: Sequence[Candidate],
     rules: Mapping[str, str],
     output: Callable[[str], Location],
+    earlier: Sequence[Earlier] = (),
 ) -> Selection:
     """Choose the documents, and write each side's files and the lists of dropped documents.
 
@@ -107,7 +109,11 @@ def select(
         files = [candidate.file for candidate in candidates]
         return Selection(_select_all(files, output(FOR_TRAINING.extents)))
     labels = {**rules, **SPLIT_REASONS}
-    tables = read_tables(settings, candidates, list(labels))
+    tables = read_tables(
+        settings, candidates, list(labels), UsedTexts(earlier) if earlier else None
+    )
+    if earlier:
+        _require_unused(settings, tables)
     if DUPLICATE in rules:
         tables = _deduplicated(settings, tables)
     sources, allocation = _for_training(settings, tables)
@@ -137,6 +143,15 @@ def select(
             f"{validation.read.documents:,} documents falls to it. Raise it, or leave it out."
         )
     return Selection(write(takes, FOR_TRAINING, VALIDATION), validation)
+
+
+def _require_unused(settings: DatasetSettings, tables: list[FileDocuments]) -> None:
+    used = _total(table.left_out(USED) for table in tables).documents
+    if used and not any((table.usable & ~table.held_out).any() for table in tables):
+        raise RefusedError(
+            f"no document is left after {' and '.join(settings.after)}, with {used:,} taken or "
+            "held out already. Leave some with a budget there (keep), or add other sources here."
+        )
 
 
 def _for_training(

@@ -1,7 +1,7 @@
 """The asset `<dataset>/mixture`, which chooses the dataset's documents."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,11 +13,18 @@ from dataprep_assets.engine.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
-from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Size, SourceFile
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, Size, SourceFile
 from dataprep_assets.mixture.budget import unit_of
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, Selection, select
+from dataprep_assets.mixture.selection import (
+    FOR_TRAINING,
+    FOR_VALIDATION,
+    Selection,
+    SplitFiles,
+    select,
+)
 from dataprep_assets.mixture.tables import Candidate
+from dataprep_assets.mixture.used import USED, Earlier, Taken
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.wording import counted
@@ -38,7 +45,7 @@ class MixtureStep(FanInStep):
         version=1,
         description="The documents that the dataset takes from each source, chosen from the token "
         "files' tables. Changing it tokenizes nothing again.",
-        upstream=("tokens", ANY_DROPS),
+        upstream=("tokens", ANY_DROPS, "mixture"),
         outputs=(FOR_TRAINING.extents,),
     )
 
@@ -48,10 +55,13 @@ class MixtureStep(FanInStep):
         config: DatasetSettings,
         sources: Mapping[str, Sequence[Tokens]],
         filters: Sequence[Step],
+        earlier: Sequence["MixtureStep"] = (),
+        earlier_builds: Mapping[str, Callable[[], Earlier]] | None = None,
     ) -> None:
+        """Set up the step. The last two are all that the dataset comes after, directly or not."""
         corpora = [step for some in sources.values() for step in some]
-        super().__init__(entry, [*corpora, *filters], corpora[0].layout)
-        self.config = config
+        super().__init__(entry, [*corpora, *filters, *earlier], corpora[0].layout)
+        self.config, self._earlier_builds = config, earlier_builds or {}
         self.source_of = {step.entry: name for name, some in sources.items() for step in some}
         self.corpora = {step.entry: step for step in corpora}
         drops = {step.kind.name: step.kind.drops for step in filters if step.kind.drops}
@@ -61,8 +71,15 @@ class MixtureStep(FanInStep):
             name: label for one in drops.values() for name, label in one.reasons.items()
         }
         """Every reason for which a rule may drop a document, with its label."""
+        if config.after:
+            self.drop_labels[USED] = f"Taken or held out by {' or '.join(self._earlier_names)}"
         if config.dedup == "exact":
             self.drop_labels |= exact.REASONS
+
+    @property
+    def _earlier_names(self) -> list[str]:
+        mixtures = [step.entry for step in self.upstream if isinstance(step, MixtureStep)]
+        return [*mixtures, *self._earlier_builds]
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         config = self.config
@@ -74,6 +91,7 @@ class MixtureStep(FanInStep):
             "keep": config.keep and config.keep.model_dump(exclude_defaults=True),
             "max_epochs": config.max_epochs,
             "validation": config.validation,
+            "after": self._earlier_names or None,
             "dedup": config.dedup,
             "seed": config.seed,
             # The first release let a copy that was not used displace one that would have been.
@@ -105,9 +123,33 @@ class MixtureStep(FanInStep):
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
             candidates.append(Candidate(described, stored, drops[corpus, one.partition]))
         documents = sum(one.file.counts.documents for one in candidates)
-        choose = partial(select, self.config, candidates, self.drop_labels, task.cache.file)
+        earlier = [
+            one.step._as_earlier(one) for one in task.inputs if isinstance(one.step, MixtureStep)
+        ]
+        earlier += [open_build() for open_build in self._earlier_builds.values()]
+        choose = partial(
+            select, self.config, candidates, self.drop_labels, task.cache.file, earlier
+        )
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
+
+    def _as_earlier(self, task: Task) -> Earlier:
+        """Return what a current task of this step took and held out."""
+        tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
+
+        def taken(mixture: Mixture, side: SplitFiles) -> Taken:
+            files = {
+                number: self.corpora[file.corpus].token_file(
+                    tokens[number], file.counts.tokens, file.counts.documents
+                )
+                for number, file in enumerate(mixture.files)
+                if file.selected.documents
+            }
+            return Taken(Extents.open(task.cache.file(side.extents)), files)
+
+        selection = task.result(MixtureResult).selection
+        held_out = taken(selection.validation, FOR_VALIDATION) if selection.validation else None
+        return Earlier(taken(selection.training, FOR_TRAINING), held_out)
 
     def released_checksums(self, task: Task) -> dict[str, str]:
         removed = _removed(task.result(MixtureResult))

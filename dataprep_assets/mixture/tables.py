@@ -16,6 +16,7 @@ from dataprep_assets.dedup.exact import DUPLICATE, later_copies
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Rows, extents_of
 from dataprep_assets.mixture.order import Indices, splitmix64
+from dataprep_assets.mixture.used import USED, UsedTexts, text_hashes
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -74,9 +75,12 @@ class FileDocuments:
 
 
 def read_tables(
-    settings: DatasetSettings, candidates: Sequence[Candidate], reasons: Sequence[str]
+    settings: DatasetSettings,
+    candidates: Sequence[Candidate],
+    reasons: Sequence[str],
+    used: UsedTexts | None,
 ) -> list[FileDocuments]:
-    """Read the files' documents, and apply their drop tables."""
+    """Read the files' documents, and apply their drop tables and `after`."""
     # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
     seen: Counter[str] = Counter()
     salts = []
@@ -89,7 +93,7 @@ def read_tables(
     def read(number: int) -> FileDocuments:
         candidate = candidates[number]
         rows = candidate.tokens.read_table()
-        hashes = rows["text_hash"].copy().view("<u8").reshape(-1, 2)
+        hashes = text_hashes(rows)
         table = FileDocuments(
             number,
             candidate.file,
@@ -107,7 +111,7 @@ def read_tables(
         for kind, drops in candidate.drops:
             if listed := b"".join(_apply(drops, table, rows["line"].copy())):
                 table.listed[kind] = listed
-        return table
+        return table.without(used.among(hashes, table.held_out), USED) if used else table
 
     tables = []
     with ThreadPoolExecutor(_READERS) as threads:

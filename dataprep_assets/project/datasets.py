@@ -6,7 +6,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.section import Count, OneOrMore, Section, Seed, Share, Text
 
-FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "documents"]
+FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents"]
+WHOLE_DOCUMENT_FORMATS = ("megatron", "llmc")
+"""The formats whose trainers cut their own sequences."""
+WHOLE_DOCUMENTS = "whole_documents"
+"""The packing that dataset.json gives for those formats."""
+ROW_SETTINGS = ("packing", "last_sequence", "sequences_per_shard")
+"""The settings that have no effect on those formats."""
+BUILD_ID = "[0-9a-f]{16}"
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
 
 
@@ -79,6 +86,7 @@ class DatasetSettings(Section):
     keep: Keep | None = None
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
+    after: OneOrMore = ()
     dedup: Literal["none", "exact"] = "none"
     decontaminate: Annotated[tuple[EvaluationSettings, ...], BeforeValidator(_evaluations)] = ()
     packing: Literal["concatenate", "best_fit"] = "concatenate"
@@ -96,8 +104,23 @@ class DatasetSettings(Section):
         return bool(self.keep or weighted or filtered)
 
     @property
+    def after_datasets(self) -> list[str]:
+        """Return the datasets that `after` names, by themselves or with one of their builds."""
+        return [name.partition("/")[0] for name in self.after]
+
+    @property
     def holds_sequences(self) -> bool:
-        return self.format != "documents"
+        return self.format != "documents" and not self.holds_whole_documents
+
+    @property
+    def holds_whole_documents(self) -> bool:
+        return self.format in WHOLE_DOCUMENT_FORMATS
+
+    @property
+    def ignored(self) -> list[str]:
+        """Return the settings that are given, but have no effect on the format."""
+        given = [name for name in ROW_SETTINGS if name in self.model_fields_set]
+        return given if self.holds_whole_documents else []
 
     @property
     def pads(self) -> bool:
@@ -106,7 +129,7 @@ class DatasetSettings(Section):
 
     @model_validator(mode="after")
     def _check_packing(self) -> Self:
-        if not self.holds_sequences and self.packing == "best_fit":
+        if self.format == "documents" and self.packing == "best_fit":
             raise ValueError("format is documents, which are not packed")
         return self
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
-from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.project.datasets import BUILD_ID, DatasetSettings
 from dataprep_assets.project.section import Name, OneOrMore, Section, Seed, Share, Text
 from dataprep_assets.project.spelling import did_you_mean
 
@@ -111,6 +112,7 @@ class Settings(Section):
         TokenizerSettings,
         BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value),
     ] = TokenizerSettings()
+    validation: Annotated[Share, Field(lt=1)] = 0
     corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
     groups: dict[Name, OneOrMore] = Field(default_factory=dict)
     datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
@@ -159,6 +161,45 @@ class Settings(Section):
                     "Name it once, and give it a weight"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _apply_validation(self) -> Self:
+        for name, dataset in self.datasets.items():
+            if self.validation and "validation" not in dataset.model_fields_set:
+                self.datasets[name] = dataset.model_copy(update={"validation": self.validation})
+        return self
+
+    @model_validator(mode="after")
+    def _check_after(self) -> Self:
+        for name, dataset in self.datasets.items():
+            for earlier, slash, build in (one.partition("/") for one in dataset.after):
+                if earlier not in self.datasets:
+                    hint = did_you_mean(earlier, [one for one in self.datasets if one != name])
+                    raise ValueError(
+                        f'datasets.{name}.after: there is no dataset "{earlier}". {hint}'
+                    )
+                if slash and not re.fullmatch(BUILD_ID, build):
+                    raise ValueError(
+                        f'datasets.{name}.after: "{build}" is no build\'s id. `dataprep status` '
+                        "lists those"
+                    )
+        try:
+            TopologicalSorter({n: one.after_datasets for n, one in self.datasets.items()}).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            raise ValueError(
+                f"datasets.{cycle[0]}.after: this is a cycle: {' after '.join(cycle)}"
+            ) from None
+        return self
+
+    def earlier_than(self, dataset: str) -> list[str]:
+        """Return the datasets and builds that a dataset comes after, directly or through others."""
+        found = list(self.datasets[dataset].after)
+        for name in found:
+            found += [
+                one for one in self.datasets[name.partition("/")[0]].after if one not in found
+            ]
+        return found
 
     def corpora_of(self, source: str) -> list[str]:
         """Return a source's corpora: the corpus itself, or all the corpora of a group."""

@@ -8,6 +8,9 @@ from typing import Any
 
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
+OUTPUT = "OUTPUT"
+"""What stands for the output folder on a card, which is the same wherever the build lies."""
+
 
 @dataclass(frozen=True)
 class About:
@@ -21,6 +24,7 @@ class About:
     labels: Mapping[str, str] = field(default_factory=dict)
     """The label of each reason for leaving a document out, in the order in which they apply."""
     notes: Sequence[str] = ()
+    for_trainers: str = ""
 
 
 def render_card(about: About, **contents: Any) -> bytes:

@@ -10,6 +10,8 @@ from dataprep_assets.storage.location import Location
 
 ADVICE = "what to do"
 """The label of the advice in the metadata of a failure."""
+FOR_TRAINERS = "for the trainer"
+"""The label of the settings to give a trainer."""
 
 Row = Mapping[str, str | int | float]
 

@@ -6,6 +6,7 @@ import re
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.project.datasets import ROW_SETTINGS
 from dataprep_assets.report.card import About, plain
 
 
@@ -13,6 +14,8 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
     """Return the rows of the card's table of settings, given the mixture's task."""
     always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
     rows = mix.config.model_dump(exclude_defaults=True) | mix.config.model_dump(include=always)
+    for name in ROW_SETTINGS if mix.config.holds_whole_documents else ():
+        rows.pop(name, None)
     for task in _task_per_step(mixture):
         rows |= task.step.card_rows(task)
     for name, tokens in mix.corpora.items():
@@ -45,6 +48,6 @@ def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer:
 
 def _task_per_step(mixture: Task) -> list[Task]:
     """Return a task of each step that the mixture is built from, and of each of their inputs."""
-    direct = {task.step: task for task in mixture.inputs}
+    direct = {task.step: task for task in mixture.inputs if task.step.kind != mixture.step.kind}
     upstream = {one.step: one for task in direct.values() for one in task.inputs}
     return list((direct | upstream).values())

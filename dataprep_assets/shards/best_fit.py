@@ -7,7 +7,7 @@ window of the stream at a time.
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.extents import EXTENT, PADDING, Extents, Rows, write_extents
+from dataprep_assets.shards.stretch import Stretch, documents_in, require_sound_tables
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -43,11 +44,11 @@ def repack(
     """Write the extents of the rearranged stream to `target`, and count the cuts."""
     width = max(_WINDOW_IDS, _WINDOW_SEQUENCES * length)
     parts = {start: scratch / f"window-{start}" for start in range(0, extents.total, width)}
-    tasks = []
-    for start, part in parts.items():
-        near = extents.around(start, start + width)
-        some = {number: files[number] for number in near.files}
-        tasks.append(partial(_pack_window, near, some, start, start + width, length, part))
+    require_sound_tables(files, pool)
+    tasks = [
+        partial(_pack_window, Stretch.of(extents, files, start, start + width), length, part)
+        for start, part in parts.items()
+    ]
     done = pool.map(tasks)
     if sum(one.tokens for one in done) != extents.total:
         raise DataprepError("the build was not published, because packing lost count of tokens.")
@@ -59,15 +60,8 @@ def _join(parts: list[Location], target: Location) -> None:
     write_extents(target, (np.frombuffer(part.read(), EXTENT) for part in parts))
 
 
-def _pack_window(
-    extents: Extents,
-    files: Mapping[int, TokenFile],
-    start: int,
-    stop: int,
-    length: int,
-    part: Location,
-) -> Cuts:
-    documents = _document_extents(extents.between(start, stop)[0], files)
+def _pack_window(window: Stretch, length: int, part: Location) -> Cuts:
+    documents = documents_in(window.extents.between(window.start, window.stop)[0], window.files)[0]
     # Copies of a document are as long as each other, and would end up side by side.
     order = np.lexsort((documents["start"], documents["file"]))
     new = np.append(True, documents[order][1:] != documents[order][:-1])[: len(order)]
@@ -77,22 +71,6 @@ def _pack_window(
     part.write(b"".join(rows.tobytes() for rows in packed), durable=False)
     cuts = (documents["size"] - 1) // length
     return Cuts(int((cuts > 0).sum()), int(cuts.sum()), int(documents["size"].sum()))
-
-
-def _document_extents(rows: Rows, files: Mapping[int, TokenFile]) -> Rows:
-    """Return one extent for each document that starts within the extents `rows`."""
-    found = [np.empty(0, EXTENT)]
-    for number in np.unique(rows["file"]).tolist():
-        own = rows[rows["file"] == number]
-        ends = own["start"] + own["size"]
-        bounds = files[number].rows_between(int(own["start"].min()), int(ends.max())).bounds
-        firsts = np.searchsorted(bounds[:-1], own["start"])
-        counts = np.searchsorted(bounds[:-1], ends) - firsts
-        at = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        found.append(np.empty(len(at), EXTENT))
-        found[-1]["file"], found[-1]["start"] = number, bounds[at]
-        found[-1]["size"] = bounds[at + 1] - bounds[at]
-    return np.concatenate(found)
 
 
 def _pack_documents(documents: Rows, length: int) -> Rows:

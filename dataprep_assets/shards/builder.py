@@ -9,12 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.kind import DropSpec
+from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.project.datasets import WHOLE_DOCUMENTS, DatasetSettings
 from dataprep_assets.report.card import About
 from dataprep_assets.shards.best_fit import repack
 from dataprep_assets.shards.builds import (
@@ -25,23 +27,16 @@ from dataprep_assets.shards.builds import (
     used_numbers,
 )
 from dataprep_assets.shards.card import write_card
-from dataprep_assets.shards.formats import FORMATS
-from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.shards.formats import FORMATS, open_stream
+from dataprep_assets.shards.provenance import taken_by
+from dataprep_assets.shards.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.sequence_spans import write_spans
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.shards.write import ShardWriter, WrittenShards
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
-
-
-@dataclass(frozen=True)
-class Draft:
-    """What is known of a build before any shard is written. Its `info` has no id or checksum."""
-
-    recipe: Recipe
-    info: DatasetInfo
-    extents: Extents
 
 
 @dataclass(frozen=True)
@@ -71,24 +66,24 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
     size, extents, cuts = mixture.selected, Extents.open(recipe.extents), None
     if extents.total != size.tokens:
         raise DamagedError(recipe.extents.url, "it is not this mixture's")
-    if settings.packing == "best_fit":
+    if settings.packing == "best_fit" and settings.holds_sequences:
         cuts = repack(extents, recipe.tokens, recipe.length, scratch / EXTENTS, scratch, pool)
         extents = Extents.open(scratch / EXTENTS)
-    records, tokens = FORMATS[settings.format].count(recipe, extents)
+    held = FORMATS[settings.format].capacity(recipe, extents.total)
     info = DatasetInfo(
         build="",
         format=settings.format,
         seq_len=settings.seq_len,
-        sequences_per_shard=settings.sequences_per_shard,
+        sequences_per_shard=held.most_per_shard,
         seed=settings.seed,
-        packing=settings.packing,
-        sequences=records,
-        shards=-(-records // settings.sequences_per_shard),
+        packing=WHOLE_DOCUMENTS if settings.holds_whole_documents else settings.packing,
+        sequences=held.records,
+        shards=held.shards,
         sources={name: source.selected for name, source in mixture.sources.items()},
         accounts=mixture.read,
         mixture=mixture.sources,
-        dropped_tokens=max(0, size.tokens - tokens),
-        padding_tokens=max(0, tokens - size.tokens),
+        dropped_tokens=max(0, size.tokens - held.tokens),
+        padding_tokens=max(0, held.tokens - size.tokens),
         cut_documents=cuts.documents if cuts else None,
         cuts=cuts.cuts if cuts else None,
         checksum=0,
@@ -126,11 +121,26 @@ def write_shards(
     build: Build, draft: Draft, scratch: Location, pool: Pool, advance: Advance
 ) -> WrittenShards:
     """Write a build's shards, and report the finished records to `advance`."""
-    recipe, info, format = draft.recipe, draft.info, FORMATS[draft.info.format]
-    content, per_shard = format.content(recipe), info.sequences_per_shard
-    writer = ShardWriter(build.folder, content, info.sequences, per_shard, recipe.limits)
-    loads = format.loads(recipe, draft.extents, writer)
-    return writer.shuffle_and_write(loads, scratch, pool, advance)
+    recipe, format = draft.recipe, FORMATS[draft.info.format]
+    writer = ShardWriter(build.folder, format.content(recipe), draft.info.sharding, recipe.limits)
+    return writer.shuffle_and_write(format.loads(draft, writer, pool), scratch, pool, advance)
+
+
+def add_spans(build: Build, draft: Draft, scratch: Location, pool: Pool) -> None:
+    """Write the spans of a build of sequences."""
+    limits = draft.recipe.limits
+    write_spans(build.folder, draft.info, *draft.used(), limits, scratch / "spans", pool)
+
+
+def add_spans_to_finished(layout: Layout, build: Build, scratch: Location, pool: Pool) -> None:
+    """Write the spans of a build of sequences from its own extents, and from the cache."""
+    taken = taken_by(layout, build)
+    extents = taken.extents.renumbered(list(taken.files), range(len(taken.files)))
+    files = list(taken.files.values())
+    try:
+        write_spans(build.folder, build.info(), extents, files, Limits(), scratch, pool)
+    finally:
+        scratch.remove_tree()
 
 
 def describe(
@@ -148,7 +158,8 @@ def describe(
         else:
             (build.folder / name).remove()
     tokens = partial(_with_sound_table, recipe.tokens)
-    tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer)
+    stream = open_stream(build.folder, info, written.shards) if info.holds_whole_documents else None
+    tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer, stream)
     pool.map([partial(write_card, tracer, description.about, description.listed)])
     build.finish(info, written.shards)
 

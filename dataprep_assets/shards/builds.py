@@ -3,13 +3,18 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import msgspec
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Counts, Size, SourceAccount, SourceFile
 from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.project.datasets import BUILD_ID as BUILD_ID
+from dataprep_assets.project.datasets import WHOLE_DOCUMENTS
+from dataprep_assets.shards import spans
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
+from dataprep_assets.shards.sharding import Sharding
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Vocabulary
@@ -19,11 +24,11 @@ FILES = "files.json"
 EXTENTS = "extents.bin"
 LEFT_OUT = "left_out.bin"
 CARD = "report.html"
+PIN = "pinned"
 DESCRIPTION = (EXTENTS, FILES, CARD)
 VALIDATION_FOLDER = "validation"
-BUILD_ID = "[0-9a-f]{16}"
-BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|jsonl)|" + "|".join(
-    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD])
+BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl)|" + "|".join(
+    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD, PIN])
 )
 CHECKSUM_MODULUS = 1 << 53
 """Checksums stay below this, so that every JSON reader parses them exactly."""
@@ -40,6 +45,7 @@ class DatasetInfo:
     seed: int
     packing: str
     sequences: int
+    """The number of records, which are documents unless the build `holds_sequences`."""
     shards: int
     sources: dict[str, Size]
     accounts: Counts
@@ -60,7 +66,33 @@ class DatasetInfo:
 
     @property
     def holds_sequences(self) -> bool:
+        return self.format != "documents" and not self.holds_whole_documents
+
+    @property
+    def holds_whole_documents(self) -> bool:
+        """Return whether the shards are the ids of whole documents, one after another."""
+        return self.packing == WHOLE_DOCUMENTS
+
+    @property
+    def holds_tokens(self) -> bool:
         return self.format != "documents"
+
+    @property
+    def has_megatron_rows(self) -> bool:
+        """Return whether the first release wrote this build for Megatron, as cut rows."""
+        return self.format == "megatron" and self.holds_sequences
+
+    @property
+    def loader_sequences(self) -> int:
+        """Return how many sequences a loader yields. It cuts its own from whole documents."""
+        cut = self.selected.tokens // (self.seq_len + 1)
+        return cut if self.holds_whole_documents else self.sequences
+
+    @property
+    def sharding(self) -> Sharding:
+        # llm.c refuses a shard that is smaller than a batch, so none may be a short last one.
+        even = Fraction(self.sequences, self.shards) if self.holds_whole_documents else None
+        return Sharding(self.sequences, even or Fraction(self.sequences_per_shard))
 
     def imbalance(self) -> str | None:
         """Say which counts do not add up, or return None if they all do."""
@@ -115,6 +147,10 @@ class Build:
     def shards(self) -> list[Shard]:
         return read_manifest(self.folder)
 
+    def has_spans(self) -> bool:
+        """Return whether any shard has its spans. The first release wrote none."""
+        return any(name.endswith(f".{spans.SUFFIX}") for name in self.folder.names())
+
     def source_files(self) -> list[SourceFile]:
         return stored.load(self.folder / FILES, SourceFiles).files
 
@@ -141,7 +177,7 @@ class Build:
         stored.publish(self.folder / INFO, info, indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 
-    def defect(self, also: Iterable[str] = DESCRIPTION) -> str | None:
+    def defect(self, also: Iterable[str] = DESCRIPTION, with_spans: bool = False) -> str | None:
         """Say what a listing shows to be wrong with the shards, or which of `also` is missing."""
         present = self.folder.walk(1)
         if missing := [name for name in (MANIFEST, INFO, *also) if name not in present]:
@@ -159,6 +195,8 @@ class Build:
                     return f"{name} is missing"
                 if present[name].size != file.bytes:
                     return f"{name} has {present[name].size:,} bytes, not {file.bytes:,}"
+            if with_spans and (name := f"{shard.shard}.{spans.SUFFIX}") not in present:
+                return f"{name} is missing"
         return None
 
     def is_published(self) -> bool:
@@ -200,3 +238,15 @@ def open_build(folder: Location) -> Build:
     except (FileNotFoundError, NotADirectoryError):
         raise DataprepError(f"{folder.shown()} has no {MANIFEST}: nothing is built.") from None
     return Build((folder / first).parent)
+
+
+def names_build(path: str) -> bool:
+    return bool(re.search(rf"/{BUILD_ID}/?\Z", path))
+
+
+def removed_build(path: str) -> str:
+    """Return the message for a build's folder that has nothing in it."""
+    return (
+        f"That build was removed: {path}. Its inputs and settings would build it again. "
+        "`dataprep pin` keeps a build from gc."
+    )

@@ -96,11 +96,11 @@ def _drop_lists(folder: Location, listed: Sequence[DropSpec]) -> Iterator[dict[s
 
 def _samples(tracer: Tracer) -> list[dict[str, Any]]:
     each: list[tuple[str, list[dict[str, Any]]]]
-    if not tracer.info.holds_sequences:
+    if not tracer.info.holds_tokens:
         documents = first_documents(tracer.folder, _SAMPLES)
         each = [(f"Document {n + 1}", [{"id": None} | one]) for n, one in enumerate(documents)]
     else:
-        places = range(min(_SAMPLES, tracer.info.sequences))
+        places = range(min(_SAMPLES, tracer.sequences))
         each = [
             (f"Sequence {sequence_key(n)}", list(map(vars, islice(tracer.spans(n), _PARTS + 1))))
             for n in places

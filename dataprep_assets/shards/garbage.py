@@ -12,6 +12,7 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.shards.builds import BUILD_FILE, BUILD_ID, VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.pins import builds_below, kept_by_pins
 from dataprep_assets.tokens.job import TokenizedFile
 
 
@@ -28,7 +29,8 @@ def retention(layout: Layout, keep: int | None) -> Retention:
                 garbage[build.folder / name] = category
     notes, ids = layout.sources, {build.id for build in retained}
     for name in notes.names():
-        if re.fullmatch(rf"{BUILD_ID}\.json", name) and name.removesuffix(".json") not in ids:
+        is_note = re.fullmatch(rf"{BUILD_ID}(-{BUILD_ID})?\.json", name)
+        if is_note and not ids.issuperset(name.removesuffix(".json").split("-")):
             garbage[notes / name] = CACHE
 
     @cache
@@ -48,6 +50,7 @@ def retention(layout: Layout, keep: int | None) -> Retention:
 def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | None]]:
     """Yield every build, with the category of garbage that it is in, if any."""
     datasets = [layout.datasets / name for name in layout.datasets.names()]
+    pinned = {build for dataset in datasets for build in kept_by_pins(dataset)}
     for dataset in datasets + [one / VALIDATION_FOLDER for one in datasets]:
         try:
             current = open_build(dataset) if (dataset / MANIFEST).stat() else None
@@ -55,14 +58,15 @@ def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | Non
         except DataprepError:
             current, spared = None, True  # Any of its builds may be the one in use.
         finished = {}
-        for build in (Build(dataset / n) for n in dataset.names() if re.fullmatch(BUILD_ID, n)):
+        for build in builds_below(dataset):
             if build == current:
                 finished[build] = math.inf
             elif manifest := (build.folder / MANIFEST).stat():
                 finished[build] = manifest.changed
-            else:
+            elif build not in pinned:
                 yield build, LEFTOVERS
         # A discontinued validation set has no current build, so its latest counts as the second.
         first_age = 1 if current is None and dataset not in datasets else 0
         for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), first_age):
-            yield build, BUILDS if keep and age >= keep and not spared else None
+            is_old = keep and age >= keep and not spared and build not in pinned
+            yield build, BUILDS if is_old else None

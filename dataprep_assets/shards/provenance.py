@@ -3,16 +3,29 @@
 A build names token files by content, to be the same on any machine. The cache records their keys.
 """
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError, SettingsError
-from dataprep_assets.shards.builds import Build
+from dataprep_assets.mixture.accounts import SourceFile
+from dataprep_assets.mixture.used import Taken
+from dataprep_assets.shards.builds import (
+    BUILD_ID,
+    VALIDATION_FOLDER,
+    Build,
+    DatasetInfo,
+    used_numbers,
+)
+from dataprep_assets.shards.formats import open_stream
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.local import LocalLocation
+from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.spec import Tokenizer
@@ -34,40 +47,87 @@ def note_sources(layout: Layout, build: Build, keys: list[str], digests: list[st
     stored.save(layout.sources / f"{build.id}.json", _Sources(keys, digests))
 
 
-def open_tracer(layout: Layout, build: Build) -> Tracer:
-    info, (files, extents), cache_dir = (
-        build.info(),
-        build.files_and_extents(),
-        layout.cache_dir("tokens"),
-    )
-    if not info.holds_sequences:
-        raise SettingsError("This dataset holds documents. Each line names its file and line.")
-    keys = {}
-    with suppress(FileNotFoundError, DamagedError):
-        note = stored.load(layout.sources / f"{build.id}.json", _Sources)
-        keys = dict(zip(note.digests or [file.digest for file in files], note.works, strict=False))
+@dataclass
+class CachedTokenFiles:
+    """The token files of some of a build's input files, each found when it is first needed."""
 
-    @cache
-    def by_digest() -> dict[str, Location]:
+    layout: Layout
+    build: str
+    width: int
+    files: Sequence[SourceFile]
+    keys: dict[str, str]
+    """The cache keys that were noted for the build, by the token files' hashes."""
+    _opened: dict[int, TokenFile] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, layout: Layout, info: DatasetInfo, files: Sequence[SourceFile]) -> Self:
+        """Return the token files of all of a build's input files."""
+        keys = {}
+        with suppress(FileNotFoundError, DamagedError):
+            note = stored.load(layout.sources / f"{info.build}.json", _Sources)
+            digests = note.digests or [file.digest for file in files]
+            keys = dict(zip(digests, note.works, strict=False))
+        return cls(layout, info.build, info.tokenizer.dtype.itemsize, files, keys)
+
+    def only(self, files: Sequence[SourceFile]) -> Self:
+        """Return the token files of some of the input files, numbered anew."""
+        return replace(self, files=files, _opened={})
+
+    def are_present(self) -> bool:
+        try:
+            return all(map(self.unchecked, range(len(self.files))))
+        except DataprepError:
+            return False
+
+    @cached_property
+    def _by_digest(self) -> dict[str, Location]:
         """Find the token files by their content, for a cache that was made anew."""
-        done = [e for e in cache_dir.entries().values() if e.done and "tokens" in e.suffixes]
+        entries = self.layout.cache_dir("tokens").entries().values()
+        done = [entry for entry in entries if entry.done and "tokens" in entry.suffixes]
         return {e.receipt().result_as(TokenizedFile).digest: e.file("tokens") for e in done}
 
-    @cache
-    def tokens(number: int) -> TokenFile:
-        file = files[number]
-        noted = cache_dir.entry(keys[file.digest]).file("tokens") if file.digest in keys else None
-        if not (found := noted if noted and noted.stat() else by_digest().get(file.digest)):
+    def unchecked(self, number: int) -> TokenFile:
+        """Return a token file, for a caller that reads its whole table, which checks it."""
+        file, cache_dir = self.files[number], self.layout.cache_dir("tokens")
+        key = self.keys.get(file.digest)
+        noted = cache_dir.entry(key).file("tokens") if key else None
+        if not (found := noted if noted and noted.stat() else self._by_digest.get(file.digest)):
             raise DataprepError(
-                f"the tokens of {file.corpus}/{file.key}, as build {build.id} saw it, are not in "
-                f"{layout.cache.shown()}. Build with that version of the file to bring them back."
+                f"the tokens of {file.corpus}/{file.key}, as build {self.build} saw it, are not in "
+                f"{self.layout.cache.shown()}. Build with that version of the file to bring them "
+                "back."
             )
-        width, counts = info.tokenizer.dtype.itemsize, file.counts
-        opened = TokenFile(found, width, counts.tokens, counts.documents)
-        # One step of training can touch a thousand files, whose tables are slow to download.
-        is_near = isinstance(found, LocalLocation) or counts.documents <= _FEW_DOCUMENTS
-        return opened.with_sound_table() if is_near else opened
+        return TokenFile(found, self.width, file.counts.tokens, file.counts.documents)
 
+    def __getitem__(self, number: int) -> TokenFile:
+        if number not in self._opened:
+            file = self.unchecked(number)
+            # One step of training can touch a thousand files, whose tables are slow to download.
+            is_near = isinstance(file.location, LocalLocation) or file.documents <= _FEW_DOCUMENTS
+            self._opened[number] = file.with_sound_table() if is_near else file
+        return self._opened[number]
+
+
+def taken_by(layout: Layout, build: Build) -> Taken:
+    files, extents = build.files_and_extents()
+    cached = CachedTokenFiles.of(layout, build.info(), files)
+    return Taken(extents, {number: cached.unchecked(number) for number in used_numbers(files)})
+
+
+def layout_around(build: Build) -> Layout | None:
+    """Return the output folder that a build lies in, if that has its cache."""
+    pattern = rf"(.*?)(/datasets/\w+(/{VALIDATION_FOLDER})?)?/{BUILD_ID}"
+    found = re.fullmatch(pattern, build.folder.url)
+    layout = Layout(locate(found[1] or "/")) if found else None
+    return layout if layout and layout.cache.is_folder() else None
+
+
+def open_tracer(layout: Layout, build: Build) -> Tracer:
+    info, (files, extents) = build.info(), build.files_and_extents()
+    if not info.holds_tokens:
+        raise SettingsError("This dataset holds documents. Each line names its file and line.")
+    tokens = CachedTokenFiles.of(layout, info, files).__getitem__
+    stream = open_stream(build.folder, info, build.shards()) if info.holds_whole_documents else None
     vocab = info.tokenizer
     tokenizer = Tokenizer(vocab, layout.tokenizers / f"{vocab.fingerprint}.{vocab.kind}", False)
     if not tokenizer.file.stat():
@@ -75,4 +135,4 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
             f"tracing needs {layout.cache.shown()}, which lacks this build's tokenizer. Build "
             "again with the same tokenizer and inputs."
         )
-    return Tracer(build.folder, info, extents, files, tokens, tokenizer)
+    return Tracer(build.folder, info, extents, files, tokens, tokenizer, stream)

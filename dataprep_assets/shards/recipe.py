@@ -7,7 +7,9 @@ from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.mixture.accounts import Mixture
+from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.shards.builds import DatasetInfo, used_numbers
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
@@ -46,6 +48,21 @@ class Recipe:
     @property
     def pad(self) -> int | None:
         return pad_id(self.settings, self.tokenizer.vocabulary)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What is known of a build before any shard is written. Its `info` has no id or checksum."""
+
+    recipe: Recipe
+    info: DatasetInfo
+    extents: Extents
+
+    def used(self) -> tuple[Extents, list[TokenFile]]:
+        """Return the extents and the token files, numbered without the files that give nothing."""
+        used = used_numbers(self.recipe.mixture.files)
+        files = [self.recipe.tokens[number] for number in used]
+        return self.extents.renumbered(used, range(len(used))), files
 
 
 def pad_id(settings: DatasetSettings, vocabulary: Vocabulary) -> int | None:

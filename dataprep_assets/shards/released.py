@@ -3,7 +3,6 @@
 Such a build keeps its id and its shards, since trainers' checkpoints name it.
 """
 
-import re
 from contextlib import suppress
 
 from dataprep_assets.engine.task import Task
@@ -11,7 +10,8 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.shards.about import card_settings
 from dataprep_assets.shards.builder import build_id
-from dataprep_assets.shards.builds import BUILD_ID, Build, DatasetInfo
+from dataprep_assets.shards.builds import Build, DatasetInfo
+from dataprep_assets.shards.pins import builds_below
 from dataprep_assets.shards.recipe import pad_id
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
@@ -29,7 +29,9 @@ def released_digest(mix: MixtureStep, mixture: Task, vocabulary: Vocabulary) -> 
     config = mix.config
     shape = [config.seq_len, config.sequences_per_shard, config.format, config.seed, config.packing]
     named = ("kind", "fingerprint", "size", "bos", "eos", "pad")
-    presets = [] if config.holds_sequences else [t for t in mix.corpora.values() if t.corpus.preset]
+    presets = (
+        [] if config.format != "documents" else [t for t in mix.corpora.values() if t.corpus.preset]
+    )
     tags = [task.inputs[0].data_version for task in mixture.inputs if task.step in presets]
     return fingerprint(
         1,
@@ -41,12 +43,13 @@ def released_digest(mix: MixtureStep, mixture: Task, vocabulary: Vocabulary) -> 
 
 def released_build(dataset: Location, wanted: DatasetInfo, wanted_id: str) -> Build | None:
     """Return a build in a dataset's folder that has the shards that `wanted_id` stands for."""
-    names = sorted(name for name in dataset.names() if re.fullmatch(BUILD_ID, name))
-    for build in [] if wanted_id in names else [Build(dataset / name) for name in names]:
+    builds = builds_below(dataset)
+    for build in [] if Build(dataset / wanted_id) in builds else builds:
         with suppress(DataprepError, FileNotFoundError):
             info = build.info()
             # Comparing the counts first saves reading the extents of most builds.
             alike = (info.sequences, info.seed) == (wanted.sequences, wanted.seed)
+            alike = alike and not info.has_megatron_rows
             if alike and build_id(1, info, *build.files_and_extents()) == wanted_id:
                 return build
     return None

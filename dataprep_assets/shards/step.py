@@ -1,11 +1,13 @@
 """The asset `<dataset>/shards`, which writes a build of the dataset and publishes it."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.documents import ID_FIELD
 from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.fan_in import FanInStep
@@ -13,19 +15,22 @@ from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import KINDS, Kind
 from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.engine.removed import FolderPerEntry
+from dataprep_assets.engine.step import Plans, RunContext
+from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.engine.verification import verify_tasks
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Mixture
 from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, SplitFiles
-from dataprep_assets.mixture.step import MixtureResult, MixtureStep, mix_table
-from dataprep_assets.report.metadata import Check, Link, Metadata, Preview
-from dataprep_assets.report.wording import counted
+from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.project.datasets import ROW_SETTINGS
+from dataprep_assets.report.card import OUTPUT
+from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview
 from dataprep_assets.shards.about import card_about
 from dataprep_assets.shards.builder import (
     Description,
-    Draft,
+    add_spans,
+    add_spans_to_finished,
     build_id,
     describe,
     draft_build,
@@ -43,19 +48,26 @@ from dataprep_assets.shards.builds import (
     LEFT_OUT,
     VALIDATION_FOLDER,
     Build,
+    DatasetInfo,
     open_build,
     published_builds,
     require_replaceable,
 )
-from dataprep_assets.shards.card import account_table
+from dataprep_assets.shards.earlier import after_notes
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.garbage import retention
+from dataprep_assets.shards.handover import Handover, Split
 from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
+from dataprep_assets.shards.overlap import Overlap
 from dataprep_assets.shards.provenance import note_sources
-from dataprep_assets.shards.recipe import Origin, Recipe, pad_id
+from dataprep_assets.shards.recipe import Draft, Origin, Recipe, pad_id
 from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
+from dataprep_assets.shards.spans import spans_file
+from dataprep_assets.shards.summary import build_checks, build_metadata, build_summary
 from dataprep_assets.shards.verify import (
     has_sound_shards,
+    has_sound_spans,
     known_defect,
     remember_faults,
     verify,
@@ -81,7 +93,7 @@ class Shards(FanInStep):
     kind = Kind(
         "shards",
         version=1,
-        description="Fixed-length token sequences, shuffled across all files and sources, in equal "
+        description="Token sequences or whole documents, shuffled across all files and sources, in "
         "shards. manifest.jsonl names the current build; earlier builds stay for their trainers.",
         upstream=("mixture",),
         checks={
@@ -90,6 +102,7 @@ class Shards(FanInStep):
             "also reads every shard back, as `dataprep verify` does. Damage that either has found "
             "fails the check until it is mended.",
         },
+        find_removed=FolderPerEntry("datasets"),
         published=(
             rf"datasets/\w+/(validation/)?(manifest\.jsonl|{BUILD_ID}/.*)",
             # `dataprep tokenize` puts its builds at the top of the output folder.
@@ -104,11 +117,13 @@ class Shards(FanInStep):
         tokenizer: Callable[[], Tokenizer],
         tokenizer_name: str,
         folder: Location,
+        overlaps: Sequence[Overlap],
     ) -> None:
         super().__init__(mix.entry, [mix], mix.layout)
         self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
+        self._overlaps = [one for one in overlaps if self.entry in (one.trainer, one.holder)]
 
     def prepare(self) -> None:
         self.settings([])
@@ -119,6 +134,10 @@ class Shards(FanInStep):
         pad_id(config, vocabulary)  # This raises if padding has no token.
         return {
             **config.model_dump(include=_SETTINGS),
+            # These have no effect on whole documents. The next entry outdates the cut rows that
+            # the first release wrote for Megatron.
+            **(dict.fromkeys(ROW_SETTINGS) if config.holds_whole_documents else {}),
+            "_whole_documents": config.holds_whole_documents or None,
             "pad_token": vocabulary.pad,
             "tokenizer.name": self._tokenizer_name,
             "corpora": {
@@ -127,10 +146,18 @@ class Shards(FanInStep):
             },
         }
 
+    def plan(self, plans: Plans) -> Plan:
+        (task,) = (plan := super().plan(plans)).tasks
+        if task.state is State.STALE and not task.reason and has_megatron_rows(self.folder):
+            return replace(plan, tasks=[replace(task, reason=MEGATRON_ROWS)])
+        return plan
+
     def former_settings(self) -> NamedValues:
         with suppress(DataprepError, FileNotFoundError):
             info = open_build(self.folder).info()
-            return {name: getattr(info, name) for name in sorted(_SETTINGS - {"last_sequence"})}
+            whole = info.holds_whole_documents or self._mix.config.holds_whole_documents
+            unknown = ROW_SETTINGS if whole else ["last_sequence"]
+            return {name: getattr(info, name) for name in sorted(_SETTINGS - {*unknown})}
         return {}
 
     def former_key(self, task: Task) -> str | None:
@@ -152,8 +179,11 @@ class Shards(FanInStep):
     def defect(self, task: Task) -> str | None:
         builds = self._builds(task)
         lists = [str(drops.listed_in) for drops in self._mix.listed.values()]
+        checksums = task.cache.receipt().published
         for build in builds:
-            if why := known_defect(self.layout, build, [*DESCRIPTION, *lists]):
+            # A build of the first release has no spans until `upgrade` has run.
+            with_spans = self.layout.path_of(spans_file(build.folder, 0)) in checksums
+            if why := known_defect(self.layout, build, [*DESCRIPTION, *lists], with_spans):
                 return why
             if not build.is_published():
                 return "another build is published"
@@ -161,7 +191,6 @@ class Shards(FanInStep):
             return "an earlier validation set is published"
         if not self._is_described_by(task):
             return "its data card is of other settings"
-        checksums = task.cache.receipt().published
         for file in (build.folder / INFO for build in builds):
             try:
                 CheckedFile(file, checksums.get(self.layout.path_of(file))).check()
@@ -179,7 +208,7 @@ class Shards(FanInStep):
         if not self._is_described_by(task) or not self.layout.datasets.holds(self.folder):
             return []
         builds = self._builds_in(receipt.result_as(_Published))
-        names = {MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD}
+        names = {MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD, spans_file(self.folder, 0).name}
         names |= {str(drops.listed_in) for drops in self._mix.listed.values()}
         own = [b.folder / name for b in builds for name in sorted(names & set(b.folder.names()))]
         return [*own, *(build.folder.parent / MANIFEST for build in builds)]
@@ -218,15 +247,16 @@ class Shards(FanInStep):
                 require_replaceable(folder)
             what = "the dataset" if side is FOR_TRAINING else "the validation set"
             require_records(self._mix.config, mixture.selected, what)
-        builds, marker = [], self._markers.entry(task.cache.key)
-        for side, folder, mixture in sides:
+        marker, splits = self._markers.entry(task.cache.key), list[tuple[Build, DatasetInfo]]()
+        # The validation build comes first, since the other's data card names it.
+        for side, folder, mixture in reversed(sides):
             scratch = run.scratch / self.entry
             try:
                 draft = draft_build(self._recipe(task, side, mixture), scratch, run.pool)
-                builds.append(build := self._build_for(task, draft, folder))
+                splits.insert(0, (build := self._build_for(task, draft, folder), draft.info))
                 written = self._ensure_shards(build, draft, scratch, run)
                 marker.file(STARTED).write(b"")
-                describe(build, draft, written, self._description(task, mixed, side), run.pool)
+                describe(build, draft, written, self._description(task, side, splits), run.pool)
             finally:
                 scratch.remove_tree()
             if defect := build.defect():
@@ -234,10 +264,9 @@ class Shards(FanInStep):
             remember_faults(self.layout, build, [])
             keys = [one.cache.key for one in _token_tasks(task)]
             note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
+        builds = [build for build, _ in splits]
         first, format = builds[0], FORMATS[self._mix.config.format]
-        sample = run.pool.submit(
-            partial(format.preview, first.folder, first.info(), self._tokenizer())
-        )
+        sample = run.pool.submit(partial(format.preview, first, self._tokenizer()))
         published = _Published(first.id, sample.result(), builds[1].id if builds[1:] else None)
         if not published.validation:
             # The documents of an earlier validation set are now trained on.
@@ -246,6 +275,8 @@ class Shards(FanInStep):
             build.publish()
         clear_markers(one for one in self._markers.entries().values() if one.key != marker.key)
         marker.file(FINISHED).write(b"")
+        for overlap in self._overlaps:
+            overlap.count_copies(self.layout, run.pool)
         return published
 
     def _recipe(self, task: Task, side: SplitFiles, mixture: Mixture) -> Recipe:
@@ -276,17 +307,37 @@ class Shards(FanInStep):
         if FILES in (unsound := {file.name for file in self.unsound(reused)}):
             # Without its list of files, a build gets new extents too.
             (build.folder / FILES).remove()
-        if unsound <= {FILES} and has_sound_shards(self.layout, build):
+        is_sound = unsound <= {FILES} and has_sound_shards(self.layout, build)
+        if draft.info.holds_sequences and not (is_sound and has_sound_spans(self.layout, build)):
+            add_spans(build, draft, scratch, run.pool)
+        if is_sound:
             return WrittenShards(build.shards(), build.info().checksum)
         each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
         advance = run.begin(self.name, draft.info.sequences * each, unit)
         return write_shards(build, draft, scratch, run.pool, lambda done: advance(done * each))
 
-    def _description(self, task: Task, mixed: MixtureResult, side: SplitFiles) -> Description:
+    def needs_upgrade(self, task: Task) -> bool:
+        return bool(self._without_spans(task))
+
+    def _without_spans(self, task: Task) -> list[Build]:
+        builds = self._builds(task) if self._mix.config.holds_sequences else []
+        return [build for build in builds if not has_sound_spans(self.layout, build)]
+
+    def upgrade(self, task: Task, run: RunContext) -> None:
+        """Give the first release's builds their spans, and leave their other files as they are."""
+        for build in self._without_spans(task):
+            add_spans_to_finished(self.layout, build, run.scratch / self.entry, run.pool)
+            run.note(f"{self.entry}: build {build.id} now says where its documents lie, for masks")
+
+    def _description(
+        self, task: Task, side: SplitFiles, splits: Sequence[tuple[Build, DatasetInfo]]
+    ) -> Description:
         mixture, listed = task.inputs[0], self._mix.listed
-        about = card_about(self._mix, mixture, mixed, self._tokenizer_name)
+        about = card_about(self._mix, mixture, mixture.result(MixtureResult), self._tokenizer_name)
         if side is FOR_VALIDATION:
             about = replace(about, title=f"{about.title}: validation set")
+        else:
+            about = replace(about, for_trainers=self._handover(task, OUTPUT, splits))
         copies = {
             kind.drops.listed_in: mixture.cache.checked(name) if name in listed else None
             for name, kind in KINDS.items()
@@ -297,36 +348,29 @@ class Shards(FanInStep):
         copies[LEFT_OUT] = mixture.cache.checked(side.left_out) if has_reasons else None
         return Description(about, list(listed.values()), copies)
 
-    def metadata(self, task: Task) -> Metadata:
-        receipt, (build, *held_out) = task.cache.receipt(), self._builds(task)
-        info = build.info()
-        shown: Metadata = {
-            "sequences": info.sequences,
-            "shards": info.shards,
-            "documents": info.selected.documents,
-            "tokens": info.selected.tokens,
-            "rejects": info.accounts.rejected,
-            "dropped tokens": info.dropped_tokens,
-            "padding tokens": info.padding_tokens,
-            "tokens per second": receipt.per_second(info.selected.tokens),
-            "build": info.build,
-            "path": self.folder / MANIFEST,
-            "build path": build.folder,
-            **self._card_links(build, "data card"),
-        }
-        for one in held_out:
-            shown["validation"] = self._validation / MANIFEST
-            shown |= self._card_links(one, "validation data card")
-        if info.cut_documents is not None:
-            shown["cut documents"] = info.cut_documents
-        sizes = {name: (one.available, one.selected) for name, one in info.mixture.items()}
-        shown["mix"] = mix_table(sizes, "tokens")[0]
-        shown["account"] = account_table(info, self._mix.drop_labels | SPLIT_REASONS)
-        return shown | {"first sequence": Preview(receipt.result_as(_Published).sample)}
+    def _handover(
+        self, task: Task, output: str, splits: Sequence[tuple[Build, DatasetInfo]]
+    ) -> str:
+        """Say what to give a trainer for a training build and its validation build."""
+        fields = ["text", ID_FIELD]
+        for one in _token_tasks(task) if self._mix.config.format == "documents" else ():
+            corpus = self._mix.corpora[one.step.entry].corpus
+            tags, copied = tags_of(one.step.entry, corpus.preset, one.partition or "")
+            fields += [*copied, *tags, "file"]
+        named = [Split(f"{output}/{self.layout.path_of(b.folder)}", info) for b, info in splits]
+        return Handover(output, list(dict.fromkeys(fields)), *named).text()
 
-    def _card_links(self, build: Build, label: str) -> Metadata:
-        card = build.folder / CARD
-        return {label: Link(self.layout.path_of(card)), f"{label} path": card}
+    def _for_trainers(self, task: Task) -> str:
+        splits = [(build, build.info()) for build in self._builds(task)]
+        return self._handover(task, self.layout.root.url.rstrip("/"), splits)
+
+    def metadata(self, task: Task) -> Metadata:
+        receipt, builds = task.cache.receipt(), self._builds(task)
+        return build_metadata(self.layout, builds, self._mix.drop_labels | SPLIT_REASONS) | {
+            "tokens per second": receipt.per_second(builds[0].info().selected.tokens),
+            FOR_TRAINERS: Preview(self._for_trainers(task)),
+            "first sequence": Preview(receipt.result_as(_Published).sample),
+        }
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         """Check the published build, which is what trainers read even if a newer one is due."""
@@ -348,46 +392,17 @@ class Shards(FanInStep):
         defects += described
         if builds[0].defect():
             return [Check("shard_integrity", False, defects[0])]
-        info = builds[0].info()
-        integrity = " ".join(defects) or f"No fault found in {counted(info.shards, 'shard')}."
-        accounts: Metadata = asdict(info.accounts) | {
-            "selected tokens": info.selected.tokens,
-            "dropped tokens": info.dropped_tokens,
-            "padding tokens": info.padding_tokens,
-            "sequences": info.sequences,
-        }
-        imbalance = info.imbalance()
-        return [
-            Check("token_accounts", not imbalance, imbalance or "The counts add up.", accounts),
-            Check(
-                "shard_integrity",
-                not defects,
-                integrity,
-                {"build": info.build, "read back": bool(pool)},
-            ),
-        ]
+        return build_checks(builds[0].info(), defects, bool(pool))
+
+    def warnings(self, plan: Plan) -> list[str]:
+        config = self._mix.config
+        shared = filter(None, (overlap.warning(self.layout) for overlap in self._overlaps))
+        return [*format_notes(config, self.folder), *after_notes(self.layout, config), *shared]
 
     def outcome(self, plan: Plan) -> str | None:
-        return "\n  and for validation ".join(map(_build_summary, self._builds(plan.tasks[0])))
-
-
-def _build_summary(build: Build) -> str:
-    """Say what a build holds, and where its manifest and its data card are."""
-    info = build.info()
-    where = f"{(build.folder.parent / MANIFEST).shown()}\n  {(build.folder / CARD).shown()}"
-    size, shards = info.selected, counted(info.shards, "shard")
-    content = f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
-    if not info.holds_sequences:
-        return f"{content} in {shards}\n  {where}"
-    tail = f"last {counted(info.dropped_tokens, 'token')} dropped"
-    if info.padding_tokens or info.cut_documents is not None:
-        share = info.padding_tokens / (size.tokens + info.padding_tokens)
-        tail = f"{counted(info.padding_tokens, 'token')} of padding, {share:.2%}"
-    if info.cut_documents is not None:
-        tail += f"; {counted(info.cut_documents, 'long document')} cut"
-    if info.accounts.empty:
-        tail += f", {counted(info.accounts.empty, 'empty record')} left out"
-    return f"{FORMATS[info.format].contents(info)} in {shards}, from {content} ({tail})\n  {where}"
+        (task,) = plan.tasks
+        summary = "\n  and for validation ".join(map(build_summary, self._builds(task)))
+        return f"{summary}\n{textwrap.indent(self._for_trainers(task), '  ')}"
 
 
 def _token_tasks(task: Task) -> list[Task]:

@@ -3,17 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
+from dataprep_assets.dedup.exact import DUPLICATE
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.accounts import SourceFile
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
 from dataprep_assets.mixture.left_out import reason_of
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.shards.builds import LEFT_OUT, DatasetInfo
-from dataprep_assets.shards.formats import TOKEN_FORMATS
+from dataprep_assets.shards.formats import format_of
+from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.formats.tar import sequence_key
+from dataprep_assets.shards.stream import Stream
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.spec import Tokenizer
@@ -53,15 +57,48 @@ class Tracer:
     files: Sequence[SourceFile]
     tokens: Callable[[int], TokenFile]
     tokenizer: Tokenizer
+    stream: Stream | None = None
+    """The shards' ids, for a build that holds whole documents."""
+
+    @property
+    def sequences(self) -> int:
+        """Return the number of keys. The last sequence of whole documents may be a short one."""
+        length = self.info.seq_len + 1
+        return -(-self.stream.total // length) if self.stream else self.info.sequences
+
+    def keys_in(self, shard: int) -> range:
+        """Return the places of the sequences that start in a shard."""
+        if not self.stream:
+            return self.info.sharding.places(shard)
+        first, stop = -(-self.stream.starts[shard : shard + 2] // (self.info.seq_len + 1))
+        return range(first, stop)
+
+    def _read(self, place: int) -> tuple[list[int], list[tuple[int, int, int]]]:
+        """Return a sequence's ids, and each part's start, size and start before the shuffle."""
+        info, length = self.info, self.info.seq_len + 1
+        if self.stream:
+            bounds = (place * length, min((place + 1) * length, self.stream.total))
+            documents = self.stream.spans(*bounds)[["start", "size", "origin"]].tolist()
+            parts = [
+                (max(0, at), min(at + size, length) - max(0, at), origin - min(0, at))
+                for at, size, origin in documents
+            ]
+            return self.stream.ids(*bounds).tolist(), parts
+        format = format_of(info)
+        assert isinstance(format, StoredSequences)
+        number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
+        return format.read_sequence(self.folder, info, place), [(0, length, number * length)]
 
     def spans(self, place: int) -> Iterator[Span]:
         """Yield a sequence's spans. Raise if the shard's ids differ from the token files'."""
-        info, length = self.info, self.info.seq_len + 1
-        number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
-        ids = TOKEN_FORMATS[info.format].read_sequence(self.folder, info, place)
-        decode = engines.reference(self.tokenizer).decode
-        rows, places = self.extents.between(number * length, (number + 1) * length)
-        for (index, first, size), at in zip(rows.tolist(), places.tolist(), strict=True):
+        (ids, parts), decode = self._read(place), engines.reference(self.tokenizer).decode
+        extents = (
+            (*row, start + at)
+            for start, size, origin in parts
+            for rows, places in [self.extents.between(origin, origin + size)]
+            for row, at in zip(rows.tolist(), places.tolist(), strict=True)
+        )
+        for index, first, size, at in extents:
             if index == PADDING:
                 continue
             file, tokens = self.files[index], self.tokens(index)
@@ -94,18 +131,42 @@ class Tracer:
             )
             return [DocumentRow(number, row) for number, some in enumerate(rows) for row in some]
 
+    def name_of(self, document: DocumentRow) -> str:
+        """Return a document's CORPUS/FILE:LINE."""
+        file = self.files[document.file]
+        rows = self.tokens(document.file).rows(document.row, document.row + 1)
+        return f"{file.corpus}/{file.key}:{rows.table['line'][0]}"
+
     def why_absent(self, document: DocumentRow) -> str:
         """Say why a document is in no sequence."""
-        file, reasons = self.files[document.file], self.folder / LEFT_OUT
-        number = sum(one.counts.documents for one in self.files[: document.file]) + document.row
-        left_out = self.info.mixture[file.source].left_out
+        left_out = self.info.mixture[self.files[document.file].source].left_out
         possible = [reason for reason, size in left_out.items() if size.documents]
-        if possible and not reasons.stat():
+        if possible and not (self.folder / LEFT_OUT).stat():
             # The builds of the first release have only the counts.
-            return f"It is one of: {', '.join([*possible, 'in the dropped tail'])}."
-        if possible and (found := reason_of(reasons, number)):
-            return f"{found[1]} ({found[0]})."
+            tail = ["in the dropped tail"] if self.info.dropped_tokens else []
+            return f"It is one of: {', '.join([*possible, *tail])}."
+        if possible and (found := self._reason(document)):
+            kept = self._kept_copy(document) if found[0] == DUPLICATE else ""
+            return f"{found[1]} ({found[0]}).{kept}"
         return "It is in the dropped tail, after the last whole sequence."
+
+    def _reason(self, document: DocumentRow) -> tuple[str, str] | None:
+        number = sum(one.counts.documents for one in self.files[: document.file]) + document.row
+        return reason_of(self.folder / LEFT_OUT, number)
+
+    def _kept_copy(self, duplicate: DocumentRow) -> str:
+        """Say which document with the same text dedup kept, and what became of that."""
+        rows = self.tokens(duplicate.file).rows(duplicate.row, duplicate.row + 1)
+
+        def copies(number: int) -> list[DocumentRow]:
+            same = self.tokens(number).read_table()["text_hash"] == rows.table["text_hash"][0]
+            return [DocumentRow(number, row) for row in np.flatnonzero(same).tolist()]
+
+        for copy in chain.from_iterable(map(copies, range(len(self.files)))):
+            if not (reason := self._reason(copy)) or reason[0] in SPLIT_REASONS:
+                later = f", which was left out in turn: {reason[1].lower()}" if reason else ""
+                return f" The copy that was kept is {self.name_of(copy)}{later}."
+        return ""
 
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """Yield a document's spans from every sequence that holds a part of any of its copies."""
@@ -116,8 +177,12 @@ class Tracer:
         firsts, ends = rows["start"].clip(low, high), (rows["start"] + rows["size"]).clip(low, high)
         holding = (rows["file"] == document.file) & (firsts < ends)
         spans = np.stack([firsts, ends], 1)[holding] + (places - rows["start"])[holding, None]
+        if self.stream:
+            spans += np.array([self.stream.start_of(a) - a for a, _ in spans.tolist()], int)[
+                :, None
+            ]
         numbers = {n for a, b in spans.tolist() for n in range(a // length, -(-b // length))}
-        kept = np.array(sorted(n for n in numbers if n < info.sequences), np.uint64)
+        kept = np.array(sorted(n for n in numbers if n < self.sequences), np.uint64)
         wanted = (file.corpus, file.key, found.table["line"][0])
-        for place in permute(kept, info.sequences, info.seed).tolist():
+        for place in (kept if self.stream else permute(kept, info.sequences, info.seed)).tolist():
             yield from (s for s in self.spans(place) if (s.corpus, s.file, s.line) == wanted)

@@ -18,6 +18,7 @@ from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.left_out import documents_in
 from dataprep_assets.report.wording import some_of
+from dataprep_assets.shards import spans
 from dataprep_assets.shards.builds import (
     CARD,
     CHECKSUM_MODULUS,
@@ -30,8 +31,9 @@ from dataprep_assets.shards.builds import (
     DatasetInfo,
     open_build,
 )
-from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets.shards.formats import FORMATS, format_of
 from dataprep_assets.shards.manifest import MANIFEST, Shard
+from dataprep_assets.shards.sequence_spans import check_spans
 from dataprep_assets.storage.location import Location
 
 
@@ -52,15 +54,17 @@ def verify(build: Build, pool: Pool, begin: Begin = no_display) -> list[Fault]:
     if {INFO, MANIFEST} & {fault.file for fault in described}:
         return described
     info, shards = build.info(), build.shards()
-    tasks = [partial(_check_shard, build.folder, info, shard, n) for n, shard in enumerate(shards)]
+    # Sound spans would not fit counts that are wrong.
+    with_spans = info.holds_sequences and not info.imbalance() and build.has_spans()
+    check = partial(_check_shard, build.folder, info, with_spans)
+    tasks = [partial(check, shard, number) for number, shard in enumerate(shards)]
     read = pool.map(tasks, begin("verify", info.sequences, "seq"))
     faults = [one.fault for one in read if one.fault]
     if not faults and sum(one.checksum for one in read) % CHECKSUM_MODULUS != info.checksum:
         faults.append(Fault("dataset.json", "the shards do not add up to its checksum"))
     if imbalance := info.imbalance():
         faults.append(Fault("dataset.json", imbalance))
-    whole, rest = divmod(info.sequences, info.sequences_per_shard)
-    sizes = [info.sequences_per_shard] * whole + ([rest] if rest else [])
+    sizes = [len(info.sharding.places(number)) for number in range(info.sharding.shards)]
     if [shard.num_sequences for shard in shards] != sizes:
         problem = f"it does not list {info.sequences:,} sequences in {len(sizes):,} shards"
         faults.append(Fault("manifest.jsonl", problem))
@@ -84,7 +88,7 @@ def verify_description(build: Build) -> list[Fault]:
         except (DataprepError, ValueError):
             faults.append(Fault(name, "it cannot be parsed"))
 
-    check(INFO, lambda: build.info().format in FORMATS and build.info().sequences_per_shard)
+    check(INFO, lambda: build.info().format in FORMATS and _has_shards(build.info()))
     check(MANIFEST, build.shards)
     if faults:
         return faults
@@ -102,22 +106,35 @@ def verify_description(build: Build) -> list[Fault]:
     return faults
 
 
+def _has_shards(info: DatasetInfo) -> bool:
+    return info.sequences_per_shard > 0 and info.shards > 0
+
+
 def _has_lines(file: Location, count: int) -> bool:
     require_lines(file, count)
     return True
 
 
-def _check_shard(folder: Location, info: DatasetInfo, shard: Shard, number: int) -> _ShardCheck:
+def _check_shard(
+    folder: Location, info: DatasetInfo, with_spans: bool, shard: Shard, number: int
+) -> _ShardCheck:
     """Check a shard's files and records, and return its first fault or else its checksum."""
     file = folder
     try:
         for suffix, expected in shard.files.items():
             file = folder / f"{shard.shard}.{suffix}"
             _check_bytes(file, expected.bytes, expected.sha256)
-        file = folder / f"{shard.shard}.{FORMATS[info.format].suffix}"
-        sums = list(FORMATS[info.format].read_back(folder, info, number))
+        file = folder / f"{shard.shard}.{format_of(info).suffix}"
+        sums = list(format_of(info).read_back(folder, info, number))
         if len(sums) != shard.num_sequences:
             raise ValueError(f"it holds {len(sums):,} sequences, not {shard.num_sequences:,}")
+        if with_spans:
+            file = spans.spans_file(folder, number)
+            check_spans(folder, info, number)
+    except DamagedError as error:
+        return _ShardCheck(Fault(error.url.rpartition("/")[2], error.problem))
+    except FileNotFoundError:
+        return _ShardCheck(Fault(file.name, "it is missing"))
     except StorageError:
         raise  # A store that does not answer says nothing of the shard.
     except Exception as error:  # Whatever else stops a reader is a fault of the shard.
@@ -146,21 +163,36 @@ def remember_faults(layout: Layout, build: Build, faults: Sequence[Fault]) -> No
     note_damage(layout, build.folder, {fault.file: fault.problem for fault in faults})
 
 
-def known_defect(layout: Layout, build: Build, also: Iterable[str] = DESCRIPTION) -> str | None:
+def known_defect(
+    layout: Layout, build: Build, also: Iterable[str] = DESCRIPTION, with_spans: bool = False
+) -> str | None:
     """Say what a listing shows to be wrong with a build, or what `verify` last found."""
     damage = [
         f"{file} is damaged: {why}" for file, why in known_damage(layout, build.folder).items()
     ]
-    return build.defect(also) or some_of(damage, 3) or None
+    return build.defect(also, with_spans) or some_of(damage, 3) or None
 
 
 def has_sound_shards(layout: Layout, build: Build) -> bool:
     """Return whether a build needs at most a new description."""
     lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
     damaged = known_damage(layout, build.folder).keys() - {*DESCRIPTION, LEFT_OUT, *lists}
-    if damaged or build.defect(also=()):
+    if build.defect(also=()):
+        return False
+    if build.info().holds_sequences:
+        damaged -= _spans_of(build)
+    if damaged:
         return False
     # If the build's two manifests differ, there is no telling which has the right checksums.
     with suppress(DataprepError):
         return open_build(build.folder.parent) != build or build.is_published()
     return True
+
+
+def has_sound_spans(layout: Layout, build: Build) -> bool:
+    wanted = _spans_of(build)
+    return wanted <= set(build.folder.names()) - known_damage(layout, build.folder).keys()
+
+
+def _spans_of(build: Build) -> set[str]:
+    return {spans.spans_file(build.folder, shard).name for shard in range(build.info().shards)}

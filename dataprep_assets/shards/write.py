@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,10 +19,13 @@ from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.order import Indices
 from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
+from dataprep_assets.shards.sharding import Sharding
 from dataprep_assets.storage.location import Location
 
 Store = Callable[[str, Iterable[bytes]], ShardFile]
 """Writes one file of a shard, given its suffix and its chunks of bytes."""
+
+DAMAGED_SPILLS = "the shuffle's temporary files are damaged. Build again."
 
 _BATCH_BYTES = 1 << 18
 
@@ -49,7 +52,7 @@ class Content(Protocol):
 def require_each_once(bucket: Bucket, places: Indices) -> None:
     """Raise unless the records that were read back fill each place of their bucket once."""
     if not np.array_equal(np.sort(places), np.arange(bucket.start, bucket.stop)):
-        raise DataprepError("the shuffle's temporary files are damaged. Build again.")
+        raise DataprepError(DAMAGED_SPILLS)
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,7 @@ class WrittenShards:
 class ShardWriter:
     folder: Location
     content: Content
-    records: int
-    per_shard: int
+    sharding: Sharding
     limits: Limits
 
     @property
@@ -73,7 +75,7 @@ class ShardWriter:
     def shuffle_and_write(
         self, loads: Sequence[Load], scratch: Location, pool: Pool, on_progress: Advance
     ) -> WrittenShards:
-        """Write the shards. The amounts passed to `on_progress` add up to about `records`."""
+        """Write the shards. The amounts passed to `on_progress` add up to about the records."""
         edges = self._bucket_edges()
         moves = passes(len(edges) - 1, self.limits) + 1
 
@@ -82,7 +84,7 @@ class ShardWriter:
 
         done = exchange(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
         # No two tasks share a shard.
-        shares = groupby(done.buckets, lambda bucket: bucket.start // self.per_shard)
+        shares = groupby(done.buckets, lambda bucket: self.sharding.shard_of(bucket.start))
         written = pool.map([partial(self._write, list(some)) for _, some in shares], advance)
         if sum(share.checksum for share in written) != done.checksum:
             raise DataprepError("the build was not published, because the shuffle changed data.")
@@ -90,13 +92,13 @@ class ShardWriter:
 
     def _bucket_edges(self) -> list[int]:
         """Cut the places into buckets that fit a task: whole shards, or even parts of a shard."""
-        stride = max(1, self.task_records // self.per_shard) * self.per_shard
-        even = -(-stride // -(-stride // self.task_records))
-        starts = (
-            range(start, min(start + stride, self.records), even)
-            for start in range(0, self.records, stride)
-        )
-        return [*chain.from_iterable(starts), self.records]
+        sharding, edges = self.sharding, list[int]()
+        together = max(1, self.task_records // sharding.per_shard)
+        starts = map(sharding.first_place, range(0, sharding.shards, together))
+        for start, stop in pairwise([*starts, sharding.records]):
+            parts = -(-(stop - start) // self.task_records)
+            edges += range(start, stop, -(-(stop - start) // parts))
+        return [*edges, sharding.records]
 
     def _write(self, buckets: Sequence[Bucket]) -> WrittenShards:
         checksum = 0
@@ -108,8 +110,8 @@ class ShardWriter:
                 records = self.content.in_order(bucket)
                 at = bucket.start
                 while at < bucket.stop:
-                    number = at // self.per_shard
-                    stop = min(at + step, (number + 1) * self.per_shard)
+                    number = self.sharding.shard_of(at)
+                    stop = min(at + step, self.sharding.first_place(number + 1))
                     batch = records[at - bucket.start : stop - bucket.start]
                     checksum += self.content.checksum(batch)
                     yield number, batch
@@ -123,8 +125,8 @@ class ShardWriter:
         return WrittenShards(shards, checksum)
 
     def _shard(self, number: int, batches: Iterator[Any]) -> Shard:
-        name, first = shard_name(number), number * self.per_shard
-        count = min(self.per_shard, self.records - first)
+        name, places = shard_name(number), self.sharding.places(number)
+        first, count = places.start, len(places)
         files = self.content.write_shard(first, count, batches, partial(self._store, name))
         return Shard(name, count, files)
 

@@ -159,3 +159,10 @@ def test_the_index_follows_its_tars_and_the_loader_skips_what_it_knows_to_be_bad
     with pytest.raises(ValueError, match="changed since it was indexed"):
         ImageTextLoader(folder)
     assert "truncated" in project.build().failed[0].reason
+
+
+def test_as_dict_gives_the_keys_that_open_clip_4_takes(tmp_path):
+    write_tar(tmp_path / "0.tar", pairs(range(4)))
+    batches = list(ImageTextLoader(tmp_path, 2, as_dict=True))
+    assert list(batches[0]) == ["image", "text"]
+    assert seen(batch.values() for batch in batches) == captioned(range(4))

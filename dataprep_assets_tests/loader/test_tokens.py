@@ -23,7 +23,7 @@ def rows(batches):
     return sorted(row for batch in batches for row in batch.tolist())
 
 
-@pytest.mark.parametrize("kind", ["json", "txt", "json.gz", "npy", "megatron"])
+@pytest.mark.parametrize("kind", ["json", "txt", "json.gz", "npy"])
 def test_every_format_gives_the_reference_sequences(project, kind):
     project.fill()
     project.configure(dataset={"format": kind})

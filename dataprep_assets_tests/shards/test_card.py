@@ -29,7 +29,7 @@ def test_the_card_accounts_for_every_record_and_keeps_text_as_text(project):
         page.goto(card.as_uri())
         assert (page.title(), requests) == ("pretrain: data card", [card.as_uri()])
         assert page.locator("script, img, i, small b").count() == 0
-        assert page.locator("pre").first.inner_text().startswith(MARKUP)
+        assert page.locator(".part pre").first.inner_text().startswith(MARKUP)
         rows = [row.split("\t") for row in page.locator("tr").all_inner_texts()]
     account = {cells[0].strip(): cells[1].strip().replace("\u2212", "-") for cells in rows}
     assert {

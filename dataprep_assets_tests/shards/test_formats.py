@@ -2,11 +2,9 @@ import ast
 import hashlib
 import json
 import shutil
-import struct
 import subprocess
 import tarfile
 
-import numpy as np
 import pytest
 import webdataset
 
@@ -62,32 +60,6 @@ def test_the_manifests_are_open_lms(project):
     assert sum(entry["num_sequences"] for entry in outer) == len(project.expected())
     for entry, path in zip(outer, shards.shard_paths(project.dataset), strict=True):
         assert entry["files"]["tar"]["sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-@pytest.mark.parametrize(("extra", "code", "dtype"), [(0, 8, "<u2"), (64_900, 4, "<i4")])
-def test_megatron_files_follow_its_layout(project, extra, code, dtype):
-    definition = json.loads(project.tokenizer.to_str())
-    vocabulary = definition["model"]["vocab"]
-    vocabulary |= {token["content"]: token["id"] for token in definition["added_tokens"]}
-    vocabulary |= {f"unused{n}": len(vocabulary) + n for n in range(extra)}
-    (project.folder / "tokenizer.json").write_text(json.dumps(definition))
-    project.fill()
-    project.configure(dataset={"format": "megatron"})
-    project.build()
-    found = []
-    for entry in shards.manifest(project.dataset):
-        index = (project.dataset / f"{entry['shard']}.idx").read_bytes()
-        data = (project.dataset / f"{entry['shard']}.bin").read_bytes()
-        n = entry["num_sequences"]
-        assert struct.unpack("<9sQBQQ", index[:34]) == (b"MMIDIDX\0\0", 1, code, n, n + 1)
-        assert np.frombuffer(index[34 + 12 * n :], "<i8").tolist() == list(range(n + 1))
-        lengths = np.frombuffer(index, "<i4", n, 34)
-        offsets = np.frombuffer(index, "<i8", n, 34 + 4 * n)
-        found += [
-            np.frombuffer(data, dtype, *at).tolist() for at in zip(lengths, offsets, strict=True)
-        ]
-    assert sorted(found) == project.expected()
-    assert faults(project) == {}
 
 
 @pytest.mark.parametrize("member", ["json", "json.gz"])

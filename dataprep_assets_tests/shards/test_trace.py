@@ -130,3 +130,21 @@ def test_a_document_that_is_in_no_sequence_gets_its_own_reason(project, call):
     assert found[-2:] == ["duplicate", "contaminated"]
     left_out = project.info()["mixture"]["web"]["left_out"]
     assert Counter(found) == {"used": 10} | {why: n["documents"] for why, n in left_out.items()}
+
+
+def test_several_keys_are_traced_in_turn(traced, call):
+    traced.build()
+    each = [call("trace", "pretrain", key)[2] for key in ("7", "2")]
+    assert call("trace", "pretrain", "7", "000000000002.json")[2] == each[0] + each[1]
+
+
+def test_a_duplicate_names_the_copy_that_was_kept(project, call):
+    texts = documents(30)
+    project.write("a.jsonl", texts)
+    project.add_corpus("books", [*documents(3, 8), texts[4], texts[4]])
+    sources = {"web": {}, "books": {"priority": True}}
+    project.configure(dataset={"dedup": "exact", "sources": sources})
+    project.build()
+    for name in ("web/a.jsonl:5", "books/a.jsonl:5"):
+        said = call("trace", "pretrain", "--document", name)[1]
+        assert "(duplicate). The copy that was kept is books/a.jsonl:4." in said

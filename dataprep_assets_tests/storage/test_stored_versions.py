@@ -33,8 +33,8 @@ def test_a_stored_build_is_sound_and_needs_no_work(stored):
 def test_stored_token_files_give_the_stored_shards_again(stored):
     def published():
         files = [file for file in stored.out.glob("datasets/**/*") if file.is_file()]
-        # A data card names the version that made it.
-        return {file: file.read_bytes() for file in files if file.name != "report.html"}
+        # A data card names the version that made it, and the first release wrote no spans.
+        return {file: file.read_bytes() for file in files if file.suffix not in (".html", ".spans")}
 
     before = published()
     shutil.rmtree(stored.out / "datasets")
@@ -65,7 +65,8 @@ def test_a_stored_build_keeps_its_shards_when_a_change_cannot_alter_them(stored)
     before = {file: file.stat().st_mtime_ns for file in stored.out.rglob("shard-*")}
     built = names(stored.build("pretrain", "mixed").built)
     assert built == ["mixed/mixture", "mixed/shards", "pretrain/mixture", "pretrain/shards"]
-    assert {file: file.stat().st_mtime_ns for file in stored.out.rglob("shard-*")} == before
+    assert {file: file.stat().st_mtime_ns for file in before} == before
+    assert {file.suffix for file in set(stored.out.rglob("shard-*")) - set(before)} == {".spans"}
     test_stored_loader_states_resume_where_they_were(stored)
 
 
@@ -81,7 +82,8 @@ def test_going_back_to_a_stored_build_by_other_settings_writes_no_shard(stored):
 def test_the_stored_inputs_give_the_stored_shards_without_a_cache(stored):
     def shard_bytes(name):
         build = open_build(locate(f"{stored.out}/datasets/{name}"))
-        return {file.name: file.read_bytes() for file in Path(build.folder.url).glob("shard-*")}
+        files = Path(build.folder.url).glob("shard-*")
+        return {file.name: file.read_bytes() for file in files if file.suffix != ".spans"}
 
     before = list(map(shard_bytes, DATASETS))
     shutil.rmtree(stored.out)

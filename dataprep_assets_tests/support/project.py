@@ -114,11 +114,31 @@ class Project:
         end = self.tokenizer.token_to_id("<|endoftext|>")
         return [*self.tokenizer.encode(text).ids, end]
 
+    def all_texts(self):
+        return [text for name in sorted(self.texts) for text in self.texts[name] if text]
+
+    def enlarge_vocabulary(self, extra):
+        """With tokens that no text gives."""
+        definition = json.loads(self.tokenizer.to_str())
+        vocabulary = definition["model"]["vocab"]
+        vocabulary |= {token["content"]: token["id"] for token in definition["added_tokens"]}
+        vocabulary |= {f"unused{n}": len(vocabulary) + n for n in range(extra)}
+        (self.folder / "tokenizer.json").write_text(json.dumps(definition))
+
+    def add_corpus(self, name, texts):
+        self.put(f"../{name}/a.jsonl", jsonl({"text": text} for text in texts))
+        self.settings["corpora"][name] = {"files": name}
+        self.configure()
+
+    def add_dataset(self, name, **settings):
+        self.settings["datasets"][name] = {"sources": ["web"], "seq_len": 31} | settings
+        self.configure()
+        return self.out / "datasets" / name
+
     def expected(self, encode=None):
         """By the reference tokenizer, from the files that `write` made."""
-        texts = [text for name in sorted(self.texts) for text in self.texts[name] if text]
         length = self.settings["datasets"]["pretrain"]["seq_len"] + 1
-        return shards.cut(map(encode or self.ids, texts), length)
+        return shards.cut(map(encode or self.ids, self.all_texts()), length)
 
     def published(self):
         built = (self.dataset / "manifest.jsonl").exists()

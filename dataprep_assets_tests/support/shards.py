@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import struct
 import tarfile
 from pathlib import Path
 
@@ -50,3 +51,31 @@ def cut(documents, length):
     """The whole sequences that these documents' ids make, sorted."""
     ids = [token for document in documents for token in document]
     return sorted(ids[start : start + length] for start in range(0, len(ids) - length + 1, length))
+
+
+def megatron_documents(folder):
+    """By the layout of Megatron's .idx file."""
+    found = []
+    for entry in manifest(folder):
+        index, data = (Path(folder, f"{entry['shard']}.{s}").read_bytes() for s in ("idx", "bin"))
+        magic, version, code, n, boundaries = struct.unpack("<9sQBQQ", index[:34])
+        assert (magic, version, n, boundaries) == (b"MMIDIDX\0\0", 1, entry["num_sequences"], n + 1)
+        assert np.frombuffer(index[34 + 12 * n :], "<i8").tolist() == list(range(n + 1))
+        lengths = np.frombuffer(index, "<i4", n, 34)
+        offsets, dtype = np.frombuffer(index, "<i8", n, 34 + 4 * n), {8: "<u2", 4: "<i4"}[code]
+        found += [
+            np.frombuffer(data, dtype, *at).tolist() for at in zip(lengths, offsets, strict=True)
+        ]
+    return found
+
+
+def llmc_shards(folder):
+    """Each shard's ids, by llm.c's header."""
+    found = []
+    for entry in manifest(folder):
+        data = Path(folder, f"{entry['shard']}.bin").read_bytes()
+        magic, version, count, *rest = struct.unpack("<256i", data[:1024])
+        dtype = {(20240520, 1): "<u2", (20240801, 7): "<u4"}[magic, version]
+        found.append(np.frombuffer(data[1024:], dtype).tolist())
+        assert (count, any(rest)) == (len(found[-1]), False)
+    return found

@@ -1,28 +1,59 @@
-"""The interface that every format of shards implements."""
+"""The interfaces that the formats of shards implement."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from dataprep_assets.compute.exchange import Load
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.shards.builds import Build, DatasetInfo
+from dataprep_assets.shards.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.write import Content, ShardWriter
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 
 
-class ShardFormat(ABC):
-    """A way to store records in shards. A record is a sequence of ids, or a document."""
+@dataclass(frozen=True)
+class Capacity:
+    """What the shards of a build will hold."""
+
+    records: int
+    tokens: int
+    most_per_shard: int
+    shards: int
+
+    @classmethod
+    def in_equal_shards(cls, records: int, tokens: int, per_shard: int) -> "Capacity":
+        return cls(records, tokens, per_shard, -(-records // per_shard))
+
+
+class StoredFormat(ABC):
+    """A way in which shards hold records. A record is a sequence of ids, or a document."""
 
     suffix: str
     """The suffix of the file that holds a shard's records."""
 
     @abstractmethod
-    def count(self, recipe: Recipe, extents: Extents) -> tuple[int, int]:
-        """Return how many records, and how many tokens, the shards will hold."""
+    def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
+        """Yield the checksum of each record of a shard. Raise ValueError for a bad record."""
+
+    @abstractmethod
+    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
+        """Return the start of the first record as text."""
+
+    @abstractmethod
+    def contents(self, info: DatasetInfo) -> str:
+        """Say what a build holds, as in "12 sequences of 2,049 ids"."""
+
+
+class ShardFormat(StoredFormat):
+    """A format that new builds are written in."""
+
+    @abstractmethod
+    def capacity(self, recipe: Recipe, stream_ids: int) -> Capacity:
+        """Return what the shards will hold, given the length of the stream."""
 
     @abstractmethod
     def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
@@ -33,20 +64,8 @@ class ShardFormat(ABC):
         """Return the object that sorts this format's shuffled records and writes them."""
 
     @abstractmethod
-    def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
+    def loads(self, draft: Draft, writer: ShardWriter, pool: Pool) -> list[Load]:
         """Return the tasks that read all records, in parts that fit in memory."""
-
-    @abstractmethod
-    def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
-        """Yield the checksum of each record of a shard. Raise ValueError for a bad record."""
-
-    @abstractmethod
-    def preview(self, folder: Location, info: DatasetInfo, tokenizer: Tokenizer) -> str:
-        """Return the start of the first record as text."""
-
-    @abstractmethod
-    def contents(self, info: DatasetInfo) -> str:
-        """Say what a build holds, as in "12 sequences of 2,049 ids"."""
 
     @abstractmethod
     def estimate_bytes(

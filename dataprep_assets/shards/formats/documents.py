@@ -3,57 +3,36 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import orjson
 import xxhash
-from numpy.typing import NDArray
 
-from dataprep_assets.compute.exchange import Bucket, Load
+from dataprep_assets.compute.exchange import Load
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.order import Indices, permute
+from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.formats.base import ShardFormat
+from dataprep_assets.shards.builds import Build, DatasetInfo
+from dataprep_assets.shards.byte_records import ByteContent, ByteRecords, sum_of_hashes
+from dataprep_assets.shards.formats.base import Capacity, ShardFormat
 from dataprep_assets.shards.manifest import ShardFile, shard_name
-from dataprep_assets.shards.recipe import Origin, Recipe
-from dataprep_assets.shards.write import ShardWriter, Store, require_each_once
+from dataprep_assets.shards.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import TokenFile
 
-_PLACE_DIGITS = 16
 # These are generous guesses at the memory that a document's text and fields take.
 _BYTES_PER_TOKEN, _BYTES_PER_LINE = 6, 300
 # JSON's escapes add about 3% to a text, and a line's keys and tags about 90 bytes.
 _ESCAPE_FACTOR, _KEY_BYTES = 1.03, 90
-
-
-@dataclass(frozen=True)
-class _Lines:
-    """A batch of documents as lines of JSON. Each is spilled with its place in hex before it."""
-
-    keys: Indices
-    """Each record's place in the shuffled order."""
-    lines: list[bytes]
-
-    def checksum(self) -> int:
-        return checksum_of(self.lines)
-
-    def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
-        for index, place in zip(order.tolist(), self.keys[order].tolist(), strict=True):
-            stream.write(b"%0*x%b" % (_PLACE_DIGITS, place, self.lines[index]))
-        return np.array([len(line) + _PLACE_DIGITS for line in self.lines], np.int64)[order]
-
-
-def checksum_of(lines: list[bytes]) -> int:
-    return sum(map(xxhash.xxh32_intdigest, lines))
 
 
 @dataclass(frozen=True)
@@ -69,7 +48,7 @@ class DocumentLoad:
     seed: int
     most_bytes: int
 
-    def __call__(self) -> Iterator[_Lines]:
+    def __call__(self) -> Iterator[ByteRecords]:
         lines: list[bytes] = []
         size, first = 0, self.first
         for line in self._checked_lines():
@@ -79,9 +58,9 @@ class DocumentLoad:
                 lines, size, first = [], 0, first + len(lines)
         yield self._batch(first, lines)
 
-    def _batch(self, first: int, lines: list[bytes]) -> _Lines:
+    def _batch(self, first: int, lines: list[bytes]) -> ByteRecords:
         numbers = np.arange(first, first + len(lines), dtype=np.uint64)
-        return _Lines(permute(numbers, self.total, self.seed), lines)
+        return ByteRecords(permute(numbers, self.total, self.seed), lines)
 
     def _checked_lines(self) -> Iterator[bytes]:
         try:
@@ -94,12 +73,8 @@ class DocumentLoad:
 
     def _lines(self) -> Iterator[bytes]:
         """Yield a line for each selected copy of a document. Raise if the file has changed."""
-        table, rows = self.tokens.read_table(), self.extents.read()[0]
-        rows, ends = rows[rows["file"] == self.number], table["end"].astype(np.int64)
-        steps = np.zeros(len(table) + 1, np.int64)
-        np.add.at(steps, np.searchsorted(ends, rows["start"], "right"), 1)
-        np.add.at(steps, np.searchsorted(ends, rows["start"] + rows["size"], "right"), -1)
-        copies = np.cumsum(steps[:-1])
+        table = self.tokens.read_table()
+        copies = self.extents.copies(self.number, table["end"].astype(np.int64))
         table, copies = table[copies > 0], copies[copies > 0]
         wanted, done = np.append(table["line"].astype(np.int64), -1), 0
         origin = self.origin
@@ -126,22 +101,7 @@ class DocumentLoad:
 
 
 @dataclass(frozen=True)
-class DocumentContent:
-    record_bytes: int
-
-    def parse(self, spilled: bytes) -> _Lines:
-        lines = spilled.splitlines(keepends=True)
-        places = np.array([int(line[:_PLACE_DIGITS], 16) for line in lines], np.uint64)
-        return _Lines(places, [line[_PLACE_DIGITS:] for line in lines])
-
-    def in_order(self, bucket: Bucket) -> list[bytes]:
-        batch = self.parse(b"".join(bucket.pieces()))
-        require_each_once(bucket, batch.keys)
-        return [batch.lines[index] for index in np.argsort(batch.keys).tolist()]
-
-    def checksum(self, records: list[bytes]) -> int:
-        return checksum_of(records)
-
+class DocumentContent(ByteContent):
     def write_shard(
         self, first: int, count: int, records: Iterator[list[bytes]], store: Store
     ) -> dict[str, ShardFile]:
@@ -156,8 +116,9 @@ def first_documents(folder: Location, count: int) -> list[dict[str, Any]]:
 class DocumentFormat(ShardFormat):
     suffix = "jsonl"
 
-    def count(self, recipe: Recipe, extents: Extents) -> tuple[int, int]:
-        return recipe.mixture.selected.documents, recipe.mixture.selected.tokens
+    def capacity(self, recipe: Recipe, stream_ids: int) -> Capacity:
+        size, per_shard = recipe.mixture.selected, recipe.settings.sequences_per_shard
+        return Capacity.in_equal_shards(size.documents, size.tokens, per_shard)
 
     def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
         # A token file covers a document's text, id and line, but not the fields that are copied.
@@ -168,10 +129,11 @@ class DocumentFormat(ShardFormat):
         size = recipe.mixture.selected
         return DocumentContent(_BYTES_PER_LINE + _BYTES_PER_TOKEN * size.tokens // size.documents)
 
-    def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
+    def loads(self, draft: Draft, writer: ShardWriter, pool: Pool) -> list[Load]:
+        recipe, extents = draft.recipe, draft.extents
         counts = [file.selected.documents for file in recipe.mixture.files]
         firsts = [0, *accumulate(counts)]
-        shared = (writer.records, recipe.settings.seed, recipe.limits.task_bytes)
+        shared = (draft.info.sequences, recipe.settings.seed, recipe.limits.task_bytes)
         return [
             DocumentLoad(origin, recipe.tokens[n], n, extents.with_file(n), firsts[n], *shared)
             for n, origin in enumerate(recipe.origins)
@@ -183,10 +145,10 @@ class DocumentFormat(ShardFormat):
             for count, line in enumerate(lines, 1):
                 if not orjson.loads(line).get("text"):
                     raise ValueError(f"line {count} has no text")
-                yield checksum_of([line])
+                yield sum_of_hashes([line])
 
-    def preview(self, folder: Location, info: DatasetInfo, tokenizer: Tokenizer) -> str:
-        return str(first_documents(folder, 1)[0]["text"][:1000])
+    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
+        return str(first_documents(build.folder, 1)[0]["text"][:1000])
 
     def contents(self, info: DatasetInfo) -> str:
         return counted(info.sequences, "document")

@@ -1,4 +1,4 @@
-"""Shards as Megatron-LM's indexed datasets, with each sequence as one document."""
+"""`format: megatron`: Megatron-LM's indexed datasets, in which each sequence is a document."""
 
 import struct
 from collections.abc import Iterator
@@ -8,14 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.formats import block_sums
-from dataprep_assets.shards.formats.sequences import SequenceContent, TokenFormat
-from dataprep_assets.shards.manifest import ShardFile, shard_name
-from dataprep_assets.shards.write import Store
+from dataprep_assets.shards.formats.sequences import StoredSequences
+from dataprep_assets.shards.formats.whole_documents import WholeDocuments
+from dataprep_assets.shards.manifest import shard_name
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines import Ids
-from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.spec import Vocabulary
 
 _HEADER = struct.Struct("<9sQBQQ")
 _CODES = {"<u2": 8, "<i4": 4}
@@ -26,31 +22,37 @@ def id_type(vocabulary_size: int) -> np.dtype[Any]:
     return np.dtype("<u2" if vocabulary_size < 65_500 else "<i4")
 
 
-def _index(sequences: int, length: int, dtype: np.dtype[Any]) -> bytes:
+def _index(sizes: NDArray[np.uint32], dtype: np.dtype[Any]) -> bytes:
     """Return the content of a shard's .idx file."""
+    starts = np.cumsum(sizes, dtype=np.int64) - sizes
     return b"".join(
         [
-            _HEADER.pack(b"MMIDIDX\0\0", 1, _CODES[dtype.str], sequences, sequences + 1),
-            np.full(sequences, length, "<i4").tobytes(),
-            (np.arange(sequences, dtype="<i8") * length * dtype.itemsize).tobytes(),
-            np.arange(sequences + 1, dtype="<i8").tobytes(),
+            _HEADER.pack(b"MMIDIDX\0\0", 1, _CODES[dtype.str], len(sizes), len(sizes) + 1),
+            sizes.astype("<i4").tobytes(),
+            (starts * dtype.itemsize).astype("<i8").tobytes(),
+            np.arange(len(sizes) + 1, dtype="<i8").tobytes(),
         ]
     )
 
 
-class MegatronFormat(TokenFormat):
-    suffix = "bin"
+class MegatronFormat(WholeDocuments):
+    # Megatron takes fewer than 32,767 prefixes, and keeps each open. 10T tokens make 4,657.
+    shard_ids = 1 << 31
 
-    def write(
-        self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
-    ) -> dict[str, ShardFile]:
-        dtype = id_type(content.vocabulary.size)
-        chunks, sums = (ids.astype(dtype).tobytes() for ids in batches), list[bytes]()
-        return {
-            "bin": store("bin", block_sums.summed(chunks, sums)),
-            "idx": store("idx", [_index(count, content.length, dtype)]),
-            block_sums.SUFFIX: store(block_sums.SUFFIX, sums),
-        }
+    def id_type(self, vocabulary_size: int) -> np.dtype[Any]:
+        return id_type(vocabulary_size)
+
+    def header(self, ids: int, dtype: np.dtype[Any]) -> bytes:
+        return b""
+
+    def indexes(self, sizes: NDArray[np.uint32], dtype: np.dtype[Any]) -> dict[str, bytes]:
+        return {"idx": _index(sizes, dtype)}
+
+
+class MegatronRows(StoredSequences):
+    """The first release's Megatron files, which hold cut rows as if they were documents."""
+
+    suffix = "bin"
 
     def read_shard(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[NDArray[Any]]:
         dtype, length, count = id_type(info.tokenizer.size), info.seq_len + 1, 0
@@ -58,7 +60,8 @@ class MegatronFormat(TokenFormat):
             while data := stream.read(length * dtype.itemsize):
                 count += 1
                 yield np.frombuffer(data, dtype)
-        if (folder / f"{shard_name(shard)}.idx").read() != _index(count, length, dtype):
+        index = _index(np.full(count, length, np.uint32), dtype)
+        if (folder / f"{shard_name(shard)}.idx").read() != index:
             raise ValueError("its index does not describe its sequences")
 
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
@@ -67,8 +70,3 @@ class MegatronFormat(TokenFormat):
         size = (info.seq_len + 1) * dtype.itemsize
         data = (folder / f"{shard_name(shard)}.bin").read_range(row * size, size)
         return list(np.frombuffer(data, dtype).tolist())
-
-    def estimate_bytes(
-        self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
-    ) -> int:
-        return round(size.tokens * id_type(vocabulary.size).itemsize)

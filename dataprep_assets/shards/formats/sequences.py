@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.exchange import Bucket, Load
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.order import Indices, permute
+from dataprep_assets.mixture.order import Indices
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.formats.base import ShardFormat
+from dataprep_assets.shards.builds import Build, DatasetInfo
+from dataprep_assets.shards.formats.base import Capacity, ShardFormat, StoredFormat
 from dataprep_assets.shards.manifest import ShardFile
 from dataprep_assets.shards.pack import Pack, count_sequences, packs
-from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.shards.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.write import ShardWriter, Store, require_each_once
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.engines import Ids, reference
@@ -50,9 +50,10 @@ def _spill_dtype(ids: np.dtype[np.unsignedinteger], length: int) -> np.dtype[np.
     return np.dtype([("place", "<u8"), ("ids", ids, (length,))])
 
 
-def _load_pack(pack: Pack, total: int, seed: int) -> list[_Sequences]:
-    numbers = np.arange(pack.first, pack.first + pack.count, dtype=np.uint64)
-    return [_Sequences(permute(numbers, total, seed), pack.read())]
+def _load_pack(
+    pack: Pack, dtype: np.dtype[np.unsignedinteger], pad: int | None
+) -> list[_Sequences]:
+    return [_Sequences(pack.places(), pack.stretch.ids(dtype, pad).reshape(-1, pack.length))]
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,8 @@ class SequenceContent:
         return self.format.write(self, first, count, records, store)
 
 
-class TokenFormat(ShardFormat):
-    """A format whose records are sequences of `seq_len + 1` ids."""
-
-    @abstractmethod
-    def write(
-        self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
-    ) -> dict[str, ShardFile]:
-        """Store the files of a shard with `count` sequences, which are numbered from `first`."""
+class StoredSequences(StoredFormat):
+    """Reads shards whose records are sequences of `seq_len + 1` ids."""
 
     @abstractmethod
     def read_shard(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[NDArray[Any]]:
@@ -104,21 +99,6 @@ class TokenFormat(ShardFormat):
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
         """Return the sequence at a place in the dataset, without reading its whole shard."""
 
-    def count(self, recipe: Recipe, extents: Extents) -> tuple[int, int]:
-        sequences = count_sequences(extents.total, recipe.length, recipe.pad)
-        return sequences, sequences * recipe.length
-
-    def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
-        pad = info.tokenizer.pad if info.padding_tokens else None
-        return {"seq_len": info.seq_len, "pad": pad, "vocabulary size": info.tokenizer.size}
-
-    def content(self, recipe: Recipe) -> SequenceContent:
-        return SequenceContent(self, recipe.length, recipe.tokenizer.vocabulary)
-
-    def loads(self, recipe: Recipe, extents: Extents, writer: ShardWriter) -> list[Load]:
-        packed = packs(extents, recipe.tokens, recipe.length, recipe.pad, writer.task_records)
-        return [partial(_load_pack, pack, writer.records, recipe.settings.seed) for pack in packed]
-
     def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
         for count, ids in enumerate(self.read_shard(folder, info, shard), 1):
             if ids.shape != (info.seq_len + 1,) or ids.dtype.kind not in "iu":
@@ -127,8 +107,36 @@ class TokenFormat(ShardFormat):
                 raise ValueError(f"sequence {count} has an id outside the vocabulary")
             yield int(ids.sum())
 
-    def preview(self, folder: Location, info: DatasetInfo, tokenizer: Tokenizer) -> str:
-        return reference(tokenizer).decode(self.read_sequence(folder, info, 0)[:SAMPLE_TOKENS])
+    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
+        ids = self.read_sequence(build.folder, build.info(), 0)
+        return reference(tokenizer).decode(ids[:SAMPLE_TOKENS])
 
     def contents(self, info: DatasetInfo) -> str:
         return f"{counted(info.sequences, 'sequence')} of {info.seq_len + 1:,} ids"
+
+
+class TokenFormat(StoredSequences, ShardFormat):
+    """Also writes such shards."""
+
+    @abstractmethod
+    def write(
+        self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
+    ) -> dict[str, ShardFile]:
+        """Store the files of a shard with `count` sequences, which are numbered from `first`."""
+
+    def capacity(self, recipe: Recipe, stream_ids: int) -> Capacity:
+        sequences = count_sequences(stream_ids, recipe.length, recipe.pad)
+        per_shard = recipe.settings.sequences_per_shard
+        return Capacity.in_equal_shards(sequences, sequences * recipe.length, per_shard)
+
+    def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
+        pad = info.tokenizer.pad if info.padding_tokens else None
+        return {"seq_len": info.seq_len, "pad": pad, "vocabulary size": info.tokenizer.size}
+
+    def content(self, recipe: Recipe) -> SequenceContent:
+        return SequenceContent(self, recipe.length, recipe.tokenizer.vocabulary)
+
+    def loads(self, draft: Draft, writer: ShardWriter, pool: Pool) -> list[Load]:
+        packed = packs(draft.extents, draft.recipe.tokens, draft.info, writer.task_records)
+        dtype, pad = draft.info.tokenizer.dtype, draft.recipe.pad
+        return [partial(_load_pack, pack, dtype, pad) for pack in packed]

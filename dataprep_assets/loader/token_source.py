@@ -1,0 +1,132 @@
+"""What `TokenLoader` and `TokenDataset` share: sequences by number, with masks and sources."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from dataprep_assets.errors import DamagedError, DataprepError, LoaderError, explain
+from dataprep_assets.loader.boundaries import Boundaries, BoundaryReader, open_boundaries
+from dataprep_assets.loader.numbering import ShardRange
+from dataprep_assets.loader.token_shards import TokenShards, TokenStream, open_token_shards
+from dataprep_assets.mixture.extents import PADDING
+from dataprep_assets.shards.builds import INFO, Build
+from dataprep_assets.shards.epochs import Places
+from dataprep_assets.shards.listed import builds_in, listed_shards
+from dataprep_assets.storage.locate import locate
+
+IGNORED = -100
+"""The label that PyTorch's and Hugging Face's losses leave out."""
+
+Decoded = tuple[NDArray[np.uint32], Boundaries | None]
+
+
+@dataclass(frozen=True)
+class TokenSource:
+    ids: TokenShards | TokenStream
+    masks: bool
+    with_sources: bool
+    sources: list[str]
+    readers: Sequence[tuple[BoundaryReader, int]] = ()
+    """For each shard, the reader of its build and its number in that build."""
+
+    @property
+    def samples(self) -> int:
+        return self.ids.numbering.samples
+
+    @property
+    def identity(self) -> str:
+        return self.ids.identity
+
+    @property
+    def path(self) -> str:
+        return self.ids.path
+
+    def fetch(self, numbers: Places) -> list[tuple[list[bytes | None], Boundaries | None]]:
+        return self.ids.numbering.fetch(numbers, self._read, locate(self.path))
+
+    def _read(self, run: ShardRange) -> list[tuple[list[bytes | None], Boundaries | None]]:
+        try:
+            if not self.readers:
+                return [(self.ids.read(run), None)]
+            reader, shard = self.readers[run.shard]
+            return [(self.ids.read(run), reader.read(ShardRange(shard, run.first, run.count)))]
+        except FileNotFoundError as error:
+            raise LoaderError(
+                f"A file of {self.path} is gone: {explain(error)}. `dataprep pin` keeps a build "
+                "from gc."
+            ) from None
+        except DamagedError as error:
+            raise LoaderError(str(error)) from None
+
+    def decode(
+        self,
+        numbers: Places,
+        fetched: list[tuple[list[bytes | None], Boundaries | None]],
+        seed: int = 0,
+        epoch: int = 0,
+    ) -> Decoded:
+        """Return a batch in its smallest form, since a worker may send it through a pipe."""
+        ids = self.ids.decode(numbers, [one for rows, _ in fetched for one in rows])
+        runs = [boundaries for _, boundaries in fetched if boundaries]
+        sizes = [len(rows) * ids.shape[1] for rows, _ in fetched]
+        return ids, Boundaries.joined(runs, sizes) if runs else None
+
+    def tensors(self, decoded: Decoded) -> dict[str, torch.Tensor]:
+        ids, boundaries = decoded
+        arrays: dict[str, NDArray[Any]] = {"input_ids": ids.astype(np.int64).ravel()}
+        if boundaries:
+            # A part of a document that runs on into the next row starts again there.
+            starts = np.union1d(boundaries.starts, np.arange(0, ids.size, ids.shape[1]))
+            sources = boundaries.sources[boundaries.starts.searchsorted(starts, "right") - 1]
+            sizes = np.append(starts[1:], ids.size) - starts
+            if self.masks:
+                arrays["labels"] = labels = arrays["input_ids"].copy()
+                labels[starts] = IGNORED
+                if sources.min() == PADDING:
+                    labels[np.repeat(sources == PADDING, sizes)] = IGNORED
+                arrays["position_ids"] = np.arange(ids.size) - np.repeat(starts, sizes)
+            if self.with_sources:
+                arrays["source_ids"] = np.repeat(sources.astype(np.int64), sizes)
+        return {name: torch.from_numpy(one.reshape(ids.shape)) for name, one in arrays.items()}
+
+
+def open_tokens(paths: list[str], masks: bool, sources: bool) -> TokenSource:
+    for name, value in (("masks", masks), ("sources", sources)):
+        if not isinstance(value, bool):
+            raise LoaderError(f"{name} must be True or False, not {value!r}.")
+    try:
+        ids = open_token_shards("::".join(paths))
+        return _with_boundaries(ids, masks, sources)
+    except DataprepError as error:
+        raise LoaderError(str(error)) from None
+
+
+def _with_boundaries(ids: TokenShards | TokenStream, masks: bool, sources: bool) -> TokenSource:
+    if not masks and not sources:
+        return TokenSource(ids, False, False, list(ids.build.info().sources) if ids.build else [])
+    if ids.build:
+        shards = [(ids.build, number) for number in range(ids.numbering.shards)]
+    else:
+        shards = _joined_shards(ids.path)
+    builds = list(dict.fromkeys(build for build, _ in shards))
+    names = list(dict.fromkeys(name for build in builds for name in build.info().sources))
+    stream = ids.stream if isinstance(ids, TokenStream) else None
+    readers = {b: open_boundaries(b, stream, masks, names if sources else None) for b in builds}
+    return TokenSource(ids, masks, sources, names, [(readers[b], number) for b, number in shards])
+
+
+def _joined_shards(manifest: str) -> list[tuple[Build, int]]:
+    """Return the build of each shard that a manifest lists, with the shard's number there."""
+    with suppress(DataprepError):
+        listed = listed_shards(locate(manifest)) if manifest.endswith(".jsonl") else []
+        if listed and all((build.folder / INFO).stat() for build in builds_in(listed)):
+            return [(shard.build, shard.number) for shard in listed]
+    raise LoaderError(
+        f"{manifest} does not say where its documents lie, which masks and sources need. Only a "
+        "build of dataprep does: build the data again with it."
+    )

@@ -1,0 +1,46 @@
+"""Warns of a dataset's settings and builds that a trainer would not take as the user meant."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.shards.builds import Build, open_build
+from dataprep_assets.storage.location import Location
+
+MEGATRON_ROWS = (
+    "its Megatron files hold cut rows, which Megatron joins with no end-of-text between them; "
+    "a new build holds whole documents"
+)
+
+
+def current_build(dataset: Location) -> Build | None:
+    """Return a dataset's published build, if it has one that can be read."""
+    with suppress(DataprepError, OSError):
+        build = open_build(dataset)
+        build.info()
+        return build
+    return None
+
+
+def has_megatron_rows(dataset: Location) -> bool:
+    build = current_build(dataset)
+    return bool(build and build.info().has_megatron_rows)
+
+
+def format_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:
+    for name in settings.ignored:
+        yield (
+            f"{name} has no effect on format: {settings.format}, which stores whole documents in "
+            "shards of its own size"
+        )
+    if not (build := current_build(dataset)):
+        return
+    if (info := build.info()).has_megatron_rows:
+        yield f"do not give build {build.id} to Megatron: {MEGATRON_ROWS}"
+    elif info.padding_tokens and info.tokenizer.pad == info.tokenizer.eos:
+        yield (
+            f"the pad is also the end-of-text, id {info.tokenizer.eos}, so a trainer that masks "
+            "padding by id never learns to end a document. Use TokenLoader's masks=True, or set "
+            "tokenizer.pad_token to another token"
+        )

@@ -1,0 +1,113 @@
+"""Reads a part of a dataset's stream from the token files: its ids, and where its documents lie.
+
+The stream is the selected documents one after another, before any shuffle.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.mixture.extents import EXTENT, PADDING, Extents, Rows
+from dataprep_assets.shards.spans import SPAN
+from dataprep_assets.tokens.engines import Ids
+from dataprep_assets.tokens.token_file import TokenFile
+
+Positions = NDArray[np.int64]
+
+# Extents that start in the same part of a file are read together, with what lies between them.
+_NEAR_IDS = 1 << 20
+_READ_IDS = 2 * _NEAR_IDS
+_TABLES_A_TASK = 32
+
+
+class TokenFiles(Protocol):
+    """The token files, by the numbers that the extents give them."""
+
+    def __getitem__(self, number: int, /) -> TokenFile: ...
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The stream from `start` up to `stop`. Whatever lies beyond the stream's end is padding."""
+
+    start: int
+    stop: int
+    extents: Extents
+    files: TokenFiles
+
+    @classmethod
+    def of(cls, extents: Extents, files: Sequence[TokenFile], start: int, stop: int) -> "Stretch":
+        """Return a stretch that holds only the pages and files it needs, to send to a worker."""
+        near = extents.around(start, stop)
+        return cls(start, stop, near, {number: files[number] for number in near.files})
+
+    def ids(self, dtype: np.dtype[np.unsignedinteger], pad: int | None = None) -> Ids:
+        ids = np.full(self.stop - self.start, pad or 0, dtype)
+        rows, places = self.extents.between(self.start, self.stop)
+        assert pad is not None or rows["size"].sum() == len(ids)
+        order = np.lexsort((rows["start"], rows["file"]))
+        order = order[rows["file"][order] != PADDING]
+        rows, places = rows[order], places[order]
+        apart = (np.diff(rows["file"]) != 0) | (np.diff(rows["start"] // _NEAR_IDS) != 0)
+        cuts = np.flatnonzero(apart) + 1
+        for near, targets in zip(np.split(rows, cuts), np.split(places, cuts), strict=True):
+            low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())
+            file, starts = self.files[int(near["file"][0])], near["start"]
+            for first in range(low, high, _READ_IDS):
+                read = file.ids(first, last := min(high, first + _READ_IDS))
+                froms, ends = starts.clip(first, last), (starts + near["size"]).clip(first, last)
+                copies = np.stack([froms - first, ends - froms, targets + froms - starts], 1)
+                for at, size, to in copies[ends > froms].tolist():
+                    ids[to : to + size] = read[at : at + size]
+        return ids
+
+    def document_starts(self) -> Positions:
+        """Return where documents start, in order, counted from the start of the stretch."""
+        rows, places = self.extents.between(self.start, self.stop)
+        documents, owners = documents_in(rows, self.files)
+        return np.sort(places[owners] + documents["start"] - rows["start"][owners])
+
+    def spans(self, cuts: Iterable[Positions] = ()) -> Rows:
+        """Return a SPAN row for each extent, split at `cuts`, which count from the start too."""
+        rows, places = self.extents.between(self.start, self.stop)
+        size, filled = self.stop - self.start, rows["size"].sum()
+        places, files = np.append(places, filled), np.append(rows["file"], PADDING)
+        starts = np.unique(np.concatenate([places[places < size], *cuts]))
+        spans = np.empty(len(starts), SPAN)
+        spans["start"], spans["size"] = starts, np.diff(starts, append=size)
+        spans["file"] = files[np.searchsorted(places, starts, "right") - 1]
+        spans["origin"] = self.start + starts
+        return spans
+
+
+def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]:
+    """Return an extent for each document that starts within `rows`, and the row it starts in."""
+    found, owners = [np.empty(0, EXTENT)], [np.empty(0, np.intp)]
+    for number in np.unique(rows["file"]).tolist():
+        own = rows[indices := np.flatnonzero(rows["file"] == number)]
+        ends = own["start"] + own["size"]
+        bounds = files[number].rows_between(int(own["start"].min()), int(ends.max())).bounds
+        firsts = np.searchsorted(bounds[:-1], own["start"])
+        counts = np.searchsorted(bounds[:-1], ends) - firsts
+        at = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+        found.append(np.empty(len(at), EXTENT))
+        found[-1]["file"], found[-1]["start"] = number, bounds[at]
+        found[-1]["size"] = bounds[at + 1] - bounds[at]
+        owners.append(np.repeat(indices, counts))
+    return np.concatenate(found), np.concatenate(owners)
+
+
+def require_sound_tables(files: Sequence[TokenFile], pool: Pool) -> None:
+    """Check the files' tables of documents. Reading a few of their rows checks nothing."""
+    firsts = range(0, len(files), _TABLES_A_TASK)
+    pool.map([partial(_check_tables, files[at : at + _TABLES_A_TASK]) for at in firsts])
+
+
+def _check_tables(files: Sequence[TokenFile]) -> None:
+    for file in files:
+        file.with_sound_table()
