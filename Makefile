@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+TRAINERS_VENV ?= .venv-trainers
+
+.PHONY: install demo test test-slow test-trainers lint
 
 install: $(VENV)/.installed
 
@@ -21,7 +23,21 @@ demo: install
 # One more than two cores, since the tests under the daemon mostly wait.
 test: install
 	$(BIN)/python -m compileall -q dataprep_assets
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow'
+
+# The tests that take half a minute or more each, most of them under the daemon or in a browser.
+test-slow: install
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
+
+# The trainers' own code on our output. Their packages stay out of the main environment.
+test-trainers: $(TRAINERS_VENV)/.installed
+	$(TRAINERS_VENV)/bin/pytest --disable-warnings dataprep_assets_tests/trainers
+
+$(TRAINERS_VENV)/.installed: pyproject.toml constraints.txt dataprep_assets_tests/trainers/requirements.txt
+	$(PYTHON) -m venv $(TRAINERS_VENV)
+	$(TRAINERS_VENV)/bin/pip install --quiet --constraint constraints.txt --editable . \
+		--requirement dataprep_assets_tests/trainers/requirements.txt
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

@@ -57,6 +57,10 @@ def token_peer(paths: list[str], workers: int) -> Iterable[torch.Tensor]:
     return torch.utils.data.DataLoader(samples, batch_size=8, num_workers=workers)
 
 
+def masked(dataset: Path, workers: int) -> Iterable[torch.Tensor]:
+    return (batch["labels"] for batch in TokenLoader(dataset, 8, masks=True, workers=workers))
+
+
 def image_peer(paths: list[str], workers: int) -> Iterable[torch.Tensor]:
     pairs = peer(paths).decode("pilrgb").to_tuple("jpg", "txt")
     samples = pairs.map_tuple(transform, lambda text: tokenize([text])[0])
@@ -89,6 +93,7 @@ def main(corpus: Path) -> None:
     dataset = project / "out/datasets/pretrain"
     shards, tars = sorted(map(str, dataset.glob("*/*.tar"))), image_tars()
     compare("Tokens", lambda n: TokenLoader(dataset, 8, workers=n), lambda n: token_peer(shards, n))
+    compare("Masks", lambda n: masked(dataset, n), lambda n: token_peer(shards, n))
     compare("Images", lambda n: ours_on_images(tars, n), lambda n: image_peer(tars, n))
 
 

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from tokenizers import Tokenizer
 
 from dataprep_assets_tests.support import shards
@@ -95,6 +96,7 @@ def test_init_overwrites_nothing(project, call):
     assert call("init", "--example")[0] == 2
 
 
+@pytest.mark.slow
 def test_the_example_builds_without_the_hub(project):
     project.run("init", "example", "--example")
     project.folder /= "example"

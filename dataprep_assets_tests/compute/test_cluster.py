@@ -32,6 +32,7 @@ def on_cluster(project, *names):
         return project.build(*names, pool=pool)
 
 
+@pytest.mark.slow
 def test_s3_and_dask_give_the_same_bytes_of_every_kind_though_a_worker_is_killed(
     project, cluster, s3, monkeypatch
 ):

@@ -84,6 +84,7 @@ def test_files_have_blts_names_and_follow_their_inputs(project):
     )
 
 
+@pytest.mark.slow
 def test_a_model_is_trained_once_under_the_sensor_and_one_partition_can_be_asked_for(project):
     import dagster as dg
 
@@ -124,6 +125,7 @@ def test_a_model_is_trained_once_under_the_sensor_and_one_partition_can_be_asked
             )
 
 
+@pytest.mark.slow
 def test_a_calibrated_threshold_holds_on_other_text(project, real_data):
     lines = (real_data / "pubmedqa" / "pqal.jsonl").read_bytes().splitlines(keepends=True)
     project.put("a.jsonl", b"".join(lines[::2]))

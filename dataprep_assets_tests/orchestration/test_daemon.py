@@ -11,6 +11,7 @@ from dataprep_assets_tests.support.project import DAGSTER, wait_for
 from dataprep_assets_tests.support.texts import documents
 
 
+@pytest.mark.slow
 def test_dagster_job_backfill(project):
     project.fill("ab")
     project.write("c, d é.jsonl", documents(5))
@@ -33,6 +34,7 @@ def test_dagster_job_backfill(project):
     assert project.published() == project.expected()
 
 
+@pytest.mark.slow
 def test_a_partition_is_materialized_in_the_browser(project):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")

@@ -36,6 +36,7 @@ def breaks(ui, name):
     return failed
 
 
+@pytest.mark.slow
 def test_a_broken_file_is_red_until_it_is_mended_or_deleted(project):
     project.configure(sensors=QUICK)
     project.fill("ab")
@@ -86,6 +87,7 @@ def test_a_broken_file_is_red_until_it_is_mended_or_deleted(project):
         assert ui.overview("web/tokens")["total tokens"] == token_count(project)
 
 
+@pytest.mark.slow
 def test_long_work_shows_its_progress_and_waits_after_it_is_terminated(project):
     project.fill("a")
     project.configure(sensors=QUICK, entropies={"web": {"dim": 32, "layers": 1, "steps": 100_000}})
@@ -112,6 +114,7 @@ def test_long_work_shows_its_progress_and_waits_after_it_is_terminated(project):
         ui.wait_until_green()
 
 
+@pytest.mark.slow
 def test_the_pages_follow_clicks_with_the_sensor_off(project):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
@@ -150,6 +153,7 @@ def test_the_pages_follow_clicks_with_the_sensor_off(project):
         expect(opened.value).to_have_title("pretrain: validation set: data card")
 
 
+@pytest.mark.slow
 def test_the_pages_are_right_on_s3_dask_and_postgresql(project, s3, tmp_path):
     project.fill()
     s3.put(str(project.raw), "bucket/raw", recursive=True)

@@ -1,0 +1,38 @@
+"""Hugging Face's `datasets`, with the call that a build prints."""
+
+import json
+
+import datasets
+import pytest
+
+from dataprep_assets_tests.support import shards
+from dataprep_assets_tests.support.handover import lines_for
+from dataprep_assets_tests.support.project import jsonl
+from dataprep_assets_tests.support.texts import documents
+
+
+@pytest.fixture
+def load(call, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    return lambda: eval(*lines_for(call("build")[1], "Hugging Face's datasets"), vars(datasets))
+
+
+@pytest.mark.parametrize("format", ["json", "txt", "json.gz", "npy"])
+def test_both_splits_have_the_current_builds_sequences(project, load, format):
+    project.fill()
+    project.configure(dataset={"format": format, "validation": 0.2})
+    project.build()
+    project.fill("abc")
+    loaded, parse = load(), json.loads if format == "txt" else list
+    assert list(map(parse, loaded["train"][format])) == shards.sequences(project.dataset)
+    held_out = shards.sequences(project.dataset / "validation")
+    assert list(map(parse, loaded["validation"][format])) == held_out
+
+
+def test_documents_load_though_only_some_have_an_id(project, load):
+    project.write("a.jsonl", documents(60))
+    project.put("b.jsonl", jsonl([{"id": 7, "text": "with an id"}]))
+    project.configure(dataset={"format": "documents", "sequences_per_shard": 2})
+    rows = load()["train"].to_list()
+    assert rows == [{"id": None} | record for record in shards.records(project.dataset)]
