@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import yaml
 
 from dataprep_assets_tests.entropy.test_scoring import GOLDEN
 from dataprep_assets_tests.support.dagster import QUIET, Sensor, instance_of, materialized
@@ -156,3 +157,22 @@ def test_a_chunk_belongs_to_one_corpus_and_can_move_to_another(project):
     (failure,) = project.build(*assets).failed
     assert "web has a chunk x.chunk.01.jsonl too" in failure.reason
     assert outputs(project) == before
+
+
+def test_the_printed_settings_lead_blt_to_every_chunk(project, call):
+    for number in range(2):
+        project.put(f"wiki.chunk.0{number}.jsonl", jsonl([{"text": f"chunk {number}"}]))
+    project.configure(entropies={"web": {"model": str(GOLDEN / "hub"), "threshold": 1.5}})
+    status, _, printed = call("build", "web/entropies")
+    assert status == 0
+    below = printed.partition("under data:\n")[2].splitlines()
+    data = yaml.safe_load("\n".join(line for line in below if line.startswith("  ")))
+    assert data["tokenizer_args"] == {"name": "blt"}
+    assert data["patcher_args"]["threshold"] == 1.5
+    # BLT lists a source's chunks in root_dir, and finds each one's Arrow files by its name.
+    (source,) = data["sources"]
+    chunks = sorted(path.name for path in Path(data["root_dir"], source).glob("*.chunk.*.jsonl"))
+    scored = Path(data["preprocess_dir"], "wiki", data["entropy_model_name"])
+    texts = [read(scored / f"{chunk}.shard_00.arrow")["text"][0].as_py() for chunk in chunks]
+    assert texts == ["chunk 0", "chunk 1"]
+    assert "only a world size of 2, 4, 6" in printed

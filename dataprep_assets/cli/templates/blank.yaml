@@ -16,8 +16,8 @@ datasets:
     # keep: {tokens: 2B}      # default: everything
     # validation: 0.001       # a share of the documents to hold out
     seq_len: 2048             # a sequence holds seq_len + 1 ids
-    sequences_per_shard: 8192
-    format: json              # or txt, json.gz, npy, megatron, documents
+    # sequences_per_shard: 8192
+    format: json              # or txt, json.gz, npy, megatron, llmc, documents
     seed: 0
 
 # schedule: "0 2 * * *"       # also build every night at 02:00 UTC

@@ -22,7 +22,7 @@ datasets:
       text: output
     seq_len: 2048             # a sequence holds seq_len + 1 ids
     sequences_per_shard: 256
-    format: json              # or txt, json.gz, npy, megatron, documents
+    format: json              # or txt, json.gz, npy, megatron, llmc, documents
     seed: 0
 
 entropies:
