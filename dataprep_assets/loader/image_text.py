@@ -1,7 +1,7 @@
 """`ImageTextLoader`, which feeds batches of images and captions to a PyTorch trainer."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -182,12 +182,13 @@ class ImageTextLoader(ResumableLoader[_ImageShards, Any]):
         options = (self._transform, self._tokenize, self._strict)
         return _ImageShards(path, found.shards, numbering, *options, build)
 
-    def _to_batch(self, decoded: _RawBatch) -> Any:
+    def _to_batches(self, decoded: _RawBatch) -> Iterator[Any]:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
         # To keep the log short, the loader warns only each time the count doubles.
         if self.repeats.bit_length() > before.bit_length():
             message = f"{decoded.faults[0]}. Replaced by a repeat, {self.repeats:,} so far."
             warnings.warn(message, stacklevel=3)
         if self._as_dict:
-            return {"image": decoded.images, "text": decoded.texts}
-        return decoded.images, decoded.texts
+            yield {"image": decoded.images, "text": decoded.texts}
+        else:
+            yield decoded.images, decoded.texts

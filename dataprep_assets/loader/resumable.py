@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ B = TypeVar("B")
 Paths = str | os.PathLike[str] | list[Any] | tuple[Any, ...]
 
 _GLOBAL_BATCH_SIZE = "global_batch_size"
-_BATCHES_AHEAD = 3
+_READS_AHEAD = 3
 _PLACES_AT_ONCE = 4096
 
 
@@ -52,6 +52,8 @@ class _Batches(IterableDataset[Any]):
     epoch: int
     starts: range
     size: int
+    together: int
+    """How many consecutive batches are read, decoded and sent from a worker as one."""
 
     def __iter__(self) -> Iterator[Any]:
         pending: deque[tuple[Places, Future[Any]]] = deque()
@@ -60,22 +62,25 @@ class _Batches(IterableDataset[Any]):
             numbers, fetched = pending.popleft()
             return self.source.decode(numbers, fetched.result(), self.order.seed, self.epoch)
 
-        with ThreadPoolExecutor(_BATCHES_AHEAD) as threads:
+        with ThreadPoolExecutor(_READS_AHEAD) as threads:
             for numbers in self._worker_batches():
                 pending.append((numbers, threads.submit(self.source.fetch, numbers)))
-                if len(pending) == _BATCHES_AHEAD:
+                if len(pending) == _READS_AHEAD:
                     yield decode_next()
             while pending:
                 yield decode_next()
 
     def _worker_batches(self) -> Iterator[Places]:
-        """Yield the sample numbers of every n-th batch, as a DataLoader's n workers take turns."""
-        worker = get_worker_info()
-        starts = self.starts[worker.id :: worker.num_workers] if worker else self.starts
-        step = max(1, _PLACES_AT_ONCE // self.size)
-        for at in range(0, len(starts), step):
-            positions = np.array(starts[at : at + step])[:, None] + np.arange(self.size)
-            yield from self.order.at(self.epoch, positions.ravel()).reshape(-1, self.size)
+        """Yield the sample numbers of every n-th read, as a DataLoader's n workers take turns."""
+        worker, firsts = get_worker_info(), range(0, len(self.starts), self.together)
+        firsts = firsts[worker.id :: worker.num_workers] if worker else firsts
+        each = self.size * self.together
+        step = max(1, _PLACES_AT_ONCE // each)
+        for at in range(0, len(firsts), step):
+            starts = [s for n in firsts[at : at + step] for s in self.starts[n : n + self.together]]
+            positions = np.array(starts)[:, None] + np.arange(self.size)
+            numbers = self.order.at(self.epoch, positions.ravel())
+            yield from np.split(numbers, range(each, len(numbers), each))
 
 
 def _no_collate(batch: Any) -> Any:
@@ -114,6 +119,9 @@ def open_agreed(open_source: Callable[[list[str]], S], paths: list[str], world_s
 
 
 class ResumableLoader(ABC, Generic[S, B]):
+    _samples_at_once: ClassVar[int] = 1
+    """Smaller batches are read several at a time, since each read has a fixed cost."""
+
     def __init__(
         self,
         shards: Paths,
@@ -154,8 +162,8 @@ class ResumableLoader(ABC, Generic[S, B]):
     def _open(self, paths: list[str]) -> S: ...
 
     @abstractmethod
-    def _to_batch(self, decoded: Any) -> B:
-        """Turn a decoded batch into what the loader yields. This runs in the training process."""
+    def _to_batches(self, decoded: Any) -> Iterator[B]:
+        """Turn one decoded read into what the loader yields. This runs in the training process."""
 
     @property
     def _own_batch_fields(self) -> dict[str, int]:
@@ -202,21 +210,22 @@ class ResumableLoader(ABC, Generic[S, B]):
         starts = range(self._position + offset, last + offset + 1, stride)
         # With a generator of its own, a DataLoader leaves the global random state alone.
         seed = fingerprint(self._order.seed, self._epoch, starts.start)
-        batches = DataLoader(
-            _Batches(self._source, self._order, self._epoch, starts, self._batch_size),
+        together = max(1, self._samples_at_once // self._batch_size)
+        reads = DataLoader(
+            _Batches(self._source, self._order, self._epoch, starts, self._batch_size, together),
             batch_size=None,
             collate_fn=_no_collate,
             num_workers=min(self._workers, len(starts)),
             multiprocessing_context=self._context if self._workers and starts else None,
             generator=torch.Generator().manual_seed(int(seed[:15], 16)),
         )
-        for decoded in batches:
-            if iteration is not self._iteration:
-                raise LoaderError("The loader was moved or iterated anew during this loop.")
-            batch = self._to_batch(decoded)
-            # This precedes the yield, so that a state taken in the loop's body counts this batch.
-            self._position += stride
-            yield batch
+        for decoded in reads:
+            for batch in self._to_batches(decoded):
+                if iteration is not self._iteration:
+                    raise LoaderError("The loader was moved or iterated anew during this loop.")
+                # This precedes the yield, so that a state taken in the loop counts this batch.
+                self._position += stride
+                yield batch
         self._exhausted = iteration is self._iteration or self._exhausted
 
     def state_dict(self) -> dict[str, Any]:

@@ -48,5 +48,8 @@ class TokenDataset(Dataset[Row]):
         for number in numbers[(numbers < -len(self)) | (numbers >= len(self))]:
             raise IndexError(f"There is no sequence {number}: the dataset has {len(self):,}.")
         numbers %= len(self)
-        batch = self._source.tensors(self._source.decode(numbers, self._source.fetch(numbers)))
-        return [{name: rows[at] for name, rows in batch.items()} for at in range(len(numbers))]
+        batch = self._source.arrays(self._source.decode(numbers, self._source.fetch(numbers)))
+        return [
+            {name: torch.from_numpy(rows[at]) for name, rows in batch.items()}
+            for at in range(len(numbers))
+        ]

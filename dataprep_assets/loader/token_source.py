@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from dataprep_assets.errors import DamagedError, DataprepError, LoaderError, explain
@@ -76,7 +75,7 @@ class TokenSource:
         sizes = [len(rows) * ids.shape[1] for rows, _ in fetched]
         return ids, Boundaries.joined(runs, sizes) if runs else None
 
-    def tensors(self, decoded: Decoded) -> dict[str, torch.Tensor]:
+    def arrays(self, decoded: Decoded) -> dict[str, NDArray[np.int64]]:
         ids, boundaries = decoded
         arrays: dict[str, NDArray[Any]] = {"input_ids": ids.astype(np.int64).ravel()}
         if boundaries:
@@ -92,7 +91,7 @@ class TokenSource:
                 arrays["position_ids"] = np.arange(ids.size) - np.repeat(starts, sizes)
             if self.with_sources:
                 arrays["source_ids"] = np.repeat(sources.astype(np.int64), sizes)
-        return {name: torch.from_numpy(one.reshape(ids.shape)) for name, one in arrays.items()}
+        return {name: one.reshape(ids.shape) for name, one in arrays.items()}
 
 
 def open_tokens(paths: list[str], masks: bool, sources: bool) -> TokenSource:

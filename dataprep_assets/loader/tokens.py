@@ -1,6 +1,9 @@
 """`TokenLoader`, which feeds batches of token sequences to a PyTorch trainer."""
 
+from collections.abc import Iterator
 from typing import Any
+
+import torch
 
 from dataprep_assets.loader.resumable import Paths, ResumableLoader
 from dataprep_assets.loader.token_source import Decoded, TokenSource, open_tokens
@@ -16,6 +19,8 @@ class TokenLoader(ResumableLoader[TokenSource, Any]):
     `labels` and `position_ids`, and `sources` gives `source_ids`. A Hugging Face model keeps the
     documents apart by `position_ids` only if it runs with `use_cache=False`.
     """
+
+    _samples_at_once = 32
 
     def __init__(
         self,
@@ -51,6 +56,8 @@ class TokenLoader(ResumableLoader[TokenSource, Any]):
     def _open(self, paths: list[str]) -> TokenSource:
         return open_tokens(paths, self._masks, self._sources)
 
-    def _to_batch(self, decoded: Decoded) -> Any:
-        batch = self._source.tensors(decoded)
-        return batch if self._masks or self._sources else batch["input_ids"]
+    def _to_batches(self, decoded: Decoded) -> Iterator[Any]:
+        arrays, size = self._source.arrays(decoded), self._batch_size
+        for at in range(0, len(arrays["input_ids"]), size):
+            batch = {name: torch.from_numpy(rows[at : at + size]) for name, rows in arrays.items()}
+            yield batch if self._masks or self._sources else batch["input_ids"]

@@ -163,7 +163,7 @@ def test_the_printed_settings_lead_blt_to_every_chunk(project, call):
     for number in range(2):
         project.put(f"wiki.chunk.0{number}.jsonl", jsonl([{"text": f"chunk {number}"}]))
     project.configure(entropies={"web": {"model": str(GOLDEN / "hub"), "threshold": 1.5}})
-    status, _, printed = call("build", "web/entropies")
+    status, printed, _ = call("build", "web/entropies")
     assert status == 0
     below = printed.partition("under data:\n")[2].splitlines()
     data = yaml.safe_load("\n".join(line for line in below if line.startswith("  ")))
