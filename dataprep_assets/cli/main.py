@@ -19,10 +19,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # Each command imports only what it needs.
         status: int = import_module(f"dataprep_assets.cli.{arguments.command}").run(arguments)
-    except KeyboardInterrupt:
-        say("\nInterrupted. Finished work is kept.")
-        return 130
-    except Exception as error:
+    except (KeyboardInterrupt, Exception) as error:
+        # While pydantic builds a model, it turns Ctrl-C into the text of an error of its own.
+        if isinstance(error, KeyboardInterrupt) or str(error).strip().endswith(
+            "KeyboardInterrupt:"
+        ):
+            say("\nInterrupted. Finished work is kept.")
+            return 130
         ours = isinstance(error, DataprepError | OSError)
         # Each storage backend has errors of its own, for bad credentials and the like.
         if not ours and (os.getenv("DATAPREP_DEBUG") or type(error).__module__ == "builtins"):
