@@ -52,6 +52,10 @@ class LoaderError(DataprepError, ValueError):
     """A loader's arguments, state or data are wrong. Callers can catch this as a ValueError."""
 
 
+class TableError(DataprepError, ValueError):
+    """A table's arguments are wrong, or what it shows is not built yet."""
+
+
 def one_line(text: str) -> str:
     """Escape the line ends in a user's text, so that none of it can pass for a line of ours."""
     return text.replace("\n", "\\n")

@@ -1,12 +1,12 @@
 """Lists a project's assets, and says what each is built from."""
 
-from collections.abc import Sequence
 from functools import cache, partial
 
 from dataprep_assets.clean.evaluations_step import Evaluations
 from dataprep_assets.clean.step import Contamination
-from dataprep_assets.corpus.files import list_inputs, without_matches
+from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.listing import list_corpus
+from dataprep_assets.corpus.patterns import without_matches
 from dataprep_assets.corpus.presets import preset_places
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
@@ -16,6 +16,7 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import Step
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.step import Entropies
+from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
 from dataprep_assets.instruct.plan_step import TrainPlan
@@ -26,7 +27,6 @@ from dataprep_assets.project.settings import Settings, TokenizerSettings
 from dataprep_assets.shards.earlier import earlier_build
 from dataprep_assets.shards.overlap import overlaps
 from dataprep_assets.shards.step import Shards
-from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate_step import TokenEstimate
@@ -56,14 +56,12 @@ def project_graph(
     listings = WebListings(layout, listing_age)
     steps: list[Step] = []
     tokens: dict[str, Tokens] = {}
+    fields: dict[str, Fields] = {}
     corpus_filters: dict[str, list[Step]] = {}
-
-    def listed(patterns: Sequence[str]) -> Listing:
-        return listings.of(patterns, patterns, partial(list_inputs, patterns, base, layout.root))()
 
     for name, corpus in settings.corpora.items():
         places = corpus.files or preset_places(corpus, base)
-        lister = partial(list_corpus, corpus, base, layout.root)
+        lister = partial(list_corpus, name, corpus, base, layout.root)
         raw = Raw(name, listings.of(corpus.model_dump(), places, lister), layout, unread)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
         steps.append(raw)
@@ -71,11 +69,13 @@ def project_graph(
         if name not in settings.entropies or name in mixed:
             tokens[name] = Tokens(raw, corpus, rule, tokenizer)
             steps += [tokens[name], TokenEstimate(tokens[name])]
+        if needed := settings.fields_of(name):
+            fields[name] = Fields(raw, rule, needed)
+            steps.append(fields[name])
         # Every dataset of the corpus obeys the drop tables of the steps so far.
         corpus_filters[name] = [step for step in steps if step.entry == name and step.kind.drops]
         if name in settings.entropies:
-            json = corpus.model_dump(include={"json_layout", "json_field"}, exclude_none=True)
-            model = EntropyModel(raw, settings.entropies[name], rule, base, json)
+            model = EntropyModel(raw, settings.entropies[name], rule, base, corpus.how_to_read)
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 
@@ -86,6 +86,7 @@ def project_graph(
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
         corpora = [one for some in members.values() for one in some]
         filters = [step for one in corpora for step in corpus_filters[one.entry]]
+        filters += [fields[c.entry] for s in members if dataset.fields_of(s) for c in members[s]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
             searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
@@ -99,15 +100,17 @@ def project_graph(
 
     sets = []
     for name, instruct in settings.instruct.items():
-        raw = Raw(name, partial(listed, instruct.files), layout, unread)
+        lister = partial(list_inputs, instruct.files, base, layout.root, instruct.exclude)
+        kept = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
+        raw = Raw(name, kept, layout, unread)
         named = TokenizerSettings(name=instruct.tokenizer)
         sets.append(Validated(raw, instruct, partial(resolved, named)))
         steps += [raw, sets[-1]]
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
 
     for name, images in settings.image_text.items():
-        lister = partial(list_tars, images.files, base)
-        raw = Raw(name, listings.of(["tars", images.files], images.files, lister), layout)
+        lister = partial(list_tars, images.files, base, images.exclude)
+        raw = Raw(name, listings.of(["tars", images.model_dump()], images.files, lister), layout)
         steps += [raw, ImageIndex(raw, images.max_rejected)]
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}

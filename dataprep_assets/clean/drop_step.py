@@ -9,7 +9,8 @@ import msgspec
 
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
 from dataprep_assets.corpus.drops import Drop
-from dataprep_assets.corpus.jobs import Output, Reading
+from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.record_step import RecordStep
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.corpus.text import TextRule
@@ -33,7 +34,7 @@ class DropJob:
 
     @property
     def reading(self) -> Reading:
-        return Reading([*self.rule.fields, ID_FIELD])
+        return Reading(self.rule.fields, [ID_FIELD])
 
     def convert(self, block: Block, first: bool) -> Sequence[Drop]:
         documents = [document for document in documents_of(block, self.rule) if document.text]

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
-from dataprep_assets.corpus.files import list_inputs, shared_folder
-from dataprep_assets.corpus.formats.names import KNOWN_KINDS
-from dataprep_assets.corpus.keys import partition_key
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.bundles import bundled
+from dataprep_assets.corpus.files import key_of, list_inputs
+from dataprep_assets.corpus.formats.choice import FormatChoice
+from dataprep_assets.corpus.patterns import shared_folder
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule, texts_at
 from dataprep_assets.errors import RefusedError
@@ -32,12 +33,16 @@ def list_evaluations(
     sets: Sequence[EvaluationSettings], base: str, output: Location
 ) -> list[Listing]:
     """List each set's files. Keys start below the folder that all sets share."""
-    listings = [list_inputs(one.files, base, output) for one in sets]
+    listings = [
+        list_inputs(one.files, base, output, one.exclude, FormatChoice(one, "decontaminate"))
+        for one in sets
+    ]
     for skipped in (file for listing in listings for file in listing.skipped):
         if _LOOKS_LIKE_DATA.fullmatch(skipped.name):
             raise RefusedError(
-                f"{skipped.shown()} is among the evaluation files, but we read only {KNOWN_KINDS}. "
-                "Convert it, or name the others with a pattern."
+                f"{skipped.shown()} is among the evaluation files, and would not be read. Name it "
+                "with a pattern of its own, such as *.csv, set read_as, or exclude it. A workbook "
+                "must be saved as CSV."
             )
     # A file's name alone would be ambiguous, since many files are called test.jsonl.
     shared = shared_folder([file.location.parent for one in listings for file in one.files])
@@ -45,9 +50,9 @@ def list_evaluations(
     def keyed(file: InputFile) -> InputFile:
         # Each text in a list is an item of its own, so no JSON object can be read in two ways.
         kind = replace(file.format, json_layout="document")
-        return replace(file, key=partition_key(file.location.url.removeprefix(shared)), format=kind)
+        return replace(file, key=key_of(file.location.url.removeprefix(shared), kind), format=kind)
 
-    return [replace(one, files=list(map(keyed, one.files))) for one in listings]
+    return [bundled(replace(one, files=list(map(keyed, one.files)))) for one in listings]
 
 
 def index_evaluations(
@@ -77,16 +82,18 @@ def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem
 def _parse_items(settings: EvaluationSettings, file: InputFile) -> Iterator[EvaluationItem]:
     """Yield an item for each text field of each record, and for each text in a list."""
     rule = TextRule((settings.text,) if settings.text else DEFAULT_FIELDS)
-    for block in read_blocks(file, rule.fields):
-        for reject in block.rejects:
-            raise BadRecordError(f"line {reject.line}: {reject.reason}.")
+    for block in read_blocks(file, Reading(rule.fields)):
+        for reject in [*block.rejects, *(block.skipped if file.members else ())]:
+            raise BadRecordError(f"{file.line_name(reject.line)}: {reject.reason}.")
         for line, record in zip(block.lines, block.records, strict=True):
             try:
                 found = [(name, text) for name in rule.fields for text in texts_at(record, name)]
                 if not found and not any(name in record for name in rule.fields):
                     raise BadRecordError(rule.no_text(record))
             except BadRecordError as error:
-                raise BadRecordError(f"line {line}: {error}. Check decontaminate.text.") from None
+                where = file.line_name(line)
+                raise BadRecordError(f"{where}: {error}. Check decontaminate.text.") from None
+            named, at = file.place_of(line)
             for name, text in found:
                 clean = text.encode(errors="replace").decode()
-                yield EvaluationItem(file.key, line, name, clean, settings.words, settings.shortest)
+                yield EvaluationItem(named.key, at, name, clean, settings.words, settings.shortest)

@@ -11,7 +11,7 @@ from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.corpus.misread import was_misread
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.fan_in import FanInStep
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.keys import NamedValues, format_values
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import Plans, RunContext
@@ -75,7 +75,13 @@ class Evaluations(FanInStep):
             | {"files": {task.partition: task.data_version for task in hashes.tasks}}
             for config, hashes in zip(self._sets, own_files, strict=True)
         ]
-        return {"decontaminate": sets}
+        formats = {
+            task.partition: format_values(task.file.format)
+            for hashes in own_files
+            for task in hashes.tasks
+            if task.file and task.file.format.container not in ("json", "parquet", "arrow")
+        }
+        return {"decontaminate": sets, "formats of the evaluation files": formats or None}
 
     def make(self, task: Task, run: RunContext) -> IndexedItems:
         sets = list(zip(self._sets, (plan.listing.files for plan in task.own_files), strict=True))
@@ -99,7 +105,7 @@ class Evaluations(FanInStep):
             partial(was_misread, file, tuple(config.text or TextRule().fields))
             for config, plan in zip(self._sets, task.own_files, strict=True)
             for file in plan.listing.files
-            if file.format.container != "json"
+            if file.format.container in ("parquet", "arrow")
         ]
         return any(pool.map(looks))
 

@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+_READ_AS = ["text", "lines", "csv", "html", "warc"]
+
 _DATASET_HELP = "NAME, NAME/BUILD, NAME/validation, or a folder"
 
 
@@ -155,6 +157,12 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
     add("--separator", help=r"between fields and list items (default: '\n\n')")
     add("--json-layout", choices=["document", "columns", "index"], help="of one JSON object")
     add("--json-field", metavar="NAME", help="the member of one JSON object with the documents")
+    add("--read-as", choices=_READ_AS, help="for files that are neither JSON nor tables")
+    add("--exclude", nargs="+", action="extend", metavar="GLOB", help="files to leave out")
+    add("--encoding", metavar="NAME", help="of text without a byte-order mark (default: utf-8)")
+    add("--csv-separator", metavar="CHARACTER", help="(default: found from the header)")
+    add("--csv-quotes", choices=["true", "false"], help="false: a quote in a cell is plain text")
+    add("--extractor", choices=["resiliparse", "trafilatura"], help="of the text of web pages")
     add("--max-rejected", type=float, metavar="SHARE", help="of a file's records (default: 0.01)")
     add("--seq-len", type=_positive, metavar="N", help="a sequence holds N + 1 ids (default: 2048)")
     add("--sequences-per-shard", type=_positive, metavar="N", help="(default: 267)")
@@ -206,6 +214,7 @@ def _add_entropies(parser: argparse.ArgumentParser) -> None:
     add("--entropy-model-checkpoint-dir", required=True, metavar="DIR", help="or a name on the hub")
     add("--entropy-model-state-dict-path", metavar="FILE", help="weights that lie elsewhere")
     add("--patching-device", default="auto", metavar="DEVICE", help="auto, cpu, cuda or cuda:N")
+    add("--read-as", choices=_READ_AS, help="for an input that is neither JSON nor a table")
     add("--dry-run", action="store_true", help="check the arguments and the model; write nothing")
     add("--s3-profile", metavar="NAME", help="the AWS profile for s3:// paths")
     add("--max-rejected", type=float, default=0.01, metavar="SHARE", help="(default: 0.01)")

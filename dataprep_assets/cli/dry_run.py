@@ -65,9 +65,7 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
     if mix.drop_labels:
-        say(
-            f"  Not known yet, and counted as available: {' and '.join(mix.drop_labels)} documents."
-        )
+        say(f"  Not known yet, and counted as available: {', '.join(mix.drop_labels)}.")
     allocation.require_feasible()
     require_records(mix.config, total, "the dataset")
     if share := mix.config.validation:

@@ -8,6 +8,8 @@ from functools import partial
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.compute.processes import ProcessPool
+from dataprep_assets.corpus.bundles import bundled
+from dataprep_assets.corpus.formats.choice import FormatChoice, kind_of
 from dataprep_assets.corpus.formats.names import format_of
 from dataprep_assets.corpus.jobs import FileConversion
 from dataprep_assets.corpus.rejects import write_rejects
@@ -20,8 +22,9 @@ from dataprep_assets.entropy.patches import PatchRule
 from dataprep_assets.entropy.preparation import device_type, digest_of, unused_gpu
 from dataprep_assets.entropy.results import ScoredFile
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
+from dataprep_assets.project.reading import ReadSettings
 from dataprep_assets.report.wording import counted
-from dataprep_assets.storage.inputs import Format, InputFile
+from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.local import unfinished_name
 from dataprep_assets.storage.locate import locate
 
@@ -39,7 +42,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise SettingsError(f"{arguments.input} is no file.")
     if source.real() == output.real() or output.is_folder():
         raise SettingsError(f"{arguments.output} is the input, or a folder. Name a new file.")
-    file = InputFile(source.name, source, stat, format_of(source.name) or Format("json"))
+    # Without the flag, a name such as a.txt is taken for JSON, as the original script takes it.
+    read_as = arguments.read_as or (kind_of(source.name) != "text" and kind_of(source.name)) or None
+    choose = FormatChoice(ReadSettings(read_as=read_as), "").for_pattern(source.name)
+    kind = (choose if read_as else format_of)(source.name) or Format("json")
+    (file,) = bundled(Listing([InputFile(source.name, source, stat, kind)])).files
     checkpoint = find_checkpoint(
         arguments.entropy_model_checkpoint_dir, ".", arguments.entropy_model_state_dict_path
     )
@@ -51,10 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
         ProcessPool(arguments.workers) as pool,
     ):
         checks = [partial(device_type, device), partial(digest_of, checkpoint)]
-        kind, digest = pool.map(checks)
+        used, digest = pool.map(checks)
         if arguments.dry_run:
             say(
-                f"The model loads. Would score {arguments.input} on {kind} into {arguments.output}."
+                f"The model loads. Would score {arguments.input} on {used} into {arguments.output}."
             )
             emit(arguments, {"output": None})
             return 0
@@ -63,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
         probe.write(b"")
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
-        job = ScoreJob(checkpoint, digest, device, kind == "cuda", TextRule(), rule, False)
+        job = ScoreJob(checkpoint, digest, device, used == "cuda", TextRule(), rule, False)
         cache = CacheEntry(locate(folder), "scored")
         advance = progress.begin("entropies", stat.size, "B")
         try:
@@ -75,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
             progress.clear()
         rejects, marker = (locate(f"{output}.{suffix}") for suffix in ("rejects.jsonl", "complete"))
         if first := receipt.first_reject:
-            write_rejects(cache.with_receipt(receipt), file.key, rejects)
+            write_rejects(cache.with_receipt(receipt), file, rejects)
             message = (
                 f"{arguments.input}:{first.line}: {first.reason}. {receipt.rejected:,} of "
                 f"{counted(receipt.records, 'record')} rejected; see {rejects.shown()}"

@@ -21,6 +21,7 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.datasets import WHOLE_DOCUMENT_FORMATS
 from dataprep_assets.project.load import FILE_NAME, Project
+from dataprep_assets.project.reading import ReadSettings
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.storage.locate import locate
 
@@ -30,6 +31,10 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _FLAGS = {
     "corpora.input.text": "--text-fields",
     "corpora.input.max_rejected": "--max-rejected",
+    "corpora.input.read_as": "--read-as",
+    "set encoding, as in encoding: ": "add --encoding ",
+    "set encoding: ": "add --encoding ",
+    "set csv_quotes: ": "add --csv-quotes ",
     "json_layout: ": "--json-layout ",
     "json_field: ": "--json-field ",
     " and text: ": " and --text-fields ",
@@ -85,6 +90,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         "json_layout": arguments.json_layout,
         "json_field": arguments.json_field,
         "max_rejected": arguments.max_rejected,
+        **{name: getattr(arguments, name) for name in ReadSettings.model_fields},
     }
     dataset = {
         name: getattr(arguments, name)

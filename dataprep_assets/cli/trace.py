@@ -136,7 +136,7 @@ def _show(spans: list[tuple[Build, Span]]) -> None:
             part = counted(span.document_tokens, "token")
             if (size := span.end - span.start) < span.document_tokens:
                 part = f"{span.offset:,} to {span.offset + size:,} of its {part}"
-            named = f", id {span.id}" if span.id else ""
+            named = f", id {span.id}" if span.id and span.id != span.file else ""
             where = f"{span.corpus}/{span.file}:{span.line}{named}".replace("\n", "\\n")
             print(harmless(f"\n[{span.start}, {span.end}) {where} ({part})"))
             # The text is indented, so that none of it can pass for a heading.

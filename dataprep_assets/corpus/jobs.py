@@ -4,16 +4,17 @@ import pickle
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
 from dataprep_assets.compute import progress
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import REJECTS, CacheEntry, Receipt, Reject
 from dataprep_assets.storage.checksums import ChecksummedOutput, Writable
@@ -23,17 +24,6 @@ from dataprep_assets.storage.location import Location
 B = TypeVar("B")
 Output = Callable[[str], Writable]
 """Returns the file to write one of a job's outputs to, given the output's name."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The arguments of `read_blocks` that a job decides."""
-
-    fields: Sequence[str] | None
-    exact: bool = False
-    most_records: int = 0
-    shared: bool = True
-    """Whether several workers may share a large file."""
 
 
 class FileJob(Protocol[B]):
@@ -54,6 +44,7 @@ class _Converted(Generic[B]):
     value: B
     records: int
     rejects: list[Reject]
+    skipped: list[Reject]
 
 
 @dataclass(frozen=True)
@@ -82,18 +73,16 @@ class FileConversion(Generic[B]):
             return self._store(blocks, time.monotonic() - seconds)
 
     def _convert(self, stripe: int, stripes: int) -> Iterator[_Converted[B]]:
-        how = self.job.reading
-        blocks = read_blocks(
-            self.file, how.fields, stripe, stripes, progress.advance, how.exact, how.most_records
-        )
+        blocks = read_blocks(self.file, self.job.reading, stripe, stripes, progress.advance)
         for index, block in enumerate(blocks):
             records = len(block.records) + len(block.rejects)
             value = self.job.convert(block, first=index == stripe == 0)
-            yield _Converted(value, records, sorted(block.rejects, key=lambda r: r.line))
+            rejects = sorted(block.rejects, key=lambda one: one.line)
+            yield _Converted(value, records, rejects, block.skipped)
 
     def _store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:
         records = rejected = 0
-        first_reject = None
+        first_reject, skipped, first_skipped = None, Counter[str](), dict[str, int]()
         outputs: dict[str, ChecksummedOutput] = {}
 
         def output(suffix: str) -> ChecksummedOutput:
@@ -106,6 +95,9 @@ class FileConversion(Generic[B]):
                 rejected += len(block.rejects)
                 first_reject = first_reject or next(iter(block.rejects), None)
                 rejects.write(msgspec.json.Encoder().encode_lines(block.rejects))
+                for part in block.skipped:
+                    skipped[part.reason] += 1
+                    first_skipped.setdefault(part.reason, part.line)
                 yield block.value
 
         with tempfile.SpooledTemporaryFile(1 << 20) as rejects:
@@ -116,4 +108,5 @@ class FileConversion(Generic[B]):
                     shutil.copyfileobj(rejects, stream)
         seconds, checksums = time.monotonic() - started, {s: o.checksum for s, o in outputs.items()}
         receipt = Receipt(result, seconds, records, rejected, first_reject, checksums)
+        receipt = replace(receipt, skipped=dict(skipped), first_skipped=first_skipped)
         return self.cache.save_receipt(receipt)

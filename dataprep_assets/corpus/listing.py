@@ -4,18 +4,27 @@ from dataclasses import replace
 
 import xxhash
 
+from dataprep_assets.corpus.bundles import bundled
+from dataprep_assets.corpus.exclusion import Exclusion
 from dataprep_assets.corpus.files import list_inputs
+from dataprep_assets.corpus.formats.choice import FormatChoice
 from dataprep_assets.corpus.presets import list_preset
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.location import Location
 
 
-def list_corpus(settings: CorpusSettings, base: str, output: Location) -> Listing:
+def list_corpus(name: str, settings: CorpusSettings, base: str, output: Location) -> Listing:
     if settings.files:
-        listing = _with_json_settings(list_inputs(settings.files, base, output), settings)
+        choice = FormatChoice(settings, f"corpora.{name}")
+        listing = list_inputs(settings.files, base, output, settings.exclude, choice)
+        listing = _with_json_settings(listing, settings)
     else:
-        listing = list_preset(settings, base)
+        listing = Exclusion(settings.exclude, base).applied_to(list_preset(settings, base))
+    return bundled(_fraction_of(listing, settings))
+
+
+def _fraction_of(listing: Listing, settings: CorpusSettings) -> Listing:
     count = max(1, round(settings.file_fraction * len(listing.files)))
     if count == len(listing.files):
         return listing

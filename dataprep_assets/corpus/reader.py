@@ -2,17 +2,22 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, cast
 
+from dataprep_assets.corpus.formats.csv_records import csv_blocks
 from dataprep_assets.corpus.formats.decompress import chunks, is_bare_table
 from dataprep_assets.corpus.formats.framing import frames
 from dataprep_assets.corpus.formats.image_records import image_blocks
 from dataprep_assets.corpus.formats.json_files import json_blocks
 from dataprep_assets.corpus.formats.json_records import parse_frames
-from dataprep_assets.corpus.records import Block, LazyBlock
+from dataprep_assets.corpus.formats.line_records import line_blocks
+from dataprep_assets.corpus.formats.whole_files import bundle_blocks
+from dataprep_assets.corpus.records import TEXT_FIELD, Block, LazyBlock
 from dataprep_assets.errors import DataprepError, FatalError, explain
 from dataprep_assets.storage.inputs import Format, InputFile
 
@@ -49,27 +54,49 @@ class _GuardedStream(io.RawIOBase):
         return True
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a job wants of a file's records."""
+
+    fields: Sequence[str] | None
+    """The text fields, or None for whole records. They alone decide where the records are."""
+    others: Sequence[str] = ()
+    """Further fields. Only the named columns are read from a table."""
+    exact: bool = False
+    """Whether records must be as Python's parser gives them."""
+    most_records: int = 0
+    """The most records in a block, if that is limited."""
+    shared: bool = True
+    """Whether several workers may share a large file."""
+    skips_text: bool = False
+    """Whether only `others` are needed, so that no page is extracted and no text column read."""
+
+    @property
+    def columns(self) -> list[str] | None:
+        if self.fields is None:
+            return None
+        return [*(() if self.skips_text else self.fields), *self.others]
+
+    @property
+    def wants_text(self) -> bool:
+        return not self.skips_text or TEXT_FIELD in self.others
+
+
 def read_blocks(
     file: InputFile,
-    fields: Collection[str] | None,
+    reading: Reading,
     stripe: int = 0,
     stripes: int = 1,
     advance: Callable[[int], None] = lambda size: None,
-    exact: bool = False,
-    most_records: int = 0,
 ) -> Iterator[Block]:
-    """Yield blocks of about 1 MB, or of `most_records`: every `stripes`-th, from the `stripe`-th.
+    """Yield blocks of about 1 MB: every `stripes`-th, from the `stripe`-th.
 
     A compressed file cannot be entered in the middle, so each stripe decompresses all of it and
-    parses its share. Only a table's `fields` are read, or all if that is None. With `exact`,
-    records are as Python's parser gives them. `advance` receives the bytes read.
+    parses its share. `advance` receives the bytes read.
     """
     reported = 0
-    with file.open() as opened:
-        stream = cast(BinaryIO, _GuardedStream(opened))
-        unparsed = _lazy_blocks(stream, file.format, fields, exact)
-        blocks = ((lazy, stream.tell()) for lazy in unparsed)
-        wanted = _split_blocks(blocks, most_records) if most_records else blocks
+    with _positioned_blocks(file, reading) as blocks:
+        wanted = _split_blocks(blocks, reading.most_records) if reading.most_records else blocks
         for lazy, position in islice(wanted, stripe, None, stripes):
             block = lazy()
             block.file = file.key
@@ -78,6 +105,19 @@ def read_blocks(
             advance(reached - reported)
             reported = reached
     advance(max(0, -(-file.stat.size // stripes) - reported))
+
+
+@contextmanager
+def _positioned_blocks(
+    file: InputFile, reading: Reading
+) -> Iterator[Iterator[tuple[LazyBlock, int]]]:
+    """Open a file, and give its blocks, each with the bytes that are read by its end."""
+    if file.members:
+        yield bundle_blocks(file, reading.wants_text)
+        return
+    with file.open() as opened:
+        stream = cast(BinaryIO, _GuardedStream(opened))
+        yield ((lazy, stream.tell()) for lazy in _lazy_blocks(stream, file.format, reading))
 
 
 def _split_blocks(
@@ -90,32 +130,41 @@ def _split_blocks(
         count = max(1, len(whole.lines))
         for start in range(0, count, most):
             part = slice(start, start + most)
-            rejects = [] if start else whole.rejects
-            piece = partial(Block, whole.lines[part], whole.records[part], rejects)
+            left_out = () if start else (whole.rejects, whole.skipped)
+            piece = partial(Block, whole.lines[part], whole.records[part], *left_out)
             yield piece, before + (position - before) * min(count, part.stop) // count
         before = position
 
 
-def _lazy_blocks(
-    stream: BinaryIO, kind: Format, fields: Collection[str] | None, exact: bool
-) -> Iterator[LazyBlock]:
-    if kind.container == "json" and fields and not kind.lines:
-        yield from json_blocks(chunks(stream, kind.compression), kind, fields, exact)
-        return
-    if kind.container == "json":
-        for records in frames(chunks(stream, kind.compression), fields is None and kind.lines):
-            yield partial(parse_frames, records, exact, keep=fields is None)
-        return
-    if kind.container == "tar":
-        yield from image_blocks(stream)
-        return
+def _lazy_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[LazyBlock]:
+    fields, content = reading.fields, chunks(stream, kind.compression)
+    match kind.container:
+        case "json" if fields and not kind.lines:
+            return json_blocks(content, kind, fields, reading.others, reading.exact)
+        case "json":
+            framed = frames(content, fields is None and kind.lines)
+            return (partial(parse_frames, one, reading.exact, fields is None) for one in framed)
+        case "lines":
+            return line_blocks(content, kind)
+        case "csv":
+            return csv_blocks(content, kind, fields or ())
+        case "warc":
+            from dataprep_assets.corpus.formats.warc_records import warc_blocks
+
+            return warc_blocks(content, kind, reading.wants_text)
+        case "tar":
+            return image_blocks(stream)
+    return _table_blocks(stream, kind, reading.columns)
+
+
+def _table_blocks(stream: BinaryIO, kind: Format, columns: list[str] | None) -> Iterator[LazyBlock]:
     from dataprep_assets.corpus.formats.table_records import table_blocks
 
     if kind.compression is None or is_bare_table(stream):
-        yield from table_blocks(stream, kind.container, fields)
+        yield from table_blocks(stream, kind.container, columns)
         return
     # Tables are read from their end, so a compressed table is unpacked first.
     with tempfile.TemporaryFile() as unpacked:
         unpacked.writelines(chunks(stream, kind.compression))
         unpacked.seek(0)
-        yield from table_blocks(unpacked, kind.container, fields)
+        yield from table_blocks(unpacked, kind.container, columns)

@@ -6,7 +6,7 @@ from typing import Any
 
 from dataprep_assets.engine.cache import Reject
 
-ID_FIELD = "id"
+ID_FIELD, TEXT_FIELD = "id", "text"
 TOO_LARGE = "the record is over 256 MB"
 
 
@@ -14,6 +14,10 @@ class BadRecordError(Exception):
     """One record cannot be used. The message is the reason for its reject."""
 
     rule = ""
+
+
+class SkippedError(BadRecordError):
+    """A part of a file is no record, as a WARC's request is not. The message names its kind."""
 
 
 class NotAnObjectError(BadRecordError):
@@ -27,10 +31,16 @@ class Block:
     lines: list[int] = field(default_factory=list)
     records: list[dict[str, Any]] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
+    skipped: list[Reject] = field(default_factory=list)
+    """The parts that are no records, with their kinds as reasons."""
     file: str = ""
     by_line: bool = False
     """Whether the file holds one JSON record a line."""
     from_table: bool = False
+    schema: Any = None
+    """The Arrow types of the columns that were read from a table."""
+    untyped: bool = False
+    """Whether every value is text, even if it spells a number, as in a CSV file."""
     sources: dict[int, bytes] = field(default_factory=dict)
     """The original bytes of each JSON line, by line number, if whole records were asked for."""
     blank: list[int] = field(default_factory=list)
@@ -38,7 +48,11 @@ class Block:
     """The numbers of the lines that start with a byte-order mark."""
 
     def reject(self, line: int, error: BadRecordError) -> None:
-        self.rejects.append(Reject(line, str(error), error.rule))
+        where = self.skipped if isinstance(error, SkippedError) else self.rejects
+        where.append(Reject(line, str(error), error.rule))
+
+    def skip(self, line: int, kind: str) -> None:
+        self.reject(line, SkippedError(kind))
 
     def add(self, line: int, record: dict[str, Any]) -> None:
         self.lines.append(line)

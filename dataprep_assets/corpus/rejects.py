@@ -1,5 +1,6 @@
 """Reports the records that a step could not use, and fails a file that has too many."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
@@ -14,11 +15,12 @@ from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.status import failure_metadata
 from dataprep_assets.engine.step import Step
-from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.engine.task import Plan, State, Task, receipts_of
 from dataprep_assets.engine.verification import note_damaged
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Row, Table
-from dataprep_assets.report.wording import counted
+from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 
 REJECTS_CHECK = {
@@ -46,8 +48,9 @@ class RejectingStep(RecordStep):
         first = cache.receipt().first_reject
         assert task.file and first
         advice = f" Set {self._setting}.text to one of them." if "(found: " in first.reason else ""
+        file, line = task.file.place_of(first.line)
         return (
-            f"{task.file.location.shown()}:{first.line}: {first.reason}.{advice} "
+            f"{file.location.shown()}:{line}: {first.reason}.{advice} "
             f"{cache.rejected:,} of {counted(cache.records, 'record')} rejected, above "
             f"{self._setting}.max_rejected ({self.max_rejected:g}); "
             f"see {self._rejects_file(task).shown()}"
@@ -69,13 +72,15 @@ class RejectingStep(RecordStep):
             outdated.remove()
         for file, task in wanted.items():
             if file not in present and self.is_cached(task.cache):
-                write_rejects(task.cache, task.partition or "", file)
+                assert task.file
+                write_rejects(task.cache, task.file, file)
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         found = []
         for task in (task for task in plan.current if task.cache.rejected):
             with suppress(FileNotFoundError), (file := self._rejects_file(task)).open() as lines:
-                wanted = _named_rejects(task.cache, task.partition or "")
+                assert task.file
+                wanted = _named_rejects(task.cache, task.file)
                 if any(line != other for line, other in zip_longest(lines, wanted)):
                     found.append(DamagedError(file.url, "it does not list the file's rejects"))
                     note_damaged(task, found[-1:])
@@ -84,16 +89,19 @@ class RejectingStep(RecordStep):
     def record_counts(self, task: Task) -> Metadata:
         """Return the metadata on a file's records and rejects."""
         counts: Metadata = {"records": task.cache.records, "rejects": task.cache.rejected}
+        counts |= {"skipped": Table(rows)} if (rows := skipped_rows([task])) else {}
         if not task.cache.rejected:
             return counts
         return counts | {"rejects file": self._rejects_file(task)} | self.bad_records(task)
 
     def bad_records(self, task: Task) -> Metadata:
         """Return the first rejects of a file that has some."""
-        rows: list[Row] = [
-            {"file": file_name(task.partition or ""), "line": one.line, "reason": one.reason}
-            for one in first_rejects(task.cache)
-        ]
+        rows: list[Row] = []
+        for one in first_rejects(task.cache):
+            assert task.file
+            file, line = task.file.place_of(one.line)
+            name = file.key if task.file.members else file_name(file.key)
+            rows.append({"file": name, "line": line, "reason": one.reason})
         return {"first bad lines": Table(rows)} if rows else {}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
@@ -121,11 +129,27 @@ class RejectingStep(RecordStep):
         return [Check("rejects", not failed, summary, shown)]
 
     def warnings(self, plan: Plan) -> list[str]:
+        rows = skipped_rows([task for task in plan.current if task.tried])
+        kinds = [f"{counted(int(r['count']), str(r['kind']))} (first {r['first']})" for r in rows]
+        notes = [f"skipped {some_of(kinds, 12)}"] if kinds else []
         if not (passed := [task for task in plan.current if task.cache.rejected]):
-            return []
+            return notes
         rejected = counted(sum(task.cache.rejected for task in passed), "bad record")
         where = self._rejects_file(passed[0]) if len(passed) == 1 else self._rejects_folder
-        return [f"{rejected} in {counted(len(passed), 'file')} left out; see {where.shown()}"]
+        files = counted(len(passed), "file")
+        return [*notes, f"{rejected} in {files} left out; see {where.shown()}"]
+
+
+def skipped_rows(tasks: Sequence[Task]) -> list[Row]:
+    """Return each kind of part that the tasks' files have besides records, with its count."""
+    counts, firsts = Counter[str](), dict[str, str]()
+    for task, receipt in zip(tasks, receipts_of(tasks), strict=True):
+        counts.update(receipt.skipped)
+        for kind, number in receipt.first_skipped.items():
+            assert task.file
+            file, line = task.file.place_of(number)
+            firsts.setdefault(kind, file.key if task.file.members else f"{file.key}:{line}")
+    return [{"kind": kind, "count": n, "first": firsts[kind]} for kind, n in counts.most_common()]
 
 
 def first_rejects(cache: CacheEntry) -> list[Reject]:
@@ -135,14 +159,15 @@ def first_rejects(cache: CacheEntry) -> list[Reject]:
     return []
 
 
-def write_rejects(cache: CacheEntry, file: str, target: Location) -> None:
+def write_rejects(cache: CacheEntry, file: InputFile, target: Location) -> None:
     """Copy cached rejects to `target`, adding the name of the file that they are from."""
     with target.create() as stream:
         stream.writelines(_named_rejects(cache, file))
 
 
-def _named_rejects(cache: CacheEntry, file: str) -> Iterator[bytes]:
+def _named_rejects(cache: CacheEntry, file: InputFile) -> Iterator[bytes]:
     with cache.checked(REJECTS).open() as lines:
         for reject in map(msgspec.json.Decoder(Reject).decode, lines):
-            row = {"file": file, "line": reject.line, "reason": reject.reason}
+            named, line = file.place_of(reject.line)
+            row = {"file": named.key, "line": line, "reason": reject.reason}
             yield msgspec.json.encode(row) + b"\n"

@@ -22,7 +22,8 @@ class Raw(Step):
     kind = Kind(
         "raw",
         version=1,
-        description="The input files, one partition each. They are hashed and never written.",
+        description="The input files, one partition each, or one for a bundle of small text files. "
+        "They are hashed and never written.",
         checks={"files_found": "Every pattern matches a file, and every file can be opened."},
     )
     partitioned = lists_files = True
@@ -67,14 +68,18 @@ class Raw(Step):
     def metadata(self, task: Task) -> Metadata:
         assert task.file
         parts = filter(None, [task.file.format.container, task.file.format.compression])
-        return {"path": task.file.location, "bytes": task.size, "format": ", ".join(parts)}
+        shown: Metadata = {"path": task.file.location, "bytes": task.size}
+        if len(members := task.file.members) > 1:
+            shown |= {"bundled files": len(members), "last file": members[-1].key}
+        return shown | {"format": ", ".join(parts)}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
         return {"bytes": sum(task.size for task in tasks)}
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
         failures = [task.reason for task in plan.tasks if task.failed]
-        summary = failures[0] if failures else f"{counted(len(plan.tasks), 'file')} found."
+        files = sum(len(file.members) or 1 for file in plan.listing.files)
+        summary = failures[0] if failures else f"{counted(files, 'file')} found."
         rows = [{"file": file.shown()} for file in plan.listing.skipped[:100]]
         metadata: Metadata = {"skipped": Table(rows)} if rows else {}
         summary = " ".join([summary, *(f"Note: {note}." for note in missed_notes(plan.listing))])

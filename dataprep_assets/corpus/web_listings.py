@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError, explain
@@ -20,26 +20,40 @@ from dataprep_assets.storage.location import Stat
 _ON_THE_WEB = re.compile(r"(?!s3a?://|file://)\w+://")
 _FAILURE_SECONDS = 60
 
+_File = tuple[str, str, Stat, Format]
+
 
 @dataclass(frozen=True)
 class _Kept:
     listed_at: float
-    files: list[tuple[str, str, Stat, Format]]
+    files: list[_File]
     skipped: list[str]
     notes: list[str]
     missed: list[str]
     error: str = ""
+    members: dict[str, list[_File]] = field(default_factory=dict)
+    """The files of each bundle, by its key."""
 
     @classmethod
     def of(cls, listing: Listing, error: str = "") -> "_Kept":
-        files = [(f.key, f.location.url, f.stat, f.format) for f in listing.files]
+        def plain(files: Sequence[InputFile]) -> list[_File]:
+            return [(f.key, f.location.url, f.stat, f.format) for f in files]
+
+        members = {file.key: plain(file.members) for file in listing.files if file.members}
         skipped, missed = (list(map(str, some)) for some in (listing.skipped, listing.missed))
-        return cls(time.time(), files, skipped, listing.notes, missed, error)
+        return cls(
+            time.time(), plain(listing.files), skipped, listing.notes, missed, error, members
+        )
 
     def listing(self) -> Listing:
         if self.error:
             raise DataprepError(self.error)
-        files = [InputFile(key, locate(url), stat, kind) for key, url, stat, kind in self.files]
+
+        def opened(file: _File, members: Sequence[_File] = ()) -> InputFile:
+            key, url, stat, kind = file
+            return InputFile(key, locate(url), stat, kind, tuple(map(opened, members)))
+
+        files = [opened(file, self.members.get(file[0], ())) for file in self.files]
         return Listing(
             files, list(map(locate, self.skipped)), self.notes, list(map(locate, self.missed))
         )

@@ -54,6 +54,10 @@ class Receipt:
     """The checksum of each cache file, by its suffix."""
     published: dict[str, str] = field(default_factory=dict)
     """The checksum of each file that a fan-in wrote for users, by its path in the output folder."""
+    skipped: dict[str, int] = field(default_factory=dict)
+    """How many parts of the input are no records, by kind, such as binary files."""
+    first_skipped: dict[str, int] = field(default_factory=dict)
+    """The line of the first of each kind."""
 
     @property
     def suffix(self) -> str:

@@ -11,7 +11,7 @@ from dataprep_assets.engine.cache import CacheDir, CacheEntry
 from dataprep_assets.engine.keys import partition_hash
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.storage.fingerprint import fingerprint, fingerprint_file
+from dataprep_assets.storage.fingerprint import fingerprint, fingerprint_bundle, fingerprint_file
 from dataprep_assets.storage.inputs import InputFile, Listing
 
 
@@ -52,7 +52,7 @@ def hashes_in(entries: Iterable[CacheEntry], file: InputFile) -> set[str]:
 def hash_file(file: InputFile) -> str:
     if file.stat.names_content:
         return fingerprint(file.stat.size, file.stat.stamp)
-    return fingerprint_file(file, progress.advance)
+    return (fingerprint_bundle if file.members else fingerprint_file)(file, progress.advance)
 
 
 def save_hash(task: Task, digest: str) -> Task:

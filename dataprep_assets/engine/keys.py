@@ -33,8 +33,8 @@ def settings_digest(kind: Kind, settings: NamedValues) -> str:
 def format_values(of: Format) -> NamedValues:
     """Return what a key needs of a file's format. A later value counts only where it is set."""
     released = {"container": of.container, "compression": of.compression, "lines": of.lines}
-    later = {"json_layout": of.json_layout, "json_field": of.json_field}
-    return released | {name: value for name, value in later.items() if value}
+    names = ("json_layout", "json_field", "encoding", "csv_separator", "csv_quotes", "extractor")
+    return released | {name: value for name in names if (value := getattr(of, name)) is not None}
 
 
 def partition_hash(partition: str) -> str:

@@ -9,7 +9,8 @@ import numpy as np
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents import Document, documents_of
-from dataprep_assets.corpus.jobs import Output, Reading
+from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
@@ -47,7 +48,7 @@ class ScoreJob:
 
     @property
     def reading(self) -> Reading:
-        return Reading([*self.text.fields, *ID_FIELDS], True, 0 if self.on_gpu else CPU_RECORDS)
+        return Reading(self.text.fields, ID_FIELDS, True, 0 if self.on_gpu else CPU_RECORDS)
 
     def share_of(self, pool: Pool) -> Pool:
         """Return the part of a pool that should score: all of it, or a few workers for a GPU."""

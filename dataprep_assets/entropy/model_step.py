@@ -51,13 +51,13 @@ class EntropyModel(FanInStep):
         config: EntropySettings,
         text: TextRule,
         base: str,
-        json_settings: NamedValues,
+        how_to_read: NamedValues,
     ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
-        read = {"choices": text.choices, "separator": text.separator, **json_settings}
+        read = {"choices": text.choices, "separator": text.separator, **how_to_read}
         name = fingerprint(config.dim, config.layers, config.steps, config.seed, read)[:16]
         folder = raw.layout.root / "models" / raw.entry / name
-        self.raw, self.config, self._json_settings = raw, config, json_settings
+        self.raw, self.config, self._how_to_read = raw, config, how_to_read
         self.preparation = ModelPreparation(config, [], text, base, folder)
 
     def own_files(self) -> Mapping[str, Listing]:
@@ -78,7 +78,7 @@ class EntropyModel(FanInStep):
             "model": hashes or self.config.model,
             **self.config.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
             **self.preparation.text.named_values(),
-            **self._json_settings,
+            **self._how_to_read,
         }
 
     def defect(self, task: Task) -> str | None:

@@ -10,7 +10,8 @@ import xxhash
 
 from dataprep_assets.corpus.formats.image_records import ImageSample
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
-from dataprep_assets.corpus.jobs import Output, Reading
+from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import BadRecordError, Block
 
 SAMPLE = np.dtype([("key", "<u8"), ("members", MEMBER, (3,))])

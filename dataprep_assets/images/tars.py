@@ -8,8 +8,9 @@ from itertools import islice
 
 from braceexpand import braceexpand
 
-from dataprep_assets.corpus.files import Expansion, expand, shared_folder
+from dataprep_assets.corpus.exclusion import Exclusion
 from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.corpus.patterns import Expansion, expand, shared_folder
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
@@ -91,14 +92,14 @@ def find_tars(patterns: Sequence[str], base: str, allow_packed: bool = False) ->
     return Tars(sorted(files, key=lambda file: file.key), missing, packed_names, beside_names)
 
 
-def list_tars(patterns: Sequence[str], base: str) -> Listing:
+def list_tars(patterns: Sequence[str], base: str, exclude: Sequence[str] | None = None) -> Listing:
     """List the tars of an image-text set, with a note on those that are missing."""
     tars = find_tars(patterns, base, allow_packed=True)
     note = f"{counted(len(tars.missing), 'tar')} missing: {some_of(tars.missing)}"
     notes = [note] if tars.missing else []
     if packed := tars.packed + tars.packed_beside:
         notes.append(f"left out: {unpack_note(packed)}")
-    return Listing(tars.files, notes=notes)
+    return Exclusion(exclude, base).applied_to(Listing(tars.files, notes=notes))
 
 
 def unpack_note(names: list[str]) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import xxhash
 
-from dataprep_assets.corpus.jobs import Output, Reading
+from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import Reject
 from dataprep_assets.instruct.examine import Options, Sample, examine

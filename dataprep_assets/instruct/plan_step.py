@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.corpus.files import may_match
+from dataprep_assets.corpus.patterns import may_match
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues

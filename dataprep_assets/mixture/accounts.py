@@ -1,6 +1,9 @@
 """The accounts of a dataset's documents: what was read, left out (and why), and selected."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields
+
+from msgspec import UNSET, UnsetType
 
 from dataprep_assets.errors import DataprepError
 
@@ -52,6 +55,15 @@ class SourceFile:
     """The token file's hash, which does not depend on the input's compression, place or engine."""
     counts: Counts
     selected: Size = Size()
+    # What is unset is not stored, so that the first release's builds keep their bytes.
+    skipped: dict[str, int] | UnsetType = UNSET
+    """How many parts of the file are no records, by kind."""
+    bundle: bool | UnsetType = UNSET
+    """Whether each document is a file of its own, whose path is the document's id."""
+
+    def place_of(self, line: int, record_id: str) -> tuple[str, int]:
+        """Return the file and the line that users know a document by."""
+        return (record_id, 1) if self.bundle else (self.key, line)
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,11 @@ class Mixture:
     def read(self) -> Counts:
         counts = [file.counts for file in self.files]
         return Counts(*(sum(getattr(one, f.name) for one in counts) for f in fields(Counts)))
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        each = (Counter(file.skipped) for file in self.files if file.skipped)
+        return dict(sorted(sum(each, Counter[str]()).items()))
 
     @property
     def selected(self) -> Size:

@@ -6,13 +6,14 @@ number, counted from 1.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
@@ -43,3 +44,13 @@ def documents_in(file: Location) -> int:
     with file.open() as stream:
         msgspec.json.decode(header := stream.readline(), type=_Header)
         return stream.seek(0, os.SEEK_END) - len(header)
+
+
+def reasons_in(file: CheckedFile, ranges: Iterable[range]) -> Iterator[Sequence[str | None]]:
+    """Yield the name of each document's reason, or None, for each range of documents."""
+    with file.open() as stream:
+        reasons = msgspec.json.decode(header := stream.readline(), type=_Header).reasons
+        names = [None, *(name for name, _ in reasons)]
+        for documents in ranges:
+            stream.seek(len(header) + documents.start)
+            yield [names[code] for code in stream.read(len(documents))]

@@ -33,6 +33,7 @@ from dataprep_assets.mixture.tables import (
     without_duplicates,
 )
 from dataprep_assets.mixture.used import USED, Earlier, UsedTexts
+from dataprep_assets.mixture.where import WHERE, WHERE_NULL, Rule, Where
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
 
@@ -99,6 +100,7 @@ def select(
     rules: Mapping[str, str],
     output: Callable[[str], Location],
     earlier: Sequence[Earlier] = (),
+    conditions: Sequence[Rule] = (),
 ) -> Selection:
     """Choose the documents, and write each side's files and the lists of dropped documents.
 
@@ -109,9 +111,12 @@ def select(
         files = [candidate.file for candidate in candidates]
         return Selection(_select_all(files, output(FOR_TRAINING.extents)))
     labels = {**rules, **SPLIT_REASONS}
+    where = Where(conditions, [(c.file, c.fields) for c in candidates]) if conditions else None
     tables = read_tables(
-        settings, candidates, list(labels), UsedTexts(earlier) if earlier else None
+        settings, candidates, list(labels), UsedTexts(earlier) if earlier else None, where
     )
+    if where:
+        _require_matches(tables)
     if earlier:
         _require_unused(settings, tables)
     if DUPLICATE in rules:
@@ -143,6 +148,15 @@ def select(
             f"{validation.read.documents:,} documents falls to it. Raise it, or leave it out."
         )
     return Selection(write(takes, FOR_TRAINING, VALIDATION), validation)
+
+
+def _require_matches(tables: list[FileDocuments]) -> None:
+    false, null = (_total(t.left_out(why) for t in tables).documents for why in (WHERE, WHERE_NULL))
+    is_left = any((table.usable.any() or USED in table.reasons) for table in tables)
+    if false + null and not is_left:
+        raise RefusedError(
+            f"no document is left, since where is false for {false:,} and null for {null:,}."
+        )
 
 
 def _require_unused(settings: DatasetSettings, tables: list[FileDocuments]) -> None:

@@ -1,9 +1,12 @@
 """The asset `<dataset>/mixture`, which chooses the dataset's documents."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
+
+from msgspec import UNSET
 
 from dataprep_assets.corpus.drops import DropTable
 from dataprep_assets.dedup import exact
@@ -13,9 +16,13 @@ from dataprep_assets.engine.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.fields.step import field_files
+from dataprep_assets.mixture import where
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, Size, SourceFile
 from dataprep_assets.mixture.budget import unit_of
 from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.mixture.left_out import reasons_in
 from dataprep_assets.mixture.selection import (
     FOR_TRAINING,
     FOR_VALIDATION,
@@ -31,6 +38,8 @@ from dataprep_assets.report.wording import counted
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.step import Tokens
 
+_WHERE = {where.WHERE: "false", where.WHERE_NULL: "null"}
+
 
 @dataclass(frozen=True)
 class MixtureResult:
@@ -45,7 +54,7 @@ class MixtureStep(FanInStep):
         version=1,
         description="The documents that the dataset takes from each source, chosen from the token "
         "files' tables. Changing it tokenizes nothing again.",
-        upstream=("tokens", ANY_DROPS, "mixture"),
+        upstream=("tokens", "fields", ANY_DROPS, "mixture"),
         outputs=(FOR_TRAINING.extents,),
     )
 
@@ -71,6 +80,12 @@ class MixtureStep(FanInStep):
             name: label for one in drops.values() for name, label in one.reasons.items()
         }
         """Every reason for which a rule may drop a document, with its label."""
+        self._rules = [
+            where.Rule(f"datasets.{entry}.{name}", condition, covered)
+            for name, condition, covered in config.conditions()
+        ]
+        if self._rules:
+            self.drop_labels |= where.REASONS
         if config.after:
             self.drop_labels[USED] = f"Taken or held out by {' or '.join(self._earlier_names)}"
         if config.dedup == "exact":
@@ -91,6 +106,7 @@ class MixtureStep(FanInStep):
             "keep": config.keep and config.keep.model_dump(exclude_defaults=True),
             "max_epochs": config.max_epochs,
             "validation": config.validation,
+            "where": config.where,
             "after": self._earlier_names or None,
             "dedup": config.dedup,
             "seed": config.seed,
@@ -107,7 +123,7 @@ class MixtureStep(FanInStep):
         candidates = []
         lengths = {name: Counter[int]() for name in self.config.sources}
         tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
-        drops = defaultdict(list)
+        drops, fields = defaultdict(list), field_files(task.inputs)
         for one in task.inputs:
             if (kind := one.step.kind).drops:
                 table = DropTable(one.cache, kind.outputs[0], kind.drops)
@@ -120,15 +136,20 @@ class MixtureStep(FanInStep):
                 receipt.records, receipt.rejected, file.empty, file.documents, file.tokens
             )
             described = SourceFile(source, corpus, one.partition or "", file.digest, counts)
+            is_bundle = bool(one.file and one.file.members)
+            described = replace(
+                described, skipped=receipt.skipped or UNSET, bundle=is_bundle or UNSET
+            )
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
-            candidates.append(Candidate(described, stored, drops[corpus, one.partition]))
+            key = (corpus, one.partition)
+            candidates.append(Candidate(described, stored, drops[key], fields.get(key)))
         documents = sum(one.file.counts.documents for one in candidates)
         earlier = [
             one.step._as_earlier(one) for one in task.inputs if isinstance(one.step, MixtureStep)
         ]
         earlier += [open_build() for open_build in self._earlier_builds.values()]
         choose = partial(
-            select, self.config, candidates, self.drop_labels, task.cache.file, earlier
+            select, self.config, candidates, self.drop_labels, task.cache.file, earlier, self._rules
         )
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
@@ -150,6 +171,35 @@ class MixtureStep(FanInStep):
         selection = task.result(MixtureResult).selection
         held_out = taken(selection.validation, FOR_VALIDATION) if selection.validation else None
         return Earlier(taken(selection.training, FOR_TRAINING), held_out)
+
+    def left_out(self, task: Task, of: Sequence[Task]) -> Iterator[Sequence[str | None]]:
+        """Yield, for each of some token files, why the training set lacks each of its documents."""
+        files = task.result(MixtureResult).selection.training.files
+        ends = accumulate(file.counts.documents for file in files)
+        places = {
+            (file.corpus, file.key): range(end - file.counts.documents, end)
+            for file, end in zip(files, ends, strict=True)
+        }
+        wanted = [places[one.step.entry, one.partition or ""] for one in of]
+        if FOR_TRAINING.left_out in task.cache.suffixes:
+            yield from reasons_in(task.cache.checked(FOR_TRAINING.left_out), wanted)
+        elif self.config.selects or self.drop_labels:
+            raise DataprepError(
+                f"{self.name} is from the first release, which kept no reason for each document. "
+                f"Delete {task.cache.file('*').shown()}, and build again. No shard will change."
+            )
+        else:
+            yield from ([None] * len(some) for some in wanted)
+
+    def warnings(self, plan: Plan) -> list[str]:
+        mixed = (task.result(MixtureResult) for task in plan.current if self._rules)
+        return [
+            f"where is null for {nulls:,} of {counted(source.read.documents, 'document')} of "
+            f"{name}, as it is for a missing field. They are left out"
+            for one in mixed
+            for name, source in one.selection.training.sources.items()
+            if (nulls := source.left_out[where.WHERE_NULL].documents)
+        ]
 
     def released_checksums(self, task: Task) -> dict[str, str]:
         removed = _removed(task.result(MixtureResult))
@@ -189,7 +239,13 @@ class MixtureStep(FanInStep):
             return None
         mixed = plan.tasks[0].result(MixtureResult)
         text = mix_text(mixed.selection.training.selected, *self._table_and_chart(mixed))
-        removed = [counted(count, f"{why} document") for why, count in _removed(mixed).items()]
+        removed = [
+            f"{counted(count, 'document')} for which where is {_WHERE[why]}"
+            if why in _WHERE
+            else counted(count, f"{why} document")
+            for why, count in _removed(mixed).items()
+            if count or why != where.WHERE_NULL
+        ]
         return text + (f"\n  after leaving out {' and '.join(removed)}" if removed else "")
 
 

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from dataprep_assets.compute import progress
 from dataprep_assets.corpus.drops import DropTable
 from dataprep_assets.dedup.exact import DUPLICATE, later_copies
+from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Rows, extents_of
 from dataprep_assets.mixture.order import Indices, splitmix64
 from dataprep_assets.mixture.used import USED, UsedTexts, text_hashes
+from dataprep_assets.mixture.where import Where
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -32,6 +34,7 @@ class Candidate:
     file: SourceFile
     tokens: TokenFile
     drops: Sequence[tuple[str, DropTable]] = ()
+    fields: FieldFile | None = None
 
 
 @dataclass
@@ -79,8 +82,9 @@ def read_tables(
     candidates: Sequence[Candidate],
     reasons: Sequence[str],
     used: UsedTexts | None,
+    where: Where | None,
 ) -> list[FileDocuments]:
-    """Read the files' documents, and apply their drop tables and `after`."""
+    """Read the files' documents, and apply their drop tables, `where` and `after`."""
     # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
     seen: Counter[str] = Counter()
     salts = []
@@ -111,6 +115,10 @@ def read_tables(
         for kind, drops in candidate.drops:
             if listed := b"".join(_apply(drops, table, rows["line"].copy())):
                 table.listed[kind] = listed
+        if where:
+            verdicts = where.verdicts(candidate.file, candidate.fields, rows["line"], table.sizes)
+            for reason, some in verdicts.items():
+                table = table.without(some, reason)
         return table.without(used.among(hashes, table.held_out), USED) if used else table
 
     tables = []
@@ -129,7 +137,8 @@ def _apply(drops: DropTable, table: FileDocuments, lines: Indices) -> Iterator[b
         if at < len(lines) and lines[at] == row["line"] and not table.codes[at]:
             table.codes[at] = 1 + table.reasons.index(reason)
             if drops.declared.listed_in:
-                named = row | {"corpus": table.file.corpus, "file": table.file.key}
+                file, line = table.file.place_of(row["line"], row.get("id", ""))
+                named = row | {"line": line, "corpus": table.file.corpus, "file": file}
                 several = {"reason": reason} if len(drops.declared.reasons) > 1 else {}
                 yield msgspec.json.encode(named | several) + b"\n"
 

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from dataprep_assets.project.section import OneOrMore, Section, Seed, Share, Text
+from dataprep_assets.project.reading import FORMAT_SETTINGS, ReadSettings
+from dataprep_assets.project.section import OneOrMore, Seed, Share, Text
 
 Preset = Literal["starcoder", "redpajama", "falcon", "llama2"]
 PRESETS = get_args(Preset)
@@ -30,7 +31,7 @@ def _separator(separator: str) -> str:
     return separator
 
 
-class CorpusSettings(Section):
+class CorpusSettings(ReadSettings):
     files: OneOrMore | None = None
     text: OneOrMore | None = None
     separator: Annotated[str, AfterValidator(_separator)] = "\n\n"
@@ -46,14 +47,20 @@ class CorpusSettings(Section):
     jupyter_only: bool = False
     llama2_subset: bool = False
 
+    @property
+    def how_to_read(self) -> dict[str, object]:
+        """Return the given settings that decide which records a file has."""
+        names = {"json_layout", "json_field", "read_as", *FORMAT_SETTINGS}
+        return self.model_dump(include=names, exclude_none=True)
+
     @model_validator(mode="after")
     def _check_files_or_preset(self) -> Self:
         if self.files and self.preset:
             raise ValueError("give either files or preset. A preset's local copy goes in root")
         if not self.files and not self.preset:
             raise ValueError("files is required, or else a preset")
-        if self.preset and (self.json_layout or self.json_field):
-            raise ValueError("json_layout and json_field are only for files, not for a preset")
+        if self.preset and self.how_to_read:
+            raise ValueError(f"{' and '.join(self.how_to_read)}: only for files, not for a preset")
         for option, presets in _PRESET_OPTIONS.items():
             if option in self.model_fields_set and self.preset not in presets:
                 raise ValueError(f"{option} is only for the presets {', '.join(presets)}")

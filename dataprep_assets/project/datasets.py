@@ -2,8 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from dataprep_assets.project.conditions import Condition, parse_condition
+from dataprep_assets.project.reading import ReadSettings
 from dataprep_assets.project.section import Count, OneOrMore, Section, Seed, Share, Text
 
 FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents"]
@@ -15,12 +17,16 @@ ROW_SETTINGS = ("packing", "last_sequence", "sequences_per_shard")
 """The settings that have no effect on those formats."""
 BUILD_ID = "[0-9a-f]{16}"
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
+LINE_FIELDS = ("text", "id", "source", "corpus", "file", "line", "starcoder-lang", "pajama-block")
+"""The fields that `format: documents` writes by itself."""
+Sql = Annotated[Text, AfterValidator(lambda sql: parse_condition(sql).sql)]
 
 
 class SourceSettings(Section):
     weight: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     priority: bool = False
     max_epochs: Epochs | None = None
+    where: Sql | None = None
 
     @model_validator(mode="after")
     def _check_priority_or_weight(self) -> Self:
@@ -58,7 +64,7 @@ def _parse_sources(given: Any) -> Any:
     return merged
 
 
-class EvaluationSettings(Section):
+class EvaluationSettings(ReadSettings):
     files: OneOrMore
     text: OneOrMore | None = None
     words: int = Field(default=13, ge=1, le=1000)
@@ -81,11 +87,21 @@ def _evaluations(given: Any) -> Any:
     return [{"files": one} if isinstance(one, str) else one for one in each]
 
 
+def _carried(given: Any) -> Any:
+    """Accept a field, a mapping from new names to fields, or a list of both."""
+    each = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(one, str | dict) for one in each):
+        raise ValueError("expected names of fields, as in [url, meta.score]")
+    pairs = (({one: one} if isinstance(one, str) else one).items() for one in each)
+    return {name: field for some in pairs for name, field in some}
+
+
 class DatasetSettings(Section):
     sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_parse_sources)]
     keep: Keep | None = None
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
+    where: Sql | None = None
     after: OneOrMore = ()
     dedup: Literal["none", "exact"] = "none"
     decontaminate: Annotated[tuple[EvaluationSettings, ...], BeforeValidator(_evaluations)] = ()
@@ -95,6 +111,18 @@ class DatasetSettings(Section):
     format: FormatName = "json"
     seed: Seed = 0
     last_sequence: Literal["drop", "pad"] = "drop"
+    fields: Annotated[dict[Text, Text], BeforeValidator(_carried)] = Field(default_factory=dict)
+
+    def conditions(self) -> list[tuple[str, Condition, list[str]]]:
+        """Return each `where` with its place in these settings, and the sources that it is for."""
+        given = [("where", self.where, list(self.sources))]
+        given += [(f"sources.{n}.where", one.where, [n]) for n, one in self.sources.items()]
+        return [(name, parse_condition(sql), sources) for name, sql, sources in given if sql]
+
+    def fields_of(self, source: str) -> set[str]:
+        """Return the fields that the dataset needs of a source's records."""
+        own = (condition for _, condition, sources in self.conditions() if source in sources)
+        return {*self.fields.values(), *(name for condition in own for name in condition.fields)}
 
     @property
     def selects(self) -> bool:
@@ -131,6 +159,20 @@ class DatasetSettings(Section):
     def _check_packing(self) -> Self:
         if self.format == "documents" and self.packing == "best_fit":
             raise ValueError("format is documents, which are not packed")
+        return self
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        if self.fields and self.format != "documents":
+            raise ValueError("fields is only for format: documents")
+        for name, field in self.fields.items():
+            if (top := name.partition(".")[0]) in LINE_FIELDS:
+                raise ValueError(
+                    f'fields: each line has a "{top}" of its own. Give the record\'s another name, '
+                    f"as in fields: [{{original_{top}: {field}}}]"
+                )
+            if inner := [other for other in self.fields if other.startswith(f"{name}.")]:
+                raise ValueError(f'fields: "{inner[0]}" is a part of "{name}". Name only one')
         return self
 
     @model_validator(mode="after")

@@ -41,6 +41,7 @@ class TokenizerSettings(Section):
 
 class InstructSettings(Section):
     files: OneOrMore
+    exclude: OneOrMore | None = None
     tokenizer: Text = DEFAULT_INSTRUCT_TOKENIZER
     seq_len: int = Field(default=2048, ge=1)
     repair: bool = False
@@ -73,6 +74,7 @@ class EntropySettings(Section):
 
 class ImageTextSettings(Section):
     files: OneOrMore
+    exclude: OneOrMore | None = None
     max_rejected: Share = 0.01
 
 
@@ -191,6 +193,12 @@ class Settings(Section):
                 f"datasets.{cycle[0]}.after: this is a cycle: {' after '.join(cycle)}"
             ) from None
         return self
+
+    def fields_of(self, corpus: str) -> set[str]:
+        """Return the fields that any dataset needs of a corpus's records."""
+        pairs = ((one, source) for one in self.datasets.values() for source in one.sources)
+        own = (one.fields_of(source) for one, source in pairs if corpus in self.corpora_of(source))
+        return {name for names in own for name in names}
 
     def earlier_than(self, dataset: str) -> list[str]:
         """Return the datasets and builds that a dataset comes after, directly or through others."""

@@ -26,6 +26,7 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
             "file_fraction": corpus.file_fraction if corpus.file_fraction < 1 else None,
             "text": " or ".join(" + ".join(choice) for choice in tokens.rule.choices),
             "separator": json.dumps(tokens.rule.separator, ensure_ascii=False),
+            **corpus.how_to_read,
         }
         rows[f"corpus {name}"] = {k: v for k, v in described.items() if v is not None}
     return {key: plain(value) for key, value in rows.items()}

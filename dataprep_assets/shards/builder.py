@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import UNSET
+
 from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.kind import DropSpec
@@ -88,6 +90,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         cuts=cuts.cuts if cuts else None,
         checksum=0,
         tokenizer=recipe.tokenizer.vocabulary,
+        skipped=mixture.skipped or UNSET,
     )
     if fault := info.imbalance():
         raise DataprepError(f"the build was not published, because {fault}.")

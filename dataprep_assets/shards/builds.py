@@ -59,6 +59,8 @@ class DatasetInfo:
     checksum: int
     """The sum of every id in the shards, or of each document's XXH32."""
     tokenizer: Vocabulary
+    skipped: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
+    """How many parts of the input files are no records, by kind."""
 
     @property
     def selected(self) -> Size:

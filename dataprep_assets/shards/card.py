@@ -55,7 +55,11 @@ def account_table(info: DatasetInfo, labels: Mapping[str, str]) -> Table:
 def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
     """Return each row's sign, label, documents and tokens. A row without a sign is a total."""
     read, sources, selected = info.accounts, info.mixture.values(), info.selected
-    rows: list[_Row] = [
+    skipped = info.skipped or {}
+    parts = read.records + sum(skipped.values())
+    rows: list[_Row] = [("", "Parts of the input files", parts, None)] if skipped else []
+    rows += [("-", f"Skipped: {kind}s", count, None) for kind, count in skipped.items()]
+    rows += [
         ("", "Records read", read.records, None),
         ("-", "Rejected as bad records", read.rejected, None),
         ("-", "Empty text", read.empty, None),

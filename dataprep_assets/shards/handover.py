@@ -3,7 +3,7 @@
 import glob
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from dataprep_assets.errors import one_line
@@ -34,8 +34,8 @@ class Split:
 class Handover:
     output: str
     """The project's output folder."""
-    fields: Sequence[str]
-    """The text fields of a line, if the build holds documents as JSON."""
+    features: Mapping[str, str]
+    """Each field of a line with its type for `datasets`, if the build holds documents as JSON."""
     training: Split
     validation: Split | None = None
 
@@ -82,8 +82,7 @@ class Handover:
 
     def _json_lines(self) -> Iterator[str]:
         # Without features, the first lines decide the columns, and a later id is an error.
-        kinds = dict.fromkeys(self.fields, "string") | {"line": "int64"}
-        features = ", ".join(f'{_literal(name)}: Value("{kind}")' for name, kind in kinds.items())
+        features = ", ".join(f"{_literal(name)}: {kind}" for name, kind in self.features.items())
         files = self._data_files("jsonl")
         yield "For Hugging Face's datasets:"
         yield f'  load_dataset("json", data_files={files}, features=Features({{{features}}}))'

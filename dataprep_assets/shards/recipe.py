@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import SettingsError
+from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.mixture.accounts import Mixture
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builds import DatasetInfo, used_numbers
+from dataprep_assets.shards.carried import Carried
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
@@ -26,6 +28,9 @@ class Origin:
     tags: Mapping[str, str]
     copied: tuple[str, ...] = ()
     """The fields that are copied from each record into its document, as strings."""
+    fields: FieldFile | None = None
+    carried: Carried | None = None
+    """The dataset's `fields`, whose values come from the cache."""
 
 
 @dataclass(frozen=True)

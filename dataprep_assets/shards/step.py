@@ -20,6 +20,7 @@ from dataprep_assets.engine.step import Plans, RunContext
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.engine.verification import verify_tasks
 from dataprep_assets.errors import DamagedError, DataprepError
+from dataprep_assets.fields.step import field_files
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Mixture
 from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
@@ -53,6 +54,7 @@ from dataprep_assets.shards.builds import (
     published_builds,
     require_replaceable,
 )
+from dataprep_assets.shards.carried import Carried
 from dataprep_assets.shards.earlier import after_notes
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.garbage import retention
@@ -138,6 +140,7 @@ class Shards(FanInStep):
             # the first release wrote for Megatron.
             **(dict.fromkeys(ROW_SETTINGS) if config.holds_whole_documents else {}),
             "_whole_documents": config.holds_whole_documents or None,
+            "fields": list(config.fields.items()) or None,
             "pad_token": vocabulary.pad,
             "tokenizer.name": self._tokenizer_name,
             "corpora": {
@@ -281,14 +284,24 @@ class Shards(FanInStep):
 
     def _recipe(self, task: Task, side: SplitFiles, mixture: Mixture) -> Recipe:
         tokens, origins = [], []
+        carried = self._carried(task)
+        fields = field_files(task.inputs[0].inputs) if carried else {}
         for one, file in zip(_token_tasks(task), mixture.files, strict=True):
             assert one.file
             step = self._mix.corpora[file.corpus]
             tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
             tags = tags_of(file.corpus, step.corpus.preset, file.key)
-            origins.append(Origin(one.file, one.inputs[0].data_version, step.rule, *tags))
+            origin = Origin(one.file, one.inputs[0].data_version, step.rule, *tags)
+            own = fields.get((file.corpus, file.key))
+            origins.append(replace(origin, fields=own, carried=carried))
         extents = task.inputs[0].cache.file(side.extents)
         return Recipe(self._mix.config, self._tokenizer(), mixture, extents, tokens, origins)
+
+    def _carried(self, task: Task) -> Carried | None:
+        if not (names := self._mix.config.fields):
+            return None
+        files = list(field_files(task.inputs[0].inputs).values())
+        return Carried.of(f"datasets.{self.entry}.fields", names, files)
 
     def _build_for(self, task: Task, draft: Draft, folder: Location) -> Build:
         """Return the build that a draft belongs in, which may or may not exist."""
@@ -358,7 +371,9 @@ class Shards(FanInStep):
             tags, copied = tags_of(one.step.entry, corpus.preset, one.partition or "")
             fields += [*copied, *tags, "file"]
         named = [Split(f"{output}/{self.layout.path_of(b.folder)}", info) for b, info in splits]
-        return Handover(output, list(dict.fromkeys(fields)), *named).text()
+        features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}
+        features |= carried.features() if (carried := self._carried(task)) else {}
+        return Handover(output, features, *named).text()
 
     def _for_trainers(self, task: Task) -> str:
         splits = [(build, build.info()) for build in self._builds(task)]

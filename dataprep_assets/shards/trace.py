@@ -110,7 +110,8 @@ class Tracer:
             bounds = found.bounds.tolist()
             for row, record_id in enumerate(tokens.record_ids(found)):
                 start, end = (at + min(max(b - first, 0), size) for b in bounds[row : row + 2])
-                source = (file.corpus, file.key, int(found.table["line"][row]), record_id or None)
+                name, line = file.place_of(int(found.table["line"][row]), record_id)
+                source = (file.corpus, name, line, record_id or None)
                 within = (max(0, first - bounds[row]), bounds[row + 1] - bounds[row])
                 text = decode(ids[start:end])
                 yield Span(sequence_key(place), *source, start, end, *within, text)
@@ -124,18 +125,28 @@ class Tracer:
             at = int(line)
             if found := [DocumentRow(n, own.index(at)) for n, own in lines.items() if at in own]:
                 return found
-        wanted = name.encode(errors="backslashreplace")
+
+        def rows_in(number: int) -> list[int]:
+            file, ids = self.files[number], [name]
+            if file.bundle:
+                path = name.removesuffix(":1")
+                ids += [path, path.removeprefix(f"{file.corpus}/")]
+            encoded = (one.encode(errors="backslashreplace") for one in dict.fromkeys(ids))
+            return next(filter(None, map(self.tokens(number).rows_with_id, encoded)), [])
+
         with ThreadPoolExecutor(16) as threads:
-            rows = threads.map(
-                lambda n: self.tokens(n).rows_with_id(wanted), range(len(self.files))
-            )
+            rows = threads.map(rows_in, range(len(self.files)))
             return [DocumentRow(number, row) for number, some in enumerate(rows) for row in some]
 
     def name_of(self, document: DocumentRow) -> str:
         """Return a document's CORPUS/FILE:LINE."""
-        file = self.files[document.file]
-        rows = self.tokens(document.file).rows(document.row, document.row + 1)
-        return f"{file.corpus}/{file.key}:{rows.table['line'][0]}"
+        return "{}/{}:{}".format(*self._place_of(document))
+
+    def _place_of(self, document: DocumentRow) -> tuple[str, str, int]:
+        file, tokens = self.files[document.file], self.tokens(document.file)
+        rows = tokens.rows(document.row, document.row + 1)
+        record_id = tokens.record_ids(rows)[0] if file.bundle else ""
+        return file.corpus, *file.place_of(int(rows.table["line"][0]), record_id)
 
     def why_absent(self, document: DocumentRow) -> str:
         """Say why a document is in no sequence."""
@@ -170,7 +181,7 @@ class Tracer:
 
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """Yield a document's spans from every sequence that holds a part of any of its copies."""
-        info, length, file = self.info, self.info.seq_len + 1, self.files[document.file]
+        info, length = self.info, self.info.seq_len + 1
         found = self.tokens(document.file).rows(document.row, document.row + 1)
         low, high = found.bounds.tolist()
         rows, places = self.extents.with_file(document.file).read()
@@ -178,11 +189,10 @@ class Tracer:
         holding = (rows["file"] == document.file) & (firsts < ends)
         spans = np.stack([firsts, ends], 1)[holding] + (places - rows["start"])[holding, None]
         if self.stream:
-            spans += np.array([self.stream.start_of(a) - a for a, _ in spans.tolist()], int)[
-                :, None
-            ]
+            moves = [self.stream.start_of(a) - a for a, _ in spans.tolist()]
+            spans += np.array(moves, int)[:, None]
         numbers = {n for a, b in spans.tolist() for n in range(a // length, -(-b // length))}
         kept = np.array(sorted(n for n in numbers if n < self.sequences), np.uint64)
-        wanted = (file.corpus, file.key, found.table["line"][0])
+        wanted = self._place_of(document)
         for place in (kept if self.stream else permute(kept, info.sequences, info.seed)).tolist():
             yield from (s for s in self.spans(place) if (s.corpus, s.file, s.line) == wanted)

@@ -5,8 +5,10 @@ from collections.abc import Callable
 import msgspec
 import xxhash
 
-from dataprep_assets.storage.inputs import InputFile
+from dataprep_assets.storage.inputs import InputFile, map_files
 from dataprep_assets.storage.location import Location
+
+_CHUNK = 4 << 20
 
 
 def fingerprint(*values: object) -> str:
@@ -19,7 +21,19 @@ def fingerprint_file(
 ) -> str:
     digest = xxhash.xxh3_128()
     with file.open() as stream:
-        while chunk := stream.read(4 << 20):
+        while chunk := stream.read(_CHUNK):
             digest.update(chunk)
             advance(len(chunk))
     return digest.hexdigest()
+
+
+def fingerprint_bundle(bundle: InputFile, advance: Callable[[int], None]) -> str:
+    """Hash the paths and the contents of a bundle's files, since a path is a document's id."""
+
+    def of(file: InputFile) -> str:
+        is_small = file.stat.size <= _CHUNK
+        return xxhash.xxh3_128_hexdigest(file.read()) if is_small else fingerprint_file(file)
+
+    digests = map_files(of, bundle.members)
+    advance(bundle.stat.size)
+    return fingerprint([file.key for file in bundle.members], digests)

@@ -1,12 +1,18 @@
 """Describes input files as a listing found them."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, TypeVar
 
 from dataprep_assets.storage.location import Location, Stat
 
-Container = Literal["json", "parquet", "arrow", "tar"]
+T = TypeVar("T")
+
+Container = Literal["json", "parquet", "arrow", "tar", "text", "lines", "csv", "html", "warc"]
+WHOLE_FILES = ("text", "html")
+"""The containers that are one document each. Such files are read in bundles."""
 Compression = Literal["zstd", "gzip", "bz2", "xz"]
 JsonLayout = Literal["document", "columns", "index"]
 
@@ -21,6 +27,11 @@ class Format:
     """How to read a file that is one JSON object, where its shape leaves that open."""
     json_field: str | None = None
     """The member that holds the records of a file that is one JSON object."""
+    encoding: str | None = None
+    csv_separator: str | None = None
+    csv_quotes: bool | None = None
+    extractor: str | None = None
+    """The library that extracts a page's text, and its version, since the text depends on both."""
 
 
 @dataclass(frozen=True)
@@ -29,10 +40,31 @@ class InputFile:
     location: Location
     stat: Stat
     format: Format
+    members: tuple["InputFile", ...] = ()
+    """The files of a bundle, whose location is their folder. A member's key is its plain path."""
 
     def open(self) -> AbstractContextManager[BinaryIO]:
         """Open the file as it was listed. Reading any other content raises FileChangedError."""
         return self.location.open_version(self.stat)
+
+    def read(self) -> bytes:
+        return self.location.read_version(self.stat)
+
+    def place_of(self, line: int) -> tuple["InputFile", int]:
+        """Return the file and line that users know a record by. A bundle's lines are its files."""
+        return (self.members[line - 1], 1) if self.members else (self, line)
+
+    def line_name(self, line: int) -> str:
+        """Name a record, in a message that has named this file."""
+        return self.members[line - 1].key if self.members else f"line {line}"
+
+
+def map_files(call: Callable[[InputFile], T], files: Sequence[InputFile]) -> list[T]:
+    """Call a function that reads each file, on several at once if they are remote."""
+    if "://" not in files[0].location.url:
+        return list(map(call, files))
+    with ThreadPoolExecutor(16) as threads:
+        return list(threads.map(call, files))
 
 
 @dataclass(frozen=True)

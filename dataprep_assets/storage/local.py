@@ -14,6 +14,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 from dataprep_assets.errors import FileChangedError
@@ -63,6 +64,14 @@ class LocalLocation(Location):
     def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
         with io.BufferedReader(_ListedFile(self.url, listed)) as stream:
             yield stream
+
+    def read_version(self, listed: Stat) -> bytes:
+        # A source tree has so many files that a stream's layers would cost more than the reading.
+        with io.FileIO(self.url) as file:
+            data = file.readall()
+            if _stat(os.fstat(file.fileno())) != listed:
+                raise FileChangedError
+        return data
 
     def read_range(self, start: int, size: int) -> bytes:
         with self.open() as stream:
@@ -126,7 +135,7 @@ class LocalLocation(Location):
                     raise
                 # A broken link stays listed, so that reading it fails with its name in the error.
                 with suppress(FileNotFoundError):
-                    yield prefix + name, _stat(os.lstat(child.url))
+                    yield prefix + name, replace(_stat(os.lstat(child.url)), is_broken_link=True)
                 continue
             identity = (found.st_dev, found.st_ino)
             if stat.S_ISREG(found.st_mode):

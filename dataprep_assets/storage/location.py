@@ -22,6 +22,7 @@ class Stat:
     """Whether the stamp identifies the content, so that the file need not be fetched and hashed."""
     revision: str = field(default="", compare=False)
     """The commit at which the file was listed, in a store that has commits."""
+    is_broken_link: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class Location(ABC):
             self._require_version(listed)
             raise
         self._require_version(listed)
+
+    def read_version(self, listed: Stat) -> bytes:
+        """Read all of a small file, as `open_version` would."""
+        with self.open_version(listed) as stream:
+            return stream.read()
 
     def _require_version(self, listed: Stat) -> None:
         try:

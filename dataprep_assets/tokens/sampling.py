@@ -12,8 +12,8 @@ import numpy as np
 import xxhash
 
 from dataprep_assets.corpus.documents import documents_of
-from dataprep_assets.corpus.jobs import Output, Reading
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import RefusedError
@@ -62,7 +62,7 @@ class SampleJob:
 
         def blocks() -> Iterator[_Texts]:
             nonlocal records, first
-            for block in read_blocks(file, self.rule.fields):
+            for block in read_blocks(file, self.reading):
                 records += len(block.records) + len(block.rejects)
                 yield self.convert(block, False)
                 first = first or min(block.rejects, key=lambda one: one.line, default=None)
@@ -70,8 +70,8 @@ class SampleJob:
         found = self._estimate(blocks())
         if first and found.rejected > max_rejected * records:
             raise RefusedError(
-                f"line {first.line}: {first.reason}. {found.rejected:,} of {records:,} records "
-                "rejected, above max_rejected."
+                f"{file.line_name(first.line)}: {first.reason}. {found.rejected:,} of {records:,} "
+                "records rejected, above max_rejected."
             )
         return found
 

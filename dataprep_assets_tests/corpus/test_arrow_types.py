@@ -9,7 +9,7 @@ import pytest
 from dataprep_assets.corpus.documents import documents_of
 from dataprep_assets.corpus.formats import table_records
 from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.locate import locate
@@ -55,7 +55,9 @@ def blocks_of(path, column, field="text"):
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write_table(table)
     location = locate(str(path))
-    return read_blocks(InputFile("a", location, location.stat(), format_of(path.name)), [field])
+    return read_blocks(
+        InputFile("a", location, location.stat(), format_of(path.name)), Reading([field])
+    )
 
 
 def read(path, column, field="text"):

@@ -13,7 +13,7 @@ from dataprep_assets.corpus.documents import documents_of
 from dataprep_assets.corpus.formats import json_spans
 from dataprep_assets.corpus.formats.json_files import json_blocks
 from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import Format, InputFile
@@ -55,7 +55,9 @@ def blocks(tmp_path):
         location = locate(str(tmp_path / name))
         location.write(data if type(data) is bytes else json.dumps(data).encode(), durable=False)
         kind = replace(format_of(name), **settings)
-        return read_blocks(InputFile(name, location, location.stat(), kind), [*fields, "id"])
+        return read_blocks(
+            InputFile(name, location, location.stat(), kind), Reading(fields, ["id"])
+        )
 
     return blocks
 
@@ -138,7 +140,7 @@ def test_columns_split_rightly_wherever_chunks_end(texts, size):
     chunks = (data[start : start + size] for start in range(0, len(data), size))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_spans, "_STEP", size)
-        found = [lazy() for lazy in json_blocks(chunks, Format("json"), ["text"], False)]
+        found = [lazy() for lazy in json_blocks(chunks, Format("json"), ["text"], (), False)]
     assert [record["text"] for block in found for record in block.records] == texts
 
 

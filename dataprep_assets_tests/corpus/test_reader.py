@@ -15,7 +15,7 @@ from dataprep_assets.corpus.documents import documents_of
 from dataprep_assets.corpus.formats import framing
 from dataprep_assets.corpus.formats.json_records import parse_frames
 from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import DataprepError, RefusedError
@@ -47,11 +47,11 @@ def table_bytes(kind, table=None):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(name, data, fields=("id", "text"), **stripes):
+    def read(name, data, fields=("id", "text"), exact=False, most_records=0, **stripes):
         location = locate(str(tmp_path / name))
         location.write(data, durable=False)
         file = InputFile(name, location, location.stat(), format_of(name))
-        blocks = list(read_blocks(file, fields, **stripes))
+        blocks = list(read_blocks(file, Reading(fields, (), exact, most_records), **stripes))
         rows = {n: r for block in blocks for n, r in zip(block.lines, block.records, strict=True)}
         return rows, {reject.line: reject.reason for block in blocks for reject in block.rejects}
 
@@ -277,7 +277,7 @@ def test_dictionary_encoded_text_is_not_expanded_all_at_once(tmp_path):
     pq.write_table(pa.table({"text": column}), tmp_path / "a.parquet", store_schema=False)
     location = locate(str(tmp_path / "a.parquet"))
     blocks = read_blocks(
-        InputFile("a", location, location.stat(), format_of("a.parquet")), ["text"]
+        InputFile("a", location, location.stat(), format_of("a.parquet")), Reading(["text"])
     )
     before = pa.total_allocated_bytes()
     assert next(blocks).records[0]["text"] == "x" * 300_000

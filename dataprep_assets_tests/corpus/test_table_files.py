@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.damage import as_if_released
@@ -41,7 +41,9 @@ def listing(tmp_path):
 
 
 def texts_of(file):
-    return [record["text"] for block in read_blocks(file, ["text"]) for record in block.records]
+    return [
+        record["text"] for block in read_blocks(file, Reading(["text"])) for record in block.records
+    ]
 
 
 SPARK = dict.fromkeys(

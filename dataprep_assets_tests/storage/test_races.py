@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.engine.background import updating
 from dataprep_assets.engine.garbage import collect
 from dataprep_assets.engine.planning import Request
@@ -43,9 +43,9 @@ def test_an_object_that_is_restored_during_the_read_gives_no_other_content(proje
     file = listed(project, "s3://bucket/raw")
     s3.pipe("bucket/raw/a.jsonl", OTHER)
     with pytest.raises(FileChangedError):
-        next(read_blocks(file, ["text"]))
+        next(read_blocks(file, Reading(["text"])))
     s3.pipe("bucket/raw/a.jsonl", OURS)
-    assert next(read_blocks(file, ["text"])).records == [{"text": "ours"}]
+    assert next(read_blocks(file, Reading(["text"]))).records == [{"text": "ours"}]
 
 
 def test_ids_that_change_during_a_build_of_documents_are_not_published(project, monkeypatch):

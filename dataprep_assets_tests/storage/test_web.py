@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import constants
 
 from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.dagster import Sensor, instance_of
@@ -60,7 +60,7 @@ def test_a_read_from_the_hub_waits_as_long_as_the_hub_says(project, hub_server):
     (file,) = list_inputs([on_the_hub(hub_server, 1)], ".", locate(str(project.out))).files
     hub_server.calls.clear()
     hub_server.busy_until = time.monotonic() + 2.5
-    assert next(read_blocks(file, ["text"])).records == [{"text": "text 0"}]
+    assert next(read_blocks(file, Reading(["text"]))).records == [{"text": "text 0"}]
     assert hub_server.calls == [f"/datasets/someone/data/resolve/{'c' * 40}/0000.jsonl"] * 2
 
 
@@ -123,7 +123,7 @@ def test_a_web_server_that_keeps_failing_is_given_up_on(project, monkeypatch):
         (file,) = list_inputs([f"{url}/a.jsonl"], ".", locate(str(project.out))).files
         monkeypatch.setattr("urllib3.util.retry.time.sleep", lambda seconds: None)
         with pytest.raises(Exception, match="503"):
-            next(read_blocks(file, ["text"]))
+            next(read_blocks(file, Reading(["text"])))
 
 
 def test_a_file_that_changed_on_a_web_server_is_not_read_as_the_listed_one(project):
@@ -133,4 +133,4 @@ def test_a_file_that_changed_on_a_web_server_is_not_read_as_the_listed_one(proje
         project.write("a.jsonl", ["else"])
         os.utime(path, (0, 0))
         with pytest.raises(FileChangedError):
-            next(read_blocks(file, ["text"]))
+            next(read_blocks(file, Reading(["text"])))

@@ -12,12 +12,15 @@ from dataprep_assets.errors import RefusedError
 
 MAX_RECORD_BYTES = 256 << 20
 
-_NOT_JSON = {
+LFS_POINTER = b"version https://git-lfs"
+
+_MISNAMED = {
     b"\xff\xfe": "is UTF-16 or UTF-32 text. Save it as UTF-8",
     b"\xfe\xff": "is UTF-16 text. Save it as UTF-8",
+    b"PK\x03\x04": "is a zip archive or a workbook. Unpack it, or save it as text",
     b"\x1f\x8b": "is compressed with gzip. Add .gz to its name",
     b"\x28\xb5\x2f\xfd": "is compressed with zstd. Add .zst to its name",
-    b"version https://git-lfs": "is a Git LFS pointer. Fetch the data with `git lfs pull`",
+    LFS_POINTER: "is a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
 # A lone "{" opens an indented object, unless the next line opens a record of its own.
 _INDENTED = re.compile(rb'\s*\{[ \t\r]*\n\s*"')
@@ -42,9 +45,7 @@ def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Fram
     while len(head) < 4096 and (chunk := next(chunks, b"")):
         head += chunk
     start = head.removeprefix(BOM_UTF8)
-    for magic, problem in _NOT_JSON.items():
-        if start.startswith(magic):
-            raise RefusedError(f"the file {problem}.")
+    refuse_magic(start)
     is_array = bool(_ARRAY.match(start))
     if is_array:
         first, _, rest = (part.strip() for part in start.lstrip().partition(b"\n"))
@@ -55,8 +56,19 @@ def frames(chunks: Iterator[bytes], prefer_lines: bool = False) -> Iterator[Fram
         yield from _assemble(chain([start], chunks), scanner.split, by_line=False)
         scanner.finish()
     else:
-        # Only the newline byte ends a line: U+2028 and the like occur inside strings.
-        yield from _assemble(chain([head], chunks), lambda chunk: chunk.split(b"\n"), by_line=True)
+        yield from line_frames(chain([head], chunks))
+
+
+def refuse_magic(start: bytes) -> None:
+    """Raise if a file's first bytes show that it is not the text that its name promises."""
+    for magic, problem in _MISNAMED.items():
+        if start.startswith(magic):
+            raise RefusedError(f"the file {problem}.")
+
+
+def line_frames(chunks: Iterator[bytes]) -> Iterator[Frames]:
+    # Only the newline byte ends a line: U+2028 and the like occur inside texts.
+    return _assemble(chunks, lambda chunk: chunk.split(b"\n"), by_line=True)
 
 
 def _assemble(

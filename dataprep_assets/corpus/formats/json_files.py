@@ -34,12 +34,16 @@ _Shape = Callable[[Any], dict[str, Any]]
 
 
 def json_blocks(
-    chunks: Iterator[bytes], kind: Format, fields: Collection[str], exact: bool
+    chunks: Iterator[bytes],
+    kind: Format,
+    fields: Collection[str],
+    others: Collection[str],
+    exact: bool,
 ) -> Iterator[LazyBlock]:
     """Yield the blocks of a file whose name does not promise one record a line."""
     with tempfile.SpooledTemporaryFile(4 * CHUNK) as copy:
         value, alone = first_value(chunks, copy)
-        found = records_in(value, alone, kind, fields) if value else None
+        found = records_in(value, alone, kind, fields, others) if value else None
         if found:
             yield from _blocks(*found)
             return
@@ -77,7 +81,7 @@ def first_value(chunks: Iterator[bytes], copy: IO[bytes]) -> tuple[Span | None, 
 
 
 def records_in(
-    value: Span, alone: bool, kind: Format, fields: Collection[str]
+    value: Span, alone: bool, kind: Format, fields: Collection[str], others: Collection[str] = ()
 ) -> tuple[_Items, _Shape] | None:
     """Return the records inside a file's first value, or None if that value is itself a record."""
     # The id is left out, so that readers with and without it see the same documents.
@@ -97,7 +101,7 @@ def records_in(
             return None
         return iter([value.read()]), partial(_as_record, None)
     if layout.kind == "columns":
-        return _columns(value, text)
+        return _columns(value, text, others)
     if layout.kind == "split":
         names = _column_names(_member(value, "columns"), text)
         return _items(_member(value, "data")), partial(_named_row, names)
@@ -149,11 +153,11 @@ def _items(value: Span) -> _Items:
     return (item.read() for _, item in value.entries())
 
 
-def _columns(value: Span, text: Sequence[str]) -> tuple[_Items, _Shape]:
+def _columns(value: Span, text: Sequence[str], others: Collection[str]) -> tuple[_Items, _Shape]:
     """Return the rows of an object of columns, which are read side by side."""
     columns: dict[str, Span] = {}
     for name, column in value.entries():
-        if name is None or not is_needed(name, [*text, ID_FIELD]):
+        if name is None or not is_needed(name, [*text, *others, ID_FIELD]):
             continue
         if name in columns:
             raise RefusedError(f'the JSON object has two columns named "{name}".')

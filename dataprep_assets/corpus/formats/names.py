@@ -31,6 +31,14 @@ def output_stem(path: str) -> str:
     return path if format_of(stem) else stem
 
 
+def suffix_and_compression(name: str) -> tuple[str, Compression | None]:
+    """Return a name's last suffix but for that of a compression, in lower case, and the latter."""
+    suffixes = name.lower().split(".")[1:]
+    if compression := _COMPRESSIONS.get(suffixes[-1]) if suffixes else None:
+        suffixes.pop()
+    return suffixes[-1] if suffixes else "", compression
+
+
 def format_of(name: str) -> Format | None:
     suffixes = name.lower().split(".")[1:]
     compression = _COMPRESSIONS.get(suffixes[-1]) if suffixes else None

@@ -156,7 +156,7 @@ def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[A
 
 
 def _block(batch: Any, first: int, names: list[str]) -> Block:
-    block = Block(from_table=True)
+    block = Block(from_table=True, schema=batch.schema)
     # Columns that were not read stay as keys, so that a message can say what the file has.
     unread = dict.fromkeys(names)
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import xxhash
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
-from dataprep_assets.corpus.reader import read_blocks
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.mixture.extents import Extents
@@ -20,6 +20,7 @@ from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import Build, DatasetInfo
 from dataprep_assets.shards.byte_records import ByteContent, ByteRecords, sum_of_hashes
+from dataprep_assets.shards.carried import as_json
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
 from dataprep_assets.shards.manifest import ShardFile, shard_name
 from dataprep_assets.shards.recipe import Draft, Origin, Recipe
@@ -78,26 +79,32 @@ class DocumentLoad:
         table, copies = table[copies > 0], copies[copies > 0]
         wanted, done = np.append(table["line"].astype(np.int64), -1), 0
         origin = self.origin
-        for block in read_blocks(origin.file, [*origin.rule.fields, ID_FIELD, *origin.copied]):
+        carried: Iterator[dict[str, Any]] = repeat({})
+        if origin.carried and origin.fields:
+            carried = origin.carried.values(origin.fields, table["line"])
+        reading = Reading(origin.rule.fields, [ID_FIELD, *origin.copied])
+        for block in read_blocks(origin.file, reading):
             for document in documents_of(block, origin.rule):
                 if document.line == wanted[done]:
                     if xxhash.xxh3_128_digest(document.utf8) != bytes(table["text_hash"][done]):
                         break
-                    yield from [self._line(document)] * copies[done]
+                    yield from [self._line(document, next(carried))] * copies[done]
                     done += 1
         if done < len(table):
             raise FileChangedError
 
-    def _line(self, document: Document) -> bytes:
+    def _line(self, document: Document, carried: dict[str, Any]) -> bytes:
         record = document.record
         fields = {"id": document.id} | {
             name: str(record[name]).encode(errors="backslashreplace").decode()
             for name in self.origin.copied
             if record.get(name) is not None
         }
-        place = {"file": self.origin.file.key, "line": document.line}
+        file, line = self.origin.file.place_of(document.line)
+        place = {"file": file.key, "line": line}
         own = {name: value for name, value in fields.items() if value}
-        return orjson.dumps({"text": document.text, **own, **self.origin.tags, **place}) + b"\n"
+        whole = {"text": document.text, **own, **self.origin.tags, **place, **carried}
+        return orjson.dumps(whole, as_json) + b"\n"
 
 
 @dataclass(frozen=True)
@@ -123,7 +130,8 @@ class DocumentFormat(ShardFormat):
     def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
         # A token file covers a document's text, id and line, but not the fields that are copied.
         files = [(o.file.key, o.tags, o.copied, o.copied and o.content_hash) for o in origins]
-        return {"files": files}
+        carried = [(o.carried.identity(), o.content_hash) for o in origins if o.carried]
+        return {"files": files} | ({"fields": carried} if carried else {})
 
     def content(self, recipe: Recipe) -> DocumentContent:
         size = recipe.mixture.selected

@@ -1,0 +1,54 @@
+"""The asset `<corpus>/fields`."""
+
+from collections.abc import Iterable, Sequence
+
+from dataprep_assets.corpus.record_step import RecordStep
+from dataprep_assets.corpus.step import Raw
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Task, receipts_of
+from dataprep_assets.fields.field_file import FieldFile
+from dataprep_assets.fields.job import SUFFIX, FieldJob, FieldSummary
+from dataprep_assets.report.metadata import Metadata, Table
+
+
+class Fields(RecordStep):
+    kind = Kind(
+        "fields",
+        version=1,
+        description="The fields of each file's records that datasets select by, or carry on. A "
+        "changed threshold reads these, and no input.",
+        upstream=("raw",),
+        outputs=(SUFFIX,),
+    )
+
+    def __init__(self, raw: Raw, rule: TextRule, names: Iterable[str]) -> None:
+        super().__init__(raw.entry, [raw], raw.layout)
+        self.names, self.text_fields = sorted(names), rule.fields
+
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        # The text fields decide where the records of a .json or a CSV file are.
+        return {"fields": self.names, "text": self.text_fields}
+
+    def job(self, task: Task, run: RunContext) -> FieldJob:
+        return FieldJob(self.text_fields or (), self.names)
+
+    def metadata(self, task: Task) -> Metadata:
+        summary = task.result(FieldSummary)
+        types = [{"field": name, "type": str(kind)} for name, kind in summary.types.items()]
+        return {
+            "path": task.cache.file(SUFFIX),
+            "taken": Table(types),
+            "fields found": ", ".join(summary.found),
+        }
+
+
+def field_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], FieldFile]:
+    """Open the results of those tasks that hold fields, by corpus and partition."""
+    own = [task for task in tasks if isinstance(task.step, Fields)]
+    return {
+        (task.step.entry, task.partition): FieldFile.of(task.cache, receipt)
+        for task, receipt in zip(own, receipts_of(own), strict=True)
+    }

@@ -1,0 +1,117 @@
+"""`where`: evaluates a dataset's SQL conditions on the cached fields of its documents."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.fields.field_file import (
+    FieldFile,
+    Numbers,
+    array_of,
+    fields_found,
+    missing_field,
+    nested,
+    numbers_of,
+)
+from dataprep_assets.fields.job import FieldSummary, merged
+from dataprep_assets.mixture.accounts import SourceFile
+from dataprep_assets.project.conditions import TOKENS, Condition, connect
+
+WHERE, WHERE_NULL = "where", "where_null"
+REASONS = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
+
+_FALSE, _NULL, _TRUE = range(3)
+"""In this order, the least of several conditions' results is that of their AND."""
+_NUMBERS = ("float", "double", "int", "uint")
+
+
+@dataclass(frozen=True)
+class Rule:
+    setting: str
+    """Where the condition is in the project file."""
+    condition: Condition
+    sources: Sequence[str]
+
+
+class Where:
+    """The conditions of a dataset, checked against the fields that its files have."""
+
+    def __init__(
+        self, rules: Sequence[Rule], files: Sequence[tuple[SourceFile, FieldFile | None]]
+    ) -> None:
+        self._rules, self._database = rules, connect()
+        by_corpus = defaultdict[tuple[str, str], list[FieldSummary]](list)
+        for file, fields in files:
+            by_corpus[file.source, file.corpus] += [fields.summary] if fields else []
+        self._summaries = {corpus: merged(some) for (_, corpus), some in by_corpus.items()}
+        for rule in rules:
+            covered = [self._summaries[c] for source, c in by_corpus if source in rule.sources]
+            if problem := missing_field(merged(covered), rule.condition.fields):
+                quoted = any(f'"{name}"' in rule.condition.sql for name in rule.condition.fields)
+                hint = " In SQL, a text goes in single quotes." if quoted else ""
+                raise RefusedError(f"{rule.setting}: {problem}{hint}")
+
+    def verdicts(
+        self, file: SourceFile, fields: FieldFile | None, lines: NDArray[Any], sizes: NDArray[Any]
+    ) -> dict[str, NDArray[np.bool_]]:
+        """Return, for each of the two reasons, which of a file's documents it applies to."""
+        results, summary = np.full(len(lines), _TRUE, np.int8), self._summaries[file.corpus]
+        for rule in (rule for rule in self._rules if file.source in rule.sources):
+            own = np.full(len(lines), _NULL, np.int8)
+            with _explained(rule, file, summary):
+                for places, columns in _runs(rule.condition, fields, summary, lines):
+                    columns[TOKENS] = array_of(sizes[places])
+                    own[places] = self._evaluate(rule.condition, columns)
+            results = np.minimum(results, own)
+        return {WHERE: results == _FALSE, WHERE_NULL: results == _NULL}
+
+    def _evaluate(self, condition: Condition, columns: Mapping[str, Any]) -> Numbers:
+        import pyarrow as pa
+
+        table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
+        with self._database.cursor() as cursor:
+            cursor.register("documents", table)
+            # In a WHERE clause, DuckDB refuses what does not give one value for each row.
+            query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
+            if str(kind := cursor.sql(query).types[0]) != "BOOLEAN":
+                raise ValueError(f"it gives {kind}, not true or false")
+            code = f"CASE {sql} WHEN true THEN {_TRUE} WHEN false THEN {_FALSE} ELSE {_NULL} END"
+            found = cursor.sql(f"SELECT ({code})::BIGINT FROM documents").to_arrow_table()
+        return np.concatenate([np.empty(0, np.int64), *map(numbers_of, found.column(0).chunks)])
+
+
+def _runs(
+    condition: Condition, fields: FieldFile | None, corpus: FieldSummary, lines: NDArray[Any]
+) -> Iterator[tuple[Numbers, dict[str, Any]]]:
+    """Yield runs of documents, as their places and the columns that the condition reads."""
+    if not fields or not condition.paths:
+        yield np.arange(len(lines)), {}
+        return
+    own, whole = fields.summary.types, corpus.types
+    # A number keeps the precision that its own file has.
+    is_own = {n: all(str(of[n]).startswith(_NUMBERS) for of in (own, whole)) for n in own}
+    types = {name: (own if is_own[name] else whole)[name] for name in condition.fields}
+    for places, table in fields.runs(lines, types):
+        yield places, nested({path: table.column(".".join(path)) for path in condition.paths})
+
+
+@contextmanager
+def _explained(rule: Rule, file: SourceFile, summary: FieldSummary) -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.Error, ValueError) as error:
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise
+        problem = str(error).splitlines()[0].rstrip(".")
+        found = f" {fields_found(summary)}" if summary.found else ""
+        raise RefusedError(
+            f"{rule.setting} cannot be evaluated on {file.corpus}/{file.key}: {problem}.{found}"
+        ) from None

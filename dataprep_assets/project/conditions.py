@@ -1,0 +1,97 @@
+"""`where`: SQL conditions. DuckDB parses them, and they may read only a document's fields."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+TOKENS = "tokens"
+"""The column that holds each document's number of tokens. It hides a field of that name."""
+
+Path = tuple[str, ...]
+
+_REFUSED_NODES = {
+    "SUBQUERY": "a subquery",
+    "WINDOW": "a window function",
+    "STAR": "*",
+    "POSITIONAL_REFERENCE": "a column's number",
+    "PARAMETER": "a parameter",
+}
+# These depend on chance, the clock or the session. DuckDB's own list also has + and year().
+_UNREPEATABLE = re.compile(
+    r"random|setseed|(gen_random_)?uuid(v\d)?|now|today|ag[eo]|(get_)?current_\w+|\w+val"
+    r"|transaction_timestamp|txid_current|get(env|variable)|pg_\w+|sleep_ms|write_log|stats|version"
+)
+
+
+@dataclass(frozen=True)
+class Condition:
+    sql: str
+    paths: tuple[Path, ...]
+    """The fields that it reads, apart from `tokens`. No path lies below another."""
+
+    @property
+    def fields(self) -> list[str]:
+        return [".".join(path) for path in self.paths]
+
+    @property
+    def enclosed(self) -> str:
+        """Return the condition in brackets, which a comment at its end leaves intact."""
+        return f"({self.sql}\n)"
+
+
+def connect() -> "DuckDBPyConnection":
+    """Return a database in memory that can reach no file, network, extension or Python object."""
+    import duckdb
+
+    off = ["enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions"]
+    connection = duckdb.connect(config={"threads": 1, **dict.fromkeys(off, False)})
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true").fetchall()
+    return connection
+
+
+@cache
+def parse_condition(sql: str) -> Condition:
+    """Check a condition and find its fields. Raise ValueError if it cannot be used."""
+    with connect() as connection:
+        # Only one expression parses both by itself and in brackets.
+        for text in (sql, Condition(sql, ()).enclosed):
+            ((found,),) = connection.execute(
+                "SELECT json_serialize_sql(?::VARCHAR)", [f"SELECT 1 WHERE {text}"]
+            ).fetchall()
+            if (tree := json.loads(found))["error"]:
+                raise ValueError(
+                    f"{tree['error_message'].splitlines()[0]}. Expected one SQL condition, such as "
+                    "score >= 3 AND language = 'en'"
+                )
+    paths = set(_columns(tree["statements"][0]["node"]["where_clause"], frozenset()))
+    prefixes = {path[:end] for path in paths for end in range(1, len(path) + 1)} | {(TOKENS,)}
+    folded = [".".join(prefix).lower() for prefix in prefixes]
+    if twice := [name for name in folded if folded.count(name) > 1]:
+        raise ValueError(f'"{twice[0]}" is spelled in two ways, which SQL does not tell apart')
+    outermost = (p for p in paths if not any(p[:end] in paths for end in range(1, len(p))))
+    return Condition(sql, tuple(sorted(path for path in outermost if path[0] != TOKENS)))
+
+
+def _columns(node: Any, variables: frozenset[str]) -> Iterator[Path]:
+    """Yield the columns in a syntax tree, and raise for a part that reads anything else."""
+    if isinstance(node, list):
+        yield from (path for part in node for path in _columns(part, variables))
+    if not isinstance(node, dict):
+        return
+    kind = node.get("class")
+    if kind in _REFUSED_NODES:
+        raise ValueError(f"a condition sees one document at a time, and not {_REFUSED_NODES[kind]}")
+    if kind == "FUNCTION" and _UNREPEATABLE.fullmatch(name := node["function_name"].lower()):
+        raise ValueError(f"{name}() would not select the same documents in every build")
+    if kind == "COLUMN_REF" and node["column_names"][0] not in variables:
+        yield tuple(node["column_names"])
+    # With a single arrow, the same kind of node goes into JSON.
+    if kind == "LAMBDA" and node.get("syntax_type") != "SINGLE_ARROW":
+        variables |= {path[0] for path in _columns(node["lhs"], frozenset())}
+    yield from _columns(list(node.values()), variables)
