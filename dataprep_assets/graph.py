@@ -1,12 +1,13 @@
 """Lists a project's assets, and says what each is built from."""
 
+from contextlib import suppress
 from functools import cache, partial
 
 from dataprep_assets.clean.evaluations_step import Evaluations
 from dataprep_assets.clean.step import Contamination
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.listing import list_corpus
-from dataprep_assets.corpus.patterns import without_matches
+from dataprep_assets.corpus.patterns import fixed_part, without_matches
 from dataprep_assets.corpus.presets import preset_places
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
@@ -16,6 +17,7 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import Step
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.step import Entropies
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
@@ -92,7 +94,7 @@ def project_graph(
             searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
             steps += [evaluations, *searches]
             filters += searches
-        builds = {one: partial(earlier_build, layout, one) for one in before if "/" in one}
+        builds = {one: partial(earlier_build, layout, one, before) for one in before if "/" in one}
         after = [mixes[one] for one in before if one not in builds]
         mixes[name] = mix = MixtureStep(name, dataset, members, filters, after, builds)
         folder = dataset_folder or layout.datasets / name
@@ -114,7 +116,8 @@ def project_graph(
         steps += [raw, ImageIndex(raw, images.max_rejected)]
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
-    return Graph(layout, steps, settings.compute, groups, resolved.cache_clear)
+    own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
+    return Graph(layout, steps, settings.compute, groups, resolved.cache_clear, own_inputs)
 
 
 def _in_order(settings: Settings) -> list[str]:
@@ -130,3 +133,16 @@ def _patterns(settings: Settings) -> list[str]:
     patterns += [one.files for one in settings.image_text.values()]
     patterns += [one.files for one in evaluations]
     return [settings.tokenizer.name, *(pattern for some in patterns for pattern in some)]
+
+
+def _inputs_in_output(settings: Settings, base: str, layout: Layout) -> list[Location]:
+    """Return the files and folders inside the output folder that the project file names."""
+    models = [one.model for one in settings.entropies.values() if one.model]
+    root, places = layout.root.real(), list[Location]()
+    for pattern in [*_patterns(settings), *models]:
+        # The entry that has a bad pattern reports it.
+        with suppress(DataprepError):
+            if root.holds(place := locate(fixed_part(pattern) or ".", base).real()):
+                places.append(layout.root / place.url.removeprefix(root.url).strip("/"))
+    builds = (name for one in settings.datasets.values() for name in one.after if "/" in name)
+    return [*places, *(layout.datasets / name for name in builds)]

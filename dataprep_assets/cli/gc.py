@@ -44,7 +44,9 @@ def _left_by(names: list[str], graph: Graph) -> Files:
     for name in names:
         if name not in removed:
             hint = did_you_mean(name, removed) if removed else "`dataprep status` lists none."
-            raise SettingsError(f'--removed: "{name}" is no removed entry with output. {hint}')
+            raise SettingsError(
+                f'--removed: "{name}" is no removed entry with output that nothing reads. {hint}'
+            )
         for build in kept_by_pins(graph.layout.datasets / name):
             if build.folder / PIN in removed[name]:
                 unpin = f"dataprep unpin {shlex.quote(build.folder.shown())}"

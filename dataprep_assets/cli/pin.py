@@ -6,8 +6,8 @@ from contextlib import nullcontext
 from dataprep_assets.cli.datasets import find_manifest
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.shards.builds import PIN, names_build, open_build
-from dataprep_assets.shards.pins import validation_builds_of
+from dataprep_assets.shards.builds import names_build, open_build
+from dataprep_assets.shards.pins import pin, validation_builds_of
 from dataprep_assets.shards.provenance import layout_around
 from dataprep_assets.storage.leases import lease
 
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     with lease(layout.runs, "build") if layout else nullcontext():
         if defect := build.defect():
             raise DataprepError(f"{build.folder.shown()} cannot be pinned: {defect}.")
-        (build.folder / PIN).write(b"")
+        pin(build)
     held_out = ", its validation set" if validation_builds_of(build) else ""
     say(f"Pinned {build.folder.shown()}. gc keeps it{held_out} and its token files.")
     emit(arguments, {"build": build.id, "path": build.folder.url, "pinned": True})

@@ -83,10 +83,15 @@ def shared_folder(prefixes: Sequence[Location]) -> str:
     return "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, levels))
 
 
+def fixed_part(pattern: str) -> str:
+    """Return the start of a pattern, up to the first name that has a wildcard."""
+    return re.sub(r"[^/]*[*?[].*", "", pattern)
+
+
 def may_match(patterns: Sequence[str], base: str, path: Location) -> bool:
     """Return whether a file or folder may overlap with the patterns, going by names alone."""
     for pattern in patterns:
-        fixed = re.sub(r"[^/]*[*?[].*", "", pattern)
+        fixed = fixed_part(pattern)
         prefix, rest = locate(fixed or ".", base), pattern.removeprefix(fixed)
         if path == prefix or path.holds(prefix):
             return True

@@ -90,7 +90,7 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
     found: dict[Location, str] = {}
     try:
         for retention in filter(None, (kind.retention for kind in KINDS.values())):
-            retentions.append(retention(layout, keep))
+            retentions.append(retention(graph, keep))
             found |= retentions[-1].garbage
         found |= dict.fromkeys(_unreferenced(graph, retentions), CACHE)
     except (DataprepError, FileNotFoundError) as error:

@@ -11,6 +11,7 @@ from dataprep_assets.engine.step import Step
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.settings import ComputeSettings
 from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Graph:
     """The corpora of each group."""
     forget_tokenizers: Callable[[], None] = lambda: None
     """Makes the steps look their tokenizers up again, after one was found damaged."""
+    inputs_in_output: Callable[[], Sequence[Location]] = tuple
+    """Returns the files and folders inside the output folder that the project reads."""
+
+    def reads(self, place: Location) -> bool:
+        """Return whether an entry may read this file or folder of the output, or a part of it."""
+        named = self.inputs_in_output()
+        return any(one == place or one.holds(place) or place.holds(one) for one in named)
 
     def with_workers(self, workers: int | None) -> "Graph":
         changed = {"workers": workers or self.compute.workers}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dataprep_assets.engine.garbage import Retention
-    from dataprep_assets.engine.layout import Layout
+    from dataprep_assets.engine.graph import Graph
     from dataprep_assets.engine.removed import FindRemoved
 
 KINDS: dict[str, "Kind"] = {}
@@ -49,7 +49,7 @@ class Kind:
     """Regular expressions for the paths that it writes in the output folder, outside the cache."""
     find_removed: "FindRemoved | None" = None
     """For a kind that publishes: finds what entries have left that are no longer in the project."""
-    retention: Callable[["Layout", int | None], "Retention"] | None = None
+    retention: Callable[["Graph", int | None], "Retention"] | None = None
     """For a kind with builds: tells `gc` which of them go, and what the others need."""
 
     def __post_init__(self) -> None:

@@ -39,7 +39,7 @@ class EntropyModel(FanInStep):
         description="The byte model that scores the corpus, given or trained on a sample, and its "
         "patch threshold. It is made once: a changed input file does not change it.",
         upstream=("raw",),
-        find_removed=FolderPerEntry("models"),
+        find_removed=FolderPerEntry("models", lambda: f"{PARAMS}|{STATE}"),
         published=(r"models/\w+/[0-9a-f]{16}/.*",),
     )
     follows_inputs = False

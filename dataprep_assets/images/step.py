@@ -12,9 +12,9 @@ from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_r
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.garbage import BUILDS, Retention
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.publishing import Publisher
 from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
@@ -32,8 +32,9 @@ from dataprep_assets.storage.location import Location
 _FOLDER = "image_text"
 
 
-def _retention(layout: Layout, keep: int | None) -> Retention:
+def _retention(graph: Graph, keep: int | None) -> Retention:
     """Tell `gc` to keep `keep` builds of each set, or all, and the indexes that they list."""
+    layout = graph.layout
     sets = [builds_of(layout.root / _FOLDER / name) for name in (layout.root / _FOLDER).names()]
     old = [manifest for manifests in sets for manifest in manifests[keep:] if keep]
     kept = {tar.index for manifests in sets for one in manifests[:keep] for tar in read_listed(one)}

@@ -87,12 +87,12 @@ class MixtureStep(FanInStep):
         if self._rules:
             self.drop_labels |= where.REASONS
         if config.after:
-            self.drop_labels[USED] = f"Taken or held out by {' or '.join(self._earlier_names)}"
+            self.drop_labels[USED] = f"Taken or held out by {' or '.join(self.earlier_names)}"
         if config.dedup == "exact":
             self.drop_labels |= exact.REASONS
 
     @property
-    def _earlier_names(self) -> list[str]:
+    def earlier_names(self) -> list[str]:
         mixtures = [step.entry for step in self.upstream if isinstance(step, MixtureStep)]
         return [*mixtures, *self._earlier_builds]
 
@@ -107,7 +107,7 @@ class MixtureStep(FanInStep):
             "max_epochs": config.max_epochs,
             "validation": config.validation,
             "where": config.where,
-            "after": self._earlier_names or None,
+            "after": self.earlier_names or None,
             "dedup": config.dedup,
             "seed": config.seed,
             # The first release let a copy that was not used displace one that would have been.

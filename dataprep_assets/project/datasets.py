@@ -133,8 +133,8 @@ class DatasetSettings(Section):
 
     @property
     def after_datasets(self) -> list[str]:
-        """Return the datasets that `after` names, by themselves or with one of their builds."""
-        return [name.partition("/")[0] for name in self.after]
+        """Return the datasets that `after` names as they are today, and not by a build."""
+        return [name for name in self.after if "/" not in name]
 
     @property
     def holds_sequences(self) -> bool:

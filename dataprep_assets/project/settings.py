@@ -175,7 +175,8 @@ class Settings(Section):
     def _check_after(self) -> Self:
         for name, dataset in self.datasets.items():
             for earlier, slash, build in (one.partition("/") for one in dataset.after):
-                if earlier not in self.datasets:
+                # A build outlives its dataset's entry.
+                if earlier not in self.datasets and not (slash and earlier.isidentifier()):
                     hint = did_you_mean(earlier, [one for one in self.datasets if one != name])
                     raise ValueError(
                         f'datasets.{name}.after: there is no dataset "{earlier}". {hint}'
@@ -201,12 +202,13 @@ class Settings(Section):
         return {name for names in own for name in names}
 
     def earlier_than(self, dataset: str) -> list[str]:
-        """Return the datasets and builds that a dataset comes after, directly or through others."""
+        """Return the datasets and builds that a dataset comes after, directly or through others.
+
+        Today's settings do not tell what a build came after, so builds are not followed.
+        """
         found = list(self.datasets[dataset].after)
-        for name in found:
-            found += [
-                one for one in self.datasets[name.partition("/")[0]].after if one not in found
-            ]
+        for name in (name for name in found if name in self.datasets):
+            found += [one for one in self.datasets[name].after if one not in found]
         return found
 
     def corpora_of(self, source: str) -> list[str]:

@@ -47,6 +47,7 @@ class Description:
 
     about: About = field(default_factory=About)
     listed: Sequence[DropSpec] = ()
+    after: Sequence[str] = ()
     copies: Mapping[str, CheckedFile | None] = field(default_factory=dict)
     """The files to copy into the build, by name. None means that the file must be removed."""
 
@@ -152,6 +153,7 @@ def describe(
     """Write the description of a build whose shards are written, and then its manifest."""
     recipe, files = draft.recipe, draft.recipe.mixture.files
     info = replace(draft.info, build=build.id, checksum=written.checksum % CHECKSUM_MODULUS)
+    info = replace(info, after=list(description.after) or UNSET)
     if sum(shard.num_sequences for shard in written.shards) != info.sequences:
         raise DataprepError("the build was not published, because its shards lack records.")
     pool.near_data(partial(build.list_files, files, draft.extents))

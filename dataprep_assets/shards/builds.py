@@ -10,8 +10,7 @@ import msgspec
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Counts, Size, SourceAccount, SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.project.datasets import BUILD_ID as BUILD_ID
-from dataprep_assets.project.datasets import WHOLE_DOCUMENTS
+from dataprep_assets.project.datasets import BUILD_ID, WHOLE_DOCUMENTS
 from dataprep_assets.shards import spans
 from dataprep_assets.shards.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.shards.sharding import Sharding
@@ -61,6 +60,8 @@ class DatasetInfo:
     tokenizer: Vocabulary
     skipped: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
     """How many parts of the input files are no records, by kind."""
+    after: list[str] | msgspec.UnsetType = msgspec.UNSET
+    """The datasets and builds whose documents were left out, directly or through others."""
 
     @property
     def selected(self) -> Size:
@@ -249,6 +250,6 @@ def names_build(path: str) -> bool:
 def removed_build(path: str) -> str:
     """Return the message for a build's folder that has nothing in it."""
     return (
-        f"That build was removed: {path}. Its inputs and settings would build it again. "
-        "`dataprep pin` keeps a build from gc."
+        f"That build was removed: {path}. Restore it from a copy, or build with the inputs, the "
+        "settings and the version of dataprep that it had. `dataprep pin` keeps a build from gc."
     )

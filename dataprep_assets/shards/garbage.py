@@ -7,25 +7,31 @@ from functools import cache
 
 from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.engine.garbage import BUILDS, CACHE, LEFTOVERS, Retention
+from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.kind import KINDS
-from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.shards.builds import BUILD_FILE, BUILD_ID, VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.project.datasets import BUILD_ID
+from dataprep_assets.shards.builds import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
-from dataprep_assets.shards.pins import builds_below, kept_by_pins
+from dataprep_assets.shards.pins import builds_below, kept_by_pins, validation_builds_of
 from dataprep_assets.tokens.job import TokenizedFile
 
 
-def retention(layout: Layout, keep: int | None) -> Retention:
-    garbage, retained = {}, []
-    lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
-    for build, category in _builds(layout, keep):
+def build_files() -> str:
+    """Return a pattern for the names of all the files that a build may have."""
+    lists = (kind.drops.listed_in for kind in KINDS.values() if kind.drops)
+    return "|".join([BUILD_FILE, *map(re.escape, filter(None, lists))])
+
+
+def retention(graph: Graph, keep: int | None) -> Retention:
+    layout, garbage, retained = graph.layout, {}, []
+    for build, category in _builds(graph, keep):
         if category is None:
             retained.append(build)
             continue
         # The manifest goes first, so that a build that is half removed reads as unfinished.
         for name in sorted(build.folder.names(), key=lambda name: name != MANIFEST):
-            if name in lists or re.fullmatch(BUILD_FILE, name):
+            if re.fullmatch(build_files(), name):
                 garbage[build.folder / name] = category
     notes, ids = layout.sources, {build.id for build in retained}
     for name in notes.names():
@@ -47,10 +53,15 @@ def retention(layout: Layout, keep: int | None) -> Retention:
     return Retention(garbage, needs)
 
 
-def _builds(layout: Layout, keep: int | None) -> Iterator[tuple[Build, str | None]]:
+def _builds(graph: Graph, keep: int | None) -> Iterator[tuple[Build, str | None]]:
     """Yield every build, with the category of garbage that it is in, if any."""
-    datasets = [layout.datasets / name for name in layout.datasets.names()]
+    datasets = [graph.layout.datasets / name for name in graph.layout.datasets.names()]
     pinned = {build for dataset in datasets for build in kept_by_pins(dataset)}
+    # A build that the project file names is as good as pinned.
+    for build in (build for dataset in datasets for build in builds_below(dataset)):
+        pinned |= {build, *validation_builds_of(build)} if graph.reads(build.folder) else set()
+    held_out = (build for one in datasets for build in builds_below(one / VALIDATION_FOLDER))
+    pinned |= {build for build in held_out if graph.reads(build.folder)}
     for dataset in datasets + [one / VALIDATION_FOLDER for one in datasets]:
         try:
             current = open_build(dataset) if (dataset / MANIFEST).stat() else None

@@ -54,6 +54,7 @@ class Handover:
         yield "For PyTorch, or as TokenDataset(…) for Hugging Face's Trainer:"
         yield f"  TokenLoader({_literal(self.training.folder)}, batch_size=8, masks=True)"
         yield "  # A Hugging Face model keeps the documents apart only with use_cache=False."
+        yield "  # MPT and BLOOM never do."
 
     def _tars(self) -> Iterator[str]:
         info = self.training.info

@@ -17,6 +17,7 @@ from dataprep_assets.mixture.used import TextSet
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.shards.notes import current_build
 from dataprep_assets.shards.provenance import taken_by
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
@@ -36,6 +37,8 @@ class Overlap:
     share: float
     corpora: list[str]
     """The corpora that both take from. Without any, only copies of a text can be in both."""
+    links: list[str]
+    """The builds of either that the other comes after. While one is current, nothing overlaps."""
 
     def count_copies(self, layout: Layout, pool: Pool) -> None:
         """Compare the two published builds, if the settings alone do not tell, and note it."""
@@ -46,6 +49,9 @@ class Overlap:
                 stored.save(self._note(layout, builds), _Count(count))
 
     def warning(self, layout: Layout) -> str | None:
+        linked = (Build(layout.datasets / name) for name in self.links)
+        if any(current_build(build.folder.parent) == build for build in linked):
+            return None
         what = f"documents of {some_of(self.corpora)}"
         if not self.corpora:
             try:
@@ -80,11 +86,11 @@ def overlaps(settings: Settings) -> Iterator[Overlap]:
         name: [corpus for source in dataset.sources for corpus in settings.corpora_of(source)]
         for name, dataset in datasets.items()
     }
-    earlier = {
-        name: {one.partition("/")[0] for one in settings.earlier_than(name)} for name in datasets
-    }
+    earlier = {name: settings.earlier_than(name) for name in datasets}
     for trainer, holder in permutations(datasets, 2):
         linked = holder in earlier[trainer] or trainer in earlier[holder]
         if datasets[trainer].validation < (share := datasets[holder].validation) and not linked:
             shared = [corpus for corpus in corpora[trainer] if corpus in corpora[holder]]
-            yield Overlap(trainer, holder, share, shared)
+            links = [one for one in earlier[trainer] if one.startswith(f"{holder}/")]
+            links += [one for one in earlier[holder] if one.startswith(f"{trainer}/")]
+            yield Overlap(trainer, holder, share, shared, links)

@@ -14,8 +14,8 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError, SettingsError
 from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.used import Taken
+from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds import (
-    BUILD_ID,
     VALIDATION_FOLDER,
     Build,
     DatasetInfo,

@@ -7,29 +7,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents import ID_FIELD
-from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import KINDS, Kind
+from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import Plans, RunContext
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.engine.verification import verify_tasks
 from dataprep_assets.errors import DamagedError, DataprepError
-from dataprep_assets.fields.step import field_files
-from dataprep_assets.mixture.accounts import SPLIT_REASONS, Mixture
-from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION, SplitFiles
+from dataprep_assets.mixture.accounts import SPLIT_REASONS
+from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
-from dataprep_assets.project.datasets import ROW_SETTINGS
-from dataprep_assets.report.card import OUTPUT
+from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview
-from dataprep_assets.shards.about import card_about
 from dataprep_assets.shards.builder import (
-    Description,
     add_spans,
     add_spans_to_finished,
     build_id,
@@ -40,7 +34,6 @@ from dataprep_assets.shards.builder import (
 )
 from dataprep_assets.shards.builds import (
     BUILD_FILE,
-    BUILD_ID,
     CARD,
     DESCRIPTION,
     EXTENTS,
@@ -54,16 +47,15 @@ from dataprep_assets.shards.builds import (
     published_builds,
     require_replaceable,
 )
-from dataprep_assets.shards.carried import Carried
 from dataprep_assets.shards.earlier import after_notes
 from dataprep_assets.shards.formats import FORMATS
-from dataprep_assets.shards.garbage import retention
-from dataprep_assets.shards.handover import Handover, Split
+from dataprep_assets.shards.garbage import build_files, retention
+from dataprep_assets.shards.inputs import BuildInputs
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
 from dataprep_assets.shards.overlap import Overlap
 from dataprep_assets.shards.provenance import note_sources
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe, pad_id
+from dataprep_assets.shards.recipe import Draft, pad_id
 from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
 from dataprep_assets.shards.spans import spans_file
 from dataprep_assets.shards.summary import build_checks, build_metadata, build_summary
@@ -79,7 +71,6 @@ from dataprep_assets.shards.write import WrittenShards
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Tokenizer
-from dataprep_assets.tokens.step import Tokens
 
 _SETTINGS = {"seq_len", "sequences_per_shard", "format", "seed", "packing", "last_sequence"}
 
@@ -104,7 +95,7 @@ class Shards(FanInStep):
             "also reads every shard back, as `dataprep verify` does. Damage that either has found "
             "fails the check until it is mended.",
         },
-        find_removed=FolderPerEntry("datasets"),
+        find_removed=FolderPerEntry("datasets", build_files),
         published=(
             rf"datasets/\w+/(validation/)?(manifest\.jsonl|{BUILD_ID}/.*)",
             # `dataprep tokenize` puts its builds at the top of the output folder.
@@ -241,7 +232,7 @@ class Shards(FanInStep):
         return found
 
     def make(self, task: Task, run: RunContext) -> _Published:
-        mixed = task.inputs[0].result(MixtureResult)
+        mixed, inputs = task.inputs[0].result(MixtureResult), self._inputs(task)
         sides = [(FOR_TRAINING, self.folder, mixed.selection.training)]
         if mixed.selection.validation:
             sides.append((FOR_VALIDATION, self._validation, mixed.selection.validation))
@@ -255,17 +246,20 @@ class Shards(FanInStep):
         for side, folder, mixture in reversed(sides):
             scratch = run.scratch / self.entry
             try:
-                draft = draft_build(self._recipe(task, side, mixture), scratch, run.pool)
+                draft = draft_build(
+                    inputs.recipe(side, mixture, self._tokenizer()), scratch, run.pool
+                )
                 splits.insert(0, (build := self._build_for(task, draft, folder), draft.info))
                 written = self._ensure_shards(build, draft, scratch, run)
                 marker.file(STARTED).write(b"")
-                describe(build, draft, written, self._description(task, side, splits), run.pool)
+                description = inputs.description(side, splits, self._tokenizer_name)
+                describe(build, draft, written, description, run.pool)
             finally:
                 scratch.remove_tree()
             if defect := build.defect():
                 raise DataprepError(f"the build was not published, because {defect}.")
             remember_faults(self.layout, build, [])
-            keys = [one.cache.key for one in _token_tasks(task)]
+            keys = [one.cache.key for one in inputs.token_tasks]
             note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
         builds = [build for build, _ in splits]
         first, format = builds[0], FORMATS[self._mix.config.format]
@@ -282,26 +276,8 @@ class Shards(FanInStep):
             overlap.count_copies(self.layout, run.pool)
         return published
 
-    def _recipe(self, task: Task, side: SplitFiles, mixture: Mixture) -> Recipe:
-        tokens, origins = [], []
-        carried = self._carried(task)
-        fields = field_files(task.inputs[0].inputs) if carried else {}
-        for one, file in zip(_token_tasks(task), mixture.files, strict=True):
-            assert one.file
-            step = self._mix.corpora[file.corpus]
-            tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
-            tags = tags_of(file.corpus, step.corpus.preset, file.key)
-            origin = Origin(one.file, one.inputs[0].data_version, step.rule, *tags)
-            own = fields.get((file.corpus, file.key))
-            origins.append(replace(origin, fields=own, carried=carried))
-        extents = task.inputs[0].cache.file(side.extents)
-        return Recipe(self._mix.config, self._tokenizer(), mixture, extents, tokens, origins)
-
-    def _carried(self, task: Task) -> Carried | None:
-        if not (names := self._mix.config.fields):
-            return None
-        files = list(field_files(task.inputs[0].inputs).values())
-        return Carried.of(f"datasets.{self.entry}.fields", names, files)
+    def _inputs(self, task: Task) -> BuildInputs:
+        return BuildInputs(self._mix, task.inputs[0])
 
     def _build_for(self, task: Task, draft: Draft, folder: Location) -> Build:
         """Return the build that a draft belongs in, which may or may not exist."""
@@ -342,42 +318,9 @@ class Shards(FanInStep):
             add_spans_to_finished(self.layout, build, run.scratch / self.entry, run.pool)
             run.note(f"{self.entry}: build {build.id} now says where its documents lie, for masks")
 
-    def _description(
-        self, task: Task, side: SplitFiles, splits: Sequence[tuple[Build, DatasetInfo]]
-    ) -> Description:
-        mixture, listed = task.inputs[0], self._mix.listed
-        about = card_about(self._mix, mixture, mixture.result(MixtureResult), self._tokenizer_name)
-        if side is FOR_VALIDATION:
-            about = replace(about, title=f"{about.title}: validation set")
-        else:
-            about = replace(about, for_trainers=self._handover(task, OUTPUT, splits))
-        copies = {
-            kind.drops.listed_in: mixture.cache.checked(name) if name in listed else None
-            for name, kind in KINDS.items()
-            if kind.drops and kind.drops.listed_in
-        }
-        # A mixture that takes everything has no such file.
-        has_reasons = side.left_out in mixture.cache.suffixes
-        copies[LEFT_OUT] = mixture.cache.checked(side.left_out) if has_reasons else None
-        return Description(about, list(listed.values()), copies)
-
-    def _handover(
-        self, task: Task, output: str, splits: Sequence[tuple[Build, DatasetInfo]]
-    ) -> str:
-        """Say what to give a trainer for a training build and its validation build."""
-        fields = ["text", ID_FIELD]
-        for one in _token_tasks(task) if self._mix.config.format == "documents" else ():
-            corpus = self._mix.corpora[one.step.entry].corpus
-            tags, copied = tags_of(one.step.entry, corpus.preset, one.partition or "")
-            fields += [*copied, *tags, "file"]
-        named = [Split(f"{output}/{self.layout.path_of(b.folder)}", info) for b, info in splits]
-        features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}
-        features |= carried.features() if (carried := self._carried(task)) else {}
-        return Handover(output, features, *named).text()
-
     def _for_trainers(self, task: Task) -> str:
         splits = [(build, build.info()) for build in self._builds(task)]
-        return self._handover(task, self.layout.root.url.rstrip("/"), splits)
+        return self._inputs(task).handover(self.layout.root.url.rstrip("/"), splits)
 
     def metadata(self, task: Task) -> Metadata:
         receipt, builds = task.cache.receipt(), self._builds(task)
@@ -418,8 +361,3 @@ class Shards(FanInStep):
         (task,) = plan.tasks
         summary = "\n  and for validation ".join(map(build_summary, self._builds(task)))
         return f"{summary}\n{textwrap.indent(self._for_trainers(task), '  ')}"
-
-
-def _token_tasks(task: Task) -> list[Task]:
-    """Return the tasks of the token files that a dataset is made from, in the mixture's order."""
-    return [one for one in task.inputs[0].inputs if isinstance(one.step, Tokens)]

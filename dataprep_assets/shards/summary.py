@@ -42,7 +42,7 @@ def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str,
     build, *held_out = builds
     info = build.info()
     shown: Metadata = {
-        "sequences": info.sequences,
+        "sequences": info.loader_sequences,
         "shards": info.shards,
         "documents": info.selected.documents,
         "tokens": info.selected.tokens,

@@ -45,6 +45,30 @@ def test_gc_keeps_a_pinned_build_with_its_validation_set_and_its_tokens(trained,
     assert len(list(trained.dataset.glob("validation/*/dataset.json"))) == 2
 
 
+def test_a_pin_keeps_the_validation_set_that_its_build_had_then(trained, call):
+    held_out = shards.shard_paths(trained.dataset / "validation")[0].parent
+    call("pin", "pretrain")
+    # A copy of a held-out text changes the validation set, and not the training set.
+    rows = call("trace", "pretrain/validation", "0")[2]
+    trained.write("z.jsonl", [trained.texts[rows[0]["file"]][rows[0]["line"] - 1]])
+    trained.build()
+    assert trained.info()["build"] == trained.first
+    assert shards.shard_paths(trained.dataset / "validation")[0].parent != held_out
+    call("gc", "--keep", "1")
+    assert (held_out / "manifest.jsonl").exists()
+
+
+def test_gc_leaves_a_removed_datasets_shards_that_a_corpus_reads(project, call):
+    project.fill()
+    texts = project.add_dataset("texts", format="documents")
+    project.build()
+    del project.settings["datasets"]["texts"]
+    project.configure(corpus={"files": "out/datasets/texts/*/shard-*.jsonl"})
+    assert call("status")[2]["removed"] == []
+    assert call("gc", "--removed", "texts")[0] == 2
+    assert shards.records(texts)
+
+
 def test_a_pin_outlives_the_cache(trained, call):
     call("pin", f"pretrain/{trained.first}")
     shutil.rmtree(trained.out / "cache")
@@ -93,7 +117,10 @@ def test_status_lists_the_builds_with_their_sizes(trained, call):
 
 def test_the_command_that_status_gives_deletes_all_that_removed_entries_left(project, call):
     shutil.copytree(STORED, project.folder, dirs_exist_ok=True)
-    (project.out / "datasets/mixed/notes.txt").write_text("mine")
+    builds = [*project.out.glob("datasets/mixed/*/dataset.json"), *project.out.glob("models/*/*/*")]
+    mine = {project.out / "datasets/mixed/notes.txt", *(one.with_name("a.txt") for one in builds)}
+    for file in mine:
+        file.write_text("mine")
     kept = shards.published_bytes(project.dataset)
     settings = (project.folder / "dataprep.yaml").read_text()
     (project.folder / "dataprep.yaml").write_text(settings[: settings.index("  mixed:")])
@@ -103,7 +130,7 @@ def test_the_command_that_status_gives_deletes_all_that_removed_entries_left(pro
     for command in re.findall("`dataprep (gc .*)` deletes", said):
         assert call(*shlex.split(command))[0] == 0
     left = {file for file in project.out.rglob("*") if file.is_file() and "cache" not in file.parts}
-    assert left == {project.out / "datasets/mixed/notes.txt", *map(project.dataset.joinpath, kept)}
+    assert left == {*mine, *map(project.dataset.joinpath, kept)}
     assert call("status")[2]["removed"] == []
 
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -156,3 +158,53 @@ def test_hashes_that_share_their_first_word_are_told_apart():
 
     asked = np.array([[5, 2], [5, 4], [5, 3], [9, 8], [9, 9], [10, 9], [0, 0]], np.uint64)
     assert np.flatnonzero(TextSet([Given()]).holds(asked)).tolist() == [0, 2, 4]
+
+
+def build_of(folder):
+    return f"{folder.name}/{shards.shard_paths(folder)[0].parent.name}"
+
+
+def test_after_a_later_phases_build_asks_for_the_builds_before_it(phases):
+    phases.add_dataset("anneal", format="documents", after="pretrain", keep={"documents": 30})
+    phases.build()
+    first, second = build_of(phases.dataset), build_of(phases.anneal)
+    seen = texts(phases.dataset) | texts(phases.anneal)
+    phases.configure(dataset={"seed": 4})
+    phases.add_dataset("last", format="documents", after=second)
+    (failed,) = phases.build().failed
+    assert f"after: [{second}, pretrain/BUILD]" in failed.reason
+    last = phases.add_dataset("last", format="documents", after=[second, first])
+    assert phases.build().failed == []
+    assert texts(last) == set(phases.all_texts()) - seen
+
+
+def test_a_dataset_goes_on_after_its_own_build_which_gc_then_keeps(phases):
+    phases.build("pretrain")
+    first, seen = build_of(phases.dataset), texts(phases.dataset)
+    for files in ("ab", "abc"):
+        phases.fill(files, count=50)
+        phases.configure(dataset={"after": first, "keep": None})
+        assert phases.build("pretrain").failed == []
+        assert texts(phases.dataset) == set(phases.all_texts()) - seen
+        collect(phases.graph(), keep=1, dry_run=False)
+
+
+def test_the_build_of_a_removed_dataset_stays_while_after_names_it(phases, call):
+    phases.build("pretrain")
+    first, seen = build_of(phases.dataset), texts(phases.dataset)
+    phases.settings["datasets"] = {
+        "anneal": {"sources": ["web"], "format": "documents", "after": first}
+    }
+    phases.put("../dataprep.yaml", json.dumps(phases.settings).encode())
+    assert call("gc", "--removed", "pretrain")[0] == 2
+    assert phases.build().failed == []
+    assert texts(phases.anneal) == set(phases.all_texts()) - seen
+
+
+def test_after_an_old_build_does_not_hide_an_overlap_with_todays(phases, call):
+    phases.configure(dataset={"validation": 0.2})
+    phases.build("pretrain")
+    phases.add_dataset("anneal", format="documents", after=build_of(phases.dataset))
+    assert "holds out" not in call("build")[1]
+    phases.fill("abc", count=50)
+    assert "anneal trains on documents of web that pretrain holds out" in call("build")[1]

@@ -1,0 +1,86 @@
+"""Gathers what a build is made from and described by, out of its mixture's task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dataprep_assets.corpus.documents import ID_FIELD
+from dataprep_assets.corpus.presets import tags_of
+from dataprep_assets.engine.kind import KINDS
+from dataprep_assets.engine.task import Task
+from dataprep_assets.fields.step import field_files
+from dataprep_assets.mixture.accounts import Mixture
+from dataprep_assets.mixture.selection import FOR_VALIDATION, SplitFiles
+from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.report.card import OUTPUT
+from dataprep_assets.shards.about import card_about
+from dataprep_assets.shards.builder import Description
+from dataprep_assets.shards.builds import LEFT_OUT, Build, DatasetInfo
+from dataprep_assets.shards.carried import Carried
+from dataprep_assets.shards.handover import Handover, Split
+from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.step import Tokens
+
+Splits = Sequence[tuple[Build, DatasetInfo]]
+"""A training build, followed by its validation build if it has one."""
+
+
+@dataclass(frozen=True)
+class BuildInputs:
+    mix: MixtureStep
+    task: Task
+    """The current task of the mixture."""
+
+    @property
+    def token_tasks(self) -> list[Task]:
+        """Return the tasks of the token files, in the mixture's order."""
+        return [one for one in self.task.inputs if isinstance(one.step, Tokens)]
+
+    def recipe(self, side: SplitFiles, mixture: Mixture, tokenizer: Tokenizer) -> Recipe:
+        tokens, origins, carried = [], [], self._carried()
+        fields = field_files(self.task.inputs) if carried else {}
+        for one, file in zip(self.token_tasks, mixture.files, strict=True):
+            assert one.file
+            step = self.mix.corpora[file.corpus]
+            tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
+            tags = tags_of(file.corpus, step.corpus.preset, file.key)
+            origin = Origin(one.file, one.inputs[0].data_version, step.rule, *tags)
+            own = fields.get((file.corpus, file.key))
+            origins.append(replace(origin, fields=own, carried=carried))
+        extents = self.task.cache.file(side.extents)
+        return Recipe(self.mix.config, tokenizer, mixture, extents, tokens, origins)
+
+    def _carried(self) -> Carried | None:
+        if not (names := self.mix.config.fields):
+            return None
+        files = list(field_files(self.task.inputs).values())
+        return Carried.of(f"datasets.{self.mix.entry}.fields", names, files)
+
+    def description(self, side: SplitFiles, splits: Splits, tokenizer_name: str) -> Description:
+        cache, listed = self.task.cache, self.mix.listed
+        about = card_about(self.mix, self.task, self.task.result(MixtureResult), tokenizer_name)
+        if side is FOR_VALIDATION:
+            about = replace(about, title=f"{about.title}: validation set")
+        else:
+            about = replace(about, for_trainers=self.handover(OUTPUT, splits))
+        copies = {
+            kind.drops.listed_in: cache.checked(name) if name in listed else None
+            for name, kind in KINDS.items()
+            if kind.drops and kind.drops.listed_in
+        }
+        # A mixture that takes everything has no such file.
+        has_reasons = side.left_out in cache.suffixes
+        copies[LEFT_OUT] = cache.checked(side.left_out) if has_reasons else None
+        return Description(about, list(listed.values()), self.mix.earlier_names, copies)
+
+    def handover(self, output: str, splits: Splits) -> str:
+        """Say what to give a trainer, given how it finds the output folder."""
+        fields, layout = ["text", ID_FIELD], self.mix.layout
+        for one in self.token_tasks if self.mix.config.format == "documents" else ():
+            corpus = self.mix.corpora[one.step.entry].corpus
+            tags, copied = tags_of(one.step.entry, corpus.preset, one.partition or "")
+            fields += [*copied, *tags, "file"]
+        named = [Split(f"{output}/{layout.path_of(b.folder)}", info) for b, info in splits]
+        features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}
+        features |= carried.features() if (carried := self._carried()) else {}
+        return Handover(output, features, *named).text()
