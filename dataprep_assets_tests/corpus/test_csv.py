@@ -114,3 +114,8 @@ def test_a_file_that_cannot_be_read_fails_with_its_cause(tmp_path, data, cause):
 def test_a_cell_may_be_longer_than_the_csv_modules_default_limit(tmp_path):
     texts = ["word\n" * 400_000, "next"]
     assert read(tmp_path, "a.csv", saved([["text"], *zip(texts)])).texts == texts
+
+
+def test_rows_that_end_in_cr_may_have_lf_in_their_cells(tmp_path):
+    found = read(tmp_path, "a.csv", 'id,text\r1,"two\nlines"\r2,one\r')
+    assert found.texts == ["two\nlines", "one"]

@@ -104,7 +104,7 @@ def csv_blocks(
 
 
 def _lines(chunks: Iterator[bytes], kind: Format) -> Iterator[str]:
-    for frames in text_lines(chunks, kind.encoding):
+    for frames in text_lines(chunks, kind):
         for line, data in enumerate(frames.records, frames.first):
             if data is None or len(data) > 4 * MAX_CELL_CHARACTERS:
                 raise RefusedError(f"line {line} is over 256 MB.")

@@ -8,14 +8,18 @@ import webencodings
 from dataprep_assets.corpus.formats.framing import Frames, line_frames, refuse_magic
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.inputs import Format
 
 _SET_ENCODING = "Save the file as UTF-8, or set encoding, as in encoding: windows-1252"
 
 
-def as_utf8(chunks: Iterable[bytes], encoding: str | None) -> Iterator[bytes]:
+def as_utf8(
+    chunks: Iterable[bytes], encoding: str | None, is_table: bool = False
+) -> Iterator[bytes]:
     """Yield a file's text. A byte-order mark overrules `encoding`, and invalid bytes stay invalid.
 
-    A carriage return by itself ends a line only in a file that starts with no other line end.
+    A carriage return by itself ends a line only in a file that starts with no other line end, or
+    in a table whose first row ends so: Excel for Mac puts LF in the cells, and CR after the rows.
     """
     codec = codecs.lookup(encoding or "utf-8")
     named = webencodings.Encoding(codec.name, codec)
@@ -27,7 +31,8 @@ def as_utf8(chunks: Iterable[bytes], encoding: str | None) -> Iterator[bytes]:
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n")
             if ends_in_cr is None and (b"\n" in data or b"\r" in data):
-                ends_in_cr = b"\n" not in data
+                first, is_ended, _ = data.partition(b"\n")
+                ends_in_cr = not is_ended or (is_table and b"\r" in first)
             yield data.replace(b"\r", b"\n") if ends_in_cr else data
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
@@ -35,14 +40,15 @@ def as_utf8(chunks: Iterable[bytes], encoding: str | None) -> Iterator[bytes]:
     yield held and b"\n"
 
 
-def text_lines(chunks: Iterator[bytes], encoding: str | None) -> Iterator[Frames]:
+def text_lines(chunks: Iterator[bytes], kind: Format) -> Iterator[Frames]:
     """Yield the lines of a file of records. Raise if it is no text."""
+    content = as_utf8(chunks, kind.encoding, kind.container == "csv")
 
     def checked() -> Iterator[bytes]:
-        for number, data in enumerate(filter(None, as_utf8(chunks, encoding))):
+        for number, data in enumerate(filter(None, content)):
             if not number:
                 refuse_magic(data)
-            if not number and data.count(b"\0", 0, 4096) > len(data[:4096]) // 100:
+            if not number and data.count(b"\0", 0, 4096) > 2 + len(data[:4096]) // 100:
                 raise RefusedError(
                     "the file is binary, or UTF-16 without a byte-order mark. Exclude it, save it "
                     "as UTF-8, or set encoding: utf-16-le."

@@ -11,7 +11,7 @@ from dataprep_assets.storage.inputs import Format
 
 
 def line_blocks(chunks: Iterator[bytes], kind: Format) -> Iterator[LazyBlock]:
-    return (partial(_block, frames) for frames in text_lines(chunks, kind.encoding))
+    return (partial(_block, frames) for frames in text_lines(chunks, kind))
 
 
 def _block(frames: Frames) -> Block:
