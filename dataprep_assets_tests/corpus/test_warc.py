@@ -97,7 +97,7 @@ BOMB = gzip.compress(b"<p>" + b"a" * (20 << 20), 1)
         (BOMB, {"Content_Encoding": "gzip"}, "over 16 MB"),
         ("<div>a" * 200_000, {}, "over 1,000 deep"),
         ("<div>a</span>" * 200_000, {}, "over 1,000 deep"),
-        ("".join(f"<p><font size={n}>a</p>" for n in range(50_000)), {}, "over 1,000 deep"),
+        ("".join(f"<p><font size={n}>a</p>" for n in range(50_000)), {}, "unclosed"),
         ("<p>a" * 600_000, {}, "over 500,000 tags"),
         (b"\x1f\x8b\x08\x00" + b"\xff" * 50, {"Content_Encoding": "gzip"}, "not gzip"),
         (chunked(UTF8)[:-30], {"Transfer_Encoding": "chunked"}, "chunks are cut short"),
@@ -127,3 +127,20 @@ def test_a_shared_archive_gives_its_pages_in_the_shards(project):
     assert project.build().failed == []
     found = {record["url"]: record["text"] for record in shards.records(project.dataset)}
     assert found == {f"{URL}/{n}": text for n, text in enumerate(texts) if n != 7}
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("<p " + " ".join(f"a{n}=1" for n in range(20_000)) + ">x", "over 10,000 attributes"),
+        ("".join(f"<p><b id={n}>" for n in range(900)) + "<p>x" * 5000, "unclosed tags such as"),
+    ],
+    ids=["attributes", "formatting"],
+)
+def test_a_page_that_takes_a_parser_quadratic_work_is_rejected(tmp_path, body, reason):
+    assert reason in read(tmp_path, "a.warc.gz", Crawl().response("http://a", body).data).rejects[2]
+
+
+def test_a_long_drawing_and_many_equal_unclosed_tags_are_within_the_limits(tmp_path):
+    body = f'<svg><path d="{"1 2 " * 20_000}"/></svg>' + "<p><font size=2>x" * 900 + "<p>y" * 5000
+    assert read(tmp_path, "a.warc.gz", Crawl().response("http://a", body).data).rejects == {}

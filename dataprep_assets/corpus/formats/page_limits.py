@@ -1,0 +1,90 @@
+"""Rejects, before parsing, the pages on which an HTML parser needs quadratic time or memory.
+
+A timeout would be simpler, but would give other results on a slower machine.
+"""
+
+import re
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from dataprep_assets.corpus.records import BadRecordError
+
+MAX_TAGS = 500_000
+MAX_DEPTH = 1000
+MAX_ATTRIBUTES = 10_000
+MAX_REOPENED = 1_000_000
+"""A parser opens each unclosed <b> or <font> again in every later paragraph."""
+
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/>]*+)([^>]*+)",
+    re.DOTALL | re.IGNORECASE,
+)
+# These are the void elements, and those that the next one of their kind closes.
+_NEVER_NESTS = re.compile(
+    "area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr"
+    "|a|body|colgroup|dd|dt|head|html|li|optgroup|option|p|rp|rt|tbody|td|tfoot|th|thead|tr"
+)
+_LETTERS = np.array([byte & 31 if bytes([byte]).isalpha() else 0 for byte in range(256)])
+_FORMATTING = {"b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong"}
+_FORMATTING |= {"tt", "u"}
+_MAY_FORMAT = np.zeros(32 * 32, np.bool_)
+_MAY_FORMAT[[_LETTERS[ord(n[0])] * 32 + _LETTERS[ord(f"{n} "[1])] for n in _FORMATTING]] = True
+_QUOTED = re.compile(r"""=\s*("[^"]*"|'[^']*')""")
+
+
+def require_tame(html: str, content: bytes) -> None:
+    """Raise if a page is past a limit. `content` is the page in an encoding that extends ASCII."""
+    if _may_be_wild(content):
+        _scan(html)
+
+
+def _may_be_wild(content: bytes) -> bool:
+    """Go by upper bounds, which spare most pages a scan that is slower than the extraction."""
+    data = np.frombuffer(content + b"<   ", np.uint8)
+    tags = np.flatnonzero(data == ord("<"))
+    if len(tags) > MAX_TAGS + 1:
+        raise BadRecordError(f"the page has over {MAX_TAGS:,} tags")
+    for at in np.flatnonzero(np.diff(tags) > 2 * MAX_ATTRIBUTES):
+        if content.find(b">", tags[at], tags[at] + 2 * MAX_ATTRIBUTES) < 0:
+            return True
+    if len(tags) <= MAX_DEPTH:
+        return False
+    # A tag's name is known by its first two letters.
+    closes = data[tags + 1] == ord("/")
+    first, second = _LETTERS[data[tags + 1 + closes]], _LETTERS[data[tags + 2 + closes]]
+    names, steps = first * 32 + second, np.where(closes, -1, 1) * (first > 0)
+    strays = -np.bincount(names, steps, len(_MAY_FORMAT)).clip(max=0)
+    formatting = (steps * _MAY_FORMAT[names]).cumsum().max() + strays[_MAY_FORMAT].sum()
+    depth = steps.cumsum().max() + strays.sum()
+    return bool(depth > MAX_DEPTH or formatting * len(tags) > MAX_REOPENED)
+
+
+def _scan(html: str) -> None:
+    unclosed, depth, reopened = Counter[str](), 0, 0
+    # Of formatting tags with equal attributes, a parser reopens only three.
+    styles, copies, active = defaultdict[str, list[str]](list), Counter[str](), 0
+    for tag in _TAG.finditer(html):
+        if not tag[3]:
+            continue
+        if len(tag[4]) > MAX_ATTRIBUTES and len(_QUOTED.sub(" ", tag[4]).split()) > MAX_ATTRIBUTES:
+            raise BadRecordError(f"the page has a tag with over {MAX_ATTRIBUTES:,} attributes")
+        if (name := tag[3].lower()) not in _FORMATTING and (
+            reopened := reopened + active
+        ) > MAX_REOPENED:
+            raise BadRecordError("the page has too many unclosed tags such as <b> and <font>")
+        if _NEVER_NESTS.fullmatch(name):
+            continue
+        # Only SVG and MathML let a tag close itself.
+        is_whole = tag[4].endswith("/") and (unclosed["svg"] or unclosed["math"])
+        step = -min(1, unclosed[name]) if tag[2] else int(not is_whole)
+        unclosed[name] += step
+        if (depth := depth + step) > MAX_DEPTH:
+            raise BadRecordError(
+                f"the page has elements nested or unclosed over {MAX_DEPTH:,} deep"
+            )
+        if step and name in _FORMATTING:
+            styles[name] += [tag[0]] if step > 0 else []
+            style = tag[0] if step > 0 else styles[name].pop()
+            active += min(3, copies[style] + step) - min(3, copies[style])
+            copies[style] += step
