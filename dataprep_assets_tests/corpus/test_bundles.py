@@ -4,6 +4,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus import bundles
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
@@ -133,3 +134,22 @@ def test_tokenize_reads_lines(project, call):
     assert call("tokenize", *flags)[0] == 0
     expected = shards.cut(map(project.ids, ["first line", "second line"]), 2)
     assert sorted(shards.sequences(Path("o"))) == expected
+
+
+def test_a_tree_on_s3_redoes_one_bundle_for_an_edited_file(tree, s3):
+    s3.pipe({f"bucket/tree/{n}.py": text.encode() for n, text in enumerate(tree.files.values())})
+    tree.configure({"files": "s3://bucket/tree"}, {"format": "documents"})
+    with ProcessPool(1) as pool:
+        tree.build(pool=pool)
+        s3.pipe("bucket/tree/7.py", b"edited")
+        built = names(tree.build(pool=pool).built)
+    assert len([name for name in built if name.startswith("web/tokens")]) == 1
+    expected = {f"{n}.py": text for n, text in enumerate(tree.files.values())} | {"7.py": "edited"}
+    assert {record["id"]: record["text"] for record in shards.records(tree.dataset)} == expected
+
+
+def test_the_entropies_command_reads_lines(project, call):
+    project.put("a.txt", b"first\r\nsecond\r\n")
+    flags = ["--entropy-model-checkpoint-dir", str(GOLDEN / "hub"), "--read-as", "lines"]
+    assert call("entropies", "raw/a.txt", "a.arrow", *flags)[0] == 0
+    assert pa.ipc.open_file("a.arrow").read_all()["text"].to_pylist() == ["first", "second"]

@@ -193,3 +193,9 @@ def test_a_fraction_of_the_files_is_seeded_nested_and_all_that_is_tokenized(proj
     assert len(few) == len(list(project.out.glob("cache/tokens/*.tokens"))) == 4
     assert few < set(taken(project, files="raw", file_fraction=0.5))
     assert few != set(taken(project, files="raw", file_fraction=0.2, seed=1))
+
+
+def test_exclude_leaves_out_a_presets_files(project, copies):
+    root = str(copies / "starcoderdata")
+    found = taken(project, preset="starcoder", root=root, exclude=["git*", "jupyter*"])
+    assert sorted(found) == ["digital-command-language", "python"]

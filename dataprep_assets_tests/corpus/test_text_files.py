@@ -158,3 +158,12 @@ def test_a_setting_that_does_nothing_gets_a_note(tmp_path):
         'exclude: "test" matches no file',
         "csv_separator is not used: it is only for files that are read as csv",
     ]
+
+
+@pytest.mark.parametrize(("section", "suffix"), [("instruct", "jsonl"), ("image_text", "tar")])
+def test_exclude_leaves_out_conversations_and_images_too(project, section, suffix):
+    for name in ("kept", "old"):
+        project.put(f"../other/{name}.{suffix}", b"")
+    project.configure(**{section: {"other": {"files": "other", "exclude": "old.*"}}})
+    listed = [task.partition for task in project.survey() if task.step.name == "other/raw"]
+    assert listed == [f"kept.{suffix}"]

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 
 import pandas as pd
 import pyarrow as pa
@@ -191,3 +192,13 @@ def test_a_damaged_file_of_fields_is_made_again(scored):
     for file in (scored.out / "cache" / "fields").glob("*.fields"):
         file.write_bytes(bytes(len(file.read_bytes())))
     assert taken(scored, where="score > 4") == [4, 14, 24, 34]
+
+
+def test_a_selection_does_not_import_pandas(scored):
+    # Importing it would take longer than the selection.
+    scored.configure(dataset={"where": "score >= 3"})
+    scored.build()
+    scored.configure(dataset={"where": "score >= 2"})
+    built = scored.run("build", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert " duckdb\n" in built.stderr
+    assert " pandas\n" not in built.stderr

@@ -36,3 +36,14 @@ def test_documents_load_though_only_some_have_an_id(project, load):
     project.configure(dataset={"format": "documents", "sequences_per_shard": 2})
     rows = load()["train"].to_list()
     assert rows == [{"id": None} | record for record in shards.records(project.dataset)]
+
+
+def test_carried_fields_load_though_the_first_shards_lack_them(project, load):
+    project.write("a.jsonl", documents(60))
+    extra = {"score": 1.5, "meta": {"tags": ["a"]}}
+    project.put("b.jsonl", jsonl([{"text": "with fields", **extra}, {"text": "b", "score": 2}]))
+    fields = ["score", "meta.tags"]
+    project.configure(dataset={"format": "documents", "sequences_per_shard": 2, "fields": fields})
+    rows = {row["text"]: row for row in load()["train"].to_list()}
+    assert rows["with fields"].items() >= extra.items()
+    assert rows["b"]["score"] == 2
