@@ -1,0 +1,1 @@
+"""Reads fastText's supervised models, and scores texts with them."""

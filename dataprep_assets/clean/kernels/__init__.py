@@ -1,0 +1,1 @@
+"""The loops over characters and words, compiled by numba. They need the `clean` extra."""
