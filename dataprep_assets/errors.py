@@ -65,6 +65,12 @@ def shown_path(path: str) -> str:
     return one_line(path.removeprefix(os.getcwd() + "/"))
 
 
+def placed(path: str, message: str) -> str:
+    """Put a path before a message, unless it starts with that file or one in that folder."""
+    is_placed = re.match(rf"{re.escape(path)}(: |(/.*?)?:\d+: )", message)
+    return message if is_placed else f"{path}: {message}"
+
+
 def explain(error: BaseException) -> str:
     """Describe an error in one line, with its type where the text alone may be unclear."""
     if isinstance(error, DataprepError):

@@ -3,7 +3,9 @@
 from contextlib import suppress
 from functools import cache, partial
 
+from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.clean.evaluations_step import Evaluations
+from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.clean.step import Contamination
 from dataprep_assets.corpus.files import list_inputs
 from dataprep_assets.corpus.listing import list_corpus
@@ -12,6 +14,8 @@ from dataprep_assets.corpus.presets import preset_places
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.corpus.web_listings import WebListings
+from dataprep_assets.dedup.bands_step import Bands
+from dataprep_assets.dedup.minhash_step import MinHash
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.step import Step
@@ -46,7 +50,7 @@ def project_graph(
 
     The fields and the folder are for `dataprep tokenize`. Listings of sources on the web that are
     younger than `listing_age` seconds are used again.
-    This reads no file but the training configurations.
+    This reads no file but the training configurations, and those of the user's functions.
     """
     settings, base = project.settings, str(project.folder)
     layout = Layout(locate(settings.output, base))
@@ -67,28 +71,39 @@ def project_graph(
         raw = Raw(name, listings.of(corpus.model_dump(), places, lister), layout, unread)
         rule = TextRule((corpus.text,) if corpus.text else default_fields, corpus.separator)
         steps.append(raw)
+        cleaning = Cleaning(raw, corpus.clean, rule, base, listings) if corpus.clean else None
+        rule = cleaning.rewritten if cleaning else rule
         # A corpus that is only scored needs no tokenizer.
         if name not in settings.entropies or name in mixed:
-            tokens[name] = Tokens(raw, corpus, rule, tokenizer)
+            tokens[name] = Tokens(raw, corpus, rule, tokenizer, cleaning)
             steps += [tokens[name], TokenEstimate(tokens[name])]
+            steps += [SignalsStep(cleaning)] if cleaning else []
         if needed := settings.fields_of(name):
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
-        # Every dataset of the corpus obeys the drop tables of the steps so far.
-        corpus_filters[name] = [step for step in steps if step.entry == name and step.kind.drops]
+        # Every dataset of the corpus obeys the signals and the drop tables of the steps so far.
+        own = (step for step in steps if step.entry == name)
+        corpus_filters[name] = [s for s in own if s.kind.drops or isinstance(s, SignalsStep)]
         if name in settings.entropies:
-            model = EntropyModel(raw, settings.entropies[name], rule, base, corpus.how_to_read)
+            config = settings.entropies[name]
+            model = EntropyModel(raw, config, rule, base, corpus.how_to_read, cleaning)
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 
     mixes: dict[str, MixtureStep] = {}
+    signatures = cache(lambda one, near: MinHash(one.raw, one.rule, one.cleaning, near))
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
         dataset, before = settings.datasets[name], settings.earlier_than(name)
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
         corpora = [one for some in members.values() for one in some]
         filters = [step for one in corpora for step in corpus_filters[one.entry]]
-        filters += [fields[c.entry] for s in members if dataset.fields_of(s) for c in members[s]]
+        pairs = ((source, one) for source, some in members.items() for one in some)
+        filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, c.corpus.signals)]
+        if near := dataset.near:
+            signed = [signatures(one, near) for one in corpora]
+            filters.append(Bands(name, signed, near.bands))
+            steps += [*(step for step in signed if step not in steps), filters[-1]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
             searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
@@ -132,6 +147,8 @@ def _patterns(settings: Settings) -> list[str]:
     patterns += [one.files for one in settings.instruct.values()]
     patterns += [one.files for one in settings.image_text.values()]
     patterns += [one.files for one in evaluations]
+    for clean in filter(None, (corpus.clean for corpus in settings.corpora.values())):
+        patterns += clean.files.values()
     return [settings.tokenizer.name, *(pattern for some in patterns for pattern in some)]
 
 

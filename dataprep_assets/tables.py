@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dataprep_assets.clean.signals.signal_file import SignalFile
+from dataprep_assets.clean.signals.step import SignalsStep, signal_files
+from dataprep_assets.clean.thresholds import judge
 from dataprep_assets.corpus.drops import DropTable
 from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.engine.graph import Graph
@@ -29,6 +32,8 @@ __all__ = ["documents"]
 
 S = TypeVar("S", bound=Step)
 _Path = str | os.PathLike[str]
+_Dropped = dict[int, tuple[str, str]]
+"""The step that drops a document and its reason, by the document's line."""
 _OWN_COLUMNS = ("file", "line", "id", "tokens", "dropped_by", "reason", "left_out")
 
 
@@ -42,7 +47,8 @@ def documents(
 ) -> pd.DataFrame:
     """Return a row for each document of a corpus that has been built.
 
-    The columns are `file`, `line`, `id`, `tokens`, `dropped_by` and `reason`. With a dataset,
+    The columns are `file`, `line`, `id`, `tokens`, a cleaned corpus's signals, `dropped_by`
+    and `reason`. With a dataset,
     `left_out` has the reason for which its training set lacks the document, or null. `files` takes
     only some files, by name or glob, and `fields` adds columns with the records' own fields.
     This raises ValueError for a wrong argument, and for files that are not built yet.
@@ -60,27 +66,32 @@ def documents(
 def _documents(
     graph: Graph, corpus: str, dataset: str | None, patterns: list[str] | None, fields: list[str]
 ) -> pd.DataFrame:
-    if taken := [name for name in fields if name in _OWN_COLUMNS]:
-        raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     tokens = _step_of(graph, Tokens, corpus, "tokenized corpus")
+    if taken := [name for name in fields if name in (*_OWN_COLUMNS, *tokens.corpus.signals)]:
+        raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     mix = None if dataset is None else _step_of(graph, MixtureStep, dataset, "dataset")
     if mix and corpus not in mix.corpora:
         raise TableError(f"{dataset} takes nothing from {corpus}.")
     own = [step for step in graph.steps if step.group == corpus]
     filters = [step for step in own if step.kind.drops]
-    wanted = [tokens, *filters, *(step for step in own if step.kind.name == "fields")]
+    wanted = [tokens, *filters, *(step for step in own if step.kind.name in ("fields", "signals"))]
     plans = survey(graph, Request([step.name for step in [*wanted, *filter(None, [mix])]]), np.inf)
     tasks = _chosen(plans[tokens].tasks, patterns)
     _require_built(tasks)
     tables = [_own_columns(tokens, task) for task in tasks]
     lines = [table.pop("row") for table in tables]
+    partitions = {task.partition for task in tasks}
+    measured = [task for s in own if isinstance(s, SignalsStep) for task in plans[s].tasks]
+    _require_built(measured := [task for task in measured if task.partition in partitions])
+    signals = signal_files(measured)
     for table, task, rows in zip(tables, tasks, lines, strict=True):
-        table |= _drop_columns(plans, filters, task, rows)
+        columns, filtered = _signal_columns(signals.get((corpus, task.partition)), tokens, task)
+        table |= columns | _drop_columns(plans, filters, task, rows, filtered)
     if mix:
         _require_built(plans[mix].tasks)
         for table, reasons in zip(tables, mix.left_out(plans[mix].tasks[0], tasks), strict=True):
             table["left_out"] = pa.array(reasons, pa.string())
-    whole = pa.concat_tables(map(pa.table, tables))
+    whole = pa.concat_tables(map(pa.table, tables), promote_options="default")
     for at, (name, column) in enumerate(read_fields(plans, tokens.rule, tasks, lines, fields), 4):
         whole = whole.add_column(at, name, column)
     frame: pd.DataFrame = whole.to_pandas()
@@ -148,9 +159,27 @@ def _own_columns(step: Tokens, task: Task) -> dict[str, Any]:
     }
 
 
-def _drop_columns(plans: Plans, filters: Sequence[Step], task: Task, lines: Any) -> dict[str, Any]:
+def _signal_columns(
+    signals: SignalFile | None, step: Tokens, task: Task
+) -> tuple[dict[str, Any], _Dropped]:
+    """Return a file's signals, and the documents that cleaning drops."""
+    if not signals:
+        return {}, {}
+    counts, dropped = task.result(TokenizedFile), _Dropped()
+    table = step.token_file(task, counts.tokens, counts.documents).read_table()
+    names = [(rule.step, rule.reason) for rule in signals.rules]
+    for run in signals.runs(table):
+        codes = judge(signals.rules, run).codes.tolist()
+        pairs = zip(table["line"][run.places].tolist(), codes, strict=True)
+        dropped |= {line: names[code - 1] for line, code in pairs if code}
+    return signals.columns(table, signals.settings.signals), dropped
+
+
+def _drop_columns(
+    plans: Plans, filters: Sequence[Step], task: Task, lines: Any, filtered: _Dropped
+) -> dict[str, Any]:
     """Return the step that dropped each document first, and its reason."""
-    dropped: dict[int, tuple[str, str]] = {}
+    dropped = dict(filtered)
     for step in filters:
         (own,) = (one for one in plans[step].tasks if one.partition == task.partition)
         _require_built([own])

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
+from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of, reading_of
 from dataprep_assets.corpus.drops import Drop
 from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading
@@ -34,7 +34,7 @@ class DropJob:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.rule.fields, [ID_FIELD])
+        return reading_of(self.rule, ID_FIELD)
 
     def convert(self, block: Block, first: bool) -> Sequence[Drop]:
         documents = [document for document in documents_of(block, self.rule) if document.text]

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from dataprep_assets.clean.batches import Splitting, batches
 from dataprep_assets.clean.scripts import MOST_LETTERS_A_WORD, as_written, has_unspaced
 from dataprep_assets.clean.words import Words, folded
+from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.errors import DamagedError
-from dataprep_assets.mixture.order import Indices
 from dataprep_assets.storage.location import Location
 
 RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.scripts import RANGES, WORD
-from dataprep_assets.mixture.order import Indices, splitmix64
+from dataprep_assets.compute.splitmix import Indices, splitmix64
 
 _BASE = 0x9E3779B97F4A7C15
 _LETTER, _SPACE, _OTHER = range(3)

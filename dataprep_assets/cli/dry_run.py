@@ -4,6 +4,7 @@ import argparse
 import math
 from dataclasses import asdict
 
+from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.cli.estimate import estimate_steps, sample, say_notes
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import as_json, by_asset, listed
@@ -13,7 +14,8 @@ from dataprep_assets.engine.task import State
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.budget import allocate
-from dataprep_assets.mixture.step import MixtureStep, mix_table, mix_text
+from dataprep_assets.mixture.step import MixtureStep
+from dataprep_assets.mixture.summary import mix_table, mix_text
 from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.estimator import Estimator
@@ -64,8 +66,8 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
     table, chart = mix_table(sizes, allocation.unit)
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
-    if mix.drop_labels:
-        say(f"  Not known yet, and counted as available: {', '.join(mix.drop_labels)}.")
+    if unknown := [reason for reason in mix.drop_labels if reason != FILTERED]:
+        say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
     allocation.require_feasible()
     require_records(mix.config, total, "the dataset")
     if share := mix.config.validation:

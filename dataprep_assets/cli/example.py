@@ -3,9 +3,11 @@
 import builtins
 import io
 import json
+import re
 import sysconfig
 import tarfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -25,13 +27,19 @@ def write_example_data(raw: Path) -> None:
     (raw / "code").mkdir()
     library = Path(sysconfig.get_path("stdlib"))
     sources = {name: sorted((library / name).rglob("*.py")) for name in _PACKAGES}
-    for name, paths in (sources | {"modules": sorted(library.glob("*.py"))}).items():
+    sources["modules"] = sorted(library.glob("*.py"))
+    files = [path for paths in sources.values() for path in paths]
+    for name, paths in sources.items():
         records = (
             {"id": path.relative_to(library).as_posix(), "text": path.read_text("utf-8")}
             for path in paths
         )
         lines = "".join(json.dumps(record) + "\n" for record in records)
         (raw / "code" / f"{name}.jsonl.zst").write_bytes(zstandard.compress(lines.encode()))
+
+    (raw / "notes").mkdir()
+    lines = "".join(json.dumps(note) + "\n" for path in files for note in _notes(path, library))
+    (raw / "notes" / "docstrings.jsonl").write_text(lines)
 
     (raw / "chat").mkdir()
     functions, methods = _docstrings_of(builtins), _docstrings_of(str)
@@ -54,6 +62,15 @@ def write_example_data(raw: Path) -> None:
     (raw / "pictures").mkdir()
     for name, words in (("builtins", functions), ("strings", methods)):
         _write_pictures(raw / "pictures" / f"{name}.tar", words)
+
+
+def _notes(path: Path, library: Path) -> Iterator[dict[str, str]]:
+    """Yield a module's docstrings, with each paragraph on one line, as a page's text has it."""
+    source, module = path.read_text("utf-8"), path.relative_to(library).as_posix()
+    for number, docstring in enumerate(re.findall(r'(?s)(?:\A|:\n) *r?"""(.*?)"""', source), 1):
+        paragraphs = [" ".join(one.split()) for one in re.split(r"\n\s*\n", docstring.strip())]
+        if len(paragraphs) > 1:
+            yield {"id": f"{module}#{number}", "text": "\n".join(paragraphs)}
 
 
 def _write_pictures(path: Path, captions: dict[str, str]) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD as ID_FIELD
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import TextRule
@@ -27,6 +28,11 @@ class Document(msgspec.Struct, frozen=True, gc=False):
             return ""
         return str(value).encode(errors="backslashreplace").decode()
 
+    def with_text(self, text: str) -> "Document":
+        if text is self.text:
+            return self
+        return Document(text, text.encode(), self.line, self.record, self.absent_fields)
+
 
 def documents_of(block: Block, rule: TextRule) -> list[Document]:
     """Return a block's documents, empty ones too. A record without usable text is rejected."""
@@ -37,7 +43,15 @@ def documents_of(block: Block, rule: TextRule) -> list[Document]:
             documents.append(Document(text, _utf8(text), line, record, absent_fields))
         except BadRecordError as error:
             block.reject(line, error)
-    return documents
+    return rule.transform(block, documents) if rule.transform and documents else documents
+
+
+def reading_of(rule: TextRule, *others: str) -> Reading:
+    """Return what to read of a file for `documents_of`, with some further fields."""
+    if not rule.transform:
+        return Reading(rule.fields, others)
+    whole = rule.transform.needs_whole_records
+    return Reading(rule.fields, (*others, *rule.transform.fields), exact=whole, all_fields=whole)
 
 
 def _utf8(text: str) -> bytes:

@@ -70,10 +70,12 @@ class Reading:
     """Whether several workers may share a large file."""
     skips_text: bool = False
     """Whether only `others` are needed, so that no page is extracted and no text column read."""
+    all_fields: bool = False
+    """Whether every column is needed, and not only the named ones."""
 
     @property
     def columns(self) -> list[str] | None:
-        if self.fields is None:
+        if self.fields is None or self.all_fields:
             return None
         return [*(() if self.skips_text else self.fields), *self.others]
 
@@ -99,7 +101,7 @@ def read_blocks(
         wanted = _split_blocks(blocks, reading.most_records) if reading.most_records else blocks
         for lazy, position in islice(wanted, stripe, None, stripes):
             block = lazy()
-            block.file = file.key
+            block.source = file
             yield block
             reached = max(reported, position // stripes)
             advance(reached - reported)
@@ -140,7 +142,8 @@ def _lazy_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[L
     fields, content = reading.fields, chunks(stream, kind.compression)
     match kind.container:
         case "json" if fields and not kind.lines:
-            return json_blocks(content, kind, fields, reading.others, reading.exact)
+            others = None if reading.all_fields else reading.others
+            return json_blocks(content, kind, fields, others, reading.exact)
         case "json":
             framed = frames(content, fields is None and kind.lines)
             return (partial(parse_frames, one, reading.exact, fields is None) for one in framed)

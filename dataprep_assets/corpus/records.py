@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataprep_assets.engine.cache import Reject
+from dataprep_assets.storage.inputs import InputFile
 
 ID_FIELD, TEXT_FIELD = "id", "text"
 TOO_LARGE = "the record is over 256 MB"
@@ -33,7 +34,7 @@ class Block:
     rejects: list[Reject] = field(default_factory=list)
     skipped: list[Reject] = field(default_factory=list)
     """The parts that are no records, with their kinds as reasons."""
-    file: str = ""
+    source: InputFile | None = None
     by_line: bool = False
     """Whether the file holds one JSON record a line."""
     from_table: bool = False
@@ -46,6 +47,10 @@ class Block:
     blank: list[int] = field(default_factory=list)
     bom_lines: list[int] = field(default_factory=list)
     """The numbers of the lines that start with a byte-order mark."""
+
+    @property
+    def file(self) -> str:
+        return self.source.key if self.source else ""
 
     def reject(self, line: int, error: BadRecordError) -> None:
         where = self.skipped if isinstance(error, SkippedError) else self.rejects

@@ -1,13 +1,32 @@
 """Takes a document's text from the fields of a record."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from dataprep_assets.corpus.records import BadRecordError
+from dataprep_assets.corpus.records import BadRecordError, Block
+
+if TYPE_CHECKING:
+    from dataprep_assets.corpus.documents import Document
 
 DEFAULT_FIELDS = (("text",), ("content",))
 
 _TYPE_NAMES = {dict: "an object", bool: "true or false", int: "a number", float: "a number"}
+
+
+class Transform(Protocol):
+    """Changes a block's documents before any reader sees them. It runs on the workers."""
+
+    @property
+    def fields(self) -> Sequence[str]:
+        """Return the fields that it needs of a record, besides the text."""
+
+    @property
+    def needs_whole_records(self) -> bool: ...
+
+    def named_values(self) -> Mapping[str, object]: ...
+
+    def __call__(self, block: Block, documents: list["Document"]) -> list["Document"]: ...
 
 
 @dataclass(frozen=True)
@@ -15,6 +34,7 @@ class TextRule:
     choices: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS
     """Sets of fields to join. The first set that has a field in the record is used."""
     separator: str = "\n\n"
+    transform: Transform | None = None
 
     @property
     def fields(self) -> list[str]:
@@ -22,7 +42,8 @@ class TextRule:
 
     def named_values(self) -> dict[str, object]:
         """Return what a cache key needs of the rule."""
-        return {"text": self.choices, "separator": self.separator}
+        transformed = self.transform.named_values() if self.transform else {}
+        return {"text": self.choices, "separator": self.separator, **transformed}
 
     def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
         """Return the record's text, and the chosen fields that it lacks.

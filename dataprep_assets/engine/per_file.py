@@ -12,6 +12,7 @@ from dataprep_assets.engine.publishing import Publisher
 from dataprep_assets.engine.released_results import adopt, corrected_key
 from dataprep_assets.engine.step import Plans, RunContext, Step
 from dataprep_assets.engine.task import FilePlanner, Plan, State, Task
+from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 
@@ -38,6 +39,10 @@ class PerFileStep(Step):
         A receipt that has the outputs' checksums must have been saved already.
         """
 
+    def own_files(self) -> Sequence[Plan]:
+        """Return the hashes of the files that the settings name. A fault fails only this step."""
+        return ()
+
     def refusal(self, task: Task) -> str | None:
         """Return why a cached result is not good enough to use, if it is not."""
         return None
@@ -54,6 +59,11 @@ class PerFileStep(Step):
             return Plan(
                 self, [replace(task, inputs=pending).as_waiting_or_blocked() for task in held]
             )
+        try:
+            self.own_files()
+        except (DataprepError, OSError) as error:
+            refused = Task(self, None, State.REFUSED, explain(error))
+            return Plan(self, [replace(refused, partition=row[0].partition) for row in inputs])
         planner = self.file_planner(shared, plans)
         removals: list[Task] = []
         if self.publisher and all(row[0].file for row in inputs):
@@ -64,12 +74,13 @@ class PerFileStep(Step):
         """List the cache once, and return a function that plans any one file."""
         settings, cache_dir = self.settings(shared), self.layout.cache_dir(self.kind.name)
         digest, entries = settings_digest(self.kind, settings), cache_dir.entries()
+        own_files = self.own_files()
 
         def plan_file(inputs: Sequence[Task]) -> Task:
             own = [task for task in inputs if task.step in self.upstream]
             partition, file = own[0].partition, own[0].file
             task = Task(self, partition, State.WAITING, file=file, inputs=(*own, *shared))
-            task = replace(task, settings=settings)
+            task = replace(task, settings=settings, own_files=own_files)
             if not file or not all(one.current for one in own):
                 return task.as_waiting_or_blocked()
             read_as = format_values(file.format)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from dataprep_assets.engine.cache import CacheEntry, Receipt
 from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.errors import placed
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.inputs import InputFile, Listing
 
@@ -81,7 +82,7 @@ class Task:
         """Return the files that the task reads, except those that this project wrote."""
         own = (file for plan in self.own_files for file in plan.listing.files)
         theirs = [file for file in own if not self.step.layout.root.holds(file.location)]
-        return [self.file] if self.file else theirs
+        return [self.file, *theirs] if self.file else theirs
 
     @property
     def label(self) -> str:
@@ -132,9 +133,8 @@ class Task:
 
     def as_failed(self, reason: str, *, refused: bool) -> "Task":
         # Receipts hold no path, since files with the same content share them.
-        where = f"{self.file.location.shown()}: " if self.file else ""
-        state = State.REFUSED if refused else State.CRASHED
-        return replace(self, state=state, reason=where + reason.removeprefix(where))
+        reason = placed(self.file.location.shown(), reason) if self.file else reason
+        return replace(self, state=State.REFUSED if refused else State.CRASHED, reason=reason)
 
 
 def receipts_of(tasks: Sequence[Task]) -> list[Receipt]:

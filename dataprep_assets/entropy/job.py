@@ -1,14 +1,14 @@
 """Scores one input file into an Arrow file with BLT's schema."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents import Document, documents_of
+from dataprep_assets.corpus.documents import Document, documents_of, reading_of
 from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import Block
@@ -48,7 +48,8 @@ class ScoreJob:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.text.fields, ID_FIELDS, True, 0 if self.on_gpu else CPU_RECORDS)
+        most = 0 if self.on_gpu else CPU_RECORDS
+        return replace(reading_of(self.text, *ID_FIELDS), exact=True, most_records=most)
 
     def share_of(self, pool: Pool) -> Pool:
         """Return the part of a pool that should score: all of it, or a few workers for a GPU."""

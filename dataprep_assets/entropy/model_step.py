@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
@@ -52,13 +53,25 @@ class EntropyModel(FanInStep):
         text: TextRule,
         base: str,
         how_to_read: NamedValues,
+        cleaning: Cleaning | None = None,
     ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
         read = {"choices": text.choices, "separator": text.separator, **how_to_read}
+        read |= text.transform.named_values() if text.transform else {}
         name = fingerprint(config.dim, config.layers, config.steps, config.seed, read)[:16]
         folder = raw.layout.root / "models" / raw.entry / name
         self.raw, self.config, self._how_to_read = raw, config, how_to_read
         self.preparation = ModelPreparation(config, [], text, base, folder)
+        self.cleaning = cleaning
+
+    @property
+    def kept_text(self) -> TextRule:
+        """Return the rule for the documents that cleaning keeps. Thresholds retrain no model."""
+        return self.cleaning.kept_only if self.cleaning else self.preparation.text
+
+    def prepare(self) -> None:
+        if self.cleaning:
+            self.cleaning.prepare()
 
     def own_files(self) -> Mapping[str, Listing]:
         name, base = self.config.model, self.preparation.base
@@ -104,7 +117,8 @@ class EntropyModel(FanInStep):
         self.warn_of_unused_gpu(run)
         for file in self.unsound(self._trained_files()):
             file.remove()
-        work = replace(self.preparation, files=[one.file for one in task.inputs if one.file])
+        files = [one.file for one in task.inputs if one.file]
+        work = replace(self.preparation, files=files, text=self.kept_text)
         steps = CALIBRATION_STEPS + (self.config.steps if work.must_train() else 0)
         return run.pool.for_entropies().run_alone(work.run, run.begin(self.name, steps, "step"))
 

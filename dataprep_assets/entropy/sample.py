@@ -6,8 +6,8 @@ from itertools import accumulate, islice
 
 import xxhash
 
-from dataprep_assets.corpus.documents import documents_of
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.documents import documents_of, reading_of
+from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
@@ -26,7 +26,7 @@ def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: in
     chosen = sorted(files, key=lambda file: xxhash.xxh3_64_intdigest(file.key.encode(), seed))
     for file in chosen[:MAX_FILES]:
         with suppress(RefusedError):
-            for block in islice(read_blocks(file, Reading(rule.fields)), MAX_BLOCKS_PER_FILE):
+            for block in islice(read_blocks(file, reading_of(rule)), MAX_BLOCKS_PER_FILE):
                 for document in documents_of(block, rule):
                     if text := document.utf8[: CHUNK - 2]:
                         kept[xxhash.xxh3_64_intdigest(text, seed)] = text

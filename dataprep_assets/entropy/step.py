@@ -59,13 +59,16 @@ class Entropies(RejectingStep):
         self._sources = self.layout.root / SOURCES / self.entry
         self.publisher = Publisher(self, self._folder, self._copies, shares_folder=True)
 
+    def own_files(self) -> Sequence[Plan]:
+        return self._model.cleaning.own_files if self._model.cleaning else ()
+
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         model = shared[0].result(PreparedModel)
         patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
         return {
             "model": model.digest,
             "patches": patches if self._config.patch_lengths else None,
-            **self._preparation.text.named_values(),
+            **self._model.kept_text.named_values(),
         }
 
     def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
@@ -88,7 +91,7 @@ class Entropies(RejectingStep):
 
     def job(self, task: Task, run: RunContext) -> ScoreJob:
         def find_model() -> ScoreJob:
-            config, text, pool = self._config, self._preparation.text, run.pool.for_entropies()
+            config, text, pool = self._config, self._model.kept_text, run.pool.for_entropies()
             for file in self._model.published_files(task.inputs[-1]):
                 file.check()
             self._model.warn_of_unused_gpu(run)

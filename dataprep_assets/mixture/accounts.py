@@ -67,6 +67,14 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
+class DocumentRow:
+    """A document, named by its file's number and its row in that file's table."""
+
+    file: int
+    row: int
+
+
+@dataclass(frozen=True)
 class SourceAccount:
     read: Size
     left_out: dict[str, Size] = field(default_factory=dict)

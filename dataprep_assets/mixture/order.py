@@ -5,9 +5,8 @@ may change between its releases, and would need the whole order in memory.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Indices = NDArray[np.uint64]
+from dataprep_assets.compute.splitmix import Indices, splitmix64
 
 _ROUNDS = 8
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -39,10 +38,3 @@ def permute(indices: Indices, count: int, seed: int, back: bool = False) -> Indi
         places[pending] = network(places[pending]) if table is None else table[places[pending]]
         pending = pending[places[pending] >= count]
     return places
-
-
-def splitmix64(values: Indices) -> Indices:
-    """Apply SplitMix64's finalizer, in which each input bit flips about half the output bits."""
-    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return values ^ values >> np.uint64(31)

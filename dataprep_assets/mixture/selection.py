@@ -5,12 +5,16 @@ round again for a further epoch. So a larger budget keeps the documents of a sma
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.dedup.exact import DUPLICATE
+from dataprep_assets.dedup.near import GroupFile
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture import filtered, near_duplicates
 from dataprep_assets.mixture.accounts import (
     SPLIT_REASONS,
     TRAINING,
@@ -23,7 +27,9 @@ from dataprep_assets.mixture.accounts import (
 )
 from dataprep_assets.mixture.budget import Allocation, allocate
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
+from dataprep_assets.mixture.filtered import Funnels, VerdictWriter
 from dataprep_assets.mixture.left_out import write_left_out
+from dataprep_assets.mixture.near_duplicates import Cluster, NearDuplicates
 from dataprep_assets.mixture.tables import (
     Candidate,
     FileDocuments,
@@ -58,6 +64,11 @@ class Selection:
 
     training: Mixture
     validation: Mixture | None = None
+    funnels: Funnels = field(default_factory=dict)
+    clusters: list[Cluster] = field(default_factory=list)
+    """The largest clusters of near-duplicates."""
+    hidden_fields: list[tuple[str, str]] = field(default_factory=list)
+    """Each corpus and name for which `where` takes a signal, though records have such a field."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +112,7 @@ def select(
     output: Callable[[str], Location],
     earlier: Sequence[Earlier] = (),
     conditions: Sequence[Rule] = (),
+    groups: Sequence[GroupFile] = (),
 ) -> Selection:
     """Choose the documents, and write each side's files and the lists of dropped documents.
 
@@ -111,16 +123,26 @@ def select(
         files = [candidate.file for candidate in candidates]
         return Selection(_select_all(files, output(FOR_TRAINING.extents)))
     labels = {**rules, **SPLIT_REASONS}
-    where = Where(conditions, [(c.file, c.fields) for c in candidates]) if conditions else None
-    tables = read_tables(
-        settings, candidates, list(labels), UsedTexts(earlier) if earlier else None, where
-    )
+    cached = [(one.file, one.fields, one.signals) for one in candidates]
+    where = Where(conditions, cached) if conditions else None
+    with output(filtered.SUFFIX).create() if FILTERED in rules else nullcontext() as verdicts:
+        writer, used = (
+            VerdictWriter(verdicts) if verdicts else None,
+            UsedTexts(earlier) if earlier else None,
+        )
+        tables = read_tables(settings, candidates, list(labels), used, where, writer)
+        funnels = writer.finish() if writer else {}
+    del used
+    _require_kept(tables, funnels)
     if where:
         _require_matches(tables)
     if earlier:
         _require_unused(settings, tables)
+    near = NearDuplicates(tables, groups) if settings.near else None
     if DUPLICATE in rules:
-        tables = _deduplicated(settings, tables)
+        tables = _deduplicated(settings, tables, near)
+    clusters = near.write(tables, output(near_duplicates.SUFFIX)) if near else []
+    found = (funnels, clusters, where.hidden_fields if where else [])
     sources, allocation = _for_training(settings, tables)
     allocation.require_feasible()
     for kind in {kind for one in candidates for kind, t in one.drops if t.declared.listed_in}:
@@ -139,7 +161,7 @@ def select(
 
     takes = {n: _take(some, allocation.targets[n], allocation.unit) for n, some in sources.items()}
     if not settings.validation:
-        return Selection(write(takes, FOR_TRAINING))
+        return Selection(write(takes, FOR_TRAINING), None, *found)
     held_out = _by_source([table.without(~table.held_out, TRAINING) for table in tables])
     validation = write({n: _once(some) for n, some in held_out.items()}, FOR_VALIDATION, TRAINING)
     if not validation.selected.documents:
@@ -147,7 +169,14 @@ def select(
             f"validation is {settings.validation:g}, and none of the "
             f"{validation.read.documents:,} documents falls to it. Raise it, or leave it out."
         )
-    return Selection(write(takes, FOR_TRAINING, VALIDATION), validation)
+    return Selection(write(takes, FOR_TRAINING, VALIDATION), validation, *found)
+
+
+def _require_kept(tables: list[FileDocuments], funnels: Funnels) -> None:
+    worst = filtered.costliest((stage for stages in funnels.values() for stage in stages), 5)
+    if worst and all(table.has(FILTERED).all() for table in tables):
+        rules = "; ".join(f"{one.lost.documents:,} by {one.rule}" for one in worst)
+        raise RefusedError(f"no document is left, since cleaning drops them all: {rules}.")
 
 
 def _require_matches(tables: list[FileDocuments]) -> None:
@@ -179,22 +208,29 @@ def _for_training(
     return sources, allocate(settings, available)
 
 
-def _deduplicated(settings: DatasetSettings, tables: list[FileDocuments]) -> list[FileDocuments]:
+def _deduplicated(
+    settings: DatasetSettings, tables: list[FileDocuments], near: NearDuplicates | None
+) -> list[FileDocuments]:
     """Keep each text in the first source that has it, unless that leaves another source short.
 
     A priority source comes first, and one of weight 0 last. If a source that is used up limits the
     dataset, it moves to the front, provided that the dataset gains by it.
     """
+
+    def in_order(names: list[str]) -> list[FileDocuments]:
+        distinct = without_duplicates(tables, names)
+        return near.without(distinct, names) if near else distinct
+
     sources = settings.sources
     order = sorted(sources, key=lambda n: (not sources[n].priority, sources[n].weight == 0))
     weighted = [name for name in order if sources[name].weight]
-    best = without_duplicates(tables, order)
+    best = in_order(order)
     for _ in weighted[1:]:
         total, used_up = _reach(settings, best, weighted)
         moved = sorted(order, key=lambda n: (not sources[n].priority, n not in used_up))
         if moved == order:
             break
-        other = without_duplicates(tables, moved)
+        other = in_order(moved)
         if _reach(settings, other, weighted)[0] <= total:
             break
         order, best = moved, other

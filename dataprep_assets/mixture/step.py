@@ -1,5 +1,6 @@
 """The asset `<dataset>/mixture`, which chooses the dataset's documents."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +9,12 @@ from itertools import accumulate
 
 from msgspec import UNSET
 
+from dataprep_assets.clean import thresholds
+from dataprep_assets.clean.signals.step import signal_files
 from dataprep_assets.corpus.drops import DropTable
-from dataprep_assets.dedup import exact
+from dataprep_assets.dedup import exact, near
+from dataprep_assets.dedup.bands_step import Bands, group_files
+from dataprep_assets.dedup.near import GroupFile
 from dataprep_assets.engine.fan_in import FanInStep
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import ANY_DROPS, Kind
@@ -18,8 +23,8 @@ from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.step import field_files
-from dataprep_assets.mixture import where
-from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, Size, SourceFile
+from dataprep_assets.mixture import filtered, near_duplicates, where
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, SourceFile
 from dataprep_assets.mixture.budget import unit_of
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.left_out import reasons_in
@@ -30,6 +35,7 @@ from dataprep_assets.mixture.selection import (
     SplitFiles,
     select,
 )
+from dataprep_assets.mixture.summary import funnel_table, mix_table, mix_text, read_from
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.mixture.used import USED, Earlier, Taken
 from dataprep_assets.project.datasets import DatasetSettings
@@ -54,7 +60,7 @@ class MixtureStep(FanInStep):
         version=1,
         description="The documents that the dataset takes from each source, chosen from the token "
         "files' tables. Changing it tokenizes nothing again.",
-        upstream=("tokens", "fields", ANY_DROPS, "mixture"),
+        upstream=("tokens", "fields", "signals", "bands", ANY_DROPS, "mixture"),
         outputs=(FOR_TRAINING.extents,),
     )
 
@@ -76,10 +82,12 @@ class MixtureStep(FanInStep):
         drops = {step.kind.name: step.kind.drops for step in filters if step.kind.drops}
         self.listed = {kind: declared for kind, declared in drops.items() if declared.listed_in}
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
-        self.drop_labels = {
-            name: label for one in drops.values() for name, label in one.reasons.items()
-        }
+        self._cleaned = {s.entry: s.cleaning.settings for s in corpora if s.cleaning}
+        self.drop_labels = dict(thresholds.REASONS) if self._cleaned else {}
         """Every reason for which a rule may drop a document, with its label."""
+        self.drop_labels |= {
+            name: why for one in drops.values() for name, why in one.reasons.items()
+        }
         self._rules = [
             where.Rule(f"datasets.{entry}.{name}", condition, covered)
             for name, condition, covered in config.conditions()
@@ -88,8 +96,8 @@ class MixtureStep(FanInStep):
             self.drop_labels |= where.REASONS
         if config.after:
             self.drop_labels[USED] = f"Taken or held out by {' or '.join(self.earlier_names)}"
-        if config.dedup == "exact":
-            self.drop_labels |= exact.REASONS
+        if config.dedup != "none":
+            self.drop_labels |= exact.REASONS | (near.REASONS if config.near else {})
 
     @property
     def earlier_names(self) -> list[str]:
@@ -108,7 +116,12 @@ class MixtureStep(FanInStep):
             "validation": config.validation,
             "where": config.where,
             "after": self.earlier_names or None,
-            "dedup": config.dedup,
+            "dedup": "near" if config.near else config.dedup,
+            **{
+                f"{corpus}.clean.{name}": value
+                for corpus, settings in self._cleaned.items()
+                for name, value in thresholds.named_thresholds(settings).items()
+            },
             "seed": config.seed,
             # The first release let a copy that was not used displace one that would have been.
             "_unused_copies_yield": weighs_copies or None,
@@ -117,6 +130,8 @@ class MixtureStep(FanInStep):
 
     def defect(self, task: Task) -> str | None:
         needed = {*self.listed, *([FOR_VALIDATION.extents] if self.config.validation else [])}
+        needed |= {filtered.SUFFIX} if self._cleaned else set()
+        needed |= {near_duplicates.SUFFIX} if self.config.near else set()
         return None if needed <= task.cache.suffixes else "its list of documents is missing"
 
     def make(self, task: Task, run: RunContext) -> MixtureResult:
@@ -124,6 +139,7 @@ class MixtureStep(FanInStep):
         lengths = {name: Counter[int]() for name in self.config.sources}
         tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
         drops, fields = defaultdict(list), field_files(task.inputs)
+        signals = signal_files(task.inputs)
         for one in task.inputs:
             if (kind := one.step.kind).drops:
                 table = DropTable(one.cache, kind.outputs[0], kind.drops)
@@ -142,14 +158,23 @@ class MixtureStep(FanInStep):
             )
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
             key = (corpus, one.partition)
-            candidates.append(Candidate(described, stored, drops[key], fields.get(key)))
+            candidates.append(
+                Candidate(described, stored, drops[key], fields.get(key), signals.get(key))
+            )
         documents = sum(one.file.counts.documents for one in candidates)
         earlier = [
             one.step._as_earlier(one) for one in task.inputs if isinstance(one.step, MixtureStep)
         ]
         earlier += [open_build() for open_build in self._earlier_builds.values()]
         choose = partial(
-            select, self.config, candidates, self.drop_labels, task.cache.file, earlier, self._rules
+            select,
+            self.config,
+            candidates,
+            self.drop_labels,
+            task.cache.file,
+            earlier,
+            self._rules,
+            _groups(task, tokens),
         )
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
@@ -193,13 +218,18 @@ class MixtureStep(FanInStep):
 
     def warnings(self, plan: Plan) -> list[str]:
         mixed = (task.result(MixtureResult) for task in plan.current if self._rules)
-        return [
+        return [*self._hidden_fields(plan)] + [
             f"where is null for {nulls:,} of {counted(source.read.documents, 'document')} of "
             f"{name}, as it is for a missing field. They are left out"
             for one in mixed
             for name, source in one.selection.training.sources.items()
             if (nulls := source.left_out[where.WHERE_NULL].documents)
         ]
+
+    def _hidden_fields(self, plan: Plan) -> Iterator[str]:
+        for task in plan.current if self._rules and self._cleaned else ():
+            for corpus, name in task.result(MixtureResult).selection.hidden_fields:
+                yield f'in where, {name} is a signal of {corpus}, and not its records\' "{name}"'
 
     def released_checksums(self, task: Task) -> dict[str, str]:
         removed = _removed(task.result(MixtureResult))
@@ -224,6 +254,9 @@ class MixtureStep(FanInStep):
             "document lengths": length_histogram(lengths),
         }
         shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
+        shown |= {f"cleaning of {corpus}": one for corpus, one in _funnel_tables(mixed).items()}
+        if clusters := mixed.selection.clusters:
+            shown["largest clusters"] = ", ".join(f"{one.documents:,}" for one in clusters)
         if held_out := mixed.selection.validation:
             shown["validation documents"] = held_out.selected.documents
             shown["validation tokens"] = held_out.selected.tokens
@@ -242,11 +275,28 @@ class MixtureStep(FanInStep):
         removed = [
             f"{counted(count, 'document')} for which where is {_WHERE[why]}"
             if why in _WHERE
-            else counted(count, f"{why} document")
+            else counted(count, f"{why.replace('_', '-')} document")
             for why, count in _removed(mixed).items()
             if count or why != where.WHERE_NULL
         ]
-        return text + (f"\n  after leaving out {' and '.join(removed)}" if removed else "")
+        text += f"\n  after leaving out {' and '.join(removed)}" if removed else ""
+        for corpus, table in _funnel_tables(mixed).items():
+            text += f"\n  cleaning of {corpus}:\n{textwrap.indent(table.text(), '    ')}"
+        return text
+
+
+def _groups(task: Task, tokens: Sequence[Task]) -> list[GroupFile]:
+    """Open the groups of documents that share a band, if the dataset has near-dedup."""
+    for bands in (one for one in task.inputs if isinstance(one.step, Bands)):
+        files = [[(one.step.entry, one.partition) for one in of] for of in (bands.inputs, tokens)]
+        assert files[0] == files[1], "Groups and tables must number the files alike."
+        return group_files(bands)
+    return []
+
+
+def _funnel_tables(mixed: MixtureResult) -> dict[str, Table]:
+    mixture, funnels = mixed.selection.training, mixed.selection.funnels
+    return {name: funnel_table(one, read_from(mixture, name)) for name, one in funnels.items()}
 
 
 def _removed(mixed: MixtureResult) -> dict[str, int]:
@@ -254,31 +304,3 @@ def _removed(mixed: MixtureResult) -> dict[str, int]:
     each = [source.left_out for source in mixed.selection.training.sources.values()]
     reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]
     return {reason: sum(one[reason].documents for one in each) for reason in reasons}
-
-
-def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:
-    """Return the mixture's table and chart, given each source's available and selected size."""
-    total = sum(getattr(selected, unit) for _, selected in sources.values()) or 1
-    shares = {name: getattr(selected, unit) / total for name, (_, selected) in sources.items()}
-    other = "documents" if unit == "tokens" else "tokens"
-    rows = [
-        {
-            "source": name,
-            f"available {unit}": getattr(available, unit),
-            f"selected {unit}": getattr(selected, unit),
-            other: getattr(selected, other),
-            "share": f"{shares[name]:.1%}",
-            "epochs": round(getattr(selected, unit) / (getattr(available, unit) or 1), 3),
-        }
-        for name, (available, selected) in sources.items()
-    ]
-    return Table(rows), Shares(shares)
-
-
-def mix_text(total: Size, table: Table, chart: Shares) -> str:
-    rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(20), strict=True)]
-    lines = "\n".join(f"  {line}" for line in Table(rows).text().splitlines())
-    return (
-        f"a mixture of {counted(total.documents, 'document')} and "
-        f"{counted(total.tokens, 'token')}\n{lines}"
-    )

@@ -10,13 +10,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.signals.signal_file import SignalFile
+from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.compute import progress
+from dataprep_assets.compute.splitmix import Indices, splitmix64
 from dataprep_assets.corpus.drops import DropTable
 from dataprep_assets.dedup.exact import DUPLICATE, later_copies
 from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Rows, extents_of
-from dataprep_assets.mixture.order import Indices, splitmix64
+from dataprep_assets.mixture.filtered import Judged, VerdictWriter, judged
 from dataprep_assets.mixture.used import USED, UsedTexts, text_hashes
 from dataprep_assets.mixture.where import Where
 from dataprep_assets.project.datasets import DatasetSettings
@@ -35,6 +38,7 @@ class Candidate:
     tokens: TokenFile
     drops: Sequence[tuple[str, DropTable]] = ()
     fields: FieldFile | None = None
+    signals: SignalFile | None = None
 
 
 @dataclass
@@ -54,6 +58,8 @@ class FileDocuments:
     """The hash of each text, in two words, for as long as dedup needs it."""
     listed: dict[str, bytes]
     """For each kind that lists its drops, the lines that this file adds to the list."""
+    lines: Indices | None = None
+    """Each document's line, if near-dedup needs it."""
 
     @property
     def usable(self) -> Mask:
@@ -67,8 +73,13 @@ class FileDocuments:
         code = np.uint8(1 + self.reasons.index(reason))
         return replace(self, codes=np.where(some & self.usable, code, self.codes))
 
+    def has(self, reason: str) -> Mask:
+        """Return which documents are left out for this reason."""
+        code = 1 + self.reasons.index(reason) if reason in self.reasons else -1
+        return np.asarray(self.codes == code)
+
     def left_out(self, reason: str) -> Size:
-        return self.size_of(self.codes == 1 + self.reasons.index(reason))
+        return self.size_of(self.has(reason))
 
     def extents(self, some: Mask) -> Rows:
         """Return the extents of the masked documents. Adjacent documents make one extent."""
@@ -83,8 +94,9 @@ def read_tables(
     reasons: Sequence[str],
     used: UsedTexts | None,
     where: Where | None,
+    verdicts: VerdictWriter | None,
 ) -> list[FileDocuments]:
-    """Read the files' documents, and apply their drop tables, `where` and `after`."""
+    """Read the files' documents, and apply cleaning, drop tables, `where` and `after`."""
     # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
     seen: Counter[str] = Counter()
     salts = []
@@ -94,7 +106,7 @@ def read_tables(
     seed = splitmix64(np.array([settings.seed], np.uint64))
     below = int(Fraction(str(settings.validation)) * (1 << 64))
 
-    def read(number: int) -> FileDocuments:
+    def read(number: int) -> tuple[FileDocuments, Judged | None]:
         candidate = candidates[number]
         rows = candidate.tokens.read_table()
         hashes = text_hashes(rows)
@@ -111,19 +123,24 @@ def read_tables(
             codes=np.zeros(len(rows), np.uint8),
             hashes=hashes if DUPLICATE in reasons else None,
             listed={},
+            lines=rows["line"].copy() if settings.near else None,
         )
+        own = judged(candidate.signals, rows, table.sizes, number) if verdicts else None
+        table = table.without(own.dropped, FILTERED) if own else table
         for kind, drops in candidate.drops:
             if listed := b"".join(_apply(drops, table, rows["line"].copy())):
                 table.listed[kind] = listed
         if where:
-            verdicts = where.verdicts(candidate.file, candidate.fields, rows["line"], table.sizes)
-            for reason, some in verdicts.items():
+            cached = candidate.fields, candidate.signals
+            for reason, some in where.verdicts(candidate.file, *cached, rows, table.sizes).items():
                 table = table.without(some, reason)
-        return table.without(used.among(hashes, table.held_out), USED) if used else table
+        return table.without(used.among(hashes, table.held_out), USED) if used else table, own
 
     tables = []
     with ThreadPoolExecutor(_READERS) as threads:
-        for table in threads.map(read, range(len(candidates))):
+        for table, own in threads.map(read, range(len(candidates))):
+            if verdicts and own:
+                verdicts.add(table.file.corpus, own)
             tables.append(table)
             progress.advance(len(table.sizes))
     return tables

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.order import Indices
 from dataprep_assets.tokens.token_file import TokenFile
 
 USED = "used"

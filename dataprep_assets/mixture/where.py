@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.fields.field_file import (
     FieldFile,
@@ -21,7 +22,7 @@ from dataprep_assets.fields.field_file import (
 )
 from dataprep_assets.fields.job import FieldSummary, merged
 from dataprep_assets.mixture.accounts import SourceFile
-from dataprep_assets.project.conditions import TOKENS, Condition, connect
+from dataprep_assets.project.conditions import TOKENS, Condition, Path, connect
 
 WHERE, WHERE_NULL = "where", "where_null"
 REASONS = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
@@ -43,29 +44,48 @@ class Where:
     """The conditions of a dataset, checked against the fields that its files have."""
 
     def __init__(
-        self, rules: Sequence[Rule], files: Sequence[tuple[SourceFile, FieldFile | None]]
+        self,
+        rules: Sequence[Rule],
+        files: Sequence[tuple[SourceFile, FieldFile | None, SignalFile | None]],
     ) -> None:
         self._rules, self._database = rules, connect()
         by_corpus = defaultdict[tuple[str, str], list[FieldSummary]](list)
-        for file, fields in files:
+        for file, fields, _ in files:
             by_corpus[file.source, file.corpus] += [fields.summary] if fields else []
         self._summaries = {corpus: merged(some) for (_, corpus), some in by_corpus.items()}
+        self.hidden_fields: list[tuple[str, str]] = []
         for rule in rules:
+            cleaned = [(f.corpus, own) for f, _, own in files if own and f.source in rule.sources]
+            signals = {name for _, own in cleaned for name in own.settings.signals}
+            hidden = {(corpus, name) for corpus, own in cleaned for name in own.hidden_fields}
+            self.hidden_fields += sorted(one for one in hidden if one[1] in rule.condition.fields)
             covered = [self._summaries[c] for source, c in by_corpus if source in rule.sources]
-            if problem := missing_field(merged(covered), rule.condition.fields):
+            names = [name for name in rule.condition.fields if name not in signals]
+            if problem := missing_field(merged(covered), names):
                 quoted = any(f'"{name}"' in rule.condition.sql for name in rule.condition.fields)
                 hint = " In SQL, a text goes in single quotes." if quoted else ""
+                hint += f" The signals are: {', '.join(sorted(signals))}." if signals else ""
                 raise RefusedError(f"{rule.setting}: {problem}{hint}")
 
     def verdicts(
-        self, file: SourceFile, fields: FieldFile | None, lines: NDArray[Any], sizes: NDArray[Any]
+        self,
+        file: SourceFile,
+        fields: FieldFile | None,
+        signals: SignalFile | None,
+        table: NDArray[Any],
+        sizes: NDArray[Any],
     ) -> dict[str, NDArray[np.bool_]]:
         """Return, for each of the two reasons, which of a file's documents it applies to."""
+        lines, known = table["line"], signals.settings.signals if signals else []
         results, summary = np.full(len(lines), _TRUE, np.int8), self._summaries[file.corpus]
         for rule in (rule for rule in self._rules if file.source in rule.sources):
             own = np.full(len(lines), _NULL, np.int8)
+            names = [name for name in rule.condition.fields if name in known]
+            measured = signals.columns(table, names) if signals else {}
+            paths = [path for path in rule.condition.paths if ".".join(path) not in known]
             with _explained(rule, file, summary):
-                for places, columns in _runs(rule.condition, fields, summary, lines):
+                for places, columns in _runs(paths, fields, summary, lines):
+                    columns |= {n: one.take(array_of(places)) for n, one in measured.items()}
                     columns[TOKENS] = array_of(sizes[places])
                     own[places] = self._evaluate(rule.condition, columns)
             results = np.minimum(results, own)
@@ -87,18 +107,18 @@ class Where:
 
 
 def _runs(
-    condition: Condition, fields: FieldFile | None, corpus: FieldSummary, lines: NDArray[Any]
+    paths: Sequence[Path], fields: FieldFile | None, corpus: FieldSummary, lines: NDArray[Any]
 ) -> Iterator[tuple[Numbers, dict[str, Any]]]:
-    """Yield runs of documents, as their places and the columns that the condition reads."""
-    if not fields or not condition.paths:
+    """Yield runs of documents, as their places and the columns at these paths."""
+    if not fields or not paths:
         yield np.arange(len(lines)), {}
         return
     own, whole = fields.summary.types, corpus.types
     # A number keeps the precision that its own file has.
     is_own = {n: all(str(of[n]).startswith(_NUMBERS) for of in (own, whole)) for n in own}
-    types = {name: (own if is_own[name] else whole)[name] for name in condition.fields}
+    types = {name: (own if is_own[name] else whole)[name] for name in map(".".join, paths)}
     for places, table in fields.runs(lines, types):
-        yield places, nested({path: table.column(".".join(path)) for path in condition.paths})
+        yield places, nested({path: table.column(".".join(path)) for path in paths})
 
 
 @contextmanager

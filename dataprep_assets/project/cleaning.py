@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from dataprep_assets.project.section import Count, OneOrMore, Section, Share, Text
+from dataprep_assets.project.section import CountOrZero, OneOrMore, Section, Share, Text
 
 DEFAULT_LANGUAGE_MODEL = "hf://cis-lmu/glotlid/model_v3.bin"
 DEFAULT_CLASSIFIER = (
@@ -16,6 +16,10 @@ DEFAULT_CLASSIFIER = (
 )
 ANY_LANGUAGE = "any"
 LONGEST_SHORT_LINE = 60_000
+POLICY_PHRASES = (
+    *("terms of use", "privacy policy", "cookie policy"),
+    *("uses cookies", "use of cookies", "use cookies"),
+)
 WORD_STEPS = ("gopher_repetition", "gopher_quality", "c4", "fineweb_quality")
 """The steps that split a text into English words."""
 
@@ -38,7 +42,9 @@ def _switch(given: Any) -> bool | None:
 
 def _function(name: str) -> str:
     if not re.fullmatch(r".+\.py:[^\W\d]\w*", name):
-        raise ValueError(f'expected a file and a function, such as "rules.py:drop_spam", not {name!r}')
+        raise ValueError(
+            f'expected a file and a function, such as "rules.py:drop_spam", not {name!r}'
+        )
     return name
 
 
@@ -46,7 +52,7 @@ _OrOff = BeforeValidator(lambda given: None if _switch(given) is False else give
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ShareLimit = Annotated[Share | None, _OrOff]
 AmountLimit = Annotated[Amount | None, _OrOff]
-CountLimit = Annotated[Annotated[Count, Field(ge=0)] | None, _OrOff]
+CountLimit = Annotated[CountOrZero | None, _OrOff]
 
 
 class UrlSettings(Section):
@@ -169,11 +175,29 @@ class CleanSettings(Section):
 
     @property
     def steps(self) -> list[str]:
-        return [name for name in type(self).model_fields if name != "recipe" and getattr(self, name)]
+        return [
+            name for name in type(self).model_fields if name != "recipe" and getattr(self, name)
+        ]
 
     @property
     def word_steps(self) -> list[str]:
         return [name for name in self.steps if name in WORD_STEPS]
+
+    @property
+    def stop_words(self) -> tuple[str, ...]:
+        return (self.gopher_quality or QualitySettings()).stop_words
+
+    @property
+    def short_line_length(self) -> int:
+        return (self.fineweb_quality or FineWebSettings()).short_line_length
+
+    @property
+    def files(self) -> dict[str, tuple[str, ...]]:
+        """Return the paths of the lists and the models, by setting."""
+        lists = self.urls.lists if self.urls else {}
+        models = {"language": self.language, "classifier": self.classifier}
+        named = {f"{step}.model": (one.model,) for step, one in models.items() if one}
+        return {f"urls.{kind}": paths for kind, paths in lists.items()} | named
 
     @property
     def signals(self) -> list[str]:

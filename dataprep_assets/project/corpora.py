@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
+from dataprep_assets.project.cleaning import Clean
 from dataprep_assets.project.reading import FORMAT_SETTINGS, ReadSettings
 from dataprep_assets.project.section import OneOrMore, Seed, Share, Text
 
@@ -37,6 +38,7 @@ class CorpusSettings(ReadSettings):
     separator: Annotated[str, AfterValidator(_separator)] = "\n\n"
     json_layout: Literal["document", "columns", "index"] | None = None
     json_field: Text | None = None
+    clean: Clean = None
     max_rejected: Share = 0.01
     file_fraction: Annotated[Share, Field(gt=0)] = 1
     seed: Seed = 0
@@ -52,6 +54,10 @@ class CorpusSettings(ReadSettings):
         """Return the given settings that decide which records a file has."""
         names = {"json_layout", "json_field", "read_as", *FORMAT_SETTINGS}
         return self.model_dump(include=names, exclude_none=True)
+
+    @property
+    def signals(self) -> list[str]:
+        return self.clean.signals if self.clean else []
 
     @model_validator(mode="after")
     def _check_files_or_preset(self) -> Self:

@@ -1,5 +1,6 @@
 """The settings of a dataset."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -96,6 +97,22 @@ def _carried(given: Any) -> Any:
     return {name: field for some in pairs for name, field in some}
 
 
+class NearSettings(Section):
+    ngram: int = Field(default=5, ge=1, le=100)
+    bands: int = Field(default=14, ge=1, le=500)
+    rows: int = Field(default=8, ge=1, le=100)
+
+
+def _dedup(given: Any) -> Any:
+    if isinstance(given, dict):
+        return NearSettings.model_validate(given)
+    if not isinstance(given, NearSettings) and given not in ("none", "exact", "near"):
+        raise ValueError(
+            f"expected none, exact, near, or {{ngram: 5, bands: 14, rows: 8}}, not {given!r}"
+        )
+    return given
+
+
 class DatasetSettings(Section):
     sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_parse_sources)]
     keep: Keep | None = None
@@ -103,7 +120,9 @@ class DatasetSettings(Section):
     validation: Annotated[Share, Field(lt=1)] = 0
     where: Sql | None = None
     after: OneOrMore = ()
-    dedup: Literal["none", "exact"] = "none"
+    dedup: Annotated[Literal["none", "exact", "near"] | NearSettings, BeforeValidator(_dedup)] = (
+        "none"
+    )
     decontaminate: Annotated[tuple[EvaluationSettings, ...], BeforeValidator(_evaluations)] = ()
     packing: Literal["concatenate", "best_fit"] = "concatenate"
     seq_len: int = Field(default=2048, ge=1, le=1 << 24)
@@ -119,10 +138,16 @@ class DatasetSettings(Section):
         given += [(f"sources.{n}.where", one.where, [n]) for n, one in self.sources.items()]
         return [(name, parse_condition(sql), sources) for name, sql, sources in given if sql]
 
-    def fields_of(self, source: str) -> set[str]:
-        """Return the fields that the dataset needs of a source's records."""
+    def fields_of(self, source: str, signals: Collection[str] = ()) -> set[str]:
+        """Return the fields that the dataset needs of a source's records. Signals hide fields."""
         own = (condition for _, condition, sources in self.conditions() if source in sources)
-        return {*self.fields.values(), *(name for condition in own for name in condition.fields)}
+        selecting = {name for condition in own for name in condition.fields if name not in signals}
+        return {*self.fields.values(), *selecting}
+
+    @property
+    def near(self) -> NearSettings | None:
+        own = self.dedup if isinstance(self.dedup, NearSettings) else None
+        return NearSettings() if self.dedup == "near" else own
 
     @property
     def selects(self) -> bool:

@@ -68,6 +68,7 @@ OneOrMore = Annotated[
     AfterValidator(_distinct),
 ]
 Count = Annotated[int, BeforeValidator(_parse_count), Field(ge=1)]
+CountOrZero = Annotated[int, BeforeValidator(_parse_count), Field(ge=0, lt=10**18)]
 Share = Annotated[float, BeforeValidator(_parse_percentage), Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 

@@ -198,7 +198,8 @@ class Settings(Section):
     def fields_of(self, corpus: str) -> set[str]:
         """Return the fields that any dataset needs of a corpus's records."""
         pairs = ((one, source) for one in self.datasets.values() for source in one.sources)
-        own = (one.fields_of(source) for one, source in pairs if corpus in self.corpora_of(source))
+        signals = self.corpora[corpus].signals
+        own = (one.fields_of(s, signals) for one, s in pairs if corpus in self.corpora_of(s))
         return {name for names in own for name in names}
 
     def earlier_than(self, dataset: str) -> list[str]:

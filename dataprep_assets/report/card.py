@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
+from dataprep_assets.report.wording import amount
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 OUTPUT = "OUTPUT"
@@ -32,11 +32,15 @@ def render_card(about: About, **contents: Any) -> bytes:
     import jinja2
 
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("dataprep_assets.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "short": _short}
-    template = (files("dataprep_assets.report") / "templates" / "report.html").read_text("utf-8")
-    page = environment.from_string(template).render(
+    environment.filters["amount"] = amount
+    page = environment.get_template("report.html").render(
         about=about,
         versions=f"dataprep {version('dataprep')}, stored format {FORMAT_VERSION}",
         histograms=_histograms(about.lengths),

@@ -12,3 +12,8 @@ def some_of(names: list[str], most: int = 5) -> str:
     """Return the first few names, followed by the number of the others."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return one_line(", ".join(names[:most])) + rest
+
+
+def amount(value: float) -> str:
+    """Return a signal's value or a threshold, with six digits unless it is a whole number."""
+    return f"{value:,.0f}" if value % 1 == 0 else f"{value:,.6g}"

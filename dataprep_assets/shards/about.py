@@ -6,6 +6,7 @@ import re
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import ROW_SETTINGS
 from dataprep_assets.report.card import About, plain
 
@@ -29,7 +30,21 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
             **corpus.how_to_read,
         }
         rows[f"corpus {name}"] = {k: v for k, v in described.items() if v is not None}
+        if corpus.clean:
+            rows[f"cleaning of {name}"] = _cleaning(corpus.clean)
     return {key: plain(value) for key, value in rows.items()}
+
+
+def _cleaning(settings: CleanSettings) -> dict[str, object]:
+    """Return each step with those of its settings that are not the default, and files by name."""
+    steps = {s: getattr(settings, s).model_dump(exclude_defaults=True) for s in settings.steps}
+    files = dict(settings.files)
+    if settings.python:
+        files |= {f"python.{name}": paths for name, paths in settings.python if paths}
+    for setting, paths in files.items():
+        step, _, name = setting.partition(".")
+        steps[step][name] = [p if p.startswith("hf://") else p.rpartition("/")[2] for p in paths]
+    return steps
 
 
 def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer: str) -> About:

@@ -18,6 +18,8 @@ from dataprep_assets.engine.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.mixture.filtered import Funnels
+from dataprep_assets.mixture.near_duplicates import Cluster
 from dataprep_assets.project.datasets import WHOLE_DOCUMENTS, DatasetSettings
 from dataprep_assets.report.card import About
 from dataprep_assets.shards.best_fit import repack
@@ -50,6 +52,8 @@ class Description:
     after: Sequence[str] = ()
     copies: Mapping[str, CheckedFile | None] = field(default_factory=dict)
     """The files to copy into the build, by name. None means that the file must be removed."""
+    funnels: Funnels = field(default_factory=dict)
+    clusters: Sequence[Cluster] = ()
 
 
 def require_records(settings: DatasetSettings, size: Size, what: str) -> None:
@@ -165,7 +169,8 @@ def describe(
     tokens = partial(_with_sound_table, recipe.tokens)
     stream = open_stream(build.folder, info, written.shards) if info.holds_whole_documents else None
     tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer, stream)
-    pool.map([partial(write_card, tracer, description.about, description.listed)])
+    shown = description.about, description.listed, description.funnels, description.clusters
+    pool.map([partial(write_card, tracer, *shown)])
     build.finish(info, written.shards)
 
 

@@ -22,12 +22,16 @@ INFO = "dataset.json"
 FILES = "files.json"
 EXTENTS = "extents.bin"
 LEFT_OUT = "left_out.bin"
+FILTERED_FILE = "filtered.bin"
+KEPT_COPIES = "near_duplicates.bin"
 CARD = "report.html"
 PIN = "pinned"
 DESCRIPTION = (EXTENTS, FILES, CARD)
 VALIDATION_FOLDER = "validation"
 BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl)|" + "|".join(
-    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD, PIN])
+    map(
+        re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, FILTERED_FILE, KEPT_COPIES, CARD, PIN]
+    )
 )
 CHECKSUM_MODULUS = 1 << 53
 """Checksums stay below this, so that every JSON reader parses them exactly."""

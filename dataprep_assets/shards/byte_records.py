@@ -10,8 +10,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.exchange import Bucket
+from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.order import Indices
 from dataprep_assets.shards.write import DAMAGED_SPILLS, require_each_once
 
 Checksum = Callable[[list[bytes]], int]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -10,9 +11,12 @@ import msgspec
 from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.filtered import Funnels
+from dataprep_assets.mixture.near_duplicates import Cluster
 from dataprep_assets.report.card import About, render_card
 from dataprep_assets.report.metadata import Table
 from dataprep_assets.shards.builds import CARD, DatasetInfo
+from dataprep_assets.shards.card_cleaning import cleaned_corpora, largest_clusters
 from dataprep_assets.shards.formats.documents import first_documents
 from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.shards.trace import Tracer
@@ -23,7 +27,15 @@ _SAMPLES, _PARTS, _CHARACTERS, _ROWS = 3, 3, 400, 10
 _Row = tuple[str, str, int | None, int | None]
 
 
-def write_card(tracer: Tracer, about: About, listed: Sequence[DropSpec]) -> None:
+def write_card(
+    tracer: Tracer,
+    about: About,
+    listed: Sequence[DropSpec],
+    funnels: Funnels,
+    clusters: Sequence[Cluster],
+) -> None:
+    # Examples come from few files, and a file's table is checked each time that it is opened.
+    tracer = replace(tracer, tokens=cache(tracer.tokens))
     rejecting = [file for file in tracer.files if file.counts.rejected]
     rejecting.sort(key=lambda file: -file.counts.rejected)
     page = render_card(
@@ -34,6 +46,8 @@ def write_card(tracer: Tracer, about: About, listed: Sequence[DropSpec]) -> None
         rejecting=[replace(file, key=file_name(file.key)) for file in rejecting[:_ROWS]],
         lists=list(_drop_lists(tracer.folder, listed)),
         samples=_samples(tracer),
+        cleaned=list(cleaned_corpora(tracer, funnels)),
+        clusters=largest_clusters(tracer, clusters),
     )
     (tracer.folder / CARD).write(page)
 

@@ -8,13 +8,14 @@ from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.engine.kind import KINDS
 from dataprep_assets.engine.task import Task
 from dataprep_assets.fields.step import field_files
+from dataprep_assets.mixture import filtered, near_duplicates
 from dataprep_assets.mixture.accounts import Mixture
 from dataprep_assets.mixture.selection import FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.report.card import OUTPUT
 from dataprep_assets.shards.about import card_about
 from dataprep_assets.shards.builder import Description
-from dataprep_assets.shards.builds import LEFT_OUT, Build, DatasetInfo
+from dataprep_assets.shards.builds import FILTERED_FILE, KEPT_COPIES, LEFT_OUT, Build, DatasetInfo
 from dataprep_assets.shards.carried import Carried
 from dataprep_assets.shards.handover import Handover, Split
 from dataprep_assets.shards.recipe import Origin, Recipe
@@ -58,7 +59,8 @@ class BuildInputs:
 
     def description(self, side: SplitFiles, splits: Splits, tokenizer_name: str) -> Description:
         cache, listed = self.task.cache, self.mix.listed
-        about = card_about(self.mix, self.task, self.task.result(MixtureResult), tokenizer_name)
+        mixed = self.task.result(MixtureResult)
+        about = card_about(self.mix, self.task, mixed, tokenizer_name)
         if side is FOR_VALIDATION:
             about = replace(about, title=f"{about.title}: validation set")
         else:
@@ -68,10 +70,15 @@ class BuildInputs:
             for name, kind in KINDS.items()
             if kind.drops and kind.drops.listed_in
         }
-        # A mixture that takes everything has no such file.
-        has_reasons = side.left_out in cache.suffixes
-        copies[LEFT_OUT] = cache.checked(side.left_out) if has_reasons else None
-        return Description(about, list(listed.values()), self.mix.earlier_names, copies)
+        # A mixture has these files only if it has something to say in them.
+        for name, suffix in (
+            (LEFT_OUT, side.left_out),
+            (FILTERED_FILE, filtered.SUFFIX),
+            (KEPT_COPIES, near_duplicates.SUFFIX),
+        ):
+            copies[name] = cache.checked(suffix) if suffix in cache.suffixes else None
+        found = mixed.selection.funnels, mixed.selection.clusters
+        return Description(about, list(listed.values()), self.mix.earlier_names, copies, *found)
 
     def handover(self, output: str, splits: Splits) -> str:
         """Say what to give a trainer, given how it finds the output folder."""

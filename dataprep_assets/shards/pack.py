@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.order import Indices, permute
+from dataprep_assets.mixture.order import permute
 from dataprep_assets.shards.builds import DatasetInfo
 from dataprep_assets.shards.stretch import Stretch
 from dataprep_assets.tokens.token_file import TokenFile

@@ -38,7 +38,9 @@ from dataprep_assets.shards.builds import (
     DESCRIPTION,
     EXTENTS,
     FILES,
+    FILTERED_FILE,
     INFO,
+    KEPT_COPIES,
     LEFT_OUT,
     VALIDATION_FOLDER,
     Build,
@@ -203,6 +205,7 @@ class Shards(FanInStep):
             return []
         builds = self._builds_in(receipt.result_as(_Published))
         names = {MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD, spans_file(self.folder, 0).name}
+        names |= {FILTERED_FILE, KEPT_COPIES}
         names |= {str(drops.listed_in) for drops in self._mix.listed.values()}
         own = [b.folder / name for b in builds for name in sorted(names & set(b.folder.names()))]
         return [*own, *(build.folder.parent / MANIFEST for build in builds)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.mixture.step import mix_table
+from dataprep_assets.mixture.summary import mix_table
 from dataprep_assets.report.metadata import Check, Link, Metadata
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import CARD, Build, DatasetInfo

@@ -1,19 +1,25 @@
 """Traces a sequence back to its documents, and a document forward to its sequences."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 
+from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.dedup.exact import DUPLICATE
+from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.accounts import SPLIT_REASONS, SourceFile
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, DocumentRow, SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
+from dataprep_assets.mixture.filtered import verdict_of
 from dataprep_assets.mixture.left_out import reason_of
+from dataprep_assets.mixture.near_duplicates import kept_copy_of
 from dataprep_assets.mixture.order import permute
-from dataprep_assets.shards.builds import LEFT_OUT, DatasetInfo
+from dataprep_assets.report.wording import amount
+from dataprep_assets.shards.builds import FILTERED_FILE, KEPT_COPIES, LEFT_OUT, DatasetInfo
 from dataprep_assets.shards.formats import format_of
 from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.formats.tar import sequence_key
@@ -39,14 +45,6 @@ class Span:
     """Where the span starts among the document's own ids."""
     document_tokens: int
     text: str
-
-
-@dataclass(frozen=True)
-class DocumentRow:
-    """A document, named by its file's number and its row in that file's table."""
-
-    file: int
-    row: int
 
 
 @dataclass(frozen=True)
@@ -157,13 +155,47 @@ class Tracer:
             tail = ["in the dropped tail"] if self.info.dropped_tokens else []
             return f"It is one of: {', '.join([*possible, *tail])}."
         if possible and (found := self._reason(document)):
-            kept = self._kept_copy(document) if found[0] == DUPLICATE else ""
-            return f"{found[1]} ({found[0]}).{kept}"
+            details = {
+                FILTERED: self._verdict,
+                DUPLICATE: self._kept_copy,
+                NEAR_DUPLICATE: self._kept_near_copy,
+            }
+            name, label = found
+            return f"{label} ({name}).{details[name](document) if name in details else ''}"
         return "It is in the dropped tail, after the last whole sequence."
 
+    @property
+    def _firsts(self) -> list[int]:
+        """Return the number of each file's first document, and then the number of documents."""
+        return [0, *accumulate(file.counts.documents for file in self.files)]
+
+    def _number(self, document: DocumentRow) -> int:
+        return self._firsts[document.file] + document.row
+
     def _reason(self, document: DocumentRow) -> tuple[str, str] | None:
-        number = sum(one.counts.documents for one in self.files[: document.file]) + document.row
-        return reason_of(self.folder / LEFT_OUT, number)
+        return reason_of(self.folder / LEFT_OUT, self._number(document))
+
+    def _verdict(self, document: DocumentRow) -> str:
+        rule, value = verdict_of(
+            self.folder / FILTERED_FILE, self._number(document), self._firsts[-1]
+        )
+        # Rounding must not make a value look equal to its threshold.
+        shown = repr(value) if amount(value) == amount(rule.limit) and value % 1 else amount(value)
+        return f" {rule}" + (f", and its {rule.signal} is {shown}." if rule.setting else ".")
+
+    def _kept_near_copy(self, duplicate: DocumentRow) -> str:
+        number, firsts = (
+            kept_copy_of(self.folder / KEPT_COPIES, self._number(duplicate)),
+            self._firsts,
+        )
+        file = bisect_right(firsts, number) - 1
+        return self._kept(DocumentRow(file, number - firsts[file]))
+
+    def _kept(self, copy: DocumentRow) -> str:
+        reason = self._reason(copy)
+        later = f", which was left out in turn: {reason[1].lower()}" if reason else ""
+        further = self._kept_near_copy(copy) if reason and reason[0] == NEAR_DUPLICATE else ""
+        return f" The copy that was kept is {self.name_of(copy)}{later}.{further}"
 
     def _kept_copy(self, duplicate: DocumentRow) -> str:
         """Say which document with the same text dedup kept, and what became of that."""
@@ -174,9 +206,8 @@ class Tracer:
             return [DocumentRow(number, row) for row in np.flatnonzero(same).tolist()]
 
         for copy in chain.from_iterable(map(copies, range(len(self.files)))):
-            if not (reason := self._reason(copy)) or reason[0] in SPLIT_REASONS:
-                later = f", which was left out in turn: {reason[1].lower()}" if reason else ""
-                return f" The copy that was kept is {self.name_of(copy)}{later}."
+            if not (reason := self._reason(copy)) or reason[0] in (*SPLIT_REASONS, NEAR_DUPLICATE):
+                return self._kept(copy)
         return ""
 
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:

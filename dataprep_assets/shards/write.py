@@ -16,8 +16,8 @@ import numpy as np
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.exchange import Batch, Bucket, Limits, Load, exchange, passes
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.order import Indices
 from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
 from dataprep_assets.shards.sharding import Sharding
 from dataprep_assets.storage.location import Location

@@ -6,7 +6,8 @@ The library's `http_backoff` retries each request, and waits as long as the hub 
 """
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, BinaryIO, Literal
@@ -45,13 +46,19 @@ class _Repository:
 
     def request(self, method: Literal["GET", "POST"], url: str, **options: Any) -> Any:
         """Send a request, and word its failure. A missing path raises FileNotFoundError."""
-        kind, name = self.kind, self.name
         options["headers"] = build_hf_headers() | options.get("headers", {})
-        try:
+        with self.worded(url):
             response = http_backoff(
                 method, url, retry_on_status_codes=_BUSY, timeout=_TIMEOUT_SECONDS, **options
             )
             hf_raise_for_status(response)
+        return response
+
+    @contextmanager
+    def worded(self, url: str) -> Iterator[None]:
+        kind, name = self.kind, self.name
+        try:
+            yield
         except GatedRepoError:
             raise DataprepError(
                 f"the {kind} {name} is gated. Accept its terms on the Hugging Face hub, then "
@@ -72,7 +79,6 @@ class _Repository:
                 f"the Hugging Face hub did not give the {kind} {name} ({explain(error)[:160]}). "
                 "Check the connection, or read a local copy."
             ) from None
-        return response
 
     def api(self, *parts: str) -> str:
         path = "".join(f"/{quote(part, safe='')}" for part in parts if part)
@@ -120,6 +126,17 @@ class HubLocation(ReadOnlyLocation):
         entry, commit = self._entry()
         return _stat(entry, commit) if entry["type"] == "file" else None
 
+    def stat_for_download(self) -> Stat | None:
+        """Ask the file's own URL. That costs no call of the API, which mirrors may not offer."""
+        repository, revision, path = self._parts()
+        url = self._file_url(revision)
+        with suppress(FileNotFoundError), repository.worded(url):
+            found = hub.get_hf_file_metadata(url, retry_on_errors=True) if path else None
+            if found and found.size is not None and found.etag:
+                commit = found.commit_hash or revision
+                return _stat({"size": found.size, "oid": found.etag}, commit)
+        return None
+
     def is_folder(self) -> bool:
         return bool(self._entry()[0]["type"] == "directory")
 
@@ -143,11 +160,14 @@ class HubLocation(ReadOnlyLocation):
     def read_range(self, start: int, size: int) -> bytes:
         return self._fetch(self._parts()[1], start, size) if size else b""
 
-    def _fetch(self, revision: str, start: int, size: int) -> bytes:
+    def _file_url(self, revision: str) -> str:
         repository, _, path = self._parts()
         section = "" if repository.kind == "model" else f"/{repository.kind}s"
         url = f"{constants.ENDPOINT}{section}/{repository.name}/resolve"
-        url += f"/{quote(revision, safe='')}/{quote(path)}"
+        return f"{url}/{quote(revision, safe='')}/{quote(path)}"
+
+    def _fetch(self, revision: str, start: int, size: int) -> bytes:
+        repository, url = self._parts()[0], self._file_url(revision)
         wanted = {"Range": f"bytes={start}-{start + size - 1}", "Accept-Encoding": "identity"}
         response = repository.request("GET", url, headers=wanted, follow_redirects=True)
         return bytes(

@@ -118,6 +118,10 @@ class Location(ABC):
     def stat(self) -> Stat | None:
         """Return the file's size and stamp, or None if this is not a file."""
 
+    def stat_for_download(self) -> Stat | None:
+        """Look up one named file, by the cheapest way that the store has."""
+        return self.stat()
+
     @abstractmethod
     def is_folder(self) -> bool: ...
 

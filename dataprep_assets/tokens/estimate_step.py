@@ -17,6 +17,8 @@ from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 from dataprep_assets.tokens.step import Tokens
 
+_BEFORE_FILTERS = "The cleaned text, before filters drop any. A mixture shows what they keep."
+
 
 class TokenEstimate(RecordStep):
     kind = Kind(
@@ -65,6 +67,7 @@ class TokenEstimate(RecordStep):
     def totals(self, tasks: Sequence[Task]) -> Metadata:
         with ThreadPoolExecutor(16) as threads:
             found = reduce(operator.add, threads.map(_estimate_of, tasks))
+        cleaning = self.tokens.cleaning
         return {
             "documents": round(found.documents),
             "bytes": round(found.text_bytes),
@@ -73,7 +76,7 @@ class TokenEstimate(RecordStep):
             "high": round(found.tokens + found.margin),
             "exact": found.exact,
             "rejects": found.rejected,
-        }
+        } | ({"counts": _BEFORE_FILTERS} if cleaning and cleaning.can_drop else {})
 
 
 def _estimate_of(task: Task) -> Estimate:

@@ -5,9 +5,10 @@ from concurrent.futures import Future
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.errors import DataprepError, explain, placed
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens.estimate import CorpusSampler, Estimate
 from dataprep_assets.tokens.estimate_step import exact_counts
@@ -25,14 +26,22 @@ class Estimator:
         self._steps, self._seed = {step.entry: step for step in steps}, seed
         self._samplers: dict[str, CorpusSampler] = {}
         self._ids: dict[str, list[int]] = {}
+        self._rules: dict[str, TextRule] = {}
+        for step in steps:
+            step.prepare()
         request = Request([step.name for step in steps])
         plans = survey(graph, request, _CONFIRM_SECONDS) if steps else {}
         for step in steps:
             if failed := [task for task in plans[step.raw].tasks if not task.file]:
                 raise DataprepError(f"{step.entry}: {failed[0].reason}")
             self.notes += [f"{step.entry}: {note}" for note in step.raw.warnings(plans[step.raw])]
-            files = [task.file for task in plans[step].tasks if task.file and not task.current]
-            done = {task: exact_counts(task) for task in plans[step].current}
+            # A token file also has the documents that cleaning drops, so its counts are of no use.
+            filters = bool(step.cleaning and step.cleaning.can_drop)
+            done = {task: exact_counts(task) for task in plans[step].current if not filters}
+            files = [task.file for task in plans[step].tasks if task.file and task not in done]
+            self._rules[step.entry] = step.cleaning.kept_only if step.cleaning else step.rule
+            if filters:
+                self.notes.append(f"{step.entry}: only the documents that cleaning keeps count")
             self._samplers[step.entry] = CorpusSampler(files, done.values(), seed)
             token_files = [
                 step.token_file(task, int(counts.tokens), int(counts.documents))
@@ -54,7 +63,7 @@ class Estimator:
         while busy:
             for name in list(busy):
                 step = self._steps[name]
-                job = SampleJob(step.tokenizer(), step.rule, precision, self._seed)
+                job = SampleJob(step.tokenizer(), self._rules[name], precision, self._seed)
                 start = partial(_start, pool, job, step.max_rejected)
                 ahead = -(-pool.workers // len(busy))
                 if self._samplers[name].step(start, ahead, precision):
@@ -77,4 +86,4 @@ def _sample(job: SampleJob, limit: float, file: InputFile) -> FileEstimate:
     try:
         return job.of_file(file, limit)
     except (DataprepError, OSError) as error:
-        raise DataprepError(f"{file.location.shown()}: {explain(error)}") from None
+        raise DataprepError(placed(file.location.shown(), explain(error))) from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
+from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of, reading_of
 from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import Block
@@ -51,7 +51,7 @@ class TokenizeJob:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.rule.fields, [ID_FIELD])
+        return reading_of(self.rule, ID_FIELD)
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
         found = documents_of(block, self.rule)

@@ -5,13 +5,13 @@ Only the pieces are tokenized.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.documents import documents_of
+from dataprep_assets.corpus.documents import documents_of, reading_of
 from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import Block
@@ -54,7 +54,7 @@ class SampleJob:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.rule.fields, shared=False)
+        return replace(reading_of(self.rule), shared=False)
 
     def of_file(self, file: InputFile, max_rejected: float = 1) -> FileEstimate:
         """Read a file and estimate its tokens in this process, without the cache."""

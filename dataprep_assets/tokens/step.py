@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
@@ -31,14 +32,22 @@ class Tokens(RejectingStep):
     )
 
     def __init__(
-        self, raw: Raw, corpus: CorpusSettings, rule: TextRule, tokenizer: Callable[[], Tokenizer]
+        self,
+        raw: Raw,
+        corpus: CorpusSettings,
+        rule: TextRule,
+        tokenizer: Callable[[], Tokenizer],
+        cleaning: Cleaning | None = None,
     ) -> None:
         super().__init__([raw], raw.layout, "corpora", corpus.max_rejected)
         self.raw, self.corpus, self.rule, self.tokenizer = raw, corpus, rule, tokenizer
         self.text_fields = rule.fields
+        self.cleaning = cleaning
 
     def prepare(self) -> None:
         self.tokenizer()
+        if self.cleaning:
+            self.cleaning.prepare()
 
     def shared_files(self) -> list[Location]:
         return [self.tokenizer().file]

@@ -21,14 +21,10 @@ from dataprep_assets.clean.kernels.lines import (
 from dataprep_assets.clean.kernels.spacy_rules import rules
 from dataprep_assets.clean.kernels.splitting import END, START, Tokens
 from dataprep_assets.clean.kernels.texts import Array, Texts, is_same
-from dataprep_assets.project.cleaning import C4Settings
+from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
 LOREM_IPSUM, _JAVASCRIPT, CURLY_BRACKET, _POLICY = 1, 2, 4, 8
 """What a line may hold. The lowest bit decides what becomes of it."""
-POLICY_PHRASES = (
-    *("terms of use", "privacy policy", "cookie policy"),
-    *("uses cookies", "use of cookies", "use cookies"),
-)
 _PHRASES = {"lorem ipsum": LOREM_IPSUM, "javascript": _JAVASCRIPT, "{": CURLY_BRACKET}
 _PHRASES |= dict.fromkeys(POLICY_PHRASES, _POLICY)
 _CITATIONS = Texts.of(["[edit]", "[citation needed]"])
@@ -105,7 +101,10 @@ def _citation_length(flags: Array, line: Array, start: int, citations: Texts) ->
     if end < len(line) and line[end] == ord("]"):
         return end + 1 - start
     for number in range(len(citations.bounds) - 1):
-        at, length = citations.bounds[number], citations.bounds[number + 1] - citations.bounds[number]
+        at, length = (
+            citations.bounds[number],
+            citations.bounds[number + 1] - citations.bounds[number],
+        )
         if start + length <= len(line) and is_same(citations.points, at, line, start, length):
             return int(length)
     return 0
@@ -137,7 +136,8 @@ def _keep_lines(
             while at < len(line):
                 point = line[np.uint64(at)]
                 is_bracket = point == ord("[") and options.citations
-                if is_bracket and (length := _citation_length(flags, line, at, citations)):
+                length = _citation_length(flags, line, at, citations) if is_bracket else 0
+                if length:
                     at += length
                     continue
                 output[np.uint64(last)], last, at = point, last + 1, at + 1

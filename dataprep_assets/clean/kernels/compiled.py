@@ -2,7 +2,7 @@
 
 A kernel allocates nothing: its caller passes every array. That spares it numba's reference
 counting, and halves the time to compile. Kernels check no bounds, except under NUMBA_BOUNDSCHECK=1,
-as in the tests that fuzz them.
+as in the tests that fuzz them. They use no `:=`, whose type numba fails to infer in loops.
 """
 
 import sys
@@ -18,7 +18,8 @@ from dataprep_assets.storage.fingerprint import fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 @cache
@@ -31,12 +32,12 @@ def kernels_version() -> str:
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_INNER)(function))
 
 
 def inlined(function: F) -> F:
     """Compile a function into each of its callers, for the innermost loops."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
 def kernel(function: F) -> F:

@@ -1,4 +1,4 @@
-"""Counts what Gopher's and FineWeb's rules need of each text's lines. Each splits them its own way."""
+"""Counts what Gopher's and FineWeb's rules need of lines, which each rule splits its own way."""
 
 import numpy as np
 
@@ -128,7 +128,14 @@ def _fineweb(
     for text in range(len(found)):
         points = texts.points[texts.bounds[text] : texts.bounds[text + 1]]
         newlines = _occurrences(points, NEWLINE)
-        mask, start, distinct, lines, terminal, repeated = cleared(slots, newlines + 1), 0, 0, 0, 0, 0
+        mask, start, distinct, lines, terminal, repeated = (
+            cleared(slots, newlines + 1),
+            0,
+            0,
+            0,
+            0,
+            0,
+        )
         while start < len(points):
             end = next_newline(points, start, len(points))
             first, last = stripped(flags, points, start, end)

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,11 @@ def _simplify(flags: Array, texts: Texts, output: Array, bounds: Array) -> None:
             point, at = points[np.uint64(at)], at + 1
             own = flags[point]
             if own & DIGIT:
-                point, own, at = np.uint32(ord("0")), flags[ord("0")], _after_digits(flags, points, at)
+                point, own, at = (
+                    np.uint32(ord("0")),
+                    flags[ord("0")],
+                    _after_digits(flags, points, at),
+                )
                 has_mark = at + 1 < len(points) and np.int64(points[at]) in _MARKS
                 if has_mark and flags[points[at + 1]] & DIGIT:
                     at = _after_digits(flags, points, at + 1)
@@ -99,7 +104,7 @@ def _drop_accents(flags: Array, texts: Texts, output: Array, bounds: Array) -> N
 
 
 @inlined
-def _append_utf8(utf8: Array, size: int, point: int) -> int:
+def _append_utf8(utf8: Array, size: int, point: Any) -> int:
     if point < 0x80:
         utf8[np.uint64(size)] = point
         return size + 1

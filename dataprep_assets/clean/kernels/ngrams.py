@@ -87,12 +87,14 @@ def _number_tokens(work: _Work, count: int, stop_words: Texts) -> int:
     for token in range(count):
         at, length = bounds[token], bounds[token + 1] - bounds[token]
         slot = slot_of(work.hashes[token], mask)
-        while (other := slots[slot]) >= 0 and not (
+        other = slots[slot]
+        while other >= 0 and not (
             work.hashes[other] == work.hashes[token]
             and bounds[other + 1] - bounds[other] == length
             and is_same(letters, bounds[other], letters, at, length)
         ):
             slot = (slot + 1) & mask
+            other = slots[slot]
         if other < 0:
             other = slots[slot] = token
             work.counts[token] = 0
@@ -104,7 +106,8 @@ def _number_tokens(work: _Work, count: int, stop_words: Texts) -> int:
         for place in range(at, at + length):
             value = value * MULTIPLIER + np.uint64(stop_words.points[place])
         slot = slot_of(value, mask)
-        while (other := slots[slot]) >= 0:
+        while slots[slot] >= 0:
+            other = slots[slot]
             if bounds[other + 1] - bounds[other] == length:
                 present += is_same(letters, bounds[other], stop_words.points, at, length)
             slot = (slot + 1) & mask
@@ -123,10 +126,11 @@ def _top_gram(work: _Work, count: int, n: int) -> int:
         if not is_unique:
             keys[at] = key = np.uint64(work.same_gram[at] * count + work.same_token[at + n - 1])
             slot = slot_of(key, mask)
-            while (first := slots[slot]) >= 0 and keys[first] != key:
+            while slots[slot] >= 0 and keys[slots[slot]] != key:
                 slot = (slot + 1) & mask
-            if first < 0:
-                first = slots[slot] = at
+            if slots[slot] < 0:
+                slots[slot] = at
+            first = slots[slot]
         work.same_gram[at] = first
         counts[first] += 1
     best = 0
@@ -138,17 +142,19 @@ def _top_gram(work: _Work, count: int, n: int) -> int:
 
 @helper
 def _repeated_grams(work: _Work, count: int, n: int) -> int:
-    """Return the characters in repeats. N-grams are compared without spaces, and may not overlap."""
+    """Return the characters in repeats. N-grams are compared without spaces, and never overlap."""
     letters, bounds, slots, keys = work.letters, work.bounds, work.slots, work.keys
     mask, at, repeated = cleared(slots, count), 0, 0
     while at <= count - n:
         slot, length = slot_of(keys[at], mask), bounds[at + n] - bounds[at]
-        while (other := slots[slot]) >= 0 and not (
+        other = slots[slot]
+        while other >= 0 and not (
             keys[other] == keys[at]
             and bounds[other + n] - bounds[other] == length
             and is_same(letters, bounds[other], letters, bounds[at], length)
         ):
             slot = (slot + 1) & mask
+            other = slots[slot]
         if other < 0:
             slots[slot], at = at, at + 1
         else:

@@ -1,23 +1,19 @@
 """Derives the tables of the word splitter from the installed spaCy, once on each machine."""
 
-import sys
-from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dataprep_assets.clean.kernels.characters import character_flags
 from dataprep_assets.clean.kernels.compiled import kernels_version
+from dataprep_assets.clean.kernels.english import english, with_spacy
 from dataprep_assets.clean.kernels.patterns import CharacterSets, alternatives, automaton
 from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.clean.machine_cache import made_once
-from dataprep_assets.compute.processes import ProcessPool
-
-T = TypeVar("T")
 
 PREFIX, SUFFIX, INFIX = range(3)
 BEHIND, BODY, IS_RUN, AHEAD, NOT_AHEAD, SETS = range(6)
@@ -38,7 +34,7 @@ class Affixes(NamedTuple):
 
 
 class Exceptions(NamedTuple):
-    """The strings with a splitting of their own, and the tokens that the affixes split them into."""
+    """The strings with a splitting of their own, and the tokens that affixes split them into."""
 
     slots: Array
     points: Array
@@ -58,29 +54,6 @@ class Rules(NamedTuple):
     is_url: Array
 
 
-def with_spacy(call: Callable[[], T]) -> T:
-    """Run a call that imports spaCy in a process of its own, so that no worker keeps its memory."""
-    with ProcessPool(1) as pool:
-        return pool.submit(partial(_without_torch, call)).result()
-
-
-def _without_torch(call: Callable[[], T]) -> T:
-    # spaCy imports torch if it can, which takes seconds.
-    modules: dict[str, Any] = sys.modules
-    modules["torch"] = None
-    return call()
-
-
-@cache
-def english() -> Any:
-    import spacy
-
-    language = spacy.blank("en")
-    language.add_pipe("sentencizer")
-    language.max_length = 1 << 30
-    return language
-
-
 @cache
 def rules() -> Rules:
     name = f"words-{version('spacy')}-{kernels_version()}"
@@ -97,7 +70,8 @@ def _derive(folder: Path) -> None:
     parsed = [list(alternatives(sets.parse(search.__self__))) for search in searches]
     url = sets.parse(tokenizer.url_match.__self__)
     classes, members = sets.tables()
-    rows, firsts = [], np.zeros((len(parsed), members.shape[1] + 1), np.int64)
+    rows: list[list[int]] = []
+    firsts = np.zeros((len(parsed), members.shape[1] + 1), np.int64)
     for expression, options in enumerate(parsed):
         for kind in range(firsts.shape[1]):
             firsts[expression, kind] = len(rows)

@@ -65,9 +65,12 @@ def _string_at(known: Exceptions, points: Array, start: int, end: int) -> int:
         return -1
     slot = length * WEIGHTS[0] + points[start] * WEIGHTS[1]
     slot += points[start + length // 2] * WEIGHTS[2] + points[end - 1] * WEIGHTS[3]
-    while (number := known.slots[slot & (SLOTS - 1)]) >= 0:
+    while known.slots[slot & (SLOTS - 1)] >= 0:
+        number = known.slots[slot & (SLOTS - 1)]
         at = known.bounds[number]
-        if known.bounds[number + 1] - at == length and is_same(known.points, at, points, start, length):
+        if known.bounds[number + 1] - at == length and is_same(
+            known.points, at, points, start, length
+        ):
             return int(number)
         slot += 1
     return -1
@@ -101,7 +104,8 @@ def _match(affixes: Affixes, row: int, points: Array, at: int, low: int, high: i
 def _first_match(affixes: Affixes, kind: int, points: Array, at: int, low: int, high: int) -> int:
     own = affixes.classes[points[at]]
     for row in range(affixes.firsts[kind, own], affixes.firsts[kind, own + 1]):
-        if (end := _match(affixes, row, points, at, low, high)) > at:
+        end = _match(affixes, row, points, at, low, high)
+        if end > at:
             return end
     return at
 
@@ -111,7 +115,12 @@ def _suffix_start(affixes: Affixes, points: Array, low: int, high: int) -> int:
     """Return where the longest suffix starts, or else `high`."""
     if low == high:
         return high
-    classes, rows, own, best = affixes.classes, affixes.rows, affixes.classes[points[high - 1]], high
+    classes, rows, own, best = (
+        affixes.classes,
+        affixes.rows,
+        affixes.classes[points[high - 1]],
+        high,
+    )
     for row in range(affixes.firsts[SUFFIX, own], affixes.firsts[SUFFIX, own + 1]):
         at = high - rows[row, BODY]
         if _match(affixes, row, points, at, low, high) == high:
@@ -193,8 +202,8 @@ def _mark_phrases(
     found = lengths = 0
     for first in range(count):
         node, last, mark = 0, first, 0
-        while draft[last, _STRING] >= 0 and (node := known.phrases[node, draft[last, _STRING]]):
-            last += 1
+        while draft[last, _STRING] >= 0 and known.phrases[node, draft[last, _STRING]]:
+            node, last = known.phrases[node, draft[last, _STRING]], last + 1
             mark |= int(known.is_phrase[node]) << (last - first)
             if last == count:
                 break
@@ -224,8 +233,8 @@ def _split(
         at, end, count = texts.bounds[text], texts.bounds[text + 1], 0
         while at < end:
             start, shared = at, ASCII_LETTER
-            while at < end and not (own := flags[points[np.uint64(at)]]) & SPACE:
-                at, shared = at + 1, shared & own
+            while at < end and not flags[points[np.uint64(at)]] & SPACE:
+                at, shared = at + 1, shared & flags[points[np.uint64(at)]]
             if at > start:
                 # No affix is made of ASCII letters alone.
                 string = _string_at(known, points, start, at) if shared else -1
@@ -241,7 +250,8 @@ def _split(
             # The phrase's length has taken the place of its first token's string.
             if marks[token] & _TAKEN:
                 last = token + draft[token, _STRING] - 1
-                if cuts := _cuts_at(known, points, start, draft[last, END]):
+                cuts = _cuts_at(known, points, start, draft[last, END])
+                if cuts:
                     token, end = last, draft[last, END]
             done = start
             for at in range(start + 1, end if cuts else start):

@@ -72,16 +72,21 @@ def hash_of(points: Array, start: int, end: int) -> Any:
 @inlined
 def is_same(first: Array, first_at: int, second: Array, second_at: int, length: int) -> bool:
     same = 0
-    while same < length and first[np.uint64(first_at + same)] == second[np.uint64(second_at + same)]:
+    while (
+        same < length and first[np.uint64(first_at + same)] == second[np.uint64(second_at + same)]
+    ):
         same += 1
     return same == length
 
 
 @inlined
-def add_span(points: Array, start: int, end: int, spans: Array, count: int, slots: Array, mask: int) -> int:
+def add_span(
+    points: Array, start: int, end: int, spans: Array, count: int, slots: Array, mask: int
+) -> int:
     """Return the number of the span with this text. A new one is added, and gets `count`."""
     slot = slot_of(hash_of(points, start, end), mask)
-    while (known := slots[slot]) >= 0:
+    while slots[slot] >= 0:
+        known = slots[slot]
         at, length = spans[known, 0], spans[known, 1]
         if length == end - start and is_same(points, at, points, start, length):
             return int(known)

@@ -8,6 +8,13 @@ corpora:
     text: [title, body]
   code:                       # the standard library's source, as compressed JSONL
     files: raw/code           # or a pattern, such as raw/code/*.jsonl.zst
+  notes:                      # its docstrings, which are as uneven as a crawl
+    files: raw/notes
+    clean:                    # the data card shows what each rule drops
+      recipe: fineweb
+      language: false         # this step would download a model
+      gopher_quality: {min_words: 30, min_alpha_word_ratio: 0.7}
+      c4: {min_sentences: 3}
 
 datasets:
   pretrain:
@@ -24,6 +31,10 @@ datasets:
     sequences_per_shard: 256
     format: json              # or txt, json.gz, npy, megatron, llmc, documents
     seed: 0
+  prose:
+    sources: [notes]
+    dedup: near
+    seq_len: 512
 
 entropies:
   help:                       # with no `model`, a small one is trained: here a very small one

@@ -37,10 +37,13 @@ def json_blocks(
     chunks: Iterator[bytes],
     kind: Format,
     fields: Collection[str],
-    others: Collection[str],
+    others: Collection[str] | None,
     exact: bool,
 ) -> Iterator[LazyBlock]:
-    """Yield the blocks of a file whose name does not promise one record a line."""
+    """Yield the blocks of a file whose name does not promise one record a line.
+
+    Of an object of columns, only `fields` and `others` are read, unless `others` is None.
+    """
     with tempfile.SpooledTemporaryFile(4 * CHUNK) as copy:
         value, alone = first_value(chunks, copy)
         found = records_in(value, alone, kind, fields, others) if value else None
@@ -81,7 +84,11 @@ def first_value(chunks: Iterator[bytes], copy: IO[bytes]) -> tuple[Span | None, 
 
 
 def records_in(
-    value: Span, alone: bool, kind: Format, fields: Collection[str], others: Collection[str] = ()
+    value: Span,
+    alone: bool,
+    kind: Format,
+    fields: Collection[str],
+    others: Collection[str] | None = (),
 ) -> tuple[_Items, _Shape] | None:
     """Return the records inside a file's first value, or None if that value is itself a record."""
     # The id is left out, so that readers with and without it see the same documents.
@@ -153,11 +160,13 @@ def _items(value: Span) -> _Items:
     return (item.read() for _, item in value.entries())
 
 
-def _columns(value: Span, text: Sequence[str], others: Collection[str]) -> tuple[_Items, _Shape]:
+def _columns(
+    value: Span, text: Sequence[str], others: Collection[str] | None
+) -> tuple[_Items, _Shape]:
     """Return the rows of an object of columns, which are read side by side."""
     columns: dict[str, Span] = {}
     for name, column in value.entries():
-        if name is None or not is_needed(name, [*text, *others, ID_FIELD]):
+        if name is None or not (others is None or is_needed(name, [*text, *others, ID_FIELD])):
             continue
         if name in columns:
             raise RefusedError(f'the JSON object has two columns named "{name}".')

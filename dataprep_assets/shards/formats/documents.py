@@ -11,8 +11,8 @@ import xxhash
 
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of, reading_of
+from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.mixture.extents import Extents
@@ -82,7 +82,7 @@ class DocumentLoad:
         carried: Iterator[dict[str, Any]] = repeat({})
         if origin.carried and origin.fields:
             carried = origin.carried.values(origin.fields, table["line"])
-        reading = Reading(origin.rule.fields, [ID_FIELD, *origin.copied])
+        reading = reading_of(origin.rule, ID_FIELD, *origin.copied)
         for block in read_blocks(origin.file, reading):
             for document in documents_of(block, origin.rule):
                 if document.line == wanted[done]:

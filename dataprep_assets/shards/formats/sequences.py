@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from dataprep_assets.compute.exchange import Bucket, Load
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.mixture.order import Indices
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import Build, DatasetInfo
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat, StoredFormat

@@ -1,0 +1,21 @@
+"""Checks for the packages of the `clean` extra, without importing them."""
+
+from importlib.metadata import PackageNotFoundError, version
+
+from dataprep_assets.errors import SettingsError
+
+_PACKAGES = ("numba", "spacy", "tldextract", "pyahocorasick", "pycountry")
+
+
+def require_extra(needed_by: str) -> None:
+    for package in _PACKAGES:
+        version_of(package, needed_by)
+
+
+def version_of(package: str, needed_by: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        raise SettingsError(
+            f"{needed_by} needs {package}. Install it with: pip install 'dataprep[clean]'"
+        ) from None

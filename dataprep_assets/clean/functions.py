@@ -1,0 +1,171 @@
+"""Runs the user's own functions on documents.
+
+A worker runs them from a private copy of the files that were hashed, and in that copy's folder. So
+they do the same on every machine, and cannot read a project file that is not in the cache key.
+"""
+
+import importlib.util
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any
+
+from dataprep_assets import plugins
+from dataprep_assets.clean.function_files import FunctionFiles, file_of
+from dataprep_assets.corpus.documents import Document
+from dataprep_assets.errors import DataprepError, explain, shown_path
+from dataprep_assets.storage.inputs import InputFile
+
+EMPTY = "empty"
+_lock = threading.Lock()
+
+
+def run_functions(
+    files: FunctionFiles, source: InputFile, documents: Sequence[Document], texts: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Return each document's last text, and the reason for which it was dropped, or ""."""
+    files.require_usable()
+    outcomes = []
+    with _lock:
+        copy = _copy_of(files)
+        try:
+            with copy.entered():
+                functions = copy.functions()
+                for document, text in zip(documents, texts, strict=True):
+                    outcomes.append(_chained(functions, document, text))
+        except _FunctionError as error:
+            file, line = source.place_of(documents[len(outcomes)].line)
+            raise DataprepError(f"{file.location.shown()}:{line}: {copy.worded(error)}") from None
+        except _LoadError as error:
+            raise DataprepError(copy.worded(error)) from None
+    return outcomes
+
+
+class _FunctionError(Exception):
+    """A function failed. Its own exception, if it raised one, is the cause."""
+
+
+class _LoadError(Exception):
+    """A function's file failed as it was imported."""
+
+
+def _chained(
+    functions: dict[str, Callable[[plugins.Document], Any]], document: Document, text: str
+) -> tuple[str, str]:
+    current = plugins.Document(text, document.id or None, dict(document.record))
+    for name, function in functions.items():
+        try:
+            current = function(current)
+        except (Exception, SystemExit) as error:
+            raise _FunctionError(f"{name} raised") from error
+        result: object = current
+        if isinstance(result, plugins.Drop):
+            return text, _checked_reason(name, result.reason)
+        if not isinstance(result, plugins.Document):
+            got = "None" if result is None else f"a {type(result).__name__}"
+            raise _FunctionError(
+                f"{name} returned {got}. Return the document, document.replace(text=…), or "
+                'Drop("reason").'
+            )
+        if not _checked_text(name, "text", result.text):
+            return text, EMPTY
+        text = str(result.text)
+    return text, ""
+
+
+def _checked_text(name: str, what: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise _FunctionError(f"{name} gave a {what} that is a {type(value).__name__}, not a str.")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise _FunctionError(f"{name} gave a {what} with an unpaired surrogate.") from None
+    return value
+
+
+def _checked_reason(name: str, reason: object) -> str:
+    if not (words := _checked_text(name, "reason", reason).split()):
+        raise _FunctionError(f"{name} returned a Drop with an empty reason.")
+    return " ".join(words)
+
+
+class _Copy:
+    """The files in a temporary folder, with the modules that were imported from there."""
+
+    def __init__(self, files: FunctionFiles) -> None:
+        self._files, self._temporary = files, TemporaryDirectory(prefix="dataprep-functions-")
+        self._root = os.path.realpath(self._temporary.name)
+        self._place(Path(files.folder)).mkdir(parents=True, exist_ok=True)
+        for path, content in files.contents.items():
+            file = self._place(Path(os.path.abspath(Path(files.folder, path))))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        self._sources = {name: self._place(file_of(name, files.folder)) for name in files.names}
+        self._folders = list(dict.fromkeys(str(file.parent) for file in self._sources.values()))
+        self._modules: dict[str, ModuleType] = {}
+        self._loaded: dict[Path, ModuleType] = {}
+
+    def _place(self, original: Path) -> Path:
+        return Path(self._root, *original.parts[1:])
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Make the modules importable for a while. Another version may have the same names."""
+        before = set(sys.modules)
+        sys.path[:0] = self._folders
+        sys.modules.update(self._modules)
+        try:
+            with chdir(self._place(Path(self._files.folder))):
+                yield
+        finally:
+            for name in sys.modules.keys() - before:
+                found = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
+                places = found and [found.origin, *(found.submodule_search_locations or ())]
+                if any(str(place).startswith(self._root) for place in places or ()):
+                    self._modules[name] = sys.modules[name]
+            for name in self._modules:
+                sys.modules.pop(name, None)
+            sys.path[:] = [folder for folder in sys.path if folder not in self._folders]
+
+    def functions(self) -> dict[str, Callable[[plugins.Document], Any]]:
+        found = {}
+        for name, file in self._sources.items():
+            try:
+                found[name] = getattr(self._module(file), name.rpartition(":")[2])
+            except (Exception, SystemExit) as error:
+                raise _LoadError(f"importing {name} raised") from error
+        return found
+
+    def _module(self, file: Path) -> ModuleType:
+        if file not in self._loaded:
+            name = f"dataprep_functions_{len(self._loaded)}"
+            spec = importlib.util.spec_from_file_location(name, file)
+            assert spec and spec.loader
+            sys.modules[name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            self._loaded[file] = module
+        return self._loaded[file]
+
+    def worded(self, error: Exception) -> str:
+        """Describe a failure, with the user's part of the traceback and the user's own paths."""
+        if not (cause := error.__cause__):
+            return str(error)
+        frames = cause.__traceback__
+        while frames and not frames.tb_frame.f_code.co_filename.startswith(self._root):
+            frames = frames.tb_next
+        missing = isinstance(cause, FileNotFoundError)
+        hint = " Functions see only the files that python.depends_on names." if missing else ""
+        lines = traceback.format_exception(type(cause), cause, frames) if frames else []
+        text = f"{error} {explain(cause).rstrip('.')}.{hint}\n{''.join(lines)}".rstrip()
+        project = shown_path(f"{self._files.folder}/")
+        return text.replace(f"{self._root}{self._files.folder}/", project).replace(self._root, "")
+
+
+_copy_of = lru_cache(maxsize=8)(_Copy)

@@ -1,0 +1,125 @@
+"""The word rules and MinHash in plain Python and spaCy. They are slow, and check the kernels."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from dataprep_assets.clean.kernels.characters import DECIMAL_MARKS, SEPARATORS, TERMINALS
+from dataprep_assets.clean.kernels.english import english
+from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
+
+_CITATION = re.compile(r"\[(\d*|edit|citation needed)\]")
+_NUMBER = re.compile(rf"\d+([{DECIMAL_MARKS}]\d+)?")
+_PRIME = (1 << 61) - 1
+
+
+def tokens_of(text: str) -> list[str]:
+    return [token.text for token in english().tokenizer(text) if not token.text.isspace()]
+
+
+def counts_of(text: str, c4: C4Settings | None, stop_words: Sequence[str]) -> dict[str, Any]:
+    """Return what `word_counts` gives for one text, and C4's output as `text`."""
+    counts = _line_counts(text) | _token_counts(tokens_of(text), stop_words)
+    counts |= _c4(text, c4) if c4 else {"text": text}
+    kept = counts["text"]
+    lines = [line for line in kept.split("\n") if line.strip()]
+    return counts | {
+        "full_lines": len(lines),
+        "terminal_lines": sum(line[-1] in TERMINALS for line in lines),
+        "repeated_full_line_characters": _repeats(lines)[2],
+        "line_lengths": [min(len(line), 0xFFFF) for line in lines],
+        "newlines": kept.count("\n"),
+        "line_characters": len(kept.replace("\n", "")),
+        "kept_tokens": len(tokens_of(kept)),
+    }
+
+
+def _repeats(parts: list[str]) -> tuple[int, int, int]:
+    """Return the number of parts, the number of later copies, and the length of those."""
+    distinct = set(parts)
+    return len(parts), len(parts) - len(distinct), len("".join(parts)) - len("".join(distinct))
+
+
+def _line_counts(text: str) -> dict[str, Any]:
+    counts, lines = dict[str, int](), [line.strip() for line in text.splitlines()]
+    splits = {"paragraph": re.split("\n\n+", text.strip()), "line": re.split("\n+", text)}
+    for name, parts in splits.items():
+        names = (f"{name}s", f"repeated_{name}s", f"repeated_{name}_characters")
+        counts.update(zip(names, _repeats(parts), strict=True))
+    return counts | {
+        "split_lines": len(lines),
+        "bullet_lines": sum(line.startswith(("-", "•")) for line in lines),
+        "ellipsis_lines": sum(line.endswith(("...", "…")) for line in lines),
+        "hashes": text.count("#"),
+        "ellipses": text.count("...") + text.count("…"),
+    }
+
+
+def _token_counts(tokens: list[str], stop_words: Sequence[str]) -> dict[str, Any]:
+    marks = SEPARATORS | TERMINALS
+    words = [token for token in tokens if not marks.issuperset(token)]
+    counts = {
+        "tokens": len(tokens),
+        "words": len(words),
+        "word_characters": len("".join(words)),
+        "alpha_tokens": sum(any(map(str.isalpha, token)) for token in tokens),
+        "stop_words": len(set(stop_words) & set(tokens)),
+    }
+    for n in range(2, 5):
+        commonest = Counter(_ngrams(tokens, n)).most_common(1)
+        counts[f"top_{n}_gram_characters"] = sum(len(gram) * count for gram, count in commonest)
+    for n in range(5, 11):
+        seen, at, repeated = set(), 0, 0
+        while at + n <= len(tokens):
+            gram = "".join(tokens[at : at + n])
+            at, repeated = (at + n, repeated + len(gram)) if gram in seen else (at + 1, repeated)
+            seen.add(gram)
+        counts[f"repeated_{n}_gram_characters"] = repeated
+    return counts
+
+
+def _ngrams(tokens: list[str], n: int) -> list[str]:
+    return [" ".join(tokens[at : at + n]) for at in range(len(tokens) - n + 1)]
+
+
+def _c4(text: str, settings: C4Settings) -> dict[str, Any]:
+    kept, longest = [], settings.max_word_length
+    for line in map(str.strip, text.splitlines()):
+        words = line.split()
+        line = _CITATION.sub("", line) if settings.citations else line
+        lower, ends_well = line.lower(), line.endswith(tuple(".?!\"'")) and line[-3:] != "..."
+        if (
+            (longest is not None and any(len(word) > longest for word in words))
+            or (settings.line_endings and not ends_well)
+            or len(words) < (settings.min_words_per_line or 0)
+        ):
+            continue
+        if settings.lorem_ipsum and "lorem ipsum" in lower:
+            return {"c4_verdict": "lorem_ipsum", "text": "", "sentences": 0}
+        if settings.javascript and "javascript" in lower:
+            continue
+        if settings.curly_bracket and "{" in line:
+            return {"c4_verdict": "curly_bracket", "text": "", "sentences": 0}
+        if not (settings.policy and any(phrase in lower for phrase in POLICY_PHRASES)):
+            kept.append(line)
+    sentences = sum(max(1, len(list(english()(line).sents))) for line in kept)
+    joined = "\n".join(kept).strip()
+    return {"c4_verdict": "" if joined else "empty", "text": joined, "sentences": sentences}
+
+
+def signature_of(text: str, ngram: int, values: int) -> list[int] | None:
+    """Return a text's MinHash signature, or None if it has too few tokens."""
+    plain = "".join(" " if one in SEPARATORS else one for one in _NUMBER.sub("0", text.lower()))
+    decomposed = unicodedata.normalize("NFD", " ".join(plain.split()))
+    tokens = tokens_of("".join(one for one in decomposed if unicodedata.category(one) != "Mn"))
+    if not (hashes := [xxhash.xxh64_intdigest(gram.encode()) for gram in _ngrams(tokens, ngram)]):
+        return None
+    random = np.random.RandomState(1)
+    factors, offsets = (random.randint(low, _PRIME, values, np.uint64) for low in (1, 0))
+    permuted = (np.array(hashes, np.uint64)[:, None] * factors + offsets) % np.uint64(_PRIME)
+    return list(map(int, permuted.min(axis=0)))

@@ -1,0 +1,88 @@
+"""Compares the kernels with the reference on a few documents, once in each run that uses them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from dataprep_assets.corpus.documents import documents_of
+from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Task
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.project.cleaning import C4Settings, CleanSettings
+from dataprep_assets.storage.inputs import InputFile
+
+_DOCUMENTS, _CHARACTERS = 8, 2000
+_NGRAM, _VALUES = 5, 112
+_PROBE = (
+    "She didn't (at first) see https://example.org/a-b, e.g. the 3.5km-long U.S. café[1].\n\n"
+    "- Wait... it's well-known :) and so on, and so on, and so on, and so on, and so on!\n"
+    "Use of cookies is fine.\n- Wait... 東京。 #1\n- Wait... 東京。 #1"
+)
+
+
+def check_kernels(task: Task, run: RunContext, rule: TextRule, settings: CleanSettings) -> None:
+    """Raise if they differ. On a new machine this also compiles them, in one worker."""
+    assert task.file
+    check = partial(_check, task.file, rule, settings.c4, settings.stop_words)
+    key = ("kernels", settings.c4, settings.stop_words)
+    run.once(key, lambda: run.pool.submit(check).result())
+
+
+def by_kernels(
+    texts: Sequence[str], c4: C4Settings | None, stop_words: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Return each text's counts, C4's output and MinHash signature."""
+    from dataprep_assets.clean.kernels.c4 import kept_lines
+    from dataprep_assets.clean.kernels.minhash import signatures
+    from dataprep_assets.clean.kernels.texts import Texts
+    from dataprep_assets.clean.signals.words import word_counts
+
+    packed = Texts.of(texts)
+    kept = kept_lines(packed, c4) if c4 else None
+    after_c4 = [text.strip() for text in kept.texts.strings()] if kept else texts
+    counts = {n: a.tolist() for n, a in word_counts(packed, kept, after_c4, stop_words).items()}
+    lengths = iter(counts["line_lengths"])
+    counts["line_lengths"] = [list(islice(lengths, lines)) for lines in counts["full_lines"]]
+    signed = dict(zip(*(one.tolist() for one in signatures(texts, _NGRAM, _VALUES)), strict=True))
+    return [
+        {name: values[n] for name, values in counts.items()}
+        | {"text": after_c4[n], "signature": signed.get(n)}
+        for n in range(len(texts))
+    ]
+
+
+def by_reference(
+    texts: Sequence[str], c4: C4Settings | None, stop_words: Sequence[str]
+) -> list[dict[str, Any]]:
+    from dataprep_assets.clean.reference import counts_of, signature_of
+
+    return [
+        counts_of(text, c4, stop_words) | {"signature": signature_of(text, _NGRAM, _VALUES)}
+        for text in texts
+    ]
+
+
+def _check(
+    file: InputFile, rule: TextRule, c4: C4Settings | None, stop_words: Sequence[str]
+) -> None:
+    from dataprep_assets.clean.kernels.english import with_spacy
+
+    samples = {"a built-in text": _PROBE}
+    # The file's own task reports what is wrong with it.
+    with suppress(DataprepError, OSError):
+        for block in islice(read_blocks(file, Reading(rule.fields)), 1):
+            for one in documents_of(block, rule)[:_DOCUMENTS]:
+                samples[f"{file.key}, {file.line_name(one.line)}"] = one.text[:_CHARACTERS]
+    given = list(samples.values()), c4, stop_words
+    pairs = zip(by_kernels(*given), with_spacy(partial(by_reference, *given)), strict=True)
+    for place, (ours, theirs) in zip(samples, pairs, strict=True):
+        if differing := [name for name in theirs if ours[name] != theirs[name]]:
+            raise DataprepError(
+                f"the compiled cleaning rules differ from spaCy's on {place}, in "
+                f"{', '.join(differing)}. Install the versions of spaCy and numba in "
+                "constraints.txt. If that does not help, please report it with that text."
+            )

@@ -1,0 +1,1 @@
+"""The asset `<corpus>/signals`: what cleaning measures of each document."""

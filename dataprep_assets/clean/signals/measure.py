@@ -1,0 +1,118 @@
+"""Measures documents for every step that is on, whatever the thresholds are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.clean.extra import version_of
+from dataprep_assets.clean.named_files import NamedFile
+from dataprep_assets.clean.rewriter import Rewriter, Rewritten
+from dataprep_assets.clean.signals.values import Signals
+from dataprep_assets.clean.thresholds import judge, named_thresholds, rules_of
+from dataprep_assets.clean.urls import url_matches, url_of
+from dataprep_assets.corpus.documents import Document
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.project.cleaning import CleanSettings
+
+
+@dataclass(frozen=True)
+class Measurer:
+    settings: CleanSettings
+    rewriter: Rewriter
+    files: Mapping[str, tuple[NamedFile, ...]]
+    """The models and the lists, by settings such as `language.model` and `urls.domains`."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Return the fields of a record that are needed besides its text."""
+        return self.settings.urls.url_fields if self.settings.urls else ()
+
+    def named_values(self) -> NamedValues:
+        """Return all that the counts depend on. No threshold is among it."""
+        settings = self.settings
+        digests = {
+            f"clean.{n}": [one.digest[:16] for one in some] for n, some in self.files.items()
+        }
+        return {
+            **self.rewriter.named_values(),
+            **digests,
+            "clean.urls.field": self.fields or None,
+            "clean.language.keep": settings.language and sorted(settings.language.keep),
+            "clean.classifier.label": settings.classifier and settings.classifier.label,
+            "stop_words": sorted(settings.stop_words) if settings.word_steps else None,
+            "spaCy": version_of("spacy", "clean") if settings.word_steps else None,
+            "tldextract": version_of("tldextract", "clean") if settings.urls else None,
+        }
+
+    def measure(
+        self, block: Block, documents: Sequence[Document]
+    ) -> tuple[dict[str, NDArray[Any]], Rewritten]:
+        """Return the counts and the new texts of one or more documents, none of them empty."""
+        settings, texts = self.settings, [document.text for document in documents]
+        counts: dict[str, NDArray[Any]] = {"characters": np.array(list(map(len, texts)))}
+        if settings.word_steps:
+            from dataprep_assets.clean.kernels.texts import Texts
+            from dataprep_assets.clean.signals.words import word_counts
+
+            new = self.rewriter.rewrite(block, documents, packed := Texts.of(texts))
+            counts |= word_counts(packed, new.kept, new.after_c4, settings.stop_words)
+        else:
+            new = self.rewriter.rewrite(block, documents)
+        counts["cleaned_characters"] = np.array([len(one.text) for one in new.final])
+        if settings.urls:
+            lists = {kind: self.files[f"urls.{kind}"] for kind in settings.urls.lists}
+            counts |= url_matches(lists, [url_of(one.record, self.fields) for one in documents])
+        if settings.language:
+            from dataprep_assets.clean.fasttext.scores import language_scores
+
+            counts |= language_scores(
+                self.files["language.model"][0], settings.language.keep, texts
+            )
+        if settings.classifier:
+            from dataprep_assets.clean.fasttext.scores import classifier_scores
+
+            (model,), label = self.files["classifier.model"], settings.classifier.label
+            shown = [kept or text for kept, text in zip(new.after_c4, texts, strict=True)]
+            counts["classifier_score"] = classifier_scores(model, label, shown)
+        if settings.python:
+            counts["function_reason"] = np.array(new.reasons, object)
+        if settings.pii:
+            counts["replaced_emails"] = np.array([one.emails for one in new.final])
+            counts["replaced_ip_addresses"] = np.array([one.ip_addresses for one in new.final])
+        return counts, new
+
+
+@dataclass(frozen=True)
+class KeptOnly:
+    """A transform that also applies the thresholds, for the readers that no mixture follows."""
+
+    measurer: Measurer
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.measurer.fields
+
+    @property
+    def needs_whole_records(self) -> bool:
+        return self.measurer.rewriter.needs_whole_records
+
+    def named_values(self) -> NamedValues:
+        own = named_thresholds(self.measurer.settings)
+        return {**self.measurer.named_values(), **{f"clean.{n}": one for n, one in own.items()}}
+
+    def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
+        if not (full := [document for document in documents if document.text]):
+            return []
+        settings, (counts, new) = self.measurer.settings, self.measurer.measure(block, full)
+        codes = judge(rules_of(settings), Signals(counts, settings.short_line_length)).codes
+        kept = []
+        for document, final, code, reason in zip(full, new.final, codes, new.reasons, strict=True):
+            if code or reason:
+                block.skip(document.line, "filtered document")
+            else:
+                kept.append(document.with_text(final.text))
+        return kept

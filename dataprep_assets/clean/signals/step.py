@@ -1,0 +1,92 @@
+"""The asset `<corpus>/signals`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.sample_check import check_kernels
+from dataprep_assets.clean.signals.job import MeasuredFile, SignalsJob
+from dataprep_assets.clean.signals.signal_file import SUFFIX, SignalFile
+from dataprep_assets.corpus.record_step import RecordStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task, receipts_of
+from dataprep_assets.report.metadata import Metadata, Table
+from dataprep_assets.report.wording import counted
+from dataprep_assets.storage.checksums import CheckedFile
+
+
+class SignalsStep(RecordStep):
+    kind = Kind(
+        "signals",
+        version=1,
+        description="What cleaning measures of each document: counts, scores and its language. "
+        "Datasets apply the thresholds to these, so a changed threshold reads no text.",
+        upstream=("raw",),
+        outputs=(SUFFIX,),
+    )
+
+    def __init__(self, cleaning: Cleaning) -> None:
+        super().__init__(cleaning.raw.entry, [cleaning.raw], cleaning.raw.layout)
+        self.cleaning, self.text_fields = cleaning, cleaning.original.fields
+
+    def prepare(self) -> None:
+        self.cleaning.prepare()
+
+    def own_files(self) -> Sequence[Plan]:
+        return self.cleaning.own_files
+
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        return {**self.cleaning.original.named_values(), **self.cleaning.measurer.named_values()}
+
+    def job(self, task: Task, run: RunContext) -> SignalsJob:
+        if self.cleaning.settings.word_steps:
+            check_kernels(task, run, self.cleaning.original, self.cleaning.settings)
+        return SignalsJob(self.cleaning.original, self.cleaning.measurer)
+
+    def metadata(self, task: Task) -> Metadata:
+        return {"path": task.cache.file(SUFFIX), **self.totals([task])}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        files = [receipt.result_as(MeasuredFile) for receipt in receipts_of(tasks)]
+        shown: Metadata = {"documents": sum(file.documents for file in files)}
+        for name in dict.fromkeys(name for file in files for name in file.sums):
+            shown[name.replace("_", " ")] = sum(file.sums.get(name, 0) for file in files)
+        for title, column, each in (
+            ("commonest languages", "language", [file.languages for file in files]),
+            ("dropped by functions", "reason", [file.reasons for file in files]),
+        ):
+            if found := sum(map(Counter, each), Counter[str]()).most_common(10):
+                shown[title] = Table([{column: name, "documents": count} for name, count in found])
+        return shown
+
+    def warnings(self, plan: Plan) -> list[str]:
+        settings, tried = self.cleaning.settings, [task for task in plan.current if task.tried]
+        notes = []
+        if settings.word_steps and settings.language and not settings.language.is_english:
+            notes.append(
+                f"clean.language keeps {', '.join(settings.language.keep)}, but these steps are "
+                f"made for English: {', '.join(settings.word_steps)}. Switch them off, or tune "
+                "their thresholds and gopher_quality.stop_words"
+            )
+        measured = receipts_of(tried) if settings.urls else []
+        if lacking := sum(receipt.result_as(MeasuredFile).without_url for receipt in measured):
+            notes.append(f"clean.urls kept {counted(lacking, 'document')} without a URL")
+        return notes
+
+
+def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFile]:
+    """Open the results of those tasks that hold signals, by corpus and partition."""
+    own = [(task, task.step) for task in tasks if isinstance(task.step, SignalsStep)]
+    files = {}
+    for (task, step), receipt in zip(own, receipts_of([task for task, _ in own]), strict=True):
+        file, measured = task.cache.file(SUFFIX), receipt.result_as(MeasuredFile)
+        files[step.entry, task.partition] = SignalFile(
+            f"{step.entry}/{task.partition}",
+            CheckedFile(file, receipt.outputs[SUFFIX]),
+            step.cleaning.settings,
+            list(measured.reasons),
+            measured.hidden_fields,
+        )
+    return files

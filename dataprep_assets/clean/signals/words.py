@@ -1,0 +1,28 @@
+"""Counts what the Gopher, C4 and FineWeb rules need, with the compiled kernels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dataprep_assets.clean.kernels import c4, lines, ngrams
+from dataprep_assets.clean.kernels.splitting import split
+from dataprep_assets.clean.kernels.texts import Array, Texts
+
+_C4_VERDICTS = {c4.LOREM_IPSUM: "lorem_ipsum", c4.CURLY_BRACKET: "curly_bracket"}
+
+
+def word_counts(
+    texts: Texts, kept: c4.KeptLines | None, after_c4: Sequence[str], stop_words: Sequence[str]
+) -> dict[str, Array]:
+    """Gopher's rules see the original texts, and FineWeb's see what C4 keeps."""
+    tokens = split(texts)
+    counts = ngrams.token_counts(texts, tokens, stop_words) | lines.gopher_line_counts(texts)
+    if kept:
+        texts, tokens = Texts.of(after_c4), split(kept.texts)
+        verdicts = zip(kept.verdicts.tolist(), after_c4, strict=True)
+        reasons = [_C4_VERDICTS.get(verdict, "" if text else "empty") for verdict, text in verdicts]
+        counts["c4_verdict"] = np.array(reasons, object)
+        counts["sentences"] = c4.sentence_counts(kept, tokens)
+    counts |= lines.fineweb_line_counts(texts)
+    counts["line_characters"] = np.diff(texts.bounds) - counts["newlines"]
+    return counts | {"kept_tokens": np.diff(tokens.bounds)}

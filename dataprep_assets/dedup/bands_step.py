@@ -1,0 +1,74 @@
+"""The asset `<dataset>/bands`."""
+
+from collections.abc import Sequence
+
+from dataprep_assets.dedup.bands import Grouped, find_groups
+from dataprep_assets.dedup.minhash_step import MinHash
+from dataprep_assets.dedup.near import GroupFile
+from dataprep_assets.dedup.signatures import SUFFIX, SignedFile
+from dataprep_assets.engine.fan_in import FanInStep
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Plan, Task, receipts_of
+from dataprep_assets.report.metadata import Metadata
+from dataprep_assets.storage.checksums import CheckedFile
+
+
+def _suffix(number: int) -> str:
+    return f"groups-{number}"
+
+
+class Bands(FanInStep):
+    kind = Kind(
+        "bands",
+        version=1,
+        description="The groups of documents that share a band of their MinHash signatures, "
+        "across all sources. The mixture joins those that pass its filters into clusters.",
+        upstream=("minhash",),
+        outputs=(_suffix(0),),
+    )
+
+    def __init__(self, entry: str, signatures: Sequence[MinHash], bands: int) -> None:
+        super().__init__(entry, signatures, signatures[0].layout)
+        self._bands = bands
+
+    def settings(self, own_files: Sequence[Plan]) -> NamedValues:
+        return {}
+
+    def defect(self, task: Task) -> str | None:
+        is_whole = task.cache.suffixes >= task.cache.receipt().outputs.keys()
+        return None if is_whole else "a file of its groups is missing"
+
+    def make(self, task: Task, run: RunContext) -> Grouped:
+        receipts, scratch = receipts_of(task.inputs), run.scratch / self.name
+        files = [
+            CheckedFile(one.cache.file(SUFFIX), receipt.outputs[SUFFIX])
+            for one, receipt in zip(task.inputs, receipts, strict=True)
+        ]
+        documents = sum(receipt.result_as(SignedFile).documents for receipt in receipts)
+        advance = run.begin(self.name, documents * self._bands, "band")
+        try:
+            return find_groups(
+                files,
+                self._bands,
+                lambda n: task.cache.file(_suffix(n)),
+                scratch,
+                run.pool,
+                advance,
+            )
+        finally:
+            scratch.remove_tree()
+
+    def metadata(self, task: Task) -> Metadata:
+        found = task.result(Grouped)
+        return {"groups": sum(found.groups), "members": found.members}
+
+
+def group_files(task: Task) -> list[GroupFile]:
+    """Open a current task's result. Its files are numbered in the order of the task's inputs."""
+    receipt = task.cache.receipt()
+    return [
+        GroupFile(CheckedFile(task.cache.file(_suffix(n)), receipt.outputs[_suffix(n)]), groups)
+        for n, groups in enumerate(receipt.result_as(Grouped).groups)
+    ]

@@ -1,0 +1,69 @@
+"""The asset `<corpus>/minhash`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.extra import require_extra, version_of
+from dataprep_assets.clean.rewriter import Rewriter
+from dataprep_assets.clean.sample_check import check_kernels
+from dataprep_assets.corpus.record_step import RecordStep
+from dataprep_assets.corpus.step import Raw
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.dedup.signatures import SUFFIX, SignatureJob
+from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.task import Task, summed
+from dataprep_assets.project.cleaning import CleanSettings
+from dataprep_assets.project.datasets import NearSettings
+from dataprep_assets.report.metadata import Metadata
+
+_SETTING = "dedup: near"
+
+
+class MinHash(RecordStep):
+    kind = Kind(
+        "minhash",
+        version=1,
+        description="The bands of each document's MinHash signature, for near-dedup. A new file "
+        "hashes only itself.",
+        upstream=("raw",),
+        outputs=(SUFFIX,),
+    )
+
+    def __init__(
+        self, raw: Raw, rule: TextRule, cleaning: Cleaning | None, near: NearSettings
+    ) -> None:
+        super().__init__(raw.entry, [raw], raw.layout)
+        self._rule, self._near, self.text_fields = replace(rule, transform=None), near, rule.fields
+        self._clean = cleaning.settings if cleaning else CleanSettings()
+        # As in FineWeb, documents are compared before PII replacement makes them more alike.
+        self._rewriter = replace(cleaning.rewriter, pii=None) if cleaning else Rewriter()
+
+    @property
+    def name(self) -> str:
+        near = self._near
+        own = "" if near == NearSettings() else f"_{near.ngram}_{near.bands}_{near.rows}"
+        return super().name + own
+
+    def prepare(self) -> None:
+        require_extra(_SETTING)
+
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        return {
+            **self._rule.named_values(),
+            **self._rewriter.named_values(),
+            **self._near.model_dump(),
+            "spaCy": version_of("spacy", _SETTING),
+        }
+
+    def job(self, task: Task, run: RunContext) -> SignatureJob:
+        check_kernels(task, run, self._rule, self._clean)
+        return SignatureJob(self._rule, self._rewriter, self._near)
+
+    def metadata(self, task: Task) -> Metadata:
+        return {"path": task.cache.file(SUFFIX), **self.totals([task])}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        return {**summed(tasks, {"signatures": "documents"})}

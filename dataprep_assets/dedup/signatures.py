@@ -1,0 +1,55 @@
+"""Stores the band keys of one input file's documents.
+
+The file has a row of little-endian uint64 for each document: its line, and a key for each band. A
+document has no row if it is too short, or if cleaning drops it whatever the thresholds are.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dataprep_assets.clean.rewriter import Rewriter
+from dataprep_assets.corpus.documents import ID_FIELD, documents_of, reading_of
+from dataprep_assets.corpus.jobs import Output
+from dataprep_assets.corpus.reader import Reading
+from dataprep_assets.corpus.records import Block
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.project.datasets import NearSettings
+
+SUFFIX = "minhash"
+
+
+@dataclass(frozen=True)
+class SignedFile:
+    documents: int
+
+
+@dataclass(frozen=True)
+class SignatureJob:
+    rule: TextRule
+    """The corpus's rule, without the transform."""
+    rewriter: Rewriter
+    near: NearSettings
+
+    @property
+    def reading(self) -> Reading:
+        return reading_of(replace(self.rule, transform=self.rewriter), ID_FIELD)
+
+    def convert(self, block: Block, first: bool) -> bytes:
+        from dataprep_assets.clean.kernels.minhash import band_keys, signatures
+
+        documents = [document for document in documents_of(block, self.rule) if document.text]
+        # A bad record is in no dataset, and its corpus's tokens report it.
+        block.rejects.clear()
+        new = self.rewriter.rewrite(block, documents)
+        alive = [n for n, text in enumerate(new.after_c4) if text and not new.reasons[n]]
+        texts, near = [new.after_functions[n] for n in alive], self.near
+        long_enough, signed = signatures(texts, near.ngram, near.bands * near.rows)
+        lines = np.array([documents[n].line for n in alive], np.uint64)[long_enough]
+        return np.column_stack([lines, band_keys(signed, near.bands)]).astype("<u8").tobytes()
+
+    def write(self, converted: Iterator[bytes], output: Output) -> SignedFile:
+        with output(SUFFIX).create() as stream:
+            size = sum(map(stream.write, converted))
+        return SignedFile(size // (8 + 8 * self.near.bands))

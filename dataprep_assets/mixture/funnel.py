@@ -1,0 +1,96 @@
+"""Counts what each cleaning rule drops, and how the documents lie around each threshold."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.clean.signals.signal_file import Run
+from dataprep_assets.clean.thresholds import Rule, Verdicts
+from dataprep_assets.mixture.accounts import DocumentRow, Size
+
+BINS_BELOW, BINS_ABOVE = 10, 21
+"""A histogram's bins on each side of the threshold. The last holds all larger values."""
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Example:
+    value: float
+    document: DocumentRow
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What one rule did to the documents that passed all earlier rules."""
+
+    rule: Rule
+    lost: Size = field(default_factory=Size)
+    bin_width: float = 0
+    bins: list[int] = field(default_factory=list)
+    passing: list[Example] = field(default_factory=list)
+    """The documents that are nearest to the threshold on its good side, the nearest first."""
+    failing: list[Example] = field(default_factory=list)
+
+    def __add__(self, other: "Stage") -> "Stage":
+        def nearest(examples: list[Example]) -> list[Example]:
+            return sorted(examples, key=lambda one: abs(one.value - self.rule.limit))[:_EXAMPLES]
+
+        return Stage(
+            self.rule,
+            self.lost + other.lost,
+            self.bin_width or other.bin_width,
+            list(map(sum, zip_longest(self.bins, other.bins, fillvalue=0))),
+            nearest(self.passing + other.passing),
+            nearest(self.failing + other.failing),
+        )
+
+
+def stages_of(
+    rules: Sequence[Rule], run: Run, verdicts: Verdicts, sizes: NDArray[Any], file: int, shown: Any
+) -> list[Stage]:
+    """Tally a run of one file's documents. Only those in the mask `shown` may be examples."""
+    codes, stages = verdicts.codes, []
+    documents, tokens = (np.bincount(codes, of, len(rules) + 1) for of in (None, sizes))
+    for number, rule in enumerate(rules, 1):
+        lost = Size(int(documents[number]), int(tokens[number]))
+        if not rule.setting:
+            stages.append(Stage(rule, lost))
+            continue
+        rows = np.flatnonzero(((codes == 0) | (codes >= number)) & ~np.isnan(run[rule.signal]))
+        values, fails = run[rule.signal][rows], codes[rows] == number
+        width = _bin_width(rule.limit, values.dtype.kind == "i")
+        sides = [
+            [
+                Example(float(values[at]), DocumentRow(file, run.places.start + int(rows[at])))
+                for at in _nearest(np.flatnonzero(side & shown[rows]), np.abs(values - rule.limit))
+            ]
+            for side in (~fails, fails)
+        ]
+        stages.append(Stage(rule, lost, width, _histogram(rule, width, values, fails), *sides))
+    return stages
+
+
+def _bin_width(limit: float, is_count: bool) -> float:
+    return max(1, math.ceil(limit / BINS_BELOW)) if is_count else limit / BINS_BELOW or 0.01
+
+
+def _histogram(rule: Rule, width: float, values: NDArray[Any], fails: NDArray[Any]) -> list[int]:
+    """The verdict decides a value's side, so that rounding puts none on the wrong side."""
+    offsets = (values - rule.limit) / width
+    bins = np.floor(offsets) if rule.is_minimum else np.ceil(offsets) - 1
+    is_above = fails != rule.is_minimum
+    bins = np.where(is_above, bins.clip(0, BINS_ABOVE - 1), bins.clip(-BINS_BELOW, -1))
+    counts = np.bincount(bins.astype(np.int64) + BINS_BELOW, minlength=BINS_BELOW + BINS_ABOVE)
+    return list(map(int, counts))
+
+
+def _nearest(places: NDArray[np.intp], distances: NDArray[Any]) -> NDArray[np.intp]:
+    if len(places) > _EXAMPLES:
+        own = distances[places]
+        places = places[own <= np.partition(own, _EXAMPLES)[_EXAMPLES]]
+    return places[np.argsort(distances[places], kind="stable")[:_EXAMPLES]]

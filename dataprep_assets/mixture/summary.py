@@ -1,0 +1,67 @@
+"""What the command line and the UI show of a mixture."""
+
+from collections.abc import Mapping, Sequence
+
+from dataprep_assets.clean.thresholds import Rule
+from dataprep_assets.mixture.accounts import Mixture, Size
+from dataprep_assets.mixture.filtered import costliest
+from dataprep_assets.mixture.funnel import Stage
+from dataprep_assets.report.metadata import Shares, Table
+from dataprep_assets.report.wording import counted
+
+_MOST_FUNCTION_REASONS = 20
+
+
+def funnel_of(stages: Sequence[Stage]) -> list[Stage]:
+    """Return a corpus's stages, with the rarer reasons of the user's functions as one."""
+    own = [stage for stage in stages if stage.rule.step == "python"]
+    ranked = costliest(own, len(own))
+    rest = sum((stage.lost for stage in ranked[_MOST_FUNCTION_REASONS:]), Size())
+    label = counted(len(ranked) - _MOST_FUNCTION_REASONS, "rarer reason")
+    tail = [Stage(Rule("python", label, ""), rest)] if rest.documents else []
+    return [*stages[: len(stages) - len(own)], *ranked[:_MOST_FUNCTION_REASONS], *tail]
+
+
+def read_from(mixture: Mixture, corpus: str) -> Size:
+    return sum((file.counts.size for file in mixture.files if file.corpus == corpus), Size())
+
+
+def funnel_table(stages: Sequence[Stage], read: Size) -> Table:
+    """Return a row for each rule that drops a document, and a last row for what is kept."""
+
+    def row(step: str, reason: str, threshold: str, size: Size) -> dict[str, str | int]:
+        share = f"{size.documents / (read.documents or 1):.1%}"
+        named = {"step": step, "reason": reason, "dropped if": threshold}
+        return {**named, "documents": size.documents, "share": share, "tokens": size.tokens}
+
+    losing = [stage for stage in funnel_of(stages) if stage.lost.documents]
+    rows = [row(s.rule.step, s.rule.reason, s.rule.threshold, s.lost) for s in losing]
+    return Table([*rows, row("kept", "", "", read - sum((s.lost for s in losing), Size()))])
+
+
+def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:
+    """Return the mixture's table and chart, given each source's available and selected size."""
+    total = sum(getattr(selected, unit) for _, selected in sources.values()) or 1
+    shares = {name: getattr(selected, unit) / total for name, (_, selected) in sources.items()}
+    other = "documents" if unit == "tokens" else "tokens"
+    rows = [
+        {
+            "source": name,
+            f"available {unit}": getattr(available, unit),
+            f"selected {unit}": getattr(selected, unit),
+            other: getattr(selected, other),
+            "share": f"{shares[name]:.1%}",
+            "epochs": round(getattr(selected, unit) / (getattr(available, unit) or 1), 3),
+        }
+        for name, (available, selected) in sources.items()
+    ]
+    return Table(rows), Shares(shares)
+
+
+def mix_text(total: Size, table: Table, chart: Shares) -> str:
+    rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(20), strict=True)]
+    lines = "\n".join(f"  {line}" for line in Table(rows).text().splitlines())
+    return (
+        f"a mixture of {counted(total.documents, 'document')} and "
+        f"{counted(total.tokens, 'token')}\n{lines}"
+    )
