@@ -21,6 +21,7 @@ class Measured:
     peak_bytes: int
     """The largest sum of resident sets, sampled five times a second. Shared pages count twice."""
     output: str = ""
+    cpu_seconds: float = 0
 
 
 def measure(command: list[str], folder: Path) -> Measured:
@@ -29,7 +30,7 @@ def measure(command: list[str], folder: Path) -> Measured:
     }
     os.sync()
     with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryFile("w+") as output:
-        started, peak = time.perf_counter(), 0
+        started, peak, cpu_before = time.perf_counter(), 0, sum(os.times()[2:4])
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=log)
         top = psutil.Process(process.pid)
         while process.poll() is None:
@@ -43,9 +44,10 @@ def measure(command: list[str], folder: Path) -> Measured:
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
         output.seek(0)
-        return Measured(seconds, peak, output.read())
+        return Measured(seconds, peak, output.read(), sum(os.times()[2:4]) - cpu_before)
 
 
 def median(runs: list[Measured]) -> Measured:
     middle = sorted(run.seconds for run in runs)[len(runs) // 2]
-    return Measured(middle, max(run.peak_bytes for run in runs))
+    cpu = sorted(run.cpu_seconds for run in runs)[len(runs) // 2]
+    return Measured(middle, max(run.peak_bytes for run in runs), "", cpu)

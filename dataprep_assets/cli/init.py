@@ -1,14 +1,22 @@
 """`dataprep init` writes a new project, which is either blank or the example."""
 
 import argparse
+import re
 import shlex
 from importlib.resources import files
 from pathlib import Path
 
+from dataprep_assets.clean.extra import require_extra
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.orchestration.home import point_env_file
 from dataprep_assets.project.load import FILE_NAME
+
+_CLEANED = re.compile(rb"^  (notes|prose):.*\n(    .*\n)+", re.MULTILINE)
+
+
+def _commented(entry: re.Match[bytes]) -> bytes:
+    return b"".join(b"# " + line for line in entry[0].splitlines(keepends=True))
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,6 +42,11 @@ def run(arguments: argparse.Namespace) -> int:
     }
     if arguments.example:
         contents["finetune.yaml"] = (templates / "finetune.yaml").read_bytes()
+        try:
+            require_extra("the example's cleaned corpus")
+        except SettingsError as error:
+            say(f"note: {error}. Then uncomment `notes` and `prose` in {FILE_NAME}.")
+            contents[FILE_NAME] = _CLEANED.sub(_commented, contents[FILE_NAME])
     for name, content in contents.items():
         if not (folder / name).exists():
             (folder / name).write_bytes(content)

@@ -16,7 +16,7 @@ from dataprep_assets.storage.checksums import CheckedFile
 
 
 def _suffix(number: int) -> str:
-    return f"groups-{number}"
+    return f"groups_{number}"
 
 
 class Bands(FanInStep):

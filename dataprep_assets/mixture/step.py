@@ -279,6 +279,7 @@ class MixtureStep(FanInStep):
             for why, count in _removed(mixed).items()
             if count or why != where.WHERE_NULL
         ]
+        removed = [", ".join(removed[:-1]), removed[-1]] if removed[1:] else removed
         text += f"\n  after leaving out {' and '.join(removed)}" if removed else ""
         for corpus, table in _funnel_tables(mixed).items():
             text += f"\n  cleaning of {corpus}:\n{textwrap.indent(table.text(), '    ')}"

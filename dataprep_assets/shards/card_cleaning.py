@@ -47,7 +47,7 @@ def _threshold(tracer: Tracer, stage: Stage) -> dict[str, Any]:
         "stage": stage,
         "bars": bars,
         "below": sum(bar.fails == stage.rule.is_minimum for bar in bars),
-        "sides": {"Just passes": shown(stage.passing), "Just fails": shown(stage.failing)},
+        "sides": {"passes": shown(stage.passing), "fails": shown(stage.failing)},
     }
 
 
