@@ -19,6 +19,9 @@ TEXTS = ["", "the river", "a __label__hq café __label__x 東京 a", "the </s> r
 TEXTS += [awkward_text(seed)[:200] for seed in range(60)]
 
 
+UTF8 = [text.encode() for text in TEXTS]
+
+
 def opened(data, folder):
     unpack(data, folder)
     return Model(folder)
@@ -27,7 +30,7 @@ def opened(data, folder):
 def require_same(path, folder, tolerance=3e-5):
     with open(path, "rb") as file:
         model, theirs = opened(file.read(), folder), fasttext.load_model(str(path))
-    for text, ours in zip(TEXTS, np.concatenate(list(model.probabilities(TEXTS))), strict=True):
+    for text, ours in zip(TEXTS, np.concatenate(list(model.probabilities(UTF8))), strict=True):
         found = dict(zip(*theirs.predict(text.replace("\n", " "), k=-1), strict=True))
         expected = [found.get(label, 0) for label in model.labels]
         assert ours.tolist() == pytest.approx(expected, abs=tolerance), ascii(text)
@@ -55,8 +58,8 @@ def test_each_kind_of_model(tmp_path, loss, shape):
 
 def test_a_score_does_not_depend_on_the_other_texts(tmp_path):
     model = opened(model_bytes(labels="abcdefghi", subwords=(1, 4)), tmp_path)
-    alone = [next(model.probabilities([text]))[0].tolist() for text in TEXTS]
-    assert next(model.probabilities(TEXTS)).tolist() == alone
+    alone = [next(model.probabilities([text]))[0].tolist() for text in UTF8]
+    assert next(model.probabilities(UTF8)).tolist() == alone
 
 
 @pytest.mark.parametrize(
@@ -89,5 +92,5 @@ def test_a_damaged_model_is_refused_or_gives_probabilities(tmp_path, quantized):
         except BadModelError:
             refused += 1
         else:
-            assert all(((p >= 0) & (p < 1.001)).all() for p in model.probabilities(TEXTS[:8]))
+            assert all(((p >= 0) & (p < 1.001)).all() for p in model.probabilities(UTF8[:8]))
     assert refused

@@ -41,14 +41,14 @@ class Model:
         self._cache, self._lock = WordCache.empty(self._outputs.shape[1]), threading.Lock()
         self._tree = _huffman_tree(header.label_counts)
 
-    def probabilities(self, texts: Sequence[str]) -> Iterator[Array]:
+    def probabilities(self, texts: Sequence[bytes]) -> Iterator[Array]:
         """Yield, for some texts at a time, a row for each text with a column for each label."""
         step = max(1, _CHUNK_VALUES // max(self._outputs.shape))
         for start in range(0, len(texts), step):
             with self._lock:
                 hidden = mean_rows(self._embeddings, self._cache, texts[start : start + step])
             # BLAS would start threads, and add in an order that depends on the block's size.
-            scores = np.einsum("tw,lw->tl", hidden, self._outputs)
+            scores = np.einsum("tw,lw->tl", hidden.astype(np.float64), self._outputs)
             with np.errstate(all="ignore"):
                 found = self._activated(scores)
             yield np.nan_to_num(found).astype(np.float32)

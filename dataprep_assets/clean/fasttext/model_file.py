@@ -118,6 +118,8 @@ def _unpack_dictionary(
     np.save(folder / "bounds", bounds)
     np.save(folder / "slots", dictionary_slots(packed, bounds))
     np.save(folder / "bucket_rows", bucket_rows)
+    has_row = bucket_rows >= 0 if kept_buckets >= 0 else np.ones(buckets, np.bool_)
+    np.save(folder / "has_row", np.packbits(has_row, bitorder="little"))
     return words, labels, counts, kept_buckets if kept_buckets >= 0 else buckets
 
 

@@ -16,7 +16,7 @@ _PREFIX = "__label__"
 
 
 def language_scores(
-    model: NamedFile, keep: tuple[str, ...], texts: Sequence[str]
+    model: NamedFile, keep: tuple[str, ...], texts: Sequence[bytes]
 ) -> dict[str, Array]:
     """Return the likeliest language, its score, and the best score of the languages to keep."""
     loaded, wanted = load_model(model), language_columns(model, keep)
@@ -31,7 +31,10 @@ def language_scores(
 
 def classifier_scores(model: NamedFile, label: str, texts: Sequence[str]) -> Array:
     """Return the label's probability for each text, whose lines are joined as DCLM joins them."""
-    column, lines = label_column(model, label), [" ".join(t.strip().splitlines()) for t in texts]
+    column, lines = (
+        label_column(model, label),
+        [" ".join(t.strip().splitlines()).encode() for t in texts],
+    )
     return np.concatenate([some[:, column] for some in load_model(model).probabilities(lines)])
 
 

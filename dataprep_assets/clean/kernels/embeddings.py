@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
+from dataprep_assets.clean.kernels.compiled import inlined, kernel
 from dataprep_assets.clean.kernels.texts import Array, is_same, slot_of
-from dataprep_assets.clean.kernels.xxh64 import xxh64
+from dataprep_assets.clean.kernels.vectors import add_row
 
 _U = np.uint64
 _FNV_START, _FNV_PRIME, _N_GRAM_FACTOR = _U(2166136261), _U(16777619), _U(116049371)
+_TAG_START, _TAG_PRIME = _U(0xCBF29CE484222325), _U(0x100000001B3)
 _END_OF_LINE, _LABEL = np.frombuffer(b"</s>", np.uint8), np.frombuffer(b"__label__", np.uint8)
 _IS_SPACE = np.isin(np.arange(256), list(b" \n\r\t\v\f\0"))
-_CACHE_BYTES, _MOST_CACHED = 32 << 20, 1 << 17
-_ROWS, _HASH = range(2)
+_CACHE_BYTES, _MOST_CACHED, _BATCH = 32 << 20, 1 << 16, 256
+_TAG, _ROWS, _HASH = range(3)
 
 
 class Embeddings(NamedTuple):
@@ -26,6 +27,8 @@ class Embeddings(NamedTuple):
     slots: Array
     bucket_rows: Array
     """For a pruned model, each bucket's row after the words, or -1. Otherwise this is empty."""
+    has_row: Array
+    """A bit for each bucket. This fits in the processor's cache, where `bucket_rows` does not."""
     words: int
     buckets: int
     shortest_subword: int
@@ -36,16 +39,14 @@ class Embeddings(NamedTuple):
 class WordCache(NamedTuple):
     """The summed rows of recent words. A word's hash decides its one place."""
 
-    tags: Array
     sums: Array
     facts: Array
-    """The number of rows in the sum, which is -1 for a label, and fastText's hash of the word."""
+    """The word's 64-bit hash, the number of rows in its sum or -1 for a label, and its FNV hash."""
 
     @classmethod
     def empty(cls, width: int) -> "WordCache":
         size = 1 << max(0, min(_CACHE_BYTES // (4 * width), _MOST_CACHED).bit_length() - 1)
-        sums, facts = np.zeros((size, width), np.float32), np.zeros((size, 2), np.int64)
-        return cls(np.zeros(size, np.uint64), sums, facts)
+        return cls(np.zeros((size, width), np.float32), np.zeros((size, 3), np.int64))
 
 
 def dictionary_slots(letters: Array, bounds: Array) -> Array:
@@ -55,15 +56,14 @@ def dictionary_slots(letters: Array, bounds: Array) -> Array:
     return slots
 
 
-def mean_rows(model: Embeddings, cache: WordCache, texts: Sequence[str]) -> Array:
-    """Return each text's mean row, or NaN if it has none. A newline counts as a space."""
-    lines = [text.encode() + b" </s> " for text in texts]
-    bounds = np.cumsum([0, *map(len, lines)], dtype=np.int64)
-    data, found = (
-        np.frombuffer(b"".join(lines), np.uint8),
-        np.zeros((len(lines), cache.sums.shape[1])),
-    )
-    _average(model, cache, data, bounds, np.zeros(model.word_ngrams, np.uint64), found)
+def mean_rows(model: Embeddings, cache: WordCache, texts: Sequence[bytes]) -> Array:
+    """Return each UTF-8 text's mean row, or NaN if it has none. A newline counts as a space."""
+    seam = bytearray(b" </s>  ")
+    bounds = np.cumsum([len(seam) - 1, *(len(seam) + len(text) for text in texts)], dtype=np.int64)
+    data = np.frombuffer(seam.join([b"", *texts, b""]), np.uint8)
+    found = np.zeros((len(texts), cache.sums.shape[1]), np.float32)
+    recent, batch = np.zeros(model.word_ngrams, np.uint64), np.empty(2 * _BATCH, np.uint32)
+    _average(model, cache, data, bounds, recent, batch, found)
     return found
 
 
@@ -77,7 +77,7 @@ def _fnv(value: Any, byte: Any) -> Any:
 def _word_hash(data: Array, start: int, end: int) -> Any:
     value = _FNV_START
     for at in range(start, end):
-        value = _fnv(value, data[at])
+        value = _fnv(value, data[_U(at)])
     return value
 
 
@@ -105,26 +105,14 @@ def _entry_of(model: Embeddings, data: Array, start: int, end: int, hashed: Any)
 
 
 @inlined
-def _add_row(rows: Array, row: Any, total: Array) -> None:
-    for column in range(len(total)):
-        total[column] += rows[_U(row), column]
+def _has_row(model: Embeddings, bucket: Any) -> int:
+    return int(np.int64(model.has_row[bucket >> _U(3)] >> (bucket & _U(7)) & _U(1)))
 
 
 @inlined
-def _add_bucket(model: Embeddings, hashed: Any, total: Array) -> int:
-    """Add the row of a hash, and return 1, or 0 if the row was pruned."""
-    row = int(np.int64(hashed % _U(model.buckets)))
-    row = model.bucket_rows[row] if len(model.bucket_rows) else row
-    if row < 0:
-        return 0
-    _add_row(model.rows, model.words + row, total)
-    return 1
-
-
-@inlined
-def _bracketed(data: Array, start: int, end: int, at: int) -> Any:
-    """Return a byte of a word that stands between < and >."""
-    return np.uint8(ord("<") if at < start else ord(">") if at >= end else data[at])
+def _add_bucket(model: Embeddings, bucket: Any, total: Array) -> None:
+    row = np.int64(model.bucket_rows[bucket]) if len(model.bucket_rows) else np.int64(bucket)
+    add_row(model.rows, model.words + row, total)
 
 
 @inlined
@@ -132,63 +120,90 @@ def _starts_with(data: Array, start: int, end: int, prefix: Array) -> bool:
     return end - start >= len(prefix) and is_same(data, start, prefix, 0, len(prefix))
 
 
-@helper
+@inlined
+def _add_subwords(
+    model: Embeddings, data: Array, start: int, end: int, batch: Array, total: Array
+) -> int:
+    """Add the rows of a word that has its < and >. They are fetched in batches, to overlap."""
+    first, count, waiting = start, 0, 0
+    while first < end:
+        value, at, following = _FNV_START, first, end
+        for characters in range(1, model.longest_subword + 1):
+            value, at = _fnv(value, data[_U(at)]), at + 1
+            while at < end and data[_U(at)] & 0xC0 == 0x80:
+                value, at = _fnv(value, data[_U(at)]), at + 1
+            following = min(following, at)
+            is_bracket = characters == 1 and (first == start or at == end)
+            if characters >= model.shortest_subword and not is_bracket:
+                batch[_U(waiting)] = bucket = value % _U(model.buckets)
+                waiting += _has_row(model, bucket)
+            if at == end:
+                break
+        first = following
+        if waiting >= _BATCH or first == end:
+            for n in range(waiting):
+                _add_bucket(model, batch[_U(n)], total)
+            count, waiting = count + waiting, 0
+    return count
+
+
+@inlined
 def _sum_word(
-    model: Embeddings, data: Array, start: int, end: int, is_last: bool, total: Array, facts: Array
-) -> None:
+    model: Embeddings, data: Array, start: int, end: int, is_last: bool, batch: Array, total: Array
+) -> tuple[int, int]:
+    """Sum a word's rows. Return their number, or -1 for a label, and the word's hash."""
     hashed = _word_hash(data, start, end)
     entry, count = _entry_of(model, data, start, end, hashed), 0
-    facts[_ROWS], facts[_HASH] = -1, np.int32(hashed)
     if entry >= model.words or (entry < 0 and _starts_with(data, start, end, _LABEL)):
-        return
+        return -1, 0
     for column in range(len(total)):
         total[column] = 0
     if entry >= 0:
-        _add_row(model.rows, entry, total)
+        add_row(model.rows, entry, total)
         count = 1
-    for first in range(start - 1, start - 1 if is_last else end + 1):
-        if _bracketed(data, start, end, first) & 0xC0 == 0x80:
-            continue
-        value, at, characters = _FNV_START, first, 0
-        while at <= end and characters < model.longest_subword:
-            value, at = _fnv(value, _bracketed(data, start, end, at)), at + 1
-            while at < end and data[at] & 0xC0 == 0x80:
-                value, at = _fnv(value, data[at]), at + 1
-            characters += 1
-            is_bracket = characters == 1 and (first < start or at > end)
-            if characters >= model.shortest_subword and not is_bracket:
-                count += _add_bucket(model, value, total)
-    facts[_ROWS] = count
+    if not is_last:
+        data[start - 1], data[end] = ord("<"), ord(">")
+        count += _add_subwords(model, data, start - 1, end + 1, batch, total)
+        data[end] = ord(" ")
+    return count, int(np.int64(np.int32(hashed)))
 
 
 @kernel
 def _average(
-    model: Embeddings, cache: WordCache, data: Array, bounds: Array, recent: Array, found: Array
+    model: Embeddings,
+    cache: WordCache,
+    data: Array,
+    bounds: Array,
+    recent: Array,
+    batch: Array,
+    found: Array,
 ) -> None:
     """`recent` holds the hashes of the n-grams that end at the last word, the shortest first."""
+    facts = cache.facts
     for text in range(len(found)):
         at, total, rows, words, is_last = bounds[text], found[text], 0, 0, False
         while not is_last:
             while _IS_SPACE[data[_U(at)]]:
                 at += 1
-            start = at
+            start, tag = at, _TAG_START
             while not _IS_SPACE[data[_U(at)]]:
-                at += 1
-            is_last = at - start == len(_END_OF_LINE) and _starts_with(
-                data, start, at, _END_OF_LINE
-            )
-            tag = xxh64(data, start, at, _U(0)) | _U(1)
-            place = np.int64(tag >> _U(32)) & (len(cache.tags) - 1)
-            if cache.tags[place] != tag:
-                _sum_word(model, data, start, at, is_last, cache.sums[place], cache.facts[place])
-                cache.tags[place] = tag
-            if cache.facts[place, _ROWS] < 0:
+                tag, at = (tag ^ _U(data[_U(at)])) * _TAG_PRIME, at + 1
+            is_last = data[_U(start)] == ord("<") and at - start == len(_END_OF_LINE)
+            is_last = is_last and _starts_with(data, start, at, _END_OF_LINE)
+            place = _U(slot_of(tag, len(facts) - 1))
+            if facts[place, _TAG] != np.int64(tag):
+                summed = _sum_word(model, data, start, at, is_last, batch, cache.sums[place])
+                facts[place, _TAG], (facts[place, _ROWS], facts[place, _HASH]) = tag, summed
+            if facts[place, _ROWS] < 0:
                 continue
-            _add_row(cache.sums, place, total)
-            rows, own = rows + cache.facts[place, _ROWS], _U(cache.facts[place, _HASH])
+            add_row(cache.sums, place, total)
+            rows, own = rows + facts[place, _ROWS], _U(facts[place, _HASH])
             for n in range(min(words, len(recent) - 1), 0, -1):
                 recent[n] = recent[n - 1] * _N_GRAM_FACTOR + own
-                rows += _add_bucket(model, recent[n], total)
+                bucket = recent[n] % _U(model.buckets)
+                if _has_row(model, bucket):
+                    _add_bucket(model, bucket, total)
+                    rows += 1
             recent[0], words = own, words + 1
         for column in range(len(total)):
             total[column] /= rows

@@ -145,7 +145,7 @@ def _add(draft: Array, count: int, start: int, end: int, string: int) -> int:
     return count + 1
 
 
-@helper
+@inlined
 def _split_chunk(
     rules: Rules, points: Array, start: int, end: int, draft: Array, count: int, stack: Array
 ) -> int:

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """An odd number whose products mix well into their top bits."""
+_SPARSE_SLOTS = 1 << 16
 
 
 class Texts(NamedTuple):
@@ -41,14 +42,15 @@ class Texts(NamedTuple):
 
 def hash_table(entries: int) -> Array:
     """Return room for the slots of a hash table with up to this many entries."""
-    return np.empty(4 * entries + 4, np.int32)
+    return np.empty(max(4 * entries, _SPARSE_SLOTS), np.int32)
 
 
 @inlined
 def cleared(slots: Array, entries: int) -> int:
     """Empty as many slots as these entries need, a power of two, and return that less one."""
     size = 4
-    while size < 2 * entries:
+    # In a sparse table the first slot nearly always decides, which the processor can predict.
+    while size < max(2 * entries, min(16 * entries, _SPARSE_SLOTS)):
         size *= 2
     for slot in range(size):
         slots[slot] = -1

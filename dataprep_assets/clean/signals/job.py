@@ -61,7 +61,8 @@ class SignalsJob:
         if not documents:
             return None
         counts, new = self.measurer.measure(block, documents)
-        hashes = b"".join([xxhash.xxh3_128_digest(one.text.encode())[:8] for one in new.final])
+        pairs = zip(documents, new.final, strict=True)
+        hashes = b"".join([xxhash.xxh3_128_digest(d.with_text(f.text).utf8)[:8] for d, f in pairs])
         counts["line"] = np.array([document.line for document in documents], np.uint64)
         counts["text_hash"] = np.frombuffer(hashes, "<u8")
         return _Measured(counts, documents[0].record.keys() & self.measurer.settings.signals)

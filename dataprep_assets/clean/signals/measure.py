@@ -70,7 +70,9 @@ class Measurer:
             from dataprep_assets.clean.fasttext.scores import language_scores
 
             counts |= language_scores(
-                self.files["language.model"][0], settings.language.keep, texts
+                self.files["language.model"][0],
+                settings.language.keep,
+                [one.utf8 for one in documents],
             )
         if settings.classifier:
             from dataprep_assets.clean.fasttext.scores import classifier_scores
