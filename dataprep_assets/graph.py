@@ -28,6 +28,7 @@ from dataprep_assets.images.tars import list_tars
 from dataprep_assets.instruct.plan_step import TrainPlan
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture.step import MixtureStep
+from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import Settings, TokenizerSettings
 from dataprep_assets.shards.earlier import earlier_build
@@ -91,7 +92,11 @@ def project_graph(
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 
     mixes: dict[str, MixtureStep] = {}
-    signatures = cache(lambda one, near: MinHash(one.raw, one.rule, one.cleaning, near))
+
+    @cache
+    def signatures(one: Tokens, near: NearSettings) -> MinHash:
+        return MinHash(one.raw, one.rule, one.cleaning, near, corpus_filters[one.entry])
+
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
         dataset, before = settings.datasets[name], settings.earlier_than(name)

@@ -13,7 +13,7 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.dedup.signatures import SUFFIX, SignatureJob
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.step import RunContext
+from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Task, summed
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import NearSettings
@@ -33,10 +33,17 @@ class MinHash(RecordStep):
     )
 
     def __init__(
-        self, raw: Raw, rule: TextRule, cleaning: Cleaning | None, near: NearSettings
+        self,
+        raw: Raw,
+        rule: TextRule,
+        cleaning: Cleaning | None,
+        near: NearSettings,
+        after: Sequence[Step] = (),
     ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
         self._rule, self._near, self.text_fields = replace(rule, transform=None), near, rule.fields
+        # Hashing is the quicker work, so workers finish more evenly if it comes last.
+        self.after = after
         self._clean = cleaning.settings if cleaning else CleanSettings()
         # As in FineWeb, documents are compared before PII replacement makes them more alike.
         self._rewriter = replace(cleaning.rewriter, pii=None) if cleaning else Rewriter()

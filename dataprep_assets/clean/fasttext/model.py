@@ -38,7 +38,7 @@ class Model:
 
         self._embeddings = Embeddings._make(map(value, Embeddings._fields))
         self._outputs = np.load(folder / "outputs.npy")
-        self._cache, self._lock = WordCache.empty(self._outputs.shape[1]), threading.Lock()
+        self._cache, self._lock = WordCache.empty(self._embeddings.rows), threading.Lock()
         self._tree = _huffman_tree(header.label_counts)
 
     def probabilities(self, texts: Sequence[bytes]) -> Iterator[Array]:

@@ -14,7 +14,7 @@ _FNV_START, _FNV_PRIME, _N_GRAM_FACTOR = _U(2166136261), _U(16777619), _U(116049
 _TAG_START, _TAG_PRIME = _U(0xCBF29CE484222325), _U(0x100000001B3)
 _END_OF_LINE, _LABEL = np.frombuffer(b"</s>", np.uint8), np.frombuffer(b"__label__", np.uint8)
 _IS_SPACE = np.isin(np.arange(256), list(b" \n\r\t\v\f\0"))
-_CACHE_BYTES, _MOST_CACHED, _BATCH = 32 << 20, 1 << 16, 256
+_CACHE_BYTES, _BATCH = 32 << 20, 256
 _TAG, _ROWS, _HASH = range(3)
 
 
@@ -44,8 +44,11 @@ class WordCache(NamedTuple):
     """The word's 64-bit hash, the number of rows in its sum or -1 for a label, and its FNV hash."""
 
     @classmethod
-    def empty(cls, width: int) -> "WordCache":
-        size = 1 << max(0, min(_CACHE_BYTES // (4 * width), _MOST_CACHED).bit_length() - 1)
+    def empty(cls, rows: Array) -> "WordCache":
+        """A small model's words are summed faster than they are fetched from a large cache."""
+        width = rows.shape[1]
+        fitting = min(_CACHE_BYTES, rows.nbytes // 4) // (4 * width + 24)
+        size = 1 << max(0, fitting.bit_length() - 1)
         return cls(np.zeros((size, width), np.float32), np.zeros((size, 3), np.int64))
 
 

@@ -6,6 +6,7 @@ from dataprep_assets.clean.kernels.characters import LINE_BREAK, SPACE, TERMINAL
 from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
 from dataprep_assets.clean.kernels.spacy_rules import rules
 from dataprep_assets.clean.kernels.texts import Array, Texts, add_span, cleared, hash_table
+from dataprep_assets.clean.kernels.vectors import next_line_break
 
 NEWLINE, DOT = ord("\n"), ord(".")
 _ELLIPSIS, _BULLET = ord("\u2026"), ord("\u2022")
@@ -49,17 +50,18 @@ def stripped(flags: Array, points: Array, start: int, end: int) -> tuple[int, in
 @inlined
 def line_at(flags: Array, points: Array, start: int, end: int) -> tuple[int, int]:
     """Return where a line ends and where the next starts, as `str.splitlines` has it."""
-    at = start
+    at = next_line_break(points, start, end)
     while at < end and not flags[points[np.uint64(at)]] & LINE_BREAK:
-        at += 1
+        at = next_line_break(points, at + 1, end)
     is_pair = at + 1 < end and points[at] == ord("\r") and points[at + 1] == NEWLINE
     return at, at + 1 + is_pair
 
 
 @inlined
 def next_newline(points: Array, at: int, end: int) -> int:
+    at = next_line_break(points, at, end)
     while at < end and points[np.uint64(at)] != NEWLINE:
-        at += 1
+        at = next_line_break(points, at + 1, end)
     return at
 
 
@@ -96,6 +98,18 @@ def _count_repeats(points: Array, least: int, spans: Array, slots: Array, found:
         at = after
 
 
+@inlined
+def _ellipses(points: Array) -> int:
+    """Count as `str.count` does. Few texts have three dots in a row, which is quick to see."""
+    triples = count = dots = 0
+    for at in range(len(points) - 2):
+        triples += (points[at] == DOT) & (points[at + 1] == DOT) & (points[at + 2] == DOT)
+    for at in range(len(points) if triples else 0):
+        dots = (dots + 1) * (points[at] == DOT)
+        count, dots = count + (dots == 3), dots * (dots != 3)
+    return count + _occurrences(points, _ELLIPSIS)
+
+
 @kernel
 def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, found: Array) -> None:
     for text in range(len(found)):
@@ -103,7 +117,7 @@ def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, found: Array
         start, end = stripped(flags, points, 0, len(points))
         _count_repeats(points[start:end], 2, spans, slots, found[text, 0:3])
         _count_repeats(points, 1, spans, slots, found[text, 3:6])
-        at = lines = bullets = trailing = dots = ellipses = 0
+        at = lines = bullets = trailing = 0
         while at < len(points):
             end, after = line_at(flags, points, at, len(points))
             start, end = stripped(flags, points, at, end)
@@ -111,13 +125,8 @@ def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, found: Array
             if start < end:
                 bullets += points[start] == ord("-") or points[start] == _BULLET
                 trailing += points[end - 1] == _ELLIPSIS or ends_in_dots(points, start, end)
-        for at in range(len(points)):
-            dots = dots + 1 if points[at] == DOT else 0
-            if dots == 3:
-                dots, ellipses = 0, ellipses + 1
         found[text, 6], found[text, 7], found[text, 8] = lines, bullets, trailing
-        found[text, 9] = _occurrences(points, ord("#"))
-        found[text, 10] = ellipses + _occurrences(points, _ELLIPSIS)
+        found[text, 9], found[text, 10] = _occurrences(points, ord("#")), _ellipses(points)
 
 
 @kernel

@@ -14,7 +14,8 @@ Array = NDArray[Any]
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """An odd number whose products mix well into their top bits."""
-_SPARSE_SLOTS = 1 << 16
+_OTHER_MULTIPLIER = np.uint64(0xC2B2AE3D27D4EB4F)
+_SPARSE_SLOTS = 1 << 15
 
 
 class Texts(NamedTuple):
@@ -50,7 +51,7 @@ def cleared(slots: Array, entries: int) -> int:
     """Empty as many slots as these entries need, a power of two, and return that less one."""
     size = 4
     # In a sparse table the first slot nearly always decides, which the processor can predict.
-    while size < max(2 * entries, min(16 * entries, _SPARSE_SLOTS)):
+    while size < max(2 * entries, min(8 * entries, _SPARSE_SLOTS)):
         size *= 2
     for slot in range(size):
         slots[slot] = -1
@@ -65,8 +66,14 @@ def slot_of(value: Any, mask: int) -> int:
 @inlined
 def hash_of(points: Array, start: int, end: int) -> Any:
     """Return a polynomial hash. Texts can be made to collide, so equal hashes prove nothing."""
-    value = np.uint64(0)
-    for at in range(start, end):
+    value, whole = np.uint64(0), end - (end - start) % 4
+    # Each step must wait for the product before it, so it takes four characters.
+    for at in range(start, whole, 4):
+        some = points[at : at + 4]
+        low = np.uint64(some[0]) | np.uint64(some[1]) << np.uint64(21)
+        high = np.uint64(some[2]) | np.uint64(some[3]) << np.uint64(21)
+        value = value * MULTIPLIER + (low + high * _OTHER_MULTIPLIER)
+    for at in range(whole, end):
         value = value * MULTIPLIER + np.uint64(points[np.uint64(at)])
     return value
 

@@ -1,9 +1,9 @@
-"""Adds rows of single-precision numbers eight at a time.
+"""Two loops in explicit vector instructions, which LLVM does not find by itself.
 
-LLVM vectorizes a loop of unknown length only in steps of 32, so it would add a row of 16 numbers
-one by one, at a third of the speed.
+It vectorizes no search, and would add a row of 16 numbers one by one.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,27 +15,58 @@ from dataprep_assets.clean.kernels.compiled import inlined
 from dataprep_assets.clean.kernels.texts import Array
 
 _LANES = 8
+_LINE_BREAKS = ((0x0A, 0x1E), (0x85, 0x85), (0x2028, 0x2029))
+"""Ranges that hold every character at which `str.splitlines` splits."""
+
+
+def _lanes_at(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    """Return a pointer to a vector of a contiguous array's elements."""
+    assert kind.layout == "C"
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [start])
+    vector = ir.VectorType(context.get_value_type(kind.dtype), _LANES)
+    return builder.bitcast(first, vector.as_pointer())
 
 
 def _typed_addition(context: Any, total: Any, column: Any, rows: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), _LANES)
-
-        def pointer(argument: int) -> Any:
-            array = context.make_array(signature.args[argument])(context, builder, values[argument])
-            return builder.bitcast(
-                builder.gep(array.data, [values[argument + 1]]), vector.as_pointer()
-            )
-
-        target, source = pointer(0), pointer(2)
+        target = _lanes_at(context, builder, total, *values[:2])
+        source = _lanes_at(context, builder, rows, *values[2:])
         added = builder.fadd(builder.load(target, align=4), builder.load(source, align=4))
         builder.store(added, target, align=4)
 
-    assert all(one.dtype == types.float32 and one.layout == "C" for one in (total, rows))
+    assert total.dtype == rows.dtype == types.float32
     return types.void(total, types.int64, rows, types.int64), generate
 
 
+def _typed_search(context: Any, points: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = builder.load(_lanes_at(context, builder, points, *values), align=4)
+
+        def is_within(low: int, high: int) -> Any:
+            offsets = builder.sub(lanes, lanes.type([low] * _LANES))
+            return builder.icmp_unsigned("<=", offsets, lanes.type([high - low] * _LANES))
+
+        found = reduce(builder.or_, (is_within(*ends) for ends in _LINE_BREAKS))
+        first = builder.cttz(builder.bitcast(found, ir.IntType(_LANES)), ir.IntType(1)(0))
+        return builder.zext(first, ir.IntType(64))
+
+    assert points.dtype == types.uint32
+    return types.int64(points, types.int64), generate
+
+
 _add_lanes: Any = intrinsic(_typed_addition)
+_lanes_before_line_break: Any = intrinsic(_typed_search)
+
+
+@inlined
+def next_line_break(points: Array, at: int, end: int) -> int:
+    """Skip characters that end no line. The last few before `end` are left to the caller."""
+    while at + _LANES <= end:
+        skipped = _lanes_before_line_break(points, at)
+        if skipped < _LANES:
+            return int(at + skipped)
+        at += _LANES
+    return at
 
 
 @inlined
