@@ -112,7 +112,7 @@ def _append_utf8(utf8: Array, size: int, point: Any) -> int:
     utf8[size] = (0xFF80 >> more | point >> 6 * more) & 0xFF
     for byte in range(1, more + 1):
         utf8[size + byte] = 0x80 | point >> 6 * (more - byte) & 0x3F
-    return size + more + 1
+    return int(size + more + 1)
 
 
 @kernel
