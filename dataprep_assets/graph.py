@@ -25,12 +25,14 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
+from dataprep_assets.instruct.conversation_text import ConversationText
 from dataprep_assets.instruct.plan_step import TrainPlan
 from dataprep_assets.instruct.step import Validated
+from dataprep_assets.instruct.templates.source import ChatModel, chat_model
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.project.load import Project
-from dataprep_assets.project.settings import Settings, TokenizerSettings
+from dataprep_assets.project.settings import Settings
 from dataprep_assets.shards.earlier import earlier_build
 from dataprep_assets.shards.overlap import overlaps
 from dataprep_assets.shards.step import Shards
@@ -38,6 +40,7 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate_step import TokenEstimate
 from dataprep_assets.tokens.resolve import resolve
+from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.step import Tokens
 
 
@@ -57,12 +60,22 @@ def project_graph(
     layout = Layout(locate(settings.output, base))
     resolved = cache(partial(resolve, base=base, folder=layout.tokenizers))
     tokenizer = partial(resolved, settings.tokenizer)
+
+    @cache
+    def chat_models(name: str) -> ChatModel:
+        instruct = settings.instruct[name]
+        return chat_model(instruct.tokenizer, instruct, base, layout.tokenizers)
+
+    def forget_tokenizers() -> None:
+        resolved.cache_clear()
+        chat_models.cache_clear()
+
     sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
     mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
     unread = partial(without_matches, patterns=_patterns(settings), base=base)
     listings = WebListings(layout, listing_age)
     steps: list[Step] = []
-    tokens: dict[str, Tokens] = {}
+    tokens: dict[str, SourceStep] = {}
     fields: dict[str, Fields] = {}
     corpus_filters: dict[str, list[Step]] = {}
 
@@ -76,8 +89,8 @@ def project_graph(
         rule = cleaning.rewritten if cleaning else rule
         # A corpus that is only scored needs no tokenizer.
         if name not in settings.entropies or name in mixed:
-            tokens[name] = Tokens(raw, corpus, rule, tokenizer, cleaning)
-            steps += [tokens[name], TokenEstimate(tokens[name])]
+            tokens[name] = tokenized = Tokens(raw, corpus, rule, tokenizer, cleaning)
+            steps += [tokenized, TokenEstimate(tokenized)]
             steps += [SignalsStep(cleaning)] if cleaning else []
         if needed := settings.fields_of(name):
             fields[name] = Fields(raw, rule, needed)
@@ -91,11 +104,22 @@ def project_graph(
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 
+    sets = []
+    for name, instruct in settings.instruct.items():
+        lister = partial(list_inputs, instruct.files, base, layout.root, instruct.exclude)
+        kept = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
+        raw = Raw(name, kept, layout, unread)
+        model_of = partial(chat_models, name)
+        sets.append(Validated(raw, instruct, model_of, _tokenizer_note(settings, name)))
+        steps += [raw, sets[-1]]
+        tokens[name], corpus_filters[name] = sets[-1], []
+
     mixes: dict[str, MixtureStep] = {}
 
     @cache
-    def signatures(one: Tokens, near: NearSettings) -> MinHash:
-        return MinHash(one.raw, one.rule, one.cleaning, near, corpus_filters[one.entry])
+    def signatures(one: SourceStep, near: NearSettings) -> MinHash:
+        rule = ConversationText(with_system=False) if isinstance(one, Validated) else one.rule
+        return MinHash(one.raw, rule, one.cleaning, near, corpus_filters[one.entry])
 
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
@@ -104,7 +128,8 @@ def project_graph(
         corpora = [one for some in members.values() for one in some]
         filters = [step for one in corpora for step in corpus_filters[one.entry]]
         pairs = ((source, one) for source, some in members.items() for one in some)
-        filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, c.corpus.signals)]
+        signals = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
+        filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, signals[c.entry])]
         if near := dataset.near:
             signed = [signatures(one, near) for one in corpora]
             filters.append(Bands(name, signed, near.bands))
@@ -118,16 +143,10 @@ def project_graph(
         after = [mixes[one] for one in before if one not in builds]
         mixes[name] = mix = MixtureStep(name, dataset, members, filters, after, builds)
         folder = dataset_folder or layout.datasets / name
-        steps += [mix, Shards(mix, tokenizer, settings.tokenizer.name, folder, shared_texts)]
+        own_set = settings.instruct.get(corpora[0].entry)
+        named = own_set.tokenizer if own_set else settings.tokenizer.name
+        steps += [mix, Shards(mix, corpora[0].tokenizer, named, folder, shared_texts)]
 
-    sets = []
-    for name, instruct in settings.instruct.items():
-        lister = partial(list_inputs, instruct.files, base, layout.root, instruct.exclude)
-        kept = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
-        raw = Raw(name, kept, layout, unread)
-        named = TokenizerSettings(name=instruct.tokenizer)
-        sets.append(Validated(raw, instruct, partial(resolved, named)))
-        steps += [raw, sets[-1]]
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
 
     for name, images in settings.image_text.items():
@@ -137,7 +156,19 @@ def project_graph(
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
     own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
-    return Graph(layout, steps, settings.compute, groups, resolved.cache_clear, own_inputs)
+    return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs)
+
+
+def _tokenizer_note(settings: Settings, name: str) -> str:
+    """Say that an instruct set does not use the project's tokenizer, if it seems meant to."""
+    instruct = settings.instruct[name]
+    is_meant = "tokenizer" in settings.model_fields_set - instruct.model_fields_set
+    if not is_meant or settings.tokenizer.name == instruct.tokenizer:
+        return ""
+    return (
+        f"its ids are {instruct.tokenizer}'s, since the project's tokenizer is only for corpora. "
+        f"Set instruct.{name}.tokenizer to the model that you will train"
+    )
 
 
 def _in_order(settings: Settings) -> list[str]:

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.documents import documents_of
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.documents import documents_of, reading_of
+from dataprep_assets.corpus.reader import read_blocks
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Task
@@ -74,7 +74,7 @@ def _check(
     samples = {"a built-in text": _PROBE}
     # The file's own task reports what is wrong with it.
     with suppress(DataprepError, OSError):
-        for block in islice(read_blocks(file, Reading(rule.fields)), 1):
+        for block in islice(read_blocks(file, reading_of(rule)), 1):
             for one in documents_of(block, rule)[:_DOCUMENTS]:
                 samples[f"{file.key}, {file.line_name(one.line)}"] = one.text[:_CHARACTERS]
     given = list(samples.values()), c4, stop_words

@@ -192,9 +192,13 @@ def _add_validate(parser: argparse.ArgumentParser) -> None:
     add("train_stats_json", "(default: train_stats.json)", metavar="FILE")
     add(
         "tokenizer",
-        "mistral-v3 (the default), mistral-v7, mistral-tekken or a file",
+        "a model with a chat template, mistral-v3 (the default), mistral-v7 or mistral-tekken",
         metavar="NAME",
     )
+    add("chat_template", "a Jinja file, in place of the model's template", metavar="FILE")
+    add("template_args", "the template's variables, as a JSON object", metavar="JSON")
+    add("date", "what the template's clock says (default: 2025-01-01)", metavar="YYYY-MM-DD")
+    add("history", "whole: one row a conversation (default: split)", choices=["split", "whole"])
     add(
         "seq_len",
         "warn of longer samples (default: the configuration's, or 2048)",

@@ -31,6 +31,8 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
     if unlisted := [task for task in failed if task.step.partitioned and not task.file]:
         raise RefusedError("\n".join(listed("failed", unlisted)))
     mixes = [step for step in request.steps(graph) if isinstance(step, MixtureStep)]
+    # Only corpora can be sampled.
+    mixes = [mix for mix in mixes if not mix.config.holds_samples]
     estimator = Estimator(graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0)
     sample(estimator, graph, PRECISION)
     say_notes(estimator)

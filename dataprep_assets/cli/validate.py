@@ -1,9 +1,12 @@
 """`dataprep validate` checks instruct data or a mistral-finetune configuration's files."""
 
 import argparse
+import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+
+from pydantic import ValidationError
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
@@ -14,15 +17,18 @@ from dataprep_assets.corpus.formats.names import output_stem
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.plan import TrainingPlan, check_and_plan
+from dataprep_assets.instruct.preferences import NOUNS
 from dataprep_assets.instruct.sources import Source, find_files
+from dataprep_assets.instruct.templates.choice import template_of
+from dataprep_assets.instruct.templates.source import chat_model
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
+from dataprep_assets.project.instruct import DEFAULT_INSTRUCT_TOKENIZER, TemplateSettings
 from dataprep_assets.project.load import read_yaml
-from dataprep_assets.project.settings import DEFAULT_INSTRUCT_TOKENIZER, Hardware, TokenizerSettings
+from dataprep_assets.project.settings import Hardware
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.resolve import resolve
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -54,10 +60,12 @@ def _check(
     arguments: argparse.Namespace, pool: Pool, scratch: Location
 ) -> tuple[list[FileReport], TrainingPlan | None]:
     def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
-        tokenizer = resolve(TokenizerSettings(name=name), ".", scratch)
-        folder = scratch / tokenizer.vocabulary.fingerprint
+        chosen = chat_model(name, _template_settings(arguments), ".", scratch)
+        folder = scratch / chosen.tokenizer.vocabulary.fingerprint
+        for note in template_of(chosen).notes:
+            say(f"note: {note}")
         copies = arguments.repair or arguments.create_corrected
-        return validate(sources, tokenizer, options, pool, folder, begin, copies)
+        return validate(sources, chosen, options, pool, folder, begin, copies)
 
     def begin(total: int) -> Advance:
         return progress.begin("validate", total, "B")
@@ -78,6 +86,20 @@ def _check(
     return check_and_plan(config, sources, model, hardware, arguments.tokenizer, options, check)
 
 
+def _template_settings(arguments: argparse.Namespace) -> TemplateSettings:
+    given = {name: getattr(arguments, name) for name in TemplateSettings.model_fields}
+    try:
+        given["template_args"] = given["template_args"] and json.loads(given["template_args"])
+        return TemplateSettings.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SettingsError(f"--{first['loc'][0]}: {first['msg']}.") from None
+    except ValueError:
+        raise SettingsError(
+            """--template_args takes JSON, as in '{"enable_thinking": false}'."""
+        ) from None
+
+
 def _copy_path(arguments: argparse.Namespace, report: FileReport) -> str | None:
     """Return the path for the copy of a file's valid records, or None if it gets no copy."""
     key, source = report.file.key, report.source
@@ -95,9 +117,16 @@ def _write_copies(arguments: argparse.Namespace, reports: list[FileReport]) -> d
     copies = {}
     for report in reports:
         if (path := _copy_path(arguments, report)) and report.stored:
-            report.stored("conversations").copy_to(_target(path, arguments, reports))
-            copies[report.file.key] = path
-            say(f"Wrote {path}, with {counted(report.result.valid, 'valid record')}.")
+            result, copies[report.file.key] = report.result, path
+            has_others = result.preferences and not result.conversations
+            kinds = (
+                {} if has_others else {"conversations": result.conversations}
+            ) | result.preferences
+            # No trainer takes two kinds of record in one file.
+            for number, (kind, count) in enumerate(kinds.items()):
+                own = f"{path.removesuffix('.jsonl')}.{kind}.json" if number else path
+                report.stored(kind).copy_to(_target(own, arguments, reports))
+                say(f"Wrote {own}, with {counted(count, NOUNS.get(kind, 'valid record'))}.")
     folders = {r.source.path for r in reports if r.source.is_folder and arguments.repair}
     for folder in (f"{locate(path).shown()}.repaired" for path in sorted(folders)):
         found = {f"{folder}/{path}" for path in locate(folder).walk()}

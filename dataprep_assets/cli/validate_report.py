@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from dataprep_assets.cli.output import harmless, say, table
 from dataprep_assets.errors import one_line
 from dataprep_assets.instruct.findings import ADVICE, Finding, Severity
+from dataprep_assets.instruct.notes import further_rows, ignored_note
 from dataprep_assets.instruct.plan import TrainingPlan
+from dataprep_assets.instruct.preferences import NOUNS
 from dataprep_assets.instruct.validation import FileReport
 from dataprep_assets.report.wording import counted
 
@@ -41,6 +43,14 @@ def show(reports: list[FileReport]) -> None:
             if advice := ADVICE.get(group[1]):
                 say(f"    To mend: {advice.replace('Repair ', '--repair ')}")
     say("\n" + table([_row(report) for report in reports]))
+    results = [report.result for report in reports]
+    kinds = sum((Counter(one.preferences) for one in results), Counter[str]())
+    notes = [
+        f"{counted(count, NOUNS[kind])} among the valid records" for kind, count in kinds.items()
+    ]
+    notes += [f"the conversations are laid out {note}" for note in further_rows(results)]
+    for note in filter(None, [*notes, ignored_note(results)]):
+        say(f"note: {note}")
     faults = sum(count for (severity, _), count in counts.items() if severity == "fault")
     say(f"\n{counted(faults, 'fault')}. --json lists them all." if faults else "\nNo faults.")
 
@@ -73,6 +83,8 @@ def as_json(reports: list[FileReport], copies: Mapping[str, str]) -> dict[str, o
             "tokens": report.result.tokens,
             "trained_tokens": report.result.trained_tokens,
             "lengths": report.result.percentiles,
+            **{kind: report.result.preferences.get(kind, 0) for kind in NOUNS},
+            "ignored_keys": report.result.ignored_keys,
             "copy": copies.get(report.file.key),
         }
         for report in reports

@@ -48,6 +48,8 @@ def documents_of(block: Block, rule: TextRule) -> list[Document]:
 
 def reading_of(rule: TextRule, *others: str) -> Reading:
     """Return what to read of a file for `documents_of`, with some further fields."""
+    if rule.takes_whole_records:
+        return Reading(None, exact=True)
     if not rule.transform:
         return Reading(rule.fields, others)
     whole = rule.transform.needs_whole_records

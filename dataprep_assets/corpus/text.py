@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from dataprep_assets.corpus.records import BadRecordError, Block
 
@@ -35,6 +35,8 @@ class TextRule:
     """Sets of fields to join. The first set that has a field in the record is used."""
     separator: str = "\n\n"
     transform: Transform | None = None
+    takes_whole_records: ClassVar[bool] = False
+    """Whether `extract` needs each record as it is written, and not only `fields`."""
 
     @property
     def fields(self) -> list[str]:

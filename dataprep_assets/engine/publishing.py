@@ -66,6 +66,14 @@ class Publisher:
     copies: Copies
     shares_folder: bool = False
     """Whether other entries publish to the same folder, and may take over a path."""
+    optional: Sequence[str] = ()
+    """The outputs that get no copy if they are empty."""
+
+    def _copies(self, task: Task, passed: bool) -> Mapping[str, str | None]:
+        copies = self.copies(task.partition or "", passed).items()
+        return {
+            at: of for at, of in copies if of not in self.optional or task.cache.sizes.get(of or "")
+        }
 
     def _markers(self, entry: str | None = None) -> CacheDir:
         return self.step.layout.markers(entry or self.step.entry, self.step.kind.name)
@@ -73,7 +81,7 @@ class Publisher:
     def _wanted(self, task: Task, passed: bool) -> tuple[str, Mapping[str, str | None]]:
         """Return the key of the marker, and the copies, that a cached task should have."""
         assert task.partition
-        copies = self.copies(task.partition, passed)
+        copies = self._copies(task, passed)
         return partition_hash(task.partition) + fingerprint(task.cache.key, copies)[:16], copies
 
     def plan(self, planner: FilePlanner, files: Sequence[Task]) -> tuple[FilePlanner, list[Task]]:
@@ -107,6 +115,8 @@ class Publisher:
         assert task.partition
         key, copies = self._wanted(task, task.current)
         marker, paths = self._markers().entry(key), list(self.copies(task.partition, True))
+        # A file that fails keeps its earlier copies, whichever those are.
+        paths = list(copies) if task.current else paths
         originals = {output: task.cache.checked(output) for output in copies.values() if output}
         # A sound copy must not lose its mark of being whole to a damaged original.
         if None in copies.values():

@@ -22,6 +22,13 @@ def unpacked(value: Any) -> Any:
     return parsed if isinstance(parsed, list | dict) else value
 
 
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return text
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 

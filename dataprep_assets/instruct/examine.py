@@ -2,13 +2,17 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.layouts import Record, convert, layout_of
+from dataprep_assets.instruct.keys import ignored_keys, meaning_of
+from dataprep_assets.instruct.layouts import Record, converted, layout_of, untrained, with_weights
+from dataprep_assets.instruct.preferences import PAIRS, Preference, preference_of
 from dataprep_assets.instruct.repair import has_empty_turn, repair
-from dataprep_assets.instruct.rules import check_conversation, check_pretraining
-from dataprep_assets.instruct.templates.mistral import Part, Piece, Template
-from dataprep_assets.instruct.warning_rules import find_warnings
+from dataprep_assets.instruct.rules import check_pretraining
+from dataprep_assets.instruct.templates.base import LaidOut, Row, Template
+
+_DROPPED = {"dropped": "dropped a conversation with an empty message"}
 
 
 @dataclass(frozen=True)
@@ -18,68 +22,120 @@ class Options:
     repair: bool = False
     seq_len: int = 2048
     prefixes: bool = False
-    """Whether to count the prefix samples that the trainer adds."""
+    """Whether to count the prefix samples that mistral-finetune adds."""
+    as_trainer: bool = False
+    """Whether mistral-finetune is to read the files as they are."""
+    train_on_chosen: bool = False
 
 
 @dataclass
 class Sample:
+    """What becomes of a valid record. Repair has dropped one that has no layout and no kind."""
+
+    laid_out: LaidOut | None = None
+    """The conversation to train on."""
     source: bytes = b""
-    """The record's line in a copy of the file that the trainer can read."""
-    parts: list[Part] = field(default_factory=list)
-    """The record laid out by the template. This is empty if repair dropped the record."""
-    prefixes: list[tuple[list[Piece], int]] = field(default_factory=list)
+    """Its line in a copy of the file."""
+    kind: str | None = None
+    """PAIRS or LABELLED for preference data."""
+    preference: bytes = b""
+    """Its line as TRL's trainers take it."""
+    answers: list[Row] = field(default_factory=list)
+    """The rows of a pair's two conversations."""
     warnings: dict[str, str] = field(default_factory=dict)
     changes: dict[str, str] = field(default_factory=dict)
-
-    def texts(self) -> list[str]:
-        pieces = [part.pieces for part in self.parts] + [some for some, _ in self.prefixes]
-        return [piece for some in pieces for piece in some if isinstance(piece, str)]
+    ignored: set[str] = field(default_factory=set)
 
 
-def examine(
-    record: Record, source: bytes | None, from_table: bool, template: Template, options: Options
-) -> Sample:
-    """Return a record's sample. Whatever the record holds, raise nothing but FaultError."""
-    try:
-        sample = Sample()
-        if options.pretraining:
-            text = check_pretraining(record)
-            sample.parts = template.document(text)
-            sample.warnings = {} if text.strip() else {"empty_content": "the text is empty"}
+@dataclass(frozen=True)
+class Examiner:
+    template: Template
+    options: Options
+    from_table: bool
+
+    @property
+    def _converts(self) -> bool:
+        return self.options.convert or not self.template.is_mistrals
+
+    def examine(self, record: Record, source: bytes | None) -> Sample:
+        """Return a record's sample. Whatever the record holds, its faults raise FaultError."""
+        try:
+            if self.options.pretraining:
+                return self._document(record, source)
+            # mistral-finetune trains on `messages`, whatever else the record says.
+            is_trainers = self.options.as_trainer or record.keys() & {"messages", "interactions"}
+            if (self._converts or not is_trainers) and (preference := preference_of(record)):
+                return self._preference(preference)
+            sample = Sample()
+            if not (taken := self._conversation(record, sample, self._converts)):
+                return Sample(changes=_DROPPED)
+            sample.laid_out = taken[1]
+            sample.source = source if source and not sample.changes else _json_line(taken[0])
+        except UnicodeEncodeError as error:
+            problem = f"the text has an unpaired surrogate (U+{ord(error.object[error.start]):04X})"
+            raise FaultError("tokenization", "not_encodable", problem) from None
+        except (RecursionError, ValueError):
+            problem = "it holds JSON that is nested too deeply, or has a number of too many digits"
+            raise FaultError("tokenization", "not_encodable", problem) from None
+        return sample
+
+    def _document(self, record: Record, source: bytes | None) -> Sample:
+        (text := check_pretraining(record)).encode()
+        warnings = {} if text.strip() else {"empty_content": "the text is empty"}
+        laid_out = LaidOut([self.template.document(text)])
+        return Sample(laid_out, source or _json_line(record), warnings=warnings)
+
+    def _conversation(
+        self, record: Record, sample: Sample, converts: bool
+    ) -> tuple[Record, LaidOut] | None:
+        """Return a record as mended and as laid out, or None if repair drops it."""
+        template = self.template
+        if converts and (layout := layout_of(record)):
+            record = converted(record)
+            sample.changes["converted"] = f"converted from the {layout} layout"
+        if converts and (weighted := with_weights(record)) is not record:
+            record, sample.changes["loss_flags"] = weighted, "turned loss flags into weight: 0"
+        if self.options.repair:
+            repaired = repair(record, self.from_table, template.check)
+            record = repaired.record
+            sample.changes |= repaired.changes
+            if has_empty_turn(record):
+                return None
+        laid_out = template.lay_out(record, self.options.prefixes)
+        sample.warnings |= laid_out.warnings
+        ignored = sorted({*ignored_keys(record, template.is_mistrals, converts, template.reads)})
+        sample.ignored.update(ignored)
+        if meanings := [why for key in ignored if (why := meaning_of(key, record.get(key)))]:
+            sample.warnings["ignored_key"] = "; ".join(meanings)
+        return record, laid_out
+
+    def _preference(self, preference: Preference) -> Sample:
+        sample, answers = Sample(kind=preference.kind), list[list[Any]]()
+        for side, size in zip(preference.sides, preference.answer_sizes, strict=True):
+            given = side.get("messages")
+            if isinstance(given, list) and preference.kind == PAIRS:
+                side = side | {"messages": untrained(given[:-size]) + given[-size:]}
+            if not (taken := self._conversation(side, sample, True)):
+                return Sample(changes=_DROPPED)
+            if "trailing_cut" in sample.changes:
+                raise FaultError("conversation", "last_role", "it does not end with an answer")
+            record, laid_out = taken
+            sample.answers += laid_out.rows[-1:] if preference.kind == PAIRS else []
+            if not answers:
+                prompt, first = laid_out.messages[:-size], laid_out
+                if self.options.train_on_chosen and preference.is_good:
+                    sample.laid_out, sample.source = laid_out, _json_line(record)
+            answers.append(laid_out.messages[-size:])
+        line: dict[str, Any]
+        if preference.kind == PAIRS:
+            line = {"prompt": prompt, "chosen": answers[0], "rejected": answers[1]}
         else:
-            record = _convert_and_repair(record, from_table, options, sample)
-            if options.repair and has_empty_turn(record):
-                return Sample(changes={"dropped": "dropped a conversation with an empty message"})
-            conversation = check_conversation(record)
-            sample.parts = template.parts(conversation)
-            if options.prefixes and conversation.only_last:
-                sample.prefixes = list(template.prefix_pieces(conversation))
-            sample.warnings = find_warnings(conversation, template.is_v7)
-            if ignored := [key for key in ("system", "functions") if record.get(key)]:
-                sample.warnings["ignored_key"] = f'the trainer does not read "{ignored[0]}"'
-        for text in sample.texts():
-            text.encode()
-        sample.source = source if source and not sample.changes else _json_line(record)
-    except UnicodeEncodeError as error:
-        problem = f"the text has an unpaired surrogate (U+{ord(error.object[error.start]):04X})"
-        raise FaultError("tokenization", "not_encodable", problem) from None
-    except (RecursionError, ValueError):
-        problem = "it holds JSON that is nested too deeply, or has a number of too many digits"
-        raise FaultError("tokenization", "not_encodable", problem) from None
-    return sample
-
-
-def _convert_and_repair(
-    record: Record, from_table: bool, options: Options, sample: Sample
-) -> Record:
-    if options.convert and (layout := layout_of(record)):
-        record = convert(record, layout)
-        sample.changes["converted"] = f"converted from the {layout} layout"
-    if not options.repair:
-        return record
-    repaired = repair(record, from_table)
-    sample.changes |= repaired.changes
-    return repaired.record
+            line = {"prompt": prompt, "completion": answers[0], "label": preference.is_good}
+        # As text, the tools have one type in every row, and no table pads them with nulls.
+        tools = json.dumps(first.tools, ensure_ascii=False, default=str)
+        variables = {"chat_template_kwargs": first.variables} if first.variables else {}
+        sample.preference = _json_line({**line, "tools": tools, **variables})
+        return sample
 
 
 def _json_line(record: Record) -> bytes:

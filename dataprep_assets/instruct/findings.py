@@ -39,6 +39,12 @@ ADVICE = {
     "weight_value": "Use 0 to leave a message untrained, and otherwise 1 or nothing.",
     "tool_schema": "Make the parameters a Draft 7 JSON schema. Repair removes null padding.",
     "not_encodable": "Remove the broken character, which is often half of an emoji.",
+    "template_error": "Mend what the model's template asks for. Repair mends roles and ids.",
+    "omitted": "This template cannot write that. Use another, or remove the record.",
+    "mask_unknown": "Give a chat_template with {% generation %} tags around each answer.",
+    "no_stop_token": "Give a chat_template that ends each answer with the model's stop token.",
+    "too_large": "Shorten the conversation.",
+    "pair_prompt": 'Write {"prompt", "chosen", "rejected"}, each as text or as messages.',
     "text_key": 'Give one of "text" or "content".',
     "blank_line": "mistral-finetune refuses blank lines. Our copies leave them out.",
     "byte_order_mark": "mistral-finetune refuses a byte-order mark. Our copies leave it out.",
@@ -48,12 +54,20 @@ ADVICE = {
     "truncated_untrained": "Shorten the conversation, or raise seq_len: it teaches nothing now.",
     "no_trained_tokens": "Give a trained message weight 1, or remove the conversation.",
     "system_not_first": "It still applies to the whole conversation. Move it, if that is meant.",
-    "system_dropped": "Add a user's message: the system prompt is written into the last one.",
+    "system_dropped": "Put its text in a user's message.",
     "starts_with_assistant": "Open with a user's message, as the model will see when it is used.",
     "repeated_role": "Merge the messages. They are trained on apart, but merged at inference.",
     "empty_content": "Fill the message. Repair drops conversations with empty turns.",
     "control_token_text": "It stays plain text. Remove it if a chat template was applied before.",
-    "ignored_key": 'Write "system" as "system_prompt". Repair turns "functions" into "tools".',
+    "ignored_key": 'Write "system" as "system_prompt". Repair reads functions, flags and labels.',
+    "reasoning_omitted": "Use a model whose template writes reasoning, or put it in the text.",
+    "text_omitted": "Use another template, or give the text a message of its own.",
+    "tools_omitted": "Describe the tools in the system prompt, or use another template.",
+    "prompt_mismatch": "Look at the preview. A variable such as enable_thinking may mend it.",
+    "tags_disagree": "The tags decide what is trained. Look at the preview.",
+    "history_rewritten": "With history: split, each answer is trained as the model writes it.",
+    "equal_answers": "Remove the pair: it teaches nothing.",
+    "equal_within_seq_len": "Shorten the pair, or raise seq_len: it teaches nothing now.",
     "undeclared_tool": 'List the tool under "tools".',
     "arguments_not_json_object": "Write the arguments as a JSON object, in a string.",
     "result_id_mismatch": "Give each result the id of the call that it answers.",
@@ -69,7 +83,7 @@ class Finding:
     """The record's line, or None if the finding is about the whole file."""
     severity: Severity
     category: str | None
-    """A fault's category: json, conversation, message or tokenization. Otherwise it is None."""
+    """A fault's category: json, conversation, message, template or tokenization. Else None."""
     rule: str
     message: str
 

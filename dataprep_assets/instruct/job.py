@@ -1,7 +1,8 @@
 """Validates and encodes one file of instruct or pretraining data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import xxhash
 
@@ -9,12 +10,14 @@ from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import Reject
-from dataprep_assets.instruct.examine import Options, Sample, examine
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.instruct.examine import Examiner, Options, Sample
 from dataprep_assets.instruct.findings import FaultError, Finding
 from dataprep_assets.instruct.results import CheckedBlock, ValidatedFile, write_results
-from dataprep_assets.instruct.templates.mistral import Piece, Template, template_of
-from dataprep_assets.tokens.exactness import encode_checked
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.instruct.sample_rows import SampleRows, content_hash
+from dataprep_assets.instruct.templates.base import Encoded, LaidOut, Piece, Row, Template
+from dataprep_assets.instruct.templates.choice import template_of
+from dataprep_assets.instruct.templates.source import ChatModel
 
 PREVIEW_CHARACTERS = 300
 PREVIEW_PARTS = 9
@@ -22,10 +25,10 @@ PREVIEW_PARTS = 9
 
 @dataclass(frozen=True)
 class ValidateJob:
-    tokenizer: Tokenizer
+    model: ChatModel
     options: Options
     tables: bool
-    """Whether to write the token ids and the findings as Parquet."""
+    """Whether to write the token ids, for trainers and for datasets, and a table of findings."""
     copies: bool = True
     """Whether to write a copy of the valid records."""
 
@@ -34,68 +37,101 @@ class ValidateJob:
         return Reading(None, exact=True)
 
     def convert(self, block: Block, first: bool) -> CheckedBlock:
-        template = template_of(self.tokenizer)
+        template = template_of(self.model)
         checked = CheckedBlock(block.by_line, findings=list(_reader_findings(block)))
-        samples: dict[int, Sample] = {}
+        samples = dict(self._samples(block, template, checked))
+        wanted = {line: self._rows_of(sample) for line, sample in samples.items()}
+        lines = [line for line, rows in wanted.items() for _ in rows]
+        encoded = iter(template.encode([r for rows in wanted.values() for r in rows], lines, first))
+        ids = {
+            line: _id_of(record) for line, record in zip(block.lines, block.records, strict=True)
+        }
+        table = SampleRows()
+        for line, sample in samples.items():
+            own = list(islice(encoded, len(wanted[line])))
+            answers, own = own[: len(sample.answers)], own[len(sample.answers) :]
+            warnings = sample.warnings | (self._pair_warnings(*answers) if answers else {})
+            if laid_out := sample.laid_out:
+                warnings |= self._add(checked, line, laid_out, own)
+                checked.preview = checked.preview or _preview(laid_out.rows[-1], template)
+                # Outputs that nobody wants would still be sent between workers.
+                checked.sources += [sample.source] if self.copies else []
+                if self.tables:
+                    rows = own[: len(laid_out.prefix_rows) + len(laid_out.rows)]
+                    table.add(line, ids[line], content_hash(laid_out.messages), rows)
+            if sample.kind:
+                checked.preferences[sample.kind].append(sample.preference if self.copies else b"")
+            checked.valid += bool(sample.kind or sample.laid_out)
+            checked.ignored.update(sample.ignored)
+            checked.findings += [Finding(line, "warning", None, *one) for one in warnings.items()]
+        checked.rows = table.packed()
+        checked.findings.sort(key=lambda finding: finding.line or 0)
+        return checked
+
+    def _samples(
+        self, block: Block, template: Template, checked: CheckedBlock
+    ) -> Iterator[tuple[int, Sample]]:
+        examiner = Examiner(template, self.options, block.from_table)
         for line, record in zip(block.lines, block.records, strict=True):
             try:
-                source = block.sources.get(line)
-                sample = examine(record, source, block.from_table, template, self.options)
+                sample = examiner.examine(record, block.sources.get(line))
             except FaultError as fault:
                 block.rejects.append(Reject(line, str(fault), fault.rule))
                 finding = Finding(line, "fault", fault.category, fault.rule, str(fault))
                 checked.findings.append(finding)
                 continue
-            checked.findings += [
-                Finding(line, "repair", None, *one) for one in sample.changes.items()
-            ]
-            if sample.parts:
-                samples[line] = sample
-        # System prompts and tools recur, so each distinct text is encoded once in a block.
-        texts = {text: line for line, sample in samples.items() for text in sample.texts()}
-        encoded = encode_checked(self.tokenizer, list(texts), list(texts.values()), first)
-        flat, ends = encoded.ids.astype("<i4").tobytes(), (encoded.offsets * 4).tolist()
-        ids: dict[Piece, bytes] = {
-            text: flat[ends[i] : ends[i + 1]] for i, text in enumerate(texts)
-        }
-        ids |= {token: token.to_bytes(4, "little") for token in template.ids.values()}
-        for line, sample in samples.items():
-            self._add(checked, line, sample, ids)
-        if samples:
-            checked.preview = _preview(next(iter(samples.values())), template)
-        checked.findings.sort(key=lambda finding: finding.line or 0)
-        return checked
+            except RefusedError as error:
+                raise RefusedError(f"line {line}: {error}") from None
+            changes = sample.changes.items()
+            checked.findings += [Finding(line, "repair", None, *one) for one in changes]
+            yield line, sample
+
+    def _rows_of(self, sample: Sample) -> list[Row]:
+        """Return all that must be encoded: a pair's answers, the rows, and a plan's prefixes."""
+        if not (laid_out := sample.laid_out):
+            return sample.answers
+        shorter = laid_out.prefix_rows if self.tables else []
+        return [*sample.answers, *shorter, *laid_out.rows, *(row for row, _ in laid_out.prefixes)]
 
     def _add(
-        self, checked: CheckedBlock, line: int, sample: Sample, ids: dict[Piece, bytes]
-    ) -> None:
-        """Add a sample to `checked`, with its ids, loss mask, hash and warnings."""
-        parts = [b"".join(map(ids.__getitem__, part.pieces)) for part in sample.parts]
-        flags = zip(parts, sample.parts, strict=True)
-        mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
-        tokens = b"".join(parts)
+        self, checked: CheckedBlock, line: int, laid_out: LaidOut, encoded: Sequence[Encoded]
+    ) -> dict[str, str]:
+        """Count a conversation's rows, and return the warnings on their lengths."""
+        end = len(encoded) - len(laid_out.prefixes)
+        rows, seq_len = encoded[end - len(laid_out.rows) : end], self.options.seq_len
+        for (_, count), prefix in zip(laid_out.prefixes, encoded[end:], strict=True):
+            checked.prefix_tokens += count * len(prefix.mask)
         checked.lines.append(line)
-        # Outputs that nobody wants would still be sent between the workers that share a file.
-        if self.copies:
-            checked.sources.append(sample.source)
-        if self.tables:
-            checked.ids.append(tokens)
-        checked.masks.append(mask)
-        checked.hashes.append(xxhash.xxh3_64_intdigest(tokens))
-        for pieces, count in sample.prefixes:
-            checked.prefix_tokens += count * sum(len(ids[piece]) for piece in pieces) // 4
-        warnings, seq_len = dict(sample.warnings), self.options.seq_len
+        checked.hashes.append(xxhash.xxh3_64_intdigest(rows[-1].ids))
+        checked.lengths += [len(row.mask) for row in rows]
+        checked.trained_tokens += sum(row.mask.count(1) for row in rows)
+        checked.whole_tokens += len(rows[-1].mask)
+        warnings, longest = {}, max(len(row.mask) for row in rows)
         # A sequence holds one id more than seq_len, as the last is only a target.
-        if 1 not in mask:
+        if all(1 not in row.mask for row in rows):
             warnings["no_trained_tokens"] = "no token is trained"
-        elif 1 not in mask[: seq_len + 1]:
+        elif any(row.mask.find(1) > seq_len for row in rows):
             warnings["truncated_untrained"] = f"no trained token is within seq_len {seq_len:,}"
-        if len(mask) > seq_len and not self.options.pretraining:
-            warnings["too_long"] = f"its {len(mask):,} tokens exceed seq_len {seq_len:,}"
-        checked.findings += [Finding(line, "warning", None, *one) for one in warnings.items()]
+        if longest > seq_len and not self.options.pretraining:
+            warnings["too_long"] = f"its {longest:,} tokens exceed seq_len {seq_len:,}"
+        return warnings
+
+    def _pair_warnings(self, chosen: Encoded, rejected: Encoded) -> dict[str, str]:
+        seq_len, longest = self.options.seq_len, max(len(chosen.mask), len(rejected.mask))
+        if chosen.ids == rejected.ids:
+            return {"equal_answers": "the chosen and the rejected answer are the same"}
+        if chosen.ids[: 4 * seq_len] == rejected.ids[: 4 * seq_len]:
+            return {"equal_within_seq_len": f"the two differ only beyond seq_len {seq_len:,}"}
+        too_long = f"its {longest:,} tokens exceed seq_len {seq_len:,}"
+        return {"too_long": too_long} if longest > seq_len else {}
 
     def write(self, converted: Iterator[CheckedBlock], output: Output) -> ValidatedFile:
-        return write_results(converted, output, self.tables)
+        return write_results(converted, output, self.model if self.tables else None)
+
+
+def _id_of(record: dict[str, object]) -> bytes:
+    own = record.get("id")
+    return str(own).encode(errors="backslashreplace") if isinstance(own, str | int) else b""
 
 
 def _reader_findings(block: Block) -> Iterator[Finding]:
@@ -108,15 +144,15 @@ def _reader_findings(block: Block) -> Iterator[Finding]:
         yield Finding(line, "warning", None, "byte_order_mark", "it starts with a byte-order mark")
 
 
-def _preview(sample: Sample, template: Template) -> list[tuple[str, bool]]:
-    """Return each part of a sample as shortened text, with whether the part is trained."""
-    names: dict[Piece, str] = {token: name for name, token in template.ids.items()}
+def _preview(row: Row, template: Template) -> list[tuple[str, bool]]:
+    """Return each part of a row as shortened text, with whether the part is trained."""
 
     def spelled(piece: Piece) -> str:
-        text = names.get(piece, str(piece))
-        return text if len(text) <= PREVIEW_CHARACTERS else f"{text[:PREVIEW_CHARACTERS]}…"
+        text, half = template.spelled(piece), PREVIEW_CHARACTERS // 2
+        # A part's end shows whether the prompt and the stop token are trained.
+        return text if len(text) <= PREVIEW_CHARACTERS else f"{text[:half]}…{text[-half:]}"
 
-    parts = [("".join(map(spelled, part.pieces[:20])), part.trained) for part in sample.parts]
+    parts = [("".join(map(spelled, part.pieces[:20])), part.trained) for part in row]
     if len(parts) > PREVIEW_PARTS:
         parts[PREVIEW_PARTS - 3 : -2] = [("…", False)]
     return parts

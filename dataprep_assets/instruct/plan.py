@@ -9,7 +9,8 @@ from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.train_config import Model, TrainConfig
 from dataprep_assets.instruct.validation import FileReport
-from dataprep_assets.project.settings import DEFAULT_INSTRUCT_TOKENIZER, Hardware
+from dataprep_assets.project.instruct import DEFAULT_INSTRUCT_TOKENIZER
+from dataprep_assets.project.settings import Hardware
 
 RECOMMENDED_EPOCHS = 3
 STARTUP_SECONDS = 300
@@ -82,7 +83,8 @@ def check_and_plan(
     validate: Validate,
 ) -> tuple[list[FileReport], TrainingPlan | None]:
     """Validate the sources and plan the run. The plan is None if the training data has a fault."""
-    options = replace(options, prefixes=config.data.instruct.dynamic_chunk_fn_call)
+    options = replace(options, prefixes=config.data.instruct.dynamic_chunk_fn_call, as_trainer=True)
+    tokenizer = tokenizer or model.tokenizer
     reports = validate(sources, tokenizer or DEFAULT_INSTRUCT_TOKENIZER, options)
     for report in reports:
         # A file that is not JSONL is only a warning on its own, but it would crash this run.
@@ -114,6 +116,8 @@ def check_and_plan(
     if config.num_microbatches > 1:
         notes.append(f"Each of the trainer's steps takes {config.num_microbatches} microbatches.")
     speed = hardware.tokens_per_second or model.speed
+    if not tokenizer and not model.name and not model.is_found:
+        notes.append("The tokens are Mistral v3's. For another model, name its tokenizer.")
     if not speed:
         notes.append(
             f'There is no ETA, as the speed of "{config.model_id_or_path}" is unknown. '

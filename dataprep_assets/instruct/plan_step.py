@@ -19,16 +19,16 @@ from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.plan import TrainingPlan, check_and_plan
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.step import Validated
+from dataprep_assets.instruct.templates.source import ChatModel, chat_model
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
+from dataprep_assets.project.instruct import TemplateSettings
 from dataprep_assets.project.load import read_yaml
-from dataprep_assets.project.settings import FinetuneSettings, TokenizerSettings
+from dataprep_assets.project.settings import FinetuneSettings
 from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.tokens.resolve import resolve
-from dataprep_assets.tokens.spec import Tokenizer
 
 _CONFIG_KEYS = {
     "data",
@@ -94,8 +94,11 @@ class TrainPlan(FanInStep):
     def _config(self) -> TrainConfig:
         return read_yaml(locate(self._finetune.train_yaml, self._base), TrainConfig)
 
-    def _tokenizer(self, name: str) -> Tokenizer:
-        return resolve(TokenizerSettings(name=name), self._base, self.layout.tokenizers)
+    def _model(self, name: str) -> ChatModel:
+        """Return a model, with the template of an instruct set upstream that has its tokenizer."""
+        sets = (one for one in self.upstream if isinstance(one, Validated))
+        own = next((one.config for one in sets if one.config.tokenizer == name), TemplateSettings())
+        return chat_model(name, own, self._base, self.layout.tokenizers)
 
     def own_files(self) -> Mapping[str, Listing]:
         if self._orphan_paths:
@@ -106,13 +109,13 @@ class TrainPlan(FanInStep):
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
         config, finetune = self._config(), self._finetune
         model = identify(config.model_id_or_path, self._base)
+        name = finetune.tokenizer or model.tokenizer
         return {
             "train_yaml": config.model_dump(include=_CONFIG_KEYS),
             "model": {"name": model.name, "speed": model.speed, "uses_tekken": model.uses_tekken},
             "gpus": finetune.gpus,
             "tokens_per_second": finetune.tokens_per_second,
-            "tokenizer": finetune.tokenizer
-            and self._tokenizer(finetune.tokenizer).vocabulary.fingerprint,
+            **(self._model(name).named_values() if name else {"tokenizer": None}),
             "files": {task.partition: task.data_version for task in own_files[0].tasks},
             "_file_order": [task.partition for task in own_files[0].tasks],
         }
@@ -134,9 +137,9 @@ class TrainPlan(FanInStep):
 
     def make(self, task: Task, run: RunContext) -> _PlanResult:
         def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
-            tokenizer = self._tokenizer(name)
-            scratch = run.scratch / self.name / tokenizer.vocabulary.fingerprint
-            return validate(sources, tokenizer, options, run.pool, scratch, begin)
+            chosen = self._model(name)
+            scratch = run.scratch / self.name / chosen.tokenizer.vocabulary.fingerprint
+            return validate(sources, chosen, options, run.pool, scratch, begin)
 
         def begin(total: int) -> Advance:
             return run.begin(self.name, total, "B")

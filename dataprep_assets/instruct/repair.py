@@ -7,7 +7,7 @@ from typing import Any
 from dataprep_assets.instruct.calls import as_text, tidy_call, tidy_tools, unpacked, with_call_ids
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.layouts import ROLES, Record
-from dataprep_assets.instruct.rules import check_conversation, schema_problem
+from dataprep_assets.instruct.rules import schema_problem
 from dataprep_assets.instruct.shapes import text_chunks
 
 Fix = Callable[[Record], Record]
@@ -20,11 +20,11 @@ class Repaired:
     """A description of each repair that changed the record, by the repair's name."""
 
 
-def repair(record: Record, from_table: bool) -> Repaired:
+def repair(record: Record, from_table: bool, check: Callable[[Record], object]) -> Repaired:
     """Repair a record. `from_table` says that it came from a table, which pads with nulls.
 
     A valid conversation only loses that padding, and has OpenAI's old keys converted, since the
-    trainer would ignore them.
+    trainer would ignore them. `check` raises FaultError for a conversation that is not valid.
     """
     changes = {}
 
@@ -37,7 +37,7 @@ def repair(record: Record, from_table: bool) -> Repaired:
         apply("null_padding", "removed null padding", _without_nulls)
     apply("legacy_functions", "turned functions and function_call into tools", _functions_to_tools)
     try:
-        check_conversation(record)
+        check(record)
     except FaultError:
         for step in _FIXES:
             apply(*step)

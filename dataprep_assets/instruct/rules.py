@@ -33,7 +33,7 @@ def check_conversation(record: dict[str, Any]) -> Conversation:
             messages.append(message)
     _check_order(messages)
     _check_values(messages, tools)
-    only_last = _boolean(record.get("only_last")) or bool(tools)
+    only_last = only_last_of(record) or bool(tools)
     return Conversation(messages, system, system_is_late, tools, only_last)
 
 
@@ -121,7 +121,8 @@ def _schema_problem(text: str) -> str | None:
     return None
 
 
-def _boolean(value: Any) -> bool:
+def only_last_of(record: dict[str, Any]) -> bool:
+    value = record.get("only_last")
     if not value or value == 1:
         return bool(value)
     if isinstance(value, str) and value.lower() in _TRUE + _FALSE:

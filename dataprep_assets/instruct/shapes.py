@@ -82,7 +82,7 @@ def _message(given: Any, has_system: bool) -> Message:
     if role == "assistant":
         calls = _calls(given.get("tool_calls"))
         text = "" if content is None else _string(content, "content")
-        return Message(role, text, calls=calls, weight=_weight(given.get("weight")))
+        return Message(role, text, calls=calls, weight=weight_of(given.get("weight")))
     if role == "tool":
         if "tool_call_id" not in given:
             raise _fault("result_id_missing", 'is a result without "tool_call_id"')
@@ -112,7 +112,7 @@ def _string(value: Any, name: str) -> str:
     return value
 
 
-def _weight(value: Any) -> float | None:
+def weight_of(value: Any) -> float | None:
     try:
         return None if value is None else float(value)
     except (TypeError, ValueError, OverflowError):

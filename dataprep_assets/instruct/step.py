@@ -8,95 +8,143 @@ import numpy as np
 
 from dataprep_assets.corpus.formats.names import output_stem
 from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_rejects
+from dataprep_assets.corpus.rejects import REJECTS_CHECK, first_rejects
 from dataprep_assets.corpus.step import Raw
+from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
+from dataprep_assets.engine.kind import DropSpec, Kind
 from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task, summed
+from dataprep_assets.instruct.conversation_text import ConversationText
 from dataprep_assets.instruct.examine import Options
 from dataprep_assets.instruct.findings import ADVICE
 from dataprep_assets.instruct.job import ValidateJob
-from dataprep_assets.instruct.results import ValidatedFile, read_findings, read_hashes
-from dataprep_assets.instruct.templates.mistral import template_of
-from dataprep_assets.project.settings import InstructSettings
+from dataprep_assets.instruct.notes import further_rows, ignored_note
+from dataprep_assets.instruct.preferences import LABELLED, NOUNS, PAIRS
+from dataprep_assets.instruct.results import UNTRAINED, ValidatedFile, read_findings, read_hashes
+from dataprep_assets.instruct.templates.choice import template_of
+from dataprep_assets.instruct.templates.source import ChatModel
+from dataprep_assets.project.instruct import InstructSettings
 from dataprep_assets.report.metadata import Marked, Metadata, Row, Table, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.token_file import TRAINED, TokenFile
 
 _SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
 
 
-class Validated(RejectingStep):
+class Validated(SourceStep):
     kind = Kind(
         "validated",
-        version=1,
-        description="Each file's valid conversations, as JSONL for mistral-finetune and as Parquet "
-        "with token ids and loss masks, and a table of its faults, warnings and repairs.",
+        version=2,
+        description="Each file's valid conversations, as JSONL and as Parquet with token ids "
+        "and loss masks, its preference data, and a table of its faults, warnings and repairs.",
         upstream=("raw",),
-        outputs=("conversations", "ids", "faults", "findings", "hashes"),
+        outputs=(
+            UNTRAINED,
+            "tokens",
+            "conversations",
+            PAIRS,
+            LABELLED,
+            "ids",
+            "faults",
+            "findings",
+            "hashes",
+        ),
+        drops=DropSpec({UNTRAINED: "Nothing in it is trained"}),
         checks=REJECTS_CHECK,
         find_removed=FolderPerEntry("instruct"),
-        published=(r"instruct/\w+/(conversations|tokens|faults)/.*",),
+        published=(r"instruct/\w+/(conversations|tokens|pairs|labelled|faults)/.*",),
     )
 
     def __init__(
-        self, raw: Raw, config: InstructSettings, tokenizer: Callable[[], Tokenizer]
+        self, raw: Raw, config: InstructSettings, model: Callable[[], ChatModel], note: str = ""
     ) -> None:
+        """Set up the step. The `note` is shown after each build."""
         super().__init__([raw], raw.layout, "instruct", config.max_rejected)
-        self.config, self._tokenizer = config, tokenizer
-        self.folder = raw.layout.root / "instruct" / raw.entry
-        self.publisher = Publisher(self, self.folder, self._copies)
+        self.raw, self.rule, self.config, self.model = raw, ConversationText(), config, model
+        self.folder, self._note = raw.layout.root / "instruct" / raw.entry, note
+        self.publisher = Publisher(self, self.folder, self._copies, optional=(PAIRS, LABELLED))
+
+    def tokenizer(self) -> Tokenizer:
+        return self.model().tokenizer
 
     def prepare(self) -> None:
-        template_of(self._tokenizer())
+        template_of(self.model())
 
     def shared_files(self) -> list[Location]:
-        return [self._tokenizer().file]
+        return [self.tokenizer().file]
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
-        tokenizer = self._tokenizer().vocabulary.fingerprint
         return {
-            "tokenizer": tokenizer,
+            **self.model().named_values(),
+            "tokenizer's name": self.model().shown_name,
             "repair": self.config.repair,
             "seq_len": self.config.seq_len,
+            "train_on_chosen": self.config.train_on_chosen or None,
         }
 
     def job(self, task: Task, run: RunContext) -> ValidateJob:
-        options = Options(convert=True, repair=self.config.repair, seq_len=self.config.seq_len)
-        return ValidateJob(self._tokenizer(), options, tables=True)
+        chosen = self.config.model_dump(include={"repair", "seq_len", "train_on_chosen"})
+        return ValidateJob(self.model(), Options(convert=True, **chosen), tables=True)
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str]:
         """Map each path that a file is published under to the cached output that goes there."""
         name = output_stem(key)
         data = {f"conversations/{name}.jsonl": "conversations", f"tokens/{name}.parquet": "ids"}
-        return (data if passed else {}) | {f"faults/{name}.parquet": "faults"}
+        preferences = {f"{kind}/{name}.jsonl": kind for kind in (PAIRS, LABELLED)}
+        faults = {f"faults/{name}.parquet": "faults"}
+        return data | faults | preferences if passed else faults
 
-    def released_checksums(self, task: Task) -> dict[str, str]:
-        require_lines(
-            task.cache.file("findings"), sum(task.result(ValidatedFile).findings.values())
-        )
-        return {}
+    def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
+        return TokenFile(task.cache.file("tokens"), TRAINED.itemsize, tokens, documents)
+
+    def contents(self, receipt: Receipt) -> FileContents:
+        file = receipt.result_as(ValidatedFile)
+        skipped = {
+            "preference record": file.valid - file.conversations,
+            "emptied conversation": receipt.records - receipt.rejected - file.valid,
+        }
+        counts = receipt.rejected + file.conversations, 0, file.table_rows, file.table_tokens
+        some, further = +Counter(skipped), file.table_rows - file.conversations
+        return FileContents(file.digest, *counts, file.table_lengths, dict(some), further)
+
+    def tags(self, key: str) -> tuple[dict[str, str], tuple[str, ...]]:
+        return {"corpus": self.entry}, ()
+
+    def described(self) -> dict[str, object]:
+        own = self.model().named_values() | {"tokenizer": self.model().shown_name}
+        own |= self.config.model_dump(include={"repair", "train_on_chosen"})
+        return {name: value or None for name, value in own.items()}
 
     def metadata(self, task: Task) -> Metadata:
         receipt = task.cache.receipt()
         file = receipt.result_as(ValidatedFile)
-        paths = [self.folder / path for path in self._copies(task.partition or "", True)]
+        paths = {
+            of: self.folder / at for at, of in self._copies(task.partition or "", True).items()
+        }
         percentiles = ", ".join(f"{name} {n:,}" for name, n in file.percentiles.items())
         shown: Metadata = {
-            "conversations": file.valid,
+            "conversations": file.conversations,
+            "rows": file.table_rows,
             "tokens": file.tokens,
             "trained tokens": file.trained_tokens,
             "tokens per second": receipt.per_second(file.tokens),
-            **dict(zip(("path", "token ids", "faults table"), paths, strict=True)),
+            "path": paths["conversations"],
+            "token ids": paths["ids"],
+            "faults table": paths["faults"],
+            **file.preferences,
+            **{f"{kind} path": paths[kind] for kind in file.preferences},
             "length percentiles": percentiles,
             "first conversation (+ is trained)": Marked(file.preview),
             "conversation lengths": length_histogram(file.lengths),
         }
+        if file.ignored_keys:
+            shown["ignored keys"] = ignored_note([file])
         if file.findings:
             shown["findings"] = Table([{"rule": r, "records": n} for r, n in file.findings.items()])
         return shown | self.record_counts(task) | _first_remarks(task)
@@ -115,7 +163,11 @@ class Validated(RejectingStep):
         return {"first faults": Table(rows)} if rows else {}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
-        fields = {"conversations": "valid", "tokens": "tokens", "trained tokens": "trained_tokens"}
+        fields = {
+            "conversations": "conversations",
+            "tokens": "tokens",
+            "trained tokens": "trained_tokens",
+        }
         return {**summed(tasks, fields), **super().totals(tasks)}
 
     def warnings(self, plan: Plan) -> list[str]:
@@ -123,6 +175,8 @@ class Validated(RejectingStep):
         if not any(task.tried for task in plan.tasks):
             return notes
         counts: Counter[str] = Counter()
+        files = [task.result(ValidatedFile) for task in plan.current]
+        notes += filter(None, [self._note, *template_of(self.model()).notes, ignored_note(files)])
         for task in plan.current:
             for finding, count in task.result(ValidatedFile).findings.items():
                 if not finding.startswith("fault"):
@@ -136,13 +190,21 @@ class Validated(RejectingStep):
 
     def outcome(self, plan: Plan) -> str | None:
         files = [task.result(ValidatedFile) for task in plan.current]
-        return (
-            f"{counted(sum(file.valid for file in files), 'valid conversation')}, "
+        lines = [
+            f"{counted(sum(file.conversations for file in files), 'valid conversation')}, "
             f"{counted(sum(file.tokens for file in files), 'token')}, "
-            f"{sum(file.trained_tokens for file in files):,} of them trained\n"
-            f"  with {self._tokenizer().control_tokens}\n"
-            f"  {self.folder.shown()}"
-        )
+            f"{sum(file.trained_tokens for file in files):,} of them trained",
+            *further_rows(files),
+            f"with {self.tokenizer().control_tokens}",
+            self.folder.shown(),
+        ]
+        for kind, count in sum(
+            (Counter(file.preferences) for file in files), Counter[str]()
+        ).items():
+            lines.append(
+                f"{counted(count, NOUNS[kind])} for TRL, in {(self.folder / kind).shown()}"
+            )
+        return "\n  ".join(lines)
 
 
 def _first_remarks(task: Task) -> Metadata:

@@ -53,6 +53,10 @@ class Model:
     speed: int | None = None
     """The tokens a second that mistral-finetune's validator assumes for one GPU."""
     uses_tekken: bool = False
+    is_found: bool = False
+    """Whether the model's folder is at hand."""
+    tokenizer: str | None = None
+    """The folder of a model that is not Mistral's, and so has its own tokenizer and template."""
 
 
 _MODELS = {
@@ -82,9 +86,12 @@ def identify(model_id_or_path: str, base: str) -> Model:
             dim, vocabulary = (int(params.get(key) or 0) for key in (width, "vocab_size"))
         except (ValueError, TypeError, msgspec.DecodeError) as error:
             raise SettingsError(f"{file.shown()} cannot be read: {error}.") from None
+        if not str(params.get("model_type", "mistral")).startswith(("mistral", "mixtral")):
+            has_tokenizer = (file.parent / "tokenizer_config.json").stat()
+            return Model(tokenizer=model_id_or_path if has_tokenizer else None)
         # Only at 4096 do a dense model and a mixture of experts share a width.
         is_mixture = bool(params.get(experts)) if dim == 4096 else dim == 6144
         model = _MODELS.get((dim, is_mixture), Model())
         tekken = vocabulary > _LARGEST_SENTENCEPIECE if vocabulary else model.uses_tekken
-        return Model(model.name, model.speed, tekken)
+        return Model(model.name, model.speed, tekken, is_found=True)
     return Model()

@@ -21,10 +21,10 @@ from dataprep_assets.instruct.results import (
     read_hashes,
 )
 from dataprep_assets.instruct.sources import Source
-from dataprep_assets.instruct.templates.mistral import template_of
+from dataprep_assets.instruct.templates.choice import template_of
+from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.spec import Tokenizer
 
 
 @dataclass
@@ -51,7 +51,7 @@ class FileReport:
 
 def validate(
     sources: Sequence[Source],
-    tokenizer: Tokenizer,
+    model: ChatModel,
     options: Options,
     pool: Pool,
     scratch: Location,
@@ -59,12 +59,12 @@ def validate(
     copies: bool = False,
 ) -> list[FileReport]:
     """Return a report on each file. With `copies`, also keep its valid records in `scratch`."""
-    template_of(tokenizer)
+    template = template_of(model)
     reports = [FileReport(source, file) for source in sources for file in source.files]
     conversions = []
     for number, report in enumerate(reports):
         file_options = replace(options, pretraining=report.source.role == "pretraining")
-        job = ValidateJob(tokenizer, file_options, tables=False, copies=copies)
+        job = ValidateJob(model, file_options, tables=False, copies=copies)
         conversions.append(FileConversion(job, report.file, CacheEntry(scratch, str(number))))
     advance = begin(sum(report.file.stat.size for report in reports))
     futures = convert_all(conversions, pool, scratch, advance)
@@ -78,7 +78,7 @@ def validate(
         report.stored = conversion.cache.file
         if not receipt.records:
             report.extra.append(Finding(None, "warning", None, "empty_file", "it has no records"))
-        elif not options.repair and (kind := _non_jsonl_format(report)):
+        elif template.is_mistrals and not options.repair and (kind := _non_jsonl_format(report)):
             problem = f"it is {kind}, which the trainer needs converted"
             report.extra.append(Finding(None, "warning", None, "not_jsonl", problem))
     _warn_of_duplicates([report for report in reports if report.stored])

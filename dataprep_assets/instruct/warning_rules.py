@@ -1,32 +1,27 @@
 """Warns of what the trainer accepts in a conversation, but is probably a mistake."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from dataprep_assets.instruct.calls import json_or_text
 from dataprep_assets.instruct.conversation import Conversation
 from dataprep_assets.instruct.findings import quoted
-from dataprep_assets.instruct.templates.mistral import CONTROL_TOKENS, json_or_text
-
-_CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
 
 
-def find_warnings(conversation: Conversation, is_v7: bool) -> dict[str, str]:
+def find_warnings(conversation: Conversation) -> dict[str, str]:
     """Return the first message of each warning that applies, by the name of its rule."""
     found: dict[str, str] = {}
-    for rule, message in (*_turn_warnings(conversation, is_v7), *_call_warnings(conversation)):
+    for rule, message in (*_turn_warnings(conversation), *_call_warnings(conversation)):
         found.setdefault(rule, message)
     return found
 
 
-def _turn_warnings(conversation: Conversation, is_v7: bool) -> Iterator[tuple[str, str]]:
+def _turn_warnings(conversation: Conversation) -> Iterator[tuple[str, str]]:
     messages = conversation.messages
     if conversation.system_is_late:
         yield "system_not_first", "the system message is not the first"
     if messages[0].role == "assistant":
         yield "starts_with_assistant", "it opens with an assistant's message"
-    if conversation.system and not is_v7 and all(one.role != "user" for one in messages):
-        yield "system_dropped", "the system prompt is lost, as there is no user's message"
     for before, after in pairwise(messages):
         if before.role == after.role != "tool":
             yield "repeated_role", f"two messages in a row are the {after.role}'s"
@@ -34,8 +29,6 @@ def _turn_warnings(conversation: Conversation, is_v7: bool) -> Iterator[tuple[st
         text = message.content or "".join(message.chunks or ())
         if not text.strip() and not message.calls:
             yield "empty_content", f"a message of the {message.role}'s is empty"
-        if spelled := _CONTROL.search(text):
-            yield "control_token_text", f"the text spells {spelled[0]}"
 
 
 def _call_warnings(conversation: Conversation) -> Iterator[tuple[str, str]]:
@@ -55,5 +48,5 @@ def _call_warnings(conversation: Conversation) -> Iterator[tuple[str, str]]:
             used.add(call.id)
         if message.call_id in unanswered:
             unanswered.remove(message.call_id)
-        elif message.role == "tool":
+        elif message.role == "tool" and message.call_id is not None:
             yield "result_id_mismatch", f"the result {message.call_id} answers no call"

@@ -23,6 +23,7 @@ from dataprep_assets.shards.stream import Stream
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.tokens.token_file import TRAINED
 
 _JSON_IDS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]])
 _DECODE_ERRORS = (
@@ -57,6 +58,8 @@ class TokenShards:
     """What raw ids must be below. Only the first release wrote such files, with no checksums."""
     build: Build | None = None
     """The build, if these are all its shards."""
+    pad: int | None = None
+    """What fills up rows of samples, whose trained ids have the bit TRAINED. Otherwise None."""
 
     def __post_init__(self) -> None:
         self.numbering = Numbering(self.counts)
@@ -90,6 +93,10 @@ class TokenShards:
             try:
                 if data is None:
                     raise ValueError("it is damaged: its size or checksum is not the index's")
+                if self.pad is not None:
+                    batch.append(np.full(self.length, self.pad, np.uint32))
+                    batch[-1][: len(data) // TRAINED.itemsize] = np.frombuffer(data, "<u4")
+                    continue
                 dtype = self.raw_dtype
                 batch.append(
                     np.frombuffer(data, dtype) if dtype else _parse_ids(data, bool(self.build))
@@ -195,17 +202,22 @@ def _open_build(build: Build) -> TokenShards | TokenStream:
         raise LoaderError(f"{folder} holds documents, not tokens. Build another format.")
     if info.holds_whole_documents:
         return TokenStream(build, open_stream(folder, info, shards), info.seq_len + 1)
+    words = info.tokenizer
     raw_dtype = megatron.id_type(info.tokenizer.size) if info.has_megatron_rows else None
     return TokenShards(
         folder.url,
         info.build,
-        [folder / f"{one.shard}.{'bin' if raw_dtype else 'tar'}" for one in shards],
+        [
+            folder / f"{one.shard}.{'bin' if raw_dtype or info.holds_samples else 'tar'}"
+            for one in shards
+        ],
         [one.num_sequences for one in shards],
         {n: _Index(folder / f"{one.shard}.offsets") for n, one in enumerate(shards)},
         info.seq_len + 1,
         raw_dtype,
         info.tokenizer.size,
         build,
+        (words.eos if words.pad is None else words.pad) if info.holds_samples else None,
     )
 
 

@@ -17,9 +17,7 @@ from dataprep_assets.shards.builds import INFO, Build
 from dataprep_assets.shards.epochs import Places
 from dataprep_assets.shards.listed import builds_in, listed_shards
 from dataprep_assets.storage.locate import locate
-
-IGNORED = -100
-"""The label that PyTorch's and Hugging Face's losses leave out."""
+from dataprep_assets.tokens.token_file import IGNORED, TRAINED
 
 Decoded = tuple[NDArray[np.uint32], Boundaries | None]
 
@@ -78,6 +76,8 @@ class TokenSource:
     def arrays(self, decoded: Decoded) -> dict[str, NDArray[np.int64]]:
         ids, boundaries = decoded
         arrays: dict[str, NDArray[Any]] = {"input_ids": ids.astype(np.int64).ravel()}
+        if has_flags := _holds_samples(self.ids):
+            arrays["input_ids"] &= int(~TRAINED)
         if boundaries:
             # A part of a document that runs on into the next row starts again there.
             starts = np.union1d(boundaries.starts, np.arange(0, ids.size, ids.shape[1]))
@@ -86,7 +86,9 @@ class TokenSource:
             if self.masks:
                 arrays["labels"] = labels = arrays["input_ids"].copy()
                 labels[starts] = IGNORED
-                if sources.min() == PADDING:
+                if has_flags:
+                    labels[ids.ravel() < TRAINED] = IGNORED
+                elif sources.min() == PADDING:
                     labels[np.repeat(sources == PADDING, sizes)] = IGNORED
                 arrays["position_ids"] = np.arange(ids.size) - np.repeat(starts, sizes)
             if self.with_sources:
@@ -105,7 +107,16 @@ def open_tokens(paths: list[str], masks: bool, sources: bool) -> TokenSource:
         raise LoaderError(str(error)) from None
 
 
+def _holds_samples(ids: TokenShards | TokenStream) -> bool:
+    return isinstance(ids, TokenShards) and ids.pad is not None
+
+
 def _with_boundaries(ids: TokenShards | TokenStream, masks: bool, sources: bool) -> TokenSource:
+    if _holds_samples(ids) and not masks:
+        raise LoaderError(
+            f"{ids.path} holds conversations, and without masks=True their prompts and padding "
+            "would be trained on."
+        )
     if not masks and not sources:
         return TokenSource(ids, False, False, list(ids.build.info().sources) if ids.build else [])
     if ids.build:

@@ -1,7 +1,7 @@
 """The accounts of a dataset's documents: what was read, left out (and why), and selected."""
 
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 from msgspec import UNSET, UnsetType
 
@@ -35,10 +35,14 @@ class Counts:
     empty: int
     documents: int
     tokens: int
+    further_rows: int | UnsetType = UNSET
+    """The documents that are a conversation's second or later row."""
 
     @property
     def balanced(self) -> bool:
-        return self.records == self.rejected + self.empty + self.documents
+        return (
+            self.records + (self.further_rows or 0) == self.rejected + self.empty + self.documents
+        )
 
     @property
     def size(self) -> Size:
@@ -110,7 +114,8 @@ class Mixture:
     @property
     def read(self) -> Counts:
         counts = [file.counts for file in self.files]
-        return Counts(*(sum(getattr(one, f.name) for one in counts) for f in fields(Counts)))
+        sums = {f.name: sum(getattr(one, f.name) or 0 for one in counts) for f in fields(Counts)}
+        return replace(Counts(**sums), further_rows=sums["further_rows"] or UNSET)
 
     @property
     def skipped(self) -> dict[str, int]:

@@ -46,7 +46,10 @@ class NearDuplicates:
             for table, some in zip(tables, self._members, strict=True)
             if table.lines is not None
         ]
-        self._all_roots = cluster_roots(np.concatenate(each), groups)
+        # The rows of one conversation have the same line, and stay or go together.
+        is_first = np.diff(named := np.concatenate(each), prepend=np.uint64(0)) != 0
+        self._first_roots = cluster_roots(named[is_first], groups)
+        self._all_roots = self._first_roots[np.cumsum(is_first) - 1]
         self._roots = np.split(self._all_roots, np.cumsum(list(map(len, each)))[:-1])
         self._firsts = [0, *accumulate(len(table.sizes) for table in tables)]
 
@@ -67,13 +70,15 @@ class NearDuplicates:
             for table in tables:
                 copies = np.where(table.has(NEAR_DUPLICATE), self._kept_for(table, kept), -1)
                 stream.write(copies.astype("<i8").tobytes())
-        sizes = np.bincount(self._all_roots, minlength=len(kept))
+        sizes = np.bincount(self._first_roots, minlength=len(kept))
         several = np.flatnonzero((sizes > 1) & (kept >= 0))
         largest = several[np.argsort(-sizes[several], kind="stable")[:_LARGEST]]
         return [self._cluster(tables, root, int(sizes[root]), int(kept[root])) for root in largest]
 
     def _numbers(self, table: FileDocuments) -> Numbers:
-        return np.arange(*self._firsts[table.number : table.number + 2])
+        """Return each document's number. Of a conversation's rows, that is the first one's."""
+        assert table.lines is not None
+        return self._firsts[table.number] + table.lines.searchsorted(table.lines)
 
     def _kept(self, ordered: Sequence[FileDocuments]) -> Numbers:
         """Return the number of the document that stays, by the root of its cluster."""

@@ -31,6 +31,7 @@ from dataprep_assets.mixture.filtered import Funnels, VerdictWriter
 from dataprep_assets.mixture.left_out import write_left_out
 from dataprep_assets.mixture.near_duplicates import Cluster, NearDuplicates
 from dataprep_assets.mixture.tables import (
+    TOO_LONG,
     Candidate,
     FileDocuments,
     Mask,
@@ -134,6 +135,7 @@ def select(
         funnels = writer.finish() if writer else {}
     del used
     _require_kept(tables, funnels)
+    _require_short_rows(tables, settings.seq_len)
     if where:
         _require_matches(tables)
     if earlier:
@@ -177,6 +179,14 @@ def _require_kept(tables: list[FileDocuments], funnels: Funnels) -> None:
     if worst and all(table.has(FILTERED).all() for table in tables):
         rules = "; ".join(f"{one.lost.documents:,} by {one.rule}" for one in worst)
         raise RefusedError(f"no document is left, since cleaning drops them all: {rules}.")
+
+
+def _require_short_rows(tables: list[FileDocuments], seq_len: int) -> None:
+    sizes = np.concatenate([table.sizes[table.has(TOO_LONG)] for table in tables])
+    if len(sizes) and not any(table.usable.any() or table.has(USED).any() for table in tables):
+        raise RefusedError(
+            f"no row fits seq_len {seq_len:,}: the shortest has {sizes.min():,} tokens. Raise it."
+        )
 
 
 def _require_matches(tables: list[FileDocuments]) -> None:

@@ -21,7 +21,7 @@ from dataprep_assets.engine.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.mixture import filtered, near_duplicates, where
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, SourceFile
@@ -36,13 +36,12 @@ from dataprep_assets.mixture.selection import (
     select,
 )
 from dataprep_assets.mixture.summary import funnel_table, mix_table, mix_text, read_from
-from dataprep_assets.mixture.tables import Candidate
+from dataprep_assets.mixture.tables import TOO_LONG, Candidate
 from dataprep_assets.mixture.used import USED, Earlier, Taken
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.wording import counted
-from dataprep_assets.tokens.job import TokenizedFile
-from dataprep_assets.tokens.step import Tokens
+from dataprep_assets.tokens.source_step import SourceStep
 
 _WHERE = {where.WHERE: "false", where.WHERE_NULL: "null"}
 
@@ -60,7 +59,7 @@ class MixtureStep(FanInStep):
         version=1,
         description="The documents that the dataset takes from each source, chosen from the token "
         "files' tables. Changing it tokenizes nothing again.",
-        upstream=("tokens", "fields", "signals", "bands", ANY_DROPS, "mixture"),
+        upstream=("tokens", "validated", "fields", "signals", "bands", ANY_DROPS, "mixture"),
         outputs=(FOR_TRAINING.extents,),
     )
 
@@ -68,7 +67,7 @@ class MixtureStep(FanInStep):
         self,
         entry: str,
         config: DatasetSettings,
-        sources: Mapping[str, Sequence[Tokens]],
+        sources: Mapping[str, Sequence[SourceStep]],
         filters: Sequence[Step],
         earlier: Sequence["MixtureStep"] = (),
         earlier_builds: Mapping[str, Callable[[], Earlier]] | None = None,
@@ -79,7 +78,9 @@ class MixtureStep(FanInStep):
         self.config, self._earlier_builds = config, earlier_builds or {}
         self.source_of = {step.entry: name for name, some in sources.items() for step in some}
         self.corpora = {step.entry: step for step in corpora}
-        drops = {step.kind.name: step.kind.drops for step in filters if step.kind.drops}
+        drops = {
+            step.kind.name: step.kind.drops for step in (*corpora, *filters) if step.kind.drops
+        }
         self.listed = {kind: declared for kind, declared in drops.items() if declared.listed_in}
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
         self._cleaned = {s.entry: s.cleaning.settings for s in corpora if s.cleaning}
@@ -94,6 +95,8 @@ class MixtureStep(FanInStep):
         ]
         if self._rules:
             self.drop_labels |= where.REASONS
+        if config.holds_samples:
+            self.drop_labels[TOO_LONG] = f"Longer than seq_len, {config.seq_len:,}"
         if config.after:
             self.drop_labels[USED] = f"Taken or held out by {' or '.join(self.earlier_names)}"
         if config.dedup != "none":
@@ -123,10 +126,20 @@ class MixtureStep(FanInStep):
                 for name, value in thresholds.named_thresholds(settings).items()
             },
             "seed": config.seed,
+            "seq_len": config.seq_len if config.holds_samples else None,
             # The first release let a copy that was not used displace one that would have been.
             "_unused_copies_yield": weighs_copies or None,
             "_uses_seed": config.selects,
         }
+
+    def prepare(self) -> None:
+        first, *others = self.corpora.values()
+        for other in others if self.config.holds_samples else ():
+            if other.tokenizer().vocabulary.fingerprint != first.tokenizer().vocabulary.fingerprint:
+                raise SettingsError(
+                    f"datasets.{self.entry}.sources: {first.entry} and {other.entry} have "
+                    "different tokenizers. Give both the same."
+                )
 
     def defect(self, task: Task) -> str | None:
         needed = {*self.listed, *([FOR_VALIDATION.extents] if self.config.validation else [])}
@@ -137,7 +150,7 @@ class MixtureStep(FanInStep):
     def make(self, task: Task, run: RunContext) -> MixtureResult:
         candidates = []
         lengths = {name: Counter[int]() for name in self.config.sources}
-        tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
+        tokens = [one for one in task.inputs if isinstance(one.step, SourceStep)]
         drops, fields = defaultdict(list), field_files(task.inputs)
         signals = signal_files(task.inputs)
         for one in task.inputs:
@@ -145,16 +158,21 @@ class MixtureStep(FanInStep):
                 table = DropTable(one.cache, kind.outputs[0], kind.drops)
                 drops[one.step.entry, one.partition].append((kind.name, table))
         for one, receipt in zip(tokens, receipts_of(tokens), strict=True):
-            corpus, file = one.step.entry, receipt.result_as(TokenizedFile)
+            corpus, file = one.step.entry, self.corpora[one.step.entry].contents(receipt)
             source = self.source_of[corpus]
             lengths[source].update(file.lengths)
             counts = Counts(
-                receipt.records, receipt.rejected, file.empty, file.documents, file.tokens
+                file.records,
+                receipt.rejected,
+                file.empty,
+                file.documents,
+                file.tokens,
+                file.further_rows or UNSET,
             )
             described = SourceFile(source, corpus, one.partition or "", file.digest, counts)
             is_bundle = bool(one.file and one.file.members)
             described = replace(
-                described, skipped=receipt.skipped or UNSET, bundle=is_bundle or UNSET
+                described, skipped=dict(file.skipped) or UNSET, bundle=is_bundle or UNSET
             )
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
             key = (corpus, one.partition)
@@ -181,7 +199,7 @@ class MixtureStep(FanInStep):
 
     def _as_earlier(self, task: Task) -> Earlier:
         """Return what a current task of this step took and held out."""
-        tokens = [one for one in task.inputs if isinstance(one.step, Tokens)]
+        tokens = [one for one in task.inputs if isinstance(one.step, SourceStep)]
 
         def taken(mixture: Mixture, side: SplitFiles) -> Taken:
             files = {

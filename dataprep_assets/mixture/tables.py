@@ -27,6 +27,8 @@ from dataprep_assets.tokens.token_file import TokenFile
 
 Mask = NDArray[np.bool_]
 
+TOO_LONG = "too_long"
+
 _READERS = 8
 
 
@@ -134,6 +136,8 @@ def read_tables(
             cached = candidate.fields, candidate.signals
             for reason, some in where.verdicts(candidate.file, *cached, rows, table.sizes).items():
                 table = table.without(some, reason)
+        if settings.holds_samples:
+            table = table.without(table.sizes > settings.seq_len, TOO_LONG)
         return table.without(used.among(hashes, table.held_out), USED) if used else table, own
 
     tables = []
@@ -149,9 +153,10 @@ def read_tables(
 def _apply(drops: DropTable, table: FileDocuments, lines: Indices) -> Iterator[bytes]:
     """Leave out the documents in a drop table, and yield their rows if the kind lists them."""
     for row in drops.rows():
-        at, reason = int(lines.searchsorted(np.uint64(row["line"]))), row.pop("reason")
-        # A line that the tokenizer rejected is no document.
-        if at < len(lines) and lines[at] == row["line"] and not table.codes[at]:
+        first, stop = lines.searchsorted(np.array([row["line"], row["line"] + 1], np.uint64))
+        reason = row.pop("reason")
+        # A line that the tokenizer rejected is no document, and a conversation may be several.
+        for at in (at for at in range(first, stop) if not table.codes[at]):
             table.codes[at] = 1 + table.reasons.index(reason)
             if drops.declared.listed_in:
                 file, line = table.file.place_of(row["line"], row.get("id", ""))

@@ -1,6 +1,6 @@
 """The settings of a dataset."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -9,7 +9,7 @@ from dataprep_assets.project.conditions import Condition, parse_condition
 from dataprep_assets.project.reading import ReadSettings
 from dataprep_assets.project.section import Count, OneOrMore, Section, Seed, Share, Text
 
-FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents"]
+FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents", "parquet"]
 WHOLE_DOCUMENT_FORMATS = ("megatron", "llmc")
 """The formats whose trainers cut their own sequences."""
 WHOLE_DOCUMENTS = "whole_documents"
@@ -143,6 +143,31 @@ class DatasetSettings(Section):
         own = (condition for _, condition, sources in self.conditions() if source in sources)
         selecting = {name for condition in own for name in condition.fields if name not in signals}
         return {*self.fields.values(), *selecting}
+
+    def for_sources(self, sets: Sequence[str], corpora: Sequence[str]) -> Self:
+        """Return the settings for these instruct sets and corpora, or raise if they do not fit."""
+        if not sets:
+            if self.holds_samples:
+                raise ValueError("format: parquet is for instruct sets, and these are corpora")
+            return self
+        if corpora:
+            raise ValueError(
+                f'sources: "{sets[0]}" is an instruct set and "{corpora[0]}" is a corpus. Give '
+                "each kind a dataset of its own"
+            )
+        fixed = {"format": "parquet", "packing": "best_fit", "last_sequence": "pad"}
+        for name, value in fixed.items():
+            if name in self.model_fields_set and getattr(self, name) != value:
+                raise ValueError(f"{name}: instruct sets are packed into Parquet. Leave it out")
+        for name, condition, _ in self.conditions():
+            if condition.fields:
+                raise ValueError(f"{name}: of an instruct set's rows, only tokens can be used")
+        return self.model_copy(update={"format": "parquet", "packing": "best_fit"})
+
+    @property
+    def holds_samples(self) -> bool:
+        """Return whether the sources are instruct sets, whose rows have masks and are never cut."""
+        return self.format == "parquet"
 
     @property
     def near(self) -> NearSettings | None:

@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
 from dataprep_assets.project.datasets import BUILD_ID, DatasetSettings
+from dataprep_assets.project.instruct import InstructSettings
 from dataprep_assets.project.section import Name, OneOrMore, Section, Seed, Share, Text
 from dataprep_assets.project.spelling import did_you_mean
 
 DEFAULT_TOKENIZER = "EleutherAI/gpt-neox-20b"
-DEFAULT_INSTRUCT_TOKENIZER = "mistral-v3"
 
 
 def _cron(line: str) -> str:
@@ -37,15 +37,6 @@ class TokenizerSettings(Section):
     eos_token: str | None = None
     pad_token: str | None = None
     engine: Literal["auto", "reference"] = "auto"
-
-
-class InstructSettings(Section):
-    files: OneOrMore
-    exclude: OneOrMore | None = None
-    tokenizer: Text = DEFAULT_INSTRUCT_TOKENIZER
-    seq_len: int = Field(default=2048, ge=1)
-    repair: bool = False
-    max_rejected: Share = 0.01
 
 
 class EntropySettings(Section):
@@ -139,7 +130,7 @@ class Settings(Section):
             (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
         ]
         for _, name in named:
-            if name in PRESETS and name not in self.groups:
+            if name in PRESETS and name not in self.groups and name not in self.instruct:
                 self.corpora.setdefault(name, CorpusSettings.model_validate({"preset": name}))
         sections: dict[str, str] = {}
         for section in ("corpora", "groups", "datasets", "instruct", "finetunes", "image_text"):
@@ -149,7 +140,10 @@ class Settings(Section):
                         f'"{name}" is in both {sections[name]} and {section}. Rename one'
                     )
         for setting, name in named + [("entropies", name) for name in self.entropies]:
-            valid = [*self.corpora, *(self.groups if setting != "entropies" else [])]
+            valid = [
+                *self.corpora,
+                *([*self.groups, *self.instruct] if setting != "entropies" else []),
+            ]
             if name not in valid:
                 hint = did_you_mean(name, valid)
                 raise ValueError(f'{setting}: there is no corpus "{name}". {hint}')
@@ -169,6 +163,17 @@ class Settings(Section):
         for name, dataset in self.datasets.items():
             if self.validation and "validation" not in dataset.model_fields_set:
                 self.datasets[name] = dataset.model_copy(update={"validation": self.validation})
+        return self
+
+    @model_validator(mode="after")
+    def _apply_instruct_format(self) -> Self:
+        for name, dataset in self.datasets.items():
+            taken = [one for source in dataset.sources for one in self.corpora_of(source)]
+            sets = [one for one in taken if one in self.instruct]
+            try:
+                self.datasets[name] = dataset.for_sources(sets, [c for c in taken if c not in sets])
+            except ValueError as error:
+                raise ValueError(f"datasets.{name}.{error}") from None
         return self
 
     @model_validator(mode="after")

@@ -1,6 +1,5 @@
 """Gathers what a data card says of the project, without paths, so a build is the same anywhere."""
 
-import json
 import re
 
 from dataprep_assets.engine.task import Plan, Task
@@ -20,18 +19,12 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
     for task in _task_per_step(mixture):
         rows |= task.step.card_rows(task)
     for name, tokens in mix.corpora.items():
-        corpus = tokens.corpus
-        described = {
-            "in": mix.source_of[name] if mix.source_of[name] != name else None,
-            "preset": corpus.preset,
-            "file_fraction": corpus.file_fraction if corpus.file_fraction < 1 else None,
-            "text": " or ".join(" + ".join(choice) for choice in tokens.rule.choices),
-            "separator": json.dumps(tokens.rule.separator, ensure_ascii=False),
-            **corpus.how_to_read,
-        }
-        rows[f"corpus {name}"] = {k: v for k, v in described.items() if v is not None}
-        if corpus.clean:
-            rows[f"cleaning of {name}"] = _cleaning(corpus.clean)
+        group = mix.source_of[name] if mix.source_of[name] != name else None
+        described = {"in": group, **tokens.described()}
+        noun = "instruct set" if mix.config.holds_samples else "corpus"
+        rows[f"{noun} {name}"] = {k: v for k, v in described.items() if v is not None}
+        if tokens.cleaning:
+            rows[f"cleaning of {name}"] = _cleaning(tokens.cleaning.settings)
     return {key: plain(value) for key, value in rows.items()}
 
 

@@ -37,16 +37,20 @@ def repack(
     extents: Extents,
     files: Sequence[TokenFile],
     length: int,
+    spare: int,
     target: Location,
     scratch: Location,
     pool: Pool,
 ) -> Cuts:
-    """Write the extents of the rearranged stream to `target`, and count the cuts."""
+    """Write the extents of the rearranged stream to `target`, and count the cuts.
+
+    The last `spare` ids of each sequence are padding. With any, no document may need a cut.
+    """
     width = max(_WINDOW_IDS, _WINDOW_SEQUENCES * length)
     parts = {start: scratch / f"window-{start}" for start in range(0, extents.total, width)}
     require_sound_tables(files, pool)
     tasks = [
-        partial(_pack_window, Stretch.of(extents, files, start, start + width), length, part)
+        partial(_pack_window, Stretch.of(extents, files, start, start + width), length, spare, part)
         for start, part in parts.items()
     ]
     done = pool.map(tasks)
@@ -60,27 +64,29 @@ def _join(parts: list[Location], target: Location) -> None:
     write_extents(target, (np.frombuffer(part.read(), EXTENT) for part in parts))
 
 
-def _pack_window(window: Stretch, length: int, part: Location) -> Cuts:
+def _pack_window(window: Stretch, length: int, spare: int, part: Location) -> Cuts:
     documents = documents_in(window.extents.between(window.start, window.stop)[0], window.files)[0]
     # Copies of a document are as long as each other, and would end up side by side.
     order = np.lexsort((documents["start"], documents["file"]))
     new = np.append(True, documents[order][1:] != documents[order][:-1])[: len(order)]
     places, copy = np.arange(len(order)), np.empty(len(order), np.int64)
     copy[order] = places - np.maximum.accumulate(np.where(new, places, 0))
-    packed = [_pack_documents(documents[copy == number], length) for number in np.unique(copy)]
+    packed = [
+        _pack_documents(documents[copy == number], length, spare) for number in np.unique(copy)
+    ]
     part.write(b"".join(rows.tobytes() for rows in packed), durable=False)
     cuts = (documents["size"] - 1) // length
     return Cuts(int((cuts > 0).sum()), int(cuts.sum()), int(documents["size"].sum()))
 
 
-def _pack_documents(documents: Rows, length: int) -> Rows:
+def _pack_documents(documents: Rows, length: int, spare: int) -> Rows:
     whole, remainders = documents.copy(), documents.copy()
     remainders["size"] %= length
     whole["size"] -= remainders["size"]
     remainders["start"] += whole["size"]
     remainders = remainders[np.argsort(-remainders["size"], kind="stable")]
     remainders = remainders[remainders["size"] > 0]
-    bins = _best_fit(remainders["size"].tolist(), length)
+    bins = _best_fit(remainders["size"].tolist(), length - spare)
     padding = np.zeros(bins.max(initial=-1) + 1, EXTENT)
     padding["file"], padding["size"] = PADDING, length
     np.subtract.at(padding["size"], bins, remainders["size"])

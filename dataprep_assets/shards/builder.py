@@ -74,7 +74,9 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
     if extents.total != size.tokens:
         raise DamagedError(recipe.extents.url, "it is not this mixture's")
     if settings.packing == "best_fit" and settings.holds_sequences:
-        cuts = repack(extents, recipe.tokens, recipe.length, scratch / EXTENTS, scratch, pool)
+        # A row of samples is counted as seq_len + 1 ids like any other, but its last is padding.
+        sizes = recipe.length, settings.holds_samples
+        cuts = repack(extents, recipe.tokens, *sizes, scratch / EXTENTS, scratch, pool)
         extents = Extents.open(scratch / EXTENTS)
     held = FORMATS[settings.format].capacity(recipe, extents.total)
     info = DatasetInfo(
@@ -96,6 +98,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         checksum=0,
         tokenizer=recipe.tokenizer.vocabulary,
         skipped=mixture.skipped or UNSET,
+        templates=dict(recipe.templates) or UNSET,
     )
     if fault := info.imbalance():
         raise DataprepError(f"the build was not published, because {fault}.")

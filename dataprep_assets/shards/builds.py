@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import msgspec
 
@@ -17,6 +18,7 @@ from dataprep_assets.shards.sharding import Sharding
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.token_file import TRAINED
 
 INFO = "dataset.json"
 FILES = "files.json"
@@ -28,7 +30,7 @@ CARD = "report.html"
 PIN = "pinned"
 DESCRIPTION = (EXTENTS, FILES, CARD)
 VALIDATION_FOLDER = "validation"
-BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl)|" + "|".join(
+BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl|parquet)|" + "|".join(
     map(
         re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, FILTERED_FILE, KEPT_COPIES, CARD, PIN]
     )
@@ -66,6 +68,18 @@ class DatasetInfo:
     """How many parts of the input files are no records, by kind."""
     after: list[str] | msgspec.UnsetType = msgspec.UNSET
     """The datasets and builds whose documents were left out, directly or through others."""
+    templates: dict[str, dict[str, Any]] | msgspec.UnsetType = msgspec.UNSET
+    """For each instruct set, its tokenizer, template, variables and date."""
+
+    @property
+    def holds_samples(self) -> bool:
+        """Return whether each sequence is a row of whole samples, with at most seq_len ids."""
+        return self.format == "parquet"
+
+    @property
+    def token_width(self) -> int:
+        """Return the bytes of an id in the token files."""
+        return TRAINED.itemsize if self.holds_samples else self.tokenizer.dtype.itemsize
 
     @property
     def selected(self) -> Size:

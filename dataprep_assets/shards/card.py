@@ -77,6 +77,11 @@ def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
         ("", "Records read", read.records, None),
         ("-", "Rejected as bad records", read.rejected, None),
         ("-", "Empty text", read.empty, None),
+        *(
+            [("+", "Further rows of conversations", read.further_rows, None)]
+            if read.further_rows
+            else []
+        ),
         ("", "Documents tokenized", read.documents, read.tokens),
     ]
     for reason, label in labels.items():
@@ -86,7 +91,7 @@ def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
     repeated = sum((source.repeated for source in sources), Size())
     rows.append(("+", "Repeated to fill a share", repeated.documents, repeated.tokens))
     rows.append(("", "Selected", selected.documents, selected.tokens))
-    if info.holds_sequences:
+    if info.holds_sequences and not info.holds_samples:
         rows.append(("-", "Left over after the last whole sequence", None, info.dropped_tokens))
         rows.append(("+", "Padding", None, info.padding_tokens))
         rows.append(("", "Written", None, info.sequences * (info.seq_len + 1)))

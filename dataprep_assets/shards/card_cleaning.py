@@ -14,6 +14,7 @@ from dataprep_assets.mixture.near_duplicates import Cluster
 from dataprep_assets.mixture.summary import funnel_of
 from dataprep_assets.shards.trace import Tracer
 from dataprep_assets.tokens import engines
+from dataprep_assets.tokens.token_file import plain_ids
 
 _TOKENS, _CHARACTERS = 150, 300
 
@@ -78,8 +79,9 @@ def largest_clusters(tracer: Tracer, clusters: Sequence[Cluster]) -> list[dict[s
 def _sample(tracer: Tracer, document: DocumentRow) -> dict[str, Any]:
     tokens = tracer.tokens(document.file)
     start, end = tokens.rows(document.row, document.row + 1).bounds.tolist()
-    start, end = start + (tracer.tokenizer.vocabulary.bos is not None), end - 1
-    ids = tokens.ids(start, min(end, start + _TOKENS)).tolist() if start < end else []
+    if not tracer.info.holds_samples:
+        start, end = start + (tracer.tokenizer.vocabulary.bos is not None), end - 1
+    ids = plain_ids(tokens.ids(start, min(end, start + _TOKENS))) if start < end else []
     text = engines.reference(tracer.tokenizer).decode(ids)
     is_cut = len(text) > _CHARACTERS or end - start > _TOKENS
     return {"name": tracer.name_of(document), "text": text[:_CHARACTERS] + " …" * is_cut}

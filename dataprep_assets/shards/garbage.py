@@ -14,7 +14,7 @@ from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.pins import builds_below, kept_by_pins, validation_builds_of
-from dataprep_assets.tokens.job import TokenizedFile
+from dataprep_assets.tokens.source_step import SOURCE_KINDS
 
 
 def build_files() -> str:
@@ -46,8 +46,8 @@ def retention(graph: Graph, keep: int | None) -> Retention:
         return tokenizers | {file.digest for build in retained for file in build.source_files()}
 
     def needs(entry: CacheEntry) -> bool:
-        if entry.folder == layout.cache_dir("tokens").folder and entry.done:
-            return entry.receipt().result_as(TokenizedFile).digest in in_use()
+        if entry.done and entry.folder in (layout.cache_dir(kind).folder for kind in SOURCE_KINDS):
+            return entry.receipt().result.get("digest") in in_use()
         return entry.folder == layout.tokenizers and entry.key in in_use()
 
     return Retention(garbage, needs)

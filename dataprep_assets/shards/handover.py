@@ -43,6 +43,7 @@ class Handover:
         """Return a heading for each trainer, with its arguments indented below it."""
         format = self.training.info.format
         own = {"megatron": self._megatron, "llmc": self._llmc, "documents": self._json_lines}
+        own["parquet"] = self._packed_rows
         lines = [*own.get(format, self._tars)(), *(self._loader() if format != "documents" else [])]
         return "\n".join(map(one_line, lines))
 
@@ -80,6 +81,15 @@ class Handover:
             f"  # It takes the {counted(info.shards, 'shard')} in multiples of workers × GPUs. "
             "If some are left over, ask for fewer tokens."
         )
+
+    def _packed_rows(self) -> Iterator[str]:
+        yield "For TRL's SFTTrainer, with packing=False, max_length=None and padding_free=True:"
+        yield f'  load_dataset("parquet", data_files={self._data_files("parquet")})'
+        rows = self.training.info.sequences
+        steps = (
+            f"{counted(-(-rows // size), 'step')} of {counted(size, 'row')}" for size in (1, 8, 64)
+        )
+        yield f"  # An epoch is {', or '.join(steps)}."
 
     def _json_lines(self) -> Iterator[str]:
         # Without features, the first lines decide the columns, and a later id is an error.

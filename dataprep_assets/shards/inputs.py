@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.corpus.documents import ID_FIELD
-from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.engine.kind import KINDS
 from dataprep_assets.engine.task import Task
 from dataprep_assets.fields.step import field_files
+from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture import filtered, near_duplicates
 from dataprep_assets.mixture.accounts import Mixture
 from dataprep_assets.mixture.selection import FOR_VALIDATION, SplitFiles
@@ -19,8 +19,8 @@ from dataprep_assets.shards.builds import FILTERED_FILE, KEPT_COPIES, LEFT_OUT, 
 from dataprep_assets.shards.carried import Carried
 from dataprep_assets.shards.handover import Handover, Split
 from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.spec import Tokenizer
-from dataprep_assets.tokens.step import Tokens
 
 Splits = Sequence[tuple[Build, DatasetInfo]]
 """A training build, followed by its validation build if it has one."""
@@ -35,7 +35,7 @@ class BuildInputs:
     @property
     def token_tasks(self) -> list[Task]:
         """Return the tasks of the token files, in the mixture's order."""
-        return [one for one in self.task.inputs if isinstance(one.step, Tokens)]
+        return [one for one in self.task.inputs if isinstance(one.step, SourceStep)]
 
     def recipe(self, side: SplitFiles, mixture: Mixture, tokenizer: Tokenizer) -> Recipe:
         tokens, origins, carried = [], [], self._carried()
@@ -44,12 +44,14 @@ class BuildInputs:
             assert one.file
             step = self.mix.corpora[file.corpus]
             tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
-            tags = tags_of(file.corpus, step.corpus.preset, file.key)
-            origin = Origin(one.file, one.inputs[0].data_version, step.rule, *tags)
+            origin = Origin(one.file, one.inputs[0].data_version, step.rule, *step.tags(file.key))
             own = fields.get((file.corpus, file.key))
             origins.append(replace(origin, fields=own, carried=carried))
         extents = self.task.cache.file(side.extents)
-        return Recipe(self.mix.config, tokenizer, mixture, extents, tokens, origins)
+        sets = (step for step in self.mix.corpora.values() if isinstance(step, Validated))
+        templates = {step.entry: step.model().named_values() for step in sets}
+        recipe = Recipe(self.mix.config, tokenizer, mixture, extents, tokens, origins)
+        return replace(recipe, templates=templates)
 
     def _carried(self) -> Carried | None:
         if not (names := self.mix.config.fields):
@@ -84,8 +86,7 @@ class BuildInputs:
         """Say what to give a trainer, given how it finds the output folder."""
         fields, layout = ["text", ID_FIELD], self.mix.layout
         for one in self.token_tasks if self.mix.config.format == "documents" else ():
-            corpus = self.mix.corpora[one.step.entry].corpus
-            tags, copied = tags_of(one.step.entry, corpus.preset, one.partition or "")
+            tags, copied = self.mix.corpora[one.step.entry].tags(one.partition or "")
             fields += [*copied, *tags, "file"]
         named = [Split(f"{output}/{layout.path_of(b.folder)}", info) for b, info in splits]
         features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}

@@ -38,7 +38,9 @@ def format_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:
         return
     if (info := build.info()).has_megatron_rows:
         yield f"do not give build {build.id} to Megatron: {MEGATRON_ROWS}"
-    elif info.padding_tokens and info.tokenizer.pad == info.tokenizer.eos:
+    elif (
+        info.padding_tokens and not info.holds_samples and info.tokenizer.pad == info.tokenizer.eos
+    ):
         yield (
             f"the pad is also the end-of-text, id {info.tokenizer.eos}, so a trainer that masks "
             "padding by id never learns to end a document. Use TokenLoader's masks=True, or set "

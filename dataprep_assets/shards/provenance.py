@@ -27,7 +27,7 @@ from dataprep_assets.storage import stored
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.job import TokenizedFile
+from dataprep_assets.tokens.source_step import SOURCE_KINDS
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -57,6 +57,8 @@ class CachedTokenFiles:
     files: Sequence[SourceFile]
     keys: dict[str, str]
     """The cache keys that were noted for the build, by the token files' hashes."""
+    kind: str
+    """The kind of asset that made the token files."""
     _opened: dict[int, TokenFile] = field(default_factory=dict)
 
     @classmethod
@@ -67,7 +69,9 @@ class CachedTokenFiles:
             note = stored.load(layout.sources / f"{info.build}.json", _Sources)
             digests = note.digests or [file.digest for file in files]
             keys = dict(zip(digests, note.works, strict=False))
-        return cls(layout, info.build, info.tokenizer.dtype.itemsize, files, keys)
+        return cls(
+            layout, info.build, info.token_width, files, keys, SOURCE_KINDS[info.holds_samples]
+        )
 
     def only(self, files: Sequence[SourceFile]) -> Self:
         """Return the token files of some of the input files, numbered anew."""
@@ -82,13 +86,13 @@ class CachedTokenFiles:
     @cached_property
     def _by_digest(self) -> dict[str, Location]:
         """Find the token files by their content, for a cache that was made anew."""
-        entries = self.layout.cache_dir("tokens").entries().values()
+        entries = self.layout.cache_dir(self.kind).entries().values()
         done = [entry for entry in entries if entry.done and "tokens" in entry.suffixes]
-        return {e.receipt().result_as(TokenizedFile).digest: e.file("tokens") for e in done}
+        return {entry.receipt().result["digest"]: entry.file("tokens") for entry in done}
 
     def unchecked(self, number: int) -> TokenFile:
         """Return a token file, for a caller that reads its whole table, which checks it."""
-        file, cache_dir = self.files[number], self.layout.cache_dir("tokens")
+        file, cache_dir = self.files[number], self.layout.cache_dir(self.kind)
         key = self.keys.get(file.digest)
         noted = cache_dir.entry(key).file("tokens") if key else None
         if not (found := noted if noted and noted.stat() else self._by_digest.get(file.digest)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.corpus.text import TextRule
@@ -44,6 +45,8 @@ class Recipe:
     tokens: Sequence[TokenFile]
     origins: Sequence[Origin] = ()
     limits: Limits = field(default_factory=Limits)
+    templates: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """What each instruct set's rows were made with."""
 
     @property
     def length(self) -> int:
@@ -72,6 +75,8 @@ class Draft:
 
 def pad_id(settings: DatasetSettings, vocabulary: Vocabulary) -> int | None:
     """Return the id to pad with, or None if the dataset is not padded."""
+    if settings.holds_samples:
+        return None
     if settings.pads and vocabulary.pad is None:
         raise SettingsError(
             "best_fit and last_sequence: pad need a pad token, and the tokenizer has none. "

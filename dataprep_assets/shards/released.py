@@ -30,7 +30,9 @@ def released_digest(mix: MixtureStep, mixture: Task, vocabulary: Vocabulary) -> 
     shape = [config.seq_len, config.sequences_per_shard, config.format, config.seed, config.packing]
     named = ("kind", "fingerprint", "size", "bos", "eos", "pad")
     presets = (
-        [] if config.format != "documents" else [t for t in mix.corpora.values() if t.corpus.preset]
+        []
+        if config.format != "documents"
+        else [t for t in mix.corpora.values() if t.described()["preset"]]
     )
     tags = [task.inputs[0].data_version for task in mixture.inputs if task.step in presets]
     return fingerprint(

@@ -136,10 +136,7 @@ class Shards(FanInStep):
             "fields": list(config.fields.items()) or None,
             "pad_token": vocabulary.pad,
             "tokenizer.name": self._tokenizer_name,
-            "corpora": {
-                name: step.corpus.model_dump(include={"preset", "file_fraction"})
-                for name, step in self._mix.corpora.items()
-            },
+            "corpora": {name: step.shard_settings() for name, step in self._mix.corpora.items()},
         }
 
     def plan(self, plans: Plans) -> Plan:

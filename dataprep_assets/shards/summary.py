@@ -1,7 +1,8 @@
 """What the command line and the UI show of a dataset's builds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+
+from msgspec import to_builtins
 
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.mixture.summary import mix_table
@@ -21,6 +22,11 @@ def build_summary(build: Build) -> str:
     content = f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
     if not info.holds_sequences:
         return f"{content} in {shards}\n  {where}"
+    if info.holds_samples:
+        content = f"{counted(size.documents, 'sample')} and {counted(size.tokens, 'token')}"
+        full = size.tokens / (info.sequences * info.seq_len)
+        rows = format_of(info).contents(info)
+        return f"{rows} in {shards}, from {content} ({full:.1%} full)\n  {where}"
     tail = f"last {counted(info.dropped_tokens, 'token')} dropped"
     if info.padding_tokens or info.cut_documents is not None:
         share = info.padding_tokens / (size.tokens + info.padding_tokens)
@@ -64,7 +70,7 @@ def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str,
 
 
 def build_checks(info: DatasetInfo, defects: Sequence[str], read_back: bool) -> list[Check]:
-    accounts: Metadata = asdict(info.accounts) | {
+    accounts: Metadata = to_builtins(info.accounts) | {
         "selected tokens": info.selected.tokens,
         "dropped tokens": info.dropped_tokens,
         "padding tokens": info.padding_tokens,

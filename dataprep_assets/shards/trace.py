@@ -27,7 +27,7 @@ from dataprep_assets.shards.stream import Stream
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.spec import Tokenizer
-from dataprep_assets.tokens.token_file import TokenFile
+from dataprep_assets.tokens.token_file import TokenFile, plain_ids
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Tracer:
             if index == PADDING:
                 continue
             file, tokens = self.files[index], self.tokens(index)
-            if tokens.ids(first, first + size).tolist() != ids[at : at + size]:
+            if plain_ids(tokens.ids(first, first + size)) != ids[at : at + size]:
                 raise DataprepError(
                     f"sequence {place} differs from {file.key}'s tokens. Run `dataprep verify`."
                 )
@@ -119,9 +119,11 @@ class Tracer:
         key, _, line = name.rpartition(":")
         named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
         if named and line.isdecimal():
-            lines = {n: self.tokens(n).read_table()["line"].tolist() for n in named}
-            at = int(line)
-            if found := [DocumentRow(n, own.index(at)) for n, own in lines.items() if at in own]:
+            lines = {n: self.tokens(n).read_table()["line"] for n in named}
+            rows = (
+                (n, row) for n, own in lines.items() for row in np.flatnonzero(own == int(line))
+            )
+            if found := [DocumentRow(n, int(row)) for n, row in rows]:
                 return found
 
         def rows_in(number: int) -> list[int]:
@@ -133,8 +135,8 @@ class Tracer:
             return next(filter(None, map(self.tokens(number).rows_with_id, encoded)), [])
 
         with ThreadPoolExecutor(16) as threads:
-            rows = threads.map(rows_in, range(len(self.files)))
-            return [DocumentRow(number, row) for number, some in enumerate(rows) for row in some]
+            each = threads.map(rows_in, range(len(self.files)))
+            return [DocumentRow(number, row) for number, some in enumerate(each) for row in some]
 
     def name_of(self, document: DocumentRow) -> str:
         """Return a document's CORPUS/FILE:LINE."""
@@ -224,6 +226,10 @@ class Tracer:
             spans += np.array(moves, int)[:, None]
         numbers = {n for a, b in spans.tolist() for n in range(a // length, -(-b // length))}
         kept = np.array(sorted(n for n in numbers if n < self.sequences), np.uint64)
-        wanted = self._place_of(document)
+        wanted = (*self._place_of(document), high - low)
         for place in (kept if self.stream else permute(kept, info.sequences, info.seed)).tolist():
-            yield from (s for s in self.spans(place) if (s.corpus, s.file, s.line) == wanted)
+            yield from (
+                s
+                for s in self.spans(place)
+                if (s.corpus, s.file, s.line, s.document_tokens) == wanted
+            )

@@ -176,14 +176,14 @@ class HubLocation(ReadOnlyLocation):
 
 
 def download(name: str, wanted: list[str], revision: str | None = None) -> str:
-    """Download a model's wanted top-level files, never its code, and return their local folder."""
+    """Download a model's wanted files, never its code, and return their local folder."""
     disable_progress_bars()
     fetch = partial(
         hub.snapshot_download,
         name,
         revision=revision,
         allow_patterns=wanted,
-        ignore_patterns=["*/*", "*.py"],
+        ignore_patterns=["*.py", *([] if any("/" in one for one in wanted) else ["*/*"])],
     )
     try:
         try:

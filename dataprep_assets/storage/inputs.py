@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import BinaryIO, Literal, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 from dataprep_assets.storage.location import Location, Stat
 
@@ -43,6 +43,12 @@ class InputFile:
     members: tuple["InputFile", ...] = ()
     """The files of a bundle, whose location is their folder. A member's key is its plain path."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Plain tuples take a fifth of the time to send, and a bundle has a thousand members.
+        members = [(m.key, m.location.url, *vars(m.stat).values(), m.format) for m in self.members]
+        kinds = [type(member.location) for member in self.members]
+        return _restored, (self.key, self.location, self.stat, self.format, kinds, members)
+
     def open(self) -> AbstractContextManager[BinaryIO]:
         """Open the file as it was listed. Reading any other content raises FileChangedError."""
         return self.location.open_version(self.stat)
@@ -57,6 +63,16 @@ class InputFile:
     def line_name(self, line: int) -> str:
         """Name a record, in a message that has named this file."""
         return self.members[line - 1].key if self.members else f"line {line}"
+
+
+def _restored(
+    key: str, location: Location, stat: Stat, kind: Format, places: list[Any], rows: list[Any]
+) -> InputFile:
+    members = (
+        InputFile(row[0], place(row[1]), Stat(*row[2:-1]), row[-1])
+        for place, row in zip(places, rows, strict=True)
+    )
+    return InputFile(key, location, stat, kind, tuple(members))
 
 
 def map_files(call: Callable[[InputFile], T], files: Sequence[InputFile]) -> list[T]:

@@ -1,7 +1,7 @@
 """The libraries that turn text into ids: each kind's reference, and fastokens.
 
 Every engine encodes text alone, without BOS or end-of-text, and keeps a spelled-out control
-token as text.
+token as text unless the tokenizer `reads_control_tokens`.
 """
 
 import tempfile
@@ -41,11 +41,15 @@ class Reference:
     """Ids that text must never produce, where the library cannot promise that."""
     spellings: Sequence[str] = ()
     """The spellings of tokens that are handled outside the model, where engines tend to differ."""
+    model: Any = None
+    """The `tokenizers` library's own object, for that kind."""
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def reference(tokenizer: Tokenizer) -> Reference:
-    loaders = {"tokenizers": _tokenizers, "sentencepiece": _sentencepiece, "tekken": _tekken}
+    if tokenizer.vocabulary.kind == "tokenizers":
+        return _tokenizers(tokenizer.definition(), tokenizer.reads_control_tokens)
+    loaders = {"sentencepiece": _sentencepiece, "tekken": _tekken}
     return loaders[tokenizer.vocabulary.kind](tokenizer.definition())
 
 
@@ -57,11 +61,13 @@ def _one_by_one(encode: Callable[[str], Iterable[int]]) -> Encode:
     return encode_all
 
 
-def _tokenizers(data: bytes) -> Reference:
+def _tokenizers(data: bytes, reads_control_tokens: bool) -> Reference:
     import tokenizers
 
     model: Any = tokenizers.Tokenizer.from_buffer(data)
-    model.encode_special_tokens = True
+    model.encode_special_tokens = not reads_control_tokens
+    # It adds nothing here, and might trim the offsets of tokens.
+    model.post_processor = None
     added = model.get_added_tokens_decoder()
     options = msgspec.json.decode(data, type=_TokenizerJson).model
     unknown = model.token_to_id(options.unk_token) if options.unk_token else options.unk_id
@@ -71,6 +77,7 @@ def _tokenizers(data: bytes) -> Reference:
         # A Unigram or word-level model finds "</s>" in its own vocabulary, whatever we ask.
         [index for index, token in added.items() if token.special and index != unknown],
         [token.content for token in added.values()],
+        model,
     )
 
 
@@ -122,14 +129,14 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
         model = fastokens.Tokenizer.from_json_str(tokenizer.definition().decode())
 
     def encode(texts: list[str]) -> Encoded:
-        encoded = encode_flat(model, texts)
+        encoded = encode_flat(model, texts, tokenizer.reads_control_tokens)
         return Encoded(encoded.ids + np.uint32(shift), encoded.offsets) if shift else encoded
 
     return encode
 
 
-def encode_flat(model: Any, texts: list[str]) -> Encoded:
-    ids, offsets = model.encode_batch_flat(texts, False, True)
+def encode_flat(model: Any, texts: list[str], reads_control_tokens: bool = False) -> Encoded:
+    ids, offsets = model.encode_batch_flat(texts, False, not reads_control_tokens)
     return Encoded(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<i8"))
 
 

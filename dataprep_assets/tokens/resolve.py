@@ -166,7 +166,7 @@ def _stat_values(file: Location) -> dict[str, object]:
 def _tokenizer(memo: _Memo, settings: TokenizerSettings, folder: Location) -> Tokenizer:
     file = folder / f"{memo.fingerprint}.{memo.kind}"
     fast = settings.engine == "auto"
-    return Tokenizer(memo.vocabulary, file, fast, memo.control_tokens, memo.notes)
+    return Tokenizer(memo.vocabulary, file, fast, memo.control_tokens, memo.notes, memo.commit)
 
 
 def _vocabulary(found: ParsedTokenizer, settings: TokenizerSettings) -> Vocabulary:

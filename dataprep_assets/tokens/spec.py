@@ -37,6 +37,10 @@ class Tokenizer:
     """The spellings and ids of BOS, end-of-text and pad, as a build's summary shows them."""
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What the user should know, such as where the tokenizer's files disagree."""
+    commit: str | None = field(default=None, compare=False)
+    """The revision on the hub that it came from, if that is known."""
+    reads_control_tokens: bool = False
+    """Whether a control token's spelling becomes its id, as it must in a rendered chat template."""
 
     def definition(self) -> bytes:
         data = self.file.read()

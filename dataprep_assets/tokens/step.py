@@ -1,12 +1,15 @@
 """The asset `<corpus>/tokens`."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dataprep_assets.clean.cleaning import Cleaning
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
+from dataprep_assets.corpus.presets import tags_of
+from dataprep_assets.corpus.rejects import REJECTS_CHECK
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.step import RunContext
@@ -16,11 +19,12 @@ from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
+from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
 
 
-class Tokens(RejectingStep):
+class Tokens(SourceStep):
     kind = Kind(
         "tokens",
         version=1,
@@ -40,9 +44,33 @@ class Tokens(RejectingStep):
         cleaning: Cleaning | None = None,
     ) -> None:
         super().__init__([raw], raw.layout, "corpora", corpus.max_rejected)
-        self.raw, self.corpus, self.rule, self.tokenizer = raw, corpus, rule, tokenizer
+        self.raw, self.corpus, self.rule, self._tokenizer = raw, corpus, rule, tokenizer
         self.text_fields = rule.fields
         self.cleaning = cleaning
+
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer()
+
+    def contents(self, receipt: Receipt) -> FileContents:
+        file = receipt.result_as(TokenizedFile)
+        counts = receipt.records, file.empty, file.documents, file.tokens
+        return FileContents(file.digest, *counts, file.lengths, receipt.skipped)
+
+    def tags(self, key: str) -> tuple[dict[str, str], tuple[str, ...]]:
+        return tags_of(self.entry, self.corpus.preset, key)
+
+    def described(self) -> dict[str, object]:
+        corpus = self.corpus
+        return {
+            "preset": corpus.preset,
+            "file_fraction": corpus.file_fraction if corpus.file_fraction < 1 else None,
+            "text": " or ".join(" + ".join(choice) for choice in self.rule.choices),
+            "separator": json.dumps(self.rule.separator, ensure_ascii=False),
+            **corpus.how_to_read,
+        }
+
+    def shard_settings(self) -> dict[str, object]:
+        return self.corpus.model_dump(include={"preset", "file_fraction"})
 
     def prepare(self) -> None:
         self.tokenizer()
@@ -72,7 +100,6 @@ class Tokens(RejectingStep):
         return {"tokens": f"{size}:{file.digest}"}
 
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
-        """Open a current task's token file, which has this many tokens and documents."""
         width = self.tokenizer().vocabulary.dtype.itemsize
         return TokenFile(task.cache.file("tokens"), width, tokens, documents)
 

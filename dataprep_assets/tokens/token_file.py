@@ -31,6 +31,10 @@ from dataprep_assets.tokens.engines import Ids
 MAGIC = b"DPTOKENS"
 CHECKED = 1 << 16
 DOCUMENT = np.dtype([("end", "<u8"), ("line", "<u8"), ("id_end", "<u8"), ("text_hash", "V16")])
+TRAINED = np.uint32(1 << 31)
+"""In an instruct set's token file, ids are uint32, and have this bit set if they are trained."""
+IGNORED = -100
+"""The label that PyTorch's and Hugging Face's losses leave out."""
 _FEW_ROWS, _TABLE_CHUNK = 512, 8 << 20
 _FOOTER = struct.Struct("<8s6Q")
 
@@ -87,6 +91,11 @@ def write_token_file(file: Writable, width: int, batches: Iterable[TokenBatch]) 
                     table_digest.update(data)
         write(_FOOTER.pack(MAGIC, FORMAT_VERSION, *counts, table_digest.intdigest()))
     return Written(digest.hexdigest(), tokens, documents)
+
+
+def plain_ids(ids: Ids) -> list[int]:
+    """Return a token file's ids without the bit that an instruct set's have."""
+    return list((ids & ~TRAINED).tolist())
 
 
 def _checksums(data: memoryview, step: int) -> bytes:

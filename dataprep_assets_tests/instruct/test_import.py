@@ -159,7 +159,8 @@ def test_real_files(call, project, real_data):
     assert next(iter(result["files"].values()))["tokens"] == 39 + 90 + 20 + 12_024
     project.configure(instruct={"chat": {"files": "real/*.json", "max_rejected": 0}})
     assert project.build("chat").failed == []
-    assert pq.read_table(project.out / "instruct/chat/tokens").num_rows == 891
+    tables = (pq.read_table(file) for file in (project.out / "instruct/chat/tokens").iterdir())
+    assert sum(len(table["line"].unique()) for table in tables) == 891
 
 
 ODD = [

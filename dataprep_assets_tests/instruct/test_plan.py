@@ -129,14 +129,14 @@ def test_length_warnings(call, seq_len, rules):
     assert "  [INST]Name a small bird.[/INST]\n+ The wren.</s>\n" in messages
 
 
-def test_a_tokenizer_without_mistrals_template_is_refused(check):
+def test_a_tokenizer_without_a_template_is_refused(check):
     from importlib.resources import files
 
     configure()
     v2 = files("mistral_common") / "data" / "mistral_instruct_tokenizer_240216.model.v2"
     for name in ("tokenizer.json", str(v2)):
         status, messages, _ = check("--tokenizer", name)
-        assert (status, "version 3 or 7" in messages) == (2, True)
+        assert (status, "has no chat template" in messages) == (2, True)
 
 
 def test_a_configuration_with_data_that_the_trainer_cannot_open_has_a_fault(check):

@@ -20,11 +20,12 @@ from dataprep_assets.corpus.records import (
     SkippedError,
 )
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.storage.inputs import InputFile, map_files
+from dataprep_assets.storage.inputs import Format, InputFile, map_files
 
 _BINARY = "binary file"
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _HEAD_BYTES = 8000
+_PLAIN_TEXT = Format("text")
 
 
 def bundle_blocks(bundle: InputFile, with_text: bool) -> Iterator[tuple[LazyBlock, int]]:
@@ -52,13 +53,21 @@ def _text_or_fault(file: InputFile) -> str | BadRecordError:
     compression = file.format.compression
     try:
         if file.stat.size <= CHUNK:
-            return _text(file, chunks(io.BytesIO(file.read()), compression))
+            data = file.read()
+            # Decoding such a file by the general way takes longer than reading it.
+            if file.format == _PLAIN_TEXT and data.isascii() and _is_plain(data):
+                return data.decode()
+            return _text(file, chunks(io.BytesIO(data), compression))
         with file.open() as stream:
             return _text(file, chunks(stream, compression))
     except BadRecordError as error:
         return error
     except RefusedError as error:
         return BadRecordError(str(error).removesuffix("."))
+
+
+def _is_plain(data: bytes) -> bool:
+    return b"\r" not in data and b"\0" not in data and not data.startswith(LFS_POINTER)
 
 
 def _text(file: InputFile, content: Iterator[bytes]) -> str:

@@ -1,19 +1,22 @@
 """Lays a conversation out as control tokens and texts, in Mistral's template v3 or v7."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from dataprep_assets.errors import SettingsError
+from dataprep_assets.instruct.calls import json_or_text
 from dataprep_assets.instruct.conversation import Conversation, Message
+from dataprep_assets.instruct.rules import check_conversation, only_last_of
+from dataprep_assets.instruct.templates.base import Encoded, LaidOut, Part, Piece, Row
+from dataprep_assets.instruct.warning_rules import find_warnings
+from dataprep_assets.tokens.exactness import encode_checked
 from dataprep_assets.tokens.spec import Tokenizer
-
-Piece = int | str
-"""A control token's id, or a text that is encoded on its own."""
 
 _V3 = [
     *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
@@ -21,20 +24,76 @@ _V3 = [
 ]
 _V7 = ["[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"]
 CONTROL_TOKENS = _V3[1:] + _V7
-
-
-class Part(msgspec.Struct, frozen=True):
-    pieces: list[Piece]
-    trained: bool
+_CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
 
 
 @dataclass(frozen=True)
-class Template:
+class MistralTemplate:
+    tokenizer: Tokenizer
     ids: Mapping[str, int]
     is_v7: bool
+    is_mistrals = True
+    notes = ()
 
-    def document(self, text: str) -> list[Part]:
+    def document(self, text: str) -> Row:
         return [Part([self.ids["<s>"], text, self.ids["</s>"]], True)]
+
+    def reads(self, key: str) -> bool:
+        return False
+
+    def check(self, record: dict[str, Any]) -> None:
+        check_conversation(record)
+
+    def lay_out(self, record: dict[str, Any], with_prefixes: bool = False) -> LaidOut:
+        conversation = check_conversation(record)
+        tools = [{"type": "function", "function": tool} for tool in conversation.tools]
+        warnings = find_warnings(conversation) | dict(self._warnings(conversation))
+        laid_out = LaidOut(
+            [self.parts(conversation)], _plain(conversation), tools or None, warnings
+        )
+        # Tools leave only the last message trained, so each earlier answer needs a row of its own.
+        for count, message in enumerate(conversation.messages[:-1] if tools else (), 1):
+            if message.role == "assistant" and message.weight != 0 and not only_last_of(record):
+                shorter = replace(conversation, messages=conversation.messages[:count])
+                laid_out.prefix_rows.append(self.parts(shorter))
+        if with_prefixes and conversation.only_last:
+            pieces = self.prefix_pieces(conversation)
+            laid_out.prefixes = [([Part(some, False)], count) for some, count in pieces]
+        # A text with an unpaired surrogate raises here, as that record's fault.
+        said = [*_texts(laid_out.rows + laid_out.prefix_rows), conversation.system or ""]
+        "".join(text for text in said if not text.isascii()).encode()
+        return laid_out
+
+    def _warnings(self, conversation: Conversation) -> Iterator[tuple[str, str]]:
+        messages = conversation.messages
+        if conversation.system and not self.is_v7 and all(one.role != "user" for one in messages):
+            yield "system_dropped", "the system prompt is lost, as there is no user's message"
+        texts = (message.content or "".join(message.chunks or ()) for message in messages)
+        if spelled := next(filter(None, map(_CONTROL.search, texts)), None):
+            yield "control_token_text", f"the text spells {spelled[0]}"
+
+    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[Encoded]:
+        # System prompts and tools recur, so each distinct text is encoded once in a block.
+        texts = {
+            text: line for row, line in zip(rows, lines, strict=True) for text in _texts([row])
+        }
+        encoded = encode_checked(self.tokenizer, list(texts), list(texts.values()), first)
+        flat, ends = encoded.ids.astype("<i4").tobytes(), (encoded.offsets * 4).tolist()
+        ids: dict[Piece, bytes] = {
+            text: flat[ends[i] : ends[i + 1]] for i, text in enumerate(texts)
+        }
+        ids |= {token: token.to_bytes(4, "little") for token in self.ids.values()}
+
+        def joined(row: Row) -> Encoded:
+            parts = [b"".join(map(ids.__getitem__, part.pieces)) for part in row]
+            flags = zip(parts, row, strict=True)
+            mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
+            return Encoded(b"".join(parts), mask)
+
+        return list(map(joined, rows))
+
+    def spelled(self, piece: Piece) -> str:
+        return next((name for name, token in self.ids.items() if token == piece), str(piece))
 
     def parts(self, conversation: Conversation) -> list[Part]:
         """Return a part for all that precedes the messages, and then a part for each message."""
@@ -106,11 +165,28 @@ class Template:
         return [*pieces, self.ids["[INST]"], *texts, self.ids["[/INST]"]]
 
 
-def json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError:
-        return text
+def _texts(rows: Sequence[Row]) -> list[str]:
+    return [
+        piece for row in rows for part in row for piece in part.pieces if isinstance(piece, str)
+    ]
+
+
+def _plain(conversation: Conversation) -> list[dict[str, Any]]:
+    """Return the messages as transformers takes them."""
+
+    def plain(message: Message) -> dict[str, Any]:
+        calls = [
+            {"id": call.id, "type": "function", "function": function}
+            for call in message.calls
+            for function in [{"name": call.name, "arguments": json_or_text(call.arguments)}]
+        ]
+        others = {"tool_calls": calls, "tool_call_id": message.call_id, "name": message.name}
+        text = message.content or "".join(message.chunks or ())
+        return {"role": message.role, "content": text} | {k: v for k, v in others.items() if v}
+
+    system = conversation.system
+    opening = [] if system is None else [{"role": "system", "content": system}]
+    return opening + list(map(plain, conversation.messages))
 
 
 def _dumps(value: Any) -> str:
@@ -131,8 +207,7 @@ class _TekkenFile(msgspec.Struct):
     special_tokens: list[_SpecialToken] | None = None
 
 
-@lru_cache(maxsize=4)
-def template_of(tokenizer: Tokenizer) -> Template:
+def mistral_template(tokenizer: Tokenizer) -> MistralTemplate:
     """Return a tokenizer's template, or raise SettingsError if it is not Mistral's v3 or v7."""
     ids: dict[str, int] = {}
     version = "none"
@@ -154,7 +229,8 @@ def template_of(tokenizer: Tokenizer) -> Template:
     needed = _V3[1:] + (_V7 if version == "v7" else [])
     if version not in ("v3", "v7") or not all(name in ids for name in needed):
         raise SettingsError(
-            "Instruct data needs a Mistral tokenizer of version 3 or 7: mistral-v3, mistral-v7, "
-            "mistral-tekken, or the path of a model's tokenizer.model.v3 or tekken.json."
+            "Instruct data needs a model's folder or name with a chat template, or a Mistral "
+            "tokenizer of version 3 or 7: mistral-v3, mistral-v7, mistral-tekken, or the path of a "
+            "model's tokenizer.model.v3 or tekken.json."
         )
-    return Template({name: ids[name] for name in needed}, version == "v7")
+    return MistralTemplate(tokenizer, {name: ids[name] for name in needed}, version == "v7")

@@ -7,6 +7,7 @@ from dataprep_assets.shards.formats.base import ShardFormat, StoredFormat
 from dataprep_assets.shards.formats.documents import DocumentFormat
 from dataprep_assets.shards.formats.llmc import LlmcFormat
 from dataprep_assets.shards.formats.megatron import MegatronFormat, MegatronRows
+from dataprep_assets.shards.formats.parquet import ParquetFormat
 from dataprep_assets.shards.formats.tar import MEMBER_CODECS, TarFormat
 from dataprep_assets.shards.formats.whole_documents import WholeDocuments
 from dataprep_assets.shards.manifest import Shard
@@ -18,6 +19,7 @@ FORMATS: dict[str, ShardFormat] = {
     **{suffix: TarFormat(suffix) for suffix in MEMBER_CODECS},
     **_STREAMS,
     "documents": DocumentFormat(),
+    "parquet": ParquetFormat(),
 }
 
 

@@ -1,0 +1,99 @@
+"""Recognises preference data: pairs of a better and a worse answer, and labelled answers."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from dataprep_assets.instruct.calls import unpacked
+from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.keys import as_boolean
+from dataprep_assets.instruct.layouts import Record, converted, message_of, question_of
+
+PAIRS, LABELLED = "pairs", "labelled"
+NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
+_LABELS = ("label", "kto_tag")
+_PROMPTS = ("prompt", "conversations", "instruction", "question", "messages")
+
+
+@dataclass(frozen=True)
+class Preference:
+    kind: str
+    sides: list[Record]
+    """Whole conversations: the chosen and the rejected one, or else the one that is labelled."""
+    answer_sizes: list[int]
+    """The number of messages at the end of each that follow the prompt."""
+    is_good: bool = True
+
+
+def is_pair(record: Record) -> bool:
+    has_both = record.get("chosen") is not None and record.get("rejected") is not None
+    return has_both or record.get("rejected_response") is not None
+
+
+def preference_of(record: Record) -> Preference | None:
+    """Return a record as preference data, or None if it is none."""
+    if is_pair(record):
+        return _pair(record)
+    labels = [label for key in _LABELS if (label := as_boolean(record.get(key))) is not None]
+    if not labels:
+        return None
+    completion = record.get("completion")
+    side = converted({key: value for key, value in record.items() if key not in _LABELS})
+    size = len(completion) if isinstance(completion, list) else 1
+    return Preference(LABELLED, [side], [size], all(labels))
+
+
+def _pair(record: Record) -> Preference:
+    used = (*_PROMPTS, "chosen", "rejected", "rejected_response", "input", "history")
+    rest = {key: value for key, value in record.items() if key not in used}
+    if record.get("rejected_response") is not None:
+        shared = 0
+        chosen = converted({**record, "rejected_response": None}).get("messages")
+        chosen = chosen if isinstance(chosen, list) else []
+        sides = [chosen, [*chosen[:-1], *_messages(record["rejected_response"], "assistant")]]
+    else:
+        prompt = _prompt(record)
+        sides = [_messages(record[key], "assistant") for key in ("chosen", "rejected")]
+        # Some sets repeat the prompt in each answer, and some have it nowhere else.
+        has_prompt = [_role(side[0]) in ("user", "system") if side else False for side in sides]
+        sides = [
+            side if own else prompt + side for side, own in zip(sides, has_prompt, strict=True)
+        ]
+        shared = 0 if any(has_prompt) else len(prompt)
+    if not shared:
+        same = len(list(takewhile(lambda two: two[0] == two[1], zip(*sides, strict=False))))
+        starts = range(min(same, *(len(side) - 1 for side in sides)) + 1)
+        shared = max((n for n in starts if _are_answers(sides, n)), default=0)
+    if not shared or not _are_answers(sides, shared):
+        problem = "its two answers follow no common prompt, given as messages or as its own text"
+        raise FaultError("conversation", "pair_prompt", problem)
+    whole = [converted(rest | {"conversations": side}) for side in sides]
+    # The conversion may add a system message.
+    before = len(converted(rest | {"conversations": sides[0][:shared]})["messages"])
+    return Preference(PAIRS, whole, [len(side["messages"]) - before for side in whole])
+
+
+def _are_answers(sides: list[list[Any]], at: int) -> bool:
+    return all(at < len(side) and _role(side[at]) == "assistant" for side in sides)
+
+
+def _role(message: Any) -> Any:
+    return message.get("role") if isinstance(message, dict) else None
+
+
+def _messages(given: Any, role: str) -> list[Any]:
+    if isinstance(given, str):
+        return [{"role": role, "content": given}] if given or role == "assistant" else []
+    return list(map(message_of, given if isinstance(given, list) else [given]))
+
+
+def _prompt(record: Record) -> list[Any]:
+    key = next((key for key in _PROMPTS if record.get(key) is not None), None)
+    if key != "instruction":
+        given = (
+            unpacked(record[key]) if key in ("conversations", "messages") else record.get(key or "")
+        )
+        return _messages(given or record.get("input") or "", "user")
+    question = question_of(record[key], record.get("input"))
+    alpaca = {"instruction": question, "output": "", "history": record.get("history")}
+    return list(converted(alpaca)["messages"][:-1])

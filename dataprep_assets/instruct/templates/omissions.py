@@ -1,0 +1,76 @@
+"""Finds what a template leaves out of a conversation without saying so."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.templates.masks import TextRow
+from dataprep_assets.instruct.templates.sandbox import Message
+
+Matters = Callable[[int, Message], bool]
+"""Returns whether the rendering changes if the message of this number is replaced by another."""
+
+_END_OF_THINKING = "</think>"
+
+
+def omissions(
+    messages: Sequence[Message], tools: Sequence[Any], rows: Sequence[TextRow], matters: Matters
+) -> Iterator[tuple[str, str]]:
+    """Yield warnings, by rule. Raise for an answer, a call or a result that is missing."""
+    answers = {
+        index: "".join(row.text[start:end] for start, end in spans)
+        for row in rows
+        for index, spans in row.answers.items()
+    }
+    last = max(answers, default=len(messages))
+    for index, message in enumerate(messages[: last + 1]):
+        content, role = message.get("content", ""), message["role"]
+        if index in answers:
+            yield from _of_answer(message, index + 1, answers[index])
+        elif role != "assistant" and not any(_is_in(content, row.text) for row in rows):
+            if matters(index, message | {"content": f"{content} more"}):
+                continue
+            if role != "system":
+                raise _omitted(f"message {index + 1}, the {role}'s")
+            yield "system_dropped", f"the template leaves out the system's message {index + 1}"
+        elif role == "assistant" and not any(_has_calls(message, row.text) for row in rows):
+            raise _omitted(f"a call in message {index + 1}")
+    for name in (tool["function"]["name"] for tool in tools):
+        if not _is_in(name, rows[-1].text):
+            yield "tools_omitted", f"the template does not declare the tool {name}"
+
+
+def _omitted(what: str) -> FaultError:
+    return FaultError("template", "omitted", f"the template leaves out {what}")
+
+
+def _is_in(content: str, text: str) -> bool:
+    if (content := content.strip()) in text:
+        return True
+    return any(json.dumps(content, ensure_ascii=ascii)[1:-1] in text for ascii in (False, True))
+
+
+def _has_calls(message: Message, text: str) -> bool:
+    names = [call["function"]["name"] for call in message.get("tool_calls", ())]
+    return all(text.count(name) >= names.count(name) for name in names)
+
+
+def _of_answer(message: Message, number: int, text: str) -> Iterator[tuple[str, str]]:
+    thinking, _, content = message.get("content", "").rpartition(_END_OF_THINKING)
+    thoughts = [thinking.replace("<think>", "", 1), message.get("reasoning_content", "")]
+    if not all(_is_in(one, text) for one in thoughts):
+        yield "reasoning_omitted", f"the template leaves out the reasoning of message {number}"
+    if not _is_in(content, text):
+        if "tool_calls" not in message:
+            raise _omitted(f"the text of message {number}, or changes it")
+        yield (
+            "text_omitted",
+            f"the template leaves out the text beside the calls of message {number}",
+        )
+    if "tool_calls" in message:
+        # The text may name a function too.
+        for said in filter(str.strip, (*thoughts, content)):
+            text = text.replace(said.strip(), "", 1) if len(said) > 20 else text
+        if not _has_calls(message, text):
+            raise _omitted(f"a call in message {number}")

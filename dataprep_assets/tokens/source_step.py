@@ -1,0 +1,59 @@
+"""The base of the steps whose token files a dataset can take documents from."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.corpus.rejects import RejectingStep
+from dataprep_assets.corpus.step import Raw
+from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.engine.cache import Receipt
+from dataprep_assets.engine.task import Task
+from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.token_file import TokenFile
+
+SOURCE_KINDS = ("tokens", "validated")
+
+
+@dataclass(frozen=True)
+class FileContents:
+    """What a token file holds, and what became of the input's other records."""
+
+    digest: str
+    records: int
+    empty: int
+    documents: int
+    tokens: int
+    lengths: Mapping[int, int]
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    further_rows: int = 0
+    """The documents that are a conversation's second or later row."""
+
+
+class SourceStep(RejectingStep):
+    raw: Raw
+    rule: TextRule
+    cleaning: Cleaning | None = None
+
+    @abstractmethod
+    def tokenizer(self) -> Tokenizer: ...
+
+    @abstractmethod
+    def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
+        """Open a current task's token file, which has this many tokens and documents."""
+
+    @abstractmethod
+    def contents(self, receipt: Receipt) -> FileContents: ...
+
+    @abstractmethod
+    def tags(self, key: str) -> tuple[dict[str, str], tuple[str, ...]]:
+        """Return the tags of a file's documents, and the record fields that become tags too."""
+
+    @abstractmethod
+    def described(self) -> dict[str, object]:
+        """Return the settings that a data card shows, with None for those that say nothing."""
+
+    def shard_settings(self) -> dict[str, object]:
+        """Return the settings that a build shows, and that are in no token file's key."""
+        return {}

@@ -1,0 +1,243 @@
+"""What a record means is honoured or reported, with Mistral's template and with a model's own."""
+
+import json
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+
+from dataprep_assets_tests.support.chats import (
+    THINKING,
+    assistant,
+    chat_set,
+    dialogue,
+    findings_of,
+    table_of,
+    trained_texts,
+    user,
+)
+from dataprep_assets_tests.support.cleaning import built
+from dataprep_assets_tests.support.project import jsonl
+
+TIDE = {"name": "tide", "description": "Tides", "parameters": {"type": "object"}}
+BREST, CORK = (json.dumps({"name": "tide", "arguments": {"port": p}}) for p in ("Brest", "Cork"))
+
+
+def turns(*pairs):
+    return [{"from": speaker, "value": value} for speaker, value in pairs]
+
+
+@pytest.fixture(params=["mistral-v3", "model"])
+def trained(request, project):
+    """Builds some records, and gives the trained text of each line."""
+
+    def build(*records, **settings):
+        tokenizer = chat_set(project, records, tokenizer=request.param, **settings)
+        if request.param != "model":
+            tokenizer = MistralTokenizer.v3().instruct_tokenizer.tokenizer
+        built(project, "chat")
+        texts = {}
+        for row in table_of(project):
+            own = map(str.strip, trained_texts(tokenizer.decode, row["input_ids"], row["labels"]))
+            texts[row["line"]] = " ".join([*filter(None, [texts.get(row["line"])]), *own])
+        return texts
+
+    return build
+
+
+def preference_lines(project, kind):
+    return list(
+        map(json.loads, (project.out / f"instruct/chat/{kind}/a.jsonl").read_text().splitlines())
+    )
+
+
+def test_every_call_is_trained_once(trained):
+    talk = [
+        ("human", "Tides?"),
+        ("function_call", BREST),
+        ("observation", "ebbing"),
+        ("gpt", "Low."),
+    ]
+    talk += [
+        ("human", "And?"),
+        ("function_call", CORK),
+        ("observation", "rising"),
+        ("gpt", "High."),
+    ]
+    (text,) = trained({"conversations": turns(*talk), "tools": json.dumps([TIDE])}).values()
+    counts = [text.count(word) for word in ("Brest", "Low.", "Cork", "High.", "ebbing", "And?")]
+    assert counts == [1, 1, 1, 1, 0, 0]
+
+
+def test_the_real_calls_are_all_trained(project, real_data):
+    file = real_data / "instruct" / "sharegpt_llamafactory_glaive_toolcall_en_demo.json"
+    project.configure(instruct={"chat": {"files": str(file), "max_rejected": 0}})
+    built(project, "chat")
+    start = MistralTokenizer.v3().instruct_tokenizer.TOOL_CALLS
+    assert sum(row["labels"].count(start) for row in table_of(project)) == 211
+
+
+def test_only_last_is_kept_beside_tools(trained):
+    record = dialogue("Hi", "Hello.", "2+2?", "Four.") | {"only_last": True}
+    assert trained(record | {"tools": [{"function": TIDE}]}) == {1: "Four."}
+
+
+@pytest.mark.parametrize(
+    "flag", [{"loss": False}, {"train": "false"}, {"training": 0}, {"masked": True}, {"weight": 0}]
+)
+def test_an_answer_that_is_flagged_is_not_trained(trained, flag):
+    messages = [
+        user("2+2?"),
+        assistant("WRONG", **flag),
+        user("Check."),
+        assistant("Four.", loss=True),
+    ]
+    shared = turns(("human", "2+2?"), ("gpt", "WRONG"), ("human", "Check."), ("gpt", "Four."))
+    shared[1] |= flag
+    records = [{"messages": messages}, {"conversations": messages}, {"conversations": shared}]
+    assert trained(*records) == dict.fromkeys([1, 2, 3], "Four.")
+
+
+def test_a_flag_that_is_neither_on_nor_off_is_a_fault(trained, project):
+    trained({"messages": [user("2+2?"), assistant("Four.", loss_scale=0.5)]}, dialogue("a", "b"))
+    assert findings_of(project, "fault") == [(1, "weight_value")]
+
+
+def test_only_a_completion_is_trained(trained):
+    prompt = dialogue("Hi", "Hello", "2+2?")["messages"]
+    assert trained({"prompt": prompt, "completion": [assistant("Four.")]}) == {1: "Four."}
+
+
+def test_further_layouts_are_converted(trained, project):
+    tools = json.dumps([TIDE])
+    two_calls = [("human", "Tides?"), ("function_call", BREST), ("function_call", CORK)]
+    two_calls += [("observation", "a"), ("observation", "b"), ("gpt", "Both.")]
+    swift = [user("Tide?"), {"role": "tool_call", "content": BREST}]
+    swift += [{"role": "tool_response", "content": "low"}, assistant("Low.")]
+    chunks = [
+        user([{"type": "text", "value": "Hi"}]),
+        assistant([{"type": "text", "value": "Yes"}]),
+    ]
+    texts = trained(
+        {"instruction": "Extract.", "input": "x is 3", "output": {"x": 3}},
+        {"instruction": "Sum up.", "context": "ctx", "response": "Done.", "category": "qa"},
+        {"messages": turns(("human", "Hi"), ("gpt", "Hello"))},
+        {"conversations": turns(*two_calls), "tools": tools},
+        {"messages": swift, "tools": tools},
+        {"messages": chunks},
+    )
+    assert [texts[line] for line in (1, 2, 3, 6)] == ['{"x": 3}', "Done.", "Hello", "Yes"]
+    assert all(word in texts[4] for word in ("Brest", "Cork", "Both."))
+    assert all(word in texts[5] for word in ("Brest", "Low."))
+
+
+LABELLED = [
+    dialogue("2+2?", "WRONG") | {"label": False},
+    {"prompt": "2+2?", "completion": "Four.", "label": True},
+    {"conversations": turns(("human", "3+3?"), ("gpt", "WRONG")), "kto_tag": False},
+]
+
+
+def test_labelled_answers_are_set_apart(trained, project):
+    assert trained(*LABELLED, dialogue("a", "b")) == {4: "b"}
+    assert preference_lines(project, "labelled")[0] == {
+        "prompt": [user("2+2?")],
+        "completion": [assistant("WRONG")],
+        "label": False,
+        "tools": "null",
+    }
+    assert not (project.out / "instruct/chat/pairs").exists()
+
+
+HISTORY = dialogue("Hello", "EARLIER", "2+2?")["messages"]
+GOOD, BAD = [assistant("Four.")], [assistant("WRONG")]
+PAIRS = [
+    {"prompt": HISTORY, "chosen": GOOD, "rejected": BAD},
+    {"chosen": HISTORY + GOOD, "rejected": HISTORY + BAD},
+    {
+        "prompt": "2+2?",
+        "chosen": HISTORY + GOOD,
+        "rejected": HISTORY + BAD,
+        "messages": HISTORY + GOOD,
+    },
+    {
+        "conversations": turns(("human", "Hello"), ("gpt", "EARLIER"), ("human", "2+2?")),
+        "chosen": {"from": "gpt", "value": "Four."},
+        "rejected": {"from": "gpt", "value": "WRONG"},
+    },
+    {
+        "instruction": "2+2?",
+        "history": [["Hello", "EARLIER"]],
+        "chosen": "Four.",
+        "rejected": "WRONG",
+    },
+    {"messages": HISTORY + GOOD, "rejected_response": "WRONG"},
+]
+
+
+@pytest.mark.parametrize("repair", [False, True])
+def test_pairs_in_each_layout(trained, project, repair):
+    assert trained(*PAIRS, repair=repair) == {}
+    expected = {"prompt": HISTORY, "chosen": GOOD, "rejected": BAD, "tools": "null"}
+    assert preference_lines(project, "pairs") == [expected] * len(PAIRS)
+
+
+def test_good_answers_are_trained_when_asked(trained):
+    assert trained(PAIRS[0], *LABELLED, train_on_chosen=True) == {1: "Four.", 3: "Four."}
+
+
+def test_pairs_that_teach_nothing(trained, project):
+    trained(
+        {"prompt": "2+2?", "chosen": "Four.", "rejected": "Four."},
+        {"prompt": "two and " * 40, "chosen": "Four.", "rejected": "Five."},
+        {"chosen": "Human: Hi Assistant: a", "rejected": "Human: Hi Assistant: b"},
+        seq_len=60,
+    )
+    assert findings_of(project, "warning") == [(1, "equal_answers"), (2, "equal_within_seq_len")]
+    assert findings_of(project, "fault") == [(3, "pair_prompt")]
+
+
+def test_a_file_that_loses_its_pairs_loses_their_copy(trained, project):
+    trained(PAIRS[0])
+    trained(dialogue("a", "b"))
+    assert list((project.out / "instruct/chat").glob("pairs/*")) == []
+
+
+def test_validate_repairs_a_pair_as_a_pair(call):
+    Path("a.jsonl").write_bytes(jsonl(PAIRS[3:4]))
+    status, _, found = call("validate", "a.jsonl", "--repair")
+    assert (status, found["files"]["a.jsonl"]["pairs"]) == (0, 1)
+    assert json.loads(Path("a.jsonl.repaired.jsonl").read_text())["rejected"] == BAD
+
+
+def test_validate_warns_of_what_mistral_finetune_would_ignore(call):
+    flagged = {"messages": [user("2+2?"), assistant("WRONG", loss=False)]}
+    Path("a.jsonl").write_bytes(jsonl([flagged, LABELLED[0]]))
+    warnings = call("validate", "a.jsonl")[2]["warnings"]
+    assert [one["line"] for one in warnings if one["rule"] == "ignored_key"] == [1, 2]
+
+
+def test_what_is_not_rendered_is_reported(trained, project):
+    thinking = {"messages": [user("2+2?"), assistant("Four.", reasoning_content="Two and two")]}
+    trained(thinking, dialogue("<image>What?", "A boat.") | {"images": ["b.jpg"], "topic": "sea"})
+    assert [line for line, _ in findings_of(project, "warning")] == [1, 2]
+    (task,) = (task for task in project.survey() if task.step.name == "chat/validated")
+    assert "images (1), topic (1)" in task.step.metadata(task)["ignored keys"]
+
+
+@pytest.mark.parametrize("key", ["reasoning_content", "thinking", "reasoning"])
+def test_reasoning_is_rendered_under_any_of_its_names(project, key):
+    record = {"messages": [user("2+2?"), assistant("Four.", **{key: "Two"})]}
+    decode = chat_set(project, [record], THINKING).decode
+    built(project, "chat")
+    (row,) = table_of(project)
+    assert trained_texts(decode, row["input_ids"], row["labels"]) == ["<think>Two</think>Four.\n"]
+
+
+def test_a_set_without_a_tokenizer_says_that_the_projects_is_not_used(project, call):
+    project.put("a.jsonl", jsonl([dialogue("a", "b")]))
+    project.configure(instruct={"chat": {"files": "raw"}})
+    assert "Set instruct.chat.tokenizer" in call("build", "chat")[1]
+    schema = pq.read_schema(project.out / "instruct/chat/tokens/a.parquet")
+    assert schema.metadata[b"dataprep_tokenizer"] == b"mistral-v3"

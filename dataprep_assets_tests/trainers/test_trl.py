@@ -1,0 +1,143 @@
+"""TRL's trainers on our output, as it is."""
+
+import json
+from itertools import accumulate, pairwise
+
+import torch
+from datasets import load_dataset
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrainer
+
+from dataprep_assets_tests.support.chats import TOOLS, assistant, calling, chat_set, dialogue, user
+from dataprep_assets_tests.support.cleaning import built, prose
+from dataprep_assets_tests.support.project import jsonl
+
+
+def tiny_model(project):
+    torch.manual_seed(0)
+    tokenizer = AutoTokenizer.from_pretrained(project.folder / "model")
+    shape = {
+        "hidden_size": 32,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+    }
+    LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **shape)).save_pretrained(
+        project.folder / "weights"
+    )
+    return LlamaForCausalLM.from_pretrained(project.folder / "weights"), tokenizer
+
+
+def options(project):
+    quiet = {
+        "report_to": [],
+        "save_strategy": "no",
+        "disable_tqdm": True,
+        "use_cpu": True,
+        "bf16": False,
+    }
+    steps = {
+        "max_steps": 12,
+        "learning_rate": 5e-3,
+        "per_device_train_batch_size": 2,
+        "logging_steps": 1,
+    }
+    return {"output_dir": str(project.folder / "run"), **quiet, **steps}
+
+
+def losses_of(trainer):
+    trainer.train()
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+
+def loaded(project, kind, pattern, **more):
+    cache = str(project.folder / "hf")
+    return load_dataset(
+        kind, data_files=str(project.out / pattern), split="train", cache_dir=cache, **more
+    )
+
+
+def test_sft_trainer_keeps_packed_samples_apart_and_learns(project):
+    chat_set(project, [dialogue(f"Q{n}", prose(n, 1 + n % 2)) for n in range(40)])
+    project.configure(dataset={"sources": ["chat"], "seq_len": 300})
+    built(project, "pretrain")
+    rows, (model, tokenizer) = (
+        loaded(project, "parquet", "datasets/pretrain/*/shard-*.parquet"),
+        tiny_model(project),
+    )
+    config = SFTConfig(packing=False, max_length=None, padding_free=True, **options(project))
+    trainer = SFTTrainer(model, config, train_dataset=rows, processing_class=tokenizer)
+    batch = trainer.data_collator([trainer.train_dataset[0], trainer.train_dataset[1]])
+    assert batch["labels"][0].tolist() == rows[0]["labels"] + rows[1]["labels"]
+    with torch.no_grad():
+        together = model(**batch, use_cache=False).logits[0]
+        for start, end in pairwise(
+            accumulate(rows[0]["seq_lengths"] + rows[1]["seq_lengths"], initial=0)
+        ):
+            alone = model(batch["input_ids"][:, start:end]).logits[0]
+            torch.testing.assert_close(together[start:end], alone, atol=1e-5, rtol=0)
+    losses = losses_of(trainer)
+    assert losses[-1] < losses[0] - 0.5
+
+
+def test_dpo_trainer_takes_pairs_with_and_without_tools(project):
+    pairs = [{"prompt": f"Q{n}", "chosen": "Yes.", "rejected": "No."} for n in range(7)]
+    pairs += [
+        {
+            "prompt": [user("Tide?")],
+            "chosen": [calling("Brest")],
+            "rejected": [assistant("No.")],
+            "tools": TOOLS,
+        }
+    ]
+    chat_set(project, pairs)
+    built(project, "chat")
+    rows, (model, tokenizer) = loaded(project, "json", "instruct/chat/pairs/*"), tiny_model(project)
+    trainer = DPOTrainer(
+        model, args=DPOConfig(**options(project)), train_dataset=rows, processing_class=tokenizer
+    )
+    last = trainer.train_dataset[7]
+    assert '"name": "tide", "description"' in tokenizer.decode(last["prompt_ids"])
+    assert (
+        tokenizer.decode(last["chosen_ids"])
+        == '<call>{"name": "tide", "arguments": {"port": "Brest"}}<|im_end|>\n'
+    )
+    losses = losses_of(trainer)
+    assert min(losses[-3:]) < losses[0] - 0.05
+
+
+def test_kto_trainer_takes_labelled_answers(project):
+    chat_set(
+        project,
+        [dialogue(f"Q{n}", "Yes." if n % 2 else "No.") | {"label": n % 2 == 1} for n in range(8)],
+    )
+    built(project, "chat")
+    rows, (model, tokenizer) = (
+        loaded(project, "json", "instruct/chat/labelled/*"),
+        tiny_model(project),
+    )
+    trainer = KTOTrainer(
+        model, args=KTOConfig(**options(project)), train_dataset=rows, processing_class=tokenizer
+    )
+    losses = losses_of(trainer)
+    assert min(losses[-3:]) < losses[0]
+
+
+def test_the_documented_call_loads_conversations_of_mixed_layouts(
+    project, pytestconfig, monkeypatch
+):
+    chat_set(project, [dialogue("a", "b") | {"topic": "x"}])
+    project.put(
+        "../chat/b.jsonl", jsonl([{"tools": TOOLS, "messages": [user("Tide?"), calling("Brest")]}])
+    )
+    project.put("../chat/c.jsonl", jsonl([{"instruction": "c", "output": "d", "id": 7}]))
+    built(project, "chat")
+    page = (pytestconfig.rootpath / "docs" / "instruct.md").read_text()
+    monkeypatch.chdir(project.folder)
+    exec(page.partition("```python\n")[2].partition("```")[0], found := {})
+    assert [row["messages"][-1] for row in found["chats"]] == [
+        assistant("b"),
+        calling("Brest"),
+        assistant("d"),
+    ]
+    assert json.loads(found["chats"][1]["tools"]) == TOOLS
