@@ -45,12 +45,6 @@ def _entropy_model(take: Take) -> str:
     return fingerprint(take("model") or trained, rule, *patches, seed, text)
 
 
-def _validated(take: Take) -> str:
-    options = {"pretraining": False, "convert": True, "prefixes": False}
-    given = {name: take(name) for name in ("repair", "seq_len")}
-    return fingerprint("validated", take("tokenizer"), options | given)
-
-
 def _train_plan(take: Take) -> str:
     hardware, hashes = [take("gpus"), take("tokens_per_second")], take("files")
     files = [(key, hashes[key]) for key in take("_file_order")]
@@ -65,6 +59,5 @@ RELEASED: dict[str, Callable[[Take], str]] = {
     "mixture": _mixture,
     "entropy_model": _entropy_model,
     "entropies": lambda take: fingerprint("entropies", take("model"), _text(take), take("patches")),
-    "validated": _validated,
     "train_plan": _train_plan,
 }

@@ -22,7 +22,8 @@ class ConversationText(TextRule):
     takes_whole_records: ClassVar[bool] = True
 
     def named_values(self) -> dict[str, object]:
-        return {"text": "all messages" if self.with_system else "all but the system's messages"}
+        text = "all messages" if self.with_system else "all but the system's messages"
+        return {"text": text, "separator": self.separator}
 
     def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
         """Take what can be taken, even from a record that needs repair to be valid."""

@@ -295,7 +295,7 @@ class MixtureStep(FanInStep):
             if why in _WHERE
             else counted(count, f"{why.replace('_', '-')} document")
             for why, count in _removed(mixed).items()
-            if count or why != where.WHERE_NULL
+            if count or why not in (where.WHERE_NULL, "untrained")
         ]
         removed = [", ".join(removed[:-1]), removed[-1]] if removed[1:] else removed
         text += f"\n  after leaving out {' and '.join(removed)}" if removed else ""

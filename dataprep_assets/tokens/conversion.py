@@ -5,8 +5,13 @@ import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
+import xxhash
+
+from dataprep_assets.clean.machine_cache import made_once
+from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.configs import ROLES
 from dataprep_assets.tokens.definition import Definition
 
@@ -31,3 +36,13 @@ def convert(files: Mapping[str, bytes]) -> Conversion:
         raise ValueError("it cannot be expressed as a tokenizer.json; name its .model file")
     named = {role: str(getattr(loaded, role)) for role in ROLES if getattr(loaded, role)}
     return Conversion(json.loads(backend.to_str()), named)
+
+
+def convert_once(files: Mapping[str, bytes]) -> Conversion:
+    """Convert once on each machine, since importing transformers takes seconds."""
+    contents = {name: xxhash.xxh3_128_hexdigest(data) for name, data in files.items()}
+    name = f"tokenizer-{fingerprint(contents, version('transformers'))}"
+    folder = made_once(
+        name, lambda new: (new / "converted").write_text(json.dumps(vars(convert(files))))
+    )
+    return Conversion(**json.loads((folder / "converted").read_bytes()))

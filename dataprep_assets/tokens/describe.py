@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dataprep_assets.errors import explain
 from dataprep_assets.tokens import reconcile
 from dataprep_assets.tokens.configs import ADDED, Configs, read_configs
-from dataprep_assets.tokens.conversion import Conversion, convert
+from dataprep_assets.tokens.conversion import Conversion, convert, convert_once
 from dataprep_assets.tokens.definition import (
     Definition,
     added_tokens,
@@ -17,9 +18,11 @@ from dataprep_assets.tokens.definition import (
     serialize,
     template_bos,
 )
-from dataprep_assets.tokens.probes import lost_text
+from dataprep_assets.tokens.probes import AWKWARD_TEXTS, lost_text
 from dataprep_assets.tokens.spec import TokenizerKind
 
+_PLAIN_CLASSES = (None, "PreTrainedTokenizerFast", "TokenizersBackend")
+"""With these, transformers takes tokenizer.json as it is."""
 _USUAL_SPELLINGS = {
     "eos_token": ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<|eos|>"),
     "pad_token": ("<|padding|>", "<pad>", "[PAD]", "<|pad|>"),
@@ -63,6 +66,31 @@ def describe(
     if any(found.id_of(token) is None for token in configs.added_tokens):
         return _noted(found, [f"{ADDED} and {name} disagree: tokens that {name} lacks are unused"])
     return found
+
+
+def as_transformers_has_it(found: ParsedTokenizer, files: Mapping[str, bytes]) -> ParsedTokenizer:
+    """Return the tokenizer that AutoTokenizer makes of the files, unless that one loses text.
+
+    A chat model is trained and served through transformers, so its ids must be that library's.
+    """
+    configs = read_configs(files)
+    if found.kind != "tokenizers" or configs.config.get("tokenizer_class") in _PLAIN_CLASSES:
+        return found
+    try:
+        converted = convert_once(files)
+        theirs = _tokenizers(converted.definition, converted.named | configs.named, configs, None)
+    except Exception as error:  # The tokenizer libraries raise bare exceptions.
+        return _noted(found, [f"transformers cannot load it ({explain(error)[:100]})"])
+    if {*theirs.notes} - {*found.notes}:
+        return _noted(found, ["transformers misreads its tokenizer.json. The file's ids are used"])
+    first, second = (load(one.data.decode()) for one in (found, theirs))
+    probes = (*AWKWARD_TEXTS, "a\n\n1.  2")
+    if any(first.encode(text).ids != second.encode(text).ids for text in probes):
+        return _noted(
+            theirs,
+            ["transformers and tokenizer.json split text differently. The ids are transformers'"],
+        )
+    return theirs
 
 
 def _noted(found: ParsedTokenizer, notes: list[str]) -> ParsedTokenizer:

@@ -19,7 +19,7 @@ from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens import released
-from dataprep_assets.tokens.describe import ParsedTokenizer, describe
+from dataprep_assets.tokens.describe import ParsedTokenizer, as_transformers_has_it, describe
 from dataprep_assets.tokens.sources import hub_files, own_files
 from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 
@@ -55,10 +55,13 @@ class _Resolved:
     data: bytes
 
 
-def resolve(settings: TokenizerSettings, base: str, folder: Location) -> Tokenizer:
+def resolve(
+    settings: TokenizerSettings, base: str, folder: Location, for_chat: bool = False
+) -> Tokenizer:
     files = own_files(settings.name, base)
     source = [(file.url, _stat_values(file)) for file in files] if files else None
     chosen = settings.model_dump(include={"name", "revision", "eos_token", "pad_token"})
+    chosen |= {"for_chat": True} if for_chat and not (files and len(files) == 1) else {}
     memo_file = folder / f"{fingerprint(chosen, source)}.json"
     memo = None
     with suppress(FileNotFoundError):
@@ -72,11 +75,13 @@ def resolve(settings: TokenizerSettings, base: str, folder: Location) -> Tokeniz
                 stored.save(memo_file, resolved.memo)
             return _tokenizer(resolved.memo, settings, folder)
     elif files:
-        resolved = _resolve_files(_read(files), settings)
+        resolved = _resolve_files(_read(files), settings, for_chat=for_chat)
     else:
         revision = (memo and memo.commit) or settings.revision
         files = hub_files(settings.model_copy(update={"revision": revision}))
-        resolved = _resolve_files(_read(files), settings, commit=files[0].parent.name)
+        resolved = _resolve_files(
+            _read(files), settings, commit=files[0].parent.name, for_chat=for_chat
+        )
     tokenizer = _tokenizer(resolved.memo, settings, folder)
     tokenizer.file.write(resolved.data)
     stored.save(memo_file, resolved.memo)
@@ -130,9 +135,11 @@ def _resolve_files(
     settings: TokenizerSettings,
     earlier: released.StoredConversion | None = None,
     commit: str | None = None,
+    for_chat: bool = False,
 ) -> _Resolved:
     try:
         found = describe(contents, settings.eos_token, earlier and earlier.confirmed_by(contents))
+        found = as_transformers_has_it(found, contents) if for_chat else found
     except Exception as error:  # The tokenizer libraries raise bare exceptions.
         reason = str(error) if type(error) is ValueError else explain(error)
         if "trust_remote_code" in reason:

@@ -45,7 +45,8 @@ CALL = {
     ],
 }
 TAGGED = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.role == 'assistant' %}{% generation %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.role == 'assistant' %}"
+    "{% generation %}"
     "{{ m.content }}<|im_end|>\n{% endgeneration %}{% else %}{{ m.content }}<|im_end|>\n{% endif %}"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -259,13 +260,15 @@ def test_mistrals_rules_do_not_apply(project):
         ("{{ 'a' | center(10**10) }}", "over 64 MB"),
         ("{{ '%9999999999d' % 1 }}", "over 64 MB"),
         (
-            "{% set n = namespace(s='a') %}{% for _ in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+            "{% set n = namespace(s='a') %}{% for _ in range(99) %}"
+            "{% set n.s = n.s ~ n.s %}{% endfor %}",
             "64 MB",
         ),
         ("{% macro f(s) %}{{ f(s + s) }}{% endmacro %}{{ f('a') }}", "over 64 MB"),
         ("{% for _ in range(99999) %}{{ 'a' * 99999 }}{% endfor %}", "over 64 MB"),
         (
-            "{% for _ in range(99999) %}{% for _ in range(99999) if false %}{% endfor %}{% endfor %}",
+            "{% for _ in range(99999) %}{% for _ in range(99999) if false %}{% endfor %}"
+            "{% endfor %}",
             "takes over",
         ),
     ],

@@ -1,6 +1,7 @@
 """What a record means is honoured or reported, with Mistral's template and with a model's own."""
 
 import json
+import re
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -223,7 +224,7 @@ def test_what_is_not_rendered_is_reported(trained, project):
     trained(thinking, dialogue("<image>What?", "A boat.") | {"images": ["b.jpg"], "topic": "sea"})
     assert [line for line, _ in findings_of(project, "warning")] == [1, 2]
     (task,) = (task for task in project.survey() if task.step.name == "chat/validated")
-    assert "images (1), topic (1)" in task.step.metadata(task)["ignored keys"]
+    assert re.search(r"images \(1\).*topic \(1\)", task.step.metadata(task)["ignored keys"])
 
 
 @pytest.mark.parametrize("key", ["reasoning_content", "thinking", "reasoning"])

@@ -51,7 +51,10 @@ class ChatTemplate:
     @cached_property
     def notes(self) -> list[str]:
         answer = self.spelled([part for part in self._probe if part.trained][-1].pieces[0])
-        stop, notes = self._markers.last_of(answer, 0, len(answer)), []
+        stop, notes = (
+            self._markers.last_of(answer, 0, len(answer)),
+            [f"tokenizer: {note}" for note in self._model.tokenizer.notes],
+        )
         if stop not in self._encoder.added:
             notes.append(
                 f"the template ends a turn with {stop}, which is no token of {self._model.name}, "

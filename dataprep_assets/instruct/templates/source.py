@@ -68,7 +68,7 @@ class ChatModel:
 
 def chat_model(name: str, settings: TemplateSettings, base: str, folder: Location) -> ChatModel:
     """Resolve a tokenizer and its template. What the hub gives is kept in `folder`."""
-    tokenizer = resolve(TokenizerSettings(name=name), base, folder)
+    tokenizer = resolve(TokenizerSettings(name=name), base, folder, for_chat=True)
     if tokenizer.vocabulary.kind != "tokenizers":
         if given := sorted(settings.model_fields_set & {*TemplateSettings.model_fields}):
             raise SettingsError(

@@ -41,6 +41,7 @@ from dataprep_assets.tokens.token_file import IGNORED, TRAINED
 ID = np.dtype("<u4")
 _SAMPLE = np.dtype([("size", "<i4"), ("file", "<i4"), ("line", "<i8")])
 """In the shuffle, a row is its number of samples as an ID, one of these for each, and its ids."""
+_MAGIC = b"DPSAMPLE"
 _GROUP_BYTES = 4 << 20
 
 
@@ -100,7 +101,9 @@ class _RowContent(ByteContent):
         writer = pq.ParquetWriter(sink, self._table([]).schema, write_statistics=False, **options)
 
         def rows() -> Iterator[bytes]:
-            at, group, size = 0, list[bytes](), 0
+            # In an index, a start of 0 means that there is no such row.
+            yield _MAGIC
+            at, group, size = len(_MAGIC), list[bytes](), 0
             for record in (record for batch in records for record in batch):
                 yield (data := bytes(_parts(record)[1]))
                 offsets.append((at, len(data), checksum(data)))
@@ -165,6 +168,7 @@ class ParquetFormat(StoredSequences, ShardFormat):
         name = shard_name(shard)
         sizes = iter(np.frombuffer((folder / f"{name}.offsets").read(), MEMBER)["size"].tolist())
         with (folder / f"{name}.parquet").open() as file, (folder / f"{name}.bin").open() as copy:
+            copy.read(len(_MAGIC))
             for batch in pq.ParquetFile(file).iter_batches(256):
                 for row in range(len(batch)):
                     ids = np.frombuffer(copy.read(next(sizes, 0)), ID)
