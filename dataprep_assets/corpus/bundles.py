@@ -28,7 +28,10 @@ def bundled(listing: Listing) -> Listing:
     runs: list[Sequence[InputFile]] = []
     for kind in WHOLE_FILES:
         own = [file for file in listing.files if file.format.container == kind]
-        files += [_bundle(partition_key(f.key), [f]) for f in own if f.stat.size > LARGE_BYTES]
+        large = [_bundle(partition_key(f.key), [f]) for f in own if f.stat.size > LARGE_BYTES]
+        files += [
+            replace(f, format=replace(f.format, lone_share=len(large) / len(own))) for f in large
+        ]
         runs += _runs([file for file in own if file.stat.size <= LARGE_BYTES])
     taken = {file.key for file in files}
     for run in runs:

@@ -43,7 +43,9 @@ class RejectingStep(RecordStep):
 
     def refusal(self, task: Task) -> str | None:
         cache = task.cache
-        if not cache.rejected or cache.rejected / cache.records <= self.max_rejected:
+        # One large file may be rejected if the corpus could spare all its large files.
+        weight = task.file.format.lone_share if task.file else 1
+        if not cache.rejected or weight * cache.rejected / cache.records <= self.max_rejected:
             return None
         first = cache.receipt().first_reject
         assert task.file and first
@@ -136,7 +138,7 @@ class RejectingStep(RecordStep):
             return notes
         rejected = counted(sum(task.cache.rejected for task in passed), "bad record")
         where = self._rejects_file(passed[0]) if len(passed) == 1 else self._rejects_folder
-        files = counted(len(passed), "file")
+        files = counted(sum(t.cache.rejected if t.is_bundle else 1 for t in passed), "file")
         return [*notes, f"{rejected} in {files} left out; see {where.shown()}"]
 
 

@@ -6,7 +6,7 @@ block of records, in the types that its values have, with their lines as the fir
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -28,6 +28,8 @@ class FieldSummary:
     """The names of the fields in a sample of the records, for messages."""
     examples: dict[str, str]
     """For each field that has one, a text that spells no number."""
+    inexact: list[str] = field(default_factory=list)
+    """The fields with a cell that a number would spell otherwise, such as 3.10 or +49."""
 
     @property
     def types(self) -> dict[str, Any]:
@@ -60,12 +62,14 @@ class FieldJob:
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         arrays, types, examples = [pa.array(block.lines, pa.int64())], {}, {}
-        declared = {name: field.type for name, field in _leaves(block.schema or ())}
+        inexact = []
+        declared = {name: one.type for name, one in _leaves(block.schema or ())}
         for name in self.names:
             column = [values.value_at(record, name) for record in block.records]
             if block.untyped:
                 arrays.append(values.text_array(cell or None for cell in column))
                 types[name] = values.spelled_type(column)
+                inexact += [name] if any(map(values.is_respelled, column)) else []
             else:
                 arrays.append(values.typed_array(column, declared.get(name)))
                 types[name] = arrays[-1].type if arrays[-1].null_count < len(column) else pa.null()
@@ -76,7 +80,8 @@ class FieldJob:
             writer.write_batch(batch)
         sample = block.records[:_SAMPLED_RECORDS]
         found = [*(name for record in sample for name in _names_in(record)), *declared]
-        return _Taken(sink.getvalue().to_pybytes(), _summary(types, found, examples))
+        summary = replace(_summary(types, found, examples), inexact=inexact)
+        return _Taken(sink.getvalue().to_pybytes(), summary)
 
     def write(self, converted: Iterator[_Taken], output: Output) -> FieldSummary:
         import pyarrow as pa
@@ -95,11 +100,12 @@ def merged(summaries: Sequence[FieldSummary]) -> FieldSummary:
 
     each = [one.types for one in {one.schema: one for one in summaries}.values()]
     names = dict.fromkeys(name for types in each for name in types)
-    return _summary(
+    whole = _summary(
         {name: common_type(types[name] for types in each if name in types) for name in names},
         [name for one in summaries for name in one.found],
         {name: text for one in reversed(summaries) for name, text in one.examples.items()},
     )
+    return replace(whole, inexact=sorted({name for one in summaries for name in one.inexact}))
 
 
 def _summary(types: Mapping[str, Any], found: list[str], examples: dict[str, str]) -> FieldSummary:
@@ -111,9 +117,9 @@ def _summary(types: Mapping[str, Any], found: list[str], examples: dict[str, str
 
 def _leaves(fields: Any) -> Iterator[tuple[str, Any]]:
     """Yield the fields of an Arrow schema by their dotted paths, entering structs."""
-    for field in fields:
-        for leaf in field.flatten():
-            yield from [(leaf.name, leaf)] if leaf.name == field.name else _leaves([leaf])
+    for one in fields:
+        for leaf in one.flatten():
+            yield from [(leaf.name, leaf)] if leaf.name == one.name else _leaves([leaf])
 
 
 def _names_in(record: dict[str, Any], depth: int = 3) -> Iterator[str]:

@@ -59,6 +59,18 @@ def spelled_type(cells: Iterable[str | None]) -> Any:
     return pa.string() if spelled else pa.null()
 
 
+def is_respelled(cell: str | None) -> bool:
+    """Return whether a cell spells a number, and that number would be written another way."""
+    if not (text := (cell or "").strip()) or text.lower() in _MISSING:
+        return False
+    try:
+        return text != str(int(text))
+    except ValueError:
+        with suppress(ValueError):
+            return text != repr(float(text))
+    return False
+
+
 def is_plain_text(value: Any) -> bool:
     return isinstance(value, str) and spelled_type([value]) == pa.string()
 

@@ -32,6 +32,8 @@ class Format:
     csv_quotes: bool | None = None
     extractor: str | None = None
     """The library that extracts a page's text, and its version, since the text depends on both."""
+    lone_share: float = 1
+    """For a large file that is one document: the share of the corpus's files that are like it."""
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,8 @@ class Estimator:
             done = {task: exact_counts(task) for task in plans[step].current if not filters}
             files = [task.file for task in plans[step].tasks if task.file and task not in done]
             self._rules[step.entry] = step.cleaning.kept_only if step.cleaning else step.rule
+            if any(task.is_bundle for task in plans[step.raw].tasks):
+                self.notes.append(f"{step.entry}: each of the files counted is a bundle of many")
             if filters:
                 self.notes.append(f"{step.entry}: only the documents that cleaning keeps count")
             self._samplers[step.entry] = CorpusSampler(files, done.values(), seed)

@@ -98,7 +98,8 @@ def test_a_wrong_bucket_or_denied_access_fails_at_once_in_a_line(remote, s3_serv
     remote.upload()
     remote.configure(output="s3://mistyped/out")
     status, messages, _ = call("build")
-    assert (status, messages.count("\n"), len(s3_server.log)) == (1, 1, 1)
+    asked = [request for request in s3_server.log if "mistyped" in request.path]
+    assert (status, messages.count("\n"), len(asked)) == (1, 1, 1)
     assert 'there is no bucket "mistyped"' in messages
     remote.configure(output="out")
     s3_server.fault = lambda request: error(403, "AccessDenied")

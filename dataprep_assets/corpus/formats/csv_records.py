@@ -129,7 +129,9 @@ def _find_header(
                 if len(filled) > widest and filled & wanted:
                     named.append(header)
                     break
-                widest = max(widest, len(cells) - cells.count(""))
+                # pandas gives its index column no name.
+                has_index = len(cells) > 1 and not cells[0] and all(cells[1:])
+                widest = max(widest, len(cells) - cells.count("") + has_index)
     if not firsts and any(line.strip(f'{_SEPARATORS} \n"') for line in head):
         next(dialects[0].rows(head, 1), None)  # This raises with the cause.
     return min(named or firsts, key=lambda one: (one.line, -len(one.cells)), default=None)

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataprep_assets.corpus.records import BadRecordError
 
@@ -30,6 +31,7 @@ _FORMATTING = {"b", "big", "code", "em", "font", "i", "nobr", "s", "small", "str
 _FORMATTING |= {"tt", "u"}
 _MAY_FORMAT = np.zeros(32 * 32, np.bool_)
 _MAY_FORMAT[[_LETTERS[ord(n[0])] * 32 + _LETTERS[ord(f"{n} "[1])] for n in _FORMATTING]] = True
+_NO_MARKUP = re.compile(rb"<(?:!--(.*?)(?:-->|\Z)|(?i:script\b(.*?)(?:</script|\Z)))", re.DOTALL)
 _QUOTED = re.compile(r"""=\s*("[^"]*"|'[^']*')""")
 
 
@@ -54,10 +56,23 @@ def _may_be_wild(content: bytes) -> bool:
     closes = data[tags + 1] == ord("/")
     first, second = _LETTERS[data[tags + 1 + closes]], _LETTERS[data[tags + 2 + closes]]
     names, steps = first * 32 + second, np.where(closes, -1, 1) * (first > 0)
-    strays = -np.bincount(names, steps, len(_MAY_FORMAT)).clip(max=0)
+    hidden = [
+        at for found in _NO_MARKUP.finditer(content) for at in found.span(found.lastindex or 0)
+    ]
+    steps[closes & (np.searchsorted(hidden, tags, "right") % 2 == 1)] = 0
+    strays = _strays(names, steps)
     formatting = (steps * _MAY_FORMAT[names]).cumsum().max() + strays[_MAY_FORMAT].sum()
     depth = steps.cumsum().max() + strays.sum()
     return bool(depth > MAX_DEPTH or formatting * len(tags) > MAX_REOPENED)
+
+
+def _strays(names: NDArray[np.int64], steps: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return, for each name, the number of closing tags that close nothing."""
+    order = np.argsort(names.astype(np.uint16), kind="stable")
+    firsts, open_tags = np.flatnonzero(np.diff(names[order], prepend=-1)), steps[order].cumsum()
+    before, strays = np.append(0, open_tags)[firsts], np.zeros(len(_MAY_FORMAT), np.int64)
+    strays[names[order[firsts]]] = (before - np.minimum.reduceat(open_tags, firsts)).clip(0)
+    return strays
 
 
 def _scan(html: str) -> None:

@@ -1,29 +1,47 @@
 """Extracts the main text of a web page. The same bytes always give the same text."""
 
+import codecs
 import sys
 import warnings
+from functools import cache
+from typing import Any
+
+import webencodings
 
 from dataprep_assets.corpus.formats.page_limits import require_tame
 from dataprep_assets.corpus.records import BadRecordError
 
 MAX_PAGE_BYTES = 16 << 20
 PAGE_TOO_LARGE = "the page is over 16 MB"
+_ON_THE_WEB = {"shift_jis": "cp932", "euc_kr": "cp949", "gbk": "gb18030", "big5": "big5hkscs"}
+"""Pages that name these charsets use the larger ones that browsers take them for."""
 
 
 def page_text(content: bytes, charset: str | None, extractor: str) -> str:
     """Return a page's text. Without a `charset`, the library finds it in the page or guesses."""
-    from resiliparse.parse.encoding import bytes_to_str, detect_encoding
-
     if len(content) > MAX_PAGE_BYTES:
         raise BadRecordError(PAGE_TOO_LARGE)
-    html = bytes_to_str(
-        content, charset or detect_encoding(content, from_html_meta=True) or "utf-8"
-    )
+    # As in a browser, a byte-order mark overrules the charset, and a bad byte spoils only itself.
+    html = webencodings.decode(content, _encoding(charset or _found_in(content)), "replace")[0]
     require_tame(html, html.encode() if b"\0" in content[:64] else content)
     try:
         return _trafilatura(html) if extractor.startswith("trafilatura") else _resiliparse(html)
     except (ValueError, RecursionError) as error:
         raise BadRecordError(f"the page cannot be parsed ({type(error).__name__})") from None
+
+
+def _found_in(content: bytes) -> str:
+    from resiliparse.parse.encoding import detect_encoding
+
+    found = detect_encoding(content, from_html_meta=True) or "utf-8"
+    # A page whose own tag could be read as ASCII is not UTF-16, whatever the tag says.
+    return "utf-8" if found.lower().startswith("utf-16") and b"\0" not in content[:64] else found
+
+
+@cache
+def _encoding(charset: str) -> Any:
+    codec = codecs.lookup(_ON_THE_WEB.get(codecs.lookup(charset).name, charset))
+    return webencodings.Encoding(codec.name, codec)
 
 
 def _resiliparse(html: str) -> str:

@@ -4,7 +4,9 @@ fastwarc takes a cut record for a whole one, and loses its place after a body th
 So each record is read raw and measured, and its HTTP message is decoded apart from the archive.
 """
 
+import gzip
 import io
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -33,9 +35,9 @@ _KINDS = ("warcinfo", "request", "metadata", "revisit", "resource", "continuatio
 _HEADER_BYTES = 1 << 20
 _DECODERS: dict[str, Any] = {
     "chunked": stream_io.ChunkedReader,
-    "gzip": stream_io.GzipReader,
-    "x-gzip": stream_io.GzipReader,
-    "deflate": partial(stream_io.GzipReader, zlib=True),
+    "gzip": partial(gzip.GzipFile, None, "rb", 0),
+    "x-gzip": partial(gzip.GzipFile, None, "rb", 0),
+    "deflate": lambda stream: _inflated(stream.read()),
     "br": stream_io.BrotliReader,
     "zstd": stream_io.ZstdReader,
 }
@@ -176,13 +178,25 @@ def _unpacked(body: bytes, http: HeaderMap) -> bytes:
             while unpacked.tell() <= MAX_PAGE_BYTES and unpacked.write(reader.read(CHUNK >> 3)):
                 pass
             body = unpacked.getvalue()
-        except OSError as error:
+        except (OSError, EOFError, zlib.error) as error:
             # Some crawlers store the decoded body under the original headers.
             if coding != "chunked" and not _is_markup(body):
                 raise BadRecordError(f"the page is not {coding}, as it claims ({error})") from None
             if coding == "chunked" and _is_hexadecimal(body.partition(b"\r\n")[0]):
                 raise BadRecordError("the page's HTTP chunks are cut short or corrupt") from None
     return body
+
+
+def _inflated(body: bytes) -> io.BytesIO:
+    """Servers send "deflate" both with zlib's header and without it."""
+    has_header = body[:1] and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0
+    inflater = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+    if (
+        len(data := inflater.decompress(body, MAX_PAGE_BYTES + 1)) <= MAX_PAGE_BYTES
+        and not inflater.eof
+    ):
+        raise EOFError("it is cut short")
+    return io.BytesIO(data)
 
 
 def _is_markup(body: bytes) -> bool:
