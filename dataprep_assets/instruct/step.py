@@ -57,7 +57,7 @@ class Validated(SourceStep):
         ),
         drops=DropSpec({UNTRAINED: "Nothing in it is trained"}),
         checks=REJECTS_CHECK,
-        find_removed=FolderPerEntry("instruct"),
+        find_removed=FolderPerEntry("instruct", lambda: r".*\.(jsonl|parquet)"),
         published=(r"instruct/\w+/(conversations|tokens|pairs|labelled|faults)/.*",),
     )
 

@@ -134,9 +134,9 @@ def test_a_tokenizer_without_a_template_is_refused(check):
 
     configure()
     v2 = files("mistral_common") / "data" / "mistral_instruct_tokenizer_240216.model.v2"
-    for name in ("tokenizer.json", str(v2)):
+    for name, cause in (("tokenizer.json", "has no chat template"), (str(v2), "version 3 or 7")):
         status, messages, _ = check("--tokenizer", name)
-        assert (status, "has no chat template" in messages) == (2, True)
+        assert (status, cause in messages) == (2, True), messages
 
 
 def test_a_configuration_with_data_that_the_trainer_cannot_open_has_a_fault(check):

@@ -11,7 +11,7 @@ import pytest
 from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.loader import TokenLoader
 from dataprep_assets.mixture.accounts import Size
-from dataprep_assets.shards import step
+from dataprep_assets.shards import inputs
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.recipe import Recipe
 from dataprep_assets_tests.support import shards
@@ -94,7 +94,7 @@ def test_the_bytes_do_not_depend_on_how_the_work_is_split(whole, monkeypatch, fo
     whole.build()
     before = shards.published_bytes(whole.dataset)
     shutil.rmtree(whole.out / "datasets")
-    monkeypatch.setattr(step, "Recipe", partial(Recipe, limits=Limits(3000, 4)))
+    monkeypatch.setattr(inputs, "Recipe", partial(Recipe, limits=Limits(3000, 4)))
     assert whole.build().failed == []
     assert shards.published_bytes(whole.dataset) == before
 

@@ -153,19 +153,19 @@ def test_a_copied_build_is_verified_without_its_cache(project, call, tmp_path, n
 
 def test_a_released_cache_gains_checksums_without_any_work(project):
     shutil.copytree(damage.STORED, project.folder, dirs_exist_ok=True)
-    assert project.build().built == []
+    assert names(project.build().built) == damage.CORRECTED
     assert all(task.cache.has_checksums for task in project.survey() if task.cache.done)
     damage.flip(next(project.out.glob("cache/index/*.index")), random.Random(0))
     assert len(verified(project)) == 1
 
 
-@pytest.mark.parametrize("pattern", ["leaks/*.leaks", "validated/*.conversations", "index/*.index"])
+@pytest.mark.parametrize("pattern", ["leaks/*.leaks", "index/*.index"])
 def test_a_released_cache_that_is_damaged_gains_no_checksum_for_it(project, pattern):
     shutil.copytree(damage.STORED, project.folder, dirs_exist_ok=True)
     file = max(project.out.glob(f"cache/{pattern}"), key=lambda one: one.stat().st_size)
     sound = file.read_bytes()
     file.write_bytes(b"")
-    assert len(names(project.build().built)) == 1
+    assert len(names(project.build().built)) == len(damage.CORRECTED) + 1
     assert len(file.read_bytes().splitlines()) == len(sound.splitlines())
 
 

@@ -11,6 +11,7 @@ from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.shards.builds import open_build
 from dataprep_assets.shards.verify import verify
 from dataprep_assets.storage.locate import locate
+from dataprep_assets_tests.support.damage import CORRECTED
 from dataprep_assets_tests.support.project import names
 
 STORED = Path(__file__).parent.parent / "stored"
@@ -23,11 +24,12 @@ def stored(request, project):
     return project
 
 
-def test_a_stored_build_is_sound_and_needs_no_work(stored):
+def test_a_stored_build_is_sound_and_only_corrected_results_are_made_again(stored):
     for name in DATASETS:
         assert verify(open_build(locate(f"{stored.out}/datasets/{name}")), stored.pool) == []
     report = stored.build()
-    assert (report.built, report.failed) == ([], [])
+    assert (names(report.built), report.failed) == (CORRECTED, [])
+    assert stored.build().built == []
 
 
 def test_stored_token_files_give_the_stored_shards_again(stored):
@@ -93,4 +95,4 @@ def test_the_stored_inputs_give_the_stored_shards_without_a_cache(stored):
 
 def test_gc_keeps_all_that_a_stored_project_needs(stored):
     collect(stored.graph(), keep=1, dry_run=False)
-    assert stored.build().built == []
+    assert names(stored.build().built) == CORRECTED

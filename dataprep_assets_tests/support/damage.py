@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 STORED = Path(__file__).parent.parent / "stored" / "v1"
+# What a build makes again in that project, since its release did not train tool calls.
+CORRECTED = ["chat/validated chat.jsonl"]
 _TRAIN = "data: {instruct_data: chat.jsonl}\nmodel_id_or_path: open-mistral-7b\nrun_dir: run\n"
 
 
