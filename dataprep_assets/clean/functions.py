@@ -160,7 +160,8 @@ class _Copy:
         frames = cause.__traceback__
         while frames and not frames.tb_frame.f_code.co_filename.startswith(self._root):
             frames = frames.tb_next
-        missing = isinstance(cause, FileNotFoundError)
+        path = str(cause.filename) if isinstance(cause, FileNotFoundError) else "/"
+        missing = path.startswith(self._root) or not os.path.isabs(path)
         hint = " Functions see only the files that python.depends_on names." if missing else ""
         lines = traceback.format_exception(type(cause), cause, frames) if frames else []
         text = f"{error} {explain(cause).rstrip('.')}.{hint}\n{''.join(lines)}".rstrip()

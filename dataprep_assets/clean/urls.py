@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from dataprep_assets.corpus.text import texts_at
 from dataprep_assets.errors import RefusedError
 
 MISSING = "no URL"
-_HASHES_VERSION = 1
+_HASHES_VERSION = 2
 _NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]+")
 
 Lists = Mapping[str, tuple[NamedFile, ...]]
@@ -43,10 +44,12 @@ def url_matches(lists: Lists, urls: Sequence[str]) -> dict[str, NDArray[Any]]:
     if subwords := _automaton(lists.get("subwords", ())):
         listed[[any(subwords.iter(_normalized(url))) for url in urls]] = "blacklisted_subword"
     listed[[not banned.isdisjoint(some) for some in words]] = "hard_blacklisted"
-    listed[_are_listed(lists.get("urls", ()), urls)] = "url"
+    for spelled in (urls, [url.partition("://")[2] for url in urls]):
+        listed[_are_listed(lists.get("urls", ()), spelled)] = "url"
     if domains := lists.get("domains"):
-        hosts = list(map(_host_splitter(), urls))
-        listed[_are_listed(domains, [host.fqdn for host in hosts])] = "subdomain"
+        hosts = [_host_splitter()(url.lower()) for url in urls]
+        whole = [".".join(filter(None, (h.subdomain, h.domain, h.suffix))) for h in hosts]
+        listed[_are_listed(domains, whole)] = "subdomain"
         listed[_are_listed(domains, [h.top_domain_under_public_suffix for h in hosts])] = "domain"
     listed[[not url for url in urls]] = MISSING
     return {"url_list": listed, "url_soft_words": np.array([len(soft & some) for some in words])}
@@ -127,6 +130,10 @@ def _save_hashes(named: NamedFile, are_domains: bool, folder: Path) -> None:
                 raise RefusedError(
                     f'{named}:{line}: expected one domain, such as example.com, not "{entry[:60]}".'
                 )
-            yield from {entry, entry.lower()} if are_domains else [entry]
+            yield entry.lower() if are_domains else entry
+            with suppress(UnicodeError):
+                yield from (
+                    [entry.encode("idna").decode()] if are_domains and not entry.isascii() else []
+                )
 
     np.save(folder / "hashes", np.sort(np.fromiter(map(_hashed, entries()), np.uint64)))

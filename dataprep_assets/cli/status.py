@@ -18,6 +18,7 @@ from dataprep_assets.engine.removed import Files, removed_entries
 from dataprep_assets.engine.status import SHOWN_AS, reasons_of, state_of
 from dataprep_assets.engine.task import Task
 from dataprep_assets.graph import project_graph
+from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import load_project
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.inventory import StoredBuild, stored_builds
@@ -37,9 +38,12 @@ def _show(arguments: argparse.Namespace, graph: Graph) -> int:
     entries = list(dict.fromkeys(step.entry for step in plans))
     in_order = sorted(plans.values(), key=lambda plan: entries.index(plan.step.entry))
     lines = [table([_row(plan.tasks) for plan in in_order])] if plans else []
-    builds = [
-        one for step in plans if isinstance(step, Shards) for one in stored_builds(step.folder)
-    ]
+    folders = [step.folder for step in plans if isinstance(step, Shards)]
+    # `after` may name a build of a dataset that is no longer in the project.
+    mixes = (step for step in plans if isinstance(step, MixtureStep))
+    named = (name.partition("/")[0] for mix in mixes for name in mix.earlier_names)
+    folders += [graph.layout.datasets / name for name in named]
+    builds = [one for folder in dict.fromkeys(folders) for one in stored_builds(folder)]
     removed = {} if arguments.names else removed_entries(graph)
     lines += ["", table([_build_row(graph, one) for one in builds]), ""] if builds else []
     lines += [_removed_line(arguments, name, files) for name, files in removed.items()]

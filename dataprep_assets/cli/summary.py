@@ -47,8 +47,11 @@ def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
 
 
 def by_asset(tasks: Sequence[Task]) -> str:
+    nouns = {task.step: "bundle" for task in tasks if task.is_bundle}
     return ", ".join(
-        f"{step.name} ({counted(count, 'file')})" if step.partitioned else step.name
+        f"{step.name} ({counted(count, nouns.get(step, 'file'))})"
+        if step.partitioned
+        else step.name
         for step, count in Counter(task.step for task in tasks).items()
     )
 
@@ -61,7 +64,8 @@ def listed(label: str, tasks: Sequence[Task]) -> list[str]:
         line = f"{label}: {first.step.name}: {first.reason}".replace("\n", "\n  ")
         names = some_of([task.partition or "" for task in others], 3)
         more = f". The same in {counted(len(others), 'more file')}: {names}"
-        lines.append(line.removesuffix(".") + more if others else line)
+        head, newline, rest = line.partition("\n")
+        lines.append(head.removesuffix(".") + more + newline + rest if others else line)
         lines += [
             task.traceback for task in [first] if task.traceback and os.getenv("DATAPREP_DEBUG")
         ]

@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
         build: open_tracer(graph.layout if graph else _find_layout(build), build)
         for build in builds_in(listed)
     }
+    if arguments.document is None and not all(one.info.holds_tokens for one in tracers.values()):
+        raise SettingsError("This dataset holds documents. Each line names its file and line.")
     if arguments.document is not None:
         spans = _spans_of_document(tracers, listed, arguments.document)
     else:
@@ -114,6 +116,9 @@ def _spans_of_document(
         )
     spans = []
     for build, document in documents:
+        if not tracers[build].info.holds_tokens:
+            say(one_line(tracers[build].fate_of(document)))
+            continue
         tracer, shards = (
             tracers[build],
             [_places_in(s, tracers) for s in listed if s.build == build],

@@ -78,6 +78,10 @@ class Task:
         return self.file.stat.size if self.file else 0
 
     @property
+    def is_bundle(self) -> bool:
+        return bool(self.file and self.file.members)
+
+    @property
     def users_files(self) -> list[InputFile]:
         """Return the files that the task reads, except those that this project wrote."""
         own = (file for plan in self.own_files for file in plan.listing.files)

@@ -57,7 +57,8 @@ class EntropyModel(FanInStep):
     ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
         read = {"choices": text.choices, "separator": text.separator, **how_to_read}
-        read |= text.transform.named_values() if text.transform else {}
+        self._clean = cleaning.settings.model_dump(exclude_none=True) if cleaning else None
+        read |= {"clean": self._clean, **text.named_values()} if cleaning else {}
         name = fingerprint(config.dim, config.layers, config.steps, config.seed, read)[:16]
         folder = raw.layout.root / "models" / raw.entry / name
         self.raw, self.config, self._how_to_read = raw, config, how_to_read
@@ -66,7 +67,7 @@ class EntropyModel(FanInStep):
 
     @property
     def kept_text(self) -> TextRule:
-        """Return the rule for the documents that cleaning keeps. Thresholds retrain no model."""
+        """Return the rule for the documents that cleaning keeps."""
         return self.cleaning.kept_only if self.cleaning else self.preparation.text
 
     def prepare(self) -> None:
@@ -92,6 +93,7 @@ class EntropyModel(FanInStep):
             **self.config.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
             **self.preparation.text.named_values(),
             **self._how_to_read,
+            "clean": self._clean,
         }
 
     def defect(self, task: Task) -> str | None:

@@ -64,6 +64,8 @@ class SourceFile:
     """How many parts of the file are no records, by kind."""
     bundle: bool | UnsetType = UNSET
     """Whether each document is a file of its own, whose path is the document's id."""
+    rewriter: str | UnsetType = UNSET
+    """A hash of the cleaning settings that change the text, if any do."""
 
     def place_of(self, line: int, record_id: str) -> tuple[str, int]:
         """Return the file and the line that users know a document by."""

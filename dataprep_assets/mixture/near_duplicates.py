@@ -15,7 +15,6 @@ from dataprep_assets.dedup.bands import document_numbers
 from dataprep_assets.dedup.near import NEAR_DUPLICATE, GroupFile, cluster_roots
 from dataprep_assets.mixture.accounts import DocumentRow
 from dataprep_assets.mixture.tables import FileDocuments, Mask
-from dataprep_assets.mixture.used import USED
 from dataprep_assets.storage.location import Location
 
 SUFFIX = "near_duplicates"
@@ -40,7 +39,7 @@ class NearDuplicates:
     """
 
     def __init__(self, tables: Sequence[FileDocuments], groups: Sequence[GroupFile]) -> None:
-        self._members = [table.usable | table.has(USED) for table in tables]
+        self._members = [table.usable | _used(table) for table in tables]
         each = [
             document_numbers(table.number, table.lines[some])
             for table, some in zip(tables, self._members, strict=True)
@@ -91,7 +90,7 @@ class NearDuplicates:
             kept[distinct[is_free]] = self._numbers(table)[some][first[is_free]]
 
         for table in ordered:
-            claim(table, table.has(USED))
+            claim(table, _used(table))
         for table in ordered:
             claim(table, table.usable)
         return kept
@@ -115,6 +114,10 @@ class NearDuplicates:
 
         others = (one for near in (True, False) for one in members(near) if one != own)
         return Cluster(size, own, list(islice(others, _EXAMPLES)))
+
+
+def _used(table: FileDocuments) -> Mask:
+    return np.zeros(len(table.sizes), np.bool_) if table.used is None else table.used
 
 
 def kept_copy_of(file: Location, document: int) -> int:

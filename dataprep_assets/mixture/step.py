@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 
@@ -35,13 +35,21 @@ from dataprep_assets.mixture.selection import (
     SplitFiles,
     select,
 )
-from dataprep_assets.mixture.summary import funnel_table, mix_table, mix_text, read_from
+from dataprep_assets.mixture.summary import (
+    funnel_table,
+    mix_table,
+    mix_text,
+    read_from,
+    rewriting_notes,
+)
 from dataprep_assets.mixture.tables import TOO_LONG, Candidate
-from dataprep_assets.mixture.used import USED, Earlier, Taken
+from dataprep_assets.mixture.used import USED, Earlier, Taken, is_same_as_in_build
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.wording import counted
+from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import SourceStep
+from dataprep_assets.tokens.token_file import TokenFile
 
 _WHERE = {where.WHERE: "false", where.WHERE_NULL: "null"}
 
@@ -51,6 +59,8 @@ class MixtureResult:
     selection: Selection
     lengths: dict[str, dict[int, int]]
     """For each source, the number of documents by length, rounded down to a power of two."""
+    rewriting: dict[str, str] = field(default_factory=dict)
+    """For each corpus whose text is changed, a sentence on how much."""
 
 
 class MixtureStep(FanInStep):
@@ -174,16 +184,15 @@ class MixtureStep(FanInStep):
             described = replace(
                 described, skipped=dict(file.skipped) or UNSET, bundle=is_bundle or UNSET
             )
+            if transform := self.corpora[corpus].rule.transform:
+                described = replace(described, rewriter=fingerprint(transform.named_values())[:16])
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
             key = (corpus, one.partition)
             candidates.append(
                 Candidate(described, stored, drops[key], fields.get(key), signals.get(key))
             )
         documents = sum(one.file.counts.documents for one in candidates)
-        earlier = [
-            one.step._as_earlier(one) for one in task.inputs if isinstance(one.step, MixtureStep)
-        ]
-        earlier += [open_build() for open_build in self._earlier_builds.values()]
+        earlier = self._earlier(task, [(one.file, one.tokens) for one in candidates])
         choose = partial(
             select,
             self.config,
@@ -195,7 +204,22 @@ class MixtureStep(FanInStep):
             _groups(task, tokens),
         )
         selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
-        return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
+        by_length = {name: dict(counts) for name, counts in lengths.items()}
+        return MixtureResult(selection, by_length, rewriting_notes(signals))
+
+    def _earlier(self, task: Task, own: Sequence[tuple[SourceFile, TokenFile]]) -> list[Earlier]:
+        """Return what the datasets and builds that this one comes after took and held out."""
+        mixtures = [(one, one.step) for one in task.inputs if isinstance(one.step, MixtureStep)]
+        inputs = (one for of in (task, *(mix for mix, _ in mixtures)) for one in of.inputs)
+        tokens = (one for one in inputs if isinstance(one.step, SourceStep))
+        hashes = {(one.step.entry, one.partition): one.inputs[0].data_version for one in tokens}
+
+        def is_same(first: SourceFile, second: SourceFile) -> bool:
+            return hashes[first.corpus, first.key] == hashes[second.corpus, second.key]
+
+        found = [step._as_earlier(one).with_twins(own, is_same) for one, step in mixtures]
+        builds = (open_build() for open_build in self._earlier_builds.values())
+        return found + [build.with_twins(own, is_same_as_in_build) for build in builds]
 
     def _as_earlier(self, task: Task) -> Earlier:
         """Return what a current task of this step took and held out."""
@@ -209,7 +233,7 @@ class MixtureStep(FanInStep):
                 for number, file in enumerate(mixture.files)
                 if file.selected.documents
             }
-            return Taken(Extents.open(task.cache.file(side.extents)), files)
+            return Taken(Extents.open(task.cache.file(side.extents)), files, mixture.files)
 
         selection = task.result(MixtureResult).selection
         held_out = taken(selection.validation, FOR_VALIDATION) if selection.validation else None
@@ -273,6 +297,7 @@ class MixtureStep(FanInStep):
         }
         shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
         shown |= {f"cleaning of {corpus}": one for corpus, one in _funnel_tables(mixed).items()}
+        shown |= {f"rewriting of {corpus}": note for corpus, note in mixed.rewriting.items()}
         if clusters := mixed.selection.clusters:
             shown["largest clusters"] = ", ".join(f"{one.documents:,}" for one in clusters)
         if held_out := mixed.selection.validation:
@@ -300,7 +325,8 @@ class MixtureStep(FanInStep):
         removed = [", ".join(removed[:-1]), removed[-1]] if removed[1:] else removed
         text += f"\n  after leaving out {' and '.join(removed)}" if removed else ""
         for corpus, table in _funnel_tables(mixed).items():
-            text += f"\n  cleaning of {corpus}:\n{textwrap.indent(table.text(), '    ')}"
+            lines = [table.text(), *filter(None, [mixed.rewriting.get(corpus)])]
+            text += f"\n  cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "    ")
         return text
 
 

@@ -1,7 +1,9 @@
 """What the command line and the UI show of a mixture."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.thresholds import Rule
 from dataprep_assets.mixture.accounts import Mixture, Size
 from dataprep_assets.mixture.filtered import costliest
@@ -20,6 +22,27 @@ def funnel_of(stages: Sequence[Stage]) -> list[Stage]:
     label = counted(len(ranked) - _MOST_FUNCTION_REASONS, "rarer reason")
     tail = [Stage(Rule("python", label, ""), rest)] if rest.documents else []
     return [*stages[: len(stages) - len(own)], *ranked[:_MOST_FUNCTION_REASONS], *tail]
+
+
+def rewriting_notes(files: Mapping[tuple[str, str | None], SignalFile]) -> dict[str, str]:
+    """Say what rewriting did to each corpus. The funnel's tokens are counted after it."""
+    totals, notes = defaultdict[str, Counter[str]](Counter), {}
+    for (corpus, _), file in files.items():
+        totals[corpus].update(file.sums)
+    for corpus, sums in totals.items():
+        before, after = sums["characters"], sums["cleaned_characters"]
+        emails, addresses = sums["replaced_emails"], sums["replaced_ip_addresses"]
+        if before != after or emails or addresses:
+            notes[corpus] = (
+                f"Rewriting left {after:,} of {counted(before, 'character')} ({after / before:.1%})"
+                + (
+                    f", and replaced {emails:,} email and {addresses:,} IP addresses"
+                    if "replaced_emails" in sums
+                    else ""
+                )
+                + "."
+            )
+    return notes
 
 
 def read_from(mixture: Mixture, corpus: str) -> Size:

@@ -62,6 +62,8 @@ class FileDocuments:
     """For each kind that lists its drops, the lines that this file adds to the list."""
     lines: Indices | None = None
     """Each document's line, if near-dedup needs it."""
+    used: Mask | None = None
+    """Which documents an earlier dataset has used, even if another reason leaves them out."""
 
     @property
     def usable(self) -> Mask:
@@ -138,7 +140,8 @@ def read_tables(
                 table = table.without(some, reason)
         if settings.holds_samples:
             table = table.without(table.sizes > settings.seq_len, TOO_LONG)
-        return table.without(used.among(hashes, table.held_out), USED) if used else table, own
+        table.used = used.among(hashes, table.held_out) if used else None
+        return table if table.used is None else table.without(table.used, USED), own
 
     tables = []
     with ThreadPoolExecutor(_READERS) as threads:

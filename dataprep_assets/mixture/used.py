@@ -1,17 +1,22 @@
 """`after`: finds the texts that an earlier dataset has taken or held out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.splitmix import Indices
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.tokens.token_file import TokenFile
 
 USED = "used"
+
+SameInput = Callable[[SourceFile, SourceFile], bool]
 
 _READERS = 8
 
@@ -27,13 +32,34 @@ class Taken:
 
     extents: Extents
     files: Mapping[int, TokenFile]
+    sources: Sequence[SourceFile] = ()
+    twins: Mapping[int, Sequence[TokenFile]] = field(default_factory=dict)
+    """For some of the files, token files of the same input with its text cleaned another way."""
+
+    def with_twins(
+        self, others: Sequence[tuple[SourceFile, TokenFile]], is_same: SameInput
+    ) -> "Taken":
+        by_key = defaultdict[str, list[tuple[SourceFile, TokenFile]]](list)
+        for other in others:
+            by_key[other[0].key].append(other)
+        twins = {
+            number: [
+                t for f, t in by_key[own.key] if f.rewriter != own.rewriter and is_same(own, f)
+            ]
+            for number, own in enumerate(self.sources)
+            if number in self.files
+        }
+        return replace(self, twins=twins)
 
     def hashes(self) -> Iterator[Indices]:
         """Yield the hashes of the documents' texts, a file at a time."""
 
         def read(number: int) -> Indices:
             table = self.files[number].read_table()
-            return text_hashes(table)[self.extents.copies(number, table["end"].astype(int)) > 0]
+            taken = table[self.extents.copies(number, table["end"].astype(int)) > 0]
+            twins = (twin.read_table() for twin in self.twins.get(number, ()))
+            same = (twin[np.isin(twin["line"], taken["line"])] for twin in twins)
+            return text_hashes(np.concatenate([taken, *same]))
 
         numbers = list(self.files)
         with ThreadPoolExecutor(_READERS) as threads:
@@ -47,6 +73,23 @@ class Earlier:
 
     training: Taken
     validation: Taken | None
+
+    def with_twins(
+        self, others: Sequence[tuple[SourceFile, TokenFile]], is_same: SameInput
+    ) -> "Earlier":
+        """Also count the documents at the same lines of the same inputs, whose texts differ."""
+        held_out = self.validation.with_twins(others, is_same) if self.validation else None
+        return Earlier(self.training.with_twins(others, is_same), held_out)
+
+
+def is_same_as_in_build(earlier: SourceFile, now: SourceFile) -> bool:
+    """Go by the corpus and the counts, since a build does not keep its inputs' hashes."""
+    if earlier.corpus == now.corpus and earlier.counts.records != now.counts.records:
+        raise RefusedError(
+            f"after: {now.corpus}/{now.key} and its cleaning have both changed since that "
+            "build, so there is no telling which documents it took. Restore one of them."
+        )
+    return earlier.corpus == now.corpus
 
 
 class TextSet:

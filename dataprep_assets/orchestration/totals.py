@@ -20,7 +20,10 @@ class Totals:
         current = [task for task in tasks if task.current]
         whole = len(current) == len(tasks)
         files = len(tasks) if whole else f"{len(current):,} of {len(tasks):,}"
-        sums: Metadata = {"files": files, **tasks[0].step.totals(current)}
+        sums: Metadata = {
+            "bundles" if any(t.is_bundle for t in tasks) else "files": files,
+            **tasks[0].step.totals(current),
+        }
         return cls(_version(tasks), {f"total {name}": one for name, one in sums.items()})
 
     def beside(self, task: Task, own: Metadata) -> Metadata:

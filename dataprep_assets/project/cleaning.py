@@ -86,6 +86,15 @@ class LanguageSettings(Section):
     min_score: ShareLimit = 0.65
     model: Text = DEFAULT_LANGUAGE_MODEL
 
+    @model_validator(mode="after")
+    def _check_score(self) -> Self:
+        if self.min_score is None and ANY_LANGUAGE not in self.keep:
+            raise ValueError(
+                "without min_score every language stays. Give a low one, "
+                "or keep: any to only measure"
+            )
+        return self
+
     @property
     def is_english(self) -> bool:
         return all(re.fullmatch("(__label__)?eng?(_Latn)?", one, re.I) for one in self.keep)

@@ -177,6 +177,19 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_carried_text(self) -> Self:
+        for name, dataset in self.datasets.items():
+            taken = (one for source in dataset.sources for one in self.corpora_of(source))
+            for corpus in (self.corpora[one] for one in taken if one in self.corpora):
+                texts = {*(corpus.text or ("text", "content"))} & {*dataset.fields.values()}
+                if texts and corpus.clean and (corpus.clean.pii or corpus.clean.python):
+                    raise ValueError(
+                        f'datasets.{name}.fields: "{min(texts)}" would be carried as it was before '
+                        "cleaning, with all that pii or python removed. Leave it out"
+                    )
+        return self
+
+    @model_validator(mode="after")
     def _check_after(self) -> Self:
         for name, dataset in self.datasets.items():
             for earlier, slash, build in (one.partition("/") for one in dataset.after):

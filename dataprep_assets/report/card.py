@@ -25,6 +25,7 @@ class About:
     """The label of each reason for leaving a document out, in the order in which they apply."""
     notes: Sequence[str] = ()
     for_trainers: str = ""
+    rewriting: Mapping[str, str] = field(default_factory=dict)
 
 
 def render_card(about: About, **contents: Any) -> bytes:

@@ -28,7 +28,10 @@ class Carried:
 
     @property
     def types(self) -> dict[str, Any]:
-        return {field: self.summary.types[field] for field in self.names.values()}
+        import pyarrow as pa
+
+        types = self.summary.types | dict.fromkeys(self.summary.inexact, pa.string())
+        return {field: types[field] for field in self.names.values()}
 
     def identity(self) -> list[tuple[str, str, str]]:
         return [(name, field, str(self.types[field])) for name, field in self.names.items()]

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Self
 
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.errors import DamagedError, DataprepError, SettingsError
+from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.used import Taken
 from dataprep_assets.project.datasets import BUILD_ID
@@ -115,7 +115,9 @@ class CachedTokenFiles:
 def taken_by(layout: Layout, build: Build) -> Taken:
     files, extents = build.files_and_extents()
     cached = CachedTokenFiles.of(layout, build.info(), files)
-    return Taken(extents, {number: cached.unchecked(number) for number in used_numbers(files)})
+    return Taken(
+        extents, {number: cached.unchecked(number) for number in used_numbers(files)}, files
+    )
 
 
 def layout_around(build: Build) -> Layout | None:
@@ -128,8 +130,6 @@ def layout_around(build: Build) -> Layout | None:
 
 def open_tracer(layout: Layout, build: Build) -> Tracer:
     info, (files, extents) = build.info(), build.files_and_extents()
-    if not info.holds_tokens:
-        raise SettingsError("This dataset holds documents. Each line names its file and line.")
     tokens = CachedTokenFiles.of(layout, info, files).__getitem__
     stream = open_stream(build.folder, info, build.shards()) if info.holds_whole_documents else None
     vocab = info.tokenizer

@@ -148,6 +148,14 @@ class Tracer:
         record_id = tokens.record_ids(rows)[0] if file.bundle else ""
         return file.corpus, *file.place_of(int(rows.table["line"][0]), record_id)
 
+    def fate_of(self, document: DocumentRow) -> str:
+        """Say whether a build of `format: documents` has a document, and if not, why."""
+        ends = self.tokens(document.file).read_table()["end"].astype(np.int64)
+        if self.extents.copies(document.file, ends)[document.row]:
+            return f"{self.name_of(document)} is in this build. Its line there names that place."
+        name, why = self.name_of(document), self.why_absent(document)
+        return f"{name} was read, but is not in this build. {why}"
+
     def why_absent(self, document: DocumentRow) -> str:
         """Say why a document is in no sequence."""
         left_out = self.info.mixture[self.files[document.file].source].left_out

@@ -253,6 +253,7 @@ def test_a_list_that_could_never_match_is_refused(project, record, entry, proble
         ({"c4": {"min_sentences": -1}}, "clean.c4.min_sentences"),
         ({"language": {"min_score": 65}}, "clean.language.min_score"),
         ({"language": "en"}, "language: expected true, false or its settings"),
+        ({"language": {"min_score": False}}, "every language stays"),
         ({"urls": True}, "no list is built in"),
         ({"python": "rules.py"}, "expected a file and a function"),
     ],
@@ -309,3 +310,47 @@ def test_a_damaged_cache_file_is_made_again(crawl, kind):
         crawl.write("d.jsonl", [SHORT, SHORT])
     built(crawl)
     assert texts_written(crawl) == [GOOD, CLEANED]
+
+
+@pytest.mark.parametrize("earlier", ["dataset", "build"])
+def test_after_knows_documents_that_were_cleaned_another_way(project, earlier):
+    project.write("a.jsonl", [f"Write to ann{n}@example.net about {n}." for n in range(20)])
+    project.configure(dataset={"format": "documents", "keep": {"documents": 15}})
+    built(project)
+    taken = {row["line"] for row in written(project)}
+    after = "pretrain" if earlier == "dataset" else f"pretrain/{project.info()['build']}"
+    corpus = "other" if earlier == "dataset" else "web"
+    project.settings["corpora"][corpus] = {"files": "raw", "clean": {"pii": True}}
+    later = project.add_dataset("later", sources=[corpus], after=after, format="documents")
+    built(project, "later")
+    assert {row["line"] for row in written(project, later)} == set(range(1, 21)) - taken
+
+
+def test_the_summary_says_what_rewriting_removed(crawl, call):
+    crawl.write("a.jsonl", [DIRTY])
+    crawl.delete("b.jsonl")
+    expected = f"left {len(CLEANED)} of {len(DIRTY)} characters"
+    assert expected in call("build")[1]
+
+
+def test_trace_explains_a_dataset_of_documents(crawl, call):
+    built(crawl)
+    assert "gopher_short_doc" in call("trace", "pretrain", "--document", "b.jsonl:1")[1]
+    assert "is in this build" in call("trace", "pretrain", "--document", "a.jsonl:1")[1]
+
+
+def test_every_listed_host_is_blocked(project):
+    hosts = ["1.2.3.4", "BAD.com", "spam.example", "xn--mller-kva.de", "example.org/gone", "a.org"]
+    project.put("a.jsonl", jsonl({"text": host, "url": f"http://{host}"} for host in hosts))
+    project.put("../domains.txt", "1.2.3.4\nbad.com\nspam.example\nMüller.de".encode())
+    project.put("../urls.txt", b"example.org/gone")
+    lists = {"domains": "domains.txt", "urls": "urls.txt"}
+    project.configure(corpus={"clean": {"urls": lists}}, dataset={"format": "documents"})
+    built(project)
+    assert texts_written(project) == ["a.org"]
+
+
+def test_the_original_text_cannot_be_carried_past_pii_replacement(crawl):
+    crawl.configure(dataset={"fields": [{"body": "text"}]})
+    with pytest.raises(SettingsError, match="as it was before cleaning"):
+        crawl.graph()

@@ -96,13 +96,21 @@ def test_no_cluster_spans_the_validation_split(project):
     assert sorted(row["line"] for row in both) == list(range(1, 60, 3))
 
 
-def test_a_later_phase_gets_no_near_copy_of_what_was_trained_on(project):
+@pytest.mark.parametrize("has_where", [False, True])
+def test_a_later_phase_gets_no_near_copy_of_what_was_trained_on(project, has_where):
     project.write("a.jsonl", [TEXT, NEAR, OTHER])
     project.configure(dataset={"where": f"tokens = {len(project.ids(NEAR))}"})
-    later = project.add_dataset("anneal", after="pretrain", dedup="near", format="documents")
+    where = f"tokens != {len(project.ids(NEAR))}" if has_where else None
+    later = project.add_dataset(
+        "anneal", after="pretrain", dedup="near", format="documents", where=where
+    )
     built(project)
     assert texts_written(project, later) == [OTHER]
-    assert left_out(project, dataset="anneal") == ["near_duplicate", "used", ""]
+    assert left_out(project, dataset="anneal") == [
+        "near_duplicate",
+        "where" if has_where else "used",
+        "",
+    ]
 
 
 @pytest.mark.parametrize(

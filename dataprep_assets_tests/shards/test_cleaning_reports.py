@@ -72,9 +72,9 @@ def test_the_card_in_a_browser(crawl):
             counts[fails] += int(bar.text_content().rpartition(": ")[2])
         assert counts == {True: 5, False: 7}
         assert chart.locator(".part:not(.fails) small").all_text_contents() == [
-            "Just passes with 55 · web/a.jsonl:5",
-            "Just passes with 66 · web/b.jsonl:1",
-            "Just passes with 77 · web/b.jsonl:2",
+            "Passes with 55 · web/a.jsonl:5",
+            "Passes with 66 · web/b.jsonl:1",
+            "Passes with 77 · web/b.jsonl:2",
         ]
         failing = chart.locator(".part.fails pre").all_text_contents()
         assert failing[0].startswith(TEXTS[3][:100])

@@ -65,7 +65,8 @@ class SignalsJob:
         hashes = b"".join([xxhash.xxh3_128_digest(d.with_text(f.text).utf8)[:8] for d, f in pairs])
         counts["line"] = np.array([document.line for document in documents], np.uint64)
         counts["text_hash"] = np.frombuffer(hashes, "<u8")
-        return _Measured(counts, documents[0].record.keys() & self.measurer.settings.signals)
+        keys = set[str]().union(*(document.record for document in documents))
+        return _Measured(counts, keys.intersection(self.measurer.settings.signals))
 
     def write(self, converted: Iterator[_Measured | None], output: Output) -> MeasuredFile:
         file, languages, reasons = MeasuredFile(), Counter[str](), Counter[str]()

@@ -4,7 +4,7 @@ It is a series of zstd frames, each after its size as a uint64. A frame holds a 
 as a MessagePack map. Its values are lists of strings, or arrays as their type and their bytes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -67,6 +67,7 @@ class SignalFile:
     settings: CleanSettings
     function_reasons: Sequence[str]
     hidden_fields: Sequence[str]
+    sums: Mapping[str, int]
 
     @cached_property
     def rules(self) -> list[Rule]:

@@ -16,6 +16,9 @@ from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.checksums import CheckedFile
 
+_BLANK_BYTES = 3
+"""A list that is no longer holds at most a line end or a byte-order mark."""
+
 
 class SignalsStep(RecordStep):
     kind = Kind(
@@ -73,7 +76,10 @@ class SignalsStep(RecordStep):
         measured = receipts_of(tried) if settings.urls else []
         if lacking := sum(receipt.result_as(MeasuredFile).without_url for receipt in measured):
             notes.append(f"clean.urls kept {counted(lacking, 'document')} without a URL")
-        return notes
+        named = [file for task in tried[:1] for one in task.own_files for file in one.listing.files]
+        return notes + [
+            f"{f.location.shown()} is empty" for f in named if f.stat.size <= _BLANK_BYTES
+        ]
 
 
 def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFile]:
@@ -88,5 +94,6 @@ def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFi
             step.cleaning.settings,
             list(measured.reasons),
             measured.hidden_fields,
+            measured.sums,
         )
     return files
