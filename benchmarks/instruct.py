@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 import zstandard
 from measure import DATAPREP, WORK, Measured, measure, median
@@ -70,7 +71,9 @@ def main(corpus: Path) -> None:
         "dataprep validate": median([validate("chat.jsonl") for _ in range(3)]),
         "dataprep build": median([build() for _ in range(3)]),
     }
-    column = pq.read_table(project / "out/instruct/chat/tokens")["input_ids"]
+    table = pq.read_table(project / "out/instruct/chat/tokens")
+    # The peer has only each conversation's last row, and not the shorter ones that train calls.
+    column = table["input_ids"].filter(np.diff(table["line"].to_numpy(), append=0) != 0)
     ids = column.combine_chunks().flatten().to_numpy()
     if hashlib.sha256(ids).hexdigest() != (project / "chat.jsonl.sha256").read_text():
         sys.exit("The ids differ.")
