@@ -9,9 +9,9 @@ import pytest
 
 from dataprep_assets.clean.fasttext.model import Model
 from dataprep_assets.clean.fasttext.model_file import BadModelError, unpack
-from dataprep_assets_tests.support.cleaning import LANGUAGE_MODEL
 from dataprep_assets_tests.support.fasttext_models import LOSSES, model_bytes
 from dataprep_assets_tests.support.fuzz_texts import awkward_text
+from dataprep_assets_tests.support.language_model import LANGUAGE_MODEL
 
 ROUNDS = int(os.getenv("DATAPREP_FUZZ_ROUNDS", "1"))
 TEXTS = ["", "the river", "a __label__hq café __label__x 東京 a", "the </s> river", "é" * 300]

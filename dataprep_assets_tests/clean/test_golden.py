@@ -10,7 +10,8 @@ from dataprep_assets.clean.kernels.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.pii import without_pii
 from dataprep_assets.project.cleaning import PiiSettings
-from dataprep_assets_tests.support.cleaning import GOLDEN, LANGUAGE_MODEL, built, written
+from dataprep_assets_tests.support.cleaning import GOLDEN, built, written
+from dataprep_assets_tests.support.language_model import LANGUAGE_MODEL
 from dataprep_assets_tests.support.project import jsonl
 
 # An empty record is no document, so no rule sees it.

@@ -15,9 +15,10 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.project.load import load_project
 from dataprep_assets_tests.support import shards
-from dataprep_assets_tests.support.cleaning import FINEWEB, built, prose, texts_written, written
+from dataprep_assets_tests.support.cleaning import built, prose, texts_written, written
 from dataprep_assets_tests.support.fasttext_models import spam_classifier
 from dataprep_assets_tests.support.hub import serving
+from dataprep_assets_tests.support.language_model import FINEWEB
 from dataprep_assets_tests.support.project import jsonl, names
 
 GOOD, SHORT = prose(1), prose(2, 4)
