@@ -7,6 +7,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import idna
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from dataprep_assets.corpus.text import texts_at
 from dataprep_assets.errors import RefusedError
 
 MISSING = "no URL"
-_HASHES_VERSION = 2
+_HASHES_VERSION = 3
 _NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]+")
 
 Lists = Mapping[str, tuple[NamedFile, ...]]
@@ -48,11 +49,21 @@ def url_matches(lists: Lists, urls: Sequence[str]) -> dict[str, NDArray[Any]]:
         listed[_are_listed(lists.get("urls", ()), spelled)] = "url"
     if domains := lists.get("domains"):
         hosts = [_host_splitter()(url.lower()) for url in urls]
-        whole = [".".join(filter(None, (h.subdomain, h.domain, h.suffix))) for h in hosts]
+        whole = [
+            _in_ascii(".".join(filter(None, (h.subdomain, h.domain, h.suffix)))) for h in hosts
+        ]
+        registered = [_in_ascii(h.top_domain_under_public_suffix) for h in hosts]
         listed[_are_listed(domains, whole)] = "subdomain"
-        listed[_are_listed(domains, [h.top_domain_under_public_suffix for h in hosts])] = "domain"
+        listed[_are_listed(domains, registered)] = "domain"
     listed[[not url for url in urls]] = MISSING
     return {"url_list": listed, "url_soft_words": np.array([len(soft & some) for some in words])}
+
+
+def _in_ascii(host: str) -> str:
+    """Return a host's name as browsers send it, so that both of its spellings match."""
+    with suppress(UnicodeError):
+        return host if host.isascii() else idna.encode(host, uts46=True).decode()
+    return host
 
 
 def _normalized(text: str) -> str:
@@ -130,10 +141,6 @@ def _save_hashes(named: NamedFile, are_domains: bool, folder: Path) -> None:
                 raise RefusedError(
                     f'{named}:{line}: expected one domain, such as example.com, not "{entry[:60]}".'
                 )
-            yield entry.lower() if are_domains else entry
-            with suppress(UnicodeError):
-                yield from (
-                    [entry.encode("idna").decode()] if are_domains and not entry.isascii() else []
-                )
+            yield _in_ascii(entry.lower()) if are_domains else entry
 
     np.save(folder / "hashes", np.sort(np.fromiter(map(_hashed, entries()), np.uint64)))

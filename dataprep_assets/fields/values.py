@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -67,7 +68,7 @@ def is_respelled(cell: str | None) -> bool:
         return text != str(int(text))
     except ValueError:
         with suppress(ValueError):
-            return text != repr(float(text))
+            return text not in (repr(number := float(text)), format(Decimal(repr(number)), "f"))
     return False
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -43,7 +43,7 @@ from dataprep_assets.mixture.summary import (
     rewriting_notes,
 )
 from dataprep_assets.mixture.tables import TOO_LONG, Candidate
-from dataprep_assets.mixture.used import USED, Earlier, Taken, is_same_as_in_build
+from dataprep_assets.mixture.used import USED, Earlier, Taken, require_cleaned_alike
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.wording import counted
@@ -211,15 +211,19 @@ class MixtureStep(FanInStep):
         """Return what the datasets and builds that this one comes after took and held out."""
         mixtures = [(one, one.step) for one in task.inputs if isinstance(one.step, MixtureStep)]
         inputs = (one for of in (task, *(mix for mix, _ in mixtures)) for one in of.inputs)
-        tokens = (one for one in inputs if isinstance(one.step, SourceStep))
-        hashes = {(one.step.entry, one.partition): one.inputs[0].data_version for one in tokens}
-
-        def is_same(first: SourceFile, second: SourceFile) -> bool:
-            return hashes[first.corpus, first.key] == hashes[second.corpus, second.key]
-
-        found = [step._as_earlier(one).with_twins(own, is_same) for one, step in mixtures]
-        builds = (open_build() for open_build in self._earlier_builds.values())
-        return found + [build.with_twins(own, is_same_as_in_build) for build in builds]
+        origins = {
+            (one.step.entry, one.partition): _origin(one, one.step)
+            for one in inputs
+            if isinstance(one.step, SourceStep)
+        }
+        found = [
+            step._as_earlier(one).with_twins(own, lambda file: origins[file.corpus, file.key])
+            for one, step in mixtures
+        ]
+        for name, open_build in self._earlier_builds.items():
+            require_cleaned_alike(name, build := open_build(), [file for file, _ in own])
+            found.append(build)
+        return found
 
     def _as_earlier(self, task: Task) -> Earlier:
         """Return what a current task of this step took and held out."""
@@ -349,3 +353,9 @@ def _removed(mixed: MixtureResult) -> dict[str, int]:
     each = [source.left_out for source in mixed.selection.training.sources.values()]
     reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]
     return {reason: sum(one[reason].documents for one in each) for reason in reasons}
+
+
+def _origin(task: Task, step: SourceStep) -> Hashable:
+    """Return what decides the text at each line of a task's input, before any cleaning."""
+    container = task.file.format.container if task.file else None
+    return task.inputs[0].data_version, container, step.rule.choices

@@ -1,7 +1,7 @@
 """`after`: finds the texts that an earlier dataset has taken or held out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +16,8 @@ from dataprep_assets.tokens.token_file import TokenFile
 
 USED = "used"
 
-SameInput = Callable[[SourceFile, SourceFile], bool]
+OriginOf = Callable[[SourceFile], Hashable]
+"""Gives equal values for files that hold the same texts at the same lines before cleaning."""
 
 _READERS = 8
 
@@ -37,15 +38,13 @@ class Taken:
     """For some of the files, token files of the same input with its text cleaned another way."""
 
     def with_twins(
-        self, others: Sequence[tuple[SourceFile, TokenFile]], is_same: SameInput
+        self, others: Sequence[tuple[SourceFile, TokenFile]], origin_of: OriginOf
     ) -> "Taken":
-        by_key = defaultdict[str, list[tuple[SourceFile, TokenFile]]](list)
+        by_origin = defaultdict[Hashable, list[tuple[SourceFile, TokenFile]]](list)
         for other in others:
-            by_key[other[0].key].append(other)
+            by_origin[origin_of(other[0])].append(other)
         twins = {
-            number: [
-                t for f, t in by_key[own.key] if f.rewriter != own.rewriter and is_same(own, f)
-            ]
+            number: [t for f, t in by_origin[origin_of(own)] if f.rewriter != own.rewriter]
             for number, own in enumerate(self.sources)
             if number in self.files
         }
@@ -75,21 +74,29 @@ class Earlier:
     validation: Taken | None
 
     def with_twins(
-        self, others: Sequence[tuple[SourceFile, TokenFile]], is_same: SameInput
+        self, others: Sequence[tuple[SourceFile, TokenFile]], origin_of: OriginOf
     ) -> "Earlier":
         """Also count the documents at the same lines of the same inputs, whose texts differ."""
-        held_out = self.validation.with_twins(others, is_same) if self.validation else None
-        return Earlier(self.training.with_twins(others, is_same), held_out)
+        held_out = self.validation.with_twins(others, origin_of) if self.validation else None
+        return Earlier(self.training.with_twins(others, origin_of), held_out)
 
 
-def is_same_as_in_build(earlier: SourceFile, now: SourceFile) -> bool:
-    """Go by the corpus and the counts, since a build does not keep its inputs' hashes."""
-    if earlier.corpus == now.corpus and earlier.counts.records != now.counts.records:
-        raise RefusedError(
-            f"after: {now.corpus}/{now.key} and its cleaning have both changed since that "
-            "build, so there is no telling which documents it took. Restore one of them."
-        )
-    return earlier.corpus == now.corpus
+def require_cleaned_alike(name: str, build: Earlier, files: Sequence[SourceFile]) -> None:
+    """Raise if a build took texts that are now cleaned another way, and so have other hashes."""
+    now = defaultdict[Hashable, set[object]](set)
+    for file in files:
+        now[file.corpus].add(file.rewriter)
+        now[file.key, file.counts.records].add(file.rewriter)
+    for file in (
+        one for side in (build.training, build.validation) if side for one in side.sources
+    ):
+        rewriters = now[file.corpus] | now[file.key, file.counts.records]
+        if file.selected.documents and rewriters - {file.rewriter}:
+            raise RefusedError(
+                f"after: {name} cleaned {file.corpus}/{file.key} another way, so its documents "
+                "cannot be known by their text. Clean it as before, or keep the earlier corpus and "
+                "dataset in the project, and name that dataset without a build."
+            )
 
 
 class TextSet:

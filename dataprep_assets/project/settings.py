@@ -181,11 +181,17 @@ class Settings(Section):
         for name, dataset in self.datasets.items():
             taken = (one for source in dataset.sources for one in self.corpora_of(source))
             for corpus in (self.corpora[one] for one in taken if one in self.corpora):
-                texts = {*(corpus.text or ("text", "content"))} & {*dataset.fields.values()}
+                texts = {
+                    field
+                    for field in dataset.fields.values()
+                    for text in corpus.text or ("text", "content")
+                    if f"{text}.".startswith(f"{field}.")
+                }
                 if texts and corpus.clean and (corpus.clean.pii or corpus.clean.python):
                     raise ValueError(
                         f'datasets.{name}.fields: "{min(texts)}" would be carried as it was before '
-                        "cleaning, with all that pii or python removed. Leave it out"
+                        "cleaning, with all that pii or python removed. Leave it out, or name "
+                        "another field in the corpus's text"
                     )
         return self
 

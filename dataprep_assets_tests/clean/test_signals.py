@@ -313,18 +313,36 @@ def test_a_damaged_cache_file_is_made_again(crawl, kind):
     assert texts_written(crawl) == [GOOD, CLEANED]
 
 
-@pytest.mark.parametrize("earlier", ["dataset", "build"])
-def test_after_knows_documents_that_were_cleaned_another_way(project, earlier):
-    project.write("a.jsonl", [f"Write to ann{n}@example.net about {n}." for n in range(20)])
+@pytest.fixture
+def taken(project):
+    """The lines that pretrain took of 20, whose texts PII replacement would change."""
+    texts = [f"Write to ann{n}@example.net about {n}." for n in range(20)]
+    project.put("sub/a.jsonl", jsonl({"text": text, "summary": text[::-1]} for text in texts))
     project.configure(dataset={"format": "documents", "keep": {"documents": 15}})
     built(project)
-    taken = {row["line"] for row in written(project)}
-    after = "pretrain" if earlier == "dataset" else f"pretrain/{project.info()['build']}"
-    corpus = "other" if earlier == "dataset" else "web"
-    project.settings["corpora"][corpus] = {"files": "raw", "clean": {"pii": True}}
-    later = project.add_dataset("later", sources=[corpus], after=after, format="documents")
+    return {row["line"] for row in written(project)}
+
+
+@pytest.mark.parametrize("other", [{"files": "raw"}, {"files": "raw/sub"}, {"text": "summary"}])
+def test_after_knows_documents_that_were_cleaned_another_way(project, taken, other):
+    project.settings["corpora"]["other"] = {"files": "raw", "clean": {"pii": True}} | other
+    later = project.add_dataset("later", sources=["other"], after="pretrain", format="documents")
     built(project, "later")
-    assert {row["line"] for row in written(project, later)} == set(range(1, 21)) - taken
+    unseen = set(range(1, 21)) - (set() if "text" in other else taken)
+    assert {row["line"] for row in written(project, later)} == unseen
+
+
+def test_after_refuses_a_build_that_was_cleaned_another_way(project, taken):
+    after = f"pretrain/{project.info()['build']}"
+    project.settings["corpora"]["web"]["clean"] = {"pii": True}
+    project.add_dataset("later", after=after, format="documents")
+    assert "cleaned web/sub/a.jsonl another way" in project.build("later").failed[0].reason
+
+
+def test_a_field_that_holds_the_uncleaned_text_is_not_carried(project, call):
+    corpus = {"text": "doc.body", "clean": {"pii": True}}
+    project.configure(corpus=corpus, dataset={"format": "documents", "fields": ["doc"]})
+    assert '"doc" would be carried as it was before cleaning' in call("status")[1]
 
 
 def test_the_summary_says_what_rewriting_removed(crawl, call):
@@ -341,14 +359,25 @@ def test_trace_explains_a_dataset_of_documents(crawl, call):
 
 
 def test_every_listed_host_is_blocked(project):
-    hosts = ["1.2.3.4", "BAD.com", "spam.example", "xn--mller-kva.de", "example.org/gone", "a.org"]
+    hosts = [
+        "1.2.3.4",
+        "BAD.com",
+        "spam.example",
+        "xn--mller-kva.de",
+        "example.org/gone",
+        "fass.de",
+    ]
+    hosts += ["xn--fa-hia.de", "köln.de"]
     project.put("a.jsonl", jsonl({"text": host, "url": f"http://{host}"} for host in hosts))
-    project.put("../domains.txt", "1.2.3.4\nbad.com\nspam.example\nMüller.de".encode())
+    project.put(
+        "../domains.txt",
+        "1.2.3.4\nbad.com\nspam.example\nMüller.de\nfaß.de\nxn--kln-sna.de".encode(),
+    )
     project.put("../urls.txt", b"example.org/gone")
     lists = {"domains": "domains.txt", "urls": "urls.txt"}
     project.configure(corpus={"clean": {"urls": lists}}, dataset={"format": "documents"})
     built(project)
-    assert texts_written(project) == ["a.org"]
+    assert texts_written(project) == ["fass.de"]
 
 
 def test_the_original_text_cannot_be_carried_past_pii_replacement(crawl):

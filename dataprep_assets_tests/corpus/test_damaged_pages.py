@@ -19,6 +19,7 @@ PAGE = "<p>Grüße aus Köln</p>"
     [
         ("<p>Grüße aus Kö".encode()[:-1], "utf-8", "Grüße aus K\ufffd"),
         ("<p>日本語①</p>".encode("cp932"), "shift_jis", "日本語①"),
+        (b"<p>\xad\xa1" + "日本語</p>".encode("euc_jp"), "euc_jp", "①日本語"),
         (PAGE.encode("utf-8-sig"), "cp1252", "Grüße aus Köln"),
         (f'<meta charset="utf-16">{PAGE}'.encode(), None, "Grüße aus Köln"),
     ],
@@ -29,8 +30,13 @@ def test_a_page_is_decoded_as_a_browser_would(content, charset, expected):
 
 @pytest.mark.parametrize(
     "page",
-    [b"</div>" * 3000 + b"<div>" * 3000, b"<div><!--</div>-->" * 3000],
-    ids=["before", "in comments"],
+    [
+        b"</div>" * 3000 + b"<div>" * 3000,
+        b"<div><!--</div>-->" * 3000,
+        b"<div><style></div></style>" * 3000,
+        b"<div></dir>" * 20_000,
+    ],
+    ids=["before", "in comments", "in styles", "of another name"],
 )
 def test_closing_tags_that_close_nothing_hide_no_nesting(page):
     with pytest.raises(BadRecordError, match="nested"):
@@ -53,6 +59,11 @@ def test_a_packed_body_is_whole_or_rejected(coding, pack):
         _unpacked(pack(body)[:2000], headers)
 
 
+def test_a_gzip_body_may_have_several_members_and_stray_bytes():
+    (headers := HeaderMap("latin1")).append("Content-Encoding", "gzip")
+    assert _unpacked(gzip.compress(b"<p>a") + gzip.compress(b"b") + b"\r\n", headers) == b"<p>ab"
+
+
 def test_one_bad_large_file_is_rejected_like_a_small_one(project):
     for number in range(120):
         project.put(f"{number}.c", b"int x;")
@@ -69,7 +80,7 @@ def test_a_row_is_not_taken_for_the_header_below_an_unnamed_index(project):
 
 
 def test_carried_cells_keep_their_spelling(project):
-    project.put("a.csv", b"text,version,phone,score\na,3.10,+4915,2.5\nb,3.9,+4916,3\n")
+    project.put("a.csv", b"text,version,phone,score\na,3.10,+4915,2.5\nb,3.9,+4916,0.00001\n")
     fields = ["version", "phone", "score"]
     project.configure(corpus={"read_as": "csv"}, dataset={"format": "documents", "fields": fields})
     built(project)

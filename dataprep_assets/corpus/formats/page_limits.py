@@ -16,9 +16,11 @@ MAX_DEPTH = 1000
 MAX_ATTRIBUTES = 10_000
 MAX_REOPENED = 1_000_000
 """A parser opens each unclosed <b> or <font> again in every later paragraph."""
+_ALWAYS_SCANNED = 20_000
+"""The bounds below can be misled, which costs seconds only on a page with more tags than this."""
 
 _TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/>]*+)([^>]*+)",
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea|title)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/>]*+)([^>]*+)",
     re.DOTALL | re.IGNORECASE,
 )
 # These are the void elements, and those that the next one of their kind closes.
@@ -31,7 +33,9 @@ _FORMATTING = {"b", "big", "code", "em", "font", "i", "nobr", "s", "small", "str
 _FORMATTING |= {"tt", "u"}
 _MAY_FORMAT = np.zeros(32 * 32, np.bool_)
 _MAY_FORMAT[[_LETTERS[ord(n[0])] * 32 + _LETTERS[ord(f"{n} "[1])] for n in _FORMATTING]] = True
-_NO_MARKUP = re.compile(rb"<(?:!--(.*?)(?:-->|\Z)|(?i:script\b(.*?)(?:</script|\Z)))", re.DOTALL)
+_NO_MARKUP = re.compile(
+    rb"<(?:!--(.*?)(?:-->|\Z)|(?i:(script|style|textarea|title)\b(.*?)(?:</\2|\Z)))", re.DOTALL
+)
 _QUOTED = re.compile(r"""=\s*("[^"]*"|'[^']*')""")
 
 
@@ -50,8 +54,8 @@ def _may_be_wild(content: bytes) -> bool:
     for at in np.flatnonzero(np.diff(tags) > 2 * MAX_ATTRIBUTES):
         if content.find(b">", tags[at], tags[at] + 2 * MAX_ATTRIBUTES) < 0:
             return True
-    if len(tags) <= MAX_DEPTH:
-        return False
+    if not MAX_DEPTH < len(tags) <= _ALWAYS_SCANNED:
+        return len(tags) > _ALWAYS_SCANNED
     # A tag's name is known by its first two letters.
     closes = data[tags + 1] == ord("/")
     first, second = _LETTERS[data[tags + 1 + closes]], _LETTERS[data[tags + 2 + closes]]

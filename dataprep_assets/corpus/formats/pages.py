@@ -13,7 +13,13 @@ from dataprep_assets.corpus.records import BadRecordError
 
 MAX_PAGE_BYTES = 16 << 20
 PAGE_TOO_LARGE = "the page is over 16 MB"
-_ON_THE_WEB = {"shift_jis": "cp932", "euc_kr": "cp949", "gbk": "gb18030", "big5": "big5hkscs"}
+_ON_THE_WEB = {
+    "shift_jis": "cp932",
+    "euc_jp": "euc_jis_2004",
+    "euc_kr": "cp949",
+    "gbk": "gb18030",
+    "big5": "big5hkscs",
+}
 """Pages that name these charsets use the larger ones that browsers take them for."""
 
 

@@ -4,7 +4,6 @@ fastwarc takes a cut record for a whole one, and loses its place after a body th
 So each record is read raw and measured, and its HTTP message is decoded apart from the archive.
 """
 
-import gzip
 import io
 import zlib
 from collections.abc import Iterator
@@ -33,11 +32,11 @@ _TRUNCATED = "the WARC file is truncated {}. Copy or download it again."
 _HTML = ("text/html", "application/xhtml+xml")
 _KINDS = ("warcinfo", "request", "metadata", "revisit", "resource", "continuation")
 _HEADER_BYTES = 1 << 20
+_MOST_MEMBERS = 100
+_GZIP = b"\x1f\x8b"
 _DECODERS: dict[str, Any] = {
     "chunked": stream_io.ChunkedReader,
-    "gzip": partial(gzip.GzipFile, None, "rb", 0),
-    "x-gzip": partial(gzip.GzipFile, None, "rb", 0),
-    "deflate": lambda stream: _inflated(stream.read()),
+    **dict.fromkeys(("gzip", "x-gzip", "deflate"), lambda stream: _inflated(stream.read())),
     "br": stream_io.BrotliReader,
     "zstd": stream_io.ZstdReader,
 }
@@ -188,15 +187,18 @@ def _unpacked(body: bytes, http: HeaderMap) -> bytes:
 
 
 def _inflated(body: bytes) -> io.BytesIO:
-    """Servers send "deflate" both with zlib's header and without it."""
-    has_header = body[:1] and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0
-    inflater = zlib.decompressobj(zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-    if (
-        len(data := inflater.decompress(body, MAX_PAGE_BYTES + 1)) <= MAX_PAGE_BYTES
-        and not inflater.eof
-    ):
-        raise EOFError("it is cut short")
-    return io.BytesIO(data)
+    """Inflate a body. Servers send gzip's header, zlib's or none, and may add stray bytes."""
+    unpacked, is_gzip = io.BytesIO(), body.startswith(_GZIP)
+    has_header = is_gzip or (body[:1] and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0)
+    for _ in range(_MOST_MEMBERS):
+        inflater = zlib.decompressobj(32 + zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
+        unpacked.write(inflater.decompress(body, MAX_PAGE_BYTES + 1))
+        is_too_large = unpacked.tell() > MAX_PAGE_BYTES
+        if not (is_too_large or inflater.eof):
+            raise EOFError("it is cut short")
+        if is_too_large or not (is_gzip and (body := inflater.unused_data).startswith(_GZIP)):
+            return io.BytesIO(unpacked.getvalue())
+    raise zlib.error(f"it has over {_MOST_MEMBERS} members")
 
 
 def _is_markup(body: bytes) -> bool:
