@@ -113,8 +113,9 @@ def _message(given: Any) -> dict[str, Any]:
     for key in (key for key in ("tool_call_id", "name", *REASONING) if key in message):
         if not isinstance(message[key], str):
             raise _fault("field_type", f'has {quoted(message[key])} as "{key}", not a string')
-    if (thought := next((message[key] for key in REASONING if key in message), None)) is not None:
-        message = {"thinking": thought, **message, "reasoning_content": thought}
+    if thoughts := [message[key] for key in REASONING if key in message]:
+        thought = next(filter(None, thoughts), "")
+        message |= {"thinking": message.get("thinking") or thought, "reasoning_content": thought}
     return message
 
 
@@ -122,6 +123,8 @@ def _text(content: Any, role: str) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, list) and content and (chunks := shapes.text_chunks(content)):
+        if any(not LOSS_FLAGS.keys().isdisjoint(chunk) for chunk in content):
+            raise _fault("field_type", "has a loss flag on a chunk, where only a message takes one")
         return "".join(chunks)
     if role == "tool":
         return as_text(content)

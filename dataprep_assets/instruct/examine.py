@@ -133,8 +133,8 @@ class Examiner:
             line = {"prompt": prompt, "completion": answers[0], "label": preference.is_good}
         # As text, the tools have one type in every row, and no table pads them with nulls.
         tools = json.dumps(first.tools, ensure_ascii=False, default=str)
-        variables = {"chat_template_kwargs": first.variables} if first.variables else {}
-        sample.preference = _json_line({**line, "tools": tools, **variables})
+        line |= {"tools": tools, "chat_template_kwargs": first.variables}
+        sample.preference = _json_line(line)
         return sample
 
 

@@ -19,6 +19,15 @@ _OF_RECORD = {"messages", "interactions", "tools", "available_tools", "system_pr
 _FOR_TEMPLATES = {"system", "chat_template_kwargs"}
 _OF_MESSAGE = {"role", "content", "text", "tool_calls", "tool_call_id", "weight"}
 _BOOLEANS = {"true": True, "false": False}
+_VERDICTS = {*_BOOLEANS, "0", "no", "bad", "negative", "rejected", "undesirable"}
+_CHANGE_MEANING = {"system", "functions", "documents", "history", "input", "context"}
+_CHANGE_MEANING |= {
+    "chosen",
+    "rejected",
+    "rejected_response",
+    "rejected_messages",
+    "messages.tools",
+}
 
 
 def as_boolean(value: Any) -> bool | None:
@@ -58,7 +67,8 @@ def ignored_keys(
             elif is_mistrals:
                 is_read = key == "name" and message["role"] == "tool"
             else:
-                is_read = key in REASONING or (key not in _MEDIA and reads(key))
+                is_read = key in REASONING or (key == "name" and message["role"] == "tool")
+                is_read |= key not in _MEDIA and reads(f"messages.{key}")
             yield from () if is_read or message[key] in (None, "", []) else [f"messages.{key}"]
 
 
@@ -69,16 +79,15 @@ def meaning_of(key: str, value: Any) -> str | None:
         return f'its "{name}" is left out, so the text is trained without it'
     if name in REASONING:
         return f'its "{name}" is left out, so the answer is trained without its reasoning'
-    if key != name and name in (*LOSS_FLAGS, *_PARTIAL_LOSS):
+    if key != name and name in (*LOSS_FLAGS, *_PARTIAL_LOSS, "mask", "label"):
         return f'the trainer does not read "{name}", and trains the whole answer'
-    if key in ("label", "kto_tag") and (value in (0, 1) or as_boolean(value) is not None):
+    if key in LOSS_FLAGS and value in (0, 1) and value != LOSS_FLAGS[key]:
+        return f'"{key}" counts only on a message, so the record is trained all the same'
+    if key in ("label", "kto_tag") and _may_be_verdict(value):
         return f'"{key}" is {quoted(value)}, and the answer is trained as a good one all the same'
-    is_meant = key in (
-        "system",
-        "functions",
-        "chosen",
-        "rejected",
-        "rejected_response",
-        "documents",
-    )
-    return f'the trainer does not read "{key}"' if is_meant else None
+    return f'the trainer does not read "{key}"' if key in _CHANGE_MEANING else None
+
+
+def _may_be_verdict(label: Any) -> bool:
+    """Return whether a label may judge the answer, unlike one that names a topic."""
+    return not isinstance(label, str) or label.lower() in _VERDICTS

@@ -13,6 +13,8 @@ PAIRS, LABELLED = "pairs", "labelled"
 NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
 _LABELS = ("label", "kto_tag")
 _PROMPTS = ("prompt", "conversations", "instruction", "question", "messages")
+_REJECTED = ("rejected_response", "rejected_messages")
+"""ms-swift's keys, beside which `messages` is the chosen conversation."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Preference:
 
 def is_pair(record: Record) -> bool:
     has_both = record.get("chosen") is not None and record.get("rejected") is not None
-    return has_both or record.get("rejected_response") is not None
+    return has_both or any(map(record.get, _REJECTED))
 
 
 def preference_of(record: Record) -> Preference | None:
@@ -44,15 +46,18 @@ def preference_of(record: Record) -> Preference | None:
 
 
 def _pair(record: Record) -> Preference:
-    used = (*_PROMPTS, "chosen", "rejected", "rejected_response", "input", "history")
+    used = (*_PROMPTS, *_REJECTED, "chosen", "rejected")
     rest = {key: value for key, value in record.items() if key not in used}
-    if record.get("rejected_response") is not None:
-        shared = 0
-        chosen = converted({**record, "rejected_response": None}).get("messages")
-        chosen = chosen if isinstance(chosen, list) else []
-        sides = [chosen, [*chosen[:-1], *_messages(record["rejected_response"], "assistant")]]
+    if any(map(record.get, _REJECTED)):
+        shared, whole_record = 0, converted(record)
+        rest = {key: value for key, value in whole_record.items() if key not in used}
+        chosen = given if isinstance(given := whole_record.get("messages"), list) else []
+        if rejected := record.get("rejected_messages"):
+            sides = [chosen, _messages(unpacked(rejected), "assistant")]
+        else:
+            sides = [chosen, [*chosen[:-1], *_messages(record["rejected_response"], "assistant")]]
     else:
-        prompt = _prompt(record)
+        prompt = _take_prompt(record, rest)
         sides = [_messages(record[key], "assistant") for key in ("chosen", "rejected")]
         # Some sets repeat the prompt in each answer, and some have it nowhere else.
         has_prompt = [_role(side[0]) in ("user", "system") if side else False for side in sides]
@@ -60,6 +65,9 @@ def _pair(record: Record) -> Preference:
             side if own else prompt + side for side, own in zip(sides, has_prompt, strict=True)
         ]
         shared = 0 if any(has_prompt) else len(prompt)
+        _require_within(
+            sides[0], prompt + _messages(unpacked(record.get("messages")) or "", "user")
+        )
     if not shared:
         same = len(list(takewhile(lambda two: two[0] == two[1], zip(*sides, strict=False))))
         starts = range(min(same, *(len(side) - 1 for side in sides)) + 1)
@@ -87,13 +95,25 @@ def _messages(given: Any, role: str) -> list[Any]:
     return list(map(message_of, given if isinstance(given, list) else [given]))
 
 
-def _prompt(record: Record) -> list[Any]:
-    key = next((key for key in _PROMPTS if record.get(key) is not None), None)
-    if key != "instruction":
-        given = (
-            unpacked(record[key]) if key in ("conversations", "messages") else record.get(key or "")
-        )
-        return _messages(given or record.get("input") or "", "user")
-    question = question_of(record[key], record.get("input"))
-    alpaca = {"instruction": question, "output": "", "history": record.get("history")}
+def _require_within(chosen: list[Any], given: list[Any]) -> None:
+    """Raise if a pair gives its prompt in several places, and the one in use lacks a part."""
+
+    def said(message: Any) -> str:
+        return str(message.get("content") if isinstance(message, dict) else message).strip()
+
+    whole = "\n".join(map(said, chosen))
+    if any(said(message) not in whole for message in given):
+        problem = 'its "prompt" or "messages" has text that its chosen conversation lacks'
+        raise FaultError("conversation", "pair_prompt", problem)
+
+
+def _take_prompt(record: Record, rest: Record) -> list[Any]:
+    """Return a pair's own prompt, and remove from `rest` the keys that went into it."""
+    key = next((key for key in _PROMPTS if record.get(key) is not None), "")
+    given = unpacked(record[key]) if key in ("conversations", "messages") else record.get(key)
+    if key == "instruction":
+        given = question_of(given, rest.pop("input", None) or rest.pop("context", None))
+    if not isinstance(given := given or rest.pop("input", None) or "", str) or not given:
+        return _messages(given, "user")
+    alpaca = {"instruction": given, "output": "", "history": rest.pop("history", None)}
     return list(converted(alpaca)["messages"][:-1])

@@ -147,6 +147,7 @@ def test_labelled_answers_are_set_apart(trained, project):
         "completion": [assistant("WRONG")],
         "label": False,
         "tools": "null",
+        "chat_template_kwargs": {},
     }
     assert not (project.out / "instruct/chat/pairs").exists()
 
@@ -180,7 +181,13 @@ PAIRS = [
 @pytest.mark.parametrize("repair", [False, True])
 def test_pairs_in_each_layout(trained, project, repair):
     assert trained(*PAIRS, repair=repair) == {}
-    expected = {"prompt": HISTORY, "chosen": GOOD, "rejected": BAD, "tools": "null"}
+    expected = {
+        "prompt": HISTORY,
+        "chosen": GOOD,
+        "rejected": BAD,
+        "tools": "null",
+        "chat_template_kwargs": {},
+    }
     assert preference_lines(project, "pairs") == [expected] * len(PAIRS)
 
 
@@ -242,3 +249,66 @@ def test_a_set_without_a_tokenizer_says_that_the_projects_is_not_used(project, c
     assert "Set instruct.chat.tokenizer" in call("build", "chat")[1]
     schema = pq.read_schema(project.out / "instruct/chat/tokens/a.parquet")
     assert schema.metadata[b"dataprep_tokenizer"] == b"mistral-v3"
+
+
+def said_in(pair):
+    return [[one["content"] for one in pair[part]] for part in ("prompt", "chosen", "rejected")]
+
+
+def test_a_pair_keeps_its_whole_prompt_or_says_what_it_lacks(project):
+    sides, system = {"chosen": "A", "rejected": "B"}, {"role": "system", "content": "Be brief."}
+    whole = {key: [user("Q"), assistant(text)] for key, text in sides.items()}
+    records = [
+        {"prompt": "Q", "history": [["Hi", "Hello"]], **sides},
+        {"instruction": "Q", "context": "C", **sides},
+        {"messages": whole["chosen"], "rejected_messages": whole["rejected"]},
+        {"prompt": "Q", "messages": whole["chosen"], **whole},
+        {"prompt": "Q", "input": "Text", **sides},
+        {"prompt": [system, user("Q")], **whole},
+        {"prompt": "Q", "messages": [user("Earlier")], **sides},
+        dialogue("Q", "A") | {"rejected_response": ""},
+    ]
+    chat_set(project, records)
+    built(project, "chat")
+    prompts = [["Hi", "Hello", "Q"], ["Q\n\nC"], ["Q"], ["Q"], ["Q"]]
+    pairs = preference_lines(project, "pairs")
+    assert list(map(said_in, pairs)) == [[prompt, ["A"], ["B"]] for prompt in prompts]
+    assert lines_with(project, "ignored_key") == [5]
+    assert lines_with(project, "pair_prompt") == [6, 7]
+    assert [row["line"] for row in table_of(project)] == [8]
+
+
+def lines_with(project, rule):
+    return [row["line"] for row in table_of(project, "faults") if row["rule"] == rule]
+
+
+def test_other_ways_to_disown_an_answer_are_reported(project):
+    keys = [{"label": "bad"}, {"label": [True, False]}, {"weight": 0}, {"history": [["a", "b"]]}]
+    records = [dialogue("Q", f"A{n}") | more for n, more in enumerate(keys)]
+    records += [
+        {"messages": [user("Q"), assistant(key, **{key: False})]} for key in ("label", "mask")
+    ]
+    chunk = {"type": "text", "text": "A", "weight": 0}
+    records += [
+        dialogue("Q", "Z") | {"label": "maths"},
+        {"messages": [user("Q"), assistant([chunk])]},
+    ]
+    chat_set(project, records, max_rejected=1)
+    built(project, "chat")
+    assert lines_with(project, "ignored_key") == [1, 2, 3, 4, 5, 6]
+    assert lines_with(project, "field_type") == [8]
+
+
+def test_a_default_system_prompt_is_not_taken_for_an_opening_answer(project):
+    template = (
+        "{% for m in messages %}"
+        "{% if loop.first %}<|im_start|>system\nBe kind.<|im_end|>\n{% endif %}"
+        "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )
+    records = [{"messages": [assistant("Hi", weight=n), user("Q"), assistant("A")]} for n in (1, 0)]
+    tokenizer = chat_set(project, records, template)
+    built(project, "chat")
+    assert lines_with(project, "mask_unknown") == [1]
+    (row,) = table_of(project)
+    assert trained_texts(tokenizer.decode, row["input_ids"], row["labels"]) == ["A\n"]

@@ -3,6 +3,7 @@
 import json
 from itertools import accumulate, pairwise
 
+import pytest
 import torch
 from datasets import load_dataset
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
@@ -11,6 +12,29 @@ from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrai
 from dataprep_assets_tests.support.chats import TOOLS, assistant, calling, chat_set, dialogue, user
 from dataprep_assets_tests.support.cleaning import built, prose
 from dataprep_assets_tests.support.project import jsonl
+
+LABELLED = {
+    '"chosen", "rejected"': '"completion"',
+    '{"tools"': '{"label": Value("bool"), "tools"',
+    "/pairs/": "/labelled/",
+}
+
+
+@pytest.fixture
+def documented(project, pytestconfig, monkeypatch):
+    """Runs the manual's call that loads pairs, with any changes to its text."""
+
+    def load(changes=()):
+        page = (pytestconfig.rootpath / "docs" / "fine-tuning.md").read_text()
+        code = page.rpartition("```python\n")[2].partition("```")[0]
+        for old, new in dict(changes).items():
+            code = code.replace(old, new)
+        monkeypatch.chdir(project.folder)
+        monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", project.folder / "hf")
+        exec(code, found := {})
+        return found["pairs"]
+
+    return load
 
 
 def tiny_model(project):
@@ -80,7 +104,7 @@ def test_sft_trainer_keeps_packed_samples_apart_and_learns(project):
     assert losses[-1] < losses[0] - 0.5
 
 
-def test_dpo_trainer_takes_pairs_with_and_without_tools(project):
+def test_dpo_trainer_takes_pairs_with_and_without_tools(project, documented):
     pairs = [{"prompt": f"Q{n}", "chosen": "Yes.", "rejected": "No."} for n in range(7)]
     pairs += [
         {
@@ -92,7 +116,7 @@ def test_dpo_trainer_takes_pairs_with_and_without_tools(project):
     ]
     chat_set(project, pairs)
     built(project, "chat")
-    rows, (model, tokenizer) = loaded(project, "json", "instruct/chat/pairs/*"), tiny_model(project)
+    rows, (model, tokenizer) = documented(), tiny_model(project)
     trainer = DPOTrainer(
         model, args=DPOConfig(**options(project)), train_dataset=rows, processing_class=tokenizer
     )
@@ -106,14 +130,14 @@ def test_dpo_trainer_takes_pairs_with_and_without_tools(project):
     assert min(losses[-3:]) < losses[0] - 0.05
 
 
-def test_kto_trainer_takes_labelled_answers(project):
+def test_kto_trainer_takes_labelled_answers(project, documented):
     chat_set(
         project,
         [dialogue(f"Q{n}", "Yes." if n % 2 else "No.") | {"label": n % 2 == 1} for n in range(8)],
     )
     built(project, "chat")
     rows, (model, tokenizer) = (
-        loaded(project, "json", "instruct/chat/labelled/*"),
+        documented(LABELLED),
         tiny_model(project),
     )
     trainer = KTOTrainer(
@@ -141,3 +165,24 @@ def test_the_documented_call_loads_conversations_of_mixed_layouts(
         assistant("d"),
     ]
     assert json.loads(found["chats"][1]["tools"]) == TOOLS
+
+
+def test_the_documented_call_keeps_the_arguments_of_each_file(project, documented):
+    def pair(arguments):
+        call = {"type": "function", "function": {"name": "tide", "arguments": arguments}}
+        chosen = {"role": "assistant", "tool_calls": [call]}
+        return {"prompt": "Tide?", "chosen": [chosen], "rejected": "No."}
+
+    given = [
+        {"x": 1.5, "z": 1},
+        {"y": "s"},
+        {"x": 2},
+        {"y": 7},
+        {"x": 0.125, "y": "7"},
+    ]
+    chat_set(project, [{"prompt": "Q", "chosen": "A", "rejected": "B"}])
+    project.put("../chat/b.jsonl", jsonl(map(pair, given[:2])))
+    project.put("../chat/c.jsonl", jsonl(map(pair, given[2:])))
+    built(project, "chat")
+    calls = [row["chosen"][0]["tool_calls"][0] for row in list(documented())[1:]]
+    assert json.dumps([call["function"]["arguments"] for call in calls]) == json.dumps(given)

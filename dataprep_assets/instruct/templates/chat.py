@@ -1,6 +1,7 @@
 """Lays conversations out with a model's own Jinja chat template."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from functools import cached_property
@@ -35,6 +36,7 @@ class ChatTemplate:
         self._markers, words = Markers.of(self._encoder.added), model.tokenizer.vocabulary
         ids = {"bos_token": words.bos, "eos_token": words.eos, "pad_token": words.pad}
         spell = engines.reference(model.tokenizer).model.id_to_token
+        self._reads: dict[str, bool] = {}
         self._variables: dict[str, Any] = {"tools": None, "documents": None}
         self._variables |= {name: spell(id) for name, id in ids.items() if id is not None}
         self._variables |= {**model.tokens, **model.settings.template_args}
@@ -60,11 +62,22 @@ class ChatTemplate:
                 f"the template ends a turn with {stop}, which is no token of {self._model.name}, "
                 "so generation cannot stop at it"
             )
+        (template, dialect), before = self._kinds[0], answer.partition(ANSWER["content"])[0].strip()
+        if before and not dialect.header and not template.has_tags:
+            notes.append(f"the template has no generation prompt, so {before!r} is trained too")
         unused = [name for name in self._model.settings.template_args if not self.reads(name)]
         return notes + [f"template_args: the template never reads {name}" for name in unused]
 
     def reads(self, key: str) -> bool:
-        return key in self._model.source or key in self._model.tool_source
+        """Return whether the template names a variable, or a message's key after `messages.`."""
+        name = re.escape(key.removeprefix("messages."))
+        of_message = rf"""\b(mess|msg|turn|m\b)[\w\[\]]*(\.|\[['"]|\.get\(['"]){name}\b"""
+        pattern = of_message if key.startswith("messages.") else rf"\b{name}\b"
+        if pattern not in self._reads:
+            self._reads[pattern] = bool(
+                re.search(pattern, self._model.source + self._model.tool_source)
+            )
+        return self._reads[pattern]
 
     def check(self, record: dict[str, Any]) -> None:
         self.lay_out(record)

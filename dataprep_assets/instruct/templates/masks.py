@@ -26,6 +26,7 @@ class TextRow:
 
 def _unknown(index: int, why: str) -> FaultError:
     problem = f"the answer in message {index + 1} cannot be located, since {why}"
+    problem += "" if index else ". Give an opening answer weight: 0, or put a question before it"
     return FaultError("template", "mask_unknown", problem)
 
 
@@ -85,6 +86,9 @@ class Masker:
             return [(start + len(header) * lacks_header, end)]
         if not (stretch := rendering.stretch_of(index)):
             raise _unknown(index, "its prompt does not begin it, and no loop writes it in one turn")
+        # The loop's first turn may also write a default system prompt.
+        if not index and not text.startswith(header, stretch[0]):
+            raise _unknown(index, "the template writes other text before it")
         return [(self._after_header(text, stretch, index), stretch[1])]
 
     def _prompt(self, index: int) -> str | None:

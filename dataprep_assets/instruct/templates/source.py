@@ -98,7 +98,7 @@ def chat_model(name: str, settings: TemplateSettings, base: str, folder: Locatio
 
 def _read_template(file: Location) -> str:
     if not (stat := file.stat()):
-        raise SettingsError(f"chat_template: {file.shown()} does not exist.")
+        raise SettingsError(f"chat_template: {file.shown()} is not a file.")
     if stat.size > _LONGEST:
         raise SettingsError(f"{file.shown()} is over 1 MB, which no chat template is.")
     try:
