@@ -112,3 +112,8 @@ def call(project, monkeypatch, capsys):
         return status, err, json.loads(out)
 
     return call
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of test names. Gzip's hold the time, so workers would disagree on them."""
+    return argname if isinstance(val, bytes) else None

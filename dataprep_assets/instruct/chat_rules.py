@@ -123,7 +123,7 @@ def _text(content: Any, role: str) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, list) and content and (chunks := shapes.text_chunks(content)):
-        if any(not LOSS_FLAGS.keys().isdisjoint(chunk) for chunk in content):
+        if any(one.get(key) not in (None, on) for one in content for key, on in LOSS_FLAGS.items()):
             raise _fault("field_type", "has a loss flag on a chunk, where only a message takes one")
         return "".join(chunks)
     if role == "tool":

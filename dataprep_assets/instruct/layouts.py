@@ -59,7 +59,7 @@ def converted(record: Record) -> Record:
         turns = rest.pop("messages", None) or unpacked(rest.pop("conversations"))
         if not isinstance(turns, list):
             return rest | {"messages": turns}
-        messages = _from_turns(turns)
+        messages = with_call_ids(messages_of(turns))
     elif layout == "Alpaca":
         messages = _from_alpaca(rest)
     else:
@@ -115,8 +115,8 @@ def _from_alpaca(rest: Record) -> list[Any]:
 
 def _from_completion(prompt: Any, completion: Any) -> list[Any]:
     asked, answered = _exchange([prompt, completion])
-    before = list(map(message_of, prompt)) if isinstance(prompt, list) else [asked]
-    after = list(map(message_of, completion)) if isinstance(completion, list) else [answered]
+    before = messages_of(prompt) if isinstance(prompt, list) else [asked]
+    after = messages_of(completion) if isinstance(completion, list) else [answered]
     return [*untrained(before), *after]
 
 
@@ -131,7 +131,7 @@ def _exchange(pair: Any) -> list[Any]:
     return [{"role": "user", "content": pair[0]}, {"role": "assistant", "content": pair[1]}]
 
 
-def _from_turns(turns: list[Any]) -> list[Any]:
+def messages_of(turns: list[Any]) -> list[Any]:
     """Convert turns, and join calls in a row into one message, since their results follow them."""
     messages: list[Any] = []
     for before, turn in zip([None, *turns], turns, strict=False):
@@ -140,7 +140,7 @@ def _from_turns(turns: list[Any]) -> list[Any]:
             calls = messages[-1]["tool_calls"] + message["tool_calls"]
             message = messages.pop() | message | {"tool_calls": calls}
         messages.append(message)
-    return with_call_ids(messages)
+    return messages
 
 
 def _speaker(turn: Any) -> str:

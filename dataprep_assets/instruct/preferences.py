@@ -7,7 +7,8 @@ from typing import Any
 from dataprep_assets.instruct.calls import unpacked
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.keys import as_boolean
-from dataprep_assets.instruct.layouts import Record, converted, message_of, question_of
+from dataprep_assets.instruct.layouts import Record, converted, messages_of, question_of
+from dataprep_assets.instruct.shapes import text_chunks
 
 PAIRS, LABELLED = "pairs", "labelled"
 NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
@@ -35,28 +36,37 @@ def is_pair(record: Record) -> bool:
 def preference_of(record: Record) -> Preference | None:
     """Return a record as preference data, or None if it is none."""
     if is_pair(record):
-        return _pair(record)
+        return _pair(_with_usual_keys(record))
     labels = [label for key in _LABELS if (label := as_boolean(record.get(key))) is not None]
     if not labels:
         return None
     completion = record.get("completion")
     side = converted({key: value for key, value in record.items() if key not in _LABELS})
-    size = len(completion) if isinstance(completion, list) else 1
+    size = len(messages_of(completion)) if isinstance(completion, list) else 1
     return Preference(LABELLED, [side], [size], all(labels))
+
+
+def _with_usual_keys(record: Record) -> Record:
+    """Return a pair with `chosen` and `rejected` in place of Argilla's or ms-swift's keys."""
+    renamed = {}
+    if record.get("rejected_messages"):
+        whole = "messages" if record.get("messages") else "conversations"
+        renamed = {"chosen": whole, "rejected": "rejected_messages"}
+    elif record.get("chosen_response") is not None and record.get("chosen") is None:
+        renamed = {"chosen": "chosen_response", "rejected": "rejected_response"}
+    rest = {key: value for key, value in record.items() if key not in renamed.values()}
+    return rest | {new: record.get(old) for new, old in renamed.items()}
 
 
 def _pair(record: Record) -> Preference:
     used = (*_PROMPTS, *_REJECTED, "chosen", "rejected")
-    rest = {key: value for key, value in record.items() if key not in used}
-    if any(map(record.get, _REJECTED)):
+    if record.get("rejected_response"):
         shared, whole_record = 0, converted(record)
         rest = {key: value for key, value in whole_record.items() if key not in used}
         chosen = given if isinstance(given := whole_record.get("messages"), list) else []
-        if rejected := record.get("rejected_messages"):
-            sides = [chosen, _messages(unpacked(rejected), "assistant")]
-        else:
-            sides = [chosen, [*chosen[:-1], *_messages(record["rejected_response"], "assistant")]]
+        sides = [chosen, [*chosen[:-1], *_messages(record["rejected_response"], "assistant")]]
     else:
+        rest = {key: value for key, value in record.items() if key not in used}
         prompt = _take_prompt(record, rest)
         sides = [_messages(record[key], "assistant") for key in ("chosen", "rejected")]
         # Some sets repeat the prompt in each answer, and some have it nowhere else.
@@ -65,9 +75,7 @@ def _pair(record: Record) -> Preference:
             side if own else prompt + side for side, own in zip(sides, has_prompt, strict=True)
         ]
         shared = 0 if any(has_prompt) else len(prompt)
-        _require_within(
-            sides[0], prompt + _messages(unpacked(record.get("messages")) or "", "user")
-        )
+        _require_within(sides[0][:-1], prompt + _other_prompts(record))
     if not shared:
         same = len(list(takewhile(lambda two: two[0] == two[1], zip(*sides, strict=False))))
         starts = range(min(same, *(len(side) - 1 for side in sides)) + 1)
@@ -92,25 +100,39 @@ def _role(message: Any) -> Any:
 def _messages(given: Any, role: str) -> list[Any]:
     if isinstance(given, str):
         return [{"role": role, "content": given}] if given or role == "assistant" else []
-    return list(map(message_of, given if isinstance(given, list) else [given]))
+    return messages_of(given if isinstance(given, list) else [given])
 
 
-def _require_within(chosen: list[Any], given: list[Any]) -> None:
+def _other_prompts(record: Record) -> list[Any]:
+    """Return the messages under every key that can hold a prompt, without a final answer."""
+    found = []
+    for key in filter(record.get, _PROMPTS):
+        messages = _messages(_given_as(record, key), "user")
+        found += messages[:-1] if messages and _role(messages[-1]) == "assistant" else messages
+    return found
+
+
+def _given_as(record: Record, key: str) -> Any:
+    return unpacked(record[key]) if key in ("conversations", "messages") else record.get(key)
+
+
+def _require_within(used: list[Any], given: list[Any]) -> None:
     """Raise if a pair gives its prompt in several places, and the one in use lacks a part."""
 
     def said(message: Any) -> str:
-        return str(message.get("content") if isinstance(message, dict) else message).strip()
+        content = message.get("content") if isinstance(message, dict) else message
+        chunks = text_chunks(content) if isinstance(content, list) else None
+        return ("".join(chunks) if chunks else str(content)).strip()
 
-    whole = "\n".join(map(said, chosen))
+    whole = "\n".join(map(said, used))
     if any(said(message) not in whole for message in given):
-        problem = 'its "prompt" or "messages" has text that its chosen conversation lacks'
+        problem = "it gives its prompt in several places, and they differ"
         raise FaultError("conversation", "pair_prompt", problem)
 
 
 def _take_prompt(record: Record, rest: Record) -> list[Any]:
     """Return a pair's own prompt, and remove from `rest` the keys that went into it."""
-    key = next((key for key in _PROMPTS if record.get(key) is not None), "")
-    given = unpacked(record[key]) if key in ("conversations", "messages") else record.get(key)
+    given = _given_as(record, key := next(filter(record.get, _PROMPTS), ""))
     if key == "instruction":
         given = question_of(given, rest.pop("input", None) or rest.pop("context", None))
     if not isinstance(given := given or rest.pop("input", None) or "", str) or not given:

@@ -35,8 +35,9 @@ def test_a_page_is_decoded_as_a_browser_would(content, charset, expected):
         b"<div><!--</div>-->" * 3000,
         b"<div><style></div></style>" * 3000,
         b"<div></dir>" * 20_000,
+        b"<svg><title/></svg>" + b"<div>" * 3000,
     ],
-    ids=["before", "in comments", "in styles", "of another name"],
+    ids=["before", "in comments", "in styles", "of another name", "after a title"],
 )
 def test_closing_tags_that_close_nothing_hide_no_nesting(page):
     with pytest.raises(BadRecordError, match="nested"):

@@ -312,3 +312,25 @@ def test_a_default_system_prompt_is_not_taken_for_an_opening_answer(project):
     assert lines_with(project, "mask_unknown") == [1]
     (row,) = table_of(project)
     assert trained_texts(tokenizer.decode, row["input_ids"], row["labels"]) == ["A\n"]
+
+
+def test_pairs_as_public_sets_spell_them(project):
+    call = {"role": "tool_call", "content": BREST}
+    shared = [user("Tide?"), call, {"role": "tool_response", "content": "Ebbing"}]
+    chunks = [{"type": "text", "text": "Q\nx", "weight": None}]
+    sides = {"chosen": [user(chunks), assistant("A")], "rejected": [user(chunks), assistant("B")]}
+    swift = {"messages": [*shared, assistant("A")], "rejected_messages": [*shared, assistant("B")]}
+    records = [
+        swift | {"tools": [TIDE]},
+        {"prompt": "Q\nx", **sides},
+        {"instruction": "Q", "chosen_response": "A", "rejected_response": "B"},
+        {"prompt": "Context", "question": "Q?", "chosen": "A", "rejected": "B"},
+    ]
+    chat_set(project, records)
+    built(project, "chat")
+    pairs = preference_lines(project, "pairs")
+    assert [len(pair["prompt"]) for pair in pairs] == [3, 1, 1]
+    assert {(*pair["chosen"][0].values(), *pair["rejected"][0].values()) for pair in pairs} == {
+        ("assistant", "A", "assistant", "B")
+    }
+    assert lines_with(project, "pair_prompt") == [4]

@@ -20,7 +20,7 @@ _ALWAYS_SCANNED = 20_000
 """The bounds below can be misled, which costs seconds only on a page with more tags than this."""
 
 _TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|textarea|title)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/>]*+)([^>]*+)",
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)(?=[\s/>]).*?(?:</\1|\Z)|<(/?)([a-z][^\s/>]*+)([^>]*+)",
     re.DOTALL | re.IGNORECASE,
 )
 # These are the void elements, and those that the next one of their kind closes.

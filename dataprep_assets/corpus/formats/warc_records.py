@@ -194,7 +194,7 @@ def _inflated(body: bytes) -> io.BytesIO:
         inflater = zlib.decompressobj(32 + zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
         unpacked.write(inflater.decompress(body, MAX_PAGE_BYTES + 1))
         is_too_large = unpacked.tell() > MAX_PAGE_BYTES
-        if not (is_too_large or inflater.eof):
+        if body and not (is_too_large or inflater.eof):
             raise EOFError("it is cut short")
         if is_too_large or not (is_gzip and (body := inflater.unused_data).startswith(_GZIP)):
             return io.BytesIO(unpacked.getvalue())

@@ -102,9 +102,12 @@ def _read_template(file: Location) -> str:
     if stat.size > _LONGEST:
         raise SettingsError(f"{file.shown()} is over 1 MB, which no chat template is.")
     try:
-        return file.read().decode("utf-8-sig")
+        text = file.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise SettingsError(f"{file.shown()} is not UTF-8. Save it as that.") from None
+    if not text.strip():
+        raise SettingsError(f"chat_template: {file.shown()} is empty.")
+    return text
 
 
 def _from_hub(name: str, tokenizer: Tokenizer, folder: Location) -> _ModelFiles:
