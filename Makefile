@@ -25,7 +25,7 @@ test: install
 	$(BIN)/python -m compileall -q dataprep_assets
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow'
 
-# The tests that take half a minute or more each, most of them under the daemon or in a browser.
+# The tests that take ten seconds or more each, many of them under the daemon or in a browser.
 test-slow: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
 

@@ -107,6 +107,7 @@ def test_estimates_count_what_cleaning_keeps_before_and_after_a_build(crawl, cal
     assert call("estimate")[2]["web"]["tokens"] == expected
 
 
+@pytest.mark.slow
 def test_entropies_are_of_the_cleaned_documents_that_stay(crawl):
     crawl.configure(entropies={"web": {"dim": 32, "steps": 2}})
     built(crawl, "web/entropies")

@@ -66,6 +66,7 @@ def test_the_project_is_found_from_elsewhere(project, call, monkeypatch, tmp_pat
     assert call("status")[0] == 0
 
 
+@pytest.mark.slow
 def test_verify_passes_a_sound_dataset_and_fails_a_damaged_one(project, call):
     project.fill()
     assert "nothing is built" in call("verify", "pretrain")[1]
@@ -146,6 +147,7 @@ def test_tokenize_with_fields_and_a_separator(project, call):
     assert "--max-rejected: " in call(*flags, "--max-rejected", "2")[1]
 
 
+@pytest.mark.slow
 def test_tokenize_from_and_to_s3(project, s3):
     project.fill()
     s3.put(str(project.raw), "bucket/raw", recursive=True)

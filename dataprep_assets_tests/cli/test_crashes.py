@@ -58,6 +58,7 @@ def all_ended(processes):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_kill_9_loses_only_unfinished_work(project, rebuild, seed):
     # Each seed kills at another count of files written, from fingerprinting to publishing.
     point = (seed + random.Random(seed).random()) / 4 * (rebuild.total - 3)
@@ -124,6 +125,7 @@ def test_a_write_that_fails_leaves_the_last_build(project, rebuild):
 
 
 @pytest.mark.parametrize("size", ["600k", "3m"])
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_build(project, rebuild, size):
     out = str(project.out)
     project.out.rename(project.folder / "saved")

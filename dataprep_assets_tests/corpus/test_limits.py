@@ -17,6 +17,7 @@ def huge(opening, closing):
     return zstandard.compress(opening + b'{"text": "') + filler * 13 + zstandard.compress(closing)
 
 
+@pytest.mark.slow
 def test_a_record_that_is_too_large_or_too_deep_is_rejected_under_a_memory_cap(project):
     deep = b'{"text": "a", "b": ' + b"[" * 2_000_000 + b"]" * 2_000_000 + b"}"
     project.put("large.jsonl.zst", huge(b"", b'"}\n' + GOOD))

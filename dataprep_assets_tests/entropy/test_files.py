@@ -35,6 +35,7 @@ def outputs(project):
     return found[::2]
 
 
+@pytest.mark.slow
 def test_the_command_takes_the_originals_flags_and_keeps_good_output_on_failure(call):
     flags = [
         "--entropy-model-checkpoint-dir",
@@ -55,6 +56,7 @@ def test_the_command_takes_the_originals_flags_and_keeps_good_output_on_failure(
     assert not Path("new.arrow").exists()
 
 
+@pytest.mark.slow
 def test_files_have_blts_names_and_follow_their_inputs(project):
     shutil.copy(GOLDEN / "docs.jsonl", project.raw / "wiki.chunk.03.jsonl")
     project.put("b.jsonl", jsonl([{"text": "x", "id": None}, {"text": "y", "qid": 2**70}]))

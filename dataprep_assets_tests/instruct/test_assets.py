@@ -37,6 +37,7 @@ def planned_tokens(project):
     return stats["expected"]["data_tokens"]
 
 
+@pytest.mark.slow
 def test_the_sensor_keeps_the_set_and_its_plan_current(project, published):
     """Each of these conversations is <s> [INST] Q [/INST] A </s>."""
     project.put("a.jsonl", chat("A"))

@@ -205,6 +205,7 @@ def test_a_template_of_ones_own_as_windows_saves_it(project, encoding):
     assert names(built(project, "chat").built) == ["chat/validated a.jsonl"]
 
 
+@pytest.mark.slow
 def test_a_hub_models_template_is_downloaded_once(project, tmp_path):
     save_model(model := tmp_path / "hub" / "owner" / "chat", project.tokenizer, None)
     (model / "chat_template.jinja").write_text(CHATML)

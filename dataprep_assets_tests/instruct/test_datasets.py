@@ -237,6 +237,7 @@ def test_settings_that_do_not_fit(project, change, problem):
         project.build()
 
 
+@pytest.mark.slow
 def test_a_mistral_set_is_packed_on_s3(project, s3):
     sft(project, [dialogue("a", "b"), dialogue("c", "d")])
     project.settings["instruct"]["chat"]["tokenizer"] = "mistral-v3"

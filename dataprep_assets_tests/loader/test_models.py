@@ -34,6 +34,7 @@ def test_each_document_gets_the_logits_that_it_has_alone(project, family, attent
         torch.testing.assert_close(logits[row, start : start + len(ids)], alone)
 
 
+@pytest.mark.slow
 def test_the_example_gives_the_validation_loss_of_each_source(project):
     project.write("a.jsonl", [text[:30] for text in documents(40)])
     project.add_corpus("digits", digits := [f"{n} " * 6 for n in range(40)])

@@ -154,6 +154,7 @@ def test_on_s3_a_batch_takes_few_requests_and_resuming_reads_nothing_earlier(pro
     assert rows(islice(TokenLoader("s3://bucket/pretrain", 16, workers=2), 4)) == rows(expected[:4])
 
 
+@pytest.mark.slow
 def test_training_killed_on_two_processes_resumes_on_one_and_sees_each_sequence_once(project):
     project.fill()
     project.build()

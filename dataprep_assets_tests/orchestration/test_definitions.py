@@ -121,6 +121,7 @@ def test_the_integrity_check_alone_reads_the_shards_back(project, instance):
     assert verdicts == {"token_accounts": True, "shard_integrity": False, "up_to_date": False}
 
 
+@pytest.mark.slow
 def test_dagster_home_is_honoured_and_an_idle_build_makes_no_run(project, tmp_path):
     project.fill()
     project.run("init")
@@ -132,6 +133,7 @@ def test_dagster_home_is_honoured_and_an_idle_build_makes_no_run(project, tmp_pa
     assert not (project.folder / ".dagster" / "history").exists()
 
 
+@pytest.mark.slow
 def test_dagster_asset_materialize_takes_awkward_names_in_a_new_project(project):
     project.write("a, b é.jsonl", documents(5))
     project.write("long " * 45 + ".jsonl", documents(5, seed=1))

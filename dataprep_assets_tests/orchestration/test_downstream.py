@@ -60,6 +60,7 @@ def test_an_asset_after_the_shards_gets_the_builds_path_even_if_they_were_curren
     assert paths == [str(shards.shard_paths(project.dataset)[0].parent)] * 2
 
 
+@pytest.mark.slow
 def test_an_asset_runs_after_every_kind(project, instance):
     shutil.copytree(STORED, project.folder, dirs_exist_ok=True)
     train = "data: {instruct_data: chat.jsonl}\nmodel_id_or_path: open-mistral-7b\nrun_dir: run\n"

@@ -124,6 +124,7 @@ def test_a_receipt_that_only_the_recording_reads_is_mended_too(project, call):
     assert "web/tokens" in [task["asset"] for task in report["built"]]
 
 
+@pytest.mark.slow
 def test_verify_without_a_name_reports_to_status_and_build(project, call):
     project.fill("a")
     project.put("../chat.jsonl", jsonl([{"prompt": "Q", "completion": "A"}]))

@@ -34,6 +34,7 @@ def sequences():
     return sorted(next(iter(loader)).tolist())
 
 
+@pytest.mark.slow
 def test_requests_grow_with_files_not_documents_and_an_idle_look_only_lists(remote, s3):
     counts = {}
     for files, documents in (("a", 1), ("ab", 10), ("ab", 1000), ("abcdef", 10)):
