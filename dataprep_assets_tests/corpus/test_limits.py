@@ -5,6 +5,7 @@ import resource
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import zstandard
 
 CAP = 800 << 20
