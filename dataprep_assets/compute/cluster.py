@@ -195,6 +195,8 @@ class DaskPool(Pool):
 def _cluster_error(error: Exception, status: str, address: str) -> DataprepError:
     if type(error).__name__ == "KilledWorker":
         return DataprepError("this task's worker died each time. It may have run out of memory.")
-    if status != "running" or isinstance(error, CancelledError):
+    # A call that is under way fails before the client's status changes.
+    is_cut_off = type(error).__name__ == "CommClosedError"
+    if status != "running" or is_cut_off or isinstance(error, CancelledError):
         return FatalError(f"the connection to the Dask scheduler at {address} was lost.")
     return FatalError(f"a Dask worker could not run a task: {explain(error)[:200]}")
