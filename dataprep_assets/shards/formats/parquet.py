@@ -17,15 +17,15 @@ from numpy.typing import NDArray
 
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum, read_members
+from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
 from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.extents import PADDING
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import DatasetInfo
 from dataprep_assets.shards.byte_records import ByteContent, ByteRecords
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
+from dataprep_assets.shards.formats.offsets import read_record
 from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.manifest import ShardFile, shard_name
 from dataprep_assets.shards.pack import Pack, packs
@@ -181,12 +181,7 @@ class ParquetFormat(StoredSequences, ShardFormat):
                     yield np.pad(ids & ~TRAINED, (0, info.seq_len + 1 - len(ids)))
 
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
-        shard, row = divmod(place, info.sequences_per_shard)
-        rows, index = (folder / f"{shard_name(shard)}.{suffix}" for suffix in ("bin", "offsets"))
-        listed = index.read_range(row * MEMBER.itemsize, MEMBER.itemsize)
-        is_whole = len(listed) == MEMBER.itemsize
-        if not is_whole or not (data := read_members(rows, np.frombuffer(listed, MEMBER))[0]):
-            raise DataprepError(f"{rows.shown()} is damaged. Run `dataprep verify`.")
+        data = read_record(folder, info, place, "bin")
         return list((np.frombuffer(data, ID) & ~TRAINED).tolist())
 
     def contents(self, info: DatasetInfo) -> str:

@@ -17,9 +17,9 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum, read_members
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
 from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.formats.offsets import read_record
 from dataprep_assets.shards.formats.sequences import SequenceContent, TokenFormat
 from dataprep_assets.shards.manifest import ShardFile, shard_name
 from dataprep_assets.shards.write import Store
@@ -91,12 +91,7 @@ class TarFormat(TokenFormat):
                 yield np.asarray(MEMBER_CODECS[suffix].decode(sample[suffix]))
 
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
-        shard, row = divmod(place, info.sequences_per_shard)
-        tar, index = (folder / f"{shard_name(shard)}.{suffix}" for suffix in ("tar", "offsets"))
-        offsets = index.read_range(row * MEMBER.itemsize, MEMBER.itemsize)
-        whole = len(offsets) == MEMBER.itemsize
-        if not whole or not (data := read_members(tar, np.frombuffer(offsets, MEMBER))[0]):
-            raise DataprepError(f"{tar.shown()} is damaged. Run `dataprep verify`.")
+        data = read_record(folder, info, place, "tar")
         return list(map(int, MEMBER_CODECS[self.member].decode(data)))
 
     def estimate_bytes(
