@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Self, TypeVar
@@ -45,6 +45,12 @@ class Pool(ABC):
     def for_entropies(self) -> "Pool":
         """Return the workers that run entropy models. A cluster may have its own for that."""
         return self
+
+    def preload(self, load: Callable[..., object], *arguments: Hashable) -> None:  # noqa: B027
+        """Call a cached function once for all workers, if they can share what it leaves in memory.
+
+        This only saves time, so the tasks must still call the function themselves.
+        """
 
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
         """Run a task that needs much of a machine's or a GPU's memory, and return its result."""

@@ -5,83 +5,36 @@ killed it, and re-imports the main module (here, all of Dagster) in each worker.
 thread owns each process, so a death costs one task one try.
 """
 
-import os
 import signal
-import subprocess
-import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from multiprocessing import Pipe
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from dataprep_assets.compute.cores import usable_cores
+from dataprep_assets.compute.forks import ForkServer, Worker
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.errors import DataprepError
 
 T = TypeVar("T")
 
 TRIES = 3
-
-# One single-threaded process per core is faster than the libraries' own threads.
-_ONE_THREAD = dict.fromkeys(
-    ["RAYON_NUM_THREADS", "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
-) | {
-    "TOKENIZERS_PARALLELISM": "false",
-    # Training takes two threads. If they spin for each other, busy cores slow it tenfold.
-    "OMP_WAIT_POLICY": "PASSIVE",
-}
-# Left to adapt, glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
-_MALLOC_SETTINGS = {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(6 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
-}
-
-
-class _Worker:
-    def __init__(self) -> None:
-        self.connection, worker_end = Pipe()
-        paths = {"PYTHONPATH": _python_path(), "PYTHONSAFEPATH": "1"}
-        with worker_end:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "dataprep_assets.compute.worker", str(worker_end.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[worker_end.fileno()],
-                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | paths,
-                # Ctrl-C reaches only the driver, which then ends its workers.
-                process_group=0,
-            )
-
-    def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
-        """Run a task and return its outcome, which is ("death", exit status) if the worker dies."""
-        try:
-            self.connection.send(task)
-            while (reply := self.connection.recv())[0] == "progress":
-                advance(reply[1])
-        except (EOFError, OSError):
-            return "death", self.process.wait()
-        return reply[0], reply[1]
-
-    def release(self) -> None:
-        self.process.communicate()
-        self.connection.close()
-
-
-def _python_path() -> str:
-    """Return a PYTHONPATH that makes workers import from where the driver does."""
-    return os.pathsep.join(map(os.path.abspath, sys.path))
+# A worker that has worked longer may have loaded something else, and is not replaced by a new fork.
+_NEW_SECONDS = 0.5
 
 
 class ProcessPool(Pool):
     """A pool whose workers start when there is work, and end with the pool or with this process."""
 
-    def __init__(self, workers: int | None) -> None:
+    def __init__(self, workers: int | None, modules: Sequence[str] = ()) -> None:
+        """Set up the pool. The `modules` are imported once for all workers."""
         super().__init__()
-        self._workers = workers or usable_cores()
-        self._alone = threading.Lock()
-        self._by_thread: dict[int, _Worker] = {}
+        self._workers, self._modules = workers or usable_cores(), modules
+        self._alone, self._forking = threading.Lock(), threading.Lock()
+        self._servers: list[ForkServer] = []
+        self._by_thread: dict[int, Worker] = {}
+        self._preloaded: set[Hashable] = set()
 
     @property
     def workers(self) -> int:
@@ -89,6 +42,14 @@ class ProcessPool(Pool):
 
     def narrowed(self, workers: int) -> Pool:
         return self._child(workers, lambda: ProcessPool(min(workers, self.workers)))
+
+    def preload(self, load: Callable[..., object], *arguments: Hashable) -> None:
+        with self._forking:
+            with self._lock:
+                kept = sum(one.busy_seconds > _NEW_SECONDS for one in self._by_thread.values())
+            if (load, arguments) not in self._preloaded and self._workers - kept > 1:
+                self._preloaded.add((load, arguments))
+                self._server().load(partial(load, *arguments))
 
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
         def in_new_process() -> T:
@@ -103,16 +64,21 @@ class ProcessPool(Pool):
             return self._in_turn(in_new_process).result()
 
     def _interrupt(self) -> None:
+        for server in self._servers:
+            server.interrupt()
         for worker in self._by_thread.values():
-            worker.process.kill()
+            worker.kill()
 
     def close(self) -> None:
         super().close()
         with self._lock:
             while self._by_thread:
-                self._by_thread.popitem()[1].release()
+                self._by_thread.popitem()[1].end()
+            while self._servers:
+                self._servers.pop().close()
 
     def _run(self, task: Callable[[], T], advance: Advance) -> T:
+        status = 0
         for _ in range(TRIES):
             outcome, value = self._worker().call(task, advance)
             if outcome == "result":
@@ -120,22 +86,39 @@ class ProcessPool(Pool):
                 return result
             if outcome == "error":
                 raise value
-            self._end_worker()
-        cause = f"exit status {value}"
+            status = self._end_worker()
+        cause = f"exit status {status}"
         with suppress(ValueError):
-            cause = signal.Signals(-value).name
+            cause = signal.Signals(-status).name
         hint = " It may have run out of memory: try fewer workers." if cause == "SIGKILL" else ""
         raise DataprepError(f"the worker died {TRIES} times on this task ({cause}).{hint}")
 
-    def _end_worker(self) -> None:
+    def _end_worker(self) -> int:
+        """End this thread's worker, if it has one, and return its exit status."""
         with self._lock:
             self._require_open()
-            if worker := self._by_thread.pop(threading.get_ident(), None):
-                worker.release()
+            worker = self._by_thread.pop(threading.get_ident(), None)
+        return worker.end() if worker else 0
 
-    def _worker(self) -> _Worker:
+    def _server(self) -> ForkServer:
         with self._lock:
             self._require_open()
-            if threading.get_ident() not in self._by_thread:
-                self._by_thread[threading.get_ident()] = _Worker()
-            return self._by_thread[threading.get_ident()]
+            if not self._servers or not self._servers[-1].can_fork:
+                self._servers.append(ForkServer(self._modules))
+            return self._servers[-1]
+
+    def _worker(self) -> Worker:
+        """Return this thread's worker. A new worker that lacks what was preloaded is replaced."""
+        with self._forking:
+            self._require_open()
+            worker = self._by_thread.get(threading.get_ident())
+            if worker and (
+                worker.loads == worker.server.loads or worker.busy_seconds > _NEW_SECONDS
+            ):
+                return worker
+            self._end_worker()
+            worker = Worker(self._server())
+            with self._lock:
+                self._by_thread[threading.get_ident()] = worker
+                self._require_open()
+            return worker

@@ -40,7 +40,7 @@ class Graph:
         given = self.compute
         if given.dask:
             return DaskPool(given.dask, given.workers, given.entropy_resources)
-        return ProcessPool(given.workers)
+        return ProcessPool(given.workers, sorted({type(step).__module__ for step in self.steps}))
 
     def named(self, names: Collection[str]) -> list[Step]:
         """Return the steps of these entries, groups or assets, or all if no name is given."""

@@ -39,13 +39,18 @@ def added_tokens(definition: Definition) -> list[dict[str, Any]]:
 
 def template_bos(loaded: Any) -> int | None:
     """Return the id that the tokenizer's own template puts before a text, if any."""
-    for text in ("a", *loaded.get_vocab()):
+    for text in _any_texts(loaded):
         encoding = loaded.encode(text)
         if 0 in encoding.sequence_ids:
             if (count := encoding.sequence_ids.index(0)) > 1:
                 raise ValueError(f"it puts {count} tokens before each text, and we expect one BOS")
             return int(encoding.ids[0]) if count else None
     raise ValueError("it encodes no text")
+
+
+def _any_texts(loaded: Any) -> Iterator[str]:
+    yield "a"
+    yield from loaded.get_vocab()
 
 
 def adds_prefix_space(definition: Definition) -> bool:

@@ -4,7 +4,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.engines import Encode, Encoded
 from dataprep_assets.tokens.probes import AWKWARD_TEXTS, around
@@ -31,6 +33,13 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
     expected = reference.encode(probes)
     same = np.array_equal(ours.ids, expected.ids) and np.array_equal(ours.offsets, expected.offsets)
     return encode if same else None
+
+
+def preload(tokenizer: Tokenizer, pool: Pool) -> None:
+    """Load a tokenizer once for all of a pool's workers."""
+    # The clients of object stores start threads, which a process that forks must not have.
+    if isinstance(tokenizer.file, LocalLocation):
+        pool.preload(fast_engine if tokenizer.fast else engines.reference, tokenizer)
 
 
 def _unchecked_engine(tokenizer: Tokenizer) -> Encode:

@@ -18,6 +18,7 @@ from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.exactness import preload
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.spec import Tokenizer
@@ -92,6 +93,7 @@ class Tokens(SourceStep):
         }
 
     def job(self, task: Task, run: RunContext) -> TokenizeJob:
+        preload(self.tokenizer(), run.pool)
         return TokenizeJob(self.tokenizer(), self.rule)
 
     def released_checksums(self, task: Task) -> dict[str, str]:

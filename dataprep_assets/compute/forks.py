@@ -1,0 +1,126 @@
+"""The driver's side of the fork server, and of each worker that it forks."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
+from typing import Any
+
+import psutil
+
+from dataprep_assets.compute.pool import Advance
+
+# One single-threaded process per core is faster than the libraries' own threads.
+_ONE_THREAD = dict.fromkeys(
+    ["RAYON_NUM_THREADS", "FASTOKENS_BPE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"
+) | {
+    "TOKENIZERS_PARALLELISM": "false",
+    # Training takes two threads. If they spin for each other, busy cores slow it tenfold.
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
+_MALLOC_SETTINGS = {
+    # Huge pages spare most page faults, which took a tenth of a build's time.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    # Left to adapt, glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(6 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
+
+
+class ForkServer:
+    def __init__(self, modules: Sequence[str]) -> None:
+        self._connection, own_end = Pipe()
+        self._lock = threading.Lock()
+        self.can_fork = True
+        self.loads = 0
+        """How many times the server has loaded something."""
+        # Workers import from where the driver does.
+        paths = os.pathsep.join(map(os.path.abspath, sys.path))
+        imports = {"PYTHONPATH": paths, "PYTHONSAFEPATH": "1"}
+        with own_end:
+            module = ["-m", "dataprep_assets.compute.fork_server"]
+            self._process = subprocess.Popen(
+                [sys.executable, *module, str(own_end.fileno()), *modules],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[own_end.fileno()],
+                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | imports,
+                # Ctrl-C reaches only the driver, which then ends its workers.
+                process_group=0,
+            )
+
+    def _ask(self, *request: object, handle: Connection | None = None) -> Any:
+        """Return the server's answer, or None if the server has died."""
+        with self._lock:
+            try:
+                self._connection.send(request)
+                if handle:
+                    send_handle(self._connection, handle.fileno(), self._process.pid)
+                return self._connection.recv()
+            except (EOFError, OSError):
+                self.can_fork = False
+                return None
+
+    def load(self, task: Callable[[], object]) -> None:
+        """Run a task in the server. Workers that are forked later have what it leaves in memory."""
+        self.can_fork = bool(self._ask("load", task))
+        self.loads += self.can_fork
+
+    def fork(self, connection: Connection) -> psutil.Process | None:
+        with suppress(psutil.NoSuchProcess):
+            if pid := self._ask("fork", handle=connection):
+                return psutil.Process(pid)
+        return None
+
+    def wait_for(self, worker: psutil.Process | None) -> int:
+        """Return a worker's exit status. If the server has died, only its own status is known."""
+        status = worker and self._ask("wait", worker.pid)
+        return self._process.wait() if status is None else int(status)
+
+    def interrupt(self) -> None:
+        """End the server if it is busy. Otherwise it stays to collect its workers' statuses."""
+        if self._lock.locked():
+            self._process.kill()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._connection.close()
+
+
+class Worker:
+    def __init__(self, server: ForkServer) -> None:
+        self.server, self.loads, self.busy_seconds = server, server.loads, 0.0
+        self._connection, own_end = Pipe()
+        with own_end:
+            self._process = server.fork(own_end)
+
+    def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
+        """Run a task and return its outcome, which is ("death", None) if the worker dies."""
+        started = time.monotonic()
+        try:
+            self._connection.send(task)
+            while (reply := self._connection.recv())[0] == "progress":
+                advance(reply[1])
+        except (EOFError, OSError):
+            return "death", None
+        self.busy_seconds += time.monotonic() - started
+        return reply[0], reply[1]
+
+    def kill(self) -> None:
+        if self._process:
+            with suppress(psutil.NoSuchProcess):
+                self._process.kill()
+
+    def end(self) -> int:
+        """End the process, and return its exit status."""
+        self.kill()
+        self._connection.close()
+        return self.server.wait_for(self._process)
