@@ -1,7 +1,6 @@
 """Tasks and plans: the immutable values that planning returns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, TypeVar
@@ -11,6 +10,7 @@ from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.errors import placed
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.inputs import InputFile, Listing
+from dataprep_assets.storage.reads import read_each
 
 if TYPE_CHECKING:
     from dataprep_assets.engine.step import Step
@@ -142,9 +142,7 @@ class Task:
 
 
 def receipts_of(tasks: Sequence[Task]) -> list[Receipt]:
-    """Read the tasks' receipts several at a time, since an object store is slow to answer."""
-    with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(lambda task: task.cache.receipt(), tasks))
+    return read_each(lambda task: task.cache.receipt(), tasks)
 
 
 def summed(tasks: Sequence[Task], fields: Mapping[str, str]) -> dict[str, int]:

@@ -49,6 +49,13 @@ def own_home(project_folder: Path) -> Path:
     return project_folder / ".dagster"
 
 
+def is_new(home: Path) -> bool:
+    """Return whether an instance has no databases yet, and our own settings."""
+    settings = home / "dagster.yaml"
+    is_ours = settings.exists() and settings.read_bytes() == _DAGSTER_YAML.encode()
+    return is_ours and not any((home / name).exists() for name in ("history", "schedules"))
+
+
 def _ensure_dagster_yaml(home: Path) -> None:
     if not (home / "dagster.yaml").exists():
         locate(str(home / "dagster.yaml")).write(_DAGSTER_YAML.encode())

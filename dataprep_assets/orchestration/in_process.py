@@ -13,6 +13,7 @@ from dataprep_assets.engine.task import Task
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.checks import checks_of
+from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.record import AssetEvent, Recorder
@@ -28,7 +29,7 @@ def record_here(
 ) -> None:
     """Consume all events, and record them in a run unless there is no work and no news."""
     fail_dead_runs(instance)
-    with internals.kept_connections(instance):
+    with kept_connections(instance):
         _record(instance, graph, request, events)
 
 

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import shutil
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +14,12 @@ from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address, renew_links
 from dataprep_assets.orchestration.checks import report_checks
+from dataprep_assets.orchestration.home import is_new
+from dataprep_assets.orchestration.internals.storage import SQLITE_FILES, open_at
 from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
 from dataprep_assets.storage.leases import holders
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.machine_cache import made_once
 
 
 def open_instance(home: Path) -> dg.DagsterInstance:
@@ -21,11 +27,30 @@ def open_instance(home: Path) -> dg.DagsterInstance:
     try:
         # Two processes that both find no databases would both create the tables.
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        return internals.open_at(home)
+        if is_new(home):
+            _copy_empty_databases(home)
+        return open_at(home)
     except Exception as error:  # A database's driver has errors of its own.
         raise SettingsError(f"Dagster cannot open {home}: {explain(error)}") from None
     finally:
         os.close(descriptor)
+
+
+def _copy_empty_databases(home: Path) -> None:
+    """Copy the databases that this machine made once, which is quicker than making their tables."""
+
+    def make(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as new:
+            shutil.copy(home / "dagster.yaml", new)
+            open_at(Path(new)).dispose()
+            for name in SQLITE_FILES:
+                shutil.copy(Path(new, name), folder)
+
+    # Dagster makes any database that is still missing.
+    with suppress(DataprepError, OSError):
+        empty = locate(str(made_once(f"dagster-{dg.__version__}", make)))
+        for name in SQLITE_FILES:
+            (empty / Path(name).name).copy_to(locate(str(home / name)))
 
 
 def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> None:

@@ -1,7 +1,7 @@
 """Records an update's events in a Dagster run."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import filterfalse, islice
 
 import dagster as dg
@@ -18,7 +18,9 @@ from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
+from dataprep_assets.orchestration.batches import in_batches
 from dataprep_assets.orchestration.checks import checks_of, report_checks, surveyed_checks
+from dataprep_assets.orchestration.internals.storage import batched, kept_connections
 from dataprep_assets.orchestration.ledger import Ledger, asset_key, can_turn_red
 from dataprep_assets.orchestration.metadata import metadata, printable
 from dataprep_assets.orchestration.progress_log import ProgressLog
@@ -94,7 +96,7 @@ class Recorder:
     def _checks_kept_true(self) -> Iterator[None]:
         """Record what is left stale, if the run is terminated or ends with an error."""
         try:
-            with as_failure(), internals.kept_connections(self._context.instance):
+            with as_failure(), kept_connections(self._context.instance):
                 yield
         except BaseException:
             # The error that ended the run says more than one that follows from it.
@@ -104,11 +106,13 @@ class Recorder:
 
     def _record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
         self.damage = None
-        for event in self._result.watch(events):
-            try:
-                yield from self._record_one(event)
-            except DamagedError as error:
-                self.damage = error
+        for batch in in_batches(self._result.watch(events), self._graph.steps):
+            with batched(self._context.instance) if batch[1:] else nullcontext():
+                for event in batch:
+                    try:
+                        yield from self._record_one(event)
+                    except DamagedError as error:
+                        self.damage = error
         yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
 
     def _record_one(self, event: Event | Running) -> Iterator[AssetEvent]:

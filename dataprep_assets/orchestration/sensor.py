@@ -14,7 +14,7 @@ from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, checks_of, unknown_state
-from dataprep_assets.orchestration.internals import kept_connections
+from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.ledger import Ledger
 from dataprep_assets.orchestration.metadata import printable

@@ -1,12 +1,12 @@
 """Describes input files as a listing found them."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Literal, TypeVar
 
 from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.reads import read_each
 
 T = TypeVar("T")
 
@@ -79,10 +79,7 @@ def _restored(
 
 def map_files(call: Callable[[InputFile], T], files: Sequence[InputFile]) -> list[T]:
     """Call a function that reads each file, on several at once if they are remote."""
-    if "://" not in files[0].location.url:
-        return list(map(call, files))
-    with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(call, files))
+    return read_each(call, files) if "://" in files[0].location.url else list(map(call, files))
 
 
 @dataclass(frozen=True)

@@ -79,19 +79,28 @@ class LocalLocation(Location):
             return stream.read(size)
 
     @contextmanager
-    def create(self, *, durable: bool = True) -> Iterator[BinaryIO]:
+    def _replacing(self) -> Iterator[BinaryIO]:
         os.makedirs(self.parent.url, exist_ok=True)
         unfinished = self.parent / unfinished_name()
         try:
-            with (
-                open(unfinished.url, "xb") as stream,
-                _synced(stream) if durable else nullcontext(),
-            ):
+            with open(unfinished.url, "xb") as stream:
                 yield stream
             os.replace(unfinished.url, self.url)
         except BaseException:
             unfinished.remove()
             raise
+
+    @contextmanager
+    def create(self, *, durable: bool = True) -> Iterator[BinaryIO]:
+        with self._replacing() as stream, _synced(stream) if durable else nullcontext():
+            yield stream
+
+    def write(self, data: bytes, *, durable: bool = True) -> None:
+        # Most such files are receipts, for which a thread would cost more than the writing.
+        with self._replacing() as stream:
+            stream.write(data)
+            if durable:
+                _sync(stream)
 
     def stat(self) -> Stat | None:
         try:
@@ -172,6 +181,10 @@ def _synced(stream: BinaryIO) -> Iterator[None]:
             done.set()
     # A disk's error is reported only once, and perhaps to the syncing thread.
     syncing.result()
+    _sync(stream)
+
+
+def _sync(stream: BinaryIO) -> None:
     stream.flush()
     os.fsync(stream.fileno())
 

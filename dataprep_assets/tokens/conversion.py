@@ -10,8 +10,8 @@ from pathlib import Path
 
 import xxhash
 
-from dataprep_assets.clean.machine_cache import made_once
 from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.machine_cache import made_once
 from dataprep_assets.tokens.configs import ROLES
 from dataprep_assets.tokens.definition import Definition
 

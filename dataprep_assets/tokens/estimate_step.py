@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import reduce
 
@@ -12,6 +11,7 @@ from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.step import Plans, RunContext
 from dataprep_assets.engine.task import FilePlanner, Task
 from dataprep_assets.report.metadata import Metadata
+from dataprep_assets.storage.reads import read_each
 from dataprep_assets.tokens.estimate import Estimate, known
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
@@ -65,8 +65,7 @@ class TokenEstimate(RecordStep):
         return self.totals([task])
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
-        with ThreadPoolExecutor(16) as threads:
-            found = reduce(operator.add, threads.map(_estimate_of, tasks))
+        found = reduce(operator.add, read_each(_estimate_of, tasks))
         cleaning = self.tokens.cleaning
         return {
             "documents": round(found.documents),

@@ -108,4 +108,4 @@ def test_an_asset_does_not_run_after_a_failure(project, instance):
 def test_one_module_uses_dagsters_private_parts():
     private = re.compile(r"dagster\._\w+[\w.]* import|event_log_storage|[\"']\.?dagster/")
     files = Path(dataprep_assets.__file__).parent.rglob("*.py")
-    assert [file.name for file in files if private.search(file.read_text())] == ["internals.py"]
+    assert {file.parent.name for file in files if private.search(file.read_text())} == {"internals"}

@@ -14,9 +14,9 @@ import numpy as np
 from dataprep_assets.clean.fasttext import model_file
 from dataprep_assets.clean.kernels.embeddings import Embeddings, WordCache, mean_rows
 from dataprep_assets.clean.kernels.texts import Array
-from dataprep_assets.clean.machine_cache import made_once
 from dataprep_assets.clean.named_files import NamedFile
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.machine_cache import made_once
 
 _UNPACKED_VERSION = 1
 _FLOOR = 1e-5

@@ -13,8 +13,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from dataprep_assets.clean.machine_cache import cache_folder, locked
 from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.machine_cache import cache_folder, locked
 
 F = TypeVar("F", bound=Callable[..., Any])
 

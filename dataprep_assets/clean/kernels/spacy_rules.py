@@ -13,7 +13,7 @@ from dataprep_assets.clean.kernels.compiled import kernels_version
 from dataprep_assets.clean.kernels.english import english, with_spacy
 from dataprep_assets.clean.kernels.patterns import CharacterSets, alternatives, automaton
 from dataprep_assets.clean.kernels.texts import Array, Texts
-from dataprep_assets.clean.machine_cache import made_once
+from dataprep_assets.storage.machine_cache import made_once
 
 PREFIX, SUFFIX, INFIX = range(3)
 BEHIND, BODY, IS_RUN, AHEAD, NOT_AHEAD, SETS = range(6)

@@ -1,4 +1,4 @@
-"""The folder in which a machine keeps compiled code, spaCy's rules and unpacked models.
+"""The folder in which a machine keeps compiled code, unpacked models and the like.
 
 It holds nothing that cannot be made again, so it may be deleted whenever no build is running.
 """

@@ -1,0 +1,36 @@
+"""Puts an update's events in batches, since Dagster stores many at once much faster."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from dataprep_assets.engine.activity import Running
+from dataprep_assets.engine.events import Event, Started
+from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.task import Task
+
+_MOST_HELD = 1500
+
+
+def in_batches(
+    events: Iterable[Event | Running], steps: Sequence[Step]
+) -> Iterator[Sequence[Event | Running]]:
+    """Yield the settled files of each step together, and every other event alone.
+
+    Files wait at most for the next `Running`, which comes every second. The `steps` are in the
+    order of their dependencies, so a file's task still follows its inputs.
+    """
+    held: dict[Step, list[Task]] = {}
+    count, places = 0, {step: place for place, step in enumerate(steps)}
+
+    def release() -> Iterator[list[Task]]:
+        return (held.pop(step) for step in sorted(held, key=places.__getitem__))
+
+    for event in events:
+        if isinstance(event, Task) and event.step.partitioned:
+            held.setdefault(event.step, []).append(event)
+            if not (count := count + 1) % _MOST_HELD:
+                yield from release()
+            continue
+        if not isinstance(event, Started):
+            yield from release()
+        yield [event]
+    yield from release()
