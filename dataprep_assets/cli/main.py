@@ -42,7 +42,9 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Importing Dagster makes a million lasting objects. Looking through them for garbage as they
     # come, and freeing them one by one at the end, would cost most of a second.
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(1_000_000, 10, 20)
+    # Otherwise NumPy's idle threads spin on every core for a while after it is imported.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     status = main()
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):

@@ -16,6 +16,8 @@ from dataprep_assets.tokens.spec import Tokenizer
 # reference is about 40 times slower, so 0.2% of the text costs 8% more time.
 FIRST_SAMPLE = 16_384
 LATER_SAMPLE = 2_048
+# A small file's sample is at most this share of it, but never less than a later block's.
+_FIRST_SHARE = 1 / 16
 
 
 @lru_cache(maxsize=2)
@@ -57,7 +59,8 @@ def encode_checked(
     if not (fast := fast_engine(tokenizer)):
         return _by_reference(tokenizer, texts, lines)
     encoded = fast(texts)
-    _check_sample(tokenizer, fast, texts, lines, encoded, FIRST_SAMPLE if first else LATER_SAMPLE)
+    share = min(FIRST_SAMPLE, int(_FIRST_SHARE * sum(map(len, texts)))) if first else 0
+    _check_sample(tokenizer, fast, texts, lines, encoded, max(share, LATER_SAMPLE))
     return encoded
 
 
