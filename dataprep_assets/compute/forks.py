@@ -81,7 +81,7 @@ class ForkServer:
 
     def wait_for(self, worker: psutil.Process | None) -> int:
         """Return a worker's exit status. If the server has died, only its own status is known."""
-        status = worker and self._ask("wait", worker.pid)
+        status = self._ask("wait", worker.pid) if worker else None
         return self._process.wait() if status is None else int(status)
 
     def interrupt(self) -> None:

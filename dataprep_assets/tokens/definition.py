@@ -88,6 +88,12 @@ def _parts(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield from _parts(child)
 
 
+def stages_of(node: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """Return a normalizer or a pre-tokenizer as the list of its stages, without sequences."""
+    parts = _parts({"normalizer": node})
+    return [part for part in parts if part["type"] != "Sequence"]
+
+
 def same_model(one: Definition, other: Definition) -> bool:
     """Return whether two definitions have the same vocabulary and merges."""
 

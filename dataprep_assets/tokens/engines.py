@@ -5,7 +5,7 @@ token as text unless the tokenizer `reads_control_tokens`.
 """
 
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,9 +14,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.tokens.definition import stages_of
 from dataprep_assets.tokens.spec import Tokenizer
 
 Ids = NDArray[np.unsignedinteger]
+
+# SmolLM2 and StarCoder2 split off each digit, and then split as GPT-2 does. One pattern for both
+# stages is four times as fast.
+_DIGITS_THEN_GPT2 = (
+    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+"
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,20 @@ class Encoded:
         return self.ids[self.offsets[index] : self.offsets[index + 1]]
 
 
+def joined(each: Sequence[Ids]) -> Encoded:
+    return Encoded(np.concatenate([np.zeros(0, np.uint32), *each]), np.cumsum([0, *map(len, each)]))
+
+
 Encode = Callable[[list[str]], Encoded]
+
+
+def with_reference(
+    encoded: Encoded, texts: list[str], some: Collection[int], reference: Encode
+) -> Encoded:
+    """Return the texts' ids, with the reference's for those at some of the indices."""
+    if not some:
+        return encoded
+    return joined([reference([t]).ids if n in some else encoded.of(n) for n, t in enumerate(texts)])
 
 
 @dataclass(frozen=True)
@@ -54,11 +74,7 @@ def reference(tokenizer: Tokenizer) -> Reference:
 
 
 def _one_by_one(encode: Callable[[str], Iterable[int]]) -> Encode:
-    def encode_all(texts: list[str]) -> Encoded:
-        each = [np.zeros(0, np.uint32), *(np.array(encode(text), np.uint32) for text in texts)]
-        return Encoded(np.concatenate(each), np.cumsum([len(ids) for ids in each]))
-
-    return encode_all
+    return lambda texts: joined([np.array(encode(text), np.uint32) for text in texts])
 
 
 def _tokenizers(data: bytes, reads_control_tokens: bool) -> Reference:
@@ -84,6 +100,7 @@ def _tokenizers(data: bytes, reads_control_tokens: bool) -> Reference:
 class _ModelOptions(msgspec.Struct):
     unk_token: str | None = None
     unk_id: int | None = None
+    byte_fallback: bool | None = None
 
 
 class _TokenizerJson(msgspec.Struct):
@@ -126,13 +143,39 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
             ranks.flush()
             model = fastokens.Tokenizer.from_tiktoken(ranks.name, tekken.config.pattern, {})
     else:
-        model = fastokens.Tokenizer.from_json_str(tokenizer.definition().decode())
+        model = fastokens.Tokenizer.from_json_str(_for_fastokens(tokenizer.definition()))
 
     def encode(texts: list[str]) -> Encoded:
         encoded = encode_flat(model, texts, tokenizer.reads_control_tokens)
         return Encoded(encoded.ids + np.uint32(shift), encoded.offsets) if shift else encoded
 
     return encode
+
+
+def _for_fastokens(data: bytes) -> str:
+    """Return a tokenizer.json that gives the same ids, in a form that fastokens is quick with."""
+    sections: dict[str, Any] = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    # These change no id of a text, and fastokens does not know RoBERTa's.
+    sections |= {"post_processor": None, "decoder": None}
+    match stages_of(msgspec.json.decode(sections.get("pre_tokenizer", b"null"))):
+        case [
+            {"type": "Digits", "individual_digits": True},
+            {"type": "ByteLevel", "add_prefix_space": False} as last,
+        ] if last.get("use_regex", True):
+            sections["pre_tokenizer"] = split_by(_DIGITS_THEN_GPT2)
+    return msgspec.json.encode(sections).decode()
+
+
+def split_by(words: str) -> dict[str, Any]:
+    """Return a pre-tokenizer that cuts text into a pattern's matches, and spells their bytes."""
+    split = {"type": "Split", "pattern": {"Regex": words}, "behavior": "Isolated", "invert": False}
+    as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+    return {"type": "Sequence", "pretokenizers": [split, as_bytes]}
+
+
+def has_byte_fallback(data: bytes) -> bool:
+    """Return whether a tokenizer.json's model works on characters, and falls back to bytes."""
+    return bool(msgspec.json.decode(data, type=_TokenizerJson).model.byte_fallback)
 
 
 def encode_flat(model: Any, texts: list[str], reads_control_tokens: bool = False) -> Encoded:

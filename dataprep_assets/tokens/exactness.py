@@ -1,7 +1,9 @@
 """Decides whether fastokens may stand in for the reference, and checks its work."""
 
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 
+import msgspec
 import numpy as np
 
 from dataprep_assets.compute.pool import Pool
@@ -9,7 +11,7 @@ from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.tokens import engines
 from dataprep_assets.tokens.engines import Encode, Encoded
-from dataprep_assets.tokens.probes import AWKWARD_TEXTS, around
+from dataprep_assets.tokens.probes import AWKWARD_TEXTS, DISPUTED_CHARACTERS, around, beside
 from dataprep_assets.tokens.spec import Tokenizer
 
 # This many characters are compared in a file's first block of 1 MB, and in each later block. The
@@ -33,8 +35,34 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
     except ValueError:
         return None
     expected = reference.encode(probes)
-    same = np.array_equal(ours.ids, expected.ids) and np.array_equal(ours.offsets, expected.offsets)
-    return encode if same else None
+    if not np.array_equal(ours.ids, expected.ids) or any(ours.offsets != expected.offsets):
+        return None
+    encode = partial(_or_reference, encode, reference.encode)
+    disputed = [
+        one
+        for one in DISPUTED_CHARACTERS
+        if not np.array_equal(encode([beside(one)]).ids, reference.encode([beside(one)]).ids)
+    ]
+    return partial(_unless_disputed, disputed, encode, reference.encode) if disputed else encode
+
+
+def _unless_disputed(
+    characters: list[str], fast: Encode, reference: Encode, texts: list[str]
+) -> Encoded:
+    wide = ((n, text) for n, text in enumerate(texts) if not text.isascii())
+    some = {n for n, text in wide if any(one in text for one in characters)}
+    return engines.with_reference(fast(texts), texts, some, reference)
+
+
+def _or_reference(fast: Encode, reference: Encode, texts: list[str]) -> Encoded:
+    """Encode with the fast engine, and leave the texts that it refuses to the reference."""
+    try:
+        return fast(texts)
+    except ValueError:
+        # SmolLM2's vocabulary lacks some bytes, for example, and the reference leaves those out.
+        if len(texts) == 1:
+            return reference(texts)
+        return engines.joined([_or_reference(fast, reference, [text]).ids for text in texts])
 
 
 def preload(tokenizer: Tokenizer, pool: Pool) -> None:
@@ -45,11 +73,19 @@ def preload(tokenizer: Tokenizer, pool: Pool) -> None:
 
 
 def _unchecked_engine(tokenizer: Tokenizer) -> Encode:
-    if tokenizer.vocabulary.kind != "sentencepiece":
-        return engines.fastokens_engine(tokenizer)
-    from dataprep_assets.tokens.sentencepiece_bpe import sentencepiece_engine
+    kind, reference = tokenizer.vocabulary.kind, engines.reference(tokenizer).encode
+    if kind == "sentencepiece":
+        from dataprep_assets.tokens.sentencepiece_bpe import sentencepiece_engine
 
-    return sentencepiece_engine(tokenizer.definition(), engines.reference(tokenizer).encode)
+        return sentencepiece_engine(tokenizer.definition(), reference)
+    is_plain_json = kind == "tokenizers" and not tokenizer.reads_control_tokens
+    if is_plain_json and engines.has_byte_fallback(data := tokenizer.definition()):
+        from dataprep_assets.tokens.metaspace_bpe import metaspace_engine
+
+        # A byte-level model may have the option too, without needing it.
+        with suppress(ValueError):
+            return metaspace_engine(msgspec.json.decode(data), reference)
+    return engines.fastokens_engine(tokenizer)
 
 
 def encode_checked(

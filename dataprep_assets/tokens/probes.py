@@ -17,6 +17,14 @@ AWKWARD_TEXTS = [
     "".join(f"{' ' * run}a{' ' * run}\n" for run in range(1, 40)),
 ]
 
+DISPUTED_CHARACTERS = [
+    # PCRE2, which fastokens uses for a pattern that it does not know, takes this for a space.
+    "\u180e",
+    # These numerals are newer than the tables of the regex libraries.
+    *map(chr, [*range(0x11DE0, 0x11DEA), *range(0x16FF4, 0x16FF7)]),
+]
+"""All that a sweep over Unicode showed some engine to split differently from its reference."""
+
 # No Unicode normalization form but a decomposing one changes these.
 _ORDINARY_TEXTS = ("Hello, world!", "café 日本語 Привет", "one\n  two")
 
@@ -24,6 +32,11 @@ _ORDINARY_TEXTS = ("Hello, world!", "café 日本語 Привет", "one\n  two"
 def around(spelling: str) -> str:
     """Return a text that has a token's spelling at its ends, and beside letters and spaces."""
     return f"{spelling}a{spelling} {spelling} \n{spelling}"
+
+
+def beside(character: str) -> str:
+    """Return a text that has a character after spaces, letters, digits and punctuation."""
+    return character.join(["a  ", "'s", ".a\n\n", "123 ", "1", " .", "\n", ""])
 
 
 def lost_text(round_trip: Callable[[str], str]) -> list[str]:

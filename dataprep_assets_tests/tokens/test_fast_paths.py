@@ -1,0 +1,82 @@
+"""The tokenizers that are rewritten for fastokens, against the tokenizers library."""
+
+import os
+import random
+
+import pytest
+from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
+
+from dataprep_assets.tokens import exactness
+from dataprep_assets_tests.support.metaspace import LAYOUTS, metaspace_tokenizer
+from dataprep_assets_tests.support.texts import AWKWARD, documents
+
+ROUNDS = int(os.getenv("DATAPREP_FUZZ_ROUNDS", "1"))
+PARTS = [
+    *" \n\t\r\u2581a=.>é日\x00\xa0'1²\u0663\u2167\U0001f468\U0001fae8\u9f98",
+    *["  ", " " * 17, "\n\n", "the", " the", "'s", "42", "</", "> </", "<s>", "</s>", "<b>"],
+    *["<0x0A>", "<new>", "<mask>", "two words", "<|im_end|>", "\x04", "\u180e"],
+]
+
+
+def texts():
+    rng = random.Random(0)
+    mixed = ["".join(rng.choices(PARTS, k=rng.randrange(12))) for _ in range(3000 * ROUNDS)]
+    return [*mixed, *AWKWARD, *documents(100)]
+
+
+def fast_engine(project, reference):
+    reference.save(str(project.folder / "tokenizer.json"))
+    project.configure(tokenizer={"name": "tokenizer.json", "eos_token": end_of(reference)})
+    return exactness.fast_engine(project.graph().named(["web/tokens"])[0].tokenizer())
+
+
+def end_of(reference):
+    return "</s>" if reference.token_to_id("</s>") else "<|endoftext|>"
+
+
+def differing(project, reference, texts):
+    encoded = fast_engine(project, reference)(texts)
+    reference.encode_special_tokens = True
+    expected = reference.encode_batch_fast(texts, add_special_tokens=False)
+    return [t for n, t in enumerate(texts) if encoded.of(n).tolist() != expected[n].ids][:5]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_metaspace_bpe_gives_the_references_ids(project, layout):
+    added = [AddedToken("<new>", normalized=False, lstrip=layout == "gemma")]
+    assert differing(project, metaspace_tokenizer(layout, *added), texts()) == []
+
+
+@pytest.mark.parametrize("layout", ["llama 2", "gemma"])
+def test_metaspace_bpe_matches_normalized_tokens_as_the_reference_does(project, layout):
+    added = [AddedToken(spelling, normalized=True) for spelling in ("<new>", "two words")]
+    assert differing(project, metaspace_tokenizer(layout, *added), texts()) == []
+
+
+def test_metaspace_bpe_with_another_normalizer_is_left_to_the_reference(project):
+    reference = metaspace_tokenizer("metaspace first")
+    reference.normalizer = normalizers.Lowercase()
+    assert fast_engine(project, reference) is None
+
+
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/roberta-base"])
+def test_a_hub_tokenizer_gives_the_references_ids(project, hub, name):
+    reference = Tokenizer.from_file(str(hub(name) / "tokenizer.json"))
+    assert differing(project, reference, texts()) == []
+
+
+@pytest.mark.slow
+def test_one_pattern_for_digits_agrees_on_every_character(project, hub):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    reference = Tokenizer.from_file(str(hub(name) / "tokenizer.json"))
+    points = [n for n in range(0x20000) if not 0xD800 <= n < 0xE000]
+    assert differing(project, reference, [f"a  {chr(n)}." for n in points]) == []
+
+
+def test_a_pattern_that_fastokens_does_not_know_keeps_the_mongolian_vowel_separator(project, hub):
+    reference = Tokenizer.from_file(str(hub("openai-community/gpt2") / "tokenizer.json"))
+    words = Regex(r" ?\p{L}+|\p{N}{1,2}| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+")
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    split = pre_tokenizers.Split(words, "isolated")
+    reference.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
+    assert differing(project, reference, [*texts(), "a  \u180e. \u180e1\n\n\u180e"]) == []
