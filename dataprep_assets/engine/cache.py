@@ -11,7 +11,9 @@ The receipts of the first release have no checksums, and no size in their names.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -230,6 +232,23 @@ class CacheEntry:
                 self.file(suffix).remove()
 
 
+Listings = dict[Location, dict[str, CacheEntry]]
+_listings: ContextVar[Listings | None] = ContextVar("listings", default=None)
+
+
+@contextmanager
+def sharing(listings: Listings) -> Iterator[None]:
+    """Let the steps that are planned in the block share these listings, and add to them.
+
+    All steps of a kind have one folder, and a project may have a thousand such steps.
+    """
+    token = _listings.set(listings)
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
 @dataclass(frozen=True)
 class CacheDir:
     """A folder of cache entries."""
@@ -239,6 +258,14 @@ class CacheDir:
     def entries(self) -> dict[str, CacheEntry]:
         """List the folder, and return its entries by key."""
         return self._entries(self.folder.sizes())
+
+    def shared_entries(self) -> dict[str, CacheEntry]:
+        """Return the entries as an earlier step found them, if listings are being shared."""
+        if (listings := _listings.get()) is None:
+            return self.entries()
+        if self.folder not in listings:
+            listings[self.folder] = self.entries()
+        return listings[self.folder]
 
     def _entries(self, sizes: Mapping[str, int]) -> dict[str, CacheEntry]:
         found: dict[str, dict[str, int]] = defaultdict(dict)

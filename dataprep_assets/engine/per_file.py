@@ -73,7 +73,7 @@ class PerFileStep(Step):
     def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
         """List the cache once, and return a function that plans any one file."""
         settings, cache_dir = self.settings(shared), self.layout.cache_dir(self.kind.name)
-        digest, entries = settings_digest(self.kind, settings), cache_dir.entries()
+        digest, entries = settings_digest(self.kind, settings), cache_dir.shared_entries()
         own_files = self.own_files()
 
         def plan_file(inputs: Sequence[Task]) -> Task:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from dataprep_assets.engine.cache import Listings, sharing
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import explained
 from dataprep_assets.engine.mending import Mender
@@ -68,8 +69,10 @@ def survey(
 
     def look() -> dict[Step, Plan]:
         plans: dict[Step, Plan] = {}
+        listings: Listings = {}
         for step in request.steps(graph):
-            plan = step.plan(plans)
+            with sharing(listings):
+                plan = step.plan(plans)
             plans[step] = explained(replace(plan, tasks=list(map(confirmed, plan.tasks))))
         return plans
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 
 from dataprep_assets.compute.pool import Advance
+from dataprep_assets.engine.cache import Listings, sharing
 from dataprep_assets.engine.events import Event, Finished, Mending, Note, Planned, Started
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.history import remember
@@ -138,6 +139,7 @@ class Scheduler:
         self._queues: dict[object, _Queue] = {}
         self._planned: dict[Step, _StepRun] = {}
         self._finished: dict[Step, Plan] = {}
+        self._listings: Listings = {}
         self._events: deque[Event] = deque()
         self._ended: SimpleQueue[Future[Task] | Note] = SimpleQueue()
         self._run = replace(run, note=lambda text: self._ended.put(Note(text)))
@@ -213,7 +215,9 @@ class Scheduler:
 
     def _plan(self, step: Step) -> None:
         inputs = self._inputs[step]
-        plan = step.plan({s: self._finished.get(s) or self._planned[s].latest() for s in inputs})
+        plans = {s: self._finished.get(s) or self._planned[s].latest() for s in inputs}
+        with sharing(self._listings):
+            plan = step.plan(plans)
         whole = step in self._needed_whole
         request = replace(self._request, partitions=None) if whole else self._request
         tasks = {task.partition: task for task in plan.tasks}

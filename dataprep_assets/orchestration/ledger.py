@@ -19,6 +19,7 @@ from dataprep_assets.report.metadata import Check
 _TOTALS = internals.hidden_tag("dataprep_totals")
 # The first release recorded less, so an asset without this tag is recorded again.
 _PAGE = internals.hidden_tag("dataprep_page")
+PAGE_VERSION = "2"
 _RESULT = "result"
 # SQLite binds at most 32,766 values in a statement, and a key takes two.
 _KEYS_AT_ONCE = 10_000
@@ -119,7 +120,7 @@ class Ledger:
         tags = internals.version_tags(
             task.data_version, str(step.kind.version), inputs, step.follows_inputs
         )
-        tags[_PAGE] = "2"
+        tags[_PAGE] = PAGE_VERSION
         if totals:
             values, tags = totals.beside(task, values), tags | {_TOTALS: totals.version}
         return dg.AssetMaterialization(

@@ -80,6 +80,19 @@ def tag_run(context: dg.OpExecutionContext, tags: Mapping[str, str]) -> None:
     context.instance.add_run_tags(context.run_id, tags)
 
 
+def log_position(instance: dg.DagsterInstance) -> tuple[int | None, int]:
+    """Return a value that changes with each event about an asset, and when a run is deleted."""
+    return instance.event_log_storage.get_maximum_record_id(), instance.get_runs_count()
+
+
+def stored_value(instance: dg.DagsterInstance, name: str) -> str | None:
+    return instance.daemon_cursor_storage.get_cursor_values({name}).get(name)
+
+
+def store_value(instance: dg.DagsterInstance, name: str, value: str) -> None:
+    instance.daemon_cursor_storage.set_cursor_values({name: value})
+
+
 def last_event_time(instance: dg.DagsterInstance, run: dg.DagsterRun) -> float:
     records = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
     return records[0].timestamp if records else 0
