@@ -130,7 +130,10 @@ class Extents:
         return replace(self, pages=self.pages[first : np.searchsorted(self.pages["start"], stop)])
 
     def with_file(self, file: int) -> "Extents":
-        holding = (self.pages["low"] <= file) & (file <= self.pages["high"])
+        return self.with_files(file, file)
+
+    def with_files(self, first: int, last: int) -> "Extents":
+        holding = (self.pages["low"] <= last) & (first <= self.pages["high"])
         return replace(self, pages=self.pages[holding])
 
     def copies(self, file: int, ends: NDArray[np.int64]) -> NDArray[np.int64]:

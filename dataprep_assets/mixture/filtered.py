@@ -4,9 +4,9 @@ filtered.bin has a row for each document, in the order of left_out.bin: the numb
 dropped it, counted from 1, or else 0, and the signal's value. The rules follow as JSON.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.clean.signals.signal_file import Run, SignalFile
 from dataprep_assets.clean.thresholds import Rule, judge
+from dataprep_assets.mixture.accounts import DocumentRow
 from dataprep_assets.mixture.funnel import Stage, stages_of
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
@@ -44,9 +45,9 @@ class Judged:
 
 
 def judged(
-    signals: SignalFile | None, table: NDArray[Any], sizes: NDArray[Any], file: int
+    signals: SignalFile | None, table: NDArray[Any], sizes: NDArray[Any], first: DocumentRow
 ) -> Judged:
-    """Judge the documents in a token file's table."""
+    """Judge some rows of a token file's table, from the `first` on."""
     rows = np.zeros(len(table), _ROW)
     if not signals:
         return Judged(rows)
@@ -54,7 +55,9 @@ def judged(
     for run in signals.runs(table):
         verdicts = judge(signals.rules, run)
         rows["rule"][run.places], rows["value"][run.places] = verdicts.codes, verdicts.values
-        own = stages_of(signals.rules, run, verdicts, sizes[run.places], file, _shown(signals, run))
+        own = stages_of(
+            signals.rules, run, verdicts, sizes[run.places], first, _shown(signals, run)
+        )
         stages = list(map(Stage.__add__, stages, own))
     return Judged(rows, stages)
 
@@ -68,24 +71,55 @@ def _shown(signals: SignalFile, run: Run) -> NDArray[np.bool_]:
 
 
 @dataclass
-class VerdictWriter:
-    """Takes the files in order, writes filtered.bin, and adds up the funnels."""
+class Funnel:
+    """Takes files or other funnels in order, numbers their rules, and adds up their stages."""
 
-    stream: BinaryIO
     _numbers: dict[Rule, int] = field(default_factory=dict)
     _stages: dict[str, dict[Rule, Stage]] = field(default_factory=dict)
 
-    def add(self, corpus: str, file: Judged) -> None:
-        numbers = [self._numbers.setdefault(s.rule, len(self._numbers) + 1) for s in file.stages]
-        file.rows["rule"] = np.array([0, *numbers])[file.rows["rule"]]
-        self.stream.write(file.rows.tobytes())
-        for stage in file.stages:
+    @property
+    def rules(self) -> list[Rule]:
+        return list(self._numbers)
+
+    def add(self, corpus: str, file: Judged) -> NDArray[np.void]:
+        """Return a file's verdicts, with this funnel's numbers for the rules."""
+        self._add_stages(corpus, file.stages)
+        return _renumbered(file.rows, self._number(stage.rule for stage in file.stages))
+
+    def take(self, other: "Funnel") -> list[int]:
+        """Return this funnel's number for each rule of the other."""
+        for corpus, stages in other.by_corpus().items():
+            self._add_stages(corpus, stages)
+        return self._number(other.rules)
+
+    def _number(self, rules: Iterable[Rule]) -> list[int]:
+        return [self._numbers.setdefault(rule, len(self._numbers) + 1) for rule in rules]
+
+    def _add_stages(self, corpus: str, stages: Iterable[Stage]) -> None:
+        for stage in stages:
             known = self._stages.setdefault(corpus, {})
             known[stage.rule] = known.get(stage.rule, Stage(stage.rule)) + stage
 
-    def finish(self) -> Funnels:
-        self.stream.write(msgspec.json.encode(_Footer(FORMAT_VERSION, list(self._numbers))))
+    def by_corpus(self) -> Funnels:
         return {corpus: list(stages.values()) for corpus, stages in self._stages.items()}
+
+
+def _renumbered(rows: NDArray[np.void], numbers: list[int]) -> NDArray[np.void]:
+    rows["rule"] = np.array([0, *numbers])[rows["rule"]]
+    return rows
+
+
+def write(
+    file: Location,
+    parts: Sequence[Callable[[], NDArray[np.void]]],
+    renumberings: Sequence[list[int]],
+    rules: list[Rule],
+) -> None:
+    """Write filtered.bin from each part's verdicts, and the final numbers of that part's rules."""
+    with file.create() as stream:
+        for read, numbers in zip(parts, renumberings, strict=True):
+            stream.write(_renumbered(read(), numbers).tobytes())
+        stream.write(msgspec.json.encode(_Footer(FORMAT_VERSION, rules)))
 
 
 def verdict_of(file: Location, document: int, documents: int) -> tuple[Rule, float]:

@@ -51,10 +51,15 @@ class Stage:
 
 
 def stages_of(
-    rules: Sequence[Rule], run: Run, verdicts: Verdicts, sizes: NDArray[Any], file: int, shown: Any
+    rules: Sequence[Rule],
+    run: Run,
+    verdicts: Verdicts,
+    sizes: NDArray[Any],
+    first: DocumentRow,
+    shown: Any,
 ) -> list[Stage]:
-    """Tally a run of one file's documents. Only those in the mask `shown` may be examples."""
-    codes, stages = verdicts.codes, []
+    """Tally a run of the rows from `first` on. Only those in the mask `shown` may be examples."""
+    codes, start, stages = verdicts.codes, first.row + run.places.start, []
     documents, tokens = (np.bincount(codes, of, len(rules) + 1) for of in (None, sizes))
     for number, rule in enumerate(rules, 1):
         lost = Size(int(documents[number]), int(tokens[number]))
@@ -66,7 +71,7 @@ def stages_of(
         width = _bin_width(rule.limit, values.dtype.kind == "i")
         sides = [
             [
-                Example(float(values[at]), DocumentRow(file, run.places.start + int(rows[at])))
+                Example(float(values[at]), DocumentRow(first.file, start + int(rows[at])))
                 for at in _nearest(np.flatnonzero(side & shown[rows]), np.abs(values - rule.limit))
             ]
             for side in (~fails, fails)

@@ -1,26 +1,31 @@
 """Keeps one document of each cluster of near-duplicates, and says which for the others.
 
+The clusters are among the usable documents, and those that an earlier dataset has used. A used
+document displaces all of its cluster, since the model has seen that text. The rows of one
+conversation stay or go together, under the number of the first.
+
 near_duplicates.bin has a little-endian int64 for each document, in the order of left_out.bin: the
 number of the copy that was kept in its place, or -1.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dataprep_assets.dedup.bands import document_numbers
-from dataprep_assets.dedup.near import NEAR_DUPLICATE, GroupFile, cluster_roots
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.rows import RowBucket, Rows, Workspace, rows_of
+from dataprep_assets.dedup.near import NEAR_DUPLICATE, NONE, GroupFile, Members, clusters, roots_in
 from dataprep_assets.mixture.accounts import DocumentRow
-from dataprep_assets.mixture.tables import FileDocuments, Mask
+from dataprep_assets.mixture.duplicates import NUMBER_BITS, Precedence
+from dataprep_assets.mixture.parts import Mask, Part, number_edges
 from dataprep_assets.storage.location import Location
 
 SUFFIX = "near_duplicates"
 _LARGEST, _EXAMPLES = 10, 2
-
-Numbers = NDArray[np.int64]
+_NUMBER = np.uint64((1 << NUMBER_BITS) - 1)
 
 
 @dataclass(frozen=True)
@@ -32,92 +37,119 @@ class Cluster:
     """The first few members that were left out, near-duplicates before exact copies."""
 
 
-class NearDuplicates:
-    """The clusters among the usable documents, and those that an earlier dataset has used.
+@dataclass(frozen=True)
+class LargeCluster:
+    root: int
+    documents: int
+    kept: int
 
-    A used document displaces all of its cluster, since the model has seen that text.
-    """
 
-    def __init__(self, tables: Sequence[FileDocuments], groups: Sequence[GroupFile]) -> None:
-        self._members = [table.usable | _used(table) for table in tables]
-        each = [
-            document_numbers(table.number, table.lines[some])
-            for table, some in zip(tables, self._members, strict=True)
-            if table.lines is not None
+def with_clusters(
+    parts: Sequence[Part], first_names: Sequence[int], groups: Sequence[GroupFile], space: Workspace
+) -> list[Part]:
+    """Add the column `roots`, which has NONE for a document that is in no cluster."""
+    pairs = zip(parts, first_names, strict=True)
+    ranges = [Members(part.first, name, partial(_members, part)) for part, name in pairs]
+    with clusters(ranges, parts[-1].stop, groups, space) as buckets:
+        return space.pool.map([partial(_with_roots, *p) for p in zip(parts, buckets, strict=True)])
+
+
+def _used(part: Part) -> Mask:
+    return part["used"] if "used" in part.columns else np.zeros(len(part.numbers), np.bool_)
+
+
+def _first_rows(part: Part) -> Rows:
+    """Return each document's number. Of a conversation's rows, that is the first one's."""
+    names = part["names"]
+    return np.asarray(part.numbers[names.searchsorted(names)])
+
+
+def _members(part: Part) -> tuple[Rows, Rows]:
+    is_member = (part["codes"] == 0) | _used(part)
+    return part["names"][is_member], _first_rows(part)[is_member]
+
+
+def _with_roots(part: Part, bucket: RowBucket) -> Part:
+    roots = roots_in(bucket)[_first_rows(part) - np.uint64(part.first)]
+    return part.with_columns(roots=np.where((part["codes"] == 0) | _used(part), roots, NONE))
+
+
+def without_near_duplicates(
+    parts: Sequence[Part], precedence: Precedence, space: Workspace
+) -> tuple[list[Part], list[LargeCluster]]:
+    """Leave out all usable members of each cluster but the first, and add the column `kept`."""
+    edges = number_edges(parts)
+    with space.exchanged([partial(_claims, p, precedence) for p in parts], 3, edges) as by_root:
+        found = space.pool.map([partial(_largest_in, bucket) for bucket in by_root])
+        with space.exchanged([partial(_verdicts, one) for one in by_root], 2, edges) as verdicts:
+            pairs = zip(parts, verdicts, strict=True)
+            parts = space.pool.map([partial(_without, *pair) for pair in pairs])
+    largest = sorted((one for some in found for one in some), key=lambda one: -one.documents)
+    return parts, largest[:_LARGEST]
+
+
+def _claims(part: Part, precedence: Precedence) -> Iterator[Rows]:
+    """Yield each member's root, claim and number. The least claim wins: a used document's first."""
+    roots, numbers = part["roots"], _first_rows(part)
+    own = np.where(part["codes"] == 0, precedence.keys(numbers), NONE)
+    rows = rows_of(roots, np.where(_used(part), numbers, own), numbers)[roots != NONE]
+    rows = rows[np.lexsort((rows[:, 1], rows[:, 2]))]
+    yield rows[np.diff(rows[:, 2], prepend=NONE) != 0]
+
+
+def _winners(bucket: RowBucket) -> Rows:
+    return bucket.least(np.full(len(bucket.keys), NONE))
+
+
+def _verdicts(bucket: RowBucket) -> Iterator[Rows]:
+    kept = _winners(bucket) & _NUMBER
+    for rows in bucket.batches():
+        yield rows_of(rows[:, 2], kept[bucket.places_of(rows)])
+
+
+def _without(part: Part, verdicts: RowBucket) -> Part:
+    numbers = _first_rows(part)
+    kept = verdicts.least(np.full(len(numbers), NONE))[numbers - np.uint64(part.first)]
+    displaced = (part["codes"] == 0) & (kept != NONE) & (kept != numbers)
+    column = np.where(displaced, kept, NONE).astype("<i8")
+    return part.without(displaced, NEAR_DUPLICATE).with_columns(kept=column)
+
+
+def _largest_in(bucket: RowBucket) -> list[LargeCluster]:
+    winners, sizes = _winners(bucket), np.zeros(len(bucket.keys), np.int64)
+    for rows in bucket.batches():
+        np.add.at(sizes, bucket.places_of(rows), 1)
+    places = np.flatnonzero(winners != NONE)
+    places = places[np.argsort(-sizes[places], kind="stable")[:_LARGEST]]
+    return [LargeCluster(bucket.keys[n], int(sizes[n]), int(winners[n] & _NUMBER)) for n in places]
+
+
+def described(parts: Sequence[Part], largest: Sequence[LargeCluster], pool: Pool) -> list[Cluster]:
+    """Add a few members to each of the largest clusters."""
+    firsts = [part.first for part in parts]
+    found = pool.map([partial(_first_members, part, largest) for part in parts] if largest else [])
+
+    def row_of(number: int) -> DocumentRow:
+        return parts[bisect_right(firsts, number) - 1].row_of(number)
+
+    def cluster(place: int, large: LargeCluster) -> Cluster:
+        members = (one for kind in (0, 1) for some in found for one in some[place][kind])
+        others = [number for number in members if number != large.kept][:_EXAMPLES]
+        return Cluster(large.documents, row_of(large.kept), list(map(row_of, others)))
+
+    return [cluster(place, large) for place, large in enumerate(largest)]
+
+
+def _first_members(part: Part, largest: Sequence[LargeCluster]) -> list[list[list[int]]]:
+    """Return, for each cluster, its first near-duplicates and its first other members."""
+    roots, is_near, numbers = part["roots"], part["kept"] >= 0, part.numbers
+    return [
+        [
+            numbers[(roots == one.root) & kind][: _EXAMPLES + 1].tolist()
+            for kind in (is_near, ~is_near)
         ]
-        # The rows of one conversation have the same line, and stay or go together.
-        is_first = np.diff(named := np.concatenate(each), prepend=np.uint64(0)) != 0
-        self._first_roots = cluster_roots(named[is_first], groups)
-        self._all_roots = self._first_roots[np.cumsum(is_first) - 1]
-        self._roots = np.split(self._all_roots, np.cumsum(list(map(len, each)))[:-1])
-        self._firsts = [0, *accumulate(len(table.sizes) for table in tables)]
-
-    def without(
-        self, tables: Sequence[FileDocuments], sources: Sequence[str]
-    ) -> list[FileDocuments]:
-        """Drop all usable members of each cluster but the first, with the sources in this order."""
-        kept = self._kept(sorted(tables, key=lambda table: sources.index(table.file.source)))
-        return [
-            table.without(self._kept_for(table, kept) != self._numbers(table), NEAR_DUPLICATE)
-            for table in tables
-        ]
-
-    def write(self, tables: Sequence[FileDocuments], file: Location) -> list[Cluster]:
-        """Write near_duplicates.bin for the result of `without`. Return the largest clusters."""
-        kept = self._kept(tables)
-        with file.create() as stream:
-            for table in tables:
-                copies = np.where(table.has(NEAR_DUPLICATE), self._kept_for(table, kept), -1)
-                stream.write(copies.astype("<i8").tobytes())
-        sizes = np.bincount(self._first_roots, minlength=len(kept))
-        several = np.flatnonzero((sizes > 1) & (kept >= 0))
-        largest = several[np.argsort(-sizes[several], kind="stable")[:_LARGEST]]
-        return [self._cluster(tables, root, int(sizes[root]), int(kept[root])) for root in largest]
-
-    def _numbers(self, table: FileDocuments) -> Numbers:
-        """Return each document's number. Of a conversation's rows, that is the first one's."""
-        assert table.lines is not None
-        return self._firsts[table.number] + table.lines.searchsorted(table.lines)
-
-    def _kept(self, ordered: Sequence[FileDocuments]) -> Numbers:
-        """Return the number of the document that stays, by the root of its cluster."""
-        kept = np.full(len(self._all_roots), -1, np.int64)
-
-        def claim(table: FileDocuments, some: Mask) -> None:
-            roots = self._roots[table.number][some[self._members[table.number]]]
-            distinct, first = np.unique(roots, return_index=True)
-            is_free = kept[distinct] < 0
-            kept[distinct[is_free]] = self._numbers(table)[some][first[is_free]]
-
-        for table in ordered:
-            claim(table, _used(table))
-        for table in ordered:
-            claim(table, table.usable)
-        return kept
-
-    def _kept_for(self, table: FileDocuments, kept: Numbers) -> Numbers:
-        found = np.full(len(table.sizes), -1, np.int64)
-        found[self._members[table.number]] = kept[self._roots[table.number]]
-        return found
-
-    def _cluster(self, tables: Sequence[FileDocuments], root: int, size: int, kept: int) -> Cluster:
-        file = int(np.searchsorted(self._firsts, kept, "right")) - 1
-        own = DocumentRow(file, kept - self._firsts[file])
-
-        def members(near: bool) -> Iterator[DocumentRow]:
-            for table in tables:
-                rows = np.flatnonzero(self._members[table.number])[
-                    self._roots[table.number] == root
-                ]
-                rows = rows[table.has(NEAR_DUPLICATE)[rows] == near][: _EXAMPLES + 1]
-                yield from (DocumentRow(table.number, row) for row in rows.tolist())
-
-        others = (one for near in (True, False) for one in members(near) if one != own)
-        return Cluster(size, own, list(islice(others, _EXAMPLES)))
-
-
-def _used(table: FileDocuments) -> Mask:
-    return np.zeros(len(table.sizes), np.bool_) if table.used is None else table.used
+        for one in largest
+    ]
 
 
 def kept_copy_of(file: Location, document: int) -> int:

@@ -4,13 +4,13 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import accumulate
 
 from msgspec import UNSET
 
 from dataprep_assets.clean import thresholds
 from dataprep_assets.clean.signals.step import signal_files
+from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.corpus.drops import DropTable
 from dataprep_assets.dedup import exact, near
 from dataprep_assets.dedup.bands_step import Bands, group_files
@@ -28,13 +28,8 @@ from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, Sou
 from dataprep_assets.mixture.budget import unit_of
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.left_out import reasons_in
-from dataprep_assets.mixture.selection import (
-    FOR_TRAINING,
-    FOR_VALIDATION,
-    Selection,
-    SplitFiles,
-    select,
-)
+from dataprep_assets.mixture.selection import Criteria, Selection, select
+from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.summary import (
     funnel_table,
     mix_table,
@@ -193,17 +188,15 @@ class MixtureStep(FanInStep):
             )
         documents = sum(one.file.counts.documents for one in candidates)
         earlier = self._earlier(task, [(one.file, one.tokens) for one in candidates])
-        choose = partial(
-            select,
-            self.config,
-            candidates,
-            self.drop_labels,
-            task.cache.file,
-            earlier,
-            self._rules,
-            _groups(task, tokens),
+        criteria = Criteria(
+            self.config, self.drop_labels, earlier, self._rules, _groups(task, tokens)
         )
-        selection = run.pool.submit(choose, run.begin(self.name, documents, "doc")).result()
+        space = Workspace(run.pool, run.scratch / self.name)
+        try:
+            advance = run.begin(self.name, documents, "doc")
+            selection = select(criteria, candidates, task.cache.file, space, advance)
+        finally:
+            space.scratch.remove_tree()
         by_length = {name: dict(counts) for name, counts in lengths.items()}
         return MixtureResult(selection, by_length, rewriting_notes(signals))
 

@@ -4,15 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.compute.rows import LoadRows, RowBucket, Rows, Workspace, rows_of
 from dataprep_assets.compute.splitmix import Indices
+from dataprep_assets.dedup.exact import first_copies, later_copies
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.tokens.token_file import TokenFile
+from dataprep_assets.mixture.parts import Part, number_edges
+from dataprep_assets.tokens.token_file import TokenFile, text_hashes
 
 USED = "used"
 
@@ -20,11 +24,8 @@ OriginOf = Callable[[SourceFile], Hashable]
 """Gives equal values for files that hold the same texts at the same lines before cleaning."""
 
 _READERS = 8
-
-
-def text_hashes(table: NDArray[np.void]) -> Indices:
-    """Return the hash of each document's text in a token file's table, in two words."""
-    return table["text_hash"].copy().view("<u8").reshape(-1, 2)
+# In the exchange, a row of an own document has _UNUSED plus the document's number.
+_TRAINED, _HELD_OUT, _UNUSED = range(3)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,19 @@ class Taken:
             if number in self.files
         }
         return replace(self, twins=twins)
+
+    def divided(self, most: int) -> Iterator["Taken"]:
+        """Yield the documents in groups of whole files, with up to `most` documents if possible."""
+        groups, held = list[list[int]](), most + 1
+        for number, file in self.files.items():
+            if (held := held + file.documents) > most:
+                groups.append([])
+                held = file.documents
+            groups[-1].append(number)
+        for some in groups:
+            files = {number: self.files[number] for number in some}
+            twins = {number: self.twins.get(number, ()) for number in some}
+            yield Taken(self.extents.with_files(min(some), max(some)), files, (), twins)
 
     def hashes(self) -> Iterator[Indices]:
         """Yield the hashes of the documents' texts, a file at a time."""
@@ -120,11 +134,51 @@ class TextSet:
         return found
 
 
-class UsedTexts:
-    def __init__(self, earlier: Sequence[Earlier]) -> None:
-        self._trained = TextSet(one.training for one in earlier)
-        self._held_out = TextSet(one.validation for one in earlier if one.validation)
+def without_used(parts: list[Part], earlier: Sequence[Earlier], space: Workspace) -> list[Part]:
+    """Leave out the texts that are used, which meet their copies in the exchange.
 
-    def among(self, hashes: Indices, held_out: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Return which documents are used. One that both datasets hold out is still unseen."""
-        return self._trained.holds(hashes) | (self._held_out.holds(hashes) & ~held_out)
+    The column `used` also marks the documents that another reason leaves out.
+    """
+    if not earlier:
+        return parts
+    sides = [(one.training, _TRAINED) for one in earlier]
+    sides += [(one.validation, _HELD_OUT) for one in earlier if one.validation]
+    loads: list[LoadRows] = [partial(_own_texts, part) for part in parts]
+    loads += [
+        partial(_earlier_texts, some, mark, space.task_rows)
+        for taken, mark in sides
+        for some in taken.divided(space.task_rows)
+    ]
+    with space.exchanged(loads, 3, space.hash_edges(len(loads) * space.task_rows)) as by_hash:
+        loads = [partial(_matches, bucket) for bucket in by_hash]
+        with space.exchanged(loads, 2, number_edges(parts)) as matches:
+            return space.pool.map([partial(_without, *p) for p in zip(parts, matches, strict=True)])
+
+
+def _own_texts(part: Part) -> Iterator[Rows]:
+    # Only the first copy in each part is sent, so no text can fill a bucket.
+    hashes = part["hashes"]
+    yield rows_of(*hashes.T, part.numbers + np.uint64(_UNUSED))[~later_copies(hashes)]
+
+
+def _earlier_texts(taken: Taken, mark: int, most: int) -> Iterator[Rows]:
+    hashes = np.concatenate(list(taken.hashes()))
+    for some in np.array_split(hashes, 1 + len(hashes) // most):
+        yield rows_of(*some[~later_copies(some)].T, mark)
+
+
+def _matches(bucket: RowBucket) -> Iterator[Rows]:
+    """Yield the number of each own document whose text is used, with how it is used."""
+    rows = bucket.read()
+    rows = rows[np.argsort(rows[:, 2])]
+    marks = rows[first_copies(rows[:, :2]), 2]
+    matched = (rows[:, 2] >= _UNUSED) & (marks < _UNUSED)
+    yield rows_of(rows[matched, 2] - np.uint64(_UNUSED), marks[matched])
+
+
+def _without(part: Part, matches: RowBucket) -> Part:
+    marks = matches.least(np.full(len(matches.keys), _UNUSED, np.uint64))
+    marks = marks[first_copies(part["hashes"])]
+    # A text that both datasets hold out is still unseen.
+    used = (marks == _TRAINED) | ((marks == _HELD_OUT) & ~part["held_out"])
+    return part.without(used, USED).with_columns(used=used)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ REASONS = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing
 _FALSE, _NULL, _TRUE = range(3)
 """In this order, the least of several conditions' results is that of their AND."""
 _NUMBERS = ("float", "double", "int", "uint")
+_database = cache(connect)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Where:
         rules: Sequence[Rule],
         files: Sequence[tuple[SourceFile, FieldFile | None, SignalFile | None]],
     ) -> None:
-        self._rules, self._database = rules, connect()
+        self._rules = rules
         by_corpus = defaultdict[tuple[str, str], list[FieldSummary]](list)
         for file, fields, _ in files:
             by_corpus[file.source, file.corpus] += [fields.summary] if fields else []
@@ -95,7 +97,7 @@ class Where:
         import pyarrow as pa
 
         table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
-        with self._database.cursor() as cursor:
+        with _database().cursor() as cursor:
             cursor.register("documents", table)
             # In a WHERE clause, DuckDB refuses what does not give one value for each row.
             query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"

@@ -10,7 +10,7 @@ from dataprep_assets.fields.step import field_files
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture import filtered, near_duplicates
 from dataprep_assets.mixture.accounts import Mixture
-from dataprep_assets.mixture.selection import FOR_VALIDATION, SplitFiles
+from dataprep_assets.mixture.sides import FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.report.card import OUTPUT
 from dataprep_assets.shards.about import card_about

@@ -19,7 +19,7 @@ from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.engine.verification import verify_tasks
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
-from dataprep_assets.mixture.selection import FOR_TRAINING, FOR_VALIDATION
+from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview

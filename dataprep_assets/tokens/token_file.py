@@ -93,6 +93,11 @@ def write_token_file(file: Writable, width: int, batches: Iterable[TokenBatch]) 
     return Written(digest.hexdigest(), tokens, documents)
 
 
+def text_hashes(table: NDArray[np.void]) -> NDArray[np.uint64]:
+    """Return the hash of each document's text in a table, in two words."""
+    return table["text_hash"].copy().view("<u8").reshape(-1, 2)
+
+
 def plain_ids(ids: Ids) -> list[int]:
     """Return a token file's ids without the bit that an instruct set's have."""
     return list((ids & ~TRAINED).tolist())

@@ -1,13 +1,16 @@
 """Groups and clusters from the exchange, against a plain search of the graph."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
 
 from dataprep_assets.compute.exchange import Limits
+from dataprep_assets.compute.rows import Workspace
+from dataprep_assets.compute.splitmix import splitmix64
 from dataprep_assets.dedup.bands import document_numbers, find_groups
-from dataprep_assets.dedup.near import GroupFile, cluster_roots
+from dataprep_assets.dedup.near import NONE, GroupFile, Members, clusters, roots_in
 from dataprep_assets.storage.checksums import CheckedFile, checksum_of
 from dataprep_assets.storage.locate import locate
 
@@ -30,7 +33,17 @@ def roots_of(folder, pool, keys, usable, limits, files=3):
 
     found = find_groups(signed, keys.shape[1], output, root / "scratch", pool, int, limits)
     groups = [GroupFile(checked(output(n)), count) for n, count in enumerate(found.groups)]
-    return cluster_roots(np.concatenate(numbers)[usable], groups)
+    names = np.concatenate(numbers)[usable]
+    own = np.arange(len(names), dtype=np.uint64)
+    ranges = [
+        Members(int(some[0]), int(names[some[0]]), partial(tuple, [names[some], some]))
+        for some in np.array_split(own, 7)
+        if len(some)
+    ] or [Members(0, 0, partial(tuple, [names, own]))]
+    space = Workspace(pool, root / "scratch", limits.task_bytes // 32, limits)
+    with clusters(ranges, len(names), groups, space) as buckets:
+        roots = np.concatenate(list(map(roots_in, buckets)))
+    return np.where(roots == NONE, own, roots)
 
 
 def by_search(keys):
@@ -55,6 +68,12 @@ def test_clusters_are_the_connected_usable_documents(tmp_path, pool, limits):
     usable = random.random(400) < 0.8
     found = roots_of(tmp_path, pool, keys, usable, limits)
     assert found.tolist() == by_search(keys[usable].tolist())
+
+
+def test_a_long_chain_in_any_order_is_one_cluster(tmp_path, pool):
+    links = splitmix64(np.arange(1, 1002, dtype=np.uint64))
+    keys = np.random.default_rng(0).permutation(np.column_stack([links[:-1], links[1:]]))
+    assert roots_of(tmp_path, pool, keys, slice(None), Limits()).tolist() == [0] * 1000
 
 
 def test_no_documents(tmp_path, pool):

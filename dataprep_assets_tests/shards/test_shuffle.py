@@ -11,7 +11,7 @@ from dataprep_assets.engine.cache import CacheDir
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Counts, SourceFile
 from dataprep_assets.mixture.order import permute
-from dataprep_assets.mixture.selection import select
+from dataprep_assets.mixture.selection import select_all
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builder import (
@@ -57,7 +57,7 @@ def numbered_files(folder, sizes):
         )
         start += size
     output = shelf.entry("mixture").file
-    mixture = select(DatasetSettings(sources=["web"]), files, {}, output).training
+    mixture = select_all([one.file for one in files], output("extents"))
     return shelf, (mixture, output("extents"), [file.tokens for file in files])
 
 

@@ -74,16 +74,20 @@ class SignalFile:
         return rules_of(self.settings, self.function_reasons)
 
     def runs(self, table: NDArray[Any]) -> Iterator[Run]:
-        """Yield the signals of all the documents in a token file's table, some at a time."""
+        """Yield the signals of some adjacent rows of a token file's table, some at a time."""
         lines, done = table["line"].astype(np.uint64), 0
         for counts in self._counts():
             places = slice(done, done := int(lines.searchsorted(counts["line"][-1], "right")))
+            if len(lines) and not done:
+                continue
             # A record that the tokenizer rejected has signals, and is no document.
             rows = counts["line"].searchsorted(lines[places])
             hashes = np.ascontiguousarray(table["text_hash"][places]).view("<u8")[::2]
             if len(other := np.flatnonzero(counts["text_hash"][rows] != hashes)):
                 raise self._unsteady(int(lines[places][other[0]]))
             yield Run(Signals(counts, self.settings.short_line_length), rows, places)
+            if done == len(lines):
+                return
         if done < len(lines):
             raise self._unsteady(int(lines[done]))
 

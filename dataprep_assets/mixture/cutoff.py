@@ -1,0 +1,99 @@
+"""Finds where a budget ends in a source's seeded order, without sorting the source.
+
+Each round adds up the parts' histograms of the next few bits of the ranks, and goes on in the one
+bin where the budget ends. Only the last few documents come to the driver.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.rows import Rows, Workspace, rows_of
+from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.parts import Mask, Part
+
+_BITS = 10
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """The last document that a budget takes. Documents of equal rank go by their numbers."""
+
+    rank: int
+    number: int
+
+    def takes(self, ranks: Rows, numbers: Rows) -> Mask:
+        return np.asarray((ranks < self.rank) | ((ranks == self.rank) & (numbers <= self.number)))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The bin in which a budget ends: the ranks that start with these `bits` bits."""
+
+    prefix: int
+    bits: int
+    documents: int
+    needed: int
+    """What the budget still needs from this bin."""
+
+
+def cutoffs(
+    parts: Sequence[Part],
+    needed: Mapping[str, int],
+    available: Mapping[str, Size],
+    unit: str,
+    space: Workspace,
+) -> dict[str, Cutoff]:
+    """Return where the shortest prefix of each source's order ends that has what is needed."""
+    searches = {name: _Search(0, 0, available[name].documents, one) for name, one in needed.items()}
+    parts = [part for part in parts if not needed.keys().isdisjoint(part.by_source())]
+    for _ in range(64 // _BITS):
+        if sum(search.documents for search in searches.values()) <= space.task_rows // 4:
+            break
+        found = space.pool.map([partial(_histograms, part, searches, unit) for part in parts])
+        for name, search in searches.items():
+            documents, amounts = np.sum([own[name] for own in found if name in own], 0)
+            end = int(np.searchsorted(np.cumsum(amounts), search.needed))
+            rest = search.needed - int(amounts[:end].sum())
+            prefix = search.prefix << _BITS | end
+            searches[name] = _Search(prefix, search.bits + _BITS, int(documents[end]), rest)
+    last = space.pool.map([partial(_last_documents, part, searches, unit) for part in parts])
+    return {
+        name: _cutoff(np.concatenate([own[name] for own in last if name in own]), search.needed)
+        for name, search in searches.items()
+    }
+
+
+def _in_bins(part: Part, searches: Mapping[str, _Search], unit: str) -> Iterator[tuple[str, Rows]]:
+    """Yield the rank, the number and the amount of each usable document in each source's bin."""
+    rows = rows_of(part["ranks"], part.numbers, part["sizes"] if unit == "tokens" else 1)
+    for_training = (part["codes"] == 0) & ~part["held_out"]
+    for name, own in part.by_source().items():
+        if search := searches.get(name):
+            # A shift by all 64 bits is not defined, so it takes two steps.
+            prefixes = rows[own, 0] >> np.uint64(1) >> np.uint64(63 - search.bits)
+            yield name, rows[own][for_training[own] & (prefixes == search.prefix)]
+
+
+def _histograms(
+    part: Part, searches: Mapping[str, _Search], unit: str
+) -> dict[str, NDArray[np.int64]]:
+    found = {}
+    for name, rows in _in_bins(part, searches, unit):
+        bins = (rows[:, 0] << np.uint64(searches[name].bits) >> np.uint64(64 - _BITS)).astype(int)
+        each = [np.bincount(bins, weights, 1 << _BITS) for weights in (None, rows[:, 2])]
+        found[name] = np.array(each).astype(np.int64)
+    return found
+
+
+def _last_documents(part: Part, searches: Mapping[str, _Search], unit: str) -> dict[str, Rows]:
+    return dict(_in_bins(part, searches, unit))
+
+
+def _cutoff(rows: Rows, needed: int) -> Cutoff:
+    rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+    rank, number, _ = rows[np.searchsorted(np.cumsum(rows[:, 2], dtype=np.int64), needed)].tolist()
+    return Cutoff(rank, number)

@@ -1,0 +1,150 @@
+"""Divides a dataset's documents into parts, each small enough for one task.
+
+Documents are numbered through all files in order. What is known of a part's documents lies in
+scratch files, a column each, so that the driver holds only their names and a few sums.
+"""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.rows import DAMAGED_SCRATCH
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.accounts import DocumentRow, Size, SourceFile
+from dataprep_assets.storage.location import Location
+
+Mask = NDArray[np.bool_]
+
+Tally = Mapping[tuple[str, str | None, bool], Size]
+"""The size of some documents by source, by reason (None if usable), and by whether held out."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Adjacent rows of one file's table."""
+
+    file: int
+    source: str
+    rows: range
+
+
+@dataclass(frozen=True)
+class Part:
+    first: int
+    """The number of the first document."""
+    segments: Sequence[Segment]
+    reasons: Sequence[str]
+    """A document's code is 0 if it is usable, or else its reason's number, counted from 1."""
+    folder: Location
+    columns: Mapping[str, tuple[Location, int]] = field(default_factory=dict)
+    tally: Tally = field(default_factory=dict)
+
+    @property
+    def stop(self) -> int:
+        return self.first + sum(len(segment.rows) for segment in self.segments)
+
+    @property
+    def numbers(self) -> NDArray[np.uint64]:
+        return np.arange(self.first, self.stop, dtype=np.uint64)
+
+    def slices(self) -> Iterator[tuple[Segment, slice]]:
+        """Yield each segment, with its place among the part's documents."""
+        ends = accumulate(len(segment.rows) for segment in self.segments)
+        for segment, end in zip(self.segments, ends, strict=True):
+            yield segment, slice(end - len(segment.rows), end)
+
+    def by_source(self) -> dict[str, slice]:
+        found: dict[str, slice] = {}
+        for segment, own in self.slices():
+            found[segment.source] = slice(found.get(segment.source, own).start, own.stop)
+        return found
+
+    def row_of(self, number: int) -> DocumentRow:
+        at = number - self.first
+        segment, own = next(pair for pair in self.slices() if at < pair[1].stop)
+        return DocumentRow(segment.file, segment.rows[at - own.start])
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        file, checksum = self.columns[name]
+        if xxhash.xxh3_64_intdigest(data := file.read()) != checksum:
+            raise DataprepError(DAMAGED_SCRATCH)
+        column: NDArray[Any] = np.load(io.BytesIO(data))
+        return column
+
+    def with_columns(self, **arrays: NDArray[Any]) -> "Part":
+        columns = dict(self.columns)
+        for name, array in arrays.items():
+            np.save(data := io.BytesIO(), array)
+            (file := self.folder / os.urandom(8).hex()).write(data.getvalue(), durable=False)
+            columns[name] = file, xxhash.xxh3_64_intdigest(data.getbuffer())
+        return replace(self, columns=columns)
+
+    def code_of(self, reason: str) -> np.uint8:
+        return np.uint8(1 + self.reasons.index(reason))
+
+    def with_codes(self, codes: NDArray[np.uint8]) -> "Part":
+        kinds, sizes, tally = 2 * codes.astype(np.intp) + self["held_out"], self["sizes"], {}
+        for source, own in self.by_source().items():
+            documents, tokens = np.bincount(kinds[own]), np.bincount(kinds[own], sizes[own])
+            for kind in np.flatnonzero(documents).tolist():
+                key = source, [None, *self.reasons][kind // 2], bool(kind % 2)
+                tally[key] = Size(int(documents[kind]), int(tokens[kind]))
+        return replace(self.with_columns(codes=codes), tally=tally)
+
+    def without(self, some: Mask, reason: str) -> "Part":
+        """Return a copy that leaves out the masked documents. A document's first reason stays."""
+        codes = self["codes"]
+        return self.with_codes(np.where(some & (codes == 0), self.code_of(reason), codes))
+
+
+def divide(
+    files: Sequence[SourceFile], most: int, reasons: Sequence[str], folder: Location
+) -> list[Part]:
+    """Return parts of up to `most` documents. A file whose lines have several rows is not cut."""
+    groups, firsts, held = [list[Segment]()], [0], 0
+    for number, file in enumerate(files):
+        count = file.counts.documents
+        step = count if file.counts.further_rows else most
+        for rows in (range(count)[at : at + step] for at in range(0, count or 1, step)):
+            if rows and held and held + len(rows) > most:
+                groups.append([])
+                firsts.append(firsts[-1] + held)
+                held = 0
+            groups[-1].append(Segment(number, file.source, rows))
+            held += len(rows)
+    return [Part(first, some, reasons, folder) for first, some in zip(firsts, groups, strict=True)]
+
+
+def number_edges(parts: Sequence[Part]) -> list[int]:
+    """Return the edges that give each part a bucket, for rows whose keys are documents' numbers."""
+    return [*(part.first for part in parts), parts[-1].stop]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The tallies of all parts together."""
+
+    tally: Tally
+
+    @classmethod
+    def of(cls, parts: Iterable[Part]) -> "Totals":
+        tally: dict[tuple[str, str | None, bool], Size] = {}
+        for key, size in (pair for part in parts for pair in part.tally.items()):
+            tally[key] = tally.get(key, Size()) + size
+        return cls(tally)
+
+    def size(self, reason: str | None, source: str | None = None) -> Size:
+        """Return the size of the documents with a reason, or of the usable ones for None."""
+        sources = [source] if source else {key[0] for key in self.tally}
+        keys = ((one, reason, held_out) for one in sources for held_out in (False, True))
+        return sum((self.tally.get(key, Size()) for key in keys), Size())
+
+    def for_training(self, source: str) -> Size:
+        return self.tally.get((source, None, False), Size())
