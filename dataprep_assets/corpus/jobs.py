@@ -54,7 +54,7 @@ class FileConversion(Generic[B]):
     cache: CacheEntry
 
     def run(self) -> Receipt:
-        return self._store(self._convert(0, 1), time.monotonic())
+        return self.store(self._convert(0, 1), time.monotonic())
 
     def run_stripe(self, stripe: int, parts: list[Location]) -> float:
         """Convert one stripe's blocks into a part file for `merge`. Return the seconds taken."""
@@ -70,17 +70,20 @@ class FileConversion(Generic[B]):
         with ExitStack() as stack:
             turns = cycle([stack.enter_context(part.open()) for part in parts])
             blocks = iter(lambda: pickle.load(next(turns)), None)
-            return self._store(blocks, time.monotonic() - seconds)
+            return self.store(blocks, time.monotonic() - seconds)
 
     def _convert(self, stripe: int, stripes: int) -> Iterator[_Converted[B]]:
         blocks = read_blocks(self.file, self.job.reading, stripe, stripes, progress.advance)
         for index, block in enumerate(blocks):
-            records = len(block.records) + len(block.rejects)
-            value = self.job.convert(block, first=index == stripe == 0)
-            rejects = sorted(block.rejects, key=lambda one: one.line)
-            yield _Converted(value, records, rejects, block.skipped)
+            yield self.convert_block(block, first=index == stripe == 0)
 
-    def _store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:
+    def convert_block(self, block: Block, first: bool) -> _Converted[B]:
+        block.source, records = self.file, len(block.records) + len(block.rejects)
+        value = self.job.convert(block, first)
+        rejects = sorted(block.rejects, key=lambda one: one.line)
+        return _Converted(value, records, rejects, block.skipped)
+
+    def store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:
         records = rejected = 0
         first_reject, skipped, first_skipped = None, Counter[str](), dict[str, int]()
         outputs: dict[str, ChecksummedOutput] = {}

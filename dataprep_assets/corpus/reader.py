@@ -93,8 +93,7 @@ def read_blocks(
 ) -> Iterator[Block]:
     """Yield blocks of about 1 MB: every `stripes`-th, from the `stripe`-th.
 
-    A compressed file cannot be entered in the middle, so each stripe decompresses all of it and
-    parses its share. `advance` receives the bytes read.
+    Each stripe finds all the blocks, and parses its share. `advance` receives the bytes read.
     """
     reported = 0
     with _positioned_blocks(file, reading) as blocks:
@@ -107,6 +106,24 @@ def read_blocks(
             advance(reached - reported)
             reported = reached
     advance(max(0, -(-file.stat.size // stripes) - reported))
+
+
+def unparsed_blocks(
+    file: InputFile, reading: Reading, advance: Callable[[int], None]
+) -> Iterator[LazyBlock]:
+    """Yield every block unparsed. Those of a compressed stream can be sent to other workers."""
+    reported = 0
+    with _positioned_blocks(file, reading) as blocks:
+        for lazy, position in blocks:
+            yield lazy
+            advance(position - reported)
+            reported = position
+    advance(file.stat.size - reported)
+
+
+def is_compressed_stream(file: InputFile) -> bool:
+    streams = ("json", "lines", "csv", "warc")
+    return bool(file.format.compression) and file.format.container in streams
 
 
 @contextmanager

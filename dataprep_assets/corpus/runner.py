@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.corpus.dealing import convert_dealt
 from dataprep_assets.corpus.jobs import FileConversion
+from dataprep_assets.corpus.reader import is_compressed_stream
 from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.storage.location import Location
 
 MIN_STRIPE_BYTES = 1 << 20
 # A job that asks for small blocks is slow enough to share even a small file.
 SLOW_STRIPE_BYTES = 1 << 12
-# Each stripe reads and decompresses the whole file, so more stripes would gain little.
+# Each stripe of a text file reads all of it, so more stripes would gain little.
 MAX_STRIPES = 16
 
 
@@ -23,6 +25,9 @@ def convert(
     """Convert a file on about this share of the workers. `advance` receives the bytes read."""
     reading, size = conversion.job.reading, conversion.file.stat.size
     slow = bool(reading.most_records)
+    workers = min(round(pool.workers * share), size // MIN_STRIPE_BYTES)
+    if workers > 1 and reading.shared and not slow and is_compressed_stream(conversion.file):
+        return convert_dealt(conversion, workers, pool, scratch / conversion.cache.key, advance)
     most = size // SLOW_STRIPE_BYTES if slow else min(size // MIN_STRIPE_BYTES, MAX_STRIPES)
     stripes = min(round(pool.workers * share), most)
     if stripes < 2 or not reading.shared:

@@ -1,0 +1,116 @@
+"""Shares a large compressed file among workers, and decompresses it only once.
+
+One task, the dealer, reads the file and cuts it into pieces of unparsed blocks. It leaves pieces in
+the scratch folder for other tasks. Whenever enough are waiting there it converts a piece itself, so
+the folder stays small and no task ever waits for another.
+"""
+
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import xxhash
+
+from dataprep_assets.compute import progress
+from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.rows import DAMAGED_SCRATCH
+from dataprep_assets.corpus.jobs import FileConversion
+from dataprep_assets.corpus.reader import unparsed_blocks
+from dataprep_assets.corpus.records import LazyBlock
+from dataprep_assets.engine.cache import Receipt
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.location import Location
+
+_MOST_BLOCKS = 8
+_LOOK_SECONDS = 0.02, 0.25
+"""The driver looks for new pieces this often at first, and this often in the end."""
+
+
+def convert_dealt(
+    conversion: FileConversion[Any], workers: int, pool: Pool, folder: Location, advance: Advance
+) -> Receipt:
+    # A block holds 1 MB of text, which is about a quarter of that when compressed.
+    blocks = min(_MOST_BLOCKS, max(1, conversion.file.stat.size // (workers << 20)))
+    shared = _Pieces(conversion, folder)
+    started, tasks = time.monotonic(), dict[str, Future[None]]()
+    dealer = pool.submit(partial(shared.deal, blocks, 2 * (workers - 1)), advance)
+    try:
+        is_dealt = False
+        while not is_dealt:
+            pause = min(_LOOK_SECONDS[1], _LOOK_SECONDS[0] + (time.monotonic() - started) / 100)
+            is_dealt = bool(wait([dealer], pause).done)
+            for name in sorted(shared.waiting() - tasks.keys(), key=int):
+                tasks[name] = pool.submit(partial(shared.convert, int(name)))
+        pieces, seconds = dealer.result()
+        for task in tasks.values():
+            task.result()
+        return pool.submit(partial(shared.merge, pieces, seconds)).result()
+    finally:
+        wait([task for task in [dealer, *tasks.values()] if not task.cancel()])
+        folder.remove_tree()
+
+
+@dataclass(frozen=True)
+class _Pieces:
+    """The tasks on one file. If a worker dies its task runs again, and skips what is done."""
+
+    conversion: FileConversion[Any]
+    folder: Location
+
+    def _piece(self, number: int) -> Location:
+        return self.folder / f"pieces/{number}"
+
+    def _result(self, number: int) -> Location:
+        return self.folder / f"results/{number}"
+
+    def waiting(self) -> set[str]:
+        return set(filter(str.isdecimal, (self.folder / "pieces").names()))
+
+    def deal(self, blocks_a_piece: int, most_waiting: int) -> tuple[int, float]:
+        """Return the number of pieces, and the seconds taken."""
+        started, number, conversion = time.monotonic(), 0, self.conversion
+        blocks = unparsed_blocks(conversion.file, conversion.job.reading, progress.advance)
+        while piece := list(islice(blocks, blocks_a_piece)):
+            # A piece is removed only after its result is written, so it is looked for first.
+            if str(number) not in (waiting := self.waiting()) and not self._result(number).stat():
+                if len(waiting) < most_waiting:
+                    _save(self._piece(number), piece)
+                else:
+                    self._convert(number, piece)
+            number += 1
+        return number, time.monotonic() - started
+
+    def convert(self, number: int) -> None:
+        if not self._result(number).stat():
+            self._convert(number, _load(self._piece(number)))
+        self._piece(number).remove()
+
+    def _convert(self, number: int, piece: Sequence[LazyBlock]) -> None:
+        convert = self.conversion.convert_block
+        blocks = [convert(lazy(), first=number == at == 0) for at, lazy in enumerate(piece)]
+        _save(self._result(number), blocks)
+
+    def merge(self, pieces: int, seconds: float) -> Receipt:
+        def blocks() -> Iterator[Any]:
+            for number in range(pieces):
+                yield from _load(self._result(number))
+
+        return self.conversion.store(blocks(), time.monotonic() - seconds)
+
+
+def _save(file: Location, values: Sequence[object]) -> None:
+    data = pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
+    with file.create(durable=False) as stream:
+        stream.writelines([xxhash.xxh3_64_digest(data), data])
+
+
+def _load(file: Location) -> list[Any]:
+    data = memoryview(file.read())
+    if xxhash.xxh3_64_digest(data[8:]) != data[:8]:
+        raise DataprepError(DAMAGED_SCRATCH)
+    return list(pickle.loads(data[8:]))
