@@ -218,6 +218,8 @@ def _add_entropies(parser: argparse.ArgumentParser) -> None:
     add("--entropy-model-checkpoint-dir", required=True, metavar="DIR", help="or a name on the hub")
     add("--entropy-model-state-dict-path", metavar="FILE", help="weights that lie elsewhere")
     add("--patching-device", default="auto", metavar="DEVICE", help="auto, cpu, cuda or cuda:N")
+    precisions = ["auto", "float32", "bfloat16"]
+    add("--precision", choices=precisions, default="auto", help="auto is bfloat16 only on a GPU")
     add("--read-as", choices=_READ_AS, help="for an input that is neither JSON nor a table")
     add("--dry-run", action="store_true", help="check the arguments and the model; write nothing")
     add("--s3-profile", metavar="NAME", help="the AWS profile for s3:// paths")

@@ -70,7 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
         probe.write(b"")
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
-        job = ScoreJob(checkpoint, digest, device, used == "cuda", TextRule(), rule, False)
+        how = TextRule(), rule, False, arguments.precision
+        job = ScoreJob(checkpoint, digest, device, used == "cuda", *how)
         cache = CacheEntry(locate(folder), "scored")
         advance = progress.begin("entropies", stat.size, "B")
         try:

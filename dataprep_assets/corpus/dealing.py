@@ -51,7 +51,8 @@ def convert_dealt(
             task.result()
         return pool.submit(partial(shared.merge, pieces, seconds)).result()
     finally:
-        wait([task for task in [dealer, *tasks.values()] if not task.cancel()])
+        started_tasks: list[Future[Any]] = [dealer, *tasks.values()]
+        wait([task for task in started_tasks if not task.cancel()])
         folder.remove_tree()
 
 

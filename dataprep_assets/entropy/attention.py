@@ -1,6 +1,6 @@
 """Windowed causal attention over chunks that are packed end to end, with no padding."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 
@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Takes queries, keys and values. They and the result are each [tokens, heads, head_dim]."""
 
-_BAND = 64
+_BAND, _NARROW_BAND = 64, 32
 
 
 def attention(lengths: Sequence[int], window: int, like: Tensor) -> Attend:
@@ -37,17 +37,38 @@ def _fused(bounds: list[int], longest: int, window: int, device: torch.device) -
 
 def _banded(q: Tensor, k: Tensor, v: Tensor, bounds: list[int], window: int) -> Tensor:
     """Attend a band of queries at a time, each over only the keys that its windows cover."""
+    bands: list[Tensor] = []
+    for start, stop in pairwise(bounds):
+        # From here on, every window is whole.
+        whole = min(stop, start + -(-(window - 1) // _BAND) * _BAND)
+        rest = whole if q.requires_grad else stop - (stop - whole) % _NARROW_BAND
+        bands += _one_by_one(q, k, v, start, range(start, whole), window)
+        bands += [_all_at_once(q, k, v, range(whole, rest), window)] if rest > whole else []
+        bands += _one_by_one(q, k, v, start, range(rest, stop), window)
+    return torch.cat(bands)
+
+
+def _one_by_one(
+    q: Tensor, k: Tensor, v: Tensor, start: int, queries: range, window: int
+) -> Iterator[Tensor]:
+    """Yield the bands of some queries, in a chunk that begins at `start`."""
     q, k, v = (one.transpose(0, 1).unsqueeze(0) for one in (q, k, v))
     mask = _band_mask(window, q.dtype, q.device)
-    bands = []
-    for start, stop in pairwise(bounds):
-        for first in range(start, stop, _BAND):
-            last, reach = min(stop, first + _BAND), first - window + 1
-            keys = slice(max(start, reach), last)
-            allowed = mask[: last - first, keys.start - reach : last - reach]
-            band = (q[:, :, first:last], k[:, :, keys], v[:, :, keys])
-            bands.append(scaled_dot_product_attention(*band, attn_mask=allowed))
-    return torch.cat([band[0].transpose(0, 1) for band in bands])
+    for first in queries[::_BAND]:
+        last, reach = min(queries.stop, first + _BAND), first - window + 1
+        keys = slice(max(start, reach), last)
+        allowed = mask[: last - first, keys.start - reach : last - reach]
+        band = (q[:, :, first:last], k[:, :, keys], v[:, :, keys])
+        yield scaled_dot_product_attention(*band, attn_mask=allowed)[0].transpose(0, 1)
+
+
+def _all_at_once(q: Tensor, k: Tensor, v: Tensor, queries: range, window: int) -> Tensor:
+    """Attend narrow bands as one batch, over overlapping views of the keys and values."""
+    keys, width = slice(queries.start - window + 1, queries.stop), _NARROW_BAND + window - 1
+    k, v = (one[keys].unfold(0, width, _NARROW_BAND).transpose(2, 3) for one in (k, v))
+    q = q[queries.start : queries.stop].unflatten(0, (-1, _NARROW_BAND)).transpose(1, 2)
+    allowed = _band_mask(window, q.dtype, q.device)[:_NARROW_BAND, :width]
+    return scaled_dot_product_attention(q, k, v, attn_mask=allowed).transpose(1, 2).flatten(0, 1)
 
 
 @lru_cache(maxsize=4)

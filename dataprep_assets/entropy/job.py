@@ -16,6 +16,7 @@ from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
 from dataprep_assets.entropy.patches import EntropyArray, PatchRule
 from dataprep_assets.entropy.results import BIN_NATS, BINS, ScoredFile
+from dataprep_assets.entropy.shape import Precision
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
@@ -45,6 +46,7 @@ class ScoreJob:
     text: TextRule
     rule: PatchRule
     patch_lengths: bool
+    precision: Precision = "auto"
 
     @property
     def reading(self) -> Reading:
@@ -59,7 +61,7 @@ class ScoreJob:
         documents = documents_of(block, self.text)
         ids = [_sample_id(document, block.file) for document in documents]
         texts = [document.utf8 for document in documents]
-        scorer = _scorer(self.checkpoint, self.digest, self.device)
+        scorer = _scorer(self.checkpoint, self.digest, self.device, self.precision)
         return _ScoredBlock(ids, texts, scorer.score(texts))
 
     def write(self, converted: Iterator[_ScoredBlock], output: Output) -> ScoredFile:
@@ -107,7 +109,7 @@ def _sample_id(document: Document, file: str) -> bytes:
 
 
 @lru_cache(maxsize=1)
-def _scorer(files: CheckpointFiles, digest: str, device: str) -> "Scorer":
+def _scorer(files: CheckpointFiles, digest: str, device: str, precision: Precision) -> "Scorer":
     """Load the model once in each worker, and check that it still has the expected digest."""
     from dataprep_assets.entropy.checkpoint import load_checkpoint
     from dataprep_assets.entropy.scoring import Scorer, choose_device
@@ -115,4 +117,4 @@ def _scorer(files: CheckpointFiles, digest: str, device: str) -> "Scorer":
     checkpoint = load_checkpoint(files.on_this_machine())
     if checkpoint.digest() != digest:
         raise DataprepError(f"the entropy model in {files.config.parent.shown()} has changed.")
-    return Scorer.on(choose_device(device), checkpoint.shape, checkpoint.weights)
+    return Scorer.on(choose_device(device), checkpoint.shape, checkpoint.weights, precision)

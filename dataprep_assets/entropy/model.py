@@ -41,9 +41,7 @@ class ByteModel:
         """Return the logits of chunks packed end to end. `positions` restart in each chunk."""
         shape, table = self.shape, self.weights["tok_embeddings.weight"]
         attend = attention(lengths, shape.window, table)
-        steps = torch.arange(0, shape.head_dim, 2, device=table.device) / shape.head_dim
-        angles = positions[:, None, None] * shape.rope_theta**-steps
-        cos, sin = angles.cos(), angles.sin()
+        turns = rotations(positions, shape)
         x = embedding(tokens, table)
         for number in range(shape.layers):
             prefix = f"layers.{number}."
@@ -52,20 +50,27 @@ class ByteModel:
                 for name, weight in self.weights.items()
                 if name.startswith(prefix)
             }
-            attended = attend(*before_attention(x, cos, sin, layer, shape))
+            attended = attend(*before_attention(x, turns, layer, shape))
             x = after_attention(x, attended, layer, shape)
         return linear(_norm(x, self.weights["norm.weight"], shape), self.weights["output.weight"])
 
 
+def rotations(positions: Tensor, shape: Shape) -> Tensor:
+    """Return RoPE's rotation of each pair of a head at each position, as complex numbers."""
+    steps = torch.arange(0, shape.head_dim, 2, device=positions.device) / shape.head_dim
+    angles = positions[:, None, None] * shape.rope_theta**-steps
+    return torch.complex(angles.cos(), angles.sin())
+
+
 def before_attention(
-    x: Tensor, cos: Tensor, sin: Tensor, layer: Mapping[str, Tensor], shape: Shape
+    x: Tensor, turns: Tensor, layer: Mapping[str, Tensor], shape: Shape
 ) -> tuple[Tensor, Tensor, Tensor]:
     normed = _norm(x, layer["attention_norm"], shape)
     q, k, v = (
         linear(normed, layer[f"attention.{name}"]).unflatten(1, (-1, shape.head_dim))
         for name in ("wq", "wk", "wv")
     )
-    q, k = _apply_rope(q, cos, sin), _apply_rope(k, cos, sin)
+    q, k = _apply_rope(q, turns), _apply_rope(k, turns)
     if shape.kv_heads != shape.heads:
         k, v = (one.repeat_interleave(shape.heads // shape.kv_heads, 1) for one in (k, v))
     return q, k, v
@@ -85,7 +90,7 @@ def _norm(x: Tensor, weight: Tensor, shape: Shape) -> Tensor:
     return rms_norm(x, [shape.dim], weight, shape.norm_eps)
 
 
-def _apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def _apply_rope(x: Tensor, turns: Tensor) -> Tensor:
     """Apply RoPE in float32. BLT rotates adjacent pairs, where most models pair the two halves."""
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2).to(x.dtype)
+    return torch.view_as_real(pairs * turns).flatten(-2).to(x.dtype)

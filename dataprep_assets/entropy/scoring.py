@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dataprep_assets.entropy import cpu_model
 from dataprep_assets.entropy.model import ByteModel
-from dataprep_assets.entropy.shape import BOS, CHUNK, EOS, FIRST_BYTE, Shape
+from dataprep_assets.entropy.shape import BOS, CHUNK, EOS, FIRST_BYTE, Precision, Shape
 from dataprep_assets.errors import SettingsError
 
 # On a CPU, larger batches fall out of the cache. On a GPU, smaller ones leave it idle.
@@ -38,11 +39,23 @@ class Scorer:
     batch_tokens: int
 
     @classmethod
-    def on(cls, device: torch.device, shape: Shape, weights: Mapping[str, Tensor]) -> "Scorer":
-        """Make a scorer: in bfloat16 on a GPU that has it, as BLT does, and else in float32."""
-        gpu = device.type == "cuda"
-        fast = gpu and torch.cuda.get_device_capability(device)[0] >= 8 and shape.head_dim % 8 == 0
-        dtype = torch.bfloat16 if fast else torch.float32
+    def on(
+        cls,
+        device: torch.device,
+        shape: Shape,
+        weights: Mapping[str, Tensor],
+        precision: Precision = "auto",
+    ) -> "Scorer":
+        """Make a scorer. By default a GPU takes bfloat16, as BLT does, and a CPU float32."""
+        if gpu := device.type == "cuda":
+            is_able = torch.cuda.get_device_capability(device)[0] >= 8 and shape.head_dim % 8 == 0
+        else:
+            is_able = cpu_model.has_bfloat16()
+        is_wanted = precision == "bfloat16" or (gpu and precision == "auto")
+        dtype = torch.bfloat16 if is_able and is_wanted else torch.float32
+        if not gpu and cpu_model.is_supported():
+            exact = {name: one.to(device, torch.float32) for name, one in weights.items()}
+            return cls(cpu_model.CpuModel(shape, exact, dtype), device, CPU_BATCH_TOKENS)
         model = ByteModel(shape, {name: one.to(device, dtype) for name, one in weights.items()})
         return cls(model, device, GPU_BATCH_TOKENS if gpu else CPU_BATCH_TOKENS)
 

@@ -1,6 +1,9 @@
 """The byte model's sizes and vocabulary."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Precision = Literal["auto", "float32", "bfloat16"]
 
 BOS, EOS, FIRST_BYTE = 1, 2, 4
 VOCABULARY = 260

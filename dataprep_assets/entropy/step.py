@@ -67,6 +67,7 @@ class Entropies(RejectingStep):
         patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
         return {
             "model": model.digest,
+            "precision": None if self._config.precision == "auto" else self._config.precision,
             "patches": patches if self._config.patch_lengths else None,
             **self._model.kept_text.named_values(),
         }
@@ -98,9 +99,8 @@ class Entropies(RejectingStep):
             on_gpu = pool.submit(partial(device_type, config.device)).result() == "cuda"
             files = pool.submit(self._preparation.checkpoint).result()
             model = task.inputs[-1].result(PreparedModel)
-            return ScoreJob(
-                files, model.digest, config.device, on_gpu, text, model.rule, config.patch_lengths
-            )
+            output = text, model.rule, config.patch_lengths, config.precision
+            return ScoreJob(files, model.digest, config.device, on_gpu, *output)
 
         return run.once(self, find_model)
 

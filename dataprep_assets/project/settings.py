@@ -43,6 +43,7 @@ class EntropySettings(Section):
     model: Text | None = None
     model_name: str = Field(default="transformer_100m", pattern=r"^\w[\w.-]*$")
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     dim: int = Field(default=96, ge=32, le=4096, multiple_of=32)
     layers: int = Field(default=2, ge=1, le=64)
     steps: int = Field(default=1000, ge=1)

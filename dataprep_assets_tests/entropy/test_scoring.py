@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from dataprep_assets.entropy import cpu_model
 from dataprep_assets.entropy.checkpoint import load_checkpoint
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
@@ -24,9 +25,9 @@ TEXTS = [record.get("text", record.get("content")).encode() for record in RECORD
 EXPECTED = pa.ipc.open_file(GOLDEN / "expected.arrow").read_all()
 
 
-def scorer(folder, device="cpu"):
+def scorer(folder, device="cpu", precision="auto"):
     checkpoint = load_checkpoint(find_checkpoint(str(folder), "."))
-    return Scorer.on(torch.device(device), checkpoint.shape, checkpoint.weights)
+    return Scorer.on(torch.device(device), checkpoint.shape, checkpoint.weights, precision)
 
 
 def entropies(scorer, texts):
@@ -41,6 +42,21 @@ def test_entropies_match_however_documents_are_batched(layout, batch):
     found = entropies(replace(scorer(GOLDEN / layout), batch_tokens=batch), TEXTS)
     for ours, theirs in zip(found, EXPECTED["entropies"].to_pylist(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 if len(theirs) <= 513 else 2e-3)
+
+
+def test_a_processor_without_onednn_gives_the_same_entropies(monkeypatch):
+    monkeypatch.setattr(cpu_model, "is_supported", lambda: False)
+    found = np.concatenate(entropies(scorer(GOLDEN / "hub", precision="bfloat16"), TEXTS))
+    expected = np.concatenate(EXPECTED["entropies"].to_pylist())
+    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-3)
+
+
+@pytest.mark.skipif(not cpu_model.has_bfloat16(), reason="needs a processor with bfloat16")
+def test_bfloat16_on_a_cpu_is_close():
+    found = np.concatenate(entropies(scorer(GOLDEN / "hub", precision="bfloat16"), TEXTS))
+    errors = abs(found - np.concatenate(EXPECTED["entropies"].to_pylist()))
+    assert 1e-4 < errors.mean() < 4e-3
+    assert errors.max() < 0.1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
