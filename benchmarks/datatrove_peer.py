@@ -1,4 +1,4 @@
-"""datatrove on the same job. Runs in its own environment: CORPUS TOKENIZER_JSON OUT WORKERS KIND.
+"""datatrove on the same job, in its own environment: CORPUS TOKENIZER_JSON OUT WORKERS KIND EOS.
 
 KIND is jsonl, wet or tree.
 """
@@ -24,11 +24,11 @@ class TreeReader(BaseDiskReader):
 READERS = {"jsonl": JsonlReader, "wet": WarcReader, "tree": TreeReader}
 
 if __name__ == "__main__":
-    corpus, tokenizer, out, workers, kind = sys.argv[1:]
+    corpus, tokenizer, out, workers, kind, eos = sys.argv[1:]
     tokenize = DocumentTokenizer(
         f"{out}/tokens",
         tokenizer_name_or_path=tokenizer,
-        eos_token="<|endoftext|>",
+        eos_token=eos,
         batch_size=1000,
         shuffle_documents=True,
         shuffle_chunk_size=2049,

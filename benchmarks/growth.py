@@ -10,7 +10,7 @@ from pathlib import Path
 import zstandard
 from huggingface_hub import hf_hub_download
 from larger_corpus import larger_corpus
-from main_job import TOKENIZER, datatrove, ours
+from main_job import TOKENIZER, datatrove, engine_seconds, ours
 from measure import WORK, Measured, median
 
 RUNS = 3
@@ -62,6 +62,10 @@ def main(corpus: Path) -> None:
     rate, peer_rate = tokens / mine.seconds, peer_tokens / peer.seconds
     print(f"{tokens:,} tokens at {rate / 1e6:.1f}M/s; datatrove {peer_rate / 1e6:.2f}M/s: ", end="")
     print(f"{rate / peer_rate:.1f}×", flush=True)
+    engine = engine_seconds(large, hf_hub_download(TOKENIZER, "tokenizer.json"))
+    print(
+        f"{engine / mine.seconds:.0%} of the rate of fastokens alone ({engine:.1f} s)", flush=True
+    )
     compare("One file", as_one_file(corpus, "one"), as_one_file(large, "one_larger"))
     compare("Tiny documents", tiny_documents(large, 500_000), tiny_documents(large, 5_000_000))
 

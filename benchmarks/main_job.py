@@ -21,13 +21,18 @@ CORES = min(4, len(os.sched_getaffinity(0)))
 RUNS = 5
 
 
-def new_project(corpus: Path, how: dict[str, object] | None = None, **dataset: object) -> Path:
+def new_project(
+    corpus: Path,
+    how: dict[str, object] | None = None,
+    tokenizer: str = TOKENIZER,
+    **dataset: object,
+) -> Path:
     """With no output, no cache and no Dagster instance."""
     project = WORK / "main_job"
     shutil.rmtree(project, ignore_errors=True)
     project.mkdir(parents=True)
     settings = {
-        "tokenizer": TOKENIZER,
+        "tokenizer": tokenizer,
         "corpora": {"bench": {"files": str(corpus), **(how or {})}},
         "datasets": {"pretrain": {"sources": ["bench"], **dataset}},
     }
@@ -36,9 +41,12 @@ def new_project(corpus: Path, how: dict[str, object] | None = None, **dataset: o
 
 
 def ours(
-    corpus: Path, how: dict[str, object] | None = None, **dataset: object
+    corpus: Path,
+    how: dict[str, object] | None = None,
+    tokenizer: str = TOKENIZER,
+    **dataset: object,
 ) -> tuple[Measured, int]:
-    project = new_project(corpus, how, **dataset)
+    project = new_project(corpus, how, tokenizer, **dataset)
     measured = measure([DATAPREP, "build", "--workers", str(CORES)], project)
     (info,) = project.glob("out/datasets/pretrain/*/dataset.json")
     return measured, json.loads(info.read_text())["accounts"]["tokens"]
@@ -51,12 +59,16 @@ def peer_python(*further: str) -> Path:
     return python
 
 
-def datatrove(corpus: Path, tokenizer: str, kind: str = "jsonl") -> tuple[Measured, int]:
+def datatrove(
+    corpus: Path, tokenizer: str, kind: str = "jsonl", eos: str = "<|endoftext|>"
+) -> tuple[Measured, int]:
     python = peer_python(*(["warcio", "faust-cchardet", "python-magic"] if kind == "wet" else []))
     out = WORK / "datatrove_out"
     shutil.rmtree(out, ignore_errors=True)
     script = Path(__file__).with_name("datatrove_peer.py")
-    measured = measure(list(map(str, [python, script, corpus, tokenizer, out, CORES, kind])), WORK)
+    measured = measure(
+        list(map(str, [python, script, corpus, tokenizer, out, CORES, kind, eos])), WORK
+    )
     return measured, sum(file.stat().st_size for file in out.glob("tokens/*.ds")) // 2
 
 

@@ -1,4 +1,4 @@
-"""How `dataprep build` grows from 200 small files to 2,000: cold, and with nothing to do.
+"""`dataprep build` on many small files, and with nothing to do on many assets.
 
 Usage: python benchmarks/many_files.py CORPUS     (a folder from benchmarks/make-bench-corpus)
 """
@@ -12,37 +12,62 @@ import zstandard
 from main_job import TOKENIZER
 from measure import DATAPREP, WORK, measure, median
 
-DOCUMENTS_A_FILE = 3
+DOCUMENTS, RUNS = 6000, 3
+CORPORA, DATASETS = 50, 20
 
 
-def seconds(lines: list[bytes], files: int) -> tuple[float, float]:
-    project = WORK / "many_files"
+def write_project(name: str, lines: list[bytes], files: int, **settings: object) -> Path:
+    """Spread the lines evenly over the files of a new project."""
+    project, each = WORK / name, len(lines) // files
     shutil.rmtree(project, ignore_errors=True)
     (project / "raw").mkdir(parents=True)
     for number in range(files):
-        some = lines[number * DOCUMENTS_A_FILE : (number + 1) * DOCUMENTS_A_FILE]
-        (project / "raw" / f"{number:04}.jsonl").write_bytes(b"".join(some))
-    settings = {
+        some = lines[number * each : (number + 1) * each]
+        (project / "raw" / f"{number:05}.jsonl").write_bytes(b"".join(some))
+    usual = {
         "tokenizer": TOKENIZER,
         "corpora": {"bench": {"files": "raw"}},
         "datasets": {"pretrain": {"sources": ["bench"]}},
     }
-    (project / "dataprep.yaml").write_text(json.dumps(settings))
+    (project / "dataprep.yaml").write_text(json.dumps(usual | settings))
+    return project
+
+
+def small_files(lines: list[bytes]) -> None:
+    runs = [
+        [
+            measure([DATAPREP, "build"], write_project(f"files_{n}_{run}", lines, n))
+            for n in (20, 2000)
+        ]
+        for run in range(RUNS)
+    ]
+    few, many = (median(list(side)).seconds for side in zip(*runs, strict=True))
+    print(f"Cold: 20 files {few:.1f} s, 2,000 files {many:.1f} s: {many / few:.1f}×", flush=True)
+
+
+def many_assets(lines: list[bytes]) -> None:
+    corpora = {f"c{n}": {"files": f"raw/{n:05}.jsonl"} for n in range(CORPORA)}
+    dataset = {"sources": list(corpora), "decontaminate": {"files": "evaluations.jsonl"}}
+    datasets = {f"d{n}": dataset | {"seed": n} for n in range(DATASETS)}
+    project = write_project("many_assets", lines[:500], CORPORA, corpora=corpora, datasets=datasets)
+    (project / "evaluations.jsonl").write_bytes(b"".join(lines[495:505]))
     cold = measure([DATAPREP, "build"], project)
-    idle = median([measure([DATAPREP, "build"], project) for _ in range(5)])
-    return cold.seconds, idle.seconds
+    searches = len(list(project.glob("out/cache/leaks/*.leaks")))
+    runs = [[measure([DATAPREP, name], project) for name in ("build", "status")] for _ in range(5)]
+    build, status = (median(list(side)).cpu_seconds for side in zip(*runs, strict=True))
+    print(
+        f"{CORPORA} corpora, {DATASETS} datasets: cold {cold.seconds:.1f} s, {searches} searches. "
+        f"Nothing to do: {build:.2f} CPU s (the first {runs[0][0].cpu_seconds:.2f}), status "
+        f"{status:.2f}: {build / status:.1f}×"
+    )
 
 
-def main(corpus: Path) -> None:
-    lines = zstandard.decompress((corpus / "part-0.jsonl.zst").read_bytes()).splitlines(True)
-    few, many = seconds(lines, 200), seconds(lines, 2000)
-    for name, small, large in zip(("cold", "nothing to do"), few, many, strict=True):
-        print(
-            f"{name:14} 200 files {small:6.2f} s, 2,000 files {large:6.2f} s: {large / small:.1f}×"
-        )
+def lines_of(corpus: Path) -> list[bytes]:
+    return zstandard.decompress((corpus / "part-0.jsonl.zst").read_bytes()).splitlines(True)
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    small_files(documents := lines_of(Path(sys.argv[1]))[:DOCUMENTS])
+    many_assets(documents)

@@ -22,6 +22,16 @@ class Measured:
     """The largest sum of resident sets, sampled five times a second. Shared pages count twice."""
     output: str = ""
     cpu_seconds: float = 0
+    largest_bytes: int = 0
+    """The peak resident set of the largest single process."""
+
+
+def peak_of(process: psutil.Process) -> int:
+    """The kernel's own record of a process's largest resident set, so no peak is missed."""
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
+    return 0
 
 
 def measure(command: list[str], folder: Path) -> Measured:
@@ -32,11 +42,13 @@ def measure(command: list[str], folder: Path) -> Measured:
     with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryFile("w+") as output:
         started, peak, cpu_before = time.perf_counter(), 0, sum(os.times()[2:4])
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=log)
+        largest = 0
         top = psutil.Process(process.pid)
         while process.poll() is None:
             with suppress(psutil.Error):
                 family = [top, *top.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
+                largest = max(largest, *map(peak_of, family))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.2)
         seconds = time.perf_counter() - started
@@ -44,7 +56,7 @@ def measure(command: list[str], folder: Path) -> Measured:
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
         output.seek(0)
-        return Measured(seconds, peak, output.read(), sum(os.times()[2:4]) - cpu_before)
+        return Measured(seconds, peak, output.read(), sum(os.times()[2:4]) - cpu_before, largest)
 
 
 def median(runs: list[Measured]) -> Measured:

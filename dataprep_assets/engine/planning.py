@@ -29,6 +29,11 @@ class Request:
     def steps(self, graph: Graph) -> list[Step]:
         return graph.with_upstream(graph.named(self.names))
 
+    def most_files(self, files: int) -> int:
+        """Return how many tasks the run may take on, of a step with this many files."""
+        # Each run plans all files, so a large corpus in runs of 500 would take quadratic time.
+        return self.max_files or (max(500, -(-files // 5)) if self.unattended else files)
+
     def covers(self, task: Task) -> bool:
         return (
             self.partitions is None or task.partition is None or task.partition in self.partitions

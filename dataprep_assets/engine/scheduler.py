@@ -250,7 +250,7 @@ class Scheduler:
         if (earlier := self._settled.get(task.label)) and _stands(earlier, task):
             task = earlier
         is_new = task is not earlier and progress.request.wants(task)
-        is_new = is_new and progress.taken != progress.request.max_files
+        is_new = is_new and progress.taken < progress.request.most_files(len(progress.tasks))
         if is_new or _lacks_checksums(task) or (task.current and task.step.needs_upgrade(task)):
             progress.tasks[task.partition], progress.taken = task, progress.taken + is_new
             place = (self._order[task.step], -task.size, task.partition)

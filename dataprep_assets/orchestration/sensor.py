@@ -86,7 +86,7 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
     for plan in plans.values():
         if ledger.sync_partitions(plan):
             cursor = replace(cursor, deleted_at=time.time())
-        work += list(filter(request.wants, plan.tasks))[: request.max_files]
+        work += list(filter(request.wants, plan.tasks))[: request.most_files(len(plan.tasks))]
         news += plan.tasks if ledger.lacks_overview(plan) else filter(ledger.lacks, plan.tasks)
     tasks, due = tasks_of(plans), work + news
     cursor = replace(cursor, due=_signature(due))

@@ -96,7 +96,7 @@ class SensorSettings(Section):
     enabled: bool = True
     interval_seconds: int = Field(default=10, ge=1)
     settle_seconds: float = Field(default=15, ge=0, allow_inf_nan=False)
-    max_files: int = Field(default=500, ge=1)
+    max_files: int | None = Field(default=None, ge=1)
     remote_interval_seconds: int = Field(default=900, ge=1)
 
 

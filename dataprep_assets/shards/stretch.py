@@ -50,12 +50,7 @@ class Stretch:
         ids = np.full(self.stop - self.start, pad or 0, dtype)
         rows, places = self.extents.between(self.start, self.stop)
         assert pad is not None or rows["size"].sum() == len(ids)
-        order = np.lexsort((rows["start"], rows["file"]))
-        order = order[rows["file"][order] != PADDING]
-        rows, places = rows[order], places[order]
-        apart = (np.diff(rows["file"]) != 0) | (np.diff(rows["start"] // _NEAR_IDS) != 0)
-        cuts = np.flatnonzero(apart) + 1
-        for near, targets in zip(np.split(rows, cuts), np.split(places, cuts), strict=True):
+        for near, targets in ((rows[some], places[some]) for some in _neighbours(rows)):
             low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())
             file, starts = self.files[int(near["file"][0])], near["start"]
             for first in range(low, high, _READ_IDS):
@@ -85,12 +80,20 @@ class Stretch:
         return spans
 
 
+def _neighbours(rows: Rows) -> list[NDArray[np.intp]]:
+    """Return the indices of the extents, without padding, in groups that one read can serve."""
+    order = np.lexsort((rows["start"], rows["file"]))
+    order = order[rows["file"][order] != PADDING]
+    apart = (np.diff(rows["file"][order]) != 0) | (np.diff(rows["start"][order] // _NEAR_IDS) != 0)
+    return np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
+
+
 def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]:
     """Return an extent for each document that starts within `rows`, and the row it starts in."""
     found, owners = [np.empty(0, EXTENT)], [np.empty(0, np.intp)]
-    for number in np.unique(rows["file"]).tolist():
-        own = rows[indices := np.flatnonzero(rows["file"] == number)]
-        ends = own["start"] + own["size"]
+    for indices in _neighbours(rows):
+        own = rows[indices]
+        number, ends = int(own["file"][0]), own["start"] + own["size"]
         bounds = files[number].rows_between(int(own["start"].min()), int(ends.max())).bounds
         firsts = np.searchsorted(bounds[:-1], own["start"])
         counts = np.searchsorted(bounds[:-1], ends) - firsts
@@ -99,7 +102,10 @@ def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]
         found[-1]["file"], found[-1]["start"] = number, bounds[at]
         found[-1]["size"] = bounds[at + 1] - bounds[at]
         owners.append(np.repeat(indices, counts))
-    return np.concatenate(found), np.concatenate(owners)
+    # Best fit depends on this order: by file, and then as in the stream.
+    documents, owner = np.concatenate(found), np.concatenate(owners)
+    order = np.lexsort((owner, documents["file"]))
+    return documents[order], owner[order]
 
 
 def require_sound_tables(files: Sequence[TokenFile], pool: Pool) -> None:

@@ -1,0 +1,84 @@
+"""The main job with each common tokenizer, beside datatrove with the same one.
+
+Usage: python benchmarks/each_tokenizer.py CORPUS     (a folder from benchmarks/make-bench-corpus)
+"""
+
+import shutil
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+from main_job import TOKENIZER, datatrove, ours
+from measure import WORK, median
+
+from dataprep_assets.tokens.sources import BUILT_IN
+
+RUNS = 3
+ON_THE_HUB = {
+    "NeoX": (TOKENIZER, "<|endoftext|>"),
+    "GPT-2": ("openai-community/gpt2", "<|endoftext|>"),
+    "SmolLM2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "<|im_end|>"),
+    "RoBERTa": ("FacebookAI/roberta-base", "</s>"),
+    "T5": ("google-t5/t5-small", "</s>"),
+}
+
+
+def as_tokenizer_json(name: str) -> str:
+    """datatrove reads only a tokenizer.json, so transformers converts Mistral's files to that."""
+    from transformers import AutoTokenizer, LlamaTokenizer
+    from transformers.integrations.mistral import convert_tekken_tokenizer
+
+    folder, source = WORK / name, str(files("mistral_common") / "data" / BUILT_IN[name])
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    if name == "mistral-tekken":
+        convert_tekken_tokenizer(source).save_pretrained(folder)
+    else:
+        shutil.copy(source, folder / "tokenizer.model")
+        LlamaTokenizer.from_pretrained(folder, add_bos_token=True).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(folder)
+    return str(folder / "tokenizer.json")
+
+
+def main(corpus: Path) -> None:
+    metaspace = as_tokenizer_json("mistral-v3")
+    cases = {
+        label: (name, hf_hub_download(name, "tokenizer.json"), eos)
+        for label, (name, eos) in ON_THE_HUB.items()
+    } | {
+        "Tekken": ("mistral-tekken", as_tokenizer_json("mistral-tekken"), "</s>"),
+        "Mistral v3": ("mistral-v3", metaspace, "</s>"),
+        "Mistral v3 as tokenizer.json": (metaspace, metaspace, "</s>"),
+    }
+    # The tokenizers take turns, so that a drift in the machine's speed touches all alike.
+    rounds = [
+        {
+            label: ours(corpus, tokenizer=case[0])
+            for label, case in cases.items()
+            if n < runs_of(label)
+        }
+        for n in range(RUNS)
+    ]
+    peers: dict[str, float] = {}
+    neox = median([one["NeoX"][0] for one in rounds]).seconds
+    for label, (_, file, eos) in cases.items():
+        mine = median([one[label][0] for one in rounds if label in one]).seconds
+        if file not in peers:
+            peers[file] = datatrove(corpus, file, eos=eos)[0].seconds
+        print(
+            f"{label}: {rounds[0][label][1] / 1e6:.1f}M tokens in {mine:.1f} s, {mine / neox:.2f}× "
+            f"NeoX's time; datatrove {peers[file]:.1f} s: {peers[file] / mine:.1f}×",
+            flush=True,
+        )
+
+
+def runs_of(label: str) -> int:
+    """T5's tokenizer has no fast path, and takes a minute."""
+    return 1 if label == "T5" else RUNS
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]).resolve())
