@@ -132,9 +132,11 @@ class ShardWriter:
 
     def _store(self, name: str, suffix: str, chunks: Iterable[bytes]) -> ShardFile:
         digest, size = hashlib.sha256(), 0
-        with (self.folder / f"{name}.{suffix}").create() as stream:
+        with (file := self.folder / f"{name}.{suffix}").create() as stream:
             for chunk in chunks:
                 stream.write(chunk)
                 digest.update(chunk)
                 size += len(chunk)
+        # The page cache is better spent on the spills, which are still to be read.
+        file.leave_memory()
         return ShardFile(size, digest.hexdigest())

@@ -156,6 +156,11 @@ class LocalLocation(Location):
         with suppress(FileNotFoundError):
             os.unlink(self.url)
 
+    def leave_memory(self) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError), self.open() as stream:
+                os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def remove_if_empty(self) -> None:
         with suppress(OSError):
             os.rmdir(self.url)

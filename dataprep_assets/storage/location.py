@@ -141,6 +141,9 @@ class Location(ABC):
     def remove(self) -> None:
         """Remove this file, if it exists."""
 
+    def leave_memory(self) -> None:  # noqa: B027
+        """Tell the system that this file, which is on the disk, will not be read again soon."""
+
     def remove_if_empty(self) -> None:  # noqa: B027
         """Remove this folder if it is empty. Object stores have no empty folders to remove."""
 
