@@ -19,18 +19,25 @@ def in_batches(
     order of their dependencies, so a file's task still follows its inputs.
     """
     held: dict[Step, list[Task]] = {}
-    count, places = 0, {step: place for place, step in enumerate(steps)}
+    places = {step: place for place, step in enumerate(steps)}
 
     def release() -> Iterator[list[Task]]:
         return (held.pop(step) for step in sorted(held, key=places.__getitem__))
 
-    for event in events:
-        if isinstance(event, Task) and event.step.partitioned:
-            held.setdefault(event.step, []).append(event)
-            if not (count := count + 1) % _MOST_HELD:
+    try:
+        for event in events:
+            if isinstance(event, Task) and event.step.partitioned:
+                held.setdefault(event.step, []).append(event)
+                if sum(map(len, held.values())) >= _MOST_HELD:
+                    yield from release()
+                continue
+            if not isinstance(event, Started):
                 yield from release()
-            continue
-        if not isinstance(event, Started):
-            yield from release()
-        yield [event]
+            yield [event]
+    except GeneratorExit:
+        raise
+    except BaseException:
+        # What was finished before an error or an interrupt is still recorded.
+        yield from release()
+        raise
     yield from release()

@@ -1,7 +1,6 @@
 """Records an update as a Dagster run in this process, with no daemon."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import chain
 
 import dagster as dg
@@ -38,22 +37,25 @@ def record_here(
 def _record(
     instance: dg.DagsterInstance, graph: Graph, request: Request, events: Iterator[Event | Running]
 ) -> None:
-    ledger, result, started = Ledger(instance), BuildResult(), datetime.now(UTC)
-    events, seen, has_news = result.watch(events), list[Event | Running](), False
+    before = internals.log_position(instance)
+    ledger, result = Ledger(instance), BuildResult()
+    events = result.watch(events)
+    seen: list[Event | Running] = []
+    has_news, run_id = False, None
     while not has_news and (event := next(events, None)):
         seen.append(event)
         has_news = _is_news(ledger, event)
     if not has_news and in_sync.is_noted(instance, in_sync.state_of(instance, result.finished)):
         return
-    if needs_run := has_news or any(_is_lacking(ledger, event) for event in seen):
-        _run(instance, graph, request, chain(seen, events))
+    if has_news or any(_is_lacking(ledger, event) for event in seen):
+        run_id = _run(instance, graph, request, chain(seen, events))
     else:
         for plan in result.finished:
             for evaluation in ledger.evaluations(plan.step, checks_of(plan)):
                 instance.report_runless_asset_event(evaluation)
     state = in_sync.state_of(instance, result.finished)
-    # Another run may have changed what this one recorded.
-    if len(instance.get_runs(dg.RunsFilter(updated_after=started), limit=2)) <= needs_run:
+    # Another run, or a wipe in the UI, may have changed what this one recorded.
+    if not internals.changed_by_others(instance, before, run_id):
         in_sync.note(instance, state)
 
 
@@ -74,7 +76,8 @@ def _is_lacking(ledger: Ledger, event: Event | Running) -> bool:
 
 def _run(
     instance: dg.DagsterInstance, graph: Graph, request: Request, events: Iterator[Event | Running]
-) -> None:
+) -> str:
+    """Record the events in a new run, and return its id, or "" if it failed."""
     recorders: list[Recorder] = []
 
     @dg.op(name="dataprep_update", out={})
@@ -88,14 +91,17 @@ def _run(
 
     try:
         with internals.runs_belong_to(instance, _LOCATION, BUILD_ALL):
-            build_all.execute_in_process(_QUIET, instance, tags={STARTED_BY: "dataprep build"})
+            tags = {STARTED_BY: "dataprep build"}
+            run_id = build_all.execute_in_process(_QUIET, instance, tags=tags).run_id
     except dg.Failure as failure:
         # A failure without a cause stands for failed tasks, which the events have reported.
         if failure.__cause__:
             raise failure.__cause__ from None
+        run_id = ""
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:
         raise DataprepError(f"Dagster could not record the run: {explain(error)}") from error
     if damage := recorders[0].damage:
         raise damage
+    return run_id

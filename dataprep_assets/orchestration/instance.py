@@ -46,8 +46,8 @@ def _copy_empty_databases(home: Path) -> None:
             for name in SQLITE_FILES:
                 shutil.copy(Path(new, name), folder)
 
-    # Dagster makes any database that is still missing.
-    with suppress(DataprepError, OSError):
+    # The copy is only a shortcut, since Dagster makes any database that is still missing.
+    with suppress(Exception):
         empty = locate(str(made_once(f"dagster-{dg.__version__}", make)))
         for name in SQLITE_FILES:
             (empty / Path(name).name).copy_to(locate(str(home / name)))

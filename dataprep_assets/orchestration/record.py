@@ -107,7 +107,7 @@ class Recorder:
     def _record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
         self.damage = None
         for batch in in_batches(self._result.watch(events), self._graph.steps):
-            with batched(self._context.instance) if batch[1:] else nullcontext():
+            with batched(self._context.instance) if len(batch) > 1 else nullcontext():
                 for event in batch:
                     try:
                         yield from self._record_one(event)

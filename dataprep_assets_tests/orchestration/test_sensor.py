@@ -8,6 +8,7 @@ import pytest
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.jobs import FileConversion
+from dataprep_assets.engine.planning import Request
 from dataprep_assets.storage.leases import Process, lease
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, materialized, statuses
@@ -153,3 +154,8 @@ def test_deletions_settle_too(project, sensor):
     assert [sensor.tick().skip_message for _ in range(2)] == ["Waiting for deletions to end."] * 2
     project.configure(sensors={"settle_seconds": 0})
     assert materialized(sensor.step())[:2] == DATASET
+
+
+@pytest.mark.parametrize(("files", "most"), [(30, 500), (2500, 500), (30_000, 6000)])
+def test_by_default_a_run_takes_500_files_or_a_fifth_of_them(files, most):
+    assert Request(unattended=True).most_files(files) == most

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import dagster as dg
 from dagster._core.definitions import data_version as versions
@@ -18,7 +19,13 @@ from dagster._core.remote_origin import (
     RemoteJobOrigin,
     RemoteRepositoryOrigin,
 )
+from dagster._core.storage.event_log import (
+    AssetKeyTable,
+    SqlEventLogStorage,
+    SqlEventLogStorageTable,
+)
 from dagster._core.storage.tags import HIDDEN_TAG_PREFIX
+from sqlalchemy import func, select
 
 _LAST_EVENT_ID = 1 << 53
 
@@ -80,9 +87,33 @@ def tag_run(context: dg.OpExecutionContext, tags: Mapping[str, str]) -> None:
     context.instance.add_run_tags(context.run_id, tags)
 
 
-def log_position(instance: dg.DagsterInstance) -> tuple[int | None, int]:
-    """Return a value that changes with each event about an asset, and when a run is deleted."""
-    return instance.event_log_storage.get_maximum_record_id(), instance.get_runs_count()
+class LogPosition(NamedTuple):
+    """A value that changes with each event about an asset, each wipe and each deleted run."""
+
+    last_event: int
+    runs: int
+    last_wipe: str
+
+
+def log_position(instance: dg.DagsterInstance) -> LogPosition:
+    log, last_wipe = instance.event_log_storage, None
+    if isinstance(log, SqlEventLogStorage):
+        with log.index_connection() as connection:
+            last_wipe = connection.scalar(select(func.max(AssetKeyTable.c.wipe_timestamp)))
+    return LogPosition(log.get_maximum_record_id() or 0, instance.get_runs_count(), str(last_wipe))
+
+
+def changed_by_others(instance: dg.DagsterInstance, since: LogPosition, run_id: str | None) -> bool:
+    """Return whether anything but this run has changed the log."""
+    log, now = instance.event_log_storage, log_position(instance)
+    if now.last_wipe != since.last_wipe or now.runs != since.runs + bool(run_id):
+        return True
+    if not run_id or not isinstance(log, SqlEventLogStorage):
+        return now.last_event != since.last_event
+    events = SqlEventLogStorageTable.c
+    others = select(events.id).where(events.id > since.last_event, events.run_id != run_id)
+    with log.index_connection() as connection:
+        return connection.execute(others.limit(1)).first() is not None
 
 
 def stored_value(instance: dg.DagsterInstance, name: str) -> str | None:

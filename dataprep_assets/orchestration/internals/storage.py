@@ -103,6 +103,7 @@ def batched(instance: dg.DagsterInstance) -> Iterator[None]:
                 _store_in_sqlite(log, events)
                 return
             for kind, some in groupby(events, lambda event: event.dagster_event_type):
+                # The base class's method only loops, and would call `store` below again.
                 if kind is _MATERIALIZED and "store_event_batch" in vars(type(log)):
                     log.store_event_batch(list(some))
                 else:

@@ -1,0 +1,82 @@
+"""How `dataprep build` records its run: in batches, and not at all if Dagster shows it already."""
+
+import dagster as dg
+import pytest
+
+from dataprep_assets.engine.activity import Running
+from dataprep_assets.engine.planning import Request
+from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.update import update
+from dataprep_assets.errors import DataprepError, FatalError
+from dataprep_assets.orchestration.home import dagster_home
+from dataprep_assets.orchestration.in_process import record_here
+from dataprep_assets.orchestration.instance import open_instance
+from dataprep_assets.orchestration.ledger import Ledger
+
+TOKENS = dg.AssetKey(["web", "tokens"])
+FILES = {f"{name}.jsonl" for name in "abcde"}
+
+
+@pytest.fixture
+def instance(project):
+    project.fill("abcde")
+    with open_instance(dagster_home(project.folder)) as opened:
+        yield opened
+
+
+def build(project, instance, after_file=lambda count: ()):
+    """`after_file` gets the number of tokenized files, and returns further events."""
+    graph, request = project.graph(), Request(["web/tokens"])
+
+    def events():
+        count = 0
+        for event in update(graph, request, project.pool):
+            yield event
+            if isinstance(event, Task) and event.step.name == "web/tokens":
+                yield from after_file(count := count + 1)
+
+    record_here(instance, graph, request, events())
+
+
+def test_files_that_were_done_before_an_error_are_recorded(project, instance):
+    def fail_at_last(count):
+        if count == len(FILES):
+            raise FatalError("the disk is full")
+        return ()
+
+    with pytest.raises(DataprepError, match="the disk is full"):
+        build(project, instance, fail_at_last)
+    assert instance.get_materialized_partitions(TOKENS) == FILES
+
+
+def test_an_idle_build_asks_dagster_nothing_about_the_assets(project, instance, monkeypatch):
+    build(project, instance)
+    monkeypatch.delattr(Ledger, "shown")
+    build(project, instance)
+    assert instance.get_runs_count() == 1
+
+
+def test_an_idle_build_mends_a_wipe_that_came_during_the_last_build(project, instance):
+    def wipe(count):
+        if count == 3:
+            yield Running([])
+            instance.wipe_assets([TOKENS])
+
+    build(project, instance, wipe)
+    assert instance.get_materialized_partitions(TOKENS) < FILES
+    build(project, instance)
+    assert instance.get_materialized_partitions(TOKENS) == FILES
+
+
+def test_an_idle_build_mends_a_later_wipe(project, instance):
+    build(project, instance)
+    instance.wipe_assets([TOKENS])
+    build(project, instance)
+    assert instance.get_materialized_partitions(TOKENS) == FILES
+
+
+def test_an_idle_build_records_again_what_a_deleted_run_held(project, instance):
+    build(project, instance)
+    instance.delete_run(instance.get_runs()[0].run_id)
+    build(project, instance)
+    assert instance.get_materialized_partitions(TOKENS) == FILES
