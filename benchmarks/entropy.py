@@ -1,11 +1,15 @@
 """The entropy scorer beside one padded document at a time, and the default model beside an n-gram.
 
 Usage: python benchmarks/entropy.py speed|quality PQAL_JSONL [DEVICE]     (PubMedQA's labelled set)
+       python benchmarks/entropy.py release PQAL_JSONL     (beside the first release, on a CPU)
 """
 
 import json
 import math
 import multiprocessing
+import os
+import statistics
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -13,11 +17,13 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from measure import WORK
 
 from dataprep_assets.entropy.model import weight_shapes
 from dataprep_assets.entropy.scoring import Scorer, choose_device, chunks_of
 from dataprep_assets.entropy.shape import CHUNK, Shape
 
+RELEASE, ROUNDS = "89e0987", 5
 # With the documents that the scorer and the baseline get on a CPU. The baseline's time is the same
 # for every document, so a few tell it. A GPU gets all of them.
 SHAPES = {
@@ -58,14 +64,14 @@ def flops(shape: Shape, texts: list[bytes]) -> float:
     ) + 4 * shape.layers * shape.dim * float(keys)
 
 
-def random_scorer(shape: Shape, device: torch.device) -> Scorer:
+def random_scorer(shape: Shape, device: torch.device, **options: str) -> Scorer:
     weights = {key: torch.randn(size) * 0.02 for key, size in weight_shapes(shape).items()}
-    return Scorer.on(device, shape, weights)
+    return Scorer.on(device, shape, weights, **options)
 
 
-def share(shape: Shape, texts: list[bytes]) -> float:
+def share(shape: Shape, texts: list[bytes], **options: str) -> float:
     torch.set_num_threads(1)
-    scorer = random_scorer(shape, torch.device("cpu"))
+    scorer = random_scorer(shape, torch.device("cpu"), **options)
     scorer.score(texts[:1])
     return seconds(lambda: scorer.score(texts), scorer.device)
 
@@ -84,7 +90,7 @@ def compare(name: str, texts: list[bytes], device: torch.device) -> None:
         ours = seconds(lambda: scorer.score(some), device)
     baseline = seconds(lambda: padded(scorer, some[:few]), device) / few * many
     side = 2048 if device.type == "cpu" else 8192
-    square = torch.randn(side, side).to(scorer.model.weights["norm.weight"])
+    square = torch.randn(side, side).to(device, torch.bfloat16 if device.type == "cuda" else None)
     peak = 2 * side**3 / min(seconds(lambda: square @ square, device) for _ in range(10))
     size = sum(map(len, some))
     print(
@@ -93,6 +99,27 @@ def compare(name: str, texts: list[bytes], device: torch.device) -> None:
         f"{flops(shape, some) / ours / peak:.0%} of a matmul's {peak / 1e9:,.0f} GFLOP/s; "
         f"{size / many:,.0f} bytes a document"
     )
+
+
+def beside_release(name: str, file: str) -> None:
+    """Score the same texts on one core with each version in turn, each in a new process."""
+    (old := WORK / RELEASE).mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", RELEASE, "dataprep_assets"])
+    subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
+
+    def timed(*precision: str, **environment: str) -> float:
+        command = [sys.executable, __file__, "once", file, name, *precision]
+        return float(subprocess.check_output(command, env=os.environ | environment))
+
+    rounds = [(timed(PYTHONPATH=str(old)), timed(), timed("bfloat16")) for _ in range(ROUNDS)]
+    plain, bfloat16 = (statistics.median(one[0] / one[n] for one in rounds) for n in (1, 2))
+    print(f"{name}: {plain:.2f}× the first release in float32, {bfloat16:.2f}× in bfloat16")
+
+
+def once(texts: list[bytes], name: str, precision: str | None = None) -> None:
+    shape, many, _ = SHAPES[name]
+    some = texts[:: len(texts) // many][: many // 2 if many > 100 else 2]
+    print(share(shape, some, **{"precision": precision} if precision else {}))
 
 
 def ngram_bits(training: list[bytes], held_out: list[bytes], context: int) -> float:
@@ -131,8 +158,7 @@ def quality(texts: list[bytes], device: torch.device) -> None:
         TrainingSettings(given.dim, given.layers, given.steps, given.seed), training, device
     )
     print(f"Trained in {time.perf_counter() - started:.0f} s.")
-    model = Scorer.on(device, trained.shape, trained.weights).model
-    print(f"The default model: {bits_per_byte(model, held_out):.3f} bits per byte")
+    print(f"The default model: {bits_per_byte(trained, held_out, device):.3f} bits per byte")
     for context in (2, 3):
         print(f"{context} bytes of context: {ngram_bits(training, held_out, context):.3f}")
 
@@ -143,9 +169,15 @@ if __name__ == "__main__":
     with open(sys.argv[2], "rb") as lines:
         fields = ([r["QUESTION"], *r["CONTEXTS"], r["LONG_ANSWER"]] for r in map(json.loads, lines))
         documents = ["\n\n".join(parts).encode() for parts in fields]
-    chosen = choose_device(sys.argv[3] if len(sys.argv) > 3 else "auto")
-    if sys.argv[1] == "quality":
-        quality(documents, chosen)
+    if sys.argv[1] == "once":
+        once(documents, *sys.argv[3:])
+    elif sys.argv[1] == "release":
+        for size_name in SHAPES:
+            beside_release(size_name, sys.argv[2])
+    elif sys.argv[1] == "quality":
+        quality(documents, choose_device(sys.argv[3] if len(sys.argv) > 3 else "auto"))
     else:
         for size_name in SHAPES:
-            compare(size_name, documents, chosen)
+            compare(
+                size_name, documents, choose_device(sys.argv[3] if len(sys.argv) > 3 else "auto")
+            )

@@ -70,8 +70,16 @@ def run(arguments: argparse.Namespace) -> int:
         probe.write(b"")
         probe.remove()
         rule = PatchRule(PUBLISHED_THRESHOLD)
-        how = TextRule(), rule, False, arguments.precision
-        job = ScoreJob(checkpoint, digest, device, used == "cuda", *how)
+        job = ScoreJob(
+            checkpoint,
+            digest,
+            device,
+            used == "cuda",
+            TextRule(),
+            rule,
+            patch_lengths=False,
+            precision=arguments.precision,
+        )
         cache = CacheEntry(locate(folder), "scored")
         advance = progress.begin("entropies", stat.size, "B")
         try:

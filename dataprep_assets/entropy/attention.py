@@ -39,12 +39,14 @@ def _banded(q: Tensor, k: Tensor, v: Tensor, bounds: list[int], window: int) -> 
     """Attend a band of queries at a time, each over only the keys that its windows cover."""
     bands: list[Tensor] = []
     for start, stop in pairwise(bounds):
-        # From here on, every window is whole.
-        whole = min(stop, start + -(-(window - 1) // _BAND) * _BAND)
-        rest = whole if q.requires_grad else stop - (stop - whole) % _NARROW_BAND
-        bands += _one_by_one(q, k, v, start, range(start, whole), window)
-        bands += [_all_at_once(q, k, v, range(whole, rest), window)] if rest > whole else []
-        bands += _one_by_one(q, k, v, start, range(rest, stop), window)
+        # Only queries whose windows are whole can be batched. Training batches none, since the
+        # gradient of overlapping views is slow.
+        first = min(stop, start + -(-(window - 1) // _BAND) * _BAND)
+        batched = range(first, first if q.requires_grad else stop - (stop - first) % _NARROW_BAND)
+        bands += _one_by_one(q, k, v, start, range(start, batched.start), window)
+        if batched:
+            bands.append(_all_at_once(q, k, v, batched, window))
+        bands += _one_by_one(q, k, v, start, range(batched.stop, stop), window)
     return torch.cat(bands)
 
 

@@ -4,9 +4,9 @@ These are the operators that `torch.compile` would choose, and they need no comp
 processors they are also twice as fast as PyTorch's usual matrix product.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import torch
@@ -14,17 +14,27 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from dataprep_assets.entropy.attention import attention
-from dataprep_assets.entropy.model import ByteModel, rotations
-from dataprep_assets.entropy.shape import VOCABULARY
+from dataprep_assets.entropy.model import rotations
+from dataprep_assets.entropy.shape import VOCABULARY, Shape
 
 # oneDNN generates code for each number of rows that it meets. So rows are taken a tile at a time,
-# and the last tile is rounded up.
-_TILE_ROWS, _ROWS = 512, 32
+# and the last tile is rounded up to a multiple of a few rows.
+_TILE_ROWS, _ROW_MULTIPLE = 512, 32
+_TYPICAL_ROWS = 2048
+"""oneDNN lays a matrix out for inputs with about this many rows."""
 
 
+@cache
 def is_supported() -> bool:
-    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return is_x86 and torch.backends.mkldnn.is_available()
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    # The operators are private to PyTorch, and some of its builds lack them.
+    try:
+        linear = _Linear.of(ones := torch.ones(16, 16), torch.float32)
+        linear.combined(ones, linear(ones, "swish"), "mul")
+    except (AttributeError, RuntimeError):
+        return False
+    return True
 
 
 def has_bfloat16() -> bool:
@@ -38,7 +48,7 @@ class _Linear:
 
     @classmethod
     def of(cls, weight: Tensor, dtype: torch.dtype) -> "_Linear":
-        return cls(torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 2048))
+        return cls(torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _TYPICAL_ROWS))
 
     def __call__(self, x: Tensor, activation: str = "none") -> Any:
         return torch.ops.mkldnn._linear_pointwise(x, self.packed, None, activation, [], "")
@@ -59,43 +69,38 @@ class _Layer:
     down: _Linear
 
 
-@dataclass(frozen=True)
-class CpuModel(ByteModel):
+class CpuModel:
     """Only the matrix products and attention use `dtype`. The residual stream stays in float32."""
 
-    dtype: torch.dtype = torch.float32
+    def __init__(self, shape: Shape, weights: Mapping[str, Tensor], dtype: torch.dtype) -> None:
+        """Pack the weights for oneDNN. The unpacked ones are not kept."""
 
-    def _after_norm(self, norm: str, *names: str) -> Tensor:
-        """Return some matrices as one, with the weights of the norm before them folded in."""
-        joined = torch.cat([self.weights[f"{name}.weight"] for name in names])
-        return joined * self.weights[f"{norm}.weight"]
+        def matrix(*names: str) -> Tensor:
+            return torch.cat([weights[f"{name}.weight"] for name in names]).float()
 
-    def _qkv(self, at: str) -> Tensor:
-        return self._after_norm(f"{at}attention_norm", *(f"{at}attention.w{one}" for one in "qkv"))
+        def after_norm(norm: str, *names: str) -> Tensor:
+            """Return some matrices as one, with the weights of the norm before them folded in."""
+            return matrix(*names) * matrix(norm)
 
-    @cached_property
-    def _layers(self) -> list[_Layer]:
+        def qkv(at: str) -> Tensor:
+            return after_norm(f"{at}attention_norm", *(f"{at}attention.w{one}" for one in "qkv"))
+
         def layer(at: str) -> _Layer:
             matrices = [
-                self._qkv(at),
-                self.weights[f"{at}attention.wo.weight"],
-                self._after_norm(f"{at}ffn_norm", f"{at}feed_forward.w1"),
-                self._after_norm(f"{at}ffn_norm", f"{at}feed_forward.w3"),
-                self.weights[f"{at}feed_forward.w2.weight"],
+                qkv(at),
+                matrix(f"{at}attention.wo"),
+                after_norm(f"{at}ffn_norm", f"{at}feed_forward.w1"),
+                after_norm(f"{at}ffn_norm", f"{at}feed_forward.w3"),
+                matrix(f"{at}feed_forward.w2"),
             ]
-            return _Layer(*(_Linear.of(matrix, self.dtype) for matrix in matrices))
+            return _Layer(*(_Linear.of(one, dtype) for one in matrices))
 
-        return [layer(f"layers.{number}.") for number in range(self.shape.layers)]
-
-    @cached_property
-    def _first_qkv(self) -> Tensor:
-        """The first layer's queries, keys and values depend on the token alone."""
-        normed = self._normed(self.weights["tok_embeddings.weight"], torch.float32)
-        return normed @ self._qkv("layers.0.").T
-
-    @cached_property
-    def _output(self) -> _Linear:
-        return _Linear.of(self._after_norm("norm", "output"), torch.float32)
+        self.shape, self.dtype = shape, dtype
+        self._embeddings = matrix("tok_embeddings")
+        # The first layer's queries, keys and values depend on the token alone.
+        self._first_qkv = self._normed(self._embeddings, torch.float32) @ qkv("layers.0.").T
+        self._layers = [layer(f"layers.{number}.") for number in range(shape.layers)]
+        self._output = _Linear.of(after_norm("norm", "output"), torch.float32)
 
     def _normed(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         squares = torch.linalg.vector_norm(x, dim=1, keepdim=True).square_()
@@ -104,9 +109,9 @@ class CpuModel(ByteModel):
 
     def logits(self, tokens: Tensor, positions: Tensor, lengths: Sequence[int]) -> Tensor:
         shape, count, dtype = self.shape, len(tokens), self.dtype
-        spare = -count % _ROWS
+        spare = -count % _ROW_MULTIPLE
         tokens, positions = pad(tokens, (0, spare)), pad(positions, (0, spare))
-        x = self.weights["tok_embeddings.weight"].index_select(0, tokens)
+        x = self._embeddings.index_select(0, tokens)
         attend = attention([*lengths, spare], shape.window, x.new_empty(0, dtype=dtype))
         turns, qkv = rotations(positions, shape), self._first_qkv.index_select(0, tokens)
         logits = x.new_empty(len(x), VOCABULARY)

@@ -104,8 +104,7 @@ class ModelPreparation:
                     config.dim, config.layers, config.steps, config.seed
                 )
                 trained = training.train(recipe, texts, device)
-                model = Scorer.on(device, trained.shape, trained.weights).model
-                bits = training.bits_per_byte(model, held_out)
+                bits = training.bits_per_byte(trained, held_out, device)
                 # If another run saved a model while this one trained, that model is kept.
                 if self.must_train():
                     save_checkpoint(trained, self.folder, bits)

@@ -34,7 +34,7 @@ def choose_device(name: str) -> torch.device:
 
 @dataclass(frozen=True)
 class Scorer:
-    model: ByteModel
+    model: ByteModel | cpu_model.CpuModel
     device: torch.device
     batch_tokens: int
 
@@ -50,12 +50,17 @@ class Scorer:
         if gpu := device.type == "cuda":
             is_able = torch.cuda.get_device_capability(device)[0] >= 8 and shape.head_dim % 8 == 0
         else:
-            is_able = cpu_model.has_bfloat16()
+            is_able = precision == "bfloat16" and cpu_model.has_bfloat16()
+        if precision == "bfloat16" and not is_able:
+            # Falling back would let a file's entropies depend on the worker that scores it.
+            raise SettingsError(
+                f"This {'GPU' if gpu else 'processor'} cannot score this model in bfloat16. "
+                "Set precision to auto or float32."
+            )
         is_wanted = precision == "bfloat16" or (gpu and precision == "auto")
         dtype = torch.bfloat16 if is_able and is_wanted else torch.float32
         if not gpu and cpu_model.is_supported():
-            exact = {name: one.to(device, torch.float32) for name, one in weights.items()}
-            return cls(cpu_model.CpuModel(shape, exact, dtype), device, CPU_BATCH_TOKENS)
+            return cls(cpu_model.CpuModel(shape, weights, dtype), device, CPU_BATCH_TOKENS)
         model = ByteModel(shape, {name: one.to(device, dtype) for name, one in weights.items()})
         return cls(model, device, GPU_BATCH_TOKENS if gpu else CPU_BATCH_TOKENS)
 

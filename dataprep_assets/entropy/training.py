@@ -81,7 +81,9 @@ def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
 
 
 @torch.no_grad()
-def bits_per_byte(model: ByteModel, texts: Sequence[bytes]) -> float:
+def bits_per_byte(trained: Checkpoint, texts: Sequence[bytes], device: torch.device) -> float:
     """Return the bits per byte of texts that each fit one chunk, without the loss of EOS."""
+    weights = {name: one.to(device, torch.float32) for name, one in trained.weights.items()}
+    model = ByteModel(trained.shape, weights)
     nats = sum(_loss(model, [next(chunks_of(text))[:-1]]).sum().item() for text in texts)
     return nats / math.log(2) / sum(map(len, texts))

@@ -17,7 +17,7 @@ from dataprep_assets.entropy.checkpoint import load_checkpoint
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
 from dataprep_assets.entropy.scoring import Scorer
-from dataprep_assets.errors import SettingsError
+from dataprep_assets.errors import DataprepError, SettingsError
 
 GOLDEN = Path(__file__).parent.parent / "golden" / "entropy"
 RECORDS = [json.loads(line) for line in (GOLDEN / "docs.jsonl").read_bytes().splitlines()]
@@ -46,9 +46,15 @@ def test_entropies_match_however_documents_are_batched(layout, batch):
 
 def test_a_processor_without_onednn_gives_the_same_entropies(monkeypatch):
     monkeypatch.setattr(cpu_model, "is_supported", lambda: False)
-    found = np.concatenate(entropies(scorer(GOLDEN / "hub", precision="bfloat16"), TEXTS))
+    found = np.concatenate(entropies(scorer(GOLDEN / "hub"), TEXTS))
     expected = np.concatenate(EXPECTED["entropies"].to_pylist())
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-3)
+
+
+def test_bfloat16_is_refused_on_a_processor_without_it(monkeypatch):
+    monkeypatch.setattr(cpu_model, "has_bfloat16", lambda: False)
+    with pytest.raises(DataprepError, match="This processor cannot score this model in bfloat16"):
+        scorer(GOLDEN / "hub", precision="bfloat16")
 
 
 @pytest.mark.skipif(not cpu_model.has_bfloat16(), reason="needs a processor with bfloat16")
