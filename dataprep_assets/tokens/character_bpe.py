@@ -24,6 +24,7 @@ Merges = Sequence[tuple[str, str]]
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
 _SPELLING = {byte: 256 + index for index, byte in enumerate(_UNPRINTABLE)}
 _BEFORE_MARK = re.compile(f"([^{MARK}]){MARK}")
+_MOST_WORDS = 16
 
 
 def character_engine(
@@ -82,7 +83,10 @@ def _byte_level(
 
 
 def _unspanned_words(merged: Collection[str]) -> str:
-    """Return a pattern that splits before spaces and around line ends, where no merge joins."""
+    """Return a pattern that splits before spaces and around line ends, where no merge joins.
+
+    For Llama 2 it splits "a  b\\nc" into "a", "  b", "\\n" and "c".
+    """
     joins_lines = any("\n" in piece and piece.strip("\n") for piece in merged)
     letter, lines = ("[^ ]", "") if joins_lines else (r"[^ \n]", r"|\n+")
     # Gemma has the token "> </".
@@ -95,6 +99,7 @@ def _unspanned_words(merged: Collection[str]) -> str:
 def _translation(piece_ids: list[list[int]]) -> Callable[[Encoded], Encoded]:
     """Return a function that replaces each of the engine's ids with those that it stands for."""
     widths = np.array([len(some) for some in piece_ids])
+    # A token stands for at most three ids, which are the first bytes of a four-byte character.
     table = np.array([[*some, 0, 0][:3] for some in piece_ids], np.uint32)
     firsts, is_part = table[:, 0].copy(), widths > 1
 
@@ -118,7 +123,12 @@ def unless_spelled(
 
     The engine gets each other text as `prepare` makes it.
     """
-    pattern = re.compile("|".join(re.escape(one.replace(MARK, " ")) for one in spellings) or "(?!)")
+    spellings = [one.replace(MARK, " ") for one in spellings]
+    # Nearly every text has some white space, and a search for many words is slow.
+    words = sum(one[:1].isalnum() or one[:1].isspace() for one in spellings)
+    if words > _MOST_WORDS or any(map(str.isspace, spellings)):
+        raise ValueError("the reference would be quicker")
+    pattern = re.compile("|".join(map(re.escape, spellings)) or "(?!)")
 
     def encode(texts: list[str]) -> Encoded:
         prepared = [text and prepare(text) for text in texts]

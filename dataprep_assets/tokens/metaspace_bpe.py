@@ -28,12 +28,15 @@ def metaspace_engine(definition: Definition, reference: Encode) -> Encode:
     merges = list(dict.fromkeys(reversed(pairs)))[::-1]
     characters = [piece for piece in model["vocab"] if len(piece) == 1]
     words = _MARKED_WORDS if metaspace and metaspace.get("split", True) else None
-    prefixed, added = _prefix_rule(normalizers, metaspace), added_tokens(definition)
+    add_prefix, added = _prefix_rule(normalizers, metaspace), added_tokens(definition)
     # A prefix may also follow an added token, and a normalizer changes how such a token matches.
-    is_plain = not prefixed and not (normalizers and any(one["normalized"] for one in added))
-    engine = character_engine(model["vocab"], characters, merges, words, added if is_plain else ())
-    rare = [] if is_plain else [token["content"] for token in added if not token["special"]]
-    return unless_spelled(rare, prefixed or str, engine, reference)
+    # Then the engine knows no added tokens, and a text that spells one goes to the reference.
+    if add_prefix or (normalizers and any(one["normalized"] for one in added)):
+        spellings, added = [token["content"] for token in added if not token["special"]], []
+    else:
+        spellings = []
+    engine = character_engine(model["vocab"], characters, merges, words, added)
+    return unless_spelled(spellings, add_prefix or (lambda text: text), engine, reference)
 
 
 def _metaspace(

@@ -11,7 +11,9 @@ AWKWARD_TEXTS = [
     "caf\u00e9 cafe\u0301 \u212b \ufb01 \u0130stanbul Stra\u00dfe \u01c5 \uff21\uff42",
     "日本語のテキスト、中文。한국어 \u1112\u1161\u11ab ภาษาไทย हिन्दी Привет",
     "\U0001f468\u200d\U0001f469\u200d\U0001f467 \u2764\ufe0f \U0001fae8 \U000e0041 \U0010ffff",
-    "\x00\x01\x1c\x7f\x85\xa0\u2003\u2028\u200b\u2581\u3000\ufeff\ufffd",
+    "\x00\x01\x1c\x7f\x85\xa0\u2003\u2028\u200b\u3000\ufeff\ufffd",
+    # SentencePiece's mark for a space sends a text to the reference, so it stands apart.
+    "a\u2581b \u2581",
     "a" * 300 + "=" * 200 + "\n" * 40,
     " ",
     "".join(f"{' ' * run}a{' ' * run}\n" for run in range(1, 40)),
