@@ -64,14 +64,19 @@ class ForkServer:
                 if handle:
                     send_handle(self._connection, handle.fileno(), self._process.pid)
                 return self._connection.recv()
-            except (EOFError, OSError):
+            except BaseException as error:
+                # An answer that came later would be taken for that to the next request.
                 self.can_fork = False
-                return None
+                self._process.kill()
+                if isinstance(error, EOFError | OSError):
+                    return None
+                raise
 
     def load(self, task: Callable[[], object]) -> None:
         """Run a task in the server. Workers that are forked later have what it leaves in memory."""
         self.can_fork = bool(self._ask("load", task))
-        self.loads += self.can_fork
+        if self.can_fork:
+            self.loads += 1
 
     def fork(self, connection: Connection) -> psutil.Process | None:
         with suppress(psutil.NoSuchProcess):

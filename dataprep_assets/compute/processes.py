@@ -109,12 +109,13 @@ class ProcessPool(Pool):
 
     def _worker(self) -> Worker:
         """Return this thread's worker. A new worker that lacks what was preloaded is replaced."""
+        self._require_open()
+        worker = self._by_thread.get(threading.get_ident())
+        if worker and worker.busy_seconds > _NEW_SECONDS:
+            return worker
+        # A new worker waits for a load that is under way, since it would soon repeat it.
         with self._forking:
-            self._require_open()
-            worker = self._by_thread.get(threading.get_ident())
-            if worker and (
-                worker.loads == worker.server.loads or worker.busy_seconds > _NEW_SECONDS
-            ):
+            if worker and worker.loads == worker.server.loads:
                 return worker
             self._end_worker()
             worker = Worker(self._server())

@@ -60,13 +60,18 @@ def _parse(columns: int, data: bytes) -> _Batch:
     return _Batch(checked[:, :-1])
 
 
+def _no_rows() -> list[Rows]:
+    return []
+
+
 def _load(load: LoadRows, columns: int) -> Iterator[_Batch]:
     # The exchange needs at least one batch.
     is_empty = True
     for rows in load():
         is_empty = False
         yield _Batch(rows)
-    yield from [_Batch(np.empty((0, columns), np.uint64))] * is_empty
+    if is_empty:
+        yield _Batch(np.empty((0, columns), np.uint64))
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class Workspace:
     ) -> Iterator[list[RowBucket]]:
         """Sort the rows into a bucket between each two edges. The buckets last for the block."""
         folder = self.scratch / os.urandom(8).hex()
-        tasks = [partial(_load, load, columns) for load in loads or [list]]
+        tasks = [partial(_load, load, columns) for load in loads or [_no_rows]]
         try:
             done = exchange(
                 tasks,

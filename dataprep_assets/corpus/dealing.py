@@ -2,13 +2,14 @@
 
 One task, the dealer, reads the file and cuts it into pieces of unparsed blocks. It leaves pieces in
 the scratch folder for other tasks. Whenever enough are waiting there it converts a piece itself, so
-the folder stays small and no task ever waits for another.
+few pieces lie there and no task ever waits for another. The results stay until they are merged.
 """
 
 import pickle
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -27,6 +28,8 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location
 
 _MOST_BLOCKS = 8
+_TRANSFERS = 4
+"""So many pieces are written or read at once, since an object store is slow to answer each."""
 _LOOK_SECONDS = 0.02, 0.25
 """The driver looks for new pieces this often at first, and this often in the end."""
 
@@ -76,14 +79,24 @@ class _Pieces:
         """Return the number of pieces, and the seconds taken."""
         started, number, conversion = time.monotonic(), 0, self.conversion
         blocks = unparsed_blocks(conversion.file, conversion.job.reading, progress.advance)
-        while piece := list(islice(blocks, blocks_a_piece)):
-            # A piece is removed only after its result is written, so it is looked for first.
-            if str(number) not in (waiting := self.waiting()) and not self._result(number).stat():
-                if len(waiting) < most_waiting:
-                    _save(self._piece(number), piece)
-                else:
+        # An earlier try may have dealt some. A piece is removed only after its result is written,
+        # so the pieces are listed first.
+        dealt = self.waiting() | set((self.folder / "results").names())
+        waiting, uploads = len(self.waiting()), deque[Future[None]]()
+        with ThreadPoolExecutor(_TRANSFERS) as threads:
+            while piece := list(islice(blocks, blocks_a_piece)):
+                while uploads and (uploads[0].done() or len(uploads) >= _TRANSFERS):
+                    uploads.popleft().result()
+                if waiting >= most_waiting:
+                    waiting = len(uploads) + len(self.waiting())
+                if str(number) not in dealt and waiting < most_waiting:
+                    uploads.append(threads.submit(_save, self._piece(number), piece))
+                    waiting += 1
+                elif str(number) not in dealt:
                     self._convert(number, piece)
-            number += 1
+                number += 1
+            for upload in uploads:
+                upload.result()
         return number, time.monotonic() - started
 
     def convert(self, number: int) -> None:
@@ -98,8 +111,11 @@ class _Pieces:
 
     def merge(self, pieces: int, seconds: float) -> Receipt:
         def blocks() -> Iterator[Any]:
-            for number in range(pieces):
-                yield from _load(self._result(number))
+            for first in range(0, pieces, _TRANSFERS):
+                files = map(self._result, range(pieces)[first : first + _TRANSFERS])
+                with ThreadPoolExecutor(_TRANSFERS) as threads:
+                    for piece in threads.map(_load, files):
+                        yield from piece
 
         return self.conversion.store(blocks(), time.monotonic() - seconds)
 

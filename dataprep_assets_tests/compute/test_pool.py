@@ -44,3 +44,23 @@ def test_an_error_in_a_task_is_raised_and_the_pool_goes_on(pool):
 
 def test_a_task_that_runs_alone_leaves_no_process(pool):
     assert not psutil.pid_exists(pool.run_alone(os.getpid, print))
+
+
+def test_workers_start_with_what_was_preloaded():
+    with ProcessPool(2) as pool:
+        pool.preload(exec, "import os; os.environ['PRELOADED_IN'] = str(os.getpid())")
+        loader = int(pool.submit(partial(os.getenv, "PRELOADED_IN")).result())
+        assert loader == pool.submit(os.getppid).result()
+
+
+def test_the_pool_goes_on_after_its_fork_server_was_killed():
+    with ProcessPool(1) as pool:
+        server = pool.submit(os.getppid).result()
+        os.kill(server, 9)
+        assert pool.run_alone(os.getppid, print) != server
+
+
+def test_importing_the_steps_starts_no_thread_that_a_fork_would_lose(project):
+    modules = sorted({type(step).__module__ for step in project.graph().steps})
+    with ProcessPool(1, modules) as pool:
+        assert psutil.Process(pool.submit(os.getppid).result()).num_threads() == 1
