@@ -4,8 +4,8 @@ A table belongs to one input file. It is JSONL, with a row for each dropped docu
 its `line`, the `reason`, and any further fields that the rule wants to show.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -13,6 +13,9 @@ import msgspec
 from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.engine.kind import DropSpec
 from dataprep_assets.errors import RefusedError
+from dataprep_assets.storage.line_blocks import ByteRange, LineBlock, block_of, ranges_for
+
+_BLOCK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,23 @@ class DropTable:
     entry: CacheEntry
     suffix: str
     declared: DropSpec
+    only: ByteRange | None = None
+
+    def split(self, lines: Sequence[range]) -> list["DropTable"]:
+        """Return a view for each range of lines, which reads only the rows near these."""
+        file = self.entry.checked(self.suffix)
+
+        def blocks() -> Iterator[LineBlock]:
+            with file.open() as stream:
+                while rows := stream.readlines(_BLOCK_BYTES):
+                    dropped = [msgspec.json.decode(row)["line"] for row in rows]
+                    yield block_of(sum(map(len, rows)), dropped)
+
+        return [replace(self, only=one) for one in ranges_for(file.location, blocks(), lines)]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         reasons = list(self.declared.reasons)
-        with self.entry.checked(self.suffix).open() as lines:
+        with (self.only or self.entry.checked(self.suffix)).open() as lines:
             for row in map(msgspec.json.decode, lines):
                 # The tables that the first release cached do not spell out their one reason.
                 if row.setdefault("reason", reasons[0]) not in reasons:

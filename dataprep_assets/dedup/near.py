@@ -24,6 +24,7 @@ REASONS = {NEAR_DUPLICATE: "Near-duplicates"}
 
 NONE = np.uint64((1 << 64) - 1)
 _CHUNK_BYTES = 4 << 20
+_Operation = Callable[[RowBucket], Iterator[Rows]]
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,17 @@ def clusters(
     """Cluster only the members, and give a bucket for each range, to pass to `roots_in`."""
     by_number = [*(one.first_number for one in ranges), documents]
     with ExitStack() as current:
-        edges = current.enter_context(_first_edges(ranges, by_number, files, space))
 
-        def after(operation: Callable[[RowBucket], Iterator[Rows]]) -> list[RowBucket]:
-            # The edges that the operation reads are removed as soon as it has ended.
+        def apply(operation: _Operation, old: list[RowBucket]) -> list[RowBucket]:
+            # The old edges are taken off the stack, and removed as soon as the new ones exist.
             with current.pop_all():
-                loads = [partial(operation, bucket) for bucket in edges]
+                loads = [partial(operation, bucket) for bucket in old]
                 return current.enter_context(space.exchanged(loads, 2, by_number))
 
-        edges = after(_small_star)
+        edges = current.enter_context(_first_edges(ranges, by_number, files, space))
+        edges = apply(_small_star, edges)
         while not all(space.pool.map([partial(_has_only_stars, bucket) for bucket in edges])):
-            edges = after(_large_star)
-            edges = after(_small_star)
+            edges = apply(_small_star, apply(_large_star, edges))
         yield edges
 
 

@@ -1,7 +1,7 @@
 """Reads the cached fields of one input file, for its documents."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from dataprep_assets.project.conditions import Path
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.line_blocks import ByteRange, block_of, ranges_for
 
 _RUN_ROWS, _RUN_BYTES = 1 << 16, 16 << 20
 
@@ -22,7 +23,7 @@ Numbers = NDArray[np.int64]
 
 @dataclass(frozen=True)
 class FieldFile:
-    file: CheckedFile
+    file: CheckedFile | ByteRange
     summary: FieldSummary
 
     @classmethod
@@ -38,7 +39,7 @@ class FieldFile:
         import pyarrow as pa
 
         lines, places, parts, size = lines.astype(np.int64), list[Numbers](), [], 0
-        for batch in self._batches() if len(lines) else ():
+        for batch in (batch for _, batch in self._frames()) if len(lines) else ():
             own = numbers_of(batch.column(0))
             found = lines.searchsorted(own).clip(max=len(lines) - 1)
             # Empty and rejected records are no documents.
@@ -52,12 +53,19 @@ class FieldFile:
         if parts:
             yield np.concatenate(places), pa.concat_batches(parts)
 
-    def _batches(self) -> Iterator[Any]:
+    def split(self, lines: Sequence[range]) -> list["FieldFile"]:
+        """Return a view for each range of lines, which reads only the frames with these."""
+        blocks = (block_of(size, numbers_of(batch.column(0))) for size, batch in self._frames())
+        return [replace(self, file=one) for one in ranges_for(self.file.location, blocks, lines)]
+
+    def _frames(self) -> Iterator[tuple[int, Any]]:
+        """Yield each frame's size in the file, and its one record batch."""
         import pyarrow as pa
 
         with self.file.open() as stream:
             while size := int.from_bytes(stream.read(SIZE_BYTES), "little"):
-                yield from pa.ipc.open_stream(stream.read(size))
+                (batch,) = pa.ipc.open_stream(stream.read(size))
+                yield SIZE_BYTES + size, batch
 
 
 def _converted(batch: Any, types: Mapping[str, Any]) -> Any:

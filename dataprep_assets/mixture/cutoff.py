@@ -83,8 +83,9 @@ def _histograms(
 ) -> dict[str, NDArray[np.int64]]:
     found = {}
     for name, rows in _in_bins(part, searches, unit):
-        bins = (rows[:, 0] << np.uint64(searches[name].bits) >> np.uint64(64 - _BITS)).astype(int)
-        each = [np.bincount(bins, weights, 1 << _BITS) for weights in (None, rows[:, 2])]
+        ranks, _, amounts = rows.T
+        bins = (ranks << np.uint64(searches[name].bits) >> np.uint64(64 - _BITS)).astype(int)
+        each = [np.bincount(bins, weights, 1 << _BITS) for weights in (None, amounts)]
         found[name] = np.array(each).astype(np.int64)
     return found
 
@@ -94,6 +95,7 @@ def _last_documents(part: Part, searches: Mapping[str, _Search], unit: str) -> d
 
 
 def _cutoff(rows: Rows, needed: int) -> Cutoff:
-    rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-    rank, number, _ = rows[np.searchsorted(np.cumsum(rows[:, 2], dtype=np.int64), needed)].tolist()
-    return Cutoff(rank, number)
+    ranks, numbers, amounts = rows.T
+    order = np.lexsort((numbers, ranks))
+    last = order[np.searchsorted(np.cumsum(amounts[order], dtype=np.int64), needed)]
+    return Cutoff(int(ranks[last]), int(numbers[last]))

@@ -21,6 +21,7 @@ class Precedence:
     firsts: Rows
     """The number of each source's first document, in rising order."""
     places: Rows
+    """Each of these sources' place in the order."""
 
     @classmethod
     def of(cls, parts: Sequence[Part], order: Sequence[str]) -> "Precedence":
@@ -28,7 +29,7 @@ class Precedence:
         for part in parts:
             for source, own in part.by_source().items():
                 firsts.setdefault(source, part.first + own.start)
-        places = [1 + order.index(source) for source in firsts]
+        places = [order.index(source) for source in firsts]
         return cls(np.array([*firsts.values()], np.uint64), np.array(places, np.uint64))
 
     def keys(self, numbers: Rows) -> Rows:

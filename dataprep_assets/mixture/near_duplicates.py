@@ -25,7 +25,7 @@ from dataprep_assets.storage.location import Location
 
 SUFFIX = "near_duplicates"
 _LARGEST, _EXAMPLES = 10, 2
-_NUMBER = np.uint64((1 << NUMBER_BITS) - 1)
+_NUMBER, _NOT_USED = np.uint64((1 << NUMBER_BITS) - 1), np.uint64(1 << 63)
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,14 @@ class LargeCluster:
     root: int
     documents: int
     kept: int
+
+
+@dataclass(frozen=True)
+class _FirstMembers:
+    """The numbers of a cluster's first near-duplicates in one part, and of its other members."""
+
+    near: list[int]
+    other: list[int]
 
 
 def with_clusters(
@@ -91,10 +99,13 @@ def without_near_duplicates(
 def _claims(part: Part, precedence: Precedence) -> Iterator[Rows]:
     """Yield each member's root, claim and number. The least claim wins: a used document's first."""
     roots, numbers = part["roots"], _first_rows(part)
-    own = np.where(part["codes"] == 0, precedence.keys(numbers), NONE)
-    rows = rows_of(roots, np.where(_used(part), numbers, own), numbers)[roots != NONE]
-    rows = rows[np.lexsort((rows[:, 1], rows[:, 2]))]
-    yield rows[np.diff(rows[:, 2], prepend=NONE) != 0]
+    keys = precedence.keys(numbers)
+    claims = np.select([_used(part), part["codes"] == 0], [keys, keys | _NOT_USED], NONE)
+    # A conversation makes one claim, which is the least of its rows'.
+    order = np.lexsort((claims, numbers))
+    order = order[roots[order] != NONE]
+    firsts = order[np.diff(numbers[order], prepend=NONE) != 0]
+    yield rows_of(roots[firsts], claims[firsts], numbers[firsts])
 
 
 def _winners(bucket: RowBucket) -> Rows:
@@ -104,7 +115,8 @@ def _winners(bucket: RowBucket) -> Rows:
 def _verdicts(bucket: RowBucket) -> Iterator[Rows]:
     kept = _winners(bucket) & _NUMBER
     for rows in bucket.batches():
-        yield rows_of(rows[:, 2], kept[bucket.places_of(rows)])
+        _, _, numbers = rows.T
+        yield rows_of(numbers, kept[bucket.places_of(rows)])
 
 
 def _without(part: Part, verdicts: RowBucket) -> Part:
@@ -133,23 +145,21 @@ def described(parts: Sequence[Part], largest: Sequence[LargeCluster], pool: Pool
         return parts[bisect_right(firsts, number) - 1].row_of(number)
 
     def cluster(place: int, large: LargeCluster) -> Cluster:
-        members = (one for kind in (0, 1) for some in found for one in some[place][kind])
+        members = [number for some in found for number in some[place].near]
+        members += [number for some in found for number in some[place].other]
         others = [number for number in members if number != large.kept][:_EXAMPLES]
         return Cluster(large.documents, row_of(large.kept), list(map(row_of, others)))
 
     return [cluster(place, large) for place, large in enumerate(largest)]
 
 
-def _first_members(part: Part, largest: Sequence[LargeCluster]) -> list[list[list[int]]]:
-    """Return, for each cluster, its first near-duplicates and its first other members."""
+def _first_members(part: Part, largest: Sequence[LargeCluster]) -> list[_FirstMembers]:
     roots, is_near, numbers = part["roots"], part["kept"] >= 0, part.numbers
-    return [
-        [
-            numbers[(roots == one.root) & kind][: _EXAMPLES + 1].tolist()
-            for kind in (is_near, ~is_near)
-        ]
-        for one in largest
-    ]
+
+    def first(root: int, some: Mask) -> list[int]:
+        return list(numbers[(roots == root) & some][: _EXAMPLES + 1].tolist())
+
+    return [_FirstMembers(first(one.root, is_near), first(one.root, ~is_near)) for one in largest]
 
 
 def kept_copy_of(file: Location, document: int) -> int:

@@ -37,6 +37,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Part:
+    """Adjacent documents of a dataset. `part[name]` reads a column from its scratch file."""
+
     first: int
     """The number of the first document."""
     segments: Sequence[Segment]
@@ -90,6 +92,8 @@ class Part:
         return np.uint8(1 + self.reasons.index(reason))
 
     def with_codes(self, codes: NDArray[np.uint8]) -> "Part":
+        """Return a copy with these codes, and with its tally counted again."""
+        # A code and a side are counted as one number, whose lowest bit says "held out".
         kinds, sizes, tally = 2 * codes.astype(np.intp) + self["held_out"], self["sizes"], {}
         for source, own in self.by_source().items():
             documents, tokens = np.bincount(kinds[own]), np.bincount(kinds[own], sizes[own])

@@ -35,7 +35,7 @@ from dataprep_assets.mixture.filtered import Funnel, Funnels
 from dataprep_assets.mixture.near_duplicates import Cluster, LargeCluster
 from dataprep_assets.mixture.parts import Part, Totals, divide
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, Take, write_side
-from dataprep_assets.mixture.tables import Candidate, Ruled, apply_rules
+from dataprep_assets.mixture.tables import Candidate, FilteredPart, apply_rules, list_column
 from dataprep_assets.mixture.used import Earlier, without_used
 from dataprep_assets.mixture.where import Rule, Where
 from dataprep_assets.project.datasets import DatasetSettings
@@ -87,19 +87,19 @@ def select(
         cached = [(one.file, one.fields, one.signals) for one in candidates]
         where = pool.submit(partial(Where, criteria.conditions, cached)).result()
     parts = divide(files, space.task_rows, list(labels), space.scratch)
-    ruled = apply_rules(settings, candidates, parts, where, pool, advance)
+    after_rules = apply_rules(settings, candidates, parts, where, pool, advance)
     funnel = Funnel()
-    renumberings = [funnel.take(one.funnel) for one in ruled]
-    parts = without_used([one.part for one in ruled], criteria.earlier, space)
-    refusals.require_documents(settings, Totals.of(parts), funnel.by_corpus(), ruled)
+    renumberings = [funnel.take(one.funnel) for one in after_rules]
+    parts = without_used([one.part for one in after_rules], criteria.earlier, space)
+    refusals.require_documents(settings, Totals.of(parts), funnel.by_corpus(), after_rules)
     clusters: list[Cluster] = []
     if DUPLICATE in rules:
-        parts, largest = _deduplicated(criteria, parts, ruled, space)
+        parts, largest = _deduplicated(criteria, parts, after_rules, space)
         clusters = near_duplicates.described(parts, largest, pool)
     takes = _takes(settings, parts, space)
 
     listed = {kind for one in candidates for kind, drops in one.drops if drops.declared.listed_in}
-    columns = {kind: kind for kind in listed}
+    columns = {kind: list_column(kind) for kind in listed}
     columns |= {near_duplicates.SUFFIX: "kept"} if settings.near else {}
     writes = [partial(_join, output(suffix), parts, name) for suffix, name in columns.items()]
     if FILTERED in rules:
@@ -143,7 +143,7 @@ def _takes(settings: DatasetSettings, parts: Sequence[Part], space: Workspace) -
 
 
 def _deduplicated(
-    criteria: Criteria, parts: Sequence[Part], ruled: Sequence[Ruled], space: Workspace
+    criteria: Criteria, parts: Sequence[Part], after_rules: Sequence[FilteredPart], space: Workspace
 ) -> tuple[list[Part], list[LargeCluster]]:
     """Keep each text in the first source that has it, unless that leaves another source short.
 
@@ -152,7 +152,7 @@ def _deduplicated(
     """
     settings, sources = criteria.settings, criteria.settings.sources
     if settings.near:
-        first_names = [one.first_name for one in ruled]
+        first_names = [one.first_name for one in after_rules]
         parts = near_duplicates.with_clusters(parts, first_names, criteria.groups, space)
     order = sorted(sources, key=lambda n: (not sources[n].priority, sources[n].weight == 0))
     weighted = [name for name in order if sources[name].weight]

@@ -1,10 +1,11 @@
 """Reads the documents of one part from the token files' tables, and applies the rules to them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -40,20 +41,40 @@ class Candidate:
     fields: FieldFile | None = None
     signals: SignalFile | None = None
 
+    def split(self, segments: Sequence[range]) -> list["Candidate"]:
+        """Check a large file's cache files, and return a view of them for each range of rows."""
+        tokens = self.tokens.with_sound_table()
+
+        def line_of(row: int) -> int:
+            return int(tokens.rows(row, row + 1).table["line"][0])
+
+        lines = [range(line_of(rows[0]), line_of(rows[-1]) + 1) for rows in segments]
+        drops = [(kind, table.split(lines)) for kind, table in self.drops]
+        fields = self.fields.split(lines) if self.fields else [None] * len(lines)
+        signals = self.signals.split(lines) if self.signals else [None] * len(lines)
+        return [
+            Candidate(self.file, tokens, [(k, v[n]) for k, v in drops], fields[n], signals[n])
+            for n in range(len(lines))
+        ]
+
 
 @dataclass(frozen=True)
-class Ruled:
+class FilteredPart:
     """A part that the rules were applied to. It has these columns, with a value for each document:
 
     `codes`, `starts` and `sizes` (among the file's ids), `held_out`, `ranks` (a budget takes the
     documents in their order), `hashes` (of the text), `names` (by file and line) and `verdicts`.
-    Each kind that lists its drops has the bytes of its list as a column too.
+    Each kind that lists its drops has the bytes of its list as a column too: see `list_column`.
     """
 
     part: Part
     funnel: Funnel
     first_name: int
     shortest_too_long: int | None
+
+
+def list_column(kind: str) -> str:
+    return f"list of {kind}"
 
 
 def apply_rules(
@@ -63,71 +84,100 @@ def apply_rules(
     where: Where | None,
     pool: Pool,
     advance: Advance,
-) -> list[Ruled]:
+) -> list[FilteredPart]:
     """Apply cleaning, drop tables and `where`."""
     # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
     seen, salts = Counter[str](), []
     for one in candidates:
         salts.append(seen[one.file.digest] << 40)
         seen[one.file.digest] += 1
-    # A task that reads only some rows of a table cannot check it.
-    cut = {one.file for part in parts for one in part.segments if one.rows.start}
-    pool.map([candidates[number].tokens.with_sound_table for number in cut])
-    own = ({s.file: (candidates[s.file], salts[s.file]) for s in part.segments} for part in parts)
-    tasks = [partial(_apply, settings, where, *pair) for pair in zip(parts, own, strict=True)]
+    views = _views_of_cut_files(candidates, parts, pool)
+    tasks = []
+    for part in parts:
+        inputs = [(views.get(one, candidates[one.file]), salts[one.file]) for one in part.segments]
+        tasks.append(partial(_apply, settings, where, part, inputs))
     return pool.map(tasks, advance)
+
+
+def _views_of_cut_files(
+    candidates: Sequence[Candidate], parts: Sequence[Part], pool: Pool
+) -> dict[Segment, Candidate]:
+    """Read each file that several parts share once, so that no part need read all of it."""
+    by_file = defaultdict[int, list[Segment]](list)
+    for segment in (segment for part in parts for segment in part.segments):
+        by_file[segment.file].append(segment)
+    cut = [some for some in by_file.values() if len(some) > 1]
+    views = pool.map([partial(candidates[s[0].file].split, [one.rows for one in s]) for s in cut])
+    return dict(zip(chain(*cut), chain(*views), strict=True))
 
 
 def _apply(
     settings: DatasetSettings,
     where: Where | None,
     part: Part,
-    files: Mapping[int, tuple[Candidate, int]],
-) -> Ruled:
-    seed = splitmix64(np.array([settings.seed], np.uint64))
-    below = int(Fraction(str(settings.validation)) * (1 << 64))
+    inputs: Sequence[tuple[Candidate, int]],
+) -> FilteredPart:
+    """Filter a part, given the file and the salt of each of its segments."""
     columns, funnel = defaultdict[str, list[NDArray[Any]]](list), Funnel()
-    tables = read_each(lambda one: _read(files[one.file][0].tokens, one), part.segments)
-    for segment, (rows, bounds) in zip(part.segments, tables, strict=True):
-        (candidate, salt), hashes = files[segment.file], text_hashes(rows)
-        sizes, lines = np.diff(bounds).astype(np.uint32), rows["line"].copy()
-        codes = np.zeros(len(rows), np.uint8)
-        own = judged(candidate.signals, rows, sizes, DocumentRow(segment.file, segment.rows.start))
-        codes[own.dropped] = part.code_of(FILTERED) if candidate.signals else 0
+    segments = list(zip(part.segments, inputs, strict=True))
+    tables = read_each(lambda pair: _read(pair[1][0].tokens, pair[0]), segments)
+    for (segment, (candidate, salt)), (rows, bounds) in zip(segments, tables, strict=True):
+        found = _columns_of(settings, segment, rows, bounds, salt)
+        first, sizes = DocumentRow(segment.file, segment.rows.start), found["sizes"]
+        cleaned = judged(candidate.signals, rows, sizes, first)
+        if FILTERED in part.reasons:
+            found["verdicts"] = funnel.add(candidate.file.corpus, cleaned)
+        codes = found["codes"] = np.zeros(len(rows), np.uint8)
+        if candidate.signals:
+            codes[cleaned.dropped] = part.code_of(FILTERED)
         for kind, drops in candidate.drops:
-            listed = b"".join(_drop(drops, candidate.file, lines, codes, part))
-            columns[kind] += [np.frombuffer(listed, np.uint8)] if drops.declared.listed_in else []
-        cached, further = (candidate.fields, candidate.signals), dict[str, Mask]()
-        further |= where.verdicts(candidate.file, *cached, rows, sizes) if where else {}
-        further |= {TOO_LONG: sizes > settings.seq_len} if settings.holds_samples else {}
+            listed = b"".join(_drop(drops, candidate.file, rows["line"].copy(), codes, part))
+            if drops.declared.listed_in:
+                found[list_column(kind)] = np.frombuffer(listed, np.uint8)
+        further: dict[str, Mask] = {}
+        if where:
+            cached = candidate.fields, candidate.signals
+            further = where.verdicts(candidate.file, *cached, rows, sizes)
+        if settings.holds_samples:
+            further[TOO_LONG] = sizes > settings.seq_len
         for reason, some in further.items():
             codes[some & (codes == 0)] = part.code_of(reason)
-        found: dict[str, NDArray[Any] | None] = {
-            "codes": codes,
-            "starts": bounds[:-1],
-            "sizes": sizes,
-            # The split depends on the text alone, not on the seed, the file or the corpus.
-            "held_out": hashes[:, 1] < below,
-            "ranks": splitmix64(splitmix64(hashes[:, 0] + seed) + lines + np.uint64(salt)),
-            "hashes": hashes if settings.after or settings.dedup != "none" else None,
-            "names": document_numbers(segment.file, lines) if settings.near else None,
-            "verdicts": funnel.add(candidate.file.corpus, own)
-            if FILTERED in part.reasons
-            else None,
-        }
         for name, column in found.items():
-            columns[name] += [] if column is None else [column]
+            columns[name].append(column)
         progress.advance(len(rows))
     del tables, rows
-    whole = {name: np.concatenate(columns.pop(name)) for name in [*columns] if columns[name]}
+    whole = {name: np.concatenate(columns.pop(name)) for name in [*columns]}
     codes, names = whole.pop("codes"), whole.get("names", ())
     too_long = whole["sizes"][codes == part.code_of(TOO_LONG)] if settings.holds_samples else ()
-    return Ruled(
+    return FilteredPart(
         part.with_columns(**whole).with_codes(codes),
         funnel,
         int(names[0]) if len(names) else 0,
         int(np.min(too_long)) if len(too_long) else None,
     )
+
+
+def _columns_of(
+    settings: DatasetSettings,
+    segment: Segment,
+    rows: NDArray[np.void],
+    bounds: NDArray[np.int64],
+    salt: int,
+) -> dict[str, NDArray[Any]]:
+    """Return the columns that follow from a token file's table alone."""
+    seed, hashes = splitmix64(np.array([settings.seed], np.uint64)), text_hashes(rows)
+    columns: dict[str, NDArray[Any]] = {
+        "starts": bounds[:-1],
+        "sizes": np.diff(bounds).astype(np.uint32),
+        # The split depends on the text alone, not on the seed, the file or the corpus.
+        "held_out": hashes[:, 1] < int(Fraction(str(settings.validation)) * (1 << 64)),
+        "ranks": splitmix64(splitmix64(hashes[:, 0] + seed) + rows["line"] + np.uint64(salt)),
+    }
+    if settings.after or settings.dedup != "none":
+        columns["hashes"] = hashes
+    if settings.near:
+        columns["names"] = document_numbers(segment.file, rows["line"].copy())
+    return columns
 
 
 def _read(file: TokenFile, segment: Segment) -> tuple[NDArray[np.void], NDArray[np.int64]]:

@@ -51,6 +51,11 @@ class Taken:
         }
         return replace(self, twins=twins)
 
+    @property
+    def most_texts(self) -> int:
+        twins = (twin for some in self.twins.values() for twin in some)
+        return sum(file.documents for file in [*self.files.values(), *twins])
+
     def divided(self, most: int) -> Iterator["Taken"]:
         """Yield the documents in groups of whole files, with up to `most` documents if possible."""
         groups, held = list[list[int]](), most + 1
@@ -149,7 +154,8 @@ def without_used(parts: list[Part], earlier: Sequence[Earlier], space: Workspace
         for taken, mark in sides
         for some in taken.divided(space.task_rows)
     ]
-    with space.exchanged(loads, 3, space.hash_edges(len(loads) * space.task_rows)) as by_hash:
+    texts = parts[-1].stop + sum(taken.most_texts for taken, _ in sides)
+    with space.exchanged(loads, 3, space.hash_edges(texts)) as by_hash:
         loads = [partial(_matches, bucket) for bucket in by_hash]
         with space.exchanged(loads, 2, number_edges(parts)) as matches:
             return space.pool.map([partial(_without, *p) for p in zip(parts, matches, strict=True)])
@@ -171,9 +177,10 @@ def _matches(bucket: RowBucket) -> Iterator[Rows]:
     """Yield the number of each own document whose text is used, with how it is used."""
     rows = bucket.read()
     rows = rows[np.argsort(rows[:, 2])]
-    marks = rows[first_copies(rows[:, :2]), 2]
-    matched = (rows[:, 2] >= _UNUSED) & (marks < _UNUSED)
-    yield rows_of(rows[matched, 2] - np.uint64(_UNUSED), marks[matched])
+    hashes, marks = rows[:, :2], rows[:, 2]
+    least = marks[first_copies(hashes)]
+    matched = (marks >= _UNUSED) & (least < _UNUSED)
+    yield rows_of(marks[matched] - np.uint64(_UNUSED), least[matched])
 
 
 def _without(part: Part, matches: RowBucket) -> Part:

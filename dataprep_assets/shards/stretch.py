@@ -22,6 +22,7 @@ Positions = NDArray[np.int64]
 # Extents that start in the same part of a file are read together, with what lies between them.
 _NEAR_IDS = 1 << 20
 _READ_IDS = 2 * _NEAR_IDS
+_NEAR_ROWS = 1 << 16
 _TABLES_A_TASK = 32
 
 
@@ -50,7 +51,7 @@ class Stretch:
         ids = np.full(self.stop - self.start, pad or 0, dtype)
         rows, places = self.extents.between(self.start, self.stop)
         assert pad is not None or rows["size"].sum() == len(ids)
-        for near, targets in ((rows[some], places[some]) for some in _neighbours(rows)):
+        for near, targets in ((rows[some], places[some]) for some in _neighbours(rows, _NEAR_IDS)):
             low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())
             file, starts = self.files[int(near["file"][0])], near["start"]
             for first in range(low, high, _READ_IDS):
@@ -80,18 +81,25 @@ class Stretch:
         return spans
 
 
-def _neighbours(rows: Rows) -> list[NDArray[np.intp]]:
-    """Return the indices of the extents, without padding, in groups that one read can serve."""
+def _neighbours(rows: Rows, near: int | Positions) -> list[NDArray[np.intp]]:
+    """Return the indices of the extents, without padding, in groups that one read can serve.
+
+    The extents of a group start in the same `near` ids of one file.
+    """
     order = np.lexsort((rows["start"], rows["file"]))
     order = order[rows["file"][order] != PADDING]
-    apart = (np.diff(rows["file"][order]) != 0) | (np.diff(rows["start"][order] // _NEAR_IDS) != 0)
+    apart = (np.diff(rows["file"][order]) != 0) | (np.diff((rows["start"] // near)[order]) != 0)
     return np.split(order, np.flatnonzero(apart) + 1) if len(order) else []
 
 
 def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]:
     """Return an extent for each document that starts within `rows`, and the row it starts in."""
     found, owners = [np.empty(0, EXTENT)], [np.empty(0, np.intp)]
-    for indices in _neighbours(rows):
+    numbers, places = np.unique(rows["file"], return_inverse=True)
+    near = [
+        1 if number == PADDING else _ids_of_a_read(files[number]) for number in numbers.tolist()
+    ]
+    for indices in _neighbours(rows, np.array(near, np.int64)[places]):
         own = rows[indices]
         number, ends = int(own["file"][0]), own["start"] + own["size"]
         bounds = files[number].rows_between(int(own["start"].min()), int(ends.max())).bounds
@@ -106,6 +114,11 @@ def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]
     documents, owner = np.concatenate(found), np.concatenate(owners)
     order = np.lexsort((owner, documents["file"]))
     return documents[order], owner[order]
+
+
+def _ids_of_a_read(file: TokenFile) -> int:
+    """Return how many ids the rows of one read of a file's table cover, on average."""
+    return _NEAR_ROWS * (1 + file.tokens // file.documents)
 
 
 def require_sound_tables(files: Sequence[TokenFile], pool: Pool) -> None:

@@ -139,3 +139,13 @@ def test_nothing_is_published_with_evaluations_that_cannot_be_read(searched, con
         file.unlink()
     (failure,) = searched.build().failed
     assert (reason in failure.reason, searched.published()) == (True, None), failure.reason
+
+
+def test_datasets_with_the_same_evaluations_share_one_search(searched):
+    searched.build()
+    searches = set(searched.out.glob("cache/leaks/*.leaks"))
+    settings = searched.settings["datasets"]["pretrain"] | {"seed": 7}
+    searched.add_dataset("other", **settings)
+    assert searched.build().failed == []
+    assert len(searches) == len(searched.texts)
+    assert set(searched.out.glob("cache/leaks/*.leaks")) == searches

@@ -12,10 +12,13 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture import step
 from dataprep_assets.mixture.accounts import Counts, Size, SourceFile
 from dataprep_assets.mixture.cutoff import cutoffs
+from dataprep_assets.mixture.duplicates import Precedence
+from dataprep_assets.mixture.near_duplicates import without_near_duplicates
 from dataprep_assets.mixture.parts import divide
 from dataprep_assets.storage.locate import locate
-from dataprep_assets_tests.support.cleaning import built
+from dataprep_assets_tests.support.cleaning import built, prose
 from dataprep_assets_tests.support.mixtures import fill_at_random, published
+from dataprep_assets_tests.support.project import jsonl
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
@@ -28,6 +31,45 @@ def test_the_parts_change_no_byte_of_a_build(project, monkeypatch, seed):
     monkeypatch.setattr(step, "Workspace", partial(Workspace, task_rows=29, limits=Limits(900, 4)))
     built(project)
     assert published(project) == expected
+
+
+def test_a_file_of_many_blocks_gives_the_same_build_when_it_is_cut(project, monkeypatch):
+    records = [
+        {"text": prose(n, 1 + n % 3), "score": n % 7, "pad": "x" * 2000} for n in range(1600)
+    ]
+    project.put("a.jsonl", jsonl(records))
+    project.put("../evals.jsonl", jsonl(records[5::400]))
+    rules = {"where": "score > 1 AND words > 22", "decontaminate": "evals.jsonl"}
+    clean = {"clean": {"gopher_quality": {"min_words": 20}}}
+    project.configure(clean, rules | {"sequences_per_shard": 5000})
+    built(project)
+    expected = published(project)
+    for folder in ("datasets", "cache/mixture", "cache/shards"):
+        shutil.rmtree(project.out / folder)
+    monkeypatch.setattr(step, "Workspace", partial(Workspace, task_rows=190))
+    built(project)
+    assert published(project) == expected
+
+
+def test_of_two_used_near_duplicates_the_one_whose_source_comes_first_stays(tmp_path, pool):
+    space = Workspace(pool, locate(str(tmp_path)))
+    files = [SourceFile(s, s, "f", "", Counts(1, 0, 0, n, n)) for s, n in (("a", 1), ("b", 2))]
+    (part,) = divide(files, 9, ["used", "near_duplicate"], space.scratch)
+    # The two documents of b are the rows of one conversation, of which only the first is used.
+    part = part.with_columns(
+        names=np.array([1, 2, 2], np.uint64),
+        roots=np.zeros(3, np.uint64),
+        used=np.array([True, True, False]),
+        held_out=np.zeros(3, bool),
+        sizes=np.ones(3, int),
+    ).with_codes(np.array([1, 1, 0], np.uint8))
+
+    def codes(order):
+        (found,), _ = without_near_duplicates([part], Precedence.of([part], order), space)
+        return found["codes"].tolist()
+
+    assert codes(["b", "a"]) == [1, 1, 0]
+    assert codes(["a", "b"]) == [1, 1, 2]
 
 
 @pytest.mark.parametrize("unit", ["documents", "tokens"])

@@ -5,7 +5,7 @@ as a MessagePack map. Its values are lists of strings, or arrays as their type a
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from dataprep_assets.clean.thresholds import Rule, rules_of
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.line_blocks import ByteRange, block_of, ranges_for
 
 SUFFIX = "signals"
 _SIZE_BYTES, _RUN_BYTES = 8, 8 << 20
@@ -63,7 +64,7 @@ class SignalFile:
     """A file's counts, with the settings to judge them by."""
 
     name: str
-    file: CheckedFile
+    file: CheckedFile | ByteRange
     settings: CleanSettings
     function_reasons: Sequence[str]
     hidden_fields: Sequence[str]
@@ -103,17 +104,29 @@ class SignalFile:
             for n, name in enumerate(names)
         }
 
-    def _counts(self) -> Iterator[Counts]:
-        frames, held = list[dict[str, Any]](), 0
+    def split(self, lines: Sequence[range]) -> list["SignalFile"]:
+        """Return a view for each range of lines, which reads only the frames with these."""
+        blocks = (
+            block_of(size, _unpacked(msgspec.msgpack.decode(data)["line"]))
+            for size, data in self._frames()
+        )
+        return [replace(self, file=one) for one in ranges_for(self.file.location, blocks, lines)]
+
+    def _frames(self) -> Iterator[tuple[int, bytes]]:
+        """Yield each frame's size in the file, and its content."""
         with self.file.open() as stream:
             while size := int.from_bytes(stream.read(_SIZE_BYTES), "little"):
-                frames.append(
-                    msgspec.msgpack.decode(data := zstandard.decompress(stream.read(size)))
-                )
-                if (held := held + len(data)) >= _RUN_BYTES:
-                    yield _joined(frames)
-                    frames, held = [], 0
-        yield from [_joined(frames)] if frames else []
+                yield _SIZE_BYTES + size, zstandard.decompress(stream.read(size))
+
+    def _counts(self) -> Iterator[Counts]:
+        frames, held = list[dict[str, Any]](), 0
+        for _, data in self._frames():
+            frames.append(msgspec.msgpack.decode(data))
+            if (held := held + len(data)) >= _RUN_BYTES:
+                yield _joined(frames)
+                frames, held = [], 0
+        if frames:
+            yield _joined(frames)
 
     def _unsteady(self, line: int) -> RefusedError:
         return RefusedError(
