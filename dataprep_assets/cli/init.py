@@ -1,6 +1,7 @@
 """`dataprep init` writes a new project, which is either blank or the example."""
 
 import argparse
+import json
 import re
 import shlex
 from importlib.resources import files
@@ -8,10 +9,13 @@ from pathlib import Path
 
 from dataprep_assets.clean.extra import require_extra
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.errors import SettingsError
+from dataprep_assets.errors import SettingsError, shown_path
 from dataprep_assets.orchestration.home import point_env_file
 from dataprep_assets.project.load import FILE_NAME
+from dataprep_assets.project.schema import project_schema
 
+_SCHEMA = "dataprep.schema.json"
+_SCHEMA_LINE = f"# yaml-language-server: $schema=./{_SCHEMA}"
 _CLEANED = re.compile(rb"^  (notes|prose):.*\n(    .*\n)+", re.MULTILINE)
 
 
@@ -20,7 +24,7 @@ def _commented(entry: re.Match[bytes]) -> bytes:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Write only the files that the folder lacks, so an existing project is never overwritten."""
+    """Write the schema, and the other files that the folder lacks. No project is overwritten."""
     folder = Path(arguments.folder).expanduser().absolute()
     existed = (folder / FILE_NAME).exists()
     if folder.is_file():
@@ -47,13 +51,18 @@ def run(arguments: argparse.Namespace) -> int:
         except SettingsError as error:
             say(f"note: {error}. Then uncomment `notes` and `prose` in {FILE_NAME}.")
             contents[FILE_NAME] = _CLEANED.sub(_commented, contents[FILE_NAME])
+    contents[FILE_NAME] = f"{_SCHEMA_LINE}\n".encode() + contents[FILE_NAME]
+    # The schema is ours, and follows the installed version.
+    (folder / _SCHEMA).write_text(json.dumps(project_schema(), indent=1) + "\n")
     for name, content in contents.items():
         if not (folder / name).exists():
             (folder / name).write_bytes(content)
     point_env_file(folder, add=True)
+    if _SCHEMA.encode() not in (folder / FILE_NAME).read_bytes():
+        say(f"note: for your editor to check {FILE_NAME}, start it with the line: {_SCHEMA_LINE}")
     enter = "" if folder.samefile(".") else f"cd {shlex.quote(arguments.folder)} && "
     first = "" if arguments.example or existed else "Put JSONL or Parquet files in raw/web. "
-    say(f"{'Kept' if existed else 'Wrote'} {folder / FILE_NAME}. {first}Then:")
+    say(f"{'Kept' if existed else 'Wrote'} {shown_path(str(folder / FILE_NAME))}. {first}Then:")
     say(f"  {enter}dataprep build")
     emit(arguments, {"project": str(folder / FILE_NAME)})
     return 0

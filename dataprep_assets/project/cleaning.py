@@ -8,7 +8,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from dataprep_assets.project.section import CountOrZero, OneOrMore, Section, Share, Text
+from dataprep_assets.project.section import (
+    STRING,
+    SWITCH,
+    CountOrZero,
+    OneOrMore,
+    Section,
+    Share,
+    Text,
+    also,
+    one_or_list,
+)
 
 DEFAULT_LANGUAGE_MODEL = "hf://cis-lmu/glotlid/model_v3.bin"
 DEFAULT_CLASSIFIER = (
@@ -49,10 +59,11 @@ def _function(name: str) -> str:
 
 
 _OrOff = BeforeValidator(lambda given: None if _switch(given) is False else given)
+_OR_SWITCH = also(SWITCH)
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-ShareLimit = Annotated[Share | None, _OrOff]
-AmountLimit = Annotated[Amount | None, _OrOff]
-CountLimit = Annotated[CountOrZero | None, _OrOff]
+ShareLimit = Annotated[Share | None, _OrOff, _OR_SWITCH]
+AmountLimit = Annotated[Amount | None, _OrOff, _OR_SWITCH]
+CountLimit = Annotated[CountOrZero | None, _OrOff, _OR_SWITCH]
 
 
 class UrlSettings(Section):
@@ -172,15 +183,15 @@ class CleanSettings(Section):
     """The steps, in the order in which they apply. A step that is off is None."""
 
     recipe: Literal["fineweb", "gopher", "c4"] | None = None
-    urls: UrlSettings | None = None
-    language: LanguageSettings | None = None
-    gopher_repetition: RepetitionSettings | None = None
-    gopher_quality: QualitySettings | None = None
-    c4: C4Settings | None = None
-    fineweb_quality: FineWebSettings | None = None
-    classifier: ClassifierSettings | None = None
-    python: PythonSettings | None = None
-    pii: PiiSettings | None = None
+    urls: Annotated[UrlSettings | None, _OR_SWITCH] = None
+    language: Annotated[LanguageSettings | None, _OR_SWITCH] = None
+    gopher_repetition: Annotated[RepetitionSettings | None, _OR_SWITCH] = None
+    gopher_quality: Annotated[QualitySettings | None, _OR_SWITCH] = None
+    c4: Annotated[C4Settings | None, _OR_SWITCH] = None
+    fineweb_quality: Annotated[FineWebSettings | None, _OR_SWITCH] = None
+    classifier: Annotated[ClassifierSettings | None, _OR_SWITCH] = None
+    python: Annotated[PythonSettings | None, _OR_SWITCH, also(one_or_list(STRING))] = None
+    pii: Annotated[PiiSettings | None, _OR_SWITCH] = None
 
     @property
     def steps(self) -> list[str]:
@@ -250,4 +261,5 @@ Clean = Annotated[
     CleanSettings | None,
     BeforeValidator(_with_recipe),
     AfterValidator(lambda settings: settings if settings and settings.steps else None),
+    also(SWITCH, {"enum": list(_RECIPES)}),
 ]

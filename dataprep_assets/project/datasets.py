@@ -7,7 +7,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.conditions import Condition, parse_condition
 from dataprep_assets.project.reading import ReadSettings
-from dataprep_assets.project.section import Count, OneOrMore, Section, Seed, Share, Text
+from dataprep_assets.project.section import (
+    STRING,
+    Count,
+    JsonSchema,
+    OneOrMore,
+    Section,
+    Seed,
+    Share,
+    Spelled,
+    Text,
+    any_of,
+    one_or_list,
+)
 
 FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents", "parquet"]
 WHOLE_DOCUMENT_FORMATS = ("megatron", "llmc")
@@ -65,6 +77,11 @@ def _parse_sources(given: Any) -> Any:
     return merged
 
 
+def _sources_schema(own: JsonSchema) -> JsonSchema:
+    source = any_of(own["additionalProperties"], {"type": ["number", "string", "null"]})
+    return one_or_list({"type": "object", "additionalProperties": source}, STRING)
+
+
 class EvaluationSettings(ReadSettings):
     files: OneOrMore
     text: OneOrMore | None = None
@@ -114,7 +131,9 @@ def _dedup(given: Any) -> Any:
 
 
 class DatasetSettings(Section):
-    sources: Annotated[dict[Text, SourceSettings], BeforeValidator(_parse_sources)]
+    sources: Annotated[
+        dict[Text, SourceSettings], BeforeValidator(_parse_sources), Spelled(_sources_schema)
+    ]
     keep: Keep | None = None
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
@@ -123,14 +142,20 @@ class DatasetSettings(Section):
     dedup: Annotated[Literal["none", "exact", "near"] | NearSettings, BeforeValidator(_dedup)] = (
         "none"
     )
-    decontaminate: Annotated[tuple[EvaluationSettings, ...], BeforeValidator(_evaluations)] = ()
+    decontaminate: Annotated[
+        tuple[EvaluationSettings, ...],
+        BeforeValidator(_evaluations),
+        Spelled(lambda own: one_or_list(own["items"], STRING)),
+    ] = ()
     packing: Literal["concatenate", "best_fit"] = "concatenate"
     seq_len: int = Field(default=2048, ge=1, le=1 << 24)
     sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
     format: FormatName = "json"
     seed: Seed = 0
     last_sequence: Literal["drop", "pad"] = "drop"
-    fields: Annotated[dict[Text, Text], BeforeValidator(_carried)] = Field(default_factory=dict)
+    fields: Annotated[
+        dict[Text, Text], BeforeValidator(_carried), Spelled(lambda own: one_or_list(own, STRING))
+    ] = Field(default_factory=dict)
 
     def conditions(self) -> list[tuple[str, Condition, list[str]]]:
         """Return each `where` with its place in these settings, and the sources that it is for."""

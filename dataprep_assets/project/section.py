@@ -1,6 +1,8 @@
 """What the sections of dataprep.yaml share: lenient value types, and refusing unknown keys."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
 
@@ -10,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     StringConstraints,
     model_validator,
 )
@@ -60,16 +63,55 @@ def _parse_percentage(given: Any) -> Any:
     return given
 
 
+JsonSchema = dict[str, Any]
+STRING: JsonSchema = {"type": "string"}
+_WORDS = ("true", "false", "yes", "no", "on", "off")
+SWITCH = {"enum": [True, False, *(f(word) for word in _WORDS for f in (str, str.title, str.upper))]}
+
+
+def any_of(*schemas: JsonSchema) -> JsonSchema:
+    """Return the JSON schema that takes what any of these takes."""
+    choices = [one for schema in schemas for one in _choices(schema)]
+    return {"anyOf": [one for at, one in enumerate(choices) if one not in choices[:at]]}
+
+
+def _choices(schema: JsonSchema) -> list[JsonSchema]:
+    return list(schema["anyOf"]) if schema.keys() == {"anyOf"} else [schema]
+
+
+def one_or_list(*schemas: JsonSchema) -> JsonSchema:
+    return any_of(*schemas, {"type": "array", "items": any_of(*schemas)})
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """Gives the JSON schema the shorter spellings that a type's validator takes."""
+
+    widened: Callable[[JsonSchema], JsonSchema]
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> JsonSchema:
+        return self.widened(handler(core))
+
+
+def also(*schemas: JsonSchema) -> Spelled:
+    return Spelled(lambda own: any_of(own, *schemas))
+
+
+_AS_COUNT = also(STRING | {"pattern": r"^\s*[\d,.]+\s*[kKmMbBgGtT]?\s*$"})
+
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 OneOrMore = Annotated[
     tuple[Text, ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     AfterValidator(_distinct),
+    Spelled(lambda own: one_or_list(own["items"])),
 ]
-Count = Annotated[int, BeforeValidator(_parse_count), Field(ge=1)]
-CountOrZero = Annotated[int, BeforeValidator(_parse_count), Field(ge=0, lt=10**18)]
-Share = Annotated[float, BeforeValidator(_parse_percentage), Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_parse_count), _AS_COUNT]
+CountOrZero = Annotated[int, Field(ge=0, lt=10**18), BeforeValidator(_parse_count), _AS_COUNT]
+Share = Annotated[
+    float, Field(ge=0, le=1), BeforeValidator(_parse_percentage), also(STRING | {"pattern": "%$"})
+]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 

@@ -10,7 +10,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
 from dataprep_assets.project.datasets import BUILD_ID, DatasetSettings
 from dataprep_assets.project.instruct import InstructSettings
-from dataprep_assets.project.section import Name, OneOrMore, Section, Seed, Share, Text
+from dataprep_assets.project.section import (
+    STRING,
+    SWITCH,
+    Name,
+    OneOrMore,
+    Section,
+    Seed,
+    Share,
+    Text,
+    also,
+)
 from dataprep_assets.project.spelling import did_you_mean
 
 DEFAULT_TOKENIZER = "EleutherAI/gpt-neox-20b"
@@ -105,13 +115,17 @@ class Settings(Section):
     tokenizer: Annotated[
         TokenizerSettings,
         BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value),
+        also(STRING),
     ] = TokenizerSettings()
     validation: Annotated[Share, Field(lt=1)] = 0
     corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
     groups: dict[Name, OneOrMore] = Field(default_factory=dict)
     datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
     entropies: dict[
-        Name, Annotated[EntropySettings, BeforeValidator(lambda value: value or {})]
+        Name,
+        Annotated[
+            EntropySettings, BeforeValidator(lambda value: value or {}), also({"type": "null"})
+        ],
     ] = Field(default_factory=dict)
     instruct: dict[Name, InstructSettings] = Field(default_factory=dict)
     finetunes: dict[Name, FinetuneSettings] = Field(default_factory=dict)
@@ -120,6 +134,7 @@ class Settings(Section):
     sensors: Annotated[
         SensorSettings,
         BeforeValidator(lambda value: {"enabled": value} if isinstance(value, str) else value),
+        also(SWITCH),
     ] = SensorSettings()
     compute: ComputeSettings = ComputeSettings()
 
