@@ -36,6 +36,10 @@ def _rate(text: str) -> float:
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    return make_parser().parse_args(argv)
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dataprep",
         description="Prepares training data for language models and keeps it current.",
@@ -125,7 +129,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_tokenize(command("tokenize", "make shards without a project file", project=False))
     _add_validate(command("validate", "check instruct data, without a project", project=False))
     _add_entropies(command("entropies", "score one file into an Arrow file for BLT", project=False))
-    return parser.parse_args(argv)
+    return parser
 
 
 def _add_trace(parser: argparse.ArgumentParser) -> None:

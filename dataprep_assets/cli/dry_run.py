@@ -2,20 +2,24 @@
 
 import argparse
 import math
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.cli.estimate import estimate_steps, sample, say_notes
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.cli.summary import as_json, by_asset, listed
+from dataprep_assets.cli.summary import as_json, listed
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request, survey, tasks_of
-from dataprep_assets.engine.task import State
+from dataprep_assets.engine.task import State, Task
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.budget import allocate
 from dataprep_assets.mixture.step import MixtureStep
-from dataprep_assets.mixture.summary import mix_table, mix_text
+from dataprep_assets.mixture.summary import mix_bars, mix_table, size_text
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate import Estimate
 from dataprep_assets.tokens.estimator import Estimator
@@ -43,10 +47,20 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
         except RefusedError as error:
             say(f"would fail: {mix.name}: {error}")
             faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
-    would = f"Would build: {by_asset(stale)}" if stale else "There is nothing to build."
+    would = f"Would build: {_by_asset(stale)}" if stale else "There is nothing to build."
     say("\n".join([*listed("failed", failed), would]))
     emit(arguments, {"built": [], "failed": faults, "stale": as_json(stale), "mixtures": mixtures})
     return 1 if faults else 0
+
+
+def _by_asset(tasks: Sequence[Task]) -> str:
+    nouns = {task.step: "bundle" for task in tasks if task.is_bundle}
+    return ", ".join(
+        f"{step.name} ({counted(count, nouns.get(step, 'file'))})"
+        if step.partitioned
+        else step.name
+        for step, count in Counter(task.step for task in tasks).items()
+    )
 
 
 def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str, object]:
@@ -67,7 +81,8 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
     }
     table, chart = mix_table(sizes, allocation.unit)
     total = sum((selected for _, selected in sizes.values()), Size())
-    say(f"{mix.entry}, by estimate: {mix_text(total, table, chart)}")
+    say(f"{mix.entry}, by estimate: a mixture of {size_text(total)}")
+    say(textwrap.indent(mix_bars(table, chart), "  "))
     if unknown := [reason for reason in mix.drop_labels if reason != FILTERED]:
         say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
     allocation.require_feasible()

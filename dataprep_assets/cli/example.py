@@ -1,11 +1,14 @@
 """Writes the example project's data, from real text that every Python installation has."""
 
 import builtins
+import gzip
+import html
 import io
 import json
 import re
 import sysconfig
 import tarfile
+import uuid
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,9 +40,9 @@ def write_example_data(raw: Path) -> None:
         lines = "".join(json.dumps(record) + "\n" for record in records)
         (raw / "code" / f"{name}.jsonl.zst").write_bytes(zstandard.compress(lines.encode()))
 
-    (raw / "notes").mkdir()
-    lines = "".join(json.dumps(note) + "\n" for path in files for note in _notes(path, library))
-    (raw / "notes" / "docstrings.jsonl").write_text(lines)
+    (raw / "crawl").mkdir()
+    pages = (_response(*page) for path in files for page in _pages(path, library))
+    (raw / "crawl" / "docstrings.warc.gz").write_bytes(b"".join(pages))
 
     (raw / "chat").mkdir()
     functions, methods = _docstrings_of(builtins), _docstrings_of(str)
@@ -64,13 +67,32 @@ def write_example_data(raw: Path) -> None:
         _write_pictures(raw / "pictures" / f"{name}.tar", words)
 
 
-def _notes(path: Path, library: Path) -> Iterator[dict[str, str]]:
-    """Yield a module's docstrings, with each paragraph on one line, as a page's text has it."""
+def _pages(path: Path, library: Path) -> Iterator[tuple[str, str]]:
+    """Yield the address and the HTML of a web page for each of a module's longer docstrings."""
     source, module = path.read_text("utf-8"), path.relative_to(library).as_posix()
     for number, docstring in enumerate(re.findall(r'(?s)(?:\A|:\n) *r?"""(.*?)"""', source), 1):
-        paragraphs = [" ".join(one.split()) for one in re.split(r"\n\s*\n", docstring.strip())]
+        paragraphs = [html.escape(one) for one in re.split(r"\n\s*\n", docstring.strip())]
         if len(paragraphs) > 1:
-            yield {"id": f"{module}#{number}", "text": "\n".join(paragraphs)}
+            menu = '<nav><a href="/">Home</a> <a href="/index">Index</a></nav>'
+            article = "".join(f"<p>{one}</p>" for one in paragraphs)
+            page = f"<html><body>{menu}<article>{article}</article></body></html>"
+            yield f"https://docs.example/{module}/{number}", page
+
+
+def _response(url: str, page: str) -> bytes:
+    """Return a page as one gzipped WARC record, as a crawler stores it."""
+    http = f"HTTP/1.1 200 OK\r\nContent-Type: text/html; charset=utf-8\r\n\r\n{page}".encode()
+    headers = [
+        "WARC/1.0",
+        "WARC-Type: response",
+        f"WARC-Record-ID: <{uuid.uuid5(uuid.NAMESPACE_URL, url).urn}>",
+        f"WARC-Target-URI: {url}",
+        "WARC-Date: 2025-01-01T00:00:00Z",
+        "Content-Type: application/http; msgtype=response",
+        f"Content-Length: {len(http)}",
+    ]
+    record = "\r\n".join(headers).encode() + b"\r\n\r\n" + http + b"\r\n\r\n"
+    return gzip.compress(record, mtime=0)
 
 
 def _write_pictures(path: Path, captions: dict[str, str]) -> None:

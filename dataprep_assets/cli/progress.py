@@ -1,50 +1,95 @@
-"""Shows progress, rate and time left: on a line that rewrites itself, or as plain log lines."""
+"""Shows progress, rate and time left.
+
+A terminal gets one line, which rewrites itself and is erased in the end. A log gets a line when
+work that took a while is done, and one every half minute until then.
+"""
 
 import shutil
 import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from tqdm import tqdm
 
 from dataprep_assets.compute.pool import Advance
 
-_FORMAT = "{desc} {percentage:3.0f}%{bar}{rate_fmt}, {remaining} left"
-_LOG_FORMAT = _FORMAT.replace("{bar}", ", ")
-
-_lock = threading.Lock()
+_REDRAW_SECONDS = 0.2
+_LOG_DONE_SECONDS, _LOG_FIRST_SECONDS, _LOG_AGAIN_SECONDS = 1, 10, 30
 
 
-def begin(label: str, total: int, unit: str) -> Advance:
-    live = sys.stderr.isatty()
-    started = shown = time.monotonic()
-    done = 0
-    ever_shown = False
+@dataclass(eq=False)
+class _Work:
+    label: str
+    total: int
+    unit: str
+    started: float
+    log_at: float
+    done: int = 0
+    advanced: float = 0
 
-    def advance(amount: int) -> None:
-        nonlocal done, shown, ever_shown
-        with _lock:
-            now, was_done = time.monotonic(), done >= total
-            done = min(total, done + amount)
-            interval = 0.2 if live else 10 if ever_shown else 3
-            if was_done or (done < total and now - shown < interval):
+    def meter(self, now: float, form: str, width: int | None = None) -> str:
+        line: str = tqdm.format_meter(
+            self.done,
+            self.total,
+            now - self.started,
+            width,
+            self.label,
+            unit=self.unit,
+            unit_scale=True,
+            bar_format=form,
+        )
+        return line
+
+
+class _Display:
+    def __init__(self) -> None:
+        self._lock, self._running, self._drawn = threading.Lock(), list[_Work](), 0.0
+
+    def begin(self, label: str, total: int, unit: str) -> Advance:
+        work = _Work(label, total, unit, now := time.monotonic(), now + _LOG_FIRST_SECONDS)
+        with self._lock:
+            self._running += [work] if total else []
+        return lambda amount: self._advance(work, amount)
+
+    def _advance(self, work: _Work, amount: int) -> None:
+        with self._lock:
+            if work not in self._running:
                 return
-            shown, ever_shown = now, True
-            line = tqdm.format_meter(
-                done,
-                total,
-                now - started,
-                ncols=min(shutil.get_terminal_size().columns - 1, 100) if live else None,
-                prefix=f"{label:<20}",
-                unit=unit,
-                unit_scale=True,
-                bar_format=_FORMAT.replace("{bar}", " |{bar}| ") if live else _LOG_FORMAT,
-            )
-            ending = "\n" if done == total or not live else ""
-            print(f"\r{line}\x1b[K" if live else line, end=ending, file=sys.stderr, flush=True)
+            work.done, work.advanced = min(work.total, work.done + amount), time.monotonic()
+            if work.done == work.total:
+                self._running.remove(work)
+            if sys.stderr.isatty():
+                self._draw(work.advanced)
+            else:
+                _log(work, work.advanced)
 
-    return advance
+    def _draw(self, now: float) -> None:
+        if not self._running:
+            clear()
+        elif now - self._drawn >= _REDRAW_SECONDS:
+            self._drawn = now
+            # The oldest work keeps the line, unless it is only waiting for the workers.
+            moving = [work for work in self._running if now - work.advanced < 3] or self._running
+            more = f" (and {len(self._running) - 1} more)" if self._running[1:] else ""
+            form = "{desc} {percentage:3.0f}% |{bar}| {rate_fmt}, {remaining} left" + more
+            line = moving[0].meter(now, form, min(shutil.get_terminal_size().columns - 1, 100))
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _log(work: _Work, now: float) -> None:
+    if work.done == work.total and (seconds := now - work.started) >= _LOG_DONE_SECONDS:
+        line = work.meter(now, f"{{desc}}: done in {seconds:.1f} s, at {{rate_fmt}}")
+    elif work.done and now >= work.log_at:
+        work.log_at = now + _LOG_AGAIN_SECONDS
+        line = work.meter(now, "{desc}: {percentage:.0f}%, {rate_fmt}, {remaining} left")
+    else:
+        return
+    print(line, file=sys.stderr, flush=True)
+
+
+begin = _Display().begin
 
 
 def status_line() -> Callable[[str], None]:
@@ -64,6 +109,6 @@ def status_line() -> Callable[[str], None]:
 
 
 def clear() -> None:
-    """Erase a progress line that was left unfinished."""
+    """Erase the progress line."""
     if sys.stderr.isatty():
-        print("\r\x1b[K", end="", file=sys.stderr)
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

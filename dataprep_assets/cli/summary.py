@@ -1,40 +1,94 @@
-"""Summarizes a build: what was done, what failed, and where the output is."""
+"""Summarizes a build: what was built, what was left out, where it is, and what failed."""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Collection, Mapping, Sequence
 
+from dataprep_assets.cli.output import table
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.status import same_failures
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import one_line
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.tokens.step import Tokens
 
 MOST_LISTED = 20
+_FEW_OUTPUTS = 2
 _OF_PROJECT = ("tokenizer: ", "validation: ")
 """How the warnings start that several steps give alike."""
 
 
-def summary(graph: Graph, result: BuildResult, seconds: float) -> str:
+def summary(graph: Graph, result: BuildResult, seconds: float, next_steps: str = "") -> str:
+    """Return a headline, a paragraph for each output, the notes and failures, and what to do."""
     result.sort(graph)
-    lines = [f"note: {note}. It was made again." for note in result.mended[:MOST_LISTED]]
-    for plan in result.finished:
-        lines += note_lines(plan, lines)
-    if result.built:
-        lines.append(f"Built in {seconds:.1f} s: {by_asset(result.built)}")
-    elif not result.failed:
-        lines.append("Everything is up to date.")
+    outcomes: dict[str, list[Outcome]] = {}
     for plan in result.finished:
         if outcome := plan.current and plan.step.outcome(plan):
-            # All corpora share one tokenizer, which is named once.
-            line = f"{'tokenizer' if isinstance(plan.step, Tokens) else plan.step.entry}: {outcome}"
-            lines += [] if line in lines else [line]
-    lines += listed("failed", result.failed)
+            outcomes.setdefault(plan.step.entry, []).append(outcome)
+    changed = {task.step.entry for task in result.built}
+    # With nothing to do, a few outputs are still shown in full: `build NAME` is how to see one.
+    shown = changed or (outcomes if len(outcomes) <= _FEW_OUTPUTS else ())
+    paragraphs = [_paragraph(entry, own) for entry, own in outcomes.items() if entry in shown]
+    notes = [f"note: {note}. It was made again." for note in result.mended[:MOST_LISTED]]
+    for plan in result.finished:
+        notes += note_lines(plan, notes)
     # Each entry is listed once, though several of its assets may be blocked.
-    lines += listed("not built", list({task.step.entry: task for task in result.blocked}.values()))
-    return "\n".join(lines)
+    blocked = list({task.step.entry: task for task in result.blocked}.values())
+    failures = [*listed("failed", result.failed), *listed("not built", blocked)]
+    # The paragraphs of many outputs fill more than a screen, so a table of them follows.
+    is_long = len(paragraphs) > _FEW_OUTPUTS or len(paragraphs) < len(outcomes)
+    parts = [
+        "\n".join([_headline(result, seconds), *_tokenizer_lines(result)]),
+        *paragraphs,
+        "\n".join(notes),
+        _overview(outcomes, changed) if is_long else "",
+        "\n".join(failures),
+        next_steps,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _headline(result: BuildResult, seconds: float) -> str:
+    if not result.built and not result.failed:
+        return "Everything is up to date."
+    listings = (plan.listing for plan in result.finished if plan.step.lists_files)
+    total = sum(len(file.members) or 1 for listing in listings for file in listing.files)
+    read = {(t.step.entry, t.partition): len(t.file.members) or 1 for t in result.built if t.file}
+    files = f"{sum(read.values()):,} of {counted(total, 'input file')}"
+    if result.failed:
+        return f"Stopped after {seconds:.1f} s, with {counted(len(result.failed), 'failure')}."
+    return f"Built in {seconds:.1f} s. Worked on {files}."
+
+
+def _tokenizer_lines(result: BuildResult) -> list[str]:
+    """All corpora share one tokenizer, which is named once."""
+    steps = (plan.step for plan in result.finished if plan.current)
+    tokens = [step for step in steps if isinstance(step, Tokens)]
+    return [f"Tokenizer: {step.tokenizer().control_tokens}" for step in tokens[:1]]
+
+
+def _paragraph(entry: str, outcomes: Sequence[Outcome]) -> str:
+    last = outcomes[-1]
+    lines = [line for outcome in outcomes for line in outcome.details]
+    lines += [f"Output: {last.where.shown()}"] if last.where else []
+    body = "\n".join(filter(None, [*lines, last.for_trainers]))
+    return f"{entry}: {last.what}\n{textwrap.indent(body, '  ')}".rstrip()
+
+
+def _overview(outcomes: Mapping[str, Sequence[Outcome]], changed: Collection[str]) -> str:
+    return table(
+        [
+            {
+                "output": entry,
+                "state": "built" if entry in changed else "unchanged",
+                "holds": last.what,
+                "path": last.where.shown() if last.where else "",
+            }
+            for entry, (*_, last) in outcomes.items()
+        ]
+    )
 
 
 def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
@@ -44,16 +98,6 @@ def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
         for text in plan.step.warnings(plan)
     ]
     return [line for line in map(one_line, lines) if line not in shown]
-
-
-def by_asset(tasks: Sequence[Task]) -> str:
-    nouns = {task.step: "bundle" for task in tasks if task.is_bundle}
-    return ", ".join(
-        f"{step.name} ({counted(count, nouns.get(step, 'file'))})"
-        if step.partitioned
-        else step.name
-        for step, count in Counter(task.step for task in tasks).items()
-    )
 
 
 def listed(label: str, tasks: Sequence[Task]) -> list[str]:

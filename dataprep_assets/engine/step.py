@@ -14,6 +14,7 @@ from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 
@@ -169,6 +170,6 @@ class Step(ABC):
     def warnings(self, plan: Plan) -> list[str]:
         return []
 
-    def outcome(self, plan: Plan) -> str | None:
+    def outcome(self, plan: Plan) -> Outcome | None:
         """Say what users get from the step and where it is, if any of its tasks is current."""
         return None

@@ -25,6 +25,7 @@ from dataprep_assets.entropy.preparation import (
 from dataprep_assets.entropy.results import PreparedModel
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.report.metadata import Metadata, Preview
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.location import Location
@@ -147,9 +148,10 @@ class EntropyModel(FanInStep):
         )
         return [missed] if abs(mean / config.patch_size - 1) > 0.02 else []
 
-    def outcome(self, plan: Plan) -> str | None:
+    def outcome(self, plan: Plan) -> Outcome:
         model = plan.tasks[0].result(PreparedModel)
-        line = f"entropy model of {model.parameters:,} parameters"
+        line = f"Model: {model.parameters:,} parameters"
         if model.bits_per_byte is not None:
             line += f", {model.bits_per_byte:.2f} bits per byte on held-out text"
-        return f"{line}; patches of {model.mean_patch_size:.2f} bytes on a sample"
+        patches = f"Patches: {model.mean_patch_size:.2f} bytes on average, on a sample"
+        return Outcome("an entropy model", None, [line, patches])

@@ -22,6 +22,7 @@ from dataprep_assets.entropy.preparation import device_type
 from dataprep_assets.entropy.removed import ENTROPIES, SOURCES, find_removed
 from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
 from dataprep_assets.report.metadata import FOR_TRAINERS, Histogram, Metadata, Preview
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
 
@@ -99,8 +100,16 @@ class Entropies(RejectingStep):
             on_gpu = pool.submit(partial(device_type, config.device)).result() == "cuda"
             files = pool.submit(self._preparation.checkpoint).result()
             model = task.inputs[-1].result(PreparedModel)
-            output = text, model.rule, config.patch_lengths, config.precision
-            return ScoreJob(files, model.digest, config.device, on_gpu, *output)
+            return ScoreJob(
+                files,
+                model.digest,
+                config.device,
+                on_gpu,
+                text,
+                model.rule,
+                patch_lengths=config.patch_lengths,
+                precision=config.precision,
+            )
 
         return run.once(self, find_model)
 
@@ -177,10 +186,10 @@ class Entropies(RejectingStep):
             "reads everything."
         )
 
-    def outcome(self, plan: Plan) -> str | None:
+    def outcome(self, plan: Plan) -> Outcome:
         files, settings = counted(len(plan.current), "file"), self._for_blt(plan.current)
-        indented = textwrap.indent(settings, "  ")
-        return f"entropies of {files}. Give BLT's trainer, under data:\n{indented}"
+        for_blt = f"For BLT's trainer, under data:\n{textwrap.indent(settings, '  ')}"
+        return Outcome(f"entropies of {files}", self._folder, for_trainers=for_blt)
 
 
 def _yaml(text: str) -> str:

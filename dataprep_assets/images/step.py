@@ -24,6 +24,7 @@ from dataprep_assets.errors import DamagedError
 from dataprep_assets.images.index import SAMPLE, IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, builds_of, outdated, publish, read_listed
 from dataprep_assets.report.metadata import Gallery, Metadata, Row, Table
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.local import LocalLocation
@@ -138,7 +139,7 @@ class ImageIndex(RejectingStep):
         samples = sum(task.cache.records - task.cache.rejected for task in tasks)
         return {"samples": samples, **super().totals(tasks)}
 
-    def outcome(self, plan: Plan) -> str:
+    def outcome(self, plan: Plan) -> Outcome:
         samples = sum(task.cache.records - task.cache.rejected for task in plan.current)
         tars = counted(len(plan.current), "tar")
-        return f"{counted(samples, 'sample')} in {tars}\n  {self.folder.shown()}"
+        return Outcome(f"{counted(samples, 'sample')} in {tars}", self.folder)

@@ -26,6 +26,7 @@ from dataprep_assets.project.instruct import TemplateSettings
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import FinetuneSettings
 from dataprep_assets.report.metadata import Metadata, Table
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
@@ -182,13 +183,13 @@ class TrainPlan(FanInStep):
         built = [task for task in plan.current if task.tried]
         return [note for task in built for note in _notes(task.result(_PlanResult))]
 
-    def outcome(self, plan: Plan) -> str | None:
+    def outcome(self, plan: Plan) -> Outcome:
         found = plan.tasks[0].result(_PlanResult).plan
-        return (
-            f"{counted(found.expected.max_steps, 'step')} are {found.expected.epochs} epochs, ETA "
-            f"{found.expected.eta or 'unknown'}; three epochs take "
-            f"{counted(found.recommended.max_steps, 'step')}\n  {self._file.shown()}"
-        )
+        steps, epochs = counted(found.expected.max_steps, "step"), found.expected.epochs
+        what = f"a plan of {steps}, which are {epochs} epochs"
+        eta = f"ETA {found.expected.eta or 'unknown'}."
+        three = f"Three epochs take {counted(found.recommended.max_steps, 'step')}."
+        return Outcome(what, self._file, [f"{eta} {three}"])
 
 
 def _notes(planned: _PlanResult) -> list[str]:

@@ -28,6 +28,7 @@ from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.project.instruct import InstructSettings
 from dataprep_assets.report.metadata import Marked, Metadata, Row, Table, length_histogram
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
@@ -188,23 +189,21 @@ class Validated(SourceStep):
         listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(counts.items()))
         return [*notes, f"{listed}; see {(self.folder / 'faults').shown()}"] if counts else notes
 
-    def outcome(self, plan: Plan) -> str | None:
+    def outcome(self, plan: Plan) -> Outcome:
         files = [task.result(ValidatedFile) for task in plan.current]
         lines = [
-            f"{counted(sum(file.conversations for file in files), 'valid conversation')}, "
             f"{counted(sum(file.tokens for file in files), 'token')}, "
             f"{sum(file.trained_tokens for file in files):,} of them trained",
             *further_rows(files),
-            f"with {self.tokenizer().control_tokens}",
-            self.folder.shown(),
+            f"Tokenizer: {self.tokenizer().control_tokens}",
         ]
-        for kind, count in sum(
-            (Counter(file.preferences) for file in files), Counter[str]()
-        ).items():
+        preferences = sum((Counter(file.preferences) for file in files), Counter[str]())
+        for kind, count in preferences.items():
             lines.append(
                 f"{counted(count, NOUNS[kind])} for TRL, in {(self.folder / kind).shown()}"
             )
-        return "\n  ".join(lines)
+        what = counted(sum(file.conversations for file in files), "valid conversation")
+        return Outcome(what, self.folder, lines)
 
 
 def _first_remarks(task: Task) -> Metadata:

@@ -32,21 +32,24 @@ from dataprep_assets.mixture.selection import Criteria, Selection, select
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.summary import (
     funnel_table,
+    left_out_text,
+    mix_bars,
     mix_table,
-    mix_text,
     read_from,
     rewriting_notes,
+    size_text,
 )
 from dataprep_assets.mixture.tables import TOO_LONG, Candidate
 from dataprep_assets.mixture.used import USED, Earlier, Taken, require_cleaned_alike
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.token_file import TokenFile
 
-_WHERE = {where.WHERE: "false", where.WHERE_NULL: "null"}
+_RULES_IN_SUMMARY = 5
 
 
 @dataclass(frozen=True)
@@ -307,24 +310,17 @@ class MixtureStep(FanInStep):
         sizes = {name: (one.available, one.selected) for name, one in sources.items()}
         return mix_table(sizes, unit_of(self.config))
 
-    def outcome(self, plan: Plan) -> str | None:
-        if len(self.config.sources) == 1 and not self.config.selects and not self.drop_labels:
-            return None
+    def outcome(self, plan: Plan) -> Outcome:
         mixed = plan.tasks[0].result(MixtureResult)
-        text = mix_text(mixed.selection.training.selected, *self._table_and_chart(mixed))
-        removed = [
-            f"{counted(count, 'document')} for which where is {_WHERE[why]}"
-            if why in _WHERE
-            else counted(count, f"{why.replace('_', '-')} document")
-            for why, count in _removed(mixed).items()
-            if count or why not in (where.WHERE_NULL, "untrained")
-        ]
-        removed = [", ".join(removed[:-1]), removed[-1]] if removed[1:] else removed
-        text += f"\n  after leaving out {' and '.join(removed)}" if removed else ""
-        for corpus, table in _funnel_tables(mixed).items():
+        mixture, details = mixed.selection.training, []
+        if len(mixture.sources) > 1 or self.config.keep:
+            details.append(mix_bars(*self._table_and_chart(mixed)))
+        if left_out := left_out_text(mixture):
+            details.append(f"Left out: {left_out}")
+        for corpus, table in _funnel_tables(mixed, _RULES_IN_SUMMARY).items():
             lines = [table.text(), *filter(None, [mixed.rewriting.get(corpus)])]
-            text += f"\n  cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "    ")
-        return text
+            details.append(f"Cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "  "))
+        return Outcome(f"a mixture of {size_text(mixture.selected)}", None, details)
 
 
 def _groups(task: Task, tokens: Sequence[Task]) -> list[GroupFile]:
@@ -336,9 +332,11 @@ def _groups(task: Task, tokens: Sequence[Task]) -> list[GroupFile]:
     return []
 
 
-def _funnel_tables(mixed: MixtureResult) -> dict[str, Table]:
+def _funnel_tables(mixed: MixtureResult, most: int | None = None) -> dict[str, Table]:
     mixture, funnels = mixed.selection.training, mixed.selection.funnels
-    return {name: funnel_table(one, read_from(mixture, name)) for name, one in funnels.items()}
+    return {
+        name: funnel_table(one, read_from(mixture, name), most) for name, one in funnels.items()
+    }
 
 
 def _removed(mixed: MixtureResult) -> dict[str, int]:

@@ -5,13 +5,20 @@ from collections.abc import Mapping, Sequence
 
 from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.thresholds import Rule
-from dataprep_assets.mixture.accounts import Mixture, Size
+from dataprep_assets.mixture.accounts import UNSELECTED, VALIDATION, Mixture, Size
 from dataprep_assets.mixture.filtered import costliest
 from dataprep_assets.mixture.funnel import Stage
+from dataprep_assets.mixture.where import WHERE, WHERE_NULL
 from dataprep_assets.report.metadata import Shares, Table
 from dataprep_assets.report.wording import counted
 
 _MOST_FUNCTION_REASONS = 20
+_CLAUSES = {
+    WHERE: "for which where is false",
+    WHERE_NULL: "for which where is null",
+    VALIDATION: "for validation",
+    UNSELECTED: "beyond the budget",
+}
 
 
 def funnel_of(stages: Sequence[Stage]) -> list[Stage]:
@@ -49,8 +56,11 @@ def read_from(mixture: Mixture, corpus: str) -> Size:
     return sum((file.counts.size for file in mixture.files if file.corpus == corpus), Size())
 
 
-def funnel_table(stages: Sequence[Stage], read: Size) -> Table:
-    """Return a row for each rule that drops a document, and a last row for what is kept."""
+def funnel_table(stages: Sequence[Stage], read: Size, most: int | None = None) -> Table:
+    """Return a row for each rule that drops a document, and a last row for what is kept.
+
+    With `most`, only so many of the costliest rules have rows of their own.
+    """
 
     def row(step: str, reason: str, threshold: str, size: Size) -> dict[str, str | int]:
         share = f"{size.documents / (read.documents or 1):.1%}"
@@ -58,7 +68,10 @@ def funnel_table(stages: Sequence[Stage], read: Size) -> Table:
         return {**named, "documents": size.documents, "share": share, "tokens": size.tokens}
 
     losing = [stage for stage in funnel_of(stages) if stage.lost.documents]
-    rows = [row(s.rule.step, s.rule.reason, s.rule.threshold, s.lost) for s in losing]
+    shown = costliest(losing, most) if most and len(losing) > most + 1 else losing
+    rows = [row(s.rule.step, s.rule.reason, s.rule.threshold, s.lost) for s in shown]
+    if rest := [stage.lost for stage in losing if stage not in shown]:
+        rows.append(row(f"{len(rest)} more rules", "see the data card", "", sum(rest, Size())))
     return Table([*rows, row("kept", "", "", read - sum((s.lost for s in losing), Size()))])
 
 
@@ -81,10 +94,25 @@ def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Tabl
     return Table(rows), Shares(shares)
 
 
-def mix_text(total: Size, table: Table, chart: Shares) -> str:
+def mix_bars(table: Table, chart: Shares) -> str:
     rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(20), strict=True)]
-    lines = "\n".join(f"  {line}" for line in Table(rows).text().splitlines())
-    return (
-        f"a mixture of {counted(total.documents, 'document')} and "
-        f"{counted(total.tokens, 'token')}\n{lines}"
-    )
+    return Table(rows).text()
+
+
+def size_text(size: Size) -> str:
+    return f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
+
+
+def left_out_text(mixture: Mixture) -> str:
+    """List how many records and documents are not in a mixture, by reason."""
+    records = {"bad record": mixture.read.rejected, "empty record": mixture.read.empty}
+    parts = [counted(count, noun) for noun, count in records.items() if count]
+    documents = Counter[str]()
+    for source in mixture.sources.values():
+        documents.update({reason: size.documents for reason, size in source.left_out.items()})
+    for reason, count in (+documents).items():
+        if reason in _CLAUSES:
+            parts.append(f"{counted(count, 'document')} {_CLAUSES[reason]}")
+        else:
+            parts.append(counted(count, f"{reason.replace('_', '-')} document"))
+    return ", ".join(parts)

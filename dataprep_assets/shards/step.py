@@ -1,6 +1,5 @@
 """The asset `<dataset>/shards`, which writes a build of the dataset and publishes it."""
 
-import textwrap
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.engine.removed import FolderPerEntry
-from dataprep_assets.engine.step import Plans, RunContext
+from dataprep_assets.engine.step import Plans, RunContext, no_display
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.engine.verification import verify_tasks
 from dataprep_assets.errors import DamagedError, DataprepError
@@ -23,6 +22,7 @@ from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.shards.builder import (
     add_spans,
     add_spans_to_finished,
@@ -60,7 +60,7 @@ from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.recipe import Draft, pad_id
 from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
 from dataprep_assets.shards.spans import spans_file
-from dataprep_assets.shards.summary import build_checks, build_metadata, build_summary
+from dataprep_assets.shards.summary import build_checks, build_metadata, build_outcome
 from dataprep_assets.shards.verify import (
     has_sound_shards,
     has_sound_spans,
@@ -119,6 +119,10 @@ class Shards(FanInStep):
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
         self._overlaps = [one for one in overlaps if self.entry in (one.trainer, one.holder)]
+
+    @property
+    def holds_tokens(self) -> bool:
+        return self._mix.config.format != "documents"
 
     def prepare(self) -> None:
         self.settings([])
@@ -302,7 +306,9 @@ class Shards(FanInStep):
         if is_sound:
             return WrittenShards(build.shards(), build.info().checksum)
         each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
-        advance = run.begin(self.name, draft.info.sequences * each, unit)
+        # The small validation build would show as a second bar with the same name.
+        begin = run.begin if build.folder.parent == self.folder else no_display
+        advance = begin(self.name, draft.info.sequences * each, unit)
         return write_shards(build, draft, scratch, run.pool, lambda done: advance(done * each))
 
     def needs_upgrade(self, task: Task) -> bool:
@@ -357,7 +363,6 @@ class Shards(FanInStep):
         shared = filter(None, (overlap.warning(self.layout) for overlap in self._overlaps))
         return [*format_notes(config, self.folder), *after_notes(self.layout, config), *shared]
 
-    def outcome(self, plan: Plan) -> str | None:
+    def outcome(self, plan: Plan) -> Outcome:
         (task,) = plan.tasks
-        summary = "\n  and for validation ".join(map(build_summary, self._builds(task)))
-        return f"{summary}\n{textwrap.indent(self._for_trainers(task), '  ')}"
+        return build_outcome(self._builds(task), self._for_trainers(task))

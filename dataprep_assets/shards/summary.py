@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import to_builtins
 
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.mixture.summary import mix_table
+from dataprep_assets.mixture.summary import mix_table, size_text
 from dataprep_assets.report.metadata import Check, Link, Metadata
+from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import CARD, Build, DatasetInfo
 from dataprep_assets.shards.card import account_table
@@ -14,28 +15,35 @@ from dataprep_assets.shards.formats import format_of
 from dataprep_assets.shards.manifest import MANIFEST
 
 
-def build_summary(build: Build) -> str:
-    """Say what a build holds, and where its manifest and its data card are."""
-    info = build.info()
-    where = f"{(build.folder.parent / MANIFEST).shown()}\n  {(build.folder / CARD).shown()}"
-    size, shards = info.selected, counted(info.shards, "shard")
-    content = f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
+def build_outcome(builds: Sequence[Build], for_trainers: str) -> Outcome:
+    """Say what a training build and its validation build hold, and where they are."""
+    (build, *held_out), info = builds, builds[0].info()
+    details = [f"Packed: {packed}"] if (packed := _packing(info)) else []
+    for one in held_out:
+        details.append(f"Validation: {_contents(one.info())}, in {one.folder.parent.shown()}")
+    details.append(f"Data card: {(build.folder / CARD).shown()}")
+    return Outcome(_contents(info), build.folder.parent / MANIFEST, details, for_trainers)
+
+
+def _contents(info: DatasetInfo) -> str:
+    records = format_of(info).contents(info) if info.holds_sequences else size_text(info.selected)
+    return f"{records} in {counted(info.shards, 'shard')}"
+
+
+def _packing(info: DatasetInfo) -> str | None:
+    size = info.selected
     if not info.holds_sequences:
-        return f"{content} in {shards}\n  {where}"
+        return None
     if info.holds_samples:
         content = f"{counted(size.documents, 'sample')} and {counted(size.tokens, 'token')}"
-        full = size.tokens / (info.sequences * info.seq_len)
-        rows = format_of(info).contents(info)
-        return f"{rows} in {shards}, from {content} ({full:.1%} full)\n  {where}"
+        return f"{content} ({size.tokens / (info.sequences * info.seq_len):.1%} full)"
     tail = f"last {counted(info.dropped_tokens, 'token')} dropped"
     if info.padding_tokens or info.cut_documents is not None:
         share = info.padding_tokens / (size.tokens + info.padding_tokens)
         tail = f"{counted(info.padding_tokens, 'token')} of padding, {share:.2%}"
     if info.cut_documents is not None:
         tail += f"; {counted(info.cut_documents, 'long document')} cut"
-    if info.accounts.empty:
-        tail += f", {counted(info.accounts.empty, 'empty record')} left out"
-    return f"{format_of(info).contents(info)} in {shards}, from {content} ({tail})\n  {where}"
+    return f"{size_text(size)} ({tail})"
 
 
 def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str, str]) -> Metadata:

@@ -133,6 +133,3 @@ class Tokens(SourceStep):
             f'{counted(count, "record")} without "{name}" kept, with the other text fields'
             for name, count in absent.items()
         ]
-
-    def outcome(self, plan: Plan) -> str:
-        return self.tokenizer().control_tokens

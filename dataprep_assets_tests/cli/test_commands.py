@@ -23,7 +23,11 @@ def test_build_reports_its_work_and_then_does_nothing(project):
         ("pretrain/mixture", None),
         ("pretrain/shards", None),
     }
-    for part in ("B/s, 00:00 left", "raw/README.md", "out/datasets/pretrain/manifest.jsonl"):
+    for part in (
+        "Worked on 2 of 2 input files",
+        "raw/README.md",
+        "out/datasets/pretrain/manifest.jsonl",
+    ):
         assert part in first.stderr
     assert project.published() == project.expected()
     assert project.json("build") == {"built": [], "failed": [], "blocked": []}

@@ -167,8 +167,7 @@ def test_the_printed_settings_lead_blt_to_every_chunk(project, call):
     project.configure(entropies={"web": {"model": str(GOLDEN / "hub"), "threshold": 1.5}})
     status, printed, _ = call("build", "web/entropies")
     assert status == 0
-    below = printed.partition("under data:\n")[2].splitlines()
-    data = yaml.safe_load("\n".join(line for line in below if line.startswith("  ")))
+    data = yaml.safe_load(printed.partition("under data:\n")[2].partition("\n\n")[0])
     assert data["tokenizer_args"] == {"name": "blt"}
     assert data["patcher_args"]["threshold"] == 1.5
     # BLT lists a source's chunks in root_dir, and finds each one's Arrow files by its name.
@@ -178,3 +177,12 @@ def test_the_printed_settings_lead_blt_to_every_chunk(project, call):
     texts = [read(scored / f"{chunk}.shard_00.arrow")["text"][0].as_py() for chunk in chunks]
     assert texts == ["chunk 0", "chunk 1"]
     assert "only a world size of 2, 4, 6" in printed
+
+
+def test_a_changed_precision_makes_the_entropies_stale(project):
+    project.write("a.jsonl", ["Some text."])
+    settings = {"model": str(GOLDEN / "hub"), "threshold": 1}
+    project.configure(entropies={"web": settings})
+    assert project.build("web/entropies").failed == []
+    project.configure(entropies={"web": settings | {"precision": "float32"}})
+    assert names(project.build("web/entropies").built) == ["web/entropies a.jsonl"]

@@ -20,7 +20,7 @@ def test_the_card_accounts_for_every_record_and_keeps_text_as_text(project):
     project.configure(corpus={"max_rejected": 0.1}, dataset=chosen)
     *_, shards = project.build().built
     card = project.dataset / project.info()["build"] / "report.html"
-    assert str(card) in shards.step.outcome(Plan(shards.step, [shards]))
+    assert str(card) in shards.step.outcome(Plan(shards.step, [shards])).details[-1]
     assert str(project.folder) not in card.read_text()
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium).new_page(offline=True)

@@ -8,8 +8,8 @@ corpora:
     text: [title, body]
   code:                       # the standard library's source, as compressed JSONL
     files: raw/code           # or a pattern, such as raw/code/*.jsonl.zst
-  notes:                      # its docstrings, which are as uneven as a crawl
-    files: raw/notes
+  notes:                      # its docstrings, as web pages in a crawler's archive
+    files: raw/crawl/*.warc.gz
     clean:                    # the data card shows what each rule drops
       recipe: fineweb
       language: false         # this step would download a model
