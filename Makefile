@@ -4,17 +4,34 @@ BIN := $(VENV)/bin
 
 TRAINERS_VENV ?= .venv-trainers
 
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. So a machine without an NVIDIA GPU first tries
+# the CPU build from PyTorch's own index. Set TORCH_INDEX= to leave the choice to pip.
+TORCH_INDEX ?= $(if $(wildcard /dev/nvidia*),,https://download.pytorch.org/whl/cpu)
+INSTALL := -m pip install --quiet --constraint constraints.txt
+
 .PHONY: install demo test test-slow test-trainers lint
+.PRECIOUS: %/.created
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+%/.created:
+	$(PYTHON) -m venv $*
+ifneq ($(TORCH_INDEX),)
+	$*/bin/python $(INSTALL) --no-deps --retries 0 --timeout 15 --index-url $(TORCH_INDEX) torch \
+		|| echo "PyTorch's CPU build was not found, so pip will take its usual build."
+endif
+	touch $@
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/.created
+	$(BIN)/python $(INSTALL) --editable '.[dev]'
+	touch $@
+
+$(VENV)/.installed-for-demo: pyproject.toml constraints.txt | $(VENV)/.created
+	$(BIN)/python $(INSTALL) --editable '.[clean]'
 	touch $@
 
 # Builds the example in demo/. The .env file has `dagster dev` open it from this folder.
-demo: install
+demo: $(VENV)/.installed-for-demo
 	test -f demo/dataprep.yaml || $(BIN)/dataprep init demo --example
 	$(BIN)/dataprep build --project demo
 	test -f .env || { cat demo/.env; echo 'DATAPREP_PROJECT="$${DATAPREP_PROJECT:-demo}"'; } > .env
@@ -33,9 +50,9 @@ test-slow: install
 test-trainers: $(TRAINERS_VENV)/.installed
 	$(TRAINERS_VENV)/bin/pytest --disable-warnings dataprep_assets_tests/trainers
 
-$(TRAINERS_VENV)/.installed: pyproject.toml constraints.txt dataprep_assets_tests/trainers/requirements.txt
-	$(PYTHON) -m venv $(TRAINERS_VENV)
-	$(TRAINERS_VENV)/bin/pip install --quiet --constraint constraints.txt --editable . \
+$(TRAINERS_VENV)/.installed: pyproject.toml constraints.txt dataprep_assets_tests/trainers/requirements.txt \
+		| $(TRAINERS_VENV)/.created
+	$(TRAINERS_VENV)/bin/python $(INSTALL) --editable . \
 		--requirement dataprep_assets_tests/trainers/requirements.txt
 	touch $@
 
