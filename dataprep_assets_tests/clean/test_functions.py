@@ -31,7 +31,7 @@ def texts(project):
 
 
 def test_the_example_in_the_docs(project, pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "cleaning.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/cleaning.md").read_text()
     project.put("../rules.py", re.search(r"```python\n(# rules.py.*?)```", page, re.S)[1].encode())
     project.write("a.jsonl", ["Buy now!", "A river. Share this page"])
     project.configure(

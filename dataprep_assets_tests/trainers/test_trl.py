@@ -25,7 +25,7 @@ def documented(project, pytestconfig, monkeypatch):
     """Runs the manual's call that loads pairs, with any changes to its text."""
 
     def load(changes=()):
-        page = (pytestconfig.rootpath / "docs" / "fine-tuning.md").read_text()
+        page = (pytestconfig.rootpath / "docs/reference/fine-tuning.md").read_text()
         code = page.rpartition("```python\n")[2].partition("```")[0]
         for old, new in dict(changes).items():
             code = code.replace(old, new)
@@ -156,7 +156,7 @@ def test_the_documented_call_loads_conversations_of_mixed_layouts(
     )
     project.put("../chat/c.jsonl", jsonl([{"instruction": "c", "output": "d", "id": 7}]))
     built(project, "chat")
-    page = (pytestconfig.rootpath / "docs" / "instruct.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/instruct.md").read_text()
     monkeypatch.chdir(project.folder)
     exec(page.partition("```python\n")[2].partition("```")[0], found := {})
     assert [row["messages"][-1] for row in found["chats"]] == [

@@ -1,0 +1,27 @@
+"""The guides, followed from the pages themselves. trainers/ has the one that needs TRL."""
+
+import pyarrow as pa
+import pytest
+import torch
+
+from dataprep_assets_tests.support.guides import assert_shows, follow
+
+
+@pytest.mark.slow
+def test_the_pretraining_guide_ends_with_a_checkpoint(tmp_path, hub):
+    hub("openai-community/gpt2")
+    folder = follow("pretraining.md", tmp_path)
+    assert torch.load(folder / "checkpoint.pt")["loader"]["position"] == 20 * 2
+
+
+@pytest.mark.slow
+def test_the_blt_guide_ends_with_an_arrow_file(tmp_path):
+    folder = follow("blt.md", tmp_path)
+    row = pa.ipc.open_file(folder / "http.arrow").read_all().slice(0, 1).to_pylist()[0]
+    assert len(row["entropies"]) == len(row["text"].encode()) + 2
+
+
+def test_a_guide_that_shows_other_words_than_a_command_prints_fails():
+    assert_shows("Built in 3.1 s.\n…\n  Output: …/a", "Built in 14.0 s.\nmore\n Output: out/a")
+    with pytest.raises(AssertionError, match="is missing"):
+        assert_shows("Built in 3.1 s.", "Stopped after 3.1 s.")
