@@ -118,7 +118,8 @@ class CheckedFile:
         if self.checksum and size_in(self.checksum) < _SMALL_FILE:
             return io.BytesIO(self.read())
         self.check()
-        return self.location.open()
+        # The streams of remote stores read lines slowly, and lack some of a file's methods.
+        return io.BufferedReader(cast(io.RawIOBase, self.location.open()), 1 << 20)
 
     def copy_to(self, target: Location) -> None:
         """Copy the file. If it is damaged, the target stays as it was."""

@@ -6,11 +6,14 @@ Such a file is a series of blocks. With one pass over it, many tasks can each re
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.location import Location
+
+_BUFFER_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,26 @@ class ByteRange:
     stop: int
 
     def open(self) -> BinaryIO:
-        size = self.stop - self.start
-        return io.BytesIO(self.location.read_range(self.start, size) if size else b"")
+        return io.BufferedReader(_RangeStream(self), _BUFFER_BYTES)
+
+
+class _RangeStream(io.RawIOBase):
+    """Reads a range piece by piece, since a task's share of a file can be gigabytes."""
+
+    def __init__(self, whole: ByteRange) -> None:
+        self._whole, self._position = whole, whole.start
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        location, size = self._whole.location, min(len(buffer), self._whole.stop - self._position)
+        data = location.read_range(self._position, size) if size else b""
+        if len(data) != size:
+            raise DamagedError(location.url, "it is shorter than when it was checked")
+        buffer[:size] = data
+        self._position += size
+        return size
 
 
 def block_of(size: int, lines: Sequence[int] | np.ndarray) -> LineBlock:
