@@ -47,10 +47,21 @@ def test_metaspace_bpe_gives_the_references_ids(project, layout):
     assert differing(project, metaspace_tokenizer(layout, *added), texts()) == []
 
 
-@pytest.mark.parametrize("layout", ["llama 2", "gemma"])
-def test_metaspace_bpe_matches_normalized_tokens_as_the_reference_does(project, layout):
+def test_metaspace_bpe_matches_normalized_tokens_as_the_reference_does(project):
     added = [AddedToken(spelling, normalized=True) for spelling in ("<new>", "two words")]
-    assert differing(project, metaspace_tokenizer(layout, *added), texts()) == []
+    assert differing(project, metaspace_tokenizer("llama 2", *added), texts()) == []
+
+
+@pytest.mark.parametrize(("layout", "words"), [("llama 2", 17), ("gemma", 1)])
+def test_metaspace_bpe_with_too_many_added_words_is_left_to_the_reference(project, layout, words):
+    added = [AddedToken(f"word{number}", normalized=True) for number in range(words)]
+    assert fast_engine(project, metaspace_tokenizer(layout, *added)) is None
+
+
+def test_a_byte_level_model_with_an_idle_byte_fallback_keeps_the_fast_path(project):
+    reference = Tokenizer.from_str(project.tokenizer.to_str())
+    reference.model.byte_fallback = True
+    assert differing(project, reference, documents(20)) == []
 
 
 def test_metaspace_bpe_with_another_normalizer_is_left_to_the_reference(project):
