@@ -38,6 +38,11 @@ class _AsYaml(GenerateJsonSchema):
         is_plain = isinstance(default.get("default"), str | int | float)
         return any_of(own, {"type": "null"}) | (default if is_plain else {})
 
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        """A model's name and docstring are for developers, and an editor would show them."""
+        own = super().model_schema(schema)
+        return {key: value for key, value in own.items() if key not in ("title", "description")}
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 

@@ -66,7 +66,9 @@ def _parse_percentage(given: Any) -> Any:
 JsonSchema = dict[str, Any]
 STRING: JsonSchema = {"type": "string"}
 _WORDS = ("true", "false", "yes", "no", "on", "off")
-SWITCH = {"enum": [True, False, *(f(word) for word in _WORDS for f in (str, str.title, str.upper))]}
+_SPELLINGS = "|".join(case(word) for word in _WORDS for case in (str, str.title, str.upper))
+# An editor would offer every member of an enum, so the rarer spellings are a pattern.
+SWITCH = {"type": ["boolean", "string"], "pattern": f"^({_SPELLINGS})$"}
 
 
 def any_of(*schemas: JsonSchema) -> JsonSchema:
