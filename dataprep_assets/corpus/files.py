@@ -57,7 +57,7 @@ class _Lister:
             beside = (path for path in expanded.beside if ours is None or not path.startswith(ours))
             self.missed.update(prefix / p for p in beside if is_data_name(posixpath.basename(p)))
         if not usable:
-            raise DataprepError(_no_match_message(pattern, prefix, others, self.choice))
+            raise DataprepError(_no_match_message(pattern, expanded, others, self.choice))
         self.skipped.update(others)
         self.notes += non_data.notes
 
@@ -135,8 +135,9 @@ def _output_below(prefix: Location, output: Location) -> str | None:
 
 
 def _no_match_message(
-    pattern: str, prefix: Location, others: list[Location], choice: FormatChoice | None
+    pattern: str, expanded: Expansion, others: list[Location], choice: FormatChoice | None
 ) -> str:
+    prefix = expanded.prefix
     if others:
         names = ", ".join(sorted(short_names(others))[:5])
         paths = [one.url.removeprefix(prefix.url) for one in others]
@@ -148,4 +149,5 @@ def _no_match_message(
     if not prefix.is_folder():
         hint = " Write paths with /, not \\." if "\\" in pattern else ""
         return f'"{pattern}" matches nothing: {prefix.shown()} does not exist.{hint}'
-    return f'"{pattern}" matches no file in {prefix.shown()}.'
+    there = f", which has {some_of(sorted(expanded.listed), 3)}" if expanded.listed else ""
+    return f'"{pattern}" matches no file in {prefix.shown()}{there}.'

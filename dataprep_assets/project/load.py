@@ -67,6 +67,8 @@ def load_project(path: str | os.PathLike[str] | None = None) -> Project:
     if file.is_dir():
         file /= FILE_NAME
     if not file.exists():
+        if above := next((one for one in file.parents if (one / FILE_NAME).is_file()), None):
+            raise SettingsError(f"There is no {file}. Did you mean the project in {above}?")
         raise SettingsError(
             f"There is no {file}. Start a project with `dataprep init`, or name one with "
             "--project or DATAPREP_PROJECT."
@@ -102,6 +104,8 @@ def _syntax_fault(name: str, text: str, error: yaml.YAMLError) -> str:
         problem = "YAML takes no tab here. Use spaces"
     elif "\xa0" in text:
         problem += ". The file has no-break spaces, which YAML does not take for spaces"
+    elif "<block end>" in problem or "mapping values are not allowed" in problem:
+        problem += ". Check the indentation, and quote a value that has a colon"
     elif "alias" in problem:
         problem += ". Put a pattern that starts with * in quotes"
     return f"{name}:{at.line + 1}: {problem}."

@@ -51,7 +51,7 @@ def hub_files(settings: TokenizerSettings) -> list[Location]:
     try:
         folder = download(settings.name, [*wanted, "tokenizer.model.v*"], settings.revision)
     except SettingsError as error:
-        advice = "If it is gated or private, accept its terms and run `hf auth login`."
+        advice = "Check its spelling. If it is gated, accept its terms and run `hf auth login`."
         if settings.name.startswith("mistral-"):
             advice = did_you_mean(settings.name, BUILT_IN)
         raise SettingsError(

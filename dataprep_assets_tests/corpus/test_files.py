@@ -58,7 +58,7 @@ def test_other_files_are_skipped_and_named(listing):
     ("pattern", "message"),
     [
         ("rwa/*.jsonl", "does not exist"),
-        ("raw/*.arrow", "matches no file in"),
+        ("raw/*.arrow", "matches no file in .*raw, which has .*README.md"),
         ("raw/README.md", r"only files that are skipped \(README.md\)"),
     ],
 )

@@ -37,6 +37,14 @@ def test_other_records_are_counted_by_kind_in_the_build(project, call):
     assert project.info()["skipped"] == dict.fromkeys([*kinds, "metadata record"], 1)
 
 
+def test_the_lists_and_notes_beside_a_crawl_are_skipped(project):
+    project.put("a.warc.gz", mixed().data)
+    for name in ("SOURCES.md", "warc.paths"):
+        project.put(name, b"Not a crawl.")
+    project.configure({"read_as": "warc"}, {"seq_len": 3})
+    assert project.build().failed == []
+
+
 def chunked(data):
     parts = [data[:20], data[20:], b""]
     return b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in parts)

@@ -38,6 +38,7 @@ def load(tmp_path, text, encoding="utf-8"):
         (CORPUS + "    subsets: python", "subsets is only for the presets"),
         ("corpora:\n  my-web: {files: raw}", ":2: corpora.my-web: a name is"),
         ("corpora:\n  web: {}", "corpora.web: files is required"),
+        ("corpora:\n   a: {files: x}\n  b: {files: y}", "Check the indentation"),
         ("corpora:\n\tweb: {}", ":2: YAML takes no tab here"),
         ("corpora:\n  web:\n    files: *.jsonl", "starts with * in quotes"),
         ("schedule: nightly", "five fields of a cron line"),
@@ -79,6 +80,13 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 def test_anchors_share_settings(tmp_path):
     settings = load(tmp_path, "corpora:\n  a: &a {files: x, text: body}\n  b: {<<: *a, files: y}")
     assert (settings.corpora["b"].files, settings.corpora["b"].text) == (("y",), ("body",))
+
+
+def test_a_project_in_a_folder_above_is_named(tmp_path):
+    (tmp_path / "dataprep.yaml").touch()
+    (tmp_path / "raw").mkdir()
+    with pytest.raises(SettingsError, match=f"Did you mean the project in {tmp_path}"):
+        load_project(tmp_path / "raw")
 
 
 def test_every_section_is_optional(tmp_path):
