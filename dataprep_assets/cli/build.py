@@ -43,9 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
                     record_here(instance, graph, request, result.watch(events))
             finally:
                 progress.clear()
-            return summary(
-                graph, result, time.monotonic() - started, _next_steps(arguments, graph, result)
-            )
+            next_steps = _next_steps(arguments, graph, result)
+            return summary(graph, result, time.monotonic() - started, next_steps, arguments.names)
 
     # Reporting reads receipts that the work itself did not need.
     say(Mender(graph).retry(build))
@@ -69,8 +68,8 @@ def _next_steps(arguments: argparse.Namespace, graph: Graph, result: BuildResult
     current = [plan.step for plan in result.finished if plan.current]
     datasets = [step for step in current if isinstance(step, Shards) and step.holds_tokens]
     for step in sorted(datasets, key=graph.steps.index)[:1]:
-        steps[command("trace", step.entry, "0")] = "read the first sequence, with its sources"
-        steps[command("pin", step.entry)] = "keep this build for as long as you train on it"
-    steps[command("ui")] = "browse it all, and rebuild whenever a file changes"
+        steps[command("trace", step.entry, "0")] = "read the first sequence"
+        steps[command("pin", step.entry)] = "keep this build while you train"
+    steps[command("ui")] = "browse it, and keep it current"
     width = max(map(len, steps))
     return "\n".join(["Next:", *(f"  {line:<{width}}  # {why}" for line, why in steps.items())])

@@ -3,7 +3,9 @@
 import argparse
 import json
 import re
+import shutil
 import sys
+import textwrap
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -15,6 +17,24 @@ def harmless(text: str) -> str:
 
 def say(message: str) -> None:
     print(harmless(message), file=sys.stderr, flush=True)
+
+
+def wrapped(text: str) -> str:
+    """Break long lines between words for a terminal. A log keeps them whole, for grep."""
+    if not sys.stderr.isatty():
+        return text
+    width = max(40, shutil.get_terminal_size().columns - 1)
+
+    def fill(line: str) -> str:
+        # Two spaces in a row mark a table's row, whose columns a break would only scatter.
+        if len(line) <= width or "  " in line.strip():
+            return line
+        indent = " " * (len(line) - len(line.lstrip()) + 2)
+        return textwrap.fill(
+            line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+
+    return "\n".join(map(fill, harmless(text).split("\n")))
 
 
 def emit(arguments: argparse.Namespace, value: object) -> None:

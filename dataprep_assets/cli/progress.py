@@ -72,7 +72,7 @@ class _Display:
             self._drawn = now
             # The oldest work keeps the line, unless it is only waiting for the workers.
             moving = [work for work in self._running if now - work.advanced < 3] or self._running
-            more = f" (and {len(self._running) - 1} more)" if self._running[1:] else ""
+            more = f" (1 of {len(self._running)} running)" if self._running[1:] else ""
             form = "{desc} {percentage:3.0f}% |{bar}| {rate_fmt}, {remaining} left" + more
             line = moving[0].meter(now, form, min(shutil.get_terminal_size().columns - 1, 100))
             print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -4,7 +4,7 @@ import os
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
 
-from dataprep_assets.cli.output import table
+from dataprep_assets.cli.output import table, wrapped
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.status import same_failures
@@ -12,6 +12,7 @@ from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import one_line
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.tokens.step import Tokens
 
 MOST_LISTED = 20
@@ -20,46 +21,67 @@ _OF_PROJECT = ("tokenizer: ", "validation: ")
 """How the warnings start that several steps give alike."""
 
 
-def summary(graph: Graph, result: BuildResult, seconds: float, next_steps: str = "") -> str:
-    """Return a headline, a paragraph for each output, the notes and failures, and what to do."""
+def summary(
+    graph: Graph,
+    result: BuildResult,
+    seconds: float,
+    next_steps: str = "",
+    names: Collection[str] = (),
+) -> str:
+    """Return a headline, a paragraph for each output, the notes and failures, and what to do.
+
+    An output gets a paragraph if it has changed, or if it is among the `names` that were asked for.
+    """
     result.sort(graph)
     outcomes: dict[str, list[Outcome]] = {}
     for plan in result.finished:
         if outcome := plan.current and plan.step.outcome(plan):
             outcomes.setdefault(plan.step.entry, []).append(outcome)
-    changed = {task.step.entry for task in result.built}
-    # With nothing to do, a few outputs are still shown in full: `build NAME` is how to see one.
-    shown = changed or (outcomes if len(outcomes) <= _FEW_OUTPUTS else ())
-    paragraphs = [_paragraph(entry, own) for entry, own in outcomes.items() if entry in shown]
+    named = {step.entry for step in graph.named(names)} if names else set()
+    shown = (named | {task.step.entry for task in result.built}) & outcomes.keys()
+    # With their trainers' flags, the paragraphs of many outputs would fill several screens.
+    is_many = len(shown) > _FEW_OUTPUTS
+    in_full = named if is_many else shown
+    paragraphs = [
+        _paragraph(entry, own, entry in in_full)
+        for entry, own in outcomes.items()
+        if entry in shown
+    ]
     notes = [f"note: {note}. It was made again." for note in result.mended[:MOST_LISTED]]
     for plan in result.finished:
         notes += note_lines(plan, notes)
-    # Each entry is listed once, though several of its assets may be blocked.
+    # Each entry is listed once, though several of its assets may be blocked or fail on one file.
     blocked = list({task.step.entry: task for task in result.blocked}.values())
-    failures = [*listed("failed", result.failed), *listed("not built", blocked)]
-    # The paragraphs of many outputs fill more than a screen, so a table of them follows.
-    is_long = len(paragraphs) > _FEW_OUTPUTS or len(paragraphs) < len(outcomes)
+    failed = _distinct(result.failed)
     parts = [
-        "\n".join([_headline(result, seconds), *_tokenizer_lines(result)]),
+        "\n".join([_headline(result, failed, seconds), *_tokenizer_lines(result)]),
         *paragraphs,
-        "\n".join(notes),
-        _overview(outcomes, changed) if is_long else "",
-        "\n".join(failures),
+        wrapped("\n".join(notes)),
+        _overview(outcomes, result) if not outcomes.keys() <= in_full else "",
+        wrapped("\n".join([*listed("failed", failed), *listed("not built", blocked)])),
         next_steps,
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def _headline(result: BuildResult, seconds: float) -> str:
+def _distinct(failed: Sequence[Task]) -> list[Task]:
+    first: dict[tuple[str, str | None, str], Task] = {}
+    for task in failed:
+        first.setdefault((task.step.entry, task.partition, task.reason), task)
+    return list(first.values())
+
+
+def _headline(result: BuildResult, failed: Sequence[Task], seconds: float) -> str:
     if not result.built and not result.failed:
         return "Everything is up to date."
     listings = (plan.listing for plan in result.finished if plan.step.lists_files)
     total = sum(len(file.members) or 1 for listing in listings for file in listing.files)
     read = {(t.step.entry, t.partition): len(t.file.members) or 1 for t in result.built if t.file}
     files = f"{sum(read.values()):,} of {counted(total, 'input file')}"
-    if result.failed:
-        return f"Stopped after {seconds:.1f} s, with {counted(len(result.failed), 'failure')}."
-    return f"Built in {seconds:.1f} s. Worked on {files}."
+    if failed:
+        return f"Stopped after {seconds:.1f} s, with {counted(len(failed), 'failure')}."
+    work = f"Worked on {files}." if read else "No input file had to be read again."
+    return f"Built in {seconds:.1f} s. {work}"
 
 
 def _tokenizer_lines(result: BuildResult) -> list[str]:
@@ -69,26 +91,32 @@ def _tokenizer_lines(result: BuildResult) -> list[str]:
     return [f"Tokenizer: {step.tokenizer().control_tokens}" for step in tokens[:1]]
 
 
-def _paragraph(entry: str, outcomes: Sequence[Outcome]) -> str:
+def _paragraph(entry: str, outcomes: Sequence[Outcome], in_full: bool) -> str:
     last = outcomes[-1]
     lines = [line for outcome in outcomes for line in outcome.details]
-    lines += [f"Output: {last.where.shown()}"] if last.where else []
-    body = "\n".join(filter(None, [*lines, last.for_trainers]))
-    return f"{entry}: {last.what}\n{textwrap.indent(body, '  ')}".rstrip()
+    lines += [f"Output: {last.where.shown()}"] if last.where and in_full else []
+    body = wrapped(textwrap.indent("\n".join(lines), "  "))
+    # What is meant for a trainer gets copied, so it is never wrapped.
+    for_trainers = textwrap.indent(last.for_trainers, "  ") if in_full else ""
+    return "\n".join(filter(None, [f"{entry}: {last.what}", body, for_trainers])).rstrip()
 
 
-def _overview(outcomes: Mapping[str, Sequence[Outcome]], changed: Collection[str]) -> str:
-    return table(
-        [
-            {
-                "output": entry,
-                "state": "built" if entry in changed else "unchanged",
-                "holds": last.what,
-                "path": last.where.shown() if last.where else "",
-            }
-            for entry, (*_, last) in outcomes.items()
-        ]
-    )
+def _overview(outcomes: Mapping[str, Sequence[Outcome]], result: BuildResult) -> str:
+    by_state = {"built": result.built, "not built": result.blocked, "failed": result.failed}
+    states = {task.step.entry: state for state, tasks in by_state.items() for task in tasks}
+    state_of = {entry: states.get(entry, "unchanged") for entry in outcomes}
+    # Where the headline already tells every output's state, the table is narrower without it.
+    has_states = result.failed or {*state_of.values()} != {"built" if result.built else "unchanged"}
+    rows: list[dict[str, str | int]] = [
+        {
+            "output": entry,
+            **({"state": state_of[entry]} if has_states else {}),
+            "holds": last.what,
+            "path": last.where.shown().removesuffix(f"/{MANIFEST}") if last.where else "",
+        }
+        for entry, (*_, last) in outcomes.items()
+    ]
+    return f"{table(rows)}\n`dataprep build NAME` shows one in full, with what to give its trainer."
 
 
 def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:

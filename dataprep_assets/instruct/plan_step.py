@@ -186,12 +186,13 @@ class TrainPlan(FanInStep):
     def outcome(self, plan: Plan) -> Outcome:
         found = plan.tasks[0].result(_PlanResult).plan
         steps, epochs = counted(found.expected.max_steps, "step"), found.expected.epochs
-        what = f"a plan of {steps}, which are {epochs} epochs"
-        eta = f"ETA {found.expected.eta or 'unknown'}."
+        eta = f", and would train in about {found.expected.eta}" if found.expected.eta else ""
         three = f"Three epochs take {counted(found.recommended.max_steps, 'step')}."
-        return Outcome(what, self._file, [f"{eta} {three}"])
+        return Outcome(f"a plan of {steps}", self._file, [f"That is {epochs} epochs{eta}. {three}"])
 
 
 def _notes(planned: _PlanResult) -> list[str]:
     listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(planned.warnings.items()))
-    return planned.plan.notes + ([f"Warnings: {listed}."] if listed else [])
+    return planned.plan.notes + (
+        [f"its data has warnings: {listed}. `dataprep validate` gives the lines"] if listed else []
+    )

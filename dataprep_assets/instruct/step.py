@@ -187,7 +187,8 @@ class Validated(SourceStep):
             found = counted(copies, "conversation")
             notes.append(f"{found} also in another file; `dataprep validate` says where")
         listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(counts.items()))
-        return [*notes, f"{listed}; see {(self.folder / 'faults').shown()}"] if counts else notes
+        where = (self.folder / "faults").shown()
+        return [*notes, f"warnings and changes: {listed}; see {where}"] if counts else notes
 
     def outcome(self, plan: Plan) -> Outcome:
         files = [task.result(ValidatedFile) for task in plan.current]

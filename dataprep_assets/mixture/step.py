@@ -35,6 +35,7 @@ from dataprep_assets.mixture.summary import (
     left_out_text,
     mix_bars,
     mix_table,
+    narrowed,
     read_from,
     rewriting_notes,
     size_text,
@@ -318,7 +319,7 @@ class MixtureStep(FanInStep):
         if left_out := left_out_text(mixture):
             details.append(f"Left out: {left_out}")
         for corpus, table in _funnel_tables(mixed, _RULES_IN_SUMMARY).items():
-            lines = [table.text(), *filter(None, [mixed.rewriting.get(corpus)])]
+            lines = [narrowed(table).text(), *filter(None, [mixed.rewriting.get(corpus)])]
             details.append(f"Cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "  "))
         return Outcome(f"a mixture of {size_text(mixture.selected)}", None, details)
 

@@ -41,7 +41,8 @@ def rewriting_notes(files: Mapping[tuple[str, str | None], SignalFile]) -> dict[
         emails, addresses = sums["replaced_emails"], sums["replaced_ip_addresses"]
         if before != after or emails or addresses:
             notes[corpus] = (
-                f"Rewriting left {after:,} of {counted(before, 'character')} ({after / before:.1%})"
+                f"In kept and dropped documents together, rewriting left {after:,} of "
+                f"{counted(before, 'character')} ({after / before:.1%})"
                 + (
                     f", and replaced {emails:,} email and {addresses:,} IP addresses"
                     if "replaced_emails" in sums
@@ -71,8 +72,19 @@ def funnel_table(stages: Sequence[Stage], read: Size, most: int | None = None) -
     shown = costliest(losing, most) if most and len(losing) > most + 1 else losing
     rows = [row(s.rule.step, s.rule.reason, s.rule.threshold, s.lost) for s in shown]
     if rest := [stage.lost for stage in losing if stage not in shown]:
-        rows.append(row(f"{len(rest)} more rules", "see the data card", "", sum(rest, Size())))
+        rows.append(row(f"{len(rest)} more rules", "(see the data card)", "", sum(rest, Size())))
     return Table([*rows, row("kept", "", "", read - sum((s.lost for s in losing), Size()))])
+
+
+def narrowed(funnel: Table) -> Table:
+    """Return a funnel's table for a terminal, with a reason only where there is no threshold."""
+    return Table(
+        [
+            {name: cell for name, cell in row.items() if name != "reason"}
+            | {"dropped if": row["dropped if"] or row["reason"]}
+            for row in funnel.rows
+        ]
+    )
 
 
 def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:
@@ -95,8 +107,8 @@ def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Tabl
 
 
 def mix_bars(table: Table, chart: Shares) -> str:
-    rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(20), strict=True)]
-    return Table(rows).text()
+    rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(8), strict=True)]
+    return Table(rows if len(rows) > 1 else table.rows).text()
 
 
 def size_text(size: Size) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.shards.builds import Build, open_build
+from dataprep_assets.shards.builds import VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.storage.location import Location
 
 MEGATRON_ROWS = (
@@ -28,6 +28,16 @@ def has_megatron_rows(dataset: Location) -> bool:
     return bool(build and build.info().has_megatron_rows)
 
 
+def _too_short_notes(dataset: Location) -> Iterator[str]:
+    """A trainer cuts its own sequences from whole documents, and may find too few tokens."""
+    for name, folder in (("training", dataset), ("validation", dataset / VALIDATION_FOLDER)):
+        if (build := current_build(folder)) and not (info := build.info()).loader_sequences:
+            yield (
+                f"the {name} set has {info.selected.tokens:,} tokens, which is less than one "
+                f"sequence of {info.seq_len + 1:,}. Add data, or lower seq_len"
+            )
+
+
 def format_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:
     for name in settings.ignored:
         yield (
@@ -36,7 +46,9 @@ def format_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:
         )
     if not (build := current_build(dataset)):
         return
-    if (info := build.info()).has_megatron_rows:
+    if (info := build.info()).holds_whole_documents:
+        yield from _too_short_notes(dataset)
+    if info.has_megatron_rows:
         yield f"do not give build {build.id} to Megatron: {MEGATRON_ROWS}"
     elif (
         info.padding_tokens and not info.holds_samples and info.tokenizer.pad == info.tokenizer.eos

@@ -26,7 +26,58 @@ def test_an_idle_build_of_many_outputs_has_one_line_for_each(project):
     project.build()
     lines = project.run("build").stderr.splitlines()
     assert lines[0] == "Everything is up to date."
-    assert [line.split()[:2] for line in lines if "third" in line] == [["third", "unchanged"]]
+    assert [line.split()[-1] for line in lines if "third" in line] == ["out/datasets/third"]
+
+
+def test_a_named_output_is_shown_in_full_however_many_it_depends_on(project):
+    project.fill()
+    project.configure(dataset={"keep": {"documents": 10}})
+    project.add_dataset("second", after="pretrain", keep={"documents": 10})
+    project.add_dataset("third", after=["pretrain", "second"])
+    project.build()
+    assert "  Output: out/datasets/third/manifest.jsonl" in project.run("build", "third").stderr
+
+
+def test_the_table_of_outputs_marks_one_that_failed(project):
+    project.fill()
+    project.add_dataset("second")
+    project.add_dataset("third", seq_len=10**6)
+    lines = project.run("build", status=1).stderr.splitlines()
+    assert [line.split()[1] for line in lines if line.startswith("third  ")] == ["failed"]
+
+
+def test_a_build_that_reads_no_input_says_so(project):
+    project.fill()
+    project.build()
+    project.configure(dataset={"seed": 1})
+    assert "s. No input file had to be read again." in project.run("build").stderr
+
+
+def test_a_file_that_fails_in_several_assets_is_one_failure(project):
+    project.put("a.jsonl.gz", b"not gzip")
+    project.configure(dataset={"dedup": "near"})
+    said = project.run("build", status=1).stderr
+    assert "with 1 failure." in said
+    assert said.count("\nfailed: ") == 1
+
+
+def test_the_summary_of_a_cleaned_corpus_fits_a_terminal(project, call, monkeypatch):
+    project.write(
+        "a.jsonl", [*map(prose, range(30)), prose(1), "Too short.", "a@example.com " * 99]
+    )
+    project.configure(corpus={"clean": {"recipe": "fineweb", "language": False}})
+    project.configure(dataset={"dedup": "exact", "validation": 0.3, "keep": {"documents": 9}})
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    lines = call("build")[1].rpartition("\x1b[K")[2].partition("  For open_lm")[0].splitlines()
+    assert any("dropped if" in line for line in lines)
+    assert [line for line in lines if len(line) > 80] == []
+
+
+def test_whole_documents_that_fill_no_sequence_get_a_note(project, call):
+    project.write("a.jsonl", ["a"])
+    project.configure(dataset={"format": "megatron", "seq_len": 99})
+    assert "training set has 2 tokens, which is less than one sequence of 100" in call("build")[1]
 
 
 def test_a_log_gets_one_line_for_work_of_a_few_seconds(monkeypatch):

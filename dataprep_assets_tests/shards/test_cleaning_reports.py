@@ -31,7 +31,7 @@ def card_of(project):
 def test_the_summary_has_the_funnel(crawl, call):
     tokens = sum(len(crawl.ids(text)) for text in TEXTS[:4])
     messages = call("build")[1]
-    assert re.search(rf"gopher_short_doc +words < 50 +4 +36.4% +{tokens:,}\n +kept +7 ", messages)
+    assert re.search(rf"gopher_quality +words < 50 +4 +36.4% +{tokens:,}\n +kept +7 ", messages)
 
 
 def test_the_ui_has_the_funnel(crawl):
