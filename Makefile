@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 
 TRAINERS_VENV ?= .venv-trainers
 
-# PyPI's PyTorch for Linux brings gigabytes of CUDA. So a machine without an NVIDIA GPU first tries
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. So a machine without a GPU first tries
 # the CPU build from PyTorch's own index. Set TORCH_INDEX= to leave the choice to pip.
-TORCH_INDEX ?= $(if $(wildcard /dev/nvidia*),,https://download.pytorch.org/whl/cpu)
+TORCH_INDEX ?= $(if $(wildcard /dev/nvidia* /dev/dxg),,https://download.pytorch.org/whl/cpu)
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
 .PHONY: install demo test test-slow test-trainers lint
@@ -27,6 +27,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/.created
 	touch $@
 
 $(VENV)/.installed-for-demo: pyproject.toml constraints.txt | $(VENV)/.created
+	@echo "Installing. This takes a few minutes, the first time only."
 	$(BIN)/python $(INSTALL) --editable '.[clean]'
 	touch $@
 
@@ -35,7 +36,7 @@ demo: $(VENV)/.installed-for-demo
 	test -f demo/dataprep.yaml || $(BIN)/dataprep init demo --example
 	$(BIN)/dataprep build --project demo
 	test -f .env || { cat demo/.env; echo 'DATAPREP_PROJECT="$${DATAPREP_PROJECT:-demo}"'; } > .env
-	@echo "To look at it in the browser: $(BIN)/dataprep ui --project demo"
+	@echo "Before those commands, run: source $(BIN)/activate"
 
 # One more than two cores, since the tests under the daemon mostly wait.
 test: install
