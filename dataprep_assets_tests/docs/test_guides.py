@@ -4,7 +4,9 @@ import pyarrow as pa
 import pytest
 import torch
 
-from dataprep_assets_tests.support.guides import assert_shows, follow
+from dataprep_assets_tests.support.cleaning import prose
+from dataprep_assets_tests.support.crawls import Crawl
+from dataprep_assets_tests.support.guides import ROOT, assert_shows, code_blocks, follow
 
 
 @pytest.mark.slow
@@ -25,3 +27,16 @@ def test_a_guide_that_shows_other_words_than_a_command_prints_fails():
     assert_shows("Built in 3.1 s.\n…\n  Output: …/a", "Built in 14.0 s.\nmore\n Output: out/a")
     with pytest.raises(AssertionError, match="is missing"):
         assert_shows("Built in 3.1 s.", "Stopped after 3.1 s.")
+
+
+@pytest.mark.slow
+def test_the_readmes_project_file_takes_a_crawl_to_shards(project, hub):
+    hub("openai-community/gpt2")
+    (settings,) = (text for kind, _, text in code_blocks(ROOT / "README.md") if kind == "yaml")
+    (project.folder / "dataprep.yaml").write_text(settings)
+    crawl = Crawl()
+    for number in range(300):
+        crawl.conversion(f"https://example.com/{number}", prose(number))
+    project.put("crawl/a.warc.wet.gz", crawl.data)
+    assert "--data-path" in project.run("build").stdout
+    assert "a.warc.wet.gz:" in project.run("trace", "pretrain", "0").stdout
