@@ -1,5 +1,6 @@
 """Decides whether fastokens may stand in for the reference, and checks its work."""
 
+from contextlib import suppress
 from functools import lru_cache, partial
 
 import msgspec
@@ -9,7 +10,6 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.tokens import engines
-from dataprep_assets.tokens.definition import stages_of
 from dataprep_assets.tokens.engines import Encode, Encoded
 from dataprep_assets.tokens.probes import AWKWARD_TEXTS, DISPUTED_CHARACTERS, around, beside
 from dataprep_assets.tokens.spec import Tokenizer
@@ -82,10 +82,9 @@ def _unchecked_engine(tokenizer: Tokenizer) -> Encode:
     if is_plain_json and engines.has_byte_fallback(data := tokenizer.definition()):
         from dataprep_assets.tokens.metaspace_bpe import metaspace_engine
 
-        definition = msgspec.json.decode(data)
-        # A byte-level model may have the option too, without needing it.
-        if all(one["type"] != "ByteLevel" for one in stages_of(definition.get("pre_tokenizer"))):
-            return metaspace_engine(definition, reference)
+        # What this engine declines, fastokens may still take as it is, though more slowly.
+        with suppress(ValueError):
+            return metaspace_engine(msgspec.json.decode(data), reference)
     return engines.fastokens_engine(tokenizer)
 
 

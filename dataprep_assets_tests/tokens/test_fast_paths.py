@@ -53,9 +53,9 @@ def test_metaspace_bpe_matches_normalized_tokens_as_the_reference_does(project):
 
 
 @pytest.mark.parametrize(("layout", "words"), [("llama 2", 17), ("gemma", 1)])
-def test_metaspace_bpe_with_too_many_added_words_is_left_to_the_reference(project, layout, words):
+def test_metaspace_bpe_with_many_added_words_gives_the_references_ids(project, layout, words):
     added = [AddedToken(f"word{number}", normalized=True) for number in range(words)]
-    assert fast_engine(project, metaspace_tokenizer(layout, *added)) is None
+    assert differing(project, metaspace_tokenizer(layout, *added), [*texts(), "a word0 "]) == []
 
 
 def test_a_byte_level_model_with_an_idle_byte_fallback_keeps_the_fast_path(project):
