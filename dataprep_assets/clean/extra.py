@@ -17,5 +17,5 @@ def version_of(package: str, needed_by: str) -> str:
         return version(package)
     except PackageNotFoundError:
         raise SettingsError(
-            f"{needed_by} needs {package}. Install it with: pip install 'dataprep[clean]'"
+            f"{needed_by} needs {package}. In dataprep's checkout, run: pip install '.[clean]'"
         ) from None

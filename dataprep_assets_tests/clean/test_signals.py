@@ -270,12 +270,12 @@ def test_without_the_extra_the_error_gives_the_command(crawl, call, monkeypatch)
     monkeypatch.setattr(extra, "_PACKAGES", ["not-installed"])
     status, messages, _ = call("build")
     assert status == 2
-    assert "pip install 'dataprep[clean]'" in messages
+    assert "pip install '.[clean]'" in messages
 
 
 def test_without_the_extra_the_example_has_no_cleaned_corpus(project, call, monkeypatch):
     monkeypatch.setattr(extra, "_PACKAGES", ["not-installed"])
-    assert "pip install 'dataprep[clean]'" in call("init", "example", "--example")[1]
+    assert "pip install '.[clean]'" in call("init", "example", "--example")[1]
     settings = load_project(project.folder / "example").settings
     assert [*settings.corpora, *settings.datasets] == ["help", "code", "pretrain"]
 
