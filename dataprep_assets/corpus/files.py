@@ -149,5 +149,6 @@ def _no_match_message(
     if not prefix.is_folder():
         hint = " Write paths with /, not \\." if "\\" in pattern else ""
         return f'"{pattern}" matches nothing: {prefix.shown()} does not exist.{hint}'
-    there = f", which has {some_of(sorted(expanded.listed), 3)}" if expanded.listed else ""
+    visible = sorted(name for name in prefix.names() if not name.startswith("."))
+    there = f", which has {some_of(visible, 3)}" if visible else ""
     return f'"{pattern}" matches no file in {prefix.shown()}{there}.'

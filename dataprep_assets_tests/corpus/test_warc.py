@@ -39,7 +39,7 @@ def test_other_records_are_counted_by_kind_in_the_build(project, call):
 
 def test_the_lists_and_notes_beside_a_crawl_are_skipped(project):
     project.put("a.warc.gz", mixed().data)
-    for name in ("SOURCES.md", "warc.paths"):
+    for name in ("SOURCES.md", "warc.paths.gz", "SHA256SUMS", "a.md5", "get.sh"):
         project.put(name, b"Not a crawl.")
     project.configure({"read_as": "warc"}, {"seq_len": 3})
     assert project.build().failed == []

@@ -27,7 +27,7 @@ _NOT_TEXT = re.compile(
     r"|avro|orc|h5|db|sqlite3?|png|jpe?g|gif|webp)(\.(gz|zst|bz2|xz))?"
 )
 _DESCRIPTION = re.compile(r"(readme|licen[cs]e)(\.\w+)?")
-_BESIDE_CRAWLS = ("md", "txt", "log", "paths", "cdx", "cdxj")
+_BESIDE_CRAWLS = re.compile(r".*(sums|\.(md|txt|log|sh|py|paths|cdxj?|idx|md5|sha\d+))(\.gz)?")
 _LITERAL = re.compile(r"([^*?[\]]|\[\w+\])+")
 
 
@@ -45,7 +45,7 @@ def _may_be(name: str, kind: ReadAs) -> bool:
         return True
     if kind == "html":
         return bool(_PAGE.fullmatch(suffix))
-    if kind == "warc" and suffix in _BESIDE_CRAWLS:
+    if kind == "warc" and _BESIDE_CRAWLS.fullmatch(name.lower()):
         return False
     is_other = suffix and kind_of(name) != "text"
     return not is_other and not _DESCRIPTION.fullmatch(name.lower())
