@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from dataprep_assets.cli.output import table, wrapped
 from dataprep_assets.engine.build_result import BuildResult
@@ -27,10 +27,12 @@ def summary(
     seconds: float,
     next_steps: str = "",
     names: Collection[str] = (),
+    reword: Callable[[str], str] = str,
 ) -> str:
     """Return a headline, a paragraph for each output, the notes and failures, and what to do.
 
     An output gets a paragraph if it has changed, or if it is among the `names` that were asked for.
+    `reword` can put the notes and failures in a command's own terms.
     """
     result.sort(graph)
     outcomes: dict[str, list[Outcome]] = {}
@@ -56,9 +58,9 @@ def summary(
     parts = [
         "\n".join([_headline(result, failed, seconds), *_tokenizer_lines(result)]),
         *paragraphs,
-        wrapped("\n".join(notes)),
+        wrapped(reword("\n".join(notes))),
         _overview(outcomes, result) if not outcomes.keys() <= in_full else "",
-        wrapped("\n".join([*listed("failed", failed), *listed("not built", blocked)])),
+        wrapped(reword("\n".join([*listed("failed", failed), *listed("not built", blocked)]))),
         next_steps,
     ]
     return "\n\n".join(filter(None, parts))
@@ -116,7 +118,7 @@ def _overview(outcomes: Mapping[str, Sequence[Outcome]], result: BuildResult) ->
         }
         for entry, (*_, last) in outcomes.items()
     ]
-    return f"{table(rows)}\n`dataprep build NAME` shows one in full, with what to give its trainer."
+    return f"{table(rows)}\nBuild one by its name to see it in full, with its trainer's flags."
 
 
 def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:

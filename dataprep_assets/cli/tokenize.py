@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise SettingsError(_with_flags(str(error))) from None
     finally:
         progress.clear()
-    say(_with_flags(summary(graph, result, time.monotonic() - started, names=["output"])))
+    say(summary(graph, result, time.monotonic() - started, names=["output"], reword=_with_flags))
     emit(arguments, report_json(result))
     return 1 if result.failed else 0
 

@@ -74,6 +74,15 @@ def test_the_summary_of_a_cleaned_corpus_fits_a_terminal(project, call, monkeypa
     assert [line for line in lines if len(line) > 80] == []
 
 
+def test_advice_for_the_tokenize_command_names_flags_at_any_width(project, call, monkeypatch):
+    project.write("a.jsonl", ["a"])
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    arguments = ["--input-files", "raw", "--output-dir", "shards", "--tokenizer", "tokenizer.json"]
+    for width in range(40, 100, 9):
+        monkeypatch.setenv("COLUMNS", str(width))
+        assert "--seq-len" in call("tokenize", *arguments)[1]
+
+
 def test_whole_documents_that_fill_no_sequence_get_a_note(project, call):
     project.write("a.jsonl", ["a"])
     project.configure(dataset={"format": "megatron", "seq_len": 99})
