@@ -38,5 +38,5 @@ def test_the_readmes_project_file_takes_a_crawl_to_shards(project, hub):
     for number in range(300):
         crawl.conversion(f"https://example.com/{number}", prose(number))
     project.put("crawl/a.warc.wet.gz", crawl.data)
-    assert "--data-path" in project.run("build").stdout
+    assert "--data-path" in project.run("build").stderr
     assert "a.warc.wet.gz:" in project.run("trace", "pretrain", "0").stdout
