@@ -72,7 +72,10 @@ class _SpanContent(ByteContent):
     def write_shard(
         self, first: int, count: int, records: Iterator[list[bytes]], store: Store
     ) -> dict[str, ShardFile]:
-        found = np.frombuffer(bytearray().join(map(b"".join, records)), SPAN)
+        data = bytearray()
+        for batch in records:
+            data += b"".join(batch)
+        found = np.frombuffer(data, SPAN)
         return {spans.SUFFIX: store(spans.SUFFIX, encode_spans(found))}
 
 

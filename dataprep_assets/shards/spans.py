@@ -7,7 +7,7 @@ The file has these sections, which are little-endian and unpadded:
     spans   a SPAN row for each document, part of a document or run of padding, in turn
 """
 
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import numpy as np
 
@@ -34,8 +34,9 @@ def spans_file(folder: Location, shard: int) -> Location:
 def encode_spans(spans: Rows) -> list[bytes]:
     """Set the starts of a shard's spans from their sizes, and return the file's sections."""
     ends = np.cumsum(spans["size"], dtype=np.int64)
-    spans["start"] = ends - spans["size"]
-    blocks, data = np.arange(0, ends[-1], BLOCK), spans.tobytes()
+    np.subtract(ends, spans["size"], out=spans["start"])
+    # A shard of tiny documents has a million spans, so their bytes are not copied.
+    blocks, data = np.arange(0, ends[-1], BLOCK), cast(bytes, spans.view(np.uint8).data)
     firsts = np.searchsorted(ends, blocks, "right") * SPAN.itemsize
     stops = np.searchsorted(spans["start"], blocks + BLOCK) * SPAN.itemsize
     index = np.empty(len(blocks), MEMBER)
