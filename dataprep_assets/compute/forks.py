@@ -106,6 +106,17 @@ class Worker:
         self._connection, own_end = Pipe()
         with own_end:
             self._process = server.fork(own_end)
+        self._first_bytes = self._resident_bytes()
+
+    def _resident_bytes(self) -> int:
+        with suppress(psutil.NoSuchProcess):
+            if self._process:
+                return int(self._process.memory_info().rss)
+        return 0
+
+    def growth(self) -> int:
+        """Return how many more bytes of memory the worker holds than when it was forked."""
+        return self._resident_bytes() - self._first_bytes
 
     def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
         """Run a task and return its outcome, which is ("death", None) if the worker dies."""

@@ -52,6 +52,12 @@ class Pool(ABC):
         This only saves time, so the tasks must still call the function themselves.
         """
 
+    def release_memory(self) -> None:  # noqa: B027
+        """Let later tasks start without what earlier ones left in the workers' memory, if possible.
+
+        A tokenizer's cache of words, for example, would otherwise add to the shuffle's peak.
+        """
+
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
         """Run a task that needs much of a machine's or a GPU's memory, and return its result."""
         return self.submit(task, advance).result()

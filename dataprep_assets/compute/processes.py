@@ -22,6 +22,8 @@ T = TypeVar("T")
 TRIES = 3
 # A worker that has worked longer may have loaded something else, and is not replaced by a new fork.
 _NEW_SECONDS = 0.5
+# A worker that has grown by less is kept, since it might have to load a model again.
+_WORTH_RELEASING_BYTES = 100 << 20
 
 
 class ProcessPool(Pool):
@@ -35,6 +37,7 @@ class ProcessPool(Pool):
         self._servers: list[ForkServer] = []
         self._by_thread: dict[int, Worker] = {}
         self._preloaded: set[Hashable] = set()
+        self._to_replace: set[Worker] = set()
 
     @property
     def workers(self) -> int:
@@ -50,6 +53,11 @@ class ProcessPool(Pool):
             if (load, arguments) not in self._preloaded and self._workers - kept > 1:
                 self._preloaded.add((load, arguments))
                 self._server().load(partial(load, *arguments))
+
+    def release_memory(self) -> None:
+        with self._lock:
+            workers = self._by_thread.values()
+            self._to_replace = {one for one in workers if one.growth() > _WORTH_RELEASING_BYTES}
 
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
         def in_new_process() -> T:
@@ -111,6 +119,8 @@ class ProcessPool(Pool):
         """Return this thread's worker. A new worker that lacks what was preloaded is replaced."""
         self._require_open()
         worker = self._by_thread.get(threading.get_ident())
+        if worker in self._to_replace:
+            worker = None
         if worker and worker.busy_seconds > _NEW_SECONDS:
             return worker
         # A new worker waits for a load that is under way, since it would soon repeat it.

@@ -301,6 +301,8 @@ class Shards(FanInStep):
             # Without its list of files, a build gets new extents too.
             (build.folder / FILES).remove()
         is_sound = unsound <= {FILES} and has_sound_shards(self.layout, build)
+        if not is_sound:
+            run.pool.release_memory()
         if draft.info.holds_sequences and not (is_sound and has_sound_spans(self.layout, build)):
             add_spans(build, draft, scratch, run.pool)
         if is_sound:

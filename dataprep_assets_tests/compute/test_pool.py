@@ -53,6 +53,14 @@ def test_workers_start_with_what_was_preloaded():
         assert loader == pool.submit(os.getppid).result()
 
 
+@pytest.mark.parametrize(("held_mb", "left"), [(200, False), (1, True)])
+def test_releasing_memory_replaces_only_workers_that_hold_much(held_mb, left):
+    with ProcessPool(1) as pool:
+        pool.submit(partial(exec, f"import os; os.held = b'x' * ({held_mb} << 20)")).result()
+        pool.release_memory()
+        assert pool.submit(partial(eval, "hasattr(__import__('os'), 'held')")).result() is left
+
+
 def test_the_pool_goes_on_after_its_fork_server_was_killed():
     with ProcessPool(1) as pool:
         server = pool.submit(os.getppid).result()
