@@ -110,6 +110,7 @@ def test_the_example_builds_without_the_hub(project):
     assert project.json("trace", "pretrain", "42")[-1]["end"] == 2049
 
 
+@pytest.mark.slow
 def test_tokenize_takes_the_old_scripts_flags_and_pubmedqa(project, real_data, hub):
     name, source = "EleutherAI/pythia-70m", real_data / "pubmedqa" / "pqal.jsonl"
     flags = ["--tokenizer", name, "--num-workers", "2", "--num-consumers", "8"]

@@ -143,6 +143,7 @@ def test_a_full_disk_leaves_the_last_build(project, rebuild, size):
         subprocess.run(["umount", "--lazy", out], check=True)
 
 
+@pytest.mark.slow
 def test_builds_side_by_side_corrupt_nothing(project, rebuild):
     processes = [project.start("build", "--json", "--workers", n) for n in "123"]
     for process in processes:

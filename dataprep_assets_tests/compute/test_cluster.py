@@ -81,6 +81,7 @@ def test_s3_and_dask_give_the_same_bytes_of_every_kind_though_a_worker_is_killed
     assert not any(b"testing" in data for data in s3.cat(s3.glob("bucket/out/**/*.json")).values())
 
 
+@pytest.mark.slow
 def test_a_cluster_that_cannot_do_the_work_is_refused_before_any(project, cluster, tmp_path):
     project.fill()
     other = tmp_path / "other" / "dataprep_assets"

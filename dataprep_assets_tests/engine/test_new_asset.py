@@ -27,6 +27,7 @@ def env(tmp_path, pytestconfig):
     return os.environ | {"PYTHONPATH": str(package.parent)}
 
 
+@pytest.mark.slow
 def test_a_new_filter_needs_only_its_module_and_its_line(project, env):
     project.write("a.jsonl", [*documents(20), "tiny"])
     project.write("b.jsonl", ["also tiny", *documents(20, seed=1)])

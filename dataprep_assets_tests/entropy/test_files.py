@@ -144,6 +144,7 @@ def test_a_calibrated_threshold_holds_on_other_text(project, real_data):
     assert np.concatenate(table["patch_lengths"].to_pylist()).mean() == pytest.approx(4.5, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_chunk_belongs_to_one_corpus_and_can_move_to_another(project):
     for name in ("a.jsonl", "../other/b.jsonl", "../other/x.chunk.01.jsonl"):
         project.write(name, [name])
@@ -161,6 +162,7 @@ def test_a_chunk_belongs_to_one_corpus_and_can_move_to_another(project):
     assert outputs(project) == before
 
 
+@pytest.mark.slow
 def test_the_printed_settings_lead_blt_to_every_chunk(project, call):
     for number in range(2):
         project.put(f"wiki.chunk.0{number}.jsonl", jsonl([{"text": f"chunk {number}"}]))
@@ -179,6 +181,7 @@ def test_the_printed_settings_lead_blt_to_every_chunk(project, call):
     assert "only a world size of 2, 4, 6" in printed
 
 
+@pytest.mark.slow
 def test_a_changed_precision_makes_the_entropies_stale(project):
     project.write("a.jsonl", ["Some text."])
     settings = {"model": str(GOLDEN / "hub"), "threshold": 1}

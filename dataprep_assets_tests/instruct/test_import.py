@@ -98,6 +98,7 @@ def test_results_keep_their_own_calls_when_ids_change(call):
     assert {one["tool_call_id"]: one["content"] for one in messages[2:4]} == by_id
 
 
+@pytest.mark.slow
 def test_parquet_with_null_padding_gives_the_original_tokens(call):
     def record(name):
         tool = FUNCTION | {"parameters": {"properties": {name: {"type": "string"}}}}
@@ -147,6 +148,7 @@ def test_a_folders_copies_go_beside_it(call, project):
     }
 
 
+@pytest.mark.slow
 def test_real_files(call, project, real_data):
     shutil.copytree(real_data / "instruct", "real")
     paths = sorted(map(str, Path("real").glob("*.json")))
@@ -220,6 +222,7 @@ def mutated(record, rng):
 
 
 @pytest.mark.parametrize("flags", [[], ["--repair"], ["--tokenizer", "mistral-v7"]])
+@pytest.mark.slow
 def test_no_mutation_of_a_conversation_stops_the_run(call, flags):
     lines = (GOLDEN / "cases.jsonl").read_bytes().split(b"\n")
     seeds = [json.loads(line) for line in lines[:51] + lines[57:111]]

@@ -17,6 +17,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "train.py"
 
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
+@pytest.mark.slow
 def test_each_document_gets_the_logits_that_it_has_alone(project, family, attention):
     project.write("a.jsonl", [text[:25] for text in documents(20)])
     tokenizer = {"name": "tokenizer.json", "pad_token": "<|endoftext|>"}

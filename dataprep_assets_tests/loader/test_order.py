@@ -56,6 +56,7 @@ def test_resuming_in_another_shape_gives_exactly_the_rest(sizes, first, second, 
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.slow
 def test_workers_change_nothing_wherever_the_run_stops(tmp_path):
     folder = numbered_shards(tmp_path, [10] * 5)
     order, _ = together(folder, 1, 8)

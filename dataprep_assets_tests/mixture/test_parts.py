@@ -22,6 +22,7 @@ from dataprep_assets_tests.support.project import jsonl
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.slow
 def test_the_parts_change_no_byte_of_a_build(project, monkeypatch, seed):
     fill_at_random(project, seed)
     built(project)

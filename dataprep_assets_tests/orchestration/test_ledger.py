@@ -21,6 +21,9 @@ from dataprep_assets_tests.support.dagster import (
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
 
+# Each of these tests takes several Dagster runs.
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sensor(project):

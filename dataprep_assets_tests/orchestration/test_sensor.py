@@ -16,6 +16,9 @@ from dataprep_assets_tests.support.texts import documents
 
 DATASET = ["pretrain/mixture", "pretrain/shards"]
 
+# Each of these tests takes several Dagster runs.
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sensor(project):

@@ -36,6 +36,7 @@ def test_a_change_that_keeps_the_build_mends_it_too(project, call, damaged):
     assert shard.read_bytes() == sound
 
 
+@pytest.mark.slow
 def test_a_shard_that_was_restored_is_current_after_verify(project, call, damaged):
     shard, sound = damaged
     call("verify", "pretrain")

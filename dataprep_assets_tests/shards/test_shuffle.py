@@ -83,6 +83,7 @@ def build(shelf, material, name, limits, **given):
     seed=st.integers(0, 2**63 - 1),
     limits=st.builds(Limits, st.integers(1, 400), st.integers(2, 5)),
 )
+@pytest.mark.slow
 def test_every_sequence_comes_once_however_the_work_is_split(
     sizes, length, per_shard, pad, seed, limits
 ):

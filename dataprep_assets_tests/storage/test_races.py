@@ -83,6 +83,7 @@ input()
 """
 
 
+@pytest.mark.slow
 def test_ranks_on_either_side_of_a_publish_open_one_build(project, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     project.fill()

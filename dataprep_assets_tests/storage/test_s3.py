@@ -77,6 +77,7 @@ def test_throttling_server_errors_and_dropped_connections_are_retried(remote, s3
     assert sequences() == remote.expected()
 
 
+@pytest.mark.slow
 def test_a_failed_upload_leaves_no_object_and_the_last_build(remote, s3, s3_server):
     remote.upload()
     remote.build()

@@ -43,6 +43,7 @@ def estimated(files, read, seed, precision=0.02):
 
 
 @pytest.mark.parametrize(("files", "precision"), [(1, 0.05), (60, 0.08)])
+@pytest.mark.slow
 def test_the_interval_holds_the_true_count_for_90_of_100_seeds(project, files, precision):
     texts = skewed(1500)
     for number in range(files):
