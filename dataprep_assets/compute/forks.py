@@ -106,17 +106,19 @@ class Worker:
         self._connection, own_end = Pipe()
         with own_end:
             self._process = server.fork(own_end)
-        self._first_bytes = self._resident_bytes()
+        self._first_bytes = self._private_bytes()
 
-    def _resident_bytes(self) -> int:
+    def _private_bytes(self) -> int:
+        """Return the resident memory without mapped files, such as a model that workers share."""
         with suppress(psutil.NoSuchProcess):
             if self._process:
-                return int(self._process.memory_info().rss)
+                memory = self._process.memory_info()
+                return int(memory.rss - memory.shared)
         return 0
 
     def growth(self) -> int:
         """Return how many more bytes of memory the worker holds than when it was forked."""
-        return self._resident_bytes() - self._first_bytes
+        return self._private_bytes() - self._first_bytes
 
     def call(self, task: Callable[[], Any], advance: Advance) -> tuple[str, Any]:
         """Run a task and return its outcome, which is ("death", None) if the worker dies."""

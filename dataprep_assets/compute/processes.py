@@ -20,9 +20,10 @@ from dataprep_assets.errors import DataprepError
 T = TypeVar("T")
 
 TRIES = 3
-# A worker that has worked longer may have loaded something else, and is not replaced by a new fork.
+# A worker that has worked longer may have loaded something else, so a preload does not replace it.
 _NEW_SECONDS = 0.5
-# A worker that has grown by less is kept, since it might have to load a model again.
+# Releasing memory replaces a worker that has grown by more than this. A smaller saving is not
+# worth loading the worker's models again.
 _WORTH_RELEASING_BYTES = 100 << 20
 
 
@@ -49,12 +50,14 @@ class ProcessPool(Pool):
     def preload(self, load: Callable[..., object], *arguments: Hashable) -> None:
         with self._forking:
             with self._lock:
-                kept = sum(one.busy_seconds > _NEW_SECONDS for one in self._by_thread.values())
+                staying = set(self._by_thread.values()) - self._to_replace
+                kept = sum(one.busy_seconds > _NEW_SECONDS for one in staying)
             if (load, arguments) not in self._preloaded and self._workers - kept > 1:
                 self._preloaded.add((load, arguments))
                 self._server().load(partial(load, *arguments))
 
     def release_memory(self) -> None:
+        """Mark the workers that have grown. Each is replaced before its next task."""
         with self._lock:
             workers = self._by_thread.values()
             self._to_replace = {one for one in workers if one.growth() > _WORTH_RELEASING_BYTES}
@@ -116,7 +119,10 @@ class ProcessPool(Pool):
             return self._servers[-1]
 
     def _worker(self) -> Worker:
-        """Return this thread's worker. A new worker that lacks what was preloaded is replaced."""
+        """Return this thread's worker.
+
+        A worker is replaced if `release_memory` marked it, or if it is new and lacks a preload.
+        """
         self._require_open()
         worker = self._by_thread.get(threading.get_ident())
         if worker in self._to_replace:

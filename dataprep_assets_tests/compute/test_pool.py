@@ -61,6 +61,16 @@ def test_releasing_memory_replaces_only_workers_that_hold_much(held_mb, left):
         assert pool.submit(partial(eval, "hasattr(__import__('os'), 'held')")).result() is left
 
 
+def test_a_mapped_file_is_no_reason_to_replace_a_worker(tmp_path):
+    (model := tmp_path / "model").write_bytes(bytes(200 << 20))
+    read = "import numpy, os; os.held = numpy.memmap(model, mode='r'); os.held.sum()"
+    with ProcessPool(1) as pool:
+        pool.submit(partial(exec, read, {"model": model})).result()
+        first = pool.submit(os.getpid).result()
+        pool.release_memory()
+        assert pool.submit(os.getpid).result() == first
+
+
 def test_the_pool_goes_on_after_its_fork_server_was_killed():
     with ProcessPool(1) as pool:
         server = pool.submit(os.getppid).result()
