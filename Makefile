@@ -43,7 +43,7 @@ test: install
 	$(BIN)/python -m compileall -q dataprep_assets
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow'
 
-# The tests that take ten seconds or more each, many of them under the daemon or in a browser.
+# The tests that take about seven seconds or more each, many under the daemon or in a browser.
 test-slow: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
 

@@ -36,6 +36,7 @@ def require_same(path, folder, tolerance=3e-5):
         assert ours.tolist() == pytest.approx(expected, abs=tolerance), ascii(text)
 
 
+@pytest.mark.slow
 def test_the_language_model(tmp_path):
     require_same(LANGUAGE_MODEL, tmp_path)
 

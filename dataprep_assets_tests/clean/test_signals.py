@@ -80,6 +80,7 @@ def test_filters_that_change_no_text_keep_the_tokens(crawl):
     assert not [name for name in names(built(crawl).built) if "tokens" in name]
 
 
+@pytest.mark.slow
 def test_a_new_file_measures_only_itself(crawl):
     built(crawl)
     crawl.write("c.jsonl", [prose(4)])
@@ -100,6 +101,7 @@ def test_exact_dedup_sees_the_cleaned_text(crawl):
     assert texts_written(crawl) == [GOOD, CLEANED]
 
 
+@pytest.mark.slow
 def test_estimates_count_what_cleaning_keeps_before_and_after_a_build(crawl, call):
     expected = len(crawl.ids(GOOD) + crawl.ids(CLEANED))
     assert call("estimate")[2]["web"]["tokens"] == expected
@@ -130,6 +132,7 @@ def test_the_table_has_signals_and_verdicts(crawl):
     assert (table["words"][0], table["sentences"][0]) == (110, 10)
 
 
+@pytest.mark.slow
 def test_where_takes_signals_beside_fields(project):
     records = [{"text": prose(n, n), "score": n % 2, "words": 0} for n in range(1, 7)]
     project.put("a.jsonl", jsonl(records))
@@ -155,6 +158,7 @@ def test_dropping_everything_names_the_rules(crawl):
     )
 
 
+@pytest.mark.slow
 def test_other_languages_get_a_warning_that_names_the_steps(crawl):
     language = FINEWEB["language"] | {"keep": ["fra"]}
     crawl.configure(corpus={"clean": {"language": language, "c4": {"min_sentences": 1}}})
@@ -280,6 +284,7 @@ def test_without_the_extra_the_example_has_no_cleaned_corpus(project, call, monk
     assert [*settings.corpora, *settings.datasets] == ["help", "code", "pretrain"]
 
 
+@pytest.mark.slow
 def test_a_project_without_word_rules_imports_none_of_the_extra(project, tmp_path):
     for name in ("numba", "spacy", "tldextract", "ahocorasick"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
@@ -300,6 +305,7 @@ def test_kernels_that_differ_from_the_reference_stop_the_build(crawl, monkeypatc
 
 
 @pytest.mark.parametrize("kind", ["signals", "minhash", "bands"])
+@pytest.mark.slow
 def test_a_damaged_cache_file_is_made_again(crawl, kind):
     crawl.write("c.jsonl", [GOOD + " More."])
     crawl.configure(dataset={"dedup": "near"})

@@ -32,6 +32,7 @@ def move_on(project, count=30):
     assert project.build().failed == []
 
 
+@pytest.mark.slow
 def test_gc_keeps_a_pinned_build_with_its_validation_set_and_its_tokens(trained, call):
     held_out = shards.shard_paths(trained.dataset / "validation")[0].parent
     assert call("pin", "pretrain")[2]["build"] == trained.first

@@ -4,6 +4,8 @@ import io
 import sys
 import time
 
+import pytest
+
 from dataprep_assets.cli import progress
 from dataprep_assets_tests.support.cleaning import prose
 
@@ -53,6 +55,7 @@ def test_a_build_that_reads_no_input_says_so(project):
     assert "s. No input file had to be read again." in project.run("build").stderr
 
 
+@pytest.mark.slow
 def test_a_file_that_fails_in_several_assets_is_one_failure(project):
     project.put("a.jsonl.gz", b"not gzip")
     project.configure(dataset={"dedup": "near"})

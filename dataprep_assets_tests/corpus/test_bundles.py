@@ -136,6 +136,7 @@ def test_tokenize_reads_lines(project, call):
     assert sorted(shards.sequences(Path("o"))) == expected
 
 
+@pytest.mark.slow
 def test_a_tree_on_s3_redoes_one_bundle_for_an_edited_file(tree, s3):
     s3.pipe({f"bucket/tree/{n}.py": text.encode() for n, text in enumerate(tree.files.values())})
     tree.configure({"files": "s3://bucket/tree"}, {"format": "documents"})

@@ -97,6 +97,7 @@ def test_a_mistyped_subset_or_root_is_named(project, copies):
     assert "none, does not exist" in taken(project, preset="falcon", root="none")
 
 
+@pytest.mark.slow
 def test_a_preset_is_a_source_and_streams_from_the_hub_with_its_tags(project, hub_server):
     project.configure(corpora={}, dataset={"sources": ["llama2"], "format": "documents"})
     project.run("build", env=hub_server.env)

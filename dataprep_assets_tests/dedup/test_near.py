@@ -72,6 +72,7 @@ def test_signatures_are_of_the_cleaned_text(project):
     assert left_out(project) == ["", "near_duplicate"]
 
 
+@pytest.mark.slow
 def test_a_new_file_hashes_only_itself(project):
     project.write("a.jsonl", [TEXT])
     built(project)

@@ -194,6 +194,7 @@ def test_a_damaged_file_of_fields_is_made_again(scored):
     assert taken(scored, where="score > 4") == [4, 14, 24, 34]
 
 
+@pytest.mark.slow
 def test_a_selection_does_not_import_pandas(scored):
     # Importing it would take longer than the selection.
     scored.configure(dataset={"where": "score >= 3"})

@@ -52,6 +52,7 @@ def test_a_model_is_known_by_its_folder(check, name, params, eta):
     assert check()[2]["plan"]["expected"]["eta"] == eta
 
 
+@pytest.mark.slow
 def test_the_trainers_view_has_tekken_and_microbatches(check):
     configure("open-mistral-nemo", num_microbatches=4)
     plan = check()[2]["plan"]

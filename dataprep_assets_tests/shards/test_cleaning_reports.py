@@ -34,6 +34,7 @@ def test_the_summary_has_the_funnel(crawl, call):
     assert re.search(rf"gopher_quality +words < 50 +4 +36.4% +{tokens:,}\n +kept +7 ", messages)
 
 
+@pytest.mark.slow
 def test_the_ui_has_the_funnel(crawl):
     (mixture,) = (task for task in built(crawl).built if task.step.name == "pretrain/mixture")
     shown = mixture.step.metadata(mixture)
@@ -41,6 +42,7 @@ def test_the_ui_has_the_funnel(crawl):
     assert shown["largest clusters"] == "3"
 
 
+@pytest.mark.slow
 def test_trace_explains_a_build_after_its_settings_changed(crawl, call):
     built(crawl)
     crawl.configure(corpus={"clean": {"gopher_quality": {"min_words": 5}}})
@@ -55,6 +57,7 @@ def test_trace_explains_a_build_after_its_settings_changed(crawl, call):
     assert re.search(r"\(duplicate\).*b.jsonl:5, which was left out.*b.jsonl:4\.", why("b.jsonl:6"))
 
 
+@pytest.mark.slow
 def test_the_card_in_a_browser(crawl):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")

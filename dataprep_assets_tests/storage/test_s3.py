@@ -57,6 +57,7 @@ def test_requests_grow_with_files_not_documents_and_an_idle_look_only_lists(remo
     assert sequences() == remote.expected()
 
 
+@pytest.mark.slow
 def test_throttling_server_errors_and_dropped_connections_are_retried(remote, s3_server):
     remote.upload()
     faults = [error(503, "SlowDown"), "drop", error(500, "InternalError"), "cut"]

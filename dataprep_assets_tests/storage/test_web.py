@@ -47,6 +47,7 @@ def test_listing_5000_files_takes_a_few_calls_of_the_hubs_api(project, hub_serve
     assert len(api_calls(hub_server)) <= 10
 
 
+@pytest.mark.slow
 def test_workers_make_no_call_of_the_hubs_api(project, hub_server):
     project.configure(corpus={"files": on_the_hub(hub_server, 40)}, dataset={"seq_len": 3})
     project.run("status")

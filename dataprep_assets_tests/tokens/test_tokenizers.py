@@ -74,6 +74,7 @@ def test_sentencepiece_keeps_bos_and_adds_eos(corpus, name, file):
     )
 
 
+@pytest.mark.slow
 def test_tekken_with_ids_above_65535(corpus):
     reference = MistralTokenizer.v3(is_tekken=True).instruct_tokenizer.tokenizer
     check(corpus, "mistral-tekken", lambda text: reference.encode(text, True, True), "fastokens")
