@@ -111,9 +111,14 @@ def beside_release(name: str, file: str) -> None:
         command = [sys.executable, __file__, "once", file, name, *precision]
         return float(subprocess.check_output(command, env=os.environ | environment))
 
-    rounds = [(timed(PYTHONPATH=str(old)), timed(), timed("bfloat16")) for _ in range(ROUNDS)]
-    plain, bfloat16 = (statistics.median(one[0] / one[n] for one in rounds) for n in (1, 2))
-    print(f"{name}: {plain:.2f}× the first release in float32, {bfloat16:.2f}× in bfloat16")
+    # The first release's code runs this script too, and lacks that module.
+    from dataprep_assets.entropy.cpu_model import has_bfloat16
+
+    precisions = ["float32", "bfloat16"] if has_bfloat16() else ["float32"]
+    rounds = [(timed(PYTHONPATH=str(old)), *map(timed, precisions)) for _ in range(ROUNDS)]
+    for number, precision in enumerate(precisions, 1):
+        ratio = statistics.median(one[0] / one[number] for one in rounds)
+        print(f"{name}: {ratio:.2f}× the first release in {precision}", flush=True)
 
 
 def once(texts: list[bytes], name: str, precision: str | None = None) -> None:
