@@ -1,7 +1,8 @@
 """The byte model for scoring on an x86 processor, with oneDNN's fused matrix products.
 
 These are the operators that `torch.compile` would choose, and they need no compiler. On AMD's
-processors they are also twice as fast as PyTorch's usual matrix product.
+processors with AVX-512 they are also twice as fast as PyTorch's usual matrix product. With AVX2
+alone they are about 15% slower than the usual product, which is then used instead.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad, silu
 
 from dataprep_assets.entropy.attention import attention
 from dataprep_assets.entropy.model import rotations
@@ -30,8 +31,8 @@ def is_supported() -> bool:
         return False
     # The operators are private to PyTorch, and some of its builds lack them.
     try:
-        linear = _Linear.of(ones := torch.ones(16, 16), torch.float32)
-        linear.combined(ones, linear(ones, "swish"), "mul")
+        product = _FusedLinear.of(ones := torch.ones(16, 16), torch.float32)
+        product.combined(ones, product(ones, "swish"), "mul")
     except (AttributeError, RuntimeError):
         return False
     return True
@@ -42,12 +43,16 @@ def has_bfloat16() -> bool:
     return is_supported() and torch.cpu._is_avx512_bf16_supported()
 
 
+def fusing_is_faster() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 @dataclass(frozen=True)
-class _Linear:
+class _FusedLinear:
     packed: Tensor
 
     @classmethod
-    def of(cls, weight: Tensor, dtype: torch.dtype) -> "_Linear":
+    def of(cls, weight: Tensor, dtype: torch.dtype) -> "_FusedLinear":
         return cls(torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), _TYPICAL_ROWS))
 
     def __call__(self, x: Tensor, activation: str = "none") -> Any:
@@ -58,6 +63,28 @@ class _Linear:
         if other.dtype != x.dtype:
             return getattr(other, how)(self(x))
         return torch.ops.mkldnn._linear_pointwise.binary(x, other, self.packed, None, how)
+
+
+@dataclass(frozen=True)
+class _PlainLinear:
+    weight: Tensor
+
+    def __call__(self, x: Tensor, activation: str = "none") -> Tensor:
+        product = linear(x, self.weight)
+        return silu(product, inplace=True) if activation == "swish" else product
+
+    def combined(self, x: Tensor, other: Tensor, how: str) -> Tensor:
+        """Return the product, with `other` added or multiplied in."""
+        return torch.addmm(other, x, self.weight.T) if how == "add" else self(x).mul_(other)
+
+
+_Linear = _FusedLinear | _PlainLinear
+
+
+def _linear_of(weight: Tensor, dtype: torch.dtype) -> _Linear:
+    if dtype == torch.float32 and not fusing_is_faster():
+        return _PlainLinear(weight)
+    return _FusedLinear.of(weight, dtype)
 
 
 @dataclass(frozen=True)
@@ -73,7 +100,7 @@ class CpuModel:
     """Only the matrix products and attention use `dtype`. The residual stream stays in float32."""
 
     def __init__(self, shape: Shape, weights: Mapping[str, Tensor], dtype: torch.dtype) -> None:
-        """Pack the weights for oneDNN. The unpacked ones are not kept."""
+        """Prepare the matrices for the products. The given weights are not kept."""
 
         def matrix(*names: str) -> Tensor:
             return torch.cat([weights[f"{name}.weight"] for name in names]).float()
@@ -93,14 +120,14 @@ class CpuModel:
                 after_norm(f"{at}ffn_norm", f"{at}feed_forward.w3"),
                 matrix(f"{at}feed_forward.w2"),
             ]
-            return _Layer(*(_Linear.of(one, dtype) for one in matrices))
+            return _Layer(*(_linear_of(one, dtype) for one in matrices))
 
         self.shape, self.dtype = shape, dtype
         self._embeddings = matrix("tok_embeddings")
         # The first layer's queries, keys and values depend on the token alone.
         self._first_qkv = self._normed(self._embeddings, torch.float32) @ qkv("layers.0.").T
         self._layers = [layer(f"layers.{number}.") for number in range(shape.layers)]
-        self._output = _Linear.of(after_norm("norm", "output"), torch.float32)
+        self._output = _linear_of(after_norm("norm", "output"), torch.float32)
 
     def _normed(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         squares = torch.linalg.vector_norm(x, dim=1, keepdim=True).square_()

@@ -51,6 +51,14 @@ def test_a_processor_without_onednn_gives_the_same_entropies(monkeypatch):
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-3)
 
 
+@pytest.mark.parametrize("fused", [False, True])
+def test_fused_and_plain_products_give_the_same_entropies(monkeypatch, fused):
+    monkeypatch.setattr(cpu_model, "fusing_is_faster", lambda: fused)
+    found = entropies(scorer(GOLDEN / "hub"), TEXTS)
+    for ours, theirs in zip(found, EXPECTED["entropies"].to_pylist(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 if len(theirs) <= 513 else 2e-3)
+
+
 def test_bfloat16_is_refused_on_a_processor_without_it(monkeypatch):
     monkeypatch.setattr(cpu_model, "has_bfloat16", lambda: False)
     with pytest.raises(DataprepError, match="This processor cannot score this model in bfloat16"):
