@@ -38,7 +38,9 @@ def entropies(scorer, texts):
 @pytest.mark.parametrize(
     ("layout", "batch"), [("checkpoint", 1), ("checkpoint", 10**6), ("hub", 700)]
 )
-def test_entropies_match_however_documents_are_batched(layout, batch):
+@pytest.mark.parametrize("fused", [False, True], ids=["plain", "fused"])
+def test_entropies_match_however_documents_are_batched(monkeypatch, fused, layout, batch):
+    monkeypatch.setattr(cpu_model, "fusing_is_faster", lambda: fused)
     found = entropies(replace(scorer(GOLDEN / layout), batch_tokens=batch), TEXTS)
     for ours, theirs in zip(found, EXPECTED["entropies"].to_pylist(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 if len(theirs) <= 513 else 2e-3)
@@ -49,14 +51,6 @@ def test_a_processor_without_onednn_gives_the_same_entropies(monkeypatch):
     found = np.concatenate(entropies(scorer(GOLDEN / "hub"), TEXTS))
     expected = np.concatenate(EXPECTED["entropies"].to_pylist())
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-3)
-
-
-@pytest.mark.parametrize("fused", [False, True])
-def test_fused_and_plain_products_give_the_same_entropies(monkeypatch, fused):
-    monkeypatch.setattr(cpu_model, "fusing_is_faster", lambda: fused)
-    found = entropies(scorer(GOLDEN / "hub"), TEXTS)
-    for ours, theirs in zip(found, EXPECTED["entropies"].to_pylist(), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 if len(theirs) <= 513 else 2e-3)
 
 
 def test_bfloat16_is_refused_on_a_processor_without_it(monkeypatch):
