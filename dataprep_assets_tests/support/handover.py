@@ -3,12 +3,21 @@
 import subprocess
 
 
-def lines_for(summary, trainer):
-    """The indented lines below the heading that names this trainer, without the comments."""
+def _section(summary, trainer):
     lines = summary.splitlines()
     start = next(n for n, line in enumerate(lines) if line.startswith(f"  For {trainer}")) + 1
     stop = next((n for n in range(start, len(lines)) if lines[n][:4] != "    "), len(lines))
-    return [line.strip() for line in lines[start:stop] if not line.strip().startswith("#")]
+    return [line.strip() for line in lines[start:stop]]
+
+
+def lines_for(summary, trainer):
+    """The indented lines below the heading that names this trainer, without the comments."""
+    return [line for line in _section(summary, trainer) if not line.startswith("#")]
+
+
+def comments_for(summary, trainer):
+    """The comments below the heading that names this trainer, as one text."""
+    return "\n".join(line for line in _section(summary, trainer) if line.startswith("#"))
 
 
 def flags_of(line):

@@ -22,8 +22,8 @@ LENGTH = 64
 STORED = Path(__file__).parent.parent / "stored" / "v1_megatron"
 
 
-def splits_of(flags, end, length=LENGTH):
-    """The training, validation and test sets, for one epoch."""
+def splits_of(flags, end, length=LENGTH, sizes=(None, None, None)):
+    """The training, validation and test sets, for one epoch unless `sizes` asks for samples."""
     if "--data-path" in flags:
         blends = {"blend": get_blend_from_list(flags["--data-path"]), "split": flags["--split"][0]}
     else:
@@ -39,7 +39,7 @@ def splits_of(flags, end, length=LENGTH):
         eod_mask_loss=False,
         **blends,
     )
-    return BlendedMegatronDatasetBuilder(GPTDataset, [None] * 3, lambda: True, config).build()
+    return BlendedMegatronDatasetBuilder(GPTDataset, list(sizes), lambda: True, config).build()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -110,6 +110,28 @@ def test_the_validation_set_has_its_own_documents(project, call):
         assert (
             spliced((split[n] for n in range(len(split))), shards.megatron_documents(folder)) == 0
         )
+
+
+@pytest.mark.parametrize("shard_count", ["one", "several"])
+@pytest.mark.parametrize("validation", [0, 0.4])
+def test_a_run_of_several_epochs_has_samples_for_every_evaluation(
+    project, call, request, shard_count, validation
+):
+    if shard_count == "several":
+        request.getfixturevalue("small_shards")
+    project.fill("abc", count=40)
+    project.configure(dataset={"format": "megatron", "validation": validation})
+    flags = flags_of(*lines_for(call("build")[1], "Megatron"))
+    # These are the sizes that pretrain_gpt.py asks for, with 2,000 steps of 4 samples.
+    evaluation = 4 * int(flags.get("--eval-iters", [100])[0])
+    evaluations = 2000 // int(*flags["--eval-interval"]) + 1
+    sizes = (8000, evaluations * evaluation, evaluation)
+    splits = splits_of(flags, project.ids("")[-1], int(*flags["--seq-length"]), sizes)
+    starts_again = flags.get("--dataloader-type") == ["cyclic"]
+    for split, size in zip(splits[:2], sizes[:2], strict=True):
+        assert not size or len(split) >= (4 if starts_again else size)
+    # Without a test set, it skips the final test.
+    assert splits[2] is None
 
 
 @pytest.mark.parametrize("extra", [0, 65_000])
