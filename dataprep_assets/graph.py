@@ -28,7 +28,7 @@ from dataprep_assets.images.tars import list_tars
 from dataprep_assets.instruct.conversation_text import ConversationText
 from dataprep_assets.instruct.plan_step import TrainPlan
 from dataprep_assets.instruct.step import Validated
-from dataprep_assets.instruct.templates.source import ChatModel, chat_model
+from dataprep_assets.instruct.templates.choice import model_of_set
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.project.load import Project
@@ -60,11 +60,12 @@ def project_graph(
     layout = Layout(locate(settings.output, base))
     resolved = cache(partial(resolve, base=base, folder=layout.tokenizers))
     tokenizer = partial(resolved, settings.tokenizer)
+    chat_models = cache(
+        partial(model_of_set, settings=settings, base=base, folder=layout.tokenizers)
+    )
 
-    @cache
-    def chat_models(name: str) -> ChatModel:
-        instruct = settings.instruct[name]
-        return chat_model(instruct.tokenizer, instruct, base, layout.tokenizers)
+    def tokenizer_name(source: str) -> str:
+        return chat_models(source).name if source in settings.instruct else settings.tokenizer.name
 
     def forget_tokenizers() -> None:
         resolved.cache_clear()
@@ -110,7 +111,7 @@ def project_graph(
         kept = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
         raw = Raw(name, kept, layout, unread)
         model_of = partial(chat_models, name)
-        sets.append(Validated(raw, instruct, model_of, _tokenizer_note(settings, name)))
+        sets.append(Validated(raw, instruct, model_of))
         steps += [raw, sets[-1]]
         tokens[name], corpus_filters[name] = sets[-1], []
 
@@ -143,8 +144,7 @@ def project_graph(
         after = [mixes[one] for one in before if one not in builds]
         mixes[name] = mix = MixtureStep(name, dataset, members, filters, after, builds)
         folder = dataset_folder or layout.datasets / name
-        own_set = settings.instruct.get(corpora[0].entry)
-        named = own_set.tokenizer if own_set else settings.tokenizer.name
+        named = partial(tokenizer_name, corpora[0].entry)
         steps += [mix, Shards(mix, corpora[0].tokenizer, named, folder, shared_texts)]
 
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
@@ -157,18 +157,6 @@ def project_graph(
     groups = {name: settings.corpora_of(name) for name in settings.groups}
     own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
     return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs)
-
-
-def _tokenizer_note(settings: Settings, name: str) -> str:
-    """Say that an instruct set does not use the project's tokenizer, if it seems meant to."""
-    instruct = settings.instruct[name]
-    is_meant = "tokenizer" in settings.model_fields_set - instruct.model_fields_set
-    if not is_meant or settings.tokenizer.name == instruct.tokenizer:
-        return ""
-    return (
-        f"its ids are {instruct.tokenizer}'s, since the project's tokenizer is only for corpora. "
-        f"Set instruct.{name}.tokenizer to the model that you will train"
-    )
 
 
 def _in_order(settings: Settings) -> list[str]:

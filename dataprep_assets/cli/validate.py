@@ -23,7 +23,7 @@ from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import chat_model
 from dataprep_assets.instruct.train_config import TrainConfig, identify
 from dataprep_assets.instruct.validation import FileReport, validate
-from dataprep_assets.project.instruct import DEFAULT_INSTRUCT_TOKENIZER, TemplateSettings
+from dataprep_assets.project.instruct import DEFAULT_INSTRUCT_TOKENIZER, RecordSettings
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import Hardware
 from dataprep_assets.report.wording import counted, some_of
@@ -59,8 +59,10 @@ def run(arguments: argparse.Namespace) -> int:
 def _check(
     arguments: argparse.Namespace, pool: Pool, scratch: Location
 ) -> tuple[list[FileReport], TrainingPlan | None]:
+    settings = _record_settings(arguments)
+
     def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
-        chosen = chat_model(name, _template_settings(arguments), ".", scratch)
+        chosen = chat_model(name, settings, ".", scratch)
         folder = scratch / chosen.tokenizer.vocabulary.fingerprint
         for note in template_of(chosen).notes:
             say(f"note: {note}")
@@ -72,7 +74,9 @@ def _check(
 
     config = read_yaml(locate(arguments.train_yaml), TrainConfig) if arguments.train_yaml else None
     seq_len = arguments.seq_len or (config.seq_len if config else Options.seq_len)
-    options = Options(convert=arguments.repair, repair=arguments.repair, seq_len=seq_len)
+    options = Options(
+        convert=arguments.repair, repair=arguments.repair, seq_len=seq_len, marks=settings.marks
+    )
     if config is None:
         named = [
             Source(path, "pretraining" if arguments.pretraining else "instruct")
@@ -86,18 +90,19 @@ def _check(
     return check_and_plan(config, sources, model, hardware, arguments.tokenizer, options, check)
 
 
-def _template_settings(arguments: argparse.Namespace) -> TemplateSettings:
-    given = {name: getattr(arguments, name) for name in TemplateSettings.model_fields}
+def _record_settings(arguments: argparse.Namespace) -> RecordSettings:
+    given = {name: getattr(arguments, name) for name in RecordSettings.model_fields}
+    examples = {"template_args": '{"enable_thinking": false}', "marks": '{"label": "ignore"}'}
+    for name, example in examples.items():
+        try:
+            given[name] = given[name] and json.loads(given[name])
+        except ValueError:
+            raise SettingsError(f"--{name} takes JSON, as in '{example}'.") from None
     try:
-        given["template_args"] = given["template_args"] and json.loads(given["template_args"])
-        return TemplateSettings.model_validate(given)
+        return RecordSettings.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         raise SettingsError(f"--{first['loc'][0]}: {first['msg']}.") from None
-    except ValueError:
-        raise SettingsError(
-            """--template_args takes JSON, as in '{"enable_thinking": false}'."""
-        ) from None
 
 
 def _copy_path(arguments: argparse.Namespace, report: FileReport) -> str | None:

@@ -12,7 +12,7 @@ The receipts of the first release have no checksums, and no size in their names.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 REJECTS = "rejects"
 _REFUSED, _DAMAGED = "refused.json", "damaged.json"
+# Raise this when a fix lets dataprep read files that it refused.
+_REFUSAL_RULES = 1
 _DONE = re.compile(r"done-(\d+)-(\d+)(?:-(\d+))?\.json")
 _CRASHED = re.compile(r"crashed-(\d+)\.json")
 _NAME = re.compile(
@@ -76,6 +78,8 @@ class Receipt:
 @dataclass(frozen=True)
 class _Failure:
     reason: str
+    rules: int = 0
+    """The version of the rules under which a refusal stands. Any other one is tried again."""
 
 
 @dataclass(frozen=True)
@@ -149,8 +153,10 @@ class CacheEntry:
 
     @cached_property
     def refused(self) -> bool:
-        # A refusal of the first release has no checksum, and this one may read the file.
-        return _REFUSED in self.suffixes and stored.is_intact(self.file(_REFUSED))
+        if _REFUSED in self.suffixes:
+            with suppress(FileNotFoundError, DamagedError):
+                return stored.load(self.file(_REFUSED), _Failure).rules == _REFUSAL_RULES
+        return False
 
     @property
     def crashes(self) -> int:
@@ -206,7 +212,7 @@ class CacheEntry:
 
     def save_failure(self, error: BaseException) -> None:
         suffix = _REFUSED if isinstance(error, RefusedError) else f"crashed-{self.crashes + 1}.json"
-        stored.save(self.file(suffix), _Failure(explain(error)))
+        stored.save(self.file(suffix), _Failure(explain(error), _REFUSAL_RULES))
 
     def damage(self) -> Damage | None:
         """Return what was found wrong with the task's files, if anything."""

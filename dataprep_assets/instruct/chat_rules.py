@@ -7,7 +7,8 @@ from dataprep_assets.instruct import shapes
 from dataprep_assets.instruct.calls import as_text, tidy_tools, unpacked
 from dataprep_assets.instruct.conversation import Call, Conversation, Message
 from dataprep_assets.instruct.findings import FaultError, quoted
-from dataprep_assets.instruct.keys import LOSS_FLAGS, REASONING
+from dataprep_assets.instruct.keys import REASONING
+from dataprep_assets.instruct.marks import LOSS_FLAGS
 from dataprep_assets.instruct.rules import only_last_of
 from dataprep_assets.project.instruct import OUR_VARIABLES
 

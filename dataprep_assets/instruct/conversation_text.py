@@ -8,7 +8,7 @@ from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.instruct.calls import unpacked
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.keys import REASONING
+from dataprep_assets.instruct.keys import REASONING, strings_in
 from dataprep_assets.instruct.layouts import converted
 from dataprep_assets.instruct.preferences import preference_of
 
@@ -38,7 +38,7 @@ class ConversationText(TextRule):
                 ):
                     own += [message.get(key) for key in _TEXT_KEYS]
                     own += _arguments(message)
-            return self.separator.join(_strings(own)), ()
+            return self.separator.join(strings_in(own)), ()
         except (FaultError, RecursionError) as error:
             raise BadRecordError(str(error)) from None
 
@@ -51,12 +51,3 @@ def _arguments(message: dict[str, Any]) -> Iterator[Any]:
     ]:
         function = call.get("function", call) if isinstance(call, dict) else None
         yield unpacked(function.get("arguments")) if isinstance(function, dict) else None
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = [one for key, one in value.items() if key != "type"]
-    if isinstance(value, list):
-        yield from (text for one in value for text in _strings(one))
-    elif isinstance(value, str) and value:
-        yield value

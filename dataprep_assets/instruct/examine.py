@@ -5,13 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.keys import ignored_keys, meaning_of
-from dataprep_assets.instruct.layouts import Record, converted, layout_of, untrained, with_weights
+from dataprep_assets.instruct.keys import fault_of, ignored_keys, warning_of
+from dataprep_assets.instruct.layouts import (
+    Record,
+    converted,
+    layout_of,
+    untrained,
+    with_system_prompt,
+    with_weights,
+)
+from dataprep_assets.instruct.marks import Marks, off_switch, with_marks
+from dataprep_assets.instruct.padding import export_as_written, was_padded
 from dataprep_assets.instruct.preferences import PAIRS, Preference, preference_of
 from dataprep_assets.instruct.repair import has_empty_turn, repair
 from dataprep_assets.instruct.rules import check_pretraining
 from dataprep_assets.instruct.templates.base import LaidOut, Row, Template
 
+SWITCHED_OFF = "switched_off"
 _DROPPED = {"dropped": "dropped a conversation with an empty message"}
 
 
@@ -26,11 +36,12 @@ class Options:
     as_trainer: bool = False
     """Whether mistral-finetune is to read the files as they are."""
     train_on_chosen: bool = False
+    marks: Marks = field(default_factory=dict)
 
 
 @dataclass
 class Sample:
-    """What becomes of a valid record. Repair has dropped one that has no layout and no kind."""
+    """What becomes of a valid record. One that has no layout and no kind is left out."""
 
     laid_out: LaidOut | None = None
     """The conversation to train on."""
@@ -51,7 +62,6 @@ class Sample:
 class Examiner:
     template: Template
     options: Options
-    from_table: bool
 
     @property
     def _converts(self) -> bool:
@@ -62,11 +72,15 @@ class Examiner:
         try:
             if self.options.pretraining:
                 return self._document(record, source)
+            sample = Sample()
+            if self.options.marks and (marked := with_marks(record, self.options.marks)) != record:
+                record, sample.changes["marks"] = marked, "read its keys as `marks` says"
+            if self._converts and (key := off_switch(record)):
+                return Sample(changes={SWITCHED_OFF: f'left out, since "{key}" switches it off'})
             # mistral-finetune trains on `messages`, whatever else the record says.
             is_trainers = self.options.as_trainer or record.keys() & {"messages", "interactions"}
             if (self._converts or not is_trainers) and (preference := preference_of(record)):
                 return self._preference(preference)
-            sample = Sample()
             if not (taken := self._conversation(record, sample, self._converts)):
                 return Sample(changes=_DROPPED)
             sample.laid_out = taken[1]
@@ -95,19 +109,33 @@ class Examiner:
             sample.changes["converted"] = f"converted from the {layout} layout"
         if converts and (weighted := with_weights(record)) is not record:
             record, sample.changes["loss_flags"] = weighted, "turned loss flags into weight: 0"
+        if converts and template.is_mistrals and (named := with_system_prompt(record)) != record:
+            record, sample.changes["system_prompt"] = named, 'turned "system" into "system_prompt"'
+        if converts and was_padded(record):
+            record = export_as_written(record)
+            sample.changes["null_padding"] = "removed null padding"
         if self.options.repair:
-            repaired = repair(record, self.from_table, template.check)
+            repaired = repair(record, template.check)
             record = repaired.record
             sample.changes |= repaired.changes
             if has_empty_turn(record):
                 return None
         laid_out = template.lay_out(record, self.options.prefixes)
         sample.warnings |= laid_out.warnings
-        ignored = sorted({*ignored_keys(record, template.is_mistrals, converts, template.reads)})
-        sample.ignored.update(ignored)
-        if meanings := [why for key in ignored if (why := meaning_of(key, record.get(key)))]:
-            sample.warnings["ignored_key"] = "; ".join(meanings)
+        self._judge_ignored_keys(record, sample, converts)
         return record, laid_out
+
+    def _judge_ignored_keys(self, record: Record, sample: Sample, converts: bool) -> None:
+        template, warnings = self.template, []
+        for key, value in ignored_keys(record, template.is_mistrals, converts, template.reads):
+            sample.ignored.add(key)
+            fault = fault_of(key, value, record)
+            # A plan counts what mistral-finetune will train, and that trainer takes the record.
+            if fault and not self.options.as_trainer:
+                raise fault
+            warnings.append(f'the trainer does not read "{key}"' if fault else warning_of(key))
+        if any(warnings):
+            sample.warnings["ignored_key"] = "; ".join(dict.fromkeys(filter(None, warnings)))
 
     def _preference(self, preference: Preference) -> Sample:
         sample, answers = Sample(kind=preference.kind), list[list[Any]]()

@@ -10,13 +10,14 @@ from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache import Reject
-from dataprep_assets.errors import RefusedError
 from dataprep_assets.instruct.examine import Examiner, Options, Sample
 from dataprep_assets.instruct.findings import FaultError, Finding
+from dataprep_assets.instruct.padding import row_as_written
 from dataprep_assets.instruct.results import CheckedBlock, ValidatedFile, write_results
 from dataprep_assets.instruct.sample_rows import SampleRows, content_hash
 from dataprep_assets.instruct.templates.base import Encoded, LaidOut, Piece, Row, Template
 from dataprep_assets.instruct.templates.choice import template_of
+from dataprep_assets.instruct.templates.limits import LimitError
 from dataprep_assets.instruct.templates.source import ChatModel
 
 PREVIEW_CHARACTERS = 300
@@ -71,8 +72,10 @@ class ValidateJob:
     def _samples(
         self, block: Block, template: Template, checked: CheckedBlock
     ) -> Iterator[tuple[int, Sample]]:
-        examiner = Examiner(template, self.options, block.from_table)
+        examiner = Examiner(template, self.options)
         for line, record in zip(block.lines, block.records, strict=True):
+            if block.from_table and not self.options.pretraining:
+                record = row_as_written(record, block.schema)
             try:
                 sample = examiner.examine(record, block.sources.get(line))
             except FaultError as fault:
@@ -80,8 +83,8 @@ class ValidateJob:
                 finding = Finding(line, "fault", fault.category, fault.rule, str(fault))
                 checked.findings.append(finding)
                 continue
-            except RefusedError as error:
-                raise RefusedError(f"line {line}: {error}") from None
+            except LimitError as error:
+                raise type(error)(f"line {line}: {error}") from None
             changes = sample.changes.items()
             checked.findings += [Finding(line, "repair", None, *one) for one in changes]
             yield line, sample

@@ -1,93 +1,85 @@
-"""The keys that change what a record means, and the search for those that nothing reads."""
+"""Finds the keys of a record that nothing reads, and says whether it can do without them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dataprep_assets.instruct.findings import FaultError, quoted
+from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.marks import LOSS_FLAGS, MEDIA, Record, unread_mark
 
 REASONING = ("reasoning_content", "thinking", "reasoning")
-LOSS_FLAGS = {
-    **dict.fromkeys(["weight", "loss", "train", "training", "trainable", "learn"], True),
-    **dict.fromkeys(["loss_mask", "step_loss_mask", "loss_scale", "loss_weight"], True),
-    "masked": False,
-}
-"""Each trainer's key for whether an answer is trained, with the value that means that it is."""
 
-_MEDIA = ("image", "images", "video", "videos", "audio", "audios")
-_PARTIAL_LOSS = ("train_detail", "training_detail")
 _OF_RECORD = {"messages", "interactions", "tools", "available_tools", "system_prompt", "only_last"}
 _FOR_TEMPLATES = {"system", "chat_template_kwargs"}
 _OF_MESSAGE = {"role", "content", "text", "tool_calls", "tool_call_id", "weight"}
-_BOOLEANS = {"true": True, "false": False}
-_VERDICTS = {*_BOOLEANS, "0", "no", "bad", "negative", "rejected", "undesirable"}
-_CHANGE_MEANING = {"system", "functions", "documents", "history", "input", "context"}
-_CHANGE_MEANING |= {
-    "chosen",
-    "rejected",
-    "rejected_response",
-    "rejected_messages",
-    "messages.tools",
-}
-
-
-def as_boolean(value: Any) -> bool | None:
-    """Return true or false, also for those words as text, and None for any other value."""
-    if isinstance(value, str):
-        return _BOOLEANS.get(value.lower())
-    return value if isinstance(value, bool) else None
-
-
-def is_switched_off(message: dict[str, Any]) -> bool:
-    """Return whether a flag besides `weight` says that an answer is not trained."""
-    is_off = False
-    for key in (key for key in message if key in LOSS_FLAGS and key != "weight"):
-        value = message[key]
-        flag = value if value in (0, 1, None) else as_boolean(value)
-        if flag is None and value is not None:
-            problem = f'an answer has {quoted(value)} as "{key}", not true or false'
-            raise FaultError("message", "weight_value", problem)
-        is_off |= flag is not None and flag != LOSS_FLAGS[key]
-    return is_off
+_PROMPT_PARTS = {"system", "functions", "documents", "history", "input", "context"}
+_PROMPT_PARTS |= {"messages.tools", "messages.functions"}
+_OTHER_ANSWERS = {"chosen", "rejected", "rejected_response", "rejected_messages"}
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 def ignored_keys(
-    record: dict[str, Any], is_mistrals: bool, honours_flags: bool, reads: Callable[[str], bool]
-) -> Iterator[str]:
-    """Yield the keys with a value that has no effect. A message's starts with `messages.`."""
+    record: Record, is_mistrals: bool, honours_flags: bool, reads: Callable[[str], bool]
+) -> Iterator[tuple[str, Any]]:
+    """Yield each key that has no effect, with its value. A message's starts with `messages.`."""
     for key, value in record.items():
-        if key not in _OF_RECORD and value not in (None, "", []):
+        if key not in _OF_RECORD and value not in _EMPTY:
             is_read = not is_mistrals and (
                 key in _FOR_TEMPLATES or (key == "documents" and reads(key))
             )
-            yield from () if is_read else [key]
-    for message in record.get("messages") or record.get("interactions") or ():
-        for key in message.keys() - _OF_MESSAGE:
-            if key in LOSS_FLAGS:
-                is_read = honours_flags or message["role"] != "assistant"
+            if not is_read:
+                yield key, value
+    for message in _messages(record):
+        for key in sorted(message.keys() - _OF_MESSAGE):
+            if key in LOSS_FLAGS or key in ("mask", "label"):
+                is_read = (honours_flags and key in LOSS_FLAGS) or message["role"] != "assistant"
             elif is_mistrals:
                 is_read = key == "name" and message["role"] == "tool"
             else:
                 is_read = key in REASONING or (key == "name" and message["role"] == "tool")
-                is_read |= key not in _MEDIA and reads(f"messages.{key}")
-            yield from () if is_read or message[key] in (None, "", []) else [f"messages.{key}"]
+                is_read |= not MEDIA.fullmatch(key) and reads(f"messages.{key}")
+            if not is_read and message[key] not in _EMPTY:
+                yield f"messages.{key}", message[key]
 
 
-def meaning_of(key: str, value: Any) -> str | None:
-    """Return a warning if an ignored key changes what its record means."""
-    name = key.removeprefix("messages.")
-    if name in _MEDIA:
-        return f'its "{name}" is left out, so the text is trained without it'
-    if name in REASONING:
+def fault_of(key: str, value: Any, record: Record) -> FaultError | None:
+    """Return the fault of an ignored key, if training without it would teach something else."""
+    if MEDIA.fullmatch(key.removeprefix("messages.")):
+        lacking = "a text model cannot see"
+    elif key in _PROMPT_PARTS and not _is_said(value, record):
+        lacking = "no message holds"
+    else:
+        return unread_mark(key, value)
+    problem = (
+        f'the answer may depend on "{key}", which {lacking}. To train without it, set '
+        f"marks: {{{key}: ignore}}"
+    )
+    return FaultError("conversation", "missing_context", problem)
+
+
+def warning_of(key: str) -> str | None:
+    """Return a warning if an ignored key holds something that the user may want trained."""
+    if (name := key.removeprefix("messages.")) in REASONING:
         return f'its "{name}" is left out, so the answer is trained without its reasoning'
-    if key != name and name in (*LOSS_FLAGS, *_PARTIAL_LOSS, "mask", "label"):
-        return f'the trainer does not read "{name}", and trains the whole answer'
-    if key in LOSS_FLAGS and value in (0, 1) and value != LOSS_FLAGS[key]:
-        return f'"{key}" counts only on a message, so the record is trained all the same'
-    if key in ("label", "kto_tag") and _may_be_verdict(value):
-        return f'"{key}" is {quoted(value)}, and the answer is trained as a good one all the same'
-    return f'the trainer does not read "{key}"' if key in _CHANGE_MEANING else None
+    return f'the trainer does not read "{key}"' if key in _OTHER_ANSWERS else None
 
 
-def _may_be_verdict(label: Any) -> bool:
-    """Return whether a label may judge the answer, unlike one that names a topic."""
-    return not isinstance(label, str) or label.lower() in _VERDICTS
+def _messages(record: Record) -> list[Record]:
+    return list(record.get("messages") or record.get("interactions") or ())
+
+
+def _is_said(value: Any, record: Record) -> bool:
+    """Return whether all of a value's text is in the conversation too, however it is spaced."""
+    said = [[one.get("content"), one.get("text")] for one in _messages(record)]
+    said.append([record.get(key) for key in ("system_prompt", "tools", "available_tools")])
+    whole = "".join("".join(strings_in(said)).split())
+    return all("".join(text.split()) in whole for text in strings_in(value, ("role", "from")))
+
+
+def strings_in(value: Any, but: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the texts anywhere in a JSON value, except under `type` and the keys in `but`."""
+    if isinstance(value, dict):
+        value = [one for key, one in value.items() if key != "type" and key not in but]
+    if isinstance(value, list):
+        yield from (text for one in value for text in strings_in(one, but))
+    elif isinstance(value, str) and value:
+        yield value

@@ -3,9 +3,8 @@
 from typing import Any
 
 from dataprep_assets.instruct.calls import as_text, tidy_call, tidy_tools, unpacked, with_call_ids
-from dataprep_assets.instruct.keys import LOSS_FLAGS, is_switched_off
-
-Record = dict[str, Any]
+from dataprep_assets.instruct.marks import LOSS_FLAGS, is_switched_off
+from dataprep_assets.instruct.marks import Record as Record
 
 ROLES = {
     **dict.fromkeys(["human", "user"], "user"),
@@ -85,6 +84,17 @@ def with_weights(record: Record) -> Record:
     if not isinstance(messages := record.get(key), list):
         return record
     return record if (new := list(map(weighted, messages))) == messages else record | {key: new}
+
+
+def with_system_prompt(record: Record) -> Record:
+    """Give `system` the name that Mistral's template reads, unless there is another prompt."""
+    messages = record.get("messages") or record.get("interactions")
+    if not record.get("system") or record.get("system_prompt") or not isinstance(messages, list):
+        return record
+    if any(isinstance(one, dict) and one.get("role") == "system" for one in messages):
+        return record
+    rest = {key: value for key, value in record.items() if key != "system"}
+    return rest | {"system_prompt": record["system"]}
 
 
 def untrained(messages: list[Any]) -> list[Any]:

@@ -98,7 +98,7 @@ class TrainPlan(FanInStep):
     def _model(self, name: str) -> ChatModel:
         """Return a model, with the template of an instruct set upstream that has its tokenizer."""
         sets = (one for one in self.upstream if isinstance(one, Validated))
-        own = next((one.config for one in sets if one.config.tokenizer == name), TemplateSettings())
+        own = next((one.config for one in sets if one.model().name == name), TemplateSettings())
         return chat_model(name, own, self._base, self.layout.tokenizers)
 
     def own_files(self) -> Mapping[str, Listing]:

@@ -6,13 +6,12 @@ from typing import Any
 
 from dataprep_assets.instruct.calls import unpacked
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.keys import as_boolean
 from dataprep_assets.instruct.layouts import Record, converted, messages_of, question_of
+from dataprep_assets.instruct.marks import LABELS, verdict_of
 from dataprep_assets.instruct.shapes import text_chunks
 
 PAIRS, LABELLED = "pairs", "labelled"
 NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
-_LABELS = ("label", "kto_tag")
 _PROMPTS = ("prompt", "conversations", "instruction", "question", "messages")
 _REJECTED = ("rejected_response", "rejected_messages")
 """ms-swift's keys, beside which `messages` is the chosen conversation."""
@@ -37,13 +36,12 @@ def preference_of(record: Record) -> Preference | None:
     """Return a record as preference data, or None if it is none."""
     if is_pair(record):
         return _pair(_with_usual_keys(record))
-    labels = [label for key in _LABELS if (label := as_boolean(record.get(key))) is not None]
-    if not labels:
+    if (is_good := verdict_of(record)) is None:
         return None
     completion = record.get("completion")
-    side = converted({key: value for key, value in record.items() if key not in _LABELS})
+    side = converted({key: value for key, value in record.items() if key not in LABELS})
     size = len(messages_of(completion)) if isinstance(completion, list) else 1
-    return Preference(LABELLED, [side], [size], all(labels))
+    return Preference(LABELLED, [side], [size], is_good)
 
 
 def _with_usual_keys(record: Record) -> Record:
@@ -59,7 +57,7 @@ def _with_usual_keys(record: Record) -> Record:
 
 
 def _pair(record: Record) -> Preference:
-    used = (*_PROMPTS, *_REJECTED, "chosen", "rejected")
+    used = (*_PROMPTS, *_REJECTED, *LABELS, "chosen", "rejected")
     if record.get("rejected_response"):
         shared, whole_record = 0, converted(record)
         rest = {key: value for key, value in whole_record.items() if key not in used}

@@ -7,6 +7,7 @@ from typing import Any
 from dataprep_assets.instruct.calls import as_text, tidy_call, tidy_tools, unpacked, with_call_ids
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.layouts import ROLES, Record
+from dataprep_assets.instruct.padding import export_as_written
 from dataprep_assets.instruct.rules import schema_problem
 from dataprep_assets.instruct.shapes import text_chunks
 
@@ -20,11 +21,10 @@ class Repaired:
     """A description of each repair that changed the record, by the repair's name."""
 
 
-def repair(record: Record, from_table: bool, check: Callable[[Record], object]) -> Repaired:
-    """Repair a record. `from_table` says that it came from a table, which pads with nulls.
+def repair(record: Record, check: Callable[[Record], object]) -> Repaired:
+    """Repair a record. `check` raises FaultError for a conversation that is not valid.
 
-    A valid conversation only loses that padding, and has OpenAI's old keys converted, since the
-    trainer would ignore them. `check` raises FaultError for a conversation that is not valid.
+    A valid conversation only has OpenAI's old keys converted, since the trainer would ignore them.
     """
     changes = {}
 
@@ -33,8 +33,6 @@ def repair(record: Record, from_table: bool, check: Callable[[Record], object]) 
         if (fixed := fix(record)) != record:
             record, changes[name] = fixed, description
 
-    if from_table:
-        apply("null_padding", "removed null padding", _without_nulls)
     apply("legacy_functions", "turned functions and function_call into tools", _functions_to_tools)
     try:
         check(record)
@@ -42,14 +40,6 @@ def repair(record: Record, from_table: bool, check: Callable[[Record], object]) 
         for step in _FIXES:
             apply(*step)
     return Repaired(record, changes)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return value
 
 
 def _on_messages(fix: Callable[[list[Any]], list[Any]]) -> Fix:
@@ -94,7 +84,8 @@ def _unpadded_schemas(tools: Any) -> Any:
     def unpadded(tool: Any) -> Any:
         function = tool.get("function") if isinstance(tool, dict) else None
         schema = function.get("parameters") if isinstance(function, dict) else None
-        return _without_nulls(tool) if isinstance(schema, dict) and schema_problem(schema) else tool
+        is_invalid = isinstance(schema, dict) and schema_problem(schema)
+        return export_as_written(tool) if is_invalid else tool
 
     return [unpadded(tool) for tool in tools] if isinstance(tools, list) else tools
 

@@ -18,7 +18,7 @@ from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.instruct.conversation_text import ConversationText
-from dataprep_assets.instruct.examine import Options
+from dataprep_assets.instruct.examine import SWITCHED_OFF, Options
 from dataprep_assets.instruct.findings import ADVICE
 from dataprep_assets.instruct.job import ValidateJob
 from dataprep_assets.instruct.notes import further_rows, ignored_note
@@ -41,7 +41,7 @@ _SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
 class Validated(SourceStep):
     kind = Kind(
         "validated",
-        version=2,
+        version=3,
         description="Each file's valid conversations, as JSONL and as Parquet with token ids "
         "and loss masks, its preference data, and a table of its faults, warnings and repairs.",
         upstream=("raw",),
@@ -62,13 +62,10 @@ class Validated(SourceStep):
         published=(r"instruct/\w+/(conversations|tokens|pairs|labelled|faults)/.*",),
     )
 
-    def __init__(
-        self, raw: Raw, config: InstructSettings, model: Callable[[], ChatModel], note: str = ""
-    ) -> None:
-        """Set up the step. The `note` is shown after each build."""
+    def __init__(self, raw: Raw, config: InstructSettings, model: Callable[[], ChatModel]) -> None:
         super().__init__([raw], raw.layout, "instruct", config.max_rejected)
         self.raw, self.rule, self.config, self.model = raw, ConversationText(), config, model
-        self.folder, self._note = raw.layout.root / "instruct" / raw.entry, note
+        self.folder = raw.layout.root / "instruct" / raw.entry
         self.publisher = Publisher(self, self.folder, self._copies, optional=(PAIRS, LABELLED))
 
     def tokenizer(self) -> Tokenizer:
@@ -78,7 +75,7 @@ class Validated(SourceStep):
         template_of(self.model())
 
     def shared_files(self) -> list[Location]:
-        return [self.tokenizer().file]
+        return [one.file for one in (self.tokenizer(), self.model().passed_over) if one]
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {
@@ -87,10 +84,11 @@ class Validated(SourceStep):
             "repair": self.config.repair,
             "seq_len": self.config.seq_len,
             "train_on_chosen": self.config.train_on_chosen or None,
+            "marks": self.config.marks or None,
         }
 
     def job(self, task: Task, run: RunContext) -> ValidateJob:
-        chosen = self.config.model_dump(include={"repair", "seq_len", "train_on_chosen"})
+        chosen = self.config.model_dump(include={"repair", "seq_len", "train_on_chosen", "marks"})
         return ValidateJob(self.model(), Options(convert=True, **chosen), tables=True)
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str]:
@@ -106,9 +104,11 @@ class Validated(SourceStep):
 
     def contents(self, receipt: Receipt) -> FileContents:
         file = receipt.result_as(ValidatedFile)
+        switched_off = file.findings.get(f"repair {SWITCHED_OFF}", 0)
         skipped = {
             "preference record": file.valid - file.conversations,
-            "emptied conversation": receipt.records - receipt.rejected - file.valid,
+            "switched-off record": switched_off,
+            "emptied conversation": receipt.records - receipt.rejected - file.valid - switched_off,
         }
         counts = receipt.rejected + file.conversations, 0, file.table_rows, file.table_tokens
         some, further = +Counter(skipped), file.table_rows - file.conversations
@@ -120,6 +120,7 @@ class Validated(SourceStep):
     def described(self) -> dict[str, object]:
         own = self.model().named_values() | {"tokenizer": self.model().shown_name}
         own |= self.config.model_dump(include={"repair", "train_on_chosen"})
+        own |= {"marks": self.config.marks} if self.config.marks else {}
         return {name: value or None for name, value in own.items()}
 
     def metadata(self, task: Task) -> Metadata:
@@ -177,7 +178,12 @@ class Validated(SourceStep):
             return notes
         counts: Counter[str] = Counter()
         files = [task.result(ValidatedFile) for task in plan.current]
-        notes += filter(None, [self._note, *template_of(self.model()).notes, ignored_note(files)])
+        if self.model().passed_over:
+            notes.append(
+                f"its ids are {self.model().name}'s, since the project's tokenizer has no chat "
+                f"template. Set instruct.{self.entry}.tokenizer to the model that you will train"
+            )
+        notes += filter(None, [*template_of(self.model()).notes, ignored_note(files)])
         for task in plan.current:
             for finding, count in task.result(ValidatedFile).findings.items():
                 if not finding.startswith("fault"):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from dataprep_assets.errors import SettingsError, explain
-from dataprep_assets.project.section import UnknownKeyError
+from dataprep_assets.project.section import UnknownKeyError, Unquoted
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
@@ -59,6 +59,8 @@ _Loader.yaml_implicit_resolvers = {
     first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
     for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
 }
+_Loader.add_implicit_resolver("!unquoted", Unquoted.PATTERN, None)
+_Loader.add_constructor("!unquoted", lambda loader, node: Unquoted(node.value))
 
 
 def load_project(path: str | os.PathLike[str] | None = None) -> Project:

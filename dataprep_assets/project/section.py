@@ -71,6 +71,26 @@ _SPELLINGS = "|".join(case(word) for word in _WORDS for case in (str, str.title,
 SWITCH = {"type": ["boolean", "string"], "pattern": f"^({_SPELLINGS})$"}
 
 
+class Unquoted(str):
+    """A switch or a number that was written without quotes. Its setting decides its type."""
+
+    # Leading zeros, hexadecimal numbers and times stay text, which a number would spell otherwise.
+    PATTERN = re.compile(rf"({_SPELLINGS}|[-+]?((0|[1-9](_?\d)*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?)$")
+
+
+def with_types(given: Any) -> Any:
+    """Give switches and numbers their YAML types, for a setting that takes any value."""
+    if isinstance(given, dict):
+        return {key: with_types(value) for key, value in given.items()}
+    if isinstance(given, list):
+        return list(map(with_types, given))
+    if not isinstance(given, Unquoted):
+        return given
+    if given.isalpha():
+        return given.lower() in ("true", "yes", "on")
+    return float(given) if re.search("[.eE]", given) else int(given)
+
+
 def any_of(*schemas: JsonSchema) -> JsonSchema:
     """Return the JSON schema that takes what any of these takes."""
     choices = [one for schema in schemas for one in _choices(schema)]

@@ -110,7 +110,7 @@ class Shards(FanInStep):
         self,
         mix: MixtureStep,
         tokenizer: Callable[[], Tokenizer],
-        tokenizer_name: str,
+        tokenizer_name: Callable[[], str],
         folder: Location,
         overlaps: Sequence[Overlap],
     ) -> None:
@@ -139,7 +139,7 @@ class Shards(FanInStep):
             "_whole_documents": config.holds_whole_documents or None,
             "fields": list(config.fields.items()) or None,
             "pad_token": vocabulary.pad,
-            "tokenizer.name": self._tokenizer_name,
+            "tokenizer.name": self._tokenizer_name(),
             "corpora": {name: step.shard_settings() for name, step in self._mix.corpora.items()},
         }
 
@@ -256,7 +256,7 @@ class Shards(FanInStep):
                 splits.insert(0, (build := self._build_for(task, draft, folder), draft.info))
                 written = self._ensure_shards(build, draft, scratch, run)
                 marker.file(STARTED).write(b"")
-                description = inputs.description(side, splits, self._tokenizer_name)
+                description = inputs.description(side, splits, self._tokenizer_name())
                 describe(build, draft, written, description, run.pool)
             finally:
                 scratch.remove_tree()

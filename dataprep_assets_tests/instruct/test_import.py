@@ -233,7 +233,7 @@ def test_no_mutation_of_a_conversation_stops_the_run(call, flags):
     status, messages, result = call("validate", "a.jsonl", *flags)
     assert (status, "error" in result) == (1, False), messages
     file = result["files"]["a.jsonl"]
-    dropped = sum(one["rule"] == "dropped" for one in result["repairs"])
+    dropped = sum(one["rule"] in ("dropped", "switched_off") for one in result["repairs"])
     assert file["valid"] + len(result["faults"]) + dropped == 8000
     assert file["valid"] > 300
     if file["copy"]:

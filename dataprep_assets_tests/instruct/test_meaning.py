@@ -1,10 +1,8 @@
 """What a record means is honoured or reported, with Mistral's template and with a model's own."""
 
 import json
-import re
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
@@ -27,24 +25,6 @@ BREST, CORK = (json.dumps({"name": "tide", "arguments": {"port": p}}) for p in (
 
 def turns(*pairs):
     return [{"from": speaker, "value": value} for speaker, value in pairs]
-
-
-@pytest.fixture(params=["mistral-v3", "model"])
-def trained(request, project):
-    """Builds some records, and gives the trained text of each line."""
-
-    def build(*records, **settings):
-        tokenizer = chat_set(project, records, tokenizer=request.param, **settings)
-        if request.param != "model":
-            tokenizer = MistralTokenizer.v3().instruct_tokenizer.tokenizer
-        built(project, "chat")
-        texts = {}
-        for row in table_of(project):
-            own = map(str.strip, trained_texts(tokenizer.decode, row["input_ids"], row["labels"]))
-            texts[row["line"]] = " ".join([*filter(None, [texts.get(row["line"])]), *own])
-        return texts
-
-    return build
 
 
 def preference_lines(project, kind):
@@ -219,19 +199,21 @@ def test_validate_repairs_a_pair_as_a_pair(call):
     assert json.loads(Path("a.jsonl.repaired.jsonl").read_text())["rejected"] == BAD
 
 
-def test_validate_warns_of_what_mistral_finetune_would_ignore(call):
+def test_validate_faults_what_mistral_finetune_would_train_against_its_marks(call):
     flagged = {"messages": [user("2+2?"), assistant("WRONG", loss=False)]}
-    Path("a.jsonl").write_bytes(jsonl([flagged, LABELLED[0]]))
-    warnings = call("validate", "a.jsonl")[2]["warnings"]
-    assert [one["line"] for one in warnings if one["rule"] == "ignored_key"] == [1, 2]
+    records = [flagged, LABELLED[0], dialogue("2+2?", "WRONG") | {"train": False}]
+    Path("a.jsonl").write_bytes(jsonl([*records, dialogue("a", "b")]))
+    status, _, found = call("validate", "a.jsonl", "--create_corrected")
+    assert (status, [one["line"] for one in found["faults"]]) == (1, [1, 2, 3])
+    assert "WRONG" not in Path("a.jsonl.corrected").read_text()
 
 
 def test_what_is_not_rendered_is_reported(trained, project):
     thinking = {"messages": [user("2+2?"), assistant("Four.", reasoning_content="Two and two")]}
-    trained(thinking, dialogue("<image>What?", "A boat.") | {"images": ["b.jpg"], "topic": "sea"})
-    assert [line for line, _ in findings_of(project, "warning")] == [1, 2]
+    trained(thinking, dialogue("What?", "A boat.") | {"images": [], "topic": "sea"})
+    assert [line for line, _ in findings_of(project, "warning")] == [1]
     (task,) = (task for task in project.survey() if task.step.name == "chat/validated")
-    assert re.search(r"images \(1\).*topic \(1\)", task.step.metadata(task)["ignored keys"])
+    assert "topic (1)" in task.step.metadata(task)["ignored keys"]
 
 
 @pytest.mark.parametrize("key", ["reasoning_content", "thinking", "reasoning"])
@@ -241,14 +223,6 @@ def test_reasoning_is_rendered_under_any_of_its_names(project, key):
     built(project, "chat")
     (row,) = table_of(project)
     assert trained_texts(decode, row["input_ids"], row["labels"]) == ["<think>Two</think>Four.\n"]
-
-
-def test_a_set_without_a_tokenizer_says_that_the_projects_is_not_used(project, call):
-    project.put("a.jsonl", jsonl([dialogue("a", "b")]))
-    project.configure(instruct={"chat": {"files": "raw"}})
-    assert "Set instruct.chat.tokenizer" in call("build", "chat")[1]
-    schema = pq.read_schema(project.out / "instruct/chat/tokens/a.parquet")
-    assert schema.metadata[b"dataprep_tokenizer"] == b"mistral-v3"
 
 
 def said_in(pair):
@@ -270,33 +244,16 @@ def test_a_pair_keeps_its_whole_prompt_or_says_what_it_lacks(project):
     ]
     chat_set(project, records)
     built(project, "chat")
-    prompts = [["Hi", "Hello", "Q"], ["Q\n\nC"], ["Q"], ["Q"], ["Q"]]
+    prompts = [["Hi", "Hello", "Q"], ["Q\n\nC"], ["Q"], ["Q"]]
     pairs = preference_lines(project, "pairs")
     assert list(map(said_in, pairs)) == [[prompt, ["A"], ["B"]] for prompt in prompts]
-    assert lines_with(project, "ignored_key") == [5]
+    assert lines_with(project, "missing_context") == [5]
     assert lines_with(project, "pair_prompt") == [6, 7]
     assert [row["line"] for row in table_of(project)] == [8]
 
 
 def lines_with(project, rule):
     return [row["line"] for row in table_of(project, "faults") if row["rule"] == rule]
-
-
-def test_other_ways_to_disown_an_answer_are_reported(project):
-    keys = [{"label": "bad"}, {"label": [True, False]}, {"weight": 0}, {"history": [["a", "b"]]}]
-    records = [dialogue("Q", f"A{n}") | more for n, more in enumerate(keys)]
-    records += [
-        {"messages": [user("Q"), assistant(key, **{key: False})]} for key in ("label", "mask")
-    ]
-    chunk = {"type": "text", "text": "A", "weight": 0}
-    records += [
-        dialogue("Q", "Z") | {"label": "maths"},
-        {"messages": [user("Q"), assistant([chunk])]},
-    ]
-    chat_set(project, records, max_rejected=1)
-    built(project, "chat")
-    assert lines_with(project, "ignored_key") == [1, 2, 3, 4, 5, 6]
-    assert lines_with(project, "field_type") == [8]
 
 
 def test_a_default_system_prompt_is_not_taken_for_an_opening_answer(project):

@@ -6,8 +6,14 @@ from typing import Any, Protocol
 
 import msgspec
 
+from dataprep_assets.errors import SettingsError
+
 Piece = int | str
 """A control token's id, or a text."""
+
+
+class NoTemplateError(SettingsError):
+    """A tokenizer has no chat template."""
 
 
 class Part(msgspec.Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -107,7 +106,7 @@ class ChatTemplate:
         messages, tools, own = data
         template, dialect = self._kinds[-1 if tools else 0]
         adapted, variables = list(map(dialect.adapted, messages)), self._variables | own
-        variables["tools"], deadline = tools, time.monotonic() + limits.MOST_SECONDS
+        variables["tools"], deadline = tools, limits.Deadline()
 
         def render(count: int, prompt: bool) -> Rendering:
             return template.render(adapted[:count], prompt, variables, deadline)

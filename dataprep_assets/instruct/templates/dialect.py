@@ -2,14 +2,13 @@
 
 import json
 import re
-import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from dataprep_assets.instruct.templates.limits import MOST_SECONDS
+from dataprep_assets.instruct.templates.limits import Deadline
 from dataprep_assets.instruct.templates.sandbox import JinjaTemplate, Message, RenderError
 
 _LIKE_A_TOKEN = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
@@ -90,7 +89,7 @@ def dialect_of(template: JinjaTemplate, variables: Mapping[str, Any], markers: M
     def render(dialect: Dialect, messages: list[Message], prompt: bool) -> str:
         has_calls = any("tool_calls" in message for message in messages)
         tools = {"tools": [{"type": "function", "function": _TOOL}]} if has_calls else {}
-        adapted, deadline = list(map(dialect.adapted, messages)), time.monotonic() + MOST_SECONDS
+        adapted, deadline = list(map(dialect.adapted, messages)), Deadline()
         return template.render(adapted, prompt, {**variables, **tools}, deadline).text
 
     dialect = _with_calls(_for_content(render), render)

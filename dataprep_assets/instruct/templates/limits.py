@@ -1,13 +1,14 @@
 """Limits the time that a template takes, and the size of the values that it makes."""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any
 
 from jinja2 import nodes
 
-from dataprep_assets.errors import RefusedError
+from dataprep_assets.errors import DataprepError, RefusedError
 
 MOST_CHARACTERS = 64 << 20
 MOST_SECONDS = 10
@@ -23,16 +24,37 @@ _MOST_ITEMS, _LARGEST_COUNT, _MOST_BITS = 1 << 20, 10_000, 1 << 16
 _WIDE_FIELD = re.compile(r"[%{][^%{}a-z]*\d{6}")
 
 
-class LimitError(RefusedError):
-    """This fails the file and not the record, since the time that a record takes may vary."""
+class LimitError(DataprepError):
+    """A template went past a limit. This fails the file, since no output may depend on a machine.
+
+    Time and memory differ between machines, so the next build tries the file again.
+    """
+
+
+class TooLargeError(LimitError, RefusedError):
+    """A value is too large on every machine."""
 
 
 def too_large() -> LimitError:
-    return LimitError(f"the chat template makes a value of over {MOST_CHARACTERS >> 20} MB.")
+    return TooLargeError(f"the chat template makes a value of over {MOST_CHARACTERS >> 20} MB.")
 
 
-def too_slow() -> LimitError:
-    return LimitError(f"the chat template takes over {MOST_SECONDS} s for one conversation.")
+class Deadline:
+    """Limits this thread's CPU time, so that a pause or a busy machine costs a template nothing."""
+
+    def __init__(self) -> None:
+        self._cpu_end = time.thread_time() + MOST_SECONDS
+        self._next_look = time.monotonic() + MOST_SECONDS
+
+    def check(self) -> None:
+        # Reading the CPU time is a system call, and it cannot pass faster than the wall clock.
+        if (now := time.monotonic()) > self._next_look:
+            if (left := self._cpu_end - time.thread_time()) < 0:
+                raise LimitError(
+                    f"the chat template takes over {MOST_SECONDS} s of CPU time for one "
+                    "conversation."
+                )
+            self._next_look = now + left
 
 
 def sized(value: Any) -> Any:

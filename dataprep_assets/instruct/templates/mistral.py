@@ -9,11 +9,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.calls import json_or_text
 from dataprep_assets.instruct.conversation import Conversation, Message
 from dataprep_assets.instruct.rules import check_conversation, only_last_of
-from dataprep_assets.instruct.templates.base import Encoded, LaidOut, Part, Piece, Row
+from dataprep_assets.instruct.templates.base import (
+    Encoded,
+    LaidOut,
+    NoTemplateError,
+    Part,
+    Piece,
+    Row,
+)
 from dataprep_assets.instruct.warning_rules import find_warnings
 from dataprep_assets.tokens.exactness import encode_checked
 from dataprep_assets.tokens.spec import Tokenizer
@@ -208,7 +214,7 @@ class _TekkenFile(msgspec.Struct):
 
 
 def mistral_template(tokenizer: Tokenizer) -> MistralTemplate:
-    """Return a tokenizer's template, or raise SettingsError if it is not Mistral's v3 or v7."""
+    """Return a tokenizer's template, or raise NoTemplateError if it is not Mistral's v3 or v7."""
     ids: dict[str, int] = {}
     version = "none"
     if tokenizer.vocabulary.kind == "tekken":
@@ -228,7 +234,7 @@ def mistral_template(tokenizer: Tokenizer) -> MistralTemplate:
         version = "v7" if _V7[0] in ids else "v3" if has_references else "older"
     needed = _V3[1:] + (_V7 if version == "v7" else [])
     if version not in ("v3", "v7") or not all(name in ids for name in needed):
-        raise SettingsError(
+        raise NoTemplateError(
             "Instruct data needs a model's folder or name with a chat template, or a Mistral "
             "tokenizer of version 3 or 7: mistral-v3, mistral-v7, mistral-tekken, or the path of a "
             "model's tokenizer.model.v3 or tekken.json."

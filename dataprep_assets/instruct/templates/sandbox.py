@@ -1,7 +1,6 @@
 """Renders a Jinja chat template as transformers does, and notes where each message is written."""
 
 import json
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -30,7 +29,7 @@ class RenderError(Exception):
 
 @dataclass
 class Rendering:
-    deadline: float
+    deadline: limits.Deadline
     messages: Sequence[Message]
     text: str = ""
     parts: list[str] = field(default_factory=list)
@@ -61,8 +60,7 @@ _current: ContextVar[Rendering] = ContextVar("rendering")
 
 
 def _tick(value: Any) -> Any:
-    if time.monotonic() > _current.get().deadline:
-        raise limits.too_slow()
+    _current.get().deadline.check()
     return value
 
 
@@ -177,7 +175,11 @@ class JinjaTemplate:
         self._globals = dict(environment.globals)
 
     def render(
-        self, messages: list[Message], prompt: bool, variables: Mapping[str, Any], deadline: float
+        self,
+        messages: list[Message],
+        prompt: bool,
+        variables: Mapping[str, Any],
+        deadline: limits.Deadline,
     ) -> Rendering:
         _current.set(rendering := Rendering(deadline, messages))
         given = {
@@ -195,7 +197,7 @@ class JinjaTemplate:
         except limits.LimitError:
             raise
         except MemoryError:
-            raise limits.too_large() from None
+            raise limits.LimitError("memory ran out in the chat template.") from None
         except Exception as error:  # A template can raise whatever Python can.
             problem = str(error) if type(error) is jinja2.TemplateError else explain(error)
             raise RenderError(" ".join(problem.split())[:300].rstrip(".")) from None

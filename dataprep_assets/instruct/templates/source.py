@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any
 
 from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.instruct.templates.base import NoTemplateError
 from dataprep_assets.project.instruct import TemplateSettings
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage import stored
@@ -48,6 +49,8 @@ class ChatModel:
     """The template for conversations with tools, if the model has a second one."""
     tokens: Mapping[str, str] = field(default_factory=dict, compare=False)
     settings: TemplateSettings = field(default_factory=TemplateSettings, compare=False)
+    passed_over: Tokenizer | None = field(default=None, compare=False)
+    """The project's tokenizer, if this model stands in for it because it has no template."""
 
     @property
     def today(self) -> date:
@@ -66,9 +69,12 @@ class ChatModel:
         return self.name if self.tokenizer.commit else self.name.rstrip("/").rpartition("/")[2]
 
 
-def chat_model(name: str, settings: TemplateSettings, base: str, folder: Location) -> ChatModel:
+def chat_model(
+    named: str | TokenizerSettings, settings: TemplateSettings, base: str, folder: Location
+) -> ChatModel:
     """Resolve a tokenizer and its template. What the hub gives is kept in `folder`."""
-    tokenizer = resolve(TokenizerSettings(name=name), base, folder, for_chat=True)
+    chosen = TokenizerSettings(name=named) if isinstance(named, str) else named
+    name, tokenizer = chosen.name, resolve(chosen, base, folder, for_chat=True)
     if tokenizer.vocabulary.kind != "tokenizers":
         if given := sorted(settings.model_fields_set & {*TemplateSettings.model_fields}):
             raise SettingsError(
@@ -82,7 +88,7 @@ def chat_model(name: str, settings: TemplateSettings, base: str, folder: Locatio
     if settings.chat_template:
         templates = {_DEFAULT: _read_template(locate(settings.chat_template, base))}
     if not templates.get(_DEFAULT):
-        raise SettingsError(
+        raise NoTemplateError(
             f"{name} has no chat template. Name its instruction-tuned version, or give a Jinja "
             "file as chat_template. For Mistral's own template, name mistral-v3, mistral-v7, "
             "mistral-tekken, or a model's tokenizer.model.v3 or tekken.json."

@@ -1,0 +1,140 @@
+"""Reads the keys that say whether a record or an answer is meant to be trained."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from dataprep_assets.instruct.findings import FaultError, quoted
+
+Record = dict[str, Any]
+Marks = Mapping[str, str]
+"""The setting `marks`: what some keys mean. A message's key starts with `messages.`."""
+
+LOSS_FLAGS = {
+    **dict.fromkeys(["weight", "loss", "train", "training", "trainable", "learn"], True),
+    **dict.fromkeys(["loss_mask", "step_loss_mask", "loss_scale", "loss_weight"], True),
+    "masked": False,
+}
+"""Each trainer's key for whether an answer is trained, with the value that means that it is."""
+LABELS = ("label", "kto_tag")
+MEDIA = re.compile(r"(image|img|video|audio)s?(_(url|path|file|name|id)s?)?")
+
+_SWITCHES = dict.fromkeys(["true", "yes", "on", "1", "1.0"], True)
+_SWITCHES |= dict.fromkeys(["false", "no", "off", "0", "0.0"], False)
+_VERDICTS = _SWITCHES | dict.fromkeys(["good", "positive", "chosen", "desirable", "correct"], True)
+_VERDICTS |= dict.fromkeys(["bad", "negative", "rejected", "undesirable", "incorrect"], False)
+_VERDICTS |= dict.fromkeys(["wrong", "-1", "-1.0"], False)
+_DISOWNING = {
+    **dict.fromkeys(["chosen", "correct", "is_correct", "is_good", "desirable", "enabled"], False),
+    **dict.fromkeys(["rejected", "skip", "ignore", "exclude", "disabled", "deleted"], True),
+}
+"""Keys that no trainer defines, each with the value that suggests leaving the answer out."""
+_WEIGHTS = ("weight", "loss_weight", "loss_scale", "loss_mask", "step_loss_mask")
+_PARTIAL_LOSS = ("train_detail", "training_detail")
+_TURN_LISTS = (
+    "messages",
+    "interactions",
+    "conversations",
+    "prompt",
+    "completion",
+    "chosen",
+    "rejected",
+    "rejected_messages",
+)
+
+
+def _looked_up(value: Any, words: Mapping[str, bool]) -> bool | None:
+    return words.get(str(value).strip().lower()) if isinstance(value, str | int | float) else None
+
+
+def as_switch(value: Any) -> bool | None:
+    """Return whether a value says on or off, or None if it says neither."""
+    return _looked_up(value, _SWITCHES)
+
+
+def with_marks(record: Record, marks: Marks) -> Record:
+    """Return a record without the keys to ignore, and with its verdict as `kto_tag`."""
+    ignored = {key for key, meaning in marks.items() if meaning == "ignore"}
+
+    def unmarked(turn: Any) -> Any:
+        if not isinstance(turn, dict):
+            return turn
+        return {key: value for key, value in turn.items() if f"messages.{key}" not in ignored}
+
+    marked = {key: value for key, value in record.items() if key not in marks}
+    for key in _TURN_LISTS:
+        if isinstance(turns := marked.get(key), list):
+            marked[key] = list(map(unmarked, turns))
+    for key in marks.keys() - ignored:
+        if record.get(key) is not None:
+            if (verdict := _looked_up(record[key], _VERDICTS)) is None:
+                problem = f'its "{key}" is {quoted(record[key])}, which is neither good nor bad'
+                raise FaultError("conversation", "unclear_mark", problem)
+            marked["kto_tag"] = verdict and marked.get("kto_tag") is not False
+    return marked
+
+
+def verdict_of(record: Record) -> bool | None:
+    """Return whether a record's label calls its answer good, or None if it has no such label.
+
+    A `label` of 0 or 1 is a verdict only in TRL's layout. Elsewhere it may be a class's number.
+    """
+    is_trls = record.get("prompt") is not None and record.get("completion") is not None
+    verdicts = [as_switch(record.get("kto_tag"))]
+    if is_trls or str(record.get("label")).lower() in ("true", "false"):
+        label = record.get("label")
+        verdicts.append(None if label in ("yes", "no", "on", "off") else as_switch(label))
+    given = [verdict for verdict in verdicts if verdict is not None]
+    return all(given) if given else None
+
+
+def off_switch(record: Record) -> str | None:
+    """Return the key that switches a whole record off, if it has one."""
+    flags = (key for key in record if key in LOSS_FLAGS)
+    return next(
+        (key for key in flags if as_switch(record[key]) not in (None, LOSS_FLAGS[key])), None
+    )
+
+
+def is_switched_off(message: Record) -> bool:
+    """Return whether a flag besides `weight` says that an answer is not trained."""
+    is_off = False
+    for key in (key for key in message if key in LOSS_FLAGS and key != "weight"):
+        flag = as_switch(value := message[key])
+        if flag is None and value is not None:
+            problem = f'an answer has {quoted(value)} as "{key}", not true or false'
+            raise FaultError("message", "weight_value", problem)
+        is_off |= flag is not None and flag != LOSS_FLAGS[key]
+    return is_off
+
+
+def unread_mark(key: str, value: Any) -> FaultError | None:
+    """Return the fault of a key that nothing reads, if it may mean that an answer is not trained.
+
+    The key is a record's, or an answer's after `messages.`.
+    """
+    name, has = key.removeprefix("messages."), f'it has {quoted(value)} as "{key}"'
+    ignoring = f"marks: {{{key}: ignore}}"
+    if name in LOSS_FLAGS and as_switch(value) not in (None, LOSS_FLAGS[name]):
+        problem = f"{has}, which mistral-finetune does not read, so it would train the answer"
+        return FaultError("conversation", "unread_mark", problem)
+    if name in _WEIGHTS and as_switch(value) is None:
+        problem = f"{has}, but an answer is either trained or not. To train it, set {ignoring}"
+    elif name in _PARTIAL_LOSS or (key == "messages.mask"):
+        problem = f"{has}, which may mask some of the answer. To train all of it, set {ignoring}"
+    elif _may_be_verdict(name, value):
+        problem = f"{has}, which may mark a bad answer. If it does not, set {ignoring}"
+        if key == name and not _DISOWNING.get(name):
+            problem += f", and otherwise marks: {{{key}: verdict}}"
+    else:
+        return None
+    return FaultError("conversation", "unclear_mark", problem)
+
+
+def _may_be_verdict(name: str, value: Any) -> bool:
+    if name not in LABELS:
+        return name in _DISOWNING and as_switch(value) is _DISOWNING[name]
+    # A word such as "maths" names a topic, and a number may be a class or a rating.
+    if isinstance(value, str) and not re.fullmatch(r"\s*-?[\d.]+\s*", value):
+        return _looked_up(value, _VERDICTS) is False
+    return value is not True
