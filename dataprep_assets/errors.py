@@ -40,6 +40,14 @@ class StorageError(DataprepError, OSError):
     """A remote store failed. The message is ours, not the storage library's."""
 
 
+class BusyError(StorageError):
+    """A server cannot answer now, and may later. The status is 0 if the connection broke."""
+
+    def __init__(self, message: str, status: int = 0, retry_after: str = "") -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+
+
 class FatalError(DataprepError):
     """The error would hit every other task too, so the whole run stops."""
 
@@ -82,8 +90,14 @@ def explain(error: BaseException) -> str:
             if error.filename
             else error.strerror
         )
-    # Other libraries quote URLs whole, with any password.
-    return re.sub(r"(?<=://)[^/\s]*@", "", line)
+    # Other libraries quote URLs whole.
+    return without_secrets(line)
+
+
+def without_secrets(text: str) -> str:
+    """Remove the user's name, the password and the query from each URL in a text."""
+    text = re.sub(r"(?<=://)(?!hidden-[0-9a-f]{12}@)[^/\s\"]*@", "", text)
+    return re.sub(r"((?:https?://|url: /)[^\s?\"']*)\?[^\s\"')]+", r"\1", text)
 
 
 def traceback_of(error: BaseException) -> str:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from dataprep_assets.compute import cluster_worker
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.waiting import waiting_for
 from dataprep_assets.errors import DataprepError, FatalError, SettingsError, explain
 
 T = TypeVar("T")
@@ -96,6 +97,12 @@ class _Connection:
     def worker_infos(self) -> list[dict[str, Any]]:
         return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
 
+    def described(self) -> str:
+        cluster = f"the Dask cluster at {self.address}"
+        with suppress(Exception):  # A task that is waiting reports a lost connection.
+            return f"{cluster}, whose workers number {len(self.worker_infos())}"
+        return cluster
+
     def close(self) -> None:
         if self._client:
             with suppress(Exception):
@@ -170,7 +177,8 @@ class DaskPool(Pool):
                 priority=priority,
                 resources=dict(self._resources) or None,
             )
-            outcome, value, amount = future.result()
+            with waiting_for(connection.described):
+                outcome, value, amount = future.result()
         except Exception as error:  # Only Dask raises here: a task's error is its outcome.
             if self._closed:
                 raise CancelledError from None

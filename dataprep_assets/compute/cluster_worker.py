@@ -11,6 +11,7 @@ from typing import Any
 import xxhash
 
 from dataprep_assets.compute.attempt import attempt
+from dataprep_assets.compute.worker import scratch_folder
 from dataprep_assets.errors import DataprepError, explain
 
 _verified: set[bytes] = set()
@@ -51,9 +52,11 @@ def unfit(expected: str, visibility: bytes) -> str | None:
 
 def run(expected: str, visibility: bytes, task: bytes) -> tuple[str, Any, int]:
     """Run a pickled task, and return its outcome, its value or error, and its total progress."""
-    if why := unfit(expected, visibility):
-        from distributed import get_worker
+    from distributed import get_worker
 
+    if why := unfit(expected, visibility):
         return "unfit", f"the Dask worker {get_worker().address} {why}", 0
+    # Dask removes this folder, even after a worker was killed.
+    scratch_folder.set(get_worker().local_directory)
     amounts: list[int] = []
     return *attempt(lambda: pickle.loads(task)(), amounts.append), sum(amounts)

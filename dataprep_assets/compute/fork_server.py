@@ -1,19 +1,23 @@
 """The process that workers are forked from, so that what they all need is loaded only once.
 
 It answers the driver's requests one at a time, on the connection that its first argument names.
-Its other arguments are modules to import. It never starts a thread, since a fork would copy that
-thread's locks but not the thread.
+The second is the workers' temporary folder, and the others are modules to import. It never starts
+a thread, since a fork would copy that thread's locks but not the thread.
 """
 
+import fcntl
 import gc
 import os
+import shutil
 import signal
 import sys
 import traceback
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
+from typing import NoReturn
 
 import psutil
 
@@ -33,6 +37,7 @@ def _fork(driver: Connection) -> int:
             return pid
         try:
             driver.close()
+            signal.signal(signal.SIGIO, signal.SIG_DFL)
             worker.serve(connection)
         except (EOFError, ConnectionError):
             pass
@@ -40,6 +45,27 @@ def _fork(driver: Connection) -> int:
             traceback.print_exc()
         finally:
             os._exit(1)
+
+
+def _end_all(folder: str, *_: object) -> NoReturn:
+    """Remove the workers' temporary folder, and kill this process and all that it has started."""
+    signal.signal(signal.SIGIO, signal.SIG_IGN)
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+def _end_with_driver(folder: str) -> None:
+    """Have the kernel signal this process group when the driver dies, by any cause.
+
+    The driver never writes to our standard input, so its only event is its end. The signal kills
+    a worker even while native code holds it, and even if this process has died.
+    """
+    signal.signal(signal.SIGIO, partial(_end_all, folder))
+    fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(0, fcntl.F_SETFL, fcntl.fcntl(0, fcntl.F_GETFL) | os.O_ASYNC)
 
 
 def serve(driver: Connection, modules: list[str]) -> None:
@@ -62,6 +88,7 @@ def serve(driver: Connection, modules: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    _end_with_driver(sys.argv[2])
     with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])), sys.argv[2:])
-    os._exit(0)
+        serve(Connection(int(sys.argv[1])), sys.argv[3:])
+    _end_all(sys.argv[2])

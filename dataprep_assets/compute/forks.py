@@ -1,8 +1,12 @@
 """The driver's side of the fork server, and of each worker that it forks."""
 
 import os
+import re
+import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,11 +14,14 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from dataprep_assets.compute.pool import Advance
+from dataprep_assets.compute.waiting import waiting_for
+from dataprep_assets.compute.worker import DUMP_STACK, USERS_CODE, stack_file
 
 # One single-threaded process per core is faster than the libraries' own threads.
 _ONE_THREAD = dict.fromkeys(
@@ -24,6 +31,9 @@ _ONE_THREAD = dict.fromkeys(
     # Training takes two threads. If they spin for each other, busy cores slow it tenfold.
     "OMP_WAIT_POLICY": "PASSIVE",
 }
+# A user's function may go through a set of strings. This seed is the one that Dask's workers have.
+_FOR_FUNCTIONS = {"PYTHONHASHSEED": "6640", "PYTHONUNBUFFERED": "1"}
+_STDERR, _DUMP_SECONDS = 2, 0.2
 _MALLOC_SETTINGS = {
     # Huge pages spare most page faults, which took a tenth of a build's time.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -43,22 +53,25 @@ class ForkServer:
         """How many times the server has loaded something."""
         # Workers import from where the driver does.
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
-        imports = {"PYTHONPATH": paths, "PYTHONSAFEPATH": "1"}
+        # A worker ends by being killed, so its temporary files must go with this folder.
+        self.folder = tempfile.mkdtemp(prefix="dataprep-workers-")
+        own = {"PYTHONPATH": paths, "PYTHONSAFEPATH": "1", "TMPDIR": self.folder}
         with own_end:
             module = ["-m", "dataprep_assets.compute.fork_server"]
             self._process = subprocess.Popen(
-                [sys.executable, *module, str(own_end.fileno()), *modules],
+                [sys.executable, *module, str(own_end.fileno()), self.folder, *modules],
                 stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
+                # What a user's function prints is shown, but must not get into --json's output.
+                stdout=_STDERR,
                 pass_fds=[own_end.fileno()],
-                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | imports,
+                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | _FOR_FUNCTIONS | own,
                 # Ctrl-C reaches only the driver, which then ends its workers.
                 process_group=0,
             )
 
     def _ask(self, *request: object, handle: Connection | None = None) -> Any:
         """Return the server's answer, or None if the server has died."""
-        with self._lock:
+        with self._lock, waiting_for(self._described):
             try:
                 self._connection.send(request)
                 if handle:
@@ -71,6 +84,9 @@ class ForkServer:
                 if isinstance(error, EOFError | OSError):
                     return None
                 raise
+
+    def _described(self) -> str:
+        return _described("the process that starts the workers", self._process.pid)
 
     def load(self, task: Callable[[], object]) -> None:
         """Run a task in the server. Workers that are forked later have what it leaves in memory."""
@@ -91,13 +107,20 @@ class ForkServer:
 
     def interrupt(self) -> None:
         """End the server if it is busy. Otherwise it stays to collect its workers' statuses."""
-        if self._lock.locked():
-            self._process.kill()
+        self._process.send_signal(signal.SIGKILL if self._lock.locked() else signal.SIGCONT)
 
     def close(self) -> None:
         self._process.kill()
         self._process.communicate()
         self._connection.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _described(role: str, pid: int) -> str:
+    with suppress(psutil.NoSuchProcess):
+        if psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
+            return f"{role} (process {pid}), which is stopped. `kill -CONT {pid}` lets it go on"
+    return f"{role} (process {pid})"
 
 
 class Worker:
@@ -124,13 +147,30 @@ class Worker:
         """Run a task and return its outcome, which is ("death", None) if the worker dies."""
         started = time.monotonic()
         try:
-            self._connection.send(task)
-            while (reply := self._connection.recv())[0] == "progress":
-                advance(reply[1])
+            with waiting_for(self._described) as wait:
+                self._connection.send(task)
+                while (reply := self._connection.recv())[0] == "progress":
+                    wait.heard()
+                    advance(reply[1])
         except (EOFError, OSError):
             return "death", None
         self.busy_seconds += time.monotonic() - started
         return reply[0], reply[1]
+
+    def _described(self) -> str:
+        """Say what the worker is doing, as far as its stack tells."""
+        if not self._process:
+            return "a worker"
+        pid, stack = self._process.pid, ""
+        with suppress(OSError, psutil.NoSuchProcess):
+            os.truncate(file := stack_file(self.server.folder, pid), 0)
+            self._process.send_signal(DUMP_STACK)
+            time.sleep(_DUMP_SECONDS)
+            stack = Path(file).read_text(errors="replace")
+        worker = _described("a worker", pid)
+        if own := re.search(rf'{USERS_CODE}[^"]*/([^"]+)", line (\d+) in (\S+)', stack):
+            return f"{worker}, which is in {own[3]}, at {own[1]}:{own[2]}"
+        return f"{worker}, which is compiling the cleaning rules" if "/numba/" in stack else worker
 
     def kill(self) -> None:
         if self._process:

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from contextvars import copy_context
 from functools import partial
 from typing import Self, TypeVar
 
@@ -97,7 +98,7 @@ class Pool(ABC):
         with self._lock:
             self._require_open()
             self._threads = self._threads or ThreadPoolExecutor(self._most_at_once())
-            return self._threads.submit(call)
+            return self._threads.submit(copy_context().run, call)
 
     def map(
         self, tasks: Iterable[Callable[[], T]], advance: Advance = lambda amount: None

@@ -40,7 +40,6 @@ class Bookkeeping:
     expected: set[str] = field(default_factory=set)
     """Descriptions, caches and earlier builds, which are skipped without a warning."""
     strays: set[str] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
 
     def leave(self, paths: set[str], expected: re.Pattern[str]) -> None:
         """Skip these paths: silently if they match `expected`, and otherwise as strays."""
@@ -64,7 +63,6 @@ def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
 
 def _skip_hf_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
     """Skip the unlisted files of a `save_to_disk` folder, where `Dataset.map` leaves copies."""
-    splits = []
     for folder in sorted({saved["folder"] for saved in map(_HF_SAVED.fullmatch, paths) if saved}):
         if not (index := root / f"{folder}state.json").stat():
             continue
@@ -77,10 +75,6 @@ def _skip_hf_extras(root: Location, paths: Collection[str], found: Bookkeeping) 
         if f"{folder}state.json" in paths:
             _require_all(index, listed, beside)
         found.leave(beside - listed, _HF_EXTRAS)
-        splits.append(folder.rstrip("/"))
-    if len(splits) > 1 and any(path.endswith("dataset_dict.json") for path in paths):
-        names = ", ".join(splits[:10])
-        found.notes.append(f"all splits are read: {names}. To train on one, name its folder")
 
 
 def _skip_our_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:

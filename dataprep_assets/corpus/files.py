@@ -9,7 +9,8 @@ from dataprep_assets.corpus.exclusion import Exclusion
 from dataprep_assets.corpus.formats.choice import FormatChoice
 from dataprep_assets.corpus.formats.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.keys import partition_key
-from dataprep_assets.corpus.patterns import Expansion, expand, shared_folder
+from dataprep_assets.corpus.patterns import Expansion, expand, paths_below, shared_folder
+from dataprep_assets.corpus.splits import other_splits, splits_note
 from dataprep_assets.corpus.table_folders import refuse_listed_tables, refuse_tables_around
 from dataprep_assets.engine.layout import is_ours
 from dataprep_assets.errors import DataprepError
@@ -27,11 +28,13 @@ class _Lister:
     output: Location
     exclusion: Exclusion
     choice: FormatChoice | None
+    all_splits: bool
     found: dict[Location, tuple[Stat, Format]] = field(default_factory=dict)
     skipped: set[Location] = field(default_factory=set)
     missed: set[Location] = field(default_factory=set)
     leftovers: set[Location] = field(default_factory=set)
-    notes: list[str] = field(default_factory=list)
+    other_splits: set[Location] = field(default_factory=set)
+    real_paths: dict[Location, str] = field(default_factory=dict)
 
     def add(self, pattern: str, expanded: Expansion) -> None:
         prefix, ours = expanded.prefix, _output_below(expanded.prefix, self.output)
@@ -48,7 +51,7 @@ class _Lister:
                 continue
             is_read = path not in hidden and not (is_tree and stat.is_broken_link)
             if is_read and (kind := choose(path.rpartition("/")[2])):
-                self.found[prefix / path], usable[path] = (stat, kind), kind
+                usable[path] = kind
             else:
                 others.append(prefix / path)
         if not is_tree:
@@ -59,7 +62,20 @@ class _Lister:
         if not usable:
             raise DataprepError(_no_match_message(pattern, expanded, others, self.choice))
         self.skipped.update(others)
-        self.notes += non_data.notes
+        held_out = set() if self.all_splits else other_splits(usable, is_tree)
+        self.other_splits.update(prefix / path for path in held_out)
+        top = prefix.real().url.rstrip("/")
+        for path in (path for path in usable if path not in held_out):
+            self.found[file := prefix / path] = matches[path], usable[path]
+            real = matches[path].real_path or f"{top}/{path}"
+            self.real_paths[file] = real if expanded.listed else file.real().url
+
+    def _each_once(self) -> dict[Location, tuple[Stat, Format]]:
+        """Return each real file once, under a path without links if it has one."""
+        firsts: dict[str, Location] = {}
+        for file in sorted(self.found, key=lambda f: (bool(self.found[f][0].real_path), f.url)):
+            firsts.setdefault(self.real_paths[file], file)
+        return {file: self.found[file] for file in firsts.values()}
 
     def _wanted(self, pattern: str, expanded: Expansion, ours: str | None) -> dict[str, Stat]:
         """Return the matches that are neither our own output nor excluded."""
@@ -67,7 +83,7 @@ class _Lister:
         if ours is not None:
             own = {p for p in matches if p.startswith(ours) and is_ours(p.removeprefix(ours))}
             matches = {path: stat for path, stat in matches.items() if path not in own}
-        if not self.exclusion or not matches:
+        if not self.exclusion or not (matches or self.exclusion.folders):
             return matches
         kept = {p: s for p, s in matches.items() if not self.exclusion.excludes(p, f"{top}/{p}")}
         if not kept:
@@ -75,11 +91,18 @@ class _Lister:
         return kept
 
     def listing(self, shared: str) -> Listing:
-        found, notes = self.found, [*self.notes, *self.exclusion.notes()]
+        found, notes, once = self.found, self.exclusion.notes(), self._each_once()
         files = [
-            InputFile(key_of(location.url.removeprefix(shared), kind), location, stat, kind)
-            for location, (stat, kind) in found.items()
+            InputFile(key_of(path, kind), location, stat, kind)
+            for path, (location, (stat, kind)) in zip(
+                paths_below(shared, once), once.items(), strict=True
+            )
         ]
+        if again := [file.shown() for file in found if file not in once]:
+            notes.append(
+                f"not read again, since they lead to files that are read: {some_of(again)}"
+            )
+        notes += splits_note([file.shown() for file in self.other_splits if file not in found])
         files.sort(key=lambda file: file.key)
         if unread := sorted(file.shown() for file in self.leftovers if file not in found):
             notes.append(f"not read: {some_of(unread, 10)}. {_UNDERSCORES}")
@@ -97,14 +120,16 @@ def list_inputs(
     output: Location,
     exclude: Sequence[str] | None = None,
     choice: FormatChoice | None = None,
+    all_splits: bool = False,
 ) -> Listing:
     """List the files that the patterns name, except our output. Each must match a readable file.
 
-    Without a `choice`, only JSON and tables are readable.
+    Without a `choice`, only JSON and tables are readable. Unless `all_splits` is true, a pattern
+    that matches a training split gives no other.
     """
-    lister, prefixes = _Lister(output, Exclusion(exclude, base), choice), []
+    lister, prefixes = _Lister(output, Exclusion(exclude, base), choice, all_splits), []
     for pattern in patterns:
-        lister.add(pattern, expanded := expand(pattern, base))
+        lister.add(pattern, expanded := expand(pattern, base, lister.exclusion.excludes_folder))
         prefixes.append(expanded.prefix)
     return lister.listing(shared_folder(prefixes))
 

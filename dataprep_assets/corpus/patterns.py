@@ -2,13 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
@@ -32,9 +34,11 @@ class Expansion:
     """The pattern's last part, which may spell the suffix of the matches."""
 
 
-def expand(pattern: str, base: str) -> Expansion:
-    """List the files that a pattern matches."""
-    parts = pattern.split("/")
+def expand(
+    pattern: str, base: str, is_excluded: Callable[[Location, str], bool] = lambda top, path: False
+) -> Expansion:
+    """List the files that a pattern matches, without entering a folder that `is_excluded`."""
+    parts = (pattern := hidden(pattern)).split("/")
     fixed = next((i for i, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
     if not re.search(r"[*?]", pattern):
         # A name with brackets in it is taken literally, if there is such a file or folder.
@@ -46,16 +50,38 @@ def expand(pattern: str, base: str) -> Expansion:
     prefix = locate("/".join(parts[:fixed]) + "/" if fixed else ".", base)
     rest = [part for part in parts[fixed:] if part] + (["**"] if parts[-1] == "" else [])
     wanted = matcher(rest, pattern)
-    below = prefix.walk(None if "**" in rest else len(rest))
+
+    def role_of(folder: str) -> Hashable | None:
+        # Only paths of which the pattern leaves the same to match can stand in for each other.
+        role = _unmatched(rest, folder), "/." in f"/{folder}", "/_" in f"/{folder}"
+        return None if folder and is_excluded(prefix, folder) else role
+
+    below = prefix.search(None if "**" in rest else len(rest), role_of)
     matches = {path: stat for path, stat in below.items() if wanted.match(path)}
     # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
     named = any(part.startswith(".") for part in rest)
-    hidden = set() if named else {path for path in matches if "/." in f"/{path}"}
+    dotted = set() if named else {path for path in matches if "/." in f"/{path}"}
     folders = set(map(posixpath.dirname, matches))
     beside = [path for path in below if path not in matches and posixpath.dirname(path) in folders]
     leftovers = {path for path in matches if "/_" in f"/{path}" and _is_leftover(path, rest)}
-    found = (matches, hidden, beside, leftovers, list(below))
+    found = (matches, dotted, beside, leftovers, list(below))
     return Expansion(prefix, *found, "**" in rest, rest[-1])
+
+
+def _unmatched(parts: list[str], folder: str) -> frozenset[int]:
+    """Return the places in a pattern's parts at which it may go on below a folder."""
+
+    def skipping(places: Iterable[int]) -> set[int]:
+        found = set(places)
+        for place, part in enumerate(parts):
+            found |= {place + 1} if place in found and part == "**" else set()
+        return found - {len(parts)}
+
+    places = skipping([0])
+    for name in filter(None, folder.split("/")):
+        matching = (place for place in places if fnmatchcase(name, parts[place]))
+        places = skipping(place + (parts[place] != "**") for place in matching)
+    return frozenset(places)
 
 
 def _is_leftover(path: str, parts: list[str]) -> bool:
@@ -79,8 +105,17 @@ def matcher(parts: list[str], pattern: str) -> re.Pattern[str]:
 
 def shared_folder(prefixes: Sequence[Location]) -> str:
     """Return the prefixes' common folder, with a final slash. Partition keys start below it."""
-    levels = zip(*(prefix.url.rstrip("/").split("/") for prefix in prefixes), strict=False)
+    levels = zip(*(prefix.plain_url.rstrip("/").split("/") for prefix in prefixes), strict=False)
     return "".join(f"{names[0]}/" for names in takewhile(lambda n: len(set(n)) == 1, levels))
+
+
+def paths_below(shared: str, files: Collection[Location]) -> list[str]:
+    """Return the files' paths below their shared folder, from which their keys are made.
+
+    URLs that differ only in their hidden queries keep their handles, which tell them apart.
+    """
+    counts = Counter(file.plain_url for file in files)
+    return [f.plain_url.removeprefix(shared) if counts[f.plain_url] == 1 else f.url for f in files]
 
 
 def fixed_part(pattern: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from dataprep_assets.corpus.formats.names import format_of
@@ -10,9 +9,11 @@ from dataprep_assets.corpus.keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.inputs import InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.reads import read_at_once
 
 REPOSITORIES = {
     "starcoder": "bigcode/starcoderdata",
@@ -111,12 +112,11 @@ def _require_known(names: list[str], valid: Collection[str]) -> None:
 
 def _files_at_urls(index: Location, part: str) -> _Files:
     """Yield the files whose URLs a RedPajama part's index lists."""
-    urls = list(dict.fromkeys(index.read().decode("utf-8-sig", "replace").split()))
+    urls = list(map(hidden, dict.fromkeys(index.read().decode("utf-8-sig", "replace").split())))
     for url in urls:
         if not url.startswith(("https://", "http://")) or not format_of(url.rpartition("/")[2]):
             raise DataprepError(f"{index.shown()} lists {url[:200]}, which is no data file's URL.")
-    with ThreadPoolExecutor(16) as threads:
-        stats = list(threads.map(lambda url: locate(url).stat(), urls))
+    stats = read_at_once(lambda url: locate(url).stat(), urls)
     for url, stat in zip(urls, stats, strict=True):
         if not stat:
             raise DataprepError(

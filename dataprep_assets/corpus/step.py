@@ -82,7 +82,8 @@ class Raw(Step):
         summary = failures[0] if failures else f"{counted(files, 'file')} found."
         rows = [{"file": file.shown()} for file in plan.listing.skipped[:100]]
         metadata: Metadata = {"skipped": Table(rows)} if rows else {}
-        summary = " ".join([summary, *(f"Note: {note}." for note in missed_notes(plan.listing))])
+        notes = [*plan.listing.notes, *missed_notes(plan.listing)]
+        summary = " ".join([summary, *(f"Note: {note}." for note in notes)])
         return [Check("files_found", not failures, summary, metadata)]
 
     def warnings(self, plan: Plan) -> list[str]:

@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.errors import DataprepError, explain, without_secrets
 from dataprep_assets.storage import stored
+from dataprep_assets.storage.credentials import credentials_of
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
@@ -75,6 +76,8 @@ class WebListings:
 
         def kept_or_new() -> Listing:
             kept = None
+            if any(map(credentials_of, places)) and not file.stat():
+                self._remove_those_with_secrets()
             with suppress(FileNotFoundError, DataprepError):
                 kept = stored.load(file, _Kept) if self.max_age else None
             limit = min(self.max_age, _FAILURE_SECONDS) if kept and kept.error else self.max_age
@@ -93,3 +96,10 @@ class WebListings:
             return kept.listing()
 
         return kept_or_new
+
+    def _remove_those_with_secrets(self) -> None:
+        """Remove the listings in which version 0.2 stored URLs whole."""
+        for file in (self.layout.listings / name for name in self.layout.listings.names()):
+            with suppress(OSError):
+                if without_secrets(text := file.read().decode(errors="replace")) != text:
+                    file.remove()

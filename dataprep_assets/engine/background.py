@@ -16,6 +16,7 @@ from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.step import Begin, no_display
 from dataprep_assets.engine.update import build_lease, update
+from dataprep_assets.storage.retries import cancelling
 
 _RUNNING_SECONDS = 1
 
@@ -69,4 +70,5 @@ def updating(
             yield consume()
         finally:
             pool.close()
-            thread.join()
+            with cancelling():
+                thread.join()

@@ -14,7 +14,7 @@ import msgspec
 
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DataprepError, without_secrets
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -176,5 +176,6 @@ def _shown(value: Any) -> str:
     if isinstance(value, list):
         return (" or " if value and isinstance(value[0], list) else " + ").join(map(_shown, value))
     if isinstance(value, str):
+        value = without_secrets(value)
         return value if re.fullmatch(r"[\w./-]+", value) else json.dumps(value, ensure_ascii=False)
     return str(value).lower().removesuffix(".0")

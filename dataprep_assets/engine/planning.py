@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 
 from dataprep_assets.engine.cache import Listings, sharing
@@ -10,6 +11,7 @@ from dataprep_assets.engine.history import explained
 from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.step import Step
 from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.storage.retries import in_a_hurry
 
 CRASH_TRIES = 3
 _SLOW_BYTES_A_SECOND = 100e6
@@ -81,7 +83,11 @@ def survey(
             plans[step] = explained(replace(plan, tasks=list(map(confirmed, plan.tasks))))
         return plans
 
-    return (mender or Mender(graph)).retry(look)
+    def look_quickly() -> dict[Step, Plan]:
+        in_a_hurry.set(True)
+        return (mender or Mender(graph)).retry(look)
+
+    return copy_context().run(look_quickly)
 
 
 def tasks_of(plans: dict[Step, Plan]) -> list[Task]:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 
 from dataprep_assets.compute.pool import Advance
+from dataprep_assets.compute.waiting import Waiter, waiter
 from dataprep_assets.engine.cache import Listings, sharing
 from dataprep_assets.engine.events import Event, Finished, Mending, Note, Planned, Started
 from dataprep_assets.engine.graph import Graph
@@ -43,13 +44,18 @@ def _attempt(task: Task, run: RunContext) -> Task:
         reported.append(amount)
         run.advance(amount)
 
+    waiter.set(Waiter(task.label, run.note))
     try:
         if is_released(task) and task.step.was_misread(task, run.pool):
             task = as_misread(task)
         elif task.current or _lacks_checksums(task):
             return _upgraded(task, run)
         return task.step.build(task, replace(run, advance=advance))
-    except (CancelledError, FatalError, DamagedError):
+    except (CancelledError, FatalError):
+        # Work that is cut off must not be shown as done.
+        reported.append(task.size)
+        raise
+    except DamagedError:
         raise
     except Exception as error:
         if not isinstance(error, FileChangedError):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.errors import SettingsError
+from dataprep_assets.errors import SettingsError, without_secrets
+from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 
@@ -35,8 +36,10 @@ def parse_sources(text: str, role: Role, problems: list[str]) -> list[Source]:
         except ValueError:
             weight = math.nan
         if not 0 < weight < math.inf:
-            problems.append(f'{path}: the weight "{given}" is not a positive number.')
-        sources.append(Source(path.strip().removeprefix("./"), role, weight))
+            problems.append(
+                without_secrets(f'{path}: the weight "{given}" is not a positive number.')
+            )
+        sources.append(Source(hidden(path.strip()).removeprefix("./"), role, weight))
     return sources
 
 

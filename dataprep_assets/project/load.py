@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from dataprep_assets.errors import SettingsError, explain
+from dataprep_assets.errors import SettingsError, explain, without_secrets
 from dataprep_assets.project.section import UnknownKeyError, Unquoted
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.storage.locate import locate
@@ -121,8 +121,8 @@ def _setting_fault(name: str, node: yaml.Node | None, fault: ErrorDetails) -> st
         path.append(cause.key)
     message = str(cause) if cause else _MESSAGES.get(fault["type"], fault["msg"])
     if not cause and isinstance(fault["input"], str):
-        message += f", not {fault['input'][:60]!r}"
-    where = name
+        message += f", not {without_secrets(fault['input'])[:60]!r}"
+    where, message = name, without_secrets(message) if "://" in message else message
     for part in path:
         pairs = node.value if isinstance(node, yaml.MappingNode) else []
         key, node = next((pair for pair in pairs if pair[0].value == part), (None, None))

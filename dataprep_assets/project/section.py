@@ -17,7 +17,9 @@ from pydantic import (
     model_validator,
 )
 
+from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.storage.credentials import hidden
 
 _POWERS = {"K": 3, "M": 6, "B": 9, "G": 9, "T": 12}
 
@@ -26,6 +28,14 @@ def _name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_]{1,100}", name):
         raise ValueError("a name is up to 100 letters, digits and _")
     return name
+
+
+def _hidden(text: str) -> str:
+    """Take the credentials out of a URL at once, so that no setting has any to store or show."""
+    try:
+        return hidden(text)
+    except SettingsError as error:
+        raise ValueError(str(error)) from None
 
 
 def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -122,7 +132,9 @@ def also(*schemas: JsonSchema) -> Spelled:
 _AS_COUNT = also(STRING | {"pattern": r"^\s*[\d,.]+\s*[kKmMbBgGtT]?\s*$"})
 
 Name = Annotated[str, AfterValidator(_name)]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_hidden)
+]
 OneOrMore = Annotated[
     tuple[Text, ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),

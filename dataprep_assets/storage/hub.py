@@ -2,7 +2,7 @@
 
 The hub allows about 500 calls of its API in five minutes without a token. A listing takes three,
 and one more for each 1,000 files. Reading takes none: it downloads from the commit that was listed.
-The library's `http_backoff` retries each request, and waits as long as the hub says.
+The library's `http_backoff` retries a broken connection, and `patiently` a busy hub.
 """
 
 import re
@@ -24,10 +24,11 @@ from huggingface_hub.errors import (
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from dataprep_assets.errors import DataprepError, SettingsError, explain
+from dataprep_assets.errors import BusyError, DataprepError, SettingsError, explain
 from dataprep_assets.storage.location import Stat
 from dataprep_assets.storage.read_only import ReadOnlyLocation
 from dataprep_assets.storage.remote import read_by_ranges
+from dataprep_assets.storage.retries import BUSY_STATUSES, patiently
 
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 _URL = re.compile(
@@ -36,7 +37,6 @@ _URL = re.compile(
     re.DOTALL,
 )
 _TIMEOUT_SECONDS = 60
-_BUSY = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,13 @@ class _Repository:
     kind: str
     name: str
 
+    @patiently
     def request(self, method: Literal["GET", "POST"], url: str, **options: Any) -> Any:
         """Send a request, and word its failure. A missing path raises FileNotFoundError."""
         options["headers"] = build_hf_headers() | options.get("headers", {})
         with self.worded(url):
             response = http_backoff(
-                method, url, retry_on_status_codes=_BUSY, timeout=_TIMEOUT_SECONDS, **options
+                method, url, retry_on_status_codes=(), timeout=_TIMEOUT_SECONDS, **options
             )
             hf_raise_for_status(response)
         return response
@@ -75,6 +76,10 @@ class _Repository:
         except EntryNotFoundError:
             raise FileNotFoundError(url) from None
         except Exception as error:  # The hub library's errors share no base class.
+            if (
+                response := getattr(error, "response", None)
+            ) is not None and response.status_code in BUSY_STATUSES:
+                raise _busy(f"the {kind} {name}", response) from None
             raise DataprepError(
                 f"the Hugging Face hub did not give the {kind} {name} ({explain(error)[:160]}). "
                 "Check the connection, or read a local copy."
@@ -91,6 +96,14 @@ class _Repository:
                 "sha"
             ]
         )
+
+
+def _busy(what: str, response: Any) -> BusyError:
+    # The hub says when its limit ends in a header of its own, as in `"api";r=0;t=55`.
+    reset = re.search(r"\br=0;\s*t=(\d+)", response.headers.get("RateLimit", ""))
+    seconds = response.headers.get("Retry-After") or (reset[1] if reset else "")
+    problem = f"{what}: the Hugging Face hub answers {response.status_code}"
+    return BusyError(problem, response.status_code, seconds)
 
 
 @cache
@@ -126,12 +139,13 @@ class HubLocation(ReadOnlyLocation):
         entry, commit = self._entry()
         return _stat(entry, commit) if entry["type"] == "file" else None
 
+    @patiently
     def stat_for_download(self) -> Stat | None:
         """Ask the file's own URL. That costs no call of the API, which mirrors may not offer."""
         repository, revision, path = self._parts()
         url = self._file_url(revision)
         with suppress(FileNotFoundError), repository.worded(url):
-            found = hub.get_hf_file_metadata(url, retry_on_errors=True) if path else None
+            found = hub.get_hf_file_metadata(url) if path else None
             if found and found.size is not None and found.etag:
                 commit = found.commit_hash or revision
                 return _stat({"size": found.size, "oid": found.etag}, commit)
@@ -190,7 +204,7 @@ def download(name: str, wanted: list[str], revision: str | None = None) -> str:
             return str(fetch())
         except Exception as error:
             response = getattr(error.__cause__ or error, "response", None)
-            if response is None or response.status_code not in _BUSY:
+            if response is None or response.status_code not in BUSY_STATUSES:
                 raise
         # The library's first call does not retry, so wait until the hub answers.
         model = _Repository("model", name)

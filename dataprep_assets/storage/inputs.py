@@ -48,7 +48,7 @@ class InputFile:
     def __reduce__(self) -> tuple[object, ...]:
         # Plain tuples take a fifth of the time to send, and a bundle has a thousand members.
         members = [(m.key, m.location.url, *vars(m.stat).values(), m.format) for m in self.members]
-        kinds = [type(member.location) for member in self.members]
+        kinds = [member.location.maker() for member in self.members]
         return _restored, (self.key, self.location, self.stat, self.format, kinds, members)
 
     def open(self) -> AbstractContextManager[BinaryIO]:

@@ -11,14 +11,15 @@ import re
 import shutil
 import stat
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 from dataprep_assets.errors import FileChangedError
-from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.location import FolderRole, Location, Stat
 
 UNFINISHED = re.compile(r"\.dataprep-[0-9a-f]{16}\.tmp")
 
@@ -127,30 +128,37 @@ class LocalLocation(Location):
         return sizes
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
-        if not self.is_folder():
-            return {}
-        top = os.stat(self.url)
-        return dict(self._walk("", depth, frozenset([(top.st_dev, top.st_ino)])))
+        return self.search(depth, lambda path: "")
 
-    def _walk(
-        self, prefix: str, depth: int | None, above: frozenset[tuple[int, int]]
-    ) -> Iterator[tuple[str, Stat]]:
-        for name in self.names():
-            child = self / name
-            try:
-                found = os.stat(child.url)
-            except OSError as error:
-                if error.errno not in (errno.ENOENT, errno.ELOOP):
-                    raise
-                # A broken link stays listed, so that reading it fails with its name in the error.
-                with suppress(FileNotFoundError):
-                    yield prefix + name, replace(_stat(os.lstat(child.url)), is_broken_link=True)
+    def search(self, depth: int | None, role_of: FolderRole) -> dict[str, Stat]:
+        """Follow links last, so that a folder is known by its own path if it has one here."""
+        files: dict[str, Stat] = {}
+        entered: set[tuple[str, Hashable]] = set()
+        top = os.path.realpath(self.url).rstrip("/")
+        folders, links = deque([("", top)]), deque[tuple[str, str]]()
+        while folders or links:
+            prefix, real = (folders or links).popleft()
+            if (role := role_of(prefix.rstrip("/"))) is None or (real, role) in entered:
                 continue
-            identity = (found.st_dev, found.st_ino)
-            if stat.S_ISREG(found.st_mode):
-                yield prefix + name, _stat(found)
-            elif stat.S_ISDIR(found.st_mode) and depth != 1 and identity not in above:
-                yield from child._walk(f"{prefix}{name}/", depth and depth - 1, above | {identity})
+            entered.add((real, role))
+            is_linked = f"{real}/" != f"{top}/{prefix}"
+            for entry in _entries(f"{self.url}/{prefix}"):
+                path, is_link = prefix + entry.name, entry.is_symlink()
+                target = os.path.realpath(entry.path) if is_link else f"{real}/{entry.name}"
+                try:
+                    found = entry.stat()
+                except OSError as error:
+                    if error.errno not in (errno.ENOENT, errno.ELOOP):
+                        raise
+                    # A broken link stays listed, so that reading it fails with its name.
+                    with suppress(FileNotFoundError):
+                        files[path] = replace(_stat(os.lstat(entry.path)), is_broken_link=True)
+                    continue
+                if stat.S_ISREG(found.st_mode):
+                    files[path] = _stat(found, target if is_link or is_linked else "")
+                elif stat.S_ISDIR(found.st_mode) and path.count("/") + 1 != depth:
+                    (links if is_link else folders).append((f"{path}/", target))
+        return files
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):
@@ -194,6 +202,13 @@ def _sync(stream: BinaryIO) -> None:
     os.fsync(stream.fileno())
 
 
-def _stat(found: os.stat_result) -> Stat:
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        return sorted(entries, key=lambda entry: entry.name)
+    return []
+
+
+def _stat(found: os.stat_result, real_path: str = "") -> Stat:
     # `cp -p` and rsync set mtime back; nothing can set ctime.
-    return Stat(found.st_size, f"{found.st_mtime_ns}-{found.st_ctime_ns}", found.st_ctime)
+    stamp = f"{found.st_mtime_ns}-{found.st_ctime_ns}"
+    return Stat(found.st_size, stamp, found.st_ctime, real_path=real_path)

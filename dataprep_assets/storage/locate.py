@@ -1,21 +1,15 @@
 """Turns a path or URL, as a user writes it, into a location."""
 
 import os
-import re
 
-from dataprep_assets.errors import SettingsError
+from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 
 
 def locate(path: str, base: str = ".") -> Location:
     """Return the location of a path or URL. A relative path starts at the local folder `base`."""
-    path = path.removeprefix("file://")
-    if re.search(r"://[^/@]*:(?!\d+/)[^@]*@", path):
-        # Paths are shown in logs and in the UI.
-        raise SettingsError(
-            "A URL holds a password or key. Give credentials in the environment or a profile."
-        )
+    path = hidden(path.removeprefix("file://"))
     if path.startswith(("s3://", "s3a://")):
         from dataprep_assets.storage.s3 import S3Location
 

@@ -3,7 +3,7 @@
 import posixpath
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import BinaryIO, Self
@@ -23,6 +23,15 @@ class Stat:
     revision: str = field(default="", compare=False)
     """The commit at which the file was listed, in a store that has commits."""
     is_broken_link: bool = field(default=False, compare=False)
+    real_path: str = field(default="", compare=False)
+    """Where a file lies that a walk reached through a link."""
+
+
+FolderRole = Callable[[str], Hashable | None]
+"""Given a folder's path, says what a walk's caller would make of it, or None to pass it by.
+
+A folder that several links lead to is entered once for each role.
+"""
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,16 @@ class Location(ABC):
 
     def shown(self) -> str:
         """Return the path for messages, which is relative if it is below the current folder."""
-        return shown_path(self.url)
+        return shown_path(self.plain_url)
+
+    @property
+    def plain_url(self) -> str:
+        """Return the URL without the handle that stands for its credentials."""
+        return self.url
+
+    def maker(self) -> Callable[[str], Self]:
+        """Return what makes this location from its URL, also in another process."""
+        return type(self)
 
     def read(self) -> bytes:
         return self.read_from(0)
@@ -132,6 +150,10 @@ class Location(ABC):
     @abstractmethod
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
         """Return the files up to `depth` levels below this folder, by relative path."""
+
+    def search(self, depth: int | None, role_of: FolderRole) -> dict[str, Stat]:
+        """Walk, and pass by the folders that have no role, if this store lists them one by one."""
+        return self.walk(depth)
 
     def sizes(self) -> dict[str, int]:
         """Return the size of each file directly in this folder, by name."""

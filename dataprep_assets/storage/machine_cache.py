@@ -33,7 +33,7 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def locked(name: str) -> Iterator[None]:
+def _locked(name: str) -> Iterator[None]:
     """Let one process at a time make something, while the others wait to use it."""
     with (cache_folder() / f"{name}.lock").open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -44,7 +44,7 @@ def made_once(name: str, make: Callable[[Path], object]) -> Path:
     """Return the folder of this name. `make` fills it first, if it is missing or damaged."""
     folder = cache_folder() / name
     if not _is_sound(folder):
-        with locked(name):
+        with _locked(name):
             if not _is_sound(folder):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
@@ -54,7 +54,7 @@ def made_once(name: str, make: Callable[[Path], object]) -> Path:
 
 
 def _checksums(folder: Path) -> str:
-    files = sorted(file for file in folder.iterdir() if file.name != _CHECKSUMS)
+    files = sorted(file for file in folder.rglob("*") if file.is_file() and file.name != _CHECKSUMS)
     return "".join(f"{checksum_of(locate(str(file)))} {file.name}\n" for file in files) + "end\n"
 
 

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from dataprep_assets.storage.retries import cancelling, in_a_hurry
+
 S = TypeVar("S")
 T = TypeVar("T")
 
-_THREADS = 16
+THREADS = 16
 _SLOW_SECONDS = 0.001
 
 
@@ -17,7 +19,19 @@ def read_each(read: Callable[[S], T], sources: Sequence[S]) -> list[T]:
     found, started = list[T](), time.monotonic()
     for source in sources:
         found.append(read(source))
-        if time.monotonic() - started > _SLOW_SECONDS * (len(found) + _THREADS):
-            with ThreadPoolExecutor(_THREADS) as threads:
-                return [*found, *threads.map(read, sources[len(found) :])]
+        if time.monotonic() - started > _SLOW_SECONDS * (len(found) + THREADS):
+            return [*found, *read_at_once(read, sources[len(found) :])]
     return found
+
+
+def read_at_once(read: Callable[[S], T], sources: Sequence[S]) -> list[T]:
+    """Return what `read` gives for each source, from several threads."""
+    threads = ThreadPoolExecutor(THREADS, initializer=in_a_hurry.set, initargs=(in_a_hurry.get(),))
+    try:
+        return list(threads.map(read, sources))
+    except KeyboardInterrupt:
+        with cancelling():
+            threads.shutdown(cancel_futures=True)
+        raise
+    finally:
+        threads.shutdown(cancel_futures=True)

@@ -11,17 +11,22 @@ from fsspec.spec import AbstractBufferedFile
 
 from dataprep_assets.errors import FileChangedError, SettingsError
 from dataprep_assets.storage.location import Location, Stat
+from dataprep_assets.storage.retries import patiently
 
 BLOCK_BYTES = 8 << 20
 
-
+_Fetch = Callable[[int, int], bytes]
 _TIME_FIELDS = ("LastModified", "last_modified", "mtime", "updated", "created")
 
 
 class _RangeReader(AbstractBufferedFile):  # type: ignore[misc]
-    def __init__(self, url: str, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._fetch = fetch
+    def __init__(self, url: str, size: int, fetch: _Fetch, release: Callable[[], None]) -> None:
+        self._fetch, self._release = fetch, release
         super().__init__(None, url, block_size=BLOCK_BYTES, size=size)
+
+    def close(self) -> None:
+        self._release()
+        super().close()
 
     def _fetch_range(self, start: int, end: int) -> bytes:
         size = min(end, self.size) - start
@@ -30,9 +35,11 @@ class _RangeReader(AbstractBufferedFile):  # type: ignore[misc]
         return data
 
 
-def read_by_ranges(url: str, size: int, fetch: Callable[[int, int], bytes]) -> BinaryIO:
+def read_by_ranges(
+    url: str, size: int, fetch: _Fetch, release: Callable[[], None] = lambda: None
+) -> BinaryIO:
     """Return a buffered stream of a file, given a function that reads `size` bytes from `start`."""
-    return cast(BinaryIO, _RangeReader(url, size, fetch))
+    return cast(BinaryIO, _RangeReader(url, size, fetch, release))
 
 
 class RemoteLocation(Location):
@@ -70,8 +77,12 @@ class RemoteLocation(Location):
         with tempfile.NamedTemporaryFile() as staged:
             yield cast(BinaryIO, staged)
             staged.flush()
-            with self._uncached() as (filesystem, path):
-                filesystem.put_file(staged.name, path)
+            self._upload(staged.name)
+
+    @patiently
+    def _upload(self, local: str) -> None:
+        with self._uncached() as (filesystem, path):
+            filesystem.put_file(local, path)
 
     def stat(self) -> Stat | None:
         with self._uncached() as (filesystem, path):

@@ -1,8 +1,8 @@
 """Locations on S3, and on servers that speak its protocol.
 
 An object appears whole when its upload ends, so nothing is renamed. botocore and s3fs retry
-throttling, server errors and dropped connections. Listings and HEAD go to the API directly:
-s3fs's own take a missing bucket for an empty one, and spend a second request on a missing key.
+dropped connections, and `patiently` outlasts a busy server. Listings and HEAD go to the API
+directly: s3fs's own take a missing bucket for an empty one, and ask twice for a missing key.
 """
 
 import errno
@@ -18,6 +18,7 @@ from s3fs.core import _error_wrapper
 
 from dataprep_assets.errors import (
     AccessError,
+    BusyError,
     DataprepError,
     FileChangedError,
     StorageError,
@@ -25,6 +26,7 @@ from dataprep_assets.errors import (
 )
 from dataprep_assets.storage.location import Location, Stat
 from dataprep_assets.storage.remote import RemoteLocation, read_by_ranges
+from dataprep_assets.storage.retries import BUSY_STATUSES, patiently
 
 _CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _MAX_DELETE_KEYS = 1000
@@ -40,6 +42,11 @@ def _client(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
 def _error_code(error: BaseException) -> str:
     response = getattr(error.__cause__ or error, "response", None) or {}
     return str(response.get("Error", {}).get("Code", ""))
+
+
+def _status(error: BaseException) -> int:
+    response = getattr(error.__cause__ or error, "response", None) or {}
+    return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
 
 class S3Location(RemoteLocation):
@@ -72,6 +79,8 @@ class S3Location(RemoteLocation):
             return StorageError(
                 f"{self}: it is archived, as in Glacier. Restore it, and build again."
             )
+        elif (status := _status(error)) in BUSY_STATUSES:
+            return BusyError(f"{self}: the server answers {status} ({code})", status)
         elif isinstance(error, PermissionError):
             cause = f"access is denied ({code}). Check the credentials and their rights."
         elif type(error).__name__ == "NoCredentialsError":
@@ -99,6 +108,7 @@ class S3Location(RemoteLocation):
     def read_range(self, start: int, size: int) -> bytes:
         return self._get(Range=f"bytes={start}-{start + size - 1}") if size else b""
 
+    @patiently
     def _get(self, **arguments: str) -> bytes:
         """Send one GET. s3fs's own way takes no If-Match, and in some versions asks twice."""
         with self._filesystem() as (filesystem, _):
@@ -120,10 +130,12 @@ class S3Location(RemoteLocation):
                     raise FileChangedError from None
                 raise
 
+    @patiently
     def write(self, data: bytes, *, durable: bool = True) -> None:
         with self._filesystem() as (filesystem, path):
             filesystem.pipe_file(path, data)
 
+    @patiently
     def copy_to(self, target: Location) -> None:
         if not isinstance(target, S3Location):
             return super().copy_to(target)
@@ -131,6 +143,7 @@ class S3Location(RemoteLocation):
             filesystem.cp_file(path, target.url)
         return None
 
+    @patiently
     def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
         with self._filesystem() as (filesystem, _):
             arguments |= filesystem.req_kw

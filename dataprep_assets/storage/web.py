@@ -1,37 +1,35 @@
-"""Files on a web server. urllib3 retries each request, and waits as long as Retry-After says."""
+"""Files on a web server."""
 
 import os
 import tempfile
-import weakref
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from html.parser import HTMLParser
-from typing import BinaryIO, cast
-from urllib.parse import urldefrag, urljoin
+from typing import BinaryIO, Self, cast
+from urllib.parse import unquote, urldefrag, urljoin
 
 import requests
 import urllib3
+import xxhash
 from requests.adapters import HTTPAdapter
-from urllib3.util import Retry
 
-from dataprep_assets.errors import FileChangedError, StorageError, explain
-from dataprep_assets.storage.location import Stat
-from dataprep_assets.storage.read_only import ReadOnlyLocation
-from dataprep_assets.storage.remote import read_by_ranges
-
-_RETRY = Retry(
-    total=6,
-    connect=3,
-    backoff_factor=0.5,
-    status_forcelist=(408, 429, 500, 502, 503, 504),
-    retry_after_max=600,
+from dataprep_assets.errors import BusyError, FileChangedError, StorageError, explain
+from dataprep_assets.storage.credentials import (
+    Credentials,
+    credentials_of,
+    remember,
+    without_handle,
 )
+from dataprep_assets.storage.location import FolderRole, Stat
+from dataprep_assets.storage.read_only import ReadOnlyLocation
+from dataprep_assets.storage.reads import THREADS, read_at_once
+from dataprep_assets.storage.remote import read_by_ranges
+from dataprep_assets.storage.retries import BUSY_STATUSES, patiently
+
 _TIMEOUT_SECONDS = 60
-_BODY_TRIES = 3
-_THREADS = 16
 _MOST_LEVELS = 20
+_CHUNK = 1 << 20
 
 
 @lru_cache(maxsize=1)
@@ -41,7 +39,7 @@ def _session(process: int) -> requests.Session:
     # Sizes and ranges must be those of the file as it is stored.
     session.headers["Accept-Encoding"] = "identity"
     for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(max_retries=_RETRY, pool_maxsize=_THREADS))
+        session.mount(scheme, HTTPAdapter(pool_maxsize=THREADS))
     return session
 
 
@@ -54,57 +52,109 @@ class _Links(HTMLParser):
         self.targets += [value for name, value in attrs if (tag, name) == ("a", "href") and value]
 
 
+def _with_credentials(credentials: Credentials | None, url: str) -> "WebLocation":
+    remember(url, credentials)
+    return WebLocation(url)
+
+
 class WebLocation(ReadOnlyLocation):
+    @property
+    def plain_url(self) -> str:
+        return without_handle(self.url)
+
+    def maker(self) -> Callable[[str], Self]:
+        return cast(Callable[[str], Self], partial(_with_credentials, credentials_of(self.url)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.maker(), (self.url,)
+
     @contextmanager
-    def _request(
-        self, method: str, url: str = "", headers: Mapping[str, str] | None = None
-    ) -> Iterator[requests.Response]:
+    def _worded(self, was_reached: bool = False) -> Iterator[None]:
+        """Raise our own errors. A server that was never reached is not waited for."""
         try:
-            with _session(os.getpid()).request(
-                method, url or self.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS
-            ) as response:
-                yield response
+            yield
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            raise StorageError(f"{self}: {explain(error)[:200]}") from error
+            is_unreachable = (
+                isinstance(error.args[0], urllib3.exceptions.MaxRetryError) if error.args else False
+            )
+            is_broken = isinstance(
+                error, requests.ConnectionError | requests.Timeout | urllib3.exceptions.HTTPError
+            )
+            kind = BusyError if is_broken and (was_reached or not is_unreachable) else StorageError
+            raise kind(f"{self.shown()}: {explain(error)[:200]}") from None
+
+    def _send(
+        self, method: str, end: str = "", headers: Mapping[str, str] | None = None
+    ) -> requests.Response:
+        """Send one request, to the URL with `end` after it."""
+        url, own = self.plain_url + end, credentials_of(self.url)
+        response = _session(os.getpid()).request(
+            method,
+            f"{url}?{own.query}" if own and own.query else url,
+            headers=headers,
+            auth=(unquote(own.user), "") if own and own.user else None,
+            stream=True,
+            timeout=_TIMEOUT_SECONDS,
+        )
+        if response.status_code in BUSY_STATUSES:
+            response.close()
+            wait = response.headers.get("Retry-After", "")
+            raise BusyError(self._answer(response), response.status_code, wait)
+        return response
+
+    def _answer(self, response: requests.Response) -> str:
+        return f"{self.shown()}: the server answers {response.status_code} {response.reason}"
+
+    def _require_ok(self, response: requests.Response) -> None:
+        if not response.ok:
+            is_denied = response.status_code in (401, 403) and self.url != self.plain_url
+            hint = ". The URL's token or signature may have expired" if is_denied else ""
+            raise StorageError(f"{self._answer(response)}{hint}")
 
     def _stamp(self, response: requests.Response) -> str | None:
         # A server's tags tell apart only one URL's versions, so the stamp includes the URL.
         tag = response.headers.get("ETag") or response.headers.get("Last-Modified")
         return tag and f"{self.url} {tag}"
 
+    @patiently
     def stat(self) -> Stat | None:
-        # Some servers, and signed URLs, take no HEAD. Some give a size only with the content.
+        # Some servers, and signed URLs, take no HEAD.
         for method in ("HEAD", "GET"):
-            with self._request(method) as response:
+            with self._worded(), self._send(method) as response:
                 is_page = response.headers.get("Content-Type", "").startswith("text/html")
-                if response.status_code in (404, 410) or (
-                    response.ok and is_page and response.url.endswith("/")
-                ):
+                is_index = response.ok and is_page and response.url.partition("?")[0].endswith("/")
+                if response.status_code in (404, 410) or is_index:
                     return None
-                size = response.headers.get("Content-Length", "")
+                size, stamp = response.headers.get("Content-Length"), self._stamp(response)
+                if response.ok and size and stamp:
+                    return Stat(int(size), stamp, 0, names_content=True)
                 if method == "GET":
-                    response.raise_for_status()
-                    size = size or str(sum(map(len, response.raw.stream(1 << 20, False))))
-                if response.ok and size:
-                    stamp = self._stamp(response)
-                    return Stat(int(size), str(stamp), 0, names_content=bool(stamp))
+                    # Only the content tells its size, or whether it has changed.
+                    self._require_ok(response)
+                    digest, total = xxhash.xxh3_128(), 0
+                    for chunk in response.raw.stream(_CHUNK, False):
+                        digest.update(chunk)
+                        total += len(chunk)
+                    return Stat(total, stamp or digest.hexdigest(), 0, names_content=bool(stamp))
         return None
 
     def _open(self, listed: Stat) -> BinaryIO:
-        return read_by_ranges(self.url, listed.size, _Ranges(self, listed).read)
+        download = _Download(self, listed)
+        return read_by_ranges(self.url, listed.size, download.read, download.close)
 
     def read_range(self, start: int, size: int) -> bytes:
         with self.open() as stream:
             stream.seek(start)
             return stream.read(size)
 
+    @patiently
     def _links(self) -> list[str]:
         """Return what this folder's index page links to directly below the folder."""
-        folder, links = f"{self.url}/", _Links()
-        with self._request("GET", folder) as response:
+        folder, links = f"{self.plain_url}/", _Links()
+        with self._worded(), self._send("GET", "/") as response:
             if response.status_code in (401, 403, 404, 410):
                 return []
-            response.raise_for_status()
+            self._require_ok(response)
             links.feed(response.text if "html" in response.headers.get("Content-Type", "") else "")
         urls = (urldefrag(urljoin(folder, target)).url for target in links.targets)
         below = (url.removeprefix(folder) for url in urls if url.startswith(folder))
@@ -114,49 +164,81 @@ class WebLocation(ReadOnlyLocation):
         return bool(self._links())
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
-        links, depth = self._links(), depth or _MOST_LEVELS
-        names = [link for link in links if not link.endswith("/")]
-        with ThreadPoolExecutor(_THREADS) as threads:
-            stats = threads.map(lambda name: (self / name).stat(), names)
-            found = {name: stat for name, stat in zip(names, stats, strict=True) if stat}
-        for folder in (link for link in links if link not in found and depth > 1):
-            below = (self / (name := folder.rstrip("/"))).walk(depth - 1)
-            found |= {f"{name}/{path}": stat for path, stat in below.items()}
+        return self.search(depth, lambda path: "")
+
+    def search(self, depth: int | None, role_of: FolderRole) -> dict[str, Stat]:
+        found, folders = dict[str, Stat](), [""]
+        for prefix in folders:
+            links = [prefix + link for link in (self / prefix[:-1] if prefix else self)._links()]
+            paths = [link for link in links if not link.endswith("/")]
+            stats = read_at_once(lambda path: (self / path).stat(), paths)
+            found |= {path: stat for path, stat in zip(paths, stats, strict=True) if stat}
+            if prefix.count("/") + 1 < (depth or _MOST_LEVELS):
+                below = (link.rstrip("/") for link in links if link not in found)
+                folders += [f"{path}/" for path in below if role_of(path) is not None]
         return found
 
 
-class _Ranges:
-    """Reads ranges of one version of a file, or all of it once if the server takes no ranges."""
+class _Download:
+    """Reads one version of a file.
+
+    A file that is read from its start takes one request, which busy servers prefer to many ranges.
+    A reader that jumps asks for ranges, or gets a copy of the whole if the server takes none.
+    """
 
     def __init__(self, file: WebLocation, listed: Stat) -> None:
         self._file, self._listed = file, listed
-        self._whole: BinaryIO | None = None
+        self._response: requests.Response | None = None
+        self._next, self._has_jumped = 0, False
+        self._copy: BinaryIO | None = None
 
+    def close(self) -> None:
+        for held in (self._response, self._copy):
+            if held is not None:
+                held.close()
+
+    @patiently
     def read(self, start: int, size: int) -> bytes:
-        # urllib3 does not retry a connection that drops in the middle of the content.
-        for _ in range(_BODY_TRIES - 1):
-            try:
-                return self._read(start, size)
-            except StorageError as error:
-                if not isinstance(error.__cause__, urllib3.exceptions.HTTPError):
-                    raise
-        return self._read(start, size)
+        self._has_jumped |= start != self._next
+        with self._file._worded(was_reached=True), ExitStack() as ending:
+            response, self._response = self._response, None
+            if response is not None:
+                ending.enter_context(response)
+            if not self._copy and (response is None or self._has_jumped):
+                response = ending.enter_context(self._request(start, size))
+                if start and response.status_code != 206:
+                    self._copy = self._copy_of(response)
+            if self._copy:
+                self._copy.seek(start)
+                return self._copy.read(size)
+            assert response is not None
+            if len(data := bytes(response.raw.read(size, decode_content=False))) < size:
+                raise BusyError(f"{self._file.shown()}: the connection ended early")
+            self._next = start + size
+            if not self._has_jumped:
+                self._response = response
+                ending.pop_all()
+            return data
 
-    def _read(self, start: int, size: int) -> bytes:
-        if not self._whole:
-            wanted = {"Range": f"bytes={start}-{start + size - 1}"}
-            with self._file._request("GET", headers=wanted) as response:
-                response.raise_for_status()
-                stamp = self._file._stamp(response)
-                if stamp and self._listed.names_content and stamp != self._listed.stamp:
-                    raise FileChangedError
-                if response.status_code == 206:
-                    return bytes(response.raw.read(decode_content=False))
-                whole = cast(BinaryIO, tempfile.TemporaryFile())  # noqa: SIM115
-                weakref.finalize(self, whole.close)
-                whole.writelines(response.raw.stream(1 << 20, False))
-                if whole.tell() != self._listed.size:
-                    raise FileChangedError
-                self._whole = whole
-        self._whole.seek(start)
-        return self._whole.read(size)
+    def _request(self, start: int, size: int) -> requests.Response:
+        # Some simple servers take only a range that says where it ends.
+        last = start + size - 1 if self._has_jumped else self._listed.size - 1
+        wanted = {"Range": f"bytes={start}-{last}"} if start or self._has_jumped else {}
+        response = self._file._send("GET", headers=wanted)
+        with ExitStack() as failing:
+            failing.enter_context(response)
+            self._file._require_ok(response)
+            stamp, size_given = self._file._stamp(response), response.headers.get("Content-Length")
+            is_other = stamp and self._listed.names_content and stamp != self._listed.stamp
+            is_whole = response.status_code == 200 and size_given
+            if is_other or (is_whole and size_given != str(self._listed.size)):
+                raise FileChangedError
+            failing.pop_all()
+        return response
+
+    def _copy_of(self, response: requests.Response) -> BinaryIO:
+        copy = cast(BinaryIO, tempfile.TemporaryFile())  # noqa: SIM115
+        copy.writelines(response.raw.stream(_CHUNK, False))
+        if copy.tell() != self._listed.size:
+            raise FileChangedError
+        return copy

@@ -167,8 +167,9 @@ def test_a_folder_from_save_to_disk_gives_only_the_files_that_its_state_lists(pr
     project.write("train/stray.jsonl", ["text"])
     project.configure(corpus={"files": "raw"})
     (raw, *_) = project.build().finished
-    splits, skipped, _ = raw.step.warnings(raw)
-    assert ("are read: test, train" in splits, skipped.endswith("stray.jsonl")) == (True, True)
+    splits, skipped = raw.step.warnings(raw)
+    assert ("test/data-00000" in splits, skipped.endswith("stray.jsonl")) == (True, True)
+    assert [task.partition for task in raw.tasks] == ["train/data-00000-of-00001.arrow"]
     (folder / "data-00000-of-00001.arrow").unlink()
     assert "data-00000-of-00001.arrow, which is missing" in taken(project, files="raw")
 

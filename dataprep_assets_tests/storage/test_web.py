@@ -118,11 +118,10 @@ def test_a_web_server_that_fails_at_first_and_takes_no_ranges_is_read(project, p
     assert project.published() == project.expected()
 
 
-def test_a_web_server_that_keeps_failing_is_given_up_on(project, monkeypatch):
+def test_a_web_server_that_keeps_failing_is_given_up_on(project):
     project.fill("a")
-    with web_server(project.raw, failures=100) as url:
+    with web_server(project.raw, failures=1000) as url:
         (file,) = list_inputs([f"{url}/a.jsonl"], ".", locate(str(project.out))).files
-        monkeypatch.setattr("urllib3.util.retry.time.sleep", lambda seconds: None)
         with pytest.raises(Exception, match="503"):
             next(read_blocks(file, Reading(["text"])))
 

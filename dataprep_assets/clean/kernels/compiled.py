@@ -6,19 +6,22 @@ as in the tests that fuzz them. They use no `:=`, whose type numba fails to infe
 """
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 
 from dataprep_assets.storage.fingerprint import fingerprint
-from dataprep_assets.storage.machine_cache import cache_folder, locked
+from dataprep_assets.storage.machine_cache import made_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_configuring = threading.Lock()
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
@@ -42,18 +45,37 @@ def inlined(function: F) -> F:
 
 def kernel(function: F) -> F:
     """Compile a function at its first call, or load what another process has compiled."""
-    name, config = f"kernels-{kernels_version()}", vars(numba.config)
-    usual, config["CACHE_DIR"] = config["CACHE_DIR"], str(cache_folder() / name)
-    try:
-        compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    finally:
-        config["CACHE_DIR"] = usual
+
+    @cache
+    def compiled(types: tuple[Any, ...]) -> Any:
+        # Each kernel has a folder of its own, with checksums: numba's cache notices no damage.
+        name = f"kernel-{function.__name__}-{_version_of(function, types)}"
+        made: list[Any] = []
+        folder = made_once(name, lambda folder: made.append(_compiled(function, types, folder)))
+        return made[0] if made else _compiled(function, types, folder)
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if not compiled.signatures:
-            with locked(f"{name}-{function.__name__}"):
-                compiled.compile(tuple(map(numba.typeof, arguments)))
-        return compiled(*arguments)
+        return compiled(tuple(map(numba.typeof, arguments)))(*arguments)
 
     return cast(F, call)
+
+
+def _version_of(function: Callable[..., Any], types: tuple[Any, ...]) -> str:
+    """Return a hash of all that would make numba compile again, and so change a folder."""
+    file, llvm = function.__code__.co_filename, llvmlite.binding
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    edited = Path(file).stat().st_mtime_ns
+    return fingerprint(kernels_version(), str(types), file, edited, processor)[:16]
+
+
+def _compiled(function: Callable[..., Any], types: tuple[Any, ...], folder: Path) -> Any:
+    config = vars(numba.config)
+    with _configuring:
+        usual, config["CACHE_DIR"] = config["CACHE_DIR"], str(folder)
+        try:
+            dispatcher = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        finally:
+            config["CACHE_DIR"] = usual
+    dispatcher.compile(types)
+    return dispatcher

@@ -1,0 +1,74 @@
+"""Says what the driver is waiting for, once that has been silent for long."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+
+PATIENCE_SECONDS = 20
+_LOOK_SECONDS = 1
+
+
+def _to_stderr(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Waiter:
+    """The work on whose behalf a thread waits, and the way to tell the user."""
+
+    label: str = "the command"
+    note: Callable[[str], None] = _to_stderr
+
+
+waiter = ContextVar("waiter", default=Waiter())  # noqa: B039
+
+
+@dataclass(eq=False)
+class Wait:
+    waiter: Waiter
+    awaited: Callable[[], str]
+    since: float
+    reported_seconds: float = 0
+
+    def heard(self) -> None:
+        """Note a sign of progress."""
+        self.since, self.reported_seconds = time.monotonic(), 0
+
+
+_waits: set[Wait] = set()
+
+
+@contextmanager
+def waiting_for(awaited: Callable[[], str]) -> Iterator[Wait]:
+    """Watch a block that may never end. `awaited` describes what it waits for."""
+    _start_watching()
+    _waits.add(wait := Wait(waiter.get(), awaited, time.monotonic()))
+    try:
+        yield wait
+    finally:
+        _waits.discard(wait)
+
+
+@cache
+def _start_watching() -> None:
+    threading.Thread(target=_watch, daemon=True).start()
+
+
+def _watch() -> None:
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        now = time.monotonic()
+        # Many workers often wait for one thing, so one line stands for all, at ever longer pauses.
+        silent = [one for one in _waits.copy() if now - one.since >= PATIENCE_SECONDS]
+        first = min(silent, key=lambda one: one.since, default=None)
+        if first and (seconds := now - first.since) >= 3 * first.reported_seconds:
+            for one in silent:
+                one.reported_seconds = now - one.since
+            first.waiter.note(
+                f"{first.waiter.label} has waited {seconds:.0f} s for {first.awaited()}"
+            )

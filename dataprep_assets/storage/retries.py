@@ -1,0 +1,69 @@
+"""Tries a request again while its server is busy, for web servers, the hub and S3 alike."""
+
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from dataprep_assets.errors import BusyError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
+# Common Crawl's servers ask to slow down for minutes on end. Its advice is this many quick tries.
+_TRIES_IF_ASKED_TO_WAIT = 1000
+_TRIES, _TRIES_IN_A_HURRY = 45, 7
+_FIRST_PAUSE_SECONDS, _PAUSE_SECONDS, _LONGEST_ASKED_SECONDS = 0.25, 2, 600
+_FIRST_NOTE_SECONDS = 10
+
+in_a_hurry = ContextVar("in_a_hurry", default=False)
+"""Whether the caller only looks, as `status` and the sensor do, and would rather fail soon."""
+_cancelled = threading.Event()
+
+
+def patiently(request: Callable[P, T]) -> Callable[P, T]:
+    """Return a function that repeats the request while it raises BusyError."""
+
+    @wraps(request)
+    def repeating(*arguments: P.args, **named: P.kwargs) -> T:
+        tries, began, note_after = 0, time.monotonic(), float(_FIRST_NOTE_SECONDS)
+        while True:
+            try:
+                return request(*arguments, **named)
+            except BusyError as error:
+                most = _TRIES_IF_ASKED_TO_WAIT if error.status in (429, 503) else _TRIES
+                if (tries := tries + 1) >= (_TRIES_IN_A_HURRY if in_a_hurry.get() else most):
+                    raise
+                pause = _pause(error, tries)
+                if (seconds := time.monotonic() - began) + pause >= note_after:
+                    note_after = 3 * (seconds + pause)
+                    print(f"note: waiting for {error}", file=sys.stderr, flush=True)
+            if _cancelled.wait(pause):
+                raise CancelledError
+
+    return repeating
+
+
+def _pause(error: BusyError, tries: int) -> float:
+    if error.retry_after.isdigit():
+        return min(int(error.retry_after), _LONGEST_ASKED_SECONDS)
+    usual: float = min(_FIRST_PAUSE_SECONDS * 2 ** min(tries, 8), _PAUSE_SECONDS)
+    # Workers that were refused together must not come back together.
+    return usual * random.uniform(0.75, 1.25)
+
+
+@contextmanager
+def cancelling() -> Iterator[None]:
+    """End the waits of all threads during the block, so that Ctrl-C need not wait for them."""
+    _cancelled.set()
+    try:
+        yield
+    finally:
+        _cancelled.clear()
