@@ -101,7 +101,9 @@ def project_graph(
         corpus_filters[name] = [s for s in own if s.kind.drops or isinstance(s, SignalsStep)]
         if name in settings.entropies:
             config = settings.entropies[name]
-            model = EntropyModel(raw, config, rule, base, corpus.how_to_read, cleaning)
+            model = EntropyModel(
+                raw, config, rule, base, corpus.how_to_read, settings.compute, cleaning
+            )
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 

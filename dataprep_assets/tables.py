@@ -67,7 +67,9 @@ def _documents(
     graph: Graph, corpus: str, dataset: str | None, patterns: list[str] | None, fields: list[str]
 ) -> pd.DataFrame:
     tokens = _step_of(graph, Tokens, corpus, "tokenized corpus")
-    if taken := [name for name in fields if name in (*_OWN_COLUMNS, *tokens.corpus.signals)]:
+    # As in `where`, a signal or `tokens` hides a record's field of the same name.
+    fields = [name for name in fields if name not in ("id", "tokens", *tokens.corpus.signals)]
+    if taken := [name for name in fields if name in _OWN_COLUMNS]:
         raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     mix = None if dataset is None else _step_of(graph, MixtureStep, dataset, "dataset")
     if mix and corpus not in mix.corpora:
@@ -95,6 +97,11 @@ def _documents(
     for at, (name, column) in enumerate(read_fields(plans, tokens.rule, tasks, lines, fields), 4):
         whole = whole.add_column(at, name, column)
     frame: pd.DataFrame = whole.to_pandas()
+    for name in fields:
+        # pandas holds whole numbers as floats once one is missing, which rounds the long ones.
+        column = whole.column(name)
+        if pa.types.is_integer(column.type) and (frame[name].abs() >= 2**53).any():
+            frame[name] = pd.array(column.to_pylist())
     if patterns is None:
         return frame
     named = {file.key for task in tasks for file in _matches(task, patterns)}

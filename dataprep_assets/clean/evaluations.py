@@ -34,7 +34,14 @@ def list_evaluations(
 ) -> list[Listing]:
     """List each set's files. Keys start below the folder that all sets share."""
     listings = [
-        list_inputs(one.files, base, output, one.exclude, FormatChoice(one, "decontaminate"))
+        list_inputs(
+            one.files,
+            base,
+            output,
+            one.exclude,
+            FormatChoice(one, "decontaminate"),
+            all_splits=True,
+        )
         for one in sets
     ]
     for skipped in (file for listing in listings for file in listing.skipped):

@@ -6,10 +6,10 @@ import symtable
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from glob import glob
 from pathlib import Path
 
-from dataprep_assets.errors import SettingsError, explain, shown_path
+from dataprep_assets.corpus.patterns import expand
+from dataprep_assets.errors import DataprepError, SettingsError, explain, shown_path
 from dataprep_assets.project.cleaning import PythonSettings
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -96,12 +96,13 @@ def _imported(tree: ast.AST) -> Iterator[str]:
 
 
 def _add_matches(pattern: str, folder: str, contents: dict[str, bytes]) -> None:
-    named = _absolute(pattern, folder)
-    found = [str(named)] if named.is_file() else []
-    found += glob("**", root_dir=named, recursive=True) if named.is_dir() else []
-    root = str(named) if named.is_dir() else folder
-    found = found or glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)
-    files = [file for path in found if (file := _absolute(path, root)).is_file()]
+    # Unlike `glob`, this enters a folder once, however many links lead to it.
+    try:
+        found = expand(pattern, folder)
+    except DataprepError as error:
+        raise SettingsError(f"depends_on: {error}") from None
+    visible = (path for path in found.matches if path not in found.hidden)
+    files = [file for path in visible if (file := Path(found.prefix.url, path)).is_file()]
     if not files:
         raise SettingsError(f'depends_on: "{pattern}" matches no file.')
     for file in files:

@@ -5,25 +5,30 @@ they do the same on every machine, and cannot read a project file that is not in
 """
 
 import importlib.util
+import io
 import os
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
+from copy import deepcopy
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from dataprep_assets import plugins
 from dataprep_assets.clean.function_files import FunctionFiles, file_of
+from dataprep_assets.compute.worker import USERS_CODE, scratch_folder
 from dataprep_assets.corpus.documents import Document
 from dataprep_assets.errors import DataprepError, explain, shown_path
 from dataprep_assets.storage.inputs import InputFile
 
 EMPTY = "empty"
+_MAX_REPEATS, _MAX_IMPORTS = 4, 3
 _lock = threading.Lock()
 
 
@@ -32,20 +37,61 @@ def run_functions(
 ) -> list[tuple[str, str]]:
     """Return each document's last text, and the reason for which it was dropped, or ""."""
     files.require_usable()
-    outcomes = []
+    outcomes: list[list[_Outcome]] = []
+    at = 0
     with _lock:
         copy = _copy_of(files)
         try:
             with copy.entered():
                 functions = copy.functions()
-                for document, text in zip(documents, texts, strict=True):
-                    outcomes.append(_chained(functions, document, text))
+                for at in range(len(documents)):
+                    outcomes.append(_chained(functions, documents[at], texts[at]))
+                with redirect_stdout(io.StringIO()):
+                    for at, anew in _to_repeat(texts, outcomes, copy.confirmed):
+                        again = copy.functions(anew)
+                        _require_same(outcomes[at], _chained(again, documents[at], texts[at]))
         except _FunctionError as error:
-            file, line = source.place_of(documents[len(outcomes)].line)
+            file, line = source.place_of(documents[at].line)
             raise DataprepError(f"{file.location.shown()}:{line}: {copy.worded(error)}") from None
         except _LoadError as error:
             raise DataprepError(copy.worded(error)) from None
-    return outcomes
+    return [(steps[-1].text, steps[-1].reason) for steps in outcomes]
+
+
+class _Outcome(NamedTuple):
+    """What one function made of a document."""
+
+    function: str
+    text: str
+    reason: str = ""
+
+
+def _to_repeat(
+    texts: Sequence[str], outcomes: Sequence[list[_Outcome]], confirmed: set[str]
+) -> Iterator[tuple[int, bool]]:
+    """Yield the documents to try again, each with whether to import the functions anew for it.
+
+    Those are the first of a block that is kept, changed and dropped. A function that remembers
+    what it has seen answers otherwise a second time, and one that counts does after a new import.
+    """
+    firsts: dict[str | bool, int] = {}
+    for at, (text, steps) in enumerate(zip(texts, outcomes, strict=True)):
+        firsts.setdefault(steps[-1].reason or steps[-1].text == text, at)
+    for result, at in islice(firsts.items(), _MAX_REPEATS):
+        anew = result is not True and str(result) not in confirmed and len(confirmed) < _MAX_IMPORTS
+        if anew:
+            confirmed.add(str(result))
+        yield at, anew
+
+
+def _require_same(first: list[_Outcome], second: list[_Outcome]) -> None:
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            raise _FunctionError(
+                f"{one.function} gave two results for this document. A function must give the "
+                "same result each time, so it cannot remember other documents, or use chance or "
+                "the clock. To drop copies, set dedup on the dataset."
+            )
 
 
 class _FunctionError(Exception):
@@ -58,8 +104,12 @@ class _LoadError(Exception):
 
 def _chained(
     functions: dict[str, Callable[[plugins.Document], Any]], document: Document, text: str
-) -> tuple[str, str]:
-    current = plugins.Document(text, document.id or None, dict(document.record))
+) -> list[_Outcome]:
+    # A function may change nested fields, and must not find its own changes a second time.
+    fields = {
+        k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in document.record.items()
+    }
+    current, steps = plugins.Document(text, document.id or None, fields), list[_Outcome]()
     for name, function in functions.items():
         try:
             current = function(current)
@@ -67,7 +117,7 @@ def _chained(
             raise _FunctionError(f"{name} raised") from error
         result: object = current
         if isinstance(result, plugins.Drop):
-            return text, _checked_reason(name, result.reason)
+            return [*steps, _Outcome(name, text, _checked_reason(name, result.reason))]
         if not isinstance(result, plugins.Document):
             got = "None" if result is None else f"a {type(result).__name__}"
             raise _FunctionError(
@@ -75,9 +125,9 @@ def _chained(
                 'Drop("reason").'
             )
         if not _checked_text(name, "text", result.text):
-            return text, EMPTY
-        text = str(result.text)
-    return text, ""
+            return [*steps, _Outcome(name, text, EMPTY)]
+        steps.append(_Outcome(name, text := str(result.text)))
+    return steps
 
 
 def _checked_text(name: str, what: str, value: object) -> str:
@@ -100,7 +150,8 @@ class _Copy:
     """The files in a temporary folder, with the modules that were imported from there."""
 
     def __init__(self, files: FunctionFiles) -> None:
-        self._files, self._temporary = files, TemporaryDirectory(prefix="dataprep-functions-")
+        self._files = files
+        self._temporary = TemporaryDirectory(prefix=USERS_CODE, dir=scratch_folder.get())
         self._root = os.path.realpath(self._temporary.name)
         self._place(Path(files.folder)).mkdir(parents=True, exist_ok=True)
         for path, content in files.contents.items():
@@ -110,7 +161,10 @@ class _Copy:
         self._sources = {name: self._place(file_of(name, files.folder)) for name in files.names}
         self._folders = list(dict.fromkeys(str(file.parent) for file in self._sources.values()))
         self._modules: dict[str, ModuleType] = {}
+        self._others: set[str] = set()
         self._loaded: dict[Path, ModuleType] = {}
+        self.confirmed: set[str] = set()
+        """The kinds of result that a newly imported function has given too."""
 
     def _place(self, original: Path) -> Path:
         return Path(self._root, *original.parts[1:])
@@ -118,23 +172,30 @@ class _Copy:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Make the modules importable for a while. Another version may have the same names."""
-        before = set(sys.modules)
+        self._others = set(sys.modules)
         sys.path[:0] = self._folders
         sys.modules.update(self._modules)
         try:
             with chdir(self._place(Path(self._files.folder))):
                 yield
         finally:
-            for name in sys.modules.keys() - before:
-                found = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
-                places = found and [found.origin, *(found.submodule_search_locations or ())]
-                if any(str(place).startswith(self._root) for place in places or ()):
-                    self._modules[name] = sys.modules[name]
-            for name in self._modules:
-                sys.modules.pop(name, None)
+            self._modules = self._take_modules()
             sys.path[:] = [folder for folder in sys.path if folder not in self._folders]
 
-    def functions(self) -> dict[str, Callable[[plugins.Document], Any]]:
+    def _take_modules(self) -> dict[str, ModuleType]:
+        """Remove the modules that come from the copy from `sys.modules`, and return them."""
+        own = set(self._modules)
+        for name in sys.modules.keys() - self._others:
+            found = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
+            places = found and [found.origin, *(found.submodule_search_locations or ())]
+            if any(str(place).startswith(self._root) for place in places or ()):
+                own.add(name)
+        return {name: sys.modules.pop(name) for name in own if name in sys.modules}
+
+    def functions(self, anew: bool = False) -> dict[str, Callable[[plugins.Document], Any]]:
+        if anew:
+            self._take_modules()
+            self._modules, self._loaded = {}, {}
         found = {}
         for name, file in self._sources.items():
             try:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from dataprep_assets.clean.citations import citation_spans
 from dataprep_assets.clean.kernels.characters import DECIMAL_MARKS, SEPARATORS, TERMINALS
 from dataprep_assets.clean.kernels.english import english
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
-_CITATION = re.compile(r"\[(\d*|edit|citation needed)\]")
 _NUMBER = re.compile(rf"\d+([{DECIMAL_MARKS}]\d+)?")
 _PRIME = (1 << 61) - 1
 
@@ -40,9 +40,10 @@ def counts_of(text: str, c4: C4Settings | None, stop_words: Sequence[str]) -> di
 
 
 def _repeats(parts: list[str]) -> tuple[int, int, int]:
-    """Return the number of parts, the number of later copies, and the length of those."""
-    distinct = set(parts)
-    return len(parts), len(parts) - len(distinct), len("".join(parts)) - len("".join(distinct))
+    """Return the number of parts, that of later copies with any text, and their length."""
+    full = list(filter(None, parts))
+    distinct = set(full)
+    return len(parts), len(full) - len(distinct), len("".join(full)) - len("".join(distinct))
 
 
 def _line_counts(text: str) -> dict[str, Any]:
@@ -91,7 +92,8 @@ def _c4(text: str, settings: C4Settings) -> dict[str, Any]:
     kept, longest = [], settings.max_word_length
     for line in map(str.strip, text.splitlines()):
         words = line.split()
-        line = _CITATION.sub("", line) if settings.citations else line
+        for start, end in reversed(list(citation_spans(line))) if settings.citations else ():
+            line = line[:start] + line[end:]
         lower, ends_well = line.lower(), line.endswith(tuple(".?!\"'")) and line[-3:] != "..."
         if (
             (longest is not None and any(len(word) > longest for word in words))

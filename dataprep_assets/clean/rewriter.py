@@ -5,13 +5,14 @@ No threshold has a say in the text. That is why a new threshold needs no new tok
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
 from dataprep_assets.clean.function_files import FunctionFiles
 from dataprep_assets.clean.functions import run_functions
-from dataprep_assets.clean.pii import Replaced, without_pii
+from dataprep_assets.clean.pii import PII_VERSION, Replaced, value_without_pii, without_pii
 from dataprep_assets.corpus.documents import Document
-from dataprep_assets.corpus.records import Block
+from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.project.cleaning import C4Settings, PiiSettings
 
@@ -19,7 +20,14 @@ if TYPE_CHECKING:
     from dataprep_assets.clean.kernels.c4 import KeptLines
     from dataprep_assets.clean.kernels.texts import Texts
 
-_VERSION = 1
+    Measured = tuple[Sequence[str], Texts]
+    """The documents' texts with plain line ends, as strings and packed."""
+
+CORRECTIONS = "dataprep's version of the cleaning"
+"""The named value that holds the versions of the steps. Raise one when its texts change."""
+MAX_CHARACTERS = 10_000_000
+"""The compiled rules take about 40 bytes of memory for each character of a document."""
+_C4_VERSION = _FUNCTIONS_VERSION = 2
 _LONGEST_REASON = 80
 
 
@@ -51,29 +59,55 @@ class Rewriter:
         return bool(self.functions)
 
     def named_values(self) -> NamedValues:
+        versions = {
+            "c4": self.c4 and _C4_VERSION,
+            "python": self.functions and _FUNCTIONS_VERSION,
+            "pii": self.pii and [PII_VERSION, version("tldextract")],
+        }
         return {
-            "_rewriter": _VERSION,
+            "_rewriter": 1,
+            CORRECTIONS: {step: one for step, one in versions.items() if one} or None,
             "clean.c4": self.c4 and self.c4.model_dump(exclude={"min_sentences"}),
             "clean.python": self.functions and self.functions.digest[:16],
             "clean.pii": self.pii and self.pii.model_dump(),
         }
 
     def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
+        documents = self.within_limit(block, documents)
         full = [document for document in documents if document.text]
         texts = iter(self.rewrite(block, full).final)
         return [one.with_text(next(texts).text) if one.text else one for one in documents]
 
+    def within_limit(self, block: Block, documents: list[Document]) -> list[Document]:
+        """Return the documents that are short enough for C4, and reject the others."""
+        if not self.c4:
+            return documents
+        for one in (one for one in documents if len(one.text) > MAX_CHARACTERS):
+            problem = (
+                f"the text has {len(one.text):,} characters, and clean.c4 takes at most "
+                f"{MAX_CHARACTERS:,}. Split it into several records"
+            )
+            block.reject(one.line, BadRecordError(problem))
+        return [one for one in documents if len(one.text) <= MAX_CHARACTERS]
+
+    @property
+    def may_redact(self) -> bool:
+        return bool(self.functions)
+
+    def without_pii(self, value: Any) -> Any:
+        return value_without_pii(value, self.pii) if self.pii else value
+
     def rewrite(
-        self, block: Block, documents: Sequence[Document], packed: "Texts | None" = None
+        self, block: Block, documents: Sequence[Document], measured: "Measured | None" = None
     ) -> Rewritten:
-        """Rewrite documents that are not empty. `packed` has their texts, if it is at hand."""
+        """Rewrite documents that are not empty. `measured` saves work, if it is at hand."""
         kept, originals = None, [document.text for document in documents]
         after_c4 = originals
         if self.c4:
             from dataprep_assets.clean.kernels.c4 import kept_lines
             from dataprep_assets.clean.kernels.texts import Texts
 
-            kept = kept_lines(packed or Texts.of(originals), self.c4)
+            kept = kept_lines(*measured or (originals, Texts.of(originals)), self.c4)
             after_c4 = [text.strip() for text in kept.texts.strings()]
         texts = [new or old for new, old in zip(after_c4, originals, strict=True)]
         reasons = [""] * len(texts)

@@ -18,7 +18,7 @@ from dataprep_assets.storage.inputs import InputFile
 _DOCUMENTS, _CHARACTERS = 8, 2000
 _NGRAM, _VALUES = 5, 112
 _PROBE = (
-    "She didn't (at first) see https://example.org/a-b, e.g. the 3.5km-long U.S. café[1].\n\n"
+    "She didn't (at first) see https://example.org/a-b, e.g. the 3.5km-long U.S. café.[1]\n\n"
     "- Wait... it's well-known :) and so on, and so on, and so on, and so on, and so on!\n"
     "Use of cookies is fine.\n- Wait... 東京。 #1\n- Wait... 東京。 #1"
 )
@@ -42,7 +42,7 @@ def by_kernels(
     from dataprep_assets.clean.signals.words import word_counts
 
     packed = Texts.of(texts)
-    kept = kept_lines(packed, c4) if c4 else None
+    kept = kept_lines(texts, packed, c4) if c4 else None
     after_c4 = [text.strip() for text in kept.texts.strings()] if kept else texts
     counts = {n: a.tolist() for n, a in word_counts(packed, kept, after_c4, stop_words).items()}
     lengths = iter(counts["line_lengths"])

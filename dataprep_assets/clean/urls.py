@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.hosts import host_splitter
 from dataprep_assets.clean.named_files import NamedFile
 from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import TEXT_FIELD, BadRecordError
@@ -20,7 +21,8 @@ from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.machine_cache import made_once
 
 MISSING = "no URL"
-_HASHES_VERSION = 3
+_HASHES_VERSION = 4
+_MAX_HOST_LABELS = 127
 _NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]+")
 
 Lists = Mapping[str, tuple[NamedFile, ...]]
@@ -48,15 +50,26 @@ def url_matches(lists: Lists, urls: Sequence[str]) -> dict[str, NDArray[Any]]:
     for spelled in (urls, [url.partition("://")[2] for url in urls]):
         listed[_are_listed(lists.get("urls", ()), spelled)] = "url"
     if domains := lists.get("domains"):
-        hosts = [_host_splitter()(url.lower()) for url in urls]
-        whole = [
-            _in_ascii(".".join(filter(None, (h.subdomain, h.domain, h.suffix)))) for h in hosts
+        hosts = [host_splitter()(url.lower()) for url in urls]
+        names = [
+            _names_for(_in_ascii(".".join(filter(None, (h.subdomain, h.domain, h.suffix)))))
+            for h in hosts
         ]
-        registered = [_in_ascii(h.top_domain_under_public_suffix) for h in hosts]
-        listed[_are_listed(domains, whole)] = "subdomain"
+        owners = np.repeat(np.arange(len(urls)), list(map(len, names)))
+        listed[owners[_are_listed(domains, [name for some in names for name in some])]] = (
+            "subdomain"
+        )
+        registered = [_in_ascii(host.top_domain_under_public_suffix) for host in hosts]
         listed[_are_listed(domains, registered)] = "domain"
     listed[[not url for url in urls]] = MISSING
     return {"url_list": listed, "url_soft_words": np.array([len(soft & some) for some in words])}
+
+
+def _names_for(host: str) -> list[str]:
+    """Return the entries that would list a host: itself, and each domain above it."""
+    labels = host.split(".")[-_MAX_HOST_LABELS:]
+    above = [".".join(labels[at:]) for at in range(1, len(labels)) if not labels[-1].isdigit()]
+    return [host, *above, *(f"*.{domain}" for domain in above)]
 
 
 def _in_ascii(host: str) -> str:
@@ -68,14 +81,6 @@ def _in_ascii(host: str) -> str:
 
 def _normalized(text: str) -> str:
     return _NOT_ALPHANUMERIC.sub("", text).lower()
-
-
-@cache
-def _host_splitter() -> Any:
-    from tldextract import TLDExtract
-
-    # The package's own copy of the public suffix list, since a download would change with time.
-    return TLDExtract(cache_dir=None, suffix_list_urls=())
 
 
 def _entries(named: NamedFile) -> Iterator[tuple[int, str]]:
@@ -137,10 +142,12 @@ def _sorted_hashes(named: NamedFile) -> NDArray[np.uint64]:
 def _save_hashes(named: NamedFile, are_domains: bool, folder: Path) -> None:
     def entries() -> Iterator[str]:
         for line, entry in _entries(named):
-            if are_domains and re.search(r"[\s/*,;]|^\.", entry):
+            wildcard = "*." if entry.startswith("*.") else ""
+            domain = entry.removeprefix(wildcard).lower().strip(".")
+            if are_domains and (not domain or re.search(r"[\s/*,;|^]", domain)):
                 raise RefusedError(
                     f'{named}:{line}: expected one domain, such as example.com, not "{entry[:60]}".'
                 )
-            yield _in_ascii(entry.lower()) if are_domains else entry
+            yield wildcard + _in_ascii(domain) if are_domains else entry
 
     np.save(folder / "hashes", np.sort(np.fromiter(map(_hashed, entries()), np.uint64)))

@@ -1,5 +1,6 @@
 """The entry point of `dataprep`, which runs a command and turns errors into an exit status."""
 
+import argparse
 import gc
 import os
 import signal
@@ -12,11 +13,13 @@ from typing import NoReturn
 from dataprep_assets.cli.arguments import parse
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.errors import DataprepError, SettingsError, explain, traceback_of
+from dataprep_assets.storage.credentials import hidden
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
     try:
+        _hide_credentials(arguments)
         # Each command imports only what it needs.
         status: int = import_module(f"dataprep_assets.cli.{arguments.command}").run(arguments)
     except (KeyboardInterrupt, Exception) as error:
@@ -36,6 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         emit(arguments, {"error": explain(error)})
         return 2 if isinstance(error, SettingsError) else 1
     return status
+
+
+def _hide_credentials(arguments: argparse.Namespace) -> None:
+    for name, value in vars(arguments).items():
+        # A record's id may be a URL, and is looked up as it is.
+        if isinstance(value, str) and name != "document":
+            setattr(arguments, name, hidden(value))
+        elif isinstance(value, list):
+            setattr(
+                arguments, name, [hidden(one) if isinstance(one, str) else one for one in value]
+            )
 
 
 def run() -> NoReturn:

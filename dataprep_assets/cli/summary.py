@@ -8,6 +8,7 @@ from dataprep_assets.cli.output import table, wrapped
 from dataprep_assets.engine.build_result import BuildResult
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.status import same_failures
+from dataprep_assets.engine.step import OF_PROJECT
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import one_line
 from dataprep_assets.report.outcome import Outcome
@@ -17,8 +18,6 @@ from dataprep_assets.tokens.step import Tokens
 
 MOST_LISTED = 20
 _FEW_OUTPUTS = 2
-_OF_PROJECT = ("tokenizer: ", "validation: ")
-"""How the warnings start that several steps give alike."""
 
 
 def summary(
@@ -124,7 +123,7 @@ def _overview(outcomes: Mapping[str, Sequence[Outcome]], result: BuildResult) ->
 def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
     """Return a step's warnings as lines, without those that are already shown."""
     lines = [
-        f"note: {text}" if text.startswith(_OF_PROJECT) else f"note: {plan.step.entry}: {text}"
+        f"note: {text}" if text.startswith(OF_PROJECT) else f"note: {plan.step.entry}: {text}"
         for text in plan.step.warnings(plan)
     ]
     return [line for line in map(one_line, lines) if line not in shown]

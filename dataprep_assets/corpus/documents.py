@@ -1,13 +1,15 @@
 """Turns records into documents. Everything that reads a corpus's text does so through here."""
 
+from itertools import islice
 from typing import Any
 
 import msgspec
 
-from dataprep_assets.corpus.reader import Reading
+from dataprep_assets.corpus.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import ID_FIELD as ID_FIELD
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.storage.inputs import InputFile
 
 
 class Document(msgspec.Struct, frozen=True, gc=False):
@@ -43,7 +45,14 @@ def documents_of(block: Block, rule: TextRule) -> list[Document]:
             documents.append(Document(text, _utf8(text), line, record, absent_fields))
         except BadRecordError as error:
             block.reject(line, error)
-    return rule.transform(block, documents) if rule.transform and documents else documents
+    if not rule.transform or not documents:
+        return documents
+    documents = rule.transform(block, documents)
+    # The id of a whole file is its path, by which the accounts know it.
+    for record in () if block.source and block.source.members else block.records:
+        if ID_FIELD in record:
+            record[ID_FIELD] = rule.as_id(record, ID_FIELD)
+    return documents
 
 
 def reading_of(rule: TextRule, *others: str) -> Reading:
@@ -54,6 +63,18 @@ def reading_of(rule: TextRule, *others: str) -> Reading:
         return Reading(rule.fields, others)
     whole = rule.transform.needs_whole_records
     return Reading(rule.fields, (*others, *rule.transform.fields), exact=whole, all_fields=whole)
+
+
+def unread_fields(file: InputFile, rule: TextRule) -> list[str]:
+    """Return the fields of a file's first records that may hold text which the rule leaves out."""
+    found = dict.fromkeys(
+        name
+        for block in islice(read_blocks(file, Reading(rule.fields, all_fields=True)), 1)
+        for record in block.records
+        for name, value in record.items()
+        if isinstance(value, str | bytes | list | dict)
+    )
+    return [name for name in found if name not in (ID_FIELD, *rule.fields)]
 
 
 def _utf8(text: str) -> bytes:

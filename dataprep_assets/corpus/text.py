@@ -24,6 +24,13 @@ class Transform(Protocol):
     @property
     def needs_whole_records(self) -> bool: ...
 
+    @property
+    def may_redact(self) -> bool:
+        """Return whether it may remove something from a text that `without_pii` would leave."""
+
+    def without_pii(self, value: Any) -> Any:
+        """Return a value from a record as it may be published beside the text."""
+
     def named_values(self) -> Mapping[str, object]: ...
 
     def __call__(self, block: Block, documents: list["Document"]) -> list["Document"]: ...
@@ -60,6 +67,15 @@ class TextRule:
             if len(lacking) < len(choice):
                 return self.separator.join(filter(None, parts)), tuple(lacking)
         raise BadRecordError(self.no_text(record))
+
+    def as_id(self, record: dict[str, Any], name: str) -> Any:
+        """Return a field that names a document, or None if it holds what cleaning removes."""
+        value, transform = record.get(name), self.transform
+        if value is None or not transform:
+            return value
+        is_text = any(f"{field}.".startswith(f"{name}.") for field in self.fields)
+        is_hidden = (is_text and transform.may_redact) or transform.without_pii(value) != value
+        return None if is_hidden else value
 
     def no_text(self, record: dict[str, Any]) -> str:
         """Return the reason for rejecting a record that has no text."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dataprep_assets.clean.rewriter import Rewriter
+from dataprep_assets.clean.rewriter import MAX_CHARACTERS, Rewriter
 from dataprep_assets.corpus.documents import ID_FIELD, documents_of, reading_of
 from dataprep_assets.corpus.jobs import Output
 from dataprep_assets.corpus.reader import Reading
@@ -39,7 +39,9 @@ class SignatureJob:
     def convert(self, block: Block, first: bool) -> bytes:
         from dataprep_assets.clean.kernels.minhash import band_keys, signatures
 
-        documents = [document for document in documents_of(block, self.rule) if document.text]
+        # A longer document matches nothing, since a signature of its start could match wrongly.
+        found = documents_of(block, self.rule)
+        documents = [one for one in found if 0 < len(one.text) <= MAX_CHARACTERS]
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         new = self.rewriter.rewrite(block, documents)

@@ -83,6 +83,9 @@ def _remove(garbage: Sequence[Garbage], layout: Layout) -> None:
     }
     for folder in sorted(folders, key=lambda folder: -len(folder.url)):
         folder.remove_if_empty()
+    for folder in {one.file.parent for one in garbage if one.category in (BUILDS, REMOVED)}:
+        if folder.sizes():
+            layout.emptied(folder).write(b"")
 
 
 def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:

@@ -34,6 +34,8 @@ def format_values(of: Format) -> NamedValues:
     """Return what a key needs of a file's format. A later value counts only where it is set."""
     released = {"container": of.container, "compression": of.compression, "lines": of.lines}
     names = ("json_layout", "json_field", "encoding", "csv_separator", "csv_quotes", "extractor")
+    # Version 0.2 misread such files, and stored that under the key without this.
+    released |= {"utf-32": True} if str(of.encoding).startswith("utf-32") else {}
     return released | {name: value for name in names if (value := getattr(of, name)) is not None}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dataprep_assets.engine.cache import CacheDir
 from dataprep_assets.engine.kind import KINDS
+from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 
 HISTORY_FILE = r"\w+/\w+\.json"
@@ -58,6 +59,10 @@ class Layout:
         return self.cache / "listings"
 
     @property
+    def published(self) -> Location:
+        return self.cache / "published"
+
+    @property
     def damage(self) -> Location:
         return self.cache / "damage"
 
@@ -69,12 +74,16 @@ class Layout:
         """Return a file's path in the output folder."""
         return file.url.removeprefix(self.root.url).lstrip("/")
 
+    def emptied(self, folder: Location) -> Location:
+        """Return the record that `gc` has removed our files from a folder, and left the user's."""
+        return self.cache / "emptied" / fingerprint(self.path_of(folder))
+
     def cache_dir(self, kind: str) -> CacheDir:
         return CacheDir(self.cache / kind)
 
     def markers(self, entry: str, kind: str) -> CacheDir:
         """Return the folder of markers that say which of an asset's results are published."""
-        return CacheDir(self.cache / "published" / entry / kind)
+        return CacheDir(self.published / entry / kind)
 
     def own_folders(self) -> list[Location]:
         """Return the folders at the top of the output folder that dataprep writes in."""

@@ -83,17 +83,21 @@ class PerFileStep(Step):
             task = replace(task, settings=settings, own_files=own_files)
             if not file or not all(one.current for one in own):
                 return task.as_waiting_or_blocked()
-            read_as = format_values(file.format)
-            identity = (read_as, file.key) if self.uses_file_name else read_as
-            key = fingerprint(
-                self.kind.version, digest, identity, *(one.data_version for one in own)
-            )
+            key = self.key_of(task, digest)
             key = corrected_key(key) if corrected_key(key) in entries else key
             return self._with_state(
                 replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
             )
 
         return plan_file
+
+    def key_of(self, task: Task, digest: str) -> str:
+        """Return the cache key of a task whose inputs are current, given its settings' digest."""
+        assert task.file
+        read_as = format_values(task.file.format)
+        identity = (read_as, task.file.key) if self.uses_file_name else read_as
+        versions = (one.data_version for one in task.inputs if one.step.partitioned)
+        return fingerprint(self.kind.version, digest, identity, *versions)
 
     def _outputs(self, entry: CacheEntry) -> Sequence[str]:
         return [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache import CacheDir, CacheEntry, Receipt
 from dataprep_assets.engine.keys import partition_hash
+from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.task import FilePlanner, State, Task
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage import stored
@@ -178,6 +179,13 @@ class Publisher:
         others = (self._markers(entry) for entry in entries if entry != self.step.entry)
         markers = [marker for one in others for marker in one.by_partition().get(partition, ())]
         return {path for marker in _read(markers) for path in marker.paths}
+
+
+def recorded_files(layout: Layout, entry: str, kind: str) -> tuple[set[str], list[Location]]:
+    """Return the paths that an asset has recorded publishing, and the files of those records."""
+    markers = list(layout.markers(entry, kind).entries().values())
+    records = [marker.file(end) for marker in markers for end in (FINISHED, STARTED)]
+    return {path for marker in _read(markers) for path in marker.paths}, records
 
 
 def _check_all(files: Iterable[CheckedFile]) -> None:

@@ -20,6 +20,8 @@ from dataprep_assets.storage.location import Location
 
 T = TypeVar("T")
 
+OF_PROJECT = ("tokenizer: ", "validation: ")
+"""How the warnings start that several steps give alike, and that are shown once."""
 Plans = Mapping["Step", Plan]
 Begin = Callable[[str, int, str], Advance]
 """Starts a progress display from a label, a total and a unit."""

@@ -74,6 +74,7 @@ def _all_at_once(q: Tensor, k: Tensor, v: Tensor, queries: range, window: int) -
 
 
 @lru_cache(maxsize=4)
+@torch.inference_mode(False)  # Training may get the mask that scoring has made.
 def _band_mask(window: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     ahead = torch.arange(_BAND + window - 1) - torch.arange(_BAND)[:, None]
     return torch.where((ahead >= 0) & (ahead < window), 0.0, -torch.inf).to(device, dtype)

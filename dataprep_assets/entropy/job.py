@@ -59,7 +59,7 @@ class ScoreJob:
 
     def convert(self, block: Block, first: bool) -> _ScoredBlock:
         documents = documents_of(block, self.text)
-        ids = [_sample_id(document, block.file) for document in documents]
+        ids = [_sample_id(document, block.file, self.text) for document in documents]
         texts = [document.utf8 for document in documents]
         scorer = _scorer(self.checkpoint, self.digest, self.device, self.precision)
         return _ScoredBlock(ids, texts, scorer.score(texts))
@@ -102,9 +102,10 @@ class ScoreJob:
                 result.histogram = (np.bincount(bins, minlength=BINS) + result.histogram).tolist()
 
 
-def _sample_id(document: Document, file: str) -> bytes:
+def _sample_id(document: Document, file: str, text: TextRule) -> bytes:
     """Return the first of the ids that BLT looks for, or else the document's file and line."""
-    own = (value for value in map(document.record.get, ID_FIELDS) if value is not None)
+    values = (text.as_id(document.record, name) for name in ID_FIELDS)
+    own = (value for value in values if value is not None)
     return str(next(own, f"{file}:{document.line}")).encode(errors="backslashreplace")
 
 

@@ -23,11 +23,12 @@ from dataprep_assets.entropy.preparation import (
     unused_gpu,
 )
 from dataprep_assets.entropy.results import PreparedModel
-from dataprep_assets.project.settings import EntropySettings
+from dataprep_assets.project.settings import ComputeSettings, EntropySettings
 from dataprep_assets.report.metadata import Metadata, Preview
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
+from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
 _TRAINING = {"dim", "layers", "steps", "seed"}
@@ -41,8 +42,8 @@ class EntropyModel(FanInStep):
         description="The byte model that scores the corpus, given or trained on a sample, and its "
         "patch threshold. It is made once: a changed input file does not change it.",
         upstream=("raw",),
-        find_removed=FolderPerEntry("models", lambda: f"{PARAMS}|{STATE}"),
-        published=(r"models/\w+/[0-9a-f]{16}/.*",),
+        find_removed=FolderPerEntry("models", lambda file: file.name in (PARAMS, STATE)),
+        published=(r"models/\w+/[0-9a-f]{16}/[^/]*",),
     )
     follows_inputs = False
     has_own_files = slow = True
@@ -54,6 +55,7 @@ class EntropyModel(FanInStep):
         text: TextRule,
         base: str,
         how_to_read: NamedValues,
+        compute: ComputeSettings,
         cleaning: Cleaning | None = None,
     ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
@@ -63,7 +65,9 @@ class EntropyModel(FanInStep):
         name = fingerprint(config.dim, config.layers, config.steps, config.seed, read)[:16]
         folder = raw.layout.root / "models" / raw.entry / name
         self.raw, self.config, self._how_to_read = raw, config, how_to_read
-        self.preparation = ModelPreparation(config, [], text, base, folder)
+        given = locate(config.model, base) if config.model else None
+        is_mixed = bool(compute.dask and not compute.entropy_resources and config.device == "auto")
+        self.preparation = ModelPreparation(config, [], text, base, folder, given, is_mixed)
         self.cleaning = cleaning
 
     @property

@@ -63,6 +63,10 @@ class ModelPreparation:
     base: str
     folder: Location
     """The folder in which a model that we train is saved."""
+    given: Location | None
+    """Where `settings.model` lies. It takes a URL's credentials along to a worker."""
+    may_meet_cpus: bool = False
+    """Whether workers without a GPU may score too, even if this one has a GPU."""
 
     def checkpoint(self) -> CheckpointFiles:
         return find_checkpoint(self.settings.model or self.folder.url, self.base)
@@ -89,7 +93,7 @@ class ModelPreparation:
             save_checkpoint,
             saved_bits_per_byte,
         )
-        from dataprep_assets.entropy.scoring import Scorer, choose_device
+        from dataprep_assets.entropy.scoring import Scorer, choose_device, default_precision
 
         config, device = self.settings, choose_device(self.settings.device)
         if config.model:
@@ -109,7 +113,8 @@ class ModelPreparation:
                 if self.must_train():
                     save_checkpoint(trained, self.folder, bits)
             checkpoint = load_checkpoint(self.checkpoint())
-        scorer = Scorer.on(device, checkpoint.shape, checkpoint.weights)
+        precision = "float32" if self.may_meet_cpus else default_precision(device, checkpoint.shape)
+        scorer = Scorer.on(device, checkpoint.shape, checkpoint.weights, precision)
         entropies = []
         for part in range(CALIBRATION_STEPS):
             start, stop = (len(held_out) * n // CALIBRATION_STEPS for n in (part, part + 1))
@@ -137,4 +142,5 @@ class ModelPreparation:
             mean_patch_size=mean,
             bits_per_byte=None if config.model else saved_bits_per_byte(self.folder),
             sample=rule.marked(held_out[0], entropies[0]),
+            precision=precision,
         )

@@ -4,22 +4,16 @@ import re
 from collections.abc import Collection
 
 from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.removed import Files, FolderPerEntry
+from dataprep_assets.engine.removed import Files, FolderPerEntry, RecordedCopies
 
 SOURCES, ENTROPIES = "entropy_sources", "entropies"
+CHUNK = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")
 
 
 def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
-    """Go by each corpus's list of chunks, since the Arrow files of all corpora share a folder."""
-    found = FolderPerEntry(SOURCES)(layout, live)
-    if not any(found.values()):
-        return {}
-    in_use = {chunk for entry in live for chunk in (layout.root / SOURCES / entry).names()}
-    owners = {file.name: entry for entry, files in found.items() for file in files}
-    for path, stat in (layout.root / ENTROPIES).walk().items():
-        shard = re.fullmatch(r".*/([^/]+)\.shard_\d+\.arrow(\.complete)?", path)
-        if shard and shard[1] in owners and shard[1] not in in_use:
-            # The list of chunks goes last, or an interrupted removal would leave files unowned.
-            entry = owners[shard[1]]
-            found[entry] = {layout.root / ENTROPIES / path: stat.size} | found[entry]
+    found = RecordedCopies("entropies", lambda layout, entry: layout.root / ENTROPIES)(layout, live)
+    for entry, files in FolderPerEntry(SOURCES)(layout, live).items():
+        # What we write there is empty, and named after a chunk.
+        empty = {file: 0 for file, size in files.items() if not size and CHUNK.fullmatch(file.name)}
+        found[entry] = found.get(entry, {}) | empty
     return found

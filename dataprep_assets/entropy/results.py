@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dataprep_assets.entropy.patches import PatchRule
+from dataprep_assets.entropy.shape import Precision
 
 BIN_NATS = 0.5
 BINS = 12
@@ -17,6 +18,8 @@ class PreparedModel:
     bits_per_byte: float | None
     """The loss on held-out text, or None for a model that we did not train."""
     sample: str
+    precision: Precision = "auto"
+    """What `precision: auto` stands for in every file. Version 0.2 left that to each worker."""
 
 
 @dataclass

@@ -32,6 +32,12 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def default_precision(device: torch.device, shape: Shape) -> Precision:
+    """Return bfloat16, which BLT uses, for a GPU that can score the model in it."""
+    is_able = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return "bfloat16" if is_able and shape.head_dim % 8 == 0 else "float32"
+
+
 @dataclass(frozen=True)
 class Scorer:
     model: ByteModel | cpu_model.CpuModel
@@ -46,19 +52,17 @@ class Scorer:
         weights: Mapping[str, Tensor],
         precision: Precision = "auto",
     ) -> "Scorer":
-        """Make a scorer. By default a GPU takes bfloat16, as BLT does, and a CPU float32."""
-        if gpu := device.type == "cuda":
-            is_able = torch.cuda.get_device_capability(device)[0] >= 8 and shape.head_dim % 8 == 0
-        else:
-            is_able = precision == "bfloat16" and cpu_model.has_bfloat16()
-        if precision == "bfloat16" and not is_able:
+        gpu, default = device.type == "cuda", default_precision(device, shape)
+        precision = default if precision == "auto" else precision
+        if precision == "bfloat16" and not (
+            precision == default if gpu else cpu_model.has_bfloat16()
+        ):
             # Falling back would let a file's entropies depend on the worker that scores it.
             raise SettingsError(
                 f"This {'GPU' if gpu else 'processor'} cannot score this model in bfloat16. "
-                "Set precision to auto or float32."
+                "Set precision to float32."
             )
-        is_wanted = precision == "bfloat16" or (gpu and precision == "auto")
-        dtype = torch.bfloat16 if is_able and is_wanted else torch.float32
+        dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         if not gpu and cpu_model.is_supported():
             return cls(cpu_model.CpuModel(shape, weights, dtype), device, CPU_BATCH_TOKENS)
         model = ByteModel(shape, {name: one.to(device, dtype) for name, one in weights.items()})

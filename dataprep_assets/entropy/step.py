@@ -19,14 +19,16 @@ from dataprep_assets.engine.task import FilePlanner, Plan, State, Task, summed
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.preparation import device_type
-from dataprep_assets.entropy.removed import ENTROPIES, SOURCES, find_removed
+from dataprep_assets.entropy.removed import CHUNK, ENTROPIES, SOURCES, find_removed
 from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
+from dataprep_assets.entropy.shape import Precision
 from dataprep_assets.report.metadata import FOR_TRAINERS, Histogram, Metadata, Preview
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
 
-_CHUNK = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")
+# By default BLT takes this many patches for a sequence, and silently cuts it at this many bytes.
+_BLT_PATCHES, _BLT_BYTES = 2048, 12_288
 _PATCH_RULE = ("threshold", "monotonicity", "threshold_add", "max_patch_length")
 
 
@@ -66,12 +68,20 @@ class Entropies(RejectingStep):
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         model = shared[0].result(PreparedModel)
         patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
+        precision = self._precision(model)
+        # A CPU has always scored in float32 by default, under a key that names no precision.
+        is_usual = self._config.precision == "auto" and precision == model.precision != "bfloat16"
         return {
             "model": model.digest,
-            "precision": None if self._config.precision == "auto" else self._config.precision,
+            "precision": None if is_usual else precision,
             "patches": patches if self._config.patch_lengths else None,
             **self._model.kept_text.named_values(),
         }
+
+    def _precision(self, model: PreparedModel) -> Precision:
+        """Return the one precision in which all workers score."""
+        chosen = model.precision if self._config.precision == "auto" else self._config.precision
+        return "float32" if chosen == "auto" and self._preparation.may_meet_cpus else chosen
 
     def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
         planner = super().file_planner(shared, plans)
@@ -108,7 +118,7 @@ class Entropies(RejectingStep):
                 text,
                 model.rule,
                 patch_lengths=config.patch_lengths,
-                precision=config.precision,
+                precision=self._precision(model),
             )
 
         return run.once(self, find_model)
@@ -120,7 +130,7 @@ class Entropies(RejectingStep):
     def _chunk(self, key: str) -> re.Match[str]:
         """Return the chunk that a file belongs to. BLT finds only files named after a chunk."""
         default = f"{self.entry}.chunk.00.jsonl"
-        chunk = _CHUNK.fullmatch(key.rpartition("/")[2]) or _CHUNK.fullmatch(default)
+        chunk = CHUNK.fullmatch(key.rpartition("/")[2]) or CHUNK.fullmatch(default)
         assert chunk
         return chunk
 
@@ -138,8 +148,9 @@ class Entropies(RejectingStep):
             return
         wanted = {self._chunk(task.partition or "")[0] for task in plan.tasks}
         sizes = self._sources.sizes()
-        present = set(filter(_CHUNK.fullmatch, sizes))
-        for name in (name for name in wanted if sizes.get(name) != 0):
+        # A file with any content is the user's, and serves BLT as well.
+        present = {name for name, size in sizes.items() if CHUNK.fullmatch(name) and not size}
+        for name in wanted - sizes.keys():
             (self._sources / name).write(b"")
         for name in present - wanted:
             (self._sources / name).remove()
@@ -175,12 +186,16 @@ class Entropies(RejectingStep):
         # BLT gives each rank one chunk, and ignores the chunks beyond its world size.
         chunks = len({self._chunk(task.partition or "")[0] for task in tasks})
         sizes = f"only a world size of {chunks}, {2 * chunks}, {3 * chunks}, …"
+        sums = summed(tasks, {"tokens": "tokens", "patches": "patches"})
+        # A quarter is spared for stretches whose patches are longer than the average.
+        fitting = int(_BLT_BYTES / 1.25 * sums["patches"] / max(sums["tokens"], 1))
+        shorter = f"seq_len: {fitting}\n" if 0 < fitting < _BLT_PATCHES else ""
         return (
             f"root_dir: {_yaml(self._sources.parent.url)}\n"
             f"sources: {{{_yaml(self.entry)}: 1.0}}\n"
             f"preprocess_dir: {_yaml(self._folder.url)}\n"
             f"entropy_model_name: {_yaml(self._config.model_name)}\n"
-            "tokenizer_args: {name: blt}\n"
+            f"{shorter}tokenizer_args: {{name: blt}}\n"
             f"patcher_args: {{patching_mode: entropy, {rule}}}\n"
             f"# With {counted(chunks, 'chunk')}, {sizes if chunks > 1 else 'any world size'} "
             "reads everything."

@@ -30,6 +30,10 @@ class FieldSummary:
     """For each field that has one, a text that spells no number."""
     inexact: list[str] = field(default_factory=list)
     """The fields with a cell that a number would spell otherwise, such as 3.10 or +49."""
+    wide: list[str] = field(default_factory=list)
+    """The fields with a whole number that a float would round."""
+    no_numbers: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each field that has one, the line and the text of its first value that is no number."""
 
     @property
     def types(self) -> dict[str, Any]:
@@ -37,6 +41,14 @@ class FieldSummary:
 
         schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self.schema)))
         return dict(zip(schema.names, schema.types, strict=True))
+
+    @property
+    def lossless_types(self) -> dict[str, Any]:
+        """Return the types, with text where fractions stand beside whole numbers of many digits."""
+        import pyarrow as pa
+
+        mixed = (name for name in self.wide if pa.types.is_floating(self.types[name]))
+        return self.types | dict.fromkeys(mixed, pa.string())
 
 
 @dataclass(frozen=True)
@@ -62,10 +74,11 @@ class FieldJob:
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         arrays, types, examples = [pa.array(block.lines, pa.int64())], {}, {}
-        inexact = []
+        inexact, wide, no_numbers = [], [], dict[str, tuple[int, str]]()
         declared = {name: one.type for name, one in _leaves(block.schema or ())}
         for name in self.names:
-            column = [values.value_at(record, name) for record in block.records]
+            key = _column_named(name, block) if block.untyped else name
+            column = [values.value_at(record, key) for record in block.records]
             if block.untyped:
                 arrays.append(values.text_array(cell or None for cell in column))
                 types[name] = values.spelled_type(column)
@@ -74,13 +87,21 @@ class FieldJob:
                 arrays.append(values.typed_array(column, declared.get(name)))
                 types[name] = arrays[-1].type if arrays[-1].null_count < len(column) else pa.null()
             for text in islice(filter(values.is_plain_text, column), 1):
-                examples[name] = text[:30].encode(errors="replace").decode()
+                examples[name] = _shortened(text)
+            if types[name] == pa.string():
+                misfits = (one for one in enumerate(column) if values.is_no_number(one[1]))
+                for at, text in islice(misfits, 1):
+                    no_numbers[name] = block.lines[at], _shortened(text)
+            elif any(map(values.is_too_wide_for_float, column)):
+                wide.append(name)
         batch, sink = pa.record_batch(arrays, ["", *self.names]), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
         sample = block.records[:_SAMPLED_RECORDS]
         found = [*(name for record in sample for name in _names_in(record)), *declared]
-        summary = replace(_summary(types, found, examples), inexact=inexact)
+        summary = replace(
+            _summary(types, found, examples), inexact=inexact, wide=wide, no_numbers=no_numbers
+        )
         return _Taken(sink.getvalue().to_pybytes(), summary)
 
     def write(self, converted: Iterator[_Taken], output: Output) -> FieldSummary:
@@ -105,7 +126,23 @@ def merged(summaries: Sequence[FieldSummary]) -> FieldSummary:
         [name for one in summaries for name in one.found],
         {name: text for one in reversed(summaries) for name, text in one.examples.items()},
     )
-    return replace(whole, inexact=sorted({name for one in summaries for name in one.inexact}))
+    return replace(
+        whole,
+        inexact=sorted({name for one in summaries for name in one.inexact}),
+        wide=sorted({name for one in summaries for name in one.wide}),
+        no_numbers={n: first for one in reversed(summaries) for n, first in one.no_numbers.items()},
+    )
+
+
+def _column_named(name: str, block: Block) -> str:
+    """Return the CSV column of this name, or else the one that has it in another case."""
+    header = block.records[0] if block.records else {}
+    alike = (column for column in header if column.casefold() == name.casefold())
+    return name if name in header else next(alike, name)
+
+
+def _shortened(text: str) -> str:
+    return text[:30].encode(errors="replace").decode()
 
 
 def _summary(types: Mapping[str, Any], found: list[str], examples: dict[str, str]) -> FieldSummary:

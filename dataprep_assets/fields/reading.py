@@ -42,7 +42,7 @@ def read_fields(
         summary = merged([file.summary for file in files])
         if problem := missing_field(summary, names):
             raise DataprepError(f"fields: {problem}")
-        types = {name: summary.types[name] for name in names}
+        types = {name: summary.lossless_types[name] for name in names}
         tables = [_aligned(*pair, types) for pair in zip(files, lines, strict=True)]
     whole = pa.concat_tables(tables)
     return [(name, whole.column(name)) for name in names]

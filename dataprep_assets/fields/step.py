@@ -17,7 +17,7 @@ from dataprep_assets.report.metadata import Metadata, Table
 class Fields(RecordStep):
     kind = Kind(
         "fields",
-        version=1,
+        version=2,
         description="The fields of each file's records that datasets select by, or carry on. A "
         "changed threshold reads these, and no input.",
         upstream=("raw",),

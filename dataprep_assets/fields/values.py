@@ -13,6 +13,7 @@ _MISFIT = (pa.ArrowException, OverflowError, ValueError, TypeError, RecursionErr
 _MISSING = {"na", "n/a", "#n/a", "nan", "null", "none"}
 # A leading zero or too many digits mark a code, such as a postcode, which must stay text.
 _WHOLE = r"[+-]?(0|[1-9][0-9]{0,17})"
+_EXACT_IN_FLOAT = 2**53
 _SPELLINGS = {
     pa.int64(): re.compile(_WHOLE),
     pa.float64(): re.compile(rf"({_WHOLE}(\.[0-9]*)?|[+-]?\.[0-9]+)(e[+-]?[0-9]+)?"),
@@ -70,6 +71,39 @@ def is_respelled(cell: str | None) -> bool:
         with suppress(ValueError):
             return text not in (repr(number := float(text)), format(Decimal(repr(number)), "f"))
     return False
+
+
+def spelled_number(text: str) -> int | float | None:
+    """Return the number that a text spells, or None for no value. Raise ValueError otherwise."""
+    if not (cell := text.strip().lower()) or cell in _MISSING:
+        return None
+    if "_" in cell or not cell.isascii():
+        raise ValueError(text)
+    return int(cell) if re.fullmatch(r"[+-]?0*[0-9]{1,18}", cell) else float(cell)
+
+
+def is_no_number(value: Any) -> bool:
+    """Return whether a value is a text that spells neither a number nor the lack of one."""
+    try:
+        _ = isinstance(value, str) and spelled_number(value)
+    except ValueError:
+        return True
+    return False
+
+
+def as_numbers(array: Any) -> Any:
+    """Return a column of texts as the numbers that they spell."""
+    numbers = [None if text is None else spelled_number(text) for text in array.to_pylist()]
+    if not any(isinstance(number, float) for number in numbers):
+        return pa.array(numbers, pa.int64())
+    return pa.array([None if one is None else float(one) for one in numbers], pa.float64())
+
+
+def is_too_wide_for_float(value: Any) -> bool:
+    """Return whether a value is, or spells, a whole number that a float would round."""
+    if isinstance(value, str) and re.fullmatch(_WHOLE, value.strip()):
+        value = int(value)
+    return isinstance(value, int) and _EXACT_IN_FLOAT < abs(value) < 2**64 and float(value) != value
 
 
 def is_plain_text(value: Any) -> bool:

@@ -10,9 +10,11 @@ from braceexpand import braceexpand
 
 from dataprep_assets.corpus.exclusion import Exclusion
 from dataprep_assets.corpus.keys import partition_key
-from dataprep_assets.corpus.patterns import Expansion, expand, shared_folder
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.corpus.patterns import Expansion, expand, paths_below, shared_folder
+from dataprep_assets.corpus.splits import other_splits, splits_note
+from dataprep_assets.errors import DataprepError, without_secrets
 from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
@@ -36,6 +38,7 @@ class Tars:
     """The compressed tars that the patterns name, and that have no plain tar beside them."""
     packed_beside: list[str]
     """Such tars that lie among the matches of a pattern that does not name them."""
+    other_splits: list[str]
 
 
 def find_tars(patterns: Sequence[str], base: str, allow_packed: bool = False) -> Tars:
@@ -47,7 +50,8 @@ def find_tars(patterns: Sequence[str], base: str, allow_packed: bool = False) ->
     missing, prefixes = [], []
     packed: set[Location] = set()
     beside: set[Location] = set()
-    for pattern in (one for joined in patterns for one in joined.split("::")):
+    held_out: set[Location] = set()
+    for pattern in (hidden(one) for joined in patterns for one in joined.split("::")):
         names = _expand_braces(pattern)
         if names != [pattern] and pattern.endswith(".tar") and not re.search(r"[*?]", pattern):
             # The folder is listed once, to avoid a request for each name.
@@ -72,7 +76,9 @@ def find_tars(patterns: Sequence[str], base: str, allow_packed: bool = False) ->
             if paths := [
                 p for p in listed.matches if p.endswith(".tar") and p not in listed.hidden
             ]:
-                found |= {listed.prefix / path: listed.matches[path] for path in paths}
+                others = other_splits(paths)
+                found |= {listed.prefix / p: listed.matches[p] for p in paths if p not in others}
+                held_out |= {listed.prefix / path for path in others}
                 prefixes.append(listed.prefix)
             elif not named:
                 missing.append(name)
@@ -83,20 +89,22 @@ def find_tars(patterns: Sequence[str], base: str, allow_packed: bool = False) ->
     if packed_names and not (found and allow_packed):
         raise DataprepError(f"{unpack_note(packed_names)}.")
     if not found:
-        raise DataprepError(f'"{"::".join(patterns)[:300]}" matches no .tar file.')
+        raise DataprepError(f'"{without_secrets("::".join(patterns))[:300]}" matches no .tar file.')
     shared = shared_folder(prefixes)
     files = [
-        InputFile(partition_key(location.url.removeprefix(shared)), location, stat, Format("tar"))
-        for location, stat in found.items()
+        InputFile(partition_key(path), location, stat, Format("tar"))
+        for path, (location, stat) in zip(paths_below(shared, found), found.items(), strict=True)
     ]
-    return Tars(sorted(files, key=lambda file: file.key), missing, packed_names, beside_names)
+    files.sort(key=lambda file: file.key)
+    unread = [tar.shown() for tar in held_out if tar not in found]
+    return Tars(files, missing, packed_names, beside_names, unread)
 
 
 def list_tars(patterns: Sequence[str], base: str, exclude: Sequence[str] | None = None) -> Listing:
     """List the tars of an image-text set, with a note on those that are missing."""
     tars = find_tars(patterns, base, allow_packed=True)
     note = f"{counted(len(tars.missing), 'tar')} missing: {some_of(tars.missing)}"
-    notes = [note] if tars.missing else []
+    notes = ([note] if tars.missing else []) + splits_note(tars.other_splits)
     if packed := tars.packed + tars.packed_beside:
         notes.append(f"left out: {unpack_note(packed)}")
     return Exclusion(exclude, base).applied_to(Listing(tars.files, notes=notes))

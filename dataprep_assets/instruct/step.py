@@ -13,8 +13,9 @@ from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache import Receipt
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import DropSpec, Kind
+from dataprep_assets.engine.layout import Layout
 from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.removed import FolderPerEntry
+from dataprep_assets.engine.removed import RecordedCopies
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.instruct.conversation_text import ConversationText
@@ -38,6 +39,10 @@ from dataprep_assets.tokens.token_file import TRAINED, TokenFile
 _SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
 
 
+def _folder_of(layout: Layout, entry: str) -> Location:
+    return layout.root / "instruct" / entry
+
+
 class Validated(SourceStep):
     kind = Kind(
         "validated",
@@ -58,14 +63,14 @@ class Validated(SourceStep):
         ),
         drops=DropSpec({UNTRAINED: "Nothing in it is trained"}),
         checks=REJECTS_CHECK,
-        find_removed=FolderPerEntry("instruct", lambda: r".*\.(jsonl|parquet)"),
+        find_removed=RecordedCopies("validated", _folder_of),
         published=(r"instruct/\w+/(conversations|tokens|pairs|labelled|faults)/.*",),
     )
 
     def __init__(self, raw: Raw, config: InstructSettings, model: Callable[[], ChatModel]) -> None:
         super().__init__([raw], raw.layout, "instruct", config.max_rejected)
         self.raw, self.rule, self.config, self.model = raw, ConversationText(), config, model
-        self.folder = raw.layout.root / "instruct" / raw.entry
+        self.folder = _folder_of(raw.layout, raw.entry)
         self.publisher = Publisher(self, self.folder, self._copies, optional=(PAIRS, LABELLED))
 
     def tokenizer(self) -> Tokenizer:

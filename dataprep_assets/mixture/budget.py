@@ -1,7 +1,7 @@
 """Divides a dataset's budget among its sources. All arithmetic is exact."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -25,7 +25,8 @@ class Allocation:
         is_short = any(target > self.limits[name] for name, target in self.targets.items())
         return -1 if is_short else sum(self.targets.values())
 
-    def require_feasible(self) -> None:
+    def require_feasible(self, lost: Callable[[str], str] = lambda source: "") -> None:
+        """Raise if a source is short. `lost` says in a clause what the rules took from a source."""
         sizes, limits, targets = self.sizes, self.limits, self.targets
         short = [name for name, target in targets.items() if target > limits[name]]
         if not short:
@@ -34,16 +35,22 @@ class Allocation:
             f"{name} is {targets[name] - limits[name]:,} {self.unit} short: its share is "
             f"{targets[name]:,}, and it has {sizes[name]:,}"
             + (f", or {limits[name]:,} with repeats" if limits[name] > sizes[name] else "")
+            + lost(name)
             for name in short
         ]
-        advice = "Lower keep, change the weights or add data."
+        relax = ", relax those rules" if any(map(lost, short)) else ""
+        advice = f"Lower keep, change the weights{relax} or add data."
         if all(sizes[name] for name in short):
             epochs = max(-(-100 * targets[name] // sizes[name]) for name in short) / 100
             advice += f" Or repeat documents, with max_epochs: {epochs:.12g}."
         raise RefusedError(f"{'; '.join(faults)}. {advice}")
 
 
-def allocate(settings: DatasetSettings, available: Mapping[str, Size]) -> Allocation:
+def allocate(
+    settings: DatasetSettings,
+    available: Mapping[str, Size],
+    lost: Callable[[str], str] = lambda source: "",
+) -> Allocation:
     """Give each source a target: priority sources first, and the others by weight or by size."""
     keep, sources = settings.keep, settings.sources
     unit = unit_of(settings)
@@ -65,7 +72,8 @@ def allocate(settings: DatasetSettings, available: Mapping[str, Size]) -> Alloca
     elif weights:
         if empty := [name for name, weight in weights.items() if weight and not sizes[name]]:
             raise RefusedError(
-                f"{empty[0]} has a weight, but no documents. Add data, or remove it."
+                f"{empty[0]} has a weight, but no documents{lost(empty[0])}. "
+                "Add data, or remove it."
             )
         scale = min(limits[name] / weight for name, weight in weights.items() if weight)
         targets = priority | {name: math.floor(scale * weight) for name, weight in weights.items()}

@@ -3,13 +3,26 @@
 from collections.abc import Sequence
 
 from dataprep_assets.clean.thresholds import FILTERED
+from dataprep_assets.dedup.exact import DUPLICATE
+from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.filtered import Funnels, costliest
 from dataprep_assets.mixture.parts import Totals
-from dataprep_assets.mixture.tables import FilteredPart
+from dataprep_assets.mixture.tables import TOO_LONG, FilteredPart
 from dataprep_assets.mixture.used import USED
 from dataprep_assets.mixture.where import WHERE, WHERE_NULL
 from dataprep_assets.project.datasets import DatasetSettings
+
+_CAUSES = {
+    WHERE: "where",
+    WHERE_NULL: "where, which is null if a record lacks the field",
+    FILTERED: "cleaning",
+    USED: "after",
+    DUPLICATE: "dedup",
+    NEAR_DUPLICATE: "near-dedup",
+    TOO_LONG: "seq_len",
+    "contaminated": "decontaminate",
+}
 
 
 def require_documents(
@@ -32,8 +45,27 @@ def require_documents(
         raise RefusedError(
             f"no document is left, since where is false for {false:,} and null for {null:,}."
         )
+    for name in settings.sources:
+        lacking, others = (
+            totals.size(WHERE_NULL, name),
+            (totals.size(one, name) for one in (None, WHERE, USED)),
+        )
+        if lacking.documents and not any(size.documents for size in others):
+            raise RefusedError(
+                f"where is null for all {lacking.documents:,} documents of {name}, as it is if "
+                "they lack the field. Put where under the sources that have the field, or give it "
+                "a default, as in coalesce(score, 0)."
+            )
     if used and not any(totals.for_training(name).documents for name in settings.sources):
         raise RefusedError(
             f"no document is left after {' and '.join(settings.after)}, with {used:,} taken or "
             "held out already. Leave some with a budget there (keep), or add other sources here."
         )
+
+
+def losses_of(totals: Totals, source: str) -> str:
+    """Return a clause on the documents that rules took from a source, or an empty string."""
+    reasons = {reason for name, reason, _ in totals.tally if name == source and reason}
+    counts = sorted(((totals.size(one, source).documents, one) for one in reasons), reverse=True)
+    lost = [f"{_CAUSES.get(reason, reason)}: {count:,}" for count, reason in counts if count]
+    return f" (documents left out, by {'; by '.join(lost)})" if lost else ""

@@ -134,8 +134,9 @@ def _available(settings: DatasetSettings, totals: Totals) -> dict[str, Size]:
 
 def _takes(settings: DatasetSettings, parts: Sequence[Part], space: Workspace) -> dict[str, Take]:
     """Take, from each source, the shortest prefix of its order that reaches its target."""
-    allocation = allocate(settings, available := _available(settings, Totals.of(parts)))
-    allocation.require_feasible()
+    lost = partial(refusals.losses_of, totals := Totals.of(parts))
+    allocation = allocate(settings, available := _available(settings, totals), lost)
+    allocation.require_feasible(lost)
     split = {n: divmod(one, allocation.sizes[n] or 1) for n, one in allocation.targets.items()}
     needed = {name: rest for name, (_, rest) in split.items() if rest}
     found = cutoffs(parts, needed, available, allocation.unit, space)

@@ -9,6 +9,7 @@ from itertools import accumulate
 from msgspec import UNSET
 
 from dataprep_assets.clean import thresholds
+from dataprep_assets.clean.rewriter import CORRECTIONS
 from dataprep_assets.clean.signals.step import signal_files
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.corpus.drops import DropTable
@@ -21,7 +22,7 @@ from dataprep_assets.engine.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.engine.step import RunContext, Step
 from dataprep_assets.engine.task import Plan, Task, receipts_of
-from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.mixture import filtered, near_duplicates, where
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, SourceFile
@@ -48,6 +49,7 @@ from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import SourceStep
+from dataprep_assets.tokens.step import Tokens
 from dataprep_assets.tokens.token_file import TokenFile
 
 _RULES_IN_SUMMARY = 5
@@ -154,9 +156,21 @@ class MixtureStep(FanInStep):
         needed = {*self.listed, *([FOR_VALIDATION.extents] if self.config.validation else [])}
         needed |= {filtered.SUFFIX} if self._cleaned else set()
         needed |= {near_duplicates.SUFFIX} if self.config.near else set()
-        return None if needed <= task.cache.suffixes else "its list of documents is missing"
+        if not needed <= task.cache.suffixes:
+            return "its list of documents is missing"
+        return self._unknown_field(task)
+
+    def _corpus_tasks(self, task: Task) -> Iterator[tuple[Tokens, list[Task]]]:
+        for step in (step for step in self.corpora.values() if isinstance(step, Tokens)):
+            yield step, [one for one in task.inputs if one.step is step and one.current]
+
+    def _unknown_field(self, task: Task) -> str | None:
+        problems = (step.unknown_field(tasks) for step, tasks in self._corpus_tasks(task))
+        return next(filter(None, problems), None)
 
     def make(self, task: Task, run: RunContext) -> MixtureResult:
+        if problem := self._unknown_field(task):
+            raise RefusedError(problem)
         candidates = []
         lengths = {name: Counter[int]() for name in self.config.sources}
         tokens = [one for one in task.inputs if isinstance(one.step, SourceStep)]
@@ -184,7 +198,8 @@ class MixtureStep(FanInStep):
                 described, skipped=dict(file.skipped) or UNSET, bundle=is_bundle or UNSET
             )
             if transform := self.corpora[corpus].rule.transform:
-                described = replace(described, rewriter=fingerprint(transform.named_values())[:16])
+                chosen = {k: v for k, v in transform.named_values().items() if k != CORRECTIONS}
+                described = replace(described, rewriter=fingerprint(chosen)[:16])
             stored = self.corpora[corpus].token_file(one, file.tokens, file.documents)
             key = (corpus, one.partition)
             candidates.append(
@@ -217,9 +232,12 @@ class MixtureStep(FanInStep):
             step._as_earlier(one).with_twins(own, lambda file: origins[file.corpus, file.key])
             for one, step in mixtures
         ]
+        former: dict[str, str] = {}
+        for step, tasks in self._corpus_tasks(task) if self._earlier_builds else ():
+            former |= step.uncorrected_digests(tasks)
         for name, open_build in self._earlier_builds.items():
             require_cleaned_alike(name, build := open_build(), [file for file, _ in own])
-            found.append(build)
+            found.append(build.with_twins(own, lambda file: former.get(file.digest, file.digest)))
         return found
 
     def _as_earlier(self, task: Task) -> Earlier:

@@ -45,7 +45,7 @@ class Taken:
         for other in others:
             by_origin[origin_of(other[0])].append(other)
         twins = {
-            number: [t for f, t in by_origin[origin_of(own)] if f.rewriter != own.rewriter]
+            number: [t for f, t in by_origin[origin_of(own)] if f.digest != own.digest]
             for number, own in enumerate(self.sources)
             if number in self.files
         }

@@ -1,7 +1,9 @@
 """`where`: evaluates a dataset's SQL conditions on the cached fields of its documents."""
 
+import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.signals.signal_file import SignalFile
-from dataprep_assets.errors import RefusedError
+from dataprep_assets.compute.memory import memory_limited
+from dataprep_assets.corpus.keys import file_name
+from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.fields.field_file import (
     FieldFile,
     Numbers,
@@ -19,7 +23,6 @@ from dataprep_assets.fields.field_file import (
     fields_found,
     missing_field,
     nested,
-    numbers_of,
 )
 from dataprep_assets.fields.job import FieldSummary, merged
 from dataprep_assets.mixture.accounts import SourceFile
@@ -31,6 +34,7 @@ REASONS = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing
 _FALSE, _NULL, _TRUE = range(3)
 """In this order, the least of several conditions' results is that of their AND."""
 _NUMBERS = ("float", "double", "int", "uint")
+_MAX_GIGABYTES = 1
 _database = cache(connect)
 
 
@@ -68,6 +72,9 @@ class Where:
                 hint = " In SQL, a text goes in single quotes." if quoted else ""
                 hint += f" The signals are: {', '.join(sorted(signals))}." if signals else ""
                 raise RefusedError(f"{rule.setting}: {problem}{hint}")
+            for file, fields, _ in files:
+                if fields and file.source in rule.sources:
+                    _require_numbers(rule, file, fields.summary, rule.condition.numbers - signals)
 
     def verdicts(
         self,
@@ -86,7 +93,7 @@ class Where:
             measured = signals.columns(table, names) if signals else {}
             paths = [path for path in rule.condition.paths if ".".join(path) not in known]
             with _explained(rule, file, summary):
-                for places, columns in _runs(paths, fields, summary, lines):
+                for places, columns in _runs(paths, rule.condition.numbers, fields, summary, lines):
                     columns |= {n: one.take(array_of(places)) for n, one in measured.items()}
                     columns[TOKENS] = array_of(sizes[places])
                     own[places] = self._evaluate(rule.condition, columns)
@@ -99,28 +106,57 @@ class Where:
         table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
         with _database().cursor() as cursor:
             cursor.register("documents", table)
-            # In a WHERE clause, DuckDB refuses what does not give one value for each row.
-            query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
-            if str(kind := cursor.sql(query).types[0]) != "BOOLEAN":
-                raise ValueError(f"it gives {kind}, not true or false")
-            code = f"CASE {sql} WHEN true THEN {_TRUE} WHEN false THEN {_FALSE} ELSE {_NULL} END"
-            found = cursor.sql(f"SELECT ({code})::BIGINT FROM documents").to_arrow_table()
-        return np.concatenate([np.empty(0, np.int64), *map(numbers_of, found.column(0).chunks)])
+            # DuckDB's own limit does not count the values that a condition makes. Arrow reserves
+            # a gigabyte of addresses at a time, so it must not be called within this limit.
+            with memory_limited(_MAX_GIGABYTES << 30):
+                # In a WHERE clause, DuckDB refuses what does not give one value for each row.
+                query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
+                if str(kind := cursor.sql(query).types[0]) != "BOOLEAN":
+                    raise ValueError(f"it gives {kind}, not true or false")
+                cases = f"WHEN true THEN {_TRUE} WHEN false THEN {_FALSE} ELSE {_NULL}"
+                query = f"SELECT (CASE {sql} {cases} END)::BIGINT AS code FROM documents"
+                return np.asarray(cursor.sql(query).fetchnumpy()["code"])
+
+
+def _require_numbers(rule: Rule, file: SourceFile, summary: FieldSummary, names: Set[str]) -> None:
+    """Raise if a field that the condition takes for a number has a value that is none."""
+    for name in sorted(names & summary.no_numbers.keys()):
+        line, text = summary.no_numbers[name]
+        quoted = json.dumps(text, ensure_ascii=False)
+        column = name if re.fullmatch(r"[\w.]+", name) else f'"{name}"'
+        cure = f"TRY_CAST({column} AS DOUBLE) in its place, which leaves such records out"
+        if re.fullmatch(r"\s*[+-]?\d+,\d+\s*", text):
+            cure = f"replace({column}, ',', '.')::DOUBLE in its place, if that is a decimal comma"
+        raise RefusedError(
+            f"{file.corpus}/{file_name(file.key)}:{line}: {name} is {quoted}, and {rule.setting} "
+            f"needs a number. Mend the value, or write {cure}."
+        )
 
 
 def _runs(
-    paths: Sequence[Path], fields: FieldFile | None, corpus: FieldSummary, lines: NDArray[Any]
+    paths: Sequence[Path],
+    numbers: Set[str],
+    fields: FieldFile | None,
+    corpus: FieldSummary,
+    lines: NDArray[Any],
 ) -> Iterator[tuple[Numbers, dict[str, Any]]]:
     """Yield runs of documents, as their places and the columns at these paths."""
     if not fields or not paths:
         yield np.arange(len(lines)), {}
         return
+    from dataprep_assets.fields.values import as_numbers
+
     own, whole = fields.summary.types, corpus.types
     # A number keeps the precision that its own file has.
     is_own = {n: all(str(of[n]).startswith(_NUMBERS) for of in (own, whole)) for n in own}
     types = {name: (own if is_own[name] else whole)[name] for name in map(".".join, paths)}
     for places, table in fields.runs(lines, types):
-        yield places, nested({path: table.column(".".join(path)) for path in paths})
+        columns = {name: table.column(name) for name in types}
+        # JSON often holds numbers as text.
+        columns |= {
+            n: as_numbers(columns[n]) for n in numbers & {*types} if str(types[n]) == "string"
+        }
+        yield places, nested({path: columns[".".join(path)] for path in paths})
 
 
 @contextmanager
@@ -129,9 +165,12 @@ def _explained(rule: Rule, file: SourceFile, summary: FieldSummary) -> Iterator[
 
     try:
         yield
+    except (duckdb.OutOfMemoryException, MemoryError):
+        raise DataprepError(
+            f"{rule.setting} needs over {_MAX_GIGABYTES} GB of memory on {file.corpus}/{file.key}. "
+            "Write it without making long lists or texts."
+        ) from None
     except (duckdb.Error, ValueError) as error:
-        if isinstance(error, duckdb.OutOfMemoryException):
-            raise
         problem = str(error).splitlines()[0].rstrip(".")
         found = f" {fields_found(summary)}" if summary.found else ""
         raise RefusedError(

@@ -14,7 +14,7 @@ from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.mending import Mender
 from dataprep_assets.engine.planning import Request
 from dataprep_assets.engine.status import failure_metadata
-from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.step import OF_PROJECT, Step
 from dataprep_assets.engine.task import Plan, Task
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
@@ -65,6 +65,7 @@ class Recorder:
         self._ledger, self._result = Ledger(context.instance), BuildResult()
         self._log = ProgressLog(lambda line: context.log.info(printable(line)))
         self._tallies: dict[Step, Tally] = {}
+        self._warned: set[str] = set()
         self._planned: dict[Step, set[str | None]] = {}
         """The partitions that this run has planned, of each step of which it has planned any."""
         self._renewed: set[str] = set()
@@ -189,7 +190,10 @@ class Recorder:
 
     def _finished(self, plan: Plan) -> Iterator[AssetEvent]:
         for warning in plan.step.warnings(plan):
-            self._context.log.warning(printable(f"{plan.step.name}: {warning}"))
+            line = warning if warning.startswith(OF_PROJECT) else f"{plan.step.name}: {warning}"
+            if line not in self._warned:
+                self._warned.add(line)
+                self._context.log.warning(printable(line))
         if self._ledger.lacks_overview(plan):
             task = next(filter(self._request.covers, plan.current), plan.current[0])
             yield self._materialization(task, Totals.of(plan.tasks))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +23,7 @@ _REFUSED_NODES = {
     "POSITIONAL_REFERENCE": "a column's number",
     "PARAMETER": "a parameter",
 }
+_ARITHMETIC = (*"+-*/%", "abs", "round", "floor", "ceil", "ln", "log", "sqrt")
 # These depend on chance, the clock or the session. DuckDB's own list also has + and year().
 _UNREPEATABLE = re.compile(
     r"random|setseed|(gen_random_)?uuid(v\d)?|now|today|ag[eo]|(get_)?current_\w+|\w+val"
@@ -34,6 +36,8 @@ class Condition:
     sql: str
     paths: tuple[Path, ...]
     """The fields that it reads, apart from `tokens`. No path lies below another."""
+    numbers: frozenset[str] = frozenset()
+    """The fields that it only compares with numbers, or computes with."""
 
     @property
     def fields(self) -> list[str]:
@@ -69,13 +73,59 @@ def parse_condition(sql: str) -> Condition:
                     f"{tree['error_message'].splitlines()[0]}. Expected one SQL condition, such as "
                     "score >= 3 AND language = 'en'"
                 )
-    paths = set(_columns(tree["statements"][0]["node"]["where_clause"], frozenset()))
+    clause = tree["statements"][0]["node"]["where_clause"]
+    paths = set(uses := Counter(_columns(clause, frozenset())))
     prefixes = {path[:end] for path in paths for end in range(1, len(path) + 1)} | {(TOKENS,)}
     folded = [".".join(prefix).lower() for prefix in prefixes]
     if twice := [name for name in folded if folded.count(name) > 1]:
         raise ValueError(f'"{twice[0]}" is spelled in two ways, which SQL does not tell apart')
     outermost = (p for p in paths if not any(p[:end] in paths for end in range(1, len(p))))
-    return Condition(sql, tuple(sorted(path for path in outermost if path[0] != TOKENS)))
+    numeric, nullable = Counter(_numeric_columns(clause)), Counter(_null_tests(clause))
+    numbers = frozenset(".".join(p) for p in numeric if numeric[p] + nullable[p] == uses[p])
+    return Condition(sql, tuple(sorted(path for path in outermost if path[0] != TOKENS)), numbers)
+
+
+def _nodes(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        yield node
+    if isinstance(node, dict | list):
+        for part in node.values() if isinstance(node, dict) else node:
+            yield from _nodes(part)
+
+
+def _operands(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield what a node works on. `coalesce` stands for each of its own operands."""
+    named = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
+    arguments = [one.get("expression", one) for one in node.get("arguments", ())]
+    for operand in (*named, *node.get("children", ()), *arguments):
+        yield from _operands(operand) if operand["type"] == "OPERATOR_COALESCE" else [operand]
+
+
+def _is_number(node: dict[str, Any]) -> bool:
+    is_constant = node.get("literal", {}).get("kind") in ("INTEGER", "NUMERIC")
+    return is_constant or node.get("column_names") == [TOKENS] or _computes(node)
+
+
+def _computes(node: dict[str, Any]) -> bool:
+    return node.get("class") == "FUNCTION" and node["function_name"].lower() in _ARITHMETIC
+
+
+def _numeric_columns(clause: Any) -> Iterator[Path]:
+    """Yield a column each time that it is computed with, or compared with a number."""
+    for node in _nodes(clause):
+        compares = str(node.get("type")).startswith("COMPARE_")
+        if _computes(node) or (compares and any(map(_is_number, _operands(node)))):
+            yield from (
+                tuple(one["column_names"]) for one in _operands(node) if "column_names" in one
+            )
+
+
+def _null_tests(clause: Any) -> Iterator[Path]:
+    for node in _nodes(clause):
+        if node.get("type") in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
+            yield from (
+                tuple(one["column_names"]) for one in _operands(node) if "column_names" in one
+            )
 
 
 def _columns(node: Any, variables: frozenset[str]) -> Iterator[Path]:

@@ -30,8 +30,14 @@ class Carried:
     def types(self) -> dict[str, Any]:
         import pyarrow as pa
 
-        types = self.summary.types | dict.fromkeys(self.summary.inexact, pa.string())
+        types = self.summary.lossless_types | dict.fromkeys(self.summary.inexact, pa.string())
         return {field: types[field] for field in self.names.values()}
+
+    @property
+    def has_text(self) -> bool:
+        import pyarrow as pa
+
+        return not all(map(pa.types.is_primitive, self.types.values()))
 
     def identity(self) -> list[tuple[str, str, str]]:
         return [(name, field, str(self.types[field])) for name, field in self.names.items()]

@@ -2,18 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from dataprep_assets.engine.cache import CacheEntry
 from dataprep_assets.engine.garbage import BUILDS, CACHE, LEFTOVERS, Retention
 from dataprep_assets.engine.graph import Graph
 from dataprep_assets.engine.kind import KINDS
+from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.removed import Files, FolderPerEntry
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
-from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.manifest import MANIFEST, read_manifest
 from dataprep_assets.shards.pins import builds_below, kept_by_pins, validation_builds_of
+from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import SOURCE_KINDS
 
 
@@ -23,6 +26,33 @@ def build_files() -> str:
     return "|".join([BUILD_FILE, *map(re.escape, filter(None, lists))])
 
 
+def own_names(layout: Layout, folder: Location) -> list[str]:
+    """Return the names of the files that we wrote in a build's or a dataset's folder.
+
+    Users may keep files of their own beside the shards, such as `shard-0000000.idx` for a tar.
+    """
+    names = [name for name in folder.names() if re.fullmatch(build_files(), name)]
+    try:
+        shards = read_manifest(folder)
+    except (FileNotFoundError, DataprepError):
+        # Only its name tells what an unfinished build has written.
+        is_unfinished = re.fullmatch(BUILD_ID, folder.name) and not layout.emptied(folder).stat()
+        return names if is_unfinished else []
+    listed = {f"{shard.shard}.{end}" for shard in shards for end in (*shard.files, "spans")}
+    return [name for name in names if name in listed or not name.startswith("shard-")]
+
+
+def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
+    @cache
+    def names_in(folder: Location) -> set[str]:
+        ours = rf"datasets/\w+(/{VALIDATION_FOLDER})?(/{BUILD_ID})?"
+        return (
+            set(own_names(layout, folder)) if re.fullmatch(ours, layout.path_of(folder)) else set()
+        )
+
+    return FolderPerEntry("datasets", lambda file: file.name in names_in(file.parent))(layout, live)
+
+
 def retention(graph: Graph, keep: int | None) -> Retention:
     layout, garbage, retained = graph.layout, {}, []
     for build, category in _builds(graph, keep):
@@ -30,9 +60,8 @@ def retention(graph: Graph, keep: int | None) -> Retention:
             retained.append(build)
             continue
         # The manifest goes first, so that a build that is half removed reads as unfinished.
-        for name in sorted(build.folder.names(), key=lambda name: name != MANIFEST):
-            if re.fullmatch(build_files(), name):
-                garbage[build.folder / name] = category
+        for name in sorted(own_names(layout, build.folder), key=lambda name: name != MANIFEST):
+            garbage[build.folder / name] = category
     notes, ids = layout.sources, {build.id for build in retained}
     for name in notes.names():
         is_note = re.fullmatch(rf"{BUILD_ID}(-{BUILD_ID})?\.json", name)

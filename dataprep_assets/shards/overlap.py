@@ -4,7 +4,7 @@ A text is held out if its hash lies below the dataset's share. So only a dataset
 share can train on it, and none that is linked to the other by `after`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -48,7 +48,8 @@ class Overlap:
                 count = pool.submit(partial(_count_copies, layout, *builds)).result()
                 stored.save(self._note(layout, builds), _Count(count))
 
-    def warning(self, layout: Layout) -> str | None:
+    def problem(self, layout: Layout) -> str | None:
+        """Say what the one dataset trains on, if anything."""
         linked = (Build(layout.datasets / name) for name in self.links)
         if any(current_build(build.folder.parent) == build for build in linked):
             return None
@@ -61,11 +62,7 @@ class Overlap:
             if not count:
                 return None
             what = f"{counted(count, 'document')} with the same text as those"
-        return (
-            f"validation: {self.trainer} trains on {what} that {self.holder} holds out. Set "
-            f"validation: {self.share:g} at the top of the project file and in no dataset, or give "
-            f"{self.trainer} after: {self.holder}"
-        )
+        return f"{self.trainer} trains on {what} that {self.holder} holds out"
 
     def _builds(self, layout: Layout) -> tuple[Build, Build]:
         held_out = layout.datasets / self.holder / VALIDATION_FOLDER
@@ -73,6 +70,19 @@ class Overlap:
 
     def _note(self, layout: Layout, builds: tuple[Build, Build]) -> Location:
         return layout.sources / f"{builds[0].id}-{builds[1].id}.json"
+
+
+def overlap_notes(every: Sequence[Overlap], dataset: str, layout: Layout) -> list[str]:
+    """Return the project's one note on all its overlaps, if this dataset has a part in any."""
+    if not any(one.problem(layout) for one in every if dataset in (one.trainer, one.holder)):
+        return []
+    first = next(one for one in every if one.problem(layout))
+    more = f", and {counted(len(every) - 1, 'other pair')} of datasets may too" if every[1:] else ""
+    return [
+        f"validation: {first.problem(layout)}{more}. Set validation: "
+        f"{max(one.share for one in every):g} at the top of the project file and in no dataset, "
+        f"or give {first.trainer} after: {first.holder}"
+    ]
 
 
 def _count_copies(layout: Layout, training: Build, validation: Build) -> int:

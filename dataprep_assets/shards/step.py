@@ -12,7 +12,6 @@ from dataprep_assets.engine.findings import Findings
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
-from dataprep_assets.engine.removed import FolderPerEntry
 from dataprep_assets.engine.step import Plans, RunContext, no_display
 from dataprep_assets.engine.task import Plan, State, Task
 from dataprep_assets.engine.verification import verify_tasks
@@ -51,11 +50,11 @@ from dataprep_assets.shards.builds import (
 )
 from dataprep_assets.shards.earlier import after_notes
 from dataprep_assets.shards.formats import FORMATS
-from dataprep_assets.shards.garbage import build_files, retention
+from dataprep_assets.shards.garbage import find_removed, retention
 from dataprep_assets.shards.inputs import BuildInputs
 from dataprep_assets.shards.manifest import MANIFEST
 from dataprep_assets.shards.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
-from dataprep_assets.shards.overlap import Overlap
+from dataprep_assets.shards.overlap import Overlap, overlap_notes
 from dataprep_assets.shards.provenance import note_sources
 from dataprep_assets.shards.recipe import Draft, pad_id
 from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
@@ -97,7 +96,7 @@ class Shards(FanInStep):
             "also reads every shard back, as `dataprep verify` does. Damage that either has found "
             "fails the check until it is mended.",
         },
-        find_removed=FolderPerEntry("datasets", build_files),
+        find_removed=find_removed,
         published=(
             rf"datasets/\w+/(validation/)?(manifest\.jsonl|{BUILD_ID}/.*)",
             # `dataprep tokenize` puts its builds at the top of the output folder.
@@ -118,7 +117,7 @@ class Shards(FanInStep):
         self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
-        self._overlaps = [one for one in overlaps if self.entry in (one.trainer, one.holder)]
+        self._overlaps = overlaps
 
     @property
     def holds_tokens(self) -> bool:
@@ -277,7 +276,8 @@ class Shards(FanInStep):
         clear_markers(one for one in self._markers.entries().values() if one.key != marker.key)
         marker.file(FINISHED).write(b"")
         for overlap in self._overlaps:
-            overlap.count_copies(self.layout, run.pool)
+            if self.entry in (overlap.trainer, overlap.holder):
+                overlap.count_copies(self.layout, run.pool)
         return published
 
     def _inputs(self, task: Task) -> BuildInputs:
@@ -362,7 +362,7 @@ class Shards(FanInStep):
 
     def warnings(self, plan: Plan) -> list[str]:
         config = self._mix.config
-        shared = filter(None, (overlap.warning(self.layout) for overlap in self._overlaps))
+        shared = overlap_notes(self._overlaps, self.entry, self.layout)
         return [*format_notes(config, self.folder), *after_notes(self.layout, config), *shared]
 
     def outcome(self, plan: Plan) -> Outcome:

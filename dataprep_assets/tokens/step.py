@@ -5,24 +5,28 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.rewriter import CORRECTIONS
+from dataprep_assets.corpus.documents import unread_fields
 from dataprep_assets.corpus.presets import tags_of
 from dataprep_assets.corpus.rejects import REJECTS_CHECK
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.keys import NamedValues, settings_digest
 from dataprep_assets.engine.kind import Kind
 from dataprep_assets.engine.step import RunContext
 from dataprep_assets.engine.task import Plan, Task, summed
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
-from dataprep_assets.report.wording import counted
+from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.exactness import preload
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
+
+_FILES_LOOKED_AT = 10
 
 
 class Tokens(SourceStep):
@@ -95,6 +99,38 @@ class Tokens(SourceStep):
     def job(self, task: Task, run: RunContext) -> TokenizeJob:
         preload(self.tokenizer(), run.pool)
         return TokenizeJob(self.tokenizer(), self.rule)
+
+    def unknown_field(self, tasks: Sequence[Task]) -> str | None:
+        """Return a message on a text field that no record has, if another field may be meant."""
+        names, files = set(self.corpus.text or ()), []
+        for task in tasks if len(names) > 1 else ():
+            file = task.result(TokenizedFile)
+            records = file.documents + file.empty
+            files += [task.file] if records and task.file else []
+            if not (names := {name for name in names if file.absent.get(name, 0) >= records}):
+                return None
+        unread = (unread_fields(file, self.rule) for file in files[:_FILES_LOOKED_AT])
+        if not (others := next(filter(None, unread), None)):
+            return None
+        return (
+            f'corpora.{self.entry}.text: no record has a value in "{min(names)}". Mend its name, '
+            f"or leave it out. The other fields are: {some_of(others, 12)}."
+        )
+
+    def uncorrected_digests(self, tasks: Sequence[Task]) -> dict[str, str]:
+        """Map the digests of token files to those that version 0.2 made of the same inputs.
+
+        A build of that version holds texts that cleaning now gives in a corrected form.
+        """
+        if not tasks or not tasks[0].settings.get(CORRECTIONS):
+            return {}
+        digest = settings_digest(self.kind, {**tasks[0].settings, CORRECTIONS: None})
+        entries = self.layout.cache_dir(self.kind.name).entries()
+        return {
+            task.result(TokenizedFile).digest: entry.result(TokenizedFile).digest
+            for task in tasks
+            if (entry := entries.get(self.key_of(task, digest))) and entry.done
+        }
 
     def released_checksums(self, task: Task) -> dict[str, str]:
         file, size = task.result(TokenizedFile), task.cache.sizes["tokens"]

@@ -1,7 +1,9 @@
 """`clean.python`: the user's own functions."""
 
 import json
+import os
 import re
+import shutil
 import textwrap
 from contextlib import closing
 
@@ -13,7 +15,7 @@ from dataprep_assets import tables
 from dataprep_assets.errors import SettingsError
 from dataprep_assets_tests.support.cleaning import built, prose, texts_written
 from dataprep_assets_tests.support.cluster import Cluster
-from dataprep_assets_tests.support.project import names
+from dataprep_assets_tests.support.project import jsonl, names
 
 
 def use(project, body, head="", clean=(), **python):
@@ -167,3 +169,53 @@ def test_cleaning_and_near_dedup_on_dask_with_an_edit(project, tmp_path):
             use(project, body, "import helpers", {"gopher_quality": True})
             project.run("build")
             assert texts_written(project) == [prose(1) + mark]
+
+
+@pytest.mark.parametrize(
+    ("head", "body"),
+    [
+        (
+            "seen = set()",
+            "known = document.text in seen\nseen.add(document.text)\n"
+            "return Drop('seen') if known else document",
+        ),
+        ("seen = []", "seen.append(1)\nreturn Drop('enough') if len(seen) > 200 else document"),
+        (
+            "import helpers",
+            "helpers.n += 1\nreturn document if helpers.n % 50 else Drop('fiftieth')",
+        ),
+        (
+            "import random\nrandom.seed(1)",
+            "return Drop('chance') if random.random() < 0.02 else document",
+        ),
+    ],
+)
+def test_a_function_that_remembers_or_gambles_stops_the_build(project, head, body):
+    project.write("a.jsonl", [f"text {number}" for number in range(300)])
+    project.put("../helpers.py", b"n = 0")
+    use(project, body, head)
+    assert "rules.py:rule gave two results" in project.build().failed[0].reason
+    assert project.published() is None
+
+
+def test_a_function_may_cache_and_may_change_its_fields(project):
+    project.put("a.jsonl", jsonl({"text": "one", "tags": [tag]} for tag in "aab"))
+    body = "cache[tag := document.fields['tags'].pop()] = 1\n"
+    body += "return Drop('b') if tag == 'b' else document"
+    use(project, body, "cache = {}")
+    built(project)
+    assert texts_written(project) == ["one", "one"]
+
+
+@pytest.mark.slow
+def test_a_function_prints_leaves_no_folder_and_hashes_alike_in_each_build(project, tmp_path):
+    use(project, "print('saw', hash(document.text))\nreturn document")
+    (temporary := tmp_path / "temporary").mkdir()
+    printed = []
+    for _ in range(2):
+        done = project.run("build", "--json", env=os.environ | {"TMPDIR": str(temporary)})
+        printed.append(set(re.findall(r"saw\s*(-?\d+)", done.stderr)))
+        assert json.loads(done.stdout)["failed"] == []
+        shutil.rmtree(project.out)
+    assert printed[0] and printed[0] & printed[1]
+    assert list(temporary.iterdir()) == []

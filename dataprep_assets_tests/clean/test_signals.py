@@ -9,7 +9,7 @@ import pytest
 
 from dataprep_assets import tables
 from dataprep_assets.clean import extra
-from dataprep_assets.clean.kernels import c4, texts
+from dataprep_assets.clean.kernels import c4
 from dataprep_assets.clean.sample_check import _check
 from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import DataprepError, SettingsError
@@ -296,8 +296,8 @@ def test_a_project_without_word_rules_imports_none_of_the_extra(project, tmp_pat
 
 
 def test_kernels_that_differ_from_the_reference_stop_the_build(crawl, monkeypatch):
-
-    monkeypatch.setattr(c4, "_CITATIONS", texts.Texts.of(["[other]"]))
+    usual = c4.citation_spans
+    monkeypatch.setattr(c4, "citation_spans", lambda text: [] if "[edit]" in text else usual(text))
     crawl.write("a.jsonl", [GOOD, f"{GOOD}[edit] And more."])
     file, clean = crawl.survey()[0].file, load_project(crawl.folder).settings.corpora["web"].clean
     with pytest.raises(DataprepError, match=r"differ from spaCy's on a\.jsonl, line 2, in"):
@@ -385,6 +385,20 @@ def test_every_listed_host_is_blocked(project):
     project.configure(corpus={"clean": {"urls": lists}}, dataset={"format": "documents"})
     built(project)
     assert texts_written(project) == ["fass.de"]
+
+
+def test_hosts_below_a_listed_one_are_blocked(project):
+    kept = ["blog.test", "notspam.blog.test", "wild.test", "spam.blog.test.site.org", "9.1.2.3"]
+    dropped = ["www.spam.blog.test", "a.b.spam.blog.test:8080", "SPAM.blog.test.", "a.wild.test"]
+    dropped += ["dot.test", "www.dot.test", "x.shop.example.co.uk", "u@www.müller.test"]
+    records = ({"text": host, "url": f"https://{host}/a"} for host in kept + dropped)
+    project.put("a.jsonl", jsonl(records))
+    listed = "spam.blog.test\n*.wild.test\n.dot.test\nshop.example.co.uk.\n*.Müller.test\n1.2.3"
+    project.put("../domains.txt", listed.encode())
+    lists = {"urls": {"domains": "domains.txt"}}
+    project.configure(corpus={"clean": lists}, dataset={"format": "documents"})
+    built(project)
+    assert texts_written(project) == kept
 
 
 def test_the_original_text_cannot_be_carried_past_pii_replacement(crawl):

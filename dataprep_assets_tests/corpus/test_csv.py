@@ -119,3 +119,28 @@ def test_a_cell_may_be_longer_than_the_csv_modules_default_limit(tmp_path):
 def test_rows_that_end_in_cr_may_have_lf_in_their_cells(tmp_path):
     found = read(tmp_path, "a.csv", 'id,text\r1,"two\nlines"\r2,one\r')
     assert found.texts == ["two\nlines", "one"]
+
+
+def test_a_header_of_many_columns_is_read(project):
+    names = [f"c{number}" for number in range(200_000)]
+    project.put("a.csv", f"text,{','.join(names)}\nhello{',1' * len(names)}\n".encode())
+    project.configure({"files": "raw/a.csv"}, {"format": "documents"})
+    assert project.build().failed == []
+    assert project.info()["accounts"]["documents"] == 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["text,id\n" + "," * 3_000_000, "," * 3_000_000, "text,id\n" + ("," * 1000 + '"\n"') * 3000],
+    ids=["row", "header", "lines"],
+)
+def test_a_row_of_millions_of_cells_is_refused(project, content):
+    project.put("a.csv", content.encode())
+    project.configure({"files": "raw/a.csv"})
+    assert "over 1,000,000 cells" in project.build().failed[0].reason
+
+
+def test_commas_inside_a_cell_and_blank_rows_above_the_header_do_not_count(project):
+    project.put("a.csv", (",\n" * 40 + 'text,id\n"' + ("," * 999 + "\n") * 1100 + '",1\n').encode())
+    project.configure({"files": "raw/a.csv"})
+    assert project.build("web/tokens").built[-1].cache.records == 1

@@ -93,3 +93,16 @@ def test_the_examples_threshold_keeps_the_share_that_it_says(built, tmp_path):
     # The scores 2 and 3 have 14 of the 30 documents, and 3 alone has under 40% of the tokens.
     assert printed.splitlines()[-1] == "where: meta.score >= 2"
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_signal_can_be_asked_for_as_a_field(built):
+    built.configure(corpus={"clean": {"pii": True}})
+    built.build()
+    table = documents(built.folder, "web", fields=["characters", "tokens"])
+    assert list(table["characters"][:30]) == [len(record["text"]) for record in RECORDS]
+
+
+def test_a_missing_value_rounds_no_long_number(project):
+    project.put("a.jsonl", jsonl([{"text": "a", "n": 2**53 + 1}, {"text": "b"}]))
+    project.build("web")
+    assert int(documents(project.folder, "web", fields="n")["n"][0]) == 2**53 + 1

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dataprep_assets.errors import SettingsError
+from dataprep_assets.tables import documents
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 
@@ -128,7 +129,8 @@ def test_a_field_that_no_record_has_is_an_error_that_lists_the_fields(scored):
 
 def test_a_type_that_does_not_compare_is_an_error_that_shows_a_value(scored):
     scored.put("c.jsonl", jsonl([{"id": 50, "text": "x", "score": "high"}]))
-    assert 'score (text, such as "high")' in refusal(scored, where="score >= 4")
+    assert 'web/c.jsonl:1: score is "high"' in refusal(scored, where="score >= 4")
+    assert 'score (text, such as "high")' in refusal(scored, where="score >= len(id)")
     assert taken(scored, where="TRY_CAST(score AS DOUBLE) >= 4") == [4, 14, 24, 34]
 
 
@@ -203,3 +205,79 @@ def test_a_selection_does_not_import_pandas(scored):
     built = scored.run("build", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert " duckdb\n" in built.stderr
     assert " pandas\n" not in built.stderr
+
+
+@pytest.fixture
+def table(project):
+    def write(header, *cells):
+        rows = (f"{n};text {n};{cell}\n" for n, cell in enumerate(cells))
+        project.put("a.csv", "".join([f"id;text;{header}\n", *rows]).encode())
+        project.configure({"files": "raw/*.csv"}, {"format": "documents"})
+        return project
+
+    return write
+
+
+def test_a_csv_column_is_found_in_any_case(table):
+    assert taken(table("SCORE", "1", "3.5", "10"), where="score >= 3") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cure", "kept"),
+    [
+        ("3,5", "replace(score, ',', '.')::DOUBLE", [1, 2]),
+        ("#DIV/0!", "TRY_CAST(score AS DOUBLE)", [2]),
+    ],
+)
+def test_a_cell_that_is_no_number_is_named_with_a_cure_that_works(table, cell, cure, kept):
+    project = table("score", "1", cell, "10")
+    message = refusal(project, where="score >= 3")
+    assert f'web/a.csv:3: score is "{cell}"' in message
+    assert cure in message
+    assert taken(project, where=f"{cure} >= 3") == kept
+
+
+@pytest.mark.parametrize(
+    ("where", "wanted"),
+    [
+        ("score >= 4", [2, 3]),
+        ("score = 4", [2]),
+        ("score IS NOT NULL AND round(score) BETWEEN 3 AND 4", [1, 2]),
+        ("coalesce(score, 9) > 8", [3, 4]),
+        ("score = '10'", [3]),
+    ],
+)
+def test_numbers_that_json_holds_as_text_are_compared_as_numbers(project, where, wanted):
+    scores = enumerate(["1", "3.9", 4, "10", None])
+    project.put("a.jsonl", jsonl({"id": n, "text": f"text {n}", "score": s} for n, s in scores))
+    assert taken(project, format="documents", where=where) == wanted
+
+
+@pytest.mark.parametrize("second_file", [False, True])
+def test_a_long_whole_number_beside_fractions_keeps_its_digits(table, second_file):
+    project = table("n", "9007199254740993", *["1.5"] * (not second_file))
+    project.put("b.csv", b"id;text;n\n1;other;1.5\n" if second_file else b"id;text;n\n")
+    taken(project, fields=["n"])
+    carried = {str(record["n"]) for record in shards.records(project.dataset)}
+    assert carried == {"9007199254740993", "1.5"}
+    assert str(documents(project.folder, "web", fields="n")["n"][0]) == "9007199254740993"
+
+
+def test_a_condition_that_needs_gigabytes_is_stopped(table):
+    message = refusal(table("n", *["5000"] * 20), where="len(range(n * 200000)) > 5")
+    assert "datasets.pretrain.where needs over 1 GB of memory" in message
+    assert taken(table("n", 1, 2), where="n > 1") == [1]
+
+
+@pytest.mark.parametrize("sources", [["web", "books"], {"web": 1, "books": 1}])
+def test_a_source_that_lacks_the_field_is_not_lost(scored, sources):
+    scored.add_corpus("books", ["one", "two"])
+    assert "where is null for all 2 documents of books" in refusal(
+        scored, sources=sources, where="score > 1"
+    )
+
+
+def test_a_shortfall_names_the_rule_that_made_it(scored):
+    scored.add_corpus("books", ["one", "two", "a text of more than a few words, as books have"])
+    settings = {"sources": {"web": 1, "books": 1}, "keep": {"documents": 6}, "where": "tokens > 5"}
+    assert "it has 1 (documents left out, by where: 2)" in refusal(scored, **settings)

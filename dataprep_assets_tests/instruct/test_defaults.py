@@ -3,6 +3,7 @@
 import io
 import json
 import time
+from dataclasses import make_dataclass
 
 import pyarrow as pa
 import pyarrow.json
@@ -11,10 +12,11 @@ import pytest
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
 from dataprep_assets.engine.task import State
-from dataprep_assets.errors import RefusedError
+from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.chat import ChatTemplate
 from dataprep_assets.project.load import load_project
+from dataprep_assets.storage import stored
 from dataprep_assets_tests.support.chats import (
     CHATML,
     assistant,
@@ -160,13 +162,16 @@ def test_running_out_of_time_is_not_held_against_the_file(project, monkeypatch):
 
 
 def test_what_an_earlier_version_refused_is_tried_again(project):
-    from dataclasses import make_dataclass
-
-    from dataprep_assets.storage import stored
-
     project.fill("a")
     built(project, "web/raw")
     (task,) = (task for task in project.survey() if task.step.name == "web/tokens")
     stored.save(task.cache.file("refused.json"), make_dataclass("Failure", ["reason"])("too slow"))
     built(project)
     assert project.published() == project.expected()
+
+
+def test_a_mistyped_template_argument_is_refused(project):
+    template = "{{ '/think' if enable_thinking }}" + CHATML
+    chat_set(project, [dialogue("a", "b")], template, template_args={"enable_thinkng": False})
+    with pytest.raises(SettingsError, match='Did you mean "enable_thinking"'):
+        project.build("chat")

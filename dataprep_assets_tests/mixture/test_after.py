@@ -208,3 +208,9 @@ def test_after_an_old_build_does_not_hide_an_overlap_with_todays(phases, call):
     assert "holds out" not in call("build")[1]
     phases.fill("abc", count=50)
     assert "anneal trains on documents of web that pretrain holds out" in call("build")[1]
+
+
+def test_many_datasets_with_differing_validation_get_one_note(phases, call):
+    for number in range(1, 13):
+        phases.add_dataset(f"d{number}", validation=number / 100)
+    assert call("status")[1].count("holds out") == 1

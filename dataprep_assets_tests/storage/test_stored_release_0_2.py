@@ -32,15 +32,31 @@ def test_all_is_sound(stored, call):
     assert status == 0
 
 
-def test_nothing_is_made_again(stored):
+def test_only_what_a_corrected_fault_may_have_touched_is_made_again(stored):
+    """The corpus has `pii`. The instruct sets may have had marks, or a table's padding."""
+    before = outputs(stored, "datasets", "image_text", "finetunes")
     report = stored.build()
     assert report.failed == []
-    assert report.built == []
-
-
-def test_gc_keeps_all_that_is_needed(stored):
-    collect(stored.graph(), keep=1, dry_run=False)
+    assert not {task.step.kind.name for task in report.built} & {"raw", "minhash", "index"}
+    assert outputs(stored, "datasets", "image_text", "finetunes") == before
     assert stored.build().built == []
+
+
+def test_a_stored_build_can_still_be_named_in_after(stored):
+    (build,) = (folder.name for folder in (stored.out / "datasets/pretrain").glob("?" * 16))
+    file = stored.folder / "dataprep.yaml"
+    file.write_text(file.read_text().replace("after: pretrain", f"after: pretrain/{build}"))
+    before = outputs(stored, "datasets/anneal")
+    assert stored.build("anneal").failed == []
+    after = outputs(stored, "datasets/anneal")
+    assert [after[file] for file in after if file.suffix == ".tar"] == [
+        before[file] for file in before if file.suffix == ".tar"
+    ]
+
+
+def test_gc_keeps_all_that_the_builds_need(stored, call):
+    collect(stored.graph(), keep=1, dry_run=False)
+    assert [call("trace", name, "0")[0] for name in ("pretrain", "sft")] == [0, 0]
 
 
 @pytest.mark.parametrize("name", ["pretrain", "anneal", "whole", "flat", "sft"])
@@ -59,12 +75,13 @@ def test_the_images_load(stored):
 
 
 def test_the_reasons_for_leaving_documents_out_are_read(stored):
+    stored.build("pretrain")
     table = documents(stored.folder, "web", "pretrain").set_index("id")
     reasons = table["left_out"][["d0", "d2", "d10", "d11"]].tolist()
     assert reasons == ["where", "contaminated", "near_duplicate", "filtered"]
 
 
-def test_the_stored_cache_gives_the_stored_datasets_again(stored):
+def test_the_stored_inputs_give_the_stored_datasets_again(stored):
     before = outputs(stored, "datasets")
     for folder in ("datasets", "cache/mixture", "cache/shards"):
         shutil.rmtree(stored.out / folder)

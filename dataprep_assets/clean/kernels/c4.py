@@ -1,16 +1,17 @@
 """Applies C4's rules for lines, and counts the sentences in the lines that stay."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from dataprep_assets.clean.citations import citation_spans
 from dataprep_assets.clean.kernels.characters import (
-    DIGIT,
     SENTENCE_END,
     SPACE,
     UNICODE_PUNCTUATION,
 )
-from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
+from dataprep_assets.clean.kernels.compiled import inlined, kernel
 from dataprep_assets.clean.kernels.lines import (
     NEWLINE,
     ends_in_dots,
@@ -20,14 +21,13 @@ from dataprep_assets.clean.kernels.lines import (
 )
 from dataprep_assets.clean.kernels.spacy_rules import rules
 from dataprep_assets.clean.kernels.splitting import END, START, Tokens
-from dataprep_assets.clean.kernels.texts import Array, Texts, is_same
+from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
 LOREM_IPSUM, _JAVASCRIPT, CURLY_BRACKET, _POLICY = 1, 2, 4, 8
 """What a line may hold. The lowest bit decides what becomes of it."""
 _PHRASES = {"lorem ipsum": LOREM_IPSUM, "javascript": _JAVASCRIPT, "{": CURLY_BRACKET}
 _PHRASES |= dict.fromkeys(POLICY_PHRASES, _POLICY)
-_CITATIONS = Texts.of(["[edit]", "[citation needed]"])
 _ENDINGS = tuple(map(ord, ".?!\"'"))
 _KELVIN_SIGN = 0x212A
 """The one character beyond ASCII whose lower case is an ASCII letter."""
@@ -36,7 +36,6 @@ _KELVIN_SIGN = 0x212A
 class _Options(NamedTuple):
     min_words: int
     max_word_length: int
-    citations: bool
     line_endings: bool
     sought: int
 
@@ -65,15 +64,20 @@ def _phrase_automaton() -> tuple[Array, Array]:
 _FOLLOWING, _FINDS = _phrase_automaton()
 
 
-def kept_lines(texts: Texts, settings: C4Settings) -> KeptLines:
+def kept_lines(strings: Sequence[str], texts: Texts, settings: C4Settings) -> KeptLines:
+    """Apply the rules to some texts, which are given both as strings and packed."""
+    deleted = np.zeros(len(texts.points), np.bool_)
+    for string, offset in zip(strings, texts.bounds.tolist(), strict=False):
+        for start, end in citation_spans(string) if settings.citations else ():
+            deleted[offset + start : offset + end] = True
     sought = LOREM_IPSUM * settings.lorem_ipsum + _JAVASCRIPT * settings.javascript
     sought += CURLY_BRACKET * settings.curly_bracket + _POLICY * settings.policy
     longest = len(texts.points) if settings.max_word_length is None else settings.max_word_length
     least = settings.min_words_per_line or 0
-    options = _Options(least, longest, settings.citations, settings.line_endings, sought)
+    options = _Options(least, longest, settings.line_endings, sought)
     points, bounds = np.empty(len(texts.points) + 1, np.uint32), np.zeros_like(texts.bounds)
     lines, verdicts = np.zeros((2, len(bounds) - 1), np.int64)
-    _keep_lines(rules().flags, texts, options, _CITATIONS, points, bounds, lines, verdicts)
+    _keep_lines(rules().flags, texts, options, deleted, points, bounds, lines, verdicts)
     return KeptLines(Texts.filled(points, bounds), lines, verdicts)
 
 
@@ -93,29 +97,12 @@ def _has_fitting_words(flags: Array, line: Array, options: _Options) -> bool:
     return words >= options.min_words and longest <= options.max_word_length
 
 
-@helper
-def _citation_length(flags: Array, line: Array, start: int, citations: Texts) -> int:
-    end = start + 1
-    while end < len(line) and flags[line[end]] & DIGIT:
-        end += 1
-    if end < len(line) and line[end] == ord("]"):
-        return end + 1 - start
-    for number in range(len(citations.bounds) - 1):
-        at, length = (
-            citations.bounds[number],
-            citations.bounds[number + 1] - citations.bounds[number],
-        )
-        if start + length <= len(line) and is_same(citations.points, at, line, start, length):
-            return int(length)
-    return 0
-
-
 @kernel
 def _keep_lines(
     flags: Array,
     texts: Texts,
     options: _Options,
-    citations: Texts,
+    deleted: Array,
     output: Array,
     bounds: Array,
     lines: Array,
@@ -132,15 +119,12 @@ def _keep_lines(
                 continue
             output[size] = NEWLINE
             first = last = size + (lines[text] > 0)
-            at = state = found = 0
-            while at < len(line):
-                point = line[np.uint64(at)]
-                is_bracket = point == ord("[") and options.citations
-                length = _citation_length(flags, line, at, citations) if is_bracket else 0
-                if length:
-                    at += length
+            state = found = 0
+            for at in range(len(line)):
+                if deleted[np.uint64(start + at)]:
                     continue
-                output[np.uint64(last)], last, at = point, last + 1, at + 1
+                point = line[np.uint64(at)]
+                output[np.uint64(last)], last = point, last + 1
                 letter = point if point < 128 else ord("k") * (point == _KELVIN_SIGN)
                 state = _FOLLOWING[np.uint64(state), np.uint64(letter)]
                 found |= _FINDS[np.uint64(state)]

@@ -91,7 +91,7 @@ def _count_repeats(points: Array, least: int, spans: Array, slots: Array, found:
             is_new = add_span(points, start, at, spans, distinct, slots, mask) == distinct
             distinct, start, length = distinct + is_new, after, at - start
             found[0] += 1
-            found[1] += not is_new
+            found[1] += not is_new and length > 0
             found[2] += 0 if is_new else length
         if at == len(points):
             return

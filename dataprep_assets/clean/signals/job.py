@@ -56,6 +56,7 @@ class SignalsJob:
 
     def convert(self, block: Block, first: bool) -> _Measured | None:
         documents = [document for document in documents_of(block, self.rule) if document.text]
+        documents = self.measurer.rewriter.within_limit(block, documents)
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         if not documents:

@@ -1,7 +1,9 @@
 """Measures documents for every step that is on, whatever the thresholds are."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.clean.extra import version_of
 from dataprep_assets.clean.named_files import NamedFile
-from dataprep_assets.clean.rewriter import Rewriter, Rewritten
+from dataprep_assets.clean.rewriter import MAX_CHARACTERS, Rewriter, Rewritten
 from dataprep_assets.clean.signals.values import Signals
 from dataprep_assets.clean.thresholds import judge, named_thresholds, rules_of
 from dataprep_assets.clean.urls import url_matches, url_of
@@ -17,6 +19,20 @@ from dataprep_assets.corpus.documents import Document
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.project.cleaning import CleanSettings
+
+_VERSION = 2
+_BLANK_LINE = re.compile(r"\n[^\S\n]++(?![^\n])")
+
+
+def as_measured(text: str) -> str:
+    """Return a text with LF for each line end and with empty blank lines, and within the limit.
+
+    The rules count lines and their characters, and a verdict must not depend on invisible ones.
+    """
+    text = text[:MAX_CHARACTERS]
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _BLANK_LINE.sub("\n", text)
 
 
 @dataclass(frozen=True)
@@ -40,25 +56,28 @@ class Measurer:
         return {
             **self.rewriter.named_values(),
             **digests,
+            "dataprep's version of the signals": _VERSION,
             "clean.urls.field": self.fields or None,
             "clean.language.keep": settings.language and sorted(settings.language.keep),
             "clean.classifier.label": settings.classifier and settings.classifier.label,
             "stop_words": sorted(settings.stop_words) if settings.word_steps else None,
             "spaCy": version_of("spacy", "clean") if settings.word_steps else None,
-            "tldextract": version_of("tldextract", "clean") if settings.urls else None,
+            "tldextract": version("tldextract") if settings.urls else None,
         }
 
     def measure(
         self, block: Block, documents: Sequence[Document]
     ) -> tuple[dict[str, NDArray[Any]], Rewritten]:
         """Return the counts and the new texts of one or more documents, none of them empty."""
-        settings, texts = self.settings, [document.text for document in documents]
-        counts: dict[str, NDArray[Any]] = {"characters": np.array(list(map(len, texts)))}
+        settings, lengths = self.settings, [len(document.text) for document in documents]
+        counts: dict[str, NDArray[Any]] = {"characters": np.array(lengths)}
         if settings.word_steps:
             from dataprep_assets.clean.kernels.texts import Texts
             from dataprep_assets.clean.signals.words import word_counts
 
-            new = self.rewriter.rewrite(block, documents, packed := Texts.of(texts))
+            texts = [as_measured(document.text) for document in documents]
+            new = self.rewriter.rewrite(block, documents, (texts, packed := Texts.of(texts)))
+            counts["measured_characters"] = np.diff(packed.bounds)
             counts |= word_counts(packed, new.kept, new.after_c4, settings.stop_words)
         else:
             new = self.rewriter.rewrite(block, documents)
@@ -72,13 +91,14 @@ class Measurer:
             counts |= language_scores(
                 self.files["language.model"][0],
                 settings.language.keep,
-                [one.utf8 for one in documents],
+                [one.utf8[:MAX_CHARACTERS] for one in documents],
             )
         if settings.classifier:
             from dataprep_assets.clean.fasttext.scores import classifier_scores
 
             (model,), label = self.files["classifier.model"], settings.classifier.label
-            shown = [kept or text for kept, text in zip(new.after_c4, texts, strict=True)]
+            pairs = zip(new.after_c4, documents, strict=True)
+            shown = [(kept or one.text)[:MAX_CHARACTERS] for kept, one in pairs]
             counts["classifier_score"] = classifier_scores(model, label, shown)
         if settings.python:
             counts["function_reason"] = np.array(new.reasons, object)
@@ -102,11 +122,19 @@ class KeptOnly:
     def needs_whole_records(self) -> bool:
         return self.measurer.rewriter.needs_whole_records
 
+    @property
+    def may_redact(self) -> bool:
+        return self.measurer.rewriter.may_redact
+
+    def without_pii(self, value: Any) -> Any:
+        return self.measurer.rewriter.without_pii(value)
+
     def named_values(self) -> NamedValues:
         own = named_thresholds(self.measurer.settings)
         return {**self.measurer.named_values(), **{f"clean.{n}": one for n, one in own.items()}}
 
     def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
+        documents = self.measurer.rewriter.within_limit(block, documents)
         if not (full := [document for document in documents if document.text]):
             return []
         settings, (counts, new) = self.measurer.settings, self.measurer.measure(block, full)

@@ -14,12 +14,12 @@ LINE_LENGTHS = "line_lengths"
 
 _RATIOS = {
     "dup_para_frac": ("repeated_paragraphs", "paragraphs"),
-    "dup_para_char_frac": ("repeated_paragraph_characters", "characters"),
+    "dup_para_char_frac": ("repeated_paragraph_characters", "measured_characters"),
     "dup_line_frac": ("repeated_lines", "lines"),
-    "dup_line_char_frac": ("repeated_line_characters", "characters"),
-    **{f"top_{n}_gram": (f"top_{n}_gram_characters", "characters") for n in range(2, 5)},
+    "dup_line_char_frac": ("repeated_line_characters", "measured_characters"),
+    **{f"top_{n}_gram": (f"top_{n}_gram_characters", "measured_characters") for n in range(2, 5)},
     **{
-        f"duplicated_{n}_n_grams": (f"repeated_{n}_gram_characters", "characters")
+        f"duplicated_{n}_n_grams": (f"repeated_{n}_gram_characters", "measured_characters")
         for n in range(5, 11)
     },
     "mean_word_length": ("word_characters", "words"),

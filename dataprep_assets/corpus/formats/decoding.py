@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import webencodings
 
@@ -13,6 +14,18 @@ from dataprep_assets.storage.inputs import Format
 _SET_ENCODING = "Save the file as UTF-8, or set encoding, as in encoding: windows-1252"
 
 
+def decoded_chunks(chunks: Iterable[bytes], encoding: str, errors: str) -> Iterator[str]:
+    """Decode by the byte-order mark, or else by `encoding`."""
+    first = next(chunks := iter(chunks), b"")
+    # Browsers know no UTF-32, so the library would take its mark for that of UTF-16.
+    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return codecs.iterdecode(chain([first], chunks), "utf-32", errors)
+    codec = codecs.lookup("utf-32-le" if encoding == "utf-32" else encoding)
+    named = webencodings.Encoding(codec.name, codec)
+    texts: Iterator[str] = webencodings.iter_decode(chain([first], chunks), named, errors)[0]
+    return texts
+
+
 def as_utf8(
     chunks: Iterable[bytes], encoding: str | None, is_table: bool = False
 ) -> Iterator[bytes]:
@@ -21,11 +34,9 @@ def as_utf8(
     A carriage return by itself ends a line only in a file that starts with no other line end, or
     in a table whose first row ends so: Excel for Mac puts LF in the cells, and CR after the rows.
     """
-    codec = codecs.lookup(encoding or "utf-8")
-    named = webencodings.Encoding(codec.name, codec)
     held, ends_in_cr = b"", None
     try:
-        for text in webencodings.iter_decode(chunks, named, "surrogateescape")[0]:
+        for text in decoded_chunks(chunks, encoding or "utf-8", "surrogateescape"):
             data = held + text.encode(errors="surrogateescape")
             data, held = (data[:-1], b"\r") if data.endswith(b"\r") else (data, b"")
             if b"\r" in data:

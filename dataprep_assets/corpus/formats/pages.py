@@ -4,10 +4,8 @@ import codecs
 import sys
 import warnings
 from functools import cache
-from typing import Any
 
-import webencodings
-
+from dataprep_assets.corpus.formats.decoding import decoded_chunks
 from dataprep_assets.corpus.formats.page_limits import require_tame
 from dataprep_assets.corpus.records import BadRecordError
 
@@ -28,7 +26,7 @@ def page_text(content: bytes, charset: str | None, extractor: str) -> str:
     if len(content) > MAX_PAGE_BYTES:
         raise BadRecordError(PAGE_TOO_LARGE)
     # As in a browser, a byte-order mark overrules the charset, and a bad byte spoils only itself.
-    html = webencodings.decode(content, _encoding(charset or _found_in(content)), "replace")[0]
+    html = "".join(decoded_chunks([content], _encoding(charset or _found_in(content)), "replace"))
     require_tame(html, html.encode() if b"\0" in content[:64] else content)
     try:
         return _trafilatura(html) if extractor.startswith("trafilatura") else _resiliparse(html)
@@ -45,9 +43,8 @@ def _found_in(content: bytes) -> str:
 
 
 @cache
-def _encoding(charset: str) -> Any:
-    codec = codecs.lookup(_ON_THE_WEB.get(codecs.lookup(charset).name, charset))
-    return webencodings.Encoding(codec.name, codec)
+def _encoding(charset: str) -> str:
+    return _ON_THE_WEB.get(name := codecs.lookup(charset).name, name)
 
 
 def _resiliparse(html: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,8 @@ from dataprep_assets.instruct.templates.sandbox import (
 from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.instruct.warning_rules import find_warnings
 from dataprep_assets.tokens import engines
+
+_TYPO_LIKENESS = 0.85
 
 
 class ChatTemplate:
@@ -48,6 +51,12 @@ class ChatTemplate:
         except (RenderError, FaultError, limits.LimitError) as error:
             name = model.settings.chat_template or f"the chat template of {model.name}"
             raise SettingsError(f"{name} cannot be used: {str(error).rstrip('.')}.") from None
+        known = set(re.findall(r"\w+", model.source + model.tool_source))
+        for name in model.settings.template_args.keys() - known:
+            if alike := get_close_matches(name, sorted(known), 1, _TYPO_LIKENESS):
+                raise SettingsError(
+                    f'template_args: the template never reads {name}. Did you mean "{alike[0]}"?'
+                )
 
     @cached_property
     def notes(self) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 import xxhash
 
+from dataprep_assets.clean.rewriter import CORRECTIONS
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of, reading_of
@@ -103,6 +104,8 @@ class DocumentLoad:
         file, line = self.origin.file.place_of(document.line)
         place = {"file": file.key, "line": line}
         own = {name: value for name, value in fields.items() if value}
+        if carried and (transform := self.origin.rule.transform):
+            carried = transform.without_pii(carried)
         whole = {"text": document.text, **own, **self.origin.tags, **place, **carried}
         return orjson.dumps(whole, as_json) + b"\n"
 
@@ -131,7 +134,11 @@ class DocumentFormat(ShardFormat):
         # A token file covers a document's text, id and line, but not the fields that are copied.
         files = [(o.file.key, o.tags, o.copied, o.copied and o.content_hash) for o in origins]
         carried = [(o.carried.identity(), o.content_hash) for o in origins if o.carried]
-        return {"files": files} | ({"fields": carried} if carried else {})
+        rules = (o.rule.named_values() for o in origins if o.carried and o.carried.has_text)
+        # Addresses in the carried fields are replaced as well.
+        replaced = [(one["clean.pii"], one[CORRECTIONS]) for one in rules if one.get("clean.pii")]
+        named = {"files": files, "fields": carried, "pii": replaced}
+        return {name: value for name, value in named.items() if value or name == "files"}
 
     def content(self, recipe: Recipe) -> DocumentContent:
         size = recipe.mixture.selected
