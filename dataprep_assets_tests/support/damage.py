@@ -47,7 +47,8 @@ def files_by_kind(out):
         kinds.setdefault(re.sub(r"[0-9a-f]{8,}|\d+", "#", str(file.relative_to(out))), []).append(
             file
         )
-    return kinds
+    # These files are empty, and one that has any content counts as the user's own.
+    return {kind: files for kind, files in kinds.items() if not kind.startswith("entropy_sources/")}
 
 
 def contents(out):
