@@ -97,7 +97,7 @@ def explain(error: BaseException) -> str:
 def without_secrets(text: str) -> str:
     """Remove the user's name, the password and the query from each URL in a text."""
     text = re.sub(r"(?<=://)(?!hidden-[0-9a-f]{12}@)[^/\s\"]*@", "", text)
-    return re.sub(r"((?:https?://|url: /)[^\s?\"']*)\?[^\s\"')]+", r"\1", text)
+    return re.sub(r"((?i:https?://|url: /)[^\s?\"']*)\?[^\s\"')]+", r"\1", text)
 
 
 def traceback_of(error: BaseException) -> str:

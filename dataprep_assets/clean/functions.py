@@ -48,8 +48,10 @@ def run_functions(
                     outcomes.append(_chained(functions, documents[at], texts[at]))
                 with redirect_stdout(io.StringIO()):
                     for at, anew in _to_repeat(texts, outcomes, copy.confirmed):
-                        again = copy.functions(anew)
-                        _require_same(outcomes[at], _chained(again, documents[at], texts[at]))
+                        if anew:
+                            copy.import_anew()
+                        again = _chained(copy.functions(), documents[at], texts[at])
+                        _require_same(outcomes[at], again)
         except _FunctionError as error:
             file, line = source.place_of(documents[at].line)
             raise DataprepError(f"{file.location.shown()}:{line}: {copy.worded(error)}") from None
@@ -192,10 +194,18 @@ class _Copy:
                 own.add(name)
         return {name: sys.modules.pop(name) for name in own if name in sys.modules}
 
-    def functions(self, anew: bool = False) -> dict[str, Callable[[plugins.Document], Any]]:
-        if anew:
+    def import_anew(self) -> None:
+        """Forget what the functions remember, unless their files cannot be imported twice."""
+        modules, loaded = self._take_modules(), self._loaded
+        self._modules, self._loaded = {}, {}
+        try:
+            self.functions()
+        except _LoadError:
             self._take_modules()
-            self._modules, self._loaded = {}, {}
+            self._modules, self._loaded = modules, loaded
+            sys.modules.update(modules)
+
+    def functions(self) -> dict[str, Callable[[plugins.Document], Any]]:
         found = {}
         for name, file in self._sources.items():
             try:

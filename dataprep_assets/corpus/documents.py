@@ -65,15 +65,14 @@ def reading_of(rule: TextRule, *others: str) -> Reading:
     return Reading(rule.fields, (*others, *rule.transform.fields), exact=whole, all_fields=whole)
 
 
-def unread_fields(file: InputFile, rule: TextRule) -> list[str]:
-    """Return the fields of a file's first records that may hold text which the rule leaves out."""
-    found = dict.fromkeys(
-        name
-        for block in islice(read_blocks(file, Reading(rule.fields, all_fields=True)), 1)
-        for record in block.records
-        for name, value in record.items()
-        if isinstance(value, str | bytes | list | dict)
-    )
+def unread_fields(file: InputFile, rule: TextRule, absent: set[str]) -> list[str]:
+    """Return the fields of a file's first records that some absent text fields may stand for."""
+    blocks = islice(read_blocks(file, Reading(rule.fields, all_fields=True)), 1)
+    pairs = [pair for block in blocks for record in block.records for pair in record.items()]
+    # A field that is there, though null, is spelled right.
+    if absent <= {name for name, _ in pairs}:
+        return []
+    found = dict.fromkeys(n for n, value in pairs if isinstance(value, str | bytes | list | dict))
     return [name for name in found if name not in (ID_FIELD, *rule.fields)]
 
 

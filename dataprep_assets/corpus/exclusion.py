@@ -9,6 +9,7 @@ from dataprep_assets.corpus.keys import file_name
 from dataprep_assets.corpus.patterns import matcher
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.wording import counted
+from dataprep_assets.storage.credentials import without_handle
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
@@ -46,7 +47,8 @@ class Exclusion:
         return self._is_hit(self._folder_rules, path, (top / path).url, self.folders)
 
     def _is_hit(self, rules: list[_Rule], path: str, url: str, excluded: set[str]) -> bool:
-        listed = url.removesuffix(path).rstrip("/")
+        plain = without_handle(url)
+        listed = plain.removesuffix(path).rstrip("/")
 
         def matches(rest: re.Pattern[str], folder: str, place: str) -> bool:
             return place.startswith(folder) and bool(rest.match(place, len(folder)))
@@ -56,7 +58,7 @@ class Exclusion:
             pattern
             for pattern, below, folder, rest in rules
             if below.match(path)
-            or (matches(rest, folder, url) and not matches(rest, folder, listed))
+            or (matches(rest, folder, plain) and not matches(rest, folder, listed))
         ]
         if hits:
             self._counts.update(hits)
@@ -91,5 +93,5 @@ def _compile(
     if not (fixed := start[: start.rfind("/") + 1]):
         # Such a pattern must not match the folders above the listed one.
         return either(glob, *([] if is_path else [f"**/{glob}"])), "", re.compile("(?!)")
-    folder = f"{locate(fixed, base).url.rstrip('/')}/"
+    folder = f"{without_handle(locate(fixed, base).url).rstrip('/')}/"
     return either(glob.removeprefix("./").lstrip("/")), folder, either(glob.removeprefix(fixed))

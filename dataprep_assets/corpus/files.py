@@ -15,6 +15,7 @@ from dataprep_assets.corpus.table_folders import refuse_listed_tables, refuse_ta
 from dataprep_assets.engine.layout import is_ours
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.wording import some_of
+from dataprep_assets.storage.credentials import without_handle
 from dataprep_assets.storage.inputs import WHOLE_FILES, Format, InputFile, Listing
 from dataprep_assets.storage.location import Location, Stat, short_names
 
@@ -129,7 +130,8 @@ def list_inputs(
     """
     lister, prefixes = _Lister(output, Exclusion(exclude, base), choice, all_splits), []
     for pattern in patterns:
-        lister.add(pattern, expanded := expand(pattern, base, lister.exclusion.excludes_folder))
+        expanded = expand(pattern, base, lister.exclusion.excludes_folder)
+        lister.add(without_handle(pattern), expanded)
         prefixes.append(expanded.prefix)
     return lister.listing(shared_folder(prefixes))
 

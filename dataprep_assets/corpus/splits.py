@@ -1,38 +1,72 @@
 """Tells the training split of a published dataset from its validation and test splits."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from dataprep_assets.report.wording import counted, some_of
 
 # These are the words by which Hugging Face's `datasets` knows a split, and SlimPajama's.
 _SPLIT = re.compile(
-    r"(?<![a-z])(?:(?P<training>train|training)"
-    r"|validation|valid|val|dev|test|testing|eval|evaluation|holdout|heldout)(?![a-z])"
+    r"(?<![a-z])(?:(?P<training>training|train)"
+    r"|validation|valid|val|dev|testing|test|evaluation|eval|holdout|heldout)"
+    r"(?:[_-]?(?:set|data|split))?(?![a-z])"
 )
-_HUB_SHARD = re.compile(r"\w*-\d{5}-of-\d{5}")
+_CAMEL_CASE = re.compile("(?<=[a-z])(?=[A-Z])")
+_HUB_SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
+_SUFFIX = re.compile(r"\.\w+(?:\.(?:zstd?|gz|gzip|bz2|xz|snappy))?\Z")
+_NO_LETTER = re.compile(r"[\W\d_]+")
+_PROSE = re.compile(r".*\.(?:txt|text|raw|tokens)\b")
+_MOST_FILES_BESIDE_SPLITS = 5
+
+
+class _Name(NamedTuple):
+    """The name of a file or folder that has a split's word, with the letters around that word."""
+
+    is_training: bool
+    is_shard: bool
+    folder: str
+    before: str
+    after: str
 
 
 def other_splits(paths: Collection[str], is_tree: bool = False) -> set[str]:
     """Return the paths that are of another split, if some are of the training split.
 
-    A word names a split where a training file has its own word after the same start, as in
-    `c4-train.0` and `c4-validation.0`, or in a shard's name as the hub writes it. In a source tree,
-    `test` is no split unless every file has such a word.
+    A tree of whole files has splits only if all but a few, such as a README, are in one.
     """
-    words = {path: list(_SPLIT.finditer(path.lower())) for path in paths}
-    starts = {
-        one.string[: one.start()] for some in words.values() for one in some if one["training"]
-    }
-    if not starts or (is_tree and not all(words.values())):
+    names = {path: set(_names_in(path, is_tree)) for path in paths}
+    if is_tree and sum(not some for some in names.values()) > _MOST_FILES_BESIDE_SPLITS:
         return set()
+    distinct = set[_Name]().union(*names.values())
+    if not (training := [name for name in distinct if name.is_training]):
+        return set()
+    spellings = {(name.before, name.after) for name in training}
+    starts, afters = {before for before, _ in spellings}, {after for _, after in spellings}
+    plain = {(name.folder, name.before) for name in training if not name.after}
 
-    def is_other(word: re.Match[str]) -> bool:
-        start = word.string[: word.start()]
-        is_shard = start[-1:] in "/" and _HUB_SHARD.match(word.string, word.end())
-        return not word["training"] and bool(start in starts or is_shard)
+    def is_other(name: _Name) -> bool:
+        """`dev-docs` is a split beside `train-docs` or `train`, and not beside `train-travel`."""
+        if name.is_shard or (name.before, name.after) in spellings:
+            return True
+        if name.after:
+            return (name.folder, name.before) in plain
+        return name.before in starts or (not name.before and "" in afters)
 
-    return {path for path, some in words.items() if any(map(is_other, some))}
+    others = {name for name in distinct if not name.is_training and is_other(name)}
+    return {path for path, some in names.items() if some & others}
+
+
+def _names_in(path: str, is_tree: bool) -> Iterator[_Name]:
+    *folders, file = parts = _CAMEL_CASE.sub("_", path).lower().split("/")
+    # train.py and test.py are programs.
+    for depth, part in enumerate(folders if is_tree and not _PROSE.match(file) else parts):
+        for word in _SPLIT.finditer(part):
+            after, shards = _HUB_SHARD.subn("", part[word.end() :])
+            after = _SUFFIX.sub("", after) if depth == len(folders) else after
+            around = (_NO_LETTER.sub("", one) for one in (part[: word.start()], after))
+            is_shard = bool(shards) and not word.start()
+            yield _Name(bool(word["training"]), is_shard, "/".join(parts[:depth]), *around)
 
 
 def splits_note(names: Collection[str]) -> list[str]:

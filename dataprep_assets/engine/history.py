@@ -165,6 +165,8 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
                 yield f"{path} is {'new' if key in new else 'gone'}"
     elif _HASH.search(str([old, new])):
         yield f"{name} changed"
+    elif _shown(old) == _shown(new):
+        yield f"{name} changed from {json.dumps(old)} to {json.dumps(new)}"
     else:
         yield f"{name} changed from {_shown(old)} to {_shown(new)}"
 

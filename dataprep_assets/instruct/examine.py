@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.keys import fault_of, ignored_keys, warning_of
+from dataprep_assets.instruct.keys import fault_of, ignored_keys, missing_media, warning_of
 from dataprep_assets.instruct.layouts import (
     Record,
     converted,
@@ -134,6 +134,8 @@ class Examiner:
             if fault and not self.options.as_trainer:
                 raise fault
             warnings.append(f'the trainer does not read "{key}"' if fault else warning_of(key))
+        if not self.options.as_trainer and (fault := missing_media(record, self.options.marks)):
+            raise fault
         if any(warnings):
             sample.warnings["ignored_key"] = "; ".join(dict.fromkeys(filter(None, warnings)))
 

@@ -1,10 +1,18 @@
 """Finds the keys of a record that nothing reads, and says whether it can do without them."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.marks import LOSS_FLAGS, MEDIA, Record, unread_mark
+from dataprep_assets.instruct.marks import (
+    LOSS_FLAGS,
+    Marks,
+    Record,
+    is_media,
+    may_be_mark,
+    unread_mark,
+)
 
 REASONING = ("reasoning_content", "thinking", "reasoning")
 
@@ -14,6 +22,7 @@ _OF_MESSAGE = {"role", "content", "text", "tool_calls", "tool_call_id", "weight"
 _PROMPT_PARTS = {"system", "functions", "documents", "history", "input", "context"}
 _PROMPT_PARTS |= {"messages.tools", "messages.functions"}
 _OTHER_ANSWERS = {"chosen", "rejected", "rejected_response", "rejected_messages"}
+_PLACEHOLDER = re.compile("^<(image|video|audio)>$", re.MULTILINE)
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
@@ -30,20 +39,20 @@ def ignored_keys(
                 yield key, value
     for message in _messages(record):
         for key in sorted(message.keys() - _OF_MESSAGE):
-            if key in LOSS_FLAGS or key in ("mask", "label"):
+            if may_be_mark(key):
                 is_read = (honours_flags and key in LOSS_FLAGS) or message["role"] != "assistant"
             elif is_mistrals:
                 is_read = key == "name" and message["role"] == "tool"
             else:
                 is_read = key in REASONING or (key == "name" and message["role"] == "tool")
-                is_read |= not MEDIA.fullmatch(key) and reads(f"messages.{key}")
+                is_read |= not is_media(key) and reads(f"messages.{key}")
             if not is_read and message[key] not in _EMPTY:
                 yield f"messages.{key}", message[key]
 
 
 def fault_of(key: str, value: Any, record: Record) -> FaultError | None:
     """Return the fault of an ignored key, if training without it would teach something else."""
-    if MEDIA.fullmatch(key.removeprefix("messages.")):
+    if is_media(key):
         lacking = "a text model cannot see"
     elif key in _PROMPT_PARTS and not _is_said(value, record):
         lacking = "no message holds"
@@ -54,6 +63,15 @@ def fault_of(key: str, value: Any, record: Record) -> FaultError | None:
         f"marks: {{{key}: ignore}}"
     )
     return FaultError("conversation", "missing_context", problem)
+
+
+def missing_media(record: Record, marks: Marks) -> FaultError | None:
+    """Return a fault if a question has a line that stands for a picture, as LLaVA's data has."""
+    asked = (one.get("content") for one in _messages(record) if one.get("role") == "user")
+    for text in (text for text in strings_in(list(asked)) if "<" in text):
+        if (found := _PLACEHOLDER.search(text)) and not any(map(is_media, marks)):
+            return fault_of(found[1], None, record)
+    return None
 
 
 def warning_of(key: str) -> str | None:
@@ -68,8 +86,8 @@ def _messages(record: Record) -> list[Record]:
 
 
 def _is_said(value: Any, record: Record) -> bool:
-    """Return whether all of a value's text is in the conversation too, however it is spaced."""
-    said = [[one.get("content"), one.get("text")] for one in _messages(record)]
+    """Return whether all of a value's text comes before the last answer too, however spaced."""
+    said = [[one.get("content"), one.get("text")] for one in _messages(record)[:-1]]
     said.append([record.get(key) for key in ("system_prompt", "tools", "available_tools")])
     whole = "".join("".join(strings_in(said)).split())
     return all("".join(text.split()) in whole for text in strings_in(value, ("role", "from")))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError, quoted
@@ -17,18 +18,30 @@ LOSS_FLAGS = {
 }
 """Each trainer's key for whether an answer is trained, with the value that means that it is."""
 LABELS = ("label", "kto_tag")
-MEDIA = re.compile(r"(image|img|video|audio)s?(_(url|path|file|name|id)s?)?")
+_MEDIA = re.compile(
+    r"(image|img|picture|photo|screenshot|video|audio|attachment)s?"
+    r"(_?\d+|_(url|path|file|filename|name|id|base64|b64|bytes|data)s?)?"
+)
 
 _SWITCHES = dict.fromkeys(["true", "yes", "on", "1", "1.0"], True)
 _SWITCHES |= dict.fromkeys(["false", "no", "off", "0", "0.0"], False)
 _VERDICTS = _SWITCHES | dict.fromkeys(["good", "positive", "chosen", "desirable", "correct"], True)
 _VERDICTS |= dict.fromkeys(["bad", "negative", "rejected", "undesirable", "incorrect"], False)
 _VERDICTS |= dict.fromkeys(["wrong", "-1", "-1.0"], False)
-_DISOWNING = {
-    **dict.fromkeys(["chosen", "correct", "is_correct", "is_good", "desirable", "enabled"], False),
-    **dict.fromkeys(["rejected", "skip", "ignore", "exclude", "disabled", "deleted"], True),
-}
-"""Keys that no trainer defines, each with the value that suggests leaving the answer out."""
+_VERDICTS |= {"thumbs_up": True, "thumbs_down": False}
+_APPROVING = """
+    chosen correct good desirable enabled accepted approved preferred passed valid success resolved
+    thumbs_up keep include reward train training trainable loss learn weight
+"""
+_DISAPPROVING = """
+    rejected skip ignore exclude excluded disabled deleted bad wrong incorrect invalid failed
+    thumbs_down no_loss ignore_loss skip_loss mask_loss no_train masked
+"""
+_DISOWNING = dict.fromkeys(_APPROVING.split(), False) | dict.fromkeys(_DISAPPROVING.split(), True)
+"""Words in keys that no trainer defines, each with the value that suggests a bad answer."""
+_GRADES = ("verdict", "feedback", "rating", "grade", "judgement", "judgment")
+_FILLERS = {"is", "was", "do", "should", "use", "for", "in", "on", "calculate", "compute"}
+_FILLERS |= {"sample", "example", "answer", "response", "tests"}
 _WEIGHTS = ("weight", "loss_weight", "loss_scale", "loss_mask", "step_loss_mask")
 _PARTIAL_LOSS = ("train_detail", "training_detail")
 _TURN_LISTS = (
@@ -45,6 +58,21 @@ _TURN_LISTS = (
 
 def _looked_up(value: Any, words: Mapping[str, bool]) -> bool | None:
     return words.get(str(value).strip().lower()) if isinstance(value, str | int | float) else None
+
+
+@lru_cache(maxsize=1000)
+def _gist(key: str) -> str:
+    """Return the words of a key that tell what it means, so that `isCorrect` gives `correct`."""
+    words = re.split(r"[ _-]|(?<=[a-z])(?=[A-Z])", key.removeprefix("messages."))
+    return "_".join(word for word in map(str.lower, words) if word not in _FILLERS)
+
+
+def is_media(key: str) -> bool:
+    return bool(_MEDIA.fullmatch(_gist(key)))
+
+
+def may_be_mark(key: str) -> bool:
+    return key in LOSS_FLAGS or _gist(key) in (*_DISOWNING, *LABELS, "labels", "mask")
 
 
 def as_switch(value: Any) -> bool | None:
@@ -122,9 +150,9 @@ def unread_mark(key: str, value: Any) -> FaultError | None:
         problem = f"{has}, but an answer is either trained or not. To train it, set {ignoring}"
     elif name in _PARTIAL_LOSS or (key == "messages.mask"):
         problem = f"{has}, which may mask some of the answer. To train all of it, set {ignoring}"
-    elif _may_be_verdict(name, value):
+    elif _may_be_verdict(_gist(name), value):
         problem = f"{has}, which may mark a bad answer. If it does not, set {ignoring}"
-        if key == name and not _DISOWNING.get(name):
+        if key == name and not _DISOWNING.get(_gist(name)):
             problem += f", and otherwise marks: {{{key}: verdict}}"
     else:
         return None
@@ -132,8 +160,13 @@ def unread_mark(key: str, value: Any) -> FaultError | None:
 
 
 def _may_be_verdict(name: str, value: Any) -> bool:
+    if name in _DISOWNING:
+        return _looked_up(value, _VERDICTS) is _DISOWNING[name]
+    if name == "labels":
+        return isinstance(value, list) and any(one is False for one in value)
     if name not in LABELS:
-        return name in _DISOWNING and as_switch(value) is _DISOWNING[name]
+        is_word = isinstance(value, str) and not value.isdigit()
+        return name in _GRADES and is_word and _looked_up(value, _VERDICTS) is False
     # A word such as "maths" names a topic, and a number may be a class or a rating.
     if isinstance(value, str) and not re.fullmatch(r"\s*-?[\d.]+\s*", value):
         return _looked_up(value, _VERDICTS) is False

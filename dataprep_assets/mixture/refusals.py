@@ -52,9 +52,8 @@ def require_documents(
         )
         if lacking.documents and not any(size.documents for size in others):
             raise RefusedError(
-                f"where is null for all {lacking.documents:,} documents of {name}, as it is if "
-                "they lack the field. Put where under the sources that have the field, or give it "
-                "a default, as in coalesce(score, 0)."
+                f"where is null for every document of {name}, as it is if they lack a field. Put "
+                "where under the sources that have the field, or give it a default with coalesce."
             )
     if used and not any(totals.for_training(name).documents for name in settings.sources):
         raise RefusedError(

@@ -74,7 +74,8 @@ class Where:
                 raise RefusedError(f"{rule.setting}: {problem}{hint}")
             for file, fields, _ in files:
                 if fields and file.source in rule.sources:
-                    _require_numbers(rule, file, fields.summary, rule.condition.numbers - signals)
+                    numbers = _numbers(rule.condition, self._summaries[file.corpus], signals)
+                    _require_numbers(rule, file, fields.summary, numbers)
 
     def verdicts(
         self,
@@ -93,7 +94,8 @@ class Where:
             measured = signals.columns(table, names) if signals else {}
             paths = [path for path in rule.condition.paths if ".".join(path) not in known]
             with _explained(rule, file, summary):
-                for places, columns in _runs(paths, rule.condition.numbers, fields, summary, lines):
+                numbers = _numbers(rule.condition, summary, {*known})
+                for places, columns in _runs(paths, numbers, fields, summary, lines):
                     columns |= {n: one.take(array_of(places)) for n, one in measured.items()}
                     columns[TOKENS] = array_of(sizes[places])
                     own[places] = self._evaluate(rule.condition, columns)
@@ -118,6 +120,14 @@ class Where:
                 return np.asarray(cursor.sql(query).fetchnumpy()["code"])
 
 
+def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> Set[str]:
+    """Return the fields to read as numbers, with those that are ranked against such a field."""
+    types = {name: str(kind) for name, kind in corpus.types.items()} if condition.ranked else {}
+    known = {name for name, kind in types.items() if kind.startswith((*_NUMBERS, "string"))}
+    known = (known - corpus.no_numbers.keys()) | condition.numbers
+    return condition.numbers.union(*(one for one in condition.ranked if one & known)) - signals
+
+
 def _require_numbers(rule: Rule, file: SourceFile, summary: FieldSummary, names: Set[str]) -> None:
     """Raise if a field that the condition takes for a number has a value that is none."""
     for name in sorted(names & summary.no_numbers.keys()):
@@ -127,6 +137,10 @@ def _require_numbers(rule: Rule, file: SourceFile, summary: FieldSummary, names:
         cure = f"TRY_CAST({column} AS DOUBLE) in its place, which leaves such records out"
         if re.fullmatch(r"\s*[+-]?\d+,\d+\s*", text):
             cure = f"replace({column}, ',', '.')::DOUBLE in its place, if that is a decimal comma"
+        if re.fullmatch(r"\s*[+-]?\d{1,3}(,\d{3})+(\.\d+)?\s*", text):
+            cure = f"replace({column}, ',', '')::DOUBLE in its place, if a comma marks thousands"
+        if text.endswith("%"):
+            cure = f"rtrim({column}, '%')::DOUBLE in its place"
         raise RefusedError(
             f"{file.corpus}/{file_name(file.key)}:{line}: {name} is {quoted}, and {rule.setting} "
             f"needs a number. Mend the value, or write {cure}."
@@ -173,6 +187,8 @@ def _explained(rule: Rule, file: SourceFile, summary: FieldSummary) -> Iterator[
     except (duckdb.Error, ValueError) as error:
         problem = str(error).splitlines()[0].rstrip(".")
         found = f" {fields_found(summary)}" if summary.found else ""
+        if problem.startswith("Binder Error") and "VARCHAR" in problem:
+            found += " To read a text as a number, write TRY_CAST(name AS DOUBLE)."
         raise RefusedError(
             f"{rule.setting} cannot be evaluated on {file.corpus}/{file.key}: {problem}.{found}"
         ) from None

@@ -38,6 +38,8 @@ class Condition:
     """The fields that it reads, apart from `tokens`. No path lies below another."""
     numbers: frozenset[str] = frozenset()
     """The fields that it only compares with numbers, or computes with."""
+    ranked: tuple[frozenset[str], ...] = ()
+    """The groups of fields that it compares by size, and uses for nothing else but numbers."""
 
     @property
     def fields(self) -> list[str]:
@@ -81,8 +83,15 @@ def parse_condition(sql: str) -> Condition:
         raise ValueError(f'"{twice[0]}" is spelled in two ways, which SQL does not tell apart')
     outermost = (p for p in paths if not any(p[:end] in paths for end in range(1, len(p))))
     numeric, nullable = Counter(_numeric_columns(clause)), Counter(_null_tests(clause))
-    numbers = frozenset(".".join(p) for p in numeric if numeric[p] + nullable[p] == uses[p])
-    return Condition(sql, tuple(sorted(path for path in outermost if path[0] != TOKENS)), numbers)
+    groups = list(_ranked_columns(clause))
+    as_numbers = numeric + nullable + Counter(path for group in groups for path in group)
+    only = {path for path in uses if as_numbers[path] == uses[path]}
+    return Condition(
+        sql,
+        tuple(sorted(path for path in outermost if path[0] != TOKENS)),
+        frozenset(".".join(path) for path in only if numeric[path]),
+        tuple(frozenset(map(".".join, group)) for group in groups if only.issuperset(group)),
+    )
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:
@@ -94,11 +103,19 @@ def _nodes(node: Any) -> Iterator[dict[str, Any]]:
 
 
 def _operands(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield what a node works on. `coalesce` stands for each of its own operands."""
+    """Yield what a node works on. `coalesce` and the like stand for their own operands."""
     named = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
     arguments = [one.get("expression", one) for one in node.get("arguments", ())]
     for operand in (*named, *node.get("children", ()), *arguments):
-        yield from _operands(operand) if operand["type"] == "OPERATOR_COALESCE" else [operand]
+        picks = operand.get("function_name", "").lower() in ("greatest", "least", "nullif")
+        if picks or operand["type"] == "OPERATOR_COALESCE":
+            yield from _operands(operand)
+        else:
+            yield operand
+
+
+def _operand_columns(node: dict[str, Any]) -> list[Path]:
+    return [tuple(one["column_names"]) for one in _operands(node) if "column_names" in one]
 
 
 def _is_number(node: dict[str, Any]) -> bool:
@@ -115,17 +132,22 @@ def _numeric_columns(clause: Any) -> Iterator[Path]:
     for node in _nodes(clause):
         compares = str(node.get("type")).startswith("COMPARE_")
         if _computes(node) or (compares and any(map(_is_number, _operands(node)))):
-            yield from (
-                tuple(one["column_names"]) for one in _operands(node) if "column_names" in one
-            )
+            yield from _operand_columns(node)
+
+
+def _ranked_columns(clause: Any) -> Iterator[list[Path]]:
+    """Yield the columns of each comparison by size that has nothing but columns."""
+    for node in _nodes(clause):
+        if re.match("COMPARE_(LESS|GREATER|(NOT_)?BETWEEN)", str(node.get("type"))):
+            columns = _operand_columns(node)
+            if len(columns) == len(list(_operands(node))) and (TOKENS,) not in columns:
+                yield columns
 
 
 def _null_tests(clause: Any) -> Iterator[Path]:
     for node in _nodes(clause):
         if node.get("type") in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
-            yield from (
-                tuple(one["column_names"]) for one in _operands(node) if "column_names" in one
-            )
+            yield from _operand_columns(node)
 
 
 def _columns(node: Any, variables: frozenset[str]) -> Iterator[Path]:

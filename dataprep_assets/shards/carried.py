@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from dataprep_assets.corpus.text import Transform
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.fields.field_file import FieldFile, missing_field, nested
 from dataprep_assets.fields.job import FieldSummary, merged
@@ -39,6 +40,15 @@ class Carried:
 
         return not all(map(pa.types.is_primitive, self.types.values()))
 
+    def require_plain_keys(self, setting: str, transform: Transform) -> None:
+        """Raise if a key holds what cleaning removes. Stand-ins would make several keys one."""
+        for field, kind in self.types.items():
+            if any(transform.without_pii(key) != key for key in _keys_in(kind)):
+                raise RefusedError(
+                    f"{setting}: {field} has an address as a key, which clean.pii cannot replace. "
+                    "Leave it out, or name the fields below it that you need."
+                )
+
     def identity(self) -> list[tuple[str, str, str]]:
         return [(name, field, str(self.types[field])) for name, field in self.names.items()]
 
@@ -68,6 +78,12 @@ class Carried:
 def as_json(value: Any) -> str:
     """Spell a value for which JSON has no type."""
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _keys_in(kind: Any) -> Iterator[str]:
+    for inner in map(kind.field, range(kind.num_fields)):
+        yield inner.name
+        yield from _keys_in(inner.type)
 
 
 def _feature(kind: Any) -> str:

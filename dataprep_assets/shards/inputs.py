@@ -57,7 +57,11 @@ class BuildInputs:
         if not (names := self.mix.config.fields):
             return None
         files = list(field_files(self.task.inputs).values())
-        return Carried.of(f"datasets.{self.mix.entry}.fields", names, files)
+        carried = Carried.of(setting := f"datasets.{self.mix.entry}.fields", names, files)
+        for step in self.mix.corpora.values():
+            if step.rule.transform:
+                carried.require_plain_keys(setting, step.rule.transform)
+        return carried
 
     def description(self, side: SplitFiles, splits: Splits, tokenizer_name: str) -> Description:
         cache, listed = self.task.cache, self.mix.listed

@@ -36,10 +36,11 @@ def hidden(text: str) -> str:
     """Return a URL with a handle in place of its credentials, and any other text as it is."""
     if not (url := _URL.fullmatch(text)) or _HANDLE.search(text):
         return text
-    is_web = url["scheme"] in ("http://", "https://")
+    scheme = url["scheme"].lower()
+    is_web = scheme in ("http://", "https://")
     rest, query = _split_query(url["rest"])
     user = url["user"] or ""
-    has_key = url["scheme"] in ("s3://", "s3a://", "hf://", "gs://") and user
+    has_key = scheme in ("s3://", "s3a://", "hf://", "gs://") and user
     is_signed = re.search(r"(?i)(^|&)[\w-]*(sig|signature|token)=", query)
     if re.search(r"://[^/@?]*:(?!\d+[/?])[^@]*@", text) or (not is_web and (has_key or is_signed)):
         raise SettingsError(
@@ -53,7 +54,7 @@ def hidden(text: str) -> str:
     naming = [one for one in query.split("&") if not (is_file and _SIGNING.fullmatch(one))]
     handle = f"hidden-{xxhash.xxh3_64_hexdigest(repr((rest, naming)).encode())[:12]}"
     _by_handle[handle] = Credentials(user, query)
-    return f"{url['scheme']}{handle}@{rest}"
+    return f"{scheme}{handle}@{rest}"
 
 
 def _split_query(rest: str) -> tuple[str, str]:

@@ -109,7 +109,7 @@ class Tokens(SourceStep):
             files += [task.file] if records and task.file else []
             if not (names := {name for name in names if file.absent.get(name, 0) >= records}):
                 return None
-        unread = (unread_fields(file, self.rule) for file in files[:_FILES_LOOKED_AT])
+        unread = (unread_fields(file, self.rule, names) for file in files[:_FILES_LOOKED_AT])
         if not (others := next(filter(None, unread), None)):
             return None
         return (

@@ -31,6 +31,8 @@ def after_c4(text):
             "- [] a task",
             "取数组[1]的值",
         ],
+        *["Call zip(a,[1] + b) on them.", 'It has "ids":[1] in it.', "jq '.items.[1] | .name'"],
+        *["Then xs.[1] is the second.", "It follows from Refs. [12]", "Use f(a,[1] or b) here."],
         *["It is a list.[0] is its head.", "mode = options[edit]", "Held in summer.[2020] Next"],
     ],
 )
@@ -45,6 +47,9 @@ def test_a_bracket_that_may_mean_something_stays(text):
         ("He left,[4][15] and said so.\u201d[6] Then", "He left, and said so.\u201d Then"),
         ("Use argv[1] as in C (1978).[2]", "Use argv[1] as in C (1978)."),
         ("It sank[citation needed] there.[citation needed]", "It sank there."),
+        ("Built in 1901.[3] Use argv[0] and x = [].", "Built in 1901. Use argv[0] and x = []."),
+        ("So E = mc2. It was 1905.[3]The next", "So E = mc2. It was 1905.The next"),
+        ("Он ушёл.[2] «Да», сказал он.[3] 1901 год", "Он ушёл. «Да», сказал он. 1901 год"),
         ("Early history[edit]", "Early history"),
         ("它建于1901年。[3]后来被毁。", "它建于1901年。后来被毁。"),
     ],
@@ -59,7 +64,7 @@ def test_a_citation_mark_goes(text, expected):
 )
 def test_line_ends_and_blank_lines_change_no_signal(project, clean):
     plain = "\n\n".join(prose(seed, 1) for seed in range(9))
-    blanks = ["\n \n", "\n\t\xa0\n", "\r\n\r\n", "\r\n \r\n", "\r\r"]
+    blanks = ["\n \n", "\n\t\xa0\n", "\r\n\r\n", "\r\n \r\n", "\r\r", "\n\u200b\ufeff\n"]
     project.write("a.jsonl", [plain, *(plain.replace("\n\n", blank) for blank in blanks)])
     project.configure(corpus={"clean": clean}, dataset={"format": "documents"})
     built(project)

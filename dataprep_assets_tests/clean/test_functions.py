@@ -198,6 +198,14 @@ def test_a_function_that_remembers_or_gambles_stops_the_build(project, head, bod
     assert project.published() is None
 
 
+def test_a_file_may_register_something_that_cannot_be_registered_twice(project):
+    project.write("a.jsonl", ["kept", "dropped"])
+    head = "import fractions\nassert not hasattr(fractions, 'ours')\nfractions.ours = True"
+    use(project, "return document if document.text == 'kept' else Drop('no')", head)
+    assert project.run("build", "--workers", "1").returncode == 0
+    assert texts_written(project) == ["kept"]
+
+
 def test_a_function_may_cache_and_may_change_its_fields(project):
     project.put("a.jsonl", jsonl({"text": "one", "tags": [tag]} for tag in "aab"))
     body = "cache[tag := document.fields['tags'].pop()] = 1\n"

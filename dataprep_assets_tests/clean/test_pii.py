@@ -59,6 +59,20 @@ def test_each_kind_can_be_switched_off():
     assert without_pii(text, PiiSettings(ip_addresses=False)).text == "email@example.com at 8.8.8.8"
 
 
+def test_a_carried_field_is_judged_by_its_name_and_may_have_no_address_as_a_key(project):
+    record = {"text": "x", "ip": "5.9.144.226", "version": "4.18.63.110"}
+    project.put("a.jsonl", jsonl([record | {"likes": {"by": [{"ann@mail.test": 1}]}}]))
+    dataset = {"format": "documents", "fields": ["ip", "version"]}
+    project.configure(corpus={"clean": {"pii": True}}, dataset=dataset)
+    built(project)
+    (line,) = written(project)
+    assert (line["ip"], line["version"]) == ("22.214.171.124", "4.18.63.110")
+    project.configure(dataset={"fields": ["likes"]})
+    reason = project.build().failed[0].reason
+    assert "likes has an address as a key" in reason
+    assert "ann@" not in reason
+
+
 def test_no_replaced_address_is_in_anything_published(project):
     secret = "ann@mail.test"
     record = {"title": f"Ask {secret}", "body": "A body. " * 20, "url": "https://site.test/a"}

@@ -32,6 +32,12 @@ def keys(project, *patterns, **settings):
         (["auxiliary_train/train-00000-of-00001"], ["algebra/test-00000-of-00001"]),
         (["blood-test-results", "contest", "latest", "train", "valley"], []),
         (["test", "validation"], []),
+        (["dev-docs", "evaluation-reports", "testing-guides", "training-manuals"], []),
+        (["dev.to", "training.gov.au"], []),
+        (["blogs/dev-notes", "train"], ["test_hard", "de/devset", "fr/validation"]),
+        (["auxiliary_train/arc"], ["test/anatomy_test", "dev/anatomy_dev"]),
+        (["wikiTrain"], ["wikiTest", "wikiValid"]),
+        (["0_train"], ["1_test", "2_val"]),
     ],
 )
 def test_only_the_training_split_is_read(project, read, others):
@@ -50,10 +56,19 @@ def test_a_pattern_may_name_another_split(project):
     assert keys(project, "raw", "raw/validation-*") == ["train-0.jsonl", "validation-0.jsonl"]
 
 
-def test_a_source_tree_has_no_splits(project):
-    for name in ("model.py", "test.py", "train.py"):
+@pytest.mark.parametrize(
+    ("read", "others"),
+    [
+        (["eval.py", "test.py", "train.py"], []),
+        ([*(f"src/{n}.c" for n in range(6)), "test/a.c", "train/a.c"], []),
+        (["README.md", "wiki.train.txt"], ["wiki.test.txt", "wiki.valid.txt"]),
+        (["README", "train/pos/1.txt"], ["test/pos/1.txt"]),
+    ],
+)
+def test_whole_files_may_have_splits_and_a_source_tree_has_none(project, read, others):
+    for name in read + others:
         project.put(name, b"pass")
-    assert keys(project, "raw", read_as="text") == ["model.py", "test.py", "train.py"]
+    assert keys(project, "raw", read_as="text") == read
 
 
 def test_every_split_of_an_evaluation_set_is_searched_for(project):
@@ -134,3 +149,5 @@ def test_a_text_field_that_no_record_has_is_refused(project):
     reason = project.build().failed[0].reason
     assert 'no record has a value in "bodyy"' in reason
     assert "The other fields are: body." in reason
+    project.put("b.jsonl", b'{"title": "B", "bodyy": null, "url": "https://site.test"}\n')
+    built(project)

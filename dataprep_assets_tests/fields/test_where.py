@@ -226,6 +226,8 @@ def test_a_csv_column_is_found_in_any_case(table):
     ("cell", "cure", "kept"),
     [
         ("3,5", "replace(score, ',', '.')::DOUBLE", [1, 2]),
+        ("50%", "rtrim(score, '%')::DOUBLE", [1, 2]),
+        ("1,234", "replace(score, ',', '')::DOUBLE", [1, 2]),
         ("#DIV/0!", "TRY_CAST(score AS DOUBLE)", [2]),
     ],
 )
@@ -242,6 +244,7 @@ def test_a_cell_that_is_no_number_is_named_with_a_cure_that_works(table, cell, c
     [
         ("score >= 4", [2, 3]),
         ("score = 4", [2]),
+        ("greatest(score, 0) > 4", [3]),
         ("score IS NOT NULL AND round(score) BETWEEN 3 AND 4", [1, 2]),
         ("coalesce(score, 9) > 8", [3, 4]),
         ("score = '10'", [3]),
@@ -251,6 +254,19 @@ def test_numbers_that_json_holds_as_text_are_compared_as_numbers(project, where,
     scores = enumerate(["1", "3.9", 4, "10", None])
     project.put("a.jsonl", jsonl({"id": n, "text": f"text {n}", "score": s} for n, s in scores))
     assert taken(project, format="documents", where=where) == wanted
+
+
+def test_two_fields_that_hold_numbers_as_text_are_compared_as_numbers(project):
+    votes = [("10", "9", "2024-10-01"), ("9", "10", "2024-09-01")]
+    records = (
+        {"id": n, "text": "x", "up": up, "down": down, "day": day, "due": "2024-09-15"}
+        for n, (up, down, day) in enumerate(votes)
+    )
+    project.put("a.jsonl", jsonl(records))
+    assert taken(project, format="documents", where="up > down") == [0]
+    assert taken(project, where="day < due") == [1]
+    project.put("b.jsonl", jsonl([{"id": 2, "text": "y", "up": "#DIV/0!", "down": "1"}]))
+    assert 'web/b.jsonl:1: up is "#DIV/0!"' in refusal(project, where="up > down")
 
 
 @pytest.mark.parametrize("second_file", [False, True])
@@ -272,7 +288,7 @@ def test_a_condition_that_needs_gigabytes_is_stopped(table):
 @pytest.mark.parametrize("sources", [["web", "books"], {"web": 1, "books": 1}])
 def test_a_source_that_lacks_the_field_is_not_lost(scored, sources):
     scored.add_corpus("books", ["one", "two"])
-    assert "where is null for all 2 documents of books" in refusal(
+    assert "where is null for every document of books" in refusal(
         scored, sources=sources, where="score > 1"
     )
 

@@ -52,6 +52,15 @@ UNCLEAR = {
     "weight": [bad(weight=0.5)],
     "is_correct": [bad(is_correct=False)],
     "skip": [bad(skip=True)],
+    **{key: [bad(**{key: False})] for key in ("isChosen", "tests_passed", "use_for_training")},
+    **{key: [bad(**{key: 0})] for key in ("Label", "sample_weight", "reward")},
+    "labels": [bad(labels=[True, False])],
+    "verdict": [bad(verdict="thumbs_down")],
+    "messages.calculate_loss": [bad_answer(calculate_loss=False)],
+    "messages.no_loss": [bad_answer(no_loss=True)],
+    "Image_1": [bad(Image_1="car.jpg")],
+    "image": [dialogue("<image>\nWhat is it?", "WRONG")],
+    "input": [bad(input="WRONG")],
     "messages.train_detail": [bad_answer(train_detail=[{"end_offset": 3, "train": False}])],
     "messages.label": [bad_answer(label=False)],
     "messages.mask": [bad_answer(mask=True)],
@@ -79,6 +88,13 @@ def test_any_key_can_be_named_as_the_verdict(trained, project):
     assert trained(*records, marks={"grade": "verdict"}) == {5: "Four."}
     assert labels(project) == [("WRONG", False), ("Four.", True), ("WRONG", False)]
     assert findings_of(project, "fault") == [(4, "unclear_mark")]
+
+
+def test_keys_that_say_nothing_against_an_answer_are_no_fault(trained):
+    keys = {"reward": -2.5, "rating": 0, "labels": [-100, 5], "is_valid": True, "verified": False}
+    asked = user("What does <image> do in SVG?") | {"calculate_loss": False}
+    turns = {"messages": [asked, assistant("It embeds.", calculate_loss=True)]}
+    assert trained(turns | keys) == {1: "It embeds."}
 
 
 def test_a_label_can_be_a_class(trained):

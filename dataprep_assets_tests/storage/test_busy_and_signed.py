@@ -96,6 +96,22 @@ def test_a_token_is_used_and_is_neither_stored_nor_shown(project, server, url):
     assert SECRET not in said
 
 
+@pytest.mark.parametrize("start", [f"http://{SECRET}@", f"HTTP://{SECRET}@"])
+@pytest.mark.parametrize("excluding", [f"http://{SECRET}@", "http://"])
+def test_exclude_holds_for_urls_with_a_token(project, server, start, excluding):
+    server.secret = SECRET
+    server.files = {f"/{name}.jsonl": jsonl([{"text": name}]) for name in "ab"}
+    server.headers["Content-Type"] = "text/html"
+    server.files["/"] = b'<a href="a.jsonl">a</a> <a href="b.jsonl">b</a>'
+    files = f"{start}{server.host}/*.jsonl"
+    corpus = {"files": files, "exclude": f"{excluding}{server.host}/b.jsonl"}
+    project.configure(corpus, {"format": "documents"})
+    built(project)
+    assert texts_written(project) == ["a"]
+    stored = (file.read_bytes() for file in project.out.rglob("*") if file.is_file())
+    assert not any(SECRET.encode() in content for content in stored)
+
+
 def test_a_renewed_signature_redoes_nothing(project, server):
     server.files = {"/a.jsonl": jsonl([{"text": "one"}])}
     for server.secret in ("first", "second"):

@@ -1,5 +1,6 @@
 """Replaces email addresses and public IP addresses, in time linear in the text's length."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -28,15 +29,21 @@ def without_pii(text: str, settings: PiiSettings) -> Replaced:
     return Replaced(text, emails, ipv4 + ipv6)
 
 
-def value_without_pii(value: Any, settings: PiiSettings) -> Any:
-    """Return a record's value with the addresses replaced in each of its texts."""
+def value_without_pii(value: Any, settings: PiiSettings, name: str = "") -> Any:
+    """Return a record's value with the addresses replaced in each of its texts.
+
+    The field's name is their context, and tells `ip` from `version`.
+    """
     if isinstance(value, dict):
-        return {key: value_without_pii(item, settings) for key, item in value.items()}
+        return {key: value_without_pii(item, settings, str(key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [value_without_pii(item, settings) for item in value]
+        return [value_without_pii(item, settings, name) for item in value]
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
-    return without_pii(value, settings).text if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    lead = re.sub(r"\W", " ", name) + ": "
+    return without_pii(lead + value, settings).text[len(lead) :]
 
 
 def _replaced(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:

@@ -34,6 +34,7 @@ _COMMON = {"com", "org", "net", "edu", "gov", "test", "example"}
 _UNREGISTERED = {"test", "example", "invalid", "local", "localdomain", "internal", "intranet"}
 _UNREGISTERED |= {"lan", "corp", "home", "onion", "uucp", "bitnet", "con", "测试", "測試", "テスト"}
 _UNREGISTERED |= {"테스트", "испытание", "тест", "δοκιμή", "परीक्षा", "إختبار", "טעסט"}
+_MAIL_HOSTS = {"gmail", "yahoo", "hotmail", "outlook", "aol", "icloud", "qq", "163", "yandex"}
 _ALSO_FILE_TYPES = {"py", "sh", "md", "rs", "so"}
 # These are domains' endings too, but after an @ they are nearly always a file's or a field's.
 _WORDS_OF_CODE = {"zip", "mov", "java", "target", "data", "dot", "map", "new", "next", "call"}
@@ -204,16 +205,21 @@ def _is_address(before: str, name: str, domain: str, after: str) -> bool:
     host, _, ending = domain.lower().rpartition(".")
     if len(name) < 3 and "a" <= after[:1] <= "z":
         return False
-    if _VERSION.match(domain) or _CODE.match(name):
+    if _VERSION.match(domain):
         return False
-    if ending not in _COMMON and _is_code_or_mention(before, name, host, ending, after):
+    # A product such as self.x@self.net, or Kotlin's this@Main.test.
+    may_be_code = _CODE.match(name) and (_CODE.match(host) or domain[0].isupper())
+    is_other = may_be_code or (
+        ending not in _COMMON and _is_code_or_mention(before, name, host, ending, after)
+    )
+    if (is_other or name in ("git", "hg")) and not _is_called_mail(before, after):
         return False
     # A variable in a template, or a handle such as @ann@mastodon.social.
     if before.endswith(("$", "@")) or (before.endswith("%") and len(name) == 1):
         return False
     if host in ("openssh", "libssh") and not name.isalpha():
         return False
-    is_login = name in ("git", "hg") or _REMOTE_PATH.match(after)
+    is_login = host not in _MAIL_HOSTS and _REMOTE_PATH.match(after)
     if (is_login or ("://" in before and _IN_URL.search(before))) and not _has_password(after):
         return False
     if ("sh" in before or "sftp" in before or "Jump" in before) and _LOGIN.search(before):
@@ -224,6 +230,10 @@ def _is_address(before: str, name: str, domain: str, after: str) -> bool:
     return not is_message_id or bool(_HOLDS_SENDER.search(name))
 
 
+def _is_called_mail(before: str, after: str) -> bool:
+    return (before.endswith("<") and after.startswith(">")) or bool(_CALLED_MAIL.search(before))
+
+
 def _has_password(after: str) -> bool:
     """Return whether an address is the user in a URL, with a password and a host after it."""
     return bool(re.match(r"(?::[^\s/@]*)?@\w", after))
@@ -231,12 +241,10 @@ def _has_password(after: str) -> bool:
 
 def _is_code_or_mention(before: str, name: str, host: str, ending: str, after: str) -> bool:
     """Judge an address whose ending, such as .to or .py, is also a word of code."""
-    if before.endswith("<") and after.startswith(">"):
-        return False
     is_call = after.startswith("(") and not re.match(r"\((?:[A-Z][a-z]|[^\0-\x7f])", after)
     is_product = len(name) == 1 and len(host) == 1
     is_mention = host.isascii() and not name.isascii() and _patterns().unspaced_name.match(name[-1])
     is_file = ending in _ALSO_FILE_TYPES and before.endswith("/")
     is_field = ending in _WORDS_OF_CODE or after.startswith("$") or _CODE.match(host)
-    is_other = is_call or is_product or is_mention or is_file or is_field
-    return bool(is_other) and not _CALLED_MAIL.search(before)
+    is_factor = _CODE.match(name) and host.rpartition(".")[2] not in (*_COMMON, "ac", "co")
+    return bool(is_call or is_product or is_mention or is_file or is_field or is_factor)

@@ -96,14 +96,17 @@ _CURRENCIES = (*"€£₫₺₽", "Rp", "Rp.", "R$")
 _SURELY_VERSION = re.compile(",v |ver[sz]|wersj|firmware|build|верси|版|バージョン|버전")
 _PRODUCT = re.compile(r"\b(?!DNS|NTP|The)[A-Z]\w+ (?:Server|Client) \Z")
 _PACKAGE = re.compile(
-    r"(?:(?P<browser>(?<![\w/.])(?!IP|TCP|UDP)[A-Z][A-Za-z]+/)|\.\w+:[\w.-]+:"
+    r"(?:(?P<browser>(?<![\w/.])(?!IP|TCP|UDP|User|Client|Host|Peer)[A-Z][A-Za-z]+/)"
+    r"|\.\w+:[\w.-]+:"
     r"|[A-Za-z]\d*(?<![iI][pP])(?<!host)(?<!addr)[/_-])\Z"
 )
 _NAME = re.compile(r"(?:[A-Za-z+]@|[=<>~!]=|[~^]|\b[A-Z][\w.+#]*[a-zA-Z+#] \(?)\Z")
 _NETWORK_BEFORE = ("://", "://[", "\\\\", "root@", "admin@", "user@", "::ffff:", " @")
-_RECORD = re.compile(r"(?:IN\s+|\t|  )A\s+\Z")
+# An address follows the type of a DNS record, or the time in a log.
+_RECORD = re.compile(r"(?:(?:IN\s+|\t|  )A\s+|:\d\d:\d\d(?:\.\d+)?Z?\]?[ \t,;|]+)\Z")
 _NETWORK_AFTER = re.compile(
     r":\d{1,5}(?!\.?\d)|/(?:3[0-2]|[12]\d|8)(?!\.?\d|/)|/255\.|#53| - - \[| port \d|\.in-addr"
+    r"|[ \t,;|\"]+(?:GET|POST|PUT|HEAD|DELETE|PATCH|OPTIONS|CONNECT|TCP|UDP)\b"
 )
 
 
@@ -162,7 +165,7 @@ def _is_address(numbers: list[int], before: str, after: str) -> bool:
     calls_it_version = bool(nearest and nearest["version"])
     if nearest and _LINKING.fullmatch(words, nearest.end()):
         return not calls_it_version
-    if not is_low or (is_resolver and not calls_it_version) or _RECORD.search(before[-12:]):
+    if not is_low or (is_resolver and not calls_it_version) or _RECORD.search(before[-20:]):
         return True
     if _NAME.search(before[-30:]) and (is_small or not before.endswith(" ")):
         return False

@@ -21,7 +21,7 @@ from dataprep_assets.engine.keys import NamedValues
 from dataprep_assets.project.cleaning import CleanSettings
 
 _VERSION = 2
-_BLANK_LINE = re.compile(r"\n[^\S\n]++(?![^\n])")
+_BLANK_LINE = re.compile(r"\n(?:[^\S\n]|[\u200b-\u200f\u2060\ufeff])++(?![^\n])")
 
 
 def as_measured(text: str) -> str:
