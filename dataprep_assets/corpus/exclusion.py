@@ -44,7 +44,7 @@ class Exclusion:
         return self._is_hit(self._rules, path, url, self._files)
 
     def excludes_folder(self, top: Location, path: str) -> bool:
-        return self._is_hit(self._folder_rules, path, (top / path).url, self.folders)
+        return bool(self) and self._is_hit(self._folder_rules, path, (top / path).url, self.folders)
 
     def _is_hit(self, rules: list[_Rule], path: str, url: str, excluded: set[str]) -> bool:
         plain = without_handle(url)

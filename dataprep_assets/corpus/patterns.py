@@ -70,6 +70,8 @@ def expand(
 
 def _unmatched(parts: list[str], folder: str) -> frozenset[int]:
     """Return the places in a pattern's parts at which it may go on below a folder."""
+    if parts[0] == "**" and len(parts) <= 2:
+        return frozenset(range(len(parts)))
 
     def skipping(places: Iterable[int]) -> set[int]:
         found = set(places)

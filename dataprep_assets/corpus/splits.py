@@ -12,6 +12,7 @@ _SPLIT = re.compile(
     r"|validation|valid|val|dev|testing|test|evaluation|eval|holdout|heldout)"
     r"(?:[_-]?(?:set|data|split))?(?![a-z])"
 )
+_ANY_WORD = re.compile("train|val|dev|test|ldout")
 _CAMEL_CASE = re.compile("(?<=[a-z])(?=[A-Z])")
 _HUB_SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
 _SUFFIX = re.compile(r"\.\w+(?:\.(?:zstd?|gz|gzip|bz2|xz|snappy))?\Z")
@@ -35,6 +36,8 @@ def other_splits(paths: Collection[str], is_tree: bool = False) -> set[str]:
 
     A tree of whole files has splits only if all but a few, such as a README, are in one.
     """
+    if not any("train" in path.lower() for path in paths):
+        return set()
     names = {path: set(_names_in(path, is_tree)) for path in paths}
     if is_tree and sum(not some for some in names.values()) > _MOST_FILES_BESIDE_SPLITS:
         return set()
@@ -58,6 +61,8 @@ def other_splits(paths: Collection[str], is_tree: bool = False) -> set[str]:
 
 
 def _names_in(path: str, is_tree: bool) -> Iterator[_Name]:
+    if not _ANY_WORD.search(path.lower()):
+        return
     *folders, file = parts = _CAMEL_CASE.sub("_", path).lower().split("/")
     # train.py and test.py are programs.
     for depth, part in enumerate(folders if is_tree and not _PROSE.match(file) else parts):
