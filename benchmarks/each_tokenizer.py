@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from main_job import TOKENIZER, datatrove, ours
 from measure import WORK, median
 
-from dataprep_assets.tokens.sources import BUILT_IN
+from dataprep_assets.tokens.tokenizer.sources import BUILT_IN
 
 RUNS = 3
 ON_THE_HUB = {

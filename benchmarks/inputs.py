@@ -25,7 +25,7 @@ from resiliparse.parse.encoding import bytes_to_str
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
 from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 

@@ -4,21 +4,21 @@ from contextlib import suppress
 from functools import cache, partial
 
 from dataprep_assets.clean.cleaning import Cleaning
-from dataprep_assets.clean.evaluations_step import Evaluations
 from dataprep_assets.clean.signals.step import SignalsStep
-from dataprep_assets.clean.step import Contamination
-from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.listing import list_corpus
-from dataprep_assets.corpus.patterns import fixed_part, without_matches
-from dataprep_assets.corpus.presets import preset_places
+from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
+from dataprep_assets.corpus.listing.corpora import list_corpus
+from dataprep_assets.corpus.listing.files import list_inputs
+from dataprep_assets.corpus.listing.patterns import fixed_part, without_matches
+from dataprep_assets.corpus.listing.presets import preset_places
+from dataprep_assets.corpus.listing.web_listings import WebListings
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.corpus.text import DEFAULT_FIELDS, TextRule
-from dataprep_assets.corpus.web_listings import WebListings
+from dataprep_assets.decontaminate.evaluations_step import Evaluations
+from dataprep_assets.decontaminate.step import Contamination
 from dataprep_assets.dedup.bands_step import Bands
 from dataprep_assets.dedup.minhash_step import MinHash
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.step import Step
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.step import Step
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.step import Entropies
 from dataprep_assets.errors import DataprepError
@@ -26,22 +26,22 @@ from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
 from dataprep_assets.instruct.conversation_text import ConversationText
-from dataprep_assets.instruct.plan_step import TrainPlan
+from dataprep_assets.instruct.plan.step import TrainPlan
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.instruct.templates.choice import model_of_set
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import Settings
-from dataprep_assets.shards.earlier import earlier_build
-from dataprep_assets.shards.overlap import overlaps
+from dataprep_assets.shards.inspect.earlier import earlier_build
+from dataprep_assets.shards.inspect.overlap import overlaps
 from dataprep_assets.shards.step import Shards
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.estimate_step import TokenEstimate
-from dataprep_assets.tokens.resolve import resolve
+from dataprep_assets.tokens.estimate.step import TokenEstimate
 from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.step import Tokens
+from dataprep_assets.tokens.tokenizer.resolve import resolve
 
 
 def project_graph(

@@ -12,12 +12,12 @@ import pyarrow as pa
 from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.signals.step import SignalsStep, signal_files
 from dataprep_assets.clean.thresholds import judge
-from dataprep_assets.corpus.drops import DropTable
-from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.engine.step import Plans, Step
-from dataprep_assets.engine.task import Task
+from dataprep_assets.corpus.documents.drops import DropTable
+from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import Plans, Step
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, TableError
 from dataprep_assets.fields.reading import read_fields
 from dataprep_assets.graph import project_graph

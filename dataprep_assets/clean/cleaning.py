@@ -4,15 +4,15 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from dataprep_assets.clean.extra import require_extra
-from dataprep_assets.clean.function_files import FunctionFiles
 from dataprep_assets.clean.named_files import NamedFile, list_named
-from dataprep_assets.clean.rewriter import Rewriter
+from dataprep_assets.clean.rewrite.function_files import FunctionFiles
+from dataprep_assets.clean.rewrite.rewriter import Rewriter
 from dataprep_assets.clean.signals.measure import KeptOnly, Measurer
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.listing.web_listings import WebListings
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.corpus.web_listings import WebListings
-from dataprep_assets.engine.file_hashes import hash_now, plan_hashes
-from dataprep_assets.engine.task import Plan
+from dataprep_assets.engine.model.task import Plan
+from dataprep_assets.engine.plan.file_hashes import hash_now, plan_hashes
 from dataprep_assets.project.cleaning import CleanSettings
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dataprep_assets.corpus.formats.names import suffix_and_compression
+from dataprep_assets.corpus.listing.names import suffix_and_compression
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.documents import documents_of, reading_of
-from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Task
+from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import read_blocks
+from dataprep_assets.engine.model.step import RunContext
+from dataprep_assets.engine.model.task import Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.cleaning import C4Settings, CleanSettings
 from dataprep_assets.storage.inputs import InputFile
@@ -58,7 +58,7 @@ def by_kernels(
 def by_reference(
     texts: Sequence[str], c4: C4Settings | None, stop_words: Sequence[str]
 ) -> list[dict[str, Any]]:
-    from dataprep_assets.clean.reference import counts_of, signature_of
+    from dataprep_assets.clean.kernels.reference import counts_of, signature_of
 
     return [
         counts_of(text, c4, stop_words) | {"signature": signature_of(text, _NGRAM, _VALUES)}

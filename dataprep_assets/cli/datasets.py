@@ -2,12 +2,12 @@
 
 import argparse
 
-from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.spelling import did_you_mean
-from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 

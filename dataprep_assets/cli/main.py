@@ -21,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _hide_credentials(arguments)
         # Each command imports only what it needs.
-        status: int = import_module(f"dataprep_assets.cli.{arguments.command}").run(arguments)
+        status: int = import_module(f"dataprep_assets.cli.commands.{arguments.command}").run(
+            arguments
+        )
     except (KeyboardInterrupt, Exception) as error:
         # While pydantic builds a model, it turns Ctrl-C into the text of an error of its own.
         if isinstance(error, KeyboardInterrupt) or str(error).strip().endswith(

@@ -5,15 +5,15 @@ import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from dataprep_assets.cli.output import table, wrapped
-from dataprep_assets.engine.build_result import BuildResult
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.status import same_failures
-from dataprep_assets.engine.step import OF_PROJECT
-from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import OF_PROJECT
+from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.plan.status import same_failures
+from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import one_line
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted, some_of
-from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.tokens.step import Tokens
 
 MOST_LISTED = 20

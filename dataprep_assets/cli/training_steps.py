@@ -9,9 +9,9 @@ from typing import Annotated
 import msgspec
 
 from dataprep_assets.errors import DataprepError, SettingsError
-from dataprep_assets.shards.builds import VALIDATION_FOLDER, names_build, removed_build
-from dataprep_assets.shards.epochs import EpochOrder
-from dataprep_assets.shards.manifest import MANIFEST
+from dataprep_assets.loader.epochs import EpochOrder
+from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, names_build, removed_build
+from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 
 from dataprep_assets.cli.output import harmless, say, table
 from dataprep_assets.errors import one_line
+from dataprep_assets.instruct.convert.preferences import NOUNS
 from dataprep_assets.instruct.findings import ADVICE, Finding, Severity
-from dataprep_assets.instruct.notes import further_rows, ignored_note
-from dataprep_assets.instruct.plan import TrainingPlan
-from dataprep_assets.instruct.preferences import NOUNS
-from dataprep_assets.instruct.validation import FileReport
+from dataprep_assets.instruct.plan.schedule import TrainingPlan
+from dataprep_assets.instruct.validate.notes import further_rows, ignored_note
+from dataprep_assets.instruct.validate.validation import FileReport
 from dataprep_assets.report.wording import counted
 
 PLACES_SHOWN = 3

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataprep_assets.engine.cache import Reject
+from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.storage.inputs import InputFile
 
 ID_FIELD, TEXT_FIELD = "id", "text"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.file_hashes import hash_file, hashes_in, plan_hashes, save_hash
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.step import Plans, RunContext, Step
-from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.step import Plans, RunContext, Step
+from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.plan.file_hashes import hash_file, hashes_in, plan_hashes, save_hash
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.report.metadata import Check, Metadata, Table
 from dataprep_assets.report.wording import counted, some_of

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.clean.extra import require_extra, version_of
-from dataprep_assets.clean.rewriter import Rewriter
+from dataprep_assets.clean.rewrite.rewriter import Rewriter
 from dataprep_assets.clean.sample_check import check_kernels
-from dataprep_assets.corpus.record_step import RecordStep
+from dataprep_assets.corpus.documents.record_step import RecordStep
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.dedup.signatures import SUFFIX, SignatureJob
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.step import RunContext, Step
-from dataprep_assets.engine.task import Task, summed
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import RunContext, Step
+from dataprep_assets.engine.model.task import Task, summed
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.report.metadata import Metadata

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dataprep_assets.clean.rewriter import MAX_CHARACTERS, Rewriter
-from dataprep_assets.corpus.documents import ID_FIELD, documents_of, reading_of
-from dataprep_assets.corpus.jobs import Output
-from dataprep_assets.corpus.reader import Reading
-from dataprep_assets.corpus.records import Block
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.clean.rewrite.rewriter import MAX_CHARACTERS, Rewriter
+from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.project.datasets import NearSettings
 
 SUFFIX = "minhash"

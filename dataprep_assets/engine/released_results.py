@@ -6,8 +6,8 @@ from functools import partial
 import msgspec
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.cache import REJECTS, CacheDir, Receipt
-from dataprep_assets.engine.task import State, Task
+from dataprep_assets.engine.cache.entries import REJECTS, CacheDir, Receipt
+from dataprep_assets.engine.model.task import State, Task
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents import Document, documents_of, reading_of
-from dataprep_assets.corpus.jobs import Output
-from dataprep_assets.corpus.reader import Reading
+from dataprep_assets.corpus.documents.document import Document, documents_of, reading_of
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
-from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
 from dataprep_assets.entropy.patches import EntropyArray, PatchRule
 from dataprep_assets.entropy.results import BIN_NATS, BINS, ScoredFile

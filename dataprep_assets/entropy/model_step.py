@@ -6,15 +6,15 @@ from functools import partial
 
 from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.compute.processes import ProcessPool
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.fan_in import FanInStep
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.removed import FolderPerEntry
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.removed import FolderPerEntry
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import RunContext
+from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
 from dataprep_assets.entropy.preparation import (
     CALIBRATION_STEPS,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dataprep_assets.compute import progress
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, CheckpointFiles, find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
 from dataprep_assets.entropy.results import PreparedModel

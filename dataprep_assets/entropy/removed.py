@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.removed import Files, FolderPerEntry, RecordedCopies
+from dataprep_assets.engine.maintain.removed import Files, FolderPerEntry, RecordedCopies
+from dataprep_assets.engine.model.layout import Layout
 
 SOURCES, ENTROPIES = "entropy_sources", "entropies"
 CHUNK = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")

@@ -6,9 +6,9 @@ from itertools import accumulate, islice
 
 import xxhash
 
-from dataprep_assets.corpus.documents import documents_of, reading_of
-from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import read_blocks
 from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile

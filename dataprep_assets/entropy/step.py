@@ -9,13 +9,13 @@ from functools import partial
 
 import yaml
 
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.step import Plans, RunContext
-from dataprep_assets.engine.task import FilePlanner, Plan, State, Task, summed
+from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import Plans, RunContext
+from dataprep_assets.engine.model.task import FilePlanner, Plan, State, Task, summed
+from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.preparation import device_type

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.engine.cache import CacheEntry, Receipt
+from dataprep_assets.engine.cache.entries import CacheEntry, Receipt
 from dataprep_assets.fields.job import SIZE_BYTES, SUFFIX, FieldSummary
 from dataprep_assets.project.conditions import Path
 from dataprep_assets.project.spelling import did_you_mean

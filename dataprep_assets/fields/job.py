@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.jobs import Output
-from dataprep_assets.corpus.reader import Reading
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
 
 SUFFIX = "fields"

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep, first_rejects
 from dataprep_assets.corpus.formats.image_records import has_dotted_samples
 from dataprep_assets.corpus.formats.tar_members import scan
-from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, RejectingStep, first_rejects
+from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.findings import Findings
-from dataprep_assets.engine.garbage import BUILDS, Retention
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.removed import FolderPerEntry
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task
-from dataprep_assets.engine.verification import note_damaged
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.garbage import BUILDS, Retention
+from dataprep_assets.engine.maintain.removed import FolderPerEntry
+from dataprep_assets.engine.maintain.verification import note_damaged
+from dataprep_assets.engine.model.findings import Findings
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import RunContext
+from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.images.index import SAMPLE, IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, builds_of, outdated, publish, read_listed

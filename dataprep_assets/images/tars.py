@@ -8,10 +8,10 @@ from itertools import islice
 
 from braceexpand import braceexpand
 
-from dataprep_assets.corpus.exclusion import Exclusion
-from dataprep_assets.corpus.keys import partition_key
-from dataprep_assets.corpus.patterns import Expansion, expand, paths_below, shared_folder
-from dataprep_assets.corpus.splits import other_splits, splits_note
+from dataprep_assets.corpus.listing.exclusion import Exclusion
+from dataprep_assets.corpus.listing.keys import partition_key
+from dataprep_assets.corpus.listing.patterns import Expansion, expand, paths_below, shared_folder
+from dataprep_assets.corpus.listing.splits import other_splits, splits_note
 from dataprep_assets.errors import DataprepError, without_secrets
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.credentials import hidden

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import BadRecordError
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.instruct.calls import unpacked
+from dataprep_assets.instruct.convert.calls import unpacked
+from dataprep_assets.instruct.convert.keys import REASONING, strings_in
+from dataprep_assets.instruct.convert.layouts import converted
+from dataprep_assets.instruct.convert.preferences import preference_of
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.keys import REASONING, strings_in
-from dataprep_assets.instruct.layouts import converted
-from dataprep_assets.instruct.preferences import preference_of
 
 _TEXT_KEYS = ("content", "text", *REASONING)
 

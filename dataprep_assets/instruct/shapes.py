@@ -3,8 +3,8 @@
 from typing import Any
 
 from dataprep_assets.instruct.conversation import Call, Message
+from dataprep_assets.instruct.convert.layouts import layout_of
 from dataprep_assets.instruct.findings import FaultError, quoted
-from dataprep_assets.instruct.layouts import layout_of
 
 _ROLES = ("system", "user", "assistant", "tool")
 _FUNCTION = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dataprep_assets.corpus.formats.names import format_of
+from dataprep_assets.corpus.listing.names import format_of
 from dataprep_assets.errors import SettingsError, without_secrets
 from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.inputs import Format, InputFile

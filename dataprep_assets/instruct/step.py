@@ -6,35 +6,40 @@ from itertools import islice
 
 import numpy as np
 
-from dataprep_assets.corpus.formats.names import output_stem
-from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.corpus.rejects import REJECTS_CHECK, first_rejects
+from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, first_rejects
+from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.corpus.listing.names import output_stem
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import DropSpec, Kind
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.publishing import Publisher
-from dataprep_assets.engine.removed import RecordedCopies
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task, summed
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.removed import RecordedCopies
+from dataprep_assets.engine.model.kind import DropSpec, Kind
+from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.step import RunContext
+from dataprep_assets.engine.model.task import Plan, Task, summed
+from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.instruct.conversation_text import ConversationText
-from dataprep_assets.instruct.examine import SWITCHED_OFF, Options
+from dataprep_assets.instruct.convert.preferences import LABELLED, NOUNS, PAIRS
 from dataprep_assets.instruct.findings import ADVICE
-from dataprep_assets.instruct.job import ValidateJob
-from dataprep_assets.instruct.notes import further_rows, ignored_note
-from dataprep_assets.instruct.preferences import LABELLED, NOUNS, PAIRS
-from dataprep_assets.instruct.results import UNTRAINED, ValidatedFile, read_findings, read_hashes
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import ChatModel
+from dataprep_assets.instruct.validate.examine import SWITCHED_OFF, Options
+from dataprep_assets.instruct.validate.job import ValidateJob
+from dataprep_assets.instruct.validate.notes import further_rows, ignored_note
+from dataprep_assets.instruct.validate.results import (
+    UNTRAINED,
+    ValidatedFile,
+    read_findings,
+    read_hashes,
+)
 from dataprep_assets.project.instruct import InstructSettings
 from dataprep_assets.report.metadata import Marked, Metadata, Row, Table, length_histogram
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
-from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TRAINED, TokenFile
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
 

@@ -11,12 +11,12 @@ from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader.numbering import ShardRange
 from dataprep_assets.mixture.extents import PADDING, Extents, Rows
 from dataprep_assets.mixture.order import permute
-from dataprep_assets.shards.builds import Build, DatasetInfo, used_numbers
-from dataprep_assets.shards.provenance import CachedTokenFiles, layout_around
-from dataprep_assets.shards.sequence_spans import needs_tables, spans_of
-from dataprep_assets.shards.spans import read_spans, spans_file
-from dataprep_assets.shards.stream import Stream
-from dataprep_assets.shards.stretch import Stretch, TokenFiles
+from dataprep_assets.shards.builds.build import Build, DatasetInfo, used_numbers
+from dataprep_assets.shards.builds.spans import read_spans, spans_file
+from dataprep_assets.shards.builds.stream import Stream
+from dataprep_assets.shards.inspect.provenance import CachedTokenFiles, layout_around
+from dataprep_assets.shards.pack.sequence_spans import needs_tables, spans_of
+from dataprep_assets.shards.pack.stream_range import Stretch, TokenFiles
 from dataprep_assets.storage.location import Location
 
 

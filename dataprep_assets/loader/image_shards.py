@@ -10,7 +10,7 @@ import msgspec
 
 from dataprep_assets.corpus.formats.image_records import UNPACK, is_compressed, samples_of
 from dataprep_assets.corpus.formats.tar_members import scan
-from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import explain
 from dataprep_assets.images.index import row_of
 from dataprep_assets.images.manifest import MANIFEST, read_listed

@@ -16,10 +16,10 @@ from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.errors import DataprepError, LoaderError
 from dataprep_assets.images.decode import captions_of, image_of
 from dataprep_assets.images.index import SAMPLE
+from dataprep_assets.loader.epochs import Places
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
 from dataprep_assets.loader.numbering import Numbering, ShardRange, require_unchanged
 from dataprep_assets.loader.resumable import Paths, ResumableLoader
-from dataprep_assets.shards.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 

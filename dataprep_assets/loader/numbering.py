@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.errors import LoaderError, explain
-from dataprep_assets.shards.epochs import Places
+from dataprep_assets.loader.epochs import Places
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.locate import locate

@@ -14,9 +14,9 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from dataprep_assets.errors import LoaderError
+from dataprep_assets.loader.epochs import EpochOrder, Places
 from dataprep_assets.loader.ranks import find_rank, first_to_open
-from dataprep_assets.shards.builds import names_build, removed_build
-from dataprep_assets.shards.epochs import EpochOrder, Places
+from dataprep_assets.shards.builds.build import names_build, removed_build
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.stored import FORMAT_VERSION

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members, scan
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.images.tars import find_tars
+from dataprep_assets.loader.epochs import Places
 from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
-from dataprep_assets.shards.builds import INFO, Build, names_build, removed_build
-from dataprep_assets.shards.epochs import Places
+from dataprep_assets.shards.builds.build import INFO, Build, names_build, removed_build
+from dataprep_assets.shards.builds.listed import manifest_rows
+from dataprep_assets.shards.builds.manifest import MANIFEST
+from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.formats import megatron, open_stream
-from dataprep_assets.shards.listed import manifest_rows
-from dataprep_assets.shards.manifest import MANIFEST
-from dataprep_assets.shards.stream import Stream
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from dataprep_assets.errors import DamagedError, DataprepError, LoaderError, explain
 from dataprep_assets.loader.boundaries import Boundaries, BoundaryReader, open_boundaries
+from dataprep_assets.loader.epochs import Places
 from dataprep_assets.loader.numbering import ShardRange
 from dataprep_assets.loader.token_shards import TokenShards, TokenStream, open_token_shards
 from dataprep_assets.mixture.extents import PADDING
-from dataprep_assets.shards.builds import INFO, Build
-from dataprep_assets.shards.epochs import Places
-from dataprep_assets.shards.listed import builds_in, listed_shards
+from dataprep_assets.shards.builds.build import INFO, Build
+from dataprep_assets.shards.builds.listed import builds_in, listed_shards
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.tokens.token_file import IGNORED, TRAINED
 

@@ -8,9 +8,9 @@ from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.filtered import Funnels, costliest
 from dataprep_assets.mixture.parts import Totals
+from dataprep_assets.mixture.rules.after import USED
+from dataprep_assets.mixture.rules.where import WHERE, WHERE_NULL
 from dataprep_assets.mixture.tables import TOO_LONG, FilteredPart
-from dataprep_assets.mixture.used import USED
-from dataprep_assets.mixture.where import WHERE, WHERE_NULL
 from dataprep_assets.project.datasets import DatasetSettings
 
 _CAUSES = {

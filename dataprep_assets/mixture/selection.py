@@ -16,7 +16,7 @@ from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.dedup.exact import DUPLICATE
 from dataprep_assets.dedup.near import GroupFile
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture import filtered, near_duplicates, refusals
+from dataprep_assets.mixture import filtered, refusals
 from dataprep_assets.mixture.accounts import (
     SPLIT_REASONS,
     TRAINING,
@@ -27,17 +27,18 @@ from dataprep_assets.mixture.accounts import (
     SourceAccount,
     SourceFile,
 )
-from dataprep_assets.mixture.budget import allocate
-from dataprep_assets.mixture.cutoff import cutoffs
-from dataprep_assets.mixture.duplicates import Precedence, copies_in
+from dataprep_assets.mixture.budget.allocation import allocate
+from dataprep_assets.mixture.budget.cutoff import cutoffs
+from dataprep_assets.mixture.budget.sides import FOR_TRAINING, FOR_VALIDATION, Take, write_side
 from dataprep_assets.mixture.extents import extents_of, write_extents
 from dataprep_assets.mixture.filtered import Funnel, Funnels
-from dataprep_assets.mixture.near_duplicates import Cluster, LargeCluster
 from dataprep_assets.mixture.parts import Part, Totals, divide
-from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, Take, write_side
+from dataprep_assets.mixture.rules import near_duplicates
+from dataprep_assets.mixture.rules.after import Earlier, without_used
+from dataprep_assets.mixture.rules.duplicates import Precedence, copies_in
+from dataprep_assets.mixture.rules.near_duplicates import Cluster, LargeCluster
+from dataprep_assets.mixture.rules.where import Rule, Where
 from dataprep_assets.mixture.tables import Candidate, FilteredPart, apply_rules, list_column
-from dataprep_assets.mixture.used import Earlier, without_used
-from dataprep_assets.mixture.where import Rule, Where
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
 

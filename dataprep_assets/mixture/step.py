@@ -9,28 +9,30 @@ from itertools import accumulate
 from msgspec import UNSET
 
 from dataprep_assets.clean import thresholds
-from dataprep_assets.clean.rewriter import CORRECTIONS
+from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.clean.signals.step import signal_files
 from dataprep_assets.compute.rows import Workspace
-from dataprep_assets.corpus.drops import DropTable
+from dataprep_assets.corpus.documents.drops import DropTable
 from dataprep_assets.dedup import exact, near
 from dataprep_assets.dedup.bands_step import Bands, group_files
 from dataprep_assets.dedup.near import GroupFile
-from dataprep_assets.engine.fan_in import FanInStep
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import ANY_DROPS, Kind
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.kind import ANY_DROPS, Kind
+from dataprep_assets.engine.model.step import RunContext, Step
+from dataprep_assets.engine.model.task import Plan, Task, receipts_of
+from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.released_results import require_lines
-from dataprep_assets.engine.step import RunContext, Step
-from dataprep_assets.engine.task import Plan, Task, receipts_of
 from dataprep_assets.errors import DataprepError, RefusedError, SettingsError
 from dataprep_assets.fields.step import field_files
-from dataprep_assets.mixture import filtered, near_duplicates, where
+from dataprep_assets.mixture import filtered
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, SourceFile
-from dataprep_assets.mixture.budget import unit_of
+from dataprep_assets.mixture.budget.allocation import unit_of
+from dataprep_assets.mixture.budget.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.left_out import reasons_in
+from dataprep_assets.mixture.rules import near_duplicates, where
+from dataprep_assets.mixture.rules.after import USED, Earlier, Taken, require_cleaned_alike
 from dataprep_assets.mixture.selection import Criteria, Selection, select
-from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.summary import (
     funnel_table,
     left_out_text,
@@ -42,7 +44,6 @@ from dataprep_assets.mixture.summary import (
     size_text,
 )
 from dataprep_assets.mixture.tables import TOO_LONG, Candidate
-from dataprep_assets.mixture.used import USED, Earlier, Taken, require_cleaned_alike
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
 from dataprep_assets.report.outcome import Outcome

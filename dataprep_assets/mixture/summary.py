@@ -8,7 +8,7 @@ from dataprep_assets.clean.thresholds import Rule
 from dataprep_assets.mixture.accounts import UNSELECTED, VALIDATION, Mixture, Size
 from dataprep_assets.mixture.filtered import costliest
 from dataprep_assets.mixture.funnel import Stage
-from dataprep_assets.mixture.where import WHERE, WHERE_NULL
+from dataprep_assets.mixture.rules.where import WHERE, WHERE_NULL
 from dataprep_assets.report.metadata import Shares, Table
 from dataprep_assets.report.wording import counted
 

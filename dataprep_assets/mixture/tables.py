@@ -17,13 +17,13 @@ from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.compute.splitmix import Indices, splitmix64
-from dataprep_assets.corpus.drops import DropTable
+from dataprep_assets.corpus.documents.drops import DropTable
 from dataprep_assets.dedup.bands import document_numbers
 from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.mixture.accounts import DocumentRow, SourceFile
 from dataprep_assets.mixture.filtered import Funnel, judged
 from dataprep_assets.mixture.parts import Mask, Part, Segment
-from dataprep_assets.mixture.where import Where
+from dataprep_assets.mixture.rules.where import Where
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.reads import read_each
 from dataprep_assets.tokens.token_file import TokenFile, text_hashes

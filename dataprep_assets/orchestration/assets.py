@@ -10,11 +10,11 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.engine.status import up_to_date
-from dataprep_assets.engine.step import Step
-from dataprep_assets.engine.update import build_lease
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import Step
+from dataprep_assets.engine.plan.status import up_to_date
+from dataprep_assets.engine.plan.survey import Request, survey
+from dataprep_assets.engine.run.update import build_lease
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, check_specs

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from dataprep_assets.engine.activity import Running
-from dataprep_assets.engine.events import Event, Started
-from dataprep_assets.engine.step import Step
-from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.model.events import Event, Started
+from dataprep_assets.engine.model.step import Step
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.run.activity import Running
 
 _MOST_HELD = 1500
 

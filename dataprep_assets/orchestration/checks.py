@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 
 import dagster as dg
 
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.planning import Request, survey
-from dataprep_assets.engine.status import UP_TO_DATE, UP_TO_DATE_CHECK, up_to_date
-from dataprep_assets.engine.step import Step
-from dataprep_assets.engine.task import Plan
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import Step
+from dataprep_assets.engine.model.task import Plan
+from dataprep_assets.engine.plan.status import UP_TO_DATE, UP_TO_DATE_CHECK, up_to_date
+from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration.ledger import Ledger, asset_key
 from dataprep_assets.report.metadata import ADVICE, Check

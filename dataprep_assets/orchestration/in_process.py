@@ -5,12 +5,12 @@ from itertools import chain
 
 import dagster as dg
 
-from dataprep_assets.engine.activity import Running
-from dataprep_assets.engine.build_result import BuildResult
-from dataprep_assets.engine.events import Event, Finished, Planned, Started
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.model.events import Event, Finished, Planned, Started
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.activity import Running
+from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import in_sync, internals
 from dataprep_assets.orchestration.checks import checks_of

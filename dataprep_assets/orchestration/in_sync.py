@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from dataprep_assets.engine.task import Plan
+from dataprep_assets.engine.model.task import Plan
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.checks import checks_of
 from dataprep_assets.orchestration.ledger import PAGE_VERSION, asset_key

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address, renew_links

@@ -7,8 +7,8 @@ from typing import Any
 
 import dagster as dg
 
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.planning import Request
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.ledger import asset_key
 from dataprep_assets.orchestration.record import AssetEvent, Recorder, as_failure

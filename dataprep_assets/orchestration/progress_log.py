@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.engine.activity import Running, RunningTask
-from dataprep_assets.engine.step import Step
-from dataprep_assets.engine.task import Task
+from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.step import Step
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.run.activity import Running, RunningTask
 from dataprep_assets.report.wording import counted, some_of
 
 # A step that has run for hours reports less often, or its log would fill the database.

@@ -6,16 +6,16 @@ from itertools import filterfalse, islice
 
 import dagster as dg
 
-from dataprep_assets.engine.activity import Running, RunningTask
-from dataprep_assets.engine.background import updating
-from dataprep_assets.engine.build_result import BuildResult
-from dataprep_assets.engine.events import Event, Finished, Mending, Note, Planned, Started
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.mending import Mender
-from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.status import failure_metadata
-from dataprep_assets.engine.step import OF_PROJECT, Step
-from dataprep_assets.engine.task import Plan, Task
+from dataprep_assets.engine.model.events import Event, Finished, Mending, Note, Planned, Started
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import OF_PROJECT, Step
+from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.plan.status import failure_metadata
+from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.activity import Running, RunningTask
+from dataprep_assets.engine.run.background import updating
+from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.batches import in_batches

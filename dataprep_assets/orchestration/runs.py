@@ -4,7 +4,7 @@ import time
 
 import dagster as dg
 
-from dataprep_assets.engine.graph import Graph
+from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.storage.leases import SILENCE_SECONDS, Process, holders, this_host
 

@@ -7,10 +7,10 @@ import dagster as dg
 import msgspec
 
 from dataprep_assets.corpus.step import missed_notes
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.planning import CRASH_TRIES, Request, survey, tasks_of
-from dataprep_assets.engine.step import Step
-from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import Step
+from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.plan.survey import CRASH_TRIES, Request, survey, tasks_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, checks_of, unknown_state

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.task import Plan, State, Task
+from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.fingerprint import fingerprint
 

@@ -13,30 +13,30 @@ from msgspec import UNSET
 
 from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.engine.kind import DropSpec
-from dataprep_assets.engine.layout import Layout
+from dataprep_assets.engine.model.kind import DropSpec
+from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
 from dataprep_assets.mixture.accounts import Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.filtered import Funnels
-from dataprep_assets.mixture.near_duplicates import Cluster
+from dataprep_assets.mixture.rules.near_duplicates import Cluster
 from dataprep_assets.project.datasets import WHOLE_DOCUMENTS, DatasetSettings
 from dataprep_assets.report.card import About
-from dataprep_assets.shards.best_fit import repack
-from dataprep_assets.shards.builds import (
+from dataprep_assets.shards.builds.build import (
     CHECKSUM_MODULUS,
     EXTENTS,
     Build,
     DatasetInfo,
     used_numbers,
 )
-from dataprep_assets.shards.card import write_card
+from dataprep_assets.shards.describe.card import write_card
 from dataprep_assets.shards.formats import FORMATS, open_stream
-from dataprep_assets.shards.provenance import taken_by
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.sequence_spans import write_spans
-from dataprep_assets.shards.trace import Tracer
-from dataprep_assets.shards.write import ShardWriter, WrittenShards
+from dataprep_assets.shards.inspect.provenance import taken_by
+from dataprep_assets.shards.inspect.trace import Tracer
+from dataprep_assets.shards.pack.best_fit import repack
+from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.pack.sequence_spans import write_spans
+from dataprep_assets.shards.shuffle.write import ShardWriter, WrittenShards
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location

@@ -5,17 +5,17 @@ import re
 from collections.abc import Collection, Iterator
 from functools import cache
 
-from dataprep_assets.engine.cache import CacheEntry
-from dataprep_assets.engine.garbage import BUILDS, CACHE, LEFTOVERS, Retention
-from dataprep_assets.engine.graph import Graph
-from dataprep_assets.engine.kind import KINDS
-from dataprep_assets.engine.layout import Layout
-from dataprep_assets.engine.removed import Files, FolderPerEntry
+from dataprep_assets.engine.cache.entries import CacheEntry
+from dataprep_assets.engine.maintain.garbage import BUILDS, CACHE, LEFTOVERS, Retention
+from dataprep_assets.engine.maintain.removed import Files, FolderPerEntry
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.kind import KINDS
+from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.datasets import BUILD_ID
-from dataprep_assets.shards.builds import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
-from dataprep_assets.shards.manifest import MANIFEST, read_manifest
-from dataprep_assets.shards.pins import builds_below, kept_by_pins, validation_builds_of
+from dataprep_assets.shards.builds.build import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
+from dataprep_assets.shards.builds.manifest import MANIFEST, read_manifest
+from dataprep_assets.shards.builds.pins import builds_below, kept_by_pins, validation_builds_of
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import SOURCE_KINDS
 

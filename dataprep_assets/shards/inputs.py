@@ -3,24 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dataprep_assets.corpus.documents import ID_FIELD
-from dataprep_assets.engine.kind import KINDS
-from dataprep_assets.engine.task import Task
+from dataprep_assets.corpus.records import ID_FIELD
+from dataprep_assets.engine.model.kind import KINDS
+from dataprep_assets.engine.model.task import Task
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.instruct.step import Validated
-from dataprep_assets.mixture import filtered, near_duplicates
+from dataprep_assets.mixture import filtered
 from dataprep_assets.mixture.accounts import Mixture
-from dataprep_assets.mixture.sides import FOR_VALIDATION, SplitFiles
+from dataprep_assets.mixture.budget.sides import FOR_VALIDATION, SplitFiles
+from dataprep_assets.mixture.rules import near_duplicates
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.report.card import OUTPUT
-from dataprep_assets.shards.about import card_about
 from dataprep_assets.shards.builder import Description
-from dataprep_assets.shards.builds import FILTERED_FILE, KEPT_COPIES, LEFT_OUT, Build, DatasetInfo
-from dataprep_assets.shards.carried import Carried
-from dataprep_assets.shards.handover import Handover, Split
-from dataprep_assets.shards.recipe import Origin, Recipe
+from dataprep_assets.shards.builds.build import (
+    FILTERED_FILE,
+    KEPT_COPIES,
+    LEFT_OUT,
+    Build,
+    DatasetInfo,
+)
+from dataprep_assets.shards.describe.about import card_about
+from dataprep_assets.shards.describe.handover import Handover, Split
+from dataprep_assets.shards.pack.carried import Carried
+from dataprep_assets.shards.pack.recipe import Origin, Recipe
 from dataprep_assets.tokens.source_step import SourceStep
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 Splits = Sequence[tuple[Build, DatasetInfo]]
 """A training build, followed by its validation build if it has one."""

@@ -5,17 +5,17 @@ Such a build keeps its id and its shards, since trainers' checkpoints name it.
 
 from contextlib import suppress
 
-from dataprep_assets.engine.task import Task
+from dataprep_assets.engine.model.task import Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.step import MixtureStep
-from dataprep_assets.shards.about import card_settings
 from dataprep_assets.shards.builder import build_id
-from dataprep_assets.shards.builds import Build, DatasetInfo
-from dataprep_assets.shards.pins import builds_below
-from dataprep_assets.shards.recipe import pad_id
+from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.pins import builds_below
+from dataprep_assets.shards.describe.about import card_settings
+from dataprep_assets.shards.pack.recipe import pad_id
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 RELEASED_SETTINGS = {
     *("seq_len", "sequences_per_shard", "format", "seed", "packing", "last_sequence"),

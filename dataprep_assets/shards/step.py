@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.fan_in import FanInStep
-from dataprep_assets.engine.findings import Findings
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.publishing import FINISHED, STARTED, clear_markers, is_marked
-from dataprep_assets.engine.step import Plans, RunContext, no_display
-from dataprep_assets.engine.task import Plan, State, Task
-from dataprep_assets.engine.verification import verify_tasks
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.verification import verify_tasks
+from dataprep_assets.engine.model.findings import Findings
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import Plans, RunContext, no_display
+from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.plan.fan_in import FanInStep
+from dataprep_assets.engine.plan.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
-from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
+from dataprep_assets.mixture.budget.sides import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview
@@ -31,7 +31,7 @@ from dataprep_assets.shards.builder import (
     require_records,
     write_shards,
 )
-from dataprep_assets.shards.builds import (
+from dataprep_assets.shards.builds.build import (
     BUILD_FILE,
     CARD,
     DESCRIPTION,
@@ -48,19 +48,17 @@ from dataprep_assets.shards.builds import (
     published_builds,
     require_replaceable,
 )
-from dataprep_assets.shards.earlier import after_notes
+from dataprep_assets.shards.builds.manifest import MANIFEST
+from dataprep_assets.shards.builds.spans import spans_file
+from dataprep_assets.shards.describe.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
+from dataprep_assets.shards.describe.summary import build_checks, build_metadata, build_outcome
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.garbage import find_removed, retention
 from dataprep_assets.shards.inputs import BuildInputs
-from dataprep_assets.shards.manifest import MANIFEST
-from dataprep_assets.shards.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
-from dataprep_assets.shards.overlap import Overlap, overlap_notes
-from dataprep_assets.shards.provenance import note_sources
-from dataprep_assets.shards.recipe import Draft, pad_id
-from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
-from dataprep_assets.shards.spans import spans_file
-from dataprep_assets.shards.summary import build_checks, build_metadata, build_outcome
-from dataprep_assets.shards.verify import (
+from dataprep_assets.shards.inspect.earlier import after_notes
+from dataprep_assets.shards.inspect.overlap import Overlap, overlap_notes
+from dataprep_assets.shards.inspect.provenance import note_sources
+from dataprep_assets.shards.inspect.verify import (
     has_sound_shards,
     has_sound_spans,
     known_defect,
@@ -68,10 +66,12 @@ from dataprep_assets.shards.verify import (
     verify,
     verify_description,
 )
-from dataprep_assets.shards.write import WrittenShards
+from dataprep_assets.shards.pack.recipe import Draft, pad_id
+from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
+from dataprep_assets.shards.shuffle.write import WrittenShards
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _SETTINGS = {"seq_len", "sequences_per_shard", "format", "seed", "packing", "last_sequence"}
 

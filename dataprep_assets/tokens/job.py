@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of, reading_of
-from dataprep_assets.corpus.jobs import Output
-from dataprep_assets.corpus.reader import Reading
-from dataprep_assets.corpus.records import Block
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.cache import Reject
-from dataprep_assets.tokens import engines, exactness
-from dataprep_assets.tokens.engines import Encoded
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.corpus.documents.document import Document, documents_of, reading_of
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.records import ID_FIELD, Block
+from dataprep_assets.engine.cache.entries import Reject
+from dataprep_assets.tokens.engines import exactness
+from dataprep_assets.tokens.engines import libraries as engines
+from dataprep_assets.tokens.engines.libraries import Encoded
 from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, write_token_file
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 SAMPLE_TOKENS = 200
 

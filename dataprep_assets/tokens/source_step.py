@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from dataprep_assets.clean.cleaning import Cleaning
-from dataprep_assets.corpus.rejects import RejectingStep
+from dataprep_assets.corpus.documents.rejects import RejectingStep
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.task import Task
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.model.task import Task
 from dataprep_assets.tokens.token_file import TokenFile
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 SOURCE_KINDS = ("tokens", "validated")
 

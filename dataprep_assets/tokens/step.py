@@ -5,26 +5,26 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from dataprep_assets.clean.cleaning import Cleaning
-from dataprep_assets.clean.rewriter import CORRECTIONS
-from dataprep_assets.corpus.documents import unread_fields
-from dataprep_assets.corpus.presets import tags_of
-from dataprep_assets.corpus.rejects import REJECTS_CHECK
+from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
+from dataprep_assets.corpus.documents.document import unread_fields
+from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.listing.presets import tags_of
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.corpus.text import TextRule
-from dataprep_assets.engine.cache import Receipt
-from dataprep_assets.engine.keys import NamedValues, settings_digest
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task, summed
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import RunContext
+from dataprep_assets.engine.model.task import Plan, Task, summed
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.exactness import preload
+from dataprep_assets.tokens.engines.exactness import preload
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
-from dataprep_assets.tokens.spec import Tokenizer
 from dataprep_assets.tokens.token_file import TokenFile
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _FILES_LOOKED_AT = 10
 

@@ -26,7 +26,7 @@ from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.checksums import Writable
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
-from dataprep_assets.tokens.engines import Ids
+from dataprep_assets.tokens.engines.libraries import Ids
 
 MAGIC = b"DPTOKENS"
 CHECKED = 1 << 16

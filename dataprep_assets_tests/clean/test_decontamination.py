@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 from dataprep_assets_tests.support.texts import documents

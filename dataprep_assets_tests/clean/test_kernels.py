@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dataprep_assets.clean import reference
+from dataprep_assets.clean.kernels import reference
 from dataprep_assets.clean.kernels.english import english
 from dataprep_assets.clean.kernels.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts

@@ -11,7 +11,7 @@ from dataprep_assets import tables
 from dataprep_assets.clean import extra
 from dataprep_assets.clean.kernels import c4
 from dataprep_assets.clean.sample_check import _check
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.project.load import load_project
 from dataprep_assets_tests.support import shards

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dataprep_assets.clean.ngram_index import EvaluationItem, NgramIndex
-from dataprep_assets.engine.cache import CacheDir, Receipt
+from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.engine.cache.entries import CacheDir, Receipt
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support import shards

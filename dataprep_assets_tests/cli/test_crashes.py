@@ -11,7 +11,7 @@ import subprocess
 import psutil
 import pytest
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import Project, names, wait_for
 

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.jobs import FileConversion
+from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets_tests.support.dagster import Sensor, instance_of
 from dataprep_assets_tests.support.project import jsonl
 

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataprep_assets.corpus.documents import documents_of
+from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats import table_records
-from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.reader import Reading, read_blocks
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.names import format_of
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.locate import locate
 

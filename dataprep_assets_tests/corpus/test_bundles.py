@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus import bundles
+from dataprep_assets.corpus.listing import bundles
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Stat

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.formats.choice import FormatChoice
+from dataprep_assets.corpus.listing.choice import FormatChoice
+from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.project.reading import ReadSettings
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.cleaning import built, texts_written

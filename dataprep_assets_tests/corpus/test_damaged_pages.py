@@ -6,8 +6,8 @@ import zlib
 import pytest
 from fastwarc.warc import HeaderMap
 
-from dataprep_assets.corpus.formats.pages import page_text
 from dataprep_assets.corpus.formats.warc_records import _unpacked
+from dataprep_assets.corpus.pages.extract import page_text
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets_tests.support.cleaning import built, written
 

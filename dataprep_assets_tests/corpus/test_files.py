@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.keys import partition_key
+from dataprep_assets.corpus.listing.files import list_inputs
+from dataprep_assets.corpus.listing.keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.locate import locate
 

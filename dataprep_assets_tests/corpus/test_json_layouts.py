@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus.documents import documents_of
+from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats import json_spans
 from dataprep_assets.corpus.formats.json_files import json_blocks
-from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.reader import Reading, read_blocks
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.names import format_of
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate

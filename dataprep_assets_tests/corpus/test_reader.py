@@ -11,13 +11,13 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus.documents import documents_of
+from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats import framing
 from dataprep_assets.corpus.formats.json_records import parse_frames
-from dataprep_assets.corpus.formats.names import format_of
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.names import format_of
 from dataprep_assets.corpus.records import BadRecordError, Block
-from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.local import LocalLocation

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 
-from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.damage import as_if_released

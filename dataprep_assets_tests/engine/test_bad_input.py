@@ -2,8 +2,8 @@ import gzip
 import json
 import shutil
 
-from dataprep_assets.corpus.jobs import FileConversion
-from dataprep_assets.engine.task import State
+from dataprep_assets.corpus.documents.jobs import FileConversion
+from dataprep_assets.engine.model.task import State
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 from dataprep_assets_tests.support.texts import documents

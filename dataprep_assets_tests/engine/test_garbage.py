@@ -1,7 +1,7 @@
 import shutil
 import threading
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.storage.leases import lease
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import documents

@@ -7,7 +7,7 @@ from webdataset.tariterators import base_plus_ext
 
 from dataprep_assets.corpus.formats.image_records import has_dotted_samples, samples_of
 from dataprep_assets.corpus.formats.tar_members import Member
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.images import step
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.loader.numbering import cached_index

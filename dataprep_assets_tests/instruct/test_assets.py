@@ -3,7 +3,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, materialized
 from dataprep_assets_tests.support.project import jsonl, names
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.loader import ImageTextLoader
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, materialized
 from dataprep_assets_tests.support.tars import pairs, picture, write_tar

@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dataprep_assets.loader import TokenLoader
-from dataprep_assets.shards.epochs import EpochOrder
+from dataprep_assets.loader.epochs import EpochOrder
 from dataprep_assets_tests.support.tars import numbered_shards
 
 

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.mixture.used import TextSet
+from dataprep_assets.mixture.rules.after import TextSet
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Size
-from dataprep_assets.mixture.budget import allocate, apportion
+from dataprep_assets.mixture.budget.allocation import allocate, apportion
 from dataprep_assets.project.datasets import DatasetSettings
 
 

@@ -11,10 +11,10 @@ from dataprep_assets.compute.rows import Workspace, rows_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture import step
 from dataprep_assets.mixture.accounts import Counts, Size, SourceFile
-from dataprep_assets.mixture.cutoff import cutoffs
-from dataprep_assets.mixture.duplicates import Precedence
-from dataprep_assets.mixture.near_duplicates import without_near_duplicates
+from dataprep_assets.mixture.budget.cutoff import cutoffs
 from dataprep_assets.mixture.parts import divide
+from dataprep_assets.mixture.rules.duplicates import Precedence
+from dataprep_assets.mixture.rules.near_duplicates import without_near_duplicates
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.cleaning import built, prose
 from dataprep_assets_tests.support.mixtures import fill_at_random, published

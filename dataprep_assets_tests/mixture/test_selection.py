@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents

@@ -3,10 +3,10 @@
 import dagster as dg
 import pytest
 
-from dataprep_assets.engine.activity import Running
-from dataprep_assets.engine.planning import Request
-from dataprep_assets.engine.task import Task
-from dataprep_assets.engine.update import update
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.activity import Running
+from dataprep_assets.engine.run.update import update
 from dataprep_assets.errors import DataprepError, FatalError
 from dataprep_assets.orchestration.home import dagster_home
 from dataprep_assets.orchestration.in_process import record_here

@@ -7,8 +7,8 @@ import dagster as dg
 import pytest
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.jobs import FileConversion
-from dataprep_assets.engine.planning import Request
+from dataprep_assets.corpus.documents.jobs import FileConversion
+from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.storage.leases import Process, lease
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, materialized, statuses

@@ -10,8 +10,8 @@ from dataprep_assets_tests.support.texts import documents
 
 @pytest.mark.parametrize("window", [700, 1 << 24])
 def test_only_long_documents_are_cut_and_every_token_is_kept(project, monkeypatch, window):
-    monkeypatch.setattr("dataprep_assets.shards.best_fit._WINDOW_IDS", window)
-    monkeypatch.setattr("dataprep_assets.shards.best_fit._WINDOW_SEQUENCES", 1)
+    monkeypatch.setattr("dataprep_assets.shards.pack.best_fit._WINDOW_IDS", window)
+    monkeypatch.setattr("dataprep_assets.shards.pack.best_fit._WINDOW_SEQUENCES", 1)
     rng = random.Random(0)
     for seed, name in enumerate("ab"):
         project.write(f"{name}.jsonl", [t[: rng.randint(6, 200)] for t in documents(300, seed)])

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from dataprep_assets.shards.builds import Build
+from dataprep_assets.shards.builds.build import Build
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 

@@ -10,8 +10,8 @@ import webdataset
 
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.shards.builds import open_build
-from dataprep_assets.shards.verify import verify
+from dataprep_assets.shards.builds.build import open_build
+from dataprep_assets.shards.inspect.verify import verify
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support import shards
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep_assets.compute.exchange import Limits
-from dataprep_assets.engine.cache import CacheDir
+from dataprep_assets.engine.cache.entries import CacheDir
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Counts, SourceFile
 from dataprep_assets.mixture.order import permute
@@ -21,12 +21,12 @@ from dataprep_assets.shards.builder import (
     require_records,
     write_shards,
 )
-from dataprep_assets.shards.builds import Build
-from dataprep_assets.shards.card import write_card
-from dataprep_assets.shards.recipe import Recipe
+from dataprep_assets.shards.builds.build import Build
+from dataprep_assets.shards.describe.card import write_card
+from dataprep_assets.shards.pack.recipe import Recipe
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
 from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, TokenFile, write_token_file
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 from dataprep_assets_tests.support import shards
 
 PAD = (1 << 30) - 1

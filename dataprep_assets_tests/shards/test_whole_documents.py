@@ -13,7 +13,7 @@ from dataprep_assets.loader import TokenLoader
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.shards import inputs
 from dataprep_assets.shards.formats import FORMATS
-from dataprep_assets.shards.recipe import Recipe
+from dataprep_assets.shards.pack.recipe import Recipe
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import AWKWARD, documents
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataprep_assets.engine.project_verification import verify_project
-from dataprep_assets.engine.step import no_display
+from dataprep_assets.engine.maintain.project_verification import verify_project
+from dataprep_assets.engine.model.step import no_display
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader import TokenLoader
 from dataprep_assets_tests.support import damage, shards

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.reader import Reading, read_blocks
-from dataprep_assets.engine.background import updating
-from dataprep_assets.engine.garbage import collect
-from dataprep_assets.engine.planning import Request
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.files import list_inputs
+from dataprep_assets.engine.maintain.garbage import collect
+from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.background import updating
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.shards import step
 from dataprep_assets.storage.locate import locate

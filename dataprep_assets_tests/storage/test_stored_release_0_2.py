@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.tables import documents
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from dataprep_assets.engine.garbage import collect
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
-from dataprep_assets.shards.builds import open_build
-from dataprep_assets.shards.verify import verify
+from dataprep_assets.shards.builds.build import open_build
+from dataprep_assets.shards.inspect.verify import verify
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.damage import CORRECTED
 from dataprep_assets_tests.support.project import names

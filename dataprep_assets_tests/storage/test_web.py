@@ -10,8 +10,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from dataprep_assets.corpus.files import list_inputs
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.dagster import Sensor, instance_of

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from dataprep_assets.corpus.listing import list_corpus
-from dataprep_assets.corpus.reader import Reading, read_blocks
+from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.listing.corpora import list_corpus
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.storage.locate import locate
 

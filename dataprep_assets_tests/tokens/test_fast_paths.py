@@ -6,7 +6,7 @@ import random
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
 
-from dataprep_assets.tokens import exactness
+from dataprep_assets.tokens.engines import exactness
 from dataprep_assets_tests.support.metaspace import LAYOUTS, metaspace_tokenizer
 from dataprep_assets_tests.support.texts import AWKWARD, documents
 

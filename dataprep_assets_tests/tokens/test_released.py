@@ -9,11 +9,11 @@ import huggingface_hub
 import pytest
 import xxhash
 
+from dataprep_assets.migrate import tokenizers as released
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.tokens import released
-from dataprep_assets.tokens.conversion import Conversion
-from dataprep_assets.tokens.resolve import resolve
+from dataprep_assets.tokens.tokenizer.conversion import Conversion
+from dataprep_assets.tokens.tokenizer.resolve import resolve
 
 END, PAD = "<|endoftext|>", "<|padding|>"
 NAME = "someone/model"

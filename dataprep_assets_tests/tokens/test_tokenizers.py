@@ -11,12 +11,13 @@ from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import Block
-from dataprep_assets.corpus.text import TextRule
 from dataprep_assets.errors import RefusedError, SettingsError
-from dataprep_assets.tokens import engines, exactness
+from dataprep_assets.tokens.engines import exactness
+from dataprep_assets.tokens.engines import libraries as engines
+from dataprep_assets.tokens.engines.sentencepiece_bpe import sentencepiece_engine
 from dataprep_assets.tokens.job import TokenizeJob
-from dataprep_assets.tokens.sentencepiece_bpe import sentencepiece_engine
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import AWKWARD, documents
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from dataprep_assets.clean.signals.measure import Measurer
 from dataprep_assets.clean.signals.signal_file import SUFFIX, frame_of
 from dataprep_assets.clean.urls import MISSING
-from dataprep_assets.corpus.documents import ID_FIELD, documents_of
-from dataprep_assets.corpus.jobs import Output
-from dataprep_assets.corpus.reader import Reading
-from dataprep_assets.corpus.records import Block
-from dataprep_assets.corpus.text import TextRule
+from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.errors import RefusedError
 
 OTHER_REASONS = "other reasons"

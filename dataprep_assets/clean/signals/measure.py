@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from dataprep_assets.clean.extra import version_of
 from dataprep_assets.clean.named_files import NamedFile
-from dataprep_assets.clean.rewriter import MAX_CHARACTERS, Rewriter, Rewritten
+from dataprep_assets.clean.rewrite.rewriter import MAX_CHARACTERS, Rewriter, Rewritten
 from dataprep_assets.clean.signals.values import Signals
 from dataprep_assets.clean.thresholds import judge, named_thresholds, rules_of
 from dataprep_assets.clean.urls import url_matches, url_of
-from dataprep_assets.corpus.documents import Document
+from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.records import Block
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.project.cleaning import CleanSettings
 
 _VERSION = 2

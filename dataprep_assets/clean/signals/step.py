@@ -7,11 +7,11 @@ from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.clean.sample_check import check_kernels
 from dataprep_assets.clean.signals.job import MeasuredFile, SignalsJob
 from dataprep_assets.clean.signals.signal_file import SUFFIX, SignalFile
-from dataprep_assets.corpus.record_step import RecordStep
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.engine.kind import Kind
-from dataprep_assets.engine.step import RunContext
-from dataprep_assets.engine.task import Plan, Task, receipts_of
+from dataprep_assets.corpus.documents.record_step import RecordStep
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import RunContext
+from dataprep_assets.engine.model.task import Plan, Task, receipts_of
 from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.checksums import CheckedFile

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
-from dataprep_assets.corpus.formats.decoding import decoded, text_lines
+from dataprep_assets.corpus.decoding import decoded, text_lines
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.records import BadRecordError, Block, LazyBlock
 from dataprep_assets.errors import RefusedError

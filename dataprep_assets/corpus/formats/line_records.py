@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import partial
 
-from dataprep_assets.corpus.formats.decoding import decoded, text_lines
+from dataprep_assets.corpus.decoding import decoded, text_lines
 from dataprep_assets.corpus.formats.framing import Frames
 from dataprep_assets.corpus.records import TEXT_FIELD, TOO_LARGE, BadRecordError, Block, LazyBlock
 from dataprep_assets.storage.inputs import Format

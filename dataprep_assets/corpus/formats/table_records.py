@@ -17,7 +17,7 @@ from dataprep_assets.corpus.formats.arrow_values import (
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
 from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
-from dataprep_assets.engine.cache import Reject
+from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.inputs import Container
 

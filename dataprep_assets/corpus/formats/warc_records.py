@@ -16,7 +16,7 @@ from fastwarc.warc import ArchiveIterator, HeaderMap, WarcRecord
 
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.formats.framing import refuse_magic
-from dataprep_assets.corpus.formats.pages import MAX_PAGE_BYTES, PAGE_TOO_LARGE, page_text
+from dataprep_assets.corpus.pages.extract import MAX_PAGE_BYTES, PAGE_TOO_LARGE, page_text
 from dataprep_assets.corpus.records import (
     ID_FIELD,
     TEXT_FIELD,

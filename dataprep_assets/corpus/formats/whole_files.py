@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from dataprep_assets.corpus.formats.decoding import as_utf8, decoded
+from dataprep_assets.corpus.decoding import as_utf8, decoded
 from dataprep_assets.corpus.formats.decompress import CHUNK, chunks
 from dataprep_assets.corpus.formats.framing import LFS_POINTER, MAX_RECORD_BYTES
-from dataprep_assets.corpus.formats.pages import MAX_PAGE_BYTES, page_text
+from dataprep_assets.corpus.pages.extract import MAX_PAGE_BYTES, page_text
 from dataprep_assets.corpus.records import (
     ID_FIELD,
     TEXT_FIELD,

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.instruct.chat_rules import check_chat
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.base import Encoded, LaidOut, Part, Piece, Row
@@ -23,8 +22,9 @@ from dataprep_assets.instruct.templates.sandbox import (
     Rendering,
 )
 from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.instruct.warning_rules import find_warnings
-from dataprep_assets.tokens import engines
+from dataprep_assets.instruct.validate.chat_rules import check_chat
+from dataprep_assets.instruct.validate.warning_rules import find_warnings
+from dataprep_assets.tokens.engines import libraries as engines
 
 _TYPO_LIKENESS = 0.85
 

@@ -9,8 +9,8 @@ from dataprep_assets.instruct.templates.mistral import mistral_template
 from dataprep_assets.instruct.templates.source import ChatModel, chat_model
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.resolve import resolve
-from dataprep_assets.tokens.sources import BUILT_IN
+from dataprep_assets.tokens.tokenizer.resolve import resolve
+from dataprep_assets.tokens.tokenizer.sources import BUILT_IN
 
 
 def model_of_set(name: str, settings: Settings, base: str, folder: Location) -> ChatModel:

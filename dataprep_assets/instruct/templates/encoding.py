@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.base import Encoded, Row
-from dataprep_assets.tokens import engines
-from dataprep_assets.tokens.exactness import encode_checked
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.engines import libraries as engines
+from dataprep_assets.tokens.engines.exactness import encode_checked
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 ALIAS = "\ufdd0"
 """Unicode reserves this code point for programs. An alias is an id between two of them."""

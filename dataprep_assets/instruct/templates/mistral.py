@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from dataprep_assets.instruct.calls import json_or_text
 from dataprep_assets.instruct.conversation import Conversation, Message
+from dataprep_assets.instruct.convert.calls import json_or_text
 from dataprep_assets.instruct.rules import check_conversation, only_last_of
 from dataprep_assets.instruct.templates.base import (
     Encoded,
@@ -20,9 +20,9 @@ from dataprep_assets.instruct.templates.base import (
     Piece,
     Row,
 )
-from dataprep_assets.instruct.warning_rules import find_warnings
-from dataprep_assets.tokens.exactness import encode_checked
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.instruct.validate.warning_rules import find_warnings
+from dataprep_assets.tokens.engines.exactness import encode_checked
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _V3 = [
     *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),

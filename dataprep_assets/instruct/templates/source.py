@@ -15,10 +15,10 @@ from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.configs import CONFIG, MAP, read_configs
-from dataprep_assets.tokens.resolve import resolve
-from dataprep_assets.tokens.sources import own_files
-from dataprep_assets.tokens.spec import Tokenizer
+from dataprep_assets.tokens.tokenizer.configs import CONFIG, MAP, read_configs
+from dataprep_assets.tokens.tokenizer.resolve import resolve
+from dataprep_assets.tokens.tokenizer.sources import own_files
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _DEFAULT, _FOR_TOOLS = "default", "tool_use"
 _JINJA_FILES = {

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
+from dataprep_assets.shards.builds.manifest import Shard
+from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.formats.base import ShardFormat, StoredFormat
 from dataprep_assets.shards.formats.documents import DocumentFormat
 from dataprep_assets.shards.formats.llmc import LlmcFormat
@@ -10,8 +12,6 @@ from dataprep_assets.shards.formats.megatron import MegatronFormat, MegatronRows
 from dataprep_assets.shards.formats.parquet import ParquetFormat
 from dataprep_assets.shards.formats.tar import MEMBER_CODECS, TarFormat
 from dataprep_assets.shards.formats.whole_documents import WholeDocuments
-from dataprep_assets.shards.manifest import Shard
-from dataprep_assets.shards.stream import Stream
 from dataprep_assets.storage.location import Location
 
 _STREAMS: dict[str, WholeDocuments] = {"megatron": MegatronFormat(), "llmc": LlmcFormat()}

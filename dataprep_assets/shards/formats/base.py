@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.keys import NamedValues
-from dataprep_assets.shards.builds import Build, DatasetInfo
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.write import Content, ShardWriter
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.shuffle.write import Content, ShardWriter
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.estimate.statistics import Estimate
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
 
 @dataclass(frozen=True)

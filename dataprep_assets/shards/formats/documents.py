@@ -9,27 +9,28 @@ import numpy as np
 import orjson
 import xxhash
 
-from dataprep_assets.clean.rewriter import CORRECTIONS
+from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents import ID_FIELD, Document, documents_of, reading_of
-from dataprep_assets.corpus.reader import read_blocks
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.corpus.documents.document import Document, documents_of, reading_of
+from dataprep_assets.corpus.formats.reader import read_blocks
+from dataprep_assets.corpus.records import ID_FIELD
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.errors import FileChangedError
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds import Build, DatasetInfo
-from dataprep_assets.shards.byte_records import ByteContent, ByteRecords, sum_of_hashes
-from dataprep_assets.shards.carried import as_json
+from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
-from dataprep_assets.shards.manifest import ShardFile, shard_name
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.write import ShardWriter, Store
+from dataprep_assets.shards.pack.carried import as_json
+from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords, sum_of_hashes
+from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.estimate.statistics import Estimate
 from dataprep_assets.tokens.token_file import TokenFile
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
 # These are generous guesses at the memory that a document's text and fields take.
 _BYTES_PER_TOKEN, _BYTES_PER_LINE = 6, 300

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
+from dataprep_assets.shards.builds.manifest import shard_name
 from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.formats.whole_documents import WholeDocuments
-from dataprep_assets.shards.manifest import shard_name
 from dataprep_assets.storage.location import Location
 
 _HEADER = struct.Struct("<9sQBQQ")

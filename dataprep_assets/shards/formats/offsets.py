@@ -4,8 +4,8 @@ import numpy as np
 
 from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.manifest import shard_name
+from dataprep_assets.shards.builds.build import DatasetInfo
+from dataprep_assets.shards.builds.manifest import shard_name
 from dataprep_assets.storage.location import Location
 
 

@@ -18,25 +18,25 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
-from dataprep_assets.corpus.keys import file_name
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.mixture.extents import PADDING
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds import DatasetInfo
-from dataprep_assets.shards.byte_records import ByteContent, ByteRecords
+from dataprep_assets.shards.builds.build import DatasetInfo
+from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
 from dataprep_assets.shards.formats.offsets import read_record
 from dataprep_assets.shards.formats.sequences import StoredSequences
-from dataprep_assets.shards.manifest import ShardFile, shard_name
-from dataprep_assets.shards.pack import Pack, packs
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.write import ShardWriter, Store
+from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.pack.sequences import Pack, packs
+from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords
+from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.arrow_lists import list_array
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import FORMAT_VERSION
-from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.estimate.statistics import Estimate
 from dataprep_assets.tokens.token_file import IGNORED, TRAINED
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 ID = np.dtype("<u4")
 _SAMPLE = np.dtype([("size", "<i4"), ("file", "<i4"), ("line", "<i8")])

@@ -12,18 +12,18 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.exchange import Bucket, Load
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.splitmix import Indices
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds import Build, DatasetInfo
+from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.manifest import ShardFile
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat, StoredFormat
-from dataprep_assets.shards.manifest import ShardFile
-from dataprep_assets.shards.pack import Pack, count_sequences, packs
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.write import ShardWriter, Store, require_each_once
+from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.pack.sequences import Pack, count_sequences, packs
+from dataprep_assets.shards.shuffle.write import ShardWriter, Store, require_each_once
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines import Ids, reference
+from dataprep_assets.tokens.engines.libraries import Ids, reference
 from dataprep_assets.tokens.job import SAMPLE_TOKENS
-from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
 
 @dataclass(frozen=True)

@@ -18,15 +18,15 @@ import orjson
 from numpy.typing import NDArray
 
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
-from dataprep_assets.shards.builds import DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
+from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
 from dataprep_assets.shards.formats.offsets import read_record
 from dataprep_assets.shards.formats.sequences import SequenceContent, TokenFormat
-from dataprep_assets.shards.manifest import ShardFile, shard_name
-from dataprep_assets.shards.write import Store
+from dataprep_assets.shards.shuffle.write import Store
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines import Ids
-from dataprep_assets.tokens.estimate import Estimate
-from dataprep_assets.tokens.spec import Vocabulary
+from dataprep_assets.tokens.engines.libraries import Ids
+from dataprep_assets.tokens.estimate.statistics import Estimate
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 _BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)
 _BLANK_SUM = sum(_BLANK[:124]) + sum(_BLANK[135:148]) + sum(b" " * 8) + sum(_BLANK[156:])

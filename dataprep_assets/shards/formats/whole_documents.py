@@ -17,26 +17,26 @@ from numpy.typing import NDArray
 
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.keys import NamedValues
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.extents import Rows
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards import block_sums, spans
-from dataprep_assets.shards.builds import Build, DatasetInfo
-from dataprep_assets.shards.byte_records import ByteContent, ByteRecords
+from dataprep_assets.shards.builds import block_sums, spans
+from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.manifest import Shard, ShardFile, shard_name
+from dataprep_assets.shards.builds.spans import SPAN, encode_spans, read_all_spans, spans_file
+from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
-from dataprep_assets.shards.manifest import Shard, ShardFile, shard_name
-from dataprep_assets.shards.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.spans import SPAN, encode_spans, read_all_spans, spans_file
-from dataprep_assets.shards.stream import Stream
-from dataprep_assets.shards.stretch import Stretch, require_sound_tables
-from dataprep_assets.shards.write import ShardWriter, Store
+from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
+from dataprep_assets.shards.pack.stream_range import Stretch, require_sound_tables
+from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords
+from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines import reference
-from dataprep_assets.tokens.estimate import Estimate
+from dataprep_assets.tokens.engines.libraries import reference
+from dataprep_assets.tokens.estimate.statistics import Estimate
 from dataprep_assets.tokens.job import SAMPLE_TOKENS
-from dataprep_assets.tokens.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
 _MOST_DOCUMENTS = 1 << 24
 """The most documents in a shard, since the worker that writes it holds their spans."""

@@ -1,0 +1,54 @@
+"""Replaces email addresses and public IP addresses, in time linear in the text's length."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from dataprep_assets.clean.rewrite.emails import email_replacements
+from dataprep_assets.clean.rewrite.ip_addresses import ipv4_replacements, ipv6_replacements
+from dataprep_assets.project.cleaning import PiiSettings
+
+PII_VERSION = 2
+"""Part of the cache keys. Raise it with any change to what is replaced."""
+
+
+class Replaced(NamedTuple):
+    text: str
+    emails: int = 0
+    ip_addresses: int = 0
+
+
+def without_pii(text: str, settings: PiiSettings) -> Replaced:
+    emails = ipv4 = ipv6 = 0
+    if settings.emails and (found := email_replacements(text)):
+        text, emails = _replaced(text, found), len(found)
+    if settings.ip_addresses and (found := ipv6_replacements(text)):
+        text, ipv6 = _replaced(text, found), len(found)
+    if settings.ip_addresses and (found := ipv4_replacements(text)):
+        text, ipv4 = _replaced(text, found), len(found)
+    return Replaced(text, emails, ipv4 + ipv6)
+
+
+def value_without_pii(value: Any, settings: PiiSettings, name: str = "") -> Any:
+    """Return a record's value with the addresses replaced in each of its texts.
+
+    The field's name is their context, and tells `ip` from `version`.
+    """
+    if isinstance(value, dict):
+        return {key: value_without_pii(item, settings, str(key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [value_without_pii(item, settings, name) for item in value]
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if not isinstance(value, str):
+        return value
+    lead = re.sub(r"\W", " ", name) + ": "
+    return without_pii(lead + value, settings).text[len(lead) :]
+
+
+def _replaced(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    parts, done = [], 0
+    for start, end, stand_in in replacements:
+        parts += [text[done:start], stand_in]
+        done = end
+    return "".join([*parts, text[done:]])

@@ -1,0 +1,99 @@
+"""`dataprep build --dry-run` says what a build would do, and estimates each mixture."""
+
+import argparse
+import math
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from dataprep_assets.clean.thresholds import FILTERED
+from dataprep_assets.cli.commands.estimate import estimate_steps, sample, say_notes
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.cli.summary import as_json, listed
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.task import State, Task
+from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.budget.allocation import allocate
+from dataprep_assets.mixture.step import MixtureStep
+from dataprep_assets.mixture.summary import mix_bars, mix_table, size_text
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builder import require_records
+from dataprep_assets.tokens.estimate.estimator import Estimator
+from dataprep_assets.tokens.estimate.sampling import PRECISION
+from dataprep_assets.tokens.estimate.statistics import Estimate
+
+
+def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> int:
+    for step in request.steps(graph):
+        step.prepare()
+    tasks = tasks_of(survey(graph, request, math.inf))
+    stale = [task for task in tasks if task.state in (State.STALE, State.WAITING)]
+    failed = [task for task in tasks if task.failed]
+    if unlisted := [task for task in failed if task.step.partitioned and not task.file]:
+        raise RefusedError("\n".join(listed("failed", unlisted)))
+    mixes = [step for step in request.steps(graph) if isinstance(step, MixtureStep)]
+    # Only corpora can be sampled.
+    mixes = [mix for mix in mixes if not mix.config.holds_samples]
+    estimator = Estimator(graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0)
+    sample(estimator, graph, PRECISION)
+    say_notes(estimator)
+    faults, mixtures = as_json(failed), {}
+    for mix in mixes:
+        try:
+            mixtures[mix.entry] = _show_mixture(mix, estimator.estimates())
+        except RefusedError as error:
+            say(f"would fail: {mix.name}: {error}")
+            faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
+    would = f"Would build: {_by_asset(stale)}" if stale else "There is nothing to build."
+    say("\n".join([*listed("failed", failed), would]))
+    emit(arguments, {"built": [], "failed": faults, "stale": as_json(stale), "mixtures": mixtures})
+    return 1 if faults else 0
+
+
+def _by_asset(tasks: Sequence[Task]) -> str:
+    nouns = {task.step: "bundle" for task in tasks if task.is_bundle}
+    return ", ".join(
+        f"{step.name} ({counted(count, nouns.get(step, 'file'))})"
+        if step.partitioned
+        else step.name
+        for step, count in Counter(task.step for task in tasks).items()
+    )
+
+
+def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str, object]:
+    """Print a mixture's estimate and return it as JSON. Raise if its build would be refused."""
+    totals = dict.fromkeys(mix.config.sources, Estimate())
+    for corpus, source in mix.source_of.items():
+        totals[source] += estimates[corpus]
+    kept = 1 - mix.config.validation
+    available = {
+        name: Size(round(one.documents * kept), round(one.tokens * kept))
+        for name, one in totals.items()
+    }
+    allocation = allocate(mix.config, available)
+    epochs = {n: target / (allocation.sizes[n] or 1) for n, target in allocation.targets.items()}
+    sizes = {
+        name: (size, Size(round(size.documents * epochs[name]), round(size.tokens * epochs[name])))
+        for name, size in available.items()
+    }
+    table, chart = mix_table(sizes, allocation.unit)
+    total = sum((selected for _, selected in sizes.values()), Size())
+    say(f"{mix.entry}, by estimate: a mixture of {size_text(total)}")
+    say(textwrap.indent(mix_bars(table, chart), "  "))
+    if unknown := [reason for reason in mix.drop_labels if reason != FILTERED]:
+        say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
+    allocation.require_feasible()
+    require_records(mix.config, total, "the dataset")
+    if share := mix.config.validation:
+        read = sum(totals.values(), Estimate())
+        held_out = Size(round(read.documents * share), round(read.tokens * share))
+        say(f"  and for validation {held_out.documents:,} documents, {held_out.tokens:,} tokens")
+        require_records(mix.config, held_out, "the validation set")
+    return {
+        name: {"available": asdict(has), "selected": asdict(gets)}
+        | {"share": chart.shares[name], "epochs": epochs[name]}
+        for name, (has, gets) in sizes.items()
+    }

@@ -1,0 +1,55 @@
+"""`dataprep gc` removes unused cache files, the leftovers of crashes and, if asked, old builds."""
+
+import argparse
+import shlex
+
+from tqdm import tqdm
+
+from dataprep_assets.cli.output import emit, say
+from dataprep_assets.engine.maintain.garbage import BUILDS, collect
+from dataprep_assets.engine.maintain.removed import Files, removed_entries
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.errors import SettingsError
+from dataprep_assets.graph import project_graph
+from dataprep_assets.project.load import load_project
+from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builds.build import PIN
+from dataprep_assets.shards.builds.pins import kept_by_pins
+
+
+def run(arguments: argparse.Namespace) -> int:
+    graph = project_graph(load_project(arguments.project))
+    sweep = collect(graph, arguments.keep, arguments.dry_run, _left_by(arguments.removed, graph))
+    verb = "Would remove" if arguments.dry_run else "Removed"
+    for category in sorted({one.category for one in sweep.garbage}):
+        some = [one for one in sweep.garbage if one.category == category]
+        size = tqdm.format_sizeof(sum(one.size for one in some), "B")
+        say(f"{verb} {category}: {counted(len(some), 'file')}, {size}")
+        if category == BUILDS:
+            say("\n".join(sorted({f"  {one.file.parent.shown()}" for one in some})))
+    if not sweep.garbage:
+        say("Nothing to remove.")
+    if sweep.spared:
+        say(sweep.spared)
+    files = [one.file.url.removeprefix(f"{graph.layout.root}/") for one in sweep.garbage]
+    size_in_all = sum(one.size for one in sweep.garbage)
+    emit(arguments, {"dry_run": arguments.dry_run, "files": files, "bytes": size_in_all})
+    return 0
+
+
+def _left_by(names: list[str], graph: Graph) -> Files:
+    """Return what these entries have left. Raise if one is still in the project, or is pinned."""
+    removed, files = removed_entries(graph) if names else {}, Files()
+    for name in names:
+        if name not in removed:
+            hint = did_you_mean(name, removed) if removed else "`dataprep status` lists none."
+            raise SettingsError(
+                f'--removed: "{name}" is no removed entry with output that nothing reads. {hint}'
+            )
+        for build in kept_by_pins(graph.layout.datasets / name):
+            if build.folder / PIN in removed[name]:
+                unpin = f"dataprep unpin {shlex.quote(build.folder.shown())}"
+                raise SettingsError(f"--removed: {name} has a pinned build. First run `{unpin}`.")
+        files |= removed[name]
+    return files

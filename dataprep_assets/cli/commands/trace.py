@@ -1,0 +1,151 @@
+"""`dataprep trace` shows where sequences came from, or which sequences hold a document."""
+
+import argparse
+import sys
+from bisect import bisect_right
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import accumulate, groupby
+
+import numpy as np
+
+from dataprep_assets.cli.datasets import find_manifest
+from dataprep_assets.cli.output import emit, harmless, say
+from dataprep_assets.cli.training_steps import Batch, batch_of, manifest_of, read_state
+from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.errors import DataprepError, SettingsError, one_line
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builds.build import Build
+from dataprep_assets.shards.builds.listed import ListedShard, builds_in, listed_shards
+from dataprep_assets.shards.inspect.provenance import layout_around, open_tracer
+from dataprep_assets.shards.inspect.trace import Span, Tracer
+
+Tracers = dict[Build, Tracer]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check_flags(arguments)
+    manifest, graph = find_manifest(arguments)
+    if state := read_state(arguments.state) if arguments.state else None:
+        manifest = manifest_of(state, manifest)
+    listed = listed_shards(manifest)
+    tracers = {
+        build: open_tracer(graph.layout if graph else _find_layout(build), build)
+        for build in builds_in(listed)
+    }
+    if arguments.document is None and not all(one.info.holds_tokens for one in tracers.values()):
+        raise SettingsError("This dataset holds documents. Each line names its file and line.")
+    if arguments.document is not None:
+        spans = _spans_of_document(tracers, listed, arguments.document)
+    else:
+        if arguments.keys:
+            places = [one for key in arguments.keys for one in _places_of(key, tracers, listed)]
+        else:
+            total = sum(len(_whole_sequences(shard, tracers)) for shard in listed)
+            places = _places_of_batch(batch_of(arguments, state, total), tracers, listed)
+        spans = [(build, span) for build, place in places for span in tracers[build].spans(place)]
+    if not arguments.json:
+        # The pipe breaks when the output goes to a reader such as `head`.
+        with suppress(BrokenPipeError):
+            _show(spans)
+    emit(arguments, [asdict(span) for _, span in spans])
+    return 0
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    asked = 3 - [arguments.keys or None, arguments.step, arguments.document].count(None)
+    if asked > 1 or not (asked or arguments.state):
+        raise SettingsError("Give one of KEY, --step, --document or --state.")
+    from_state = [arguments.seed, arguments.samples_per_epoch]
+    if arguments.state and from_state != [None, None]:
+        raise SettingsError("--state has the loader's --seed and --samples-per-epoch already.")
+    needed = [arguments.seed, arguments.global_batch_size]
+    if arguments.step is not None and not arguments.state and None in needed:
+        raise SettingsError("--step needs the loader's --seed and its --global-batch-size.")
+    loader_flags = [*from_state, arguments.epoch, (asked and arguments.global_batch_size) or None]
+    if arguments.step is None and any(flag is not None for flag in loader_flags):
+        raise SettingsError("The loader's settings are only for --step.")
+
+
+def _find_layout(build: Build) -> Layout:
+    if layout := layout_around(build):
+        return layout
+    raise DataprepError(f"tracing needs the cache that {build.folder.shown()} was made with.")
+
+
+def _places_of(key: str, tracers: Tracers, listed: list[ListedShard]) -> list[tuple[Build, int]]:
+    """Return the sequence that has this key in each build of which the manifest lists it."""
+    number = key.partition(".")[0]
+    place = int(number) if number.isdecimal() and len(number) <= 20 else -1
+    if found := [(one.build, place) for one in listed if place in _places_in(one, tracers)]:
+        return list(dict.fromkeys(found))
+    last = max(_places_in(one, tracers).stop for one in listed) - 1
+    raise SettingsError(f'There is no sequence "{key}". The keys are 0 to {last}.')
+
+
+def _places_in(shard: ListedShard, tracers: Tracers) -> range:
+    return tracers[shard.build].keys_in(shard.number)
+
+
+def _whole_sequences(shard: ListedShard, tracers: Tracers) -> range:
+    """Return the places in a shard that a loader yields."""
+    places = _places_in(shard, tracers)
+    return range(places.start, min(places.stop, tracers[shard.build].info.loader_sequences))
+
+
+def _places_of_batch(
+    batch: Batch, tracers: Tracers, listed: list[ListedShard]
+) -> list[tuple[Build, int]]:
+    say(f"{batch.title}:")
+    shards = [_whole_sequences(shard, tracers) for shard in listed]
+    firsts, places = [0, *accumulate(map(len, shards))], []
+    for number in batch.order.at(batch.epoch, batch.position + np.arange(batch.size)).tolist():
+        at = bisect_right(firsts, number) - 1
+        places.append((listed[at].build, shards[at][number - firsts[at]]))
+    return places
+
+
+def _spans_of_document(
+    tracers: Tracers, listed: list[ListedShard], name: str
+) -> list[tuple[Build, Span]]:
+    documents = [(build, row) for build, tracer in tracers.items() for row in tracer.find(name)]
+    if not documents:
+        raise DataprepError(
+            f'"{name}" is not the id, or the FILE:LINE, of any document in this build\'s sources. '
+            "Empty and rejected records are no documents."
+        )
+    spans = []
+    for build, document in documents:
+        if not tracers[build].info.holds_tokens:
+            say(one_line(tracers[build].fate_of(document)))
+            continue
+        tracer, shards = (
+            tracers[build],
+            [_places_in(s, tracers) for s in listed if s.build == build],
+        )
+        own = list(tracer.spans_of(document))
+        kept = [(build, span) for span in own if any(int(span.key) in one for one in shards)]
+        spans += kept
+        if not kept:
+            why = "The manifest does not list its shard." if own else tracer.why_absent(document)
+            which = "this build" if len(tracers) == 1 else f"build {build.id}"
+            place = tracer.name_of(document)
+            say(one_line(f"{place} was read, but is in no sequence of {which}. {why}"))
+    return spans
+
+
+def _show(spans: list[tuple[Build, Span]]) -> None:
+    for (build, key), group in groupby(spans, lambda one: (one[0], one[1].key)):
+        print(f"Sequence {key} of build {build.id}")
+        for _, span in group:
+            part = counted(span.document_tokens, "token")
+            if (size := span.end - span.start) < span.document_tokens:
+                part = f"{span.offset:,} to {span.offset + size:,} of its {part}"
+            named = f", id {span.id}" if span.id and span.id != span.file else ""
+            where = f"{span.corpus}/{span.file}:{span.line}{named}".replace("\n", "\\n")
+            print(harmless(f"\n[{span.start}, {span.end}) {where} ({part})"))
+            # The text is indented, so that none of it can pass for a heading.
+            for line in span.text.replace("\r\n", "\n").split("\n"):
+                print(harmless(f"  | {line.expandtabs(4)}"))
+        print()
+    sys.stdout.flush()

@@ -1,0 +1,125 @@
+"""Takes a document's text from the fields of a record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from dataprep_assets.corpus.records import BadRecordError, Block
+
+if TYPE_CHECKING:
+    from dataprep_assets.corpus.documents.document import Document
+
+DEFAULT_FIELDS = (("text",), ("content",))
+
+_TYPE_NAMES = {dict: "an object", bool: "true or false", int: "a number", float: "a number"}
+
+
+class Transform(Protocol):
+    """Changes a block's documents before any reader sees them. It runs on the workers."""
+
+    @property
+    def fields(self) -> Sequence[str]:
+        """Return the fields that it needs of a record, besides the text."""
+
+    @property
+    def needs_whole_records(self) -> bool: ...
+
+    @property
+    def may_redact(self) -> bool:
+        """Return whether it may remove something from a text that `without_pii` would leave."""
+
+    def without_pii(self, value: Any) -> Any:
+        """Return a value from a record as it may be published beside the text."""
+
+    def named_values(self) -> Mapping[str, object]: ...
+
+    def __call__(self, block: Block, documents: list["Document"]) -> list["Document"]: ...
+
+
+@dataclass(frozen=True)
+class TextRule:
+    choices: tuple[tuple[str, ...], ...] = DEFAULT_FIELDS
+    """Sets of fields to join. The first set that has a field in the record is used."""
+    separator: str = "\n\n"
+    transform: Transform | None = None
+    takes_whole_records: ClassVar[bool] = False
+    """Whether `extract` needs each record as it is written, and not only `fields`."""
+
+    @property
+    def fields(self) -> list[str]:
+        return [name for choice in self.choices for name in choice]
+
+    def named_values(self) -> dict[str, object]:
+        """Return what a cache key needs of the rule."""
+        transformed = self.transform.named_values() if self.transform else {}
+        return {"text": self.choices, "separator": self.separator, **transformed}
+
+    def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
+        """Return the record's text, and the chosen fields that it lacks.
+
+        Null and empty parts add no separator.
+        """
+        for choice in self.choices:
+            if len(choice) == 1 and type(whole := record.get(choice[0])) is str:
+                return whole, ()
+            parts: list[str] = []
+            lacking = [name for name in choice if not _collect(record, name, name, parts)]
+            if len(lacking) < len(choice):
+                return self.separator.join(filter(None, parts)), tuple(lacking)
+        raise BadRecordError(self.no_text(record))
+
+    def as_id(self, record: dict[str, Any], name: str) -> Any:
+        """Return a field that names a document, or None if it holds what cleaning removes."""
+        value, transform = record.get(name), self.transform
+        if value is None or not transform:
+            return value
+        is_text = any(f"{field}.".startswith(f"{name}.") for field in self.fields)
+        is_hidden = (is_text and transform.may_redact) or transform.without_pii(value) != value
+        return None if is_hidden else value
+
+    def no_text(self, record: dict[str, Any]) -> str:
+        """Return the reason for rejecting a record that has no text."""
+        if null := [name for name in self.fields if name in record]:
+            return f'no text: "{null[0]}" is null'
+        wanted = " or ".join(f'"{name}"' for name in self.fields)
+        found = ", ".join(ascii(name)[1:-1][:40] for name in list(record)[:12])
+        return f"no {wanted} field (found: {found or 'nothing'})"
+
+
+def texts_at(record: dict[str, Any], field: str) -> list[str]:
+    """Return the non-empty texts in a field, without joining them."""
+    parts: list[str] = []
+    _collect(record, field, field, parts)
+    return list(filter(None, parts))
+
+
+def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:
+    """Add the strings at `path` to `parts`, entering lists. Return whether the path exists."""
+    found = False
+    pending = [(value, path)]
+    while pending:
+        value, path = pending.pop()
+        if isinstance(value, list):
+            found = found or not value
+            pending.extend((item, path) for item in reversed(value))
+        elif path:
+            if isinstance(value, dict):
+                # A key that itself has a dot in it wins over a nested key.
+                head, _, rest = (path, "", "") if path in value else path.partition(".")
+                pending.append((value.get(head), rest))
+        elif value is not None:
+            parts.append(_as_text(value, field))
+            found = True
+    return found
+
+
+def _as_text(value: Any, field: str) -> str:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, bytes):
+        kind = _TYPE_NAMES.get(type(value), f"a {type(value).__name__}")
+        raise BadRecordError(f'"{field}" holds {kind}, not text')
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        raise BadRecordError(f'invalid UTF-8 in "{field}"') from None

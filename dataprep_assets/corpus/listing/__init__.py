@@ -1,0 +1,1 @@
+"""Finds the input files of an entry."""

@@ -1,0 +1,105 @@
+"""Handles folders with an index of their data files. Their other files only look like data."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import msgspec
+
+from dataprep_assets.corpus.listing.names import format_of
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.storage.location import Location
+
+_HF_DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
+_HF_SAVED = re.compile(r"(?P<folder>.*/|)(data-\d+-of-\d+\.arrow|dataset_info\.json)")
+_HF_EXTRAS = re.compile(r"(.*/)?(state\.json|cache-[0-9a-f_of]+\.arrow)")
+_SHARD = re.compile(
+    r"(?P<build>(?P<dataset>.*?)(?:validation/)?(?:[0-9a-f]{16}/)?)shard-\d{7}\.jsonl"
+)
+_OUR_FILES = re.compile(
+    r"(.*/)?(shard-\d{7}\.jsonl|(manifest|contaminated)\.jsonl|(dataset|files)\.json"
+    r"|(extents|left_out)\.bin|report\.html)"
+)
+
+
+class _DataFile(msgspec.Struct):
+    filename: str
+
+
+class _HubState(msgspec.Struct):
+    files: list[_DataFile] = msgspec.field(name="_data_files")
+
+
+class _ManifestRow(msgspec.Struct):
+    shard: str
+
+
+@dataclass
+class Bookkeeping:
+    expected: set[str] = field(default_factory=set)
+    """Descriptions, caches and earlier builds, which are skipped without a warning."""
+    strays: set[str] = field(default_factory=set)
+
+    def leave(self, paths: set[str], expected: re.Pattern[str]) -> None:
+        """Skip these paths: silently if they match `expected`, and otherwise as strays."""
+        self.expected.update(filter(expected.fullmatch, paths))
+        self.strays |= paths - self.expected
+
+
+def is_data_name(name: str) -> bool:
+    """Return whether a file of this name would be read as data, if a pattern matched it."""
+    describes = name in _HF_DESCRIPTIONS or name == "manifest.jsonl"
+    return bool(format_of(name)) and not describes and not name.startswith(".")
+
+
+def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
+    """Find which of these paths below `root` are not data, going by the folders' indexes."""
+    found = Bookkeeping({path for path in paths if posixpath.basename(path) in _HF_DESCRIPTIONS})
+    _skip_hf_extras(root, paths, found)
+    _skip_our_extras(root, paths, found)
+    return found
+
+
+def _skip_hf_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+    """Skip the unlisted files of a `save_to_disk` folder, where `Dataset.map` leaves copies."""
+    for folder in sorted({saved["folder"] for saved in map(_HF_SAVED.fullmatch, paths) if saved}):
+        if not (index := root / f"{folder}state.json").stat():
+            continue
+        try:
+            state = msgspec.json.decode(index.read(), type=_HubState)
+        except msgspec.DecodeError as error:
+            raise DataprepError(f"{index.shown()} is damaged ({error}).") from None
+        listed = {folder + one.filename for one in state.files}
+        beside = {path for path in paths if posixpath.dirname(path) == folder.rstrip("/")}
+        if f"{folder}state.json" in paths:
+            _require_all(index, listed, beside)
+        found.leave(beside - listed, _HF_EXTRAS)
+
+
+def _skip_our_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+    """Skip unlisted files in our own datasets, such as earlier builds and the validation set."""
+    shards = [shard for shard in map(_SHARD.fullmatch, paths) if shard]
+    for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
+        if (index := f"{folder}manifest.jsonl") in paths and index not in found.expected:
+            try:
+                lines = msgspec.json.Decoder(_ManifestRow).decode_lines((root / index).read())
+            except msgspec.DecodeError:
+                continue
+            listed = {f"{folder}{one.shard}.jsonl" for one in lines}
+            below = {path for path in paths if path.startswith(folder)}
+            _require_all(root / index, listed, below)
+            found.leave(below - listed, _OUR_FILES)
+    builds: dict[str, str] = {}
+    for shard in (shard for shard in shards if shard[0] not in found.expected):
+        if builds.setdefault(shard["dataset"], shard["build"]) != shard["build"]:
+            folder = (root / shard["dataset"]).shown()
+            raise DataprepError(
+                f"the pattern matches several builds of {folder}. Name that folder instead, which "
+                "gives its current build."
+            )
+
+
+def _require_all(index: Location, listed: set[str], present: set[str]) -> None:
+    if missing := listed - present:
+        raise DataprepError(f"{index.shown()} lists {min(missing)}, which is missing.")

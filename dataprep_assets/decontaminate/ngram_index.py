@@ -1,0 +1,184 @@
+"""Indexes the runs of words (n-grams) in evaluation items, and finds them in documents."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.splitmix import Indices
+from dataprep_assets.decontaminate.batches import Splitting, batches
+from dataprep_assets.decontaminate.scripts import MOST_LETTERS_A_WORD, as_written, has_unspaced
+from dataprep_assets.decontaminate.words import Words, folded
+from dataprep_assets.errors import DamagedError
+from dataprep_assets.storage.location import Location
+
+RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])
+"""An indexed run. `opening` hashes its first words, as many as the shortest run may have.
+
+`words` counts the run's terms, of which a script without spaces has several to a word.
+"""
+
+_EARLY_PLACES = 64
+
+
+@dataclass(frozen=True)
+class EvaluationItem:
+    file: str
+    line: int
+    field: str
+    text: str
+    words: int = 13
+    min_words: int = 8
+
+
+@dataclass(frozen=True)
+class Match:
+    item: EvaluationItem
+    words: str
+
+
+@dataclass(frozen=True)
+class NgramIndex:
+    items: list[EvaluationItem]
+    runs: NDArray[np.void]
+    """The distinct runs as RUN rows, sorted by hash."""
+    _spellings: dict[int, str] = field(default_factory=dict, repr=False, compare=False)
+    """The terms of each item that a document has matched, by the item's number."""
+
+    @classmethod
+    def of(cls, items: list[EvaluationItem]) -> "NgramIndex":
+        opening = min(item.min_words for item in items)
+        found = [
+            _runs_of(items, numbers, words, opening)
+            for numbers, words in batches([item.text for item in items], _splitting(items))
+        ]
+        runs = np.concatenate(found)
+        return cls(items, runs[np.unique(runs["hash"], return_index=True)[1]])
+
+    @property
+    def unspaced(self) -> bool:
+        """Return whether an item has text in a script that is written without spaces."""
+        return self._splitting.unspaced
+
+    @cached_property
+    def _splitting(self) -> Splitting:
+        return _splitting(self.items)
+
+    @cached_property
+    def _longest_term(self) -> int:
+        """Return a length that no term of any item exceeds."""
+        return max(max(map(len, folded(item.text).split()), default=0) for item in self.items)
+
+    def too_short(self) -> int:
+        """Count the items that have fewer words than their `min_words`."""
+        long_enough = {
+            number
+            for numbers, words in batches([item.text for item in self.items], self._splitting)
+            for number, count in zip(numbers, words.counts().tolist(), strict=True)
+            if count >= self.items[number].min_words
+        }
+        return len(self.items) - len(long_enough)
+
+    def save(self, file: Location) -> str:
+        """Write the runs as a .npy array and then the items as JSON. Return the file's digest."""
+        np.save(data := io.BytesIO(), self.runs)
+        data.write(msgspec.json.encode(self.items))
+        file.write(data.getvalue())
+        return xxhash.xxh3_128_hexdigest(data.getvalue())
+
+    @classmethod
+    def load(cls, file: Location, digest: str) -> "NgramIndex":
+        data = io.BytesIO(file.read())
+        if xxhash.xxh3_128_hexdigest(data.getvalue()) != digest:
+            raise DamagedError(file.url, "its checksum is not the receipt's")
+        runs = np.load(data)
+        return cls(msgspec.json.decode(data.read(), type=list[EvaluationItem]), runs)
+
+    @cached_property
+    def _prefilter(self) -> tuple[NDArray[np.bool_], np.uint64, int]:
+        """Return a table of the openings' top bits, its shift, and an opening's length in words."""
+        bits = min(27, len(self.runs).bit_length() + 7)
+        table, shift = np.zeros(1 << bits, np.bool_), np.uint64(64 - bits)
+        table[self.runs["opening"] >> shift] = True
+        return table, shift, min(item.min_words for item in self.items)
+
+    @cached_property
+    def _lookup(self) -> tuple[Indices, list[int]]:
+        return self.runs["hash"].copy(), np.unique(self.runs["words"]).tolist()[::-1]
+
+    def matches(self, texts: Sequence[str]) -> dict[int, Match]:
+        """Return one match for each text that has any, by the text's number."""
+        found: dict[int, Match] = {}
+        how = replace(self._splitting, longest_term=lambda: self._longest_term)
+        for numbers, words in batches(texts, how):
+            pending = np.array([number not in found for number in numbers])
+            if pending.any():
+                found |= {numbers[n]: match for n, match in self._search(words, pending)}
+        return found
+
+    def _search(self, words: Words, pending: NDArray[np.bool_]) -> Iterator[tuple[int, Match]]:
+        """Yield a match for each text of a batch that is `pending`, and mark the text as done."""
+        (table, shift, opening), (hashes, lengths) = self._prefilter, self._lookup
+        places = np.arange(len(words))
+        ends = words.reach(places, opening)
+        whole = np.searchsorted(ends, len(words), "right")
+        # The prefilter lets few of a document's places through to the binary search.
+        places = np.flatnonzero(table[words.hashes(places[:whole], ends[:whole]) >> shift])
+        owners = words.text_of(places)
+        # A copy of a long item is settled by its first places, without a look at the others.
+        is_early = np.arange(len(places)) - np.searchsorted(owners, owners) < _EARLY_PLACES
+        for length in lengths:
+            fits = places + length <= words.bounds[owners + 1]
+            for chosen in (fits & is_early, fits & ~is_early):
+                firsts = places[chosen & pending[owners]]
+                wanted = words.hashes(firsts, firsts + length)
+                at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
+                firsts, runs = firsts[hits := hashes[at] == wanted], at[hits]
+                texts, hit = words.text_of(firsts), 0
+                while hit < len(firsts):
+                    terms = words.spelled(firsts[hit], firsts[hit] + length)
+                    if self._occurs_in(item := int(self.runs["item"][runs[hit]]), terms):
+                        pending[texts[hit]] = False
+                        yield int(texts[hit]), self._match(item, terms)
+                        hit = int(np.searchsorted(texts, texts[hit], "right"))
+                    else:
+                        hit += 1
+
+    def _match(self, item: int, terms: str) -> Match:
+        return Match(self.items[item], as_written(terms) if self.unspaced else terms)
+
+    def _occurs_in(self, item: int, terms: str) -> bool:
+        """Confirm a match by its terms, since a terabyte of text has room for a hash collision."""
+        if item not in self._spellings:
+            each = batches([self.items[item].text], self._splitting)
+            self._spellings[item] = "\n".join(f" {one.spelled(0, len(one))} " for _, one in each)
+        return f" {terms} " in self._spellings[item]
+
+
+def _splitting(items: Sequence[EvaluationItem]) -> Splitting:
+    """Return how these items, and the documents that are compared with them, are split."""
+    unspaced = any(has_unspaced(folded(item.text)) for item in items if not item.text.isascii())
+    return Splitting(unspaced, max(item.words for item in items) * MOST_LETTERS_A_WORD)
+
+
+def _runs_of(
+    items: Sequence[EvaluationItem], numbers: list[int], words: Words, opening: int
+) -> NDArray[np.void]:
+    """Return the runs in a batch of items. An item that is shorter than a run is taken whole."""
+    firsts = np.arange(len(words))
+    texts = words.text_of(firsts)
+    ends = words.reach(firsts, np.array([items[n].words for n in numbers])[texts])
+    limits = words.bounds[texts + 1]
+    long_enough = words.counts() >= [items[n].min_words for n in numbers]
+    kept = long_enough[texts] & ((ends <= limits) | (firsts == words.bounds[texts]))
+    firsts, ends = firsts[kept], np.minimum(ends, limits)[kept]
+    runs = np.empty(len(firsts), RUN)
+    runs["hash"] = words.hashes(firsts, ends)
+    runs["opening"] = words.hashes(firsts, words.reach(firsts, opening))
+    runs["item"], runs["words"] = np.array(numbers)[texts[kept]], ends - firsts
+    return runs

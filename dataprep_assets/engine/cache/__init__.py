@@ -1,0 +1,1 @@
+"""Stores results under their cache keys, with receipts and checksums."""

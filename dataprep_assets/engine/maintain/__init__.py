@@ -1,0 +1,1 @@
+"""Verifies what is stored, and removes what nothing needs."""

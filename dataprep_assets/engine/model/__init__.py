@@ -1,0 +1,1 @@
+"""The values that the engine works with: kinds, steps, tasks and the graph."""

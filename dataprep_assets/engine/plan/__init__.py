@@ -1,0 +1,1 @@
+"""Finds out which tasks are out of date, and why."""

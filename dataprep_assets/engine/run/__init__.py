@@ -1,0 +1,1 @@
+"""Schedules and runs the tasks that are out of date."""

@@ -1,0 +1,75 @@
+"""Brings a project up to date, and plans again whenever a damaged file turns up."""
+
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+
+from dataprep_assets.compute.pool import Pool
+from dataprep_assets.engine.maintain.verification import verify_tasks
+from dataprep_assets.engine.model.events import Event, Mending
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.step import Begin, RunContext, no_display
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.scheduler import Scheduler
+from dataprep_assets.errors import DamagedError
+from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
+from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
+
+_MOST_THREADS = 4096
+
+
+def build_lease(graph: Graph) -> AbstractContextManager[Location]:
+    """Return the lease that keeps `gc` away from the cache, which yields a scratch folder."""
+    # This comes first because it may free a full disk.
+    clear_abandoned(graph.layout.runs)
+    return lease(graph.layout.runs, "build")
+
+
+def update(
+    graph: Graph,
+    request: Request,
+    pool: Pool,
+    begin: Begin = no_display,
+    interrupt: Callable[[], None] = lambda: None,
+    scratch: Location | None = None,
+) -> Generator[Event, None, None]:
+    """Yield each requested task when it has settled, and again if it had to be made again.
+
+    After an error, the update calls `interrupt` and then waits for the tasks that are running.
+    A caller that holds the `build_lease` for longer passes its `scratch` folder.
+    """
+    leased = nullcontext(scratch) if scratch else build_lease(graph)
+    with leased as scratch, ThreadPoolExecutor(_MOST_THREADS) as threads:
+        pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
+        mender, settled = Mender(graph), dict[str, Task]()
+        try:
+            while True:
+                run = RunContext(pool, scratch, begin)
+                scheduler = Scheduler(graph, request, run, threads, settled)
+                try:
+                    yield from scheduler.events()
+                    return
+                except DamagedError as error:
+                    yield from scheduler.last_events()
+                    yield from _mend(error, mender, scheduler.current_tasks(), pool)
+        except BaseException:
+            interrupt()
+            raise
+
+
+def _mend(error: DamagedError, mender: Mender, tasks: list[Task], pool: Pool) -> Iterator[Mending]:
+    """Make the task of a damaged file stale, and those of all damaged files like it."""
+    folder = locate(error.url).parent
+    if not mender.is_cached(error):
+        mender.remember(error)
+        if not verify_tasks([one for one in tasks if not one.step.partitioned], pool).damaged:
+            raise error
+    elif mender.discard(error):
+        # Damage seldom comes alone, and finding each file by a failed shuffle would be slow.
+        others = (one for one in tasks if one.cache_entry and one.cache.key not in error.url)
+        verify_tasks([one for one in others if one.cache.folder == folder], pool)
+    else:
+        yield Mending(f"{locate(error.url).shown()} is damaged: {error.problem}")

@@ -1,0 +1,1 @@
+"""Converts records of every layout to `messages`."""

@@ -1,0 +1,139 @@
+"""Recognises preference data: pairs of a better and a worse answer, and labelled answers."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from dataprep_assets.instruct.convert.calls import unpacked
+from dataprep_assets.instruct.convert.layouts import converted, messages_of, question_of
+from dataprep_assets.instruct.convert.marks import LABELS, Record, verdict_of
+from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.shapes import text_chunks
+
+PAIRS, LABELLED = "pairs", "labelled"
+NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
+_PROMPTS = ("prompt", "conversations", "instruction", "question", "messages")
+_REJECTED = ("rejected_response", "rejected_messages")
+"""ms-swift's keys, beside which `messages` is the chosen conversation."""
+
+
+@dataclass(frozen=True)
+class Preference:
+    kind: str
+    sides: list[Record]
+    """Whole conversations: the chosen and the rejected one, or else the one that is labelled."""
+    answer_sizes: list[int]
+    """The number of messages at the end of each that follow the prompt."""
+    is_good: bool = True
+
+
+def is_pair(record: Record) -> bool:
+    has_both = record.get("chosen") is not None and record.get("rejected") is not None
+    return has_both or any(map(record.get, _REJECTED))
+
+
+def preference_of(record: Record) -> Preference | None:
+    """Return a record as preference data, or None if it is none."""
+    if is_pair(record):
+        return _pair(_with_usual_keys(record))
+    if (is_good := verdict_of(record)) is None:
+        return None
+    completion = record.get("completion")
+    side = converted({key: value for key, value in record.items() if key not in LABELS})
+    size = len(messages_of(completion)) if isinstance(completion, list) else 1
+    return Preference(LABELLED, [side], [size], is_good)
+
+
+def _with_usual_keys(record: Record) -> Record:
+    """Return a pair with `chosen` and `rejected` in place of Argilla's or ms-swift's keys."""
+    renamed = {}
+    if record.get("rejected_messages"):
+        whole = "messages" if record.get("messages") else "conversations"
+        renamed = {"chosen": whole, "rejected": "rejected_messages"}
+    elif record.get("chosen_response") is not None and record.get("chosen") is None:
+        renamed = {"chosen": "chosen_response", "rejected": "rejected_response"}
+    rest = {key: value for key, value in record.items() if key not in renamed.values()}
+    return rest | {new: record.get(old) for new, old in renamed.items()}
+
+
+def _pair(record: Record) -> Preference:
+    used = (*_PROMPTS, *_REJECTED, *LABELS, "chosen", "rejected")
+    if record.get("rejected_response"):
+        shared, whole_record = 0, converted(record)
+        rest = {key: value for key, value in whole_record.items() if key not in used}
+        chosen = given if isinstance(given := whole_record.get("messages"), list) else []
+        sides = [chosen, [*chosen[:-1], *_messages(record["rejected_response"], "assistant")]]
+    else:
+        rest = {key: value for key, value in record.items() if key not in used}
+        prompt = _take_prompt(record, rest)
+        sides = [_messages(record[key], "assistant") for key in ("chosen", "rejected")]
+        # Some sets repeat the prompt in each answer, and some have it nowhere else.
+        has_prompt = [_role(side[0]) in ("user", "system") if side else False for side in sides]
+        sides = [
+            side if own else prompt + side for side, own in zip(sides, has_prompt, strict=True)
+        ]
+        shared = 0 if any(has_prompt) else len(prompt)
+        _require_within(sides[0][:-1], prompt + _other_prompts(record))
+    if not shared:
+        same = len(list(takewhile(lambda two: two[0] == two[1], zip(*sides, strict=False))))
+        starts = range(min(same, *(len(side) - 1 for side in sides)) + 1)
+        shared = max((n for n in starts if _are_answers(sides, n)), default=0)
+    if not shared or not _are_answers(sides, shared):
+        problem = "its two answers follow no common prompt, given as messages or as its own text"
+        raise FaultError("conversation", "pair_prompt", problem)
+    whole = [converted(rest | {"conversations": side}) for side in sides]
+    # The conversion may add a system message.
+    before = len(converted(rest | {"conversations": sides[0][:shared]})["messages"])
+    return Preference(PAIRS, whole, [len(side["messages"]) - before for side in whole])
+
+
+def _are_answers(sides: list[list[Any]], at: int) -> bool:
+    return all(at < len(side) and _role(side[at]) == "assistant" for side in sides)
+
+
+def _role(message: Any) -> Any:
+    return message.get("role") if isinstance(message, dict) else None
+
+
+def _messages(given: Any, role: str) -> list[Any]:
+    if isinstance(given, str):
+        return [{"role": role, "content": given}] if given or role == "assistant" else []
+    return messages_of(given if isinstance(given, list) else [given])
+
+
+def _other_prompts(record: Record) -> list[Any]:
+    """Return the messages under every key that can hold a prompt, without a final answer."""
+    found = []
+    for key in filter(record.get, _PROMPTS):
+        messages = _messages(_given_as(record, key), "user")
+        found += messages[:-1] if messages and _role(messages[-1]) == "assistant" else messages
+    return found
+
+
+def _given_as(record: Record, key: str) -> Any:
+    return unpacked(record[key]) if key in ("conversations", "messages") else record.get(key)
+
+
+def _require_within(used: list[Any], given: list[Any]) -> None:
+    """Raise if a pair gives its prompt in several places, and the one in use lacks a part."""
+
+    def said(message: Any) -> str:
+        content = message.get("content") if isinstance(message, dict) else message
+        chunks = text_chunks(content) if isinstance(content, list) else None
+        return ("".join(chunks) if chunks else str(content)).strip()
+
+    whole = "\n".join(map(said, used))
+    if any(said(message) not in whole for message in given):
+        problem = "it gives its prompt in several places, and they differ"
+        raise FaultError("conversation", "pair_prompt", problem)
+
+
+def _take_prompt(record: Record, rest: Record) -> list[Any]:
+    """Return a pair's own prompt, and remove from `rest` the keys that went into it."""
+    given = _given_as(record, key := next(filter(record.get, _PROMPTS), ""))
+    if key == "instruction":
+        given = question_of(given, rest.pop("input", None) or rest.pop("context", None))
+    if not isinstance(given := given or rest.pop("input", None) or "", str) or not given:
+        return _messages(given, "user")
+    alpaca = {"instruction": given, "output": "", "history": rest.pop("history", None)}
+    return list(converted(alpaca)["messages"][:-1])

@@ -1,0 +1,187 @@
+"""Writes and reads the outputs of validating one file.
+
+conversations     the valid conversations, as JSONL
+pairs, labelled   preference data, as JSONL
+findings          faults, warnings and repairs, as JSONL
+hashes            each distinct conversation's hash and first line
+ids, faults       the token ids with their loss masks, and the findings, as Parquet
+tokens            the same rows as a token file, for datasets
+untrained         a drop table of the conversations that train nothing
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.corpus.documents.drops import Drop
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS
+from dataprep_assets.instruct.findings import Finding
+from dataprep_assets.instruct.templates.source import ChatModel
+from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.token_file import TRAINED, TokenBatch, write_token_file
+
+UNTRAINED = "untrained"
+_MOST_KEYS = 50
+HASH = np.dtype([("hash", "<u8"), ("line", "<u8")])
+
+
+@dataclass
+class CheckedBlock:
+    """The valid samples and the findings of one block of records."""
+
+    by_line: bool
+    findings: list[Finding]
+    valid: int = 0
+    lines: list[int] = field(default_factory=list)
+    """The lines of the conversations to train on, as `sources` and `hashes` have them too."""
+    sources: list[bytes] = field(default_factory=list)
+    hashes: list[int] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    rows: TokenBatch | None = None
+    preferences: dict[str, list[bytes]] = field(default_factory=lambda: {PAIRS: [], LABELLED: []})
+    trained_tokens: int = 0
+    whole_tokens: int = 0
+    prefix_tokens: int = 0
+    ignored: Counter[str] = field(default_factory=Counter)
+    preview: list[tuple[str, bool]] = field(default_factory=list)
+
+
+@dataclass
+class ValidatedFile:
+    valid: int = 0
+    """The valid records, with preference data."""
+    conversations: int = 0
+    preferences: dict[str, int] = field(default_factory=dict)
+    tokens: int = 0
+    """The tokens of all rows, except the shorter samples that mistral-finetune adds by itself."""
+    trained_tokens: int = 0
+    whole_tokens: int = 0
+    """The tokens of each conversation's last row."""
+    prefix_tokens: int = 0
+    by_line: bool = True
+    percentiles: dict[str, int] = field(default_factory=dict)
+    lengths: dict[int, int] = field(default_factory=dict)
+    """The number of rows by length in tokens, rounded down to a power of two."""
+    findings: dict[str, int] = field(default_factory=dict)
+    """The number of findings under each key "<severity> <rule>"."""
+    ignored_keys: dict[str, int] = field(default_factory=dict)
+    preview: list[tuple[str, bool]] = field(default_factory=list)
+    digest: str = ""
+    table_rows: int = 0
+    table_tokens: int = 0
+    table_lengths: dict[int, int] = field(default_factory=dict)
+    """These last describe the token file and the table, which have every row."""
+
+
+class _Writer:
+    """Writes a file's outputs block by block, and adds up its totals."""
+
+    def __init__(self, stack: ExitStack, output: Output, model: ChatModel | None) -> None:
+        names = ("conversations", PAIRS, LABELLED, "findings", UNTRAINED)
+        self._streams = {name: stack.enter_context(output(name).create()) for name in names}
+        self._parquet, self._output, self.result = None, output, ValidatedFile()
+        self._lengths, self._hashes = Counter[int](), [np.empty(0, HASH)]
+        if model:
+            from dataprep_assets.instruct.validate.parquet_outputs import ParquetTables
+
+            self._parquet = ParquetTables(stack, output, model)
+
+    def add(self, block: CheckedBlock) -> TokenBatch:
+        result, rows = self.result, block.rows
+        assert rows
+        for name, lines in {"conversations": block.sources, **block.preferences}.items():
+            self._streams[name].write(b"\n".join([*filter(None, lines), b""]))
+        self._add_findings(block.findings)
+        self._hashes.append(np.array(list(zip(block.hashes, block.lines, strict=True)), HASH))
+        self._lengths.update(block.lengths)
+        for name in ("valid", "trained_tokens", "whole_tokens", "prefix_tokens"):
+            setattr(result, name, getattr(result, name) + getattr(block, name))
+        kinds = {kind: len(lines) for kind, lines in block.preferences.items()}
+        result.preferences = dict(Counter(result.preferences) + Counter(kinds))
+        for key, count in sorted(block.ignored.items()):
+            is_known = key in result.ignored_keys or len(result.ignored_keys) < _MOST_KEYS
+            key = ascii(key)[1:-1][:60] if is_known else "others"
+            result.ignored_keys[key] = result.ignored_keys.get(key, 0) + count
+        result.by_line, result.preview = block.by_line, result.preview or block.preview
+        if self._parquet and len(rows.table):
+            self._parquet.add_samples(rows)
+            self._add_rows(rows)
+        return rows
+
+    def _add_rows(self, rows: TokenBatch) -> None:
+        starts = np.append(0, rows.table["end"][:-1]).astype(np.int64)
+        powers = 1 << np.log2(np.diff(starts, append=len(rows.ids))).astype(np.int64)
+        self.result.table_lengths = dict(
+            Counter(self.result.table_lengths) + Counter(powers.tolist())
+        )
+        idle = rows.table["line"][np.maximum.reduceat(rows.ids, starts) < TRAINED].tolist()
+        drops = [Drop(line, UNTRAINED) for line in idle]
+        self._streams[UNTRAINED].write(msgspec.json.Encoder().encode_lines(drops))
+
+    def _add_findings(self, found: list[Finding]) -> None:
+        self._streams["findings"].write(msgspec.json.Encoder().encode_lines(found))
+        counts = Counter(f"{one.severity} {one.rule}" for one in found)
+        self.result.findings = dict(Counter(self.result.findings) + counts)
+        if self._parquet:
+            self._parquet.add_findings(found)
+
+    def finish(self) -> ValidatedFile:
+        """Warn of each duplicate in the file, and return its totals."""
+        result, rows = self.result, np.concatenate(self._hashes)
+        firsts = first_occurrences(rows["hash"])
+        is_first = firsts == np.arange(len(rows))
+        repeats = np.flatnonzero(~is_first)
+        for batch in np.array_split(repeats, 1 + len(repeats) // 10_000):
+            copies, originals = rows["line"][batch].tolist(), rows["line"][firsts[batch]].tolist()
+            pairs = zip(copies, originals, strict=True)
+            self._add_findings(
+                [Finding(a, "warning", None, "duplicate", f"it repeats line {b}") for a, b in pairs]
+            )
+        self._output("hashes").write(rows[is_first].tobytes())
+        result.conversations, total = len(rows), self._lengths.total()
+        for length, count in sorted(self._lengths.items()):
+            power = 1 << length.bit_length() - 1
+            result.lengths[power] = result.lengths.get(power, 0) + count
+            result.tokens += length * count
+            for name, percent in (("p50", 50), ("p90", 90), ("p99", 99), ("max", 100)):
+                if sum(result.lengths.values()) * 100 >= percent * total:
+                    result.percentiles.setdefault(name, length)
+        return result
+
+
+def write_results(
+    blocks: Iterator[CheckedBlock], output: Output, model: ChatModel | None
+) -> ValidatedFile:
+    """Write a file's outputs, and return its totals. The tables are written given their `model`."""
+    with ExitStack() as stack:
+        writer = _Writer(stack, output, model)
+        written = write_token_file(output("tokens"), TRAINED.itemsize, map(writer.add, blocks))
+        result = writer.finish()
+    result.digest, result.table_rows, result.table_tokens = (
+        written.digest,
+        written.documents,
+        written.tokens,
+    )
+    return result
+
+
+def first_occurrences(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """Return, for each hash, the index at which that hash first occurs."""
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[inverse]
+
+
+def read_hashes(file: Location | CheckedFile) -> NDArray[np.void]:
+    return np.frombuffer(file.read(), HASH)
+
+
+def read_findings(file: Location | CheckedFile) -> Iterator[Finding]:
+    with file.open() as lines:
+        yield from map(msgspec.json.Decoder(Finding).decode, lines)

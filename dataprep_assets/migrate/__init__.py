@@ -1,0 +1,1 @@
+"""Upgrades what earlier versions stored. No other package knows that there were any."""

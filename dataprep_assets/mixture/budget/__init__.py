@@ -1,0 +1,1 @@
+"""Divides a dataset's budget among its sources, and takes each source's share."""

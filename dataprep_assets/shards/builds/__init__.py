@@ -1,0 +1,1 @@
+"""What a stored build consists of, and which builds are kept."""

@@ -1,0 +1,87 @@
+"""Gathers what a data card shows of cleaning and near-dedup.
+
+Every text is decoded from a token file, which holds nothing that PII replacement removed.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dataprep_assets.mixture.accounts import DocumentRow, Size
+from dataprep_assets.mixture.filtered import Funnels
+from dataprep_assets.mixture.funnel import BINS_ABOVE, BINS_BELOW, Example, Stage
+from dataprep_assets.mixture.rules.near_duplicates import Cluster
+from dataprep_assets.mixture.summary import funnel_of
+from dataprep_assets.shards.inspect.trace import Tracer
+from dataprep_assets.tokens.engines import libraries as engines
+from dataprep_assets.tokens.token_file import plain_ids
+
+_TOKENS, _CHARACTERS = 150, 300
+
+
+@dataclass(frozen=True)
+class _Bar:
+    low: float
+    high: float | None
+    count: int
+    fails: bool
+
+
+def cleaned_corpora(tracer: Tracer, funnels: Funnels) -> Iterator[dict[str, Any]]:
+    for corpus, stages in funnels.items():
+        read = sum((file.counts.size for file in tracer.files if file.corpus == corpus), Size())
+        yield {
+            "name": corpus,
+            "read": read,
+            "kept": read - sum((stage.lost for stage in stages), Size()),
+            "stages": funnel_of(stages),
+            "thresholds": [_threshold(tracer, stage) for stage in stages if any(stage.bins)],
+        }
+
+
+def _threshold(tracer: Tracer, stage: Stage) -> dict[str, Any]:
+    def shown(examples: Sequence[Example]) -> list[dict[str, Any]]:
+        return [_sample(tracer, one.document) | {"value": one.value} for one in examples]
+
+    bars = _bars(stage)
+    return {
+        "stage": stage,
+        "bars": bars,
+        "below": sum(bar.fails == stage.rule.is_minimum for bar in bars),
+        "sides": {"passes": shown(stage.passing), "fails": shown(stage.failing)},
+    }
+
+
+def _bars(stage: Stage) -> list[_Bar]:
+    """Return the bins from zero up to the last that is not empty, with some beyond the line."""
+    limit, width, bars = stage.rule.limit, stage.bin_width, []
+    last = max(BINS_BELOW + 1, *(n for n, count in enumerate(stage.bins) if count))
+    for place, count in enumerate(stage.bins[: last + 1], -BINS_BELOW):
+        low, high = limit + place * width, limit + (place + 1) * width
+        if count or high > width / 2 or place == -1:
+            end = None if place == BINS_ABOVE - 1 else high
+            start = low if low > width / 1000 else 0
+            bars.append(_Bar(start, end, count, (place < 0) == stage.rule.is_minimum))
+    return bars
+
+
+def largest_clusters(tracer: Tracer, clusters: Sequence[Cluster]) -> list[dict[str, Any]]:
+    return [
+        {
+            "documents": cluster.documents,
+            "kept": _sample(tracer, cluster.kept),
+            "others": [_sample(tracer, one) for one in cluster.others],
+        }
+        for cluster in clusters
+    ]
+
+
+def _sample(tracer: Tracer, document: DocumentRow) -> dict[str, Any]:
+    tokens = tracer.tokens(document.file)
+    start, end = tokens.rows(document.row, document.row + 1).bounds.tolist()
+    if not tracer.info.holds_samples:
+        start, end = start + (tracer.tokenizer.vocabulary.bos is not None), end - 1
+    ids = plain_ids(tokens.ids(start, min(end, start + _TOKENS))) if start < end else []
+    text = engines.reference(tracer.tokenizer).decode(ids)
+    is_cut = len(text) > _CHARACTERS or end - start > _TOKENS
+    return {"name": tracer.name_of(document), "text": text[:_CHARACTERS] + " …" * is_cut}

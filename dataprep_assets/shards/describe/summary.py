@@ -1,0 +1,93 @@
+"""What the command line and the UI show of a dataset's builds."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import to_builtins
+
+from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.mixture.summary import mix_table, size_text
+from dataprep_assets.report.metadata import Check, Link, Metadata
+from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builds.build import CARD, Build, DatasetInfo
+from dataprep_assets.shards.builds.manifest import MANIFEST
+from dataprep_assets.shards.describe.card import account_table
+from dataprep_assets.shards.formats import format_of
+
+
+def build_outcome(builds: Sequence[Build], for_trainers: str) -> Outcome:
+    """Say what a training build and its validation build hold, and where they are."""
+    (build, *held_out), info = builds, builds[0].info()
+    details = [f"Packed: {packed}"] if (packed := _packing(info)) else []
+    for one in held_out:
+        details.append(f"Validation: {_contents(one.info())}, in {one.folder.parent.shown()}")
+    details.append(f"Data card: {(build.folder / CARD).shown()}")
+    return Outcome(_contents(info), build.folder.parent / MANIFEST, details, for_trainers)
+
+
+def _contents(info: DatasetInfo) -> str:
+    records = format_of(info).contents(info) if info.holds_sequences else size_text(info.selected)
+    return f"{records} in {counted(info.shards, 'shard')}"
+
+
+def _packing(info: DatasetInfo) -> str | None:
+    size = info.selected
+    if not info.holds_sequences:
+        return None
+    if info.holds_samples:
+        content = f"{counted(size.documents, 'sample')} and {counted(size.tokens, 'token')}"
+        return f"{content} ({size.tokens / (info.sequences * info.seq_len):.1%} full)"
+    tail = f"last {counted(info.dropped_tokens, 'token')} dropped"
+    if info.padding_tokens or info.cut_documents is not None:
+        share = info.padding_tokens / (size.tokens + info.padding_tokens)
+        tail = f"{counted(info.padding_tokens, 'token')} of padding, {share:.2%}"
+    if info.cut_documents is not None:
+        tail += f"; {counted(info.cut_documents, 'long document')} cut"
+    return f"{size_text(size)} ({tail})"
+
+
+def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str, str]) -> Metadata:
+    """Describe a training build and its validation build. `labels` name the reasons."""
+
+    def card_links(build: Build, label: str) -> Metadata:
+        card = build.folder / CARD
+        return {label: Link(layout.path_of(card)), f"{label} path": card}
+
+    build, *held_out = builds
+    info = build.info()
+    shown: Metadata = {
+        "sequences": info.loader_sequences,
+        "shards": info.shards,
+        "documents": info.selected.documents,
+        "tokens": info.selected.tokens,
+        "rejects": info.accounts.rejected,
+        "dropped tokens": info.dropped_tokens,
+        "padding tokens": info.padding_tokens,
+        "build": info.build,
+        "path": build.folder.parent / MANIFEST,
+        "build path": build.folder,
+        **card_links(build, "data card"),
+    }
+    for one in held_out:
+        shown["validation"] = one.folder.parent / MANIFEST
+        shown |= card_links(one, "validation data card")
+    if info.cut_documents is not None:
+        shown["cut documents"] = info.cut_documents
+    sizes = {name: (one.available, one.selected) for name, one in info.mixture.items()}
+    return shown | {"mix": mix_table(sizes, "tokens")[0], "account": account_table(info, labels)}
+
+
+def build_checks(info: DatasetInfo, defects: Sequence[str], read_back: bool) -> list[Check]:
+    accounts: Metadata = to_builtins(info.accounts) | {
+        "selected tokens": info.selected.tokens,
+        "dropped tokens": info.dropped_tokens,
+        "padding tokens": info.padding_tokens,
+        "sequences": info.sequences,
+    }
+    imbalance = info.imbalance()
+    about: Metadata = {"build": info.build, "read back": read_back}
+    integrity = " ".join(defects) or f"No fault found in {counted(info.shards, 'shard')}."
+    return [
+        Check("token_accounts", not imbalance, imbalance or "The counts add up.", accounts),
+        Check("shard_integrity", not defects, integrity, about),
+    ]

@@ -1,0 +1,1 @@
+"""Reads builds back: traces, verifies and compares them."""

@@ -1,0 +1,243 @@
+"""Traces a sequence back to its documents, and a document forward to its sequences."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+import numpy as np
+
+from dataprep_assets.clean.thresholds import FILTERED
+from dataprep_assets.dedup.exact import DUPLICATE
+from dataprep_assets.dedup.near import NEAR_DUPLICATE
+from dataprep_assets.errors import DataprepError
+from dataprep_assets.mixture.accounts import SPLIT_REASONS, DocumentRow, SourceFile
+from dataprep_assets.mixture.extents import PADDING, Extents
+from dataprep_assets.mixture.filtered import verdict_of
+from dataprep_assets.mixture.left_out import reason_of
+from dataprep_assets.mixture.order import permute
+from dataprep_assets.mixture.rules.near_duplicates import kept_copy_of
+from dataprep_assets.report.wording import amount
+from dataprep_assets.shards.builds.build import FILTERED_FILE, KEPT_COPIES, LEFT_OUT, DatasetInfo
+from dataprep_assets.shards.builds.stream import Stream
+from dataprep_assets.shards.formats import format_of
+from dataprep_assets.shards.formats.sequences import StoredSequences
+from dataprep_assets.shards.formats.tar import sequence_key
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.engines import libraries as engines
+from dataprep_assets.tokens.token_file import TokenFile, plain_ids
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of one document that lies in the sequence `key`, from `start` up to `end`."""
+
+    key: str
+    corpus: str
+    file: str
+    line: int
+    id: str | None
+    start: int
+    end: int
+    offset: int
+    """Where the span starts among the document's own ids."""
+    document_tokens: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Tracer:
+    folder: Location
+    info: DatasetInfo
+    extents: Extents
+    files: Sequence[SourceFile]
+    tokens: Callable[[int], TokenFile]
+    tokenizer: Tokenizer
+    stream: Stream | None = None
+    """The shards' ids, for a build that holds whole documents."""
+
+    @property
+    def sequences(self) -> int:
+        """Return the number of keys. The last sequence of whole documents may be a short one."""
+        length = self.info.seq_len + 1
+        return -(-self.stream.total // length) if self.stream else self.info.sequences
+
+    def keys_in(self, shard: int) -> range:
+        """Return the places of the sequences that start in a shard."""
+        if not self.stream:
+            return self.info.sharding.places(shard)
+        first, stop = -(-self.stream.starts[shard : shard + 2] // (self.info.seq_len + 1))
+        return range(first, stop)
+
+    def _read(self, place: int) -> tuple[list[int], list[tuple[int, int, int]]]:
+        """Return a sequence's ids, and each part's start, size and start before the shuffle."""
+        info, length = self.info, self.info.seq_len + 1
+        if self.stream:
+            bounds = (place * length, min((place + 1) * length, self.stream.total))
+            documents = self.stream.spans(*bounds)[["start", "size", "origin"]].tolist()
+            parts = [
+                (max(0, at), min(at + size, length) - max(0, at), origin - min(0, at))
+                for at, size, origin in documents
+            ]
+            return self.stream.ids(*bounds).tolist(), parts
+        format = format_of(info)
+        assert isinstance(format, StoredSequences)
+        number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
+        return format.read_sequence(self.folder, info, place), [(0, length, number * length)]
+
+    def spans(self, place: int) -> Iterator[Span]:
+        """Yield a sequence's spans. Raise if the shard's ids differ from the token files'."""
+        (ids, parts), decode = self._read(place), engines.reference(self.tokenizer).decode
+        extents = (
+            (*row, start + at)
+            for start, size, origin in parts
+            for rows, places in [self.extents.between(origin, origin + size)]
+            for row, at in zip(rows.tolist(), places.tolist(), strict=True)
+        )
+        for index, first, size, at in extents:
+            if index == PADDING:
+                continue
+            file, tokens = self.files[index], self.tokens(index)
+            if plain_ids(tokens.ids(first, first + size)) != ids[at : at + size]:
+                raise DataprepError(
+                    f"sequence {place} differs from {file.key}'s tokens. Run `dataprep verify`."
+                )
+            found = tokens.rows_between(first, first + size)
+            bounds = found.bounds.tolist()
+            for row, record_id in enumerate(tokens.record_ids(found)):
+                start, end = (at + min(max(b - first, 0), size) for b in bounds[row : row + 2])
+                name, line = file.place_of(int(found.table["line"][row]), record_id)
+                source = (file.corpus, name, line, record_id or None)
+                within = (max(0, first - bounds[row]), bounds[row + 1] - bounds[row])
+                text = decode(ids[start:end])
+                yield Span(sequence_key(place), *source, start, end, *within, text)
+
+    def find(self, name: str) -> list[DocumentRow]:
+        """Return the document at `[CORPUS/]FILE:LINE`, or else all documents with this id."""
+        key, _, line = name.rpartition(":")
+        named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
+        if named and line.isdecimal():
+            lines = {n: self.tokens(n).read_table()["line"] for n in named}
+            rows = (
+                (n, row) for n, own in lines.items() for row in np.flatnonzero(own == int(line))
+            )
+            if found := [DocumentRow(n, int(row)) for n, row in rows]:
+                return found
+
+        def rows_in(number: int) -> list[int]:
+            file, ids = self.files[number], [name]
+            if file.bundle:
+                path = name.removesuffix(":1")
+                ids += [path, path.removeprefix(f"{file.corpus}/")]
+            encoded = (one.encode(errors="backslashreplace") for one in dict.fromkeys(ids))
+            return next(filter(None, map(self.tokens(number).rows_with_id, encoded)), [])
+
+        with ThreadPoolExecutor(16) as threads:
+            each = threads.map(rows_in, range(len(self.files)))
+            return [DocumentRow(number, row) for number, some in enumerate(each) for row in some]
+
+    def name_of(self, document: DocumentRow) -> str:
+        """Return a document's CORPUS/FILE:LINE."""
+        return "{}/{}:{}".format(*self._place_of(document))
+
+    def _place_of(self, document: DocumentRow) -> tuple[str, str, int]:
+        file, tokens = self.files[document.file], self.tokens(document.file)
+        rows = tokens.rows(document.row, document.row + 1)
+        record_id = tokens.record_ids(rows)[0] if file.bundle else ""
+        return file.corpus, *file.place_of(int(rows.table["line"][0]), record_id)
+
+    def fate_of(self, document: DocumentRow) -> str:
+        """Say whether a build of `format: documents` has a document, and if not, why."""
+        ends = self.tokens(document.file).read_table()["end"].astype(np.int64)
+        if self.extents.copies(document.file, ends)[document.row]:
+            return f"{self.name_of(document)} is in this build. Its line there names that place."
+        name, why = self.name_of(document), self.why_absent(document)
+        return f"{name} was read, but is not in this build. {why}"
+
+    def why_absent(self, document: DocumentRow) -> str:
+        """Say why a document is in no sequence."""
+        left_out = self.info.mixture[self.files[document.file].source].left_out
+        possible = [reason for reason, size in left_out.items() if size.documents]
+        if possible and not (self.folder / LEFT_OUT).stat():
+            # The builds of the first release have only the counts.
+            tail = ["in the dropped tail"] if self.info.dropped_tokens else []
+            return f"It is one of: {', '.join([*possible, *tail])}."
+        if possible and (found := self._reason(document)):
+            details = {
+                FILTERED: self._verdict,
+                DUPLICATE: self._kept_copy,
+                NEAR_DUPLICATE: self._kept_near_copy,
+            }
+            name, label = found
+            return f"{label} ({name}).{details[name](document) if name in details else ''}"
+        return "It is in the dropped tail, after the last whole sequence."
+
+    @property
+    def _firsts(self) -> list[int]:
+        """Return the number of each file's first document, and then the number of documents."""
+        return [0, *accumulate(file.counts.documents for file in self.files)]
+
+    def _number(self, document: DocumentRow) -> int:
+        return self._firsts[document.file] + document.row
+
+    def _reason(self, document: DocumentRow) -> tuple[str, str] | None:
+        return reason_of(self.folder / LEFT_OUT, self._number(document))
+
+    def _verdict(self, document: DocumentRow) -> str:
+        rule, value = verdict_of(
+            self.folder / FILTERED_FILE, self._number(document), self._firsts[-1]
+        )
+        # Rounding must not make a value look equal to its threshold.
+        shown = repr(value) if amount(value) == amount(rule.limit) and value % 1 else amount(value)
+        return f" {rule}" + (f", and its {rule.signal} is {shown}." if rule.setting else ".")
+
+    def _kept_near_copy(self, duplicate: DocumentRow) -> str:
+        number, firsts = (
+            kept_copy_of(self.folder / KEPT_COPIES, self._number(duplicate)),
+            self._firsts,
+        )
+        file = bisect_right(firsts, number) - 1
+        return self._kept(DocumentRow(file, number - firsts[file]))
+
+    def _kept(self, copy: DocumentRow) -> str:
+        reason = self._reason(copy)
+        later = f", which was left out in turn: {reason[1].lower()}" if reason else ""
+        further = self._kept_near_copy(copy) if reason and reason[0] == NEAR_DUPLICATE else ""
+        return f" The copy that was kept is {self.name_of(copy)}{later}.{further}"
+
+    def _kept_copy(self, duplicate: DocumentRow) -> str:
+        """Say which document with the same text dedup kept, and what became of that."""
+        rows = self.tokens(duplicate.file).rows(duplicate.row, duplicate.row + 1)
+
+        def copies(number: int) -> list[DocumentRow]:
+            same = self.tokens(number).read_table()["text_hash"] == rows.table["text_hash"][0]
+            return [DocumentRow(number, row) for row in np.flatnonzero(same).tolist()]
+
+        for copy in chain.from_iterable(map(copies, range(len(self.files)))):
+            if not (reason := self._reason(copy)) or reason[0] in (*SPLIT_REASONS, NEAR_DUPLICATE):
+                return self._kept(copy)
+        return ""
+
+    def spans_of(self, document: DocumentRow) -> Iterator[Span]:
+        """Yield a document's spans from every sequence that holds a part of any of its copies."""
+        info, length = self.info, self.info.seq_len + 1
+        found = self.tokens(document.file).rows(document.row, document.row + 1)
+        low, high = found.bounds.tolist()
+        rows, places = self.extents.with_file(document.file).read()
+        firsts, ends = rows["start"].clip(low, high), (rows["start"] + rows["size"]).clip(low, high)
+        holding = (rows["file"] == document.file) & (firsts < ends)
+        spans = np.stack([firsts, ends], 1)[holding] + (places - rows["start"])[holding, None]
+        if self.stream:
+            moves = [self.stream.start_of(a) - a for a, _ in spans.tolist()]
+            spans += np.array(moves, int)[:, None]
+        numbers = {n for a, b in spans.tolist() for n in range(a // length, -(-b // length))}
+        kept = np.array(sorted(n for n in numbers if n < self.sequences), np.uint64)
+        wanted = (*self._place_of(document), high - low)
+        for place in (kept if self.stream else permute(kept, info.sequences, info.seed)).tolist():
+            yield from (
+                s
+                for s in self.spans(place)
+                if (s.corpus, s.file, s.line, s.document_tokens) == wanted
+            )

@@ -1,0 +1,47 @@
+"""Cuts a dataset's stream of ids into sequences.
+
+The stream is cut every `length` ids, so one file's tail runs on into the next file, and only the
+stream's own tail is left over.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dataprep_assets.compute.splitmix import Indices
+from dataprep_assets.mixture.extents import Extents
+from dataprep_assets.mixture.order import permute
+from dataprep_assets.shards.builds.build import DatasetInfo
+from dataprep_assets.shards.pack.stream_range import Stretch
+from dataprep_assets.tokens.token_file import TokenFile
+
+
+@dataclass(frozen=True)
+class Pack:
+    """A run of sequences that are adjacent in the stream, out of `total` in all."""
+
+    stretch: Stretch
+    length: int
+    total: int
+    seed: int
+
+    def places(self) -> Indices:
+        """Return each sequence's place in the shuffled order."""
+        first, stop = self.stretch.start // self.length, self.stretch.stop // self.length
+        return permute(np.arange(first, stop, dtype=np.uint64), self.total, self.seed)
+
+
+def count_sequences(tokens: int, length: int, pad: int | None) -> int:
+    """Return the number of sequences. A partial last one needs a `pad` to be kept."""
+    return tokens // length if pad is None else -(-tokens // length)
+
+
+def packs(
+    extents: Extents, files: Sequence[TokenFile], info: DatasetInfo, most: int
+) -> Iterator[Pack]:
+    """Yield packs of at most `most` sequences."""
+    length, total = info.seq_len + 1, info.sequences
+    for first in range(0, total, most):
+        stretch = Stretch.of(extents, files, first * length, min(first + most, total) * length)
+        yield Pack(stretch, length, total, info.seed)

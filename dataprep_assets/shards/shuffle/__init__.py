@@ -1,0 +1,1 @@
+"""Shuffles records across all files, and writes them as shards."""

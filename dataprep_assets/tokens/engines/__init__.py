@@ -1,0 +1,1 @@
+"""The libraries that turn text into ids."""

@@ -1,0 +1,198 @@
+"""The libraries that turn text into ids: each kind's reference, and fastokens.
+
+Every engine encodes text alone, without BOS or end-of-text, and keeps a spelled-out control
+token as text unless the tokenizer `reads_control_tokens`.
+"""
+
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.tokens.tokenizer.definition import stages_of
+from dataprep_assets.tokens.tokenizer.spec import Tokenizer
+
+Ids = NDArray[np.unsignedinteger]
+
+# SmolLM2 and StarCoder2 split off each digit, and then split as GPT-2 does. One pattern for both
+# stages is four times as fast.
+_DIGITS_THEN_GPT2 = (
+    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+"
+)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The ids of several texts. Text i has the ids from offsets[i] up to offsets[i + 1]."""
+
+    ids: Ids
+    offsets: NDArray[np.int64]
+
+    def of(self, index: int) -> Ids:
+        return self.ids[self.offsets[index] : self.offsets[index + 1]]
+
+
+def joined(each: Sequence[Ids]) -> Encoded:
+    return Encoded(np.concatenate([np.zeros(0, np.uint32), *each]), np.cumsum([0, *map(len, each)]))
+
+
+Encode = Callable[[list[str]], Encoded]
+
+
+def with_reference(
+    encoded: Encoded, texts: list[str], some: Collection[int], reference: Encode
+) -> Encoded:
+    """Return the texts' ids, with the reference's for those at some of the indices."""
+    if not some:
+        return encoded
+    return joined([reference([t]).ids if n in some else encoded.of(n) for n, t in enumerate(texts)])
+
+
+@dataclass(frozen=True)
+class Reference:
+    encode: Encode
+    decode: Callable[[list[int]], str]
+    control_ids: Sequence[int] = ()
+    """Ids that text must never produce, where the library cannot promise that."""
+    spellings: Sequence[str] = ()
+    """The spellings of tokens that are handled outside the model, where engines tend to differ."""
+    model: Any = None
+    """The `tokenizers` library's own object, for that kind."""
+
+
+@lru_cache(maxsize=3)
+def reference(tokenizer: Tokenizer) -> Reference:
+    if tokenizer.vocabulary.kind == "tokenizers":
+        return _tokenizers(tokenizer.definition(), tokenizer.reads_control_tokens)
+    loaders = {"sentencepiece": _sentencepiece, "tekken": _tekken}
+    return loaders[tokenizer.vocabulary.kind](tokenizer.definition())
+
+
+def _one_by_one(encode: Callable[[str], Iterable[int]]) -> Encode:
+    return lambda texts: joined([np.array(encode(text), np.uint32) for text in texts])
+
+
+def _tokenizers(data: bytes, reads_control_tokens: bool) -> Reference:
+    import tokenizers
+
+    model: Any = tokenizers.Tokenizer.from_buffer(data)
+    model.encode_special_tokens = not reads_control_tokens
+    # It adds nothing here, and might trim the offsets of tokens.
+    model.post_processor = None
+    added = model.get_added_tokens_decoder()
+    options = msgspec.json.decode(data, type=_TokenizerJson).model
+    unknown = model.token_to_id(options.unk_token) if options.unk_token else options.unk_id
+    return Reference(
+        _one_by_one(lambda text: model.encode_batch_fast([text], add_special_tokens=False)[0].ids),
+        lambda ids: model.decode(ids, skip_special_tokens=False),
+        # A Unigram or word-level model finds "</s>" in its own vocabulary, whatever we ask.
+        [index for index, token in added.items() if token.special and index != unknown],
+        [token.content for token in added.values()],
+        model,
+    )
+
+
+class _ModelOptions(msgspec.Struct):
+    unk_token: str | None = None
+    unk_id: int | None = None
+    byte_fallback: bool | None = None
+
+
+class _TokenizerJson(msgspec.Struct):
+    model: _ModelOptions
+
+
+def _sentencepiece(data: bytes) -> Reference:
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor(model_proto=data)
+    return Reference(_one_by_one(model.encode), model.decode)
+
+
+def _tekken(data: bytes) -> Reference:
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        file.write(data)
+        file.flush()
+        model = Tekkenizer.from_file(file.name)
+    return Reference(
+        _one_by_one(lambda text: model.encode(text, bos=False, eos=False)),
+        model.decode,
+        spellings=["<s>", "</s>", "[INST]"],
+    )
+
+
+def fastokens_engine(tokenizer: Tokenizer) -> Encode:
+    """Return a fastokens encoder, or raise ValueError if it does not support the tokenizer."""
+    import fastokens
+
+    shift = 0
+    if tokenizer.vocabulary.kind == "tekken":
+        tekken = msgspec.json.decode(tokenizer.definition(), type=_TekkenJson)
+        # Mistral's ids are the BPE ranks, moved up to make room for the control tokens.
+        shift = tekken.config.default_num_special_tokens
+        with tempfile.NamedTemporaryFile("w") as ranks:
+            used = tekken.vocab[: tokenizer.vocabulary.size - shift]
+            ranks.writelines(f"{token.token_bytes} {token.rank}\n" for token in used)
+            ranks.flush()
+            model = fastokens.Tokenizer.from_tiktoken(ranks.name, tekken.config.pattern, {})
+    else:
+        model = fastokens.Tokenizer.from_json_str(_for_fastokens(tokenizer.definition()))
+
+    def encode(texts: list[str]) -> Encoded:
+        encoded = encode_flat(model, texts, tokenizer.reads_control_tokens)
+        return Encoded(encoded.ids + np.uint32(shift), encoded.offsets) if shift else encoded
+
+    return encode
+
+
+def _for_fastokens(data: bytes) -> str:
+    """Return a tokenizer.json that gives the same ids, in a form that fastokens is quick with."""
+    sections: dict[str, Any] = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    # These change no id of a text, and fastokens does not know RoBERTa's.
+    sections |= {"post_processor": None, "decoder": None}
+    match stages_of(msgspec.json.decode(sections.get("pre_tokenizer", b"null"))):
+        case [
+            {"type": "Digits", "individual_digits": True},
+            {"type": "ByteLevel", "add_prefix_space": False} as last,
+        ] if last.get("use_regex", True):
+            sections["pre_tokenizer"] = split_by(_DIGITS_THEN_GPT2)
+    return msgspec.json.encode(sections).decode()
+
+
+def split_by(words: str) -> dict[str, Any]:
+    """Return a pre-tokenizer that cuts text into a pattern's matches, and spells their bytes."""
+    split = {"type": "Split", "pattern": {"Regex": words}, "behavior": "Isolated", "invert": False}
+    as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+    return {"type": "Sequence", "pretokenizers": [split, as_bytes]}
+
+
+def has_byte_fallback(data: bytes) -> bool:
+    """Return whether a tokenizer.json's model works on characters, and falls back to bytes."""
+    return bool(msgspec.json.decode(data, type=_TokenizerJson).model.byte_fallback)
+
+
+def encode_flat(model: Any, texts: list[str], reads_control_tokens: bool = False) -> Encoded:
+    ids, offsets = model.encode_batch_flat(texts, False, not reads_control_tokens)
+    return Encoded(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<i8"))
+
+
+class _TekkenToken(msgspec.Struct):
+    rank: int
+    token_bytes: str
+
+
+class _TekkenConfig(msgspec.Struct):
+    pattern: str
+    default_num_special_tokens: int
+
+
+class _TekkenJson(msgspec.Struct):
+    config: _TekkenConfig
+    vocab: list[_TekkenToken]

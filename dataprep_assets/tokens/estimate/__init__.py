@@ -1,0 +1,1 @@
+"""Estimates a corpus's tokens from a sample."""

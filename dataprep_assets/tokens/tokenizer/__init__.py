@@ -1,0 +1,1 @@
+"""Resolves a `tokenizer` setting to one file that defines the tokenizer."""
