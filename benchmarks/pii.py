@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 import zstandard
-from dataprep_assets.clean.pii import without_pii
 from main_job import peer_python
 from measure import WORK, measure
 
+from dataprep_assets.clean.rewrite.pii import without_pii
 from dataprep_assets.project.cleaning import PiiSettings
 from dataprep_assets_tests.support.pii_cases import CASES, has_address, is_right, unmarked
 

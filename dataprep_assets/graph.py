@@ -1,11 +1,13 @@
 """Lists a project's assets, and says what each is built from."""
 
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache, partial
 
-from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
+from dataprep_assets.corpus.documents.text_step import StoredText
 from dataprep_assets.corpus.listing.corpora import list_corpus
 from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.corpus.listing.patterns import fixed_part, without_matches
@@ -16,6 +18,7 @@ from dataprep_assets.decontaminate.evaluations_step import Evaluations
 from dataprep_assets.decontaminate.step import Contamination
 from dataprep_assets.dedup.bands_step import Bands
 from dataprep_assets.dedup.minhash_step import MinHash
+from dataprep_assets.documents.step import Documents
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import Step
@@ -29,6 +32,7 @@ from dataprep_assets.instruct.conversation_text import ConversationText
 from dataprep_assets.instruct.plan.step import TrainPlan
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.instruct.templates.choice import model_of_set
+from dataprep_assets.migrate.upgrade import upgrade
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.project.load import Project
@@ -78,6 +82,8 @@ def project_graph(
     steps: list[Step] = []
     tokens: dict[str, SourceStep] = {}
     fields: dict[str, Fields] = {}
+    texts: dict[str, list[StoredText]] = defaultdict(list)
+    read_later = _corpora_read_later(settings)
     corpus_filters: dict[str, list[Step]] = {}
 
     for name, corpus in settings.corpora.items():
@@ -92,17 +98,20 @@ def project_graph(
         if name not in settings.entropies or name in mixed:
             tokens[name] = tokenized = Tokens(raw, corpus, rule, tokenizer, cleaning)
             steps += [tokenized, TokenEstimate(tokenized)]
-            steps += [SignalsStep(cleaning)] if cleaning else []
+        signals = [SignalsStep(cleaning)] if cleaning else []
+        is_costly = rule.transform or corpus.read_as in ("warc", "html")
+        copied = ["timestamp"] if corpus.preset in ("falcon", "llama2") else []
+        texts[name] = [StoredText(raw, rule, copied)] if is_costly and name in read_later else []
+        steps += [*signals, *texts[name]]
         if needed := settings.fields_of(name):
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
         # Every dataset of the corpus obeys the signals and the drop tables of the steps so far.
-        own = (step for step in steps if step.entry == name)
-        corpus_filters[name] = [s for s in own if s.kind.drops or isinstance(s, SignalsStep)]
+        corpus_filters[name] = [*signals, *(s for s in steps if s.entry == name and s.kind.drops)]
         if name in settings.entropies:
-            config = settings.entropies[name]
+            config, stored = settings.entropies[name], [*texts[name], *signals]
             model = EntropyModel(
-                raw, config, rule, base, corpus.how_to_read, settings.compute, cleaning
+                raw, config, rule, base, corpus.how_to_read, settings.compute, cleaning, stored
             )
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
@@ -122,7 +131,7 @@ def project_graph(
     @cache
     def signatures(one: SourceStep, near: NearSettings) -> MinHash:
         rule = ConversationText(with_system=False) if isinstance(one, Validated) else one.rule
-        return MinHash(one.raw, rule, one.cleaning, near, corpus_filters[one.entry])
+        return MinHash(one.raw, rule, one.cleaning, near)
 
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
@@ -131,15 +140,15 @@ def project_graph(
         corpora = [one for some in members.values() for one in some]
         filters = [step for one in corpora for step in corpus_filters[one.entry]]
         pairs = ((source, one) for source, some in members.items() for one in some)
-        signals = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
-        filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, signals[c.entry])]
+        measured = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
+        filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, measured[c.entry])]
         if near := dataset.near:
             signed = [signatures(one, near) for one in corpora]
             filters.append(Bands(name, signed, near.bands))
             steps += [*(step for step in signed if step not in steps), filters[-1]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
-            searches = [Contamination(one.raw, one.rule, evaluations) for one in corpora]
+            searches = [Contamination(c.raw, c.rule, *texts[c.entry], evaluations) for c in corpora]
             steps += [evaluations, *searches]
             filters += searches
         builds = {one: partial(earlier_build, layout, one, before) for one in before if "/" in one}
@@ -147,7 +156,10 @@ def project_graph(
         mixes[name] = mix = MixtureStep(name, dataset, members, filters, after, builds)
         folder = dataset_folder or layout.datasets / name
         named = partial(tokenizer_name, corpora[0].entry)
-        steps += [mix, Shards(mix, corpora[0].tokenizer, named, folder, shared_texts)]
+        written = [t for c in corpora for t in texts[c.entry] if dataset.format == "documents"]
+        steps += [mix, Shards(mix, corpora[0].tokenizer, named, folder, shared_texts, written)]
+
+    steps += _tables_of_documents(steps)
 
     steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
 
@@ -158,7 +170,27 @@ def project_graph(
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
     own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
-    return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs)
+    upgrader = partial(upgrade, tokenizer=settings.tokenizer, base=base)
+    return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs, upgrader)
+
+
+def _corpora_read_later(settings: Settings) -> set[str]:
+    """Return the corpora whose text is needed again after the pass that reads their files."""
+    datasets = (d for d in settings.datasets.values() if d.decontaminate or d.format == "documents")
+    sources = (source for dataset in datasets for source in dataset.sources)
+    return {
+        *settings.entropies,
+        *(name for source in sources for name in settings.corpora_of(source)),
+    }
+
+
+def _tables_of_documents(steps: list[Step]) -> list[Documents]:
+    """Return a table for each corpus of whose documents more is stored than their tokens."""
+    facts = defaultdict[str, list[Step]](list)
+    for step in steps:
+        if isinstance(step, SignalsStep | Fields | MinHash):
+            facts[step.entry].append(step)
+    return [Documents(s, facts[s.entry]) for s in steps if isinstance(s, Tokens) and facts[s.entry]]
 
 
 def _in_order(settings: Settings) -> list[str]:

@@ -10,30 +10,30 @@ import pandas as pd
 import pyarrow as pa
 
 from dataprep_assets.clean.signals.signal_file import SignalFile
-from dataprep_assets.clean.signals.step import SignalsStep, signal_files
+from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.clean.thresholds import judge
-from dataprep_assets.corpus.documents.drops import DropTable
+from dataprep_assets.corpus.documents.drops import drop_table, drops_at
 from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.documents.table import document_table, lines_of
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Plans, Step
+from dataprep_assets.engine.model.step import Step
 from dataprep_assets.engine.model.task import Task
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, TableError
 from dataprep_assets.fields.reading import read_fields
+from dataprep_assets.fields.step import Fields
 from dataprep_assets.graph import project_graph
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.storage.columns import Lines, table_of
 from dataprep_assets.storage.inputs import InputFile
-from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.step import Tokens
 
 __all__ = ["documents"]
 
 S = TypeVar("S", bound=Step)
 _Path = str | os.PathLike[str]
-_Dropped = dict[int, tuple[str, str]]
-"""The step that drops a document and its reason, by the document's line."""
 _OWN_COLUMNS = ("file", "line", "id", "tokens", "dropped_by", "reason", "left_out")
 
 
@@ -75,25 +75,25 @@ def _documents(
     if mix and corpus not in mix.corpora:
         raise TableError(f"{dataset} takes nothing from {corpus}.")
     own = [step for step in graph.steps if step.group == corpus]
-    filters = [step for step in own if step.kind.drops]
-    wanted = [tokens, *filters, *(step for step in own if step.kind.name in ("fields", "signals"))]
+    judging = [step for step in own if step.kind.drops or isinstance(step, SignalsStep)]
+    wanted = [tokens, *judging, *(step for step in own if isinstance(step, Fields))]
     plans = survey(graph, Request([step.name for step in [*wanted, *filter(None, [mix])]]), np.inf)
     tasks = _chosen(plans[tokens].tasks, patterns)
     _require_built(tasks)
-    tables = [_own_columns(tokens, task) for task in tasks]
-    lines = [table.pop("row") for table in tables]
-    partitions = {task.partition for task in tasks}
-    measured = [task for s in own if isinstance(s, SignalsStep) for task in plans[s].tasks]
-    _require_built(measured := [task for task in measured if task.partition in partitions])
-    signals = signal_files(measured)
-    for table, task, rows in zip(tables, tasks, lines, strict=True):
-        columns, filtered = _signal_columns(signals.get((corpus, task.partition)), tokens, task)
-        table |= columns | _drop_columns(plans, filters, task, rows, filtered)
+    tables, lines = [], []
+    by_file = [{task.partition: task for task in plans[step].tasks} for step in judging]
+    for task in tasks:
+        _require_built(verdicts := [of_step[task.partition] for of_step in by_file])
+        table = document_table([task, *verdicts])
+        rows = table.tokens.with_sound_table().rows(0, table.tokens.documents)
+        lines.append(lines_of(rows))
+        columns = table.own_columns(rows) | table.signal_columns(lines[-1])
+        tables.append(columns | _drop_columns(table.signals, verdicts, lines[-1]))
     if mix:
         _require_built(plans[mix].tasks)
-        for table, reasons in zip(tables, mix.left_out(plans[mix].tasks[0], tasks), strict=True):
-            table["left_out"] = pa.array(reasons, pa.string())
-    whole = pa.concat_tables(map(pa.table, tables), promote_options="default")
+        for columns, reasons in zip(tables, mix.left_out(plans[mix].tasks[0], tasks), strict=True):
+            columns["left_out"] = reasons or pa.nulls(len(columns["tokens"]), pa.string())
+    whole = pa.concat_tables(map(table_of, tables), promote_options="default")
     for at, (name, column) in enumerate(read_fields(plans, tokens.rule, tasks, lines, fields), 4):
         whole = whole.add_column(at, name, column)
     frame: pd.DataFrame = whole.to_pandas()
@@ -149,52 +149,23 @@ def _require_built(tasks: Sequence[Task]) -> None:
         )
 
 
-def _own_columns(step: Tokens, task: Task) -> dict[str, Any]:
-    """Return the columns that a token file gives. `row` has the lines as that file counts them."""
-    assert task.file
-    counts = task.result(TokenizedFile)
-    file = step.token_file(task, counts.tokens, counts.documents).with_sound_table()
-    rows = file.rows(0, counts.documents)
-    ids, lines = file.record_ids(rows), rows.table["line"].astype(np.int64)
-    is_bundle = bool(task.file.members)
-    return {
-        "file": pa.array(ids if is_bundle else [task.partition] * len(ids), pa.string()),
-        "line": np.ones_like(lines) if is_bundle else lines,
-        "id": pa.array([one or None for one in ids], pa.string()),
-        "tokens": np.diff(rows.bounds),
-        "row": lines,
-    }
-
-
-def _signal_columns(
-    signals: SignalFile | None, step: Tokens, task: Task
-) -> tuple[dict[str, Any], _Dropped]:
-    """Return a file's signals, and the documents that cleaning drops."""
-    if not signals:
-        return {}, {}
-    counts, dropped = task.result(TokenizedFile), _Dropped()
-    table = step.token_file(task, counts.tokens, counts.documents).read_table()
-    names = [(rule.step, rule.reason) for rule in signals.rules]
-    for run in signals.runs(table):
-        codes = judge(signals.rules, run).codes.tolist()
-        pairs = zip(table["line"][run.places].tolist(), codes, strict=True)
-        dropped |= {line: names[code - 1] for line, code in pairs if code}
-    return signals.columns(table, signals.settings.signals), dropped
-
-
 def _drop_columns(
-    plans: Plans, filters: Sequence[Step], task: Task, lines: Any, filtered: _Dropped
+    signals: SignalFile | None, tasks: Sequence[Task], lines: Lines
 ) -> dict[str, Any]:
     """Return the step that dropped each document first, and its reason."""
-    dropped = dict(filtered)
-    for step in filters:
-        (own,) = (one for one in plans[step].tasks if one.partition == task.partition)
-        _require_built([own])
-        assert step.kind.drops
-        for row in DropTable(own.cache, step.kind.outputs[0], step.kind.drops).rows():
-            dropped.setdefault(row["line"], (step.kind.name, row["reason"]))
-    pairs = [dropped.get(line, (None, None)) for line in lines.tolist()]
+    dropped: dict[int, tuple[str, str]] = {}
+    if signals:
+        names = [(threshold.step, threshold.reason) for threshold in signals.thresholds]
+        for places, run in signals.runs(lines):
+            codes = judge(signals.thresholds, run).codes.tolist()
+            pairs = zip(lines[places].tolist(), codes, strict=True)
+            dropped |= {line: names[code - 1] for line, code in pairs if code}
+    for task in tasks:
+        if declared := task.step.kind.drops:
+            for line, reason, _ in drops_at(drop_table(task), lines, list(declared.reasons)):
+                dropped.setdefault(line, (task.step.kind.name, reason))
+    rows = [dropped.get(line, (None, None)) for line in lines.tolist()]
     return {
-        name: pa.array([pair[at] for pair in pairs], pa.string())
+        name: pa.array([row[at] for row in rows], pa.string())
         for at, name in enumerate(("dropped_by", "reason"))
     }

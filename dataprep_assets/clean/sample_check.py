@@ -6,7 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.clean.filters.gopher_quality import stop_words_of
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import read_blocks
 from dataprep_assets.engine.model.step import RunContext
@@ -27,8 +28,9 @@ _PROBE = (
 def check_kernels(task: Task, run: RunContext, rule: TextRule, settings: CleanSettings) -> None:
     """Raise if they differ. On a new machine this also compiles them, in one worker."""
     assert task.file
-    check = partial(_check, task.file, rule, settings.c4, settings.stop_words)
-    key = ("kernels", settings.c4, settings.stop_words)
+    stop_words = stop_words_of(settings)
+    check = partial(_check, task.file, rule, settings.c4, stop_words)
+    key = ("kernels", settings.c4, stop_words)
     run.once(key, lambda: run.pool.submit(check).result())
 
 
@@ -39,7 +41,7 @@ def by_kernels(
     from dataprep_assets.clean.kernels.c4 import kept_lines
     from dataprep_assets.clean.kernels.minhash import signatures
     from dataprep_assets.clean.kernels.texts import Texts
-    from dataprep_assets.clean.signals.words import word_counts
+    from dataprep_assets.clean.kernels.word_counts import word_counts
 
     packed = Texts.of(texts)
     kept = kept_lines(texts, packed, c4) if c4 else None

@@ -1,12 +1,13 @@
 """The blocks of records that every format's reader yields, and the errors for a bad record."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.storage.inputs import InputFile
 
+T = TypeVar("T")
 ID_FIELD, TEXT_FIELD = "id", "text"
 TOO_LARGE = "the record is over 256 MB"
 
@@ -19,6 +20,10 @@ class BadRecordError(Exception):
 
 class SkippedError(BadRecordError):
     """A part of a file is no record, as a WARC's request is not. The message names its kind."""
+
+
+class NoTextFieldError(BadRecordError):
+    rule = "no_text_field"
 
 
 class NotAnObjectError(BadRecordError):
@@ -47,6 +52,24 @@ class Block:
     blank: list[int] = field(default_factory=list)
     bom_lines: list[int] = field(default_factory=list)
     """The numbers of the lines that start with a byte-order mark."""
+
+    _results: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def for_one_job(self) -> "Block":
+        """Return a copy with its own rejects, which shares the records and what `once` knows."""
+        return replace(self, rejects=list(self.rejects), skipped=list(self.skipped))
+
+    def once(self, key: Hashable, call: Callable[[], T]) -> T:
+        """Make a costly call, unless another job on this block has: then share its outcome."""
+        if key not in self._results:
+            try:
+                self._results[key] = call()
+            except Exception as error:
+                self._results[key] = error
+        result: T | Exception = self._results[key]
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     @property
     def file(self) -> str:

@@ -68,7 +68,10 @@ def index_evaluations(
     items = [item for settings, files in sets for file in files for item in _items(settings, file)]
     index = NgramIndex.of(items)
     if not len(index.runs):
-        raise RefusedError("every evaluation item has fewer words than min_words. Lower it.")
+        raise RefusedError(
+            "every evaluation item has fewer words than min_words. Lower it. "
+            "In a script without spaces, a word is 2 to 4 letters."
+        )
     keys = [file.key for _, files in sets for file in files]
     return Indexed(index.save(target), len(items), index.too_short(), len(index.runs), keys)
 
@@ -96,7 +99,7 @@ def _parse_items(settings: EvaluationSettings, file: InputFile) -> Iterator[Eval
             try:
                 found = [(name, text) for name in rule.fields for text in texts_at(record, name)]
                 if not found and not any(name in record for name in rule.fields):
-                    raise BadRecordError(rule.no_text(record))
+                    raise BadRecordError(rule.no_text_error(record))
             except BadRecordError as error:
                 where = file.line_name(line)
                 raise BadRecordError(f"{where}: {error}. Check decontaminate.text.") from None

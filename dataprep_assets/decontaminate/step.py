@@ -5,7 +5,7 @@ from functools import partial
 
 from dataprep_assets.corpus.documents.drop_step import DropStep, FindDrops
 from dataprep_assets.decontaminate.contamination import CONTAMINATED, columns, find_contaminated
-from dataprep_assets.decontaminate.evaluations_step import IndexedItems
+from dataprep_assets.decontaminate.evaluations import Indexed
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import DropSpec, Kind
 from dataprep_assets.engine.model.task import Task
@@ -14,11 +14,16 @@ from dataprep_assets.engine.model.task import Task
 class Contamination(DropStep):
     kind = Kind(
         "leaks",
-        version=1,
+        version=2,
         description="Each file's documents that share a run of words with an evaluation item.",
-        upstream=("raw", "evaluations"),
+        upstream=("raw", "text", "evaluations"),
         outputs=("leaks",),
-        drops=DropSpec({CONTAMINATED: "Matched an evaluation item"}, "contaminated.jsonl", columns),
+        drops=DropSpec(
+            {CONTAMINATED: "Matched an evaluation item"},
+            "contaminated.jsonl",
+            columns,
+            "decontaminate",
+        ),
     )
     one_step_at_a_time = True
 
@@ -32,9 +37,7 @@ class Contamination(DropStep):
         return self.upstream[-1].entry
 
     def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
-        found = shared[0].result(IndexedItems)
-        # The first release took a whole sentence of such a script for one word.
-        return {"evaluations": found.digest, "scripts without spaces": found.unspaced or None}
+        return {"evaluations": shared[0].result(Indexed).digest}
 
     def finder(self, task: Task) -> FindDrops:
         index = task.inputs[-1].cache.file("runs")

@@ -8,22 +8,21 @@ because a document that a filter drops must not link two others.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.compute.exchange import Bucket, Limits, exchange
-from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.errors import DataprepError
-from dataprep_assets.storage.checksums import CheckedFile, size_in
+from dataprep_assets.compute import progress
+from dataprep_assets.compute.pool import Advance
+from dataprep_assets.compute.rows import RowBucket, Rows, Workspace, rows_of
+from dataprep_assets.dedup.signatures import BANDS
+from dataprep_assets.storage.columns import LINE, ColumnFile, to_numpy
 from dataprep_assets.storage.location import Location
 
 MEMBER = np.dtype([("group", "<u8"), ("document", "<u8")])
-"""In the exchange, `group` is the band's key. In the result, it counts a file's groups from 0."""
-
+"""A row of the result. `group` counts a file's groups from 0."""
 _LINE_BITS = 40
-_LIMITS = Limits(task_bytes=8 << 20)
 
 
 def document_numbers(file: int, lines: NDArray[Any]) -> NDArray[np.uint64]:
@@ -37,89 +36,58 @@ class Grouped:
     members: int
 
 
-@dataclass(frozen=True)
-class _Members:
-    rows: NDArray[np.void]
-
-    @property
-    def keys(self) -> NDArray[np.uint64]:
-        return self.rows["group"]
-
-    def checksum(self) -> int:
-        return int((self.keys ^ self.rows["document"]).sum())
-
-    def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
-        stream.write(self.rows[order].tobytes())
-        return np.full(len(order), MEMBER.itemsize)
-
-
 def find_groups(
-    files: Sequence[CheckedFile],
-    bands: int,
+    files: Sequence[ColumnFile],
+    keys: Sequence[int],
     output: Callable[[int], Location],
-    scratch: Location,
-    pool: Pool,
+    space: Workspace,
     advance: Advance,
-    limits: Limits = _LIMITS,
 ) -> Grouped:
-    """Write the groups among the documents of these signature files."""
-    loads, size, total = [list[tuple[int, CheckedFile]]()], 0, 0
-    for number, file in enumerate(files):
-        # Each key gains the document's number.
-        own = 2 * size_in(str(file.checksum))
-        if size and size + own > limits.task_bytes:
-            loads, size = [*loads, []], 0
-        loads[-1].append((number, file))
-        size, total = size + own, total + own
-    count = 1 + total // limits.task_bytes
-    edges = [(n << 64) // count for n in range(count + 1)]
-    tasks = [partial(_load, some, bands, limits.task_bytes) for some in loads]
-    exchanged = exchange(tasks, _parse, edges, scratch, pool, limits, advance)
-    gathers = [partial(_gather, one, output(n), limits) for n, one in enumerate(exchanged.buckets)]
-    groups, members, checksums = zip(*pool.map(gathers), strict=True)
-    if (sum(checksums) - exchanged.checksum) % (1 << 64):
-        raise DataprepError("the bands that were read back are not those that were written.")
+    """Write the groups among the documents of these signature files, which have so many keys."""
+    loads, held = [list[tuple[int, ColumnFile]]()], 0
+    for number, count in enumerate(keys):
+        if held and held + count > space.task_rows:
+            loads.append([])
+            held = 0
+        loads[-1].append((number, files[number]))
+        held += count
+    tasks = [partial(_load, some, space.task_rows) for some in loads]
+    with space.exchanged(tasks, 2, space.hash_edges(sum(keys))) as buckets:
+        gathers = [partial(_gather, bucket, output(n)) for n, bucket in enumerate(buckets)]
+        groups, members = zip(*space.pool.map(gathers, advance), strict=True)
     return Grouped(list(groups), sum(members))
 
 
-def _parse(data: bytes) -> _Members:
-    return _Members(np.frombuffer(data, MEMBER))
-
-
-def _load(files: Sequence[tuple[int, CheckedFile]], bands: int, most: int) -> Iterator[_Members]:
-    parts, row_bytes = [np.empty(0, MEMBER)], 8 + 8 * bands
+def _load(files: Sequence[tuple[int, ColumnFile]], max_rows: int) -> Iterator[Rows]:
+    """Yield a row of key and document for each band of each document."""
+    pending: list[Rows] = []
     for number, file in files:
-        with file.open() as stream:
-            while data := stream.read(row_bytes * (1 + most // (2 * row_bytes))):
-                if sum(part.nbytes for part in parts) + 2 * len(data) > most:
-                    yield _Members(np.concatenate(parts))
-                    parts = []
-                signed = np.frombuffer(data, "<u8").reshape(-1, 1 + bands)
-                parts.append(rows := np.empty(len(signed) * bands, MEMBER))
-                rows["group"] = signed[:, 1:].ravel()
-                rows["document"] = document_numbers(number, signed[:, 0]).repeat(bands)
-    yield _Members(np.concatenate(parts))
+        for group in file.groups():
+            keys = to_numpy(group.column(BANDS).combine_chunks().values)
+            names = document_numbers(number, to_numpy(group.column(LINE)))
+            pending.append(rows_of(keys, names.repeat(len(keys) // len(names))))
+            if sum(map(len, pending)) >= max_rows:
+                rows, pending = np.concatenate(pending), []
+                yield from np.array_split(rows, len(rows) // max_rows)
+    if pending:
+        yield np.concatenate(pending)
 
 
-def _gather(bucket: Bucket, target: Location, limits: Limits) -> tuple[int, int, int]:
-    """Return the groups, the members and the checksum. One key may fill many parts of a bucket."""
-    parts = list(bucket.parts(limits.task_bytes))
+def _gather(bucket: RowBucket, target: Location) -> tuple[int, int]:
+    """Return the numbers of groups and of members. One key may fill many batches of a bucket."""
     seen = shared = np.empty(0, np.uint64)
-    for part in parts:
-        last = _parse(b"".join(part.pieces()))
-        keys = np.sort(np.concatenate([seen, last.keys]))
+    for rows in bucket.batches():
+        keys = np.sort(np.concatenate([seen, rows[:, 0]]))
         is_repeat = np.append(False, keys[1:] == keys[:-1])[: len(keys)]
         seen, shared = keys[~is_repeat], np.union1d(shared, keys[is_repeat])
-    members = checksum = 0
+    members = 0
     with target.create() as stream:
-        for part in parts:
-            batch = last if part is parts[-1] else _parse(b"".join(part.pieces()))
-            places, is_shared = positions_in(shared, batch.keys)
-            rows = batch.rows[is_shared]
-            rows["group"] = places[is_shared]
-            stream.write(rows.tobytes())
-            members, checksum = members + len(rows), checksum + batch.checksum()
-    return len(shared), members, checksum
+        for rows in bucket.batches():
+            places, is_shared = positions_in(shared, rows[:, 0])
+            stream.write(rows_of(places[is_shared], rows[is_shared, 1]).astype("<u8").tobytes())
+            members += int(is_shared.sum())
+            progress.advance(len(rows))
+    return len(shared), members
 
 
 def positions_in(

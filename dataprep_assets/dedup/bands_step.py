@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.dedup.bands import Grouped, find_groups
 from dataprep_assets.dedup.minhash_step import MinHash
 from dataprep_assets.dedup.near import GroupFile
@@ -13,6 +14,7 @@ from dataprep_assets.engine.model.task import Plan, Task, receipts_of
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.columns import ColumnFile
 
 
 def _suffix(number: int) -> str:
@@ -41,24 +43,14 @@ class Bands(FanInStep):
         return None if is_whole else "a file of its groups is missing"
 
     def make(self, task: Task, run: RunContext) -> Grouped:
-        receipts, scratch = receipts_of(task.inputs), run.scratch / self.name
+        receipts, space = receipts_of(task.inputs), Workspace(run.pool, run.scratch / self.name)
         files = [
-            CheckedFile(one.cache.file(SUFFIX), receipt.outputs[SUFFIX])
-            for one, receipt in zip(task.inputs, receipts, strict=True)
+            ColumnFile(CheckedFile(source.cache.file(SUFFIX), receipt.outputs[SUFFIX]))
+            for source, receipt in zip(task.inputs, receipts, strict=True)
         ]
-        documents = sum(receipt.result_as(SignedFile).documents for receipt in receipts)
-        advance = run.begin(self.name, documents * self._bands, "band")
-        try:
-            return find_groups(
-                files,
-                self._bands,
-                lambda n: task.cache.file(_suffix(n)),
-                scratch,
-                run.pool,
-                advance,
-            )
-        finally:
-            scratch.remove_tree()
+        keys = [self._bands * receipt.result_as(SignedFile).documents for receipt in receipts]
+        advance = run.begin(self.name, sum(keys), "band")
+        return find_groups(files, keys, lambda n: task.cache.file(_suffix(n)), space, advance)
 
     def metadata(self, task: Task) -> Metadata:
         found = task.result(Grouped)

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 DUPLICATE = "duplicate"
-REASONS = {DUPLICATE: "Duplicates"}
 
 
 def first_copies(rows: NDArray[np.uint64]) -> NDArray[np.intp]:

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dataprep_assets.clean.cleaning import Cleaning
 from dataprep_assets.clean.extra import require_extra, version_of
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
 from dataprep_assets.clean.sample_check import check_kernels
+from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.dedup.signatures import SUFFIX, SignatureJob
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext, Step
+from dataprep_assets.engine.model.step import RunContext
 from dataprep_assets.engine.model.task import Task, summed
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import NearSettings
@@ -25,7 +25,7 @@ _SETTING = "dedup: near"
 class MinHash(RecordStep):
     kind = Kind(
         "minhash",
-        version=1,
+        version=2,
         description="The bands of each document's MinHash signature, for near-dedup. A new file "
         "hashes only itself.",
         upstream=("raw",),
@@ -38,15 +38,12 @@ class MinHash(RecordStep):
         rule: TextRule,
         cleaning: Cleaning | None,
         near: NearSettings,
-        after: Sequence[Step] = (),
     ) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
-        self._rule, self._near, self.text_fields = replace(rule, transform=None), near, rule.fields
-        # Hashing is the quicker work, so workers finish more evenly if it comes last.
-        self.after = after
+        self._rule, self._near = replace(rule, transform=None), near
+        self.runs_with = None if rule.takes_whole_records else raw
         self._clean = cleaning.settings if cleaning else CleanSettings()
-        # As in FineWeb, documents are compared before PII replacement makes them more alike.
-        self._rewriter = replace(cleaning.rewriter, pii=None) if cleaning else Rewriter()
+        self._rewriter = cleaning.rewriter if cleaning else Rewriter()
 
     @property
     def name(self) -> str:
@@ -58,9 +55,10 @@ class MinHash(RecordStep):
         require_extra(_SETTING)
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
+        # As in FineWeb, documents are compared before PII replacement makes them more alike.
         return {
             **self._rule.named_values(),
-            **self._rewriter.named_values(),
+            **replace(self._rewriter, pii=None).named_values(),
             **self._near.model_dump(),
             "spaCy": version_of("spacy", _SETTING),
         }

@@ -20,8 +20,6 @@ from dataprep_assets.dedup.exact import later_copies
 from dataprep_assets.storage.checksums import CheckedFile
 
 NEAR_DUPLICATE = "near_duplicate"
-REASONS = {NEAR_DUPLICATE: "Near-duplicates"}
-
 NONE = np.uint64((1 << 64) - 1)
 _CHUNK_BYTES = 4 << 20
 _Operation = Callable[[RowBucket], Iterator[Rows]]

@@ -1,7 +1,7 @@
 """Stores the band keys of one input file's documents.
 
-The file has a row of little-endian uint64 for each document: its line, and a key for each band. A
-document has no row if it is too short, or if cleaning drops it whatever the thresholds are.
+A row has a document's `line`, and its `bands` as a list with a 64-bit key for each. A document has
+no row if it is too short, or if cleaning drops it whatever the thresholds are.
 """
 
 from collections.abc import Iterator
@@ -9,15 +9,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dataprep_assets.clean.rewrite.rewriter import MAX_CHARACTERS, Rewriter
-from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.clean.filters.base import MAX_CHARACTERS
+from dataprep_assets.clean.rewrite.rewriter import Rewriter
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.project.datasets import NearSettings
+from dataprep_assets.storage.arrow_lists import list_array
+from dataprep_assets.storage.columns import LINE, ArrowTable, in_groups, table_of, write_parquet
 
-SUFFIX = "minhash"
+SUFFIX, BANDS = "parquet", "bands"
 
 
 @dataclass(frozen=True)
@@ -36,22 +39,26 @@ class SignatureJob:
     def reading(self) -> Reading:
         return reading_of(replace(self.rule, transform=self.rewriter), ID_FIELD)
 
-    def convert(self, block: Block, first: bool) -> bytes:
+    def convert(self, block: Block, first: bool) -> ArrowTable:
         from dataprep_assets.clean.kernels.minhash import band_keys, signatures
 
-        # A longer document matches nothing, since a signature of its start could match wrongly.
-        found = documents_of(block, self.rule)
-        documents = [one for one in found if 0 < len(one.text) <= MAX_CHARACTERS]
+        documents = [document for document in documents_of(block, self.rule) if document.text]
+        documents = self.rewriter.within_limit(block, documents)
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
-        new = self.rewriter.rewrite(block, documents)
-        alive = [n for n, text in enumerate(new.after_c4) if text and not new.reasons[n]]
-        texts, near = [new.after_functions[n] for n in alive], self.near
+        new, near = self.rewriter.rewrite(block, documents), self.near
+        # A longer document matches nothing, since a signature of its start could match wrongly.
+        alive = [
+            at
+            for at, document in enumerate(documents)
+            if new.after_c4[at] and not new.reasons[at] and len(document.text) <= MAX_CHARACTERS
+        ]
+        texts = [new.after_functions[at] for at in alive]
         long_enough, signed = signatures(texts, near.ngram, near.bands * near.rows)
-        lines = np.array([documents[n].line for n in alive], np.uint64)[long_enough]
-        return np.column_stack([lines, band_keys(signed, near.bands)]).astype("<u8").tobytes()
+        lines = np.array([documents[at].line for at in alive], np.int64)[long_enough]
+        offsets = near.bands * np.arange(len(lines) + 1, dtype=np.int32)
+        keys = band_keys(signed, near.bands).ravel()
+        return table_of({LINE: lines, BANDS: list_array(offsets, keys)})
 
-    def write(self, converted: Iterator[bytes], output: Output) -> SignedFile:
-        with output(SUFFIX).create() as stream:
-            size = sum(map(stream.write, converted))
-        return SignedFile(size // (8 + 8 * self.near.bands))
+    def write(self, converted: Iterator[ArrowTable], output: Output) -> SignedFile:
+        return SignedFile(write_parquet(output(SUFFIX), in_groups(converted), use_dictionary=False))

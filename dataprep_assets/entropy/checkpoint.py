@@ -18,7 +18,7 @@ from dataprep_assets.entropy.shape import CHUNK, VOCABULARY, Shape, feed_forward
 from dataprep_assets.errors import SettingsError, explain
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 
 _BITS_PER_BYTE_KEY = "dataprep_held_out_bits_per_byte"
 _FROM_TRANSFORMERS = {
@@ -144,7 +144,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Location, bits_per_byte: flo
         "vocab_size": VOCABULARY,
         "sliding_window": shape.window,
     }
-    ours = {"dataprep_format_version": FORMAT_VERSION, _BITS_PER_BYTE_KEY: bits_per_byte}
+    ours = {"dataprep_format_version": DATA_VERSION, _BITS_PER_BYTE_KEY: bits_per_byte}
     (folder / PARAMS).write(json.dumps({"entropy_model": settings} | ours, indent=2).encode())
 
 

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents.document import Document, documents_of, reading_of
+from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.text_step import NAME_FIELDS
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
@@ -18,12 +20,11 @@ from dataprep_assets.entropy.patches import EntropyArray, PatchRule
 from dataprep_assets.entropy.results import BIN_NATS, BINS, ScoredFile
 from dataprep_assets.entropy.shape import Precision
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 
 if TYPE_CHECKING:
     from dataprep_assets.entropy.scoring import Scorer
 
-ID_FIELDS = ("sample_id", "title", "qid", "paper_id", "path", "url", "id")
 # While one worker reads and writes, the other keeps the GPU busy.
 GPU_WORKERS = 2
 # A CPU can need an hour for a megabyte, so workers share a file a few records at a time.
@@ -51,7 +52,7 @@ class ScoreJob:
     @property
     def reading(self) -> Reading:
         most = 0 if self.on_gpu else CPU_RECORDS
-        return replace(reading_of(self.text, *ID_FIELDS), exact=True, most_records=most)
+        return replace(reading_of(self.text, *NAME_FIELDS), exact=True, max_records=most)
 
     def share_of(self, pool: Pool) -> Pool:
         """Return the part of a pool that should score: all of it, or a few workers for a GPU."""
@@ -76,7 +77,7 @@ class ScoreJob:
         types |= {"patch_lengths": pa.list_(pa.int32())} if self.patch_lengths else {}
         schema = pa.schema(
             [pa.field(name, kind, nullable=False) for name, kind in types.items()],
-            {"dataprep_format_version": str(FORMAT_VERSION)},
+            {"dataprep_format_version": str(DATA_VERSION)},
         )
         device = "cuda" if self.on_gpu else "cpu"
         result = ScoredFile(0, 0, 0, self.rule.threshold, [0] * BINS, "", device)
@@ -104,7 +105,7 @@ class ScoreJob:
 
 def _sample_id(document: Document, file: str, text: TextRule) -> bytes:
     """Return the first of the ids that BLT looks for, or else the document's file and line."""
-    values = (text.as_id(document.record, name) for name in ID_FIELDS)
+    values = (text.as_id(document.record, name) for name in NAME_FIELDS)
     own = (value for value in values if value is not None)
     return str(next(own, f"{file}:{document.line}")).encode(errors="backslashreplace")
 

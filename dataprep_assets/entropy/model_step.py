@@ -1,19 +1,23 @@
 """The asset `<corpus>/entropy_model`, which loads or trains a byte model and calibrates it."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.signals.cleaning import Cleaning
+from dataprep_assets.clean.signals.selectors import ByStoredSignals
+from dataprep_assets.clean.signals.step import signal_files
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
-from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import RunContext, Step
+from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
 from dataprep_assets.entropy.preparation import (
@@ -23,6 +27,8 @@ from dataprep_assets.entropy.preparation import (
     unused_gpu,
 )
 from dataprep_assets.entropy.results import PreparedModel
+from dataprep_assets.entropy.sample import sampled_files
+from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.settings import ComputeSettings, EntropySettings
 from dataprep_assets.report.metadata import Metadata, Preview
 from dataprep_assets.report.outcome import Outcome
@@ -36,12 +42,12 @@ _PATCHES = {"threshold", "monotonicity", "threshold_add", "max_patch_length", "p
 
 
 class EntropyModel(FanInStep):
-    kind = Kind(
+    kind = PublishingKind(
         "entropy_model",
         version=1,
         description="The byte model that scores the corpus, given or trained on a sample, and its "
         "patch threshold. It is made once: a changed input file does not change it.",
-        upstream=("raw",),
+        upstream=("raw", "text", "signals"),
         find_removed=FolderPerEntry("models", lambda file: file.name in (PARAMS, STATE)),
         published=(r"models/\w+/[0-9a-f]{16}/[^/]*",),
     )
@@ -57,8 +63,10 @@ class EntropyModel(FanInStep):
         how_to_read: NamedValues,
         compute: ComputeSettings,
         cleaning: Cleaning | None = None,
+        stored: Sequence[Step] = (),
     ) -> None:
-        super().__init__(raw.entry, [raw], raw.layout)
+        """Set up the step. `stored` has the corpus's stored text and signals, if it has those."""
+        super().__init__(raw.entry, [raw, *stored], raw.layout)
         read = {"choices": text.choices, "separator": text.separator, **how_to_read}
         self._clean = cleaning.settings.model_dump(exclude_none=True) if cleaning else None
         read |= {"clean": self._clean, **text.named_values()} if cleaning else {}
@@ -67,13 +75,22 @@ class EntropyModel(FanInStep):
         self.raw, self.config, self._how_to_read = raw, config, how_to_read
         given = locate(config.model, base) if config.model else None
         is_mixed = bool(compute.dask and not compute.entropy_resources and config.device == "auto")
-        self.preparation = ModelPreparation(config, [], text, base, folder, given, is_mixed)
-        self.cleaning = cleaning
+        self.preparation = ModelPreparation(config, [], base, folder, given, is_mixed)
+        self.text, self.cleaning = text, cleaning
 
-    @property
-    def kept_text(self) -> TextRule:
-        """Return the rule for the documents that cleaning keeps."""
-        return self.cleaning.kept_only if self.cleaning else self.preparation.text
+    def text_of(self, tasks: Sequence[Task]) -> TextRule:
+        """Return the rule for the documents that cleaning keeps of a file, given its tasks."""
+        rule = with_stored_text(self.text, tasks)
+        for signals in signal_files(tasks).values():
+            rule = replace(rule, selector=ByStoredSignals(signals.checked()))
+        return rule
+
+    def text_values(self) -> NamedValues:
+        return self.cleaning.kept_values() if self.cleaning else self.text.named_values()
+
+    def can_use(self, source: Task) -> bool:
+        # The sample does without a file that cannot be read, and scoring reports it.
+        return source.current or (source.step is not self.raw and source.state is State.REFUSED)
 
     def prepare(self) -> None:
         if self.cleaning:
@@ -96,7 +113,7 @@ class EntropyModel(FanInStep):
         return {
             "model": hashes or self.config.model,
             **self.config.model_dump(include={*_TRAINING, *_PATCHES, "patch_lengths"}),
-            **self.preparation.text.named_values(),
+            **self.text.named_values(),
             **self._how_to_read,
             "clean": self._clean,
         }
@@ -124,8 +141,15 @@ class EntropyModel(FanInStep):
         self.warn_of_unused_gpu(run)
         for file in self.unsound(self._trained_files()):
             file.remove()
-        files = [one.file for one in task.inputs if one.file]
-        work = replace(self.preparation, files=files, text=self.kept_text)
+        by_file = defaultdict[str, list[Task]](list)
+        for source in task.inputs:
+            by_file[source.partition or ""].append(source)
+        chosen = [by_file[key] for key in sampled_files(by_file, self.config.seed)]
+        readable = [tasks for tasks in chosen if all(source.current for source in tasks)]
+        if not readable:
+            raise RefusedError(next(source.reason for source in chosen[0] if source.failed))
+        files = [(tasks[0].file, self.text_of(tasks)) for tasks in readable if tasks[0].file]
+        work = replace(self.preparation, files=files)
         steps = CALIBRATION_STEPS + (self.config.steps if work.must_train() else 0)
         return run.pool.for_entropies().run_alone(work.run, run.begin(self.name, steps, "step"))
 

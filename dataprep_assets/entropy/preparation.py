@@ -58,8 +58,8 @@ def digest_of(files: CheckpointFiles) -> str:
 @dataclass(frozen=True)
 class ModelPreparation:
     settings: EntropySettings
-    files: Sequence[InputFile]
-    text: TextRule
+    files: Sequence[tuple[InputFile, TextRule]]
+    """The files to draw a sample from, each with the rule that gives its text."""
     base: str
     folder: Location
     """The folder in which a model that we train is saved."""
@@ -99,9 +99,9 @@ class ModelPreparation:
         if config.model:
             size = CALIBRATION_BYTES if config.threshold is None else PREVIEW_BYTES
             checkpoint = load_checkpoint(self.checkpoint())
-            held_out = sample_texts(self.files, self.text, config.seed, size)
+            held_out = sample_texts(self.files, config.seed, size)
         else:
-            texts = sample_texts(self.files, self.text, config.seed, TRAINING_BYTES)
+            texts = sample_texts(self.files, config.seed, TRAINING_BYTES)
             texts, held_out = split_held_out(texts, CALIBRATION_BYTES)
             if self.must_train():
                 recipe = training.TrainingSettings(

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from dataprep_assets.engine.maintain.removed import Files, FolderPerEntry, RecordedCopies
+from dataprep_assets.engine.maintain.publishing_kind import Files
+from dataprep_assets.engine.maintain.removed import FolderPerEntry, RecordedCopies
 from dataprep_assets.engine.model.layout import Layout
 
 SOURCES, ENTROPIES = "entropy_sources", "entropies"

@@ -19,7 +19,7 @@ class PreparedModel:
     """The loss on held-out text, or None for a model that we did not train."""
     sample: str
     precision: Precision = "auto"
-    """What `precision: auto` stands for in every file. Version 0.2 left that to each worker."""
+    """What `precision: auto` stands for in every file. If "auto", each worker decides."""
 
 
 @dataclass

@@ -1,12 +1,12 @@
 """Draws a seeded sample of a corpus's text, to train the model and calibrate its threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate, islice
 
 import xxhash
 
-from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import read_blocks
 from dataprep_assets.entropy.shape import CHUNK
@@ -17,14 +17,18 @@ MAX_FILES = 32
 MAX_BLOCKS_PER_FILE = 256
 
 
-def sample_texts(files: Sequence[InputFile], rule: TextRule, seed: int, size: int) -> list[bytes]:
+def sampled_files(keys: Iterable[str], seed: int) -> list[str]:
+    """Return the keys of the files that a sample is drawn from."""
+    return sorted(keys, key=lambda key: xxhash.xxh3_64_intdigest(key.encode(), seed))[:MAX_FILES]
+
+
+def sample_texts(files: Sequence[tuple[InputFile, TextRule]], seed: int, size: int) -> list[bytes]:
     """Return about `size` bytes of distinct documents, in a seeded order, each cut to one chunk.
 
     Bad records and files are skipped here, because scoring reports them.
     """
     kept: dict[int, bytes] = {}
-    chosen = sorted(files, key=lambda file: xxhash.xxh3_64_intdigest(file.key.encode(), seed))
-    for file in chosen[:MAX_FILES]:
+    for file, rule in files:
         with suppress(RefusedError):
             for block in islice(read_blocks(file, reading_of(rule)), MAX_BLOCKS_PER_FILE):
                 for document in documents_of(block, rule):

@@ -12,7 +12,7 @@ import yaml
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.model.step import Plans, RunContext
 from dataprep_assets.engine.model.task import FilePlanner, Plan, State, Task, summed
 from dataprep_assets.engine.plan.publishing import Publisher
@@ -33,12 +33,12 @@ _PATCH_RULE = ("threshold", "monotonicity", "threshold_add", "max_patch_length")
 
 
 class Entropies(RejectingStep):
-    kind = Kind(
+    kind = PublishingKind(
         "entropies",
         version=1,
         description="Each file's documents with the entropy of every byte, as Arrow files that the "
         "Byte Latent Transformer's trainer reads.",
-        upstream=("raw", "entropy_model"),
+        upstream=("raw", "text", "signals", "entropy_model"),
         outputs=("entropies",),
         checks=REJECTS_CHECK,
         find_removed=find_removed,
@@ -52,9 +52,9 @@ class Entropies(RejectingStep):
         self, model: EntropyModel, max_rejected: float, earlier: Sequence["Entropies"]
     ) -> None:
         """Set up the step. `earlier` lists the corpora whose chunk names it must not reuse."""
-        super().__init__([model.raw, model], model.layout, "corpora", max_rejected)
+        super().__init__([*model.upstream, model], model.layout, "corpora", max_rejected)
         self._raw, self._config, self._preparation = model.raw, model.config, model.preparation
-        self._model, self.text_fields = model, model.preparation.text.fields
+        self._model = model
         self._earlier = [
             one for one in earlier if one._config.model_name == self._config.model_name
         ]
@@ -69,14 +69,17 @@ class Entropies(RejectingStep):
         model = shared[0].result(PreparedModel)
         patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
         precision = self._precision(model)
-        # A CPU has always scored in float32 by default, under a key that names no precision.
+        # The usual precision is in no key.
         is_usual = self._config.precision == "auto" and precision == model.precision != "bfloat16"
         return {
             "model": model.digest,
             "precision": None if is_usual else precision,
             "patches": patches if self._config.patch_lengths else None,
-            **self._model.kept_text.named_values(),
+            **self._model.text_values(),
         }
+
+    def keyed_inputs(self, task: Task) -> Sequence[Task]:
+        return task.inputs[:1]
 
     def _precision(self, model: PreparedModel) -> Precision:
         """Return the one precision in which all workers score."""
@@ -101,9 +104,11 @@ class Entropies(RejectingStep):
 
         return plan_file
 
-    def job(self, task: Task, run: RunContext) -> ScoreJob:
+    def _any_job(self, task: Task, run: RunContext) -> ScoreJob:
+        """Return the job without what belongs to one file."""
+
         def find_model() -> ScoreJob:
-            config, text, pool = self._config, self._model.kept_text, run.pool.for_entropies()
+            config, text, pool = self._config, self._model.text, run.pool.for_entropies()
             for file in self._model.published_files(task.inputs[-1]):
                 file.check()
             self._model.warn_of_unused_gpu(run)
@@ -123,8 +128,11 @@ class Entropies(RejectingStep):
 
         return run.once(self, find_model)
 
+    def job(self, task: Task, run: RunContext) -> ScoreJob:
+        return replace(self._any_job(task, run), text=self._model.text_of(task.inputs))
+
     def make(self, task: Task, run: RunContext) -> Receipt:
-        pool = self.job(task, run).share_of(run.pool.for_entropies())
+        pool = self._any_job(task, run).share_of(run.pool.for_entropies())
         return super().make(task, replace(run, pool=pool))
 
     def _chunk(self, key: str) -> re.Match[str]:

@@ -1,10 +1,12 @@
 """Takes some fields from each record of one input file.
 
-The result is a series of Arrow IPC streams, each after its size as a uint64. A stream holds one
-block of records, in the types that its values have, with their lines as the first column.
+The result has the column `line`, and one for each field. JSON and CSV declare no types, so a
+column's type is known only when the whole file has been read.
 """
 
 import base64
+import pickle
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -13,10 +15,10 @@ from typing import Any
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
+from dataprep_assets.storage.columns import LINE, in_groups, write_parquet
 
-SUFFIX = "fields"
-SIZE_BYTES = 8
-_MOST_NAMES = 100
+SUFFIX = "parquet"
+_MAX_NAMES = 100
 _SAMPLED_RECORDS = 8
 
 
@@ -53,7 +55,8 @@ class FieldSummary:
 
 @dataclass(frozen=True)
 class _Taken:
-    stream: bytes
+    arrays: list[Any]
+    """The lines, and then each field in the type that its values have in this block."""
     summary: FieldSummary
 
 
@@ -94,25 +97,37 @@ class FieldJob:
                     no_numbers[name] = block.lines[at], _shortened(text)
             elif any(map(values.is_too_wide_for_float, column)):
                 wide.append(name)
-        batch, sink = pa.record_batch(arrays, ["", *self.names]), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
         sample = block.records[:_SAMPLED_RECORDS]
         found = [*(name for record in sample for name in _names_in(record)), *declared]
         summary = replace(
             _summary(types, found, examples), inexact=inexact, wide=wide, no_numbers=no_numbers
         )
-        return _Taken(sink.getvalue().to_pybytes(), summary)
+        return _Taken(arrays, summary)
 
     def write(self, converted: Iterator[_Taken], output: Output) -> FieldSummary:
         import pyarrow as pa
 
-        whole = _summary(dict.fromkeys(self.names, pa.null()), [], {})
-        with output(SUFFIX).create() as stream:
+        from dataprep_assets.fields.values import as_type, storage_type
+
+        whole, blocks = _summary(dict.fromkeys(self.names, pa.null()), [], {}), 0
+        seen: list[set[Any]] = [set() for _ in self.names]
+        with tempfile.SpooledTemporaryFile(4 << 20) as spool:
             for block in converted:
-                stream.write(len(block.stream).to_bytes(SIZE_BYTES, "little") + block.stream)
-                whole = merged([whole, block.summary])
+                pickle.dump(block.arrays, spool)
+                whole, blocks = merged([whole, block.summary]), blocks + 1
+                for types, array in zip(seen, block.arrays[1:], strict=True):
+                    types.add(array.type)
+            types_to_store = [pa.int64(), *map(storage_type, seen)]
+            names = [LINE, *map(column_of, self.names)]
+            spool.seek(0)
+            columns = (map(as_type, pickle.load(spool), types_to_store) for _ in range(blocks))
+            write_parquet(output(SUFFIX), in_groups(pa.table([*c], names) for c in columns))
         return whole
+
+
+def column_of(name: str) -> str:
+    """Return the name of a field's column. A record may have a field `line` of its own."""
+    return f"field {name}"
 
 
 def merged(summaries: Sequence[FieldSummary]) -> FieldSummary:
@@ -149,7 +164,7 @@ def _summary(types: Mapping[str, Any], found: list[str], examples: dict[str, str
     import pyarrow as pa
 
     schema = base64.b64encode(pa.schema(types).serialize()).decode()
-    return FieldSummary(schema, list(dict.fromkeys(found))[:_MOST_NAMES], examples)
+    return FieldSummary(schema, list(dict.fromkeys(found))[:_MAX_NAMES], examples)
 
 
 def _leaves(fields: Any) -> Iterator[tuple[str, Any]]:
@@ -160,7 +175,7 @@ def _leaves(fields: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _names_in(record: dict[str, Any], depth: int = 3) -> Iterator[str]:
-    for key, value in islice(record.items(), _MOST_NAMES):
+    for key, value in islice(record.items(), _MAX_NAMES):
         name = str(key)[:60].encode(errors="replace").decode()
         inner = list(_names_in(value, depth - 1)) if depth and isinstance(value, dict) else []
         yield from [f"{name}.{one}" for one in inner] or [name]

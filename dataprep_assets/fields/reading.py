@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -17,6 +16,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.field_file import FieldFile, missing_field
 from dataprep_assets.fields.job import FieldJob, merged
 from dataprep_assets.fields.step import Fields, field_files
+from dataprep_assets.storage.columns import ArrowTable, Lines, aligned
 from dataprep_assets.storage.locate import locate
 
 
@@ -43,7 +43,7 @@ def read_fields(
         if problem := missing_field(summary, names):
             raise DataprepError(f"fields: {problem}")
         types = {name: summary.lossless_types[name] for name in names}
-        tables = [_aligned(*pair, types) for pair in zip(files, lines, strict=True)]
+        tables = [field_table(*pair, types) for pair in zip(files, lines, strict=True)]
     whole = pa.concat_tables(tables)
     return [(name, whole.column(name)) for name in names]
 
@@ -54,10 +54,7 @@ def _from_input(task: Task, rule: TextRule, names: Sequence[str], folder: str) -
     return FieldFile.of(entry, FileConversion(FieldJob(rule.fields, names), task.file, entry).run())
 
 
-def _aligned(file: FieldFile, lines: NDArray[Any], types: dict[str, Any]) -> Any:
+def field_table(file: FieldFile, lines: Lines, types: dict[str, Any]) -> ArrowTable:
     """Return a row for each line, with nulls where the record's fields could not be read."""
-    runs = list(file.runs(lines, types))
-    table = pa.Table.from_batches([run.select([*types]) for _, run in runs], pa.schema(types))
-    rows = np.full(len(lines), -1)
-    rows[np.concatenate([rows[:0], *(places for places, _ in runs)])] = np.arange(len(table))
-    return table.take(pa.array(rows, mask=rows < 0))
+    nulls = {name: pa.nulls(len(lines), kind) for name, kind in types.items()}
+    return aligned(file.runs(lines, types), len(lines)) or pa.table(nulls)

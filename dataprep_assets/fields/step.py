@@ -12,12 +12,13 @@ from dataprep_assets.engine.model.task import Task, receipts_of
 from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.fields.job import SUFFIX, FieldJob, FieldSummary
 from dataprep_assets.report.metadata import Metadata, Table
+from dataprep_assets.storage.inputs import InputFile
 
 
 class Fields(RecordStep):
     kind = Kind(
         "fields",
-        version=2,
+        version=3,
         description="The fields of each file's records that datasets select by, or carry on. A "
         "changed threshold reads these, and no input.",
         upstream=("raw",),
@@ -26,14 +27,18 @@ class Fields(RecordStep):
 
     def __init__(self, raw: Raw, rule: TextRule, names: Iterable[str]) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
-        self.names, self.text_fields = sorted(names), rule.fields
+        self.names, self._text_fields, self.runs_with = sorted(names), rule.fields, raw
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         # The text fields decide where the records of a .json or a CSV file are.
-        return {"fields": self.names, "text": self.text_fields}
+        return {"fields": self.names, "text": self._text_fields}
 
     def job(self, task: Task, run: RunContext) -> FieldJob:
-        return FieldJob(self.text_fields or (), self.names)
+        return FieldJob(self._text_fields, self.names)
+
+    def can_share_pass(self, file: InputFile) -> bool:
+        # A table's columns are read apart anyway, and a bad cell must not reject the row's text.
+        return file.format.container not in ("parquet", "arrow")
 
     def metadata(self, task: Task) -> Metadata:
         summary = task.result(FieldSummary)

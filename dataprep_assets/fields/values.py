@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -120,6 +120,14 @@ def common_type(types: Iterable[Any]) -> Any:
         return pa.string()
 
 
+def storage_type(types: Set[Any]) -> Any:
+    """Return the type in which Parquet loses nothing of blocks that have these types."""
+    kind = common_type(types)
+    # A float would round a long whole number, and Parquet has no object without members.
+    would_round = pa.types.is_floating(kind) and any(map(pa.types.is_integer, types))
+    return pa.string() if would_round or "struct<>" in str(kind) else kind
+
+
 def as_type(array: Any, kind: Any) -> Any:
     """Convert part of a column to the type of the whole."""
     if array.type == kind:
@@ -133,6 +141,8 @@ def as_type(array: Any, kind: Any) -> Any:
         return pa.array([None if c in _MISSING or not c else c for c in cells], pa.string()).cast(
             kind
         )
+    if array.type == pa.string() and pa.types.is_nested(kind):
+        return pa.array([text and json.loads(text) for text in array.to_pylist()], kind)
     if pa.types.is_nested(kind):
         return pa.array(array.to_pylist(), kind)
     return array.cast(kind, safe=not pa.types.is_floating(kind))

@@ -8,7 +8,7 @@ import msgspec
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 
 MANIFEST = "manifest.jsonl"
 
@@ -25,7 +25,7 @@ class ListedTar:
     bad: int
     fault: str | None
     build: str = ""
-    format_version: int = FORMAT_VERSION
+    format_version: int = DATA_VERSION
 
 
 def publish(folder: Location, tars: list[ListedTar]) -> None:
@@ -57,7 +57,7 @@ def read_listed(manifest: Location) -> list[ListedTar]:
         raise DataprepError(f"{manifest} is no manifest of an image-text set ({error}).") from None
     if not listed:
         raise DataprepError(f"{manifest} is empty.")
-    if any(one.format_version != FORMAT_VERSION for one in listed):
+    if any(one.format_version != DATA_VERSION for one in listed):
         raise DataprepError(f"{manifest} is from a later version. Upgrade dataprep.")
     return listed
 

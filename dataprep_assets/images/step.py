@@ -1,32 +1,30 @@
 """The asset `<set>/index`, which indexes each image-text tar and publishes their manifest."""
 
 import os
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep, first_rejects
-from dataprep_assets.corpus.formats.image_records import has_dotted_samples
-from dataprep_assets.corpus.formats.tar_members import scan
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.engine.maintain.garbage import BUILDS, Retention
+from dataprep_assets.engine.maintain.garbage import BUILDS
+from dataprep_assets.engine.maintain.publishing_kind import PublishingKind, Retention
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
 from dataprep_assets.engine.maintain.verification import note_damaged
+from dataprep_assets.engine.model.aliases import aliases_of
 from dataprep_assets.engine.model.findings import Findings
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.step import RunContext
 from dataprep_assets.engine.model.task import Plan, Task
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.errors import DamagedError
-from dataprep_assets.images.index import SAMPLE, IndexedTar, IndexJob
+from dataprep_assets.images.index import IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, builds_of, outdated, publish, read_listed
 from dataprep_assets.report.metadata import Gallery, Metadata, Row, Table
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.report.wording import counted
-from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location
 
@@ -42,14 +40,8 @@ def _retention(graph: Graph, keep: int | None) -> Retention:
     return Retention(dict.fromkeys(old, BUILDS), lambda entry: entry.key in kept)
 
 
-def _lost_samples(tar: InputFile) -> bool:
-    """Return whether the first release grouped a tar's members wrongly, going by the headers."""
-    with tar.open() as stream:
-        return has_dotted_samples(scan(stream).members)
-
-
 class ImageIndex(RejectingStep):
-    kind = Kind(
+    kind = PublishingKind(
         "index",
         version=1,
         description="Where each usable sample lies in its tar, for ImageTextLoader. Every image is "
@@ -72,17 +64,16 @@ class ImageIndex(RejectingStep):
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {}
 
-    def was_misread(self, task: Task, pool: Pool) -> bool:
-        assert task.file
-        return pool.submit(partial(_lost_samples, task.file)).result()
+    @cached_property
+    def _aliases(self) -> Mapping[str, str]:
+        return aliases_of(self.layout).indexes
+
+    def key_of(self, task: Task, digest: str) -> str:
+        key = super().key_of(task, digest)
+        return self._aliases.get(key, key)
 
     def job(self, task: Task, run: RunContext) -> IndexJob:
         return IndexJob()
-
-    def released_checksums(self, task: Task) -> dict[str, str]:
-        if task.cache.sizes["index"] != task.result(IndexedTar).samples * SAMPLE.itemsize:
-            raise DamagedError(task.cache.file("index").url, "it lacks samples")
-        return {}
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         found = super().read_back(plan, pool)

@@ -12,8 +12,9 @@ from dataprep_assets.corpus.listing.names import output_stem
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import RecordedCopies
-from dataprep_assets.engine.model.kind import DropSpec, Kind
+from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import RunContext
 from dataprep_assets.engine.model.task import Plan, Task, summed
@@ -49,7 +50,7 @@ def _folder_of(layout: Layout, entry: str) -> Location:
 
 
 class Validated(SourceStep):
-    kind = Kind(
+    kind = PublishingKind(
         "validated",
         version=3,
         description="Each file's valid conversations, as JSONL and as Parquet with token ids "

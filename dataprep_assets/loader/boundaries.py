@@ -65,7 +65,7 @@ class _StreamSpans:
 
 @dataclass(frozen=True)
 class _DerivedSpans:
-    """Works out the spans of a build of the first release, at several reads for each sequence."""
+    """Works out the spans of a build that lacks their files, at several reads for each sequence."""
 
     info: DatasetInfo
     extents: Extents

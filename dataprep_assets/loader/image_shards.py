@@ -21,7 +21,7 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
 
 _THREADS = 8
-# The first release's scans are named "index". They lack the samples with dots in their names.
+# Give this another name when a fix changes the scans, which outlast an installation.
 _INDEX_KIND = "samples"
 
 

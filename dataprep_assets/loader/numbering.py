@@ -17,7 +17,7 @@ from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ def cached_index(tar: Location, stat: Stat, kind: str) -> Iterator[Location]:
     Other processes on this machine wait for the lock, or each worker and rank would scan the tar.
     """
     default = os.path.join(os.getenv("XDG_CACHE_HOME") or "~/.cache", "dataprep/indexes")
-    name = fingerprint(FORMAT_VERSION, ascii(tar.real().url), stat.size, stat.stamp)
+    name = fingerprint(DATA_VERSION, ascii(tar.real().url), stat.size, stat.stamp)
     index = locate(os.getenv(CACHE_VARIABLE) or default) / f"{name}.{kind}"
     folder = index.parent if isinstance(index, LocalLocation) else locate(default)
     with ExitStack() as stack:

@@ -19,7 +19,7 @@ from dataprep_assets.loader.ranks import find_rank, first_to_open
 from dataprep_assets.shards.builds.build import names_build, removed_build
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 
 B = TypeVar("B")
 Paths = str | os.PathLike[str] | list[Any] | tuple[Any, ...]
@@ -231,7 +231,7 @@ class ResumableLoader(ABC, Generic[S, B]):
     def state_dict(self) -> dict[str, Any]:
         """Return the state, which is the same on all ranks that have taken as many batches."""
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": DATA_VERSION,
             "build": self._source.identity,
             "path": self._source.path,
             "seed": self._order.seed,
@@ -245,7 +245,7 @@ class ResumableLoader(ABC, Generic[S, B]):
         own = {key: value for key, value in self.state_dict().items() if key != _GLOBAL_BATCH_SIZE}
         if missing := [key for key in own if not isinstance(state, Mapping) or key not in state]:
             raise LoaderError(f'This is no loader\'s state: it has no "{missing[0]}".')
-        if state["format_version"] != FORMAT_VERSION:
+        if state["format_version"] != DATA_VERSION:
             raise LoaderError(f"The state has version {state['format_version']}. Upgrade dataprep.")
         if state["build"] != own["build"]:
             raise LoaderError(self._build_mismatch(str(state["build"]), str(state["path"])))

@@ -55,7 +55,7 @@ class TokenShards:
     raw_dtype: np.dtype[Any] | None = None
     """The dtype of the ids if the files hold nothing else, or None for tars."""
     vocabulary_size: int = 0
-    """What raw ids must be below. Only the first release wrote such files, with no checksums."""
+    """What raw ids must be below. That is their only check, since such files have no checksums."""
     build: Build | None = None
     """The build, if these are all its shards."""
     pad: int | None = None

@@ -1,21 +1,37 @@
-"""Checks a tokenizer that the first release resolved, which overlooked some of its configs.
+"""Checks a tokenizer that version 0.1 resolved, which overlooked some of its configs.
 
-That release did not record a hub tokenizer's revision, so the revision is recognized by its files.
+That version did not record a hub tokenizer's revision, so the revision is recognized by its files.
 """
 
 import json
+import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from dataprep_assets.errors import DamagedError, SettingsError
 from dataprep_assets.project.settings import TokenizerSettings
+from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.tokenizer.configs import named_in, read_configs
 from dataprep_assets.tokens.tokenizer.conversion import Conversion, convert
 from dataprep_assets.tokens.tokenizer.definition import added_tokens, same_model, serialize
 from dataprep_assets.tokens.tokenizer.describe import ParsedTokenizer, control_spellings, describe
-from dataprep_assets.tokens.tokenizer.sources import downloaded_revisions, hub_files
+from dataprep_assets.tokens.tokenizer.resolve import (
+    Memo,
+    Resolved,
+    memo_file_of,
+    memo_of,
+    read_files,
+    resolve_files,
+    store,
+    tokenizer_of,
+)
+from dataprep_assets.tokens.tokenizer.sources import downloaded_revisions, hub_files, own_files
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
+
+_RETRY_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -23,7 +39,7 @@ class StoredConversion(Conversion):
     """A cached tokenizer, in the form that spares `describe` from asking transformers."""
 
     doubtful: frozenset[str]
-    """The roles whose ids are no special token's. That release kept no checksum of them."""
+    """The roles whose ids are no special token's. That version kept no checksum of them."""
 
     def confirmed_by(self, files: Mapping[str, bytes]) -> Conversion:
         """Return the conversion, with what the files say in place of each doubtful token."""
@@ -34,6 +50,92 @@ class StoredConversion(Conversion):
         trusted = {role: one for role, one in self.named.items() if role not in self.doubtful}
         confirmed = {role: said[role] for role in self.doubtful if role in said}
         return Conversion(self.definition, trusted | confirmed)
+
+
+@dataclass(frozen=True)
+class _OldMemo(Memo):
+    """Version 0.1 stored only the vocabulary's fields."""
+
+    retry_at: float | None = None
+    """When to try the check again, if the hub was out of reach."""
+
+    @property
+    def is_unchecked(self) -> bool:
+        return self.retry_at is not None or not self.control_tokens
+
+
+def check_tokenizer(settings: TokenizerSettings, base: str, folder: Location) -> float | None:
+    """Check the project's tokenizer if it needs that. Return when to try again, if at all."""
+    files = own_files(settings.name, base)
+    memo_file = memo_file_of(settings, files, folder, for_chat=False)
+    if not memo_file.stat() or not (memo := stored.load(memo_file, _OldMemo)).is_unchecked:
+        return None
+    is_offline = os.getenv("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
+    if memo.retry_at is not None and (is_offline or time.time() < memo.retry_at):
+        return memo.retry_at
+    if not (known := tokenizer_of(memo, settings, folder)).file.stat():
+        memo_file.remove()
+        return None
+    resolved, is_final = _resolved_again(known, settings, files)
+    retry_at = None if is_final else 0 if is_offline else time.time() + _RETRY_SECONDS
+    store(
+        replace(resolved, memo=_OldMemo(**vars(resolved.memo), retry_at=retry_at)),
+        settings,
+        memo_file,
+    )
+    return retry_at
+
+
+def renew_memos(folder: Location) -> None:
+    """Write each memo with today's version, which stops an earlier dataprep from building here.
+
+    One that was never checked belongs to no setting of the project, and is resolved anew if needed.
+    """
+    for file in (folder / name for name in folder.names() if name.endswith(".json")):
+        with suppress(DamagedError):
+            if (memo := stored.load(file, _OldMemo)).control_tokens:
+                stored.save(file, memo)
+            else:
+                file.remove()
+
+
+def _resolved_again(
+    known: Tokenizer, settings: TokenizerSettings, files: list[Location] | None
+) -> tuple[Resolved, bool]:
+    """Resolve a tokenizer again from the files that it came from, and say whether that is final."""
+    parsed = parse_stored(known)
+    earlier = as_conversion(parsed, known.vocabulary, settings)
+    if files:
+        return _resolve(read_files(files), settings, earlier), True
+    kept = memo_of(known.vocabulary, parsed)
+    if not earlier:
+        return Resolved(kept, parsed.data), True
+    try:
+        for revisions in _revisions(settings):
+            corrected = None
+            for contents in map(read_files, revisions):
+                with suppress(SettingsError):
+                    again = _resolve(contents, settings, earlier)
+                    if again.memo.vocabulary == known.vocabulary:
+                        return again, True
+                    if came_from(contents, earlier, settings):
+                        corrected = again
+            if corrected:
+                return corrected, True
+        reason, is_final = "the hub now has another revision", True
+    except (SettingsError, OSError):
+        reason, is_final = "the hub is out of reach", False
+    note = (
+        f"an earlier dataprep, which could miss a BOS or an added token, resolved {settings.name}. "
+        f"It is kept unchecked, because {reason}. Set tokenizer.revision to resolve it anew"
+    )
+    return Resolved(replace(kept, notes=(note, *kept.notes)), parsed.data), is_final
+
+
+def _resolve(
+    contents: Mapping[str, bytes], settings: TokenizerSettings, earlier: StoredConversion | None
+) -> Resolved:
+    return resolve_files(contents, settings, earlier and earlier.confirmed_by(contents))
 
 
 def parse_stored(known: Tokenizer) -> ParsedTokenizer:
@@ -59,14 +161,14 @@ def as_conversion(
     return StoredConversion(definition, named, doubtful)
 
 
-def revisions(settings: TokenizerSettings) -> Iterator[list[list[Location]]]:
+def _revisions(settings: TokenizerSettings) -> Iterator[list[list[Location]]]:
     """Yield the revisions that are on this machine, and then the one that the hub has now."""
     yield downloaded_revisions(settings.name)
     yield [hub_files(settings)]
 
 
 def came_from(files: Mapping[str, bytes], stored: Conversion, settings: TokenizerSettings) -> bool:
-    """Return whether the first release would have made the stored tokenizer of these files."""
+    """Return whether version 0.1 would have made the stored tokenizer of these files."""
     with suppress(KeyError, ValueError):
         definition, configs = json.loads(files["tokenizer.json"]), read_configs(files)
         own = {token["content"] for token in added_tokens(definition)}

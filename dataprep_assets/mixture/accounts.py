@@ -59,7 +59,7 @@ class SourceFile:
     """The token file's hash, which does not depend on the input's compression, place or engine."""
     counts: Counts
     selected: Size = Size()
-    # What is unset is not stored, so that the first release's builds keep their bytes.
+    # What is unset is not stored, so a new field changes no file that does not use it.
     skipped: dict[str, int] | UnsetType = UNSET
     """How many parts of the file are no records, by kind."""
     bundle: bool | UnsetType = UNSET
@@ -127,3 +127,12 @@ class Mixture:
     @property
     def selected(self) -> Size:
         return sum((source.selected for source in self.sources.values()), Size())
+
+
+@dataclass(frozen=True)
+class Cluster:
+    documents: int
+    """The size of a cluster of near-duplicates, with the exact copies and the kept one."""
+    kept: DocumentRow
+    others: list[DocumentRow]
+    """The first few members that were left out, near-duplicates before exact copies."""

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 
 Rows = NDArray[np.void]
 
@@ -57,7 +57,7 @@ def write_extents(file: Location, batches: Iterable[Rows]) -> str:
         index = np.array(pages, PAGE).tobytes()
         stream.write(index)
         index_checksum = xxhash.xxh3_64_intdigest(index)
-        stream.write(_FOOTER.pack(MAGIC, FORMAT_VERSION, len(pages), index_checksum))
+        stream.write(_FOOTER.pack(MAGIC, DATA_VERSION, len(pages), index_checksum))
     return xxhash.xxh3_128_hexdigest(index)
 
 

@@ -1,7 +1,7 @@
 """Counts what each cleaning rule drops, and how the documents lie around each threshold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.clean.signals.signal_file import Run
-from dataprep_assets.clean.thresholds import Rule, Verdicts
+from dataprep_assets.clean.filters.base import Threshold
+from dataprep_assets.clean.thresholds import Failures, Signals
 from dataprep_assets.mixture.accounts import DocumentRow, Size
 
 BINS_BELOW, BINS_ABOVE = 10, 21
@@ -28,7 +28,7 @@ class Example:
 class Stage:
     """What one rule did to the documents that passed all earlier rules."""
 
-    rule: Rule
+    rule: Threshold
     lost: Size = field(default_factory=Size)
     bin_width: float = 0
     bins: list[int] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Stage:
 
     def __add__(self, other: "Stage") -> "Stage":
         def nearest(examples: list[Example]) -> list[Example]:
-            return sorted(examples, key=lambda one: abs(one.value - self.rule.limit))[:_EXAMPLES]
+            return sorted(examples, key=lambda near: abs(near.value - self.rule.limit))[:_EXAMPLES]
 
         return Stage(
             self.rule,
@@ -50,16 +50,26 @@ class Stage:
         )
 
 
+Funnels = dict[str, list[Stage]]
+"""For each cleaned corpus, a stage for each threshold, in order."""
+
+
+def costliest(stages: Iterable[Stage], count: int) -> list[Stage]:
+    """Return the stages that drop the most documents."""
+    losing = (stage for stage in stages if stage.lost.documents)
+    return sorted(losing, key=lambda stage: -stage.lost.documents)[:count]
+
+
 def stages_of(
-    rules: Sequence[Rule],
-    run: Run,
-    verdicts: Verdicts,
+    rules: Sequence[Threshold],
+    run: Signals,
+    failures: Failures,
     sizes: NDArray[Any],
     first: DocumentRow,
-    shown: Any,
+    shown: NDArray[np.bool_],
 ) -> list[Stage]:
-    """Tally a run of the rows from `first` on. Only those in the mask `shown` may be examples."""
-    codes, start, stages = verdicts.codes, first.row + run.places.start, []
+    """Count a run of documents from `first` on. Only those in the mask `shown` may be examples."""
+    codes, start, stages = failures.codes, first.row, []
     documents, tokens = (np.bincount(codes, of, len(rules) + 1) for of in (None, sizes))
     for number, rule in enumerate(rules, 1):
         lost = Size(int(documents[number]), int(tokens[number]))
@@ -84,8 +94,10 @@ def _bin_width(limit: float, is_count: bool) -> float:
     return max(1, math.ceil(limit / BINS_BELOW)) if is_count else limit / BINS_BELOW or 0.01
 
 
-def _histogram(rule: Rule, width: float, values: NDArray[Any], fails: NDArray[Any]) -> list[int]:
-    """The verdict decides a value's side, so that rounding puts none on the wrong side."""
+def _histogram(
+    rule: Threshold, width: float, values: NDArray[Any], fails: NDArray[Any]
+) -> list[int]:
+    """Return the bins' counts. The verdict decides a value's side, which rounding could miss."""
     offsets = (values - rule.limit) / width
     bins = np.floor(offsets) if rule.is_minimum else np.ceil(offsets) - 1
     is_above = fails != rule.is_minimum

@@ -26,6 +26,14 @@ Tally = Mapping[tuple[str, str | None, bool], Size]
 """The size of some documents by source, by reason (None if usable), and by whether held out."""
 
 
+NO_COPY = -1
+DETAILS = {"thresholds": np.uint32(0), "values": np.float64("nan"), "kept": np.int64(NO_COPY)}
+"""What a rule may say of a document that it drops, with the value for saying nothing.
+
+These are the number of a threshold, the value that is beyond it, and the number of the kept copy.
+"""
+
+
 @dataclass(frozen=True)
 class Segment:
     """Adjacent rows of one file's table."""
@@ -37,7 +45,12 @@ class Segment:
 
 @dataclass(frozen=True)
 class Part:
-    """Adjacent documents of a dataset. `part[name]` reads a column from its scratch file."""
+    """Adjacent documents of a dataset. `part[name]` reads a column from its scratch file.
+
+    Every part has `codes`, `lines`, `starts` and `sizes` (among the file's ids), `held_out`, and
+    `ranks`, in whose order a budget takes the documents. If a rule needs them, it also has `hashes`
+    of the texts, and `names`, which number the documents by file and line.
+    """
 
     first: int
     """The number of the first document."""
@@ -102,22 +115,36 @@ class Part:
                 tally[key] = Size(int(documents[kind]), int(tokens[kind]))
         return replace(self.with_columns(codes=codes), tally=tally)
 
-    def without(self, some: Mask, reason: str) -> "Part":
-        """Return a copy that leaves out the masked documents. A document's first reason stays."""
+    def without(self, mask: Mask, reason: str, **details: NDArray[Any]) -> "Part":
+        """Return a copy that leaves out the masked documents. A document's first reason stays.
+
+        The details are those columns of DETAILS that the rule has values for.
+        """
         codes = self["codes"]
-        return self.with_codes(np.where(some & (codes == 0), self.code_of(reason), codes))
+        if not (is_new := mask & (codes == 0)).any():
+            return self
+        merged = {
+            name: np.where(is_new, values, self.detail(name)) for name, values in details.items()
+        }
+        return self.with_columns(**merged).with_codes(np.where(is_new, self.code_of(reason), codes))
+
+    def detail(self, name: str) -> NDArray[Any]:
+        """Return one of the columns of DETAILS, which a rule may or may not have set."""
+        return (
+            self[name] if name in self.columns else np.full(self.stop - self.first, DETAILS[name])
+        )
 
 
 def divide(
-    files: Sequence[SourceFile], most: int, reasons: Sequence[str], folder: Location
+    files: Sequence[SourceFile], max_rows: int, reasons: Sequence[str], folder: Location
 ) -> list[Part]:
-    """Return parts of up to `most` documents. A file whose lines have several rows is not cut."""
+    """Return parts of up to `max_rows` documents. A file with several rows a line is not cut."""
     groups, firsts, held = [list[Segment]()], [0], 0
     for number, file in enumerate(files):
         count = file.counts.documents
-        step = count if file.counts.further_rows else most
+        step = count if file.counts.further_rows else max_rows
         for rows in (range(count)[at : at + step] for at in range(0, count or 1, step)):
-            if rows and held and held + len(rows) > most:
+            if rows and held and held + len(rows) > max_rows:
                 groups.append([])
                 firsts.append(firsts[-1] + held)
                 held = 0

@@ -1,18 +1,16 @@
 """What the command line and the UI show of a mixture."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dataprep_assets.clean.signals.signal_file import SignalFile
-from dataprep_assets.clean.thresholds import Rule
+from dataprep_assets.clean.filters.base import Threshold
 from dataprep_assets.mixture.accounts import UNSELECTED, VALIDATION, Mixture, Size
-from dataprep_assets.mixture.filtered import costliest
-from dataprep_assets.mixture.funnel import Stage
-from dataprep_assets.mixture.rules.where import WHERE, WHERE_NULL
+from dataprep_assets.mixture.funnel import Stage, costliest
+from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL
 from dataprep_assets.report.metadata import Shares, Table
 from dataprep_assets.report.wording import counted
 
-_MOST_FUNCTION_REASONS = 20
+_MAX_FUNCTION_REASONS = 20
 _CLAUSES = {
     WHERE: "for which where is false",
     WHERE_NULL: "for which where is null",
@@ -25,32 +23,10 @@ def funnel_of(stages: Sequence[Stage]) -> list[Stage]:
     """Return a corpus's stages, with the rarer reasons of the user's functions as one."""
     own = [stage for stage in stages if stage.rule.step == "python"]
     ranked = costliest(own, len(own))
-    rest = sum((stage.lost for stage in ranked[_MOST_FUNCTION_REASONS:]), Size())
-    label = counted(len(ranked) - _MOST_FUNCTION_REASONS, "rarer reason")
-    tail = [Stage(Rule("python", label, ""), rest)] if rest.documents else []
-    return [*stages[: len(stages) - len(own)], *ranked[:_MOST_FUNCTION_REASONS], *tail]
-
-
-def rewriting_notes(files: Mapping[tuple[str, str | None], SignalFile]) -> dict[str, str]:
-    """Say what rewriting did to each corpus. The funnel's tokens are counted after it."""
-    totals, notes = defaultdict[str, Counter[str]](Counter), {}
-    for (corpus, _), file in files.items():
-        totals[corpus].update(file.sums)
-    for corpus, sums in totals.items():
-        before, after = sums["characters"], sums["cleaned_characters"]
-        emails, addresses = sums["replaced_emails"], sums["replaced_ip_addresses"]
-        if before != after or emails or addresses:
-            notes[corpus] = (
-                f"In kept and dropped documents together, rewriting left {after:,} of "
-                f"{counted(before, 'character')} ({after / before:.1%})"
-                + (
-                    f", and replaced {emails:,} email and {addresses:,} IP addresses"
-                    if "replaced_emails" in sums
-                    else ""
-                )
-                + "."
-            )
-    return notes
+    rest = sum((stage.lost for stage in ranked[_MAX_FUNCTION_REASONS:]), Size())
+    label = counted(len(ranked) - _MAX_FUNCTION_REASONS, "rarer reason")
+    tail = [Stage(Threshold("python", label, ""), rest)] if rest.documents else []
+    return [*stages[: len(stages) - len(own)], *ranked[:_MAX_FUNCTION_REASONS], *tail]
 
 
 def read_from(mixture: Mixture, corpus: str) -> Size:
@@ -70,7 +46,7 @@ def funnel_table(stages: Sequence[Stage], read: Size, most: int | None = None) -
 
     losing = [stage for stage in funnel_of(stages) if stage.lost.documents]
     shown = costliest(losing, most) if most and len(losing) > most + 1 else losing
-    rows = [row(s.rule.step, s.rule.reason, s.rule.threshold, s.lost) for s in shown]
+    rows = [row(s.rule.step, s.rule.reason, s.rule.condition, s.lost) for s in shown]
     if rest := [stage.lost for stage in losing if stage not in shown]:
         rows.append(row(f"{len(rest)} more rules", "(see the data card)", "", sum(rest, Size())))
     return Table([*rows, row("kept", "", "", read - sum((s.lost for s in losing), Size()))])

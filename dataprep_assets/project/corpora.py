@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from dataprep_assets.project.cleaning import Clean
+from dataprep_assets.project.clean_section import Clean
 from dataprep_assets.project.reading import FORMAT_SETTINGS, ReadSettings
 from dataprep_assets.project.section import OneOrMore, Seed, Share, Text
 

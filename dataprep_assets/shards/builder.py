@@ -11,15 +11,12 @@ from functools import partial
 
 from msgspec import UNSET
 
-from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.model.kind import DropSpec
-from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
-from dataprep_assets.mixture.accounts import Size, SourceFile
+from dataprep_assets.mixture.accounts import Cluster, Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.filtered import Funnels
-from dataprep_assets.mixture.rules.near_duplicates import Cluster
+from dataprep_assets.mixture.funnel import Funnels
 from dataprep_assets.project.datasets import WHOLE_DOCUMENTS, DatasetSettings
 from dataprep_assets.report.card import About
 from dataprep_assets.shards.builds.build import (
@@ -31,7 +28,6 @@ from dataprep_assets.shards.builds.build import (
 )
 from dataprep_assets.shards.describe.card import write_card
 from dataprep_assets.shards.formats import FORMATS, open_stream
-from dataprep_assets.shards.inspect.provenance import taken_by
 from dataprep_assets.shards.inspect.trace import Tracer
 from dataprep_assets.shards.pack.best_fit import repack
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
@@ -141,17 +137,6 @@ def add_spans(build: Build, draft: Draft, scratch: Location, pool: Pool) -> None
     """Write the spans of a build of sequences."""
     limits = draft.recipe.limits
     write_spans(build.folder, draft.info, *draft.used(), limits, scratch / "spans", pool)
-
-
-def add_spans_to_finished(layout: Layout, build: Build, scratch: Location, pool: Pool) -> None:
-    """Write the spans of a build of sequences from its own extents, and from the cache."""
-    taken = taken_by(layout, build)
-    extents = taken.extents.renumbered(list(taken.files), range(len(taken.files)))
-    files = list(taken.files.values())
-    try:
-        write_spans(build.folder, build.info(), extents, files, Limits(), scratch, pool)
-    finally:
-        scratch.remove_tree()
 
 
 def describe(

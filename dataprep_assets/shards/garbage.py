@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from dataprep_assets.engine.cache.entries import CacheEntry
-from dataprep_assets.engine.maintain.garbage import BUILDS, CACHE, LEFTOVERS, Retention
-from dataprep_assets.engine.maintain.removed import Files, FolderPerEntry
+from dataprep_assets.engine.maintain.garbage import BUILDS, CACHE, LEFTOVERS
+from dataprep_assets.engine.maintain.publishing_kind import Files, Retention
+from dataprep_assets.engine.maintain.removed import FolderPerEntry
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.kind import KINDS
 from dataprep_assets.engine.model.layout import Layout

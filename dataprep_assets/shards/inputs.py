@@ -3,22 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.engine.model.kind import KINDS
 from dataprep_assets.engine.model.task import Task
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.instruct.step import Validated
-from dataprep_assets.mixture import filtered
 from dataprep_assets.mixture.accounts import Mixture
-from dataprep_assets.mixture.budget.sides import FOR_VALIDATION, SplitFiles
-from dataprep_assets.mixture.rules import near_duplicates
+from dataprep_assets.mixture.sides import FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.report.card import OUTPUT
 from dataprep_assets.shards.builder import Description
 from dataprep_assets.shards.builds.build import (
-    FILTERED_FILE,
-    KEPT_COPIES,
-    LEFT_OUT,
+    VERDICTS,
     Build,
     DatasetInfo,
 )
@@ -38,6 +35,8 @@ class BuildInputs:
     mix: MixtureStep
     task: Task
     """The current task of the mixture."""
+    texts: Sequence[Task] = ()
+    """The tasks of the stored texts, for a format that reads text."""
 
     @property
     def token_tasks(self) -> list[Task]:
@@ -47,11 +46,13 @@ class BuildInputs:
     def recipe(self, side: SplitFiles, mixture: Mixture, tokenizer: Tokenizer) -> Recipe:
         tokens, origins, carried = [], [], self._carried()
         fields = field_files(self.task.inputs) if carried else {}
+        texts = {(task.step.entry, task.partition): [task] for task in self.texts}
         for one, file in zip(self.token_tasks, mixture.files, strict=True):
             assert one.file
             step = self.mix.corpora[file.corpus]
             tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
-            origin = Origin(one.file, one.inputs[0].data_version, step.rule, *step.tags(file.key))
+            rule = with_stored_text(step.rule, texts.get((file.corpus, file.key), ()))
+            origin = Origin(one.file, one.inputs[0].data_version, rule, *step.tags(file.key))
             own = fields.get((file.corpus, file.key))
             origins.append(replace(origin, fields=own, carried=carried))
         extents = self.task.cache.file(side.extents)
@@ -83,14 +84,9 @@ class BuildInputs:
             for name, kind in KINDS.items()
             if kind.drops and kind.drops.listed_in
         }
-        # A mixture has these files only if it has something to say in them.
-        for name, suffix in (
-            (LEFT_OUT, side.left_out),
-            (FILTERED_FILE, filtered.SUFFIX),
-            (KEPT_COPIES, near_duplicates.SUFFIX),
-        ):
-            copies[name] = cache.checked(suffix) if suffix in cache.suffixes else None
-        found = mixed.selection.funnels, mixed.selection.clusters
+        # A mixture that takes every document has no verdicts.
+        copies[VERDICTS] = cache.checked(side.verdicts) if side.verdicts in cache.suffixes else None
+        found = mixed.selection.report.funnels, mixed.selection.report.clusters
         return Description(about, list(listed.values()), self.mix.earlier_names, copies, *found)
 
     def handover(self, output: str, splits: Splits) -> str:

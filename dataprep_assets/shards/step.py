@@ -1,30 +1,29 @@
 """The asset `<dataset>/shards`, which writes a build of the dataset and publishes it."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.verification import verify_tasks
+from dataprep_assets.engine.model.aliases import aliases_of
 from dataprep_assets.engine.model.findings import Findings
-from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import Plans, RunContext, no_display
+from dataprep_assets.engine.model.step import Plans, RunContext, Step, no_display
 from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.plan.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
-from dataprep_assets.mixture.budget.sides import FOR_TRAINING, FOR_VALIDATION
+from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview
 from dataprep_assets.report.outcome import Outcome
 from dataprep_assets.shards.builder import (
     add_spans,
-    add_spans_to_finished,
     build_id,
     describe,
     draft_build,
@@ -37,19 +36,15 @@ from dataprep_assets.shards.builds.build import (
     DESCRIPTION,
     EXTENTS,
     FILES,
-    FILTERED_FILE,
     INFO,
-    KEPT_COPIES,
-    LEFT_OUT,
     VALIDATION_FOLDER,
+    VERDICTS,
     Build,
     DatasetInfo,
-    open_build,
     published_builds,
     require_replaceable,
 )
 from dataprep_assets.shards.builds.manifest import MANIFEST
-from dataprep_assets.shards.builds.spans import spans_file
 from dataprep_assets.shards.describe.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
 from dataprep_assets.shards.describe.summary import build_checks, build_metadata, build_outcome
 from dataprep_assets.shards.formats import FORMATS
@@ -64,10 +59,8 @@ from dataprep_assets.shards.inspect.verify import (
     known_defect,
     remember_faults,
     verify,
-    verify_description,
 )
 from dataprep_assets.shards.pack.recipe import Draft, pad_id
-from dataprep_assets.shards.released import RELEASED_SETTINGS, released_build, released_digest
 from dataprep_assets.shards.shuffle.write import WrittenShards
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
@@ -84,12 +77,12 @@ class _Published:
 
 
 class Shards(FanInStep):
-    kind = Kind(
+    kind = PublishingKind(
         "shards",
         version=1,
         description="Token sequences or whole documents, shuffled across all files and sources, in "
         "shards. manifest.jsonl names the current build; earlier builds stay for their trainers.",
-        upstream=("mixture",),
+        upstream=("mixture", "text"),
         checks={
             "token_accounts": "Every record and every token is used, or counted under a reason.",
             "shard_integrity": "Every shard is there, with its size. Run on its own, this check "
@@ -112,8 +105,10 @@ class Shards(FanInStep):
         tokenizer_name: Callable[[], str],
         folder: Location,
         overlaps: Sequence[Overlap],
+        texts: Sequence[Step] = (),
     ) -> None:
-        super().__init__(mix.entry, [mix], mix.layout)
+        """Set up the step. `texts` has the stored texts that `format: documents` reads."""
+        super().__init__(mix.entry, [mix, *texts], mix.layout)
         self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
@@ -132,10 +127,8 @@ class Shards(FanInStep):
         pad_id(config, vocabulary)  # This raises if padding has no token.
         return {
             **config.model_dump(include=_SETTINGS),
-            # These have no effect on whole documents. The next entry outdates the cut rows that
-            # the first release wrote for Megatron.
+            # These have no effect on whole documents.
             **(dict.fromkeys(ROW_SETTINGS) if config.holds_whole_documents else {}),
-            "_whole_documents": config.holds_whole_documents or None,
             "fields": list(config.fields.items()) or None,
             "pad_token": vocabulary.pad,
             "tokenizer.name": self._tokenizer_name(),
@@ -144,25 +137,10 @@ class Shards(FanInStep):
 
     def plan(self, plans: Plans) -> Plan:
         (task,) = (plan := super().plan(plans)).tasks
-        if task.state is State.STALE and not task.reason and has_megatron_rows(self.folder):
-            return replace(plan, tasks=[replace(task, reason=MEGATRON_ROWS)])
+        if task.state in (State.STALE, State.WAITING) and has_megatron_rows(self.folder):
+            reason = "; ".join(filter(None, [MEGATRON_ROWS, task.reason]))
+            return replace(plan, tasks=[replace(task, reason=reason)])
         return plan
-
-    def former_settings(self) -> NamedValues:
-        with suppress(DataprepError, FileNotFoundError):
-            info = open_build(self.folder).info()
-            whole = info.holds_whole_documents or self._mix.config.holds_whole_documents
-            unknown = ROW_SETTINGS if whole else ["last_sequence"]
-            return {name: getattr(info, name) for name in sorted(_SETTINGS - {*unknown})}
-        return {}
-
-    def former_key(self, task: Task) -> str | None:
-        if any(
-            task.settings[name] is not None for name in task.settings.keys() - RELEASED_SETTINGS
-        ):
-            return None
-        digest = released_digest(self._mix, task.inputs[0], self._tokenizer().vocabulary)
-        return self.cache_key(task, digest)
 
     def _builds(self, task: Task) -> list[Build]:
         """Return the training build, followed by the validation build if there is one."""
@@ -177,8 +155,7 @@ class Shards(FanInStep):
         lists = [str(drops.listed_in) for drops in self._mix.listed.values()]
         checksums = task.cache.receipt().published
         for build in builds:
-            # A build of the first release has no spans until `upgrade` has run.
-            with_spans = self.layout.path_of(spans_file(build.folder, 0)) in checksums
+            with_spans = self._mix.config.holds_sequences
             if why := known_defect(self.layout, build, [*DESCRIPTION, *lists], with_spans):
                 return why
             if not build.is_published():
@@ -189,32 +166,24 @@ class Shards(FanInStep):
             return "its data card is of other settings"
         for file in (build.folder / INFO for build in builds):
             try:
-                CheckedFile(file, checksums.get(self.layout.path_of(file))).check()
+                if checksum := checksums.get(self.layout.path_of(file)):
+                    CheckedFile(file, checksum).check()
             except DamagedError as error:
                 return f"{INFO} is damaged: {error.problem}"
         return None
 
     def _is_described_by(self, task: Task) -> bool:
-        # The first release left no markers.
-        markers = list(self._markers.entries().values())
-        return not markers or is_marked(markers, task.cache.key)
+        return is_marked(list(self._markers.entries().values()), task.cache.key)
 
     def files_for_users(self, task: Task, receipt: Receipt) -> list[Location]:
         """Return the files that describe the builds. The manifests have the shards' checksums."""
         if not self._is_described_by(task) or not self.layout.datasets.holds(self.folder):
             return []
         builds = self._builds_in(receipt.result_as(_Published))
-        names = {MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, CARD, spans_file(self.folder, 0).name}
-        names |= {FILTERED_FILE, KEPT_COPIES}
+        names = {MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD}
         names |= {str(drops.listed_in) for drops in self._mix.listed.values()}
         own = [b.folder / name for b in builds for name in sorted(names & set(b.folder.names()))]
         return [*own, *(build.folder.parent / MANIFEST for build in builds)]
-
-    def released_checksums(self, task: Task) -> dict[str, str]:
-        for build in self._builds(task):
-            for fault in verify_description(build):
-                raise DamagedError((build.folder / fault.file).url, fault.problem)
-        return {}
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         """Read the published shards, which trainers use even if a newer build is due."""
@@ -281,7 +250,7 @@ class Shards(FanInStep):
         return published
 
     def _inputs(self, task: Task) -> BuildInputs:
-        return BuildInputs(self._mix, task.inputs[0])
+        return BuildInputs(self._mix, task.inputs[0], task.inputs[1:])
 
     def _build_for(self, task: Task, draft: Draft, folder: Location) -> Build:
         """Return the build that a draft belongs in, which may or may not exist."""
@@ -290,7 +259,8 @@ class Shards(FanInStep):
                 return build
         files, origins = draft.recipe.mixture.files, draft.recipe.origins
         wanted = build_id(self.kind.version, draft.info, files, draft.extents, origins)
-        return released_build(folder, draft.info, wanted) or Build(folder / wanted)
+        alias = aliases_of(self.layout).builds.get(self.layout.path_of(folder / wanted))
+        return Build(folder / (alias or wanted))
 
     def _ensure_shards(
         self, build: Build, draft: Draft, scratch: Location, run: RunContext
@@ -312,19 +282,6 @@ class Shards(FanInStep):
         begin = run.begin if build.folder.parent == self.folder else no_display
         advance = begin(self.name, draft.info.sequences * each, unit)
         return write_shards(build, draft, scratch, run.pool, lambda done: advance(done * each))
-
-    def needs_upgrade(self, task: Task) -> bool:
-        return bool(self._without_spans(task))
-
-    def _without_spans(self, task: Task) -> list[Build]:
-        builds = self._builds(task) if self._mix.config.holds_sequences else []
-        return [build for build in builds if not has_sound_spans(self.layout, build)]
-
-    def upgrade(self, task: Task, run: RunContext) -> None:
-        """Give the first release's builds their spans, and leave their other files as they are."""
-        for build in self._without_spans(task):
-            add_spans_to_finished(self.layout, build, run.scratch / self.entry, run.pool)
-            run.note(f"{self.entry}: build {build.id} now says where its documents lie, for masks")
 
     def _for_trainers(self, task: Task) -> str:
         splits = [(build, build.info()) for build in self._builds(task)]

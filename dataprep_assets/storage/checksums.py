@@ -91,8 +91,7 @@ class CheckedFile:
     """A stored file that gives out no byte unless all of it is as it was written."""
 
     location: Location
-    checksum: str | None
-    """This is None only for a file that the first release wrote, and that no build has seen."""
+    checksum: str
 
     @contextmanager
     def _checking(self, target: BinaryIO | None = None) -> Iterator[_Hashing]:
@@ -100,7 +99,7 @@ class CheckedFile:
             yield (hashing := _Hashing(target))
         except FileNotFoundError:
             raise DamagedError(self.location.url, "it is missing") from None
-        if self.checksum and hashing.checksum != self.checksum:
+        if hashing.checksum != self.checksum:
             size, expected = hashing.tell(), size_in(self.checksum)
             problem = f"it has {size:,} bytes, not {expected:,}" if size != expected else None
             raise DamagedError(self.location.url, problem or "its checksum is not the receipt's")
@@ -115,7 +114,7 @@ class CheckedFile:
         return data
 
     def open(self) -> BinaryIO:
-        if self.checksum and size_in(self.checksum) < _SMALL_FILE:
+        if size_in(self.checksum) < _SMALL_FILE:
             return io.BytesIO(self.read())
         self.check()
         # The streams of remote stores read lines slowly, and lack some of a file's methods.

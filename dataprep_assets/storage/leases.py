@@ -21,12 +21,12 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 
-Purpose = Literal["build", "gc"]
+Purpose = Literal["build", "gc", "upgrade"]
 
 HEARTBEAT_SECONDS = 60
 SILENCE_SECONDS = 600
 
-_LEASE_NAME = re.compile(r"(build|gc)-[0-9a-f]{16}(?=(\.json)?\Z)")
+_LEASE_NAME = re.compile(r"(build|gc|upgrade)-[0-9a-f]{16}(?=(\.json)?\Z)")
 
 
 @dataclass(frozen=True)

@@ -164,6 +164,14 @@ class LocalLocation(Location):
         with suppress(FileNotFoundError):
             os.unlink(self.url)
 
+    def link_to(self, target: Location) -> None:
+        os.makedirs(target.parent.url, exist_ok=True)
+        target.remove()
+        try:
+            os.link(self.url, target.url)
+        except OSError:  # Not every file system has hard links.
+            self.copy_to(target)
+
     def leave_memory(self) -> None:
         if hasattr(os, "posix_fadvise"):
             with suppress(OSError), self.open() as stream:

@@ -90,6 +90,10 @@ class Location(ABC):
         with self.open() as content, target.create() as stream:
             shutil.copyfileobj(content, stream, 4 << 20)
 
+    def link_to(self, target: "Location") -> None:
+        """Give the file a second name in its store, without copying it if the store can."""
+        self.copy_to(target)
+
     @contextmanager
     def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
         """Open the file, and raise FileChangedError if what is read may not be what was listed.

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
@@ -10,28 +11,41 @@ import xxhash
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage.location import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The version of an output folder's format. Raising it needs an upgrade in `migrate`."""
+DATA_VERSION = 1
+"""The version inside token files, shards, entropies, models, image manifests and loader states.
+
+It is part of their bytes and their ids, so it rises only when one of their layouts changes.
+"""
 
 T = TypeVar("T")
 
-# The last field is a hash of all the bytes before it. The first release wrote none.
+# The last field is a hash of all the bytes before it. Files for users have no such field.
 _SEAL = re.compile(rb', "xxh3": "(.{16})"}\n\Z', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Versioned:
+    """Reads only the version of a file."""
+
+    format_version: int
 
 
 def save(file: Location, value: object, *, durable: bool = True) -> None:
     """Write a dataclass as JSON, with the format version and a checksum."""
-    start = _encoded(value, 0).removesuffix(b"}")
+    start = _encoded(value, FORMAT_VERSION, 0).removesuffix(b"}")
     seal = b', "xxh3": "%b"}\n' % xxhash.xxh3_64_hexdigest(start).encode()
     file.write(start + seal, durable=durable)
 
 
-def publish(file: Location, value: object, *, indent: int = 0) -> None:
+def publish(file: Location, value: object, version: int, *, indent: int = 0) -> None:
     """Write a dataclass as JSON for users to read. Its checksum belongs in a receipt."""
-    file.write(_encoded(value, indent) + b"\n")
+    file.write(_encoded(value, version, indent) + b"\n")
 
 
-def _encoded(value: object, indent: int) -> bytes:
-    data = msgspec.json.encode({"format_version": FORMAT_VERSION, **msgspec.to_builtins(value)})
+def _encoded(value: object, version: int, indent: int) -> bytes:
+    data = msgspec.json.encode({"format_version": version, **msgspec.to_builtins(value)})
     return msgspec.json.format(data, indent=indent)
 
 
@@ -58,7 +72,7 @@ def load(file: Location, kind: type[T]) -> T:
                 f"{file.shown()} has format version {version}, and this dataprep reads "
                 f"version {FORMAT_VERSION}. Upgrade dataprep."
             )
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise DamagedError(file.url, "it names no format version")
         return msgspec.convert(fields, kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

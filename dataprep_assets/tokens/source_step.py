@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.corpus.documents.rejects import RejectingStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw

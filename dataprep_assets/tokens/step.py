@@ -4,15 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from dataprep_assets.clean.cleaning import Cleaning
-from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
-from dataprep_assets.corpus.documents.document import unread_fields
+from dataprep_assets.clean.signals.cleaning import Cleaning
+from dataprep_assets.corpus.documents.extraction import unread_fields
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.listing.presets import tags_of
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
-from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.step import RunContext
 from dataprep_assets.engine.model.task import Plan, Task, summed
@@ -50,8 +49,7 @@ class Tokens(SourceStep):
     ) -> None:
         super().__init__([raw], raw.layout, "corpora", corpus.max_rejected)
         self.raw, self.corpus, self.rule, self._tokenizer = raw, corpus, rule, tokenizer
-        self.text_fields = rule.fields
-        self.cleaning = cleaning
+        self.cleaning, self.runs_with = cleaning, raw
 
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer()
@@ -116,26 +114,6 @@ class Tokens(SourceStep):
             f'corpora.{self.entry}.text: no record has a value in "{min(names)}". Mend its name, '
             f"or leave it out. The other fields are: {some_of(others, 12)}."
         )
-
-    def uncorrected_digests(self, tasks: Sequence[Task]) -> dict[str, str]:
-        """Map the digests of token files to those that version 0.2 made of the same inputs.
-
-        A build of that version holds texts that cleaning now gives in a corrected form.
-        """
-        if not tasks or not tasks[0].settings.get(CORRECTIONS):
-            return {}
-        digest = settings_digest(self.kind, {**tasks[0].settings, CORRECTIONS: None})
-        entries = self.layout.cache_dir(self.kind.name).entries()
-        return {
-            task.result(TokenizedFile).digest: entry.result(TokenizedFile).digest
-            for task in tasks
-            if (entry := entries.get(self.key_of(task, digest))) and entry.done
-        }
-
-    def released_checksums(self, task: Task) -> dict[str, str]:
-        file, size = task.result(TokenizedFile), task.cache.sizes["tokens"]
-        self.token_file(task, file.tokens, file.documents).require_counts(size)
-        return {"tokens": f"{size}:{file.digest}"}
 
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         width = self.tokenizer().vocabulary.dtype.itemsize

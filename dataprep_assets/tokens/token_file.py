@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.checksums import Writable
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 from dataprep_assets.tokens.engines.libraries import Ids
 
 MAGIC = b"DPTOKENS"
@@ -89,7 +89,7 @@ def write_token_file(file: Writable, width: int, batches: Iterable[TokenBatch]) 
                 write(data)
                 if section is not checksums:
                     table_digest.update(data)
-        write(_FOOTER.pack(MAGIC, FORMAT_VERSION, *counts, table_digest.intdigest()))
+        write(_FOOTER.pack(MAGIC, DATA_VERSION, *counts, table_digest.intdigest()))
     return Written(digest.hexdigest(), tokens, documents)
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from dataprep_assets import tables
-from dataprep_assets.clean.rewrite.rewriter import MAX_CHARACTERS
+from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.sample_check import by_kernels
 from dataprep_assets.project.cleaning import C4Settings
 from dataprep_assets_tests.support.cleaning import built, prose, texts_written

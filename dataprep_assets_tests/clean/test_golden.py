@@ -3,12 +3,12 @@
 import hashlib
 
 import pytest
-from dataprep_assets.clean.pii import without_pii
 
 from dataprep_assets import tables
 from dataprep_assets.clean.kernels.minhash import band_keys, signatures
 from dataprep_assets.clean.kernels.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
+from dataprep_assets.clean.rewrite.pii import without_pii
 from dataprep_assets.project.cleaning import PiiSettings
 from dataprep_assets_tests.support.cleaning import GOLDEN, built, written
 from dataprep_assets_tests.support.language_model import LANGUAGE_MODEL

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from dataprep_assets.clean.pii import without_pii
 
+from dataprep_assets.clean.rewrite.pii import without_pii
 from dataprep_assets.project.cleaning import PiiSettings
 from dataprep_assets_tests.support.cleaning import built, written
 from dataprep_assets_tests.support.pii_cases import CASES, STAND_IN, is_right, unmarked

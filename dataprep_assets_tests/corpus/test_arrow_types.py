@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.extraction import documents_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats import table_records
 from dataprep_assets.corpus.formats.reader import Reading, read_blocks

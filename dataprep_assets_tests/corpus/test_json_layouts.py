@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.extraction import documents_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats import json_spans
 from dataprep_assets.corpus.formats.json_files import json_blocks

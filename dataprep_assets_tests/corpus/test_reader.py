@@ -11,7 +11,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.corpus.documents.document import documents_of
+from dataprep_assets.corpus.documents.extraction import documents_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats import framing
 from dataprep_assets.corpus.formats.json_records import parse_frames

@@ -3,14 +3,17 @@
 No threshold has a say in the text. That is why a new threshold needs no new tokens.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from dataprep_assets.clean.pii import PII_VERSION, Replaced, value_without_pii, without_pii
+from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles
 from dataprep_assets.clean.rewrite.functions import run_functions
+from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, value_without_pii, without_pii
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -20,20 +23,40 @@ if TYPE_CHECKING:
     from dataprep_assets.clean.kernels.c4 import KeptLines
     from dataprep_assets.clean.kernels.texts import Texts
 
-    Measured = tuple[Sequence[str], Texts]
-    """The documents' texts with plain line ends, as strings and packed."""
-
 CORRECTIONS = "dataprep's version of the cleaning"
 """The named value that holds the versions of the steps. Raise one when its texts change."""
-MAX_CHARACTERS = 10_000_000
-"""The compiled rules take about 40 bytes of memory for each character of a document."""
 _C4_VERSION = _FUNCTIONS_VERSION = 2
 _LONGEST_REASON = 80
 
 
+_BLANK_LINE = re.compile(r"\n(?:[^\S\n]|[\u200b-\u200f\u2060\ufeff])++(?![^\n])")
+
+
+def _with_plain_lines(text: str) -> str:
+    """Return a text with LF for each line end and with empty blank lines, and within the limit.
+
+    The rules count lines and their characters, and a verdict must not depend on invisible ones.
+    """
+    text = text[:MAX_CHARACTERS]
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _BLANK_LINE.sub("\n", text)
+
+
+def packed_texts(block: Block, documents: Sequence[Document]) -> tuple[list[str], "Texts"]:
+    """Return the texts that C4 and the word rules see, as strings and packed for the kernels."""
+    from dataprep_assets.clean.kernels.texts import Texts
+
+    def pack() -> tuple[list[str], Texts]:
+        texts = [_with_plain_lines(document.text) for document in documents]
+        return texts, Texts.of(texts)
+
+    return block.once((Texts, len(documents)), pack)
+
+
 @dataclass(frozen=True)
 class Rewritten:
-    """Some documents' texts after each step. A step that drops a document leaves its text alone."""
+    """Some documents' texts before PII replacement. A step that drops one leaves its text alone."""
 
     kept: "KeptLines | None"
     after_c4: Sequence[str]
@@ -41,7 +64,6 @@ class Rewritten:
     after_functions: Sequence[str]
     reasons: Sequence[str]
     """The reason for which a function dropped each document, or an empty string."""
-    final: Sequence[Replaced]
 
 
 @dataclass(frozen=True)
@@ -49,10 +71,6 @@ class Rewriter:
     c4: C4Settings | None = None
     functions: FunctionFiles | None = None
     pii: PiiSettings | None = None
-
-    @property
-    def fields(self) -> Sequence[str]:
-        return ()
 
     @property
     def needs_whole_records(self) -> bool:
@@ -66,7 +84,7 @@ class Rewriter:
         }
         return {
             "_rewriter": 1,
-            CORRECTIONS: {step: one for step, one in versions.items() if one} or None,
+            CORRECTIONS: {step: number for step, number in versions.items() if number} or None,
             "clean.c4": self.c4 and self.c4.model_dump(exclude={"min_sentences"}),
             "clean.python": self.functions and self.functions.digest[:16],
             "clean.pii": self.pii and self.pii.model_dump(),
@@ -74,21 +92,20 @@ class Rewriter:
 
     def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
         documents = self.within_limit(block, documents)
-        full = [document for document in documents if document.text]
-        texts = iter(self.rewrite(block, full).final)
-        return [one.with_text(next(texts).text) if one.text else one for one in documents]
+        texts = iter(self.without_addresses(block, [doc for doc in documents if doc.text]))
+        return [doc.with_text(next(texts).text) if doc.text else doc for doc in documents]
 
     def within_limit(self, block: Block, documents: list[Document]) -> list[Document]:
         """Return the documents that are short enough for C4, and reject the others."""
         if not self.c4:
             return documents
-        for one in (one for one in documents if len(one.text) > MAX_CHARACTERS):
+        for document in (doc for doc in documents if len(doc.text) > MAX_CHARACTERS):
             problem = (
-                f"the text has {len(one.text):,} characters, and clean.c4 takes at most "
+                f"the text has {len(document.text):,} characters, and clean.c4 takes at most "
                 f"{MAX_CHARACTERS:,}. Split it into several records"
             )
-            block.reject(one.line, BadRecordError(problem))
-        return [one for one in documents if len(one.text) <= MAX_CHARACTERS]
+            block.reject(document.line, BadRecordError(problem))
+        return [doc for doc in documents if len(doc.text) <= MAX_CHARACTERS]
 
     @property
     def may_redact(self) -> bool:
@@ -97,17 +114,27 @@ class Rewriter:
     def without_pii(self, value: Any) -> Any:
         return value_without_pii(value, self.pii) if self.pii else value
 
-    def rewrite(
-        self, block: Block, documents: Sequence[Document], measured: "Measured | None" = None
-    ) -> Rewritten:
-        """Rewrite documents that are not empty. `measured` saves work, if it is at hand."""
+    def rewrite(self, block: Block, documents: Sequence[Document]) -> Rewritten:
+        """Apply C4 and the functions, once for all jobs on the block.
+
+        The documents are all those of the block that are within the limit and not empty.
+        """
+        return block.once(
+            (Rewritten, self.c4, self.functions), partial(self._rewrite, block, documents)
+        )
+
+    def without_addresses(self, block: Block, documents: Sequence[Document]) -> list[Replaced]:
+        """Return the final texts of the same documents."""
+        texts = self.rewrite(block, documents).after_functions
+        return block.once(self, lambda: list(map(self._replaced, texts)))
+
+    def _rewrite(self, block: Block, documents: Sequence[Document]) -> Rewritten:
         kept, originals = None, [document.text for document in documents]
         after_c4 = originals
         if self.c4:
             from dataprep_assets.clean.kernels.c4 import kept_lines
-            from dataprep_assets.clean.kernels.texts import Texts
 
-            kept = kept_lines(*measured or (originals, Texts.of(originals)), self.c4)
+            kept = kept_lines(*packed_texts(block, documents), self.c4)
             after_c4 = [text.strip() for text in kept.texts.strings()]
         texts = [new or old for new, old in zip(after_c4, originals, strict=True)]
         reasons = [""] * len(texts)
@@ -117,7 +144,7 @@ class Rewriter:
             outcomes = run_functions(self.functions, block.source, *given)
             for n, (text, reason) in zip(alive, outcomes, strict=True):
                 texts[n], reasons[n] = text, self._replaced(reason).text[:_LONGEST_REASON]
-        return Rewritten(kept, after_c4, texts, reasons, list(map(self._replaced, texts)))
+        return Rewritten(kept, after_c4, texts, reasons)
 
     def _replaced(self, text: str) -> Replaced:
         return without_pii(text, self.pii) if self.pii else Replaced(text)

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dataprep_assets.clean.cleaning import Cleaning
+from dataprep_assets.clean.filters.language import Language
 from dataprep_assets.clean.sample_check import check_kernels
+from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.job import MeasuredFile, SignalsJob
 from dataprep_assets.clean.signals.signal_file import SUFFIX, SignalFile
 from dataprep_assets.corpus.documents.record_step import RecordStep
@@ -15,6 +16,7 @@ from dataprep_assets.engine.model.task import Plan, Task, receipts_of
 from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.columns import ColumnFile
 
 _BLANK_BYTES = 3
 """A list that is no longer holds at most a line end or a byte-order mark."""
@@ -23,7 +25,7 @@ _BLANK_BYTES = 3
 class SignalsStep(RecordStep):
     kind = Kind(
         "signals",
-        version=1,
+        version=2,
         description="What cleaning measures of each document: counts, scores and its language. "
         "Datasets apply the thresholds to these, so a changed threshold reads no text.",
         upstream=("raw",),
@@ -32,7 +34,7 @@ class SignalsStep(RecordStep):
 
     def __init__(self, cleaning: Cleaning) -> None:
         super().__init__(cleaning.raw.entry, [cleaning.raw], cleaning.raw.layout)
-        self.cleaning, self.text_fields = cleaning, cleaning.original.fields
+        self.cleaning, self.runs_with = cleaning, cleaning.raw
 
     def prepare(self) -> None:
         self.cleaning.prepare()
@@ -67,13 +69,14 @@ class SignalsStep(RecordStep):
     def warnings(self, plan: Plan) -> list[str]:
         settings, tried = self.cleaning.settings, [task for task in plan.current if task.tried]
         notes = []
-        if settings.word_steps and settings.language and not settings.language.is_english:
+        language = next((step for step in settings.active if isinstance(step, Language)), None)
+        if settings.word_steps and language and not language.is_english:
             notes.append(
-                f"clean.language keeps {', '.join(settings.language.keep)}, but these steps are "
+                f"clean.language keeps {', '.join(language.keep)}, but these steps are "
                 f"made for English: {', '.join(settings.word_steps)}. Switch them off, or tune "
                 "their thresholds and gopher_quality.stop_words"
             )
-        measured = receipts_of(tried) if settings.urls else []
+        measured = receipts_of(tried) if "urls" in settings.steps else []
         if lacking := sum(receipt.result_as(MeasuredFile).without_url for receipt in measured):
             notes.append(f"clean.urls kept {counted(lacking, 'document')} without a URL")
         named = [file for task in tried[:1] for one in task.own_files for file in one.listing.files]
@@ -90,7 +93,7 @@ def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFi
         file, measured = task.cache.file(SUFFIX), receipt.result_as(MeasuredFile)
         files[step.entry, task.partition] = SignalFile(
             f"{step.entry}/{task.partition}",
-            CheckedFile(file, receipt.outputs[SUFFIX]),
+            ColumnFile(CheckedFile(file, receipt.outputs[SUFFIX])),
             step.cleaning.settings,
             list(measured.reasons),
             measured.hidden_fields,

@@ -7,7 +7,8 @@ from tqdm import tqdm
 
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.engine.maintain.garbage import BUILDS, collect
-from dataprep_assets.engine.maintain.removed import Files, removed_entries
+from dataprep_assets.engine.maintain.publishing_kind import Files
+from dataprep_assets.engine.maintain.removed import removed_entries
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph

@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.cli.summary import as_json, listed, note_lines
-from dataprep_assets.engine.maintain.removed import Files, removed_entries
+from dataprep_assets.engine.maintain.publishing_kind import Files
+from dataprep_assets.engine.maintain.removed import removed_entries
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.task import Task
 from dataprep_assets.engine.plan.repair import Mender

@@ -29,6 +29,10 @@ def run(arguments: argparse.Namespace) -> int:
     if state := read_state(arguments.state) if arguments.state else None:
         manifest = manifest_of(state, manifest)
     listed = listed_shards(manifest)
+    if graph:
+        # Without the right to write, only the reasons for leaving documents out may be lacking.
+        with suppress(DataprepError):
+            graph.upgrade(graph)
     tracers = {
         build: open_tracer(graph.layout if graph else _find_layout(build), build)
         for build in builds_in(listed)

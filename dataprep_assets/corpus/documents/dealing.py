@@ -13,21 +13,20 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Generic
 
 import xxhash
 
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.compute.rows import DAMAGED_SCRATCH
-from dataprep_assets.corpus.documents.jobs import FileConversion
+from dataprep_assets.corpus.documents.jobs import Conversion, R
 from dataprep_assets.corpus.formats.reader import unparsed_blocks
 from dataprep_assets.corpus.records import LazyBlock
-from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location
 
-_MOST_BLOCKS = 8
+_MAX_BLOCKS = 8
 _TRANSFERS = 4
 """So many pieces are written or read at once, since an object store is slow to answer each."""
 _LOOK_SECONDS = 0.02, 0.25
@@ -35,10 +34,10 @@ _LOOK_SECONDS = 0.02, 0.25
 
 
 def convert_dealt(
-    conversion: FileConversion[Any], workers: int, pool: Pool, folder: Location, advance: Advance
-) -> Receipt:
+    conversion: Conversion[R], workers: int, pool: Pool, folder: Location, advance: Advance
+) -> R:
     # A block holds 1 MB of text, which is about a quarter of that when compressed.
-    blocks = min(_MOST_BLOCKS, max(1, conversion.file.stat.size // (workers << 20)))
+    blocks = min(_MAX_BLOCKS, max(1, conversion.file.stat.size // (workers << 20)))
     shared = _Pieces(conversion, folder)
     started, tasks = time.monotonic(), dict[str, Future[None]]()
     dealer = pool.submit(partial(shared.deal, blocks, 2 * (workers - 1)), advance)
@@ -60,10 +59,10 @@ def convert_dealt(
 
 
 @dataclass(frozen=True)
-class _Pieces:
+class _Pieces(Generic[R]):
     """The tasks on one file. If a worker dies its task runs again, and skips what is done."""
 
-    conversion: FileConversion[Any]
+    conversion: Conversion[R]
     folder: Location
 
     def _piece(self, number: int) -> Location:
@@ -78,7 +77,7 @@ class _Pieces:
     def deal(self, blocks_a_piece: int, most_waiting: int) -> tuple[int, float]:
         """Return the number of pieces, and the seconds taken."""
         started, number, conversion = time.monotonic(), 0, self.conversion
-        blocks = unparsed_blocks(conversion.file, conversion.job.reading, progress.advance)
+        blocks = unparsed_blocks(conversion.file, conversion.reading, progress.advance)
         # An earlier try may have dealt some. A piece is removed only after its result is written,
         # so the pieces are listed first.
         dealt = self.waiting() | set((self.folder / "results").names())
@@ -109,7 +108,7 @@ class _Pieces:
         blocks = [convert(lazy(), first=number == at == 0) for at, lazy in enumerate(piece)]
         _save(self._result(number), blocks)
 
-    def merge(self, pieces: int, seconds: float) -> Receipt:
+    def merge(self, pieces: int, seconds: float) -> R:
         def blocks() -> Iterator[Any]:
             for first in range(0, pieces, _TRANSFERS):
                 files = map(self._result, range(pieces)[first : first + _TRANSFERS])

@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
-from dataprep_assets.corpus.documents.document import Document, documents_of, reading_of
-from dataprep_assets.corpus.documents.drops import Drop
+from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.documents.drops import Drop, write_drops
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import RunContext, Step
 from dataprep_assets.engine.model.task import Task, summed
-from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.report.metadata import Metadata, Table
 
 FindDrops = Callable[[list[Document]], Sequence[Drop]]
@@ -43,21 +42,23 @@ class DropJob:
         return self.find(documents)
 
     def write(self, converted: Iterator[Sequence[Drop]], output: Output) -> dict[str, Any]:
-        count, first = 0, list[Drop]()
-        with output(self.suffix).create() as stream:
+        first: list[Drop] = []
+
+        def noted() -> Iterator[Sequence[Drop]]:
             for drops in converted:
-                stream.write(msgspec.json.Encoder().encode_lines(drops))
-                count += len(drops)
-                first += drops[: _FIRST_ROWS - len(first)]
-        return {self.suffix: count, "first": first}
+                first.extend(drops[: _FIRST_ROWS - len(first)])
+                yield drops
+
+        return {self.suffix: write_drops(output(self.suffix), noted()), "first": first}
 
 
 class DropStep(RecordStep):
     """A step that drops documents. Its kind declares `drops` and one output, the drop table."""
 
-    def __init__(self, raw: Step, rule: TextRule, *shared: Step) -> None:
-        super().__init__(raw.entry, [raw, *shared], raw.layout)
-        self.rule, self.text_fields = rule, rule.fields
+    def __init__(self, raw: Step, rule: TextRule, *others: Step) -> None:
+        """Set up the step. The other inputs are the stored text, if there is one, and fan-ins."""
+        super().__init__(raw.entry, [raw, *others], raw.layout)
+        self.rule = rule
 
     @abstractmethod
     def finder(self, task: Task) -> FindDrops:
@@ -71,12 +72,8 @@ class DropStep(RecordStep):
         return {**self.finder_settings(shared), **self.rule.named_values()}
 
     def job(self, task: Task, run: RunContext) -> DropJob:
-        return DropJob(self.rule, self.finder(task), self.kind.outputs[0])
-
-    def released_checksums(self, task: Task) -> dict[str, str]:
-        (suffix,) = self.kind.outputs
-        require_lines(task.cache.file(suffix), task.cache.receipt().result[suffix])
-        return {}
+        rule = with_stored_text(self.rule, task.inputs)
+        return DropJob(rule, self.finder(task), self.kind.outputs[0])
 
     def metadata(self, task: Task) -> Metadata:
         (suffix,), result = self.kind.outputs, task.cache.receipt().result

@@ -1,21 +1,28 @@
-"""The drop table: the one way in which a rule leaves a document out of a dataset.
+"""Drop tables, in which an asset names the documents that every dataset must leave out.
 
-A table belongs to one input file. It is JSONL, with a row for each dropped document that holds
-its `line`, the `reason`, and any further fields that the rule wants to show.
+A table belongs to one input file. It has a row for each dropped document, with its `line`, the
+`reason`, and any further `details` as JSON.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from dataprep_assets.engine.cache.entries import CacheEntry
-from dataprep_assets.engine.model.kind import DropSpec
+from dataprep_assets.engine.model.task import Task
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.storage.line_blocks import ByteRange, LineBlock, block_of, ranges_for
-
-_BLOCK_BYTES = 1 << 16
+from dataprep_assets.storage.checksums import Writable
+from dataprep_assets.storage.columns import (
+    LINE,
+    ArrowTable,
+    ColumnFile,
+    Lines,
+    in_groups,
+    table_of,
+    write_parquet,
+)
 
 
 @dataclass(frozen=True)
@@ -26,30 +33,34 @@ class Drop:
     reason: str
 
 
-@dataclass(frozen=True)
-class DropTable:
-    entry: CacheEntry
-    suffix: str
-    declared: DropSpec
-    only: ByteRange | None = None
+def write_drops(target: Writable, batches: Iterable[Sequence[Drop]]) -> int:
+    """Write a drop table, and return its number of rows."""
+    return write_parquet(target, in_groups(map(_table, filter(None, batches))))
 
-    def split(self, lines: Sequence[range]) -> list["DropTable"]:
-        """Return a view for each range of lines, which reads only the rows near these."""
-        file = self.entry.checked(self.suffix)
 
-        def blocks() -> Iterator[LineBlock]:
-            with file.open() as stream:
-                while rows := stream.readlines(_BLOCK_BYTES):
-                    dropped = [msgspec.json.decode(row)["line"] for row in rows]
-                    yield block_of(sum(map(len, rows)), dropped)
+def _table(drops: Sequence[Drop]) -> ArrowTable:
+    drops = sorted(drops, key=lambda drop: drop.line)
+    details = ({k: v for k, v in vars(drop).items() if k not in (LINE, "reason")} for drop in drops)
+    return table_of(
+        {
+            LINE: np.array([drop.line for drop in drops], np.int64),
+            "reason": [drop.reason for drop in drops],
+            "details": [msgspec.json.encode(fields).decode() for fields in details],
+        }
+    )
 
-        return [replace(self, only=one) for one in ranges_for(file.location, blocks(), lines)]
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        reasons = list(self.declared.reasons)
-        with (self.only or self.entry.checked(self.suffix)).open() as lines:
-            for row in map(msgspec.json.decode, lines):
-                # The tables that the first release cached do not spell out their one reason.
-                if row.setdefault("reason", reasons[0]) not in reasons:
-                    raise RefusedError(f'"{row["reason"]}" is not among the reasons {reasons}.')
-                yield row
+def drop_table(task: Task) -> ColumnFile:
+    """Open the result of a current task whose kind declares `drops`."""
+    return ColumnFile(task.cache.checked(task.step.kind.outputs[0]))
+
+
+def drops_at(
+    table: ColumnFile, lines: Lines, reasons: Sequence[str]
+) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Yield the line, the reason and the details of each of these lines that is dropped."""
+    for _, run in table.runs(np.unique(lines)):
+        for row in run.to_pylist():
+            if row["reason"] not in reasons:
+                raise RefusedError(f'"{row["reason"]}" is not among the reasons {reasons}.')
+            yield row[LINE], row["reason"], msgspec.json.decode(row["details"])

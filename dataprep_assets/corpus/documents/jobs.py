@@ -4,6 +4,7 @@ import pickle
 import shutil
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 
 B = TypeVar("B")
+R = TypeVar("R")
 Output = Callable[[str], Writable]
 """Returns the file to write one of a job's outputs to, given the output's name."""
 
@@ -47,13 +49,24 @@ class _Converted(Generic[B]):
     skipped: list[Reject]
 
 
-@dataclass(frozen=True)
-class FileConversion(Generic[B]):
-    job: FileJob[B]
-    file: InputFile
-    cache: CacheEntry
+class Conversion(ABC, Generic[R]):
+    """The work on one input file, which any number of workers can share."""
 
-    def run(self) -> Receipt:
+    file: InputFile
+
+    @property
+    @abstractmethod
+    def reading(self) -> Reading: ...
+
+    @abstractmethod
+    def convert_block(self, block: Block, first: bool) -> Any:
+        """Do the slow work on any one block."""
+
+    @abstractmethod
+    def store(self, blocks: Iterator[Any], started: float) -> R:
+        """Store the converted blocks, which come in order."""
+
+    def run(self) -> R:
         return self.store(self._convert(0, 1), time.monotonic())
 
     def run_stripe(self, stripe: int, parts: list[Location]) -> float:
@@ -65,17 +78,30 @@ class FileConversion(Generic[B]):
             pickle.dump(None, stream)
         return time.monotonic() - started
 
-    def merge(self, parts: list[Location], seconds: float) -> Receipt:
+    def merge(self, parts: list[Location], seconds: float) -> R:
         """Interleave the stripes' part files, and store the same bytes as `run` would."""
         with ExitStack() as stack:
             turns = cycle([stack.enter_context(part.open()) for part in parts])
             blocks = iter(lambda: pickle.load(next(turns)), None)
             return self.store(blocks, time.monotonic() - seconds)
 
-    def _convert(self, stripe: int, stripes: int) -> Iterator[_Converted[B]]:
-        blocks = read_blocks(self.file, self.job.reading, stripe, stripes, progress.advance)
+    def _convert(self, stripe: int, stripes: int) -> Iterator[Any]:
+        blocks = read_blocks(self.file, self.reading, stripe, stripes, progress.advance)
         for index, block in enumerate(blocks):
             yield self.convert_block(block, first=index == stripe == 0)
+
+
+@dataclass(frozen=True)
+class FileConversion(Conversion[Receipt], Generic[B]):
+    """Runs one job, and stores its outputs and its receipt in the cache."""
+
+    job: FileJob[B]
+    file: InputFile
+    cache: CacheEntry
+
+    @property
+    def reading(self) -> Reading:
+        return self.job.reading
 
     def convert_block(self, block: Block, first: bool) -> _Converted[B]:
         block.source, records = self.file, len(block.records) + len(block.rejects)

@@ -10,6 +10,7 @@ import msgspec
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.corpus.records import NoTextFieldError
 from dataprep_assets.engine.cache.entries import REJECTS, CacheEntry, Reject
 from dataprep_assets.engine.maintain.verification import note_damaged
 from dataprep_assets.engine.model.findings import Findings
@@ -49,7 +50,8 @@ class RejectingStep(RecordStep):
             return None
         first = cache.receipt().first_reject
         assert task.file and first
-        advice = f" Set {self._setting}.text to one of them." if "(found: " in first.reason else ""
+        lacks_field = first.rule == NoTextFieldError.rule
+        advice = f" Set {self._setting}.text to one of them." if lacks_field else ""
         file, line = task.file.place_of(first.line)
         return (
             f"{file.location.shown()}:{line}: {first.reason}.{advice} "

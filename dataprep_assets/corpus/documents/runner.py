@@ -1,5 +1,6 @@
 """Runs a file's conversion on a pool, and shares a large file among several workers."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.documents.dealing import convert_dealt
-from dataprep_assets.corpus.documents.jobs import FileConversion
+from dataprep_assets.corpus.documents.jobs import Conversion, FileConversion, R
 from dataprep_assets.corpus.formats.reader import is_compressed_stream
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.storage.location import Location
@@ -20,19 +21,20 @@ MAX_STRIPES = 16
 
 
 def convert(
-    conversion: FileConversion[Any], pool: Pool, scratch: Location, advance: Advance, share: float
-) -> Receipt:
+    conversion: Conversion[R], pool: Pool, scratch: Location, advance: Advance, share: float
+) -> R:
     """Convert a file on about this share of the workers. `advance` receives the bytes read."""
-    reading, size = conversion.job.reading, conversion.file.stat.size
-    slow = bool(reading.most_records)
+    reading, size = conversion.reading, conversion.file.stat.size
+    slow = bool(reading.max_records)
     workers = min(round(pool.workers * share), size // MIN_STRIPE_BYTES)
-    if workers > 1 and reading.shared and not slow and is_compressed_stream(conversion.file):
-        return convert_dealt(conversion, workers, pool, scratch / conversion.cache.key, advance)
+    name, is_compressed = os.urandom(8).hex(), is_compressed_stream(conversion.file)
+    if workers > 1 and reading.shared and is_compressed and not (slow or reading.stored):
+        return convert_dealt(conversion, workers, pool, scratch / name, advance)
     most = size // SLOW_STRIPE_BYTES if slow else min(size // MIN_STRIPE_BYTES, MAX_STRIPES)
     stripes = min(round(pool.workers * share), most)
     if stripes < 2 or not reading.shared:
         return pool.submit(conversion.run, advance).result()
-    parts = [scratch / f"{conversion.cache.key}-{stripe}" for stripe in range(stripes)]
+    parts = [scratch / f"{name}-{stripe}" for stripe in range(stripes)]
     try:
         tasks = [partial(conversion.run_stripe, stripe, parts) for stripe in range(stripes)]
         seconds = pool.map(tasks, advance)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
-from dataprep_assets.corpus.records import BadRecordError, Block
-
-if TYPE_CHECKING:
-    from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.records import BadRecordError, Block, NoTextFieldError
+from dataprep_assets.storage.columns import ColumnFile
 
 DEFAULT_FIELDS = (("text",), ("content",))
 
@@ -16,10 +15,6 @@ _TYPE_NAMES = {dict: "an object", bool: "true or false", int: "a number", float:
 
 class Transform(Protocol):
     """Changes a block's documents before any reader sees them. It runs on the workers."""
-
-    @property
-    def fields(self) -> Sequence[str]:
-        """Return the fields that it needs of a record, besides the text."""
 
     @property
     def needs_whole_records(self) -> bool: ...
@@ -33,7 +28,20 @@ class Transform(Protocol):
 
     def named_values(self) -> Mapping[str, object]: ...
 
-    def __call__(self, block: Block, documents: list["Document"]) -> list["Document"]: ...
+    def __call__(self, block: Block, documents: list[Document]) -> list[Document]: ...
+
+
+class Selector(Protocol):
+    """Leaves out the documents that cleaning drops, for a reader that no mixture follows."""
+
+    @property
+    def fields(self) -> Sequence[str]:
+        """Return the fields that it needs of a record, besides the text."""
+
+    def __call__(
+        self, block: Block, originals: list[Document], cleaned: list[Document]
+    ) -> list[Document]:
+        """Return those of the cleaned documents that stay, and skip the others in the block."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,9 @@ class TextRule:
     """Sets of fields to join. The first set that has a field in the record is used."""
     separator: str = "\n\n"
     transform: Transform | None = None
+    selector: Selector | None = None
+    stored: ColumnFile | None = None
+    """One file's text as this rule has already given it, to read in place of the input."""
     takes_whole_records: ClassVar[bool] = False
     """Whether `extract` needs each record as it is written, and not only `fields`."""
 
@@ -66,24 +77,26 @@ class TextRule:
             lacking = [name for name in choice if not _collect(record, name, name, parts)]
             if len(lacking) < len(choice):
                 return self.separator.join(filter(None, parts)), tuple(lacking)
-        raise BadRecordError(self.no_text(record))
+        raise self.no_text_error(record)
 
     def as_id(self, record: dict[str, Any], name: str) -> Any:
         """Return a field that names a document, or None if it holds what cleaning removes."""
         value, transform = record.get(name), self.transform
         if value is None or not transform:
             return value
-        is_text = any(f"{field}.".startswith(f"{name}.") for field in self.fields)
-        is_hidden = (is_text and transform.may_redact) or transform.without_pii(value) != value
-        return None if is_hidden else value
+        is_redacted = transform.may_redact and self.holds_text(name)
+        return None if is_redacted or transform.without_pii(value) != value else value
 
-    def no_text(self, record: dict[str, Any]) -> str:
-        """Return the reason for rejecting a record that has no text."""
+    def holds_text(self, name: str) -> bool:
+        """Return whether a record's field is one of the text fields, or has one inside it."""
+        return any(f"{field}.".startswith(f"{name}.") for field in self.fields)
+
+    def no_text_error(self, record: dict[str, Any]) -> BadRecordError:
         if null := [name for name in self.fields if name in record]:
-            return f'no text: "{null[0]}" is null'
+            return BadRecordError(f'no text: "{null[0]}" is null')
         wanted = " or ".join(f'"{name}"' for name in self.fields)
         found = ", ".join(ascii(name)[1:-1][:40] for name in list(record)[:12])
-        return f"no {wanted} field (found: {found or 'nothing'})"
+        return NoTextFieldError(f"no {wanted} field (found: {found or 'nothing'})")
 
 
 def texts_at(record: dict[str, Any], field: str) -> list[str]:

@@ -4,7 +4,7 @@ import io
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, BinaryIO, cast
@@ -16,9 +16,11 @@ from dataprep_assets.corpus.formats.image_records import image_blocks
 from dataprep_assets.corpus.formats.json_files import json_blocks
 from dataprep_assets.corpus.formats.json_records import parse_frames
 from dataprep_assets.corpus.formats.line_records import line_blocks
+from dataprep_assets.corpus.formats.stored_text import stored_blocks
 from dataprep_assets.corpus.formats.whole_files import bundle_blocks
 from dataprep_assets.corpus.records import TEXT_FIELD, Block, LazyBlock
 from dataprep_assets.errors import DataprepError, FatalError, explain
+from dataprep_assets.storage.columns import ColumnFile
 from dataprep_assets.storage.inputs import Format, InputFile
 
 
@@ -64,7 +66,7 @@ class Reading:
     """Further fields. Only the named columns are read from a table."""
     exact: bool = False
     """Whether records must be as Python's parser gives them."""
-    most_records: int = 0
+    max_records: int = 0
     """The most records in a block, if that is limited."""
     shared: bool = True
     """Whether several workers may share a large file."""
@@ -72,6 +74,19 @@ class Reading:
     """Whether only `others` are needed, so that no page is extracted and no text column read."""
     all_fields: bool = False
     """Whether every column is needed, and not only the named ones."""
+
+    stored: ColumnFile | None = None
+    """The file's stored text, which is read in its place."""
+
+    def __or__(self, other: "Reading") -> "Reading":
+        """Return a reading that serves two jobs with the same text fields."""
+        return replace(
+            self,
+            others=list(dict.fromkeys([*self.others, *other.others])),
+            exact=self.exact or other.exact,
+            skips_text=self.skips_text and other.skips_text,
+            all_fields=self.all_fields or other.all_fields,
+        )
 
     @property
     def columns(self) -> list[str] | None:
@@ -97,7 +112,7 @@ def read_blocks(
     """
     reported = 0
     with _positioned_blocks(file, reading) as blocks:
-        wanted = _split_blocks(blocks, reading.most_records) if reading.most_records else blocks
+        wanted = _split_blocks(blocks, reading.max_records) if reading.max_records else blocks
         for lazy, position in islice(wanted, stripe, None, stripes):
             block = lazy()
             block.source = file
@@ -131,6 +146,9 @@ def _positioned_blocks(
     file: InputFile, reading: Reading
 ) -> Iterator[Iterator[tuple[LazyBlock, int]]]:
     """Open a file, and give its blocks, each with the bytes that are read by its end."""
+    if reading.stored:
+        yield stored_blocks(reading.stored, file.stat.size)
+        return
     if file.members:
         yield bundle_blocks(file, reading.wants_text)
         return

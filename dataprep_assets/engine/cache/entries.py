@@ -5,8 +5,6 @@ counts that decide whether a file passes, and the outputs' size. So one listing 
 corpus:
 
     <key>.done-<records>-<rejected>-<bytes>.json    <key>.refused.json    <key>.crashed-<try>.json
-
-The receipts of the first release have no checksums, and no size in their names.
 """
 
 import re
@@ -20,7 +18,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from dataprep_assets.errors import DamagedError, DataprepError, RefusedError, explain
+from dataprep_assets.errors import DamagedError, RefusedError, explain
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.checksums import CheckedFile, checksum_of, size_in
@@ -32,7 +30,7 @@ REJECTS = "rejects"
 _REFUSED, _DAMAGED = "refused.json", "damaged.json"
 # Raise this when a fix lets dataprep read files that it refused.
 _REFUSAL_RULES = 1
-_DONE = re.compile(r"done-(\d+)-(\d+)(?:-(\d+))?\.json")
+_DONE = re.compile(r"done-(\d+)-(\d+)-(\d+)\.json")
 _CRASHED = re.compile(r"crashed-(\d+)\.json")
 _NAME = re.compile(
     rf"([0-9a-f]{{32}})\.(\w+|{_DONE.pattern}|{_CRASHED.pattern}|{_REFUSED}|{_DAMAGED}"
@@ -116,14 +114,14 @@ class CacheEntry:
 
     def checked(self, suffix: str) -> CheckedFile:
         """Return an output, for reading with a check against the receipt."""
-        return CheckedFile(self.file(suffix), self.receipt().outputs.get(suffix))
+        return CheckedFile(self.file(suffix), self.receipt().outputs[suffix])
 
     @cached_property
     def _receipt_name(self) -> tuple[str, ...]:
         """Return the receipt's suffix and its parts. One with the outputs' size is preferred."""
         matches = filter(None, map(_DONE.fullmatch, sorted(self.sizes)))
-        found = [(match[0], *match.groups("")) for match in matches]
-        return max(found, key=lambda one: (one[3] == self._size, bool(one[3])), default=())
+        names = [(match[0], *match.groups()) for match in matches]
+        return max(names, key=lambda name: name[3] == self._size, default=())
 
     @property
     def _size(self) -> str:
@@ -134,14 +132,10 @@ class CacheEntry:
         return bool(self._receipt_name)
 
     @property
-    def has_checksums(self) -> bool:
-        return bool(self._receipt_name and self._receipt_name[3])
-
-    @property
     def is_cut(self) -> bool:
         """Return whether the listing shows that the receipt or an output is not as written."""
         name = self._receipt_name
-        return bool(name and (not self.sizes[name[0]] or name[3] not in ("", self._size)))
+        return bool(name and (not self.sizes[name[0]] or name[3] != self._size))
 
     @property
     def records(self) -> int:
@@ -173,12 +167,7 @@ class CacheEntry:
             raise DamagedError(file.url, "it is missing") from None
 
     def result(self, kind: type[T]) -> T:
-        receipt = self.receipt()
-        try:
-            return receipt.result_as(kind)
-        except (msgspec.ValidationError, DataprepError) as error:
-            # Only a receipt of the first release, which has no checksum, can get this far.
-            raise DamagedError(self.file(self._receipt_name[0]).url, explain(error)) from None
+        return self.receipt().result_as(kind)
 
     def save_receipt(self, receipt: Receipt) -> Receipt:
         """Write the receipt of a result whose checksums it has."""
@@ -198,9 +187,7 @@ class CacheEntry:
     def clear_all_but(self, made: "CacheEntry") -> None:
         """Remove what earlier tries left, now that `made` is the entry."""
         for suffix in self.suffixes - made.suffixes:
-            # Another run may be reading a receipt of the first release.
-            if not re.fullmatch(r"done-\d+-\d+\.json", suffix):
-                self.file(suffix).remove()
+            self.file(suffix).remove()
 
     def failure(self) -> str:
         """Return the reason for the latest failure."""

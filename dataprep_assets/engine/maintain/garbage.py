@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry
-from dataprep_assets.engine.maintain.removed import Files
+from dataprep_assets.engine.cache.entries import CacheDir
+from dataprep_assets.engine.maintain.publishing_kind import Files, Retention, publishing_kinds
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.kind import KINDS
 from dataprep_assets.engine.model.layout import HISTORY_FILE, Layout
@@ -20,16 +20,6 @@ LEFTOVERS, CACHE, BUILDS = "leftovers of crashes", "unreferenced cache", "old bu
 REMOVED = "the output of removed entries"
 
 _REJECTS_FILE = re.compile(r"\w+/\w+/.*\.[0-9a-f]{8}\.jsonl", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Retention:
-    """What a kind that keeps builds tells `gc`."""
-
-    garbage: Mapping[Location, str]
-    """The files to remove, in order, each with its category."""
-    needs: Callable[[CacheEntry], bool]
-    """Returns whether a build that stays needs a cache entry."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +44,7 @@ def collect(graph: Graph, keep: int | None, dry_run: bool, removed: Files | None
     layout = graph.layout
     if not layout.root.is_folder():
         return Sweep()
+    graph.upgrade(graph)
     with lease(layout.runs, "gc"):
         dead = abandoned(layout.runs)
         sweep = Sweep()
@@ -92,7 +83,7 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
     layout, retentions = graph.layout, []
     found: dict[Location, str] = {}
     try:
-        for retention in filter(None, (kind.retention for kind in KINDS.values())):
+        for retention in filter(None, (kind.retention for kind in publishing_kinds())):
             retentions.append(retention(graph, keep))
             found |= retentions[-1].garbage
         found |= dict.fromkeys(_unreferenced(graph, retentions), CACHE)

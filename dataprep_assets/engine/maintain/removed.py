@@ -4,17 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from dataprep_assets.engine.maintain.publishing_kind import Files, publishing_kinds
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.kind import KINDS
 from dataprep_assets.engine.model.layout import Layout, is_ours
 from dataprep_assets.engine.plan.publishing import recorded_files
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.reads import read_each
-
-Files = dict[Location, int]
-"""Files with their sizes."""
-FindRemoved = Callable[[Layout, Collection[str]], dict[str, Files]]
-"""Given the entries that still have a kind of asset, returns the published files of all others."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +69,9 @@ def removed_entries(graph: Graph) -> dict[str, Files]:
     An entry is left out as long as the project reads any of its files.
     """
     found: dict[str, Files] = defaultdict(dict)
-    for kind in KINDS.values():
+    for kind in publishing_kinds():
         live = {step.entry for step in graph.steps if step.kind is kind}
-        for entry, files in (
-            kind.find_removed(graph.layout, live) if kind.find_removed else {}
-        ).items():
+        for entry, files in kind.find_removed(graph.layout, live).items():
             found[entry] |= files
     unread = (entry for entry in sorted(found) if not any(map(graph.reads, found[entry])))
     return {entry: found[entry] for entry in unread if found[entry]}

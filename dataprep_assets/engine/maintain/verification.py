@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Advance, Pool
@@ -10,7 +9,6 @@ from dataprep_assets.engine.cache.entries import Damage
 from dataprep_assets.engine.model.findings import Findings
 from dataprep_assets.engine.model.task import Task
 from dataprep_assets.engine.plan.repair import discard
-from dataprep_assets.engine.released_results import adopt
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.locate import locate
@@ -42,10 +40,6 @@ def _verify(task: Task, pool: Pool) -> Findings:
         problems = damage.problems if (damage := entry.damage()) else {}
         root = task.step.layout.root
         return Findings(0, [DamagedError((root / path).url, why) for path, why in problems.items()])
-    if not entry.has_checksums:
-        if task.step.was_misread(task, pool):
-            return Findings()  # The next build corrects it, as long as it has no checksums.
-        task = replace(task, cache_entry=entry.with_receipt(adopt(task, pool)))
     outputs = task.cache.receipt().outputs
     files = [CheckedFile(entry.file(suffix), checksum) for suffix, checksum in outputs.items()]
     files += task.step.published_files(task)

@@ -27,6 +27,9 @@ class Graph:
     inputs_in_output: Callable[[], Sequence[Location]] = tuple
     """Returns the files and folders inside the output folder that the project reads."""
 
+    upgrade: Callable[["Graph"], None] = lambda graph: None
+    """Brings the output folder to today's format. This is called before any step is planned."""
+
     def reads(self, place: Location) -> bool:
         """Return whether an entry may read this file or folder of the output, or a part of it."""
         named = self.inputs_in_output()

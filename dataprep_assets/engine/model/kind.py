@@ -2,12 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from dataprep_assets.engine.maintain.garbage import Retention
-    from dataprep_assets.engine.maintain.removed import FindRemoved
-    from dataprep_assets.engine.model.graph import Graph
+from typing import Any
 
 KINDS: dict[str, "Kind"] = {}
 """Every kind that has been declared, by name, whether or not a project uses it."""
@@ -29,6 +24,8 @@ class DropSpec:
     """The file in which each build lists the table's rows, if it does."""
     columns: Callable[[Mapping[str, Any]], Mapping[str, str]] = _reason_only
     """Returns what the UI and the data card show of a row."""
+    setting: str | None = None
+    """What users call the rule, if that is not the kind's name."""
 
 
 @dataclass(frozen=True)
@@ -47,10 +44,6 @@ class Kind:
     drops: DropSpec | None = None
     published: tuple[str, ...] = ()
     """Regular expressions for the paths that it writes in the output folder, outside the cache."""
-    find_removed: "FindRemoved | None" = None
-    """For a kind that publishes: finds what entries have left that are no longer in the project."""
-    retention: Callable[["Graph", int | None], "Retention"] | None = None
-    """For a kind with builds: tells `gc` which of them go, and what the others need."""
 
     def __post_init__(self) -> None:
         if KINDS.setdefault(self.name, self) is not self:

@@ -17,6 +17,7 @@ def is_ours(path: str) -> bool:
         rf"cache/({'|'.join(KINDS)})/.*[0-9a-f]{{32}}.*",
         r"cache/(rejects|tokenizers|runs|published|sources|damage|listings)/.*[0-9a-f]{8}.*",
         f"cache/history/{HISTORY_FILE}",
+        r"cache/(format|aliases)\.json",
         *(pattern for kind in KINDS.values() for pattern in kind.published),
     ]
     return bool(re.fullmatch("|".join(patterns), path))
@@ -33,6 +34,14 @@ class Layout:
     @property
     def cache(self) -> Location:
         return self.root / "cache"
+
+    @property
+    def format_file(self) -> Location:
+        return self.cache / "format.json"
+
+    @property
+    def aliases(self) -> Location:
+        return self.cache / "aliases.json"
 
     @property
     def file_hashes(self) -> Location:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.engine.cache.entries import Receipt
-from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.findings import Findings
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
@@ -44,6 +42,8 @@ class RunContext:
     """The share of its step's bytes that a per-file task has, and so of the workers."""
     note: Callable[[str], None] = lambda text: None
     """Tells the user something at once."""
+    together: Sequence[Task] = ()
+    """The tasks for the same file that start with this one. See `Step.runs_with`."""
     _results: dict[Hashable, Future[Any]] = field(default_factory=dict)
 
     def once(self, key: Hashable, call: Callable[[], T]) -> T:
@@ -71,6 +71,8 @@ class Step(ABC):
     """Whether a task may hold its workers for hours. Then all other work gets them first."""
     one_step_at_a_time: ClassVar[bool] = False
     """Whether workers load a model or an index for the step. A kind's steps then run in order."""
+    runs_with: Hashable | None = None
+    """Per-file steps with the same value build their tasks for a file together, in one pass."""
     after: Sequence["Step"] = ()
     """Per-file steps that this one does not need, but waits for if a run builds them too."""
 
@@ -107,10 +109,6 @@ class Step(ABC):
     def finish(self, plan: Plan) -> None:  # noqa: B027
         """Update what depends on all the tasks together, once they have ended."""
 
-    def former_settings(self) -> NamedValues:
-        """Return the settings that the published output shows, for when there is no history."""
-        return {}
-
     def shared_files(self) -> list[Location]:
         """Return the cache files besides its results that `gc` must keep, such as a tokenizer."""
         return []
@@ -122,28 +120,6 @@ class Step(ABC):
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
         """Check what the step has published that has its checksum in no receipt."""
         return Findings()
-
-    def was_misread(self, task: Task, pool: Pool) -> bool:
-        """Return whether the first release's result for a file is wrong. This is asked once."""
-        return False
-
-    def needs_upgrade(self, task: Task) -> bool:
-        """Return whether a current task lacks something that an earlier release did not write."""
-        return False
-
-    def upgrade(self, task: Task, run: RunContext) -> None:  # noqa: B027
-        """Add what `needs_upgrade` found lacking. That does not count as building the task."""
-
-    def released_checksums(self, task: Task) -> dict[str, str]:
-        """Check a result of the first release as far as its receipt allows, and raise if damaged.
-
-        Return the checksums of any outputs that need not be read for them.
-        """
-        return {}
-
-    def with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
-        """Return a new receipt with what it must say of the task's published files."""
-        return receipt
 
     @abstractmethod
     def metadata(self, task: Task) -> Metadata:

@@ -15,7 +15,6 @@ from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
 from dataprep_assets.engine.model.step import Plans, RunContext, Step
 from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.engine.plan.file_hashes import hash_now, plan_hashes
-from dataprep_assets.engine.released_results import corrected_key
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.storage.checksums import CheckedFile, checksum_of, checksums_below
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -51,9 +50,9 @@ class FanInStep(Step):
         """
         return []
 
-    def former_key(self, task: Task) -> str | None:
-        """Return another key under which an earlier release may have cached the same result."""
-        return None
+    def can_use(self, source: Task) -> bool:
+        """Return whether an input is in a state in which the step can be built."""
+        return source.current
 
     def plan(self, plans: Plans) -> Plan:
         inputs = [task for step in self.upstream for task in plans[step].tasks]
@@ -66,7 +65,7 @@ class FanInStep(Step):
             return Plan(self, [task.as_failed(explain(error), refused=True)])
 
     def _planned(self, task: Task) -> Task:
-        ready = all(one.current for one in task.inputs)
+        ready = all(map(self.can_use, task.inputs))
         if self.follows_inputs and not ready:
             # The step's own files may be those that the inputs have yet to write.
             return replace(
@@ -86,10 +85,7 @@ class FanInStep(Step):
     def _with_state(self, task: Task) -> Task:
         cache_dir = self.layout.cache_dir(self.kind.name)
         entries = cache_dir.entries()
-        key = self.cache_key(task, settings_digest(self.kind, task.settings))
-        if key not in entries and (former := self.former_key(task)) in entries:
-            key = former
-        key = corrected_key(key) if corrected_key(key) in entries else key
+        key = self.cache_key(task, settings_digest(self.kind.name, task.settings))
         task = replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
         if damaged := task.as_damaged(self.kind.outputs):
             return damaged
@@ -106,11 +102,11 @@ class FanInStep(Step):
         receipt = Receipt(self.make(task, run), time.monotonic() - started)
         listed = CacheDir(before.folder).entries().get(before.key, before)
         receipt = run.pool.near_data(partial(before.with_checksums, receipt, listed.outputs))
-        receipt = before.save_receipt(self.with_published(task, receipt, run.pool))
+        receipt = before.save_receipt(self._with_published(task, receipt, run.pool))
         listed.clear_all_but(entry := before.with_receipt(receipt))
         return replace(task.as_current(entry.key), cache_entry=entry, tried=True)
 
-    def with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
+    def _with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
         if not (paths := list(map(self.layout.path_of, self.files_for_users(task, receipt)))):
             return receipt
         read = partial(checksums_below, self.layout.root, paths)
@@ -125,7 +121,8 @@ class FanInStep(Step):
         """Yield every sound receipt of this kind, whatever its key."""
         for entry in self.layout.cache_dir(self.kind.name).entries().values():
             with suppress(DamagedError):
-                yield from [entry.receipt()] if entry.done else []
+                if entry.done:
+                    yield entry.receipt()
 
     def unsound(self, files: Iterable[Location]) -> list[Location]:
         """Return the published files that receipts name, and whose checksum none of them has.

@@ -102,14 +102,12 @@ def explained(plan: Plan) -> Plan:
     # Tasks that wait may not know their settings yet.
     now = next((_settings(task) for task in behind if task.settings), None)
     changes = {key: list(_changes(old, now or old)) for key, old in history.settings.items()}
-    former = step.former_settings() if now and not history.tasks else {}
-    from_output = list(_changes(former, {name: now[name] for name in former if now}))
 
     def reason(task: Task) -> str:
         if task.damaged:
             return task.reason
         built = history.tasks.get(task.partition or "")
-        found = changes[built[0]] if built else from_output
+        found = changes[built[0]] if built else []
         if task.state is State.WAITING:
             awaited = next(one for one in task.inputs if not one.current)
             why = _describe_cause(first_cause(awaited), task.partition)

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import REJECTS, CacheEntry, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues, format_values, settings_digest
 from dataprep_assets.engine.model.step import Plans, RunContext, Step
 from dataprep_assets.engine.model.task import FilePlanner, Plan, State, Task
 from dataprep_assets.engine.plan.publishing import Publisher
-from dataprep_assets.engine.released_results import adopt, corrected_key
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -67,13 +65,15 @@ class PerFileStep(Step):
         planner = self.file_planner(shared, plans)
         removals: list[Task] = []
         if self.publisher and all(row[0].file for row in inputs):
-            planner, removals = self.publisher.plan(planner, [row[0] for row in inputs])
+            planner, removals = self.publisher.plan(
+                planner, [row[0] for row in inputs], self.is_cached
+            )
         return Plan(self, [*map(planner, inputs), *removals], planner)
 
     def file_planner(self, shared: Sequence[Task], plans: Plans) -> FilePlanner:
         """List the cache once, and return a function that plans any one file."""
         settings, cache_dir = self.settings(shared), self.layout.cache_dir(self.kind.name)
-        digest, entries = settings_digest(self.kind, settings), cache_dir.shared_entries()
+        digest, entries = settings_digest(self.kind.name, settings), cache_dir.shared_entries()
         own_files = self.own_files()
 
         def plan_file(inputs: Sequence[Task]) -> Task:
@@ -84,7 +84,6 @@ class PerFileStep(Step):
             if not file or not all(one.current for one in own):
                 return task.as_waiting_or_blocked()
             key = self.key_of(task, digest)
-            key = corrected_key(key) if corrected_key(key) in entries else key
             return self._with_state(
                 replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
             )
@@ -96,8 +95,12 @@ class PerFileStep(Step):
         assert task.file
         read_as = format_values(task.file.format)
         identity = (read_as, task.file.key) if self.uses_file_name else read_as
-        versions = (one.data_version for one in task.inputs if one.step.partitioned)
+        versions = (source.data_version for source in self.keyed_inputs(task))
         return fingerprint(self.kind.version, digest, identity, *versions)
+
+    def keyed_inputs(self, task: Task) -> Sequence[Task]:
+        """Return the inputs whose versions are in a task's key. Its settings cover any others."""
+        return [source for source in task.inputs if source.step.partitioned]
 
     def _outputs(self, entry: CacheEntry) -> Sequence[str]:
         return [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs
@@ -122,7 +125,7 @@ class PerFileStep(Step):
             # Files with the same content have the same key, and share the work.
             receipt = run.once(entry.file(""), lambda: self._make_with_receipt(task, run))
         else:
-            receipt = entry.receipt() if entry.has_checksums else adopt(task, run.pool)
+            receipt = entry.receipt()
         made = self._with_state(replace(task, cache_entry=entry.with_receipt(receipt), tried=True))
         if self.publisher:
             self.publisher.publish(made, run.pool)
@@ -137,8 +140,3 @@ class PerFileStep(Step):
 
     def published_files(self, task: Task) -> list[CheckedFile]:
         return self.publisher.published_files(task) if self.publisher else []
-
-    def with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
-        if self.publisher:
-            self.publisher.require_like_copies(task, receipt, pool)
-        return receipt

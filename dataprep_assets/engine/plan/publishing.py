@@ -9,21 +9,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry, Receipt
+from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry
 from dataprep_assets.engine.cache.keys import partition_hash
 from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.step import Step
 from dataprep_assets.engine.model.task import FilePlanner, State, Task
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage import stored
-from dataprep_assets.storage.checksums import CheckedFile, checksum_of
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
-
-if TYPE_CHECKING:
-    from dataprep_assets.engine.plan.per_file import PerFileStep
 
 STARTED, FINISHED = "publishing", "published"
 
@@ -62,7 +59,7 @@ def clear_markers(markers: Iterable[CacheEntry]) -> None:
 
 @dataclass(frozen=True)
 class Publisher:
-    step: "PerFileStep"
+    step: Step
     folder: Location
     copies: Copies
     shares_folder: bool = False
@@ -76,18 +73,20 @@ class Publisher:
             at: of for at, of in copies if of not in self.optional or task.cache.sizes.get(of or "")
         }
 
-    def _markers(self, entry: str | None = None) -> CacheDir:
+    def markers(self, entry: str | None = None) -> CacheDir:
         return self.step.layout.markers(entry or self.step.entry, self.step.kind.name)
 
-    def _wanted(self, task: Task, passed: bool) -> tuple[str, Mapping[str, str | None]]:
+    def wanted(self, task: Task, passed: bool) -> tuple[str, Mapping[str, str | None]]:
         """Return the key of the marker, and the copies, that a cached task should have."""
         assert task.partition
         copies = self._copies(task, passed)
         return partition_hash(task.partition) + fingerprint(task.cache.key, copies)[:16], copies
 
-    def plan(self, planner: FilePlanner, files: Sequence[Task]) -> tuple[FilePlanner, list[Task]]:
+    def plan(
+        self, planner: FilePlanner, files: Sequence[Task], is_cached: Callable[[CacheEntry], bool]
+    ) -> tuple[FilePlanner, list[Task]]:
         """Return a planner that also checks the copies, and a removal for each lost file."""
-        markers, published = self._markers().by_partition(), self.folder.walk()
+        markers, published = self.markers().by_partition(), self.folder.walk()
 
         def is_whole(task: Task, path: str, output: str | None) -> bool:
             size = task.cache.sizes[output] if output else 0
@@ -96,8 +95,8 @@ class Publisher:
         def plan_file(inputs: Sequence[Task]) -> Task:
             task = planner(inputs)
             task = replace(task, replaces=markers.get(partition_hash(task.partition or ""), ()))
-            if task.cache_entry and not task.damaged and self.step.is_cached(task.cache_entry):
-                key, copies = self._wanted(task, task.current)
+            if task.cache_entry and not task.damaged and is_cached(task.cache_entry):
+                key, copies = self.wanted(task, task.current)
                 whole = all(is_whole(task, *copy) for copy in copies.items())
                 if not whole or not is_marked(task.replaces, key):
                     reason = "its published output is missing, edited, or of another result"
@@ -114,8 +113,8 @@ class Publisher:
 
     def publish(self, task: Task, pool: Pool) -> None:
         assert task.partition
-        key, copies = self._wanted(task, task.current)
-        marker, paths = self._markers().entry(key), list(self.copies(task.partition, True))
+        key, copies = self.wanted(task, task.current)
+        marker, paths = self.markers().entry(key), list(self.copies(task.partition, True))
         # A file that fails keeps its earlier copies, whichever those are.
         paths = list(copies) if task.current else paths
         originals = {output: task.cache.checked(output) for output in copies.values() if output}
@@ -137,7 +136,7 @@ class Publisher:
     def _marked_copies(self, task: Task) -> dict[Location, str]:
         """Return the copies that a marker says are of this task's result, with their outputs."""
         for passed in (True, False):
-            key, copies = self._wanted(task, passed)
+            key, copies = self.wanted(task, passed)
             if is_marked(task.replaces, key):
                 stored.load(task.replaces[0].file(STARTED), _Marker)
                 return {self.folder / path: output for path, output in copies.items() if output}
@@ -146,17 +145,6 @@ class Publisher:
     def published_files(self, task: Task) -> list[CheckedFile]:
         checksums = task.cache.receipt().outputs
         return [CheckedFile(copy, checksums[of]) for copy, of in self._marked_copies(task).items()]
-
-    def require_like_copies(self, task: Task, receipt: Receipt, pool: Pool) -> None:
-        """Raise if an output that had no checksum differs from its copy, unless the copy is cut."""
-        for copy, output in self._marked_copies(task).items():
-            stat = copy.stat()
-            whole = stat and stat.size >= task.cache.sizes[output]
-            if (
-                whole
-                and pool.submit(partial(checksum_of, copy)).result() != receipt.outputs[output]
-            ):
-                raise DamagedError(task.cache.file(output).url, f"it differs from {copy.shown()}")
 
     def remove(self, task: Task) -> Task:
         """Remove the copies of a file that is gone."""
@@ -175,8 +163,8 @@ class Publisher:
 
     def _taken_over(self, partition: str) -> set[str]:
         """Return the paths that other entries publish for the partition with this hash."""
-        entries = self._markers().folder.parent.parent.names() if self.shares_folder else []
-        others = (self._markers(entry) for entry in entries if entry != self.step.entry)
+        entries = self.markers().folder.parent.parent.names() if self.shares_folder else []
+        others = (self.markers(entry) for entry in entries if entry != self.step.entry)
         markers = [marker for one in others for marker in one.by_partition().get(partition, ())]
         return {path for marker in _read(markers) for path in marker.paths}
 

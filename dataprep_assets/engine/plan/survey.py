@@ -75,6 +75,7 @@ def survey(
         return task.step.confirm(task) if in_time else task
 
     def look() -> dict[Step, Plan]:
+        graph.upgrade(graph)
         plans: dict[Step, Plan] = {}
         listings: Listings = {}
         for step in request.steps(graph):

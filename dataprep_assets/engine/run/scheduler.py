@@ -7,7 +7,7 @@ the run in: it was built, it failed, or the run has nothing to do for it.
 
 import heapq
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,6 @@ from dataprep_assets.engine.model.step import RunContext, Step
 from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.engine.plan.history import remember
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.released_results import adopt, as_misread, is_released
 from dataprep_assets.errors import (
     DamagedError,
     DataprepError,
@@ -46,10 +45,6 @@ def _attempt(task: Task, run: RunContext) -> Task:
 
     waiter.set(Waiter(task.label, run.note))
     try:
-        if is_released(task) and task.step.was_misread(task, run.pool):
-            task = as_misread(task)
-        elif task.current or _lacks_checksums(task):
-            return _upgraded(task, run)
         return task.step.build(task, replace(run, advance=advance))
     except (CancelledError, FatalError):
         # Work that is cut off must not be shown as done.
@@ -68,36 +63,35 @@ def _attempt(task: Task, run: RunContext) -> Task:
         run.advance(max(0, task.size - sum(reported)))
 
 
-def _upgraded(task: Task, run: RunContext) -> Task:
-    """Give a result of an earlier release what it lacks, without building it again."""
-    if is_released(task):
-        task = replace(task, cache_entry=task.cache.with_receipt(adopt(task, run.pool)))
-    if task.current:
-        task.step.upgrade(task, run)
-    return task
+def _attempt_together(attempts: Sequence[tuple[Task, RunContext]]) -> list[Task]:
+    """Build some tasks for one file. The first may do the work of all."""
+    together = [task for task, _ in attempts]
+    return [_attempt(task, replace(run, together=together)) for task, run in attempts]
 
 
-def _stands(earlier: Task, task: Task) -> bool:
-    """Return whether what an earlier pass did with a task needs neither work nor a report now."""
+def _is_finished(earlier: Task, task: Task) -> bool:
+    """Return whether an earlier pass already finished and reported this task."""
     if task.current:
         return earlier.current and earlier.data_version == task.data_version
     return earlier.failed and not task.damaged and earlier.cache_entry == task.cache_entry
 
 
-def _lacks_checksums(task: Task) -> bool:
-    """Return whether a task needs no work, but has a receipt of the first release."""
-    return task.state in (State.CURRENT, State.REFUSED) and is_released(task)
-
-
 @dataclass
 class _Queue:
-    """The due tasks of one step, or of all steps of a kind with `one_step_at_a_time`."""
+    """The due tasks of one step, or of steps that run together or one at a time."""
 
     low_priority: bool
     """Whether its tasks wait until no task of normal priority is running."""
-    due: list[tuple[int, int, str | None, Task]] = field(default_factory=list)
+    due: list[tuple[int, int, str | None, int, Task]] = field(default_factory=list)
     """A heap by step and then by size, largest first, so that the workers finish together."""
     running: int = 0
+
+    def pop(self) -> list[Task]:
+        """Take the next task, and those for the same file that run with it."""
+        tasks = [first := heapq.heappop(self.due)[-1]]
+        while first.step.runs_with and self.due and self.due[0][-1].partition == first.partition:
+            tasks.append(heapq.heappop(self.due)[-1])
+        return tasks
 
 
 @dataclass
@@ -132,7 +126,7 @@ class Scheduler:
     ) -> None:
         """Set up one pass. `settled` has the tasks of all passes of the update, by label."""
         self._settled = settled
-        self._running: set[Future[Task]] = set()
+        self._running: set[Future[list[Task]]] = set()
         self._request, self._threads = request, threads
         steps = request.steps(graph)
         self._needed_whole = set(graph.with_upstream(s for s in steps if not s.partitioned))
@@ -147,13 +141,14 @@ class Scheduler:
         self._finished: dict[Step, Plan] = {}
         self._listings: Listings = {}
         self._events: deque[Event] = deque()
-        self._ended: SimpleQueue[Future[Task] | Note] = SimpleQueue()
+        self._ended: SimpleQueue[Future[list[Task]] | Note] = SimpleQueue()
         self._run = replace(run, note=lambda text: self._ended.put(Note(text)))
 
     def events(self) -> Iterator[Event]:
         for step, inputs in self._inputs.items():
             if not inputs:
                 self._plan(step)
+                self._start_quick_of([step])
         # The workers are starting meanwhile. Settings that cannot work fail before any long task.
         for step in self._inputs:
             step.prepare()
@@ -168,6 +163,7 @@ class Scheduler:
             if isinstance(event, Planned | Finished):
                 for step in self._followers[event.plan.step]:
                     self._plan_or_finish(step)
+                self._start_quick_of(self._followers[event.plan.step])
 
     def _wait(self) -> None:
         """Wait for a task or a note. Meanwhile the pool may grow, and take more tasks."""
@@ -188,8 +184,9 @@ class Scheduler:
         yield from self._events
         for future in self._running:
             with suppress(DamagedError):
-                task = self._settled[future.result().label] = future.result()
-                yield task
+                for task in future.result():
+                    self._settled[task.label] = task
+                    yield task
 
     def current_tasks(self) -> list[Task]:
         return [task for progress in self._planned.values() for task in progress.latest().current]
@@ -230,7 +227,7 @@ class Scheduler:
         size = sum(task.size for task in plan.tasks)
         pool = self._run.pool
         queue = self._queues.setdefault(
-            step.kind.name if step.one_step_at_a_time else step,
+            step.runs_with or (step.kind.name if step.one_step_at_a_time else step),
             _Queue(low_priority=step.slow and pool.for_entropies() is pool),
         )
         self._planned[step] = progress = _StepRun(plan, request, queue, tasks, set(tasks), size)
@@ -243,7 +240,6 @@ class Scheduler:
                 self._settle(_attempt(task, self._run))
             else:
                 self._admit(task)
-        self._start_quick(queue)
         if not plan.tasks:
             self._plan_or_finish(step)
 
@@ -253,13 +249,13 @@ class Scheduler:
     def _admit(self, task: Task) -> None:
         """Queue a task whose inputs have settled, or settle it if there is nothing to do."""
         progress = self._planned[task.step]
-        if (earlier := self._settled.get(task.label)) and _stands(earlier, task):
+        if (earlier := self._settled.get(task.label)) and _is_finished(earlier, task):
             task = earlier
         is_new = task is not earlier and progress.request.wants(task)
-        is_new = is_new and progress.taken < progress.request.most_files(len(progress.tasks))
-        if is_new or _lacks_checksums(task) or (task.current and task.step.needs_upgrade(task)):
-            progress.tasks[task.partition], progress.taken = task, progress.taken + is_new
-            place = (self._order[task.step], -task.size, task.partition)
+        if is_new and progress.taken < progress.request.most_files(len(progress.tasks)):
+            progress.tasks[task.partition], progress.taken = task, progress.taken + 1
+            order = self._order[task.step]
+            place = (0 if task.step.runs_with else order, -task.size, task.partition, order)
             heapq.heappush(progress.queue.due, (*place, task))
             return
         progress.bytes -= task.size
@@ -271,6 +267,12 @@ class Scheduler:
         if not queue.low_priority:
             self._start_due(queue)
 
+    def _start_quick_of(self, steps: Sequence[Step]) -> None:
+        """Start these steps' tasks. All must have been admitted, or some would not run together."""
+        for step in steps:
+            if progress := self._planned.get(step):
+                self._start_quick(progress.queue)
+
     def _start_slow(self) -> None:
         """Start the slow tasks that are due, unless other work still needs the workers."""
         if all(queue.low_priority or not queue.running for queue in self._queues.values()):
@@ -280,26 +282,28 @@ class Scheduler:
     def _start_due(self, queue: _Queue) -> None:
         # A step queues only enough to keep the workers busy, so other steps soon get their turn.
         while queue.due and queue.running < 2 * self._run.pool.slots():
-            task, run = heapq.heappop(queue.due)[-1], self._run
-            progress = self._planned[task.step]
-            if task.file and not _lacks_checksums(task):
-                progress.advance = progress.advance or run.begin(
-                    task.step.name, progress.bytes, "B"
-                )
-                run = replace(
-                    run, advance=progress.advance, share=task.size / (progress.bytes or 1)
-                )
+            attempts = [(task, self._start(task)) for task in queue.pop()]
             queue.running += 1
-            self._events.extend([Mending(task.reason)] if task.damaged else [])
-            self._events.extend([] if task.current or _lacks_checksums(task) else [Started(task)])
-            self._running.add(future := self._threads.submit(_attempt, task, run))
+            self._running.add(future := self._threads.submit(_attempt_together, attempts))
             future.add_done_callback(self._ended.put)
 
-    def _collect(self, task: Task) -> None:
-        queue = self._planned[task.step].queue
+    def _start(self, task: Task) -> RunContext:
+        """Report that a task starts, and return what the run lends to it."""
+        if task.damaged:
+            self._events.append(Mending(task.reason))
+        self._events.append(Started(task))
+        if not task.file:
+            return self._run
+        progress = self._planned[task.step]
+        progress.advance = progress.advance or self._run.begin(task.step.name, progress.bytes, "B")
+        return replace(self._run, advance=progress.advance, share=task.size / (progress.bytes or 1))
+
+    def _collect(self, tasks: Sequence[Task]) -> None:
+        queue = self._planned[tasks[0].step].queue
         queue.running -= 1
         self._start_quick(queue)
-        self._settle(task)
+        for task in tasks:
+            self._settle(task)
 
     def _settle(self, task: Task) -> None:
         """Report a task, and admit the tasks that were waiting only for it."""
@@ -316,6 +320,6 @@ class Scheduler:
                 inputs = [self._planned[s].tasks[key] for s in self._inputs[step] if s.partitioned]
                 replan = follower.plan.replan
                 self._admit(replan(inputs) if replan else follower.tasks[key])
-                self._start_quick(follower.queue)
+        self._start_quick_of(self._followers[task.step])
         if not progress.unsettled:
             self._plan_or_finish(task.step)

@@ -50,6 +50,7 @@ def update(
                 run = RunContext(pool, scratch, begin)
                 scheduler = Scheduler(graph, request, run, threads, settled)
                 try:
+                    graph.upgrade(graph)
                     yield from scheduler.events()
                     return
                 except DamagedError as error:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.listing.patterns import may_match
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
 from dataprep_assets.engine.model.findings import Findings
-from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import RunContext
 from dataprep_assets.engine.model.task import Plan, Task
@@ -49,7 +49,7 @@ class _PlanResult:
 
 
 class TrainPlan(FanInStep):
-    kind = Kind(
+    kind = PublishingKind(
         "train_plan",
         version=1,
         description="Tokens, epochs and time for each dataset of a mistral-finetune configuration: "

@@ -11,10 +11,10 @@ from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.storage.arrow_lists import flat_array, list_array
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 from dataprep_assets.tokens.token_file import IGNORED, TRAINED, TokenBatch
 
-_VERSION = {"dataprep_format_version": str(FORMAT_VERSION)}
+_VERSION = {"dataprep_format_version": str(DATA_VERSION)}
 _IDS = pa.list_(pa.int32())
 _SAMPLES = pa.schema(
     {"input_ids": _IDS, "labels": _IDS, "loss_mask": pa.list_(pa.bool_()), "line": pa.int64()}

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.rows import LoadRows, RowBucket, Rows, Workspace, rows_of
 from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.dedup.exact import first_copies, later_copies
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.parts import Part, number_edges
+from dataprep_assets.mixture.parts import Part, Totals, number_edges
+from dataprep_assets.mixture.rules.base import Rule, RuleInputs
 from dataprep_assets.tokens.token_file import TokenFile, text_hashes
 
 USED = "used"
@@ -29,45 +31,45 @@ _TRAINED, _HELD_OUT, _UNUSED = range(3)
 
 
 @dataclass(frozen=True)
-class Taken:
+class UsedDocuments:
     """The documents on one side of a dataset, with the token files that give any, by number."""
 
     extents: Extents
     files: Mapping[int, TokenFile]
     sources: Sequence[SourceFile] = ()
-    twins: Mapping[int, Sequence[TokenFile]] = field(default_factory=dict)
+    variants: Mapping[int, Sequence[TokenFile]] = field(default_factory=dict)
     """For some of the files, token files of the same input with its text cleaned another way."""
 
-    def with_twins(
+    def with_variants(
         self, others: Sequence[tuple[SourceFile, TokenFile]], origin_of: OriginOf
-    ) -> "Taken":
+    ) -> "UsedDocuments":
         by_origin = defaultdict[Hashable, list[tuple[SourceFile, TokenFile]]](list)
         for other in others:
             by_origin[origin_of(other[0])].append(other)
-        twins = {
+        variants = {
             number: [t for f, t in by_origin[origin_of(own)] if f.digest != own.digest]
             for number, own in enumerate(self.sources)
             if number in self.files
         }
-        return replace(self, twins=twins)
+        return replace(self, variants=variants)
 
     @property
-    def most_texts(self) -> int:
-        twins = (twin for some in self.twins.values() for twin in some)
-        return sum(file.documents for file in [*self.files.values(), *twins])
+    def max_texts(self) -> int:
+        variants = (variant for some in self.variants.values() for variant in some)
+        return sum(file.documents for file in [*self.files.values(), *variants])
 
-    def divided(self, most: int) -> Iterator["Taken"]:
-        """Yield the documents in groups of whole files, with up to `most` documents if possible."""
-        groups, held = list[list[int]](), most + 1
+    def divided(self, limit: int) -> Iterator["UsedDocuments"]:
+        """Yield the documents in groups of whole files, of up to `limit` if possible."""
+        groups, held = list[list[int]](), limit + 1
         for number, file in self.files.items():
-            if (held := held + file.documents) > most:
+            if (held := held + file.documents) > limit:
                 groups.append([])
                 held = file.documents
             groups[-1].append(number)
         for some in groups:
             files = {number: self.files[number] for number in some}
-            twins = {number: self.twins.get(number, ()) for number in some}
-            yield Taken(self.extents.with_files(min(some), max(some)), files, (), twins)
+            variants = {number: self.variants.get(number, ()) for number in some}
+            yield UsedDocuments(self.extents.with_files(min(some), max(some)), files, (), variants)
 
     def hashes(self) -> Iterator[Indices]:
         """Yield the hashes of the documents' texts, a file at a time."""
@@ -75,8 +77,8 @@ class Taken:
         def read(number: int) -> Indices:
             table = self.files[number].read_table()
             taken = table[self.extents.copies(number, table["end"].astype(int)) > 0]
-            twins = (twin.read_table() for twin in self.twins.get(number, ()))
-            same = (twin[np.isin(twin["line"], taken["line"])] for twin in twins)
+            variants = (variant.read_table() for variant in self.variants.get(number, ()))
+            same = (variant[np.isin(variant["line"], taken["line"])] for variant in variants)
             return text_hashes(np.concatenate([taken, *same]))
 
         numbers = list(self.files)
@@ -89,15 +91,15 @@ class Taken:
 class Earlier:
     """A dataset that another one comes after."""
 
-    training: Taken
-    validation: Taken | None
+    training: UsedDocuments
+    validation: UsedDocuments | None
 
-    def with_twins(
+    def with_variants(
         self, others: Sequence[tuple[SourceFile, TokenFile]], origin_of: OriginOf
     ) -> "Earlier":
         """Also count the documents at the same lines of the same inputs, whose texts differ."""
-        held_out = self.validation.with_twins(others, origin_of) if self.validation else None
-        return Earlier(self.training.with_twins(others, origin_of), held_out)
+        held_out = self.validation.with_variants(others, origin_of) if self.validation else None
+        return Earlier(self.training.with_variants(others, origin_of), held_out)
 
 
 def require_cleaned_alike(name: str, build: Earlier, files: Sequence[SourceFile]) -> None:
@@ -121,7 +123,7 @@ def require_cleaned_alike(name: str, build: Earlier, files: Sequence[SourceFile]
 class TextSet:
     """The texts of some documents, at 16 bytes each."""
 
-    def __init__(self, documents: Iterable[Taken]) -> None:
+    def __init__(self, documents: Iterable[UsedDocuments]) -> None:
         each = (hashes for some in documents for hashes in some.hashes())
         hashes = np.concatenate([np.empty((0, 2), np.uint64), *each])
         order = np.argsort(hashes[:, 0])
@@ -139,13 +141,36 @@ class TextSet:
         return found
 
 
-def without_used(parts: list[Part], earlier: Sequence[Earlier], space: Workspace) -> list[Part]:
+class AfterRule(Rule):
+    setting = "after"
+    needs = ("hashes",)
+
+    def __init__(self, names: Sequence[str], find: Callable[[RuleInputs], list[Earlier]]) -> None:
+        """Set up the rule. `find` returns what the named datasets and builds have used."""
+        self.labels = {USED: f"Taken or held out by {' or '.join(names)}"}
+        self._names, self._find = names, find
+
+    def named_values(self) -> NamedValues:
+        return {"after": self._names}
+
+    def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
+        parts = _without_used(parts, self._find(inputs), inputs.space)
+        totals, settings = Totals.of(parts), inputs.settings
+        used = totals.size(USED).documents
+        if used and not any(totals.for_training(name).documents for name in settings.sources):
+            raise RefusedError(
+                f"no document is left after {' and '.join(settings.after)}, with {used:,} taken or "
+                "held out already. Leave some with a budget there (keep), or add other sources "
+                "here."
+            )
+        return parts
+
+
+def _without_used(parts: list[Part], earlier: Sequence[Earlier], space: Workspace) -> list[Part]:
     """Leave out the texts that are used, which meet their copies in the exchange.
 
     The column `used` also marks the documents that another reason leaves out.
     """
-    if not earlier:
-        return parts
     sides = [(one.training, _TRAINED) for one in earlier]
     sides += [(one.validation, _HELD_OUT) for one in earlier if one.validation]
     loads: list[LoadRows] = [partial(_own_texts, part) for part in parts]
@@ -154,7 +179,7 @@ def without_used(parts: list[Part], earlier: Sequence[Earlier], space: Workspace
         for taken, mark in sides
         for some in taken.divided(space.task_rows)
     ]
-    texts = parts[-1].stop + sum(taken.most_texts for taken, _ in sides)
+    texts = parts[-1].stop + sum(taken.max_texts for taken, _ in sides)
     with space.exchanged(loads, 3, space.hash_edges(texts)) as by_hash:
         loads = [partial(_matches, bucket) for bucket in by_hash]
         with space.exchanged(loads, 2, number_edges(parts)) as matches:
@@ -167,9 +192,9 @@ def _own_texts(part: Part) -> Iterator[Rows]:
     yield rows_of(*hashes.T, part.numbers + np.uint64(_UNUSED))[~later_copies(hashes)]
 
 
-def _earlier_texts(taken: Taken, mark: int, most: int) -> Iterator[Rows]:
+def _earlier_texts(taken: UsedDocuments, mark: int, limit: int) -> Iterator[Rows]:
     hashes = np.concatenate(list(taken.hashes()))
-    for some in np.array_split(hashes, 1 + len(hashes) // most):
+    for some in np.array_split(hashes, 1 + len(hashes) // limit):
         yield rows_of(*some[~later_copies(some)].T, mark)
 
 

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from dataprep_assets.compute.rows import RowBucket, Rows, Workspace, rows_of
-from dataprep_assets.dedup.exact import DUPLICATE, later_copies
-from dataprep_assets.mixture.parts import Mask, Part, number_edges
+from dataprep_assets.dedup.exact import DUPLICATE, first_copies
+from dataprep_assets.mixture.parts import NO_COPY, Part, number_edges
 
 NUMBER_BITS = 44
 
@@ -47,7 +47,7 @@ class Copies:
     def without_later(self, precedence: Precedence) -> list[Part]:
         """Leave out all usable copies of each text but the first."""
         loads = [partial(_displaced, bucket, precedence) for bucket in self.by_hash]
-        with self.space.exchanged(loads, 1, number_edges(self.parts)) as displaced:
+        with self.space.exchanged(loads, 2, number_edges(self.parts)) as displaced:
             pairs = zip(self.parts, displaced, strict=True)
             return self.space.pool.map([partial(_without, *pair) for pair in pairs])
 
@@ -62,11 +62,11 @@ def copies_in(parts: Sequence[Part], space: Workspace) -> Iterator[Copies]:
 
 
 def _without_own_copies(part: Part) -> Part:
-    usable, hashes = part["codes"] == 0, part["hashes"]
-    later: Mask = np.zeros(len(usable), np.bool_)
+    usable, hashes, numbers = part["codes"] == 0, part["hashes"], part.numbers.astype(np.int64)
+    kept = numbers.copy()
     for own in part.by_source().values():
-        later[own][usable[own]] = later_copies(hashes[own][usable[own]])
-    return part.without(later, DUPLICATE) if later.any() else part
+        kept[own][usable[own]] = numbers[own][usable[own]][first_copies(hashes[own][usable[own]])]
+    return part.without(kept != numbers, DUPLICATE, kept=kept)
 
 
 def _usable_hashes(part: Part) -> Iterator[Rows]:
@@ -76,10 +76,15 @@ def _usable_hashes(part: Part) -> Iterator[Rows]:
 def _displaced(bucket: RowBucket, precedence: Precedence) -> Iterator[Rows]:
     rows = bucket.read()
     rows = rows[np.argsort(precedence.keys(rows[:, 2]))]
-    yield rows[later_copies(rows[:, :2]), 2:]
+    numbers = rows[:, 2]
+    kept = numbers[first_copies(rows[:, :2])]
+    yield rows_of(numbers, kept)[kept != numbers]
 
 
 def _without(part: Part, displaced: RowBucket) -> Part:
-    later = np.zeros(len(displaced.keys), np.bool_)
-    later[displaced.places_of(displaced.read())] = True
-    return part.without(later, DUPLICATE) if later.any() else part
+    rows, winners = displaced.read(), part.numbers.astype(np.int64)
+    winners[displaced.places_of(rows)] = rows[:, 1]
+    # The part's own later copies name its first copy, which may now have given way too.
+    kept = part.detail("kept")
+    kept[kept != NO_COPY] = winners[kept[kept != NO_COPY] - part.first]
+    return part.with_columns(kept=kept).without(winners != part.numbers, DUPLICATE, kept=winners)

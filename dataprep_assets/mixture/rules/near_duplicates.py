@@ -3,9 +3,6 @@
 The clusters are among the usable documents, and those that an earlier dataset has used. A used
 document displaces all of its cluster, since the model has seen that text. The rows of one
 conversation stay or go together, under the number of the first.
-
-near_duplicates.bin has a little-endian int64 for each document, in the order of left_out.bin: the
-number of the copy that was kept in its place, or -1.
 """
 
 from bisect import bisect_right
@@ -18,23 +15,12 @@ import numpy as np
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.rows import RowBucket, Rows, Workspace, rows_of
 from dataprep_assets.dedup.near import NEAR_DUPLICATE, NONE, GroupFile, Members, clusters, roots_in
-from dataprep_assets.mixture.accounts import DocumentRow
+from dataprep_assets.mixture.accounts import Cluster, DocumentRow
 from dataprep_assets.mixture.parts import Mask, Part, number_edges
 from dataprep_assets.mixture.rules.duplicates import NUMBER_BITS, Precedence
-from dataprep_assets.storage.location import Location
 
-SUFFIX = "near_duplicates"
 _LARGEST, _EXAMPLES = 10, 2
 _NUMBER, _NOT_USED = np.uint64((1 << NUMBER_BITS) - 1), np.uint64(1 << 63)
-
-
-@dataclass(frozen=True)
-class Cluster:
-    documents: int
-    """The size, with the exact copies and the document that was kept."""
-    kept: DocumentRow
-    others: list[DocumentRow]
-    """The first few members that were left out, near-duplicates before exact copies."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +39,17 @@ class _FirstMembers:
 
 
 def with_clusters(
-    parts: Sequence[Part], first_names: Sequence[int], groups: Sequence[GroupFile], space: Workspace
+    parts: Sequence[Part], groups: Sequence[GroupFile], space: Workspace
 ) -> list[Part]:
     """Add the column `roots`, which has NONE for a document that is in no cluster."""
-    pairs = zip(parts, first_names, strict=True)
+    pairs = zip(parts, space.pool.map([partial(_first_name, part) for part in parts]), strict=True)
     ranges = [Members(part.first, name, partial(_members, part)) for part, name in pairs]
     with clusters(ranges, parts[-1].stop, groups, space) as buckets:
         return space.pool.map([partial(_with_roots, *p) for p in zip(parts, buckets, strict=True)])
+
+
+def _first_name(part: Part) -> int:
+    return int(names[0]) if len(names := part["names"]) else 0
 
 
 def _used(part: Part) -> Mask:
@@ -85,9 +75,9 @@ def _with_roots(part: Part, bucket: RowBucket) -> Part:
 def without_near_duplicates(
     parts: Sequence[Part], precedence: Precedence, space: Workspace
 ) -> tuple[list[Part], list[LargeCluster]]:
-    """Leave out all usable members of each cluster but the first, and add the column `kept`."""
+    """Leave out all usable members of each cluster but the first."""
     edges = number_edges(parts)
-    with space.exchanged([partial(_claims, p, precedence) for p in parts], 3, edges) as by_root:
+    with space.exchanged([partial(_ranks, p, precedence) for p in parts], 3, edges) as by_root:
         found = space.pool.map([partial(_largest_in, bucket) for bucket in by_root])
         with space.exchanged([partial(_verdicts, one) for one in by_root], 2, edges) as verdicts:
             pairs = zip(parts, verdicts, strict=True)
@@ -96,16 +86,19 @@ def without_near_duplicates(
     return parts, largest[:_LARGEST]
 
 
-def _claims(part: Part, precedence: Precedence) -> Iterator[Rows]:
-    """Yield each member's root, claim and number. The least claim wins: a used document's first."""
+def _ranks(part: Part, precedence: Precedence) -> Iterator[Rows]:
+    """Yield each member's root, rank and number.
+
+    The document with the lowest rank is kept. Documents that an earlier dataset used rank first.
+    """
     roots, numbers = part["roots"], _first_rows(part)
     keys = precedence.keys(numbers)
-    claims = np.select([_used(part), part["codes"] == 0], [keys, keys | _NOT_USED], NONE)
-    # A conversation makes one claim, which is the least of its rows'.
-    order = np.lexsort((claims, numbers))
+    ranks = np.select([_used(part), part["codes"] == 0], [keys, keys | _NOT_USED], NONE)
+    # A conversation has one rank, which is the lowest of its rows'.
+    order = np.lexsort((ranks, numbers))
     order = order[roots[order] != NONE]
     firsts = order[np.diff(numbers[order], prepend=NONE) != 0]
-    yield rows_of(roots[firsts], claims[firsts], numbers[firsts])
+    yield rows_of(roots[firsts], ranks[firsts], numbers[firsts])
 
 
 def _winners(bucket: RowBucket) -> Rows:
@@ -123,8 +116,7 @@ def _without(part: Part, verdicts: RowBucket) -> Part:
     numbers = _first_rows(part)
     kept = verdicts.least(np.full(len(numbers), NONE))[numbers - np.uint64(part.first)]
     displaced = (part["codes"] == 0) & (kept != NONE) & (kept != numbers)
-    column = np.where(displaced, kept, NONE).astype("<i8")
-    return part.without(displaced, NEAR_DUPLICATE).with_columns(kept=column)
+    return part.without(displaced, NEAR_DUPLICATE, kept=kept.astype(np.int64))
 
 
 def _largest_in(bucket: RowBucket) -> list[LargeCluster]:
@@ -154,14 +146,10 @@ def described(parts: Sequence[Part], largest: Sequence[LargeCluster], pool: Pool
 
 
 def _first_members(part: Part, largest: Sequence[LargeCluster]) -> list[_FirstMembers]:
-    roots, is_near, numbers = part["roots"], part["kept"] >= 0, part.numbers
+    roots, numbers = part["roots"], part.numbers
+    is_near = part["codes"] == part.code_of(NEAR_DUPLICATE)
 
     def first(root: int, some: Mask) -> list[int]:
         return list(numbers[(roots == root) & some][: _EXAMPLES + 1].tolist())
 
     return [_FirstMembers(first(one.root, is_near), first(one.root, ~is_near)) for one in largest]
-
-
-def kept_copy_of(file: Location, document: int) -> int:
-    """Read the number of the document that was kept in place of a near-duplicate."""
-    return int.from_bytes(file.read_range(8 * document, 8), "little", signed=True)

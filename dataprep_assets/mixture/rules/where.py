@@ -1,194 +1,90 @@
-"""`where`: evaluates a dataset's SQL conditions on the cached fields of its documents."""
+"""The rule `where`, which keeps the documents for which a dataset's SQL conditions are true."""
 
-import json
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass, replace
+from functools import partial
 
 from dataprep_assets.clean.signals.signal_file import SignalFile
-from dataprep_assets.compute.memory import memory_limited
-from dataprep_assets.corpus.listing.keys import file_name
-from dataprep_assets.errors import DataprepError, RefusedError
-from dataprep_assets.fields.field_file import (
-    FieldFile,
-    Numbers,
-    array_of,
-    fields_found,
-    missing_field,
-    nested,
+from dataprep_assets.clean.signals.step import signal_files
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.fields.field_file import FieldFile
+from dataprep_assets.fields.step import field_files
+from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.parts import Part, Totals
+from dataprep_assets.mixture.rules.base import (
+    FileDocuments,
+    Rule,
+    RuleInputs,
+    Verdicts,
+    judge_files,
 )
-from dataprep_assets.fields.job import FieldSummary, merged
-from dataprep_assets.mixture.accounts import SourceFile
-from dataprep_assets.project.conditions import TOKENS, Condition, Path, connect
+from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL, Clause, Conditions
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.report.wording import counted
 
-WHERE, WHERE_NULL = "where", "where_null"
-REASONS = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
 
-_FALSE, _NULL, _TRUE = range(3)
-"""In this order, the least of several conditions' results is that of their AND."""
-_NUMBERS = ("float", "double", "int", "uint")
-_MAX_GIGABYTES = 1
-_database = cache(connect)
+class WhereRule(Rule):
+    setting = "where"
+
+    def __init__(self, dataset: str, settings: DatasetSettings) -> None:
+        self.labels = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
+        self._clauses = [
+            Clause(f"datasets.{dataset}.{name}", condition, sources)
+            for name, condition, sources in settings.conditions()
+        ]
+
+    def cause_of(self, reason: str) -> str:
+        return "where" if reason == WHERE else "where, which is null if a record lacks the field"
+
+    def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
+        fields, signals = field_files(inputs.task.inputs), signal_files(inputs.task.inputs)
+        stored = [
+            (file, fields.get((file.corpus, file.key)), signals.get((file.corpus, file.key)))
+            for file in inputs.files
+        ]
+        conditions = inputs.space.pool.submit(partial(Conditions, self._clauses, stored)).result()
+        judges = {number: _Judge(conditions, *own[1:]) for number, own in enumerate(stored)}
+        parts, _ = judge_files(parts, inputs, judges)
+        _require_documents(inputs.settings, totals := Totals.of(parts))
+        for corpus, name in conditions.hidden_fields:
+            hidden = f'in where, {name} is a signal of {corpus}, and not its records\' "{name}"'
+            inputs.report.warnings.append(hidden)
+        for name in inputs.settings.sources:
+            read = sum((file.counts.size for file in inputs.files if file.source == name), Size())
+            if nulls := totals.size(WHERE_NULL, name).documents:
+                inputs.report.warnings.append(
+                    f"where is null for {nulls:,} of {counted(read.documents, 'document')} of "
+                    f"{name}, as it is for a missing field. They are left out"
+                )
+        return parts
 
 
 @dataclass(frozen=True)
-class Rule:
-    setting: str
-    """Where the condition is in the project file."""
-    condition: Condition
-    sources: Sequence[str]
+class _Judge:
+    conditions: Conditions
+    fields: FieldFile | None
+    signals: SignalFile | None
 
-
-class Where:
-    """The conditions of a dataset, checked against the fields that its files have."""
-
-    def __init__(
-        self,
-        rules: Sequence[Rule],
-        files: Sequence[tuple[SourceFile, FieldFile | None, SignalFile | None]],
-    ) -> None:
-        self._rules = rules
-        by_corpus = defaultdict[tuple[str, str], list[FieldSummary]](list)
-        for file, fields, _ in files:
-            by_corpus[file.source, file.corpus] += [fields.summary] if fields else []
-        self._summaries = {corpus: merged(some) for (_, corpus), some in by_corpus.items()}
-        self.hidden_fields: list[tuple[str, str]] = []
-        for rule in rules:
-            cleaned = [(f.corpus, own) for f, _, own in files if own and f.source in rule.sources]
-            signals = {name for _, own in cleaned for name in own.settings.signals}
-            hidden = {(corpus, name) for corpus, own in cleaned for name in own.hidden_fields}
-            self.hidden_fields += sorted(one for one in hidden if one[1] in rule.condition.fields)
-            covered = [self._summaries[c] for source, c in by_corpus if source in rule.sources]
-            names = [name for name in rule.condition.fields if name not in signals]
-            if problem := missing_field(merged(covered), names):
-                quoted = any(f'"{name}"' in rule.condition.sql for name in rule.condition.fields)
-                hint = " In SQL, a text goes in single quotes." if quoted else ""
-                hint += f" The signals are: {', '.join(sorted(signals))}." if signals else ""
-                raise RefusedError(f"{rule.setting}: {problem}{hint}")
-            for file, fields, _ in files:
-                if fields and file.source in rule.sources:
-                    numbers = _numbers(rule.condition, self._summaries[file.corpus], signals)
-                    _require_numbers(rule, file, fields.summary, numbers)
-
-    def verdicts(
-        self,
-        file: SourceFile,
-        fields: FieldFile | None,
-        signals: SignalFile | None,
-        table: NDArray[Any],
-        sizes: NDArray[Any],
-    ) -> dict[str, NDArray[np.bool_]]:
-        """Return, for each of the two reasons, which of a file's documents it applies to."""
-        lines, known = table["line"], signals.settings.signals if signals else []
-        results, summary = np.full(len(lines), _TRUE, np.int8), self._summaries[file.corpus]
-        for rule in (rule for rule in self._rules if file.source in rule.sources):
-            own = np.full(len(lines), _NULL, np.int8)
-            names = [name for name in rule.condition.fields if name in known]
-            measured = signals.columns(table, names) if signals else {}
-            paths = [path for path in rule.condition.paths if ".".join(path) not in known]
-            with _explained(rule, file, summary):
-                numbers = _numbers(rule.condition, summary, {*known})
-                for places, columns in _runs(paths, numbers, fields, summary, lines):
-                    columns |= {n: one.take(array_of(places)) for n, one in measured.items()}
-                    columns[TOKENS] = array_of(sizes[places])
-                    own[places] = self._evaluate(rule.condition, columns)
-            results = np.minimum(results, own)
-        return {WHERE: results == _FALSE, WHERE_NULL: results == _NULL}
-
-    def _evaluate(self, condition: Condition, columns: Mapping[str, Any]) -> Numbers:
-        import pyarrow as pa
-
-        table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
-        with _database().cursor() as cursor:
-            cursor.register("documents", table)
-            # DuckDB's own limit does not count the values that a condition makes. Arrow reserves
-            # a gigabyte of addresses at a time, so it must not be called within this limit.
-            with memory_limited(_MAX_GIGABYTES << 30):
-                # In a WHERE clause, DuckDB refuses what does not give one value for each row.
-                query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
-                if str(kind := cursor.sql(query).types[0]) != "BOOLEAN":
-                    raise ValueError(f"it gives {kind}, not true or false")
-                cases = f"WHEN true THEN {_TRUE} WHEN false THEN {_FALSE} ELSE {_NULL}"
-                query = f"SELECT (CASE {sql} {cases} END)::BIGINT AS code FROM documents"
-                return np.asarray(cursor.sql(query).fetchnumpy()["code"])
-
-
-def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> Set[str]:
-    """Return the fields to read as numbers, with those that are ranked against such a field."""
-    types = {name: str(kind) for name, kind in corpus.types.items()} if condition.ranked else {}
-    known = {name for name, kind in types.items() if kind.startswith((*_NUMBERS, "string"))}
-    known = (known - corpus.no_numbers.keys()) | condition.numbers
-    return condition.numbers.union(*(one for one in condition.ranked if one & known)) - signals
-
-
-def _require_numbers(rule: Rule, file: SourceFile, summary: FieldSummary, names: Set[str]) -> None:
-    """Raise if a field that the condition takes for a number has a value that is none."""
-    for name in sorted(names & summary.no_numbers.keys()):
-        line, text = summary.no_numbers[name]
-        quoted = json.dumps(text, ensure_ascii=False)
-        column = name if re.fullmatch(r"[\w.]+", name) else f'"{name}"'
-        cure = f"TRY_CAST({column} AS DOUBLE) in its place, which leaves such records out"
-        if re.fullmatch(r"\s*[+-]?\d+,\d+\s*", text):
-            cure = f"replace({column}, ',', '.')::DOUBLE in its place, if that is a decimal comma"
-        if re.fullmatch(r"\s*[+-]?\d{1,3}(,\d{3})+(\.\d+)?\s*", text):
-            cure = f"replace({column}, ',', '')::DOUBLE in its place, if a comma marks thousands"
-        if text.endswith("%"):
-            cure = f"rtrim({column}, '%')::DOUBLE in its place"
-        raise RefusedError(
-            f"{file.corpus}/{file_name(file.key)}:{line}: {name} is {quoted}, and {rule.setting} "
-            f"needs a number. Mend the value, or write {cure}."
+    def checked(self) -> "_Judge":
+        fields, signals = self.fields, self.signals
+        return replace(
+            self, fields=fields and fields.checked(), signals=signals and signals.checked()
         )
 
-
-def _runs(
-    paths: Sequence[Path],
-    numbers: Set[str],
-    fields: FieldFile | None,
-    corpus: FieldSummary,
-    lines: NDArray[Any],
-) -> Iterator[tuple[Numbers, dict[str, Any]]]:
-    """Yield runs of documents, as their places and the columns at these paths."""
-    if not fields or not paths:
-        yield np.arange(len(lines)), {}
-        return
-    from dataprep_assets.fields.values import as_numbers
-
-    own, whole = fields.summary.types, corpus.types
-    # A number keeps the precision that its own file has.
-    is_own = {n: all(str(of[n]).startswith(_NUMBERS) for of in (own, whole)) for n in own}
-    types = {name: (own if is_own[name] else whole)[name] for name in map(".".join, paths)}
-    for places, table in fields.runs(lines, types):
-        columns = {name: table.column(name) for name in types}
-        # JSON often holds numbers as text.
-        columns |= {
-            n: as_numbers(columns[n]) for n in numbers & {*types} if str(types[n]) == "string"
-        }
-        yield places, nested({path: columns[".".join(path)] for path in paths})
+    def __call__(self, documents: FileDocuments) -> Verdicts:
+        stored = documents.file, self.fields, self.signals
+        return Verdicts(self.conditions.verdicts(*stored, documents.lines, documents.sizes))
 
 
-@contextmanager
-def _explained(rule: Rule, file: SourceFile, summary: FieldSummary) -> Iterator[None]:
-    import duckdb
-
-    try:
-        yield
-    except (duckdb.OutOfMemoryException, MemoryError):
-        raise DataprepError(
-            f"{rule.setting} needs over {_MAX_GIGABYTES} GB of memory on {file.corpus}/{file.key}. "
-            "Write it without making long lists or texts."
-        ) from None
-    except (duckdb.Error, ValueError) as error:
-        problem = str(error).splitlines()[0].rstrip(".")
-        found = f" {fields_found(summary)}" if summary.found else ""
-        if problem.startswith("Binder Error") and "VARCHAR" in problem:
-            found += " To read a text as a number, write TRY_CAST(name AS DOUBLE)."
+def _require_documents(settings: DatasetSettings, totals: Totals) -> None:
+    usable, false, null = (totals.size(reason).documents for reason in (None, WHERE, WHERE_NULL))
+    if false + null and not usable:
         raise RefusedError(
-            f"{rule.setting} cannot be evaluated on {file.corpus}/{file.key}: {problem}.{found}"
-        ) from None
+            f"no document is left, since where is false for {false:,} and null for {null:,}."
+        )
+    for name in settings.sources:
+        known = totals.size(None, name) + totals.size(WHERE, name)
+        if totals.size(WHERE_NULL, name).documents and not known.documents:
+            raise RefusedError(
+                f"where is null for every document of {name}, as it is if they lack a field. Put "
+                "where under the sources that have the field, or give it a default with coalesce."
+            )

@@ -24,17 +24,13 @@ from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 INFO = "dataset.json"
 FILES = "files.json"
 EXTENTS = "extents.bin"
-LEFT_OUT = "left_out.bin"
-FILTERED_FILE = "filtered.bin"
-KEPT_COPIES = "near_duplicates.bin"
+VERDICTS = "verdicts.parquet"
 CARD = "report.html"
 PIN = "pinned"
 DESCRIPTION = (EXTENTS, FILES, CARD)
 VALIDATION_FOLDER = "validation"
 BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl|parquet)|" + "|".join(
-    map(
-        re.escape, [MANIFEST, INFO, FILES, EXTENTS, LEFT_OUT, FILTERED_FILE, KEPT_COPIES, CARD, PIN]
-    )
+    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD, PIN])
 )
 CHECKSUM_MODULUS = 1 << 53
 """Checksums stay below this, so that every JSON reader parses them exactly."""
@@ -101,7 +97,7 @@ class DatasetInfo:
 
     @property
     def has_megatron_rows(self) -> bool:
-        """Return whether the first release wrote this build for Megatron, as cut rows."""
+        """Return whether the build's Megatron files hold cut rows, and not documents."""
         return self.format == "megatron" and self.holds_sequences
 
     @property
@@ -170,7 +166,7 @@ class Build:
         return read_manifest(self.folder)
 
     def has_spans(self) -> bool:
-        """Return whether any shard has its spans. The first release wrote none."""
+        """Return whether any shard has its spans."""
         return any(name.endswith(f".{spans.SUFFIX}") for name in self.folder.names())
 
     def source_files(self) -> list[SourceFile]:
@@ -192,11 +188,17 @@ class Build:
             extents.location.copy_to(self.folder / EXTENTS)
             numbers = used_numbers(files)
         moved = numbers if numbers != used_numbers(files) else msgspec.UNSET
-        stored.publish(self.folder / FILES, SourceFiles(files, moved))
+        stored.publish(self.folder / FILES, SourceFiles(files, moved), self._format_version())
+
+    def _format_version(self) -> int:
+        """Return the version that the build has had from the start, which its trainers can read."""
+        with suppress(DataprepError, FileNotFoundError):
+            return stored.load(self.folder / INFO, stored.Versioned).format_version
+        return stored.FORMAT_VERSION
 
     def finish(self, info: DatasetInfo, shards: list[Shard]) -> None:
         """Write dataset.json, and last the manifest, which marks the build as finished."""
-        stored.publish(self.folder / INFO, info, indent=2)
+        stored.publish(self.folder / INFO, info, self._format_version(), indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 
     def defect(self, also: Iterable[str] = DESCRIPTION, with_spans: bool = False) -> str | None:

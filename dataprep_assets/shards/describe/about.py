@@ -50,7 +50,7 @@ def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer:
         tokenizer=tokenizer if on_hub else tokenizer.rstrip("/").rpartition("/")[2],
         settings=card_settings(mix, mixture),
         lengths=mixed.lengths,
-        rewriting=mixed.rewriting,
+        rewriting=mixed.selection.report.rewriting,
         labels=mix.drop_labels | SPLIT_REASONS,
         notes=[f"{note[0].upper()}{note[1:]}." for note in notes],
     )

@@ -10,9 +10,8 @@ import msgspec
 
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.model.kind import DropSpec
-from dataprep_assets.mixture.accounts import Size
-from dataprep_assets.mixture.filtered import Funnels
-from dataprep_assets.mixture.rules.near_duplicates import Cluster
+from dataprep_assets.mixture.accounts import Cluster, Size
+from dataprep_assets.mixture.funnel import Funnels
 from dataprep_assets.report.card import About, render_card
 from dataprep_assets.report.metadata import Table
 from dataprep_assets.shards.builds.build import CARD, DatasetInfo

@@ -7,10 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dataprep_assets.mixture.accounts import DocumentRow, Size
-from dataprep_assets.mixture.filtered import Funnels
-from dataprep_assets.mixture.funnel import BINS_ABOVE, BINS_BELOW, Example, Stage
-from dataprep_assets.mixture.rules.near_duplicates import Cluster
+from dataprep_assets.mixture.accounts import Cluster, DocumentRow, Size
+from dataprep_assets.mixture.funnel import BINS_ABOVE, BINS_BELOW, Example, Funnels, Stage
 from dataprep_assets.mixture.summary import funnel_of
 from dataprep_assets.shards.inspect.trace import Tracer
 from dataprep_assets.tokens.engines import libraries as engines

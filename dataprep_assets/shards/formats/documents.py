@@ -12,7 +12,8 @@ import xxhash
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents.document import Document, documents_of, reading_of
+from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.formats.reader import read_blocks
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.engine.cache.keys import NamedValues

@@ -50,7 +50,7 @@ class MegatronFormat(WholeDocuments):
 
 
 class MegatronRows(StoredSequences):
-    """The first release's Megatron files, which hold cut rows as if they were documents."""
+    """Reads Megatron files that hold cut rows as if they were documents. No build writes them."""
 
     suffix = "bin"
 

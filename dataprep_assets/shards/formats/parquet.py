@@ -33,7 +33,7 @@ from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords
 from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.arrow_lists import list_array
 from dataprep_assets.storage.location import Location
-from dataprep_assets.storage.stored import FORMAT_VERSION
+from dataprep_assets.storage.stored import DATA_VERSION
 from dataprep_assets.tokens.estimate.statistics import Estimate
 from dataprep_assets.tokens.token_file import IGNORED, TRAINED
 from dataprep_assets.tokens.tokenizer.spec import Vocabulary
@@ -152,7 +152,7 @@ class ParquetFormat(StoredSequences, ShardFormat):
     def content(self, recipe: Recipe) -> _RowContent:
         files = enumerate(recipe.mixture.files)
         names = {n: (one.corpus, file_name(one.key)) for n, one in files if one.selected.documents}
-        metadata = {"dataprep_format_version": str(FORMAT_VERSION)}
+        metadata = {"dataprep_format_version": str(DATA_VERSION)}
         metadata["dataprep_templates"] = json.dumps(recipe.templates, sort_keys=True)
         size = ID.itemsize * recipe.length
         return _RowContent(size, _sum_of_ids, names=names, metadata=metadata)

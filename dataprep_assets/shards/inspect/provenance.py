@@ -13,7 +13,7 @@ from typing import Self
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SourceFile
-from dataprep_assets.mixture.rules.after import Taken
+from dataprep_assets.mixture.rules.after import UsedDocuments
 from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, Build, DatasetInfo, used_numbers
 from dataprep_assets.shards.formats import open_stream
@@ -107,10 +107,10 @@ class CachedTokenFiles:
         return self._opened[number]
 
 
-def taken_by(layout: Layout, build: Build) -> Taken:
+def taken_by(layout: Layout, build: Build) -> UsedDocuments:
     files, extents = build.files_and_extents()
     cached = CachedTokenFiles.of(layout, build.info(), files)
-    return Taken(
+    return UsedDocuments(
         extents, {number: cached.unchecked(number) for number in used_numbers(files)}, files
     )
 

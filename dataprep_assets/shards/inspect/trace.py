@@ -4,22 +4,17 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate
 
 import numpy as np
 
-from dataprep_assets.clean.thresholds import FILTERED
-from dataprep_assets.dedup.exact import DUPLICATE
-from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.mixture.accounts import SPLIT_REASONS, DocumentRow, SourceFile
+from dataprep_assets.mixture.accounts import DocumentRow, SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
-from dataprep_assets.mixture.filtered import verdict_of
-from dataprep_assets.mixture.left_out import reason_of
 from dataprep_assets.mixture.order import permute
-from dataprep_assets.mixture.rules.near_duplicates import kept_copy_of
+from dataprep_assets.mixture.verdicts import Verdict, read_verdict
 from dataprep_assets.report.wording import amount
-from dataprep_assets.shards.builds.build import FILTERED_FILE, KEPT_COPIES, LEFT_OUT, DatasetInfo
+from dataprep_assets.shards.builds.build import VERDICTS, DatasetInfo
 from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.formats import format_of
 from dataprep_assets.shards.formats.sequences import StoredSequences
@@ -160,18 +155,12 @@ class Tracer:
         """Say why a document is in no sequence."""
         left_out = self.info.mixture[self.files[document.file].source].left_out
         possible = [reason for reason, size in left_out.items() if size.documents]
-        if possible and not (self.folder / LEFT_OUT).stat():
-            # The builds of the first release have only the counts.
+        if possible and not (self.folder / VERDICTS).stat():
             tail = ["in the dropped tail"] if self.info.dropped_tokens else []
             return f"It is one of: {', '.join([*possible, *tail])}."
-        if possible and (found := self._reason(document)):
-            details = {
-                FILTERED: self._verdict,
-                DUPLICATE: self._kept_copy,
-                NEAR_DUPLICATE: self._kept_near_copy,
-            }
-            name, label = found
-            return f"{label} ({name}).{details[name](document) if name in details else ''}"
+        if possible and (verdict := self._verdict(document)):
+            details = _threshold_text(verdict) + self._kept_copy_text(verdict)
+            return f"{verdict.label} ({verdict.reason}).{details}"
         return "It is in the dropped tail, after the last whole sequence."
 
     @property
@@ -179,46 +168,21 @@ class Tracer:
         """Return the number of each file's first document, and then the number of documents."""
         return [0, *accumulate(file.counts.documents for file in self.files)]
 
-    def _number(self, document: DocumentRow) -> int:
-        return self._firsts[document.file] + document.row
+    def _verdict(self, document: DocumentRow) -> Verdict | None:
+        return read_verdict(self.folder / VERDICTS, self._firsts[document.file] + document.row)
 
-    def _reason(self, document: DocumentRow) -> tuple[str, str] | None:
-        return reason_of(self.folder / LEFT_OUT, self._number(document))
-
-    def _verdict(self, document: DocumentRow) -> str:
-        rule, value = verdict_of(
-            self.folder / FILTERED_FILE, self._number(document), self._firsts[-1]
-        )
-        # Rounding must not make a value look equal to its threshold.
-        shown = repr(value) if amount(value) == amount(rule.limit) and value % 1 else amount(value)
-        return f" {rule}" + (f", and its {rule.signal} is {shown}." if rule.setting else ".")
-
-    def _kept_near_copy(self, duplicate: DocumentRow) -> str:
-        number, firsts = (
-            kept_copy_of(self.folder / KEPT_COPIES, self._number(duplicate)),
-            self._firsts,
-        )
-        file = bisect_right(firsts, number) - 1
-        return self._kept(DocumentRow(file, number - firsts[file]))
-
-    def _kept(self, copy: DocumentRow) -> str:
-        reason = self._reason(copy)
-        later = f", which was left out in turn: {reason[1].lower()}" if reason else ""
-        further = self._kept_near_copy(copy) if reason and reason[0] == NEAR_DUPLICATE else ""
-        return f" The copy that was kept is {self.name_of(copy)}{later}.{further}"
-
-    def _kept_copy(self, duplicate: DocumentRow) -> str:
-        """Say which document with the same text dedup kept, and what became of that."""
-        rows = self.tokens(duplicate.file).rows(duplicate.row, duplicate.row + 1)
-
-        def copies(number: int) -> list[DocumentRow]:
-            same = self.tokens(number).read_table()["text_hash"] == rows.table["text_hash"][0]
-            return [DocumentRow(number, row) for row in np.flatnonzero(same).tolist()]
-
-        for copy in chain.from_iterable(map(copies, range(len(self.files)))):
-            if not (reason := self._reason(copy)) or reason[0] in (*SPLIT_REASONS, NEAR_DUPLICATE):
-                return self._kept(copy)
-        return ""
+    def _kept_copy_text(self, verdict: Verdict) -> str:
+        """Say which copy was kept in a document's place, if any, and what became of that."""
+        if verdict.kept_document is None:
+            return ""
+        firsts = self._firsts
+        file = bisect_right(firsts, verdict.kept_document) - 1
+        copy = DocumentRow(file, verdict.kept_document - firsts[file])
+        kept = f" The copy that was kept is {self.name_of(copy)}"
+        if not (its_own := self._verdict(copy)):
+            return f"{kept}."
+        further = self._kept_copy_text(its_own)
+        return f"{kept}, which was left out in turn: {its_own.label.lower()}.{further}"
 
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """Yield a document's spans from every sequence that holds a part of any of its copies."""
@@ -241,3 +205,13 @@ class Tracer:
                 for s in self.spans(place)
                 if (s.corpus, s.file, s.line, s.document_tokens) == wanted
             )
+
+
+def _threshold_text(verdict: Verdict) -> str:
+    if not (rule := verdict.threshold):
+        return ""
+    if (value := verdict.value) is None:
+        return f" {rule}."
+    # Rounding must not make a value look equal to its threshold.
+    shown = repr(value) if amount(value) == amount(rule.limit) and value % 1 else amount(value)
+    return f" {rule}, and its {rule.signal} is {shown}."

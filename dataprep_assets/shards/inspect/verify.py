@@ -6,17 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
+
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.model.damage import known_damage, note_damage
 from dataprep_assets.engine.model.kind import KINDS
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import Begin, no_display
-from dataprep_assets.engine.released_results import require_lines
 from dataprep_assets.errors import DamagedError, DataprepError, StorageError, explain
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.left_out import documents_in
+from dataprep_assets.mixture.verdicts import count_verdicts
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.shards.builds import spans
 from dataprep_assets.shards.builds.build import (
@@ -26,7 +27,7 @@ from dataprep_assets.shards.builds.build import (
     EXTENTS,
     FILES,
     INFO,
-    LEFT_OUT,
+    VERDICTS,
     Build,
     DatasetInfo,
     open_build,
@@ -97,8 +98,8 @@ def verify_description(build: Build) -> list[Fault]:
     check(FILES, lambda: sum((f.selected for f in build.source_files()), Size()) == info.selected)
     check(EXTENTS, lambda: Extents.open(folder / EXTENTS).digest())
     check(CARD, lambda: (folder / CARD).read().rstrip().endswith(b"</html>"))
-    if (folder / LEFT_OUT).stat():
-        check(LEFT_OUT, lambda: documents_in(folder / LEFT_OUT) == info.accounts.documents)
+    if (folder / VERDICTS).stat():
+        check(VERDICTS, lambda: count_verdicts(folder / VERDICTS) == info.accounts.documents)
     for drops in (kind.drops for kind in KINDS.values() if kind.drops and kind.drops.listed_in):
         if sizes := [one[why] for one in left_out for why in drops.reasons if why in one]:
             file, count = folder / str(drops.listed_in), sum(sizes, Size()).documents
@@ -111,8 +112,11 @@ def _has_shards(info: DatasetInfo) -> bool:
 
 
 def _has_lines(file: Location, count: int) -> bool:
-    require_lines(file, count)
-    return True
+    """Return whether a file is this many whole lines of JSON."""
+    with file.open() as lines:
+        return count == sum(
+            bool(msgspec.json.decode(line)) and line.endswith(b"\n") for line in lines
+        )
 
 
 def _check_shard(
@@ -176,7 +180,7 @@ def known_defect(
 def has_sound_shards(layout: Layout, build: Build) -> bool:
     """Return whether a build needs at most a new description."""
     lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
-    damaged = known_damage(layout, build.folder).keys() - {*DESCRIPTION, LEFT_OUT, *lists}
+    damaged = known_damage(layout, build.folder).keys() - {*DESCRIPTION, VERDICTS, *lists}
     if build.defect(also=()):
         return False
     if build.info().holds_sequences:

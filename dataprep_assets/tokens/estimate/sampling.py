@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.documents.document import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading, read_blocks

@@ -33,7 +33,6 @@ class TokenEstimate(RecordStep):
         super().__init__(tokens.entry, [tokens.raw], tokens.layout)
         # A run that tokenizes a file need not sample it.
         self.tokens, self.after = tokens, [tokens]
-        self.text_fields = tokens.rule.fields
 
     def prepare(self) -> None:
         self.tokens.prepare()

@@ -5,8 +5,6 @@ project's ids. A tokenizer's own files are read again when their size or times c
 """
 
 import json
-import os
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -14,11 +12,11 @@ from dataclasses import asdict, dataclass, replace
 import xxhash
 
 from dataprep_assets.errors import SettingsError, explain
-from dataprep_assets.migrate import tokenizers as released
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.tokenizer.conversion import Conversion
 from dataprep_assets.tokens.tokenizer.describe import (
     ParsedTokenizer,
     as_transformers_has_it,
@@ -27,35 +25,26 @@ from dataprep_assets.tokens.tokenizer.describe import (
 from dataprep_assets.tokens.tokenizer.sources import hub_files, own_files
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
-_RETRY_SECONDS = 24 * 3600
 _LIKELY_ENDS = ("[SEP]", "</s>", "<|endoftext|>", "<|end_of_text|>", "<eos>", "[EOS]", "<|im_end|>")
 
 
 @dataclass(frozen=True)
-class _Memo(Vocabulary):
-    """What a setting resolved to. The first release stored only the vocabulary's fields."""
+class Memo(Vocabulary):
+    """What a setting resolved to."""
 
     control_tokens: str = ""
     notes: tuple[str, ...] = ()
     commit: str | None = None
     """The revision on the hub that the tokenizer came from, if that is known."""
-    retry_at: float | None = None
-    """When to try again to check a first release's tokenizer, if the hub was out of reach."""
 
     @property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.kind, self.fingerprint, self.size, self.bos, self.eos, self.pad)
 
-    @property
-    def needs_check(self) -> bool:
-        if self.retry_at is not None:
-            return time.time() >= self.retry_at and not _offline()
-        return not self.control_tokens
-
 
 @dataclass(frozen=True)
-class _Resolved:
-    memo: _Memo
+class Resolved:
+    memo: Memo
     data: bytes
 
 
@@ -63,105 +52,69 @@ def resolve(
     settings: TokenizerSettings, base: str, folder: Location, for_chat: bool = False
 ) -> Tokenizer:
     files = own_files(settings.name, base)
+    memo_file, memo = memo_file_of(settings, files, folder, for_chat), None
+    with suppress(FileNotFoundError):
+        memo = stored.load(memo_file, Memo)
+    if memo and (known := tokenizer_of(memo, settings, folder)).file.stat():
+        return known
+    commit = None
+    if not files:
+        revision = (memo and memo.commit) or settings.revision
+        files = hub_files(settings.model_copy(update={"revision": revision}))
+        commit = files[0].parent.name
+    resolved = resolve_files(read_files(files), settings, commit=commit, for_chat=for_chat)
+    return store(resolved, settings, memo_file)
+
+
+def memo_file_of(
+    settings: TokenizerSettings, files: list[Location] | None, folder: Location, for_chat: bool
+) -> Location:
     source = [(file.url, _stat_values(file)) for file in files] if files else None
     chosen = settings.model_dump(include={"name", "revision", "eos_token", "pad_token"})
     chosen |= {"for_chat": True} if for_chat and not (files and len(files) == 1) else {}
-    memo_file = folder / f"{fingerprint(chosen, source)}.json"
-    memo = None
-    with suppress(FileNotFoundError):
-        memo = stored.load(memo_file, _Memo)
-    if memo and (known := _tokenizer(memo, settings, folder)).file.stat():
-        if not memo.needs_check:
-            return known
-        resolved = _check_released(known, settings, files)
-        if resolved.memo.vocabulary == known.vocabulary:
-            with suppress(OSError):  # A sound project stays readable without the right to write.
-                stored.save(memo_file, resolved.memo)
-            return _tokenizer(resolved.memo, settings, folder)
-    elif files:
-        resolved = _resolve_files(_read(files), settings, for_chat=for_chat)
-    else:
-        revision = (memo and memo.commit) or settings.revision
-        files = hub_files(settings.model_copy(update={"revision": revision}))
-        resolved = _resolve_files(
-            _read(files), settings, commit=files[0].parent.name, for_chat=for_chat
-        )
-    tokenizer = _tokenizer(resolved.memo, settings, folder)
+    return folder / f"{fingerprint(chosen, source)}.json"
+
+
+def store(resolved: Resolved, settings: TokenizerSettings, memo_file: Location) -> Tokenizer:
+    tokenizer = tokenizer_of(resolved.memo, settings, memo_file.parent)
     tokenizer.file.write(resolved.data)
     stored.save(memo_file, resolved.memo)
     return tokenizer
 
 
-def _check_released(
-    known: Tokenizer, settings: TokenizerSettings, files: list[Location] | None
-) -> _Resolved:
-    """Resolve a first release's tokenizer again, from the files that it came from."""
-    parsed = released.parse_stored(known)
-    earlier = released.as_conversion(parsed, known.vocabulary, settings)
-    if files:
-        return _resolve_files(_read(files), settings, earlier)
-    kept = _memo(known.vocabulary, parsed)
-    if not earlier:
-        return _Resolved(kept, parsed.data)
-    try:
-        for revisions in released.revisions(settings):
-            corrected = None
-            for contents in map(_read, revisions):
-                with suppress(SettingsError):
-                    again = _resolve_files(contents, settings, earlier)
-                    if again.memo.vocabulary == known.vocabulary:
-                        return again
-                    if released.came_from(contents, earlier, settings):
-                        corrected = again
-            if corrected:
-                return corrected
-        reason, retry_at = "the hub now has another revision", None
-    except (SettingsError, OSError):
-        reason = "the hub is out of reach"
-        retry_at = 0.0 if _offline() else time.time() + _RETRY_SECONDS
-    note = (
-        f"an earlier dataprep, which could miss a BOS or an added token, resolved {settings.name}. "
-        f"It is kept unchecked, because {reason}. Set tokenizer.revision to resolve it anew"
-    )
-    return _Resolved(replace(kept, notes=(note, *kept.notes), retry_at=retry_at), parsed.data)
-
-
-def _offline() -> bool:
-    return os.getenv("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE")
-
-
-def _read(files: list[Location]) -> dict[str, bytes]:
+def read_files(files: list[Location]) -> dict[str, bytes]:
     return {file.name: file.read() for file in files}
 
 
-def _resolve_files(
+def resolve_files(
     contents: Mapping[str, bytes],
     settings: TokenizerSettings,
-    earlier: released.StoredConversion | None = None,
+    converted: Conversion | None = None,
     commit: str | None = None,
     for_chat: bool = False,
-) -> _Resolved:
+) -> Resolved:
+    """Resolve a tokenizer from its files. `converted` spares asking transformers."""
     try:
-        found = describe(contents, settings.eos_token, earlier and earlier.confirmed_by(contents))
+        found = describe(contents, settings.eos_token, converted)
         found = as_transformers_has_it(found, contents) if for_chat else found
     except Exception as error:  # The tokenizer libraries raise bare exceptions.
         reason = str(error) if type(error) is ValueError else explain(error)
         if "trust_remote_code" in reason:
             reason = "it needs its own code, which we never run"
         raise SettingsError(f"tokenizer: cannot use {settings.name}: {reason[:300]}.") from None
-    memo = _memo(_vocabulary(found, settings), found)
+    memo = memo_of(_vocabulary(found, settings), found)
     # The setting settles what the files say of the pad.
     notes = (note for note in memo.notes if not (settings.pad_token and "pad_token" in note))
-    return _Resolved(replace(memo, notes=tuple(notes), commit=commit), found.data)
+    return Resolved(replace(memo, notes=tuple(notes), commit=commit), found.data)
 
 
-def _memo(vocabulary: Vocabulary, found: ParsedTokenizer) -> _Memo:
+def memo_of(vocabulary: Vocabulary, found: ParsedTokenizer) -> Memo:
     ids = {"BOS": vocabulary.bos, "end-of-text": vocabulary.eos, "pad": vocabulary.pad}
     shown = ", ".join(
         f"no {role}" if token is None else f"{role} {_quoted(found.spelling_of(token))} ({token})"
         for role, token in ids.items()
     )
-    return _Memo(**asdict(vocabulary), control_tokens=shown, notes=found.notes)
+    return Memo(**asdict(vocabulary), control_tokens=shown, notes=found.notes)
 
 
 def _quoted(spelling: str) -> str:
@@ -174,7 +127,7 @@ def _stat_values(file: Location) -> dict[str, object]:
     return {name: getattr(stat, name, None) for name in names}
 
 
-def _tokenizer(memo: _Memo, settings: TokenizerSettings, folder: Location) -> Tokenizer:
+def tokenizer_of(memo: Memo, settings: TokenizerSettings, folder: Location) -> Tokenizer:
     file = folder / f"{memo.fingerprint}.{memo.kind}"
     fast = settings.engine == "auto"
     return Tokenizer(memo.vocabulary, file, fast, memo.control_tokens, memo.notes, memo.commit)

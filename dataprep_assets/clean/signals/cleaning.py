@@ -7,10 +7,13 @@ from dataprep_assets.clean.extra import require_extra
 from dataprep_assets.clean.named_files import NamedFile, list_named
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
-from dataprep_assets.clean.signals.measure import KeptOnly, Measurer
+from dataprep_assets.clean.signals.measure import Measurer
+from dataprep_assets.clean.signals.selectors import ByMeasuring
+from dataprep_assets.clean.thresholds import named_thresholds
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.listing.web_listings import WebListings
 from dataprep_assets.corpus.step import Raw
+from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.task import Plan
 from dataprep_assets.engine.plan.file_hashes import hash_now, plan_hashes
 from dataprep_assets.project.cleaning import CleanSettings
@@ -38,7 +41,12 @@ class Cleaning:
     @property
     def kept_only(self) -> TextRule:
         """Return the rule that gives the cleaned texts of the documents that pass all rules."""
-        return replace(self.original, transform=KeptOnly(self.measurer))
+        return replace(self.rewritten, selector=ByMeasuring(self.measurer))
+
+    def kept_values(self) -> NamedValues:
+        """Return all that decides which documents cleaning keeps, and what their texts are."""
+        limits = {f"clean.{name}": value for name, value in named_thresholds(self.settings).items()}
+        return {**self.original.named_values(), **self.measurer.named_values(), **limits}
 
     @property
     def can_drop(self) -> bool:

@@ -1,12 +1,12 @@
-"""Writes one side of the validation split: its extents, its reasons and its accounts."""
+"""Writes one side of the validation split: its extents, its verdicts and its accounts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from dataprep_assets.compute.pool import Pool
 from dataprep_assets.mixture.accounts import (
     TRAINING,
     UNSELECTED,
@@ -18,9 +18,11 @@ from dataprep_assets.mixture.accounts import (
 )
 from dataprep_assets.mixture.budget.cutoff import Cutoff
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
-from dataprep_assets.mixture.left_out import write_left_out
-from dataprep_assets.mixture.parts import Mask, Part, Totals
+from dataprep_assets.mixture.parts import DETAILS, Mask, Part, Totals
+from dataprep_assets.mixture.rules.base import RuleInputs
+from dataprep_assets.mixture.verdicts import Legend, write_verdicts
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.token_file import TokenFile
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,17 @@ class SplitFiles:
     """The suffixes of the cache files for one side of the validation split."""
 
     extents: str
-    left_out: str
+    verdicts: str
 
 
 FOR_TRAINING, FOR_VALIDATION = (
-    SplitFiles("extents", "left_out"),
-    SplitFiles("held_out", "held_out_left_out"),
+    SplitFiles("extents", "verdicts"),
+    SplitFiles("held_out", "held_out_verdicts"),
 )
 
 
 @dataclass(frozen=True)
-class Take:
+class SourceShare:
     """What is taken from one source: its usable documents `epochs` times, and some once more."""
 
     epochs: int = 1
@@ -47,25 +49,28 @@ class Take:
 
 def write_side(
     side: SplitFiles,
-    parts: Sequence[Part],
-    files: Sequence[SourceFile],
-    takes: Mapping[str, Take],
-    labels: Mapping[str, str],
+    shares: Mapping[str, SourceShare],
     reasons: Sequence[str],
-    output: Callable[[str], Location],
-    pool: Pool,
+    *,
+    parts: Sequence[Part],
+    inputs: RuleInputs,
+    labels: Mapping[str, str],
 ) -> Mixture:
     """Write a side's files. `reasons` are those that its accounts list."""
-    done = pool.map([partial(_take, side, part, takes) for part in parts])
+    files, pool, output = inputs.files, inputs.space.pool, inputs.task.cache.file
+    done = pool.map([partial(_take, side, part, shares) for part in parts])
     parts, selected = [part for part, _ in done], [Size()] * len(files)
     for part, sizes in done:
         for segment, size in zip(part.segments, sizes, strict=True):
             selected[segment.file] += size
     files = [replace(file, selected=size) for file, size in zip(files, selected, strict=True)]
-    pool.submit(partial(_write_reasons, output(side.left_out), parts, labels)).result()
-    digest = pool.submit(partial(_write_extents, output(side.extents), parts, takes)).result()
+    legend, target = Legend(dict(labels), inputs.report.thresholds), output(side.verdicts)
+    verdicts = partial(_write_verdicts, target, legend, files, inputs.tokens, parts)
+    extents = partial(_write_extents, output(side.extents), parts, shares)
+    tasks: list[Callable[[], Any]] = [verdicts, extents]
+    _, digest = pool.map(tasks)
     totals, accounts = Totals.of(parts), {}
-    for name in takes:
+    for name in shares:
         own = [file for file in files if file.source == name]
         repeated = sum((file.selected for file in own), Size()) - totals.size(None, name)
         left_out = {reason: totals.size(reason, name) for reason in reasons}
@@ -75,7 +80,9 @@ def write_side(
     return Mixture(files, accounts, digest)
 
 
-def _take(side: SplitFiles, part: Part, takes: Mapping[str, Take]) -> tuple[Part, list[Size]]:
+def _take(
+    side: SplitFiles, part: Part, shares: Mapping[str, SourceShare]
+) -> tuple[Part, list[Size]]:
     """Add the extents of an `epoch` and of the `extra` documents. Return each segment's size."""
     codes, held_out, ranks, numbers = part["codes"], part["held_out"], part["ranks"], part.numbers
     other, reason = (held_out, VALIDATION) if side == FOR_TRAINING else (~held_out, TRAINING)
@@ -90,13 +97,13 @@ def _take(side: SplitFiles, part: Part, takes: Mapping[str, Take]) -> tuple[Part
         return extents_of(file, starts[own][firsts], ends - starts[own][firsts])
 
     for segment, own in part.slices():
-        take = takes[segment.source]
+        share = shares[segment.source]
         extra = usable[own] & (
-            take.cutoff.takes(ranks[own], numbers[own]) if take.cutoff else False
+            share.cutoff.takes(ranks[own], numbers[own]) if share.cutoff else False
         )
-        if not take.epochs:
+        if not share.epochs:
             codes[own][usable[own] & ~extra] = part.code_of(UNSELECTED)
-        copies = take.epochs * usable[own] + extra
+        copies = share.epochs * usable[own] + extra
         selected.append(Size(int(copies.sum()), int(copies @ sizes[own].astype(np.int64))))
         epoch_rows.append(extents(segment.file, own, usable[own]))
         extra_rows.append(extents(segment.file, own, extra))
@@ -104,11 +111,19 @@ def _take(side: SplitFiles, part: Part, takes: Mapping[str, Take]) -> tuple[Part
     return part.with_codes(codes).with_columns(**rows), selected
 
 
-def _write_reasons(file: Location, parts: Sequence[Part], labels: Mapping[str, str]) -> None:
-    write_left_out(file, labels, (part["codes"] for part in parts))
+def _write_verdicts(
+    target: Location,
+    legend: Legend,
+    files: Sequence[SourceFile],
+    tokens: Sequence[TokenFile],
+    parts: Sequence[Part],
+) -> None:
+    own = ("codes", "lines", "sizes")
+    batches = ({n: part[n] for n in own} | {n: part.detail(n) for n in DETAILS} for part in parts)
+    write_verdicts(target, legend, files, tokens.__getitem__, batches)
 
 
-def _write_extents(file: Location, parts: Sequence[Part], takes: Mapping[str, Take]) -> str:
+def _write_extents(file: Location, parts: Sequence[Part], shares: Mapping[str, SourceShare]) -> str:
     def of_source(name: str, column: str) -> Iterator[Rows]:
         for part in parts:
             if files := [one.file for one in part.segments if one.source == name]:
@@ -118,8 +133,8 @@ def _write_extents(file: Location, parts: Sequence[Part], takes: Mapping[str, Ta
     # The epochs follow each other, so that a document's copies lie far apart.
     passes = (
         _rejoined(of_source(name, column))
-        for name, take in takes.items()
-        for column in ["epoch"] * take.epochs + ["extra"] * bool(take.cutoff)
+        for name, share in shares.items()
+        for column in ["epoch"] * share.epochs + ["extra"] * bool(share.cutoff)
     )
     return write_extents(file, (rows for some in passes for rows in some))
 

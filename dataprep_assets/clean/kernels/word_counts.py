@@ -14,7 +14,7 @@ _C4_VERDICTS = {c4.LOREM_IPSUM: "lorem_ipsum", c4.CURLY_BRACKET: "curly_bracket"
 def word_counts(
     texts: Texts, kept: c4.KeptLines | None, after_c4: Sequence[str], stop_words: Sequence[str]
 ) -> dict[str, Array]:
-    """Gopher's rules see the original texts, and FineWeb's see what C4 keeps."""
+    """Return the counts. Gopher's are of the original texts, and FineWeb's of what C4 keeps."""
     tokens = split(texts)
     counts = ngrams.token_counts(texts, tokens, stop_words) | lines.gopher_line_counts(texts)
     if kept:

@@ -1,0 +1,94 @@
+"""Reads the cache entries of versions 0.1 and 0.2, and gives them new keys.
+
+Version 0.1 named a receipt `<key>.done-<records>-<rejected>.json`, and took no checksums. Version
+0.2 added a receipt with checksums beside each one that it had checked.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from dataprep_assets.engine.cache.entries import REJECTS, CacheDir, CacheEntry, Receipt
+from dataprep_assets.errors import DamagedError
+from dataprep_assets.storage import stored
+from dataprep_assets.storage.location import Location
+
+_FIRST_RECEIPT = re.compile(r"([0-9a-f]{32})\.done-\d+-\d+\.json")
+
+
+@dataclass(frozen=True)
+class OldResult:
+    entry: CacheEntry
+    receipt: Receipt
+    first_receipt: Location | None
+    """The receipt of version 0.1, if that version made the result."""
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Return whether version 0.2 never looked at it."""
+        return not self.entry.done
+
+    def with_checksums(self, known: dict[str, str] | None = None) -> Receipt:
+        """Return the receipt with checksums. Raise if an output does not agree with its counts."""
+        if not self.is_unchecked:
+            return self.receipt
+        if self.receipt.rejected:
+            _require_lines(self.entry.file(REJECTS), self.receipt.rejected)
+        receipt = replace(self.receipt, outputs=known or {})
+        return self.entry.with_checksums(receipt, self.entry.outputs)
+
+    def copy_to(self, key: str, receipt: Receipt) -> CacheEntry:
+        """Store the result under another key too. The receipt comes last, and commits that."""
+        target = CacheDir(self.entry.folder).entry(key)
+        for suffix in receipt.outputs:
+            self.entry.file(suffix).link_to(target.file(suffix))
+        return target.with_receipt(target.save_receipt(receipt))
+
+    def remove(self) -> None:
+        """Remove the receipts first, so that what an interruption leaves is garbage for `gc`."""
+        self.entry.clear("done-")
+        if self.first_receipt:
+            self.first_receipt.remove()
+        self.entry.clear()
+
+
+class OldCache:
+    """One listing of a kind's folder."""
+
+    def __init__(self, cache_dir: CacheDir) -> None:
+        self.entries = cache_dir.entries()
+        names = filter(None, map(_FIRST_RECEIPT.fullmatch, cache_dir.folder.names()))
+        self.first_receipts = {name[1]: cache_dir.folder / name[0] for name in names}
+        self._cache_dir = cache_dir
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.first_receipts)
+
+    def has(self, key: str) -> bool:
+        return key in self.entries and self.entries[key].done
+
+    def result(self, key: str) -> OldResult | None:
+        """Return the result under a key, unless there is none or it is known to be damaged."""
+        entry, first = (
+            self.entries.get(key) or self._cache_dir.entry(key),
+            self.first_receipts.get(key),
+        )
+        try:
+            if entry.is_cut or entry.damage() or not (entry.done or first):
+                return None
+            receipt = stored.load(first, Receipt) if first and not entry.done else entry.receipt()
+        except (DamagedError, FileNotFoundError):
+            return None
+        return OldResult(entry, receipt, first)
+
+
+def _require_lines(file: Location, count: int) -> None:
+    """Raise unless a file is this many whole lines of JSON."""
+    with file.open() as lines:
+        try:
+            whole = sum(1 for line in lines if msgspec.json.decode(line) and line.endswith(b"\n"))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise DamagedError(file.url, "it cannot be parsed") from None
+    if whole != count:
+        raise DamagedError(file.url, f"it has {whole:,} lines, not {count:,}")

@@ -1,0 +1,81 @@
+"""Fills a dataset's parts with the columns that follow from the token files' tables."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.compute import progress
+from dataprep_assets.compute.pool import Advance
+from dataprep_assets.compute.splitmix import splitmix64
+from dataprep_assets.dedup.bands import document_numbers
+from dataprep_assets.mixture.parts import Part, Segment
+from dataprep_assets.mixture.rules.base import RuleInputs
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.storage.reads import read_each
+from dataprep_assets.tokens.token_file import TokenFile, text_hashes
+
+
+def load_parts(
+    parts: Sequence[Part], inputs: RuleInputs, optional: Collection[str], advance: Advance
+) -> list[Part]:
+    """Return the parts with their columns, and with these optional ones."""
+    # Each copy of a file gets its own salt, so that a budget does not take or leave them together.
+    seen, salts = Counter[str](), []
+    for file in inputs.files:
+        salts.append(seen[file.digest] << 40)
+        seen[file.digest] += 1
+    # A file that several parts share is checked once, and each part then reads only its rows.
+    uses, pool = (
+        Counter(segment.file for part in parts for segment in part.segments),
+        inputs.space.pool,
+    )
+    pool.map(
+        [inputs.tokens[number].with_sound_table for number, count in uses.items() if count > 1]
+    )
+    tasks = []
+    for part in parts:
+        files = {s.file: (inputs.tokens[s.file], salts[s.file]) for s in part.segments}
+        tasks.append(partial(_load, part, files, inputs.settings, optional))
+    return pool.map(tasks, advance)
+
+
+def _load(
+    part: Part,
+    files: Mapping[int, tuple[TokenFile, int]],
+    settings: DatasetSettings,
+    optional: Collection[str],
+) -> Part:
+    columns = defaultdict[str, list[NDArray[Any]]](list)
+    seed = splitmix64(np.array([settings.seed], np.uint64))
+    held_out_below = int(Fraction(str(settings.validation)) * (1 << 64))
+    tables = read_each(lambda segment: _read(files[segment.file][0], segment), part.segments)
+    for segment, (rows, bounds) in zip(part.segments, tables, strict=True):
+        hashes, salt = text_hashes(rows), np.uint64(files[segment.file][1])
+        columns["lines"].append(rows["line"].astype(np.int64))
+        columns["starts"].append(bounds[:-1])
+        columns["sizes"].append(np.diff(bounds).astype(np.uint32))
+        # The split depends on the text alone, not on the seed, the file or the corpus.
+        columns["held_out"].append(hashes[:, 1] < held_out_below)
+        columns["ranks"].append(splitmix64(splitmix64(hashes[:, 0] + seed) + rows["line"] + salt))
+        if "hashes" in optional:
+            columns["hashes"].append(hashes)
+        if "names" in optional:
+            columns["names"].append(document_numbers(segment.file, rows["line"].copy()))
+        progress.advance(len(rows))
+    del tables, rows
+    for name in list(columns):
+        part = part.with_columns(**{name: np.concatenate(columns.pop(name))})
+    return part.with_codes(np.zeros(part.stop - part.first, np.uint8))
+
+
+def _read(file: TokenFile, segment: Segment) -> tuple[NDArray[np.void], NDArray[np.int64]]:
+    """Return a segment's rows, and the offsets that bound their ids."""
+    if len(segment.rows) < file.documents:
+        rows = file.rows(segment.rows.start, segment.rows.stop)
+        return rows.table, rows.bounds
+    return (table := file.read_table()), np.append(0, table["end"].astype(np.int64))

@@ -1,0 +1,151 @@
+"""The one shape of a rule that leaves documents out of a dataset.
+
+A mixture applies its rules in order, and a document keeps the first reason that it is given. The
+accounts, the data card, the table of verdicts and `trace` know only the reasons and their labels.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.clean.filters.base import Threshold
+from dataprep_assets.compute.rows import Workspace
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.task import Task
+from dataprep_assets.mixture.accounts import Cluster, DocumentRow, SourceFile
+from dataprep_assets.mixture.funnel import Funnels
+from dataprep_assets.mixture.parts import Mask, Part
+from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.storage.columns import Lines
+from dataprep_assets.tokens.token_file import TokenFile
+
+
+@dataclass
+class RuleReport:
+    """What the rules have to say besides their verdicts. Each rule adds to it."""
+
+    thresholds: list[Threshold] = field(default_factory=list)
+    """The thresholds that the column `thresholds` numbers, counted from 1."""
+    funnels: Funnels = field(default_factory=dict)
+    rewriting: dict[str, str] = field(default_factory=dict)
+    """For each corpus whose text is changed, a sentence on how much."""
+    clusters: list[Cluster] = field(default_factory=list)
+    """The largest clusters of near-duplicates."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RuleInputs:
+    """What a rule may use, in the driver. `files` and `tokens` are in the order of the sources."""
+
+    task: Task
+    settings: DatasetSettings
+    files: Sequence[SourceFile]
+    tokens: Sequence[TokenFile]
+    space: Workspace
+    report: RuleReport = field(default_factory=RuleReport)
+
+
+class Rule(ABC):
+    setting: str
+    """What users call the rule, for a message on what has left a source short."""
+    labels: Mapping[str, str]
+    """Each reason that the rule may give, with its label for people."""
+    needs: Sequence[str] = ()
+    """The optional columns of a part that the rule reads: `hashes` or `names`."""
+
+    def named_values(self) -> NamedValues:
+        """Return all that the verdicts depend on, besides the mixture's inputs."""
+        return {}
+
+    def cause_of(self, reason: str) -> str:
+        return self.setting
+
+    @abstractmethod
+    def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
+        """Return the parts without the documents that the rule drops, or refuse the dataset."""
+
+
+@dataclass(frozen=True)
+class FileDocuments:
+    """Adjacent documents of one file. The rows of a conversation have the same line."""
+
+    file: SourceFile
+    first: DocumentRow
+    lines: Lines
+    sizes: NDArray[np.uint32]
+    usable: Mask
+    """Which documents no earlier rule has dropped."""
+    hashes: NDArray[np.uint64] | None
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    dropped: Mapping[str, Mask]
+    """The documents to which each reason applies."""
+    details: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Columns for the table of verdicts. See `Part.without`."""
+    note: Any = None
+    """Something small for the rule itself, which gets it back in the driver."""
+    listed: bytes = b""
+    """Lines for a list of the dropped documents, which become the part's column `listed`."""
+
+
+class FileJudge(Protocol):
+    """Judges one file's documents by what is stored of them. It runs on the workers."""
+
+    def checked(self) -> Self:
+        """Check the stored files now, so that each part need read only its own rows."""
+
+    def __call__(self, documents: FileDocuments) -> Verdicts: ...
+
+
+def judge_files(
+    parts: Sequence[Part], inputs: RuleInputs, judges: Mapping[int, FileJudge]
+) -> tuple[list[Part], list[tuple[SourceFile, Any]]]:
+    """Apply the judges, which are given by their files' numbers. Also return their notes."""
+    pool, judges = inputs.space.pool, dict(judges)
+    uses = Counter(segment.file for part in parts for segment in part.segments)
+    shared = [number for number in judges if uses[number] > 1]
+    judges |= zip(shared, pool.map([judges[number].checked for number in shared]), strict=True)
+    tasks = []
+    for part in parts:
+        numbers = [segment.file for segment in part.segments if segment.file in judges]
+        tasks.append(partial(_judge_part, part, {n: (inputs.files[n], judges[n]) for n in numbers}))
+    results = pool.map(tasks)
+    notes = [(inputs.files[number], note) for _, own in results for number, note in own]
+    return [part for part, _ in results], notes
+
+
+def _judge_part(
+    part: Part, judges: Mapping[int, tuple[SourceFile, FileJudge]]
+) -> tuple[Part, list[tuple[int, Any]]]:
+    lines, sizes, usable = part["lines"], part["sizes"], part["codes"] == 0
+    hashes = part["hashes"][:, 0] if "hashes" in part.columns else None
+    dropped = defaultdict[str, Mask](lambda: np.zeros(len(lines), np.bool_))
+    details: dict[str, NDArray[Any]] = {}
+    notes, listed = [], []
+    for segment, own in part.slices():
+        if segment.file not in judges:
+            continue
+        file, judge = judges[segment.file]
+        first = DocumentRow(segment.file, segment.rows.start)
+        own_hashes = None if hashes is None else hashes[own]
+        verdicts = judge(
+            FileDocuments(file, first, lines[own], sizes[own], usable[own], own_hashes)
+        )
+        for reason, mask in verdicts.dropped.items():
+            dropped[reason][own] = mask
+        for name, column in verdicts.details.items():
+            details.setdefault(name, np.zeros(len(lines), column.dtype))[own] = column
+        notes.append((segment.file, verdicts.note))
+        listed.append(verdicts.listed)
+    for reason, mask in dropped.items():
+        part = part.without(mask, reason, **details)
+    return part.with_columns(listed=np.frombuffer(b"".join(listed), np.uint8)), notes

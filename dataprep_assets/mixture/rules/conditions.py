@@ -1,0 +1,195 @@
+"""Evaluates a dataset's SQL conditions on the cached fields of its documents."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.clean.signals.signal_file import SignalFile
+from dataprep_assets.compute.memory import memory_limited
+from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.errors import DataprepError, RefusedError
+from dataprep_assets.fields.field_file import (
+    FieldFile,
+    fields_found,
+    missing_field,
+    nested,
+)
+from dataprep_assets.fields.job import FieldSummary, merged
+from dataprep_assets.mixture.accounts import SourceFile
+from dataprep_assets.project.conditions import TOKENS, Condition, Path, connect
+from dataprep_assets.storage.columns import Lines, to_arrow
+
+WHERE, WHERE_NULL = "where", "where_null"
+_FALSE, _NULL, _TRUE = range(3)
+"""In this order, the least of several conditions' results is that of their AND."""
+_NUMBERS = ("float", "double", "int", "uint")
+_MAX_GIGABYTES = 1
+_database = cache(connect)
+
+
+@dataclass(frozen=True)
+class Clause:
+    setting: str
+    """Where the condition is in the project file."""
+    condition: Condition
+    sources: Sequence[str]
+
+
+class Conditions:
+    """The conditions of a dataset, checked against the fields that its files have."""
+
+    def __init__(
+        self,
+        clauses: Sequence[Clause],
+        files: Sequence[tuple[SourceFile, FieldFile | None, SignalFile | None]],
+    ) -> None:
+        self._clauses = clauses
+        by_corpus = defaultdict[tuple[str, str], list[FieldSummary]](list)
+        for file, fields, _ in files:
+            by_corpus[file.source, file.corpus] += [fields.summary] if fields else []
+        self._summaries = {corpus: merged(some) for (_, corpus), some in by_corpus.items()}
+        self.hidden_fields: list[tuple[str, str]] = []
+        for clause in clauses:
+            cleaned = [(f.corpus, own) for f, _, own in files if own and f.source in clause.sources]
+            signals = {name for _, own in cleaned for name in own.settings.signals}
+            hidden = {(corpus, name) for corpus, own in cleaned for name in own.hidden_fields}
+            self.hidden_fields += sorted(one for one in hidden if one[1] in clause.condition.fields)
+            covered = [self._summaries[c] for source, c in by_corpus if source in clause.sources]
+            names = [name for name in clause.condition.fields if name not in signals]
+            if problem := missing_field(merged(covered), names):
+                quoted = any(
+                    f'"{name}"' in clause.condition.sql for name in clause.condition.fields
+                )
+                hint = " In SQL, a text goes in single quotes." if quoted else ""
+                hint += f" The signals are: {', '.join(sorted(signals))}." if signals else ""
+                raise RefusedError(f"{clause.setting}: {problem}{hint}")
+            for file, fields, _ in files:
+                if fields and file.source in clause.sources:
+                    numbers = _numbers(clause.condition, self._summaries[file.corpus], signals)
+                    _require_numbers(clause, file, fields.summary, numbers)
+
+    def verdicts(
+        self,
+        file: SourceFile,
+        fields: FieldFile | None,
+        signals: SignalFile | None,
+        lines: Lines,
+        sizes: NDArray[Any],
+    ) -> dict[str, NDArray[np.bool_]]:
+        """Return, for each of the two reasons, which of a file's documents it applies to."""
+        known = signals.settings.signals if signals else []
+        results, summary = np.full(len(lines), _TRUE, np.int8), self._summaries[file.corpus]
+        for clause in (clause for clause in self._clauses if file.source in clause.sources):
+            own = np.full(len(lines), _NULL, np.int8)
+            names = [name for name in clause.condition.fields if name in known]
+            measured = signals.columns(lines, names) if signals else {}
+            paths = [path for path in clause.condition.paths if ".".join(path) not in known]
+            with _explained(clause, file, summary):
+                numbers = _numbers(clause.condition, summary, {*known})
+                for places, columns in _runs(paths, numbers, fields, summary, lines):
+                    columns |= {n: one.take(to_arrow(places)) for n, one in measured.items()}
+                    columns[TOKENS] = to_arrow(sizes[places].astype(np.int64))
+                    own[places] = self._evaluate(clause.condition, columns)
+            results = np.minimum(results, own)
+        return {WHERE: results == _FALSE, WHERE_NULL: results == _NULL}
+
+    def _evaluate(self, condition: Condition, columns: Mapping[str, Any]) -> NDArray[np.int64]:
+        import pyarrow as pa
+
+        table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
+        with _database().cursor() as cursor:
+            cursor.register("documents", table)
+            # DuckDB's own limit does not count the values that a condition makes. Arrow reserves
+            # a gigabyte of addresses at a time, so it must not be called within this limit.
+            with memory_limited(_MAX_GIGABYTES << 30):
+                # In a WHERE clause, DuckDB refuses what does not give one value for each row.
+                query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
+                if str(kind := cursor.sql(query).types[0]) != "BOOLEAN":
+                    raise ValueError(f"it gives {kind}, not true or false")
+                cases = f"WHEN true THEN {_TRUE} WHEN false THEN {_FALSE} ELSE {_NULL}"
+                query = f"SELECT (CASE {sql} {cases} END)::BIGINT AS code FROM documents"
+                return np.asarray(cursor.sql(query).fetchnumpy()["code"])
+
+
+def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> Set[str]:
+    """Return the fields to read as numbers, with those that are ranked against such a field."""
+    types = {name: str(kind) for name, kind in corpus.types.items()} if condition.ranked else {}
+    known = {name for name, kind in types.items() if kind.startswith((*_NUMBERS, "string"))}
+    known = (known - corpus.no_numbers.keys()) | condition.numbers
+    return condition.numbers.union(*(one for one in condition.ranked if one & known)) - signals
+
+
+def _require_numbers(
+    clause: Clause, file: SourceFile, summary: FieldSummary, names: Set[str]
+) -> None:
+    """Raise if a field that the condition takes for a number has a value that is none."""
+    for name in sorted(names & summary.no_numbers.keys()):
+        line, text = summary.no_numbers[name]
+        quoted = json.dumps(text, ensure_ascii=False)
+        column = name if re.fullmatch(r"[\w.]+", name) else f'"{name}"'
+        cure = f"TRY_CAST({column} AS DOUBLE) in its place, which leaves such records out"
+        if re.fullmatch(r"\s*[+-]?\d+,\d+\s*", text):
+            cure = f"replace({column}, ',', '.')::DOUBLE in its place, if that is a decimal comma"
+        if re.fullmatch(r"\s*[+-]?\d{1,3}(,\d{3})+(\.\d+)?\s*", text):
+            cure = f"replace({column}, ',', '')::DOUBLE in its place, if a comma marks thousands"
+        if text.endswith("%"):
+            cure = f"rtrim({column}, '%')::DOUBLE in its place"
+        raise RefusedError(
+            f"{file.corpus}/{file_name(file.key)}:{line}: {name} is {quoted}, and "
+            f"{clause.setting} needs a number. Mend the value, or write {cure}."
+        )
+
+
+def _runs(
+    paths: Sequence[Path],
+    numbers: Set[str],
+    fields: FieldFile | None,
+    corpus: FieldSummary,
+    lines: NDArray[Any],
+) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
+    """Yield runs of documents, as their places and the columns at these paths."""
+    if not fields or not paths:
+        yield np.arange(len(lines)), {}
+        return
+    from dataprep_assets.fields.values import as_numbers
+
+    own, whole = fields.summary.types, corpus.types
+    # A number keeps the precision that its own file has.
+    is_own = {n: all(str(of[n]).startswith(_NUMBERS) for of in (own, whole)) for n in own}
+    types = {name: (own if is_own[name] else whole)[name] for name in map(".".join, paths)}
+    for places, table in fields.runs(lines, types):
+        columns = {name: table.column(name).combine_chunks() for name in types}
+        # JSON often holds numbers as text.
+        columns |= {
+            n: as_numbers(columns[n]) for n in numbers & {*types} if str(types[n]) == "string"
+        }
+        yield places, nested({path: columns[".".join(path)] for path in paths})
+
+
+@contextmanager
+def _explained(clause: Clause, file: SourceFile, summary: FieldSummary) -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.OutOfMemoryException, MemoryError):
+        raise DataprepError(
+            f"{clause.setting} needs over {_MAX_GIGABYTES} GB of memory on {file.corpus}/{file.key}. "
+            "Write it without making long lists or texts."
+        ) from None
+    except (duckdb.Error, ValueError) as error:
+        problem = str(error).splitlines()[0].rstrip(".")
+        found = f" {fields_found(summary)}" if summary.found else ""
+        if problem.startswith("Binder Error") and "VARCHAR" in problem:
+            found += " To read a text as a number, write TRY_CAST(name AS DOUBLE)."
+        raise RefusedError(
+            f"{clause.setting} cannot be evaluated on {file.corpus}/{file.key}: {problem}.{found}"
+        ) from None

@@ -1,0 +1,195 @@
+"""The table of verdicts, which says of every document whether a build takes it, and if not, why.
+
+It is Parquet, with a row for each document in the order of the files and of their tables.
+docs/reference/tables.md describes the columns. The labels and thresholds are in the metadata.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dataprep_assets.clean.filters.base import Threshold
+from dataprep_assets.errors import DamagedError, StorageError
+from dataprep_assets.mixture.accounts import SourceFile
+from dataprep_assets.mixture.parts import NO_COPY
+from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.columns import (
+    ArrowTable,
+    open_parquet,
+    table_of,
+    to_arrow,
+    with_nulls,
+    write_parquet,
+)
+from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.token_file import TokenFile
+
+VerdictBatch = Mapping[str, NDArray[Any]]
+"""The `codes`, `lines`, `sizes`, `thresholds`, `values` and `kept` of adjacent documents."""
+_GROUP_ROWS = 1 << 17
+_LEGEND = "dataprep"
+_TEXT_COLUMNS = ["corpus", "file", "left_out", "dropped_by", "reason"]
+
+
+@dataclass(frozen=True)
+class Legend:
+    labels: dict[str, str]
+    """Each reason with its label. A document's code is its reason's number, counted from 1."""
+    thresholds: list[Threshold]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Why one document is left out."""
+
+    reason: str
+    label: str
+    threshold: Threshold | None
+    value: float | None
+    kept_document: int | None
+
+
+def write_verdicts(
+    target: Location,
+    legend: Legend,
+    files: Sequence[SourceFile],
+    tokens: Callable[[int], TokenFile | None],
+    batches: Iterable[VerdictBatch],
+) -> None:
+    """Write the table. Its bytes do not depend on how the documents are divided into batches."""
+    firsts = np.array([0, *accumulate(file.counts.documents for file in files)])
+
+    def groups() -> Iterator[ArrowTable]:
+        for number, batch in enumerate(_in_equal_batches(batches)):
+            documents = number * _GROUP_ROWS + np.arange(len(batch["codes"]))
+            places = _places(documents, batch["lines"], firsts, files, tokens)
+            yield table_of({"document": documents, **places, **_verdict_columns(legend, batch)})
+
+    write_parquet(
+        target,
+        groups(),
+        {_LEGEND: msgspec.json.encode(legend).decode()},
+        store_schema=False,
+        use_dictionary=_TEXT_COLUMNS,
+        column_encoding=dict.fromkeys(["document", "line", "tokens"], "DELTA_BINARY_PACKED"),
+        write_statistics=["document"],
+        write_page_checksum=True,
+    )
+
+
+def _in_equal_batches(batches: Iterable[VerdictBatch]) -> Iterator[VerdictBatch]:
+    pending, rows = list[VerdictBatch](), 0
+
+    def joined() -> VerdictBatch:
+        return {name: np.concatenate([batch[name] for batch in pending]) for name in pending[0]}
+
+    for batch in batches:
+        pending.append(batch)
+        rows += len(batch["codes"])
+        while rows >= _GROUP_ROWS:
+            whole, rows = joined() if len(pending) > 1 else pending[0], rows - _GROUP_ROWS
+            yield {name: column[:_GROUP_ROWS] for name, column in whole.items()}
+            pending = [{name: column[_GROUP_ROWS:] for name, column in whole.items()}]
+    if rows:
+        yield joined()
+
+
+def _places(
+    documents: NDArray[np.int64],
+    lines: NDArray[np.int64],
+    firsts: NDArray[np.int64],
+    files: Sequence[SourceFile],
+    tokens: Callable[[int], TokenFile | None],
+) -> dict[str, Any]:
+    """Return the corpus, the file and the line by which users know these adjacent documents."""
+    numbers, lines = firsts.searchsorted(documents, "right") - 1, lines.copy()
+    corpora, paths = dict[str, int](), dict[str, int]()
+    corpus, path = np.zeros((2, len(documents)), np.int32)
+    for number in np.unique(numbers).tolist():
+        file, own = files[number], slice(*numbers.searchsorted([number, number + 1]))
+        corpus[own] = corpora.setdefault(file.corpus, len(corpora))
+        names = [file.key]
+        if file.bundle and (table := tokens(number)):
+            start = int(documents[own.start] - firsts[number])
+            names, lines[own] = table.record_ids(table.rows(start, start + own.stop - own.start)), 1
+        path[own] = [paths.setdefault(name, len(paths)) for name in names]
+    named = {"corpus": _coded(corpus + 1, [*corpora]), "file": _coded(path + 1, [*paths])}
+    return named | {"line": with_nulls(lines, lines == 0)}
+
+
+def _verdict_columns(legend: Legend, batch: VerdictBatch) -> dict[str, Any]:
+    sizes, thresholds = batch["sizes"].astype(np.int64), batch["thresholds"].astype(np.int32)
+    return {
+        "tokens": with_nulls(sizes, sizes == 0),
+        "left_out": _coded(batch["codes"], [*legend.labels]),
+        "dropped_by": _coded(thresholds, [threshold.step for threshold in legend.thresholds]),
+        "reason": _coded(thresholds, [threshold.reason for threshold in legend.thresholds]),
+        "value": batch["values"],
+        "kept_document": with_nulls(batch["kept"], batch["kept"] == NO_COPY),
+        "threshold_number": with_nulls(thresholds, thresholds == 0),
+    }
+
+
+def _coded(codes: NDArray[Any], names: Sequence[str]) -> Any:
+    """Return the name of each code, counted from 1. The code 0 gives null."""
+    import pyarrow as pa
+
+    distinct = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    indices = np.array([0, *(distinct[name] for name in names)], np.int32)[codes]
+    return pa.DictionaryArray.from_arrays(
+        with_nulls(indices, codes == 0), to_arrow([*distinct] or [""])
+    )
+
+
+@contextmanager
+def _opened(file: Location) -> Iterator[Any]:
+    """Open a build's table, whose pages have checksums of their own."""
+    import pyarrow as pa
+
+    try:
+        with open_parquet(file.open()) as parquet:
+            yield parquet
+    except (FileNotFoundError, StorageError):
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
+        raise DamagedError(file.url, "it cannot be parsed") from None
+
+
+def read_verdict(file: Location, document: int) -> Verdict | None:
+    """Return why a document is left out, or None if the build takes it."""
+    with _opened(file) as parquet:
+        legend = msgspec.json.decode(parquet.metadata.metadata[_LEGEND.encode()], type=Legend)
+        group = parquet.read_row_group(document // _GROUP_ROWS, use_threads=False)
+        (row,) = group.slice(document % _GROUP_ROWS, 1).to_pylist()
+    if not (reason := row["left_out"]):
+        return None
+    threshold = legend.thresholds[number - 1] if (number := row["threshold_number"]) else None
+    return Verdict(reason, legend.labels[reason], threshold, row["value"], row["kept_document"])
+
+
+def count_verdicts(file: Location) -> int:
+    """Read the whole table back, and return its number of rows."""
+    with _opened(file) as parquet:
+        return sum(map(len, parquet.iter_batches(use_threads=False)))
+
+
+def read_reasons(file: CheckedFile, ranges: Iterable[range]) -> Iterator[Any]:
+    """Yield the column `left_out` for each range of documents."""
+    import pyarrow as pa
+
+    with open_parquet(file.open()) as parquet:
+        read_group = lru_cache(1)(lambda n: parquet.read_row_group(n, ["left_out"]).column(0))
+        for documents in ranges:
+            first, stop = documents.start // _GROUP_ROWS, -(-documents.stop // _GROUP_ROWS)
+            chunks = [chunk for n in range(first, stop) for chunk in read_group(n).chunks]
+            start = documents.start - first * _GROUP_ROWS
+            yield pa.chunked_array(chunks, pa.string()).slice(
+                start if documents else 0, len(documents)
+            )

@@ -1,0 +1,79 @@
+"""The `clean` section of a corpus, which has a key for each step in `clean/filters`.
+
+Those modules are found by listing their folder, so that a new filter needs no entry anywhere.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, GetPydanticSchema, create_model
+
+from dataprep_assets.project.cleaning import OR_SWITCH, CleaningStep, CleanSettings, switch_value
+from dataprep_assets.project.section import STRING, SWITCH, also, one_or_list
+
+_FILTERS = "dataprep_assets.clean.filters"
+_GOPHER: dict[str, dict[str, Any]] = {"gopher_repetition": {}, "gopher_quality": {}}
+_FINEWEB = {"language": {}, "c4": {"line_endings": False}, "fineweb_quality": {}, "pii": {}}
+_RECIPES: dict[str, dict[str, Any]] = {
+    "fineweb": _GOPHER | _FINEWEB,
+    "gopher": _GOPHER,
+    "c4": {"c4": {}},
+}
+
+
+def _find_steps() -> list[type[CleaningStep]]:
+    modules = pkgutil.iter_modules(import_module(_FILTERS).__path__)
+    steps = {
+        value
+        for module in modules
+        for value in vars(import_module(f"{_FILTERS}.{module.name}")).values()
+        if isinstance(value, type) and issubclass(value, CleaningStep) and hasattr(value, "name")
+    }
+    return sorted(steps, key=lambda step: (step.position, step.name))
+
+
+def _field(step: Any) -> Any:
+    # `python` may also be just its functions.
+    spellings = also(SWITCH, one_or_list(STRING)) if step.name == "python" else OR_SWITCH
+    return Annotated[step | None, spellings], None
+
+
+_STEPS = _find_steps()
+AllSteps = create_model(
+    "AllSteps", __base__=CleanSettings, **{step.name: _field(step) for step in _STEPS}
+)
+AllSteps.step_types = _STEPS
+
+
+def _with_recipe(given: Any) -> Any:
+    """Accept a recipe's name or a mapping, and spell out each step that is on as a mapping."""
+    if switch_value(given) is False:
+        return None
+    if switch_value(given):
+        raise ValueError("name a recipe or some steps, as in {recipe: fineweb}")
+    if not isinstance(given := {"recipe": given} if isinstance(given, str) else given, dict):
+        return given
+    steps = dict(_RECIPES.get(str(given.get("recipe")), {}))
+    for name, value in ((name, value) for name, value in given.items() if value is not None):
+        if name == "recipe" or name not in AllSteps.model_fields:
+            steps[name] = value
+        elif switch_value(value) is False or value == []:
+            steps.pop(name, None)
+        elif switch_value(value) or isinstance(value, dict):
+            own = {} if switch_value(value) else {k: v for k, v in value.items() if v is not None}
+            steps[name] = steps.get(name, {}) | own
+        elif name == "python":
+            steps[name] = {"functions": value}
+        else:
+            raise ValueError(f"{name}: expected true, false or its settings, not {value!r}")
+    return steps
+
+
+Clean = Annotated[
+    CleanSettings | None,
+    GetPydanticSchema(lambda _, handler: handler(AllSteps | None)),
+    BeforeValidator(_with_recipe),
+    AfterValidator(lambda settings: settings if settings and settings.steps else None),
+    also(SWITCH, {"enum": list(_RECIPES)}),
+]
