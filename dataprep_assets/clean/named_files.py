@@ -1,4 +1,4 @@
-"""The models and lists that a corpus's `clean` names."""
+"""Looks up the model files and block lists that a corpus's `clean` settings name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from dataprep_assets.storage.locate import locate
 
 @dataclass(frozen=True)
 class NamedFile:
-    """A file with the hash of its content, by which workers keep what they make of it."""
+    """A file with the hash of its content. Workers cache what they load from it by that hash."""
 
     setting: str
     digest: str

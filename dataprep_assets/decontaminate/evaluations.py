@@ -99,7 +99,7 @@ def _parse_items(settings: EvaluationSettings, file: InputFile) -> Iterator[Eval
             try:
                 found = [(name, text) for name in rule.fields for text in texts_at(record, name)]
                 if not found and not any(name in record for name in rule.fields):
-                    raise BadRecordError(rule.no_text_error(record))
+                    raise rule.no_text_error(record)
             except BadRecordError as error:
                 where = file.line_name(line)
                 raise BadRecordError(f"{where}: {error}. Check decontaminate.text.") from None

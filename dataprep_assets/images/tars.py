@@ -3,14 +3,14 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from braceexpand import braceexpand
 
 from dataprep_assets.corpus.listing.exclusion import Exclusion
-from dataprep_assets.corpus.listing.keys import partition_key
-from dataprep_assets.corpus.listing.patterns import Expansion, expand, paths_below, shared_folder
+from dataprep_assets.corpus.listing.files import input_files
+from dataprep_assets.corpus.listing.patterns import Expansion, expand
 from dataprep_assets.corpus.listing.splits import other_splits, splits_note
 from dataprep_assets.errors import DataprepError, without_secrets
 from dataprep_assets.report.wording import counted, some_of
@@ -23,8 +23,8 @@ MAX_NAMES = 2_000_000
 
 _PACKED_SUFFIXES = (
     *(
-        f".tar.{one}"
-        for one in ("gz", "gzip", "zst", "zstd", "bz2", "xz", "lz4", "lz", "lzma", "br", "Z")
+        f".tar.{codec}"
+        for codec in ("gz", "gzip", "zst", "zstd", "bz2", "xz", "lz4", "lz", "lzma", "br", "Z")
     ),
     *(".tgz", ".tzst", ".tbz", ".tbz2", ".txz"),
 )
@@ -37,74 +37,99 @@ class Tars:
     packed: list[str]
     """The compressed tars that the patterns name, and that have no plain tar beside them."""
     packed_beside: list[str]
-    """Such tars that lie among the matches of a pattern that does not name them."""
+    """The compressed tars that lie beside a pattern's matches, and that no pattern names."""
     other_splits: list[str]
+
+
+@dataclass
+class _TarLister:
+    """Gathers the tars of several patterns."""
+
+    base: str
+    matched: dict[Location, Stat] = field(default_factory=dict)
+    prefixes: list[Location] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    packed: set[Location] = field(default_factory=set)
+    packed_beside: set[Location] = field(default_factory=set)
+    other_splits: set[Location] = field(default_factory=set)
+
+    def add(self, pattern: str) -> None:
+        names = _expand_braces(pattern)
+        if names != [pattern] and pattern.endswith(".tar") and not re.search(r"[*?]", pattern):
+            self._add_range(pattern, names)
+        else:
+            for name in names:
+                self._add_glob(name)
+
+    def _add_range(self, pattern: str, names: list[str]) -> None:
+        """Add the names of a brace range. Their folder is listed once, to save a request each."""
+        folder = pattern[: pattern.rfind("/", 0, pattern.index("{")) + 1]
+        self.prefixes.append(prefix := locate(folder or ".", self.base))
+        present = prefix.walk(pattern.count("/", len(folder)) + 2)
+        has_packed = any(path.endswith(_PACKED_SUFFIXES) for path in present)
+        for name in (name.removeprefix(folder) for name in names):
+            if path := next(filter(present.get, _candidates(name)), None):
+                self.matched[prefix / path] = present[path]
+            elif has_packed and (path := next(filter(present.get, _packed_forms(name)), None)):
+                self.packed.add(prefix / path)
+            elif not _in_another_folder(name):
+                self.missing.append((prefix / name).shown())
+
+    def _add_glob(self, pattern: str) -> None:
+        expanded = expand(pattern, self.base)
+        if not expanded.matches and pattern.endswith(".tar"):
+            expanded = _packed_instead(pattern, self.base)
+        prefix = expanded.prefix
+        visible = [path for path in expanded.matches if path not in expanded.hidden]
+        packed = _packed_among(visible, prefix)
+        self.packed |= packed
+        self.packed_beside |= _packed_among(expanded.beside, prefix)
+        if paths := [path for path in visible if path.endswith(".tar")]:
+            held_out = other_splits(paths)
+            self.matched |= {prefix / p: expanded.matches[p] for p in paths if p not in held_out}
+            self.other_splits |= {prefix / path for path in held_out}
+            self.prefixes.append(prefix)
+        elif not packed:
+            self.missing.append(pattern)
+
+    def tars(self) -> Tars:
+        kind = Format("tar")
+        files = {tar: (stat, kind) for tar, stat in self.matched.items()}
+        return Tars(
+            input_files(files, self.prefixes),
+            self.missing,
+            self._without_plain_copy(self.packed),
+            self._without_plain_copy(self.packed_beside - self.packed),
+            [tar.shown() for tar in self.other_splits if tar not in self.matched],
+        )
+
+    def _without_plain_copy(self, packed: set[Location]) -> list[str]:
+        return sorted(tar.shown() for tar in packed if _unpacked(tar) not in self.matched)
 
 
 def find_tars(patterns: Sequence[str], base: str, allow_packed: bool = False) -> Tars:
     """Return the tars that the patterns match, and the missing names. "::" joins patterns.
 
-    A compressed tar is an error, unless the caller takes it on itself to report those.
+    A compressed tar is an error. With `allow_packed`, the caller reports such tars instead.
     """
-    found: dict[Location, Stat] = {}
-    missing, prefixes = [], []
-    packed: set[Location] = set()
-    beside: set[Location] = set()
-    held_out: set[Location] = set()
-    for pattern in (hidden(one) for joined in patterns for one in joined.split("::")):
-        names = _expand_braces(pattern)
-        if names != [pattern] and pattern.endswith(".tar") and not re.search(r"[*?]", pattern):
-            # The folder is listed once, to avoid a request for each name.
-            folder = pattern[: pattern.rfind("/", 0, pattern.index("{")) + 1]
-            prefixes.append(prefix := locate(folder or ".", base))
-            present = prefix.walk(pattern.count("/", len(folder)) + 2)
-            has_packed = any(path.endswith(_PACKED_SUFFIXES) for path in present)
-            for name in (name.removeprefix(folder) for name in names):
-                if path := next((one for one in _candidates(name) if one in present), None):
-                    found[prefix / path] = present[path]
-                elif has_packed and (path := next(filter(present.get, _packed_forms(name)), None)):
-                    packed.add(prefix / path)
-                elif not _in_another_folder(name):
-                    missing.append((prefix / name).shown())
-            continue
-        for name in names:
-            listed = expand(name, base)
-            if not listed.matches and name.endswith(".tar"):
-                listed = _packed_instead(name, base)
-            packed |= (named := _packed_among(listed.matches.keys() - listed.hidden, listed.prefix))
-            beside |= _packed_among(listed.beside, listed.prefix)
-            if paths := [
-                p for p in listed.matches if p.endswith(".tar") and p not in listed.hidden
-            ]:
-                others = other_splits(paths)
-                found |= {listed.prefix / p: listed.matches[p] for p in paths if p not in others}
-                held_out |= {listed.prefix / path for path in others}
-                prefixes.append(listed.prefix)
-            elif not named:
-                missing.append(name)
-    packed_names, beside_names = (
-        sorted(one.shown() for one in some if _unpacked(one) not in found)
-        for some in (packed, beside - packed)
-    )
-    if packed_names and not (found and allow_packed):
-        raise DataprepError(f"{unpack_note(packed_names)}.")
-    if not found:
-        raise DataprepError(f'"{without_secrets("::".join(patterns))[:300]}" matches no .tar file.')
-    shared = shared_folder(prefixes)
-    files = [
-        InputFile(partition_key(path), location, stat, Format("tar"))
-        for path, (location, stat) in zip(paths_below(shared, found), found.items(), strict=True)
-    ]
-    files.sort(key=lambda file: file.key)
-    unread = [tar.shown() for tar in held_out if tar not in found]
-    return Tars(files, missing, packed_names, beside_names, unread)
+    lister, joined = _TarLister(base), "::".join(patterns)
+    for pattern in (part for text in patterns for part in text.split("::")):
+        lister.add(hidden(pattern))
+    tars = lister.tars()
+    if tars.packed and not (tars.files and allow_packed):
+        raise DataprepError(f"{unpack_note(tars.packed)}.")
+    if not tars.files:
+        raise DataprepError(f'"{without_secrets(joined)[:300]}" matches no .tar file.')
+    return tars
 
 
 def list_tars(patterns: Sequence[str], base: str, exclude: Sequence[str] | None = None) -> Listing:
     """List the tars of an image-text set, with a note on those that are missing."""
     tars = find_tars(patterns, base, allow_packed=True)
-    note = f"{counted(len(tars.missing), 'tar')} missing: {some_of(tars.missing)}"
-    notes = ([note] if tars.missing else []) + splits_note(tars.other_splits)
+    notes = []
+    if tars.missing:
+        notes.append(f"{counted(len(tars.missing), 'tar')} missing: {some_of(tars.missing)}")
+    notes += splits_note(tars.other_splits)
     if packed := tars.packed + tars.packed_beside:
         notes.append(f"left out: {unpack_note(packed)}")
     return Exclusion(exclude, base).applied_to(Listing(tars.files, notes=notes))
@@ -132,12 +157,12 @@ def _packed_instead(pattern: str, base: str) -> Expansion:
 
 
 def _packed_forms(name: str) -> Iterator[str]:
-    stems = (one.removesuffix(".tar") for one in _candidates(name))
+    stems = (path.removesuffix(".tar") for path in _candidates(name))
     return (stem + suffix for stem in stems for suffix in _PACKED_SUFFIXES)
 
 
 def _unpacked(file: Location) -> Location:
-    suffix = next(one for one in _PACKED_SUFFIXES if file.name.endswith(one))
+    suffix = next(ending for ending in _PACKED_SUFFIXES if file.name.endswith(ending))
     return file.parent / f"{file.name.removesuffix(suffix)}.tar"
 
 
@@ -162,6 +187,9 @@ def _candidates(name: str) -> list[str]:
 
 
 def _in_another_folder(name: str) -> bool:
-    """Tell if MetaCLIP files this id elsewhere: {0..99}/{0..999}.tar names each in all folders."""
+    """Return whether MetaCLIP keeps this id in another folder, so that it is not missing here.
+
+    Its pattern {0..99}/{0..999}.tar names each id in every folder.
+    """
     numbers = re.fullmatch(r"(?:.*/)?(\d\d?)/(0|[1-9]\d*)\.tar", name)
     return bool(numbers and int(numbers[1]) != int(numbers[2]) % 100)

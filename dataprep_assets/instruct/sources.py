@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from dataprep_assets.corpus.listing.names import format_of
+from dataprep_assets.corpus.listing.patterns import is_hidden
 from dataprep_assets.errors import SettingsError, without_secrets
 from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.inputs import Format, InputFile
@@ -49,34 +50,34 @@ def find_files(
     """Return the sources with their files, or raise for all `problems` before any data is read.
 
     With `as_trainer`, a folder gives every file whose name ends in "jsonl", as it does in the
-    trainer. Otherwise it gives every file that we can read and that is not hidden.
+    trainer. Otherwise it gives every file that we can read and that is not hidden. Paths are taken
+    literally, as the trainer takes them, so a corpus's rules for globs and splits do not apply.
     """
-    found = []
+    with_files = []
     for source in sources:
         location = locate(source.path, base)
         if stat := location.stat():
             # The trainer takes a file of any name for JSONL, such as our own .corrected ones.
             kind = format_of(location.name) or _JSONL
-            found.append(replace(source, files=[InputFile(source.path, location, stat, kind)]))
+            with_files.append(replace(source, files=[InputFile(source.path, location, stat, kind)]))
             continue
         folder = source.path.rstrip("/")
         files = [
             InputFile(f"{folder}/{path}", location / path, stat, format_of(path) or _JSONL)
             for path, stat in sorted(location.walk().items())
-            if (
-                path.endswith("jsonl") if as_trainer else format_of(path) and "/." not in f"/{path}"
-            )
+            if (path.endswith("jsonl") if as_trainer else format_of(path) and not is_hidden(path))
         ]
         if not files:
             empty = "holds no .jsonl file" if as_trainer else "holds no file that we can read"
             problem = empty if location.is_folder() else "does not exist"
             problems.append(f"{source.path} {problem}.")
-        found.append(replace(source, files=files, is_folder=True))
+        with_files.append(replace(source, files=files, is_folder=True))
     seen = set()
-    for role, file in [(one.role, file) for one in found for file in one.files]:
-        if (place := (file.location.real(), role == "evaluation")) in seen:
-            problems.append(f"{file.key} is listed twice.")
-        seen.add(place)
+    for source in with_files:
+        for file in source.files:
+            if (use := (file.location.real(), source.role == "evaluation")) in seen:
+                problems.append(f"{file.key} is listed twice.")
+            seen.add(use)
     if problems:
         raise SettingsError("\n".join(problems))
-    return found
+    return with_files

@@ -48,11 +48,15 @@ def hidden(text: str) -> str:
         )
     if not is_web or not (user or query):
         return text
-    # A renewed signature names the same file, while `?part=2` names another than `?part=1`.
+    # A renewed signature names the same file, while `?part=2` names another file than `?part=1`.
     # The query of a program, such as `download?token=…`, may be all that names the file.
     is_file = _FILE_NAME.fullmatch(rest)
-    naming = [one for one in query.split("&") if not (is_file and _SIGNING.fullmatch(one))]
-    handle = f"hidden-{xxhash.xxh3_64_hexdigest(repr((rest, naming)).encode())[:12]}"
+    identifying = [
+        parameter
+        for parameter in query.split("&")
+        if not (is_file and _SIGNING.fullmatch(parameter))
+    ]
+    handle = f"hidden-{xxhash.xxh3_64_hexdigest(repr((rest, identifying)).encode())[:12]}"
     _by_handle[handle] = Credentials(user, query)
     return f"{scheme}{handle}@{rest}"
 

@@ -30,10 +30,10 @@ def fingerprint_file(
 def fingerprint_bundle(bundle: InputFile, advance: Callable[[int], None]) -> str:
     """Hash the paths and the contents of a bundle's files, since a path is a document's id."""
 
-    def of(file: InputFile) -> str:
+    def digest_of(file: InputFile) -> str:
         is_small = file.stat.size <= _CHUNK
         return xxhash.xxh3_128_hexdigest(file.read()) if is_small else fingerprint_file(file)
 
-    digests = map_files(of, bundle.members)
+    digests = map_files(digest_of, bundle.members)
     advance(bundle.stat.size)
     return fingerprint([file.key for file in bundle.members], digests)

@@ -2,7 +2,8 @@
 
 The hub allows about 500 calls of its API in five minutes without a token. A listing takes three,
 and one more for each 1,000 files. Reading takes none: it downloads from the commit that was listed.
-The library's `http_backoff` retries a broken connection, and `patiently` a busy hub.
+The library's `http_backoff` retries a broken connection, and `retry_while_busy` a busy hub.
+`HfApi`'s listing methods are not used, because they wait for a stalled hub without a timeout.
 """
 
 import re
@@ -26,9 +27,8 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from dataprep_assets.errors import BusyError, DataprepError, SettingsError, explain
 from dataprep_assets.storage.location import Stat
-from dataprep_assets.storage.read_only import ReadOnlyLocation
-from dataprep_assets.storage.remote import read_by_ranges
-from dataprep_assets.storage.retries import BUSY_STATUSES, patiently
+from dataprep_assets.storage.remote import ReadOnlyLocation, read_by_ranges
+from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"
 _URL = re.compile(
@@ -44,11 +44,11 @@ class _Repository:
     kind: str
     name: str
 
-    @patiently
+    @retry_while_busy
     def request(self, method: Literal["GET", "POST"], url: str, **options: Any) -> Any:
-        """Send a request, and word its failure. A missing path raises FileNotFoundError."""
+        """Send a request, and raise our own errors. A missing path raises FileNotFoundError."""
         options["headers"] = build_hf_headers() | options.get("headers", {})
-        with self.worded(url):
+        with self.translate_errors(url):
             response = http_backoff(
                 method, url, retry_on_status_codes=(), timeout=_TIMEOUT_SECONDS, **options
             )
@@ -56,7 +56,7 @@ class _Repository:
         return response
 
     @contextmanager
-    def worded(self, url: str) -> Iterator[None]:
+    def translate_errors(self, url: str) -> Iterator[None]:
         kind, name = self.kind, self.name
         try:
             yield
@@ -76,10 +76,8 @@ class _Repository:
         except EntryNotFoundError:
             raise FileNotFoundError(url) from None
         except Exception as error:  # The hub library's errors share no base class.
-            if (
-                response := getattr(error, "response", None)
-            ) is not None and response.status_code in BUSY_STATUSES:
-                raise _busy(f"the {kind} {name}", response) from None
+            if (response := _busy_response(error)) is not None:
+                raise _busy_error(f"the {kind} {name}", response) from None
             raise DataprepError(
                 f"the Hugging Face hub did not give the {kind} {name} ({explain(error)[:160]}). "
                 "Check the connection, or read a local copy."
@@ -91,14 +89,17 @@ class _Repository:
 
     def commit(self, revision: str) -> str:
         _require_access(self)
-        return str(
-            self.request("GET", self.api("revision", revision), params={"expand": "sha"}).json()[
-                "sha"
-            ]
-        )
+        response = self.request("GET", self.api("revision", revision), params={"expand": "sha"})
+        return str(response.json()["sha"])
 
 
-def _busy(what: str, response: Any) -> BusyError:
+def _busy_response(error: BaseException) -> Any:
+    """Return the response behind one of the library's errors, if it says that the hub is busy."""
+    response = getattr(error, "response", None)
+    return response if response is not None and response.status_code in BUSY_STATUSES else None
+
+
+def _busy_error(what: str, response: Any) -> BusyError:
     # The hub says when its limit ends in a header of its own, as in `"api";r=0;t=55`.
     reset = re.search(r"\br=0;\s*t=(\d+)", response.headers.get("RateLimit", ""))
     seconds = response.headers.get("Retry-After") or (reset[1] if reset else "")
@@ -119,36 +120,36 @@ def _stat(entry: dict[str, Any], commit: str) -> Stat:
 class HubLocation(ReadOnlyLocation):
     def _parts(self) -> tuple[_Repository, str, str]:
         """Return the repository, the revision and the path in it."""
-        if not (found := _URL.fullmatch(self.url)):
+        if not (match := _URL.fullmatch(self.url)):
             raise SettingsError(f"{self} names no repository. Write hf://datasets/OWNER/NAME/…")
-        repository = _Repository(found["kind"] or "model", found["name"])
-        return repository, unquote(found["revision"] or "main"), found["path"] or ""
+        repository = _Repository(match["kind"] or "model", match["name"])
+        return repository, unquote(match["revision"] or "main"), match["path"] or ""
 
     def _entry(self) -> tuple[dict[str, Any], str]:
-        """Return what the hub says of this path, and the commit that it says it of."""
+        """Return the hub's entry for this path, and the commit that the entry belongs to."""
         repository, revision, path = self._parts()
         if not path:
             return {"type": "directory"}, ""
         commit = repository.commit(revision)
-        found = repository.request(
+        response = repository.request(
             "POST", repository.api("paths-info", commit), data={"paths": path}
         )
-        return next(iter(found.json()), {"type": None}), commit
+        return next(iter(response.json()), {"type": None}), commit
 
     def stat(self) -> Stat | None:
         entry, commit = self._entry()
         return _stat(entry, commit) if entry["type"] == "file" else None
 
-    @patiently
+    @retry_while_busy
     def stat_for_download(self) -> Stat | None:
         """Ask the file's own URL. That costs no call of the API, which mirrors may not offer."""
         repository, revision, path = self._parts()
         url = self._file_url(revision)
-        with suppress(FileNotFoundError), repository.worded(url):
-            found = hub.get_hf_file_metadata(url) if path else None
-            if found and found.size is not None and found.etag:
-                commit = found.commit_hash or revision
-                return _stat({"size": found.size, "oid": found.etag}, commit)
+        with suppress(FileNotFoundError), repository.translate_errors(url):
+            metadata = hub.get_hf_file_metadata(url) if path else None
+            if metadata and metadata.size is not None and metadata.etag:
+                commit = metadata.commit_hash or revision
+                return _stat({"size": metadata.size, "oid": metadata.etag}, commit)
         return None
 
     def is_folder(self) -> bool:
@@ -156,17 +157,21 @@ class HubLocation(ReadOnlyLocation):
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
         repository, revision, path = self._parts()
-        commit, found = repository.commit(revision), {}
+        commit, files = repository.commit(revision), {}
         url = f"{repository.api('tree', commit, path)}?recursive={str(depth != 1).lower()}"
         with suppress(FileNotFoundError):
             while url:
                 page = repository.request("GET", url)
-                for entry in (one for one in page.json() if one["type"] == "file"):
+                for entry in page.json():
                     below = entry["path"].removeprefix(path).lstrip("/")
-                    if below and (not depth or below.count("/") < depth):
-                        found[below] = _stat(entry, commit)
+                    if (
+                        entry["type"] == "file"
+                        and below
+                        and (not depth or below.count("/") < depth)
+                    ):
+                        files[below] = _stat(entry, commit)
                 url = page.links.get("next", {}).get("url")
-        return found
+        return files
 
     def _open(self, listed: Stat) -> BinaryIO:
         return read_by_ranges(self.url, listed.size, partial(self._fetch, listed.revision))
@@ -197,14 +202,13 @@ def download(name: str, wanted: list[str], revision: str | None = None) -> str:
         name,
         revision=revision,
         allow_patterns=wanted,
-        ignore_patterns=["*.py", *([] if any("/" in one for one in wanted) else ["*/*"])],
+        ignore_patterns=["*.py", *([] if any("/" in pattern for pattern in wanted) else ["*/*"])],
     )
     try:
         try:
             return str(fetch())
         except Exception as error:
-            response = getattr(error.__cause__ or error, "response", None)
-            if response is None or response.status_code not in BUSY_STATUSES:
+            if _busy_response(error.__cause__ or error) is None:
                 raise
         # The library's first call does not retry, so wait until the hub answers.
         model = _Repository("model", name)

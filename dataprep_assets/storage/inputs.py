@@ -33,7 +33,7 @@ class Format:
     extractor: str | None = None
     """The library that extracts a page's text, and its version, since the text depends on both."""
     lone_share: float = 1
-    """For a large file that is one document: the share of the corpus's files that are like it."""
+    """For a large file that is one document: the share of such files among those of its kind."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class InputFile:
     def __reduce__(self) -> tuple[object, ...]:
         # Plain tuples take a fifth of the time to send, and a bundle has a thousand members.
         members = [(m.key, m.location.url, *vars(m.stat).values(), m.format) for m in self.members]
-        kinds = [member.location.maker() for member in self.members]
-        return _restored, (self.key, self.location, self.stat, self.format, kinds, members)
+        makers = [member.location.maker() for member in self.members]
+        return _restored, (self.key, self.location, self.stat, self.format, makers, members)
 
     def open(self) -> AbstractContextManager[BinaryIO]:
         """Open the file as it was listed. Reading any other content raises FileChangedError."""
@@ -63,16 +63,16 @@ class InputFile:
         return (self.members[line - 1], 1) if self.members else (self, line)
 
     def line_name(self, line: int) -> str:
-        """Name a record, in a message that has named this file."""
+        """Return how to refer to a record in a message that already names this file."""
         return self.members[line - 1].key if self.members else f"line {line}"
 
 
 def _restored(
-    key: str, location: Location, stat: Stat, kind: Format, places: list[Any], rows: list[Any]
+    key: str, location: Location, stat: Stat, kind: Format, makers: list[Any], rows: list[Any]
 ) -> InputFile:
     members = (
-        InputFile(row[0], place(row[1]), Stat(*row[2:-1]), row[-1])
-        for place, row in zip(places, rows, strict=True)
+        InputFile(row[0], make_location(row[1]), Stat(*row[2:-1]), row[-1])
+        for make_location, row in zip(makers, rows, strict=True)
     )
     return InputFile(key, location, stat, kind, tuple(members))
 

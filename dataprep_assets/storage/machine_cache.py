@@ -43,9 +43,9 @@ def _locked(name: str) -> Iterator[None]:
 def made_once(name: str, make: Callable[[Path], object]) -> Path:
     """Return the folder of this name. `make` fills it first, if it is missing or damaged."""
     folder = cache_folder() / name
-    if not _is_sound(folder):
+    if not _is_intact(folder):
         with _locked(name):
-            if not _is_sound(folder):
+            if not _is_intact(folder):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 make(folder)
@@ -58,7 +58,7 @@ def _checksums(folder: Path) -> str:
     return "".join(f"{checksum_of(locate(str(file)))} {file.name}\n" for file in files) + "end\n"
 
 
-def _is_sound(folder: Path) -> bool:
+def _is_intact(folder: Path) -> bool:
     try:
         return (folder / _CHECKSUMS).read_bytes() == _checksums(folder).encode()
     except FileNotFoundError:

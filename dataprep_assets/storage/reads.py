@@ -16,12 +16,12 @@ _SLOW_SECONDS = 0.001
 
 def read_each(read: Callable[[S], T], sources: Sequence[S]) -> list[T]:
     """Return what `read` gives for each source. Threads start only if the reads prove slow."""
-    found, started = list[T](), time.monotonic()
+    results, started = list[T](), time.monotonic()
     for source in sources:
-        found.append(read(source))
-        if time.monotonic() - started > _SLOW_SECONDS * (len(found) + THREADS):
-            return [*found, *read_at_once(read, sources[len(found) :])]
-    return found
+        results.append(read(source))
+        if time.monotonic() - started > _SLOW_SECONDS * (len(results) + THREADS):
+            return [*results, *read_at_once(read, sources[len(results) :])]
+    return results
 
 
 def read_at_once(read: Callable[[S], T], sources: Sequence[S]) -> list[T]:

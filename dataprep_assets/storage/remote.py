@@ -1,17 +1,20 @@
-"""Locations behind an fsspec URL."""
+"""The base classes of remote locations: those behind an fsspec URL, and read-only ones."""
 
+import errno
+import os
 import tempfile
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, NoReturn, cast
 
 import fsspec
 from fsspec.spec import AbstractBufferedFile
 
 from dataprep_assets.errors import FileChangedError, SettingsError
 from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.storage.retries import patiently
+from dataprep_assets.storage.retries import retry_while_busy
 
 BLOCK_BYTES = 8 << 20
 
@@ -42,15 +45,50 @@ def read_by_ranges(
     return cast(BinaryIO, _RangeReader(url, size, fetch, release))
 
 
+class ReadOnlyLocation(Location):
+    """A location on the hub or a web server, which is an input and is never written."""
+
+    @abstractmethod
+    def _open(self, listed: Stat) -> BinaryIO:
+        """Open a stream that gives only the version that was listed."""
+
+    def open(self) -> BinaryIO:
+        if not (stat := self.stat()):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.url)
+        return self._open(stat)
+
+    @contextmanager
+    def open_version(self, listed: Stat) -> Iterator[BinaryIO]:
+        with self._open(listed) as stream:
+            yield stream
+
+    def names(self) -> list[str]:
+        return list(self.walk(1))
+
+    def _refuse(self) -> NoReturn:
+        raise SettingsError(f"{self} can only be read. Write to a folder, or to S3.")
+
+    def create(self, *, durable: bool = True) -> AbstractContextManager[BinaryIO]:
+        self._refuse()
+
+    def remove(self) -> None:
+        self._refuse()
+
+    def remove_tree(self) -> None:
+        self._refuse()
+
+
 class RemoteLocation(Location):
+    """A location in any store that fsspec supports."""
+
     @contextmanager
     def _filesystem(self) -> Iterator[tuple[Any, str]]:
         """Yield the file system and the path in it. Subclasses also reword the block's errors."""
         try:
-            found = fsspec.core.url_to_fs(self.url)
+            filesystem, path = fsspec.core.url_to_fs(self.url)
         except (ValueError, ImportError) as error:
             raise SettingsError(f"{self}: {error}") from None
-        yield found
+        yield filesystem, path
 
     @contextmanager
     def _uncached(self) -> Iterator[tuple[Any, str]]:
@@ -79,7 +117,7 @@ class RemoteLocation(Location):
             staged.flush()
             self._upload(staged.name)
 
-    @patiently
+    @retry_while_busy
     def _upload(self, local: str) -> None:
         with self._uncached() as (filesystem, path):
             filesystem.put_file(local, path)
@@ -99,18 +137,18 @@ class RemoteLocation(Location):
     def names(self) -> list[str]:
         with self._uncached() as (filesystem, path):
             try:
-                found = filesystem.ls(path, detail=False)
+                paths = filesystem.ls(path, detail=False)
             except FileNotFoundError:
                 return []
-        return [name.rstrip("/").rpartition("/")[2] for name in found if name.rstrip("/") != path]
+        return [name.rstrip("/").rpartition("/")[2] for name in paths if name.rstrip("/") != path]
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
         with self._uncached() as (filesystem, path):
-            found = filesystem.find(path, maxdepth=depth, detail=True)
+            infos = filesystem.find(path, maxdepth=depth, detail=True)
         prefix = path.rstrip("/") + "/"
         return {
             name.removeprefix(prefix): self._stat(info)
-            for name, info in found.items()
+            for name, info in infos.items()
             if info["type"] == "file" and name.startswith(prefix) and not name.endswith("/")
         }
 

@@ -1,4 +1,8 @@
-"""Tries a request again while its server is busy, for web servers, the hub and S3 alike."""
+"""Retries a request while its server is busy, for web servers, the hub and S3 alike.
+
+The libraries' own retries sleep where Ctrl-C cannot reach them, cannot give up sooner for `status`,
+and do not cover a body that breaks off.
+"""
 
 import random
 import sys
@@ -17,29 +21,31 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
-# Common Crawl's servers ask to slow down for minutes on end. Its advice is this many quick tries.
+# Common Crawl's servers answer 503 for minutes on end, and it advises this many quick tries.
 _TRIES_IF_ASKED_TO_WAIT = 1000
-_TRIES, _TRIES_IN_A_HURRY = 45, 7
-_FIRST_PAUSE_SECONDS, _PAUSE_SECONDS, _LONGEST_ASKED_SECONDS = 0.25, 2, 600
+_TRIES, _TRIES_IF_FAILING_FAST = 45, 7
+_FIRST_PAUSE_SECONDS, _PAUSE_SECONDS, _MAX_RETRY_AFTER_SECONDS = 0.25, 2, 600
 _FIRST_NOTE_SECONDS = 10
 
 in_a_hurry = ContextVar("in_a_hurry", default=False)
-"""Whether the caller only looks, as `status` and the sensor do, and would rather fail soon."""
+"""Whether to give up after a few tries, as `status` and the sensor do."""
 _cancelled = threading.Event()
 
 
-def patiently(request: Callable[P, T]) -> Callable[P, T]:
+def retry_while_busy(request: Callable[P, T]) -> Callable[P, T]:
     """Return a function that repeats the request while it raises BusyError."""
 
     @wraps(request)
-    def repeating(*arguments: P.args, **named: P.kwargs) -> T:
+    def retrying(*arguments: P.args, **named: P.kwargs) -> T:
         tries, began, note_after = 0, time.monotonic(), float(_FIRST_NOTE_SECONDS)
         while True:
             try:
                 return request(*arguments, **named)
             except BusyError as error:
-                most = _TRIES_IF_ASKED_TO_WAIT if error.status in (429, 503) else _TRIES
-                if (tries := tries + 1) >= (_TRIES_IN_A_HURRY if in_a_hurry.get() else most):
+                max_tries = _TRIES_IF_ASKED_TO_WAIT if error.status in (429, 503) else _TRIES
+                if (tries := tries + 1) >= (
+                    _TRIES_IF_FAILING_FAST if in_a_hurry.get() else max_tries
+                ):
                     raise
                 pause = _pause(error, tries)
                 if (seconds := time.monotonic() - began) + pause >= note_after:
@@ -48,12 +54,12 @@ def patiently(request: Callable[P, T]) -> Callable[P, T]:
             if _cancelled.wait(pause):
                 raise CancelledError
 
-    return repeating
+    return retrying
 
 
 def _pause(error: BusyError, tries: int) -> float:
     if error.retry_after.isdigit():
-        return min(int(error.retry_after), _LONGEST_ASKED_SECONDS)
+        return min(int(error.retry_after), _MAX_RETRY_AFTER_SECONDS)
     usual: float = min(_FIRST_PAUSE_SECONDS * 2 ** min(tries, 8), _PAUSE_SECONDS)
     # Workers that were refused together must not come back together.
     return usual * random.uniform(0.75, 1.25)

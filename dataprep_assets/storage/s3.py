@@ -1,7 +1,7 @@
 """Locations on S3, and on servers that speak its protocol.
 
 An object appears whole when its upload ends, so nothing is renamed. botocore and s3fs retry
-dropped connections, and `patiently` outlasts a busy server. Listings and HEAD go to the API
+dropped connections, and `retry_while_busy` outlasts a busy server. Listings and HEAD go to the API
 directly: s3fs's own take a missing bucket for an empty one, and ask twice for a missing key.
 """
 
@@ -14,7 +14,6 @@ from typing import Any, BinaryIO
 
 import s3fs
 from fsspec.asyn import sync
-from s3fs.core import _error_wrapper
 
 from dataprep_assets.errors import (
     AccessError,
@@ -26,7 +25,7 @@ from dataprep_assets.errors import (
 )
 from dataprep_assets.storage.location import Location, Stat
 from dataprep_assets.storage.remote import RemoteLocation, read_by_ranges
-from dataprep_assets.storage.retries import BUSY_STATUSES, patiently
+from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _MAX_DELETE_KEYS = 1000
@@ -108,34 +107,35 @@ class S3Location(RemoteLocation):
     def read_range(self, start: int, size: int) -> bytes:
         return self._get(Range=f"bytes={start}-{start + size - 1}") if size else b""
 
-    @patiently
+    @retry_while_busy
     def _get(self, **arguments: str) -> bytes:
-        """Send one GET. s3fs's own way takes no If-Match, and in some versions asks twice."""
+        """Send one GET. s3fs's `cat_file` takes no If-Match, and in some versions asks twice."""
         with self._filesystem() as (filesystem, _):
-
-            async def get() -> bytes:
-                named = {"Bucket": self._bucket, "Key": self._key, **filesystem.req_kw, **arguments}
-                body = (await filesystem._call_s3("get_object", **named))["Body"]
-                try:
-                    return bytes(await body.read())
-                finally:
-                    body.close()
-
+            arguments |= {"Bucket": self._bucket, "Key": self._key, **filesystem.req_kw}
             try:
-                return bytes(sync(filesystem.loop, _error_wrapper, get, retries=filesystem.retries))
+                response = filesystem.call_s3("get_object", **arguments)
             except OSError as error:
                 if _error_code(error) == "InvalidRange":
                     return b""
                 if _error_code(error) == "PreconditionFailed":
                     raise FileChangedError from None
                 raise
+            return bytes(sync(filesystem.loop, self._read_body, response["Body"]))
 
-    @patiently
+    async def _read_body(self, body: Any) -> bytes:
+        try:
+            return bytes(await body.read())
+        except Exception as error:  # botocore and aiohttp share no base exception.
+            raise BusyError(f"{self}: {explain(error)}") from None
+        finally:
+            body.close()
+
+    @retry_while_busy
     def write(self, data: bytes, *, durable: bool = True) -> None:
         with self._filesystem() as (filesystem, path):
             filesystem.pipe_file(path, data)
 
-    @patiently
+    @retry_while_busy
     def copy_to(self, target: Location) -> None:
         if not isinstance(target, S3Location):
             return super().copy_to(target)
@@ -143,7 +143,7 @@ class S3Location(RemoteLocation):
             filesystem.cp_file(path, target.url)
         return None
 
-    @patiently
+    @retry_while_busy
     def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
         with self._filesystem() as (filesystem, _):
             arguments |= filesystem.req_kw
@@ -151,10 +151,10 @@ class S3Location(RemoteLocation):
 
     def stat(self) -> Stat | None:
         try:
-            found = self._call("head_object", Key=self._key) if self._key else None
+            head = self._call("head_object", Key=self._key) if self._key else None
         except FileNotFoundError:
             return None
-        return self._stat(found | {"size": found["ContentLength"]}) if found else None
+        return self._stat(head | {"size": head["ContentLength"]}) if head else None
 
     @property
     def _prefix(self) -> str:
@@ -173,19 +173,19 @@ class S3Location(RemoteLocation):
 
     def names(self) -> list[str]:
         paths = [
-            one.get("Key") or one["Prefix"]
+            entry.get("Key") or entry["Prefix"]
             for page in self._pages(Delimiter="/")
-            for one in page.get("Contents", []) + page.get("CommonPrefixes", [])
+            for entry in page.get("Contents", []) + page.get("CommonPrefixes", [])
         ]
         return [name for path in paths if (name := path.removeprefix(self._prefix).rstrip("/"))]
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
         pages = self._pages(Delimiter="/") if depth == 1 else self._pages()
-        found = ((o["Key"][len(self._prefix) :], o) for p in pages for o in p.get("Contents", []))
+        objects = ((o["Key"][len(self._prefix) :], o) for p in pages for o in p.get("Contents", []))
         # A key that ends in a slash stands for a folder.
         return {
-            path: self._stat(one | {"size": one["Size"]})
-            for path, one in found
+            path: self._stat(entry | {"size": entry["Size"]})
+            for path, entry in objects
             if path and not path.endswith("/") and (not depth or path.count("/") < depth)
         }
 

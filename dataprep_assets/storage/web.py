@@ -22,13 +22,12 @@ from dataprep_assets.storage.credentials import (
     without_handle,
 )
 from dataprep_assets.storage.location import FolderRole, Stat
-from dataprep_assets.storage.read_only import ReadOnlyLocation
 from dataprep_assets.storage.reads import THREADS, read_at_once
-from dataprep_assets.storage.remote import read_by_ranges
-from dataprep_assets.storage.retries import BUSY_STATUSES, patiently
+from dataprep_assets.storage.remote import ReadOnlyLocation, read_by_ranges
+from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _TIMEOUT_SECONDS = 60
-_MOST_LEVELS = 20
+_MAX_DEPTH = 20
 _CHUNK = 1 << 20
 
 
@@ -43,7 +42,7 @@ def _session(process: int) -> requests.Session:
     return session
 
 
-class _Links(HTMLParser):
+class _LinkParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.targets: list[str] = []
@@ -69,8 +68,8 @@ class WebLocation(ReadOnlyLocation):
         return self.maker(), (self.url,)
 
     @contextmanager
-    def _worded(self, was_reached: bool = False) -> Iterator[None]:
-        """Raise our own errors. A server that was never reached is not waited for."""
+    def _translate_errors(self, was_reached: bool = False) -> Iterator[None]:
+        """Raise our own errors. A broken connection is retried, unless none was ever made."""
         try:
             yield
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
@@ -84,43 +83,43 @@ class WebLocation(ReadOnlyLocation):
             raise kind(f"{self.shown()}: {explain(error)[:200]}") from None
 
     def _send(
-        self, method: str, end: str = "", headers: Mapping[str, str] | None = None
+        self, method: str, suffix: str = "", headers: Mapping[str, str] | None = None
     ) -> requests.Response:
-        """Send one request, to the URL with `end` after it."""
-        url, own = self.plain_url + end, credentials_of(self.url)
+        """Send one request, to the URL with `suffix` after it."""
+        url, credentials = self.plain_url + suffix, credentials_of(self.url)
         response = _session(os.getpid()).request(
             method,
-            f"{url}?{own.query}" if own and own.query else url,
+            f"{url}?{credentials.query}" if credentials and credentials.query else url,
             headers=headers,
-            auth=(unquote(own.user), "") if own and own.user else None,
+            auth=(unquote(credentials.user), "") if credentials and credentials.user else None,
             stream=True,
             timeout=_TIMEOUT_SECONDS,
         )
         if response.status_code in BUSY_STATUSES:
             response.close()
             wait = response.headers.get("Retry-After", "")
-            raise BusyError(self._answer(response), response.status_code, wait)
+            raise BusyError(self._status_message(response), response.status_code, wait)
         return response
 
-    def _answer(self, response: requests.Response) -> str:
+    def _status_message(self, response: requests.Response) -> str:
         return f"{self.shown()}: the server answers {response.status_code} {response.reason}"
 
     def _require_ok(self, response: requests.Response) -> None:
         if not response.ok:
             is_denied = response.status_code in (401, 403) and self.url != self.plain_url
             hint = ". The URL's token or signature may have expired" if is_denied else ""
-            raise StorageError(f"{self._answer(response)}{hint}")
+            raise StorageError(f"{self._status_message(response)}{hint}")
 
     def _stamp(self, response: requests.Response) -> str | None:
-        # A server's tags tell apart only one URL's versions, so the stamp includes the URL.
+        # Two URLs may have the same ETag for different content, so the stamp includes the URL.
         tag = response.headers.get("ETag") or response.headers.get("Last-Modified")
         return tag and f"{self.url} {tag}"
 
-    @patiently
+    @retry_while_busy
     def stat(self) -> Stat | None:
-        # Some servers, and signed URLs, take no HEAD.
+        # Some servers, and signed URLs, do not allow HEAD.
         for method in ("HEAD", "GET"):
-            with self._worded(), self._send(method) as response:
+            with self._translate_errors(), self._send(method) as response:
                 is_page = response.headers.get("Content-Type", "").startswith("text/html")
                 is_index = response.ok and is_page and response.url.partition("?")[0].endswith("/")
                 if response.status_code in (404, 410) or is_index:
@@ -147,11 +146,11 @@ class WebLocation(ReadOnlyLocation):
             stream.seek(start)
             return stream.read(size)
 
-    @patiently
+    @retry_while_busy
     def _links(self) -> list[str]:
         """Return what this folder's index page links to directly below the folder."""
-        folder, links = f"{self.plain_url}/", _Links()
-        with self._worded(), self._send("GET", "/") as response:
+        folder, links = f"{self.plain_url}/", _LinkParser()
+        with self._translate_errors(), self._send("GET", "/") as response:
             if response.status_code in (401, 403, 404, 410):
                 return []
             self._require_ok(response)
@@ -167,23 +166,23 @@ class WebLocation(ReadOnlyLocation):
         return self.search(depth, lambda path: "")
 
     def search(self, depth: int | None, role_of: FolderRole) -> dict[str, Stat]:
-        found, folders = dict[str, Stat](), [""]
+        files, folders = dict[str, Stat](), [""]
         for prefix in folders:
             links = [prefix + link for link in (self / prefix[:-1] if prefix else self)._links()]
             paths = [link for link in links if not link.endswith("/")]
             stats = read_at_once(lambda path: (self / path).stat(), paths)
-            found |= {path: stat for path, stat in zip(paths, stats, strict=True) if stat}
-            if prefix.count("/") + 1 < (depth or _MOST_LEVELS):
-                below = (link.rstrip("/") for link in links if link not in found)
+            files |= {path: stat for path, stat in zip(paths, stats, strict=True) if stat}
+            if prefix.count("/") + 1 < (depth or _MAX_DEPTH):
+                below = (link.rstrip("/") for link in links if link not in files)
                 folders += [f"{path}/" for path in below if role_of(path) is not None]
-        return found
+        return files
 
 
 class _Download:
     """Reads one version of a file.
 
     A file that is read from its start takes one request, which busy servers prefer to many ranges.
-    A reader that jumps asks for ranges, or gets a copy of the whole if the server takes none.
+    After a seek, ranges are requested. If the server has no ranges, the whole file is downloaded.
     """
 
     def __init__(self, file: WebLocation, listed: Stat) -> None:
@@ -193,19 +192,19 @@ class _Download:
         self._copy: BinaryIO | None = None
 
     def close(self) -> None:
-        for held in (self._response, self._copy):
-            if held is not None:
-                held.close()
+        for resource in (self._response, self._copy):
+            if resource is not None:
+                resource.close()
 
-    @patiently
+    @retry_while_busy
     def read(self, start: int, size: int) -> bytes:
         self._has_jumped |= start != self._next
-        with self._file._worded(was_reached=True), ExitStack() as ending:
+        with self._file._translate_errors(was_reached=True), ExitStack() as cleanup:
             response, self._response = self._response, None
             if response is not None:
-                ending.enter_context(response)
+                cleanup.enter_context(response)
             if not self._copy and (response is None or self._has_jumped):
-                response = ending.enter_context(self._request(start, size))
+                response = cleanup.enter_context(self._request(start, size))
                 if start and response.status_code != 206:
                     self._copy = self._copy_of(response)
             if self._copy:
@@ -217,7 +216,7 @@ class _Download:
             self._next = start + size
             if not self._has_jumped:
                 self._response = response
-                ending.pop_all()
+                cleanup.pop_all()
             return data
 
     def _request(self, start: int, size: int) -> requests.Response:
@@ -225,15 +224,15 @@ class _Download:
         last = start + size - 1 if self._has_jumped else self._listed.size - 1
         wanted = {"Range": f"bytes={start}-{last}"} if start or self._has_jumped else {}
         response = self._file._send("GET", headers=wanted)
-        with ExitStack() as failing:
-            failing.enter_context(response)
+        with ExitStack() as cleanup:
+            cleanup.enter_context(response)
             self._file._require_ok(response)
             stamp, size_given = self._file._stamp(response), response.headers.get("Content-Length")
-            is_other = stamp and self._listed.names_content and stamp != self._listed.stamp
+            has_other_stamp = stamp and self._listed.names_content and stamp != self._listed.stamp
             is_whole = response.status_code == 200 and size_given
-            if is_other or (is_whole and size_given != str(self._listed.size)):
+            if has_other_stamp or (is_whole and size_given != str(self._listed.size)):
                 raise FileChangedError
-            failing.pop_all()
+            cleanup.pop_all()
         return response
 
     def _copy_of(self, response: requests.Response) -> BinaryIO:

@@ -62,8 +62,10 @@ def blocks_of(path, column, field="text"):
 
 def read(path, column, field="text"):
     blocks = list(blocks_of(path, column, field))
-    texts = [one.text for block in blocks for one in documents_of(block, TextRule(((field,),)))]
-    return texts, {one.line: one.reason for block in blocks for one in block.rejects}
+    texts = [
+        document.text for block in blocks for document in documents_of(block, TextRule(((field,),)))
+    ]
+    return texts, {reject.line: reject.reason for block in blocks for reject in block.rejects}
 
 
 def parquet_holds(column):

@@ -35,7 +35,7 @@ def test_a_new_folder_leaves_nearly_all_bundles_as_they_are():
 
 @pytest.fixture
 def tree(project, monkeypatch):
-    monkeypatch.setattr(bundles, "LEAST_FILES", 4)
+    monkeypatch.setattr(bundles, "MIN_FILES", 4)
     texts = filter(None, (text.replace("\r", "").lstrip("\ufeff") for text in documents(40, 3)))
     project.files = {f"pkg{n % 3}/[{n}], é.py": f"# {n}\n{text}" for n, text in enumerate(texts)}
     project.files = {path: text.replace("\0", "") for path, text in project.files.items()}
@@ -108,10 +108,10 @@ def test_evaluation_files_may_be_csv_and_a_match_names_the_file(tree):
 
 
 def test_the_estimate_counts_a_trees_tokens(tree, call):
-    found = call("estimate")[2]["web"]
-    assert found["documents"] == len(tree.files)
+    estimate = call("estimate")[2]["web"]
+    assert estimate["documents"] == len(tree.files)
     expected = sum(len(tree.ids(text)) for text in tree.files.values())
-    assert found["tokens"] == pytest.approx(expected, rel=0.02)
+    assert estimate["tokens"] == pytest.approx(expected, rel=0.02)
 
 
 def test_entropies_are_named_by_path(project):

@@ -43,9 +43,9 @@ def keys(project, *patterns, **settings):
 def test_only_the_training_split_is_read(project, read, others):
     for name in read + others:
         project.write(f"{name}.jsonl", [name])
-    found = listing(project, "raw")
-    assert [file.key for file in found.files] == [f"{name}.jsonl" for name in read]
-    assert [f"{len(others)} file" in note for note in found.notes] == [True] * bool(others)
+    listed = listing(project, "raw")
+    assert [file.key for file in listed.files] == [f"{name}.jsonl" for name in read]
+    assert [f"{len(others)} file" in note for note in listed.notes] == [True] * bool(others)
 
 
 def test_a_pattern_may_name_another_split(project):
@@ -120,9 +120,9 @@ def test_an_excluded_folder_is_not_entered(project, pattern):
     folder = project.put("src/vendor/lib.py", b"pass").parent
     # A walk that enters the folder fails on this link, whose target is too long to follow.
     (folder / "link").symlink_to("x" * 300)
-    found = listing(project, "raw", exclude=[pattern], read_as="text")
-    assert [file.key for file in found.files] == ["src/main.py"]
-    assert found.notes == ["exclude leaves out 1 folder"]
+    listed = listing(project, "raw", exclude=[pattern], read_as="text")
+    assert [file.key for file in listed.files] == ["src/main.py"]
+    assert listed.notes == ["exclude leaves out 1 folder"]
 
 
 @pytest.mark.parametrize("kind", ["text", "lines", "csv", "html"])

@@ -40,9 +40,9 @@ def saved(rows=ROWS, **dialect):
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
 def test_a_file_as_people_save_it_gives_the_same_records(tmp_path, name, data):
-    found = read(tmp_path, name, data)
-    assert list(found.records.values()) == [{"id": i, "text": text} for i, text in ROWS[1:]]
-    assert not found.rejects
+    result = read(tmp_path, name, data)
+    assert list(result.records.values()) == [{"id": i, "text": text} for i, text in ROWS[1:]]
+    assert not result.rejects
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -53,8 +53,8 @@ def test_a_file_as_people_save_it_gives_the_same_records(tmp_path, name, data):
 )
 def test_any_text_comes_back_as_the_csv_module_wrote_it(tmp_path_factory, texts, separator, alone):
     rows = [[text] if alone else [text, "1"] for text in ["text", *texts]]
-    found = read(tmp_path_factory.mktemp("csv"), "a.csv", saved(rows, delimiter=separator))
-    assert found.texts == texts
+    result = read(tmp_path_factory.mktemp("csv"), "a.csv", saved(rows, delimiter=separator))
+    assert result.texts == texts
 
 
 def test_a_records_line_is_where_its_row_starts(tmp_path):
@@ -66,15 +66,15 @@ def test_a_space_after_each_comma_is_no_part_of_a_cell(tmp_path):
 
 
 def test_a_row_with_other_cells_than_the_header_is_rejected(tmp_path):
-    found = read(tmp_path, "a.csv", "text,score\nwell, then,3\nbroken\nfine,4\n")
-    assert found.texts == ["fine"]
-    assert found.rejects[2].startswith("the row has 3 cells, and the header 2")
-    assert found.rejects[3].startswith("the row has 1 cell, and the header 2")
+    result = read(tmp_path, "a.csv", "text,score\nwell, then,3\nbroken\nfine,4\n")
+    assert result.texts == ["fine"]
+    assert result.rejects[2].startswith("the row has 3 cells, and the header 2")
+    assert result.rejects[3].startswith("the row has 1 cell, and the header 2")
 
 
 def test_a_cell_that_spells_the_text_field_makes_no_header(tmp_path):
-    found = read(tmp_path, "a.csv", "body,type\nhello,text\nworld,code\n")
-    assert found.records[2] == {"body": "hello", "type": "text"}
+    result = read(tmp_path, "a.csv", "body,type\nhello,text\nworld,code\n")
+    assert result.records[2] == {"body": "hello", "type": "text"}
 
 
 def test_windows_1252_is_named_and_read_with_the_setting(tmp_path):
@@ -117,8 +117,8 @@ def test_a_cell_may_be_longer_than_the_csv_modules_default_limit(tmp_path):
 
 
 def test_rows_that_end_in_cr_may_have_lf_in_their_cells(tmp_path):
-    found = read(tmp_path, "a.csv", 'id,text\r1,"two\nlines"\r2,one\r')
-    assert found.texts == ["two\nlines", "one"]
+    result = read(tmp_path, "a.csv", 'id,text\r1,"two\nlines"\r2,one\r')
+    assert result.texts == ["two\nlines", "one"]
 
 
 def test_a_header_of_many_columns_is_read(project):

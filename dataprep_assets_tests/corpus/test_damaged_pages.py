@@ -4,13 +4,14 @@ import gzip
 import zlib
 
 import pytest
-from fastwarc.warc import HeaderMap
 
-from dataprep_assets.corpus.formats.warc_records import _unpacked
 from dataprep_assets.corpus.pages.extract import page_text
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets_tests.support.cleaning import built, written
+from dataprep_assets_tests.support.crawls import Crawl
+from dataprep_assets_tests.support.reading import read
 
+URL = "http://example.test/a"
 PAGE = "<p>Grüße aus Köln</p>"
 
 
@@ -52,17 +53,20 @@ def test_closing_tags_that_close_nothing_hide_no_nesting(page):
         ("deflate", lambda b: zlib.compress(b)[2:-4]),
     ],
 )
-def test_a_packed_body_is_whole_or_rejected(coding, pack):
-    (headers := HeaderMap("latin1")).append("Content-Encoding", coding)
-    body = " ".join(map(str, range(2000))).encode()
-    assert _unpacked(pack(body), headers) == body
-    with pytest.raises(BadRecordError):
-        _unpacked(pack(body)[:2000], headers)
+def test_a_compressed_body_is_whole_or_rejected(tmp_path, coding, pack):
+    text = " ".join(map(str, range(2000)))
+    body, crawl = pack(f"<p>{text}</p>".encode()), Crawl()
+    for sent in (body, body[:2000]):
+        crawl.response(URL, sent, Content_Encoding=coding)
+    result = read(tmp_path, "a.warc.gz", crawl.data)
+    assert result.texts == [text]
+    assert "cut short" in result.rejects[3]
 
 
-def test_a_gzip_body_may_have_several_members_and_stray_bytes():
-    (headers := HeaderMap("latin1")).append("Content-Encoding", "gzip")
-    assert _unpacked(gzip.compress(b"<p>a") + gzip.compress(b"b") + b"\r\n", headers) == b"<p>ab"
+def test_a_gzip_body_may_have_several_members_and_stray_bytes(tmp_path):
+    body = gzip.compress(b"<p>a") + gzip.compress(b"b") + b"\r\n"
+    crawl = Crawl().response(URL, body, Content_Encoding="gzip")
+    assert read(tmp_path, "a.warc.gz", crawl.data).texts == ["ab"]
 
 
 def test_one_bad_large_file_is_rejected_like_a_small_one(project):

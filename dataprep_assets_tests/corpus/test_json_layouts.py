@@ -66,8 +66,8 @@ def blocks(tmp_path):
 def read(blocks):
     def read(data, text=None, **settings):
         rule = TextRule(((text,),)) if text else TextRule()
-        found = blocks(data, rule.fields, **settings)
-        return [one.text for block in found for one in documents_of(block, rule)]
+        parsed = blocks(data, rule.fields, **settings)
+        return [document.text for block in parsed for document in documents_of(block, rule)]
 
     return read
 
@@ -108,13 +108,13 @@ def test_lines_with_lists_stay_one_document_each(read):
 
 def test_columns_keep_their_ids(blocks):
     (block,) = blocks({"text": ["a", "b"], "id": [7, 10**30]}, json_layout="columns")
-    assert [one.id for one in documents_of(block, TextRule())] == ["7", str(10**30)]
+    assert [document.id for document in documents_of(block, TextRule())] == ["7", str(10**30)]
 
 
 def test_a_bad_item_is_rejected_by_its_row(blocks):
     (block,) = blocks(b'["a", oops, null, 3, "caf\xe9", "b"]')
-    assert [one.line for one in documents_of(block, TextRule())] == [1, 6]
-    assert sorted(one.line for one in block.rejects) == [2, 3, 4, 5]
+    assert [document.line for document in documents_of(block, TextRule())] == [1, 6]
+    assert sorted(reject.line for reject in block.rejects) == [2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(
@@ -140,14 +140,14 @@ def test_columns_split_rightly_wherever_chunks_end(texts, size):
     chunks = (data[start : start + size] for start in range(0, len(data), size))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_spans, "_STEP", size)
-        found = [lazy() for lazy in json_blocks(chunks, Format("json"), ["text"], (), False)]
-    assert [record["text"] for block in found for record in block.records] == texts
+        parsed = [lazy() for lazy in json_blocks(chunks, Format("json"), ["text"], (), False)]
+    assert [record["text"] for block in parsed for record in block.records] == texts
 
 
 def test_a_large_object_is_not_held_in_memory(blocks):
-    found = blocks({"data": [{"text": "x" * 10_000}] * 4000})
+    parsed = blocks({"data": [{"text": "x" * 10_000}] * 4000})
     tracemalloc.start()
-    count = sum(len(block.records) for block in found)
+    count = sum(len(block.records) for block in parsed)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 4000

@@ -34,6 +34,6 @@ def test_a_record_that_is_too_large_or_too_deep_is_rejected_under_a_memory_cap(p
     )
     rejects = [json.loads(path.read_text()) for path in project.out.rglob("rejects/**/*.jsonl")]
     large, nested = "the record is over 256 MB", "the record is nested too deeply"
-    assert {one["file"]: (one["line"], one["reason"]) for one in rejects} == {
+    assert {reject["file"]: (reject["line"], reject["reason"]) for reject in rejects} == {
         path.name: (1, large if "large" in path.name else nested) for path in project.raw.iterdir()
     }

@@ -85,8 +85,8 @@ def taken(project, **corpus):
 )
 def test_options_choose_the_parts_of_a_local_copy(project, copies, options, expected):
     folder = {"starcoder": "starcoderdata", "redpajama": "RedPajama-Data-1T", "llama2": ""}
-    found = taken(project, root=str(copies / folder[options["preset"]]), **options)
-    assert sorted(found) == sorted(expected)
+    records = taken(project, root=str(copies / folder[options["preset"]]), **options)
+    assert sorted(records) == sorted(expected)
 
 
 def test_a_mistyped_subset_or_root_is_named(project, copies):
@@ -101,14 +101,14 @@ def test_a_mistyped_subset_or_root_is_named(project, copies):
 def test_a_preset_is_a_source_and_streams_from_the_hub_with_its_tags(project, hub_server):
     project.configure(corpora={}, dataset={"sources": ["llama2"], "format": "documents"})
     project.run("build", env=hub_server.env)
-    found = {record["text"]: record for record in shards.records(project.dataset)}
-    assert sorted(found) == sorted([*CODE, *LLAMA2, "falcon"])
+    records = {record["text"]: record for record in shards.records(project.dataset)}
+    assert sorted(records) == sorted([*CODE, *LLAMA2, "falcon"])
     for text, tags in {
         "python": {"source": "starcoder", "starcoder-lang": "python"},
         "arxiv": {"source": "redpajama", "pajama-block": "arxiv"},
         "falcon": {"source": "falcon-web", "timestamp": "2013-05-18 10:42:00"},
     }.items():
-        assert tags.items() <= found[text].items()
+        assert tags.items() <= records[text].items()
     hub_server.sent.clear()
     assert project.json("status", env=hub_server.env)["stale"] == []
     assert all(name.endswith(".txt") for name, _ in hub_server.sent)
@@ -124,8 +124,8 @@ def test_a_hub_file_is_fetched_once_and_again_when_it_changes(project, hub_serve
         file.write_bytes(jsonl([{"text": text}]))
         project.run("tokenize", *flags, env=hub_server.env)
         assert hub_server.sent == [("a.jsonl", file.stat().st_size)]
-        found = sorted(shards.sequences(project.folder / "shards"))
-        assert found == shards.cut([project.ids(text)], 2)
+        sequences = sorted(shards.sequences(project.folder / "shards"))
+        assert sequences == shards.cut([project.ids(text)], 2)
 
 
 def test_a_gated_missing_or_withdrawn_dataset_says_what_to_do(project, hub_server):
@@ -199,5 +199,5 @@ def test_a_fraction_of_the_files_is_seeded_nested_and_all_that_is_tokenized(proj
 
 def test_exclude_leaves_out_a_presets_files(project, copies):
     root = str(copies / "starcoderdata")
-    found = taken(project, preset="starcoder", root=root, exclude=["git*", "jupyter*"])
-    assert sorted(found) == ["digital-command-language", "python"]
+    records = taken(project, preset="starcoder", root=root, exclude=["git*", "jupyter*"])
+    assert sorted(records) == ["digital-command-language", "python"]

@@ -165,8 +165,8 @@ def test_a_record_over_the_limit_is_rejected_and_the_next_is_read(read, layout):
     ],
 )
 def test_an_odd_first_line_is_rejected_with_its_cause(read, data, rows, reason):
-    found, rejects = read("a.jsonl", data)
-    assert (list(found), list(rejects)) == (rows, [1])
+    records, rejects = read("a.jsonl", data)
+    assert (list(records), list(rejects)) == (rows, [1])
     assert reason in rejects[1]
 
 

@@ -52,14 +52,14 @@ SPARK = dict.fromkeys(
 
 
 def test_a_folder_gives_the_files_that_pyarrow_reads(listing, tmp_path):
-    found = [file.location.url for file in listing(SPARK).files]
-    assert found == sorted(ds.dataset(tmp_path / "raw").files)
+    urls = [file.location.url for file in listing(SPARK).files]
+    assert urls == sorted(ds.dataset(tmp_path / "raw").files)
 
 
 def test_leftovers_are_named(listing):
-    found = listing(SPARK)
-    assert [file.name for file in found.skipped] == ["b.parquet", "_c.parquet"]
-    assert "_temporary/0/b.parquet" in found.notes[0]
+    listed = listing(SPARK)
+    assert [file.name for file in listed.skipped] == ["b.parquet", "_c.parquet"]
+    assert "_temporary/0/b.parquet" in listed.notes[0]
 
 
 @pytest.mark.parametrize(

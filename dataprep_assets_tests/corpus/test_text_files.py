@@ -20,14 +20,14 @@ SAVED = {
 
 @pytest.mark.parametrize("how", SAVED)
 def test_a_file_is_one_record_with_its_path_as_id(tmp_path, how):
-    found = read(tmp_path, "a.py", SAVED[how])
-    assert found.records == {1: {"text": TEXT, "id": "a.py", "path": "a.py"}}
+    result = read(tmp_path, "a.py", SAVED[how])
+    assert result.records == {1: {"text": TEXT, "id": "a.py", "path": "a.py"}}
 
 
 @pytest.mark.parametrize("how", SAVED)
 def test_each_line_that_is_not_blank_is_a_record(tmp_path, how):
-    found = read(tmp_path, "a.txt", SAVED[how], read_as="lines")
-    assert found.records == {1: {"text": "def café():"}, 3: {"text": "    return '€'"}}
+    result = read(tmp_path, "a.txt", SAVED[how], read_as="lines")
+    assert result.records == {1: {"text": "def café():"}, 3: {"text": "    return '€'"}}
 
 
 def test_only_a_line_end_ends_a_line(tmp_path):
@@ -47,6 +47,23 @@ def test_another_encoding_is_rejected_unless_it_is_set(tmp_path):
     assert read(tmp_path, "a.py", data, encoding="cp1252").texts == [TEXT]
 
 
+@pytest.mark.parametrize(("setting", "saved_as"), [("ascii", "utf-8"), ("utf-32", "utf-32-le")])
+def test_a_loosely_named_encoding_is_read(tmp_path, setting, saved_as):
+    assert read(tmp_path, "a.py", TEXT.encode(saved_as), encoding=setting).texts == [TEXT]
+
+
+def test_an_invalid_byte_rejects_only_its_line(tmp_path):
+    result = read(tmp_path, "a.txt", b"a\ncaf\xe9\nb", read_as="lines")
+    assert result.texts == ["a", "b"]
+    assert "byte 0xe9 is invalid" in result.rejects[2]
+
+
+def test_the_limit_on_a_line_counts_bytes_and_not_characters(tmp_path):
+    data = zstandard.compress("€".encode() * (1 << 20)) * 86 + zstandard.compress(b"\nnext")
+    result = read(tmp_path, "a.txt.zst", data, read_as="lines")
+    assert (result.rejects, result.texts) == ({1: "the record is over 256 MB"}, ["next"])
+
+
 @pytest.mark.parametrize(
     ("data", "kind"),
     [
@@ -56,9 +73,9 @@ def test_another_encoding_is_rejected_unless_it_is_set(tmp_path):
     ],
 )
 def test_a_file_that_is_no_text_is_skipped(tmp_path, data, kind):
-    found = read(tmp_path, "a", data, read_as="text")
-    assert found.skipped == {1: kind}
-    assert not found.records
+    result = read(tmp_path, "a", data, read_as="text")
+    assert result.skipped == {1: kind}
+    assert not result.records
 
 
 def test_a_compressed_file_is_unpacked_and_a_cut_one_rejected(tmp_path):
@@ -89,8 +106,8 @@ TREE = [
 ]
 
 
-def names_in(found):
-    return sorted(one.key for file in found.files for one in file.members or [file])
+def names_in(listed):
+    return sorted(member.key for file in listed.files for member in file.members or [file])
 
 
 @pytest.mark.parametrize(
@@ -148,8 +165,8 @@ def test_a_broken_link_in_a_tree_is_skipped_by_name(tmp_path):
 def test_exclude_leaves_files_of_every_kind_out(tmp_path, suffix, exclude, left):
     names = ["a", "vendor/b", "lib/c", "lib/vendor/d"]
     put(tmp_path / "vendor" / "raw", {f"{name}.{suffix}": "x" for name in names})
-    found = listing(tmp_path, files=f"vendor/raw/**/*.{suffix}", exclude=exclude)
-    assert names_in(found) == [f"{name}.{suffix}" for name in left]
+    listed = listing(tmp_path, files=f"vendor/raw/**/*.{suffix}", exclude=exclude)
+    assert names_in(listed) == [f"{name}.{suffix}" for name in left]
 
 
 def test_a_setting_that_does_nothing_gets_a_note(tmp_path):

@@ -114,9 +114,9 @@ BOMB = gzip.compress(b"<p>" + b"a" * (20 << 20), 1)
 )
 def test_a_bad_page_is_rejected_and_the_next_is_read(tmp_path, body, headers, reason):
     crawl = Crawl(gzip=False).response(URL, body, **headers).response(URL, UTF8)
-    found = read(tmp_path, "a.warc", crawl.data)
-    assert reason in found.rejects[2]
-    assert found.texts == [TEXT]
+    result = read(tmp_path, "a.warc", crawl.data)
+    assert reason in result.rejects[2]
+    assert result.texts == [TEXT]
 
 
 def test_many_void_and_unclosed_tags_are_no_nesting(tmp_path):
@@ -133,8 +133,8 @@ def test_a_shared_archive_gives_its_pages_in_the_shards(project):
     where = {"where": "url NOT LIKE '%/7' AND date >= '2025'"}
     project.configure({"files": "raw/*.warc"}, {"format": "documents", "fields": "url", **where})
     assert project.build().failed == []
-    found = {record["url"]: record["text"] for record in shards.records(project.dataset)}
-    assert found == {f"{URL}/{n}": text for n, text in enumerate(texts) if n != 7}
+    texts_by_url = {record["url"]: record["text"] for record in shards.records(project.dataset)}
+    assert texts_by_url == {f"{URL}/{n}": text for n, text in enumerate(texts) if n != 7}
 
 
 @pytest.mark.parametrize(

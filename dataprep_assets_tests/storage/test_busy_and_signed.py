@@ -182,3 +182,11 @@ def test_a_busy_bucket_is_outlasted(s3, s3_server, server, monkeypatch):
     answers = [s3_support.error(503, "ServiceUnavailable")] * 30
     s3_server.fault = lambda request: answers.pop() if answers else None
     assert locate("s3://bucket/a.txt").read() == b"text"
+
+
+def test_an_object_whose_download_breaks_off_is_fetched_again(s3, s3_server, server):
+    s3.pipe("bucket/a.txt", data := b"text" * 1000)
+    faults = ["cut"] * 3
+    s3_server.fault = lambda request: faults.pop() if faults else None
+    assert locate("s3://bucket/a.txt").read() == data
+    assert faults == []

@@ -54,8 +54,8 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "raw/linked").symlink_to(tmp_path / "data")
     (tmp_path / "raw/b").symlink_to(tmp_path / "data/a")
     (tmp_path / "raw/loop").symlink_to(tmp_path / "raw")
-    found = locate(str(tmp_path / "raw")).walk()
-    assert {path: stat.size for path, stat in found.items()} == {"linked/a": 3, "b": 3}
+    files = locate(str(tmp_path / "raw")).walk()
+    assert {path: stat.size for path, stat in files.items()} == {"linked/a": 3, "b": 3}
 
 
 def test_a_newer_format_is_refused(folder):

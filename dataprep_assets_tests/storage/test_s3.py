@@ -74,7 +74,7 @@ def test_throttling_server_errors_and_dropped_connections_are_retried(remote, s3
 
     s3_server.fault = fault
     assert remote.build().failed == []
-    assert all(one in dealt for one in faults)
+    assert all(answer in dealt for answer in faults)
     assert sequences() == remote.expected()
 
 
@@ -106,13 +106,13 @@ def test_a_wrong_bucket_or_denied_access_fails_at_once_in_a_line(remote, s3_serv
     assert 'there is no bucket "mistyped"' in messages
     remote.configure(output="out")
     s3_server.fault = lambda request: error(403, "AccessDenied")
-    status, messages, found = call("status")
-    assert "s3://bucket/raw: access is denied" in found["failed"][0]["reason"]
+    status, messages, output = call("status")
+    assert "s3://bucket/raw: access is denied" in output["failed"][0]["reason"]
     s3_server.fault = lambda r: (
         r.method == "GET" and "/raw/" in r.path and error(403, "AccessDenied")
     )
-    status, messages, found = call("build")
-    assert (status, messages.count("access is denied"), list(found)) == (1, 1, ["error"])
+    status, messages, output = call("build")
+    assert (status, messages.count("access is denied"), list(output)) == (1, 1, ["error"])
     remote.configure(output="s3://AKIAKEY:se/cret@bucket/out")
     status, messages, _ = call("build")
     assert (status, "cret" in messages, "AKIA" in messages) == (2, False, False)

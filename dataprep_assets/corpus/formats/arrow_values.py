@@ -9,20 +9,23 @@ import pyarrow as pa
 
 def holds_json(kind: Any) -> bool:
     """Return whether a type is the JSON extension type, or has it anywhere inside."""
-    return any(isinstance(one, pa.JsonType) for one in _types_in(kind))
+    return any(isinstance(inner, pa.JsonType) for inner in _types_in(kind))
 
 
 def repeats_values(kind: Any) -> bool:
-    """Return whether a type stores a value once for many rows, so that they can be far larger."""
-    return any(isinstance(one, pa.DictionaryType | pa.RunEndEncodedType) for one in _types_in(kind))
+    """Return whether a type stores a value once for many rows, which expand when they are read."""
+    return any(
+        isinstance(inner, pa.DictionaryType | pa.RunEndEncodedType) for inner in _types_in(kind)
+    )
 
 
 def shares_buffers(kind: Any) -> bool:
     """Return whether a slice of this type counts the bytes of rows outside the slice."""
     views = (pa.string_view(), pa.binary_view())
     return repeats_values(kind) or any(
-        one in views or isinstance(one, pa.ListViewType | pa.LargeListViewType | pa.DenseUnionType)
-        for one in _types_in(kind)
+        inner in views
+        or isinstance(inner, pa.ListViewType | pa.LargeListViewType | pa.DenseUnionType)
+        for inner in _types_in(kind)
     )
 
 

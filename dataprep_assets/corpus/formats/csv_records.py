@@ -2,14 +2,14 @@
 
 import csv
 import re
-from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, filterfalse
 
-from dataprep_assets.corpus.decoding import decoded, text_lines
+from dataprep_assets.corpus.decoding import check_decoded
 from dataprep_assets.corpus.formats.decompress import CHUNK
+from dataprep_assets.corpus.formats.line_records import BOM, text_lines
 from dataprep_assets.corpus.records import BadRecordError, Block, LazyBlock
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.report.wording import counted
@@ -27,11 +27,11 @@ _Row = tuple[int, list[str]]
 
 
 class _TooWideError(RefusedError):
-    """A row is past the limits, whatever the rest of the file is like."""
+    """A row exceeds the limit on cells or on size."""
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class _CsvDialect:
     separator: str
     quotes: bool
     spaced: bool = False
@@ -39,19 +39,20 @@ class _Dialect:
 
     def rows(self, lines: Iterable[str], first: int) -> Iterator[_Row]:
         """Yield the rows that have any content, each with the number of its first line."""
-        line, row = first, list[str]()
+        line, row_lines = first, list[str]()
 
         def limited() -> Iterator[str]:
-            """Count a long row's cells before the parser makes a string of each."""
+            """Yield the lines, but refuse a row of too many cells before the parser builds it."""
             size, cells, in_quotes = 0, 1, False
             for text in lines:
-                size, cells, in_quotes = (size, cells, in_quotes) if row else (0, 1, False)
-                row.append(text)
+                if not row_lines:
+                    size, cells, in_quotes = 0, 1, False
+                row_lines.append(text)
                 if (size := size + len(text)) > MAX_COLUMNS:
-                    for part in row:
+                    for part in row_lines:
                         separators, in_quotes = self._separators(part, in_quotes)
                         cells += separators
-                    row[:] = [""]
+                    row_lines[:] = [""]
                 if cells > MAX_COLUMNS or size > 4 * MAX_CELL_CHARACTERS:
                     raise _TooWideError(
                         f"line {line}: the row has over {MAX_COLUMNS:,} cells, or 256 MB."
@@ -68,7 +69,7 @@ class _Dialect:
         )
         try:
             for cells in reader:
-                row.clear()
+                row_lines.clear()
                 if any(map(str.strip, cells)):
                     yield line, cells
                 line = first + reader.line_num
@@ -87,6 +88,7 @@ class _Dialect:
 
 
 def _cause(error: str) -> str:
+    """Reword an error of the csv module, which has one error type for all causes."""
     if "field limit" in error:
         return "a cell has over 64M characters, or a quote never closes."
     if "new-line" in error:
@@ -99,8 +101,8 @@ def _cause(error: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Header:
-    dialect: _Dialect
+class _HeaderRow:
+    dialect: _CsvDialect
     line: int
     cells: list[str]
 
@@ -113,24 +115,25 @@ def csv_blocks(
     head, separators = _head(lines), kind.csv_separator or _SEPARATORS
     if head and (hint := _EXCEL_HINT.fullmatch(head[0])):
         head[0], separators = "\n", kind.csv_separator or hint[1]
-    dialects = [_Dialect(one, kind.csv_quotes is not False) for one in separators]
+    dialects = [_CsvDialect(separator, kind.csv_quotes is not False) for separator in separators]
     if not (header := _find_header(head, dialects, text_fields)):
         return
     names, dialect = _names(header.cells, text_fields), header.dialect
     if len(names) == 1:
-        # With one column, a spreadsheet quotes only the separator of its own locale.
+        # A spreadsheet quotes only its own locale's separator, so in a file of one column
+        # the other separators are part of the text.
         dialect = replace(dialect, separator=_NO_SEPARATOR)
     rows = dialect.rows(chain(head[header.line - 1 :], lines), header.line)
-    block, size, repeated = Block(untyped=True), 0, next(rows)[1]
+    block, size, header_cells = Block(untyped=True), 0, next(rows)[1]
     for line, text in enumerate(head[: header.line - 1], 1):
         if text.strip(f"{_SEPARATORS} \n"):
             block.skip(line, "title line")
-    least = max((at for at, name in enumerate(names, 1) if name), default=0)
+    min_cells = max((at for at, name in enumerate(names, 1) if name), default=0)
     for line, cells in rows:
-        if cells == repeated and len(cells) > 1:
+        if cells == header_cells and len(cells) > 1:
             block.skip(line, "repeated header")
         else:
-            _add(block, line, cells, names, least)
+            _add(block, line, cells, names, min_cells)
         if (size := size + sum(map(len, cells)) + 32 * len(cells)) >= CHUNK:
             yield partial(replace, block)
             block, size = Block(untyped=True), 0
@@ -139,14 +142,14 @@ def csv_blocks(
 
 def _lines(chunks: Iterator[bytes], kind: Format) -> Iterator[str]:
     for frames in text_lines(chunks, kind):
-        for line, data in enumerate(frames.records, frames.first):
-            if data is None or len(data) > 4 * MAX_CELL_CHARACTERS:
+        for line, text in enumerate(frames.records, frames.first):
+            if text is None:
                 raise RefusedError(f"line {line} is over 256 MB.")
-            yield data.removeprefix(BOM_UTF8).decode(errors="surrogateescape") + "\n"
+            yield text.removeprefix(BOM) + "\n"
 
 
 def _head(lines: Iterator[str]) -> list[str]:
-    """Take the lines among which the header must be. Blank ones do not count."""
+    """Return the first lines, in which the header is looked for. Blank lines do not count."""
     head, filled, size = [], 0, 0
     for line in lines:
         head.append(line)
@@ -157,32 +160,39 @@ def _head(lines: Iterator[str]) -> list[str]:
 
 
 def _find_header(
-    head: list[str], dialects: list[_Dialect], text_fields: Collection[str]
-) -> _Header | None:
-    """Return the first row that names a text field, or else the first row, as most cells."""
-    wanted, named, firsts = {name.casefold() for name in text_fields}, [], []
+    head: list[str], dialects: list[_CsvDialect], text_fields: Collection[str]
+) -> _HeaderRow | None:
+    """Return the header: the first row that names a text column, or else the first row.
+
+    If several separators give a header on the same line, the one that gives most cells is taken.
+    """
+    wanted, naming_text, first_rows = {name.casefold() for name in text_fields}, [], []
     for dialect in dialects:
         widest = 0
         # The head may end inside a cell, and a wrong separator may put text after a quote.
         try:
             for line, cells in dialect.rows(head, 1):
                 spaced = len(cells) > 1 and all(map(_SPACED.fullmatch, cells[1:]))
-                header = _Header(replace(dialect, spaced=spaced), line, cells)
+                header = _HeaderRow(replace(dialect, spaced=spaced), line, cells)
                 filled = {_name(cell).casefold() for cell in cells} - {""}
-                firsts += [] if widest else [header]
-                # A title has fewer cells than the header below it. A row of data has not.
+                if not widest:
+                    first_rows.append(header)
+                # A header is wider than the titles above it. A data row that happens to spell
+                # a text field is no wider than the header above it.
                 if len(filled) > widest and filled & wanted:
-                    named.append(header)
+                    naming_text.append(header)
                     break
                 # pandas gives its index column no name.
                 has_index = len(cells) > 1 and not cells[0] and all(cells[1:])
                 widest = max(widest, len(cells) - cells.count("") + has_index)
-        except RefusedError as error:
-            if isinstance(error, _TooWideError) and not widest:
+        except _TooWideError:
+            if not widest:
                 raise
-    if not firsts and any(line.strip(f'{_SEPARATORS} \n"') for line in head):
+        except RefusedError:
+            continue
+    if not first_rows and any(line.strip(f'{_SEPARATORS} \n"') for line in head):
         next(dialects[0].rows(head, 1), None)  # This raises with the cause.
-    return min(named or firsts, key=lambda one: (one.line, -len(one.cells)), default=None)
+    return min(naming_text or first_rows, key=lambda row: (row.line, -len(row.cells)), default=None)
 
 
 def _name(cell: str) -> str:
@@ -204,16 +214,16 @@ def _names(cells: list[str], text_fields: Collection[str]) -> list[str]:
     return names
 
 
-def _add(block: Block, line: int, cells: list[str], names: list[str], least: int) -> None:
-    """Add a row. It needs `least` cells, since the header may end in columns without names."""
+def _add(block: Block, line: int, cells: list[str], names: list[str], min_cells: int) -> None:
+    """Add a row. It needs `min_cells` cells, since the header may end in columns without names."""
     try:
-        if len(cells) < least or any(map(str.strip, cells[len(names) :])):
+        if len(cells) < min_cells or any(map(str.strip, cells[len(names) :])):
             raise BadRecordError(
                 f"the row has {counted(len(cells), 'cell')}, and the header {len(names):,}. A cell "
                 "with a separator or a line break in it needs quotes"
             )
-        for cell in (cell for cell in cells if not cell.isascii()):
-            decoded(cell.encode(errors="surrogateescape"))
+        for cell in filterfalse(str.isascii, cells):
+            check_decoded(cell)
         block.add(line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
     except BadRecordError as error:
         block.reject(line, error)

@@ -1,8 +1,8 @@
 """Streams a file's bytes, decompressed, and refuses a file that is cut short or corrupt.
 
-`zstandard`'s reader returns a truncated file's first part without an error, and `bz2.open` and
-`lzma.open` take a damaged later stream for trailing garbage. So their decompressors are driven
-here, stream by stream.
+`zstandard`'s reader returns a truncated file's first part without an error, `bz2.open` and
+`lzma.open` take a damaged later stream for trailing garbage, and pyarrow's reader has no xz and
+refuses `zstd --long=31`. So the decompressors are driven here, stream by stream.
 """
 
 import bz2
@@ -33,7 +33,7 @@ class _Decompressor(Protocol):
 
 
 class _ZstdFrame:
-    """zstandard's decompressor, given the output limit that the standard library's have."""
+    """Gives zstandard's decompressor the interface of the standard library's, with `max_length`."""
 
     # zstandard has no output limit, and a byte can expand to 32 KB, so a step gives at most 64 MB.
     _STEP = 2048

@@ -1,4 +1,4 @@
-"""Reads the samples of an image-text tar, and groups its members into them."""
+"""Groups the members of an image-text tar into samples, and reads them."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ _ANNOTATION = re.compile(
     r"\.(mask|seg|segmentation|depth|normal|edge|alpha|thumb|thumbnail)s?[-_]?\d*", re.IGNORECASE
 )
 _COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"BZh", b"\xfd7zXZ", b"\x04\x22\x4d\x18")
-"""How the files of gzip, zstd, bzip2, xz and lz4 start."""
+"""The magic numbers of gzip, zstd, bzip2, xz and lz4."""
 _SAMPLES_PER_BLOCK = 64
 
 UNPACK = "it is compressed, so its samples cannot be read in place. Unpack it to a plain .tar"
@@ -42,7 +42,7 @@ class ImageSample:
             return f"{self.key} has no image"
         if not self.json and not self.txt:
             return f"{self.key} has no .json or .txt"
-        if any(one and one.size > MAX_RECORD_BYTES for one in self.members):
+        if any(member and member.size > MAX_RECORD_BYTES for member in self.members):
             return f"{self.key}: {TOO_LARGE}"
         return None
 
@@ -51,16 +51,16 @@ def samples_of(members: list[Member]) -> list[ImageSample]:
     """Group members, which need not be adjacent, into samples ordered by their first member."""
     used = [member for member in members if _suffix(member) in _SUFFIXES]
     groups = _grouped(used, _key)
-    whole = {_key(group[0]) for group in groups if _is_pair(group)}
-    numbered = {stem for stem, last in map(posixpath.splitext, whole) if last[1:].isdecimal()}
-    groups = [group for group in groups if not _is_extra(group, whole, numbered)]
+    pair_keys = {_key(group[0]) for group in groups if _is_pair(group)}
+    numbered = {stem for stem, last in map(posixpath.splitext, pair_keys) if last[1:].isdecimal()}
+    groups = [group for group in groups if not _belongs_to_pair(group, pair_keys, numbered)]
     named = [(_key(group[0]), group) for group in groups]
-    # Where whole pairs have dots in their names, the dots part no fields.
-    taken = whole | {stem for key in whole for stem in _stems(key)}
+    # If the names of complete pairs contain dots, only the last dot starts the extension.
+    taken = pair_keys | {stem for key in pair_keys for stem in _stems(key)}
     for key_of in (_key_before_fields, _webdataset_key):
-        named = _with_fields_joined(named, key_of, taken)
+        named = _join_fields(named, key_of, taken)
     order = {member: number for number, member in enumerate(used)}
-    named.sort(key=lambda one: order[one[1][0]])
+    named.sort(key=lambda sample: order[sample[1][0]])
     return [_sample(key, group) for key, group in named]
 
 
@@ -87,9 +87,9 @@ def _key(member: Member) -> str:
 
 
 def _key_before_fields(member: Member) -> str:
-    """Return a name without its last parts that start with no digit: 22.05 of 22.05.input.jpg."""
+    """Return a name up to its last numeric part, such as 22.05 for 22.05.input.jpg."""
     stems = [_key(member), *_stems(_key(member))]
-    return next((one for one in stems if posixpath.splitext(one)[1][1:2].isdecimal()), stems[-1])
+    return next((stem for stem in stems if posixpath.splitext(stem)[1][1:2].isdecimal()), stems[-1])
 
 
 def _webdataset_key(member: Member) -> str:
@@ -117,10 +117,10 @@ def _is_annotation(key: str) -> bool:
     return bool(_ANNOTATION.fullmatch(posixpath.splitext(key)[1]))
 
 
-def _is_extra(group: list[Member], whole: set[str], numbered: set[str]) -> bool:
-    """Return whether a group is more files of a whole sample, as 0001.mask.png is of 0001."""
+def _belongs_to_pair(group: list[Member], pair_keys: set[str], numbered: set[str]) -> bool:
+    """Return whether a group holds extra files of a complete pair, as 0001.mask.png for 0001."""
     key = _key(group[0])
-    if whole.isdisjoint(_stems(key)):
+    if pair_keys.isdisjoint(_stems(key)):
         return False
     if _is_pair(group):
         return _is_annotation(key)
@@ -129,7 +129,7 @@ def _is_extra(group: list[Member], whole: set[str], numbered: set[str]) -> bool:
     return not (stem in numbered and last[1:].isdecimal())
 
 
-def _with_fields_joined(
+def _join_fields(
     named: list[tuple[str, list[Member]]], key_of: Callable[[Member], str], taken: set[str]
 ) -> list[tuple[str, list[Member]]]:
     """Join the unpaired groups that are the fields of one sample, unless its key is `taken`."""
@@ -144,7 +144,7 @@ def _with_fields_joined(
 
 
 def _only_pair(fields: list[Member]) -> list[Member] | None:
-    """Return the image and the captions among a sample's fields, unless that takes a guess."""
+    """Return the image and the captions among a sample's fields, or None if they are ambiguous."""
     pair = [member for member in fields if not _is_annotation(_key(member))]
     roles = ["image" if _suffix(member) in _IMAGE_SUFFIXES else _suffix(member) for member in pair]
     # 22.05.jpg and 22.06.txt are halves of two samples.
@@ -183,14 +183,16 @@ def image_blocks(stream: BinaryIO) -> Iterator[LazyBlock]:
 
 def _block(stream: BinaryIO, samples: list[ImageSample], first: int) -> Block:
     block, contents = Block(), {}
-    members = [one for sample in samples if not sample.fault for one in sample.members if one]
-    for member in sorted(members, key=lambda one: one.start):
+    members = [
+        member for sample in samples if not sample.fault for member in sample.members if member
+    ]
+    for member in sorted(members, key=lambda member: member.start):
         stream.seek(member.start)
         contents[member] = stream.read(member.size)
     for number, sample in enumerate(samples, first):
         if sample.fault:
             block.reject(number, BadRecordError(sample.fault))
         else:
-            data = [contents[one] if one else b"" for one in sample.members]
+            data = [contents[member] if member else b"" for member in sample.members]
             block.add(number, {"sample": sample, "contents": data})
     return block

@@ -1,4 +1,4 @@
-"""Decides where the records are in a file that is one JSON object, or says which setting must."""
+"""Finds the records in a file that is one JSON object, or names the setting that is needed."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,37 +16,39 @@ _AS_DOCUMENT = "If the file is one document, set json_layout: document."
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLayout:
     kind: Literal["document", "columns", "entries", "split"]
     """With `entries`, each item of an array or each member of an object is a record."""
     path: tuple[str, ...] = ()
     """The names that lead to the value which holds the records."""
 
 
-def choose_layout(top: dict[str, Any], fields: Sequence[str], given: JsonLayout | None) -> Layout:
+def choose_layout(
+    top: dict[str, Any], fields: Sequence[str], given: JsonLayout | None
+) -> RecordLayout:
     """Return the layout of an object, from its outline. Raise if it can be read in two ways."""
     if given == "document":
-        return Layout("document")
+        return RecordLayout("document")
     columns = [top[name] for name in top if is_needed(name, fields)]
-    nested = [one for one in columns if isinstance(one, list | dict)]
+    nested = [column for column in columns if isinstance(column, list | dict)]
     if given == "columns" and nested:
-        return Layout("columns")
+        return RecordLayout("columns")
     if given == "index" and not columns:
-        return Layout("entries")
+        return RecordLayout("entries")
     lists = list(_record_lists(top, fields))
     if columns:
         return _layout_with_text(top, fields, lists)
     if isinstance(data := top.get("data"), list):
         if isinstance(top.get("columns"), list) and not isinstance(_first(data), dict):
-            return Layout("split")
+            return RecordLayout("split")
         if top.keys() == _SPLIT_MEMBERS:
-            return Layout("entries", ("data",))
+            return RecordLayout("entries", ("data",))
     if top and all(map(_ROW_LABEL.fullmatch, top)):
-        return Layout("entries")
+        return RecordLayout("entries")
     others = [(name,) for name, value in top.items() if isinstance(_first(value), dict)]
     keyed = [name for name, value in top.items() if _has_text(value, fields)]
     if lists and len({*lists, *others}) == 1 and not keyed and len(top) < OUTLINE_MEMBERS:
-        return Layout("entries", lists[0])
+        return RecordLayout("entries", lists[0])
     if lists:
         raise RefusedError(
             "the file is one JSON object with several parts that may hold its documents "
@@ -59,7 +61,7 @@ def choose_layout(top: dict[str, Any], fields: Sequence[str], given: JsonLayout 
             "document, set json_layout: index in the corpus's settings. If one member holds the "
             f"documents, name it, as in json_field: {keyed[0][:40]}."
         )
-    return Layout("document")
+    return RecordLayout("document")
 
 
 def is_needed(name: str, fields: Sequence[str]) -> bool:
@@ -69,17 +71,17 @@ def is_needed(name: str, fields: Sequence[str]) -> bool:
 
 def _layout_with_text(
     top: dict[str, Any], fields: Sequence[str], lists: list[tuple[str, ...]]
-) -> Layout:
+) -> RecordLayout:
     """Return the layout of an object that itself has one of the text fields."""
     columns = {name: top[name] for name in top if is_needed(name, fields)}
     plain = [field for field in fields if not _holds_many(top, field)]
     if len(plain) == len(fields) and not lists:
-        return Layout("document")
+        return RecordLayout("document")
     if not lists and all(
         isinstance(column, dict) and all(map(_ROW_LABEL.fullmatch, column))
         for column in columns.values()
     ):
-        return Layout("columns")
+        return RecordLayout("columns")
     if len(plain) == len(fields):
         raise RefusedError(
             f"the file is one JSON object with a text of its own, and more in {_shown(lists)}. If "
@@ -100,7 +102,7 @@ def _layout_with_text(
 
 
 def _holds_many(value: Any, path: str) -> bool:
-    """Return whether a path meets several items, or an object that may be a column of them."""
+    """Return whether a path leads through several items, or to an object that may be a column."""
     while True:
         if isinstance(value, list):
             if len(value) != 1:
@@ -134,7 +136,7 @@ def _has_text(value: Any, fields: Sequence[str]) -> bool:
 
 def _first(value: Any) -> Any:
     """Return the first item that is not null, if the value is an array."""
-    return next((one for one in value if one is not None), None) if type(value) is list else None
+    return next((item for item in value if item is not None), None) if type(value) is list else None
 
 
 def _shown(paths: list[tuple[str, ...]]) -> str:

@@ -14,10 +14,24 @@ from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, Not
 from dataprep_assets.errors import RefusedError
 
 _TYPE_NAMES = {list: "an array", str: "a string", bool: "true or false", type(None): "null"}
+ADJACENT_OBJECTS = re.compile(rb"\}\s*,?\s*\{")
 
 
-def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Block:
-    """Parse records, keeping the lines if `keep`. Unless `exact`, ints over 64 bits may round."""
+class _InvalidJsonError(BadRecordError):
+    """A record is not valid JSON."""
+
+
+def parse_frames(
+    frames: Frames[bytes],
+    exact: bool = False,
+    keep: bool = False,
+    run_together: re.Pattern[bytes] = ADJACENT_OBJECTS,
+) -> Block:
+    """Parse records, and with `keep` also keep their bytes.
+
+    Unless `exact` is set, integers over 64 bits may be rounded. Outside a file of lines, an invalid
+    record that matches `run_together` fails the file, since it may really be many records.
+    """
     block = Block(by_line=frames.by_line)
     for line, data in enumerate(frames.records, frames.first):
         try:
@@ -33,18 +47,23 @@ def parse_frames(frames: Frames, exact: bool = False, keep: bool = False) -> Blo
                 if not data.strip():
                     block.blank.append(line)
                     continue
-                record = _parse_as_python(data, line, frames.by_line)
+                record = _parse_as_python(data)
             block.add(line, record)
             if keep and frames.by_line:
                 block.sources[line] = data
         except BadRecordError as error:
+            is_invalid_item = isinstance(error, _InvalidJsonError) and not frames.by_line
+            if is_invalid_item and run_together.search(data or b""):
+                raise RefusedError(
+                    f"record {line}: {error}, and it is unclear where the next begins."
+                ) from None
             # Each of several records that were run together counts against max_rejected.
             for _ in range(1 if keep or data is None else _records_in(data)):
                 block.reject(line, error)
     return block
 
 
-def _parse_as_python(data: bytes, line: int, by_line: bool) -> dict[str, Any]:
+def _parse_as_python(data: bytes) -> dict[str, Any]:
     """Parse what orjson refuses but real corpora hold: NaN and unpaired surrogates."""
     try:
         record = json.loads(data.decode())
@@ -55,13 +74,7 @@ def _parse_as_python(data: bytes, line: int, by_line: bool) -> dict[str, Any]:
     except RecursionError:
         raise BadRecordError("the record is nested too deeply") from None
     except ValueError as error:
-        reason = f"invalid JSON ({_cause(error)})"
-        if not by_line and re.search(rb"\}\s*,?\s*\{", data):
-            # One reject must not stand for many records that a stray quote has run together.
-            raise RefusedError(
-                f"record {line}: {reason}, and it is unclear where the next begins."
-            ) from None
-        raise BadRecordError(reason) from None
+        raise _InvalidJsonError(f"invalid JSON ({_cause(error)})") from None
     if type(record) is not dict:
         kind = _TYPE_NAMES.get(type(record), "a number")
         raise NotAnObjectError(f"the record is {kind}, not a JSON object")
@@ -75,6 +88,7 @@ def _records_in(line: bytes) -> int:
 
 
 def _cause(error: ValueError) -> str:
+    """Reword an error of the json module, which has one error type for all causes."""
     if not isinstance(error, json.JSONDecodeError):
         return "a number has too many digits"
     if error.msg == "Extra data" and error.doc[error.pos - 1] == "\r":

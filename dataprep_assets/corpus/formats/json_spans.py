@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any
 
-from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES, Scanner
+from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES, JsonScanner
 from dataprep_assets.errors import RefusedError
 
 _STEP = 1 << 16
@@ -20,7 +20,7 @@ _OUTLINE_ITEMS, _OUTLINE_DEPTH, _PARSED_BYTES = 8, 6, 1 << 14
 
 
 @dataclass(slots=True)
-class Span:
+class JsonSpan:
     """One JSON value in a file, perhaps with white space after it."""
 
     file: IO[bytes]
@@ -43,7 +43,7 @@ class Span:
         self.file.seek(self.start + offset)
         return self.file.read(min(size, self.size - offset))
 
-    def entries(self) -> Iterator[tuple[str | None, "Span"]]:
+    def entries(self) -> Iterator[tuple[str | None, "JsonSpan"]]:
         """Yield an object's members with their names, or an array's items with None."""
         is_object = self.head.startswith(b"{")
         for start, size, head in self._pieces():
@@ -55,11 +55,11 @@ class Span:
                     raise RefusedError(f"invalid JSON (no name for the value at byte {start:,}).")
                 name, value = _name(key[1], start), value[key.end() :]
             skipped = len(head) - len(value)
-            yield name, Span(self.file, start + skipped, size - skipped, value)
+            yield name, JsonSpan(self.file, start + skipped, size - skipped, value)
 
     def _pieces(self) -> Iterator[tuple[int, int, bytes]]:
-        """Yield the start, size and first bytes of each stretch between the container's commas."""
-        scanner = Scanner(is_array=True, opening=self.head[:1])
+        """Yield the start, size and first bytes of each range between the container's commas."""
+        scanner = JsonScanner(is_array=True, opening=self.head[:1])
         start, size, head = self.start + 1, 0, b""
         for offset in range(0, self.size, _STEP):
             for index, piece in enumerate(scanner.split(self._read_at(offset, _STEP))):
@@ -80,10 +80,10 @@ def _name(quoted: bytes, start: int) -> str:
         raise RefusedError(f"invalid JSON (a bad escape in the name at byte {start:,}).") from None
 
 
-def outline(span: Span, fields: Sequence[str], depth: int = 0) -> Any:
+def outline(span: JsonSpan, fields: Sequence[str], depth: int = 0) -> Any:
     """Return a value's shape: the value if it is small, and otherwise its first few parts.
 
-    Members that the `fields` may name are always kept. An unreadable part stands as None.
+    Members that the `fields` may name are always kept. An unreadable part becomes None.
     """
     if span.size <= _PARSED_BYTES:
         with suppress(ValueError, RecursionError):

@@ -23,7 +23,7 @@ from dataprep_assets.storage.inputs import Container
 
 _MAX_ROWS = 2048
 _ENCODED_ROWS = 32
-_PACKED_WHOLE = {
+_UNSUPPORTED_COMPRESSIONS = {
     b"\xff\x06\x00\x00sNaPpY": "Snappy",
     b"\x82SNAPPY\x00": "Snappy",
     b"\x04\x22\x4d\x18": "LZ4",
@@ -53,18 +53,18 @@ def table_blocks(
     except (pa.ArrowException, OSError) as error:
         if getattr(error, "errno", None):
             raise
-        _refuse_packed(stream)
+        _refuse_compressed(stream)
         raise RefusedError(
             f"the file is truncated, corrupt or not {container.title()} "
             f"({' '.join(str(error).split())})"
         ) from None
 
 
-def _refuse_packed(stream: BinaryIO) -> None:
-    """Raise if the whole file is compressed in a way that is read only inside a table."""
+def _refuse_compressed(stream: BinaryIO) -> None:
+    """Raise if the whole file is compressed with a codec that is supported only for columns."""
     stream.seek(0)
     start = stream.read(16)
-    for magic, codec in _PACKED_WHOLE.items():
+    for magic, codec in _UNSUPPORTED_COMPRESSIONS.items():
         if start.startswith(magic):
             raise RefusedError(f"the whole file is compressed with {codec}. Unpack it first.")
 

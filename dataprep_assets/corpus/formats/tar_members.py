@@ -39,21 +39,21 @@ def checksum(data: bytes | memoryview) -> int:
 def scan(stream: BinaryIO) -> Scan:
     """List a tar's files from the headers alone, leaving out macOS's `._` companion files."""
     members, end = [], 0
-    places: dict[str | None, tuple[int, int]] = {}
+    extents: dict[str | None, tuple[int, int]] = {}
     size = stream.seek(0, 2)
     stream.seek(0)
     try:
         with tarfile.open(fileobj=stream, mode="r:") as tar:
-            for one in tar:
-                if one.offset_data + one.size > size:
+            for info in tar:
+                if info.offset_data + info.size > size:
                     break
-                end = one.offset_data + one.size + -one.size % tarfile.BLOCKSIZE
-                if one.isreg():
-                    places[one.name] = (one.offset_data, one.size)
+                end = info.offset_data + info.size + -info.size % tarfile.BLOCKSIZE
+                if info.isreg():
+                    extents[info.name] = (info.offset_data, info.size)
                 # GNU tar stores a file that it has met before as a link.
-                name = one.linkname if one.islnk() else one.name if one.isreg() else None
-                if name in places and not one.name.rpartition("/")[2].startswith("._"):
-                    members.append(Member(one.name, *places[name]))
+                name = info.linkname if info.islnk() else info.name if info.isreg() else None
+                if name in extents and not info.name.rpartition("/")[2].startswith("._"):
+                    members.append(Member(info.name, *extents[name]))
     except tarfile.TarError:
         pass
     # tarfile mistakes a truncated or damaged header for the end of the tar.
@@ -68,19 +68,19 @@ def scan(stream: BinaryIO) -> Scan:
 def read_members(tar: Location, members: NDArray[np.void]) -> list[bytes | None]:
     """Return each member's content: empty for no member, and None for a wrong size or checksum."""
     rows = members.tolist()
-    found: list[bytes | None] = [b""] * len(rows)
+    contents: list[bytes | None] = [b""] * len(rows)
     for low, high, indices in _requests(rows):
         data = tar.read_range(low, high - low)
         for index in indices:
             start, size, expected = rows[index]
             content = data[start - low : start - low + size]
             intact = len(content) == size and expected in (0, checksum(content))
-            found[index] = content if intact else None
-    return found
+            contents[index] = content if intact else None
+    return contents
 
 
 def _requests(rows: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, list[int]]]:
-    """Yield byte ranges to read, with their rows. A range wastes no more bytes than it uses."""
+    """Yield byte ranges to read, with their rows. At most half of a range is unwanted gaps."""
     low = high = spare = 0
     indices: list[int] = []
     for index in sorted((n for n, row in enumerate(rows) if row[0]), key=rows.__getitem__):

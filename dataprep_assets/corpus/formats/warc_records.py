@@ -15,7 +15,7 @@ from fastwarc import stream_io
 from fastwarc.warc import ArchiveIterator, HeaderMap, WarcRecord
 
 from dataprep_assets.corpus.formats.decompress import CHUNK
-from dataprep_assets.corpus.formats.framing import refuse_magic
+from dataprep_assets.corpus.formats.framing import refuse_misnamed
 from dataprep_assets.corpus.pages.extract import MAX_PAGE_BYTES, PAGE_TOO_LARGE, page_text
 from dataprep_assets.corpus.records import (
     ID_FIELD,
@@ -30,9 +30,9 @@ from dataprep_assets.storage.inputs import Format
 
 _TRUNCATED = "the WARC file is truncated {}. Copy or download it again."
 _HTML = ("text/html", "application/xhtml+xml")
-_KINDS = ("warcinfo", "request", "metadata", "revisit", "resource", "continuation")
+_OTHER_RECORD_TYPES = ("warcinfo", "request", "metadata", "revisit", "resource", "continuation")
 _HEADER_BYTES = 1 << 20
-_MOST_MEMBERS = 100
+_MAX_GZIP_MEMBERS = 100
 _GZIP = b"\x1f\x8b"
 _DECODERS: dict[str, Any] = {
     "chunked": stream_io.ChunkedReader,
@@ -42,7 +42,7 @@ _DECODERS: dict[str, Any] = {
 }
 
 
-class _Stream:
+class _ArchiveStream:
     """The decompressed bytes of an archive, as the file that fastwarc reads."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -54,7 +54,7 @@ class _Stream:
             self._chunk = io.BytesIO(next(self._chunks, b""))
             data = self._chunk.read(size)
         if not self._position:
-            refuse_magic(data)
+            refuse_misnamed(data, needs_utf8=True)
         self._position += len(data)
         self.tail = (self.tail + data[-4:])[-4:]
         return data
@@ -64,17 +64,17 @@ class _Stream:
 
 
 @dataclass(frozen=True)
-class _Raw:
+class _RawRecord:
     line: int
     kind: str
     headers: HeaderMap
     content: bytes
-    """The record's block, of which no more is kept than shows it to be too large."""
+    """The record's block, cut off one byte past the limit of a page."""
 
 
 def warc_blocks(chunks: Iterator[bytes], kind: Format, with_text: bool) -> Iterator[LazyBlock]:
-    records, size = list[_Raw](), 0
-    for record in _raw_records(_Stream(chunks)):
+    records, size = list[_RawRecord](), 0
+    for record in _raw_records(_ArchiveStream(chunks)):
         records.append(record)
         if (size := size + len(record.content) + 500) >= CHUNK:
             yield partial(_block, records, kind, with_text)
@@ -82,7 +82,7 @@ def warc_blocks(chunks: Iterator[bytes], kind: Format, with_text: bool) -> Itera
     yield partial(_block, records, kind, with_text)
 
 
-def _raw_records(stream: _Stream) -> Iterator[_Raw]:
+def _raw_records(stream: _ArchiveStream) -> Iterator[_RawRecord]:
     line = length = 0
     try:
         archive = ArchiveIterator(
@@ -93,7 +93,7 @@ def _raw_records(stream: _Stream) -> Iterator[_Raw]:
         )
         for line, record in enumerate(archive, 1):
             length = record.content_length
-            yield _raw(line, record)
+            yield _raw_record(line, record)
     except OSError as error:
         problem = f"corrupt or truncated after record {line:,}" if line else "no WARC file"
         raise RefusedError(f"the file is {problem} ({error}).") from None
@@ -101,17 +101,17 @@ def _raw_records(stream: _Stream) -> Iterator[_Raw]:
         raise RefusedError(_TRUNCATED.format(f"after {stream.tell():,} bytes"))
 
 
-def _raw(line: int, record: WarcRecord) -> _Raw:
+def _raw_record(line: int, record: WarcRecord) -> _RawRecord:
     kind, length = (record.headers.get("WARC-Type") or "").lower(), record.content_length
     is_wanted = kind in ("response", "conversion")
     content = record.reader.read(min(length, MAX_PAGE_BYTES + 1)) if is_wanted else b""
     rest = record.reader.consume() if len(content) < length else 0
     if len(content) + rest != length or "Content-Length" not in record.headers:
         raise RefusedError(_TRUNCATED.format(f"in record {line:,}"))
-    return _Raw(line, kind, record.headers, content)
+    return _RawRecord(line, kind, record.headers, content)
 
 
-def _block(records: list[_Raw], kind: Format, with_text: bool) -> Block:
+def _block(records: list[_RawRecord], kind: Format, with_text: bool) -> Block:
     block = Block()
     for record in records:
         try:
@@ -127,12 +127,12 @@ def _block(records: list[_Raw], kind: Format, with_text: bool) -> Block:
     return block
 
 
-def _text(record: _Raw, extractor: str) -> str:
-    holds = _media_type(record.headers.get("Content-Type"))
-    if record.kind == "response" and holds in ("application/http", ""):
+def _text(record: _RawRecord, extractor: str) -> str:
+    media_type = _media_type(record.headers.get("Content-Type"))
+    if record.kind == "response" and media_type in ("application/http", ""):
         return _response_text(record, extractor)
-    if record.kind != "conversion" or holds not in ("text/plain", ""):
-        known = record.kind in (*_KINDS, "response", "conversion")
+    if record.kind != "conversion" or media_type not in ("text/plain", ""):
+        known = record.kind in (*_OTHER_RECORD_TYPES, "response", "conversion")
         raise SkippedError(f"{record.kind if known else 'unknown'} record")
     if len(record.content) > MAX_PAGE_BYTES:
         raise BadRecordError(PAGE_TOO_LARGE)
@@ -142,7 +142,7 @@ def _text(record: _Raw, extractor: str) -> str:
         raise BadRecordError("invalid UTF-8") from None
 
 
-def _response_text(record: _Raw, extractor: str) -> str:
+def _response_text(record: _RawRecord, extractor: str) -> str:
     from resiliparse.parse.encoding import map_encoding_to_html5
 
     http = HeaderMap("latin1")
@@ -155,28 +155,30 @@ def _response_text(record: _Raw, extractor: str) -> str:
     if not 200 <= http.status_code < 300:
         raise SkippedError(f"{min(http.status_code // 100, 9)}xx response")
     declared = http.get("Content-Type") or ""
-    holds = _media_type(record.headers.get("WARC-Identified-Payload-Type") or declared)
+    media_type = _media_type(record.headers.get("WARC-Identified-Payload-Type") or declared)
     starts_as_page = body[:200].lstrip().lower().startswith((b"<!doctype html", b"<html"))
-    if holds not in _HTML and (holds or not starts_as_page):
+    if media_type not in _HTML and (media_type or not starts_as_page):
         raise SkippedError("non-HTML response")
     if len(record.content) > MAX_PAGE_BYTES:
         raise BadRecordError(PAGE_TOO_LARGE)
     label = declared.lower().partition("charset=")[2].partition(";")[0].strip("\"' ")
     charset = map_encoding_to_html5(label, fallback_utf8=False)
-    return page_text(_unpacked(body, http), charset, extractor)
+    return page_text(_decoded_body(body, http), charset, extractor)
 
 
-def _unpacked(body: bytes, http: HeaderMap) -> bytes:
+def _decoded_body(body: bytes, http: HeaderMap) -> bytes:
     """Undo a body's HTTP codings, up to a byte past the limit of a page."""
-    named = ",".join(http.get(one) or "" for one in ("Content-Encoding", "Transfer-Encoding"))
-    for coding in reversed(named.lower().replace(" ", "").split(",")):
+    codings = ",".join(
+        http.get(header) or "" for header in ("Content-Encoding", "Transfer-Encoding")
+    )
+    for coding in reversed(codings.lower().replace(" ", "").split(",")):
         if coding not in _DECODERS or len(body) > MAX_PAGE_BYTES:
             continue
         try:
-            reader, unpacked = _DECODERS[coding](io.BytesIO(body)), io.BytesIO()
-            while unpacked.tell() <= MAX_PAGE_BYTES and unpacked.write(reader.read(CHUNK >> 3)):
+            reader, decoded = _DECODERS[coding](io.BytesIO(body)), io.BytesIO()
+            while decoded.tell() <= MAX_PAGE_BYTES and decoded.write(reader.read(CHUNK >> 3)):
                 pass
-            body = unpacked.getvalue()
+            body = decoded.getvalue()
         except (OSError, EOFError, zlib.error) as error:
             # Some crawlers store the decoded body under the original headers.
             if coding != "chunked" and not _is_markup(body):
@@ -187,18 +189,21 @@ def _unpacked(body: bytes, http: HeaderMap) -> bytes:
 
 
 def _inflated(body: bytes) -> io.BytesIO:
-    """Inflate a body. Servers send gzip's header, zlib's or none, and may add stray bytes."""
-    unpacked, is_gzip = io.BytesIO(), body.startswith(_GZIP)
+    """Inflate a body. Servers send gzip's header, zlib's or none, and may add stray bytes.
+
+    The decoders of fastwarc and urllib3 return the start of a truncated body without an error.
+    """
+    decoded, is_gzip = io.BytesIO(), body.startswith(_GZIP)
     has_header = is_gzip or (body[:1] and body[0] & 15 == 8 and int.from_bytes(body[:2]) % 31 == 0)
-    for _ in range(_MOST_MEMBERS):
+    for _ in range(_MAX_GZIP_MEMBERS):
         inflater = zlib.decompressobj(32 + zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS)
-        unpacked.write(inflater.decompress(body, MAX_PAGE_BYTES + 1))
-        is_too_large = unpacked.tell() > MAX_PAGE_BYTES
+        decoded.write(inflater.decompress(body, MAX_PAGE_BYTES + 1))
+        is_too_large = decoded.tell() > MAX_PAGE_BYTES
         if body and not (is_too_large or inflater.eof):
             raise EOFError("it is cut short")
         if is_too_large or not (is_gzip and (body := inflater.unused_data).startswith(_GZIP)):
-            return io.BytesIO(unpacked.getvalue())
-    raise zlib.error(f"it has over {_MOST_MEMBERS} members")
+            return io.BytesIO(decoded.getvalue())
+    raise zlib.error(f"it has over {_MAX_GZIP_MEMBERS} members")
 
 
 def _is_markup(body: bytes) -> bool:

@@ -16,7 +16,7 @@ from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import WHOLE_FILES, InputFile, Listing
 from dataprep_assets.storage.location import Stat
 
-LEAST_FILES = 512
+MIN_FILES = 512
 """A bundle has at least this many files, if the corpus does, and twice as many on average."""
 LARGE_BYTES = 1 << 20
 """A larger file is a partition by itself."""
@@ -27,12 +27,13 @@ def bundled(listing: Listing) -> Listing:
     files = [file for file in listing.files if file.format.container not in WHOLE_FILES]
     runs: list[Sequence[InputFile]] = []
     for kind in WHOLE_FILES:
-        own = [file for file in listing.files if file.format.container == kind]
-        large = [_bundle(partition_key(f.key), [f]) for f in own if f.stat.size > LARGE_BYTES]
+        of_kind = [file for file in listing.files if file.format.container == kind]
+        large = [_bundle(partition_key(f.key), [f]) for f in of_kind if f.stat.size > LARGE_BYTES]
         files += [
-            replace(f, format=replace(f.format, lone_share=len(large) / len(own))) for f in large
+            replace(f, format=replace(f.format, lone_share=len(large) / len(of_kind)))
+            for f in large
         ]
-        runs += _runs([file for file in own if file.stat.size <= LARGE_BYTES])
+        runs += _runs([file for file in of_kind if file.stat.size <= LARGE_BYTES])
     taken = {file.key for file in files}
     for run in runs:
         name = f"bundle@{run[0].key}"
@@ -43,11 +44,11 @@ def bundled(listing: Listing) -> Listing:
 
 
 def _runs(files: Sequence[InputFile]) -> Iterator[Sequence[InputFile]]:
-    """Start a run at each path whose hash is a multiple, unless that leaves a run too short."""
+    """Start a run where a path's hash is a multiple of MIN_FILES, unless a run gets too short."""
     starts = [0] if files else []
-    for at in range(LEAST_FILES, len(files) - LEAST_FILES + 1):
-        is_edge = not xxhash.xxh3_64_intdigest(files[at].key.encode()) % LEAST_FILES
-        if is_edge and at - starts[-1] >= LEAST_FILES:
+    for at in range(MIN_FILES, len(files) - MIN_FILES + 1):
+        is_edge = not xxhash.xxh3_64_intdigest(files[at].key.encode()) % MIN_FILES
+        if is_edge and at - starts[-1] >= MIN_FILES:
             starts.append(at)
     return (files[start:stop] for start, stop in pairwise([*starts, len(files)]))
 
@@ -55,10 +56,10 @@ def _runs(files: Sequence[InputFile]) -> Iterator[Sequence[InputFile]]:
 def _bundle(key: str, members: Sequence[InputFile]) -> InputFile:
     stats = [member.stat for member in members]
     stat = Stat(
-        sum(one.size for one in stats),
+        sum(stat.size for stat in stats),
         fingerprint([(member.key, member.stat.size, member.stat.stamp) for member in members]),
-        max(one.changed for one in stats),
-        all(one.names_content for one in stats),
+        max(stat.changed for stat in stats),
+        all(stat.names_content for stat in stats),
     )
     first, last = members[0].location, members[-1].location
     shared = posixpath.commonprefix([first.url, last.url]).rpartition("/")[0]

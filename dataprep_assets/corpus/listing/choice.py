@@ -1,7 +1,7 @@
 """Decides which of a pattern's files are read, and as what.
 
-JSON and tables go by their names alone. Other files are read only on request, by `read_as` or by a
-pattern that spells their suffix, since a folder of data often has a README.md too.
+JSON files and tables are recognized by name. Other files are read only on request, by `read_as` or
+by a pattern that spells their suffix, since a folder of data often has a README.md too.
 """
 
 import re
@@ -19,7 +19,7 @@ _KINDS: dict[str, ReadAs] = {
     **dict.fromkeys(["html", "htm", "xhtml", "shtml"], "html"),
     **dict.fromkeys(["warc", "wet"], "warc"),
 }
-# A mirror of a site keeps the names of the programs that made its pages.
+# In a mirror of a site, pages keep suffixes such as .php, or have none.
 _PAGE = re.compile(r"(php|aspx?|jsp|cgi)(\?.*)?|")
 _NOT_TEXT = re.compile(
     r".*(json|\.(parquet|arrow|warc|csv|tsv)\.).*"
@@ -82,7 +82,7 @@ class FormatChoice:
         return choose
 
     def advice(self, names: Iterable[str]) -> str | None:
-        """Say how to have files of these names read, if they can be."""
+        """Return advice on how to read files of these names, or None if they cannot be read."""
         if self.settings.read_as:
             return "To read them all the same, spell their suffix in the pattern"
         kinds = {kind_of(name) or ("text" if "." not in name else None) for name in names}
@@ -92,8 +92,8 @@ class FormatChoice:
         return f"Set {self.name}.read_as to {kind}{meaning}"
 
     def unused(self, formats: Iterable[Format]) -> list[str]:
-        """Return a note on each setting that none of the files is read by."""
-        kinds = {one.container for one in formats}
+        """Return a note on each setting that applies to none of the files."""
+        kinds = {kind.container for kind in formats}
         return [
             f"{name} is not used: it is only for files that are read as {' or '.join(wanted)}"
             for name, wanted in FORMAT_SETTINGS.items()
@@ -106,12 +106,12 @@ def _spells_suffix(pattern: str) -> bool:
 
 
 def _format(kind: ReadAs, settings: ReadSettings) -> Format:
-    own: dict[str, Any] = {
+    values: dict[str, Any] = {
         name: getattr(settings, name) for name, kinds in FORMAT_SETTINGS.items() if kind in kinds
     }
-    if "extractor" in own:
-        own["extractor"] = _with_version(own["extractor"] or "resiliparse")
-    return Format(kind, **own)
+    if "extractor" in values:
+        values["extractor"] = _with_version(values["extractor"] or "resiliparse")
+    return Format(kind, **values)
 
 
 @cache

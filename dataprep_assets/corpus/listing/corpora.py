@@ -51,5 +51,7 @@ def _with_json_settings(listing: Listing, settings: CorpusSettings) -> Listing:
         else file
         for file in listing.files
     ]
+    if files != listing.files:
+        return replace(listing, files=files)
     unused = f"{'json_layout' if layout else 'json_field'} is not used: it is only for .json files"
-    return replace(listing, files=files, notes=listing.notes + [unused] * (files == listing.files))
+    return replace(listing, notes=[*listing.notes, unused])

@@ -1,12 +1,16 @@
 """Finds the input files that an entry's patterns name."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dataprep_assets.corpus.listing.bookkeeping import Bookkeeping, bookkeeping, is_data_name
 from dataprep_assets.corpus.listing.choice import FormatChoice
 from dataprep_assets.corpus.listing.exclusion import Exclusion
+from dataprep_assets.corpus.listing.indexed_folders import (
+    NonDataFiles,
+    is_data_name,
+    non_data_files,
+)
 from dataprep_assets.corpus.listing.keys import partition_key
 from dataprep_assets.corpus.listing.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.listing.patterns import Expansion, expand, paths_below, shared_folder
@@ -23,29 +27,31 @@ _UNDERSCORES = "A name that starts with _ is read only if a pattern spells out t
 
 
 @dataclass
-class _Lister:
+class _FileLister:
     """Gathers the files of one entry's patterns."""
 
     output: Location
     exclusion: Exclusion
     choice: FormatChoice | None
     all_splits: bool
-    found: dict[Location, tuple[Stat, Format]] = field(default_factory=dict)
+    matched: dict[Location, tuple[Stat, Format]] = field(default_factory=dict)
     skipped: set[Location] = field(default_factory=set)
     missed: set[Location] = field(default_factory=set)
-    leftovers: set[Location] = field(default_factory=set)
+    underscored: set[Location] = field(default_factory=set)
     other_splits: set[Location] = field(default_factory=set)
     real_paths: dict[Location, str] = field(default_factory=dict)
+    prefixes: list[Location] = field(default_factory=list)
 
     def add(self, pattern: str, expanded: Expansion) -> None:
-        prefix, ours = expanded.prefix, _output_below(expanded.prefix, self.output)
-        matches = self._wanted(pattern, expanded, ours)
+        prefix, output_path = expanded.prefix, _output_below(expanded.prefix, self.output)
+        self.prefixes.append(prefix)
+        matches = self._wanted(pattern, expanded, output_path)
         choose = self.choice.for_pattern(expanded.last) if self.choice else format_of
         # In a source tree no name is special: __init__.py and state.json are documents too.
         is_tree = bool(self.choice and self.choice.kind_for(expanded.last) in WHOLE_FILES)
-        hidden = expanded.hidden if is_tree else expanded.hidden | expanded.leftovers
-        non_data = Bookkeeping() if is_tree else bookkeeping(prefix, matches.keys() - hidden)
-        hidden = hidden | non_data.strays | {f"{ours}manifest.jsonl"}
+        hidden = expanded.hidden if is_tree else expanded.hidden | expanded.underscored
+        non_data = NonDataFiles() if is_tree else non_data_files(prefix, matches.keys() - hidden)
+        hidden = hidden | non_data.strays | {f"{output_path}manifest.jsonl"}
         usable, others = {}, []
         for path, stat in matches.items():
             if path in non_data.expected:
@@ -57,8 +63,14 @@ class _Lister:
                 others.append(prefix / path)
         if not is_tree:
             _refuse_tables(expanded, usable)
-            self.leftovers.update(prefix / p for p in expanded.leftovers if _is_data(p, matches))
-            beside = (path for path in expanded.beside if ours is None or not path.startswith(ours))
+            self.underscored.update(
+                prefix / p for p in expanded.underscored if _is_data(p, matches)
+            )
+            beside = (
+                path
+                for path in expanded.beside
+                if output_path is None or not path.startswith(output_path)
+            )
             self.missed.update(prefix / p for p in beside if is_data_name(posixpath.basename(p)))
         if not usable:
             raise DataprepError(_no_match_message(pattern, expanded, others, self.choice))
@@ -67,22 +79,28 @@ class _Lister:
         self.other_splits.update(prefix / path for path in held_out)
         top = prefix.real().url.rstrip("/")
         for path in (path for path in usable if path not in held_out):
-            self.found[file := prefix / path] = matches[path], usable[path]
+            self.matched[file := prefix / path] = matches[path], usable[path]
             real = matches[path].real_path or f"{top}/{path}"
             self.real_paths[file] = real if expanded.listed else file.real().url
 
-    def _each_once(self) -> dict[Location, tuple[Stat, Format]]:
+    def _without_duplicates(self) -> dict[Location, tuple[Stat, Format]]:
         """Return each real file once, under a path without links if it has one."""
         firsts: dict[str, Location] = {}
-        for file in sorted(self.found, key=lambda f: (bool(self.found[f][0].real_path), f.url)):
+        for file in sorted(self.matched, key=lambda f: (bool(self.matched[f][0].real_path), f.url)):
             firsts.setdefault(self.real_paths[file], file)
-        return {file: self.found[file] for file in firsts.values()}
+        return {file: self.matched[file] for file in firsts.values()}
 
-    def _wanted(self, pattern: str, expanded: Expansion, ours: str | None) -> dict[str, Stat]:
+    def _wanted(
+        self, pattern: str, expanded: Expansion, output_path: str | None
+    ) -> dict[str, Stat]:
         """Return the matches that are neither our own output nor excluded."""
         matches, top = expanded.matches, expanded.prefix.url.rstrip("/")
-        if ours is not None:
-            own = {p for p in matches if p.startswith(ours) and is_ours(p.removeprefix(ours))}
+        if output_path is not None:
+            own = {
+                p
+                for p in matches
+                if p.startswith(output_path) and is_ours(p.removeprefix(output_path))
+            }
             matches = {path: stat for path, stat in matches.items() if path not in own}
         if not self.exclusion or not (matches or self.exclusion.folders):
             return matches
@@ -91,28 +109,23 @@ class _Lister:
             raise DataprepError(f'exclude leaves out every file that "{pattern}" matches.')
         return kept
 
-    def listing(self, shared: str) -> Listing:
-        found, notes, once = self.found, self.exclusion.notes(), self._each_once()
-        files = [
-            InputFile(key_of(path, kind), location, stat, kind)
-            for path, (location, (stat, kind)) in zip(
-                paths_below(shared, once), once.items(), strict=True
-            )
-        ]
-        if again := [file.shown() for file in found if file not in once]:
+    def listing(self) -> Listing:
+        distinct, notes = self._without_duplicates(), self.exclusion.notes()
+        files = input_files(distinct, self.prefixes)
+        if duplicates := [file.shown() for file in self.matched if file not in distinct]:
             notes.append(
-                f"not read again, since they lead to files that are read: {some_of(again)}"
+                f"not read again, since they lead to files that are read: {some_of(duplicates)}"
             )
-        notes += splits_note([file.shown() for file in self.other_splits if file not in found])
-        files.sort(key=lambda file: file.key)
-        if unread := sorted(file.shown() for file in self.leftovers if file not in found):
-            notes.append(f"not read: {some_of(unread, 10)}. {_UNDERSCORES}")
-        notes += self.choice.unused(file.format for file in files) if self.choice else []
-        skipped, missed = (
-            sorted((file for file in some if file not in found), key=str)
-            for some in (self.skipped, self.missed)
-        )
-        return Listing(files, skipped, notes, missed)
+        notes += splits_note([file.shown() for file in self._unread(self.other_splits)])
+        if underscored := sorted(file.shown() for file in self._unread(self.underscored)):
+            notes.append(f"not read: {some_of(underscored, 10)}. {_UNDERSCORES}")
+        if self.choice:
+            notes += self.choice.unused(file.format for file in files)
+        return Listing(files, self._unread(self.skipped), notes, self._unread(self.missed))
+
+    def _unread(self, files: set[Location]) -> list[Location]:
+        """Return the files that one pattern passed over and that no other pattern reads."""
+        return sorted((file for file in files if file not in self.matched), key=str)
 
 
 def list_inputs(
@@ -128,16 +141,27 @@ def list_inputs(
     Without a `choice`, only JSON and tables are readable. Unless `all_splits` is true, a pattern
     that matches a training split gives no other.
     """
-    lister, prefixes = _Lister(output, Exclusion(exclude, base), choice, all_splits), []
+    lister = _FileLister(output, Exclusion(exclude, base), choice, all_splits)
     for pattern in patterns:
         expanded = expand(pattern, base, lister.exclusion.excludes_folder)
         lister.add(without_handle(pattern), expanded)
-        prefixes.append(expanded.prefix)
-    return lister.listing(shared_folder(prefixes))
+    return lister.listing()
+
+
+def input_files(
+    files: Mapping[Location, tuple[Stat, Format]], prefixes: Sequence[Location]
+) -> list[InputFile]:
+    """Return the files sorted by key. Keys start below the folder that the prefixes share."""
+    paths = paths_below(shared_folder(prefixes), files)
+    keyed = [
+        InputFile(key_of(path, kind), location, stat, kind)
+        for path, (location, (stat, kind)) in zip(paths, files.items(), strict=True)
+    ]
+    return sorted(keyed, key=lambda file: file.key)
 
 
 def key_of(path: str, kind: Format) -> str:
-    """Return a file's key. A file that is one document is no partition, and keeps its path."""
+    """Return a file's key. A file that is one document is not a partition, and is not escaped."""
     if kind.container in WHOLE_FILES:
         return path.encode(errors="backslashreplace").decode()
     return partition_key(path)
@@ -167,8 +191,8 @@ def _no_match_message(
     prefix = expanded.prefix
     if others:
         names = ", ".join(sorted(short_names(others))[:5])
-        paths = [one.url.removeprefix(prefix.url) for one in others]
-        visible = [one.name for one, path in zip(others, paths, strict=True) if "/." not in path]
+        paths = [file.url.removeprefix(prefix.url) for file in others]
+        visible = [posixpath.basename(path) for path in paths if "/." not in path]
         advice = (choice and visible and choice.advice(visible)) or f"We read {KNOWN_KINDS}"
         if any("/_" in path and is_data_name(posixpath.basename(path)) for path in paths):
             advice = _UNDERSCORES

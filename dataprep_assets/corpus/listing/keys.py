@@ -14,7 +14,7 @@ _NEEDS_ESCAPE = re.compile(r"[%,|\[\]\x00-\x1f\x7f-\x9f\ud800-\udfff]|\.(?=\.\.)
 
 def partition_key(path: str) -> str:
     """Escape a path for Dagster, and shorten it with a hash if it is over MAX_BYTES."""
-    key = _NEEDS_ESCAPE.sub(lambda found: _escape(found[0]), path)
+    key = _NEEDS_ESCAPE.sub(lambda match: _escape(match[0]), path)
     encoded = key.encode()
     if len(encoded) <= MAX_BYTES:
         return key

@@ -32,7 +32,7 @@ def output_stem(path: str) -> str:
 
 
 def suffix_and_compression(name: str) -> tuple[str, Compression | None]:
-    """Return a name's last suffix but for that of a compression, in lower case, and the latter."""
+    """Return a name's suffix in lower case and its compression: ("csv", "gzip") for a.CSV.gz."""
     suffixes = name.lower().split(".")[1:]
     if compression := _COMPRESSIONS.get(suffixes[-1]) if suffixes else None:
         suffixes.pop()

@@ -25,7 +25,7 @@ class Expansion:
     """The matches that have a name which starts with a dot."""
     beside: list[str]
     """The other files in the folders of the matches."""
-    leftovers: set[str] = field(default_factory=set)
+    underscored: set[str] = field(default_factory=set)
     """The matches where a wildcard stands for a name which starts with an underscore."""
     listed: list[str] = field(default_factory=list)
     """All the files that were seen below the prefix, or none if the pattern names one file."""
@@ -52,41 +52,51 @@ def expand(
     wanted = matcher(rest, pattern)
 
     def role_of(folder: str) -> Hashable | None:
-        # Only paths of which the pattern leaves the same to match can stand in for each other.
-        role = _unmatched(rest, folder), "/." in f"/{folder}", "/_" in f"/{folder}"
+        # Two links to one folder are interchangeable only if the pattern treats them alike.
+        role = _open_positions(rest, folder), is_hidden(folder), "/_" in f"/{folder}"
         return None if folder and is_excluded(prefix, folder) else role
 
     below = prefix.search(None if "**" in rest else len(rest), role_of)
     matches = {path: stat for path, stat in below.items() if wanted.match(path)}
     # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
     named = any(part.startswith(".") for part in rest)
-    dotted = set() if named else {path for path in matches if "/." in f"/{path}"}
+    dotted = set() if named else set(filter(is_hidden, matches))
     folders = set(map(posixpath.dirname, matches))
     beside = [path for path in below if path not in matches and posixpath.dirname(path) in folders]
-    leftovers = {path for path in matches if "/_" in f"/{path}" and _is_leftover(path, rest)}
-    found = (matches, dotted, beside, leftovers, list(below))
-    return Expansion(prefix, *found, "**" in rest, rest[-1])
+    underscored = {
+        path for path in matches if "/_" in f"/{path}" and _has_unspelled_underscore(path, rest)
+    }
+    return Expansion(
+        prefix, matches, dotted, beside, underscored, list(below), "**" in rest, rest[-1]
+    )
 
 
-def _unmatched(parts: list[str], folder: str) -> frozenset[int]:
-    """Return the places in a pattern's parts at which it may go on below a folder."""
+def is_hidden(path: str) -> bool:
+    """Return whether any name in a relative path starts with a dot."""
+    return "/." in f"/{path}"
+
+
+def _open_positions(parts: list[str], folder: str) -> frozenset[int]:
+    """Return the indexes of the pattern's parts that may match the next name below a folder."""
     if parts[0] == "**" and len(parts) <= 2:
         return frozenset(range(len(parts)))
 
-    def skipping(places: Iterable[int]) -> set[int]:
-        found = set(places)
+    def with_skips(places: Iterable[int]) -> set[int]:
+        """Add the index after each `**`, since that may match no folder at all."""
+        reached = set(places)
         for place, part in enumerate(parts):
-            found |= {place + 1} if place in found and part == "**" else set()
-        return found - {len(parts)}
+            if place in reached and part == "**":
+                reached.add(place + 1)
+        return reached - {len(parts)}
 
-    places = skipping([0])
+    places = with_skips([0])
     for name in filter(None, folder.split("/")):
         matching = (place for place in places if fnmatchcase(name, parts[place]))
-        places = skipping(place + (parts[place] != "**") for place in matching)
+        places = with_skips(place + (parts[place] != "**") for place in matching)
     return frozenset(places)
 
 
-def _is_leftover(path: str, parts: list[str]) -> bool:
+def _has_unspelled_underscore(path: str, parts: list[str]) -> bool:
     """Return whether a path has a name with a leading underscore that the pattern does not spell.
 
     Spark and Hadoop keep unfinished copies under such names, and pyarrow's datasets skip them.

@@ -29,7 +29,7 @@ _Files = Iterator[tuple[str, Location, Stat]]
 
 
 @dataclass(frozen=True)
-class _Lister:
+class _PresetLister:
     settings: CorpusSettings
     notes: list[str]
 
@@ -84,23 +84,25 @@ class _Lister:
 
 def list_preset(settings: CorpusSettings, base: str) -> Listing:
     """List a preset's files. A key is the path in the dataset, after its name if under llama2."""
-    lister, files = _Lister(settings, []), []
+    lister, files = _PresetLister(settings, []), []
     is_llama2 = settings.preset == "llama2"
     for name in REPOSITORIES if is_llama2 else [str(settings.preset)]:
         root = locate(settings.root or f"hf://datasets/{REPOSITORIES[name]}", base)
         if settings.root:
             below = [root / name, root / REPOSITORIES[name].partition("/")[2]]
-            root = next((one for one in below if one.is_folder()), below[1] if is_llama2 else root)
+            root = next(
+                (folder for folder in below if folder.is_folder()), below[1] if is_llama2 else root
+            )
         if settings.root and not root.is_folder():
             raise DataprepError(f"the local copy of {name}, {root.shown()}, does not exist.")
-        found = [
+        dataset_files = [
             InputFile(partition_key(f"{name}/{path}" if is_llama2 else path), location, stat, kind)
             for path, location, stat in getattr(lister, name)(root)
             if (kind := format_of(location.name))
         ]
-        if not found:
+        if not dataset_files:
             raise DataprepError(f"{root.shown()} holds no file of {name} that the options allow.")
-        files += found
+        files += dataset_files
     return Listing(sorted(files, key=lambda file: file.key), [], lister.notes)
 
 

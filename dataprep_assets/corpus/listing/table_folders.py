@@ -16,13 +16,13 @@ _IN_LOG = re.compile(
 )
 _PARTITIONS = re.compile(r"(/[^/]+=[^/]*)+$")
 _ICEBERG_DATA = re.compile(r"(?<!/)/data$")
-# Each look at a remote folder is a request, on every listing.
-_MOST_REMOTE_LOOKS = 8
+# Checking a remote folder costs one request each time that the corpus is listed.
+_MAX_REMOTE_FOLDERS = 8
 
 
 def refuse_listed_tables(root: Location, listed: Collection[str], data: Collection[str]) -> None:
     """Raise if a data file lies in a table whose log is among the paths listed below `root`."""
-    logs = {(found["table"], found["log"]) for found in map(_IN_LOG.match, listed) if found}
+    logs = {(match["table"], match["log"]) for match in map(_IN_LOG.match, listed) if match}
     for table, log in sorted(logs):
         if any(path.startswith(table) for path in data):
             raise _refusal(root / table.rstrip("/") if table else root, log)
@@ -33,23 +33,25 @@ def refuse_tables_around(root: Location, parquet: Collection[str], listed_all: b
     paths = sorted(set(map(posixpath.dirname, parquet)))
     folders = [root / path if path else root for path in paths]
     if isinstance(root, LocalLocation):
-        for folder in sorted({above for one in folders for above in _up_from(one)}, key=str):
+        for folder in sorted(
+            {above for start in folders for above in _folder_and_parents(start)}, key=str
+        ):
             with suppress(OSError):
                 _refuse_table(folder, [log for log in _LOGS if (folder / log).is_folder()])
         return
-    # The hub rations its requests, and a web server has no folders to look into.
+    # The hub limits the rate of requests, and a web server has no folders to look into.
     if root.url.startswith(("hf://", "http://", "https://")):
         return
-    urls = {_PARTITIONS.sub("", one.url.rstrip("/")) for one in folders}
+    urls = {_PARTITIONS.sub("", start.url.rstrip("/")) for start in folders}
     urls |= {_ICEBERG_DATA.sub("", url) for url in urls}
     unlisted = (url for url in urls if not (listed_all and f"{url}/".startswith(root.url)))
-    for url in sorted(unlisted)[:_MOST_REMOTE_LOOKS]:
+    for url in sorted(unlisted)[:_MAX_REMOTE_FOLDERS]:
         # A user may have the right to list a table's data, but not the folder above it.
         with suppress(AccessError, PermissionError):
             _refuse_table(type(root)(url), type(root)(url).names())
 
 
-def _up_from(folder: Location) -> Iterator[Location]:
+def _folder_and_parents(folder: Location) -> Iterator[Location]:
     yield folder
     while folder.parent != folder:
         yield (folder := folder.parent)

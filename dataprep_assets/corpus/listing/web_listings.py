@@ -1,4 +1,4 @@
-"""Keeps the latest listing of each source on the web, so that the sensor seldom asks the server.
+"""Caches the latest listing of each source on the web, so that the sensor seldom asks the server.
 
 Runs and commands always list anew, and the sensor then takes their listing.
 """
@@ -10,9 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.errors import DataprepError, explain, without_secrets
+from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.storage import stored
-from dataprep_assets.storage.credentials import credentials_of
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
@@ -21,27 +20,29 @@ from dataprep_assets.storage.location import Stat
 _ON_THE_WEB = re.compile(r"(?!s3a?://|file://)\w+://")
 _FAILURE_SECONDS = 60
 
-_File = tuple[str, str, Stat, Format]
+_StoredFile = tuple[str, str, Stat, Format]
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _CachedListing:
     listed_at: float
-    files: list[_File]
+    files: list[_StoredFile]
     skipped: list[str]
     notes: list[str]
     missed: list[str]
     error: str = ""
-    members: dict[str, list[_File]] = field(default_factory=dict)
+    members: dict[str, list[_StoredFile]] = field(default_factory=dict)
     """The files of each bundle, by its key."""
 
     @classmethod
-    def of(cls, listing: Listing, error: str = "") -> "_Kept":
-        def plain(files: Sequence[InputFile]) -> list[_File]:
+    def of(cls, listing: Listing, error: str = "") -> "_CachedListing":
+        def plain(files: Sequence[InputFile]) -> list[_StoredFile]:
             return [(f.key, f.location.url, f.stat, f.format) for f in files]
 
         members = {file.key: plain(file.members) for file in listing.files if file.members}
-        skipped, missed = (list(map(str, some)) for some in (listing.skipped, listing.missed))
+        skipped, missed = (
+            list(map(str, locations)) for locations in (listing.skipped, listing.missed)
+        )
         return cls(
             time.time(), plain(listing.files), skipped, listing.notes, missed, error, members
         )
@@ -50,11 +51,11 @@ class _Kept:
         if self.error:
             raise DataprepError(self.error)
 
-        def opened(file: _File, members: Sequence[_File] = ()) -> InputFile:
+        def restored(file: _StoredFile, members: Sequence[_StoredFile] = ()) -> InputFile:
             key, url, stat, kind = file
-            return InputFile(key, locate(url), stat, kind, tuple(map(opened, members)))
+            return InputFile(key, locate(url), stat, kind, tuple(map(restored, members)))
 
-        files = [opened(file, self.members.get(file[0], ())) for file in self.files]
+        files = [restored(file, self.members.get(file[0], ())) for file in self.files]
         return Listing(
             files, list(map(locate, self.skipped)), self.notes, list(map(locate, self.missed))
         )
@@ -74,32 +75,23 @@ class WebListings:
             return list_files
         file = self.layout.listings / f"{fingerprint(source)}.json"
 
-        def kept_or_new() -> Listing:
-            kept = None
-            if any(map(credentials_of, places)) and not file.stat():
-                self._remove_those_with_secrets()
+        def cached_or_new() -> Listing:
+            cached = None
             with suppress(FileNotFoundError, DataprepError):
-                kept = stored.load(file, _Kept) if self.max_age else None
-            limit = min(self.max_age, _FAILURE_SECONDS) if kept and kept.error else self.max_age
-            if kept and 0 <= time.time() - kept.listed_at < limit:
-                return kept.listing()
+                cached = stored.load(file, _CachedListing) if self.max_age else None
+            limit = min(self.max_age, _FAILURE_SECONDS) if cached and cached.error else self.max_age
+            if cached and 0 <= time.time() - cached.listed_at < limit:
+                return cached.listing()
             try:
-                kept = _Kept.of(list_files())
+                cached = _CachedListing.of(list_files())
             except (DataprepError, OSError) as error:
-                kept = _Kept.of(Listing([]), explain(error))
+                cached = _CachedListing.of(Listing([]), explain(error))
                 raise
             finally:
-                # Whoever only looks may have no right to write.
+                # A user who only runs `status` may have no right to write.
                 with suppress(OSError):
-                    if kept:
-                        stored.save(file, kept, durable=False)
-            return kept.listing()
+                    if cached:
+                        stored.save(file, cached, durable=False)
+            return cached.listing()
 
-        return kept_or_new
-
-    def _remove_those_with_secrets(self) -> None:
-        """Remove the listings in which version 0.2 stored URLs whole."""
-        for file in (self.layout.listings / name for name in self.layout.listings.names()):
-            with suppress(OSError):
-                if without_secrets(text := file.read().decode(errors="replace")) != text:
-                    file.remove()
+        return cached_or_new

@@ -16,8 +16,8 @@ MAX_DEPTH = 1000
 MAX_ATTRIBUTES = 10_000
 MAX_REOPENED = 1_000_000
 """A parser opens each unclosed <b> or <font> again in every later paragraph."""
-_ALWAYS_SCANNED = 20_000
-"""The bounds below can be misled, which costs seconds only on a page with more tags than this."""
+_MAX_ESTIMATED_TAGS = 20_000
+"""A page with more tags is always checked tag by tag, since a wrong estimate would cost seconds."""
 
 _TAG = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style|textarea)(?=[\s/>]).*?(?:</\1|\Z)|<(/?)([a-z][^\s/>]*+)([^>]*+)",
@@ -39,14 +39,17 @@ _NO_MARKUP = re.compile(
 _QUOTED = re.compile(r"""=\s*("[^"]*"|'[^']*')""")
 
 
-def require_tame(html: str, content: bytes) -> None:
+def check_page_limits(html: str, content: bytes) -> None:
     """Raise if a page is past a limit. `content` is the page in an encoding that extends ASCII."""
-    if _may_be_wild(content):
-        _scan(html)
+    if _may_exceed_limits(content):
+        _check_each_tag(html)
 
 
-def _may_be_wild(content: bytes) -> bool:
-    """Go by upper bounds, which spare most pages a scan that is slower than the extraction."""
+def _may_exceed_limits(content: bytes) -> bool:
+    """Return whether upper bounds on a page's nesting exceed a limit.
+
+    This spares most pages the check of each tag, which is slower than the extraction itself.
+    """
     data = np.frombuffer(content + b"<   ", np.uint8)
     tags = np.flatnonzero(data == ord("<"))
     if len(tags) > MAX_TAGS + 1:
@@ -54,23 +57,23 @@ def _may_be_wild(content: bytes) -> bool:
     for at in np.flatnonzero(np.diff(tags) > 2 * MAX_ATTRIBUTES):
         if content.find(b">", tags[at], tags[at] + 2 * MAX_ATTRIBUTES) < 0:
             return True
-    if not MAX_DEPTH < len(tags) <= _ALWAYS_SCANNED:
-        return len(tags) > _ALWAYS_SCANNED
-    # A tag's name is known by its first two letters.
+    if not MAX_DEPTH < len(tags) <= _MAX_ESTIMATED_TAGS:
+        return len(tags) > _MAX_ESTIMATED_TAGS
+    # Tags are told apart by the first two letters of their names.
     closes = data[tags + 1] == ord("/")
     first, second = _LETTERS[data[tags + 1 + closes]], _LETTERS[data[tags + 2 + closes]]
     names, steps = first * 32 + second, np.where(closes, -1, 1) * (first > 0)
     hidden = [
-        at for found in _NO_MARKUP.finditer(content) for at in found.span(found.lastindex or 0)
+        at for match in _NO_MARKUP.finditer(content) for at in match.span(match.lastindex or 0)
     ]
     steps[closes & (np.searchsorted(hidden, tags, "right") % 2 == 1)] = 0
-    strays = _strays(names, steps)
+    strays = _stray_closing_tags(names, steps)
     formatting = (steps * _MAY_FORMAT[names]).cumsum().max() + strays[_MAY_FORMAT].sum()
     depth = steps.cumsum().max() + strays.sum()
     return bool(depth > MAX_DEPTH or formatting * len(tags) > MAX_REOPENED)
 
 
-def _strays(names: NDArray[np.int64], steps: NDArray[np.int64]) -> NDArray[np.int64]:
+def _stray_closing_tags(names: NDArray[np.int64], steps: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return, for each name, the number of closing tags that close nothing."""
     order = np.argsort(names.astype(np.uint16), kind="stable")
     firsts, open_tags = np.flatnonzero(np.diff(names[order], prepend=-1)), steps[order].cumsum()
@@ -79,7 +82,7 @@ def _strays(names: NDArray[np.int64], steps: NDArray[np.int64]) -> NDArray[np.in
     return strays
 
 
-def _scan(html: str) -> None:
+def _check_each_tag(html: str) -> None:
     unclosed, depth, reopened = Counter[str](), 0, 0
     # Of formatting tags with equal attributes, a parser reopens only three.
     styles, copies, active = defaultdict[str, list[str]](list), Counter[str](), 0
@@ -88,22 +91,25 @@ def _scan(html: str) -> None:
             continue
         if len(tag[4]) > MAX_ATTRIBUTES and len(_QUOTED.sub(" ", tag[4]).split()) > MAX_ATTRIBUTES:
             raise BadRecordError(f"the page has a tag with over {MAX_ATTRIBUTES:,} attributes")
-        if (name := tag[3].lower()) not in _FORMATTING and (
-            reopened := reopened + active
-        ) > MAX_REOPENED:
+        name = tag[3].lower()
+        if name not in _FORMATTING:
+            reopened += active
+        if reopened > MAX_REOPENED:
             raise BadRecordError("the page has too many unclosed tags such as <b> and <font>")
         if _NEVER_NESTS.fullmatch(name):
             continue
         # Only SVG and MathML let a tag close itself.
-        is_whole = tag[4].endswith("/") and (unclosed["svg"] or unclosed["math"])
-        step = -min(1, unclosed[name]) if tag[2] else int(not is_whole)
+        closes_itself = tag[4].endswith("/") and (unclosed["svg"] or unclosed["math"])
+        step = -min(1, unclosed[name]) if tag[2] else int(not closes_itself)
         unclosed[name] += step
         if (depth := depth + step) > MAX_DEPTH:
             raise BadRecordError(
                 f"the page has elements nested or unclosed over {MAX_DEPTH:,} deep"
             )
         if step and name in _FORMATTING:
-            styles[name] += [tag[0]] if step > 0 else []
-            style = tag[0] if step > 0 else styles[name].pop()
+            if step > 0:
+                styles[name].append(style := tag[0])
+            else:
+                style = styles[name].pop()
             active += min(3, copies[style] + step) - min(3, copies[style])
             copies[style] += step

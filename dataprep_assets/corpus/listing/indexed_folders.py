@@ -1,4 +1,4 @@
-"""Handles folders with an index of their data files. Their other files only look like data."""
+"""Finds the files that are not data in folders that have an index of their data files."""
 
 import posixpath
 import re
@@ -27,21 +27,22 @@ class _DataFile(msgspec.Struct):
     filename: str
 
 
-class _HubState(msgspec.Struct):
+class _SavedDatasetState(msgspec.Struct):
     files: list[_DataFile] = msgspec.field(name="_data_files")
 
 
-class _ManifestRow(msgspec.Struct):
+class _ListedShard(msgspec.Struct):
     shard: str
 
 
 @dataclass
-class Bookkeeping:
+class NonDataFiles:
     expected: set[str] = field(default_factory=set)
     """Descriptions, caches and earlier builds, which are skipped without a warning."""
     strays: set[str] = field(default_factory=set)
+    """Other files that the index does not list, which are skipped with a warning."""
 
-    def leave(self, paths: set[str], expected: re.Pattern[str]) -> None:
+    def skip(self, paths: set[str], expected: re.Pattern[str]) -> None:
         """Skip these paths: silently if they match `expected`, and otherwise as strays."""
         self.expected.update(filter(expected.fullmatch, paths))
         self.strays |= paths - self.expected
@@ -53,45 +54,47 @@ def is_data_name(name: str) -> bool:
     return bool(format_of(name)) and not describes and not name.startswith(".")
 
 
-def bookkeeping(root: Location, paths: Collection[str]) -> Bookkeeping:
+def non_data_files(root: Location, paths: Collection[str]) -> NonDataFiles:
     """Find which of these paths below `root` are not data, going by the folders' indexes."""
-    found = Bookkeeping({path for path in paths if posixpath.basename(path) in _HF_DESCRIPTIONS})
-    _skip_hf_extras(root, paths, found)
-    _skip_our_extras(root, paths, found)
-    return found
+    non_data = NonDataFiles(
+        {path for path in paths if posixpath.basename(path) in _HF_DESCRIPTIONS}
+    )
+    _skip_hf_extras(root, paths, non_data)
+    _skip_our_extras(root, paths, non_data)
+    return non_data
 
 
-def _skip_hf_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+def _skip_hf_extras(root: Location, paths: Collection[str], non_data: NonDataFiles) -> None:
     """Skip the unlisted files of a `save_to_disk` folder, where `Dataset.map` leaves copies."""
     for folder in sorted({saved["folder"] for saved in map(_HF_SAVED.fullmatch, paths) if saved}):
         if not (index := root / f"{folder}state.json").stat():
             continue
         try:
-            state = msgspec.json.decode(index.read(), type=_HubState)
+            state = msgspec.json.decode(index.read(), type=_SavedDatasetState)
         except msgspec.DecodeError as error:
             raise DataprepError(f"{index.shown()} is damaged ({error}).") from None
-        listed = {folder + one.filename for one in state.files}
+        listed = {folder + file.filename for file in state.files}
         beside = {path for path in paths if posixpath.dirname(path) == folder.rstrip("/")}
         if f"{folder}state.json" in paths:
             _require_all(index, listed, beside)
-        found.leave(beside - listed, _HF_EXTRAS)
+        non_data.skip(beside - listed, _HF_EXTRAS)
 
 
-def _skip_our_extras(root: Location, paths: Collection[str], found: Bookkeeping) -> None:
+def _skip_our_extras(root: Location, paths: Collection[str], non_data: NonDataFiles) -> None:
     """Skip unlisted files in our own datasets, such as earlier builds and the validation set."""
     shards = [shard for shard in map(_SHARD.fullmatch, paths) if shard]
     for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
-        if (index := f"{folder}manifest.jsonl") in paths and index not in found.expected:
+        if (index := f"{folder}manifest.jsonl") in paths and index not in non_data.expected:
             try:
-                lines = msgspec.json.Decoder(_ManifestRow).decode_lines((root / index).read())
+                rows = msgspec.json.Decoder(_ListedShard).decode_lines((root / index).read())
             except msgspec.DecodeError:
                 continue
-            listed = {f"{folder}{one.shard}.jsonl" for one in lines}
+            listed = {f"{folder}{row.shard}.jsonl" for row in rows}
             below = {path for path in paths if path.startswith(folder)}
             _require_all(root / index, listed, below)
-            found.leave(below - listed, _OUR_FILES)
+            non_data.skip(below - listed, _OUR_FILES)
     builds: dict[str, str] = {}
-    for shard in (shard for shard in shards if shard[0] not in found.expected):
+    for shard in (shard for shard in shards if shard[0] not in non_data.expected):
         if builds.setdefault(shard["dataset"], shard["build"]) != shard["build"]:
             folder = (root / shard["dataset"]).shown()
             raise DataprepError(
