@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from dataprep_assets.cli.main import main
 from dataprep_assets.compute.processes import ProcessPool
+from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.project.settings import ComputeSettings
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets_tests.support.project import Project
 from dataprep_assets_tests.support.texts import train_small_tokenizer
@@ -25,9 +27,34 @@ os.environ |= {
 }
 
 
+class WarmPool(ProcessPool):
+    """Keeps its workers, with all that they have imported, from one build to the next."""
+
+    def preload(self, load, *arguments):
+        pass
+
+    def release_memory(self):
+        pass
+
+    def run_alone(self, task, advance):
+        return self.submit(task, advance).result()
+
+
+class Borrowed(WarmPool):
+    """Lends a pool's workers to a command, which closes its pool when it is done."""
+
+    def __init__(self, lender):
+        super().__init__(lender.workers)
+        self._lender = lender
+
+    def _run(self, task, advance):
+        self._require_open()
+        return self._lender.submit(task, advance).result()
+
+
 @pytest.fixture(scope="session")
 def pool():
-    with ProcessPool(2) as shared:
+    with WarmPool(2) as shared:
         yield shared
 
 
@@ -105,6 +132,14 @@ def index_cache(tmp_path_factory):
 def call(project, monkeypatch, capsys):
     """Runs a command in this process, and gives its status, messages and JSON."""
     monkeypatch.chdir(project.folder)
+    own_pool = Graph.pool
+
+    def pool_of(graph):
+        # Workers that are running already know nothing of a store that the test has set up.
+        is_usual = graph.compute == ComputeSettings() and "AWS_ENDPOINT_URL" not in os.environ
+        return Borrowed(project.pool) if is_usual else own_pool(graph)
+
+    monkeypatch.setattr(Graph, "pool", pool_of)
 
     def call(*arguments):
         status = main([*arguments, "--json"])

@@ -152,6 +152,14 @@ class RemoteLocation(Location):
             if info["type"] == "file" and name.startswith(prefix) and not name.endswith("/")
         }
 
+    def link_to(self, target: Location) -> None:
+        """Have the store copy the file, so that no byte of it passes through this machine."""
+        with (
+            self._uncached() as (filesystem, path),
+            self.__class__(target.url)._filesystem() as (_, copy),
+        ):
+            filesystem.cp_file(path, copy)
+
     def remove(self) -> None:
         with self._uncached() as (filesystem, path), suppress(FileNotFoundError):
             filesystem.rm_file(path)

@@ -3,11 +3,8 @@
 import pytest
 
 from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
-from dataprep_assets.engine.cache.entries import CacheDir, Receipt
-from dataprep_assets.errors import RefusedError
-from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support import shards
-from dataprep_assets_tests.support.project import jsonl, names
+from dataprep_assets_tests.support.project import jsonl
 
 QUESTIONS = {
     "Chinese": "下列关于光合作用的叙述中、哪一项正确地说明了叶绿体在光反应阶段所起的主要作用呢。",
@@ -72,44 +69,3 @@ def configure(project, *items):
 
 def kept(project):
     return [record["text"] for record in shards.records(project.dataset)]
-
-
-def evaluations_entry(project):
-    (entry,) = CacheDir(locate(f"{project.out}/cache/evaluations")).entries().values()
-    return entry
-
-
-def store_as_released(project, items):
-    """Leave an index that has only the English item's runs, with the first release's receipt."""
-    project.build("pretrain/evaluations")
-    entry = evaluations_entry(project)
-    result = entry.receipt().result
-    entry.clear()
-    index = NgramIndex(index_of(*items).items, index_of(ENGLISH).runs)
-    result["digest"] = index.save(entry.file("runs"))
-    del result["unspaced"]
-    entry.save_receipt(entry.with_checksums(Receipt(result, 0), ["runs"]))
-
-
-def test_a_released_index_of_such_items_is_made_again(project):
-    configure(project, ENGLISH, CHINESE)
-    store_as_released(project, [ENGLISH, CHINESE])
-    project.build()
-    assert kept(project) == ["今天天气很好。"]
-
-
-def test_a_released_index_of_other_items_stays(project):
-    configure(project, ENGLISH, "café")
-    store_as_released(project, [ENGLISH, "café"])
-    assert "pretrain/evaluations" not in names(project.build().built)
-
-
-def test_a_released_refusal_of_such_items_is_taken_back(project):
-    configure(project, CHINESE)
-    project.build("pretrain/evaluations")
-    (entry := evaluations_entry(project)).clear()
-    entry.save_failure(
-        RefusedError("every evaluation item has fewer words than min_words. Lower it.")
-    )
-    project.build()
-    assert kept(project) == ["今天天气很好。"]

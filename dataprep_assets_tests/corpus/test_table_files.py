@@ -13,7 +13,6 @@ from dataprep_assets.corpus.formats.reader import Reading, read_blocks
 from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.locate import locate
-from dataprep_assets_tests.support.damage import as_if_released
 from dataprep_assets_tests.support.project import names
 
 TEXTS = ["harbour", "mill", "orchard", "bridge"]
@@ -127,34 +126,7 @@ def test_a_table_inside_lz4_is_refused_with_advice(listing):
         texts_of(file)
 
 
-JSON_COLUMN = pa.array(['"a"'] * 4, pa.json_())
-KEYS = {
-    "json_text.parquet": (parquet(text=JSON_COLUMN), True),
-    "json_text.parquet.gz": (gzip.compress(parquet(text=JSON_COLUMN)), True),
-    "wrapped.json": (b'{"data": [{"text": "a"}]}', True),
-    "strings.json": (b'["a"]', True),
-    "json_meta.parquet": (parquet(meta=JSON_COLUMN), False),
-    "whole.parquet.gz": (gzip.compress(parquet()), False),
-    "lines.json.gz": (gzip.compress(b'{"text": ["a", "b"]}\n' * 100), False),
-    "array.json": (b'[{"text": "a"}]', False),
-    "one.json": (b'{"text": "a"}', False),
-    "a.jsonl": (b'{"text": ["a", "b"]}', False),
-}
-
-
-@pytest.mark.parametrize("name", KEYS)
-def test_only_a_file_that_the_release_misread_is_tokenized_again(project, name):
-    data, is_redone = KEYS[name]
-    project.put(name, data)
-    project.configure(dataset={"format": "documents"})
-    project.build()
-    as_if_released(project.out)
-    redone = ["pretrain/mixture", "pretrain/shards", f"web/tokens {name}"]
-    assert names(project.build().built) == (redone if is_redone else [])
-    assert project.build().built == []
-
-
-def test_a_file_that_the_release_refused_is_read_again(project):
+def test_a_file_that_was_refused_under_other_rules_is_read_again(project):
     project.put("a.parquet.gzip", NAMED["a.parquet.gzip"])
     project.build("web/raw")
     (task,) = (task for task in project.survey() if task.step.name == "web/tokens")

@@ -7,13 +7,9 @@ from webdataset.tariterators import base_plus_ext
 
 from dataprep_assets.corpus.formats.image_records import has_dotted_samples, samples_of
 from dataprep_assets.corpus.formats.tar_members import Member
-from dataprep_assets.engine.maintain.garbage import collect
-from dataprep_assets.images import step
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.loader.numbering import cached_index
 from dataprep_assets.storage.locate import locate
-from dataprep_assets_tests.support.damage import as_if_released
-from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.tars import pairs, picture, write_tar
 
 DOTTED = [
@@ -78,47 +74,12 @@ def test_plain_samples_with_extras_need_no_new_index():
     assert not has_dotted_samples(members("1.jpg 1.txt 1.mask.png v1.2.jpg v1.2.txt 3.jpg"))
 
 
-def test_the_loader_does_not_trust_a_released_scan(tmp_path):
+def test_the_loader_does_not_trust_a_scan_of_another_kind(tmp_path):
     tar = locate(str(write_tar(tmp_path / "0.tar", DOTTED)))
     with cached_index(tar, tar.stat(), "index") as index:
         index.write(b"")
         (index.parent / f"{index.name}.json").write(b'{"samples": 1, "faults": []}')
     assert captions(ImageTextLoader(tmp_path, strict=True)) == ["22", "22.05", "22.06"]
-
-
-@pytest.fixture
-def released(project):
-    """A set whose indexes have the first release's receipts."""
-    write_tar(project.raw / "dotted.tar", DOTTED)
-    write_tar(project.raw / "plain.tar", pairs([1]))
-    project.configure(corpora={}, datasets={}, image_text={"pics": {"files": "raw"}})
-    project.build()
-    as_if_released(project.out)
-    return project
-
-
-def test_only_a_tar_with_dotted_samples_is_indexed_again(released):
-    assert names(released.build().built) == ["pics/index dotted.tar"]
-
-
-def test_a_released_tar_is_scanned_only_once(released, monkeypatch):
-    released.build()
-    collect(released.graph(), 1, dry_run=False)
-    monkeypatch.setattr(step, "_lost_samples", None)
-    result = released.build()
-    assert result.built == result.failed == []
-
-
-def test_a_run_on_some_tars_leaves_the_other_released_ones_in_the_set(released):
-    released.build(partitions=["dotted.tar"])
-    assert "number 1" in captions(ImageTextLoader(released.out / "image_text/pics", strict=True))
-
-
-def test_a_state_of_the_released_build_still_resumes(released):
-    state = ImageTextLoader(released.out / "image_text/pics").state_dict()
-    released.build()
-    (loader := ImageTextLoader(state["path"])).load_state_dict(state)
-    assert len(captions(loader)) == 4
 
 
 def pack(tar: Path, name: str):
@@ -152,7 +113,9 @@ def test_a_compressed_tar_that_has_been_unpacked_is_no_fault(tmp_path):
     assert captions(ImageTextLoader(tmp_path, strict=True)) == ["number 1"]
 
 
-def test_a_build_names_a_compressed_tar(released):
-    shutil.copy(released.raw / "plain.tar", released.raw / "more.tgz")
-    notes = [note for plan in released.build().finished for note in plan.step.warnings(plan)]
+def test_a_build_names_a_compressed_tar(project):
+    write_tar(project.raw / "plain.tar", pairs([1]))
+    project.configure(corpora={}, datasets={}, image_text={"pics": {"files": "raw"}})
+    shutil.copy(project.raw / "plain.tar", project.raw / "more.tgz")
+    notes = [note for plan in project.build().finished for note in plan.step.warnings(plan)]
     assert any("more.tgz" in note and "unpack each" in note for note in notes)

@@ -22,7 +22,6 @@ from dataprep_assets_tests.support.project import jsonl
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2])
-@pytest.mark.slow
 def test_the_parts_change_no_byte_of_a_build(project, monkeypatch, seed):
     fill_at_random(project, seed)
     built(project)
@@ -34,7 +33,6 @@ def test_the_parts_change_no_byte_of_a_build(project, monkeypatch, seed):
     assert published(project) == expected
 
 
-@pytest.mark.slow
 def test_a_file_of_many_blocks_gives_the_same_build_when_it_is_cut(project, monkeypatch):
     records = [
         {"text": prose(n, 1 + n % 3), "score": n % 7, "pad": "x" * 2000} for n in range(1600)

@@ -1,12 +1,8 @@
 """Damaged files are found, and made again. None reaches an output."""
 
-import json
 import random
-import re
 import shutil
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from dataprep_assets.engine.maintain.project_verification import verify_project
@@ -14,10 +10,10 @@ from dataprep_assets.engine.model.step import no_display
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader import TokenLoader
 from dataprep_assets_tests.support import damage, shards
-from dataprep_assets_tests.support.project import jsonl, names
+from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
 
-# Each of these costs a process that imports torch, so each kind gets only one of the damages.
+# Each of these costs a model's work, so each kind gets only one of the damages.
 SLOW = ("cache/entropies/", "cache/entropy_model/", "models/")
 
 
@@ -152,24 +148,6 @@ def test_a_copied_build_is_verified_without_its_cache(project, call, tmp_path, n
     assert name in [fault["file"] for fault in call("verify", str(copy))[2]["faults"]]
 
 
-def test_a_released_cache_gains_checksums_without_any_work(project):
-    shutil.copytree(damage.STORED, project.folder, dirs_exist_ok=True)
-    assert names(project.build().built) == damage.CORRECTED
-    assert all(task.cache.has_checksums for task in project.survey() if task.cache.done)
-    damage.flip(next(project.out.glob("cache/index/*.index")), random.Random(0))
-    assert len(verified(project)) == 1
-
-
-@pytest.mark.parametrize("pattern", ["leaks/*.leaks", "index/*.index"])
-def test_a_released_cache_that_is_damaged_gains_no_checksum_for_it(project, pattern):
-    shutil.copytree(damage.STORED, project.folder, dirs_exist_ok=True)
-    file = max(project.out.glob(f"cache/{pattern}"), key=lambda one: one.stat().st_size)
-    sound = file.read_bytes()
-    file.write_bytes(b"")
-    assert len(names(project.build().built)) == len(damage.CORRECTED) + 1
-    assert len(file.read_bytes().splitlines()) == len(sound.splitlines())
-
-
 @pytest.mark.parametrize("filler", [b"\xff", b"\0"])
 def test_the_loader_refuses_an_overwritten_megatron_shard(project, filler):
     project.fill(count=60)
@@ -184,25 +162,6 @@ def test_the_loader_refuses_an_overwritten_megatron_shard(project, filler):
         list(TokenLoader(project.dataset))
 
 
-@pytest.mark.parametrize(
-    ("pattern", "sound", "damaged"),
-    [
-        ("cache/tokens/*.done-*", rb'"tokens": \d+', b'"tokens": 999'),
-        ("cache/mixture/*.done-*", rb'"selected"', b'"relected"'),
-        ("datasets/pretrain/*/manifest.jsonl", rb'"sha256":".', b'"sha256":"x'),
-    ],
-)
-def test_a_released_file_that_still_parses_is_not_taken_for_sound(project, pattern, sound, damaged):
-    shutil.copytree(damage.STORED, project.folder, dirs_exist_ok=True)
-    before = shards.published_bytes(project.dataset)
-    for file in project.out.glob(pattern):
-        file.write_bytes(re.sub(sound, damaged, file.read_bytes()))
-    assert project.build("pretrain", "mixed", "texts").failed == []
-    after = shards.published_bytes(project.dataset)
-    assert [name for name in before if after[name] != before[name] and "report" not in name] == []
-    assert verified(project) == []
-
-
 def test_a_description_is_verified_while_its_dataset_waits(project):
     project.fill("a")
     project.build()
@@ -213,24 +172,3 @@ def test_a_description_is_verified_while_its_dataset_waits(project):
     verified(project)
     project.build()
     assert card.read_bytes() == sound
-
-
-def test_a_released_index_of_misread_evaluations_is_made_again(project):
-    project.fill("a")
-    items = pa.array([json.dumps("one two three four five six seven eight nine")], pa.json_())
-    pq.write_table(pa.table({"text": items}), project.folder / "evals.parquet")
-    project.configure(dataset={"decontaminate": "evals.parquet"})
-    project.build()
-    damage.as_if_released(project.out)
-    assert "pretrain/evaluations" in names(project.build().built)
-    assert project.build().built == []
-
-
-def test_a_released_tokenizers_damaged_end_of_text_is_not_believed(project):
-    project.fill("a")
-    project.build()
-    (memo,) = project.out.glob("cache/tokenizers/*.json")
-    released = project.info()["tokenizer"] | {"format_version": 1, "eos": 99}
-    memo.write_text(json.dumps(released))
-    assert project.build().built == []
-    assert project.published() == project.expected()

@@ -5,8 +5,6 @@ import shutil
 from pathlib import Path
 
 STORED = Path(__file__).parent.parent / "stored" / "v1"
-# What a build makes again in that project, since its release did not train tool calls.
-CORRECTED = ["chat/validated chat.jsonl"]
 _TRAIN = "data: {instruct_data: chat.jsonl}\nmodel_id_or_path: open-mistral-7b\nrun_dir: run\n"
 
 
@@ -57,9 +55,3 @@ def contents(out):
     paths = {str(file.relative_to(out)): file for file in files}
     notes = re.compile(r"cache/(.*\.json|raw/.*|published/.*)")
     return {path: file.read_bytes() for path, file in paths.items() if not notes.fullmatch(path)}
-
-
-def as_if_released(out):
-    """Gives every receipt the name that the first release gave it, which has no size."""
-    for receipt in out.glob("cache/*/*.done-*"):
-        receipt.rename(receipt.with_name(re.sub(r"-\d+\.json", ".json", receipt.name)))

@@ -26,8 +26,8 @@ def jsonl(records):
 
 
 def names(items):
-    """Without the estimates, which follow the tokens."""
-    found = [item for item in items if item.step.kind.name != "token_estimate"]
+    """Without the estimates and the tables of documents, which only follow other assets."""
+    found = [item for item in items if item.step.kind.name not in ("token_estimate", "documents")]
     return sorted(" ".join(filter(None, [item.step.name, item.partition])) for item in found)
 
 

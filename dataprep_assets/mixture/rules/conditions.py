@@ -182,8 +182,8 @@ def _explained(clause: Clause, file: SourceFile, summary: FieldSummary) -> Itera
         yield
     except (duckdb.OutOfMemoryException, MemoryError):
         raise DataprepError(
-            f"{clause.setting} needs over {_MAX_GIGABYTES} GB of memory on {file.corpus}/{file.key}. "
-            "Write it without making long lists or texts."
+            f"{clause.setting} needs over {_MAX_GIGABYTES} GB of memory on "
+            f"{file.corpus}/{file.key}. Write it without making long lists or texts."
         ) from None
     except (duckdb.Error, ValueError) as error:
         problem = str(error).splitlines()[0].rstrip(".")
