@@ -95,13 +95,18 @@ def tree(corpus: Path) -> None:
     beside_datatrove(folder, "tree", "text")
 
 
-def html(corpus: Path) -> None:
-    """Time the reader from a gzipped WARC, and the extractor on pages in memory, on one core."""
-    folder = fresh("html")
+def html_pages(folder: Path) -> list[bytes]:
+    """Return the pages of Debian's HTML manuals, which are unpacked in this folder."""
     subprocess.run(["apt-get", "download", "-qq", *HTML_PACKAGES], cwd=folder, check=True)
     for archive in folder.glob("*.deb"):
         subprocess.run(["dpkg-deb", "-x", archive, folder], check=True)
-    pages = [path.read_bytes() for path in sorted(folder.rglob("*.html")) if path.is_file()]
+    return [path.read_bytes() for path in sorted(folder.rglob("*.html")) if path.is_file()]
+
+
+def html(corpus: Path) -> None:
+    """Time the reader from a gzipped WARC, and the extractor on pages in memory, on one core."""
+    folder = fresh("html")
+    pages = html_pages(folder)
     write_archive(path := folder / "pages.warc.gz", "response", pages)
     location, megabytes = locate(str(path)), sum(map(len, pages)) / 1e6
     file = InputFile("", location, location.stat(), Format("warc", "gzip", extractor="resiliparse"))

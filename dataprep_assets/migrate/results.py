@@ -65,8 +65,8 @@ def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResul
                 # The cleaning was corrected, but `after` must still know an old build's documents.
                 aliases.token_files[task.cache.key] = counts.digest
                 return None
-            if old.has(task.cache.key):
-                return result
+            if newer := old.result(task.cache.key):
+                return result if newer.receipt.result["digest"] == counts.digest else None
             tokens = step.token_file(
                 replace(task, cache_entry=result.entry), counts.tokens, counts.documents
             )

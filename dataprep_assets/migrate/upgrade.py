@@ -51,7 +51,7 @@ def upgrade(graph: Graph, tokenizer: TokenizerSettings, base: str) -> None:
     layout = graph.layout
     if _is_upgraded(layout) or not layout.root.is_folder():
         return
-    if not _has_results(layout):
+    if not layout.format_file.stat() and not _has_results(layout):
         with suppress(OSError):
             stored.save(layout.format_file, _State())
         return
@@ -149,11 +149,11 @@ def _upgrade(graph: Graph, tokenizer: TokenizerSettings, base: str) -> float | N
             note_alias(graph, build, aliases)
     if aliases != Aliases() or layout.aliases.stat():
         stored.save(layout.aliases, aliases)
+    convert_verdicts(layout, builds)
     _remove_listings_with_secrets(layout)
     if not is_complete:
         return 0
     seal_token_files(tokens)
-    convert_verdicts(layout, builds)
     for result in carried:
         if result.receipt.result.get("digest") not in in_use:
             result.remove()

@@ -22,7 +22,7 @@ COUNT = 30
 
 @pytest.fixture
 def calls(project, tmp_path):
-    """A corpus that every kind of asset reads. Gives the calls of its function since the last look."""
+    """A corpus that every kind of asset reads. Gives its function's latest calls."""
     log = tmp_path / "calls"
     (project.folder / "rules.py").write_text(RULES.format(log=str(log)))
     texts = [f"{prose(n)} Write SECRET to ann{n}@mail.org today." for n in range(COUNT)]

@@ -15,7 +15,7 @@ from dataprep_assets_tests.support.texts import documents
 @pytest.fixture
 def env(tmp_path, pytestconfig):
     page = (pytestconfig.rootpath / "docs" / "development.md").read_text()
-    module, line = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    _, module, line = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     package = tmp_path / "extended" / "dataprep_assets"
     shutil.copytree(Path(dataprep_assets.__file__).parent, package)
     (package / "clean" / "short_step.py").write_text(module)
@@ -28,7 +28,7 @@ def env(tmp_path, pytestconfig):
 
 
 @pytest.mark.slow
-def test_a_new_filter_needs_only_its_module_and_its_line(project, env):
+def test_a_new_asset_needs_only_its_module_and_its_line(project, env):
     project.write("a.jsonl", [*documents(20), "tiny"])
     project.write("b.jsonl", ["also tiny", *documents(20, seed=1)])
 

@@ -1,4 +1,4 @@
-"""Tokenizers that version 0.1 resolved, rightly or wrongly, under the name of a model on the hub."""
+"""Tokenizers that version 0.1 resolved, rightly or wrongly, under a name on the hub."""
 
 import json
 import shutil

@@ -3,6 +3,8 @@
 Version 0.1 built `v1_faults`. Version 0.2 then built that with one more corpus, as its users did.
 """
 
+import shutil
+
 import pytest
 
 from dataprep_assets.engine.maintain.garbage import collect
