@@ -1,1 +1,1 @@
-"""The commands of `dataprep` and their output. Each command is a module with a `run` function."""
+"""The commands of `dataprep` and their output."""

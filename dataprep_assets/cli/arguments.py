@@ -16,7 +16,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _whole(text: str) -> int:
+def _non_negative(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
     return int(text)
@@ -83,7 +83,7 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="SHARE",
         help="stop when the 95%% interval is this narrow, either way (default: 0.02, or 2%%)",
     )
-    estimate.add_argument("--seed", type=_whole, default=0, help="(default: 0)")
+    estimate.add_argument("--seed", type=_non_negative, default=0, help="(default: 0)")
     estimate.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
 
     status = command("status", "show what is stale or failed and why, and list the builds")
@@ -138,10 +138,10 @@ def _add_trace(parser: argparse.ArgumentParser) -> None:
     add("keys", nargs="*", metavar="KEY", help="a sequence's number, or its member's name")
     add("--state", metavar="FILE", help="a loader's state, as JSON or in a PyTorch checkpoint")
     add("--document", metavar="ID", help="a record's id, or FILE:LINE")
-    add("--step", type=_whole, metavar="N", help="a batch of TokenLoader, counted from 0")
-    add("--seed", type=_whole, help="the loader's")
+    add("--step", type=_non_negative, metavar="N", help="a batch of TokenLoader, counted from 0")
+    add("--seed", type=_non_negative, help="the loader's")
     add("--global-batch-size", type=_positive, metavar="N", help="batch_size times world_size")
-    add("--epoch", type=_whole, metavar="N", help="count --step within this epoch")
+    add("--epoch", type=_non_negative, metavar="N", help="count --step within this epoch")
     add("--samples-per-epoch", type=_positive, metavar="N", help="if the loader was given it")
 
 

@@ -55,7 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving_cards(output: Location, home: Path) -> Iterator[CardServer]:
-    """Serve the cards at the instance's port. If that is taken, the instance gets another."""
+    """Serve the cards at the instance's port. If it is taken, choose and store another port."""
     try:
         server = CardServer((HOST, cards_port(home)), _Handler)
     except (OSError, OverflowError):

@@ -63,18 +63,20 @@ def write_example_data(raw: Path) -> None:
         (raw / "chat" / name).write_text(json.dumps(conversations, indent=1))
 
     (raw / "pictures").mkdir()
-    for name, words in (("builtins", functions), ("strings", methods)):
-        _write_pictures(raw / "pictures" / f"{name}.tar", words)
+    for name, captions in (("builtins", functions), ("strings", methods)):
+        _write_pictures(raw / "pictures" / f"{name}.tar", captions)
 
 
 def _pages(path: Path, library: Path) -> Iterator[tuple[str, str]]:
     """Yield the address and the HTML of a web page for each of a module's longer docstrings."""
     source, module = path.read_text("utf-8"), path.relative_to(library).as_posix()
     for number, docstring in enumerate(re.findall(r'(?s)(?:\A|:\n) *r?"""(.*?)"""', source), 1):
-        paragraphs = [html.escape(one) for one in re.split(r"\n\s*\n", docstring.strip())]
+        paragraphs = [
+            html.escape(paragraph) for paragraph in re.split(r"\n\s*\n", docstring.strip())
+        ]
         if len(paragraphs) > 1:
             menu = '<nav><a href="/">Home</a> <a href="/index">Index</a></nav>'
-            article = "".join(f"<p>{one}</p>" for one in paragraphs)
+            article = "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
             page = f"<html><body>{menu}<article>{article}</article></body></html>"
             yield f"https://docs.example/{module}/{number}", page
 
@@ -112,4 +114,8 @@ def _write_pictures(path: Path, captions: dict[str, str]) -> None:
 
 def _docstrings_of(owner: object) -> dict[str, str]:
     members = {name: getattr(owner, name) for name in dir(owner) if not name.startswith("_")}
-    return {name: one.__doc__ for name, one in members.items() if callable(one) and one.__doc__}
+    return {
+        name: member.__doc__
+        for name, member in members.items()
+        if callable(member) and member.__doc__
+    }

@@ -11,8 +11,8 @@ _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]
 
 
 def harmless(text: str) -> str:
-    """Escape what would let file names and previews drive the terminal, or reorder its lines."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape control and bidirectional characters, so that users' data cannot drive a terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:
@@ -20,13 +20,13 @@ def say(message: str) -> None:
 
 
 def wrapped(text: str) -> str:
-    """Break long lines between words for a terminal. A log keeps them whole, for grep."""
+    """Wrap long lines if stderr is a terminal. In a log they stay whole, for grep."""
     if not sys.stderr.isatty():
         return text
     width = max(40, shutil.get_terminal_size().columns - 1)
 
     def fill(line: str) -> str:
-        # Two spaces in a row mark a table's row, whose columns a break would only scatter.
+        # Two spaces in a row mark a table's row, whose columns must stay aligned.
         if len(line) <= width or "  " in line.strip():
             return line
         indent = " " * (len(line) - len(line.lstrip()) + 2)

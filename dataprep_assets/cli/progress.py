@@ -20,7 +20,7 @@ _LOG_DONE_SECONDS, _LOG_FIRST_SECONDS, _LOG_AGAIN_SECONDS = 1, 10, 30
 
 
 @dataclass(eq=False)
-class _Work:
+class _ProgressBar:
     label: str
     total: int
     unit: str
@@ -45,45 +45,46 @@ class _Work:
 
 class _Display:
     def __init__(self) -> None:
-        self._lock, self._running, self._drawn = threading.Lock(), list[_Work](), 0.0
+        self._lock, self._running, self._drawn = threading.Lock(), list[_ProgressBar](), 0.0
 
     def begin(self, label: str, total: int, unit: str) -> Advance:
-        work = _Work(label, total, unit, now := time.monotonic(), now + _LOG_FIRST_SECONDS)
+        bar = _ProgressBar(label, total, unit, now := time.monotonic(), now + _LOG_FIRST_SECONDS)
         with self._lock:
-            self._running += [work] if total else []
-        return lambda amount: self._advance(work, amount)
+            if total:
+                self._running.append(bar)
+        return lambda amount: self._advance(bar, amount)
 
-    def _advance(self, work: _Work, amount: int) -> None:
+    def _advance(self, bar: _ProgressBar, amount: int) -> None:
         with self._lock:
-            if work not in self._running:
+            if bar not in self._running:
                 return
-            work.done, work.advanced = min(work.total, work.done + amount), time.monotonic()
-            if work.done == work.total:
-                self._running.remove(work)
+            bar.done, bar.advanced = min(bar.total, bar.done + amount), time.monotonic()
+            if bar.done == bar.total:
+                self._running.remove(bar)
             if sys.stderr.isatty():
-                self._draw(work.advanced)
+                self._draw(bar.advanced)
             else:
-                _log(work, work.advanced)
+                _log(bar, bar.advanced)
 
     def _draw(self, now: float) -> None:
         if not self._running:
             clear()
         elif now - self._drawn >= _REDRAW_SECONDS:
             self._drawn = now
-            # The oldest work keeps the line, unless it is only waiting for the workers.
-            moving = [work for work in self._running if now - work.advanced < 3] or self._running
+            # The line shows the oldest bar, skipping bars that are only waiting for workers.
+            moving = [bar for bar in self._running if now - bar.advanced < 3] or self._running
             more = f" (1 of {len(self._running)} running)" if self._running[1:] else ""
             form = "{desc} {percentage:3.0f}% |{bar}| {rate_fmt}, {remaining} left" + more
             line = moving[0].meter(now, form, min(shutil.get_terminal_size().columns - 1, 100))
             print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _log(work: _Work, now: float) -> None:
-    if work.done == work.total and (seconds := now - work.started) >= _LOG_DONE_SECONDS:
-        line = work.meter(now, f"{{desc}}: done in {seconds:.1f} s, at {{rate_fmt}}")
-    elif work.done and now >= work.log_at:
-        work.log_at = now + _LOG_AGAIN_SECONDS
-        line = work.meter(now, "{desc}: {percentage:.0f}%, {rate_fmt}, {remaining} left")
+def _log(bar: _ProgressBar, now: float) -> None:
+    if bar.done == bar.total and (seconds := now - bar.started) >= _LOG_DONE_SECONDS:
+        line = bar.meter(now, f"{{desc}}: done in {seconds:.1f} s, at {{rate_fmt}}")
+    elif bar.done and now >= bar.log_at:
+        bar.log_at = now + _LOG_AGAIN_SECONDS
+        line = bar.meter(now, "{desc}: {percentage:.0f}%, {rate_fmt}, {remaining} left")
     else:
         return
     print(line, file=sys.stderr, flush=True)

@@ -16,8 +16,8 @@ from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.tokens.step import Tokens
 
-MOST_LISTED = 20
-_FEW_OUTPUTS = 2
+_MAX_LISTED = 20
+_MAX_OUTPUTS_IN_FULL = 2
 
 
 def summary(
@@ -41,14 +41,14 @@ def summary(
     named = {step.entry for step in graph.named(names)} if names else set()
     shown = (named | {task.step.entry for task in result.built}) & outcomes.keys()
     # With their trainers' flags, the paragraphs of many outputs would fill several screens.
-    is_many = len(shown) > _FEW_OUTPUTS
+    is_many = len(shown) > _MAX_OUTPUTS_IN_FULL
     in_full = named if is_many else shown
     paragraphs = [
-        _paragraph(entry, own, entry in in_full)
-        for entry, own in outcomes.items()
+        _paragraph(entry, entry_outcomes, entry in in_full)
+        for entry, entry_outcomes in outcomes.items()
         if entry in shown
     ]
-    notes = [f"note: {note}. It was made again." for note in result.mended[:MOST_LISTED]]
+    notes = [f"note: {note}. It was made again." for note in result.mended[:_MAX_LISTED]]
     for plan in result.finished:
         notes += note_lines(plan, notes)
     # Each entry is listed once, though several of its assets may be blocked or fail on one file.
@@ -86,7 +86,7 @@ def _headline(result: BuildResult, failed: Sequence[Task], seconds: float) -> st
 
 
 def _tokenizer_lines(result: BuildResult) -> list[str]:
-    """All corpora share one tokenizer, which is named once."""
+    """Return a line that names the tokenizer, which all corpora share, if any was used."""
     steps = (plan.step for plan in result.finished if plan.current)
     tokens = [step for step in steps if isinstance(step, Tokens)]
     return [f"Tokenizer: {step.tokenizer().control_tokens}" for step in tokens[:1]]
@@ -95,9 +95,10 @@ def _tokenizer_lines(result: BuildResult) -> list[str]:
 def _paragraph(entry: str, outcomes: Sequence[Outcome], in_full: bool) -> str:
     last = outcomes[-1]
     lines = [line for outcome in outcomes for line in outcome.details]
-    lines += [f"Output: {last.where.shown()}"] if last.where and in_full else []
+    if last.where and in_full:
+        lines.append(f"Output: {last.where.shown()}")
     body = wrapped(textwrap.indent("\n".join(lines), "  "))
-    # What is meant for a trainer gets copied, so it is never wrapped.
+    # Users copy the trainers' flags, so those are never wrapped.
     for_trainers = textwrap.indent(last.for_trainers, "  ") if in_full else ""
     return "\n".join(filter(None, [f"{entry}: {last.what}", body, for_trainers])).rstrip()
 
@@ -106,7 +107,7 @@ def _overview(outcomes: Mapping[str, Sequence[Outcome]], result: BuildResult) ->
     by_state = {"built": result.built, "not built": result.blocked, "failed": result.failed}
     states = {task.step.entry: state for state, tasks in by_state.items() for task in tasks}
     state_of = {entry: states.get(entry, "unchanged") for entry in outcomes}
-    # Where the headline already tells every output's state, the table is narrower without it.
+    # The column of states is left out if the headline already gives every output's state.
     has_states = result.failed or {*state_of.values()} != {"built" if result.built else "unchanged"}
     rows: list[dict[str, str | int]] = [
         {
@@ -130,20 +131,19 @@ def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
 
 
 def listed(label: str, tasks: Sequence[Task]) -> list[str]:
-    """Return a line for each reason. Files that fail in the same way share one."""
+    """Return a line for each distinct failure, with the other files that failed the same way."""
     lines = []
-    for first, *others in (groups := same_failures(tasks))[:MOST_LISTED]:
-        # Further lines are indented, so that none of a user's text can pass for a line of ours.
+    for first, *others in (groups := same_failures(tasks))[:_MAX_LISTED]:
+        # Further lines are indented, so that a user's text cannot be mistaken for our messages.
         line = f"{label}: {first.step.name}: {first.reason}".replace("\n", "\n  ")
         names = some_of([task.partition or "" for task in others], 3)
         more = f". The same in {counted(len(others), 'more file')}: {names}"
         head, newline, rest = line.partition("\n")
         lines.append(head.removesuffix(".") + more + newline + rest if others else line)
-        lines += [
-            task.traceback for task in [first] if task.traceback and os.getenv("DATAPREP_DEBUG")
-        ]
-    if len(groups) > MOST_LISTED:
-        lines.append(f"{label}: {len(groups) - MOST_LISTED:,} more; --json lists them all")
+        if first.traceback and os.getenv("DATAPREP_DEBUG"):
+            lines.append(first.traceback)
+    if len(groups) > _MAX_LISTED:
+        lines.append(f"{label}: {len(groups) - _MAX_LISTED:,} more; --json lists them all")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""Finds the batch of a training run that `dataprep trace` is asked for, by flags or by a state."""
+"""Finds the training batch for `dataprep trace`, from its flags or from a loader's state."""
 
 import argparse
 import json
@@ -15,20 +15,20 @@ from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
-_Whole = Annotated[int, msgspec.Meta(ge=0)]
+_NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 _ZIP = b"PK\x03\x04"
 
 
-class State(msgspec.Struct, frozen=True):
+class SavedLoaderState(msgspec.Struct, frozen=True):
     """What a loader's `state_dict` returns."""
 
     build: str
     path: str
-    seed: _Whole
+    seed: _NonNegative
     samples_per_epoch: _Positive
-    epoch: _Whole
-    position: _Whole
+    epoch: _NonNegative
+    position: _NonNegative
     global_batch_size: _Positive | None = None
 
 
@@ -48,7 +48,7 @@ class Batch:
         return f"{where} of epoch {self.epoch:,}, both counted from 0"
 
 
-def read_state(path: str) -> State:
+def read_state(path: str) -> SavedLoaderState:
     """Read a loader's state from JSON or from a PyTorch checkpoint, at whatever depth it lies."""
     if not (file := locate(path)).stat():
         raise SettingsError(f"--state: there is no file {file.shown()}.")
@@ -59,7 +59,9 @@ def read_state(path: str) -> State:
             content = read_checkpoint(file)
         else:
             content = json.loads(file.read())
-        states = dict.fromkeys(msgspec.convert(one, State) for one in _states_in(content))
+        states = dict.fromkeys(
+            msgspec.convert(saved, SavedLoaderState) for saved in _states_in(content)
+        )
     except (ValueError, msgspec.ValidationError) as error:
         raise SettingsError(f"--state: {file.shown()} has no loader's state: {error}") from None
     if len(states) != 1:
@@ -78,10 +80,10 @@ def _states_in(content: object) -> Iterator[object]:
             yield from _states_in(part)
 
 
-def manifest_of(state: State, named: Location) -> Location:
-    """Return the manifest of the state's build, given that of the dataset that the user named."""
+def manifest_of(state: SavedLoaderState, named: Location) -> Location:
+    """Return the manifest of the state's build. `named` is that of the dataset in the command."""
     if not names_build(state.path):
-        # The loader read a manifest that was joined by hand, and only it can tell that one.
+        # The loader read a hand-joined manifest, whose identity only the loader's code computes.
         from dataprep_assets.loader.token_shards import open_token_shards
 
         if open_token_shards(named.url).identity != state.build:
@@ -97,7 +99,9 @@ def manifest_of(state: State, named: Location) -> Location:
     raise DataprepError(removed_build((folder / state.build).shown()))
 
 
-def batch_of(arguments: argparse.Namespace, state: State | None, sequences: int) -> Batch:
+def batch_of(
+    arguments: argparse.Namespace, state: SavedLoaderState | None, sequences: int
+) -> Batch:
     """Return the batch that --step names, or else the one that follows the state."""
     if not (size := arguments.global_batch_size or (state and state.global_batch_size)):
         raise SettingsError(

@@ -44,7 +44,7 @@ def show(reports: list[FileReport]) -> None:
                 say(f"    To mend: {advice.replace('Repair ', '--repair ')}")
     say("\n" + table([_row(report) for report in reports]))
     results = [report.result for report in reports]
-    kinds = sum((Counter(one.preferences) for one in results), Counter[str]())
+    kinds = sum((Counter(result.preferences) for result in results), Counter[str]())
     notes = [
         f"{counted(count, NOUNS[kind])} among the valid records" for kind, count in kinds.items()
     ]
@@ -89,9 +89,9 @@ def as_json(reports: list[FileReport], copies: Mapping[str, str]) -> dict[str, o
         }
         for report in reports
     }
-    found: dict[str, list[dict[str, object]]] = {f"{severity}s": [] for severity in _HEADINGS}
+    findings: dict[str, list[dict[str, object]]] = {f"{severity}s": [] for severity in _HEADINGS}
     for report in reports:
-        for one in report.findings():
-            fields = {key: value for key, value in vars(one).items() if key != "severity"}
-            found[f"{one.severity}s"].append({"file": report.file.key, **fields})
-    return {"files": files, **found}
+        for finding in report.findings():
+            fields = {key: value for key, value in vars(finding).items() if key != "severity"}
+            findings[f"{finding.severity}s"].append({"file": report.file.key, **fields})
+    return {"files": files, **findings}

@@ -1,4 +1,4 @@
-"""A pool on an existing Dask cluster. Tasks name their data in storage, and return only counts."""
+"""A pool on an existing Dask cluster. Tasks read and write shared storage, and return counts."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
 # A cluster that scales by the length of its queue needs this many waiting tasks to grow.
-_MIN_SLOTS, _MOST_SLOTS = 64, 4096
+_MIN_SLOTS, _MAX_SLOTS = 64, 4096
 _COUNT_SECONDS = 2
 
 
@@ -82,9 +82,9 @@ class _Connection:
                 raise FatalError(
                     f"the Dask scheduler at {self.address} got no worker in {WORKER_SECONDS} s."
                 ) from None
-        arguments = (cluster_worker.own_version(), self.visibility)
+        arguments = (cluster_worker.code_version(), self.visibility)
         try:
-            answers = client.run(cluster_worker.unfit, *arguments, on_error="return")
+            answers = client.run(cluster_worker.unfit_reason, *arguments, on_error="return")
         except Exception as error:  # Any error may keep a worker from loading our code.
             answers = {"": error}
         for worker, why in answers.items():
@@ -97,9 +97,9 @@ class _Connection:
     def worker_infos(self) -> list[dict[str, Any]]:
         return list(self._client.scheduler_info(n_workers=-1)["workers"].values())
 
-    def described(self) -> str:
+    def describe(self) -> str:
         cluster = f"the Dask cluster at {self.address}"
-        with suppress(Exception):  # A task that is waiting reports a lost connection.
+        with suppress(Exception):  # The waiting task reports a lost connection itself.
             return f"{cluster}, whose workers number {len(self.worker_infos())}"
         return cluster
 
@@ -111,11 +111,11 @@ class _Connection:
 
 class DaskPool(Pool):
     def __init__(
-        self, address: str, most: int | None, entropy_resources: Mapping[str, float]
+        self, address: str, max_workers: int | None, entropy_resources: Mapping[str, float]
     ) -> None:
         super().__init__()
         self._connection, self._owner = _Connection(address), True
-        self._max_workers, self._entropy_resources = most, entropy_resources
+        self._max_workers, self._entropy_resources = max_workers, entropy_resources
         self._resources: Mapping[str, float] = {}
         self._workers, self._counted_at = 0, -math.inf
 
@@ -139,10 +139,10 @@ class DaskPool(Pool):
         return all(resources.get(name, 0) >= amount for name, amount in self._resources.items())
 
     def slots(self) -> int:
-        return min(max(_MIN_SLOTS, 2 * self.workers), self._most_at_once())
+        return min(max(_MIN_SLOTS, 2 * self.workers), self._max_slots())
 
-    def _most_at_once(self) -> int:
-        return self._max_workers or _MOST_SLOTS
+    def _max_slots(self) -> int:
+        return self._max_workers or _MAX_SLOTS
 
     def require_visible(self, exists: Callable[[], object], folder: str) -> None:
         self._connection.visibility = pickle.dumps(cluster_worker.Visibility(exists, folder))
@@ -167,7 +167,7 @@ class DaskPool(Pool):
         # Counting the workers raises if none can take the task, which would wait for ever.
         _ = self.workers
         connection, client = self._connection, self._connection.client
-        arguments = (cluster_worker.own_version(), connection.visibility, pickle.dumps(task))
+        arguments = (cluster_worker.code_version(), connection.visibility, pickle.dumps(task))
         future = None
         try:
             future = client.submit(
@@ -177,7 +177,7 @@ class DaskPool(Pool):
                 priority=priority,
                 resources=dict(self._resources) or None,
             )
-            with waiting_for(connection.described):
+            with waiting_for(connection.describe):
                 outcome, value, amount = future.result()
         except Exception as error:  # Only Dask raises here: a task's error is its outcome.
             if self._closed:
@@ -201,10 +201,12 @@ class DaskPool(Pool):
 
 
 def _cluster_error(error: Exception, status: str, address: str) -> DataprepError:
-    if type(error).__name__ == "KilledWorker":
+    from distributed import KilledWorker
+    from distributed.comm.core import CommClosedError
+
+    if isinstance(error, KilledWorker):
         return DataprepError("this task's worker died each time. It may have run out of memory.")
     # A call that is under way fails before the client's status changes.
-    is_cut_off = type(error).__name__ == "CommClosedError"
-    if status != "running" or is_cut_off or isinstance(error, CancelledError):
+    if status != "running" or isinstance(error, CommClosedError | CancelledError):
         return FatalError(f"the connection to the Dask scheduler at {address} was lost.")
     return FatalError(f"a Dask worker could not run a task: {explain(error)[:200]}")

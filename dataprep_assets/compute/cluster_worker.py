@@ -10,15 +10,14 @@ from typing import Any
 
 import xxhash
 
-from dataprep_assets.compute.attempt import attempt
-from dataprep_assets.compute.worker import scratch_folder
+from dataprep_assets.compute.worker import attempt, scratch_folder
 from dataprep_assets.errors import DataprepError, explain
 
 _verified: set[bytes] = set()
 
 
 @cache
-def own_version() -> str:
+def code_version() -> str:
     """Return the version plus a hash of the code: checkouts of one version may give other ids."""
     package, digest = Path(__file__).parent.parent, xxhash.xxh3_64()
     for file in sorted(package.rglob("*.py")):
@@ -28,14 +27,17 @@ def own_version() -> str:
 
 @dataclass(frozen=True)
 class Visibility:
+    """A folder that every worker must see, with the call that tests for it."""
+
     exists: Callable[[], object]
     folder: str
 
 
-def unfit(expected: str, visibility: bytes) -> str | None:
-    """Return why this worker must not take tasks, if so. Unpickle nothing until versions agree."""
-    if own_version() != expected:
-        return f"has dataprep {own_version()}, and this is {expected}. Install the same on both."
+def unfit_reason(expected: str, visibility: bytes) -> str | None:
+    """Return why this worker must not take tasks, or None if it may."""
+    # The version is checked first, because another version may unpickle our objects wrongly.
+    if code_version() != expected:
+        return f"has dataprep {code_version()}, and this is {expected}. Install the same on both."
     if visibility not in _verified and (needed := pickle.loads(visibility)):
         try:
             seen, cause = needed.exists(), ""
@@ -54,7 +56,7 @@ def run(expected: str, visibility: bytes, task: bytes) -> tuple[str, Any, int]:
     """Run a pickled task, and return its outcome, its value or error, and its total progress."""
     from distributed import get_worker
 
-    if why := unfit(expected, visibility):
+    if why := unfit_reason(expected, visibility):
         return "unfit", f"the Dask worker {get_worker().address} {why}", 0
     # Dask removes this folder, even after a worker was killed.
     scratch_folder.set(get_worker().local_directory)

@@ -20,12 +20,13 @@ def _quotas(root: Path) -> Iterator[float]:
     for _, controllers, path in (line.split(":", 2) for line in lines):
         if controllers and "cpu" not in controllers.split(","):
             continue
-        # Version 2 names no controllers, and has both numbers in one file.
+        # cgroup v2 names no controllers, and has both numbers in one file.
         names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
+        own_group = Path(path.lstrip("/"))
+        for group in (own_group, *own_group.parents):
             folder = root / "sys/fs/cgroup" / controllers / group
             # Without a quota the first word is "max" or -1.
             with suppress(OSError, ValueError):
                 quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
-                yield from [quota / period] if quota > 0 else []
+                if quota > 0:
+                    yield quota / period

@@ -24,7 +24,7 @@ from dataprep_assets.storage.location import Location
 _READS_AHEAD, _BYTES_AHEAD = 16, 4 << 20
 
 
-class Batch(Protocol):
+class KeyedBatch(Protocol):
     """A batch of records in memory, in any order."""
 
     @property
@@ -37,8 +37,8 @@ class Batch(Protocol):
         """Write the records in this order, each with its key, and return the size of each."""
 
 
-Load = Callable[[], Iterable[Batch]]
-Parse = Callable[[bytes], Batch]
+Load = Callable[[], Iterable[KeyedBatch]]
+Parse = Callable[[bytes], KeyedBatch]
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,8 @@ def exchange(
         results = iter(pool.map(tasks, advance))
         for fine, range_loads in ranges:
             coarse, done = _coarse(fine, stride), list(islice(results, len(range_loads)))
-            checksum += sum(spilled.checksum for spilled in done) if level == 0 else 0
+            if level == 0:
+                checksum += sum(spilled.checksum for spilled in done)
             spills = [spilled.file for spilled in done for _ in spilled.cuts]
             cuts = np.stack([run for spilled in done for run in spilled.cuts])
             for index, (start, stop) in enumerate(pairwise(coarse)):
@@ -148,7 +149,7 @@ def _coarse(edges: list[int], stride: int) -> list[int]:
     return [*edges[:-1:stride], edges[-1]]
 
 
-def _reread(part: Bucket, parse: Parse) -> list[Batch]:
+def _reread(part: Bucket, parse: Parse) -> list[KeyedBatch]:
     return [parse(b"".join(part.pieces()))]
 
 

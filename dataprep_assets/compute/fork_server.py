@@ -22,7 +22,7 @@ from typing import NoReturn
 import psutil
 
 from dataprep_assets.compute import worker
-from dataprep_assets.compute.attempt import attempt
+from dataprep_assets.compute.worker import attempt
 
 
 def _is_single_threaded() -> bool:
@@ -60,8 +60,8 @@ def _end_all(folder: str, *_: object) -> NoReturn:
 def _end_with_driver(folder: str) -> None:
     """Have the kernel signal this process group when the driver dies, by any cause.
 
-    The driver never writes to our standard input, so its only event is its end. The signal kills
-    a worker even while native code holds it, and even if this process has died.
+    The driver never writes to our standard input, so the only event on it is the end of the file.
+    The signal kills a worker even while it runs native code, and even if this process has died.
     """
     signal.signal(signal.SIGIO, partial(_end_all, folder))
     fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpgrp())
@@ -69,7 +69,7 @@ def _end_with_driver(folder: str) -> None:
 
 
 def serve(driver: Connection, modules: list[str]) -> None:
-    # Outside the terminal's foreground group, a warning on stderr must not suspend a worker.
+    # Workers are not in the terminal's foreground group. Writing to stderr must not suspend them.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     # A block's records live until the block is done, so frequent collections would free nothing.
     gc.set_threshold(100_000)
@@ -82,7 +82,7 @@ def serve(driver: Connection, modules: list[str]) -> None:
             case ["wait", pid]:
                 driver.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
             case ["load", task]:
-                # A fault is left to the workers, which meet it again and report it.
+                # An error is ignored here. The workers run into it again, and report it.
                 attempt(task, lambda amount: None)
                 driver.send(_is_single_threaded())
 

@@ -31,13 +31,13 @@ _ONE_THREAD = dict.fromkeys(
     # Training takes two threads. If they spin for each other, busy cores slow it tenfold.
     "OMP_WAIT_POLICY": "PASSIVE",
 }
-# A user's function may go through a set of strings. This seed is the one that Dask's workers have.
+# A user's function may depend on the order of a set. Dask's workers use the same hash seed.
 _FOR_FUNCTIONS = {"PYTHONHASHSEED": "6640", "PYTHONUNBUFFERED": "1"}
 _STDERR, _DUMP_SECONDS = 2, 0.2
 _MALLOC_SETTINGS = {
-    # Huge pages spare most page faults, which took a tenth of a build's time.
+    # Huge pages avoid most page faults, which took a tenth of a build's time.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    # Left to adapt, glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
+    # By default glibc keeps freed buffers of up to 32 MB, in a heap for each thread.
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(6 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
@@ -53,9 +53,9 @@ class ForkServer:
         """How many times the server has loaded something."""
         # Workers import from where the driver does.
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
-        # A worker ends by being killed, so its temporary files must go with this folder.
+        # Workers are killed and cannot clean up, so their temporary files go into this folder.
         self.folder = tempfile.mkdtemp(prefix="dataprep-workers-")
-        own = {"PYTHONPATH": paths, "PYTHONSAFEPATH": "1", "TMPDIR": self.folder}
+        server_env = {"PYTHONPATH": paths, "PYTHONSAFEPATH": "1", "TMPDIR": self.folder}
         with own_end:
             module = ["-m", "dataprep_assets.compute.fork_server"]
             self._process = subprocess.Popen(
@@ -64,29 +64,29 @@ class ForkServer:
                 # What a user's function prints is shown, but must not get into --json's output.
                 stdout=_STDERR,
                 pass_fds=[own_end.fileno()],
-                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | _FOR_FUNCTIONS | own,
+                env=_MALLOC_SETTINGS | dict(os.environ) | _ONE_THREAD | _FOR_FUNCTIONS | server_env,
                 # Ctrl-C reaches only the driver, which then ends its workers.
                 process_group=0,
             )
 
     def _ask(self, *request: object, handle: Connection | None = None) -> Any:
         """Return the server's answer, or None if the server has died."""
-        with self._lock, waiting_for(self._described):
+        with self._lock, waiting_for(self._describe):
             try:
                 self._connection.send(request)
                 if handle:
                     send_handle(self._connection, handle.fileno(), self._process.pid)
                 return self._connection.recv()
             except BaseException as error:
-                # An answer that came later would be taken for that to the next request.
+                # A late answer would be mistaken for the answer to the next request.
                 self.can_fork = False
                 self._process.kill()
                 if isinstance(error, EOFError | OSError):
                     return None
                 raise
 
-    def _described(self) -> str:
-        return _described("the process that starts the workers", self._process.pid)
+    def _describe(self) -> str:
+        return _describe("the process that starts the workers", self._process.pid)
 
     def load(self, task: Callable[[], object]) -> None:
         """Run a task in the server. Workers that are forked later have what it leaves in memory."""
@@ -116,7 +116,7 @@ class ForkServer:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _described(role: str, pid: int) -> str:
+def _describe(role: str, pid: int) -> str:
     with suppress(psutil.NoSuchProcess):
         if psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
             return f"{role} (process {pid}), which is stopped. `kill -CONT {pid}` lets it go on"
@@ -147,18 +147,18 @@ class Worker:
         """Run a task and return its outcome, which is ("death", None) if the worker dies."""
         started = time.monotonic()
         try:
-            with waiting_for(self._described) as wait:
+            with waiting_for(self._describe) as wait:
                 self._connection.send(task)
                 while (reply := self._connection.recv())[0] == "progress":
-                    wait.heard()
+                    wait.reset()
                     advance(reply[1])
         except (EOFError, OSError):
             return "death", None
         self.busy_seconds += time.monotonic() - started
         return reply[0], reply[1]
 
-    def _described(self) -> str:
-        """Say what the worker is doing, as far as its stack tells."""
+    def _describe(self) -> str:
+        """Describe the worker, and what its stack shows it to be doing."""
         if not self._process:
             return "a worker"
         pid, stack = self._process.pid, ""
@@ -167,9 +167,9 @@ class Worker:
             self._process.send_signal(DUMP_STACK)
             time.sleep(_DUMP_SECONDS)
             stack = Path(file).read_text(errors="replace")
-        worker = _described("a worker", pid)
-        if own := re.search(rf'{USERS_CODE}[^"]*/([^"]+)", line (\d+) in (\S+)', stack):
-            return f"{worker}, which is in {own[3]}, at {own[1]}:{own[2]}"
+        worker = _describe("a worker", pid)
+        if frame := re.search(rf'{USERS_CODE}[^"]*/([^"]+)", line (\d+) in (\S+)', stack):
+            return f"{worker}, which is in {frame[3]}, at {frame[1]}:{frame[2]}"
         return f"{worker}, which is compiling the cleaning rules" if "/numba/" in stack else worker
 
     def kill(self) -> None:

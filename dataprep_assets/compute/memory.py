@@ -12,7 +12,7 @@ _lock = threading.Lock()
 
 @contextmanager
 def memory_limited(more_bytes: int) -> Iterator[None]:
-    """Make allocations fail once this process has grown by so much during the block."""
+    """Make allocations fail once this process has grown by `more_bytes` during the block."""
     with _lock:
         before, hard = resource.getrlimit(resource.RLIMIT_DATA)
         wanted = psutil.Process().memory_info().data + more_bytes

@@ -41,7 +41,7 @@ class Pool(ABC):
 
     @abstractmethod
     def narrowed(self, workers: int) -> "Pool":
-        """Return a pool for tasks of which one machine can hold only so many at once."""
+        """Return a pool with at most this many workers, for tasks that need much memory."""
 
     def for_entropies(self) -> "Pool":
         """Return the workers that run entropy models. A cluster may have its own for that."""
@@ -74,8 +74,8 @@ class Pool(ABC):
         """Return how many tasks are handed to the workers at once."""
         return self.workers
 
-    def _most_at_once(self) -> int:
-        """Return what `slots` can grow to."""
+    def _max_slots(self) -> int:
+        """Return the largest value that `slots` can have."""
         return self.slots()
 
     def _require_open(self) -> None:
@@ -83,7 +83,7 @@ class Pool(ABC):
             raise CancelledError
 
     def _child(self, name: object, make: Callable[[], "Pool"]) -> "Pool":
-        """Return the open pool of this name, which is made on first use and ends with this one."""
+        """Return the child pool of this name. It is made on first use, and closes with this one."""
         with self._lock:
             self._require_open()
             if name not in self._children:
@@ -92,18 +92,21 @@ class Pool(ABC):
 
     def submit(self, task: Callable[[], T], advance: Advance = lambda amount: None) -> Future[T]:
         """Start a picklable task that is safe to run twice. `advance` receives its progress."""
-        return self._in_turn(partial(self._run, task, advance))
+        return self._enqueue(partial(self._run, task, advance))
 
-    def _in_turn(self, call: Callable[[], T]) -> Future[T]:
+    def _enqueue(self, call: Callable[[], T]) -> Future[T]:
         with self._lock:
             self._require_open()
-            self._threads = self._threads or ThreadPoolExecutor(self._most_at_once())
+            self._threads = self._threads or ThreadPoolExecutor(self._max_slots())
             return self._threads.submit(copy_context().run, call)
 
     def map(
         self, tasks: Iterable[Callable[[], T]], advance: Advance = lambda amount: None
     ) -> list[T]:
-        """Run tasks and return their results in order. Raise the first failure once none runs."""
+        """Run tasks and return their results in order.
+
+        After a failure, cancel the queued tasks, wait for the running ones, and raise it.
+        """
         futures = [self.submit(task, advance) for task in tasks]
         for future in as_completed(futures):
             if future.exception():

@@ -2,7 +2,7 @@
 
 The standard library's process pool fails every task when one worker dies, cannot say which task
 killed it, and re-imports the main module (here, all of Dagster) in each worker. In this pool a
-thread owns each process, so a death costs one task one try.
+thread owns each process, so a worker's death only makes its own task run again.
 """
 
 import signal
@@ -21,10 +21,10 @@ T = TypeVar("T")
 
 TRIES = 3
 # A worker that has worked longer may have loaded something else, so a preload does not replace it.
-_NEW_SECONDS = 0.5
+_FRESH_WORKER_SECONDS = 0.5
 # Releasing memory replaces a worker that has grown by more than this. A smaller saving is not
 # worth loading the worker's models again.
-_WORTH_RELEASING_BYTES = 100 << 20
+_MAX_GROWTH_BYTES = 100 << 20
 
 
 class ProcessPool(Pool):
@@ -51,7 +51,7 @@ class ProcessPool(Pool):
         with self._forking:
             with self._lock:
                 staying = set(self._by_thread.values()) - self._to_replace
-                kept = sum(one.busy_seconds > _NEW_SECONDS for one in staying)
+                kept = sum(worker.busy_seconds > _FRESH_WORKER_SECONDS for worker in staying)
             if (load, arguments) not in self._preloaded and self._workers - kept > 1:
                 self._preloaded.add((load, arguments))
                 self._server().load(partial(load, *arguments))
@@ -60,7 +60,7 @@ class ProcessPool(Pool):
         """Mark the workers that have grown. Each is replaced before its next task."""
         with self._lock:
             workers = self._by_thread.values()
-            self._to_replace = {one for one in workers if one.growth() > _WORTH_RELEASING_BYTES}
+            self._to_replace = {worker for worker in workers if worker.growth() > _MAX_GROWTH_BYTES}
 
     def run_alone(self, task: Callable[[], T], advance: Advance) -> T:
         def in_new_process() -> T:
@@ -72,7 +72,7 @@ class ProcessPool(Pool):
 
         # Such tasks take turns, each in a new process whose end frees the memory.
         with self._alone:
-            return self._in_turn(in_new_process).result()
+            return self._enqueue(in_new_process).result()
 
     def _interrupt(self) -> None:
         for server in self._servers:
@@ -127,7 +127,7 @@ class ProcessPool(Pool):
         worker = self._by_thread.get(threading.get_ident())
         if worker in self._to_replace:
             worker = None
-        if worker and worker.busy_seconds > _NEW_SECONDS:
+        if worker and worker.busy_seconds > _FRESH_WORKER_SECONDS:
             return worker
         # A new worker waits for a load that is under way, since it would soon repeat it.
         with self._forking:

@@ -23,7 +23,7 @@ DAMAGED_SCRATCH = "a temporary file is damaged. Build again."
 
 
 def rows_of(*columns: NDArray[Any] | int) -> Rows:
-    return np.stack([one.astype(np.uint64) for one in np.broadcast_arrays(*columns)], 1)
+    return np.stack([column.astype(np.uint64) for column in np.broadcast_arrays(*columns)], 1)
 
 
 def _check_column(rows: Rows) -> Rows:
@@ -34,8 +34,8 @@ def _check_column(rows: Rows) -> Rows:
 
 
 @dataclass(frozen=True)
-class _Batch:
-    """Each row is spilled with a checksum of its own, so any part of a spill can be read safely."""
+class _RowBatch:
+    """Rows that are spilled with a checksum each, so any part of a spill can be checked."""
 
     rows: Rows
 
@@ -52,26 +52,26 @@ class _Batch:
         return np.full(len(order), 8 * checked.shape[1])
 
 
-def _parse(columns: int, data: bytes) -> _Batch:
+def _parse(columns: int, data: bytes) -> _RowBatch:
     checked = np.frombuffer(data, np.uint64, len(data) // 8 // (columns + 1) * (columns + 1))
     checked = checked.reshape(-1, columns + 1)
     if not np.array_equal(_check_column(checked[:, :-1]), checked[:, -1]):
         raise DataprepError(DAMAGED_SCRATCH)
-    return _Batch(checked[:, :-1])
+    return _RowBatch(checked[:, :-1])
 
 
 def _no_rows() -> list[Rows]:
     return []
 
 
-def _load(load: LoadRows, columns: int) -> Iterator[_Batch]:
+def _load(load: LoadRows, columns: int) -> Iterator[_RowBatch]:
     # The exchange needs at least one batch.
     is_empty = True
     for rows in load():
         is_empty = False
-        yield _Batch(rows)
+        yield _RowBatch(rows)
     if is_empty:
-        yield _Batch(np.empty((0, columns), np.uint64))
+        yield _RowBatch(np.empty((0, columns), np.uint64))
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class RowBucket:
         return (rows[:, 0] - np.uint64(self.bucket.start)).astype(np.intp)
 
     def least(self, initial: Rows) -> Rows:
-        """Return, for each key, the least of its initial value and its rows' second numbers."""
+        """Return, for each key, the minimum of its initial value and its rows' second column."""
         least = initial.copy()
         for rows in self.batches():
             np.minimum.at(least, self.places_of(rows), rows[:, 1])
@@ -140,6 +140,6 @@ class Workspace:
                 self.limits,
                 lambda rows: None,
             )
-            yield [RowBucket(one, columns, self.limits.task_bytes) for one in done.buckets]
+            yield [RowBucket(bucket, columns, self.limits.task_bytes) for bucket in done.buckets]
         finally:
             folder.remove_tree()

@@ -1,4 +1,4 @@
-"""Says what the driver is waiting for, once that has been silent for long."""
+"""Tells the user what the driver is waiting for, after a long time without progress."""
 
 import sys
 import threading
@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 
-PATIENCE_SECONDS = 20
-_LOOK_SECONDS = 1
+REPORT_AFTER_SECONDS = 20
+_POLL_SECONDS = 1
 
 
 def _to_stderr(text: str) -> None:
@@ -19,7 +19,7 @@ def _to_stderr(text: str) -> None:
 
 @dataclass(frozen=True)
 class Waiter:
-    """The work on whose behalf a thread waits, and the way to tell the user."""
+    """The label of the work that a thread waits for, and the function that tells the user."""
 
     label: str = "the command"
     note: Callable[[str], None] = _to_stderr
@@ -35,8 +35,8 @@ class Wait:
     since: float
     reported_seconds: float = 0
 
-    def heard(self) -> None:
-        """Note a sign of progress."""
+    def reset(self) -> None:
+        """Restart the clock, after a sign of progress."""
         self.since, self.reported_seconds = time.monotonic(), 0
 
 
@@ -61,14 +61,15 @@ def _start_watching() -> None:
 
 def _watch() -> None:
     while True:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
         now = time.monotonic()
-        # Many workers often wait for one thing, so one line stands for all, at ever longer pauses.
-        silent = [one for one in _waits.copy() if now - one.since >= PATIENCE_SECONDS]
-        first = min(silent, key=lambda one: one.since, default=None)
+        # Many workers often wait for the same thing, so only the longest wait is reported.
+        # The pauses between reports grow.
+        silent = [wait for wait in _waits.copy() if now - wait.since >= REPORT_AFTER_SECONDS]
+        first = min(silent, key=lambda wait: wait.since, default=None)
         if first and (seconds := now - first.since) >= 3 * first.reported_seconds:
-            for one in silent:
-                one.reported_seconds = now - one.since
+            for wait in silent:
+                wait.reported_seconds = now - wait.since
             first.waiter.note(
                 f"{first.waiter.label} has waited {seconds:.0f} s for {first.awaited()}"
             )

@@ -14,8 +14,8 @@ from dataprep_assets.mixture.order import permute
 Places = NDArray[np.int64]
 
 # Blocks of adjacent samples stay together, so that a batch takes few reads. They are mixed among
-# a few stretches at a time, so that few shards are in use at once.
-_BLOCK, _STRETCH, _STRETCHES_PER_WINDOW = 32, 8192, 16
+# a few segments at a time, so that few shards are in use at once.
+_BLOCK, _SEGMENT, _SEGMENTS_PER_WINDOW = 32, 8192, 16
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class EpochOrder:
         if self.per_epoch > self.samples or self.samples % self.per_epoch == 0:
             return self._shuffled(places, self.samples, number)
         # An epoch that spans two passes must not get a sample from both. So all passes share one
-        # order, and each shuffles the parts in its first and last epoch apart from the rest.
+        # base order. Each pass then shuffles its head, its middle and its tail separately, where
+        # the head and the tail lie in the epochs that it shares with its neighbours.
         head = -number * self.samples % self.per_epoch
         tail = self.samples - (number + 1) * self.samples % self.per_epoch
         moved = places.copy()
@@ -45,13 +46,13 @@ class EpochOrder:
         return self._shuffled(moved, self.samples, 0)
 
     def _shuffled(self, places: Places, count: int, number: int) -> Places:
-        """Shuffle for pass `number`: the blocks in each window, then the stretches, then rotate."""
+        """Shuffle for pass `number`: the blocks in each window, then the segments, then rotate."""
         block = min(_BLOCK, max(1, self.samples // 16))
-        windows, within = np.divmod(places, width := _STRETCH * _STRETCHES_PER_WINDOW)
+        windows, within = np.divmod(places, width := _SEGMENT * _SEGMENTS_PER_WINDOW)
         for window in np.unique(windows).tolist():
             size, key = min(width, count - window * width), self._key(number, window)
             within[windows == window] = _permute_blocks(within[windows == window], size, block, key)
-        places = _permute_blocks(windows * width + within, count, _STRETCH, self._key(number, -1))
+        places = _permute_blocks(windows * width + within, count, _SEGMENT, self._key(number, -1))
         # Rotating by the golden ratio varies the blocks' edges, and what an epoch leaves out.
         rotation = self._key(-1, -1) + number * max(1, count * 618_034 // 1_000_000)
         return (places + rotation % count) % count

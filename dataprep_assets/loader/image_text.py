@@ -63,7 +63,7 @@ class _ImageShards:
 
         Other data may have the same names and sizes, and a missing tar changes the numbering.
         """
-        sizes = [(ascii(one.tar.name), one.size, one.samples) for one in self.shards]
+        sizes = [(ascii(shard.tar.name), shard.size, shard.samples) for shard in self.shards]
         content = self.build or self._read(ShardRange(0, 0, 1))[0].contents
         whole = fingerprint(sizes, content)[:16]
         return f"{self.build}-{whole}" if self.build else whole
@@ -90,7 +90,7 @@ class _ImageShards:
         self, numbers: Places, fetched: list[_RawSample], seed: int, epoch: int
     ) -> _RawBatch:
         faults: list[str] = []
-        pairs = [pair for one in fetched if (pair := self._pair(one, seed, epoch, faults))]
+        pairs = [pair for sample in fetched if (pair := self._pair(sample, seed, epoch, faults))]
         replacements = pairs[:] or [self._replacement(int(numbers[-1]), seed, epoch)]
         pairs += [replacements[n % len(replacements)] for n in range(len(faults))]
         images, texts = map(list, zip(*pairs, strict=True))
@@ -115,7 +115,7 @@ class _ImageShards:
         return self.transform(image) if self.transform else image, captions[draw % len(captions)]
 
     def _replacement(self, after: int, seed: int, epoch: int) -> tuple[Any, str]:
-        """Find a good sample for a batch that has none. The tries are spread over all shards."""
+        """Return a decodable sample for a batch that has none, trying places in all shards."""
         faults: list[str] = []
         tries = min(self.samples, _MAX_REPLACEMENT_TRIES)
         for turn in np.argsort(np.arange(tries) * 0.6180339887 % 1).tolist():
@@ -165,22 +165,22 @@ class ImageTextLoader(ResumableLoader[_ImageShards, Any]):
 
     def _open(self, paths: list[str]) -> _ImageShards:
         try:
-            found = find_shards(paths, self._rank / self._world_size)
+            listing = find_shards(paths, self._rank / self._world_size)
         except DataprepError as error:
             raise LoaderError(str(error)) from None
-        more = f", and {len(found.faults) - 5:,} more" if len(found.faults) > 5 else ""
-        faults = "; ".join(found.faults[:5]) + more
-        if not found.shards:
+        more = f", and {len(listing.faults) - 5:,} more" if len(listing.faults) > 5 else ""
+        faults = "; ".join(listing.faults[:5]) + more
+        if not listing.shards:
             raise LoaderError(f"No shard is usable. {faults}.")
         if faults and self._strict:
             raise LoaderError(f"{faults}.")
         if faults:
             warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=4)
         path = locate(paths[0]).url + (" and others" if len(paths) > 1 else "")
-        path, build = (found.build.url, found.build.name) if found.build else (path, None)
-        numbering = Numbering([shard.samples for shard in found.shards])
+        path, build = (listing.build.url, listing.build.name) if listing.build else (path, None)
+        numbering = Numbering([shard.samples for shard in listing.shards])
         options = (self._transform, self._tokenize, self._strict)
-        return _ImageShards(path, found.shards, numbering, *options, build)
+        return _ImageShards(path, listing.shards, numbering, *options, build)
 
     def _to_batches(self, decoded: _RawBatch) -> Iterator[Any]:
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)

@@ -25,12 +25,12 @@ def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if world_size == 1 and rank is None:
         rank = 0
     if rank is None or world_size is None:
-        found = _from_launcher()
-        if not found and (rank or world_size):
+        launched = _from_launcher()
+        if not launched and (rank or world_size):
             raise LoaderError("Give both rank and world_size: no launcher has set the other.")
-        found = found or (0, 1)
-        rank = found[0] if rank is None else rank
-        world_size = found[1] if world_size is None else world_size
+        launched = launched or (0, 1)
+        rank = launched[0] if rank is None else rank
+        world_size = launched[1] if world_size is None else world_size
     if not 0 <= rank < world_size:
         raise LoaderError(f"rank {rank} is not one of world_size {world_size}, counting from 0.")
     return rank, world_size
@@ -61,7 +61,7 @@ def group_size() -> int:
 def first_to_open(path: str, identity: str, world_size: int) -> str:
     """Return the identity of the data that the first rank of the process group found at a path.
 
-    This is no collective call, so ranks that open no loader are not waited for.
+    This is not a collective call, so it does not wait for ranks that open no loader.
     """
     if world_size == 1 or group_size() == 1:
         return identity

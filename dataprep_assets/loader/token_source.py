@@ -68,7 +68,7 @@ class TokenSource:
         epoch: int = 0,
     ) -> Decoded:
         """Return a batch in its smallest form, since a worker may send it through a pipe."""
-        ids = self.ids.decode(numbers, [one for rows, _ in fetched for one in rows])
+        ids = self.ids.decode(numbers, [row for rows, _ in fetched for row in rows])
         runs = [boundaries for _, boundaries in fetched if boundaries]
         sizes = [len(rows) * ids.shape[1] for rows, _ in fetched]
         return ids, Boundaries.joined(runs, sizes) if runs else None
@@ -79,7 +79,7 @@ class TokenSource:
         if has_flags := _holds_samples(self.ids):
             arrays["input_ids"] &= int(~TRAINED)
         if boundaries:
-            # A part of a document that runs on into the next row starts again there.
+            # If a document continues in the next row, its positions restart there.
             starts = np.union1d(boundaries.starts, np.arange(0, ids.size, ids.shape[1]))
             sources = boundaries.sources[boundaries.starts.searchsorted(starts, "right") - 1]
             sizes = np.append(starts[1:], ids.size) - starts
@@ -93,7 +93,7 @@ class TokenSource:
                 arrays["position_ids"] = np.arange(ids.size) - np.repeat(starts, sizes)
             if self.with_sources:
                 arrays["source_ids"] = np.repeat(sources.astype(np.int64), sizes)
-        return {name: one.reshape(ids.shape) for name, one in arrays.items()}
+        return {name: array.reshape(ids.shape) for name, array in arrays.items()}
 
 
 def open_tokens(paths: list[str], masks: bool, sources: bool) -> TokenSource:

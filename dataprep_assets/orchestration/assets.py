@@ -43,8 +43,8 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
             yield from Recorder(
                 internals.op_context(context), current, request, names, checks
             ).run()
-        alone = {key for key in checks if key.asset_key not in context.selected_asset_keys}
-        for event in _check_alone(context, current, alone):
+        standalone = {key for key in checks if key.asset_key not in context.selected_asset_keys}
+        for event in _run_standalone_checks(context, current, standalone):
             if not event.passed and event.severity is dg.AssetCheckSeverity.ERROR:
                 checks.discard(event.asset_check_key)
             yield event
@@ -60,7 +60,7 @@ def assets(project_file: Path, graph: Graph) -> dg.AssetsDefinition:
     return materialize
 
 
-def _check_alone(
+def _run_standalone_checks(
     context: dg.AssetExecutionContext, graph: Graph, keys: Collection[dg.AssetCheckKey]
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """Run the checks of assets that the run does not materialize. These read the data back."""
@@ -71,11 +71,11 @@ def _check_alone(
         plans = survey(graph, Request(names), CONFIRM_SECONDS)
         for step in graph.named(names):
             context.log.info(f"{step.name}: checking.")
-            own = step.checks(plans[step], pool)
-            # What was read back may have shown the asset to be damaged.
-            if not all(check.passed for check in own):
+            results = step.checks(plans[step], pool)
+            # Reading back may have found damage, which changes the asset's plan.
+            if not all(check.passed for check in results):
                 plans |= survey(graph, Request([step.name]), CONFIRM_SECONDS)
-            yield from ledger.evaluations(step, [*own, up_to_date(plans[step])], keys)
+            yield from ledger.evaluations(step, [*results, up_to_date(plans[step])], keys)
 
 
 def _spec(step: Step) -> dg.AssetSpec:

@@ -7,13 +7,13 @@ from dataprep_assets.engine.model.step import Step
 from dataprep_assets.engine.model.task import Task
 from dataprep_assets.engine.run.activity import Running
 
-_MOST_HELD = 1500
+_MAX_BUFFERED_EVENTS = 1500
 
 
 def in_batches(
     events: Iterable[Event | Running], steps: Sequence[Step]
 ) -> Iterator[Sequence[Event | Running]]:
-    """Yield the settled files of each step together, and every other event alone.
+    """Yield each step's finished per-file tasks as one batch, and every other event alone.
 
     Files wait at most for the next `Running`, which comes every second. The `steps` are in the
     order of their dependencies, so a file's task still follows its inputs.
@@ -28,7 +28,7 @@ def in_batches(
         for event in events:
             if isinstance(event, Task) and event.step.partitioned:
                 held.setdefault(event.step, []).append(event)
-                if sum(map(len, held.values())) >= _MOST_HELD:
+                if sum(map(len, held.values())) >= _MAX_BUFFERED_EVENTS:
                     yield from release()
                 continue
             if not isinstance(event, Started):

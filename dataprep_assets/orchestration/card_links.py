@@ -1,6 +1,7 @@
-"""Says where `dataprep ui` serves the data cards. Browsers open no file:// link from a web page.
+"""Says where `dataprep ui` serves the data cards.
 
-Links are recorded also while no UI runs, so each Dagster instance has a lasting port for them.
+Browsers do not follow a file:// link from a web page, so the cards are served over HTTP. Links are
+also recorded while no UI runs, so each Dagster instance keeps a fixed port for them.
 """
 
 import re

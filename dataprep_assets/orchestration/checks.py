@@ -14,7 +14,7 @@ from dataprep_assets.orchestration.ledger import Ledger, asset_key
 from dataprep_assets.report.metadata import ADVICE, Check
 
 CONFIRM_SECONDS = 20
-"""How long a look may read files to tell a touch from an edit. Dagster gives a tick 60 seconds."""
+"""How long a survey may hash files to tell a touch from an edit. Dagster gives a tick 60 s."""
 
 
 def check_specs(step: Step) -> list[dg.AssetCheckSpec]:
@@ -31,7 +31,7 @@ def checks_of(plan: Plan) -> list[Check]:
 def surveyed_checks(
     ledger: Ledger, graph: Graph, steps: Sequence[Step], always: Collection[dg.AssetCheckKey] = ()
 ) -> list[dg.AssetCheckEvaluation]:
-    """Look at these steps now, and return the results of their checks that Dagster lacks."""
+    """Survey these steps, and return the results of their checks that Dagster lacks."""
     if not steps:
         return []
     try:
@@ -44,7 +44,7 @@ def surveyed_checks(
 def unknown_state(
     ledger: Ledger, steps: Sequence[Step], error: Exception
 ) -> list[dg.AssetCheckEvaluation]:
-    """Return failed checks for steps that an error, such as one in dataprep.yaml, keeps hidden."""
+    """Return failed checks for steps that cannot be surveyed, as when dataprep.yaml is wrong."""
     advice = "Nothing can be built until this is mended. `dataprep status` shows the same error."
     check = Check(UP_TO_DATE, False, explain(error), {ADVICE: advice})
     return [event for step in steps for event in ledger.evaluations(step, [check])]

@@ -50,7 +50,7 @@ def own_home(project_folder: Path) -> Path:
 
 
 def is_new(home: Path) -> bool:
-    """Return whether an instance has no databases yet, and our own settings."""
+    """Return whether an instance has our default settings and no databases yet."""
     settings = home / "dagster.yaml"
     is_ours = settings.exists() and settings.read_bytes() == _DAGSTER_YAML.encode()
     return is_ours and not any((home / name).exists() for name in ("history", "schedules"))

@@ -1,34 +1,36 @@
 """Records an update as a Dagster run in this process, with no daemon."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import dagster as dg
 
 from dataprep_assets.engine.model.events import Event, Finished, Planned, Started
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.task import Plan, Task
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.activity import Running
 from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import DataprepError, explain
-from dataprep_assets.orchestration import in_sync, internals
+from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.checks import checks_of
 from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
-from dataprep_assets.orchestration.ledger import Ledger
+from dataprep_assets.orchestration.ledger import PAGE_VERSION, Ledger, asset_key
 from dataprep_assets.orchestration.record import AssetEvent, Recorder
 from dataprep_assets.orchestration.runs import fail_dead_runs
+from dataprep_assets.storage.fingerprint import fingerprint
 
 # This is the name in our workspace.yaml.
 _LOCATION = "dataprep"
+_SYNC_STATE_KEY = "dataprep_in_sync"
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def record_here(
     instance: dg.DagsterInstance, graph: Graph, request: Request, events: Iterator[Event | Running]
 ) -> None:
-    """Consume all events, and record them in a run unless there is no work and no news."""
+    """Consume all events, and record them in a run unless Dagster already shows them all."""
     fail_dead_runs(instance)
     with kept_connections(instance):
         _record(instance, graph, request, events)
@@ -41,25 +43,26 @@ def _record(
     ledger, result = Ledger(instance), BuildResult()
     events = result.watch(events)
     seen: list[Event | Running] = []
-    has_news, run_id = False, None
-    while not has_news and (event := next(events, None)):
+    has_changes, run_id = False, None
+    while not has_changes and (event := next(events, None)):
         seen.append(event)
-        has_news = _is_news(ledger, event)
-    if not has_news and in_sync.is_noted(instance, in_sync.state_of(instance, result.finished)):
+        has_changes = _is_change(ledger, event)
+    state = None if has_changes else _sync_state(instance, result.finished)
+    if state and state == internals.stored_value(instance, _SYNC_STATE_KEY):
         return
-    if has_news or any(_is_lacking(ledger, event) for event in seen):
+    if has_changes or any(_is_unrecorded(ledger, event) for event in seen):
         run_id = _run(instance, graph, request, chain(seen, events))
     else:
         for plan in result.finished:
             for evaluation in ledger.evaluations(plan.step, checks_of(plan)):
                 instance.report_runless_asset_event(evaluation)
-    state = in_sync.state_of(instance, result.finished)
+    state = _sync_state(instance, result.finished)
     # Another run, or a wipe in the UI, may have changed what this one recorded.
-    if not internals.changed_by_others(instance, before, run_id):
-        in_sync.note(instance, state)
+    if state and not internals.changed_by_others(instance, before, run_id):
+        internals.store_value(instance, _SYNC_STATE_KEY, state)
 
 
-def _is_news(ledger: Ledger, event: Event | Running) -> bool:
+def _is_change(ledger: Ledger, event: Event | Running) -> bool:
     match event:
         case Planned(plan):
             return ledger.sync_partitions(plan)
@@ -68,7 +71,7 @@ def _is_news(ledger: Ledger, event: Event | Running) -> bool:
     return isinstance(event, Started)
 
 
-def _is_lacking(ledger: Ledger, event: Event | Running) -> bool:
+def _is_unrecorded(ledger: Ledger, event: Event | Running) -> bool:
     if isinstance(event, Finished):
         return ledger.lacks_overview(event.plan)
     return isinstance(event, Task) and ledger.lacks(event)
@@ -105,3 +108,27 @@ def _run(
     if damage := recorders[0].damage:
         raise damage
     return run_id
+
+
+def _sync_state(instance: dg.DagsterInstance, plans: Sequence[Plan]) -> str | None:
+    """Return a hash of the plans and of Dagster's log, or None if an asset is stale or missing.
+
+    Comparing the plans with Dagster's records takes several queries for each asset. An idle build
+    skips that while this hash equals the stored one.
+    """
+    shown = set(instance.get_asset_keys())
+    if any(
+        len(plan.current) < len(plan.tasks) or asset_key(plan.step) not in shown for plan in plans
+    ):
+        return None
+    wanted = {
+        plan.step.name: (
+            [(task.partition, task.data_version) for task in plan.tasks],
+            [
+                (check.name, check.passed, check.only_warns, check.summary)
+                for check in checks_of(plan)
+            ],
+        )
+        for plan in plans
+    }
+    return fingerprint(PAGE_VERSION, wanted, internals.log_position(instance))

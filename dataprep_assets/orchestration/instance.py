@@ -37,7 +37,7 @@ def open_instance(home: Path) -> dg.DagsterInstance:
 
 
 def _copy_empty_databases(home: Path) -> None:
-    """Copy the databases that this machine made once, which is quicker than making their tables."""
+    """Copy empty databases from this machine's cache, which is faster than creating them."""
 
     def make(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as new:

@@ -39,7 +39,7 @@ def build_all_job(project_file: Path) -> dg.JobDefinition:
         with as_failure():
             project = load_project(project_file)
         settings, request = project.settings.sensors, Request()
-        # Whoever executes a run again has asked for it, whatever started the first.
+        # A re-executed run counts as started by hand, whatever started the original.
         started_by = None if is_copy(context.run) else context.run.tags.get(STARTED_BY)
         if started_by == "sensor":
             request = sensor_request(settings)

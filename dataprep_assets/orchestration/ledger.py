@@ -13,16 +13,16 @@ from dataprep_assets.engine.model.task import Plan, Task
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address
 from dataprep_assets.orchestration.metadata import metadata
-from dataprep_assets.orchestration.totals import Totals, is_same
+from dataprep_assets.orchestration.totals import AssetTotals, totals_match
 from dataprep_assets.report.metadata import Check
 
 _TOTALS = internals.hidden_tag("dataprep_totals")
-# The first release recorded less, so an asset without this tag is recorded again.
 _PAGE = internals.hidden_tag("dataprep_page")
 PAGE_VERSION = "2"
+"""The version of an asset's metadata. An unpartitioned asset without it is recorded again."""
 _RESULT = "result"
 # SQLite binds at most 32,766 values in a statement, and a key takes two.
-_KEYS_AT_ONCE = 10_000
+_KEYS_PER_INSERT = 10_000
 
 
 def asset_key(step: Step) -> dg.AssetKey:
@@ -33,22 +33,22 @@ def partitions_name(step: Step) -> str:
     return f"{step.entry}_files"
 
 
-def can_turn_red(task: Task) -> bool:
-    """Return whether the UI has a place for a task. A listing that failed is no partition."""
+def can_show_failure(task: Task) -> bool:
+    """Return whether the UI can show a task as failed. A failed listing has no partition."""
     return bool(task.partition) or not task.step.partitioned
 
 
 class Ledger:
-    """Reads each asset's records once. Make a new ledger for each run and each tick."""
+    """A cached view of Dagster's records. Make a new ledger for each run and each tick."""
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
         self._cards = cards_address(internals.home_of(instance))
-        self._shown: dict[Step, internals.Shown] = {}
+        self._shown: dict[Step, internals.ShownState] = {}
         self._latest: dict[Step, dg.EventLogRecord | None] = {}
         self._materialized: set[Step] = set()
 
-    def shown(self, step: Step) -> internals.Shown:
+    def shown(self, step: Step) -> internals.ShownState:
         """Return what the UI showed of an asset when this ledger first looked."""
         if step not in self._shown:
             key, latest = asset_key(step), self._latest_of(step)
@@ -57,8 +57,8 @@ class Ledger:
 
     def _latest_of(self, step: Step) -> dg.EventLogRecord | None:
         if step not in self._latest:
-            found = self._instance.fetch_materializations(asset_key(step), 1).records
-            self._latest[step] = next(iter(found), None)
+            records = self._instance.fetch_materializations(asset_key(step), 1).records
+            self._latest[step] = next(iter(records), None)
         return self._latest[step]
 
     def sync_partitions(self, plan: Plan) -> bool:
@@ -70,26 +70,21 @@ class Ledger:
         name = partitions_name(plan.step)
         present = set(self._instance.get_dynamic_partitions(name))
         new = [key for key in keys if key not in present]
-        for start in range(0, len(new), _KEYS_AT_ONCE):
-            self._instance.add_dynamic_partitions(name, new[start : start + _KEYS_AT_ONCE])
+        for start in range(0, len(new), _KEYS_PER_INSERT):
+            self._instance.add_dynamic_partitions(name, new[start : start + _KEYS_PER_INSERT])
         for key in present.difference(keys):
             self._instance.delete_dynamic_partition(name, key)
         return not present.issubset(keys)
 
     def lacks(self, task: Task) -> bool:
-        """Return whether a task is current or has failed, while Dagster shows something else."""
-        if (
-            task.current
-            and not task.step.partitioned
-            and not self._latest_tags(task.step).get(_PAGE)
-        ):
-            return True
+        """Return whether Dagster has yet to record that a task is current or has failed."""
+        step = task.step
         if task.current:
-            return self.shown(task.step).versions.get(task.partition) != task.data_version
+            if not step.partitioned and self._latest_tags(step).get(_PAGE) != PAGE_VERSION:
+                return True
+            return self.shown(step).versions.get(task.partition) != task.data_version
         return (
-            task.failed
-            and can_turn_red(task)
-            and task.partition not in self.shown(task.step).failed
+            task.failed and can_show_failure(task) and task.partition not in self.shown(step).failed
         )
 
     def _latest_tags(self, step: Step) -> Mapping[str, str]:
@@ -98,23 +93,27 @@ class Ledger:
         return (event and event.tags) or {}
 
     def lacks_overview(self, plan: Plan) -> bool:
-        """Return whether no file is due, while the overview shows old totals or an old failure.
+        """Return whether the overview shows old totals or an old failure, though no file is due.
 
         That happens when a file is deleted. Only a materialization can change the overview.
         """
         is_settled = all(task.current or task.blocks_others for task in plan.tasks)
         if not plan.step.partitioned or not plan.current or not is_settled:
             return False
-        if not is_same(self._latest_tags(plan.step).get(_TOTALS, ""), plan.tasks):
+        if not totals_match(self._latest_tags(plan.step).get(_TOTALS, ""), plan.tasks):
             return True
-        is_red = plan.step not in self._materialized and None in self.shown(plan.step).failed
-        return is_red and len(plan.current) == len(plan.tasks)
+        shows_failure = plan.step not in self._materialized and None in self.shown(plan.step).failed
+        return shows_failure and len(plan.current) == len(plan.tasks)
 
-    def materialization(self, task: Task, totals: Totals | None) -> dg.AssetMaterialization:
+    def materialization(self, task: Task, totals: AssetTotals | None) -> dg.AssetMaterialization:
         """Return a current task's event. Record each event before asking for the next."""
         step = task.step
         self._materialized.add(step)
-        inputs = {asset_key(one): last for one in step.upstream if (last := self._latest_of(one))}
+        inputs = {
+            asset_key(upstream): last
+            for upstream in step.upstream
+            if (last := self._latest_of(upstream))
+        }
         self._latest.pop(step, None)
         values = step.metadata(task)
         tags = internals.version_tags(
@@ -122,7 +121,7 @@ class Ledger:
         )
         tags[_PAGE] = PAGE_VERSION
         if totals:
-            values, tags = totals.beside(task, values), tags | {_TOTALS: totals.version}
+            values, tags = totals.with_file(task, values), tags | {_TOTALS: totals.version}
         return dg.AssetMaterialization(
             asset_key(step), None, metadata(values, self._cards), task.partition, tags
         )

@@ -85,10 +85,10 @@ def fenced(text: str, language: str = "text") -> str:
 
 
 def _bars(histogram: Histogram) -> str:
-    most = max(histogram.counts.values(), default=0) or 1
+    largest = max(histogram.counts.values(), default=0) or 1
     width = max(map(len, [histogram.unit, *histogram.counts]))
     rows = (
-        f"{label:>{width}}  {'█' * -(-count * _BAR_WIDTH // most)} {count:,}"
+        f"{label:>{width}}  {'█' * -(-count * _BAR_WIDTH // largest)} {count:,}"
         for label, count in histogram.counts.items()
     )
     return "\n".join([f"{histogram.unit:>{width}}", *rows])

@@ -11,7 +11,7 @@ from dataprep_assets.engine.run.activity import Running, RunningTask
 from dataprep_assets.report.wording import counted, some_of
 
 # A step that has run for hours reports less often, or its log would fill the database.
-_LEAST_SECONDS, _MOST_SECONDS, _SHARE_OF_TIME = 3, 60, 0.01
+_MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS, _PAUSE_SHARE = 3, 60, 0.01
 
 
 @dataclass
@@ -36,24 +36,26 @@ class ProgressLog:
 
     def running(self, event: Running) -> None:
         by_step: dict[Step, list[RunningTask]] = {}
-        for one in event.tasks:
-            self.started(one.task)
-            by_step.setdefault(one.task.step, []).append(one)
+        for running in event.tasks:
+            self.started(running.task)
+            by_step.setdefault(running.task.step, []).append(running)
         for step, tasks in by_step.items():
             state, now = self._steps[step], time.monotonic()
-            pause = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SHARE_OF_TIME * (now - state.began)))
+            pause = min(
+                _MAX_PAUSE_SECONDS, max(_MIN_PAUSE_SECONDS, _PAUSE_SHARE * (now - state.began))
+            )
             if now - state.logged >= pause:
                 state.logged = now
-                self._log(f"{step.name}: {_how_far(tasks, now - state.began)}.")
+                self._log(f"{step.name}: {_progress_text(tasks, now - state.began)}.")
 
 
-def _how_far(tasks: list[RunningTask], seconds: float) -> str:
+def _progress_text(tasks: list[RunningTask], seconds: float) -> str:
     progress = tasks[0].progress
     text = f"working for {_duration(seconds)}"
     if (left := progress.seconds_left) is not None:
         share = progress.done / progress.total
         text = f"{share:.0%} after {_duration(seconds)}, about {_duration(left)} left"
-    if names := [file_name(one.task.partition) for one in tasks if one.task.partition]:
+    if names := [file_name(running.task.partition) for running in tasks if running.task.partition]:
         text += f"; {counted(tasks[0].ended, 'file')} done, now at {some_of(names, 3)}"
     return text
 

@@ -21,18 +21,18 @@ from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.batches import in_batches
 from dataprep_assets.orchestration.checks import checks_of, report_checks, surveyed_checks
 from dataprep_assets.orchestration.internals.storage import batched, kept_connections
-from dataprep_assets.orchestration.ledger import Ledger, asset_key, can_turn_red
+from dataprep_assets.orchestration.ledger import Ledger, asset_key, can_show_failure
 from dataprep_assets.orchestration.metadata import metadata, printable
 from dataprep_assets.orchestration.progress_log import ProgressLog
 from dataprep_assets.orchestration.runs import claim
-from dataprep_assets.orchestration.totals import Tally, Totals
+from dataprep_assets.orchestration.totals import AssetTotals, TotalsTracker
 from dataprep_assets.report.wording import counted
 
 AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
 # Marking a task as in progress costs an event, which is wasted on a task that is soon done.
-_MARK_AFTER_SECONDS, _MARKS_A_SECOND = 0.5, 8
-_MOST_LISTED = 20
+_MARK_AFTER_SECONDS, _MAX_MARKS_PER_SECOND = 0.5, 8
+_MAX_LISTED = 20
 
 
 @contextmanager
@@ -64,21 +64,21 @@ class Recorder:
         self._assets, self._checks = assets, checks
         self._ledger, self._result = Ledger(context.instance), BuildResult()
         self._log = ProgressLog(lambda line: context.log.info(printable(line)))
-        self._tallies: dict[Step, Tally] = {}
+        self._trackers: dict[Step, TotalsTracker] = {}
         self._warned: set[str] = set()
         self._planned: dict[Step, set[str | None]] = {}
-        """The partitions that this run has planned, of each step of which it has planned any."""
+        """The partitions that this run has planned, by step."""
         self._renewed: set[str] = set()
-        """The labels of the tasks that needed no work, and were recorded as Dagster lacked them."""
+        """The labels of the tasks that needed no work, but were missing from Dagster's records."""
         self._checked: set[Step] = set()
         self._reported: list[Task] = []
         self.damage: DamagedError | None = None
-        """A damaged file that only the recording has read. It takes another update to mend it."""
+        """Damage that was found while recording. Another update is needed to repair it."""
 
     def run(self) -> Iterator[AssetEvent]:
         """Do the update, and record it."""
         mender = Mender(self._graph)
-        with self._checks_kept_true():
+        with self._reporting_checks_on_error():
             while True:
                 with updating(self._graph, self._request) as events:
                     yield from self._record(events)
@@ -89,13 +89,13 @@ class Recorder:
 
     def record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
         """Record an update that was started before the run."""
-        with self._checks_kept_true():
+        with self._reporting_checks_on_error():
             yield from self._record(events)
         self._conclude()
 
     @contextmanager
-    def _checks_kept_true(self) -> Iterator[None]:
-        """Record what is left stale, if the run is terminated or ends with an error."""
+    def _reporting_checks_on_error(self) -> Iterator[None]:
+        """Record the remaining checks if the run is terminated or ends with an error."""
         try:
             with as_failure(), kept_connections(self._context.instance):
                 yield
@@ -111,17 +111,17 @@ class Recorder:
             with batched(self._context.instance) if len(batch) > 1 else nullcontext():
                 for event in batch:
                     try:
-                        yield from self._record_one(event)
+                        yield from self._record_event(event)
                     except DamagedError as error:
                         self.damage = error
         yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
 
-    def _record_one(self, event: Event | Running) -> Iterator[AssetEvent]:
+    def _record_event(self, event: Event | Running) -> Iterator[AssetEvent]:
         match event:
             case Planned(plan, request):
                 self._ledger.sync_partitions(plan)
                 if plan.step.partitioned:
-                    self._tallies[plan.step] = Tally(plan, request)
+                    self._trackers[plan.step] = TotalsTracker(plan, request)
             case Started(task):
                 self._log.started(task)
             case Running(tasks):
@@ -132,32 +132,33 @@ class Recorder:
             case Note(text):
                 self._context.log.warning(printable(text))
             case Task():
-                yield from self._settled(event)
+                yield from self._record_task(event)
             case Finished(plan):
-                yield from self._finished(plan)
+                yield from self._record_finished_step(plan)
 
     def _mark_in_progress(self, running: Sequence[RunningTask]) -> None:
-        """Mark a task of each step that is running, and then the tasks that take a while."""
-        steps = {one.task.step: one.task for one in reversed(running)}
+        """Show one task of each running step as in progress, and then the slow tasks."""
+        steps = {active.task.step: active.task for active in reversed(running)}
         for step, task in steps.items():
             if step not in self._planned:
                 self._plan(task)
-        slow = (one.task for one in running if one.seconds > _MARK_AFTER_SECONDS)
-        for task in islice(filterfalse(self._has_planned, slow), _MARKS_A_SECOND):
+        slow = (active.task for active in running if active.seconds > _MARK_AFTER_SECONDS)
+        for task in islice(filterfalse(self._has_planned, slow), _MAX_MARKS_PER_SECOND):
             self._plan(task)
 
-    def _settled(self, task: Task) -> Iterator[AssetEvent]:
-        if tally := self._tallies.get(task.step):
-            tally.settle(task)
+    def _record_task(self, task: Task) -> Iterator[AssetEvent]:
+        if tracker := self._trackers.get(task.step):
+            tracker.settle(task)
         if task.current:
             asked_for = task.step.name in self._assets and self._request.covers(task)
-            # Dagster calls a task unsynced if it has just heard of one of its inputs anew.
-            follows_news = any(one.label in self._renewed for one in task.inputs)
-            is_lacking = self._ledger.lacks(task)
-            if is_lacking and not task.tried and not asked_for:
+            # If an input was just recorded again, Dagster shows the task as unsynced.
+            has_renewed_input = any(source.label in self._renewed for source in task.inputs)
+            is_unrecorded = self._ledger.lacks(task)
+            if is_unrecorded and not task.tried and not asked_for:
                 self._renewed.add(task.label)
-            if task.tried or asked_for or is_lacking or (follows_news and task.step.follows_inputs):
-                yield self._materialization(task, tally.totals() if tally else None)
+            is_unsynced = has_renewed_input and task.step.follows_inputs
+            if task.tried or asked_for or is_unrecorded or is_unsynced:
+                yield self._materialization(task, tracker.totals() if tracker else None)
         elif task.failed and (
             task.tried or not self._request.unattended or self._ledger.lacks(task)
         ):
@@ -165,14 +166,14 @@ class Recorder:
             self._context.log.error(
                 printable(f"{task.step.name}: {task.reason}\n{task.traceback}".rstrip())
             )
-            if can_turn_red(task):
+            if can_show_failure(task):
                 self._plan(task)
             shown = metadata({"failed": task.reason, **task.step.failure_metadata(task)})
             yield dg.AssetObservation(asset_key(task.step), None, shown, task.partition)
 
-    def _materialization(self, task: Task, totals: Totals | None) -> dg.AssetMaterialization:
-        # The page of a partition, and that of its asset, show the fate of the last run that planned
-        # them, until another run does.
+    def _materialization(self, task: Task, totals: AssetTotals | None) -> dg.AssetMaterialization:
+        # The pages of a partition and of its asset show the result of the last run that planned
+        # them. So this run must plan them too, or an old failure would stay.
         earlier = self._ledger.shown(task.step).ever_planned
         if task.partition in earlier or (earlier and task.step not in self._planned):
             self._plan(task)
@@ -188,7 +189,7 @@ class Recorder:
             internals.plan_asset(self._context, asset_key(task.step), task.partition)
         self._planned.setdefault(task.step, set()).add(task.partition)
 
-    def _finished(self, plan: Plan) -> Iterator[AssetEvent]:
+    def _record_finished_step(self, plan: Plan) -> Iterator[AssetEvent]:
         for warning in plan.step.warnings(plan):
             line = warning if warning.startswith(OF_PROJECT) else f"{plan.step.name}: {warning}"
             if line not in self._warned:
@@ -196,7 +197,7 @@ class Recorder:
                 self._context.log.warning(printable(line))
         if self._ledger.lacks_overview(plan):
             task = next(filter(self._request.covers, plan.current), plan.current[0])
-            yield self._materialization(task, Totals.of(plan.tasks))
+            yield self._materialization(task, AssetTotals.of(plan.tasks))
         # Only a survey can say why a task is stale, so such a step is checked at the end.
         if all(task.current or task.blocks_others for task in plan.tasks):
             self._checked.add(plan.step)
@@ -211,20 +212,21 @@ class Recorder:
         return [s for s in self._graph.steps if s in touched and s not in self._checked]
 
     def _conclude(self) -> None:
-        """Fail the run only now, so that one file never stops the others.
+        """Log the result, and fail the run if a task failed.
 
-        An unattended run does not fail for what an earlier run has reported, but warns of it.
+        This comes last, so that one bad file never stops the others. An unattended run only warns
+        of failures that an earlier run has reported.
         """
         result, log = self._result, self._context.log
         result.sort(self._graph)
         reported = {task.label: task for task in self._reported}
         earlier = [task for task in result.failed if task.label not in reported]
-        for task in earlier[:_MOST_LISTED]:
+        for task in earlier[:_MAX_LISTED]:
             log.warning(printable(f"{task.step.name} still fails: {task.reason}"))
         for task in result.blocked:
             log.warning(printable(f"{task.step.name} was not built: it {task.reason}."))
         if failed := list(reported.values()):
-            listed = failed[:_MOST_LISTED] + result.blocked
+            listed = failed[:_MAX_LISTED] + result.blocked
             lines = [
                 f"{counted(len(failed), 'failure')}.",
                 *(f"{t.step.name}: {t.reason}" for t in listed),

@@ -31,7 +31,7 @@ def release(context: dg.OpExecutionContext) -> None:
 
 
 def is_copy(run: dg.DagsterRun) -> bool:
-    """Return whether a run that has yet to be claimed took its tags from an earlier run."""
+    """Return whether an unclaimed run is a re-execution, whose tags are its original's."""
     return bool(run.parent_run_id) or run.tags.get(_RUN, run.run_id) != run.run_id
 
 
@@ -92,4 +92,4 @@ def is_busy(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> bool:
 def latest_run(instance: dg.DagsterInstance, graph: Graph, jobs: set[str]) -> dg.RunRecord | None:
     """Return the project's latest run, if it is among the instance's recent runs."""
     recent = instance.get_run_records(limit=_RECENT_RUNS)
-    return next((one for one in recent if _is_ours(one.dagster_run, graph, jobs)), None)
+    return next((record for record in recent if _is_ours(record.dagster_run, graph, jobs)), None)

@@ -23,12 +23,12 @@ from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.fingerprint import fingerprint
 
-# Every page of a listing there is a paid request.
+# On S3, every page of a listing is a paid request.
 S3_INTERVAL_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class _Cursor:
+class _SensorCursor:
     due: str = ""
     """A hash of the work that was due at the last tick."""
     launches: int = 0
@@ -38,7 +38,7 @@ class _Cursor:
     canceled: str = ""
     """The latest run that a tick found canceled."""
     paused: bool = False
-    """Whether the work that this run left is waiting for a change or a click."""
+    """Whether the canceled run's work waits for a change, or for the user to start a run."""
 
 
 def keep_current_sensor(
@@ -81,14 +81,15 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
     if is_busy(context.instance, graph, jobs):
         return dg.SensorResult(skip_reason="A run is under way.")
     plans, ledger = survey(graph, request, CONFIRM_SECONDS), Ledger(context.instance)
-    cursor = before = msgspec.json.decode(context.cursor or "{}", type=_Cursor)
-    work, news = list[Task](), list[Task]()
+    cursor = before = msgspec.json.decode(context.cursor or "{}", type=_SensorCursor)
+    work, unrecorded = list[Task](), list[Task]()
     for plan in plans.values():
         if ledger.sync_partitions(plan):
             cursor = replace(cursor, deleted_at=time.time())
         work += list(filter(request.wants, plan.tasks))[: request.most_files(len(plan.tasks))]
-        news += plan.tasks if ledger.lacks_overview(plan) else filter(ledger.lacks, plan.tasks)
-    tasks, due = tasks_of(plans), work + news
+        lacks_overview = ledger.lacks_overview(plan)
+        unrecorded += [task for task in plan.tasks if lacks_overview or ledger.lacks(task)]
+    tasks, due = tasks_of(plans), work + unrecorded
     cursor = replace(cursor, due=_signature(due))
     if cursor.due != before.due or not due:
         cursor = replace(cursor, launches=0, paused=False)
@@ -118,8 +119,8 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
     )
 
 
-def _after_run(cursor: _Cursor, latest: dg.RunRecord, last_change: float) -> _Cursor:
-    """Pause for a run that was canceled with no change since its launch, until the next run."""
+def _after_run(cursor: _SensorCursor, latest: dg.RunRecord, last_change: float) -> _SensorCursor:
+    """Return the cursor, paused if the latest run was canceled and nothing has changed since."""
     run = latest.dagster_run
     if run.status is not dg.DagsterRunStatus.CANCELED:
         return replace(cursor, paused=False)
@@ -137,8 +138,9 @@ def _last_change(project: Project, tasks: list[Task]) -> float:
 
 
 def _signature(tasks: list[Task]) -> str:
-    keys = (one.cache_entry and one.cache_entry.key for one in tasks)
-    return fingerprint([(one.label, key, one.state) for one, key in zip(tasks, keys, strict=True)])
+    return fingerprint(
+        [(task.label, task.cache_entry and task.cache_entry.key, task.state) for task in tasks]
+    )
 
 
 def _why_idle(plans: dict[Step, Plan], request: Request) -> str:

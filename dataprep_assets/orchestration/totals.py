@@ -11,12 +11,12 @@ from dataprep_assets.storage.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)
-class Totals:
+class AssetTotals:
     version: str
     values: Metadata
 
     @classmethod
-    def of(cls, tasks: Sequence[Task]) -> "Totals":
+    def of(cls, tasks: Sequence[Task]) -> "AssetTotals":
         current = [task for task in tasks if task.current]
         whole = len(current) == len(tasks)
         files = len(tasks) if whole else f"{len(current):,} of {len(tasks):,}"
@@ -24,11 +24,11 @@ class Totals:
             "bundles" if any(t.is_bundle for t in tasks) else "files": files,
             **tasks[0].step.totals(current),
         }
-        return cls(_version(tasks), {f"total {name}": one for name, one in sums.items()})
+        return cls(_version(tasks), {f"total {name}": value for name, value in sums.items()})
 
-    def beside(self, task: Task, own: Metadata) -> Metadata:
-        """Return the totals, followed by the name and the metadata of one file."""
-        return {**self.values, "the rest is of the file": file_name(task.partition or ""), **own}
+    def with_file(self, task: Task, file_metadata: Metadata) -> Metadata:
+        """Return the totals, followed by the name and the metadata of the latest file."""
+        return {**self.values, "latest file": file_name(task.partition or ""), **file_metadata}
 
 
 def _version(tasks: Sequence[Task]) -> str:
@@ -36,23 +36,24 @@ def _version(tasks: Sequence[Task]) -> str:
     return f"{fingerprint(counted)}-{len(tasks)}"
 
 
-def is_same(version: str, tasks: Sequence[Task]) -> bool:
-    """Return whether totals of this version are those of the tasks.
+def totals_match(version: str, tasks: Sequence[Task]) -> bool:
+    """Return whether totals that were recorded with this version still describe the tasks.
 
-    A new file that fails changes no sum, and a materialization would hide its failure.
+    A new file that fails is ignored: it changes no sum, and a new materialization would hide its
+    failure.
     """
     now = _version(tasks)
     all_current = all(task.current for task in tasks)
     return version == now if all_current else version.partition("-")[0] == now.partition("-")[0]
 
 
-class Tally:
-    """Follows the tasks of a per-file step through a run, to tell which event gets the totals."""
+class TotalsTracker:
+    """Follows a per-file step's tasks through a run, and gives the totals once they are final."""
 
     def __init__(self, plan: Plan, request: Request) -> None:
         self._tasks = {task.partition: task for task in plan.tasks}
         self._open = {t.partition for t in plan.tasks if not t.current and request.covers(t)}
-        self._totals: Totals | None = None
+        self._totals: AssetTotals | None = None
 
     def settle(self, task: Task) -> None:
         self._open.discard(task.partition)
@@ -60,8 +61,8 @@ class Tally:
         if task.state is State.REMOVED:
             del self._tasks[task.partition]
 
-    def totals(self) -> Totals | None:
-        """Return the totals, once no task is left that could change them."""
+    def totals(self) -> AssetTotals | None:
+        """Return the totals, or None while a task that could change them is unfinished."""
         if not self._open and not self._totals:
-            self._totals = Totals.of(list(self._tasks.values()))
+            self._totals = AssetTotals.of(list(self._tasks.values()))
         return self._totals

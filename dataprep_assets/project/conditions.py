@@ -39,7 +39,7 @@ class Condition:
     numbers: frozenset[str] = frozenset()
     """The fields that it only compares with numbers, or computes with."""
     ranked: tuple[frozenset[str], ...] = ()
-    """The groups of fields that it compares by size, and uses for nothing else but numbers."""
+    """The groups of fields that it orders against each other, and uses only as numbers."""
 
     @property
     def fields(self) -> list[str]:
@@ -47,7 +47,7 @@ class Condition:
 
     @property
     def enclosed(self) -> str:
-        """Return the condition in brackets, which a comment at its end leaves intact."""
+        """Return the condition in brackets. The newline ends any trailing SQL comment."""
         return f"({self.sql}\n)"
 
 
@@ -65,12 +65,12 @@ def connect() -> "DuckDBPyConnection":
 def parse_condition(sql: str) -> Condition:
     """Check a condition and find its fields. Raise ValueError if it cannot be used."""
     with connect() as connection:
-        # Only one expression parses both by itself and in brackets.
+        # Text that parses both bare and in brackets is a single expression.
         for text in (sql, Condition(sql, ()).enclosed):
-            ((found,),) = connection.execute(
+            ((serialized,),) = connection.execute(
                 "SELECT json_serialize_sql(?::VARCHAR)", [f"SELECT 1 WHERE {text}"]
             ).fetchall()
-            if (tree := json.loads(found))["error"]:
+            if (tree := json.loads(serialized))["error"]:
                 raise ValueError(
                     f"{tree['error_message'].splitlines()[0]}. Expected one SQL condition, such as "
                     "score >= 3 AND language = 'en'"
@@ -83,7 +83,7 @@ def parse_condition(sql: str) -> Condition:
         raise ValueError(f'"{twice[0]}" is spelled in two ways, which SQL does not tell apart')
     outermost = (p for p in paths if not any(p[:end] in paths for end in range(1, len(p))))
     numeric, nullable = Counter(_numeric_columns(clause)), Counter(_null_tests(clause))
-    groups = list(_ranked_columns(clause))
+    groups = list(_ordered_columns(clause))
     as_numbers = numeric + nullable + Counter(path for group in groups for path in group)
     only = {path for path in uses if as_numbers[path] == uses[path]}
     return Condition(
@@ -103,9 +103,9 @@ def _nodes(node: Any) -> Iterator[dict[str, Any]]:
 
 
 def _operands(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield what a node works on. `coalesce` and the like stand for their own operands."""
+    """Yield a node's operands, replacing `coalesce` and the like by their own operands."""
     named = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
-    arguments = [one.get("expression", one) for one in node.get("arguments", ())]
+    arguments = [argument.get("expression", argument) for argument in node.get("arguments", ())]
     for operand in (*named, *node.get("children", ()), *arguments):
         picks = operand.get("function_name", "").lower() in ("greatest", "least", "nullif")
         if picks or operand["type"] == "OPERATOR_COALESCE":
@@ -115,7 +115,9 @@ def _operands(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _operand_columns(node: dict[str, Any]) -> list[Path]:
-    return [tuple(one["column_names"]) for one in _operands(node) if "column_names" in one]
+    return [
+        tuple(operand["column_names"]) for operand in _operands(node) if "column_names" in operand
+    ]
 
 
 def _is_number(node: dict[str, Any]) -> bool:
@@ -135,8 +137,8 @@ def _numeric_columns(clause: Any) -> Iterator[Path]:
             yield from _operand_columns(node)
 
 
-def _ranked_columns(clause: Any) -> Iterator[list[Path]]:
-    """Yield the columns of each comparison by size that has nothing but columns."""
+def _ordered_columns(clause: Any) -> Iterator[list[Path]]:
+    """Yield the columns of each <, > or BETWEEN whose operands are all columns."""
     for node in _nodes(clause):
         if re.match("COMPARE_(LESS|GREATER|(NOT_)?BETWEEN)", str(node.get("type"))):
             columns = _operand_columns(node)
@@ -163,7 +165,7 @@ def _columns(node: Any, variables: frozenset[str]) -> Iterator[Path]:
         raise ValueError(f"{name}() would not select the same documents in every build")
     if kind == "COLUMN_REF" and node["column_names"][0] not in variables:
         yield tuple(node["column_names"])
-    # With a single arrow, the same kind of node goes into JSON.
+    # DuckDB also parses JSON's -> operator as a lambda, but that binds no variable.
     if kind == "LAMBDA" and node.get("syntax_type") != "SINGLE_ARROW":
         variables |= {path[0] for path in _columns(node["lhs"], frozenset())}
     yield from _columns(list(node.values()), variables)

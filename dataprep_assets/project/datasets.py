@@ -15,7 +15,7 @@ from dataprep_assets.project.section import (
     Section,
     Seed,
     Share,
-    Spelled,
+    Shorthand,
     Text,
     any_of,
     one_or_list,
@@ -63,10 +63,10 @@ class Keep(Section):
 def _parse_sources(given: Any) -> Any:
     """Accept a name, a mapping, or a list of names and mappings. A bare number is a weight."""
     merged: dict[Any, Any] = {}
-    for one in given if isinstance(given, list | tuple) else [given]:
-        if not isinstance(one, str | dict):
+    for item in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(item, str | dict):
             raise ValueError("expected names of corpora, as in [web, code]")
-        for name, value in ({one: None} if isinstance(one, str) else one).items():
+        for name, value in ({item: None} if isinstance(item, str) else item).items():
             if name in merged:
                 raise ValueError(f'"{name}" is listed twice')
             merged[name] = (
@@ -77,8 +77,8 @@ def _parse_sources(given: Any) -> Any:
     return merged
 
 
-def _sources_schema(own: JsonSchema) -> JsonSchema:
-    source = any_of(own["additionalProperties"], {"type": ["number", "string", "null"]})
+def _sources_schema(schema: JsonSchema) -> JsonSchema:
+    source = any_of(schema["additionalProperties"], {"type": ["number", "string", "null"]})
     return one_or_list({"type": "object", "additionalProperties": source}, STRING)
 
 
@@ -99,19 +99,19 @@ class EvaluationSettings(ReadSettings):
         return self
 
 
-def _evaluations(given: Any) -> Any:
+def _parse_evaluations(given: Any) -> Any:
     """Accept one evaluation set or a list of sets. A bare path stands for a set's `files`."""
-    each = given if isinstance(given, list | tuple) else [given]
-    return [{"files": one} if isinstance(one, str) else one for one in each]
+    items = given if isinstance(given, list | tuple) else [given]
+    return [{"files": item} if isinstance(item, str) else item for item in items]
 
 
-def _carried(given: Any) -> Any:
+def _parse_fields(given: Any) -> Any:
     """Accept a field, a mapping from new names to fields, or a list of both."""
-    each = given if isinstance(given, list | tuple) else [given]
-    if not all(isinstance(one, str | dict) for one in each):
+    items = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(item, str | dict) for item in items):
         raise ValueError("expected names of fields, as in [url, meta.score]")
-    pairs = (({one: one} if isinstance(one, str) else one).items() for one in each)
-    return {name: field for some in pairs for name, field in some}
+    pairs = (({item: item} if isinstance(item, str) else item).items() for item in items)
+    return {name: field for mapping in pairs for name, field in mapping}
 
 
 class NearSettings(Section):
@@ -120,7 +120,7 @@ class NearSettings(Section):
     rows: int = Field(default=8, ge=1, le=100)
 
 
-def _dedup(given: Any) -> Any:
+def _parse_dedup(given: Any) -> Any:
     if isinstance(given, dict):
         return NearSettings.model_validate(given)
     if not isinstance(given, NearSettings) and given not in ("none", "exact", "near"):
@@ -132,20 +132,20 @@ def _dedup(given: Any) -> Any:
 
 class DatasetSettings(Section):
     sources: Annotated[
-        dict[Text, SourceSettings], BeforeValidator(_parse_sources), Spelled(_sources_schema)
+        dict[Text, SourceSettings], BeforeValidator(_parse_sources), Shorthand(_sources_schema)
     ]
     keep: Keep | None = None
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
     where: Sql | None = None
     after: OneOrMore = ()
-    dedup: Annotated[Literal["none", "exact", "near"] | NearSettings, BeforeValidator(_dedup)] = (
-        "none"
-    )
+    dedup: Annotated[
+        Literal["none", "exact", "near"] | NearSettings, BeforeValidator(_parse_dedup)
+    ] = "none"
     decontaminate: Annotated[
         tuple[EvaluationSettings, ...],
-        BeforeValidator(_evaluations),
-        Spelled(lambda own: one_or_list(own["items"], STRING)),
+        BeforeValidator(_parse_evaluations),
+        Shorthand(lambda schema: one_or_list(schema["items"], STRING)),
     ] = ()
     packing: Literal["concatenate", "best_fit"] = "concatenate"
     seq_len: int = Field(default=2048, ge=1, le=1 << 24)
@@ -154,19 +154,26 @@ class DatasetSettings(Section):
     seed: Seed = 0
     last_sequence: Literal["drop", "pad"] = "drop"
     fields: Annotated[
-        dict[Text, Text], BeforeValidator(_carried), Spelled(lambda own: one_or_list(own, STRING))
+        dict[Text, Text],
+        BeforeValidator(_parse_fields),
+        Shorthand(lambda schema: one_or_list(schema, STRING)),
     ] = Field(default_factory=dict)
 
     def conditions(self) -> list[tuple[str, Condition, list[str]]]:
         """Return each `where` with its place in these settings, and the sources that it is for."""
         given = [("where", self.where, list(self.sources))]
-        given += [(f"sources.{n}.where", one.where, [n]) for n, one in self.sources.items()]
+        given += [(f"sources.{n}.where", source.where, [n]) for n, source in self.sources.items()]
         return [(name, parse_condition(sql), sources) for name, sql, sources in given if sql]
 
     def fields_of(self, source: str, signals: Collection[str] = ()) -> set[str]:
-        """Return the fields that the dataset needs of a source's records. Signals hide fields."""
-        own = (condition for _, condition, sources in self.conditions() if source in sources)
-        selecting = {name for condition in own for name in condition.fields if name not in signals}
+        """Return the record fields that the dataset needs of a source.
+
+        In a condition, a name that is among the `signals` means the signal and not a field.
+        """
+        conditions = (condition for _, condition, sources in self.conditions() if source in sources)
+        selecting = {
+            name for condition in conditions for name in condition.fields if name not in signals
+        }
         return {*self.fields.values(), *selecting}
 
     def for_sources(self, sets: Sequence[str], corpora: Sequence[str]) -> Self:
@@ -196,8 +203,8 @@ class DatasetSettings(Section):
 
     @property
     def near(self) -> NearSettings | None:
-        own = self.dedup if isinstance(self.dedup, NearSettings) else None
-        return NearSettings() if self.dedup == "near" else own
+        explicit = self.dedup if isinstance(self.dedup, NearSettings) else None
+        return NearSettings() if self.dedup == "near" else explicit
 
     @property
     def selects(self) -> bool:
@@ -208,7 +215,7 @@ class DatasetSettings(Section):
 
     @property
     def after_datasets(self) -> list[str]:
-        """Return the datasets that `after` names as they are today, and not by a build."""
+        """Return the entries of `after` that name a dataset, and not one of its builds."""
         return [name for name in self.after if "/" not in name]
 
     @property
@@ -252,7 +259,9 @@ class DatasetSettings(Section):
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
-        weights = {name: one.weight for name, one in self.sources.items() if not one.priority}
+        weights = {
+            name: source.weight for name, source in self.sources.items() if not source.priority
+        }
         lacking = [name for name, weight in weights.items() if weight is None]
         if lacking and len(lacking) < len(weights):
             raise ValueError(f'"{lacking[0]}" has no weight, though other sources do. Give it one')

@@ -10,7 +10,7 @@ from dataprep_assets.project.section import OneOrMore, Section, Share, Text, wit
 DEFAULT_INSTRUCT_TOKENIZER = "mistral-v3"
 DEFAULT_DATE = datetime.date(2025, 1, 1)
 OUR_VARIABLES = ("messages", "tools", "add_generation_prompt")
-"""What dataprep itself gives a template."""
+"""The variables that dataprep itself passes to a chat template."""
 
 
 def _own_variables(given: dict[str, Any]) -> dict[str, Any]:

@@ -69,7 +69,8 @@ def load_project(path: str | os.PathLike[str] | None = None) -> Project:
     if file.is_dir():
         file /= FILE_NAME
     if not file.exists():
-        if above := next((one for one in file.parents if (one / FILE_NAME).is_file()), None):
+        projects = (folder for folder in file.parents if (folder / FILE_NAME).is_file())
+        if above := next(projects, None):
             raise SettingsError(f"There is no {file}. Did you mean the project in {above}?")
         raise SettingsError(
             f"There is no {file}. Start a project with `dataprep init`, or name one with "

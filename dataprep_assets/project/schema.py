@@ -17,7 +17,7 @@ _NUMBER_AS_TEXT = {"type": "string", "pattern": r"^\s*[-+]?[\d_.]+([eE][-+]?\d+)
 
 
 class _AsYaml(GenerateJsonSchema):
-    """The loader reads every scalar as text, while an editor takes the type that YAML guesses."""
+    """Widens scalar types, since an editor sees YAML's types where our loader reads text."""
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
@@ -32,16 +32,16 @@ class _AsYaml(GenerateJsonSchema):
         return dict(SWITCH)
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """A key with nothing after it takes its default."""
-        own = super().default_schema(schema)
-        default = {"default": own.pop("default")} if "default" in own else {}
+        """Also allow null, since a key with nothing after it takes its default."""
+        result = super().default_schema(schema)
+        default = {"default": result.pop("default")} if "default" in result else {}
         is_plain = isinstance(default.get("default"), str | int | float)
-        return any_of(own, {"type": "null"}) | (default if is_plain else {})
+        return any_of(result, {"type": "null"}) | (default if is_plain else {})
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        """A model's name and docstring are for developers, and an editor would show them."""
-        own = super().model_schema(schema)
-        return {key: value for key, value in own.items() if key not in ("title", "description")}
+        """Leave out a model's name and docstring, which are for developers."""
+        result = super().model_schema(schema)
+        return {key: value for key, value in result.items() if key not in ("title", "description")}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

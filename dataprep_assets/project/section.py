@@ -30,8 +30,8 @@ def _name(name: str) -> str:
     return name
 
 
-def _hidden(text: str) -> str:
-    """Take the credentials out of a URL at once, so that no setting has any to store or show."""
+def _hide_credentials(text: str) -> str:
+    """Replace a URL's credentials by a handle, so that no setting can store or show them."""
     try:
         return hidden(text)
     except SettingsError as error:
@@ -75,21 +75,21 @@ def _parse_percentage(given: Any) -> Any:
 
 JsonSchema = dict[str, Any]
 STRING: JsonSchema = {"type": "string"}
-_WORDS = ("true", "false", "yes", "no", "on", "off")
-_SPELLINGS = "|".join(case(word) for word in _WORDS for case in (str, str.title, str.upper))
+_BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off")
+_SPELLINGS = "|".join(case(word) for word in _BOOLEAN_WORDS for case in (str, str.title, str.upper))
 # An editor would offer every member of an enum, so the rarer spellings are a pattern.
 SWITCH = {"type": ["boolean", "string"], "pattern": f"^({_SPELLINGS})$"}
 
 
 class Unquoted(str):
-    """A switch or a number that was written without quotes. Its setting decides its type."""
+    """A boolean or a number that was written without quotes. Its setting decides its type."""
 
-    # Leading zeros, hexadecimal numbers and times stay text, which a number would spell otherwise.
+    # Leading zeros, hexadecimal numbers and times stay text, so that they keep their form.
     PATTERN = re.compile(rf"({_SPELLINGS}|[-+]?((0|[1-9](_?\d)*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?)$")
 
 
 def with_types(given: Any) -> Any:
-    """Give switches and numbers their YAML types, for a setting that takes any value."""
+    """Give booleans and numbers their YAML types, for a setting that takes any value."""
     if isinstance(given, dict):
         return {key: with_types(value) for key, value in given.items()}
     if isinstance(given, list):
@@ -102,9 +102,9 @@ def with_types(given: Any) -> Any:
 
 
 def any_of(*schemas: JsonSchema) -> JsonSchema:
-    """Return the JSON schema that takes what any of these takes."""
-    choices = [one for schema in schemas for one in _choices(schema)]
-    return {"anyOf": [one for at, one in enumerate(choices) if one not in choices[:at]]}
+    """Return a JSON schema that accepts whatever any of these schemas accepts."""
+    choices = [choice for schema in schemas for choice in _choices(schema)]
+    return {"anyOf": [choice for at, choice in enumerate(choices) if choice not in choices[:at]]}
 
 
 def _choices(schema: JsonSchema) -> list[JsonSchema]:
@@ -116,8 +116,8 @@ def one_or_list(*schemas: JsonSchema) -> JsonSchema:
 
 
 @dataclass(frozen=True)
-class Spelled:
-    """Gives the JSON schema the shorter spellings that a type's validator takes."""
+class Shorthand:
+    """Adds to a type's JSON schema the shorthand forms that its validator accepts."""
 
     widened: Callable[[JsonSchema], JsonSchema]
 
@@ -125,21 +125,21 @@ class Spelled:
         return self.widened(handler(core))
 
 
-def also(*schemas: JsonSchema) -> Spelled:
-    return Spelled(lambda own: any_of(own, *schemas))
+def also(*schemas: JsonSchema) -> Shorthand:
+    return Shorthand(lambda schema: any_of(schema, *schemas))
 
 
 _AS_COUNT = also(STRING | {"pattern": r"^\s*[\d,.]+\s*[kKmMbBgGtT]?\s*$"})
 
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_hidden)
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_hide_credentials)
 ]
 OneOrMore = Annotated[
     tuple[Text, ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     AfterValidator(_distinct),
-    Spelled(lambda own: one_or_list(own["items"])),
+    Shorthand(lambda schema: one_or_list(schema["items"])),
 ]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_parse_count), _AS_COUNT]
 CountOrZero = Annotated[int, Field(ge=0, lt=10**18), BeforeValidator(_parse_count), _AS_COUNT]

@@ -29,9 +29,11 @@ DEFAULT_TOKENIZER = "EleutherAI/gpt-neox-20b"
 def _cron(line: str) -> str:
     if not re.fullmatch(r"@[a-z]+|[\w*/,#-]+(\s+[\w*/,#-]+){4}", line):
         raise ValueError('expected the five fields of a cron line, such as "0 2 * * *"')
-    for field, most in zip(line.split(), (59, 23, 31, 12, 7), strict=False):
-        if any(int(number) > most for number in re.findall(r"(?<![/\d])\d+", field)):
-            raise ValueError(f'"{field}" is out of range: that field of a cron line ends at {most}')
+    for field, maximum in zip(line.split(), (59, 23, 31, 12, 7), strict=False):
+        if any(int(number) > maximum for number in re.findall(r"(?<![/\d])\d+", field)):
+            raise ValueError(
+                f'"{field}" is out of range: that field of a cron line ends at {maximum}'
+            )
     return " ".join(line.split())
 
 
@@ -141,9 +143,13 @@ class Settings(Section):
     @model_validator(mode="after")
     def _resolve_names(self) -> Self:
         """Add a corpus for each preset that is named, and check that all names fit together."""
-        named = [(f"groups.{n}", one) for n, members in self.groups.items() for one in members]
+        named = [
+            (f"groups.{n}", member) for n, members in self.groups.items() for member in members
+        ]
         named += [
-            (f"datasets.{n}.sources", one) for n, d in self.datasets.items() for one in d.sources
+            (f"datasets.{n}.sources", source)
+            for n, d in self.datasets.items()
+            for source in d.sources
         ]
         for _, name in named:
             if name in PRESETS and name not in self.groups and name not in self.instruct:
@@ -184,8 +190,8 @@ class Settings(Section):
     @model_validator(mode="after")
     def _apply_instruct_format(self) -> Self:
         for name, dataset in self.datasets.items():
-            taken = [one for source in dataset.sources for one in self.corpora_of(source)]
-            sets = [one for one in taken if one in self.instruct]
+            taken = [member for source in dataset.sources for member in self.corpora_of(source)]
+            sets = [member for member in taken if member in self.instruct]
             try:
                 self.datasets[name] = dataset.for_sources(sets, [c for c in taken if c not in sets])
             except ValueError as error:
@@ -195,8 +201,8 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_carried_text(self) -> Self:
         for name, dataset in self.datasets.items():
-            taken = (one for source in dataset.sources for one in self.corpora_of(source))
-            for corpus in (self.corpora[one] for one in taken if one in self.corpora):
+            taken = (member for source in dataset.sources for member in self.corpora_of(source))
+            for corpus in (self.corpora[member] for member in taken if member in self.corpora):
                 texts = {
                     field
                     for field in dataset.fields.values()
@@ -214,10 +220,11 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_after(self) -> Self:
         for name, dataset in self.datasets.items():
-            for earlier, slash, build in (one.partition("/") for one in dataset.after):
-                # A build outlives its dataset's entry.
+            for earlier, slash, build in (reference.partition("/") for reference in dataset.after):
+                # A build can be named even after its dataset was removed from the project.
                 if earlier not in self.datasets and not (slash and earlier.isidentifier()):
-                    hint = did_you_mean(earlier, [one for one in self.datasets if one != name])
+                    others = [other for other in self.datasets if other != name]
+                    hint = did_you_mean(earlier, others)
                     raise ValueError(
                         f'datasets.{name}.after: there is no dataset "{earlier}". {hint}'
                     )
@@ -226,8 +233,9 @@ class Settings(Section):
                         f'datasets.{name}.after: "{build}" is no build\'s id. `dataprep status` '
                         "lists those"
                     )
+        predecessors = {name: dataset.after_datasets for name, dataset in self.datasets.items()}
         try:
-            TopologicalSorter({n: one.after_datasets for n, one in self.datasets.items()}).prepare()
+            TopologicalSorter(predecessors).prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
             raise ValueError(
@@ -236,26 +244,29 @@ class Settings(Section):
         return self
 
     def fields_of(self, corpus: str) -> set[str]:
-        """Return the fields that any dataset needs of a corpus's records."""
-        pairs = ((one, source) for one in self.datasets.values() for source in one.sources)
-        signals = self.corpora[corpus].signals
-        own = (one.fields_of(s, signals) for one, s in pairs if corpus in self.corpora_of(s))
-        return {name for names in own for name in names}
+        """Return the record fields that any dataset needs of a corpus."""
+        return {
+            name
+            for dataset in self.datasets.values()
+            for source in dataset.sources
+            if corpus in self.corpora_of(source)
+            for name in dataset.fields_of(source, self.corpora[corpus].signals)
+        }
 
     def earlier_than(self, dataset: str) -> list[str]:
         """Return the datasets and builds that a dataset comes after, directly or through others.
 
-        Today's settings do not tell what a build came after, so builds are not followed.
+        The current settings do not say what a build came after, so builds are not followed.
         """
-        found = list(self.datasets[dataset].after)
-        for name in (name for name in found if name in self.datasets):
-            found += [one for one in self.datasets[name].after if one not in found]
-        return found
+        earlier = list(self.datasets[dataset].after)
+        for name in (name for name in earlier if name in self.datasets):
+            earlier += [other for other in self.datasets[name].after if other not in earlier]
+        return earlier
 
     def corpora_of(self, source: str) -> list[str]:
         """Return a source's corpora: the corpus itself, or all the corpora of a group."""
         corpora: list[str] = []
-        # Each name is entered once, however many groups share it.
+        # Each name is visited once, however many groups share it.
         seen: set[str] = set()
         path: dict[str, Iterator[str]] = {"": iter([source])}
         while path:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 def did_you_mean(given: str, valid: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in valid}
     given = given.lower()
-    # Swapped letters are near even in a short name, and so is "epochs" to "max_epochs".
+    # difflib misses swapped letters in a short name, and "epochs" for "max_epochs".
     related = [
         name
         for name in by_lower

@@ -100,4 +100,4 @@ class Check:
     summary: str
     metadata: Metadata = field(default_factory=dict)
     only_warns: bool = False
-    """Whether a failure is no fault, and needs at most a build."""
+    """Whether a failure is only a warning, which at most needs another build."""

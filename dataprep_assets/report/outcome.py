@@ -8,7 +8,10 @@ from dataprep_assets.storage.location import Location
 
 @dataclass(frozen=True)
 class Outcome:
-    """The outcomes of an entry's assets make one paragraph, headed by the last one's `what`."""
+    """One asset's part of a build's summary.
+
+    The outcomes of an entry's assets make one paragraph, headed by the last one's `what`.
+    """
 
     what: str
     """What the user gets, in a few words."""

@@ -8,10 +8,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_of(names: list[str], most: int = 5) -> str:
+def some_of(names: list[str], limit: int = 5) -> str:
     """Return the first few names, followed by the number of the others."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return one_line(", ".join(names[:most])) + rest
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return one_line(", ".join(names[:limit])) + rest
 
 
 def amount(value: float) -> str:

@@ -32,7 +32,6 @@ def move_on(project, count=30):
     assert project.build().failed == []
 
 
-@pytest.mark.slow
 def test_gc_keeps_a_pinned_build_with_its_validation_set_and_its_tokens(trained, call):
     held_out = shards.shard_paths(trained.dataset / "validation")[0].parent
     assert call("pin", "pretrain")[2]["build"] == trained.first
@@ -107,26 +106,29 @@ def test_unpin_does_not_guess_among_several_pins(trained, call):
 def test_status_lists_the_builds_with_their_sizes(trained, call):
     call("pin", "pretrain")
     move_on(trained)
-    _, said, found = call("status")
-    own = [one for one in found["builds"] if one["dataset"] == "pretrain"]
-    assert [(one["current"], one["pinned"]) for one in own] == [(True, False), (False, True)]
-    for one in found["builds"]:
-        files = (trained.out / "datasets" / one["dataset"] / one["build"]).iterdir()
-        assert one["bytes"] == sum(file.stat().st_size for file in files)
+    _, said, result = call("status")
+    listed = [build for build in result["builds"] if build["dataset"] == "pretrain"]
+    assert [(build["current"], build["pinned"]) for build in listed] == [
+        (True, False),
+        (False, True),
+    ]
+    for build in result["builds"]:
+        files = (trained.out / "datasets" / build["dataset"] / build["build"]).iterdir()
+        assert build["bytes"] == sum(file.stat().st_size for file in files)
     assert re.search(rf"pretrain/{trained.first} +[\d.]+kB .* pinned", said)
 
 
 def test_the_command_that_status_gives_deletes_all_that_removed_entries_left(project, call):
     shutil.copytree(STORED, project.folder, dirs_exist_ok=True)
     builds = [*project.out.glob("datasets/mixed/*/dataset.json"), *project.out.glob("models/*/*/*")]
-    mine = {project.out / "datasets/mixed/notes.txt", *(one.with_name("a.txt") for one in builds)}
+    mine = {project.out / "datasets/mixed/notes.txt", *(path.with_name("a.txt") for path in builds)}
     for file in mine:
         file.write_text("mine")
     kept = shards.published_bytes(project.dataset)
     settings = (project.folder / "dataprep.yaml").read_text()
     (project.folder / "dataprep.yaml").write_text(settings[: settings.index("  mixed:")])
-    _, said, found = call("status")
-    entries = [one["entry"] for one in found["removed"]]
+    _, said, result = call("status")
+    entries = [removed["entry"] for removed in result["removed"]]
     assert entries == ["chat", "mixed", "pictures", "texts", "web"]
     for command in re.findall("`dataprep (gc .*)` deletes", said):
         assert call(*shlex.split(command))[0] == 0

@@ -12,7 +12,7 @@ from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
 
 
-def test_build_reports_its_work_and_then_does_nothing(project):
+def test_build_reports_its_work_and_then_does_nothing(project, call):
     project.fill()
     project.put("README.md", b"about")
     first = project.run("build", "--json", "--workers", "2")
@@ -30,13 +30,15 @@ def test_build_reports_its_work_and_then_does_nothing(project):
     ):
         assert part in first.stderr
     assert project.published() == project.expected()
-    assert project.json("build") == {"built": [], "failed": [], "blocked": []}
+    assert call("build")[2] == {"built": [], "failed": [], "blocked": []}
 
 
 def test_a_failed_file_gives_status_1_and_is_named_by_build_and_status(project, call):
     project.fill()
     project.put("c.jsonl.zst", b"not zstd")
-    (built,) = project.json("build", status=1)["failed"]
+    status, _, result = call("build")
+    (built,) = result["failed"]
+    assert status == 1
     assert (built["asset"], built["partition"]) == ("web/tokens", "c.jsonl.zst")
     status, messages, result = call("status")
     assert (status, result["failed"]) == (1, [built])
@@ -70,7 +72,6 @@ def test_the_project_is_found_from_elsewhere(project, call, monkeypatch, tmp_pat
     assert call("status")[0] == 0
 
 
-@pytest.mark.slow
 def test_verify_passes_a_sound_dataset_and_fails_a_damaged_one(project, call):
     project.fill()
     assert "nothing is built" in call("verify", "pretrain")[1]
@@ -118,7 +119,7 @@ def test_tokenize_takes_the_old_scripts_flags_and_pubmedqa(project, real_data, h
     reference = Tokenizer.from_file(str(hub(name) / "tokenizer.json"))
     records = map(json.loads, source.read_bytes().splitlines())
     texts = ["\n\n".join([r["QUESTION"], *r["CONTEXTS"], r["LONG_ANSWER"]]) for r in records]
-    expected = shards.cut([[*one.ids, 0] for one in reference.encode_batch(texts)], 2049)
+    expected = shards.cut([[*encoding.ids, 0] for encoding in reference.encode_batch(texts)], 2049)
     assert sorted(shards.sequences(project.folder / "shards")) == expected
     assert next(iter(shards.members(shards.shard_paths(project.folder / "shards")[0]))).endswith(
         ".txt"

@@ -15,32 +15,41 @@ from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import Project, names, wait_for
 
+SETTINGS = {"seq_len": 255, "sequences_per_shard": 50}
+
 
 class Rebuild:
     """A project with a published build and changed inputs, and what the next build must be."""
 
-    def __init__(self, project, tmp_path):
-        twin = Project(tmp_path / "twin", project.tokenizer, project.pool)
+    def __init__(self, project, twin):
         project.fill("a")
-        for one in (project, twin):
-            one.configure(dataset={"seq_len": 255, "sequences_per_shard": 50})
+        project.configure(dataset=SETTINGS)
         project.build()
         self.old = shards.published_bytes(project.dataset)
         self.start = self.files(project)
-        for one in (project, twin):
-            one.fill("abcdef", count=1000)
-        twin.build()
+        for name, texts in twin.texts.items():
+            project.write(name, texts)
         self.new = shards.published_bytes(twin.dataset)
         self.total = len(self.files(twin))
 
     @staticmethod
     def files(project):
-        return {os.path.join(at, name) for at, _, some in os.walk(project.out) for name in some}
+        return {os.path.join(at, name) for at, _, files in os.walk(project.out) for name in files}
+
+
+@pytest.fixture(scope="module")
+def twin(tmp_path_factory, small_tokenizer, pool):
+    """The changed inputs, built without any mishap."""
+    twin = Project(tmp_path_factory.mktemp("twin"), small_tokenizer, pool)
+    twin.configure(dataset=SETTINGS)
+    twin.fill("abcdef", count=1000)
+    twin.build()
+    return twin
 
 
 @pytest.fixture
-def rebuild(project, tmp_path):
-    return Rebuild(project, tmp_path)
+def rebuild(project, twin):
+    return Rebuild(project, twin)
 
 
 def workers(process):
@@ -57,9 +66,8 @@ def all_ended(processes):
     return all(map(ended, processes))
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.slow
-def test_kill_9_loses_only_unfinished_work(project, rebuild, seed):
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 2, 3))])
+def test_kill_9_loses_only_unfinished_work(project, rebuild, call, seed):
     # Each seed kills at another count of files written, from fingerprinting to publishing.
     point = (seed + random.Random(seed).random()) / 4 * (rebuild.total - 3)
     process = project.start("build")
@@ -74,7 +82,7 @@ def test_kill_9_loses_only_unfinished_work(project, rebuild, seed):
     if seed % 2:
         collect(project.graph(), None, dry_run=False)
         assert not list(project.out.rglob("*.tmp"))
-    built = project.json("build")["built"]
+    built = call("build")[2]["built"]
     assert sum(item["asset"] == "web/tokens" for item in built) == 6 - finished
     assert shards.published_bytes(project.dataset) == rebuild.new
     assert list(project.out.glob("cache/runs/*")) == []

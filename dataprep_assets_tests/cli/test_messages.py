@@ -1,9 +1,9 @@
+import sys
 from functools import partial
 
 import pytest
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets_tests.support.dagster import Sensor, instance_of
 from dataprep_assets_tests.support.project import jsonl
 
@@ -31,13 +31,13 @@ def test_the_same_rejection_in_many_files_is_one_line(project, call):
 
 @pytest.fixture
 def crashing(project, monkeypatch):
+    """Makes every task in a worker raise an error that is not dataprep's own."""
     project.fill("a")
     project.configure(sensors={"settle_seconds": 0})
     submit = Pool.submit
 
     def crash(pool, task, *rest):
-        is_conversion = isinstance(getattr(task, "__self__", None), FileConversion)
-        return submit(pool, partial(int, "crash") if is_conversion else task, *rest)
+        return submit(pool, partial(int, "crash"), *rest)
 
     monkeypatch.setattr(Pool, "submit", crash)
 
@@ -52,4 +52,26 @@ def test_a_workers_traceback_is_in_the_runs_log(project, crashing):
     with instance_of(project) as instance:
         run = Sensor(project, instance).step()
         messages = [entry.user_message for entry in instance.all_logs(run.run_id)]
-    assert any("web/tokens" in text and "Traceback" in text for text in messages)
+    assert any(text.startswith("web/") and "Traceback" in text for text in messages)
+
+
+SWALLOWS_CTRL_C = """
+import signal
+from pydantic import BaseModel
+from dataprep_assets.cli.main import run
+
+def interrupted(*arguments):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        raise RuntimeError("a library's own error") from None
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+BaseModel.model_validate = interrupted
+run()
+"""
+
+
+def test_ctrl_c_is_an_interrupt_even_if_a_library_turns_it_into_another_error(project):
+    ended = project.run("-c", SWALLOWS_CTRL_C, "status", program=sys.executable, status=130)
+    assert ended.stderr.strip() == "Interrupted. Finished work is kept."

@@ -10,10 +10,10 @@ from dataprep_assets.cli import progress
 from dataprep_assets_tests.support.cleaning import prose
 
 
-def test_a_summary_says_what_was_built_left_out_and_where(project):
+def test_a_summary_says_what_was_built_left_out_and_where(project, call):
     project.write("a.jsonl", [prose(1, 9), prose(1, 9), "", prose(2, 9)])
     project.configure(dataset={"dedup": "exact", "sequences_per_shard": 99})
-    lines = project.run("build").stderr.splitlines()
+    lines = call("build")[1].splitlines()
     assert any(line.endswith("s. Worked on 1 of 1 input file.") for line in lines)
     assert f"pretrain: {len(project.published())} sequences of 32 ids in 1 shard" in lines
     assert "  Left out: 1 empty record, 1 duplicate document" in lines
@@ -21,45 +21,48 @@ def test_a_summary_says_what_was_built_left_out_and_where(project):
     assert lines[lines.index("Next:") + 1].startswith("  dataprep trace pretrain 0")
 
 
-def test_an_idle_build_of_many_outputs_has_one_line_for_each(project):
+def test_an_idle_build_of_many_outputs_has_one_line_for_each(project, call):
     project.fill()
     for name in ("second", "third"):
         project.add_dataset(name)
     project.build()
-    lines = project.run("build").stderr.splitlines()
+    lines = call("build")[1].splitlines()
     assert lines[0] == "Everything is up to date."
     assert [line.split()[-1] for line in lines if "third" in line] == ["out/datasets/third"]
 
 
-def test_a_named_output_is_shown_in_full_however_many_it_depends_on(project):
+def test_a_named_output_is_shown_in_full_however_many_it_depends_on(project, call):
     project.fill()
     project.configure(dataset={"keep": {"documents": 10}})
     project.add_dataset("second", after="pretrain", keep={"documents": 10})
     project.add_dataset("third", after=["pretrain", "second"])
     project.build()
-    assert "  Output: out/datasets/third/manifest.jsonl" in project.run("build", "third").stderr
+    assert "  Output: out/datasets/third/manifest.jsonl" in call("build", "third")[1]
 
 
-def test_the_table_of_outputs_marks_one_that_failed(project):
+def test_the_table_of_outputs_marks_one_that_failed(project, call):
     project.fill()
     project.add_dataset("second")
     project.add_dataset("third", seq_len=10**6)
-    lines = project.run("build", status=1).stderr.splitlines()
+    status, said, _ = call("build")
+    lines = said.splitlines()
+    assert status == 1
     assert [line.split()[1] for line in lines if line.startswith("third  ")] == ["failed"]
 
 
-def test_a_build_that_reads_no_input_says_so(project):
+def test_a_build_that_reads_no_input_says_so(project, call):
     project.fill()
     project.build()
     project.configure(dataset={"seed": 1})
-    assert "s. No input file had to be read again." in project.run("build").stderr
+    assert "s. No input file had to be read again." in call("build")[1]
 
 
 @pytest.mark.slow
-def test_a_file_that_fails_in_several_assets_is_one_failure(project):
+def test_a_file_that_fails_in_several_assets_is_one_failure(project, call):
     project.put("a.jsonl.gz", b"not gzip")
     project.configure(dataset={"dedup": "near"})
-    said = project.run("build", status=1).stderr
+    status, said, _ = call("build")
+    assert status == 1
     assert "with 1 failure." in said
     assert said.count("\nfailed: ") == 1
 

@@ -61,6 +61,7 @@ def test_s3_and_dask_give_the_same_bytes_of_every_kind_though_a_worker_is_killed
     with ProcessPool(1) as alone:
         assert project.build("pretrain", "chat", pool=alone).failed == []
     configure("s3://bucket/", compute={"dask": cluster.address, "entropy_resources": {"GPU": 1}})
+    # No task may fall back to a local worker.
     monkeypatch.setattr(ProcessPool, "submit", None)
     s3.log.clear()
     with ThreadPoolExecutor(1) as thread:

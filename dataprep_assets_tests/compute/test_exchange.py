@@ -36,5 +36,5 @@ def test_hashes_reach_the_bucket_of_their_top_bits(tmp_path, fan_out):
     loads = [partial(list, [Hashes(part)]) for part in np.split(hashes, 5)]
     edges, scratch = [top << 61 for top in range(9)], locate(str(tmp_path))
     done = exchange(loads, parse, edges, scratch, InThisProcess(), Limits(400, fan_out), None)
-    found = [sorted(parse(b"".join(bucket.pieces())).keys.tolist()) for bucket in done.buckets]
-    assert found == [sorted(h for h in hashes.tolist() if h >> 61 == top) for top in range(8)]
+    received = [sorted(parse(b"".join(bucket.pieces())).keys.tolist()) for bucket in done.buckets]
+    assert received == [sorted(h for h in hashes.tolist() if h >> 61 == top) for top in range(8)]

@@ -19,7 +19,7 @@ STUCK = "import re\n\ndef rule(document):\n    return re.match('(a+)+$', 'a' * 9
 
 @pytest.fixture
 def notes(monkeypatch):
-    monkeypatch.setattr(waiting, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(waiting, "REPORT_AFTER_SECONDS", 0.5)
     token = waiting.waiter.set(waiting.Waiter("web/tokens a.jsonl", (heard := SimpleQueue()).put))
     yield heard
     waiting.waiter.reset(token)
@@ -30,7 +30,9 @@ def notes(monkeypatch):
 )
 def test_a_stopped_process_is_named_and_the_pool_still_closes(notes, whose, role):
     with ProcessPool(1) as pool:
-        family = [psutil.Process(pool.submit(one).result()) for one in (os.getpid, os.getppid)]
+        family = [
+            psutil.Process(pool.submit(get_pid).result()) for get_pid in (os.getpid, os.getppid)
+        ]
         os.kill(stopped := pool.submit(whose).result(), signal.SIGSTOP)
         pool.release_memory()
         if whose is os.getppid:

@@ -13,9 +13,9 @@ from dataprep_assets_tests.support.tars import pairs, picture, write_tar
 
 
 def seen(loader):
-    found = [pair for images, texts in loader for pair in zip(images, texts, strict=True)]
-    assert {image.mode for image, _ in found} <= {"RGB"}
-    return sorted((image.width - 1, text) for image, text in found)
+    samples = [pair for images, texts in loader for pair in zip(images, texts, strict=True)]
+    assert {image.mode for image, _ in samples} <= {"RGB"}
+    return sorted((image.width - 1, text) for image, text in samples)
 
 
 def captioned(numbers):
@@ -103,8 +103,8 @@ def test_in_bare_tars_a_corrupt_image_is_replaced_by_a_counted_repeat(tmp_path, 
     with pytest.warns(UserWarning, match=r"1 unpaired \(8 has no"):
         loader = ImageTextLoader(tmp_path, size, workers=1)
     with pytest.warns(UserWarning, match="Replaced by a repeat"):
-        found = seen(loader)
-    assert (len(found), sorted(set(found)), loader.repeats) == (8, captioned(range(7)), 1)
+        samples = seen(loader)
+    assert (len(samples), sorted(set(samples)), loader.repeats) == (8, captioned(range(7)), 1)
     write_tar(tmp_path / "0.tar", pairs(range(7)) + BAD[:2])
     with pytest.raises(ValueError, match="cannot be decoded"):
         list(ImageTextLoader(tmp_path, size, strict=True))

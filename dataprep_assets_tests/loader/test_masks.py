@@ -32,7 +32,7 @@ def mixed(project, small_shards):
 def tokens_of(project, documents):
     """Each token of these documents in turn, as its id, whether it is a first, and its source."""
     code = list(map(project.ids, project.code))
-    return [(one, not at, int(ids in code)) for ids in documents for at, one in enumerate(ids)]
+    return [(token, not at, int(ids in code)) for ids in documents for at, token in enumerate(ids)]
 
 
 def as_row(tokens):
@@ -41,7 +41,8 @@ def as_row(tokens):
         positions.append(0 if first or not positions else positions[-1] + 1)
     ids, _, sources = map(list, zip(*tokens, strict=True))
     labels = [
-        one if at and s >= 0 else -100 for one, at, s in zip(ids, positions, sources, strict=True)
+        token if at and s >= 0 else -100
+        for token, at, s in zip(ids, positions, sources, strict=True)
     ]
     return [ids, labels, positions, sources]
 
@@ -51,8 +52,8 @@ def rows_of(tokens, length=32):
 
 
 def rows(batches, keys=KEYS):
-    each = (zip(*(batch[key].tolist() for key in keys), strict=True) for batch in batches)
-    return sorted(list(row) for some in each for row in some)
+    by_batch = (zip(*(batch[key].tolist() for key in keys), strict=True) for batch in batches)
+    return sorted(list(row) for batch_rows in by_batch for row in batch_rows)
 
 
 def loaded(folder, **options):
@@ -118,7 +119,7 @@ def test_a_batch_has_only_what_was_asked_for(mixed):
     mixed.build()
     masked = next(iter(TokenLoader(mixed.dataset, 3, masks=True)))
     assert list(masked) == KEYS[:3]
-    assert {(one.shape, one.dtype) for one in masked.values()} == {((3, 32), torch.int64)}
+    assert {(tensor.shape, tensor.dtype) for tensor in masked.values()} == {((3, 32), torch.int64)}
     assert masked["input_ids"].equal(next(iter(TokenLoader(mixed.dataset, 3))))
     assert list(next(iter(TokenLoader(mixed.dataset, sources=True)))) == [KEYS[0], KEYS[3]]
 
@@ -149,8 +150,8 @@ def test_on_s3_they_need_no_cache_and_few_requests(mixed, s3, format):
     s3.put(str(mixed.dataset), "bucket/pretrain", recursive=True)
     loader = TokenLoader("s3://bucket/pretrain", 16, masks=True, sources=True)
     s3.log.clear()
-    found = rows(islice(loader, 10))
-    assert found == rows(islice(TokenLoader(mixed.dataset, 16, masks=True, sources=True), 10))
+    from_s3 = rows(islice(loader, 10))
+    assert from_s3 == rows(islice(TokenLoader(mixed.dataset, 16, masks=True, sources=True), 10))
     assert len(s3.log) <= 13 * 4 * 3
     row = TokenDataset("s3://bucket/pretrain")[7]
     assert row["labels"].equal(TokenDataset(mixed.dataset)[7]["labels"])
@@ -166,8 +167,10 @@ def test_a_joined_manifest_has_the_sources_of_both_builds(mixed):
         for line in (folder / "manifest.jsonl").read_text().splitlines(keepends=True)
     ]
     (joined := mixed.out / "datasets/both.jsonl").write_text("".join(lines))
-    each = [tokens_of(mixed, map(mixed.ids, texts)) for texts in (mixed.all_texts(), mixed.code)]
-    assert loaded(joined) == sorted(rows_of(each[0]) + rows_of(each[1]))
+    by_build = [
+        tokens_of(mixed, map(mixed.ids, texts)) for texts in (mixed.all_texts(), mixed.code)
+    ]
+    assert loaded(joined) == sorted(rows_of(by_build[0]) + rows_of(by_build[1]))
 
 
 def test_shards_from_elsewhere_are_refused(tmp_path):

@@ -52,7 +52,7 @@ def test_the_example_gives_the_validation_loss_of_each_source(project):
     losses = {"web": [], "digits": []}
     for text in (record["text"] for record in shards.records(texts / "validation")):
         ids = torch.tensor(project.ids(text))
-        each = torch.nn.functional.cross_entropy(model(ids[:-1]), ids[1:], reduction="none")
-        losses["digits" if text in digits else "web"] += each.tolist()
-    expected = {name: sum(each) / len(each) for name, each in losses.items()}
+        token_losses = torch.nn.functional.cross_entropy(model(ids[:-1]), ids[1:], reduction="none")
+        losses["digits" if text in digits else "web"] += token_losses.tolist()
+    expected = {name: sum(values) / len(values) for name, values in losses.items()}
     assert json.loads(lines.splitlines()[-1])["validation"] == pytest.approx(expected, rel=1e-5)

@@ -56,13 +56,18 @@ def test_resuming_in_another_shape_gives_exactly_the_rest(sizes, first, second, 
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
-@pytest.mark.slow
 def test_workers_change_nothing_wherever_the_run_stops(tmp_path):
     folder = numbered_shards(tmp_path, [10] * 5)
     order, _ = together(folder, 1, 8)
     for steps in range(7):
         before, state = together(folder, 1, 8, steps=steps, workers=4)
         assert before + together(folder, 1, 8, state, workers=3)[0] == order
+
+
+@pytest.mark.slow
+def test_a_spawned_worker_gives_the_same_order(tmp_path):
+    folder = numbered_shards(tmp_path, [10] * 5)
+    order, _ = together(folder, 1, 8)
     assert together(folder, 1, 8, workers=1, multiprocessing_context="spawn")[0] == order
 
 

@@ -164,9 +164,9 @@ def test_training_killed_on_two_processes_resumes_on_one_and_sees_each_sequence_
     options = {"program": sys.executable, "env": os.environ | {"GLOO_SOCKET_IFNAME": "lo"}}
     process = project.start(*launcher, *command, **options)
     lines = list(islice(process.stdout, 12))
-    for one in [*psutil.Process(process.pid).children(recursive=True), process]:
+    for victim in [*psutil.Process(process.pid).children(recursive=True), process]:
         with suppress(psutil.NoSuchProcess):
-            one.kill()
+            victim.kill()
     lines += process.stdout.readlines()
     process.wait()
     saved = torch.load(project.folder / "run/checkpoint.pt")["loader"]["position"]
@@ -176,7 +176,7 @@ def test_training_killed_on_two_processes_resumes_on_one_and_sees_each_sequence_
     assert len(resumed) >= 10
     steps += map(json.loads, resumed)
     expected = [zlib.crc32(torch.tensor(ids).numpy().tobytes()) for ids in project.expected()]
-    assert sorted(one for step in steps for one in step["seen"]) == sorted(expected)
+    assert sorted(checksum for step in steps for checksum in step["seen"]) == sorted(expected)
     assert sum(step["loss"] for step in steps[-10:]) < sum(step["loss"] for step in steps[:10])
 
 

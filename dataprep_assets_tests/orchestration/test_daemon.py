@@ -22,8 +22,8 @@ def test_dagster_job_backfill(project):
     with running_ui(project), instance_of(project) as instance:
 
         def done():
-            found = statuses(instance, "web/tokens")
-            return [name for name in found if found[name] == "MATERIALIZED"]
+            by_file = statuses(instance, "web/tokens")
+            return [name for name in by_file if by_file[name] == "MATERIALIZED"]
 
         project.run(*backfill, "--partitions", "a.jsonl,c%2C d é.jsonl", program=DAGSTER)
         wait_for(lambda: done() == ["a.jsonl", "c%2C d é.jsonl"])

@@ -2,6 +2,7 @@
 
 import dagster as dg
 import pytest
+import sqlalchemy
 
 from dataprep_assets.engine.model.task import Task
 from dataprep_assets.engine.plan.survey import Request
@@ -11,7 +12,6 @@ from dataprep_assets.errors import DataprepError, FatalError
 from dataprep_assets.orchestration.home import dagster_home
 from dataprep_assets.orchestration.in_process import record_here
 from dataprep_assets.orchestration.instance import open_instance
-from dataprep_assets.orchestration.ledger import Ledger
 
 TOKENS = dg.AssetKey(["web", "tokens"])
 FILES = {f"{name}.jsonl" for name in "abcde"}
@@ -24,9 +24,9 @@ def instance(project):
         yield opened
 
 
-def build(project, instance, after_file=lambda count: ()):
+def build(project, instance, after_file=lambda count: (), asset="web/tokens"):
     """`after_file` gets the number of tokenized files, and returns further events."""
-    graph, request = project.graph(), Request(["web/tokens"])
+    graph, request = project.graph(), Request([asset])
 
     def events():
         count = 0
@@ -49,11 +49,24 @@ def test_files_that_were_done_before_an_error_are_recorded(project, instance):
     assert instance.get_materialized_partitions(TOKENS) == FILES
 
 
-def test_an_idle_build_asks_dagster_nothing_about_the_assets(project, instance, monkeypatch):
-    build(project, instance)
-    monkeypatch.delattr(Ledger, "shown")
-    build(project, instance)
-    assert instance.get_runs_count() == 1
+def test_an_idle_build_makes_no_run_and_no_more_queries_for_more_assets(project, instance):
+    def idle_queries(asset):
+        build(project, instance, asset=asset)
+        queries = []
+        listener = (
+            sqlalchemy.Engine,
+            "before_cursor_execute",
+            lambda *query: queries.append(query),
+        )
+        sqlalchemy.event.listen(*listener)
+        try:
+            build(project, instance, asset=asset)
+        finally:
+            sqlalchemy.event.remove(*listener)
+        return len(queries)
+
+    assert 0 < idle_queries("web/tokens") == idle_queries("pretrain/shards")
+    assert instance.get_runs_count() == 2
 
 
 def test_an_idle_build_mends_a_wipe_that_came_during_the_last_build(project, instance):

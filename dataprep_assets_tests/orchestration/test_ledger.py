@@ -141,7 +141,7 @@ def test_the_tick_names_a_file_that_a_pattern_misses(project, sensor):
 
 def test_the_overview_has_the_corpuss_totals(project, sensor):
     sensor.step()
-    texts = [text for some in project.texts.values() for text in some]
+    texts = [text for file_texts in project.texts.values() for text in file_texts]
     for asset in ("web/tokens", "web/token_estimate"):
         assert latest(sensor, asset)["total documents"].value == len(texts)
         assert latest(sensor, asset)["total tokens"].value == sum(map(len, map(project.ids, texts)))

@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,6 @@ import dagster as dg
 import pytest
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.storage.leases import Process, lease
 from dataprep_assets.storage.local import LocalLocation
@@ -15,9 +15,6 @@ from dataprep_assets_tests.support.dagster import Sensor, instance_of, materiali
 from dataprep_assets_tests.support.texts import documents
 
 DATASET = ["pretrain/mixture", "pretrain/shards"]
-
-# Each of these tests takes several Dagster runs.
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -52,6 +49,7 @@ def test_each_change_rebuilds_exactly_what_depends_on_it(project, sensor):
     assert rebuilt() == [*DATASET, "web/tokens a.jsonl"]
 
 
+@pytest.mark.slow
 def test_a_touch_starts_no_run_and_an_idle_tick_opens_no_input(project, sensor, monkeypatch):
     sensor.step()
     (project.raw / "a.jsonl").touch()
@@ -64,6 +62,7 @@ def test_a_touch_starts_no_run_and_an_idle_tick_opens_no_input(project, sensor, 
     assert [url for url in opened if "/cache/tokens/" in url or url.endswith(".tar")] == []
 
 
+@pytest.mark.slow
 def test_a_file_is_left_until_it_settles(project, sensor):
     project.configure(sensors={"settle_seconds": 3600})
     assert sensor.tick().skip_message == "Waiting for a.jsonl, b.jsonl to stop changing."
@@ -71,6 +70,7 @@ def test_a_file_is_left_until_it_settles(project, sensor):
     assert sensor.step().success
 
 
+@pytest.mark.slow
 def test_a_run_takes_a_limited_number_of_files_and_the_dataset_comes_once(project, sensor):
     project.fill("abcde")
     project.configure(sensors={"settle_seconds": 0, "max_files": 2})
@@ -79,6 +79,7 @@ def test_a_run_takes_a_limited_number_of_files_and_the_dataset_comes_once(projec
     assert runs[-1] == [*DATASET, "web/raw e.jsonl", "web/tokens e.jsonl"]
 
 
+@pytest.mark.slow
 def test_a_vanished_folder_is_an_error_and_deletes_nothing(project, sensor):
     sensor.step()
     shutil.rmtree(project.raw)
@@ -90,6 +91,7 @@ def test_a_vanished_folder_is_an_error_and_deletes_nothing(project, sensor):
     assert project.published() == project.expected()
 
 
+@pytest.mark.slow
 def test_bad_content_is_tried_once_and_shown_until_it_is_mended(project, sensor):
     sensor.step()
     project.put("a.jsonl", b"broken\n")
@@ -105,12 +107,12 @@ def test_bad_content_is_tried_once_and_shown_until_it_is_mended(project, sensor)
     assert set(statuses(sensor.instance, "web/tokens").values()) == {"MATERIALIZED"}
 
 
+@pytest.mark.slow
 def test_a_crash_is_tried_three_times_and_again_on_request(project, sensor, monkeypatch):
     submit = Pool.submit
 
     def crash_on_a(pool, task, *rest):
-        owner = getattr(task, "__self__", None)
-        crashes = isinstance(owner, FileConversion) and owner.file.key == "a.jsonl"
+        crashes = b"a.jsonl" in pickle.dumps(task)
         return submit(pool, partial(int, "crash") if crashes else task, *rest)
 
     with monkeypatch.context() as patch:
@@ -143,6 +145,7 @@ def test_it_waits_for_a_live_run_but_not_for_a_dead_one(project, sensor):
     assert sensor.instance.get_run_by_id(run.run_id).is_failure
 
 
+@pytest.mark.slow
 def test_work_that_dagster_has_no_record_of_is_recorded_without_being_redone(project, sensor):
     project.build()
     before = {path: path.stat().st_mtime_ns for path in project.out.rglob("*.*")}
@@ -150,6 +153,7 @@ def test_work_that_dagster_has_no_record_of_is_recorded_without_being_redone(pro
     assert {path: path.stat().st_mtime_ns for path in project.out.rglob("*.*")} == before
 
 
+@pytest.mark.slow
 def test_deletions_settle_too(project, sensor):
     sensor.step()
     project.configure(sensors={"settle_seconds": 3600})
@@ -159,6 +163,6 @@ def test_deletions_settle_too(project, sensor):
     assert materialized(sensor.step())[:2] == DATASET
 
 
-@pytest.mark.parametrize(("files", "most"), [(30, 500), (2500, 500), (30_000, 6000)])
-def test_by_default_a_run_takes_500_files_or_a_fifth_of_them(files, most):
-    assert Request(unattended=True).most_files(files) == most
+@pytest.mark.parametrize(("files", "limit"), [(30, 500), (2500, 500), (30_000, 6000)])
+def test_by_default_a_run_takes_500_files_or_a_fifth_of_them(files, limit):
+    assert Request(unattended=True).most_files(files) == limit

@@ -19,8 +19,8 @@ TAR_FORMATS = ["json", "txt", "json.gz", "npy"]
 
 
 def faults(project):
-    found = verify(open_build(locate(str(project.dataset))), project.pool)
-    return {fault.file: fault.problem for fault in found}
+    reported = verify(open_build(locate(str(project.dataset))), project.pool)
+    return {fault.file: fault.problem for fault in reported}
 
 
 @pytest.mark.parametrize("member", TAR_FORMATS)
@@ -110,9 +110,9 @@ def test_verify_names_each_damaged_file(project):
     flipped.write_bytes(flipped.read_bytes().replace(b",1", b",2", 1))
     cut.write_bytes(cut.read_bytes()[:-1024])
     gone.unlink()
-    found = faults(project)
-    assert list(found) == [flipped.name, cut.name, gone.name]
-    assert "checksum" in found[flipped.name]
+    problems = faults(project)
+    assert list(problems) == [flipped.name, cut.name, gone.name]
+    assert "checksum" in problems[flipped.name]
 
 
 def test_verify_checks_the_counts(project):

@@ -9,6 +9,7 @@ import os
 import pickle
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -20,10 +21,19 @@ import pytest
 from braceexpand import braceexpand
 
 from dataprep_assets.loader import TokenLoader
+from dataprep_assets.shards.builds.build import open_build
+from dataprep_assets.shards.describe.handover import Handover, Split
+from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.handover import comments_for, flags_of, lines_for
 
 ON_TRAINING_DATA = "val loss is on training data"
+
+
+def build_and_show(project):
+    """Build, and return the trainers' part of the summary. This is quicker than the command."""
+    (plan,) = (plan for plan in project.build().finished if plan.step.name == "pretrain/shards")
+    return textwrap.indent(plan.step.outcome(plan).for_trainers, "  ")
 
 
 def number(flags, name, default=None):
@@ -66,10 +76,10 @@ def test_a_pad_that_is_the_end_of_text_gets_a_warning_and_is_not_masked_by_id(pr
 
 @pytest.mark.parametrize("per_shard", [1, 7, 20, 50, 10_000])
 @pytest.mark.parametrize("count", [2, 60])
-def test_open_lm_finishes_on_as_many_gpus_as_the_comment_says(project, call, per_shard, count):
+def test_open_lm_finishes_on_as_many_gpus_as_the_comment_says(project, per_shard, count):
     project.fill(count=count)
     project.configure(dataset={"sequences_per_shard": per_shard})
-    said = call("build")[1]
+    said = build_and_show(project)
     flags = flags_of(*lines_for(said, "open_lm"))
     limit = int(re.search(r"at most (\d+) GPU", comments_for(said, "open_lm"))[1])
     sizes = sorted(entry["num_sequences"] for entry in shards.manifest(project.dataset))
@@ -88,6 +98,7 @@ def test_open_lm_finishes_on_as_many_gpus_as_the_comment_says(project, call, per
             assert further_passes <= number(flags, "--data-tolerate-num-ckpts", 0)
 
 
+@pytest.mark.slow
 def test_open_lm_gets_validation_shards_on_s3_through_a_command(project, call, s3):
     project.fill()
     project.configure(dataset={"validation": 0.3}, output="s3://bucket/out")
@@ -101,12 +112,12 @@ def test_open_lm_gets_validation_shards_on_s3_through_a_command(project, call, s
 
 @pytest.mark.parametrize("validation", [0, 0.3])
 @pytest.mark.parametrize("shard_count", ["one", "several"])
-def test_megatron_evaluates_only_what_it_is_given(project, call, request, validation, shard_count):
+def test_megatron_evaluates_only_what_it_is_given(project, request, validation, shard_count):
     if shard_count == "several":
         request.getfixturevalue("small_shards")
     project.fill(count=40)
     project.configure(dataset={"format": "megatron", "validation": validation})
-    flags = flags_of(*lines_for(call("build")[1], "Megatron"))
+    flags = flags_of(*lines_for(build_and_show(project), "Megatron"))
     # It evaluates 100 batches by default, and always divides by the interval.
     assert (number(flags, "--eval-iters", 100) > 0) == ("--valid-data-path" in flags)
     assert ("--valid-data-path" in flags) == bool(validation)
@@ -115,10 +126,10 @@ def test_megatron_evaluates_only_what_it_is_given(project, call, request, valida
     assert (flags.get("--dataloader-type") == ["cyclic"]) == (shard_count == "several")
 
 
-def test_megatron_is_told_the_vocabulary_and_the_length(project, call):
+def test_megatron_is_told_the_vocabulary_and_the_length(project):
     project.fill()
     project.configure(dataset={"format": "megatron"})
-    flags = flags_of(*lines_for(call("build")[1], "Megatron"))
+    flags = flags_of(*lines_for(build_and_show(project), "Megatron"))
     assert flags["--tokenizer-type"] == ["NullTokenizer"]
     assert number(flags, "--vocab-size") == project.tokenizer.get_vocab_size()
     assert number(flags, "--null-tokenizer-eod-id") == project.ids("")[-1]
@@ -126,29 +137,31 @@ def test_megatron_is_told_the_vocabulary_and_the_length(project, call):
 
 
 @pytest.mark.parametrize(("format", "trainer"), [("megatron", "Megatron"), ("llmc", "llm.c")])
-def test_flags_for_whole_documents_on_s3_name_the_copy(project, call, s3, format, trainer):
+def test_flags_for_whole_documents_on_s3_name_the_copy(project, monkeypatch, format, trainer):
     project.fill()
-    project.configure(dataset={"format": format, "validation": 0.3}, output="s3://bucket/out")
-    said = call("build")[1]
+    project.configure(dataset={"format": format, "validation": 0.3})
+    project.build()
+    builds = [open_build(locate(str(project.dataset / side))) for side in ("", "validation")]
+    splits = [Split(f"s3://bucket{build.folder.url}", build.info()) for build in builds]
+    said = textwrap.indent(Handover(f"s3://bucket{project.out}", {}, *splits).text(), "  ")
+    monkeypatch.chdir(project.folder)
     for line in lines_for(said, "a copy"):
         *command, source, copy = shlex.split(line)
         assert command == ["aws", "s3", "sync"]
-        s3.get(f"{source}/", f"{copy}/", recursive=True)
+        shutil.copytree(source.removeprefix("s3://bucket"), copy)
     flags = flags_of(*lines_for(said, trainer))
     names = ("-i", "-j") if format == "llmc" else ("--train-data-path", "--valid-data-path")
     for name, folder in zip(names, ("pretrain", "pretrain/validation"), strict=True):
         (copied,) = glob.glob(flags[name][0].removesuffix(".bin") + ".bin")
-        (stored,) = s3.glob(f"bucket/out/datasets/{folder}/*/shard-*.bin")
-        assert Path(copied).read_bytes() == s3.cat(stored)
+        (stored,) = project.out.glob(f"datasets/{folder}/*/shard-*.bin")
+        assert Path(copied).read_bytes() == stored.read_bytes()
 
 
 @pytest.mark.parametrize("validation", [0, 0.2])
-def test_nanogpt_finds_the_stream_and_its_vocabulary(
-    project, call, small_shards, tmp_path, validation
-):
+def test_nanogpt_finds_the_stream_and_its_vocabulary(project, small_shards, tmp_path, validation):
     project.fill()
     project.configure(dataset={"format": "megatron", "validation": validation, "seq_len": 4096})
-    said = call("build")[1]
+    said = build_and_show(project)
     run_in(tmp_path, lines_for(said, "nanoGPT, in its folder"))
     (line,) = lines_for(said, "nanoGPT's train.py")
     settings = dict(word.removeprefix("--").split("=") for word in line.split())
@@ -165,10 +178,10 @@ def test_nanogpt_finds_the_stream_and_its_vocabulary(
 
 @pytest.mark.parametrize("validation", [0, 0.2])
 @pytest.mark.parametrize("seq_len", [31, 2048])
-def test_llmcs_batch_fits_every_shard_on_eight_gpus(project, call, validation, seq_len):
+def test_llmcs_batch_fits_every_shard_on_eight_gpus(project, validation, seq_len):
     project.fill()
     project.configure(dataset={"format": "llmc", "validation": validation, "seq_len": seq_len})
-    said = call("build")[1]
+    said = build_and_show(project)
     flags = flags_of(*lines_for(said, "llm.c"))
     batch, length = number(flags, "-b", 4), number(flags, "-t", 1024)
     assert length % 4 == 0
@@ -184,11 +197,11 @@ def test_llmcs_batch_fits_every_shard_on_eight_gpus(project, call, validation, s
 
 
 @pytest.mark.parametrize("validation", [0, 0.2])
-def test_llmcs_llama_trainer_makes_an_epoch_and_evaluates(project, call, validation):
+def test_llmcs_llama_trainer_makes_an_epoch_and_evaluates(project, validation):
     project.fill()
     project.enlarge_vocabulary(65_000)
     project.configure(dataset={"format": "llmc", "validation": validation})
-    flags = flags_of(*lines_for(call("build")[1], "llm.c"))
+    flags = flags_of(*lines_for(build_and_show(project), "llm.c"))
     assert number(flags, "--overfit_single_batch", 1) == 0
     assert (number(flags, "--val_loss_every", 0) > 0) == bool(validation)
     assert ("--input_val_bin" in flags) == bool(validation)
@@ -199,12 +212,12 @@ def test_llmcs_llama_trainer_makes_an_epoch_and_evaluates(project, call, validat
 
 
 @pytest.mark.parametrize(("validation", "is_enough"), [(0, False), (0.01, False), (0.25, True)])
-def test_modded_nanogpts_settings_fit_its_loader(project, call, validation, is_enough):
+def test_modded_nanogpts_settings_fit_its_loader(project, validation, is_enough):
     rng = np.random.default_rng(0)
     texts = (" ".join(map(str, rng.integers(0, 10**6, 20))) for _ in range(10_000))
     project.write("a.jsonl", list(texts))
     project.configure(dataset={"format": "llmc", "validation": validation})
-    said, settings = call("build")[1], {}
+    said, settings = build_and_show(project), {}
     exec("\n".join(lines_for(said, "modded")), {"files": ["only"]}, settings)
     (training,), (evaluated,) = (llmc_ids(settings[f"{name}_files"]) for name in ("train", "val"))
     assert np.array_equal(training, evaluated) != is_enough
@@ -222,25 +235,25 @@ def test_modded_nanogpts_settings_fit_its_loader(project, call, validation, is_e
         assert documents + 2 < settings["TRAIN_MAX_NUM_DOCS"][size]
 
 
-def test_modded_nanogpt_gets_no_settings_for_less_than_a_batch(project, call):
+def test_modded_nanogpt_gets_no_settings_for_less_than_a_batch(project):
     project.fill()
     project.configure(dataset={"format": "llmc"})
-    assert lines_for(call("build")[1], "modded") == []
+    assert lines_for(build_and_show(project), "modded") == []
 
 
-def test_the_loaders_call_runs_on_a_few_sequences(project, call):
+def test_the_loaders_call_runs_on_a_few_sequences(project):
     project.write("a.jsonl", ["a b c " * 30])
-    said = call("build")[1]
+    said = build_and_show(project)
     loader = eval(*lines_for(said, "PyTorch"), {"TokenLoader": TokenLoader})
     assert len(next(iter(loader))["labels"]) == len(shards.sequences(project.dataset)) < 8
 
 
 @pytest.mark.parametrize(("extra", "flag"), [(0, "-i"), (65_000, "--input_bin")])
-def test_llmcs_pattern_matches_the_shards_alone(project, call, small_shards, extra, flag):
+def test_llmcs_pattern_matches_the_shards_alone(project, small_shards, extra, flag):
     project.fill()
     project.enlarge_vocabulary(extra)
     project.configure(dataset={"format": "llmc"})
-    said = call("build")[1]
+    said = build_and_show(project)
     expected = [str(path.with_suffix(".bin")) for path in shards.shard_paths(project.dataset)]
     assert sorted(glob.glob(*flags_of(*lines_for(said, "llm.c"))[flag])) == expected
     assert ("modded-nanogpt" in said) == (not extra)

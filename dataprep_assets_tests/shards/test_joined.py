@@ -25,9 +25,9 @@ def joined(project):
 
 
 def test_it_is_sound(joined, call):
-    status, _, found = call("verify", str(joined))
+    status, _, result = call("verify", str(joined))
     assert status == 0
-    assert found["sequences"] == len(TokenLoader(joined))
+    assert result["sequences"] == len(TokenLoader(joined))
 
 
 def test_a_step_is_traced_to_what_the_loader_gave(project, joined, call):

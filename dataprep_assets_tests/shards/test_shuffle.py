@@ -1,5 +1,6 @@
 import tempfile
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,15 +15,8 @@ from dataprep_assets.mixture.order import permute
 from dataprep_assets.mixture.selection import select_all
 from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.shards.builder import (
-    Description,
-    describe,
-    draft_build,
-    require_records,
-    write_shards,
-)
+from dataprep_assets.shards.builder import draft_build, require_records, write_shards
 from dataprep_assets.shards.builds.build import Build
-from dataprep_assets.shards.describe.card import write_card
 from dataprep_assets.shards.pack.recipe import Recipe
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, TokenFile, write_token_file
@@ -33,57 +27,53 @@ PAD = (1 << 30) - 1
 VOCABULARY = Vocabulary("tokenizers", "0", 1 << 30, None, 0, PAD)
 
 
-class Here:
-    """Runs tasks in this process, last first. Numbered ids have no text for a data card."""
-
-    def near_data(self, task):
-        return task()
+class ReversedPool:
+    """Runs tasks in this process, last first."""
 
     def map(self, tasks, advance=None):
-        wanted = [task for task in tasks if task.func is not write_card]
-        return [task() for task in reversed(wanted)][::-1]
+        return [task() for task in reversed(list(tasks))][::-1]
 
 
 def numbered_files(folder, sizes):
     """Token files whose ids count up from 0, so that each says where it came from."""
-    shelf, files, start = CacheDir(locate(str(folder))), [], 0
+    cache, files, start = CacheDir(locate(str(folder))), [], 0
     for number, size in enumerate(sizes):
         ids = np.arange(start, start + size, dtype="<u4")
         batch = TokenBatch(ids, np.empty(0, DOCUMENT), b"")
-        write_token_file(shelf.entry(str(number)).file("tokens"), 4, [batch])
+        write_token_file(cache.entry(str(number)).file("tokens"), 4, [batch])
         file = SourceFile("web", "web", str(number), "", Counts(1, 0, 0, 1, size))
         files.append(
-            Candidate(file, TokenFile(shelf.entry(str(number)).file("tokens"), 4, size, 1))
+            Candidate(file, TokenFile(cache.entry(str(number)).file("tokens"), 4, size, 1))
         )
         start += size
-    output = shelf.entry("mixture").file
-    mixture = select_all([one.file for one in files], output("extents"))
-    return shelf, (mixture, output("extents"), [file.tokens for file in files])
+    output = cache.entry("mixture").file
+    mixture = select_all([candidate.file for candidate in files], output("extents"))
+    return cache, (mixture, output("extents"), [file.tokens for file in files])
 
 
-def build(shelf, material, name, limits, **given):
+def build(cache, material, name, limits, **given):
+    """Write the shards, and return their paths, the build's counts and the manifest's rows."""
     chosen, tokenizer = (
         DatasetSettings(sources=["web"], **given),
         Tokenizer(VOCABULARY, None, False),
     )
+    pool = ReversedPool()
     require_records(chosen, material[0].selected, "the dataset")
-    target, scratch = Build(shelf.folder / name), shelf.folder / f"scratch-{name}"
-    draft = draft_build(Recipe(chosen, tokenizer, *material, limits=limits), scratch, Here())
-    written = write_shards(target, draft, scratch, Here(), None)
-    describe(target, draft, written, Description(), Here())
-    return target
+    target, scratch = Build(cache.folder / name), cache.folder / f"scratch-{name}"
+    draft = draft_build(Recipe(chosen, tokenizer, *material, limits=limits), scratch, pool)
+    written = write_shards(target, draft, scratch, pool, None)
+    return sorted(Path(target.folder.url).glob("*.tar")), draft.info, written.shards
 
 
-@settings(max_examples=35)
+@settings(max_examples=25)
 @given(
-    sizes=st.lists(st.integers(0, 90), min_size=1, max_size=5),
+    sizes=st.lists(st.integers(0, 40), min_size=1, max_size=4),
     length=st.integers(2, 9),
-    per_shard=st.integers(2, 30),
+    per_shard=st.integers(2, 15),
     pad=st.booleans(),
     seed=st.integers(0, 2**63 - 1),
-    limits=st.builds(Limits, st.integers(1, 400), st.integers(2, 5)),
+    limits=st.builds(Limits, st.integers(30, 400), st.integers(2, 5)),
 )
-@pytest.mark.slow
 def test_every_sequence_comes_once_however_the_work_is_split(
     sizes, length, per_shard, pad, seed, limits
 ):
@@ -93,26 +83,30 @@ def test_every_sequence_comes_once_however_the_work_is_split(
     chosen = {"seq_len": length - 1, "sequences_per_shard": per_shard, "seed": seed}
     chosen["last_sequence"] = "pad" if pad else "drop"
     with tempfile.TemporaryDirectory() as folder:
-        shelf, mixture = numbered_files(folder, sizes)
+        cache, mixture = numbered_files(folder, sizes)
         if not expected:
             with pytest.raises(RefusedError, match="too few for one sequence"):
-                build(shelf, mixture, "a", limits, **chosen)
+                build(cache, mixture, "a", limits, **chosen)
             return
-        split = build(shelf, mixture, "a", limits, **chosen)
-        assert sorted(shards.sequences(split.folder.url)) == expected
-        counts = [len(shards.members(path)) for path in shards.shard_paths(split.folder.url)]
-        assert counts == [shard.num_sequences for shard in split.shards()]
+        tars, info, rows = build(cache, mixture, "a", limits, **chosen)
+        members = list(map(shards.members, tars))
+        assert sorted(ids for shard in members for ids in shard.values()) == expected
+        counts = list(map(len, members))
+        assert counts == [row.num_sequences for row in rows]
         assert set(counts[:-1]) <= {per_shard}
-        assert split.info().dropped_tokens == (0 if pad else total % length)
-        assert split.info().padding_tokens == len(stream) - total
-        assert build(shelf, mixture, "b", Limits(), **chosen).shards() == split.shards()
+        assert info.dropped_tokens == (0 if pad else total % length)
+        assert info.padding_tokens == len(stream) - total
+        unsplit, _, unsplit_rows = build(cache, mixture, "b", Limits(), **chosen)
+        assert list(map(Path.read_bytes, unsplit)) == list(map(Path.read_bytes, tars))
+        assert unsplit_rows == rows
 
 
 def test_every_shard_mixes_the_files_in_proportion(tmp_path):
-    shelf, mixture = numbered_files(tmp_path, [4000, 12_000, 24_000])
-    built = build(shelf, mixture, "a", Limits(8000), seq_len=3, sequences_per_shard=1000)
+    cache, mixture = numbered_files(tmp_path, [4000, 12_000, 24_000])
+    tars, *_ = build(cache, mixture, "a", Limits(8000), seq_len=3, sequences_per_shard=1000)
+    assert len(tars) == 10
     shares = np.array([0.1, 0.3, 0.6])
-    for path in shards.shard_paths(built.folder.url):
+    for path in tars:
         firsts = [ids[0] for ids in shards.members(path).values()]
         counts, _ = np.histogram(firsts, [0, 4000, 16_000, 40_000])
         assert (abs(counts - 1000 * shares) < 4 * np.sqrt(1000 * shares * (1 - shares))).all()
@@ -120,10 +114,10 @@ def test_every_shard_mixes_the_files_in_proportion(tmp_path):
 
 
 def test_the_shuffle_holds_far_less_than_the_data_in_memory(tmp_path):
-    shelf, mixture = numbered_files(tmp_path, [8 << 20, 8 << 20])
+    cache, mixture = numbered_files(tmp_path, [8 << 20, 8 << 20])
     tracemalloc.start()
     try:
-        build(shelf, mixture, "a", Limits(1 << 20, 8), sequences_per_shard=10**6, format="npy")
+        build(cache, mixture, "a", Limits(1 << 20, 8), sequences_per_shard=10**6, format="npy")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -59,10 +59,10 @@ def test_llmc_has_megatrons_stream_after_its_own_header(whole, call, monkeypatch
     monkeypatch.setattr(type(FORMATS["llmc"]), "shard_ids", 3100)
     whole.configure(dataset={"format": "llmc"})
     assert whole.build().failed == []
-    found = shards.llmc_shards(whole.dataset)
-    assert list(chain.from_iterable(found)) == expected
+    shard_ids = shards.llmc_shards(whole.dataset)
+    assert list(chain.from_iterable(shard_ids)) == expected
     assert shards.manifest(whole.dataset)[0]["files"]["bin"]["bytes"] == 1024 + width * len(
-        found[0]
+        shard_ids[0]
     )
     assert call("verify", "pretrain")[0] == 0
 
@@ -104,8 +104,8 @@ def test_settings_for_rows_get_a_note_and_change_nothing(whole, call):
     whole.configure(
         dataset={"packing": "best_fit", "last_sequence": "pad", "sequences_per_shard": 2}
     )
-    status, said, found = call("status")
-    assert (status, found["stale"]) == (0, [])
+    status, said, result = call("status")
+    assert (status, result["stale"]) == (0, [])
     for name in ("packing", "last_sequence", "sequences_per_shard"):
         assert f"note: pretrain: {name} has no effect on format: megatron" in said
 
@@ -154,8 +154,8 @@ def test_each_copy_of_a_document_is_found_whole(whole, call):
     at_the_end = [(name, n) for name, n in places if whole.ids(whole.texts[name][n]) == last]
     for name, n in [*at_the_end, ("b.jsonl", 4), ("d.jsonl", 0)]:
         spans = call("trace", "pretrain", "--document", f"{name}:{n + 1}")[2]
-        found = [stream[int(s["key"]) * 32 :][s["start"] : s["end"]] for s in spans]
-        assert Counter(chain.from_iterable(found)) == Counter(2 * whole.ids(whole.texts[name][n]))
+        pieces = [stream[int(s["key"]) * 32 :][s["start"] : s["end"]] for s in spans]
+        assert Counter(chain.from_iterable(pieces)) == Counter(2 * whole.ids(whole.texts[name][n]))
 
 
 def test_a_step_is_traced_to_the_loaders_batch(whole, call):

@@ -1,1 +1,1 @@
-"""One module for each command, with a function `run` that takes the parsed arguments."""
+"""The commands. Each module has a function `run`, which takes the parsed arguments."""

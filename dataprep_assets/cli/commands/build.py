@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
             next_steps = _next_steps(arguments, graph, result)
             return summary(graph, result, time.monotonic() - started, next_steps, arguments.names)
 
-    # Reporting reads receipts that the work itself did not need.
+    # The summary reads receipts that the build did not need, so it too can find damage.
     say(Mender(graph).retry(build))
     emit(arguments, report_json(result))
     return 1 if result.failed else 0

@@ -64,14 +64,14 @@ def _by_asset(tasks: Sequence[Task]) -> str:
 
 
 def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str, object]:
-    """Print a mixture's estimate and return it as JSON. Raise if its build would be refused."""
+    """Print a mixture's estimate and return it as JSON. Raise if the build would fail."""
     totals = dict.fromkeys(mix.config.sources, Estimate())
     for corpus, source in mix.source_of.items():
         totals[source] += estimates[corpus]
     kept = 1 - mix.config.validation
     available = {
-        name: Size(round(one.documents * kept), round(one.tokens * kept))
-        for name, one in totals.items()
+        name: Size(round(estimate.documents * kept), round(estimate.tokens * kept))
+        for name, estimate in totals.items()
     }
     allocation = allocate(mix.config, available)
     epochs = {n: target / (allocation.sizes[n] or 1) for n, target in allocation.targets.items()}

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise SettingsError(f"{arguments.input} is no file.")
     if source.real() == output.real() or output.is_folder():
         raise SettingsError(f"{arguments.output} is the input, or a folder. Name a new file.")
-    # Without the flag, a name such as a.txt is taken for JSON, as the original script takes it.
+    # Without --read-as, a name such as a.txt is read as JSON, as BLT's script reads it.
     read_as = arguments.read_as or (kind_of(source.name) != "text" and kind_of(source.name)) or None
     choose = FormatChoice(ReadSettings(read_as=read_as), "").for_pattern(source.name)
     kind = (choose if read_as else format_of)(source.name) or Format("json")
@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> int:
             say(message)
         else:
             rejects.remove()
-        # The Arrow file is replaced atomically, so an earlier marker may stay while a file exists.
+        # The Arrow file is replaced atomically, so an existing file can keep its marker meanwhile.
         if not output.stat():
             marker.remove()
         cache.file("entropies").copy_to(output)

@@ -32,17 +32,21 @@ def run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         say("\nInterrupted. This is the estimate so far.")
         status = 130
-    found, vocabulary = estimator.estimates(), steps[0].tokenizer().vocabulary
+    estimates, vocabulary = estimator.estimates(), steps[0].tokenizer().vocabulary
     space = {}
-    for name, one in found.items():
+    for name, estimate in estimates.items():
         dataset, ids = _dataset_of(name, settings), estimator.ids(name)
-        space[name] = FORMATS[dataset.format].estimate_bytes(one, ids, dataset.seq_len, vocabulary)
-    rows = [_row(name, one, space[name]) for name, one in found.items()]
-    say(table([*rows, _row("total", sum(found.values(), Estimate()), sum(space.values()))]))
-    if unread := [name for name, one in found.items() if not one.sampled + one.tokenized]:
+        space[name] = FORMATS[dataset.format].estimate_bytes(
+            estimate, ids, dataset.seq_len, vocabulary
+        )
+    rows = [_row(name, estimate, space[name]) for name, estimate in estimates.items()]
+    say(table([*rows, _row("total", sum(estimates.values(), Estimate()), sum(space.values()))]))
+    if unread := [
+        name for name, estimate in estimates.items() if not estimate.sampled + estimate.tokenized
+    ]:
         say(f"The total lacks {', '.join(unread)}.")
     say_notes(estimator)
-    emit(arguments, {name: _json(one, space[name]) for name, one in found.items()})
+    emit(arguments, {name: _json(estimate, space[name]) for name, estimate in estimates.items()})
     return status
 
 
@@ -55,10 +59,11 @@ def estimate_steps(graph: Graph, names: list[str]) -> list[Tokens]:
 def sample(estimator: Estimator, graph: Graph, precision: float) -> None:
     show = progress.status_line()
 
-    def running(name: str, one: Estimate) -> None:
-        margin = f" ± {one.margin / one.tokens:.1%}" if 0 < one.margin < math.inf else ""
-        read = f"{one.sampled + one.tokenized:,} of {counted(one.files, 'file')}"
-        show(f"{name}: about {one.tokens:,.0f} tokens{margin}, from {read}")
+    def running(name: str, estimate: Estimate) -> None:
+        has_margin = 0 < estimate.margin < math.inf
+        margin = f" ± {estimate.margin / estimate.tokens:.1%}" if has_margin else ""
+        read = f"{estimate.sampled + estimate.tokenized:,} of {counted(estimate.files, 'file')}"
+        show(f"{name}: about {estimate.tokens:,.0f} tokens{margin}, from {read}")
 
     try:
         with graph.pool() as pool:
@@ -70,14 +75,14 @@ def sample(estimator: Estimator, graph: Graph, precision: float) -> None:
 def say_notes(estimator: Estimator) -> None:
     for note in estimator.notes:
         say(f"note: {note}")
-    for name, one in estimator.estimates().items():
-        if one.rejected:
-            bad = counted(one.rejected, "bad record")
+    for name, estimate in estimator.estimates().items():
+        if estimate.rejected:
+            bad = counted(estimate.rejected, "bad record")
             say(f"note: {name}: {bad} in the files read, not counted. A build says why")
 
 
 def _dataset_of(corpus: str, settings: Settings) -> DatasetSettings:
-    """Return the first dataset that takes a corpus, or else defaults, to size its shards."""
+    """Return the settings of the first dataset that uses a corpus, or else the defaults."""
     for dataset in settings.datasets.values():
         if any(corpus in settings.corpora_of(source) for source in dataset.sources):
             return dataset

@@ -21,26 +21,27 @@ from dataprep_assets.shards.builds.pins import kept_by_pins
 
 def run(arguments: argparse.Namespace) -> int:
     graph = project_graph(load_project(arguments.project))
-    sweep = collect(graph, arguments.keep, arguments.dry_run, _left_by(arguments.removed, graph))
+    removed = _files_of_removed(arguments.removed, graph)
+    sweep = collect(graph, arguments.keep, arguments.dry_run, removed)
     verb = "Would remove" if arguments.dry_run else "Removed"
-    for category in sorted({one.category for one in sweep.garbage}):
-        some = [one for one in sweep.garbage if one.category == category]
-        size = tqdm.format_sizeof(sum(one.size for one in some), "B")
-        say(f"{verb} {category}: {counted(len(some), 'file')}, {size}")
+    for category in sorted({item.category for item in sweep.garbage}):
+        items = [item for item in sweep.garbage if item.category == category]
+        size = tqdm.format_sizeof(sum(item.size for item in items), "B")
+        say(f"{verb} {category}: {counted(len(items), 'file')}, {size}")
         if category == BUILDS:
-            say("\n".join(sorted({f"  {one.file.parent.shown()}" for one in some})))
+            say("\n".join(sorted({f"  {item.file.parent.shown()}" for item in items})))
     if not sweep.garbage:
         say("Nothing to remove.")
     if sweep.spared:
         say(sweep.spared)
-    files = [one.file.url.removeprefix(f"{graph.layout.root}/") for one in sweep.garbage]
-    size_in_all = sum(one.size for one in sweep.garbage)
+    files = [item.file.url.removeprefix(f"{graph.layout.root}/") for item in sweep.garbage]
+    size_in_all = sum(item.size for item in sweep.garbage)
     emit(arguments, {"dry_run": arguments.dry_run, "files": files, "bytes": size_in_all})
     return 0
 
 
-def _left_by(names: list[str], graph: Graph) -> Files:
-    """Return what these entries have left. Raise if one is still in the project, or is pinned."""
+def _files_of_removed(names: list[str], graph: Graph) -> Files:
+    """Return the files of removed entries. Raise if an entry is still in use, or is pinned."""
     removed, files = removed_entries(graph) if names else {}, Files()
     for name in names:
         if name not in removed:

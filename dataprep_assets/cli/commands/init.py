@@ -24,7 +24,7 @@ def _commented(entry: re.Match[bytes]) -> bytes:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Write the schema, and the other files that the folder lacks. No project is overwritten."""
+    """Write the JSON schema and any missing project files. Existing project files are kept."""
     folder = Path(arguments.folder).expanduser().absolute()
     existed = (folder / FILE_NAME).exists()
     if folder.is_file():
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
             say(f"note: {error}. Then uncomment `notes` and `prose` in {FILE_NAME}.")
             contents[FILE_NAME] = _CLEANED.sub(_commented, contents[FILE_NAME])
     contents[FILE_NAME] = f"{_SCHEMA_LINE}\n".encode() + contents[FILE_NAME]
-    # The schema is ours, and follows the installed version.
+    # The schema is always rewritten, so that it matches the installed version.
     (folder / _SCHEMA).write_text(json.dumps(project_schema(), indent=1) + "\n")
     for name, content in contents.items():
         if not (folder / name).exists():

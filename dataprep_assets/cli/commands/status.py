@@ -22,7 +22,7 @@ from dataprep_assets.graph import project_graph
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import load_project
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds.inventory import StoredBuild, stored_builds
+from dataprep_assets.shards.builds.pins import StoredBuild, stored_builds
 from dataprep_assets.shards.step import Shards
 
 
@@ -44,9 +44,10 @@ def _show(arguments: argparse.Namespace, graph: Graph) -> int:
     mixes = (step for step in plans if isinstance(step, MixtureStep))
     named = (name.partition("/")[0] for mix in mixes for name in mix.earlier_names)
     folders += [graph.layout.datasets / name for name in named]
-    builds = [one for folder in dict.fromkeys(folders) for one in stored_builds(folder)]
+    builds = [build for folder in dict.fromkeys(folders) for build in stored_builds(folder)]
     removed = {} if arguments.names else removed_entries(graph)
-    lines += ["", table([_build_row(graph, one) for one in builds]), ""] if builds else []
+    if builds:
+        lines += ["", table([_build_row(graph, build) for build in builds]), ""]
     lines += [_removed_line(arguments, name, files) for name, files in removed.items()]
     for plan in in_order:
         lines += note_lines(plan, lines)
@@ -57,8 +58,10 @@ def _show(arguments: argparse.Namespace, graph: Graph) -> int:
         lines.append("Everything is up to date.")
     say("\n".join(lines))
     stored = {
-        "builds": [_build_json(graph, one) for one in builds],
-        "removed": [{"entry": name, "bytes": sum(one.values())} for name, one in removed.items()],
+        "builds": [_build_json(graph, build) for build in builds],
+        "removed": [
+            {"entry": name, "bytes": sum(files.values())} for name, files in removed.items()
+        ],
     }
     emit(arguments, {name: as_json(tasks) for name, tasks in by_state.items()} | stored)
     return 1 if by_state["failed"] else 0

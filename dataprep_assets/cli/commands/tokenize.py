@@ -28,6 +28,7 @@ from dataprep_assets.storage.locate import locate
 _FIELDS = (*DEFAULT_FIELDS, ("QUESTION", "CONTEXTS", "LONG_ANSWER"))
 _SEQUENCES_PER_SHARD = 267
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+# The stages word their advice for dataprep.yaml, and a failure is cached with its text.
 _FLAGS = {
     "corpora.input.text": "--text-fields",
     "corpora.input.max_rejected": "--max-rejected",
@@ -70,6 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _with_flags(message: str) -> str:
+    """Reword a message to name this command's flags in place of the project file's settings."""
     message = _EOS_EXAMPLE.sub(lambda m: f"--eos-token {shlex.quote(json.loads(m[1]))}", message)
     for setting, flag in _FLAGS.items():
         message = message.replace(setting, flag)
@@ -78,7 +80,10 @@ def _with_flags(message: str) -> str:
 
 def _settings(arguments: argparse.Namespace) -> Settings:
     fields = [
-        name for some in arguments.text_fields or [] for name in some.split(",") if name.strip()
+        name
+        for argument in arguments.text_fields or []
+        for name in argument.split(",")
+        if name.strip()
     ]
     separator = arguments.separator and re.sub(
         r"\\([ntr])", lambda m: _ESCAPES[m[1]], arguments.separator
@@ -118,4 +123,5 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         name = next(part for part in reversed(fault["loc"]) if isinstance(part, str))
         flags = {"files": "input-files", "text": "text-fields", "name": "tokenizer"}
         flag = (flags | {"output": "output-dir"}).get(name, name.replace("_", "-"))
-        raise SettingsError(f"--{flag}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        reason = fault["ctx"]["error"] if fault["type"] == "value_error" else fault["msg"]
+        raise SettingsError(f"--{flag}: {reason}.") from None

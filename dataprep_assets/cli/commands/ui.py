@@ -87,7 +87,7 @@ def _require_free(port: int) -> None:
 
 
 def _show_state(refresh: Callable[[Graph], None], cards: CardServer, project: Project) -> None:
-    """Make the pages right for the project as it is now, also if the sensor is off."""
+    """Update the UI's pages to the project's current state, even if the sensor is off."""
     graph = project_graph(project)
     cards.output = graph.layout.root
     refresh(graph)
@@ -133,7 +133,7 @@ def _post_graphql(url: str, query: str) -> bool:
 
 
 def _stop(dagster: subprocess.Popen[bytes]) -> None:
-    """Stop `dagster dev` and all that it started, since by itself it would leave runs going."""
+    """Stop `dagster dev` and every process that it started. It would leave its runs going."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):
@@ -149,6 +149,6 @@ def _stop(dagster: subprocess.Popen[bytes]) -> None:
                     process.send_signal(number)
                     left.append(Process(Process.this().host, process.pid))
         deadline = time.monotonic() + STOP_SECONDS
-        while time.monotonic() < deadline and not all(one.has_ended() for one in left):
+        while time.monotonic() < deadline and not all(process.has_ended() for process in left):
             time.sleep(0.1)
     dagster.wait()

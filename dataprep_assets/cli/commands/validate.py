@@ -129,20 +129,20 @@ def _write_copies(arguments: argparse.Namespace, reports: list[FileReport]) -> d
             ) | result.preferences
             # No trainer takes two kinds of record in one file.
             for number, (kind, count) in enumerate(kinds.items()):
-                own = f"{path.removesuffix('.jsonl')}.{kind}.json" if number else path
-                report.stored(kind).copy_to(_target(own, arguments, reports))
-                say(f"Wrote {own}, with {counted(count, NOUNS.get(kind, 'valid record'))}.")
+                kind_path = f"{path.removesuffix('.jsonl')}.{kind}.json" if number else path
+                report.stored(kind).copy_to(_target(kind_path, arguments, reports))
+                say(f"Wrote {kind_path}, with {counted(count, NOUNS.get(kind, 'valid record'))}.")
     folders = {r.source.path for r in reports if r.source.is_folder and arguments.repair}
     for folder in (f"{locate(path).shown()}.repaired" for path in sorted(folders)):
-        found = {f"{folder}/{path}" for path in locate(folder).walk()}
-        if others := sorted(found - set(copies.values())):
+        present = {f"{folder}/{path}" for path in locate(folder).walk()}
+        if others := sorted(present - set(copies.values())):
             say(f"Not from this run, but a trainer would read it too: {some_of(others)}")
     return copies
 
 
 def _target(path: str, arguments: argparse.Namespace, reports: list[FileReport]) -> Location:
     inputs = [report.file.location for report in reports] + [locate(arguments.train_yaml or ".")]
-    if locate(path).real() in (one.real() for one in inputs):
+    if locate(path).real() in (file.real() for file in inputs):
         raise SettingsError(f"{path} is an input, and is not written over.")
     return locate(path)
 
@@ -157,8 +157,9 @@ def _write_reports(
 ) -> None:
     def faults() -> Iterator[bytes]:
         for report in reports:
-            for one in (one for one in report.findings() if one.severity == "fault"):
-                line = f"{place(report, one)}: {one.category} error ({one.rule}): {one.message}\n"
+            for fault in (finding for finding in report.findings() if finding.severity == "fault"):
+                kind = f"{fault.category} error ({fault.rule})"
+                line = f"{place(report, fault)}: {kind}: {fault.message}\n"
                 yield line.encode(errors="backslashreplace")
 
     is_faulty = any(report.is_faulty for report in reports)

@@ -1,4 +1,4 @@
-"""`dataprep verify` reads back what is stored, and leaves what it finds for `build` to mend."""
+"""`dataprep verify` reads back what is stored, and records any damage for `build` to repair."""
 
 import argparse
 from contextlib import suppress
@@ -26,7 +26,7 @@ from dataprep_assets.shards.inspect.verify import Fault, remember_faults, verify
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
-_MENDS = "`dataprep build` mends it."
+_REPAIR_ADVICE = "`dataprep build` mends it."
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -44,32 +44,35 @@ def run(arguments: argparse.Namespace) -> int:
 def _verify_project(arguments: argparse.Namespace, graph: Graph, names: list[str]) -> int:
     with graph.with_workers(arguments.workers).pool() as pool:
         pool.require_visible(graph.layout.root.is_folder, graph.layout.root.url)
-        found = verify_project(graph, names, pool, progress.begin)
+        result = verify_project(graph, names, pool, progress.begin)
     progress.clear()
-    faults = [Fault(graph.layout.path_of(locate(e.url)), e.problem) for e in found.damaged]
+    faults = [Fault(graph.layout.path_of(locate(e.url)), e.problem) for e in result.damaged]
+    output = graph.layout.root.shown()
     if faults:
         say(table([asdict(fault) for fault in faults]))
-        say(f"{graph.layout.root.shown()} has {counted(len(faults), 'damaged file')}. {_MENDS}")
+        say(f"{output} has {counted(len(faults), 'damaged file')}. {_REPAIR_ADVICE}")
     else:
-        say(f"{graph.layout.root.shown()} is sound: {counted(found.files, 'file')} read back.")
-    if found.unchecked:
-        say(f"note: not checked, as they are not built or out of date: {some_of(found.unchecked)}")
-    emit(arguments, {"ok": not faults, "files": found.files, "faults": list(map(asdict, faults))})
+        say(f"{output} is sound: {counted(result.files, 'file')} read back.")
+    if result.unchecked:
+        say(f"note: not checked, as they are not built or out of date: {some_of(result.unchecked)}")
+    emit(arguments, {"ok": not faults, "files": result.files, "faults": list(map(asdict, faults))})
     return 1 if faults else 0
 
 
 def _verify_dataset(arguments: argparse.Namespace) -> int:
     manifest, graph = find_manifest(arguments)
-    pool = graph.with_workers(arguments.workers).pool() if graph else ProcessPool(arguments.workers)
-    pool.require_visible(manifest.stat, manifest.parent.url)
+    workers = arguments.workers
     held_out = manifest.parent / VALIDATION_FOLDER / MANIFEST
-    with pool:
+    with graph.with_workers(workers).pool() if graph else ProcessPool(workers) as pool:
+        pool.require_visible(manifest.stat, manifest.parent.url)
         by_receipt = _faults_by_receipt(graph, arguments.dataset, pool) if graph else []
         listed = listed_shards(manifest)
         faults = _verify_manifest(manifest, listed, pool, by_receipt)
         if manifest.name == MANIFEST and held_out.stat():
             others = _verify_manifest(held_out, listed_shards(held_out), pool, [])
-            faults += [Fault(f"{VALIDATION_FOLDER}/{one.file}", one.problem) for one in others]
+            faults += [
+                Fault(f"{VALIDATION_FOLDER}/{fault.file}", fault.problem) for fault in others
+            ]
     counts = {"shards": len(listed), "sequences": sum(shard.count for shard in listed)}
     named = {"ok": not faults, "build": listed[0].build.id}
     emit(arguments, {**named, **counts, "faults": list(map(asdict, faults))})
@@ -77,11 +80,11 @@ def _verify_dataset(arguments: argparse.Namespace) -> int:
 
 
 def _faults_by_receipt(graph: Graph, name: str, pool: Pool) -> list[Fault]:
-    """Check a dataset's files against its receipts, if its inputs allow finding those."""
+    """Check a dataset's files against its receipts. Skip that if its inputs cannot be listed."""
     with suppress(DataprepError, OSError):
         tasks = tasks_of(survey(graph, Request([name]), confirm_seconds=0))
-        found = verify_tasks((t for t in tasks if t.step.entry == name), pool).damaged
-        return [Fault(locate(error.url).name, error.problem) for error in found]
+        damaged = verify_tasks((t for t in tasks if t.step.entry == name), pool).damaged
+        return [Fault(locate(error.url).name, error.problem) for error in damaged]
     return []
 
 
@@ -90,22 +93,24 @@ def _verify_manifest(
 ) -> list[Fault]:
     builds, faults = builds_in(listed), []
     for build in builds:
-        own = _verify_build(build, pool)
-        counts = {} if own else dict(enumerate(one.num_sequences for one in build.shards()))
+        build_faults = _verify_build(build, pool)
+        shards = [] if build_faults else build.shards()
+        counts = dict(enumerate(shard.num_sequences for shard in shards))
         miscounted = any(counts.get(s.number) != s.count for s in listed if s.build == build)
         is_outer = builds == [build] and manifest == build.folder.parent / MANIFEST
-        if not own and (miscounted or (is_outer and not build.is_published())):
-            own.append(Fault(manifest.name, "it differs from the build's own manifest"))
-        own += [fault for fault in known if fault.file not in {one.file for one in own}]
-        _say_result(build, own)
-        faults += own
+        if not build_faults and (miscounted or (is_outer and not build.is_published())):
+            build_faults.append(Fault(manifest.name, "it differs from the build's own manifest"))
+        reported = {fault.file for fault in build_faults}
+        build_faults += [fault for fault in known if fault.file not in reported]
+        _say_result(build, build_faults)
+        faults += build_faults
     return faults
 
 
 def _verify_build(build: Build, pool: Pool) -> list[Fault]:
     faults = verify(build, pool, progress.begin)
     progress.clear()
-    # Whoever verifies may have no right to write.
+    # The user may have read-only access to the output folder.
     with suppress(OSError):
         if layout := layout_around(build):
             remember_faults(layout, build, faults)
@@ -115,7 +120,7 @@ def _verify_build(build: Build, pool: Pool) -> list[Fault]:
 def _say_result(build: Build, faults: list[Fault]) -> None:
     if faults:
         advice = "Delete these files, and build again to mend it."
-        advice = f"If it is the current build, {_MENDS}" if layout_around(build) else advice
+        advice = f"If it is the current build, {_REPAIR_ADVICE}" if layout_around(build) else advice
         say(table([asdict(fault) for fault in faults]))
         say(f"{build.folder.shown()} is damaged. {advice}")
         return

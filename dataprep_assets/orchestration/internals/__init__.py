@@ -157,34 +157,34 @@ def version_tags(
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownState:
     """What the UI shows of an asset, by partition. None stands for the asset as a whole."""
 
     versions: Mapping[str | None, str | None]
-    """The version of whatever was materialized, and has not been planned since."""
+    """The data version of each partition that was materialized and has not been planned since."""
     attempts: Mapping[str | None, str]
-    """The run that last planned each of the others."""
+    """For each partition that was planned but not materialized since, the run that planned it."""
     failed: Collection[str | None]
-    """Those of the attempts whose run has failed, and that are therefore red."""
+    """The partitions in `attempts` whose run has failed. The UI shows them in red."""
     ever_planned: Collection[str | None]
-    """All that any run has planned. Its page shows what became of the last such run."""
+    """The partitions that any run has planned. Their pages show the last such run's result."""
 
 
 def shown(
     instance: dg.DagsterInstance, key: dg.AssetKey, latest: dg.EventLogRecord | None, by_file: bool
-) -> Shown:
+) -> ShownState:
     """Read what the UI shows of an asset, given its latest materialization."""
     log, events = instance.event_log_storage, dg.DagsterEventType
-    found: dict[str | None, str | None] = {None: _version(latest) if latest else None}
+    latest_versions: dict[str | None, str | None] = {None: _version(latest) if latest else None}
     attempts: dict[str | None, str] = {}
     ever_planned: set[str | None] = set()
     if by_file and latest:
         tag = versions.DATA_VERSION_TAG
         tags = log.get_latest_tags_by_partition(key, events.ASSET_MATERIALIZATION, [tag])
-        found |= {name: of.get(tag) for name, of in tags.items()}
+        latest_versions |= {name: values.get(tag) for name, values in tags.items()}
     if planned := log.get_latest_planned_materialization_info(key):
         ever_planned.add(None)
-        # Of an asset with partitions, a run may plan one after it has materialized another.
+        # A run may plan one partition after it has materialized another.
         same_run = by_file and latest and latest.run_id == planned.run_id
         if not latest or (planned.storage_id > latest.storage_id and not same_run):
             attempts[None] = planned.run_id
@@ -199,8 +199,8 @@ def shown(
         else None
     )
     failed_runs = {run.run_id for run in instance.get_runs(runs)} if runs else set()
-    return Shown(
-        {name: version for name, version in found.items() if name not in attempts},
+    return ShownState(
+        {name: version for name, version in latest_versions.items() if name not in attempts},
         attempts,
         {name for name, run_id in attempts.items() if run_id in failed_runs},
         ever_planned,
@@ -226,5 +226,9 @@ def latest_evaluations(
 ) -> dict[dg.AssetCheckKey, dg.AssetCheckEvaluation]:
     """Return each check's latest result, unless a run has planned the check since."""
     records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
-    found = {key: record.evaluation for key, record in records.items()}
-    return {key: one for key, one in found.items() if isinstance(one, dg.AssetCheckEvaluation)}
+    evaluations = {key: record.evaluation for key, record in records.items()}
+    return {
+        key: evaluation
+        for key, evaluation in evaluations.items()
+        if isinstance(evaluation, dg.AssetCheckEvaluation)
+    }

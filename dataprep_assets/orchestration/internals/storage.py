@@ -27,7 +27,7 @@ _migrations: dict[str | None, ScriptDirectory] = {}
 
 
 def _migrations_of(config: Config) -> ScriptDirectory:
-    """Read Dagster's migrations once. It would import them all twice for each of its databases."""
+    """Return Dagster's migrations from a cache. It would import them twice for each database."""
     if (folder := config.get_main_option("script_location")) != ALEMBIC_SCRIPTS_LOCATION:
         return _read_migrations(config)
     if folder not in _migrations:
@@ -102,12 +102,12 @@ def batched(instance: dg.DagsterInstance) -> Iterator[None]:
             if events and isinstance(log, SqliteEventLogStorage):
                 _store_in_sqlite(log, events)
                 return
-            for kind, some in groupby(events, lambda event: event.dagster_event_type):
+            for kind, group in groupby(events, lambda event: event.dagster_event_type):
                 # The base class's method only loops, and would call `store` below again.
                 if kind is _MATERIALIZED and "store_event_batch" in vars(type(log)):
-                    log.store_event_batch(list(some))
+                    log.store_event_batch(list(group))
                 else:
-                    for event in some:
+                    for event in group:
                         store_one(event)
 
     def store(event: dg.EventLogEntry) -> None:

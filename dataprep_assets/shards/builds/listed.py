@@ -43,17 +43,17 @@ def listed_shards(manifest: Location) -> list[ListedShard]:
     """Return the shards in the order in which a loader numbers their sequences."""
     if not manifest.stat():
         raise DataprepError(f"{manifest.parent.shown()} has no {MANIFEST}: nothing is built.")
-    found = []
+    shards = []
     for row in manifest_rows(manifest):
         if not (name := re.fullmatch(r"(?:(.*)/)?shard-(\d{7,})(\.tar)?", row.shard)):
             raise DamagedError(manifest.url, f'"{row.shard}" is no shard that dataprep built')
         folder = manifest.parent
         for part in posixpath.normpath(name[1] or ".").split("/"):
             folder = folder.parent if part == ".." else folder if part == "." else folder / part
-        found.append(ListedShard(Build(folder), int(name[2]), row.count))
-    if not found:
+        shards.append(ListedShard(Build(folder), int(name[2]), row.count))
+    if not shards:
         raise DamagedError(manifest.url, "it is empty")
-    return found
+    return shards
 
 
 def builds_in(shards: list[ListedShard]) -> list[Build]:

@@ -1,16 +1,18 @@
-"""Pins, which keep builds from `gc`.
+"""Lists a dataset's stored builds, and pins them so that `gc` keeps them.
 
-A pin is a file in the build's folder. It has the ids of the build's validation sets, since the
-same training set may later be described with another.
+A pin is a file in the build's folder. It lists the ids of the build's validation sets, because the
+same training set may later be paired with another validation set.
 """
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import VALIDATION, Size
 from dataprep_assets.project.datasets import BUILD_ID
-from dataprep_assets.shards.builds.build import PIN, VALIDATION_FOLDER, Build
+from dataprep_assets.shards.builds.build import PIN, VALIDATION_FOLDER, Build, current_build
+from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.storage.location import Location
 
 
@@ -30,21 +32,29 @@ def pinned_builds(folder: Location) -> list[Build]:
 def kept_by_pins(dataset: Location) -> set[Build]:
     """Return a dataset's pinned builds, with the validation builds that belong to them."""
     training = pinned_builds(dataset)
-    held_out = (one for build in training for one in validation_builds_of(build))
+    held_out = (other for build in training for other in validation_builds_of(build))
     return {*training, *held_out, *pinned_builds(dataset / VALIDATION_FOLDER)}
 
 
 def held_out_sizes(build: Build) -> dict[str, Size]:
-    """Return what a training build held out of each source, or nothing if it has no such split."""
+    """Return what a training build held out of each source, or {} if it holds nothing out."""
     sources = build.info().mixture.items()
-    return {name: one.left_out[VALIDATION] for name, one in sources if VALIDATION in one.left_out}
+    return {
+        name: account.left_out[VALIDATION]
+        for name, account in sources
+        if VALIDATION in account.left_out
+    }
 
 
 def validation_builds_of(build: Build) -> list[Build]:
-    """Return the builds of what a training build held out: by its pin, then by files and counts."""
-    others = {one.id: one for one in builds_below(build.folder.parent / VALIDATION_FOLDER)}
+    """Return the validation builds that belong to a training build.
+
+    Those that its pin lists come first, followed by those whose files and counts match.
+    """
+    others = {other.id: other for other in builds_below(build.folder.parent / VALIDATION_FOLDER)}
     noted = (build.folder / PIN).read().split() if (build.folder / PIN).stat() else []
-    found = [others.pop(id) for one in noted if (id := one.decode(errors="replace")) in others]
+    pinned_ids = (word.decode(errors="replace") for word in noted)
+    matching = [others.pop(build_id) for build_id in pinned_ids if build_id in others]
     for other in others.values():
         with suppress(DataprepError, FileNotFoundError):
             sizes, held_out = other.info().sources, held_out_sizes(build)
@@ -52,5 +62,30 @@ def validation_builds_of(build: Build) -> list[Build]:
             needs = {file.digest for file in other.source_files() if file.selected.documents}
             same_size = sum(sizes.values(), Size()) == sum(held_out.values(), Size())
             if same_size and needs <= {file.digest for file in build.source_files()}:
-                found.append(other)
-    return found
+                matching.append(other)
+    return matching
+
+
+@dataclass(frozen=True)
+class StoredBuild:
+    build: Build
+    size: int
+    published: float
+    """When the build last became the current one, in epoch seconds."""
+    current: bool
+    pinned: bool
+
+
+def stored_builds(dataset: Location) -> list[StoredBuild]:
+    """Return the finished builds, the latest first, and after them those of the validation set."""
+    builds, pinned = [], kept_by_pins(dataset)
+    for side in (dataset, dataset / VALIDATION_FOLDER):
+        current, side_builds = current_build(side), []
+        for build in builds_below(side):
+            if manifest := (files := build.folder.walk(1)).get(MANIFEST):
+                size = sum(stat.size for stat in files.values())
+                side_builds.append(
+                    StoredBuild(build, size, manifest.changed, build == current, build in pinned)
+                )
+        builds += sorted(side_builds, key=lambda stored: (not stored.current, -stored.published))
+    return builds

@@ -9,7 +9,10 @@ from fractions import Fraction
 class Sharding:
     records: int
     per_shard: Fraction
-    """A whole number gives equal shards and a short last one. Otherwise they differ by one."""
+    """A whole number gives equal shards and a short last one.
+
+    A fraction gives shards whose sizes differ by at most one record.
+    """
 
     @property
     def shards(self) -> int:

@@ -22,8 +22,8 @@ BLOCK = 8192
 SPAN = np.dtype([("start", "<i8"), ("size", "<u4"), ("file", "<i4"), ("origin", "<i8")])
 """`start` counts the shard's ids, and `origin` those of the stream before the shuffle.
 
-`file` counts only the input files that give a document, since the others may come and go. It is
-PADDING for padding.
+`file` counts only the input files that give a document, so adding or removing other files changes
+no span. It is PADDING for padding.
 """
 
 

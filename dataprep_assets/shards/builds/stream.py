@@ -52,20 +52,20 @@ class Stream:
 
     def spans(self, start: int, stop: int) -> Rows:
         """Return the documents that overlap a range of ids, with starts that count from `start`."""
-        found = []
+        pieces = []
         for shard, low, high in self._parts(start, stop):
-            found.append(read_spans(spans_file(self.folder, shard), low, high).copy())
-            found[-1]["start"] += self.starts[shard] - start
-        return found[0] if len(found) == 1 else np.concatenate(found)
+            pieces.append(read_spans(spans_file(self.folder, shard), low, high).copy())
+            pieces[-1]["start"] += self.starts[shard] - start
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def start_of(self, origin: int) -> int:
         """Return where the document starts that started at `origin` before the shuffle."""
         numbers = range(self.sharding.records)
         number = bisect_left(numbers, origin, key=lambda number: self._document(number)[0])
-        found = self._document(min(number, numbers[-1]))
-        if found[0] != origin:
+        document = self._document(min(number, numbers[-1]))
+        if document[0] != origin:
             raise DamagedError(self.folder.url, "its spans lack a document")
-        return found[1]
+        return document[1]
 
     def _document(self, number: int) -> tuple[int, int]:
         """Return where a document starts before the shuffle, and where it starts after it."""

@@ -1,4 +1,4 @@
-"""Gathers what a data card says of the project, without paths, so a build is the same anywhere."""
+"""Gathers a data card's settings. They have no paths, so that a card is the same anywhere."""
 
 import re
 
@@ -29,7 +29,7 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
 
 
 def _cleaning(settings: CleanSettings) -> dict[str, object]:
-    """Return each step with those of its settings that are not the default, and files by name."""
+    """Return each cleaning step's non-default settings, with file names in place of paths."""
     steps = {s: getattr(settings, s).model_dump(exclude_defaults=True) for s in settings.steps}
     files = dict(settings.files)
     if settings.python:
@@ -59,5 +59,5 @@ def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer:
 def _task_per_step(mixture: Task) -> list[Task]:
     """Return a task of each step that the mixture is built from, and of each of their inputs."""
     direct = {task.step: task for task in mixture.inputs if task.step.kind != mixture.step.kind}
-    upstream = {one.step: one for task in direct.values() for one in task.inputs}
+    upstream = {source.step: source for task in direct.values() for source in task.inputs}
     return list((direct | upstream).values())

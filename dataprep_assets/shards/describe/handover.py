@@ -1,4 +1,4 @@
-"""Says what to give each trainer that reads a build's format.
+"""Writes the flags and settings to give each trainer that reads a build's format.
 
 What is printed must run under the trainer's own defaults, and must read no other data than the
 build's. docs/reference/trainers.md names the version of each trainer that it follows.
@@ -14,7 +14,11 @@ from dataprep_assets.errors import one_line
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import MANIFEST, shard_name
-from dataprep_assets.shards.formats import llmc, megatron
+from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets.shards.formats.llmc import LlmcFormat
+from dataprep_assets.shards.formats.parquet import ParquetFormat
+from dataprep_assets.shards.formats.tar import TarFormat
+from dataprep_assets.shards.formats.whole_documents import WholeDocuments
 
 _GPT2_SIZE, _GPT2_EOS = 50_257, 50_256
 _GPT2_PADDED_SIZE = 50_304
@@ -61,6 +65,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Handover:
+    """The instructions for training on a build, and on its validation build if it has one."""
+
     output: str
     """The project's output folder."""
     features: Mapping[str, str]
@@ -70,11 +76,20 @@ class Handover:
 
     def text(self) -> str:
         """Return a heading for each trainer, with its arguments indented below it."""
-        format = self.training.info.format
-        own = {"megatron": self._flat, "llmc": self._flat, "documents": self._json_lines}
-        own["parquet"] = self._packed_rows
-        lines = [*own.get(format, self._tars)(), *(self._loader() if format != "documents" else [])]
-        return "\n".join(map(one_line, lines))
+        return "\n".join(map(one_line, self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        match FORMATS[self.training.info.format]:
+            case TarFormat() as format:
+                yield from self._tars(format)
+            case WholeDocuments() as format:
+                yield from self._whole_documents(format)
+            case ParquetFormat():
+                yield from self._packed_rows()
+            case _:
+                yield from self._json_lines()
+        if self.training.info.holds_tokens:
+            yield from self._loader()
 
     @property
     def _is_remote(self) -> bool:
@@ -91,16 +106,15 @@ class Handover:
         yield "  # A Hugging Face model keeps the documents apart only with use_cache=False."
         yield "  # MPT and BLOOM never do."
 
-    def _tars(self) -> Iterator[str]:
-        info = self.training.info
-        if info.format != "npy":
+    def _tars(self, format: TarFormat) -> Iterator[str]:
+        if format.codec.read_by_open_lm:
             yield from self._open_lm()
-        parsed = ", as text for json.loads" if info.format == "txt" else ""
-        yield f'For Hugging Face\'s datasets, which puts the ids in "{info.format}"{parsed}:'
+        parsed = "" if format.codec.parsed_by_datasets else ", as text for json.loads"
+        yield f'For Hugging Face\'s datasets, which puts the ids in "{format.member}"{parsed}:'
         yield f'  load_dataset("webdataset", data_files={self._data_files("tar")})'
 
     def _open_lm(self) -> Iterator[str]:
-        info, words = self.training.info, self.training.info.tokenizer
+        info, vocabulary = self.training.info, self.training.info.tokenizer
         flags = ["--dataset-manifest", f"{self.training.folder}/{MANIFEST}"]
         flags += ["--data-key", info.format, "--epochs", "1"]
         flags += ["--train-num-samples", str(info.sequences * info.seq_len)]
@@ -113,19 +127,21 @@ class Handover:
             # error. With two shards for each GPU, a pass still makes a third of the steps.
             flags += ["--data-tolerate-num-ckpts", "3"]
             gpus //= 2
-        # Its default batch of 64 would leave a small dataset, or a part of it, without any step.
+        # open_lm's default batch of 64 could leave a small dataset without a single step.
         if (batch := _power_of_two(info.sequences // 4)) < 64:
             flags += ["--global-batch-size", str(batch)]
             gpus = min(gpus, batch)
-        if any(split.info.padding_tokens for split in self._splits) and words.pad != words.eos:
-            flags += ["--target-mask-individual", str(words.pad)]
+        is_padded = any(split.info.padding_tokens for split in self._splits)
+        if is_padded and vocabulary.pad != vocabulary.eos:
+            flags += ["--target-mask-individual", str(vocabulary.pad)]
         if held_out := self.validation:
             tars = f"{held_out.folder}/{held_out.numbers}.tar"
             if self._is_remote:
-                # It adds this command to the shards of a manifest, but not to these.
+                # open_lm adds this command to a manifest's shards, but not to --val-data.
                 tars = f"pipe:aws s3 cp {held_out.prefixes}.tar -"
             flags += ["--val-data", tars, "--val-data-key", info.format]
-        yield f"For open_lm, with seq_len {info.seq_len} and a vocab_size from {words.size} up:"
+        size = vocabulary.size
+        yield f"For open_lm, with seq_len {info.seq_len} and a vocab_size from {size} up:"
         yield f"  {shlex.join(flags)}"
         yield f"  # This is one epoch, on at most {counted(gpus, 'GPU')}."
         if gpus > 1:
@@ -149,33 +165,34 @@ class Handover:
 
     def _data_files(self, suffix: str) -> str:
         splits = {"train": self.training, "validation": self.validation}
-        return _literal({name: one.pattern(suffix) for name, one in splits.items() if one})
+        return _literal({name: split.pattern(suffix) for name, split in splits.items() if split})
 
-    def _flat(self) -> Iterator[str]:
+    def _whole_documents(self, format: WholeDocuments) -> Iterator[str]:
         """Yield the text for the formats of whole documents, whose trainers read from a disk."""
+        has_16_bit_ids = format.id_type(self.training.info.tokenizer.size).itemsize == 2
         if self._is_remote:
-            yield from self._copied()
-        elif self.training.info.format == "megatron":
+            yield from self._local_copy(format)
+        elif not isinstance(format, LlmcFormat):
             yield from self._megatron()
-            if megatron.id_type(self.training.info.tokenizer.size).itemsize == 2:
+            if has_16_bit_ids:
                 yield from self._nanogpt()
-        elif llmc.id_type(self.training.info.tokenizer.size).itemsize == 2:
+        elif has_16_bit_ids:
             yield from self._llmc_gpt2()
             yield from self._modded_nanogpt()
         else:
             yield from self._llmc_llama3()
 
-    def _copied(self) -> Iterator[str]:
+    def _local_copy(self, format: WholeDocuments) -> Iterator[str]:
         # Megatron can read S3, but it fetches a block of 256 MiB for each shuffled document.
         root, copies = self.training.copy_name, []
         yield "For a copy of the shards, in the trainer's folder on a disk that all nodes share:"
         for name, split in zip(("training", "validation"), self._splits, strict=False):
             copies.append(replace(split, folder=f"{root}/{name}"))
             yield f"  aws s3 sync {shlex.quote(split.folder)} {copies[-1].folder}"
-        yield from Handover(root, self.features, *copies)._flat()
+        yield from Handover(root, self.features, *copies)._whole_documents(format)
 
     def _megatron(self) -> Iterator[str]:
-        info, words = self.training.info, self.training.info.tokenizer
+        info, vocabulary = self.training.info, self.training.info.tokenizer
         if self.validation:
             flags = [f"--train-data-path {self.training.prefixes}"]
             flags += [f"--valid-data-path {self.validation.prefixes}"]
@@ -184,11 +201,11 @@ class Handover:
         # Megatron divides by the interval, which has no default, even if it never evaluates.
         flags += ["--eval-interval 1000"]
         if any(split.info.shards > 1 for split in self._splits):
-            # It repeats a single prefix as a run needs, but stops at the end of a list of them.
+            # Megatron repeats a single prefix as a run needs, but not a list of prefixes.
             flags += ["--dataloader-type cyclic"]
         # Its default tokenizer is GPT-2's. Training on ids needs only these two numbers.
-        flags += [f"--tokenizer-type NullTokenizer --vocab-size {words.size}"]
-        flags += [f"--null-tokenizer-eod-id {words.eos} --seq-length {info.seq_len}"]
+        flags += [f"--tokenizer-type NullTokenizer --vocab-size {vocabulary.size}"]
+        flags += [f"--null-tokenizer-eod-id {vocabulary.eos} --seq-length {info.seq_len}"]
         # It would otherwise write its indexes into the build.
         flags += [f"--data-cache-path {shlex.quote(f'{self.output}/cache/megatron')}"]
         samples = counted((info.selected.tokens - 1) // info.seq_len, "sample")
@@ -224,13 +241,13 @@ class Handover:
 
     @property
     def _has_gpt2_ids(self) -> bool:
-        words = self.training.info.tokenizer
-        return (words.size, words.eos) == (_GPT2_SIZE, _GPT2_EOS)
+        vocabulary = self.training.info.tokenizer
+        return (vocabulary.size, vocabulary.eos) == (_GPT2_SIZE, _GPT2_EOS)
 
     def _llmc_gpt2(self) -> Iterator[str]:
         info = self.training.info
         fewest = min(split.shard_tokens for split in self._splits)
-        # Its model has 1,024 positions, and its attention needs a multiple of 4.
+        # llm.c's model has 1,024 positions, and its attention needs a multiple of 4.
         wanted = max(4, _power_of_two(min(info.seq_len, 1024)))
         per_gpu = max(4, _power_of_two((fewest - 1) // _GPUS))
         length = min(wanted, per_gpu)
@@ -280,8 +297,9 @@ class Handover:
         info, selected = self.training.info, self.training.info.selected
         # The tokens that one GPU takes at a time, in each stage of its schedule.
         stages, longest_document = (16_384, 32_768, 49_152), 2048
-        # Its table of positions is sized by the validation batch, and must cover those stages.
-        least_validation = _GPUS * 32_768
+        # The trainer sizes its table of positions by the validation batch, which must cover those
+        # stages.
+        min_validation_tokens = _GPUS * 32_768
         usable = min(
             self.training.shard_tokens, longest_document * selected.documents // info.shards
         )
@@ -295,7 +313,7 @@ class Handover:
             return
         evaluated = self._splits[-1]
         # It moves to the next shard unless two tokens are left after a batch.
-        if evaluated.shard_tokens - 2 < least_validation:
+        if evaluated.shard_tokens - 2 < min_validation_tokens:
             evaluated = self.training
         available = min(evaluated.shard_tokens - 2, 10_485_760)
         batch = _power_of_two(min(available, 2_097_152))
@@ -321,7 +339,7 @@ class Handover:
         elif evaluated is self.training:
             yield (
                 "  # Its val loss is on training data, since it needs a validation set of "
-                f"{least_validation + 2:,} tokens. Raise `validation`."
+                f"{min_validation_tokens + 2:,} tokens. Raise `validation`."
             )
 
 

@@ -16,11 +16,12 @@ from dataprep_assets.shards.formats import format_of
 
 
 def build_outcome(builds: Sequence[Build], for_trainers: str) -> Outcome:
-    """Say what a training build and its validation build hold, and where they are."""
+    """Describe what a training build and its validation build hold, and where they are."""
     (build, *held_out), info = builds, builds[0].info()
     details = [f"Packed: {packed}"] if (packed := _packing(info)) else []
-    for one in held_out:
-        details.append(f"Validation: {_contents(one.info())}, in {one.folder.parent.shown()}")
+    for validation in held_out:
+        folder = validation.folder.parent.shown()
+        details.append(f"Validation: {_contents(validation.info())}, in {folder}")
     details.append(f"Data card: {(build.folder / CARD).shown()}")
     return Outcome(_contents(info), build.folder.parent / MANIFEST, details, for_trainers)
 
@@ -68,12 +69,12 @@ def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str,
         "build path": build.folder,
         **card_links(build, "data card"),
     }
-    for one in held_out:
-        shown["validation"] = one.folder.parent / MANIFEST
-        shown |= card_links(one, "validation data card")
+    for validation in held_out:
+        shown["validation"] = validation.folder.parent / MANIFEST
+        shown |= card_links(validation, "validation data card")
     if info.cut_documents is not None:
         shown["cut documents"] = info.cut_documents
-    sizes = {name: (one.available, one.selected) for name, one in info.mixture.items()}
+    sizes = {name: (account.available, account.selected) for name, account in info.mixture.items()}
     return shown | {"mix": mix_table(sizes, "tokens")[0], "account": account_table(info, labels)}
 
 

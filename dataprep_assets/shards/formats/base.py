@@ -45,7 +45,7 @@ class StoredFormat(ABC):
 
     @abstractmethod
     def contents(self, info: DatasetInfo) -> str:
-        """Say what a build holds, as in "12 sequences of 2,049 ids"."""
+        """Describe what a build holds, as in "12 sequences of 2,049 ids"."""
 
 
 class ShardFormat(StoredFormat):

@@ -12,16 +12,12 @@ _HEADER_WORDS = 256
 _MAGIC_AND_VERSION = {"<u2": (20240520, 1), "<u4": (20240801, 7)}
 
 
-def id_type(vocabulary_size: int) -> np.dtype[Any]:
-    return np.dtype("<u2" if vocabulary_size <= 1 << 16 else "<u4")
-
-
 class LlmcFormat(WholeDocuments):
     # This is the size of llm.c's own shards. modded-nanogpt loads each shard whole.
     shard_ids = 100_000_000
 
     def id_type(self, vocabulary_size: int) -> np.dtype[Any]:
-        return id_type(vocabulary_size)
+        return np.dtype("<u2" if vocabulary_size <= 1 << 16 else "<u4")
 
     def header(self, ids: int, dtype: np.dtype[Any]) -> bytes:
         if ids >= 1 << 31:

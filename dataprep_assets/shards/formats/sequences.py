@@ -39,9 +39,9 @@ class _Sequences:
         row = _spill_dtype(self.ids.dtype, self.ids.shape[1])
         step = max(1, (1 << 20) // row.itemsize)
         for start in range(0, len(order), step):
-            some = order[start : start + step]
-            rows = np.empty(len(some), row)
-            rows["place"], rows["ids"] = self.keys[some], self.ids[some]
+            indices = order[start : start + step]
+            rows = np.empty(len(indices), row)
+            rows["place"], rows["ids"] = self.keys[indices], self.ids[indices]
             stream.write(rows.view(np.uint8).data)
         return np.full(len(order), row.itemsize)
 
@@ -116,7 +116,7 @@ class StoredSequences(StoredFormat):
 
 
 class TokenFormat(StoredSequences, ShardFormat):
-    """Also writes such shards."""
+    """Reads and writes shards whose records are sequences."""
 
     @abstractmethod
     def write(

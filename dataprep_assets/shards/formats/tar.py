@@ -46,22 +46,26 @@ def _npy_header(dtype: str, length: int) -> bytes:
     return header.getvalue()
 
 
-class _Codec(NamedTuple):
+class MemberCodec(NamedTuple):
     encode: Callable[[Ids], bytes]
     decode: Callable[[bytes], Any]
+    read_by_open_lm: bool = True
+    parsed_by_datasets: bool = True
+    """Whether Hugging Face's datasets returns the ids as numbers, and not as text."""
 
 
 MEMBER_CODECS = {
-    "json": _Codec(_json, orjson.loads),
-    "txt": _Codec(_json, orjson.loads),
+    "json": MemberCodec(_json, orjson.loads),
+    "txt": MemberCodec(_json, orjson.loads, parsed_by_datasets=False),
     # ISA-L is faster, but gives other bytes for the same input from process to process.
-    "json.gz": _Codec(
+    "json.gz": MemberCodec(
         lambda ids: bytes(deflate.gzip_compress(_json(ids), 1)),
         lambda data: orjson.loads(gzip.decompress(data)),
     ),
-    "npy": _Codec(
+    "npy": MemberCodec(
         lambda ids: _npy_header(ids.dtype.str, len(ids)) + ids.tobytes(),
         lambda data: np.load(io.BytesIO(data), allow_pickle=False),
+        read_by_open_lm=False,
     ),
 }
 
@@ -71,6 +75,10 @@ class TarFormat(TokenFormat):
     member: str
     """The suffix of the members, which says how their ids are encoded."""
     suffix = "tar"
+
+    @property
+    def codec(self) -> MemberCodec:
+        return MEMBER_CODECS[self.member]
 
     def write(
         self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
@@ -88,11 +96,11 @@ class TarFormat(TokenFormat):
             for place, sample in enumerate(samples, shard * info.sequences_per_shard):
                 if sample["__key__"] != sequence_key(place) or suffix not in sample:
                     raise ValueError(f"{sample['__key__']} is not {sequence_key(place)}.{suffix}")
-                yield np.asarray(MEMBER_CODECS[suffix].decode(sample[suffix]))
+                yield np.asarray(self.codec.decode(sample[suffix]))
 
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
         data = read_record(folder, info, place, "tar")
-        return list(map(int, MEMBER_CODECS[self.member].decode(data)))
+        return list(map(int, self.codec.decode(data)))
 
     def estimate_bytes(
         self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
@@ -101,11 +109,11 @@ class TarFormat(TokenFormat):
             return round(size.tokens * vocabulary.dtype.itemsize)
         length, block = seq_len + 1, tarfile.BLOCKSIZE
         members = np.array_split(np.array(sample, vocabulary.dtype), max(1, len(sample) // length))
-        sizes = np.array([len(MEMBER_CODECS[self.member].encode(one)) for one in members])
+        sizes = np.array([len(self.codec.encode(ids)) for ids in members])
         if len(sample) < length:
             # A member has a header of one block, and on average half a block of padding.
             return round(size.tokens * (int(sizes.sum()) / len(sample) + 1.5 * block / length))
-        sizes = sizes * length / [len(one) for one in members]
+        sizes = sizes * length / [len(ids) for ids in members]
         return round(size.tokens / length * float((block + block * np.ceil(sizes / block)).mean()))
 
 

@@ -38,8 +38,8 @@ from dataprep_assets.tokens.estimate.statistics import Estimate
 from dataprep_assets.tokens.job import SAMPLE_TOKENS
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
-_MOST_DOCUMENTS = 1 << 24
-"""The most documents in a shard, since the worker that writes it holds their spans."""
+_MAX_SHARD_DOCUMENTS = 1 << 24
+"""The limit on a shard's documents, since the worker that writes it holds their spans."""
 _BYTES_PER_RECORD = 200
 """The memory that a document takes in the shuffle besides its ids."""
 _READ_IDS = 1 << 22
@@ -48,7 +48,7 @@ _READ_IDS = 1 << 22
 class WholeDocuments(ShardFormat):
     suffix = "bin"
     shard_ids: int
-    """The most ids in a shard, on average."""
+    """The limit on the average number of ids in a shard."""
 
     @abstractmethod
     def id_type(self, vocabulary_size: int) -> np.dtype[Any]: ...
@@ -63,7 +63,7 @@ class WholeDocuments(ShardFormat):
 
     def capacity(self, recipe: Recipe, stream_ids: int) -> Capacity:
         documents = recipe.mixture.selected.documents
-        wanted = max(-(-stream_ids // self.shard_ids), -(-documents // _MOST_DOCUMENTS))
+        wanted = max(-(-stream_ids // self.shard_ids), -(-documents // _MAX_SHARD_DOCUMENTS))
         shards = min(wanted, documents)
         return Capacity(documents, stream_ids, -(-documents // shards), shards)
 
@@ -74,9 +74,9 @@ class WholeDocuments(ShardFormat):
 
     def content(self, recipe: Recipe) -> "_DocumentContent":
         vocabulary, size = recipe.tokenizer.vocabulary, recipe.mixture.selected
-        each = _BYTES_PER_RECORD + vocabulary.dtype.itemsize * size.tokens // size.documents
+        record_bytes = _BYTES_PER_RECORD + vocabulary.dtype.itemsize * size.tokens // size.documents
         return _DocumentContent(
-            each, partial(_sum_of_ids, vocabulary.dtype), format=self, vocabulary=vocabulary
+            record_bytes, partial(_sum_of_ids, vocabulary.dtype), format=self, vocabulary=vocabulary
         )
 
     def loads(self, draft: Draft, writer: ShardWriter, pool: Pool) -> list[Load]:
@@ -84,16 +84,18 @@ class WholeDocuments(ShardFormat):
         require_sound_tables(files, pool)
         width = max(1, writer.task_records * extents.total // info.sequences)
         edges = pairwise([*range(0, extents.total, width), extents.total])
-        found = pool.map([partial(_survey, Stretch.of(extents, files, *ends)) for ends in edges])
-        starts, counts = zip(*filter(None, found), strict=True)
+        surveys = pool.map(
+            [partial(_count_documents, Stretch.of(extents, files, *ends)) for ends in edges]
+        )
+        starts, counts = zip(*filter(None, surveys), strict=True)
         if sum(counts) != info.sequences:
             raise DataprepError("the build was not published, because documents were miscounted.")
         # Each task takes the documents that start in its part of the stream, up to their ends.
         whole = (Stretch.of(extents, files, *ends) for ends in pairwise([*starts, extents.total]))
         firsts = accumulate(counts, initial=0)
         return [
-            partial(_load, stretch, first, info)
-            for stretch, first in zip(whole, firsts, strict=False)
+            partial(_load, stream_range, first, info)
+            for stream_range, first in zip(whole, firsts, strict=False)
         ]
 
     def stream(self, folder: Location, info: DatasetInfo, shards: Sequence[Shard]) -> Stream:
@@ -114,9 +116,9 @@ class WholeDocuments(ShardFormat):
         with (folder / f"{name}.bin").open() as stream:
             if stream.read(skipped) != self.header(count, dtype):
                 raise ValueError("its header does not describe its ids")
-            for some in np.split(documents, parts):
-                ids = np.frombuffer(stream.read(int(some["size"].sum()) * dtype.itemsize), dtype)
-                yield from _checked_sums(ids, some, info.tokenizer)
+            for group in np.split(documents, parts):
+                ids = np.frombuffer(stream.read(int(group["size"].sum()) * dtype.itemsize), dtype)
+                yield from _checked_sums(ids, group, info.tokenizer)
 
     def preview(self, build: Build, tokenizer: Tokenizer) -> str:
         stream = self.stream(build.folder, build.info(), build.shards())
@@ -143,25 +145,26 @@ def _checked_sums(ids: NDArray[Any], documents: Rows, vocabulary: Vocabulary) ->
     return list(np.add.reduceat(ids, starts, dtype=np.int64).tolist())
 
 
-def _survey(stretch: Stretch) -> tuple[int, int] | None:
-    """Return where the first document starts in the stream, and how many start in the stretch."""
-    starts = stretch.document_starts()
-    return (stretch.start + int(starts[0]), len(starts)) if len(starts) else None
+def _count_documents(stream_range: Stretch) -> tuple[int, int] | None:
+    """Return where the first document starts in the stream, and how many start in the range."""
+    starts = stream_range.document_starts()
+    return (stream_range.start + int(starts[0]), len(starts)) if len(starts) else None
 
 
-def _load(stretch: Stretch, first: int, info: DatasetInfo) -> list[ByteRecords]:
-    """Read a stretch of whole documents, numbered from `first`. A record is a span and its ids."""
+def _load(stream_range: Stretch, first: int, info: DatasetInfo) -> list[ByteRecords]:
+    """Read a range of whole documents, numbered from `first`. A record is a span and its ids."""
     dtype, total, seed = info.tokenizer.dtype, info.sequences, info.seed
-    documents, ids = stretch.spans([stretch.document_starts()]), stretch.ids(dtype).data
-    heads = struct.iter_unpack(f"{SPAN.itemsize}s", documents.tobytes())
+    documents = stream_range.spans([stream_range.document_starts()])
+    ids = stream_range.ids(dtype).data
+    span_rows = struct.iter_unpack(f"{SPAN.itemsize}s", documents.tobytes())
     bounds = pairwise([*documents["start"].tolist(), len(ids)])
-    records = [head + ids[a:b] for (head,), (a, b) in zip(heads, bounds, strict=True)]
+    records = [span + ids[a:b] for (span,), (a, b) in zip(span_rows, bounds, strict=True)]
     places = permute(np.arange(first, first + len(records), dtype=np.uint64), total, seed)
     return [ByteRecords(places, records, partial(_sum_of_ids, dtype))]
 
 
 def _ids_of(records: list[bytes], dtype: np.dtype[np.unsignedinteger]) -> NDArray[Any]:
-    return np.frombuffer(b"".join(memoryview(one)[SPAN.itemsize :] for one in records), dtype)
+    return np.frombuffer(b"".join(memoryview(record)[SPAN.itemsize :] for record in records), dtype)
 
 
 def _sum_of_ids(dtype: np.dtype[np.unsignedinteger], records: list[bytes]) -> int:
@@ -176,11 +179,12 @@ class _DocumentContent(ByteContent):
     def write_shard(
         self, first: int, count: int, records: Iterator[list[bytes]], store: Store
     ) -> dict[str, ShardFile]:
-        dtype, heads, sums = self.format.id_type(self.vocabulary.size), bytearray(), list[bytes]()
+        dtype = self.format.id_type(self.vocabulary.size)
+        span_rows, sums = bytearray(), list[bytes]()
 
         def chunks() -> Iterator[bytes]:
             for batch in records:
-                heads.extend(b"".join(record[: SPAN.itemsize] for record in batch))
+                span_rows.extend(b"".join(record[: SPAN.itemsize] for record in batch))
                 yield _ids_of(batch, self.vocabulary.dtype).astype(dtype, copy=False).tobytes()
 
         ids = chunks()
@@ -190,7 +194,7 @@ class _DocumentContent(ByteContent):
             header = self.format.header(sum(map(len, held)) // dtype.itemsize, dtype)
             ids = chain([header], held)
         files = {"bin": store("bin", block_sums.summed(ids, sums))}
-        documents = np.frombuffer(heads, SPAN)
+        documents = np.frombuffer(span_rows, SPAN)
         for suffix, content in self.format.indexes(documents["size"], dtype).items():
             files[suffix] = store(suffix, [content])
         files[block_sums.SUFFIX] = store(block_sums.SUFFIX, sums)

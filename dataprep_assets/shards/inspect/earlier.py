@@ -1,4 +1,4 @@
-"""Opens a build that `after` names, and warns if `after` may mean another build than it names."""
+"""Opens the builds that `after` names, and warns if the user may have meant other builds."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,10 +28,14 @@ def earlier_build(layout: Layout, name: str, named: Sequence[str]) -> Earlier:
 
 
 def _require_ancestors(build: Build, name: str, named: Sequence[str]) -> None:
-    """Raise unless `after` also names what the build came after. Only the user knows its builds."""
-    known = {*named, *(one.partition("/")[0] for one in named)}
-    if lacking := [one for one in build.info().after or () if one not in known]:
-        listed = ", ".join([*named, *(one if "/" in one else f"{one}/BUILD" for one in lacking)])
+    """Raise unless `after` also names the datasets that the build itself came after.
+
+    Only the user knows which builds of those datasets the model was trained on.
+    """
+    known = {*named, *(earlier.partition("/")[0] for earlier in named)}
+    if lacking := [ancestor for ancestor in build.info().after or () if ancestor not in known]:
+        to_add = [ancestor if "/" in ancestor else f"{ancestor}/BUILD" for ancestor in lacking]
+        listed = ", ".join([*named, *to_add])
         raise DataprepError(
             f"after: build {name} came after {' and '.join(lacking)}, whose documents would be "
             f"taken again. Name what the model was trained on, as in after: [{listed}]. "

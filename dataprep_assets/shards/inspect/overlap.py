@@ -35,27 +35,31 @@ class Overlap:
     holder: str
     share: float
     corpora: list[str]
-    """The corpora that both take from. Without any, only copies of a text can be in both."""
+    """The corpora that both datasets use. If there are none, only duplicate texts can overlap."""
     links: list[str]
-    """The builds of either that the other comes after. While one is current, nothing overlaps."""
+    """The builds of either dataset in the other's `after`. A current one rules out overlap."""
 
     def count_copies(self, layout: Layout, pool: Pool) -> None:
-        """Compare the two published builds, if the settings alone do not tell, and note it."""
-        # The other dataset may not be built yet. It then compares when it is.
+        """Count and store the texts that both published builds hold, if they share no corpus."""
+        if self.corpora:
+            return
+        # The other dataset may not be built yet. Its own build then makes the comparison.
         with suppress(DataprepError, FileNotFoundError):
-            if not self.corpora and not self._note(layout, builds := self._builds(layout)).stat():
+            builds = self._builds(layout)
+            if not self._count_file(layout, builds).stat():
                 count = pool.submit(partial(_count_copies, layout, *builds)).result()
-                stored.save(self._note(layout, builds), _Count(count))
+                stored.save(self._count_file(layout, builds), _Count(count))
 
     def problem(self, layout: Layout) -> str | None:
-        """Say what the one dataset trains on, if anything."""
+        """Describe the held-out documents that are trained on, or return None if there are none."""
         linked = (Build(layout.datasets / name) for name in self.links)
         if any(current_build(build.folder.parent) == build for build in linked):
             return None
         what = f"documents of {some_of(self.corpora)}"
         if not self.corpora:
             try:
-                count = stored.load(self._note(layout, self._builds(layout)), _Count).documents
+                file = self._count_file(layout, self._builds(layout))
+                count = stored.load(file, _Count).documents
             except (DataprepError, OSError):
                 return None
             if not count:
@@ -67,26 +71,29 @@ class Overlap:
         held_out = layout.datasets / self.holder / VALIDATION_FOLDER
         return open_build(layout.datasets / self.trainer), open_build(held_out)
 
-    def _note(self, layout: Layout, builds: tuple[Build, Build]) -> Location:
+    def _count_file(self, layout: Layout, builds: tuple[Build, Build]) -> Location:
         return layout.sources / f"{builds[0].id}-{builds[1].id}.json"
 
 
-def overlap_notes(every: Sequence[Overlap], dataset: str, layout: Layout) -> list[str]:
-    """Return the project's one note on all its overlaps, if this dataset has a part in any."""
-    if not any(one.problem(layout) for one in every if dataset in (one.trainer, one.holder)):
+def overlap_notes(all_overlaps: Sequence[Overlap], dataset: str, layout: Layout) -> list[str]:
+    """Return one note on all the project's overlaps, if this dataset is involved in any."""
+    involved = (overlap for overlap in all_overlaps if dataset in (overlap.trainer, overlap.holder))
+    if not any(overlap.problem(layout) for overlap in involved):
         return []
-    first = next(one for one in every if one.problem(layout))
-    more = f", and {counted(len(every) - 1, 'other pair')} of datasets may too" if every[1:] else ""
+    first = next(overlap for overlap in all_overlaps if overlap.problem(layout))
+    others = len(all_overlaps) - 1
+    more = f", and {counted(others, 'other pair')} of datasets may too" if others else ""
+    share = max(overlap.share for overlap in all_overlaps)
     return [
         f"validation: {first.problem(layout)}{more}. Set validation: "
-        f"{max(one.share for one in every):g} at the top of the project file and in no dataset, "
+        f"{share:g} at the top of the project file and in no dataset, "
         f"or give {first.trainer} after: {first.holder}"
     ]
 
 
 def _count_copies(layout: Layout, training: Build, validation: Build) -> int:
     held_out = TextSet([taken_by(layout, validation)])
-    return sum(int(held_out.holds(some).sum()) for some in taken_by(layout, training).hashes())
+    return sum(int(held_out.holds(hashes).sum()) for hashes in taken_by(layout, training).hashes())
 
 
 def overlaps(settings: Settings) -> Iterator[Overlap]:
@@ -100,6 +107,6 @@ def overlaps(settings: Settings) -> Iterator[Overlap]:
         linked = holder in earlier[trainer] or trainer in earlier[holder]
         if datasets[trainer].validation < (share := datasets[holder].validation) and not linked:
             shared = [corpus for corpus in corpora[trainer] if corpus in corpora[holder]]
-            links = [one for one in earlier[trainer] if one.startswith(f"{holder}/")]
-            links += [one for one in earlier[holder] if one.startswith(f"{trainer}/")]
+            links = [name for name in earlier[trainer] if name.startswith(f"{holder}/")]
+            links += [name for name in earlier[holder] if name.startswith(f"{trainer}/")]
             yield Overlap(trainer, holder, share, shared, links)

@@ -54,10 +54,10 @@ def repack(
         for start, part in parts.items()
     ]
     done = pool.map(tasks)
-    if sum(one.tokens for one in done) != extents.total:
+    if sum(window.tokens for window in done) != extents.total:
         raise DataprepError("the build was not published, because packing lost count of tokens.")
     pool.map([partial(_join, list(parts.values()), target)])
-    return Cuts(sum(one.documents for one in done), sum(one.cuts for one in done))
+    return Cuts(sum(window.documents for window in done), sum(window.cuts for window in done))
 
 
 def _join(parts: list[Location], target: Location) -> None:
@@ -66,7 +66,8 @@ def _join(parts: list[Location], target: Location) -> None:
 
 def _pack_window(window: Stretch, length: int, spare: int, part: Location) -> Cuts:
     documents = documents_in(window.extents.between(window.start, window.stop)[0], window.files)[0]
-    # Copies of a document are as long as each other, and would end up side by side.
+    # Copies of a repeated document have the same length, and would end up side by side. So the
+    # first copies are packed together, then the second copies, and so on.
     order = np.lexsort((documents["start"], documents["file"]))
     new = np.append(True, documents[order][1:] != documents[order][:-1])[: len(order)]
     places, copy = np.arange(len(order)), np.empty(len(order), np.int64)

@@ -1,6 +1,7 @@
 """Writes and checks the spans of a build whose records are sequences.
 
-The spans have a shuffle of their own, so that a build can get them after its shards are written.
+Spans go through the same `ShardWriter` as ids, but in a pass of their own. So missing or damaged
+spans are made again without reading an id or rewriting a shard.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,19 +27,23 @@ from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
-# This is a generous guess at the memory that one span takes on its way.
+# This is a generous guess at the memory that one span takes in the shuffle.
 _BYTES_PER_SPAN = 200
 
 
 def needs_tables(info: DatasetInfo) -> bool:
-    """Return whether an extent of the build may hold several documents. None of best_fit does."""
+    """Return whether the token files' tables are needed to find where documents start.
+
+    An extent may hold several documents, except after best-fit packing.
+    """
     return info.packing != "best_fit"
 
 
-def spans_of(stretch: Stretch, length: int, from_tables: bool) -> Rows:
-    """Return the spans of a stretch of whole sequences."""
-    documents = [stretch.document_starts()] if from_tables else []
-    return stretch.spans([np.arange(0, stretch.stop - stretch.start, length), *documents])
+def spans_of(stream_range: Stretch, length: int, from_tables: bool) -> Rows:
+    """Return the spans of a range of the stream that consists of whole sequences."""
+    documents = [stream_range.document_starts()] if from_tables else []
+    sequences = np.arange(0, stream_range.stop - stream_range.start, length)
+    return stream_range.spans([sequences, *documents])
 
 
 def write_spans(
@@ -50,7 +55,7 @@ def write_spans(
     scratch: Location,
     pool: Pool,
 ) -> None:
-    """Write each shard's spans. The extents and the files leave out those that give no document."""
+    """Write each shard's spans. `extents` and `files` omit the files that give no document."""
     if from_tables := needs_tables(info):
         require_sound_tables(files, pool)
     content = _SpanContent(_BYTES_PER_SPAN * (2 + info.selected.documents // info.sequences))
@@ -61,8 +66,8 @@ def write_spans(
 
 
 def _load(pack: Pack, from_tables: bool) -> list[ByteRecords]:
-    found = spans_of(pack.stretch, pack.length, from_tables)
-    firsts, data = np.flatnonzero(found["start"] % pack.length == 0), found.tobytes()
+    rows = spans_of(pack.stretch, pack.length, from_tables)
+    firsts, data = np.flatnonzero(rows["start"] % pack.length == 0), rows.tobytes()
     edges = [*(firsts * SPAN.itemsize).tolist(), len(data)]
     return [ByteRecords(pack.places(), [data[a:b] for a, b in pairwise(edges)])]
 
@@ -75,14 +80,14 @@ class _SpanContent(ByteContent):
         data = bytearray()
         for batch in records:
             data += b"".join(batch)
-        found = np.frombuffer(data, SPAN)
-        return {spans.SUFFIX: store(spans.SUFFIX, encode_spans(found))}
+        rows = np.frombuffer(data, SPAN)
+        return {spans.SUFFIX: store(spans.SUFFIX, encode_spans(rows))}
 
 
 def check_spans(folder: Location, info: DatasetInfo, shard: int) -> None:
     """Raise unless a shard's spans are sound, and are those of its own sequences."""
     file, places, length = spans_file(folder, shard), info.sharding.places(shard), info.seq_len + 1
-    found = read_all_spans(file, len(places) * length)
+    rows = read_all_spans(file, len(places) * length)
     numbers = permute(np.array(places, np.uint64), info.sequences, info.seed, back=True)
-    if not np.array_equal(found["origin"][found["start"] % length == 0], numbers * length):
+    if not np.array_equal(rows["origin"][rows["start"] % length == 0], numbers * length):
         raise DamagedError(file.url, "it is another shard's")

@@ -38,10 +38,11 @@ def count_sequences(tokens: int, length: int, pad: int | None) -> int:
 
 
 def packs(
-    extents: Extents, files: Sequence[TokenFile], info: DatasetInfo, most: int
+    extents: Extents, files: Sequence[TokenFile], info: DatasetInfo, max_sequences: int
 ) -> Iterator[Pack]:
-    """Yield packs of at most `most` sequences."""
+    """Yield packs of at most `max_sequences` sequences."""
     length, total = info.seq_len + 1, info.sequences
-    for first in range(0, total, most):
-        stretch = Stretch.of(extents, files, first * length, min(first + most, total) * length)
+    for first in range(0, total, max_sequences):
+        stop = min(first + max_sequences, total)
+        stretch = Stretch.of(extents, files, first * length, stop * length)
         yield Pack(stretch, length, total, info.seed)

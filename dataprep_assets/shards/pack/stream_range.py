@@ -23,7 +23,7 @@ Positions = NDArray[np.int64]
 _NEAR_IDS = 1 << 20
 _READ_IDS = 2 * _NEAR_IDS
 _NEAR_ROWS = 1 << 16
-_TABLES_A_TASK = 32
+_TABLES_PER_TASK = 32
 
 
 class TokenFiles(Protocol):
@@ -43,7 +43,7 @@ class Stretch:
 
     @classmethod
     def of(cls, extents: Extents, files: Sequence[TokenFile], start: int, stop: int) -> "Stretch":
-        """Return a stretch that holds only the pages and files it needs, to send to a worker."""
+        """Return a range that holds only the pages and files it needs, to send to a worker."""
         near = extents.around(start, stop)
         return cls(start, stop, near, {number: files[number] for number in near.files})
 
@@ -51,7 +51,8 @@ class Stretch:
         ids = np.full(self.stop - self.start, pad or 0, dtype)
         rows, places = self.extents.between(self.start, self.stop)
         assert pad is not None or rows["size"].sum() == len(ids)
-        for near, targets in ((rows[some], places[some]) for some in _neighbours(rows, _NEAR_IDS)):
+        for group in _neighbours(rows, _NEAR_IDS):
+            near, targets = rows[group], places[group]
             low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())
             file, starts = self.files[int(near["file"][0])], near["start"]
             for first in range(low, high, _READ_IDS):
@@ -63,7 +64,7 @@ class Stretch:
         return ids
 
     def document_starts(self) -> Positions:
-        """Return where documents start, in order, counted from the start of the stretch."""
+        """Return where documents start, in order, counted from the start of the range."""
         rows, places = self.extents.between(self.start, self.stop)
         documents, owners = documents_in(rows, self.files)
         return np.sort(places[owners] + documents["start"] - rows["start"][owners])
@@ -94,37 +95,38 @@ def _neighbours(rows: Rows, near: int | Positions) -> list[NDArray[np.intp]]:
 
 def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]:
     """Return an extent for each document that starts within `rows`, and the row it starts in."""
-    found, owners = [np.empty(0, EXTENT)], [np.empty(0, np.intp)]
+    pieces, owners = [np.empty(0, EXTENT)], [np.empty(0, np.intp)]
     numbers, places = np.unique(rows["file"], return_inverse=True)
     near = [
-        1 if number == PADDING else _ids_of_a_read(files[number]) for number in numbers.tolist()
+        1 if number == PADDING else _ids_per_table_read(files[number])
+        for number in numbers.tolist()
     ]
     for indices in _neighbours(rows, np.array(near, np.int64)[places]):
-        own = rows[indices]
-        number, ends = int(own["file"][0]), own["start"] + own["size"]
-        bounds = files[number].rows_between(int(own["start"].min()), int(ends.max())).bounds
-        firsts = np.searchsorted(bounds[:-1], own["start"])
+        group = rows[indices]
+        number, ends = int(group["file"][0]), group["start"] + group["size"]
+        bounds = files[number].rows_between(int(group["start"].min()), int(ends.max())).bounds
+        firsts = np.searchsorted(bounds[:-1], group["start"])
         counts = np.searchsorted(bounds[:-1], ends) - firsts
         at = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        found.append(np.empty(len(at), EXTENT))
-        found[-1]["file"], found[-1]["start"] = number, bounds[at]
-        found[-1]["size"] = bounds[at + 1] - bounds[at]
+        pieces.append(np.empty(len(at), EXTENT))
+        pieces[-1]["file"], pieces[-1]["start"] = number, bounds[at]
+        pieces[-1]["size"] = bounds[at + 1] - bounds[at]
         owners.append(np.repeat(indices, counts))
     # Best fit depends on this order: by file, and then as in the stream.
-    documents, owner = np.concatenate(found), np.concatenate(owners)
+    documents, owner = np.concatenate(pieces), np.concatenate(owners)
     order = np.lexsort((owner, documents["file"]))
     return documents[order], owner[order]
 
 
-def _ids_of_a_read(file: TokenFile) -> int:
+def _ids_per_table_read(file: TokenFile) -> int:
     """Return how many ids the rows of one read of a file's table cover, on average."""
     return _NEAR_ROWS * (1 + file.tokens // file.documents)
 
 
 def require_sound_tables(files: Sequence[TokenFile], pool: Pool) -> None:
-    """Check the files' tables of documents. Reading a few of their rows checks nothing."""
-    firsts = range(0, len(files), _TABLES_A_TASK)
-    pool.map([partial(_check_tables, files[at : at + _TABLES_A_TASK]) for at in firsts])
+    """Verify the checksums of the files' tables of documents, which partial reads do not do."""
+    firsts = range(0, len(files), _TABLES_PER_TASK)
+    pool.map([partial(_check_tables, files[at : at + _TABLES_PER_TASK]) for at in firsts])
 
 
 def _check_tables(files: Sequence[TokenFile]) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dataprep_assets.compute import progress
-from dataprep_assets.compute.exchange import Batch, Bucket, Limits, Load, exchange, passes
+from dataprep_assets.compute.exchange import Bucket, KeyedBatch, Limits, Load, exchange, passes
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.errors import DataprepError
@@ -37,12 +37,12 @@ class Content(Protocol):
     def record_bytes(self) -> int:
         """Return the average size of a record in memory."""
 
-    def parse(self, spilled: bytes) -> Batch: ...
+    def parse(self, spilled: bytes) -> KeyedBatch: ...
 
     def in_order(self, bucket: Bucket) -> Any: ...
 
     def checksum(self, records: Any) -> int:
-        """Return the same sum that `Batch.checksum` gives for these records."""
+        """Return the same sum that `KeyedBatch.checksum` gives for these records."""
 
     def write_shard(
         self, first: int, count: int, records: Iterator[Any], store: Store
@@ -85,10 +85,10 @@ class ShardWriter:
         done = exchange(loads, self.content.parse, edges, scratch, pool, self.limits, advance)
         # No two tasks share a shard.
         shares = groupby(done.buckets, lambda bucket: self.sharding.shard_of(bucket.start))
-        written = pool.map([partial(self._write, list(some)) for _, some in shares], advance)
+        written = pool.map([partial(self._write, list(buckets)) for _, buckets in shares], advance)
         if sum(share.checksum for share in written) != done.checksum:
             raise DataprepError("the build was not published, because the shuffle changed data.")
-        return WrittenShards([shard for one in written for shard in one.shards], done.checksum)
+        return WrittenShards([shard for share in written for shard in share.shards], done.checksum)
 
     def _bucket_edges(self) -> list[int]:
         """Cut the places into buckets that fit a task: whole shards, or even parts of a shard."""
@@ -119,8 +119,8 @@ class ShardWriter:
                 progress.advance(len(records))
 
         shards = [
-            self._shard(number, (batch for _, batch in some))
-            for number, some in groupby(batches(), lambda pair: pair[0])
+            self._shard(number, (batch for _, batch in group))
+            for number, group in groupby(batches(), lambda pair: pair[0])
         ]
         return WrittenShards(shards, checksum)
 
