@@ -1,15 +1,12 @@
 """The entropy scorer beside one padded document at a time, and the default model beside an n-gram.
 
 Usage: python benchmarks/entropy.py speed|quality PQAL_JSONL [DEVICE]     (PubMedQA's labelled set)
-       python benchmarks/entropy.py release PQAL_JSONL     (beside the first release, on a CPU)
+       python benchmarks/entropy.py precision PQAL_JSONL     (needs a CPU with bfloat16)
 """
 
 import json
 import math
 import multiprocessing
-import os
-import statistics
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -17,15 +14,15 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from measure import WORK
 
 from dataprep_assets.entropy.model import weight_shapes
 from dataprep_assets.entropy.scoring import Scorer, choose_device, chunks_of
 from dataprep_assets.entropy.shape import CHUNK, Shape
 
-RELEASE, ROUNDS = "89e0987", 5
-# With the documents that the scorer and the baseline get on a CPU. The baseline's time is the same
-# for every document, so a few tell it. A GPU gets all of them.
+ROUNDS = 5
+PRECISIONS = ("float32", "bfloat16")
+# Each shape comes with the number of documents that the scorer and the baseline get on a CPU. The
+# baseline takes the same time for every document, so a few are enough. A GPU scores all of them.
 SHAPES = {
     "published": (Shape(768, 14, 12, 12, 64, 2048), 16, 2),
     "dim 128, 2 layers": (Shape(128, 2, 4, 4, 32, 512), 250, 25),
@@ -42,7 +39,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 
 @torch.inference_mode()
 def padded(scorer: Scorer, texts: list[bytes]) -> None:
-    """The same model and the same windowed attention, on each text padded to 8,192 tokens."""
+    """Score each text alone and padded to 8,192 tokens, with the same model and attention."""
     positions = torch.arange(CHUNK, device=scorer.device)
     for text in texts:
         tokens = np.pad(next(chunks_of(text)), (0, CHUNK - len(text) - 2))
@@ -52,7 +49,7 @@ def padded(scorer: Scorer, texts: list[bytes]) -> None:
 
 
 def flops(shape: Shape, texts: list[bytes]) -> float:
-    """Of the matrix products, and of attention within the window."""
+    """Return the operations of the matrix products, and of attention within the window."""
     matrices = sum(
         math.prod(size)
         for name, size in weight_shapes(shape).items()
@@ -64,71 +61,71 @@ def flops(shape: Shape, texts: list[bytes]) -> float:
     ) + 4 * shape.layers * shape.dim * float(keys)
 
 
-def random_scorer(shape: Shape, device: torch.device, **options: str) -> Scorer:
-    weights = {key: torch.randn(size) * 0.02 for key, size in weight_shapes(shape).items()}
-    return Scorer.on(device, shape, weights, **options)
+def random_weights(shape: Shape) -> dict[str, torch.Tensor]:
+    return {
+        key: torch.randn(size) * 0.02 if len(size) == 2 else torch.ones(size)
+        for key, size in weight_shapes(shape).items()
+    }
 
 
-def share(shape: Shape, texts: list[bytes], **options: str) -> float:
+def seconds_on_one_core(shape: Shape, texts: list[bytes]) -> float:
     torch.set_num_threads(1)
-    scorer = random_scorer(shape, torch.device("cpu"), **options)
+    scorer = Scorer.on(torch.device("cpu"), shape, random_weights(shape))
     scorer.score(texts[:1])
     return seconds(lambda: scorer.score(texts), scorer.device)
 
 
 def compare(name: str, texts: list[bytes], device: torch.device) -> None:
     shape, many, few = SHAPES[name] if device.type == "cpu" else (SHAPES[name][0], len(texts), 200)
-    scorer, some = random_scorer(shape, device), texts[:: len(texts) // many][:many]
+    scorer = Scorer.on(device, shape, random_weights(shape))
+    sample = texts[:: len(texts) // many][:many]
     if device.type == "cpu":
         # As a build does it: one single-threaded process a core. The slowest one counts.
         cores = torch.get_num_threads()
         with multiprocessing.get_context("spawn").Pool(cores) as pool:
-            ours = max(pool.starmap(share, [(shape, some[n::cores]) for n in range(cores)]))
-        scorer.score(some[:1])
+            shares = [(shape, sample[n::cores]) for n in range(cores)]
+            ours = max(pool.starmap(seconds_on_one_core, shares))
+        scorer.score(sample[:1])
     else:
-        scorer.score(some)
-        ours = seconds(lambda: scorer.score(some), device)
-    baseline = seconds(lambda: padded(scorer, some[:few]), device) / few * many
+        scorer.score(sample)
+        ours = seconds(lambda: scorer.score(sample), device)
+    baseline = seconds(lambda: padded(scorer, sample[:few]), device) / few * many
     side = 2048 if device.type == "cpu" else 8192
     square = torch.randn(side, side).to(device, torch.bfloat16 if device.type == "cuda" else None)
     peak = 2 * side**3 / min(seconds(lambda: square @ square, device) for _ in range(10))
-    size = sum(map(len, some))
+    size = sum(map(len, sample))
     print(
         f"{name}: {size / ours:,.0f} B/s, baseline {size / baseline:,.0f} B/s, "
         f"{baseline / ours:.1f}×; "
-        f"{flops(shape, some) / ours / peak:.0%} of a matmul's {peak / 1e9:,.0f} GFLOP/s; "
+        f"{flops(shape, sample) / ours / peak:.0%} of a matmul's {peak / 1e9:,.0f} GFLOP/s; "
         f"{size / many:,.0f} bytes a document"
     )
 
 
-def beside_release(name: str, file: str) -> None:
-    """Score the same texts on one core with each version in turn, each in a new process."""
-    (old := WORK / RELEASE).mkdir(parents=True, exist_ok=True)
-    archive = subprocess.check_output(["git", "archive", RELEASE, "dataprep_assets"])
-    subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
-
-    def timed(*precision: str, **environment: str) -> float:
-        command = [sys.executable, __file__, "once", file, name, *precision]
-        return float(subprocess.check_output(command, env=os.environ | environment))
-
-    # The first release's code runs this script too, and lacks that module.
-    from dataprep_assets.entropy.cpu_model import has_bfloat16
-
-    precisions = ["float32", "bfloat16"] if has_bfloat16() else ["float32"]
-    rounds = [(timed(PYTHONPATH=str(old)), *map(timed, precisions)) for _ in range(ROUNDS)]
-    for number, precision in enumerate(precisions, 1):
-        ratio = statistics.median(one[0] / one[number] for one in rounds)
-        print(f"{name}: {ratio:.2f}× the first release in {precision}", flush=True)
+def compare_precisions(name: str, texts: list[bytes]) -> None:
+    """Score the same texts on one core in float32 and in bfloat16, in turn."""
+    torch.set_num_threads(1)
+    shape, documents, _ = SHAPES[name]
+    weights, count = random_weights(shape), documents // 16
+    scorers = [Scorer.on(torch.device("cpu"), shape, weights, dtype) for dtype in PRECISIONS]
+    # Each round takes new texts, since PyTorch generates code for each size of batch.
+    samples = [texts[start : start + count] for start in range(0, ROUNDS * count, count)]
+    rates = [[bytes_per_cpu_second(scorer, sample) for scorer in scorers] for sample in samples]
+    in_float32, in_bfloat16 = np.median(rates, axis=0)
+    print(
+        f"{name}: {in_float32:,.0f} B/s in float32, {in_bfloat16:,.0f} B/s in bfloat16, "
+        f"{in_bfloat16 / in_float32:.2f}×"
+    )
 
 
-def once(texts: list[bytes], name: str, precision: str | None = None) -> None:
-    shape, many, _ = SHAPES[name]
-    some = texts[:: len(texts) // many][: many // 2 if many > 100 else 2]
-    print(share(shape, some, **{"precision": precision} if precision else {}))
+def bytes_per_cpu_second(scorer: Scorer, texts: list[bytes]) -> float:
+    started = time.process_time()
+    scorer.score(texts)
+    return sum(map(len, texts)) / (time.process_time() - started)
 
 
 def ngram_bits(training: list[bytes], held_out: list[bytes], context: int) -> float:
-    """Bits per byte, with Witten-Bell interpolation down to a uniform distribution."""
+    """Return the bits per byte, with Witten-Bell interpolation down to a uniform distribution."""
     grams = Counter(
         t[i - n : i + 1]
         for t in training
@@ -174,11 +171,9 @@ if __name__ == "__main__":
     with open(sys.argv[2], "rb") as lines:
         fields = ([r["QUESTION"], *r["CONTEXTS"], r["LONG_ANSWER"]] for r in map(json.loads, lines))
         documents = ["\n\n".join(parts).encode() for parts in fields]
-    if sys.argv[1] == "once":
-        once(documents, *sys.argv[3:])
-    elif sys.argv[1] == "release":
+    if sys.argv[1] == "precision":
         for size_name in SHAPES:
-            beside_release(size_name, sys.argv[2])
+            compare_precisions(size_name, documents)
     elif sys.argv[1] == "quality":
         quality(documents, choose_device(sys.argv[3] if len(sys.argv) > 3 else "auto"))
     else:

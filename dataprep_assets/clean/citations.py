@@ -1,7 +1,7 @@
-"""Finds the citation marks that C4 deletes, and no bracket that means something.
+"""Finds the citation marks that C4 deletes, and leaves other bracketed numbers alone.
 
 `values[1]` and `Paris[1]` cannot be told apart, and `shown in [3]` needs its number. So a number
-is a mark only after a clause's punctuation, and only where prose goes on after it.
+counts as a citation mark only if it follows a clause's punctuation, and any text after it is prose.
 """
 
 import re
@@ -48,7 +48,7 @@ def _is_citation(kind: str, before: str, after: str) -> bool:
     if kind != "worded" and (_REFERS.search(before) or _CODE.search(before)):
         return False
     if kind == "sentence" and after:
-        space, word = found.groups() if (found := _NEXT_WORD.match(after)) else ("", "")
+        space, word = match.groups() if (match := _NEXT_WORD.match(after)) else ("", "")
         if not space:
             return word.istitle() and after.startswith(word)
         # F# indexes with xs.[1], and what follows that starts no sentence.

@@ -12,15 +12,20 @@ from numpy.typing import NDArray
 
 from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.decontaminate.batches import Splitting, batches
-from dataprep_assets.decontaminate.scripts import MOST_LETTERS_A_WORD, as_written, has_unspaced
-from dataprep_assets.decontaminate.words import Words, folded
+from dataprep_assets.decontaminate.words import (
+    MAX_LETTERS_PER_WORD,
+    Words,
+    as_written,
+    folded,
+    has_unspaced,
+)
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.location import Location
 
 RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])
-"""An indexed run. `opening` hashes its first words, as many as the shortest run may have.
+"""An indexed run. `opening` hashes its first `min_words` words, by the smallest such setting.
 
-`words` counts the run's terms, of which a script without spaces has several to a word.
+`words` counts the run's terms. In a script without spaces, several terms make one word.
 """
 
 _EARLY_PLACES = 64
@@ -53,11 +58,11 @@ class NgramIndex:
     @classmethod
     def of(cls, items: list[EvaluationItem]) -> "NgramIndex":
         opening = min(item.min_words for item in items)
-        found = [
+        batch_runs = [
             _runs_of(items, numbers, words, opening)
             for numbers, words in batches([item.text for item in items], _splitting(items))
         ]
-        runs = np.concatenate(found)
+        runs = np.concatenate(batch_runs)
         return cls(items, runs[np.unique(runs["hash"], return_index=True)[1]])
 
     @property
@@ -113,13 +118,13 @@ class NgramIndex:
 
     def matches(self, texts: Sequence[str]) -> dict[int, Match]:
         """Return one match for each text that has any, by the text's number."""
-        found: dict[int, Match] = {}
-        how = replace(self._splitting, longest_term=lambda: self._longest_term)
-        for numbers, words in batches(texts, how):
-            pending = np.array([number not in found for number in numbers])
+        matches: dict[int, Match] = {}
+        splitting = replace(self._splitting, longest_term=lambda: self._longest_term)
+        for numbers, words in batches(texts, splitting):
+            pending = np.array([number not in matches for number in numbers])
             if pending.any():
-                found |= {numbers[n]: match for n, match in self._search(words, pending)}
-        return found
+                matches |= {numbers[n]: match for n, match in self._search(words, pending)}
+        return matches
 
     def _search(self, words: Words, pending: NDArray[np.bool_]) -> Iterator[tuple[int, Match]]:
         """Yield a match for each text of a batch that is `pending`, and mark the text as done."""
@@ -130,7 +135,7 @@ class NgramIndex:
         # The prefilter lets few of a document's places through to the binary search.
         places = np.flatnonzero(table[words.hashes(places[:whole], ends[:whole]) >> shift])
         owners = words.text_of(places)
-        # A copy of a long item is settled by its first places, without a look at the others.
+        # A copy of a long item already matches at its first places, so those are tried first.
         is_early = np.arange(len(places)) - np.searchsorted(owners, owners) < _EARLY_PLACES
         for length in lengths:
             fits = places + length <= words.bounds[owners + 1]
@@ -153,17 +158,19 @@ class NgramIndex:
         return Match(self.items[item], as_written(terms) if self.unspaced else terms)
 
     def _occurs_in(self, item: int, terms: str) -> bool:
-        """Confirm a match by its terms, since a terabyte of text has room for a hash collision."""
+        """Return whether an item has these terms. In terabytes of text, hashes can collide."""
         if item not in self._spellings:
-            each = batches([self.items[item].text], self._splitting)
-            self._spellings[item] = "\n".join(f" {one.spelled(0, len(one))} " for _, one in each)
+            split = batches([self.items[item].text], self._splitting)
+            self._spellings[item] = "\n".join(
+                f" {words.spelled(0, len(words))} " for _, words in split
+            )
         return f" {terms} " in self._spellings[item]
 
 
 def _splitting(items: Sequence[EvaluationItem]) -> Splitting:
     """Return how these items, and the documents that are compared with them, are split."""
     unspaced = any(has_unspaced(folded(item.text)) for item in items if not item.text.isascii())
-    return Splitting(unspaced, max(item.words for item in items) * MOST_LETTERS_A_WORD)
+    return Splitting(unspaced, max(item.words for item in items) * MAX_LETTERS_PER_WORD)
 
 
 def _runs_of(

@@ -1,5 +1,6 @@
 """Splits many texts into words, and hashes runs of them, without a Python step for each word."""
 
+import re
 import sys
 import unicodedata
 from collections.abc import Sequence
@@ -9,11 +10,72 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.splitmix import Indices, splitmix64
-from dataprep_assets.decontaminate.scripts import RANGES, WORD
 
 _BASE = 0x9E3779B97F4A7C15
 _LETTER, _SPACE, _OTHER = range(3)
 """The kinds of character. Digits and accents count as letters."""
+
+WORD = 20
+"""The weight of a whole word."""
+
+# In scripts that are written without spaces, no dictionary is used to find words. Each letter is
+# compared by itself, so a copy is found wherever it starts. A letter's weight is the share of an
+# English word that it expresses on average.
+_WEIGHTS = {
+    12: [
+        (0x3005, 0x3007),  # Han's repetition marks and zero
+        (0x3021, 0x3029),  # Hangzhou numerals
+        (0x3400, 0x4DBF),  # Han
+        (0x4E00, 0x9FFF),
+        (0xF900, 0xFAFF),
+        (0x20000, 0x3FFFF),
+        (0xA000, 0xA48C),  # Yi
+        (0x17000, 0x18D7F),  # Tangut and Khitan
+        (0x1B170, 0x1B2FF),  # Nushu
+    ],
+    6: [
+        (0x0F00, 0x0FFF),  # Tibetan
+        (0x3031, 0x3035),  # Kana
+        (0x3041, 0x30FF),
+        (0x31F0, 0x31FF),
+        (0x1AFF0, 0x1B16F),
+        (0x3105, 0x312F),  # Bopomofo
+        (0x31A0, 0x31BF),
+    ],
+    5: [
+        (0x0E00, 0x0EFF),  # Thai and Lao
+        (0x1000, 0x109F),  # Myanmar
+        (0xA9E0, 0xA9FF),
+        (0xAA60, 0xAA7F),
+        (0x1780, 0x17FF),  # Khmer
+        (0x1950, 0x19DF),  # Tai Le and New Tai Lue
+        (0x1A00, 0x1AAF),  # Buginese and Tai Tham
+        (0xAA80, 0xAADF),  # Tai Viet
+        (0x1B00, 0x1B7F),  # Balinese
+        (0x1BC0, 0x1BFF),  # Batak
+        (0xA980, 0xA9DF),  # Javanese
+        (0x11700, 0x1174F),  # Ahom
+    ],
+}
+RANGES = [(first, last, weight) for weight, blocks in _WEIGHTS.items() for first, last in blocks]
+"""The first and the last code point of each block, and the weight of each letter in the block."""
+
+MAX_LETTERS_PER_WORD = WORD // min(_WEIGHTS)
+
+_BLOCKS = "".join(f"{chr(first)}-{chr(last)}" for first, last, _ in RANGES)
+# The blocks have punctuation too, such as the "・" that English text borrows.
+_UNSPACED_LETTER = re.compile(rf"[{_BLOCKS}](?<=\w)")
+_GAP = re.compile(rf"(?<=[{_BLOCKS}]) (?=[{_BLOCKS}])")
+
+
+def has_unspaced(text: str) -> bool:
+    """Return whether a folded text has a letter of a script that is written without spaces."""
+    return not text.isascii() and bool(_UNSPACED_LETTER.search(text))
+
+
+def as_written(terms: str) -> str:
+    """Remove the spaces that `Words.spelled` puts between the letters of these scripts."""
+    return _GAP.sub("", terms)
 
 
 def folded(text: str) -> str:
@@ -24,11 +86,14 @@ def folded(text: str) -> str:
 def _character_kinds() -> NDArray[np.uint8]:
     """Return each code point's kind. Past the first two planes, nearly all are ideographs."""
     table = np.full(sys.maxunicode + 1, _LETTER, np.uint8)
-    table[: 1 << 17] = [
-        _LETTER if unicodedata.category(one)[0] in "LNM" else _SPACE if one.isspace() else _OTHER
-        for one in map(chr, range(1 << 17))
-    ]
+    table[: 1 << 17] = [_kind_of(chr(code)) for code in range(1 << 17)]
     return table
+
+
+def _kind_of(character: str) -> int:
+    if unicodedata.category(character)[0] in "LNM":
+        return _LETTER
+    return _SPACE if character.isspace() else _OTHER
 
 
 @cache
@@ -43,12 +108,14 @@ def _character_weights() -> NDArray[np.uint8]:
 @lru_cache(maxsize=4)
 def _powers(bits: int) -> tuple[Indices, Indices]:
     """Return the first 2**bits powers of the base and of its inverse, modulo 2**64."""
-    base, inverse = (np.full(1 << bits, one, np.uint64) for one in (_BASE, pow(_BASE, -1, 1 << 64)))
+    base, inverse = (
+        np.full(1 << bits, factor, np.uint64) for factor in (_BASE, pow(_BASE, -1, 1 << 64))
+    )
     return np.cumprod(base), np.cumprod(inverse)
 
 
 class _RollingHash:
-    """A polynomial hash that gives the hash of any stretch of values from one running sum."""
+    """A polynomial hash that gives the hash of any range of values from one running sum."""
 
     def __init__(self, values: NDArray[np.unsignedinteger]) -> None:
         powers, self._inverses = _powers(max(21, len(values).bit_length()))
@@ -80,9 +147,9 @@ class Words:
             codes, kinds, firsts = codes[kept], kinds[kept], np.searchsorted(kept, firsts)
         letters = kinds == _LETTER
         unspaced = unspaced and not all(map(str.isascii, texts))
-        starts, ends = _unspaced_terms(codes, letters) if unspaced else _stretches(letters)
+        starts, ends = _unspaced_terms(codes, letters) if unspaced else _letter_runs(letters)
         self.rest = ""
-        """The term that was left out because it may go on."""
+        """The term that was left out because it may continue in the next piece."""
         if unfinished and len(ends) and ends[-1] == len(codes):
             self.rest, starts, ends = _decoded(codes[starts[-1] :]), starts[:-1], ends[:-1]
         self._codes, self._starts, self._ends = codes, starts, ends
@@ -116,7 +183,7 @@ class Words:
         return self._hashes.of(firsts, ends)
 
     def spelled(self, first: int, end: int) -> str:
-        """Return some terms with a space between each two."""
+        """Return the terms from `first` up to `end`, separated by spaces."""
         if first >= end:
             return ""
         starts, ends = self._starts[first:end], self._ends[first:end]
@@ -129,8 +196,8 @@ def _decoded(codes: NDArray[np.uint32]) -> str:
     return codes.tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def _stretches(letters: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Return where each stretch of letters starts and ends."""
+def _letter_runs(letters: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return where each run of letters starts and ends."""
     edges = np.flatnonzero(np.diff(letters, prepend=False, append=False))
     return edges[::2], edges[1::2]
 

@@ -54,7 +54,7 @@ def _one_by_one(
     q: Tensor, k: Tensor, v: Tensor, start: int, queries: range, window: int
 ) -> Iterator[Tensor]:
     """Yield the bands of some queries, in a chunk that begins at `start`."""
-    q, k, v = (one.transpose(0, 1).unsqueeze(0) for one in (q, k, v))
+    q, k, v = (tensor.transpose(0, 1).unsqueeze(0) for tensor in (q, k, v))
     mask = _band_mask(window, q.dtype, q.device)
     for first in queries[::_BAND]:
         last, reach = min(queries.stop, first + _BAND), first - window + 1
@@ -67,7 +67,7 @@ def _one_by_one(
 def _all_at_once(q: Tensor, k: Tensor, v: Tensor, queries: range, window: int) -> Tensor:
     """Attend narrow bands as one batch, over overlapping views of the keys and values."""
     keys, width = slice(queries.start - window + 1, queries.stop), _NARROW_BAND + window - 1
-    k, v = (one[keys].unfold(0, width, _NARROW_BAND).transpose(2, 3) for one in (k, v))
+    k, v = (tensor[keys].unfold(0, width, _NARROW_BAND).transpose(2, 3) for tensor in (k, v))
     q = q[queries.start : queries.stop].unflatten(0, (-1, _NARROW_BAND)).transpose(1, 2)
     allowed = _band_mask(window, q.dtype, q.device)[:_NARROW_BAND, :width]
     return scaled_dot_product_attention(q, k, v, attn_mask=allowed).transpose(1, 2).flatten(0, 1)

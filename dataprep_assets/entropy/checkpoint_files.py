@@ -39,7 +39,9 @@ def find_checkpoint(name: str, base: str, state: str | None = None) -> Checkpoin
         config = next((at / PARAMS for at in (place, folder) if (at / PARAMS).stat()), None)
         if config and (given or (place / STATE).stat()):
             return CheckpointFiles(config, given or (place / STATE,))
-    tensors = tuple(folder / one for one in sorted(folder.names()) if one.endswith(".safetensors"))
+    tensors = tuple(
+        folder / file for file in sorted(folder.names()) if file.endswith(".safetensors")
+    )
     if (folder / "config.json").stat() and (given or tensors):
         return CheckpointFiles(folder / "config.json", given or tensors, hub_name)
     raise SettingsError(

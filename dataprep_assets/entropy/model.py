@@ -35,13 +35,13 @@ def weight_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
 class ByteModel:
     shape: Shape
     weights: Mapping[str, Tensor]
-    """The tensors by BLT's names, all on one device and of one dtype."""
+    """The tensors by BLT's names, on one device. The layers' matrices may have a smaller dtype."""
 
     def logits(self, tokens: Tensor, positions: Tensor, lengths: Sequence[int]) -> Tensor:
         """Return the logits of chunks packed end to end. `positions` restart in each chunk."""
         shape, table = self.shape, self.weights["tok_embeddings.weight"]
         attend = attention(lengths, shape.window, table)
-        turns = rotations(positions, shape)
+        turns = _rotations(positions, shape)
         x = embedding(tokens, table)
         for number in range(shape.layers):
             prefix = f"layers.{number}."
@@ -50,40 +50,46 @@ class ByteModel:
                 for name, weight in self.weights.items()
                 if name.startswith(prefix)
             }
-            attended = attend(*before_attention(x, turns, layer, shape))
-            x = after_attention(x, attended, layer, shape)
+            attended = attend(*_before_attention(x, turns, layer, shape))
+            x = _after_attention(x, attended, layer, shape)
         return linear(_norm(x, self.weights["norm.weight"], shape), self.weights["output.weight"])
 
 
-def rotations(positions: Tensor, shape: Shape) -> Tensor:
+def _rotations(positions: Tensor, shape: Shape) -> Tensor:
     """Return RoPE's rotation of each pair of a head at each position, as complex numbers."""
     steps = torch.arange(0, shape.head_dim, 2, device=positions.device) / shape.head_dim
     angles = positions[:, None, None] * shape.rope_theta**-steps
     return torch.complex(angles.cos(), angles.sin())
 
 
-def before_attention(
+def _before_attention(
     x: Tensor, turns: Tensor, layer: Mapping[str, Tensor], shape: Shape
 ) -> tuple[Tensor, Tensor, Tensor]:
-    normed = _norm(x, layer["attention_norm"], shape)
+    normed = _norm(x, layer["attention_norm"], shape).to(layer["attention.wq"].dtype)
     q, k, v = (
         linear(normed, layer[f"attention.{name}"]).unflatten(1, (-1, shape.head_dim))
         for name in ("wq", "wk", "wv")
     )
     q, k = _apply_rope(q, turns), _apply_rope(k, turns)
     if shape.kv_heads != shape.heads:
-        k, v = (one.repeat_interleave(shape.heads // shape.kv_heads, 1) for one in (k, v))
+        k, v = (tensor.repeat_interleave(shape.heads // shape.kv_heads, 1) for tensor in (k, v))
     return q, k, v
 
 
-def after_attention(
+def _after_attention(
     x: Tensor, attended: Tensor, layer: Mapping[str, Tensor], shape: Shape
 ) -> Tensor:
-    x = torch.addmm(x, attended.flatten(1), layer["attention.wo"].T)
-    normed = _norm(x, layer["ffn_norm"], shape)
+    x = _add_product(x, attended.flatten(1), layer["attention.wo"])
+    normed = _norm(x, layer["ffn_norm"], shape).to(attended.dtype)
     gated = silu(linear(normed, layer["feed_forward.w1"]), inplace=True)
     gated *= linear(normed, layer["feed_forward.w3"])
-    return torch.addmm(x, gated, layer["feed_forward.w2"].T)
+    return _add_product(x, gated, layer["feed_forward.w2"])
+
+
+def _add_product(residual: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    if residual.dtype == weight.dtype:
+        return torch.addmm(residual, x, weight.T)
+    return residual + linear(x, weight)
 
 
 def _norm(x: Tensor, weight: Tensor, shape: Shape) -> Tensor:

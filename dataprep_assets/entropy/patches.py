@@ -21,11 +21,11 @@ class PatchRule:
 
     def lengths(self, entropies: EntropyArray) -> NDArray[np.int32]:
         """Return the lengths of one document's patches."""
-        found, at = np.empty(len(entropies), np.int32), 0
+        lengths, at = np.empty(len(entropies), np.int32), 0
         for piece in self._length_pieces(entropies):
-            found[at : at + len(piece)] = piece
+            lengths[at : at + len(piece)] = piece
             at += len(piece)
-        return found[:at]
+        return lengths[:at]
 
     def count(self, entropies: EntropyArray) -> int:
         return sum(map(len, self._length_pieces(entropies)))

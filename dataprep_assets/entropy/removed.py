@@ -12,9 +12,10 @@ CHUNK = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")
 
 
 def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
-    found = RecordedCopies("entropies", lambda layout, entry: layout.root / ENTROPIES)(layout, live)
+    find_copies = RecordedCopies("entropies", lambda layout, entry: layout.root / ENTROPIES)
+    removed = find_copies(layout, live)
     for entry, files in FolderPerEntry(SOURCES)(layout, live).items():
-        # What we write there is empty, and named after a chunk.
+        # Only empty files that are named after a chunk are ours.
         empty = {file: 0 for file, size in files.items() if not size and CHUNK.fullmatch(file.name)}
-        found[entry] = found.get(entry, {}) | empty
-    return found
+        removed[entry] = removed.get(entry, {}) | empty
+    return removed

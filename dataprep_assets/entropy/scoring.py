@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dataprep_assets.entropy import cpu_model
 from dataprep_assets.entropy.model import ByteModel
 from dataprep_assets.entropy.shape import BOS, CHUNK, EOS, FIRST_BYTE, Precision, Shape
 from dataprep_assets.errors import SettingsError
@@ -16,6 +15,9 @@ from dataprep_assets.errors import SettingsError
 # On a CPU, larger batches fall out of the cache. On a GPU, smaller ones leave it idle.
 CPU_BATCH_TOKENS = 2048
 GPU_BATCH_TOKENS = 131_072
+# In bfloat16 on a CPU, PyTorch generates and keeps about 3 MB of code for each size of batch. So
+# those batches are padded to a multiple of this many tokens.
+_BFLOAT16_MULTIPLE = 128
 
 
 def choose_device(name: str) -> torch.device:
@@ -34,15 +36,21 @@ def choose_device(name: str) -> torch.device:
 
 def default_precision(device: torch.device, shape: Shape) -> Precision:
     """Return bfloat16, which BLT uses, for a GPU that can score the model in it."""
-    is_able = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return "bfloat16" if is_able and shape.head_dim % 8 == 0 else "float32"
+    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return "bfloat16" if has_bfloat16 and shape.head_dim % 8 == 0 else "float32"
+
+
+def cpu_has_bfloat16() -> bool:
+    """Return whether the processor has instructions for bfloat16. Emulating them is slow."""
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 @dataclass(frozen=True)
 class Scorer:
-    model: ByteModel | cpu_model.CpuModel
+    model: ByteModel
     device: torch.device
     batch_tokens: int
+    pad_to_multiple: int = 1
 
     @classmethod
     def on(
@@ -54,19 +62,26 @@ class Scorer:
     ) -> "Scorer":
         gpu, default = device.type == "cuda", default_precision(device, shape)
         precision = default if precision == "auto" else precision
-        if precision == "bfloat16" and not (
-            precision == default if gpu else cpu_model.has_bfloat16()
-        ):
+        has_bfloat16 = default == "bfloat16" if gpu else cpu_has_bfloat16()
+        if precision == "bfloat16" and not has_bfloat16:
             # Falling back would let a file's entropies depend on the worker that scores it.
             raise SettingsError(
                 f"This {'GPU' if gpu else 'processor'} cannot score this model in bfloat16. "
                 "Set precision to float32."
             )
         dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
-        if not gpu and cpu_model.is_supported():
-            return cls(cpu_model.CpuModel(shape, weights, dtype), device, CPU_BATCH_TOKENS)
-        model = ByteModel(shape, {name: one.to(device, dtype) for name, one in weights.items()})
-        return cls(model, device, GPU_BATCH_TOKENS if gpu else CPU_BATCH_TOKENS)
+
+        def placed(name: str, weight: Tensor) -> Tensor:
+            # On a CPU, only the layers' matrices gain from bfloat16. Keeping the residual stream
+            # in float32 lowers the error by a quarter.
+            is_layer_matrix = name.startswith("layers.") and weight.ndim == 2
+            return weight.to(device, dtype if gpu or is_layer_matrix else torch.float32)
+
+        model = ByteModel(shape, {name: placed(name, weight) for name, weight in weights.items()})
+        if gpu:
+            return cls(model, device, GPU_BATCH_TOKENS)
+        multiple = _BFLOAT16_MULTIPLE if precision == "bfloat16" else 1
+        return cls(model, device, CPU_BATCH_TOKENS, multiple)
 
     def score(self, documents: Sequence[bytes]) -> list[NDArray[np.float16]]:
         """Return each document's entropies in float16, as they are stored."""
@@ -95,10 +110,13 @@ class Scorer:
     @torch.inference_mode()
     def _launch(self, chunks: list[NDArray[np.int32]]) -> tuple[Tensor, torch.cuda.Event | None]:
         """Start scoring a batch. On a GPU, the entropies are valid only once the event is done."""
+        tokens = sum(map(len, chunks))
+        if padding := -tokens % self.pad_to_multiple:
+            chunks = [*chunks, np.zeros(padding, np.int32)]
         lengths = [len(chunk) for chunk in chunks]
         inputs = torch.from_numpy(np.stack([np.concatenate(chunks), positions_in(lengths)]))
         if self.device.type == "cpu":
-            return _entropies(self.model.logits(inputs[0], inputs[1], lengths)), None
+            return _entropies(self.model.logits(inputs[0], inputs[1], lengths)[:tokens]), None
         with torch.cuda.device(self.device):
             inputs = inputs.pin_memory().to(self.device, non_blocking=True)
             entropies = _entropies(self.model.logits(inputs[0], inputs[1], lengths))

@@ -58,7 +58,7 @@ def train(recipe: TrainingSettings, texts: Sequence[bytes], device: torch.device
             optimizer.zero_grad()
             schedule.step()
         progress.advance(1)
-    return Checkpoint(shape, {name: one.detach().cpu() for name, one in weights.items()})
+    return Checkpoint(shape, {name: weight.detach().cpu() for name, weight in weights.items()})
 
 
 def _initial_weight(name: str, size: tuple[int, ...], generator: torch.Generator) -> Tensor:
@@ -72,8 +72,10 @@ def _initial_weight(name: str, size: tuple[int, ...], generator: torch.Generator
 
 def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
     """Return the loss, in nats, of each token after the first of its sequence."""
-    lengths = [len(one) - 1 for one in sequences]
-    columns = [np.concatenate([one[part] for one in sequences]) for part in np.s_[:-1, 1:]]
+    lengths = [len(sequence) - 1 for sequence in sequences]
+    columns = [
+        np.concatenate([sequence[part] for sequence in sequences]) for part in np.s_[:-1, 1:]
+    ]
     batch = torch.from_numpy(np.stack([*columns, positions_in(lengths)]))
     tokens, targets, positions = batch.to(model.weights["norm.weight"].device)
     logits = model.logits(tokens, positions, lengths)
@@ -83,7 +85,7 @@ def _loss(model: ByteModel, sequences: Sequence[np.ndarray]) -> Tensor:
 @torch.no_grad()
 def bits_per_byte(trained: Checkpoint, texts: Sequence[bytes], device: torch.device) -> float:
     """Return the bits per byte of texts that each fit one chunk, without the loss of EOS."""
-    weights = {name: one.to(device, torch.float32) for name, one in trained.weights.items()}
+    weights = {name: weight.to(device, torch.float32) for name, weight in trained.weights.items()}
     model = ByteModel(trained.shape, weights)
     nats = sum(_loss(model, [next(chunks_of(text))[:-1]]).sum().item() for text in texts)
     return nats / math.log(2) / sum(map(len, texts))

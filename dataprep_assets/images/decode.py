@@ -17,7 +17,7 @@ _PNG_BIT_DEPTH = 24
 
 
 def image_of(data: bytes) -> Image.Image:
-    """Return an image as a viewer shows it: upright, in RGB, and on white where it is clear."""
+    """Return an image as a viewer shows it: upright, in RGB, and with a white background."""
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
         image.load()
@@ -25,7 +25,7 @@ def image_of(data: bytes) -> Image.Image:
         with suppress(Exception):
             ImageOps.exif_transpose(image, in_place=True)
         if image.format == "PNG" and "transparency" in image.info:
-            _scale_clear_colour(image, data[_PNG_BIT_DEPTH])
+            _scale_transparent_colour(image, data[_PNG_BIT_DEPTH])
         if image.mode.startswith("I;16"):
             image = _in_8_bits(image)
         if image.has_transparency_data:
@@ -37,13 +37,13 @@ def image_of(data: bytes) -> Image.Image:
         raise BadRecordError(f"the image cannot be decoded ({cause or explain(error)})") from None
 
 
-def _scale_clear_colour(image: Image.Image, bits: int) -> None:
-    """Scale a PNG's transparent colour to 8 bits, as Pillow does with only the pixels."""
-    clear = image.info["transparency"]
-    if image.mode == "L" and clear < 1 << bits:
-        image.info["transparency"] = clear * 255 // ((1 << bits) - 1)
+def _scale_transparent_colour(image: Image.Image, bits: int) -> None:
+    """Scale a PNG's transparent colour to 8 bits. Pillow scales the pixels, but not this colour."""
+    colour = image.info["transparency"]
+    if image.mode == "L" and colour < 1 << bits:
+        image.info["transparency"] = colour * 255 // ((1 << bits) - 1)
     elif image.mode == "RGB" and bits == 16:
-        image.info["transparency"] = tuple(value >> 8 for value in clear)
+        image.info["transparency"] = tuple(value >> 8 for value in colour)
 
 
 def _in_8_bits(image: Image.Image) -> Image.Image:
@@ -66,10 +66,12 @@ def captions_of(metadata: bytes, text: bytes) -> list[str]:
     for name in ("texts", "caption") if isinstance(fields, dict) else ():
         given = fields.get(name)
         # In MetaCLIP, each entry is a pair of an origin and a caption.
-        each = given if isinstance(given, list) else [given]
-        each = [one[1] if isinstance(one, list) and len(one) > 1 else one for one in each]
-        if found := [one for one in each if isinstance(one, str) and one.strip()]:
-            return found
+        entries = given if isinstance(given, list) else [given]
+        entries = [
+            entry[1] if isinstance(entry, list) and len(entry) > 1 else entry for entry in entries
+        ]
+        if captions := [entry for entry in entries if isinstance(entry, str) and entry.strip()]:
+            return captions
     try:
         if caption := text.decode("utf-8-sig").strip():
             return [caption]

@@ -1,4 +1,4 @@
-"""Writes the index of an image-text tar, which is just a SAMPLE row for each usable sample."""
+"""Writes the index of an image-text tar, which has a SAMPLE row for each usable sample."""
 
 import base64
 import io
@@ -37,8 +37,8 @@ def row_of(sample: ImageSample, contents: Sequence[bytes] | None = None) -> byte
     """Return a sample's index row. Without the members' `contents`, its checksums are 0."""
     checksums = list(map(checksum, contents)) if contents else [0] * 3
     members = [
-        (one.start, one.size, digest) if one else (0, 0, 0)
-        for one, digest in zip(sample.members, checksums, strict=True)
+        (member.start, member.size, digest) if member else (0, 0, 0)
+        for member, digest in zip(sample.members, checksums, strict=True)
     ]
     key = xxhash.xxh3_64_intdigest(sample.key.encode(errors="surrogateescape"))
     return np.array((key, members), SAMPLE).tobytes()
@@ -51,7 +51,7 @@ class _IndexedBlock:
 
 
 class IndexJob:
-    """The job that indexes a tar. It decodes every sample, so that a loader meets no bad one."""
+    """The job that indexes a tar. It decodes every sample, so a loader never gets a bad one."""
 
     reading = Reading([])
 

@@ -34,3 +34,14 @@ class Conversation(Struct, frozen=True):
     """The name, description and parameters of each declared function, in that order."""
     only_last: bool
     """Whether only the last message is trained."""
+
+
+def text_chunks(content: list[Any]) -> list[str] | None:
+    """Return the texts of a list of content chunks, or None if any chunk is not text."""
+    texts = [
+        chunk.get("text")
+        for chunk in content
+        if isinstance(chunk, dict) and chunk.get("type") == "text"
+    ]
+    strings = [text for text in texts if isinstance(text, str)]
+    return strings if len(strings) == len(content) else None

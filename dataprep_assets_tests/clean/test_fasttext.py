@@ -7,7 +7,7 @@ import fasttext
 import numpy as np
 import pytest
 
-from dataprep_assets.clean.fasttext.model import Model
+from dataprep_assets.clean.fasttext.model import FastTextModel
 from dataprep_assets.clean.fasttext.model_file import BadModelError, unpack
 from dataprep_assets_tests.support.fasttext_models import LOSSES, model_bytes
 from dataprep_assets_tests.support.fuzz_texts import awkward_text
@@ -24,15 +24,15 @@ UTF8 = [text.encode() for text in TEXTS]
 
 def opened(data, folder):
     unpack(data, folder)
-    return Model(folder)
+    return FastTextModel(folder)
 
 
 def require_same(path, folder, tolerance=3e-5):
     with open(path, "rb") as file:
         model, theirs = opened(file.read(), folder), fasttext.load_model(str(path))
     for text, ours in zip(TEXTS, np.concatenate(list(model.probabilities(UTF8))), strict=True):
-        found = dict(zip(*theirs.predict(text.replace("\n", " "), k=-1), strict=True))
-        expected = [found.get(label, 0) for label in model.labels]
+        predicted = dict(zip(*theirs.predict(text.replace("\n", " "), k=-1), strict=True))
+        expected = [predicted.get(label, 0) for label in model.labels]
         assert ours.tolist() == pytest.approx(expected, abs=tolerance), ascii(text)
 
 

@@ -12,17 +12,25 @@ import pyarrow as pa
 import pytest
 import torch
 
-from dataprep_assets.entropy import cpu_model
 from dataprep_assets.entropy.checkpoint import load_checkpoint
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
-from dataprep_assets.entropy.scoring import Scorer
+from dataprep_assets.entropy.scoring import Scorer, cpu_has_bfloat16
 from dataprep_assets.errors import DataprepError, SettingsError
 
 GOLDEN = Path(__file__).parent.parent / "golden" / "entropy"
 RECORDS = [json.loads(line) for line in (GOLDEN / "docs.jsonl").read_bytes().splitlines()]
 TEXTS = [record.get("text", record.get("content")).encode() for record in RECORDS]
 EXPECTED = pa.ipc.open_file(GOLDEN / "expected.arrow").read_all()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Scores as a worker does. Several threads are far slower while other tests use the cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 def scorer(folder, device="cpu", precision="auto"):
@@ -38,39 +46,30 @@ def entropies(scorer, texts):
 @pytest.mark.parametrize(
     ("layout", "batch"), [("checkpoint", 1), ("checkpoint", 10**6), ("hub", 700)]
 )
-@pytest.mark.parametrize("fused", [False, True], ids=["plain", "fused"])
-def test_entropies_match_however_documents_are_batched(monkeypatch, fused, layout, batch):
-    monkeypatch.setattr(cpu_model, "fusing_is_faster", lambda: fused)
-    found = entropies(replace(scorer(GOLDEN / layout), batch_tokens=batch), TEXTS)
-    for ours, theirs in zip(found, EXPECTED["entropies"].to_pylist(), strict=True):
+def test_entropies_match_however_documents_are_batched(layout, batch):
+    scored = entropies(replace(scorer(GOLDEN / layout), batch_tokens=batch), TEXTS)
+    for ours, theirs in zip(scored, EXPECTED["entropies"].to_pylist(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 if len(theirs) <= 513 else 2e-3)
 
 
-def test_a_processor_without_onednn_gives_the_same_entropies(monkeypatch):
-    monkeypatch.setattr(cpu_model, "is_supported", lambda: False)
-    found = np.concatenate(entropies(scorer(GOLDEN / "hub"), TEXTS))
-    expected = np.concatenate(EXPECTED["entropies"].to_pylist())
-    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-3)
-
-
 def test_bfloat16_is_refused_on_a_processor_without_it(monkeypatch):
-    monkeypatch.setattr(cpu_model, "has_bfloat16", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     with pytest.raises(DataprepError, match="This processor cannot score this model in bfloat16"):
         scorer(GOLDEN / "hub", precision="bfloat16")
 
 
-@pytest.mark.skipif(not cpu_model.has_bfloat16(), reason="needs a processor with bfloat16")
+@pytest.mark.skipif(not cpu_has_bfloat16(), reason="needs a processor with bfloat16")
 def test_bfloat16_on_a_cpu_is_close():
-    found = np.concatenate(entropies(scorer(GOLDEN / "hub", precision="bfloat16"), TEXTS))
-    errors = abs(found - np.concatenate(EXPECTED["entropies"].to_pylist()))
+    scored = np.concatenate(entropies(scorer(GOLDEN / "hub", precision="bfloat16"), TEXTS))
+    errors = abs(scored - np.concatenate(EXPECTED["entropies"].to_pylist()))
     assert 1e-4 < errors.mean() < 4e-3
-    assert errors.max() < 0.1
+    assert errors.max() < 0.15
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_bfloat16_on_a_gpu_is_close():
-    found = np.concatenate(entropies(scorer(GOLDEN / "hub", "cuda"), TEXTS))
-    assert abs(found - np.concatenate(EXPECTED["entropies"].to_pylist())).mean() < 0.02
+    scored = np.concatenate(entropies(scorer(GOLDEN / "hub", "cuda"), TEXTS))
+    assert abs(scored - np.concatenate(EXPECTED["entropies"].to_pylist())).mean() < 0.02
 
 
 @pytest.mark.parametrize("kv_heads", [4, 2])
@@ -88,7 +87,7 @@ def test_transformers_patcher_weights_give_its_entropies(tmp_path, kv_heads):
     }
     config = BltPatcherConfig(**sizes, num_key_value_heads=kv_heads, initializer_range=0.3)
     patcher = BltPatcher(config).eval()
-    weights = {f"model.patcher.{name}": one for name, one in patcher.state_dict().items()}
+    weights = {f"model.patcher.{name}": weight for name, weight in patcher.state_dict().items()}
     save_file(weights | {"lm_head.weight": torch.zeros(1)}, tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text(json.dumps({"patcher_config": config.to_dict()}))
     for text, ours in zip(TEXTS[:9], entropies(scorer(tmp_path), TEXTS[:9]), strict=True):

@@ -1,8 +1,36 @@
+from contextlib import nullcontext
+from functools import cache
+
 import pytest
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
+from dataprep_assets.cli.commands import validate
+from dataprep_assets.instruct.templates.source import chat_model
+from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.chats import chat_set, table_of, trained_texts
 from dataprep_assets_tests.support.cleaning import built
+
+
+@pytest.fixture(scope="session")
+def tokenizer_folder(tmp_path_factory):
+    return locate(str(tmp_path_factory.mktemp("tokenizers")))
+
+
+@pytest.fixture
+def call(call, pool, tokenizer_folder, monkeypatch):
+    """Gives `validate` the session's workers and tokenizers, which saves two seconds a call."""
+
+    def shared_model(name, settings, base, scratch):
+        return chat_model(name, settings, base, tokenizer_folder)
+
+    monkeypatch.setattr(validate, "ProcessPool", lambda workers: nullcontext(pool))
+    monkeypatch.setattr(validate, "chat_model", shared_model)
+    return call
+
+
+@cache
+def mistral_v3():
+    return MistralTokenizer.v3().instruct_tokenizer.tokenizer
 
 
 @pytest.fixture(params=["mistral-v3", "model"])
@@ -12,7 +40,10 @@ def trained(request, project):
     def build(*records, **settings):
         tokenizer = chat_set(project, records, tokenizer=request.param, **settings)
         if request.param != "model":
-            tokenizer = MistralTokenizer.v3().instruct_tokenizer.tokenizer
+            # The fast engine takes a second to load, and test_golden.py checks its ids.
+            del project.settings["instruct"]["chat"]["tokenizer"]
+            project.configure(tokenizer={"name": request.param, "engine": "reference"})
+            tokenizer = mistral_v3()
         built(project, "chat")
         texts = {}
         for row in table_of(project):

@@ -87,7 +87,7 @@ def test_ids_and_masks_are_transformers(project, template):
 def test_a_model_on_the_hub_whose_vocabulary_lacks_some_bytes(project, hub):
     folder = hub(name := "HuggingFaceTB/SmolLM2-135M-Instruct")
     system = {"role": "system", "content": "Be brief."}
-    records = [{"messages": [system, *one["messages"]]} for one in awkward_dialogues(60)]
+    records = [{"messages": [system, *record["messages"]]} for record in awkward_dialogues(60)]
     chat_set(project, records, tokenizer=name)
     require_transformers_rows(project, records, folder)
 
@@ -125,7 +125,8 @@ def test_text_that_spells_a_control_token_stays_text(project, kind):
     built(project, "chat")
     ids = table_of(project)[0]["input_ids"]
     counts = [
-        ids.count(tokenizer.token_to_id(one)) for one in ("<|im_start|>", "<|im_end|>", "<think>")
+        ids.count(tokenizer.token_to_id(token))
+        for token in ("<|im_start|>", "<|im_end|>", "<think>")
     ]
     assert counts == [3, 3, 1]
     assert tokenizer.decode(ids, skip_special_tokens=True).count(spelled) == 3
@@ -275,7 +276,7 @@ def test_mistrals_rules_do_not_apply(project):
     ],
 )
 def test_a_template_that_cannot_be_used_is_refused_at_once(project, monkeypatch, template, problem):
-    monkeypatch.setattr(limits, "MOST_SECONDS", 1)
+    monkeypatch.setattr(limits, "MAX_SECONDS", 1)
     chat_set(project, [TWO_TURNS], template)
     (step,) = (step for step in project.graph().steps if step.name == "chat/validated")
     with pytest.raises(SettingsError, match=problem):

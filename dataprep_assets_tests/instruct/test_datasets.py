@@ -167,7 +167,7 @@ def test_the_loaders_give_the_rows_padded(packed):
     )
     for number, row in enumerate(rows_of(packed.dataset)):
         got, size = (
-            {name: one.tolist() for name, one in dataset[number].items()},
+            {name: tensor.tolist() for name, tensor in dataset[number].items()},
             len(row["labels"]),
         )
         assert got["input_ids"] == row["input_ids"] + [pad] * (SEQ_LEN + 1 - size)
@@ -194,8 +194,8 @@ def test_trace_both_ways_after_gc(packed, call):
     call("gc")
     spans = call("trace", "pretrain", "0")[2]
     assert [span["line"] for span in spans] == rows_of(packed.dataset)[0]["line"]
-    found = call("trace", "pretrain", "--document", "n7")[2]
-    assert [(span["line"], span["text"][:19]) for span in found] == [
+    traced = call("trace", "pretrain", "--document", "n7")[2]
+    assert [(span["line"], span["text"][:19]) for span in traced] == [
         (8, "<|im_start|>user\nQ7")
     ] * 2
 

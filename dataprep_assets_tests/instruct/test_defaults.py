@@ -42,8 +42,8 @@ instruct:
        share: 0.5, big: 1_000, nested: {list: [1, true, null, low]}, day: 2025-03-01, agent: 007}
 """
     )
-    found = load_project(project.folder).settings.instruct["chat"].template_args
-    assert json.dumps(found) == json.dumps(
+    arguments = load_project(project.folder).settings.instruct["chat"].template_args
+    assert json.dumps(arguments) == json.dumps(
         {
             "enable_thinking": False,
             "budget": 512,
@@ -151,7 +151,7 @@ def test_a_pause_does_not_count_against_a_template(project, monkeypatch):
 def test_running_out_of_time_is_not_held_against_the_file(project, monkeypatch):
     chat_set(project, [dialogue("a", "b")])
     built(project, "chat/raw")
-    monkeypatch.setattr(limits, "MOST_SECONDS", -1)
+    monkeypatch.setattr(limits, "MAX_SECONDS", -1)
     with pytest.raises(limits.LimitError, match="CPU time") as raised:
         limits.Deadline().check()
     monkeypatch.undo()

@@ -18,13 +18,15 @@ def test_verdicts_categories_rules_and_warnings(call):
     status, _, result = call("validate", str(GOLDEN / "cases.jsonl"))
     expected = rows("expected.jsonl")
     assert status == 1
-    assert {one["line"]: (one["category"], one["rule"]) for one in result["faults"]} == {
+    assert {fault["line"]: (fault["category"], fault["rule"]) for fault in result["faults"]} == {
         row["line"]: (row["category"], row["rule"])
         for row in expected
         if row["verdict"] == "invalid"
     }
     warned = {
-        (one["line"], one["rule"]) for one in result["warnings"] if one["rule"] != "duplicate"
+        (warning["line"], warning["rule"])
+        for warning in result["warnings"]
+        if warning["rule"] != "duplicate"
     }
     assert warned == {
         (row["line"], rule) for row in expected for rule in row.get("suggested_warnings", [])
@@ -52,14 +54,14 @@ def test_ids_and_masks(project, tokenizer, name):
     )
     assert project.build("chat").failed == []
     table = pq.read_table(project.out / "instruct/chat/tokens/cases.parquet").to_pylist()
-    found = {row["line"]: row for row in table}
-    assert found.pop(58), "the assets convert this line from ShareGPT"
+    by_line = {row["line"]: row for row in table}
+    assert by_line.pop(58), "the assets convert this line from ShareGPT"
     expected = {row["line"]: row for row in rows(name) if row.get("tokens")}
-    assert found.keys() == expected.keys()
+    assert by_line.keys() == expected.keys()
     for line, row in expected.items():
         mask = [digit == "1" for digit in row["mask"]]
         labels = [token if kept else -100 for token, kept in zip(row["tokens"], mask, strict=True)]
-        assert found[line] == {
+        assert by_line[line] == {
             "input_ids": row["tokens"],
             "labels": labels,
             "loss_mask": mask,
@@ -77,7 +79,7 @@ def test_ids_and_masks(project, tokenizer, name):
 def test_pretraining_lines(call, tokenizer, name):
     path = str(GOLDEN / "pretrain_cases.jsonl")
     result = call("validate", path, "--pretraining", "--tokenizer", tokenizer)[2]
-    assert [(one["line"], one["category"], one["rule"]) for one in result["faults"]] == [
+    assert [(fault["line"], fault["category"], fault["rule"]) for fault in result["faults"]] == [
         (row["line"], row["category"], row["rule"])
         for row in rows("pretrain_expected.jsonl")
         if row["rule"]
@@ -101,7 +103,7 @@ def test_files_as_they_are_saved(call, name, valid, faults, warnings):
     shutil.copy(GOLDEN / "files" / f"{name}.jsonl", "a.jsonl")
     status, _, result = call("validate", "a.jsonl", "--create_corrected")
     assert (status, result["files"]["a.jsonl"]["tokens"]) == (len(faults), 13 * valid)
-    assert [(one["line"], one["category"]) for one in result["faults"]] == faults
+    assert [(fault["line"], fault["category"]) for fault in result["faults"]] == faults
     assert [
         (w["line"], w["rule"]) for w in result["warnings"] if w["rule"] != "duplicate"
     ] == warnings
@@ -165,5 +167,5 @@ def test_reported_faults_are_accepted_repaired_or_named(call, report, outcome):
         assert (status, bool(result["plan"]["expected"]["eta"])) == (0, bool(given["params_json"]))
         return
     assert call("validate", "chat.jsonl")[0] == bool(outcome)
-    rules = [one["rule"] for one in call("validate", "chat.jsonl", "--repair")[2]["faults"]]
+    rules = [fault["rule"] for fault in call("validate", "chat.jsonl", "--repair")[2]["faults"]]
     assert rules == ([] if outcome in (None, "repair") else [outcome])

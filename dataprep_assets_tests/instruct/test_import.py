@@ -48,7 +48,7 @@ def test_layouts_are_named_and_converted(call):
         result["faults"], ["ShareGPT", "Alpaca", "OpenAI", "prompt"], strict=True
     ):
         assert name in fault["message"] and "the trainer needs converted" in fault["message"]
-    assert [one["rule"] for one in result["warnings"]] == ["not_jsonl"]
+    assert [warning["rule"] for warning in result["warnings"]] == ["not_jsonl"]
 
 
 @pytest.mark.parametrize(
@@ -76,11 +76,11 @@ def test_layouts_are_named_and_converted(call):
     ],
 )
 def test_tool_turns_become_calls_and_results_with_matching_ids(call, record):
-    (found,) = repaired(call, "a.jsonl", jsonl([record]))
-    assert repaired(call, "b.jsonl", jsonl([record])) == [found]
-    user, calling, result, answer = found["messages"]
+    (converted,) = repaired(call, "a.jsonl", jsonl([record]))
+    assert repaired(call, "b.jsonl", jsonl([record])) == [converted]
+    user, calling, result, answer = converted["messages"]
     (made,) = calling["tool_calls"]
-    assert (user, answer, found["tools"]) == (
+    assert (user, answer, converted["tools"]) == (
         USER,
         ANSWER,
         [{"type": "function", "function": FUNCTION}],
@@ -94,8 +94,10 @@ def test_results_keep_their_own_calls_when_ids_change(call):
     results = [{"role": "tool", "content": f"f{n}", "tool_call_id": f"call_{n}"} for n in (2, 1)]
     record = {"messages": [USER, {"role": "assistant", "tool_calls": calls}, *results, ANSWER]}
     messages = repaired(call, "a.jsonl", jsonl([record]))[0]["messages"]
-    by_id = {one["id"]: one["function"]["name"] for one in messages[1]["tool_calls"]}
-    assert {one["tool_call_id"]: one["content"] for one in messages[2:4]} == by_id
+    by_id = {
+        tool_call["id"]: tool_call["function"]["name"] for tool_call in messages[1]["tool_calls"]
+    }
+    assert {message["tool_call_id"]: message["content"] for message in messages[2:4]} == by_id
 
 
 @pytest.mark.slow
@@ -119,7 +121,7 @@ def test_repair_leaves_valid_lines_alone_and_says_what_it_changed(call):
     shutil.copy(GOLDEN / "cases.jsonl", ".")
     result = call("validate", "cases.jsonl", "--repair")[2]
     names = {row["line"]: row["name"] for row in rows("expected.jsonl")}
-    changed = {names[one["line"]]: one["rule"] for one in result["repairs"]}
+    changed = {names[repair["line"]]: repair["rule"] for repair in result["repairs"]}
     valid = {row["name"] for row in rows("expected.jsonl") if row["verdict"] == "ok"}
     assert {name: changed[name] for name in valid & changed.keys()} == {
         "empty_user": "dropped",
@@ -156,8 +158,10 @@ def test_real_files(call, project, real_data):
     status, _, result = call("validate", *paths, "--repair")
     assert (status, [file["valid"] for file in result["files"].values()]) == (0, [91, 500, 300])
     result = call("validate", "real/openai_toy_chat_fine_tuning.jsonl")[2]
-    assert [one["line"] for one in result["faults"]] == [4]
-    assert [(one["line"], one["rule"]) for one in result["warnings"]] == [(5, "too_long")]
+    assert [fault["line"] for fault in result["faults"]] == [4]
+    assert [(warning["line"], warning["rule"]) for warning in result["warnings"]] == [
+        (5, "too_long")
+    ]
     assert next(iter(result["files"].values()))["tokens"] == 39 + 90 + 20 + 12_024
     project.configure(instruct={"chat": {"files": "real/*.json", "max_rejected": 0}})
     assert project.build("chat").failed == []
@@ -233,7 +237,7 @@ def test_no_mutation_of_a_conversation_stops_the_run(call, flags):
     status, messages, result = call("validate", "a.jsonl", *flags)
     assert (status, "error" in result) == (1, False), messages
     file = result["files"]["a.jsonl"]
-    dropped = sum(one["rule"] in ("dropped", "switched_off") for one in result["repairs"])
+    dropped = sum(repair["rule"] in ("dropped", "switched_off") for repair in result["repairs"])
     assert file["valid"] + len(result["faults"]) + dropped == 8000
     assert file["valid"] > 300
     if file["copy"]:
@@ -259,8 +263,10 @@ def test_results_without_ids_are_matched_by_name(call):
     messages = repaired(call, "a.jsonl", jsonl([{"messages": [USER, calling, *results, ANSWER]}]))[
         0
     ]["messages"]
-    by_id = {one["id"]: one["function"]["name"] for one in messages[1]["tool_calls"]}
-    assert {one["tool_call_id"]: one["name"] for one in messages[2:4]} == by_id
+    by_id = {
+        tool_call["id"]: tool_call["function"]["name"] for tool_call in messages[1]["tool_calls"]
+    }
+    assert {message["tool_call_id"]: message["name"] for message in messages[2:4]} == by_id
 
 
 def test_copies_and_reports_replace_neither_inputs_nor_each_other(call, project):

@@ -21,7 +21,7 @@ def bad_answer(**keys):
 
 def labels(project):
     lines = (project.out / "instruct/chat/labelled/a.jsonl").read_text().splitlines()
-    return [(one["completion"][0]["content"], one["label"]) for one in map(json.loads, lines)]
+    return [(row["completion"][0]["content"], row["label"]) for row in map(json.loads, lines)]
 
 
 def test_zero_and_one_are_verdicts_where_trainers_write_them(trained, project):
@@ -73,9 +73,9 @@ UNCLEAR = {
 
 
 def test_an_unclear_mark_is_a_fault_whose_setting_decides_it(trained, project):
-    records = [record for some in UNCLEAR.values() for record in some]
+    records = [record for group in UNCLEAR.values() for record in group]
     assert trained(*records) == {}
-    keys = [key for key, some in UNCLEAR.items() for _ in some]
+    keys = [key for key, group in UNCLEAR.items() for _ in group]
     messages = [row["message"] for row in table_of(project, "faults") if row["severity"] == "fault"]
     for key, message in zip(keys, messages, strict=True):
         assert f"marks: {{{key}: ignore}}" in message

@@ -194,8 +194,8 @@ def test_a_file_that_loses_its_pairs_loses_their_copy(trained, project):
 
 def test_validate_repairs_a_pair_as_a_pair(call):
     Path("a.jsonl").write_bytes(jsonl(PAIRS[3:4]))
-    status, _, found = call("validate", "a.jsonl", "--repair")
-    assert (status, found["files"]["a.jsonl"]["pairs"]) == (0, 1)
+    status, _, report = call("validate", "a.jsonl", "--repair")
+    assert (status, report["files"]["a.jsonl"]["pairs"]) == (0, 1)
     assert json.loads(Path("a.jsonl.repaired.jsonl").read_text())["rejected"] == BAD
 
 
@@ -203,8 +203,8 @@ def test_validate_faults_what_mistral_finetune_would_train_against_its_marks(cal
     flagged = {"messages": [user("2+2?"), assistant("WRONG", loss=False)]}
     records = [flagged, LABELLED[0], dialogue("2+2?", "WRONG") | {"train": False}]
     Path("a.jsonl").write_bytes(jsonl([*records, dialogue("a", "b")]))
-    status, _, found = call("validate", "a.jsonl", "--create_corrected")
-    assert (status, [one["line"] for one in found["faults"]]) == (1, [1, 2, 3])
+    status, _, report = call("validate", "a.jsonl", "--create_corrected")
+    assert (status, [fault["line"] for fault in report["faults"]]) == (1, [1, 2, 3])
     assert "WRONG" not in Path("a.jsonl.corrected").read_text()
 
 
@@ -226,7 +226,9 @@ def test_reasoning_is_rendered_under_any_of_its_names(project, key):
 
 
 def said_in(pair):
-    return [[one["content"] for one in pair[part]] for part in ("prompt", "chosen", "rejected")]
+    return [
+        [message["content"] for message in pair[part]] for part in ("prompt", "chosen", "rejected")
+    ]
 
 
 def test_a_pair_keeps_its_whole_prompt_or_says_what_it_lacks(project):

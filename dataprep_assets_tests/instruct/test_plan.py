@@ -97,7 +97,7 @@ def test_faults_of_all_files_are_reported_and_there_is_no_plan(check, project):
     Path("empty.jsonl").touch()
     configure(data={"instruct_data": "raw,z.jsonl.gz,empty.jsonl,a.jsonl"})
     status, _, result = check("--save_reports")
-    assert [(one["file"], one["line"], one["rule"]) for one in result["faults"]] == [
+    assert [(fault["file"], fault["line"], fault["rule"]) for fault in result["faults"]] == [
         ("raw/deep/y.jsonl", 2, "messages_key"),
         ("raw/x.jsonl", 1, "not_json"),
         ("z.jsonl.gz", None, "unreadable"),
@@ -111,7 +111,9 @@ def test_evaluation_data_is_checked_not_counted_and_overlap_is_found(check):
     Path("eval.jsonl").write_bytes(b"\n".join([CASES[1], CASES[7], CASES[1]]))
     configure(data={"eval_instruct_data": "eval.jsonl"})
     status, _, result = check("--save_reports")
-    assert [(one["line"], one["rule"], one["message"]) for one in result["warnings"]] == [
+    assert [
+        (warning["line"], warning["rule"], warning["message"]) for warning in result["warnings"]
+    ] == [
         (3, "duplicate", "it repeats line 1"),
         (2, "eval_overlap", "it repeats a.jsonl:1"),
     ]
@@ -126,7 +128,7 @@ def test_length_warnings(call, seq_len, rules):
     """The conversation has 13 tokens, of which the first 8 are not trained."""
     Path("a.jsonl").write_bytes(CASES[0])
     _, messages, result = call("validate", "a.jsonl", "--seq-len", str(seq_len))
-    assert [one["rule"] for one in result["warnings"]] == rules
+    assert [warning["rule"] for warning in result["warnings"]] == rules
     assert "  [INST]Name a small bird.[/INST]\n+ The wren.</s>\n" in messages
 
 
@@ -144,4 +146,4 @@ def test_a_configuration_with_data_that_the_trainer_cannot_open_has_a_fault(chec
     Path("a.jsonl").write_text(json.dumps([json.loads(CASES[0])], indent=1))
     configure()
     status, _, result = check()
-    assert (status, [one["rule"] for one in result["faults"]]) == (1, ["not_jsonl"])
+    assert (status, [fault["rule"] for fault in result["faults"]]) == (1, ["not_jsonl"])

@@ -16,7 +16,7 @@ class Folder:
 
     def add(self, *special, plain=()):
         self.tokenizer.add_special_tokens(list(special))
-        self.tokenizer.add_tokens([AddedToken(one, normalized=False) for one in plain])
+        self.tokenizer.add_tokens([AddedToken(token, normalized=False) for token in plain])
         return self
 
     def with_template(self, bos):
@@ -58,7 +58,7 @@ class Folder:
         self.bos, self.eos = self.id(bos), self.id(eos)
         self.tokenizer.post_processor = processors.ByteLevel()
         named = {"bos_token": bos, "eos_token": eos, "pad_token": eos}
-        named = {role: {"__type": "AddedToken", "content": one} for role, one in named.items()}
+        named = {role: {"__type": "AddedToken", "content": token} for role, token in named.items()}
         settings = {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True, "legacy": True}
         return self.save(**settings | named | config)
 

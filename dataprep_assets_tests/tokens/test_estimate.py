@@ -28,7 +28,7 @@ def skewed(count):
 
 
 def count(project, texts):
-    return sum(len(one.ids) + 1 for one in project.tokenizer.encode_batch(texts))
+    return sum(len(encoding.ids) + 1 for encoding in project.tokenizer.encode_batch(texts))
 
 
 def estimated(files, read, seed, precision=0.02):
@@ -52,14 +52,14 @@ def test_the_interval_holds_the_true_count_for_90_of_100_seeds(project, files, p
     listed = list_inputs(["raw"], str(project.folder), locate(str(project.out))).files
     (tokens,) = project.graph().named(["web/tokens"])
     job = SampleJob(tokens.tokenizer(), tokens.rule)
-    found = [
+    estimates = [
         estimated(listed, replace(job, precision=precision, seed=seed).of_file, seed, precision)
         for seed in range(100)
     ]
-    assert sum(abs(one.tokens - truth) <= one.margin for one in found) >= 90
-    assert all(0 < one.margin <= precision * one.tokens for one in found)
-    assert sum(one.tokens for one in found) / 100 == pytest.approx(truth, rel=0.005)
-    assert max(one.sampled for one in found) <= (files + 1) // 2
+    assert sum(abs(estimate.tokens - truth) <= estimate.margin for estimate in estimates) >= 90
+    assert all(0 < estimate.margin <= precision * estimate.tokens for estimate in estimates)
+    assert sum(estimate.tokens for estimate in estimates) / 100 == pytest.approx(truth, rel=0.005)
+    assert max(estimate.sampled for estimate in estimates) <= (files + 1) // 2
 
 
 @pytest.mark.parametrize("kind", ["alike", "small files differ", "a run differs", "few giants"])
@@ -77,8 +77,10 @@ def test_the_interval_holds_however_files_differ(kind):
         for n, size in enumerate(sizes)
     ]
     read = {file: FileEstimate(1, 1, tokens[int(file.key)], 0, 0, []) for file in files}
-    found = [estimated(files, read.get, seed, 0.05) for seed in range(100)]
-    assert sum(abs(one.tokens - sum(tokens)) <= one.margin for one in found) >= 90
+    estimates = [estimated(files, read.get, seed, 0.05) for seed in range(100)]
+    assert (
+        sum(abs(estimate.tokens - sum(tokens)) <= estimate.margin for estimate in estimates) >= 90
+    )
 
 
 def test_the_command_estimates_then_is_exact_and_knows_the_shards_size(project, call):
@@ -86,18 +88,20 @@ def test_the_command_estimates_then_is_exact_and_knows_the_shards_size(project, 
     project.put("a.jsonl.gz", gzip.compress(jsonl({"text": text} for text in ["", *texts])))
     project.configure(dataset={"seq_len": 1023, "sequences_per_shard": 8192})
     truth = count(project, texts)
-    _, messages, found = call("estimate")
-    guess = found["web"]
+    _, messages, estimates = call("estimate")
+    guess = estimates["web"]
     assert (guess["documents"], guess["exact"]) == (4000, False)
     assert guess["bytes"] == sum(len(text.encode()) for text in texts)
     assert 0.98 * guess["tokens"] < guess["low"] < truth < guess["high"] < 1.02 * guess["tokens"]
     assert "total" in messages
     project.build()
-    _, messages, found = call("estimate", "pretrain")
-    assert [found["web"][key] for key in ("tokens", "low", "high", "exact")] == [truth] * 3 + [True]
+    _, messages, estimates = call("estimate", "pretrain")
+    assert [estimates["web"][key] for key in ("tokens", "low", "high", "exact")] == [truth] * 3 + [
+        True
+    ]
     size = sum(path.stat().st_size for path in shards.shard_paths(project.dataset))
     assert guess["shard_bytes"] == pytest.approx(size, rel=0.05)
-    assert found["web"]["shard_bytes"] == pytest.approx(size, rel=0.05)
+    assert estimates["web"]["shard_bytes"] == pytest.approx(size, rel=0.05)
     assert call("estimate", "wbe")[0] == 2
     project.put("b.jsonl.gz", b"broken")
     status, messages, _ = call("estimate")

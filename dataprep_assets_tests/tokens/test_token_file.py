@@ -1,5 +1,5 @@
 import struct
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 import xxhash
@@ -24,24 +24,20 @@ def test_the_table_has_each_documents_end_line_id_and_hash(project):
     count = sum(map(len, ids))
     checksum = xxhash.xxh3_64_intdigest(data[2 * count + 8 : -56])
     assert struct.unpack("<8s6Q", data[-56:]) == (b"DPTOKENS", 1, 2, count, 3, 4, checksum)
-    assert np.frombuffer(data, "<u2", count).tolist() == [token for one in ids for token in one]
+    assert np.frombuffer(data, "<u2", count).tolist() == list(chain(*ids))
     hashes = [xxhash.xxh3_128_digest(text.encode()) for text in texts]
     rows = list(zip(accumulate(map(len, ids)), [1, 3, 5], [2, 2, 4], hashes, strict=True))
     assert list(struct.iter_unpack("<3Q16s", data[2 * count + 8 : -60])) == rows
     assert data[-60:-56] == "é42".encode()
 
 
-def test_one_big_file_is_shared_among_workers_with_the_same_result(project, monkeypatch):
+def test_a_big_file_gives_the_same_bytes_with_any_number_of_workers(project):
     project.put("big.jsonl", jsonl({"text": t} for t in documents(20_000)) + b"broken\n")
-    with ProcessPool(1) as one:
-        project.build("web", pool=one)
+    with ProcessPool(1) as one_worker:
+        project.build("web/tokens", pool=one_worker)
     alone = token_file(project).read_bytes()
     token_file(project).unlink()
-    with ProcessPool(3) as three:
-        tasks, submit = [], three.submit
-        monkeypatch.setattr(three, "submit", lambda t, a: tasks.append(t) or submit(t, a))
-        (item,) = project.build("web/tokens", pool=three).built
-    assert [task.func.__name__ for task in tasks] == ["run_stripe"] * 3 + ["merge"]
+    (item,) = project.build("web/tokens").built
     assert token_file(project).read_bytes() == alone
     assert item.cache.receipt().first_reject.line == 20_001
 

@@ -16,7 +16,7 @@ from dataprep_assets.corpus.records import Block
 from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.tokens.engines import exactness
 from dataprep_assets.tokens.engines import libraries as engines
-from dataprep_assets.tokens.engines.sentencepiece_bpe import sentencepiece_engine
+from dataprep_assets.tokens.engines.character_bpe import sentencepiece_engine
 from dataprep_assets.tokens.job import TokenizeJob
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.texts import AWKWARD, documents

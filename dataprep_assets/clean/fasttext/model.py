@@ -1,4 +1,8 @@
-"""Gives the probabilities that fastText's `predict` gives."""
+"""Computes the same probabilities as fastText's `predict`.
+
+This is two to six times as fast as the library, and the workers of a machine share one mapped copy
+of the model, where the library loads one for each. See `benchmarks/fasttext_reader.py`.
+"""
 
 import mmap
 import shutil
@@ -24,12 +28,12 @@ _FLOOR = 1e-5
 _CHUNK_VALUES = 1 << 20
 
 
-class Model:
+class FastTextModel:
     """A model that `model_file.unpack` has written. Workers share its arrays, as mapped files."""
 
     def __init__(self, folder: Path) -> None:
         described = (folder / model_file.HEADER_FILE).read_bytes()
-        self._header = header = msgspec.json.decode(described, type=model_file.Header)
+        self._header = header = msgspec.json.decode(described, type=model_file.ModelHeader)
         self.labels = header.labels
 
         def value(name: str) -> Array | int:
@@ -42,7 +46,7 @@ class Model:
         self._tree = _huffman_tree(header.label_counts)
 
     def probabilities(self, texts: Sequence[bytes]) -> Iterator[Array]:
-        """Yield, for some texts at a time, a row for each text with a column for each label."""
+        """Yield the probabilities in batches, with a row for each text and a column per label."""
         step = max(1, _CHUNK_VALUES // max(self._outputs.shape))
         for start in range(0, len(texts), step):
             with self._lock:
@@ -50,8 +54,8 @@ class Model:
             # BLAS would start threads, and add in an order that depends on the block's size.
             scores = np.einsum("tw,lw->tl", hidden.astype(np.float64), self._outputs)
             with np.errstate(all="ignore"):
-                found = self._activated(scores)
-            yield np.nan_to_num(found).astype(np.float32)
+                probabilities = self._activated(scores)
+            yield np.nan_to_num(probabilities).astype(np.float32)
 
     def _activated(self, scores: Array) -> Array:
         if self._header.loss == model_file.SOFTMAX:
@@ -92,9 +96,11 @@ def _huffman_tree(counts: Sequence[int]) -> list[tuple[int, int]]:
 
 
 @lru_cache(maxsize=4)
-def load_model(named: NamedFile) -> Model:
+def load_model(named: NamedFile) -> FastTextModel:
     """Open a model, and unpack it first if this machine has not done so."""
-    return Model(made_once(f"model-{_UNPACKED_VERSION}-{named.digest}", partial(_unpack, named)))
+    return FastTextModel(
+        made_once(f"model-{_UNPACKED_VERSION}-{named.digest}", partial(_unpack, named))
+    )
 
 
 def _unpack(named: NamedFile, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Reads a .bin or .ftz file into plain arrays. Every size is checked, since kernels check none."""
+"""Unpacks a .bin or .ftz file into arrays. It checks every size, since the kernels do not."""
 
 import re
 import struct
@@ -17,7 +17,7 @@ HIERARCHICAL, NEGATIVE_SAMPLING, SOFTMAX, ONE_VS_ALL = range(1, 5)
 HEADER_FILE = "header.json"
 
 _MAGIC, _SUPERVISED, _CENTROIDS = 793712314, 3, 256
-_MOST_BUCKETS, _LONGEST_GRAM, _WIDEST = 100_000_000, 64, 1 << 14
+_MAX_BUCKETS, _MAX_NGRAM, _MAX_WIDTH = 100_000_000, 64, 1 << 14
 _CHUNK_VALUES = 1 << 22
 _ENTRY = re.compile(rb"([^\0]*+)\0(.{8})(.)", re.DOTALL)
 _DAMAGED = "it is cut off or damaged"
@@ -28,7 +28,7 @@ class BadModelError(Exception):
 
 
 @dataclass(frozen=True)
-class Header:
+class ModelHeader:
     labels: list[str]
     label_counts: list[int]
     loss: int
@@ -45,7 +45,7 @@ class _Matrix:
     rows: Callable[[slice], Array]
 
 
-class _Cursor:
+class _ModelReader:
     def __init__(self, data: Any) -> None:
         self.data, self.at = data, 0
 
@@ -59,10 +59,10 @@ class _Cursor:
 
     def entry(self) -> tuple[bytes, int, bool]:
         """Read a word or a label, its count, and whether it is a label."""
-        if not (found := _ENTRY.match(self.data, self.at)):
+        if not (match := _ENTRY.match(self.data, self.at)):
             raise BadModelError(_DAMAGED)
-        self.at = found.end()
-        return found[1], int.from_bytes(found[2], "little"), found[3] != b"\0"
+        self.at = match.end()
+        return match[1], int.from_bytes(match[2], "little"), match[3] != b"\0"
 
 
 def _require(condition: object, problem: str = _DAMAGED) -> None:
@@ -74,42 +74,42 @@ def unpack(data: Any, folder: Path) -> None:
     """Write a model's header and arrays to a folder. `data` is a buffer with the file's bytes."""
     _require(data[:15] != b"version https:/", "it is a Git LFS pointer. Run `git lfs pull`")
     _require(data[:4] == struct.pack("<i", _MAGIC), "it is not a .bin or .ftz file of fastText")
-    cursor = _Cursor(data)
-    _, version, width, ngrams, loss, kind, buckets, shortest, longest = cursor.numbers("3i16x6i12x")
+    reader = _ModelReader(data)
+    _, version, width, ngrams, loss, kind, buckets, shortest, longest = reader.numbers("3i16x6i12x")
     _require(version in (11, 12), f"its format has version {version}, not 11 or 12")
     _require(kind == _SUPERVISED, "it holds word vectors, and no classifier")
     # The classifiers of version 11 name a subword length, but have no subwords.
     longest, ngrams = max(0, longest) if version == 12 else 0, max(1, ngrams)
-    _require(HIERARCHICAL <= loss <= ONE_VS_ALL and 0 < width <= _WIDEST)
+    _require(HIERARCHICAL <= loss <= ONE_VS_ALL and 0 < width <= _MAX_WIDTH)
     _require(buckets > 0 or (buckets == longest == 0 and ngrams == 1))
-    _require(buckets <= _MOST_BUCKETS, f"it has over {_MOST_BUCKETS:,} buckets")
-    _require(max(longest, ngrams) <= _LONGEST_GRAM, f"its n-grams are over {_LONGEST_GRAM} long")
-    words, labels, counts, hashed_rows = _unpack_dictionary(cursor, buckets, folder)
-    (is_quantized,) = cursor.numbers("?")
-    inputs = _matrix(cursor, width, is_quantized)
-    outputs = _matrix(cursor, width, cursor.numbers("?")[0] and is_quantized)
+    _require(buckets <= _MAX_BUCKETS, f"it has over {_MAX_BUCKETS:,} buckets")
+    _require(max(longest, ngrams) <= _MAX_NGRAM, f"its n-grams are over {_MAX_NGRAM} long")
+    words, labels, counts, hashed_rows = _unpack_dictionary(reader, buckets, folder)
+    (is_quantized,) = reader.numbers("?")
+    inputs = _matrix(reader, width, is_quantized)
+    outputs = _matrix(reader, width, reader.numbers("?")[0] and is_quantized)
     _require(inputs.height == words + hashed_rows and outputs.height == len(labels))
     _unpack_weights(inputs, outputs.rows(slice(None)), folder)
-    header = Header(labels, counts, loss, words, buckets, shortest, longest, ngrams)
+    header = ModelHeader(labels, counts, loss, words, buckets, shortest, longest, ngrams)
     (folder / HEADER_FILE).write_bytes(msgspec.json.encode(header))
 
 
 def _unpack_dictionary(
-    cursor: _Cursor, buckets: int, folder: Path
+    reader: _ModelReader, buckets: int, folder: Path
 ) -> tuple[int, list[str], list[int], int]:
     """Return the number of words, the labels, their counts, and the number of rows for hashes."""
-    size, words, label_count, kept_buckets = cursor.numbers("3i8xq")
-    _require(words >= 0 and label_count > 0 and size == words + label_count <= len(cursor.data))
+    size, words, label_count, kept_buckets = reader.numbers("3i8xq")
+    _require(words >= 0 and label_count > 0 and size == words + label_count <= len(reader.data))
     letters, bounds, labels, counts = bytearray(), np.zeros(size + 1, np.int64), [], []
     for number in range(size):
-        name, count, is_label = cursor.entry()
+        name, count, is_label = reader.entry()
         _require(is_label == (number >= words))
         letters += name
         bounds[number + 1] = len(letters)
         if is_label:
             labels.append(name.decode(errors="replace"))
             counts.append(min(count, 1 << 48))
-    kept = cursor.array("<i4", 2 * max(0, kept_buckets)).reshape(-1, 2)
+    kept = reader.array("<i4", 2 * max(0, kept_buckets)).reshape(-1, 2)
     _require(((kept >= 0) & (kept < [buckets, kept_buckets])).all())
     bucket_rows = np.full(buckets if kept_buckets >= 0 else 0, -1, np.int32)
     bucket_rows[kept[:, 0]] = kept[:, 1]
@@ -123,35 +123,38 @@ def _unpack_dictionary(
     return words, labels, counts, kept_buckets if kept_buckets >= 0 else buckets
 
 
-def _matrix(cursor: _Cursor, width: int, is_quantized: bool) -> _Matrix:
-    has_norms = is_quantized and cursor.numbers("?")[0]
-    height, columns = cursor.numbers("2q")
+def _matrix(reader: _ModelReader, width: int, is_quantized: bool) -> _Matrix:
+    has_norms = is_quantized and reader.numbers("?")[0]
+    height, columns = reader.numbers("2q")
     _require(height >= 0 and columns == width)
     if not is_quantized:
-        return _Matrix(height, cursor.array("<f4", height * width).reshape(-1, width).__getitem__)
-    codes = cursor.array("u1", cursor.numbers("i")[0])
-    directions = _dequantizer(cursor, codes, height, width)
+        return _Matrix(height, reader.array("<f4", height * width).reshape(-1, width).__getitem__)
+    codes = reader.array("u1", reader.numbers("i")[0])
+    directions = _dequantizer(reader, codes, height, width)
     if not has_norms:
         return _Matrix(height, directions)
-    norms = _dequantizer(cursor, cursor.array("u1", height), height, 1)
-    return _Matrix(height, lambda some: directions(some) * norms(some))
+    norms = _dequantizer(reader, reader.array("u1", height), height, 1)
+    return _Matrix(height, lambda rows: directions(rows) * norms(rows))
 
 
 def _dequantizer(
-    cursor: _Cursor, codes: Array, height: int, width: int
+    reader: _ModelReader, codes: Array, height: int, width: int
 ) -> Callable[[slice], Array]:
     """Read a product quantizer. Each part of a row is one of 256 centroids."""
-    columns, parts, part_width, last_width = cursor.numbers("4i")
+    columns, parts, part_width, last_width = reader.numbers("4i")
     _require(min(parts, part_width, last_width) > 0 and len(codes) == height * parts)
     _require(columns == width == (parts - 1) * part_width + last_width)
     widths = [part_width] * (parts - 1) + [last_width]
-    centroids = [cursor.array("<f4", _CENTROIDS * one).reshape(-1, one) for one in widths]
+    centroids = [reader.array("<f4", _CENTROIDS * size).reshape(-1, size) for size in widths]
     by_row = codes.reshape(height, parts)
-    return lambda some: np.hstack([own[by_row[some, n]] for n, own in enumerate(centroids)])
+    return lambda rows: np.hstack([table[by_row[rows, n]] for n, table in enumerate(centroids)])
 
 
 def _unpack_weights(inputs: _Matrix, outputs: Array, folder: Path) -> None:
-    """With few labels, multiply the two matrices now. A row then has one number for each label."""
+    """Write the weights. With few labels, the two matrices are multiplied in advance.
+
+    A row then has one number for each label, which makes it shorter and quicker to sum.
+    """
     labels, width = outputs.shape
     shape, step = (inputs.height, min(labels, width)), _CHUNK_VALUES // width
     with (folder / "rows.npy").open("wb") as file, np.errstate(all="ignore"):

@@ -22,8 +22,8 @@ def language_scores(
     loaded, wanted = load_model(model), language_columns(model, keep)
     names = np.array([label.removeprefix(_PREFIX) for label in loaded.labels], object)
     chunks = [
-        (names[some.argmax(axis=1)], some.max(axis=1), some[:, wanted].max(axis=1))
-        for some in loaded.probabilities(texts)
+        (names[batch.argmax(axis=1)], batch.max(axis=1), batch[:, wanted].max(axis=1))
+        for batch in loaded.probabilities(texts)
     ]
     columns = map(np.concatenate, zip(*chunks, strict=True))
     return dict(zip(("language", "language_score", "kept_language_score"), columns, strict=True))
@@ -31,11 +31,9 @@ def language_scores(
 
 def classifier_scores(model: NamedFile, label: str, texts: Sequence[str]) -> Array:
     """Return the label's probability for each text, whose lines are joined as DCLM joins them."""
-    column, lines = (
-        label_column(model, label),
-        [" ".join(t.strip().splitlines()).encode() for t in texts],
-    )
-    return np.concatenate([some[:, column] for some in load_model(model).probabilities(lines)])
+    column = label_column(model, label)
+    lines = [" ".join(text.strip().splitlines()).encode() for text in texts]
+    return np.concatenate([batch[:, column] for batch in load_model(model).probabilities(lines)])
 
 
 @cache
@@ -49,16 +47,18 @@ def language_columns(model: NamedFile, keep: tuple[str, ...]) -> list[int]:
         code = name.removeprefix(_PREFIX).lower()
         known = pycountry.languages.get(alpha_2=code) or pycountry.languages.get(alpha_3=code)
         codes = {code, getattr(known, "alpha_2", code), getattr(known, "alpha_3", code)}
-        own = [n for n, label in enumerate(labels) if label == code or code == ANY_LANGUAGE]
-        own = own or [n for n, label in enumerate(labels) if label.partition("_")[0] in codes]
-        if not own:
+        matching = [n for n, label in enumerate(labels) if label == code or code == ANY_LANGUAGE]
+        matching = matching or [
+            n for n, label in enumerate(labels) if label.partition("_")[0] in codes
+        ]
+        if not matching:
             raise _unknown(model, name)
-        columns += own
+        columns += matching
     return columns
 
 
 def label_column(model: NamedFile, label: str) -> int:
-    labels = [one.removeprefix(_PREFIX) for one in load_model(model).labels]
+    labels = [name.removeprefix(_PREFIX) for name in load_model(model).labels]
     if label.removeprefix(_PREFIX) not in labels:
         raise _unknown(model, label)
     return labels.index(label.removeprefix(_PREFIX))

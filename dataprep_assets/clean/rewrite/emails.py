@@ -1,7 +1,7 @@
 """Finds email addresses in any script, and tells them from the other things that have an @.
 
-The search starts at each @ and looks a bounded way to either side. A search for the name first
-would take quadratic time in a long word.
+The search starts at each @ and looks a limited distance to either side. Searching for the name
+first would take quadratic time in a long word.
 """
 
 import re
@@ -14,14 +14,13 @@ from typing import NamedTuple
 
 from dataprep_assets.clean.rewrite.hosts import top_level_domains
 
-_STAND_INS = ("email@example.com", "firstname.lastname@example.org")
-_LONGEST_NAME, _CONTEXT = 64, 80
-_LONGEST_UNSPACED_NAME = 6
+_PLACEHOLDERS = ("email@example.com", "firstname.lastname@example.org")
+_MAX_NAME, _CONTEXT = 64, 80
+_MAX_UNSPACED_NAME = 6
 _PLAIN_LETTERS = string.ascii_letters + string.digits + "._+-"
 
 _FULL_WIDTH_AT = "\uff20"
-_HALF_WIDTH = {ord(one) + 0xFEE0: one for one in map(chr, range(33, 127)) if one.isalnum()}
-_HALF_WIDTH |= {ord(one) + 0xFEE0: one for one in "@._-+"}
+_HALF_WIDTH = {ord(character) + 0xFEE0: character for character in _PLAIN_LETTERS + "@"}
 # URLs and HTML escape the @. A search for each further spelling would add a tenth to the time.
 _SPELLINGS = {
     "@": re.compile("@"),
@@ -36,7 +35,7 @@ _UNREGISTERED |= {"lan", "corp", "home", "onion", "uucp", "bitnet", "con", "测�
 _UNREGISTERED |= {"테스트", "испытание", "тест", "δοκιμή", "परीक्षा", "إختبار", "טעסט"}
 _MAIL_HOSTS = {"gmail", "yahoo", "hotmail", "outlook", "aol", "icloud", "qq", "163", "yandex"}
 _ALSO_FILE_TYPES = {"py", "sh", "md", "rs", "so"}
-# These are domains' endings too, but after an @ they are nearly always a file's or a field's.
+# These are top-level domains, but after an @ they are nearly always file types or attributes.
 _WORDS_OF_CODE = {"zip", "mov", "java", "target", "data", "dot", "map", "new", "next", "call"}
 _WORDS_OF_CODE |= {"read", "save", "open", "search", "select", "style", "prod", "total", "now"}
 
@@ -75,18 +74,25 @@ class _Patterns(NamedTuple):
 
 @cache
 def _patterns() -> _Patterns:
-    """An address ends where the script changes, since many languages put no space beside it."""
+    """Compile the patterns for domains and names.
+
+    An address ends where the script changes, since many languages put no space beside it.
+    """
 
     def letters(*ranges: tuple[int, int]) -> str:
         points = (chr(point) for first, last in ranges for point in range(first, last + 1))
-        return "".join(one for one in points if unicodedata.category(one)[0] in "LM")
+        return "".join(
+            character for character in points if unicodedata.category(character)[0] in "LM"
+        )
 
     latin = "A-Za-z" + letters((0xC0, 0x24F), (0x300, 0x36F), (0x1E00, 0x1EFF))
     spaced = letters((0x370, 0xDFF), (0x10A0, 0x10FF), (0x1200, 0x137F))
     unspaced = letters((0xE00, 0x109F), (0x1780, 0x17FF), (0x3041, 0x30FF))
     unspaced += "\u3400-\u9fff\uac00-\ud7a3"
     # A manual page escapes its hyphens, and LaTeX its underscores.
-    labels = [rf"[{one}0-9][{one}0-9_-]{{0,62}}+" for one in (latin, spaced, unspaced)]
+    labels = [
+        rf"[{alphabet}0-9][{alphabet}0-9_-]{{0,62}}+" for alphabet in (latin, spaced, unspaced)
+    ]
     labels[0] += r"(?:\\-[a-zA-Z0-9]{1,62}+){0,4}"
     last, inner = "|".join(labels), "|".join(rf"{label}\." for label in labels)
     literal = r"\[(?:[0-9.]{7,15}|IPv6:[\w:.]{3,45})\]"
@@ -94,13 +100,13 @@ def _patterns() -> _Patterns:
     marks = r"[_-]\\|\.(?!\.)|['\u2019](?=[oO](?![a-zA-Z])|[dD]\.)"
     return _Patterns(
         re.compile(f"(?:{inner}){{1,8}}(?:{last})|{literal}"),
-        tuple(re.compile(rf"(?:[{one}0-9+]+|{marks}|[_-])+") for one in (latin, spaced)),
+        tuple(re.compile(rf"(?:[{alphabet}0-9+]+|{marks}|[_-])+") for alphabet in (latin, spaced)),
         re.compile(f"[0-9._-]*[{unspaced}]+"),
     )
 
 
 def email_replacements(text: str) -> list[tuple[int, int, str]]:
-    """Return each address's start and end, with its stand-in."""
+    """Return each address's start and end, with its placeholder."""
     if _FULL_WIDTH_AT in text:
         text = text.translate(_HALF_WIDTH)
     signs: list[tuple[int, int]] = []
@@ -112,21 +118,21 @@ def email_replacements(text: str) -> list[tuple[int, int, str]]:
 
 
 def _replacements(text: str, signs: list[tuple[int, int]]) -> Iterator[tuple[int, int, str]]:
-    done, stand_ins, match_domain = 0, cycle(_STAND_INS), _patterns().domain.match
+    done, placeholders, match_domain = 0, cycle(_PLACEHOLDERS), _patterns().domain.match
     for at, after in signs:
-        if at <= done or not (found := match_domain(text, after)):
+        if at <= done or not (match := match_domain(text, after)):
             continue
         # Perl writes \@ in a string, and Texinfo @@.
         at -= text[at - 1] in "\\@"
-        start = _name_start(text, max(done, at - _LONGEST_NAME), at)
+        start = _name_start(text, max(done, at - _MAX_NAME), at)
         if start == at:
             continue
         before = text[max(0, start - _CONTEXT) : start]
-        if not (domain := _domain_in(found[0], before)):
+        if not (domain := _domain_in(match[0], before)):
             continue
         end = after + len(domain)
         if _is_address(before, text[start:at], domain, text[end : end + _CONTEXT]):
-            yield start, end, next(stand_ins).replace("@", text[at:after])
+            yield start, end, next(placeholders).replace("@", text[at:after])
             done = end
 
 
@@ -152,17 +158,17 @@ def _name_start(text: str, earliest: int, at: int) -> int:
     length = _matched(patterns.names[0], backwards)
     if not window.isascii():
         length = max(length, _matched(patterns.names[1], backwards))
-    if not length and (found := patterns.unspaced_name.match(backwards)):
-        name = window[-found.end() :]
+    if not length and (match := patterns.unspaced_name.match(backwards)):
+        name = window[-match.end() :]
         lead = _UNSPACED_LEAD.match(name.rstrip("0123456789._-") + " ")
-        return at - min(len(name) - (lead.end() if lead else 0), _LONGEST_UNSPACED_NAME)
+        return at - min(len(name) - (lead.end() if lead else 0), _MAX_UNSPACED_NAME)
     start = len(window) - len(window[len(window) - length :].lstrip("._+-\\"))
     bounce = length and window.endswith("=", 0, start) and _BOUNCE.search(window, 0, start)
     return earliest + (bounce.start(1) if bounce else start)
 
 
 def _matched(pattern: re.Pattern[str], text: str) -> int:
-    return found.end() if (found := pattern.match(text)) else 0
+    return match.end() if (match := pattern.match(text)) else 0
 
 
 def _domain_in(dotted: str, before: str) -> str:
@@ -173,7 +179,7 @@ def _domain_in(dotted: str, before: str) -> str:
         return dotted
     for last in range(len(labels) - 1, 0, -1):
         label, host = labels[last], ".".join(labels[:last])
-        # A sentence may follow with no space, and start with a word that is a domain's ending.
+        # A sentence may follow with no space, and start with a word that is a top-level domain.
         starts_sentence = label.istitle() or label.isascii() != labels[last - 1].isascii()
         if last > 1 and starts_sentence and labels[last - 1] in _COMMON:
             continue
@@ -191,14 +197,17 @@ def _ending_in(label: str) -> str:
         word = re.match("[a-z]+(?!_[a-z])|[A-Z]+(?![a-z])|[A-Z][a-z]+|", label)
         candidates = [word[0] if word else ""]
         # Text from a page may lack the space after an address.
-        candidates += [one for one in ("com", "org", "net") if re.fullmatch(f"{one}[a-z]+", label)]
+        candidates += [
+            ending for ending in ("com", "org", "net") if re.fullmatch(f"{ending}[a-z]+", label)
+        ]
     else:
         candidates = [label[:end] for end in range(min(len(label), 12), 1, -1)]
-        candidates = [one for one in candidates if not one.isascii() or one in _COMMON]
+        candidates = [ending for ending in candidates if not ending.isascii() or ending in _COMMON]
     known = top_level_domains()
-    return next(
-        (one for one in candidates if one.lower() in known or one.lower() in _UNREGISTERED), ""
-    )
+    for ending in candidates:
+        if ending.lower() in known or ending.lower() in _UNREGISTERED:
+            return ending
+    return ""
 
 
 def _is_address(before: str, name: str, domain: str, after: str) -> bool:
@@ -240,7 +249,7 @@ def _has_password(after: str) -> bool:
 
 
 def _is_code_or_mention(before: str, name: str, host: str, ending: str, after: str) -> bool:
-    """Judge an address whose ending, such as .to or .py, is also a word of code."""
+    """Return whether a match whose top-level domain is like .to or .py is code or a mention."""
     is_call = after.startswith("(") and not re.match(r"\((?:[A-Z][a-z]|[^\0-\x7f])", after)
     is_product = len(name) == 1 and len(host) == 1
     is_mention = host.isascii() and not name.isascii() and _patterns().unspaced_name.match(name[-1])

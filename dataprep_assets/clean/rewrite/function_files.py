@@ -14,7 +14,7 @@ from dataprep_assets.project.cleaning import PythonSettings
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.storage.fingerprint import fingerprint
 
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 _OUR_PACKAGE = __name__.partition(".")[0]
 
 
@@ -63,9 +63,9 @@ def _absolute(path: str, folder: str) -> Path:
 
 def _add(file: Path, folder: str, contents: dict[str, bytes]) -> bytes:
     if (path := os.path.relpath(file, folder)) not in contents:
-        if file.stat().st_size + sum(map(len, contents.values())) > _MOST_BYTES:
+        if file.stat().st_size + sum(map(len, contents.values())) > _MAX_BYTES:
             raise SettingsError(
-                f"with {path}, the files are over {_MOST_BYTES >> 20} MB, which is too much to "
+                f"with {path}, the files are over {_MAX_BYTES >> 20} MB, which is too much to "
                 "send with each task. Keep it where the workers can open it by its full path."
             )
         contents[path] = file.read_bytes()
@@ -79,8 +79,8 @@ def _add_function(name: str, folder: str, contents: dict[str, bytes]) -> None:
     for module in modules:
         tree = ast.parse(_add(module, folder, contents), shown_path(str(module)))
         for imported in sorted(set(_imported(tree)) - sys.stdlib_module_names):
-            own = [*file.parent.glob(f"{imported}.py"), *file.parent.glob(f"{imported}/**/*.py")]
-            modules += [one for one in own if one not in modules and imported != _OUR_PACKAGE]
+            paths = [*file.parent.glob(f"{imported}.py"), *file.parent.glob(f"{imported}/**/*.py")]
+            modules += [path for path in paths if path not in modules and imported != _OUR_PACKAGE]
     source = ast.unparse(ast.parse(_add(file, folder, contents)))
     names = list(symtable.symtable(source, shown_path(str(file)), "exec").get_identifiers())
     if function not in names and " import *" not in source:
@@ -98,11 +98,11 @@ def _imported(tree: ast.AST) -> Iterator[str]:
 def _add_matches(pattern: str, folder: str, contents: dict[str, bytes]) -> None:
     # Unlike `glob`, this enters a folder once, however many links lead to it.
     try:
-        found = expand(pattern, folder)
+        expanded = expand(pattern, folder)
     except DataprepError as error:
         raise SettingsError(f"depends_on: {error}") from None
-    visible = (path for path in found.matches if path not in found.hidden)
-    files = [file for path in visible if (file := Path(found.prefix.url, path)).is_file()]
+    visible = (path for path in expanded.matches if path not in expanded.hidden)
+    files = [file for path in visible if (file := Path(expanded.prefix.url, path)).is_file()]
     if not files:
         raise SettingsError(f'depends_on: "{pattern}" matches no file.')
     for file in files:

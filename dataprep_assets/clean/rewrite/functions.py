@@ -35,9 +35,9 @@ _lock = threading.Lock()
 def run_functions(
     files: FunctionFiles, source: InputFile, documents: Sequence[Document], texts: Sequence[str]
 ) -> list[tuple[str, str]]:
-    """Return each document's last text, and the reason for which it was dropped, or ""."""
+    """Return each document's final text, and the reason why it was dropped, or "" if it is kept."""
     files.require_usable()
-    outcomes: list[list[_Outcome]] = []
+    results: list[list[_FunctionResult]] = []
     at = 0
     with _lock:
         copy = _copy_of(files)
@@ -45,23 +45,23 @@ def run_functions(
             with copy.entered():
                 functions = copy.functions()
                 for at in range(len(documents)):
-                    outcomes.append(_chained(functions, documents[at], texts[at]))
+                    results.append(_apply_functions(functions, documents[at], texts[at]))
                 with redirect_stdout(io.StringIO()):
-                    for at, anew in _to_repeat(texts, outcomes, copy.confirmed):
-                        if anew:
-                            copy.import_anew()
-                        again = _chained(copy.functions(), documents[at], texts[at])
-                        _require_same(outcomes[at], again)
+                    for at, reimport in _to_repeat(texts, results, copy.confirmed):
+                        if reimport:
+                            copy.reimport()
+                        again = _apply_functions(copy.functions(), documents[at], texts[at])
+                        _require_same(results[at], again)
         except _FunctionError as error:
             file, line = source.place_of(documents[at].line)
-            raise DataprepError(f"{file.location.shown()}:{line}: {copy.worded(error)}") from None
+            raise DataprepError(f"{file.location.shown()}:{line}: {copy.describe(error)}") from None
         except _LoadError as error:
-            raise DataprepError(copy.worded(error)) from None
-    return [(steps[-1].text, steps[-1].reason) for steps in outcomes]
+            raise DataprepError(copy.describe(error)) from None
+    return [(steps[-1].text, steps[-1].reason) for steps in results]
 
 
-class _Outcome(NamedTuple):
-    """What one function made of a document."""
+class _FunctionResult(NamedTuple):
+    """What one function returned for a document."""
 
     function: str
     text: str
@@ -69,28 +69,31 @@ class _Outcome(NamedTuple):
 
 
 def _to_repeat(
-    texts: Sequence[str], outcomes: Sequence[list[_Outcome]], confirmed: set[str]
+    texts: Sequence[str], results: Sequence[list[_FunctionResult]], confirmed: set[str]
 ) -> Iterator[tuple[int, bool]]:
-    """Yield the documents to try again, each with whether to import the functions anew for it.
+    """Yield the index of each document to run again, and whether to reimport the functions first.
 
-    Those are the first of a block that is kept, changed and dropped. A function that remembers
-    what it has seen answers otherwise a second time, and one that counts does after a new import.
+    This checks that the functions are deterministic, on the first document of a block that is kept,
+    the first that is changed, and the first for each reason to drop. A function that remembers what
+    it has seen answers differently the second time. One that counts does so after a new import.
     """
     firsts: dict[str | bool, int] = {}
-    for at, (text, steps) in enumerate(zip(texts, outcomes, strict=True)):
+    for at, (text, steps) in enumerate(zip(texts, results, strict=True)):
         firsts.setdefault(steps[-1].reason or steps[-1].text == text, at)
     for result, at in islice(firsts.items(), _MAX_REPEATS):
-        anew = result is not True and str(result) not in confirmed and len(confirmed) < _MAX_IMPORTS
-        if anew:
+        reimport = (
+            result is not True and str(result) not in confirmed and len(confirmed) < _MAX_IMPORTS
+        )
+        if reimport:
             confirmed.add(str(result))
-        yield at, anew
+        yield at, reimport
 
 
-def _require_same(first: list[_Outcome], second: list[_Outcome]) -> None:
-    for one, other in zip(first, second, strict=False):
-        if one != other:
+def _require_same(first: list[_FunctionResult], second: list[_FunctionResult]) -> None:
+    for before, after in zip(first, second, strict=False):
+        if before != after:
             raise _FunctionError(
-                f"{one.function} gave two results for this document. A function must give the "
+                f"{before.function} gave two results for this document. A function must give the "
                 "same result each time, so it cannot remember other documents, or use chance or "
                 "the clock. To drop copies, set dedup on the dataset."
             )
@@ -104,14 +107,14 @@ class _LoadError(Exception):
     """A function's file failed as it was imported."""
 
 
-def _chained(
+def _apply_functions(
     functions: dict[str, Callable[[plugins.Document], Any]], document: Document, text: str
-) -> list[_Outcome]:
+) -> list[_FunctionResult]:
     # A function may change nested fields, and must not find its own changes a second time.
     fields = {
         k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in document.record.items()
     }
-    current, steps = plugins.Document(text, document.id or None, fields), list[_Outcome]()
+    current, steps = plugins.Document(text, document.id or None, fields), list[_FunctionResult]()
     for name, function in functions.items():
         try:
             current = function(current)
@@ -119,7 +122,7 @@ def _chained(
             raise _FunctionError(f"{name} raised") from error
         result: object = current
         if isinstance(result, plugins.Drop):
-            return [*steps, _Outcome(name, text, _checked_reason(name, result.reason))]
+            return [*steps, _FunctionResult(name, text, _checked_reason(name, result.reason))]
         if not isinstance(result, plugins.Document):
             got = "None" if result is None else f"a {type(result).__name__}"
             raise _FunctionError(
@@ -127,8 +130,8 @@ def _chained(
                 'Drop("reason").'
             )
         if not _checked_text(name, "text", result.text):
-            return [*steps, _Outcome(name, text, EMPTY)]
-        steps.append(_Outcome(name, text := str(result.text)))
+            return [*steps, _FunctionResult(name, text, EMPTY)]
+        steps.append(_FunctionResult(name, text := str(result.text)))
     return steps
 
 
@@ -148,7 +151,7 @@ def _checked_reason(name: str, reason: object) -> str:
     return " ".join(words)
 
 
-class _Copy:
+class _PrivateCopy:
     """The files in a temporary folder, with the modules that were imported from there."""
 
     def __init__(self, files: FunctionFiles) -> None:
@@ -166,14 +169,14 @@ class _Copy:
         self._others: set[str] = set()
         self._loaded: dict[Path, ModuleType] = {}
         self.confirmed: set[str] = set()
-        """The kinds of result that a newly imported function has given too."""
+        """The kinds of result that have already been checked after a new import."""
 
     def _place(self, original: Path) -> Path:
         return Path(self._root, *original.parts[1:])
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Make the modules importable for a while. Another version may have the same names."""
+        """Make the modules importable temporarily, since another copy may use the same names."""
         self._others = set(sys.modules)
         sys.path[:0] = self._folders
         sys.modules.update(self._modules)
@@ -186,16 +189,16 @@ class _Copy:
 
     def _take_modules(self) -> dict[str, ModuleType]:
         """Remove the modules that come from the copy from `sys.modules`, and return them."""
-        own = set(self._modules)
+        names = set(self._modules)
         for name in sys.modules.keys() - self._others:
-            found = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
-            places = found and [found.origin, *(found.submodule_search_locations or ())]
+            spec = getattr(sys.modules[name], "__dict__", {}).get("__spec__")
+            places = spec and [spec.origin, *(spec.submodule_search_locations or ())]
             if any(str(place).startswith(self._root) for place in places or ()):
-                own.add(name)
-        return {name: sys.modules.pop(name) for name in own if name in sys.modules}
+                names.add(name)
+        return {name: sys.modules.pop(name) for name in names if name in sys.modules}
 
-    def import_anew(self) -> None:
-        """Forget what the functions remember, unless their files cannot be imported twice."""
+    def reimport(self) -> None:
+        """Import the files again to reset their state. If that fails, keep the loaded modules."""
         modules, loaded = self._take_modules(), self._loaded
         self._modules, self._loaded = {}, {}
         try:
@@ -206,13 +209,13 @@ class _Copy:
             sys.modules.update(modules)
 
     def functions(self) -> dict[str, Callable[[plugins.Document], Any]]:
-        found = {}
+        functions = {}
         for name, file in self._sources.items():
             try:
-                found[name] = getattr(self._module(file), name.rpartition(":")[2])
+                functions[name] = getattr(self._module(file), name.rpartition(":")[2])
             except (Exception, SystemExit) as error:
                 raise _LoadError(f"importing {name} raised") from error
-        return found
+        return functions
 
     def _module(self, file: Path) -> ModuleType:
         if file not in self._loaded:
@@ -224,7 +227,7 @@ class _Copy:
             self._loaded[file] = module
         return self._loaded[file]
 
-    def worded(self, error: Exception) -> str:
+    def describe(self, error: Exception) -> str:
         """Describe a failure, with the user's part of the traceback and the user's own paths."""
         if not (cause := error.__cause__):
             return str(error)
@@ -240,4 +243,4 @@ class _Copy:
         return text.replace(f"{self._root}{self._files.folder}/", project).replace(self._root, "")
 
 
-_copy_of = lru_cache(maxsize=8)(_Copy)
+_copy_of = lru_cache(maxsize=8)(_PrivateCopy)

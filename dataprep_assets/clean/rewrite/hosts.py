@@ -1,4 +1,4 @@
-"""The public suffix list, which tells a host's name from other words with dots."""
+"""Loads the public suffix list, which distinguishes host names from other words with dots."""
 
 from functools import cache
 from typing import Any

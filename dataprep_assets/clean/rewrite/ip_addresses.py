@@ -1,7 +1,7 @@
 """Finds public IP addresses, and tells them from versions, section numbers and other such things.
 
-Four numbers with dots may be either. The words beside them decide, and the less the numbers look
-like a random address, the more it takes to call them one.
+Four numbers with dots can be any of these, so the nearby words decide. The less the numbers look
+like a random address, the more evidence is needed to treat them as one.
 """
 
 import re
@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from ipaddress import IPv4Network, IPv6Address
 from itertools import cycle
 
-# These are datatrove's stand-ins. A second pass may replace one by another, which does no harm.
-_IPV4_STAND_INS = (
+# These are datatrove's placeholders. A second pass may replace one by another, which does no harm.
+_IPV4_PLACEHOLDERS = (
     *("22.214.171.124", "126.96.36.199", "188.8.131.52"),
     *("184.108.40.206", "220.127.116.11", "18.104.22.168"),
 )
-_IPV6_STAND_INS = tuple(f"2001:db8::{number}" for number in range(1, 7))
+_IPV6_PLACEHOLDERS = tuple(f"2001:db8::{number}" for number in range(1, 7))
 _CONTEXT = 80
 
 # Python's own `is_global` differs between its versions, and includes multicast.
@@ -111,12 +111,12 @@ _NETWORK_AFTER = re.compile(
 
 
 def ipv4_replacements(text: str) -> list[tuple[int, int, str]]:
-    """Return each public address's start and end, with its stand-in."""
+    """Return each public address's start and end, with its placeholder."""
     return list(_ipv4(text, dots.start())) if (dots := _THREE_DOTS.search(text)) else []
 
 
 def _ipv4(text: str, first_dot: int) -> Iterator[tuple[int, int, str]]:
-    stand_ins = cycle(_IPV4_STAND_INS)
+    placeholders = cycle(_IPV4_PLACEHOLDERS)
     for dots in _THREE_DOTS.finditer(text, first_dot):
         if not (first := _FIRST_NUMBER.search(text, max(0, dots.start() - 3), dots.start())):
             continue
@@ -127,7 +127,7 @@ def _ipv4(text: str, first_dot: int) -> Iterator[tuple[int, int, str]]:
         before = text[max(0, start - _CONTEXT) : start]
         after = text[end : end + _CONTEXT]
         if _stands_alone(before, after) and _is_address(numbers, before, after):
-            yield start, end, next(stand_ins)
+            yield start, end, next(placeholders)
 
 
 def _stands_alone(before: str, after: str) -> bool:
@@ -138,7 +138,7 @@ def _stands_alone(before: str, after: str) -> bool:
 
 
 def _is_address(numbers: list[int], before: str, after: str) -> bool:
-    """Weigh the evidence, the strongest first."""
+    """Return whether four numbers are an IP address. The strongest evidence is tested first."""
     if _NETWORK_AFTER.match(after) or before.endswith(_NETWORK_BEFORE):
         return True
     first, second, third, _ = numbers
@@ -176,25 +176,25 @@ def _is_address(numbers: list[int], before: str, after: str) -> bool:
 
 
 def _last_word(words: str) -> re.Match[str] | None:
-    """Return the last word that tells of a version or an address. Most stand close by."""
+    """Return the last word that suggests a version or an address. The end is searched first."""
     for start in (max(0, len(words) - 24), 0):
-        if found := list(_WORD.finditer(words, start)):
-            return found[-1]
+        if matches := list(_WORD.finditer(words, start)):
+            return matches[-1]
     return None
 
 
 def ipv6_replacements(text: str) -> list[tuple[int, int, str]]:
-    """Return each address in the ranges that registries give out, with its stand-in."""
+    """Return each address in the ranges that registries give out, with its placeholder."""
     first_colon = text.find(":")
-    found = first_colon >= 0 and _AFTER_FIRST_GROUP.search(text, first_colon, text.rfind(":") + 1)
-    return list(_ipv6(text, found.start())) if found else []
+    match = first_colon >= 0 and _AFTER_FIRST_GROUP.search(text, first_colon, text.rfind(":") + 1)
+    return list(_ipv6(text, match.start())) if match else []
 
 
 def _ipv6(text: str, first_colon: int) -> Iterator[tuple[int, int, str]]:
-    stand_ins = cycle(_IPV6_STAND_INS)
-    for found in _AFTER_FIRST_GROUP.finditer(text, first_colon):
-        start = found.start() - 4
-        groups = text[start : found.end()].split(":")
+    placeholders = cycle(_IPV6_PLACEHOLDERS)
+    for match in _AFTER_FIRST_GROUP.finditer(text, first_colon):
+        start = match.start() - 4
+        groups = text[start : match.end()].split(":")
         # A port or a colon may follow, but more groups make it a fingerprint.
         if (groups[-1] == "" and groups[-2] != "") or (
             len(groups) > 3 and groups[-1].isdigit() and (len(groups) == 9 or len(groups[-1]) > 4)
@@ -208,4 +208,4 @@ def _ipv6(text: str, first_colon: int) -> Iterator[tuple[int, int, str]]:
         is_continued = re.search(r"(?<!\w)[0-9a-fA-F]{4}:\Z", text[max(0, start - 6) : start])
         is_example = value >> 96 in (0x20010DB8, 0x20010002)
         if not (is_continued or is_example or re.match("[A-Za-z]", text[end : end + 1])):
-            yield start, end, next(stand_ins)
+            yield start, end, next(placeholders)

@@ -1,4 +1,4 @@
-"""Finds the keys of a record that nothing reads, and says whether it can do without them."""
+"""Finds the keys of a record that nothing reads, and decides whether it is safe to ignore them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -16,9 +16,9 @@ from dataprep_assets.instruct.findings import FaultError
 
 REASONING = ("reasoning_content", "thinking", "reasoning")
 
-_OF_RECORD = {"messages", "interactions", "tools", "available_tools", "system_prompt", "only_last"}
-_FOR_TEMPLATES = {"system", "chat_template_kwargs"}
-_OF_MESSAGE = {"role", "content", "text", "tool_calls", "tool_call_id", "weight"}
+_TOP_KEYS = {"messages", "interactions", "tools", "available_tools", "system_prompt", "only_last"}
+_TEMPLATE_KEYS = {"system", "chat_template_kwargs"}
+_MESSAGE_KEYS = {"role", "content", "text", "tool_calls", "tool_call_id", "weight"}
 _PROMPT_PARTS = {"system", "functions", "documents", "history", "input", "context"}
 _PROMPT_PARTS |= {"messages.tools", "messages.functions"}
 _OTHER_ANSWERS = {"chosen", "rejected", "rejected_response", "rejected_messages"}
@@ -27,21 +27,21 @@ _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 def ignored_keys(
-    record: Record, is_mistrals: bool, honours_flags: bool, reads: Callable[[str], bool]
+    record: Record, is_mistral: bool, honours_flags: bool, reads: Callable[[str], bool]
 ) -> Iterator[tuple[str, Any]]:
-    """Yield each key that has no effect, with its value. A message's starts with `messages.`."""
+    """Yield each key that has no effect, with its value. Messages' keys start with `messages.`."""
     for key, value in record.items():
-        if key not in _OF_RECORD and value not in _EMPTY:
-            is_read = not is_mistrals and (
-                key in _FOR_TEMPLATES or (key == "documents" and reads(key))
+        if key not in _TOP_KEYS and value not in _EMPTY:
+            is_read = not is_mistral and (
+                key in _TEMPLATE_KEYS or (key == "documents" and reads(key))
             )
             if not is_read:
                 yield key, value
     for message in _messages(record):
-        for key in sorted(message.keys() - _OF_MESSAGE):
+        for key in sorted(message.keys() - _MESSAGE_KEYS):
             if may_be_mark(key):
                 is_read = (honours_flags and key in LOSS_FLAGS) or message["role"] != "assistant"
-            elif is_mistrals:
+            elif is_mistral:
                 is_read = key == "name" and message["role"] == "tool"
             else:
                 is_read = key in REASONING or (key == "name" and message["role"] == "tool")
@@ -50,11 +50,11 @@ def ignored_keys(
                 yield f"messages.{key}", message[key]
 
 
-def fault_of(key: str, value: Any, record: Record) -> FaultError | None:
+def ignored_key_fault(key: str, value: Any, record: Record) -> FaultError | None:
     """Return the fault of an ignored key, if training without it would teach something else."""
     if is_media(key):
         lacking = "a text model cannot see"
-    elif key in _PROMPT_PARTS and not _is_said(value, record):
+    elif key in _PROMPT_PARTS and not _is_in_prompt(value, record):
         lacking = "no message holds"
     else:
         return unread_mark(key, value)
@@ -66,15 +66,17 @@ def fault_of(key: str, value: Any, record: Record) -> FaultError | None:
 
 
 def missing_media(record: Record, marks: Marks) -> FaultError | None:
-    """Return a fault if a question has a line that stands for a picture, as LLaVA's data has."""
-    asked = (one.get("content") for one in _messages(record) if one.get("role") == "user")
+    """Return a fault if a question has a placeholder such as `<image>`, as LLaVA's data has."""
+    asked = (
+        message.get("content") for message in _messages(record) if message.get("role") == "user"
+    )
     for text in (text for text in strings_in(list(asked)) if "<" in text):
-        if (found := _PLACEHOLDER.search(text)) and not any(map(is_media, marks)):
-            return fault_of(found[1], None, record)
+        if (match := _PLACEHOLDER.search(text)) and not any(map(is_media, marks)):
+            return ignored_key_fault(match[1], None, record)
     return None
 
 
-def warning_of(key: str) -> str | None:
+def ignored_key_warning(key: str) -> str | None:
     """Return a warning if an ignored key holds something that the user may want trained."""
     if (name := key.removeprefix("messages.")) in REASONING:
         return f'its "{name}" is left out, so the answer is trained without its reasoning'
@@ -85,19 +87,20 @@ def _messages(record: Record) -> list[Record]:
     return list(record.get("messages") or record.get("interactions") or ())
 
 
-def _is_said(value: Any, record: Record) -> bool:
-    """Return whether all of a value's text comes before the last answer too, however spaced."""
-    said = [[one.get("content"), one.get("text")] for one in _messages(record)[:-1]]
-    said.append([record.get(key) for key in ("system_prompt", "tools", "available_tools")])
-    whole = "".join("".join(strings_in(said)).split())
+def _is_in_prompt(value: Any, record: Record) -> bool:
+    """Return whether all of a value's text occurs before the last answer, ignoring whitespace."""
+    earlier = [[message.get("content"), message.get("text")] for message in _messages(record)[:-1]]
+    earlier.append([record.get(key) for key in ("system_prompt", "tools", "available_tools")])
+    whole = "".join("".join(strings_in(earlier)).split())
     return all("".join(text.split()) in whole for text in strings_in(value, ("role", "from")))
 
 
-def strings_in(value: Any, but: tuple[str, ...] = ()) -> Iterator[str]:
-    """Yield the texts anywhere in a JSON value, except under `type` and the keys in `but`."""
+def strings_in(value: Any, skipped_keys: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the texts anywhere in a JSON value, except under `type` and the `skipped_keys`."""
     if isinstance(value, dict):
-        value = [one for key, one in value.items() if key != "type" and key not in but]
+        value = [item for key, item in value.items() if key != "type" and key not in skipped_keys]
     if isinstance(value, list):
-        yield from (text for one in value for text in strings_in(one, but))
+        for item in value:
+            yield from strings_in(item, skipped_keys)
     elif isinstance(value, str) and value:
         yield value

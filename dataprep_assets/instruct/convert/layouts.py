@@ -1,11 +1,11 @@
-"""Converts records in other layouts to `messages`. The rules report what does not fit."""
+"""Converts records in other layouts to `messages`. What does not fit is left to the rules."""
 
 from typing import Any
 
 from dataprep_assets.instruct.convert.calls import (
     as_text,
-    tidy_call,
-    tidy_tools,
+    normalize_call,
+    normalize_tools,
     unpacked,
     with_call_ids,
 )
@@ -27,10 +27,10 @@ _OTHER_FLAGS = LOSS_FLAGS.keys() - {"weight"}
 def layout_of(record: Record) -> str | None:
     """Return the name of a record's layout, or None if it is the trainer's own or unknown."""
     if isinstance(messages := record.get("messages"), list):
-        turns = [one for one in messages if isinstance(one, dict)]
+        turns = [message for message in messages if isinstance(message, dict)]
         if any(map(_is_turn, turns)):
             return "ShareGPT"
-        return "OpenAI" if any(one.get("role") == "developer" for one in turns) else None
+        return "OpenAI" if any(message.get("role") == "developer" for message in turns) else None
     if messages is not None or record.get("interactions") is not None:
         return None
     if record.get("conversations") is not None:
@@ -53,11 +53,11 @@ def _is_value_chunk(chunk: Any) -> bool:
 
 
 def converted(record: Record) -> Record:
-    """Return a record as `messages`. One that is in that layout already is returned itself."""
+    """Return a record in the `messages` layout. If it has that layout, return it unchanged."""
     if not (layout := layout_of(record)):
         return record
     if layout == "OpenAI":
-        return record | {"messages": [_from_developer(one) for one in record["messages"]]}
+        return record | {"messages": [_from_developer(message) for message in record["messages"]]}
     rest = dict(record)
     if layout == "ShareGPT":
         turns = rest.pop("messages", None) or unpacked(rest.pop("conversations"))
@@ -71,19 +71,19 @@ def converted(record: Record) -> Record:
     if system := rest.pop("system", None):
         opening = {"role": "system", "content": system}
         messages = messages if messages[:1] == [opening] else [opening, *messages]
-    if tools := tidy_tools(rest.pop("tools", None)):
+    if tools := normalize_tools(rest.pop("tools", None)):
         rest["tools"] = tools
     rest.pop("interactions", None)
     return rest | {"messages": messages}
 
 
 def with_weights(record: Record) -> Record:
-    """Turn other trainers' loss flags into `weight: 0`. Without any, return the record itself."""
+    """Turn other trainers' loss flags into `weight: 0`. Return the same object if it has none."""
 
-    def weighted(one: Any) -> Any:
-        has_flag = isinstance(one, dict) and not _OTHER_FLAGS.isdisjoint(one)
-        is_answer = has_flag and ROLES.get(str(one.get("role")).lower()) == "assistant"
-        return one | {"weight": 0} if is_answer and is_switched_off(one) else one
+    def weighted(message: Any) -> Any:
+        has_flag = isinstance(message, dict) and not _OTHER_FLAGS.isdisjoint(message)
+        is_answer = has_flag and ROLES.get(str(message.get("role")).lower()) == "assistant"
+        return message | {"weight": 0} if is_answer and is_switched_off(message) else message
 
     key = "messages" if record.get("messages") is not None else "interactions"
     if not isinstance(messages := record.get(key), list):
@@ -92,21 +92,23 @@ def with_weights(record: Record) -> Record:
 
 
 def with_system_prompt(record: Record) -> Record:
-    """Give `system` the name that Mistral's template reads, unless there is another prompt."""
+    """Rename `system` to `system_prompt` for Mistral, unless there is another system prompt."""
     messages = record.get("messages") or record.get("interactions")
     if not record.get("system") or record.get("system_prompt") or not isinstance(messages, list):
         return record
-    if any(isinstance(one, dict) and one.get("role") == "system" for one in messages):
+    if any(isinstance(message, dict) and message.get("role") == "system" for message in messages):
         return record
     rest = {key: value for key, value in record.items() if key != "system"}
     return rest | {"system_prompt": record["system"]}
 
 
 def untrained(messages: list[Any]) -> list[Any]:
-    """Return the messages of a prompt, whose answers are only context."""
+    """Return the messages with `weight: 0` on every answer, so that they are only context."""
     return [
-        one | {"weight": 0} if isinstance(one, dict) and one.get("role") == "assistant" else one
-        for one in messages
+        message | {"weight": 0}
+        if isinstance(message, dict) and message.get("role") == "assistant"
+        else message
+        for message in messages
     ]
 
 
@@ -116,13 +118,13 @@ def _from_developer(message: Any) -> Any:
 
 
 def _from_alpaca(rest: Record) -> list[Any]:
-    """Take the conversation out of a record."""
+    """Remove Alpaca's keys from a record, and return their content as messages."""
     history = rest.pop("history", None) or []
     pairs = [*history] if isinstance(history, list) else [history]
     instruction = rest.pop("instruction")
     context = rest.pop("input", None) or rest.pop("context", None)
     key = next((key for key in _ANSWERS if rest.get(key) is not None), "output")
-    # An answer that is JSON may be written as such, and not as a string.
+    # An answer may be a JSON value instead of a string.
     answer = rest.pop(key, None)
     pairs.append([question_of(instruction, context), None if answer is None else as_text(answer)])
     return [message for pair in pairs for message in _exchange(pair)]
@@ -147,7 +149,7 @@ def _exchange(pair: Any) -> list[Any]:
 
 
 def messages_of(turns: list[Any]) -> list[Any]:
-    """Convert turns, and join calls in a row into one message, since their results follow them."""
+    """Convert turns to messages. Consecutive calls become one message, before their results."""
     messages: list[Any] = []
     for before, turn in zip([None, *turns], turns, strict=False):
         message = message_of(turn)
@@ -181,11 +183,11 @@ def message_of(turn: Any) -> Any:
 
 def _calls(value: Any) -> list[Any]:
     calls = unpacked(value)
-    return [tidy_call(call) for call in (calls if isinstance(calls, list) else [calls])]
+    return [normalize_call(call) for call in (calls if isinstance(calls, list) else [calls])]
 
 
 def _from_chunks(chunks: list[Record]) -> Record:
-    """Convert chunks that have a `type` and a `value`. Those of other types stay, as a fault."""
+    """Convert chunks with a `type` and a `value`. Unknown types are left to the rules."""
 
     def values(kind: str) -> list[str]:
         return [chunk["value"] for chunk in chunks if chunk["type"] == kind]
@@ -193,6 +195,8 @@ def _from_chunks(chunks: list[Record]) -> Record:
     if any(chunk["type"] not in ("text", "reasoning", "tool_call") for chunk in chunks):
         return {"content": chunks}
     calls = [call for value in values("tool_call") for call in _calls(value)]
-    found = {"content": "".join(values("text")), "tool_calls": calls}
-    found["reasoning_content"] = "".join(values("reasoning"))
-    return {key: value for key, value in found.items() if value or (key == "content" and not calls)}
+    fields = {"content": "".join(values("text")), "tool_calls": calls}
+    fields["reasoning_content"] = "".join(values("reasoning"))
+    return {
+        key: value for key, value in fields.items() if value or (key == "content" and not calls)
+    }

@@ -16,7 +16,7 @@ LOSS_FLAGS = {
     **dict.fromkeys(["loss_mask", "step_loss_mask", "loss_scale", "loss_weight"], True),
     "masked": False,
 }
-"""Each trainer's key for whether an answer is trained, with the value that means that it is."""
+"""The keys with which trainers mark an answer, each with the value that means "train on it"."""
 LABELS = ("label", "kto_tag")
 _MEDIA = re.compile(
     r"(image|img|picture|photo|screenshot|video|audio|attachment)s?"
@@ -29,16 +29,17 @@ _VERDICTS = _SWITCHES | dict.fromkeys(["good", "positive", "chosen", "desirable"
 _VERDICTS |= dict.fromkeys(["bad", "negative", "rejected", "undesirable", "incorrect"], False)
 _VERDICTS |= dict.fromkeys(["wrong", "-1", "-1.0"], False)
 _VERDICTS |= {"thumbs_up": True, "thumbs_down": False}
-_APPROVING = """
+_POSITIVE_WORDS = """
     chosen correct good desirable enabled accepted approved preferred passed valid success resolved
     thumbs_up keep include reward train training trainable loss learn weight
 """
-_DISAPPROVING = """
+_NEGATIVE_WORDS = """
     rejected skip ignore exclude excluded disabled deleted bad wrong incorrect invalid failed
     thumbs_down no_loss ignore_loss skip_loss mask_loss no_train masked
 """
-_DISOWNING = dict.fromkeys(_APPROVING.split(), False) | dict.fromkeys(_DISAPPROVING.split(), True)
-"""Words in keys that no trainer defines, each with the value that suggests a bad answer."""
+_BAD_VALUES = dict.fromkeys(_POSITIVE_WORDS.split(), False)
+_BAD_VALUES |= dict.fromkeys(_NEGATIVE_WORDS.split(), True)
+"""For keys that no trainer defines, the value that suggests a bad answer, as in `correct: no`."""
 _GRADES = ("verdict", "feedback", "rating", "grade", "judgement", "judgment")
 _FILLERS = {"is", "was", "do", "should", "use", "for", "in", "on", "calculate", "compute"}
 _FILLERS |= {"sample", "example", "answer", "response", "tests"}
@@ -56,28 +57,28 @@ _TURN_LISTS = (
 )
 
 
-def _looked_up(value: Any, words: Mapping[str, bool]) -> bool | None:
+def _look_up(value: Any, words: Mapping[str, bool]) -> bool | None:
     return words.get(str(value).strip().lower()) if isinstance(value, str | int | float) else None
 
 
 @lru_cache(maxsize=1000)
-def _gist(key: str) -> str:
-    """Return the words of a key that tell what it means, so that `isCorrect` gives `correct`."""
+def _key_words(key: str) -> str:
+    """Return a key's words in snake case, without fillers. `isCorrect` gives `correct`."""
     words = re.split(r"[ _-]|(?<=[a-z])(?=[A-Z])", key.removeprefix("messages."))
     return "_".join(word for word in map(str.lower, words) if word not in _FILLERS)
 
 
 def is_media(key: str) -> bool:
-    return bool(_MEDIA.fullmatch(_gist(key)))
+    return bool(_MEDIA.fullmatch(_key_words(key)))
 
 
 def may_be_mark(key: str) -> bool:
-    return key in LOSS_FLAGS or _gist(key) in (*_DISOWNING, *LABELS, "labels", "mask")
+    return key in LOSS_FLAGS or _key_words(key) in (*_BAD_VALUES, *LABELS, "labels", "mask")
 
 
 def as_switch(value: Any) -> bool | None:
     """Return whether a value says on or off, or None if it says neither."""
-    return _looked_up(value, _SWITCHES)
+    return _look_up(value, _SWITCHES)
 
 
 def with_marks(record: Record, marks: Marks) -> Record:
@@ -95,7 +96,7 @@ def with_marks(record: Record, marks: Marks) -> Record:
             marked[key] = list(map(unmarked, turns))
     for key in marks.keys() - ignored:
         if record.get(key) is not None:
-            if (verdict := _looked_up(record[key], _VERDICTS)) is None:
+            if (verdict := _look_up(record[key], _VERDICTS)) is None:
                 problem = f'its "{key}" is {quoted(record[key])}, which is neither good nor bad'
                 raise FaultError("conversation", "unclear_mark", problem)
             marked["kto_tag"] = verdict and marked.get("kto_tag") is not False
@@ -107,9 +108,9 @@ def verdict_of(record: Record) -> bool | None:
 
     A `label` of 0 or 1 is a verdict only in TRL's layout. Elsewhere it may be a class's number.
     """
-    is_trls = record.get("prompt") is not None and record.get("completion") is not None
+    is_trl_layout = record.get("prompt") is not None and record.get("completion") is not None
     verdicts = [as_switch(record.get("kto_tag"))]
-    if is_trls or str(record.get("label")).lower() in ("true", "false"):
+    if is_trl_layout or str(record.get("label")).lower() in ("true", "false"):
         label = record.get("label")
         verdicts.append(None if label in ("yes", "no", "on", "off") else as_switch(label))
     given = [verdict for verdict in verdicts if verdict is not None]
@@ -137,9 +138,9 @@ def is_switched_off(message: Record) -> bool:
 
 
 def unread_mark(key: str, value: Any) -> FaultError | None:
-    """Return the fault of a key that nothing reads, if it may mean that an answer is not trained.
+    """Return a fault if an unread key may mean that an answer should not be trained.
 
-    The key is a record's, or an answer's after `messages.`.
+    The key of a message starts with `messages.`.
     """
     name, has = key.removeprefix("messages."), f'it has {quoted(value)} as "{key}"'
     ignoring = f"marks: {{{key}: ignore}}"
@@ -150,9 +151,9 @@ def unread_mark(key: str, value: Any) -> FaultError | None:
         problem = f"{has}, but an answer is either trained or not. To train it, set {ignoring}"
     elif name in _PARTIAL_LOSS or (key == "messages.mask"):
         problem = f"{has}, which may mask some of the answer. To train all of it, set {ignoring}"
-    elif _may_be_verdict(_gist(name), value):
+    elif _may_be_verdict(_key_words(name), value):
         problem = f"{has}, which may mark a bad answer. If it does not, set {ignoring}"
-        if key == name and not _DISOWNING.get(_gist(name)):
+        if key == name and not _BAD_VALUES.get(_key_words(name)):
             problem += f", and otherwise marks: {{{key}: verdict}}"
     else:
         return None
@@ -160,14 +161,14 @@ def unread_mark(key: str, value: Any) -> FaultError | None:
 
 
 def _may_be_verdict(name: str, value: Any) -> bool:
-    if name in _DISOWNING:
-        return _looked_up(value, _VERDICTS) is _DISOWNING[name]
+    if name in _BAD_VALUES:
+        return _look_up(value, _VERDICTS) is _BAD_VALUES[name]
     if name == "labels":
-        return isinstance(value, list) and any(one is False for one in value)
+        return isinstance(value, list) and any(label is False for label in value)
     if name not in LABELS:
         is_word = isinstance(value, str) and not value.isdigit()
-        return name in _GRADES and is_word and _looked_up(value, _VERDICTS) is False
+        return name in _GRADES and is_word and _look_up(value, _VERDICTS) is False
     # A word such as "maths" names a topic, and a number may be a class or a rating.
     if isinstance(value, str) and not re.fullmatch(r"\s*-?[\d.]+\s*", value):
-        return _looked_up(value, _VERDICTS) is False
+        return _look_up(value, _VERDICTS) is False
     return value is not True

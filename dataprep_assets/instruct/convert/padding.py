@@ -10,8 +10,8 @@ from typing import Any
 from dataprep_assets.instruct.convert.marks import Record
 
 
-def row_as_written(row: Record, schema: Any) -> Record:
-    """Return a table's row as its JSON was. A value of the JSON type keeps its own nulls."""
+def restore_row(row: Record, schema: Any) -> Record:
+    """Return a table's row as it was in JSON. Values of Arrow's JSON type keep their nulls."""
     import pyarrow as pa
 
     def restored(value: Any, kind: Any) -> Any:
@@ -30,12 +30,12 @@ def row_as_written(row: Record, schema: Any) -> Record:
     return record
 
 
-def export_as_written(value: Any) -> Any:
-    """Return a record that `was_padded` as it was before it went through a table."""
+def without_padding(value: Any) -> Any:
+    """Return a record that `was_padded` without its nulls, and with whole floats as integers."""
     if isinstance(value, list):
-        return list(map(export_as_written, value))
+        return list(map(without_padding, value))
     if isinstance(value, dict):
-        return {key: export_as_written(item) for key, item in value.items() if item is not None}
+        return {key: without_padding(item) for key, item in value.items() if item is not None}
     return _whole(value) if isinstance(value, float) else value
 
 
@@ -56,10 +56,12 @@ def was_padded(record: Record) -> bool:
     if any(None in declared.values() for declared in parameters.values()):
         return True
     messages = record.get("messages") or record.get("interactions")
-    turns = [one for one in messages if isinstance(one, dict)] if isinstance(messages, list) else []
-    # A user's message has this key only if it was given the keys of an answer.
-    is_export = any(one.get("role") == "user" and "tool_calls" in one for one in turns)
-    for function in (function for one in turns for function in _functions(one.get("tool_calls"))):
+    turns = (
+        [turn for turn in messages if isinstance(turn, dict)] if isinstance(messages, list) else []
+    )
+    # A user's message has this key only if a table gave every message the same keys.
+    is_export = any(turn.get("role") == "user" and "tool_calls" in turn for turn in turns)
+    for function in (function for turn in turns for function in _functions(turn.get("tool_calls"))):
         if isinstance(arguments := function.get("arguments"), dict):
             nulls = {name for name, value in arguments.items() if value is None}
             declared = parameters.get(str(function.get("name")), nulls)

@@ -4,26 +4,26 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
+from dataprep_assets.instruct.conversation import text_chunks
 from dataprep_assets.instruct.convert.calls import unpacked
 from dataprep_assets.instruct.convert.layouts import converted, messages_of, question_of
 from dataprep_assets.instruct.convert.marks import LABELS, Record, verdict_of
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.shapes import text_chunks
 
 PAIRS, LABELLED = "pairs", "labelled"
 NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
 _PROMPTS = ("prompt", "conversations", "instruction", "question", "messages")
 _REJECTED = ("rejected_response", "rejected_messages")
-"""ms-swift's keys, beside which `messages` is the chosen conversation."""
+"""ms-swift's keys for the rejected answer. With them, `messages` is the chosen conversation."""
 
 
 @dataclass(frozen=True)
 class Preference:
     kind: str
     sides: list[Record]
-    """Whole conversations: the chosen and the rejected one, or else the one that is labelled."""
+    """The whole chosen and rejected conversations of a pair, or the one labelled conversation."""
     answer_sizes: list[int]
-    """The number of messages at the end of each that follow the prompt."""
+    """For each side, the number of messages that follow the prompt."""
     is_good: bool = True
 
 
@@ -33,7 +33,7 @@ def is_pair(record: Record) -> bool:
 
 
 def preference_of(record: Record) -> Preference | None:
-    """Return a record as preference data, or None if it is none."""
+    """Return a record as preference data, or None if it is not preference data."""
     if is_pair(record):
         return _pair(_with_usual_keys(record))
     if (is_good := verdict_of(record)) is None:
@@ -70,12 +70,13 @@ def _pair(record: Record) -> Preference:
         # Some sets repeat the prompt in each answer, and some have it nowhere else.
         has_prompt = [_role(side[0]) in ("user", "system") if side else False for side in sides]
         sides = [
-            side if own else prompt + side for side, own in zip(sides, has_prompt, strict=True)
+            side if is_whole else prompt + side
+            for side, is_whole in zip(sides, has_prompt, strict=True)
         ]
         shared = 0 if any(has_prompt) else len(prompt)
         _require_within(sides[0][:-1], prompt + _other_prompts(record))
     if not shared:
-        same = len(list(takewhile(lambda two: two[0] == two[1], zip(*sides, strict=False))))
+        same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*sides, strict=False))))
         starts = range(min(same, *(len(side) - 1 for side in sides)) + 1)
         shared = max((n for n in starts if _are_answers(sides, n)), default=0)
     if not shared or not _are_answers(sides, shared):
@@ -103,11 +104,11 @@ def _messages(given: Any, role: str) -> list[Any]:
 
 def _other_prompts(record: Record) -> list[Any]:
     """Return the messages under every key that can hold a prompt, without a final answer."""
-    found = []
+    prompts = []
     for key in filter(record.get, _PROMPTS):
         messages = _messages(_given_as(record, key), "user")
-        found += messages[:-1] if messages and _role(messages[-1]) == "assistant" else messages
-    return found
+        prompts += messages[:-1] if messages and _role(messages[-1]) == "assistant" else messages
+    return prompts
 
 
 def _given_as(record: Record, key: str) -> Any:
@@ -115,15 +116,15 @@ def _given_as(record: Record, key: str) -> Any:
 
 
 def _require_within(used: list[Any], given: list[Any]) -> None:
-    """Raise if a pair gives its prompt in several places, and the one in use lacks a part."""
+    """Raise if a pair has several prompts, and the one in use lacks text from another."""
 
-    def said(message: Any) -> str:
+    def text_of(message: Any) -> str:
         content = message.get("content") if isinstance(message, dict) else message
         chunks = text_chunks(content) if isinstance(content, list) else None
         return ("".join(chunks) if chunks else str(content)).strip()
 
-    whole = "\n".join(map(said, used))
-    if any(said(message) not in whole for message in given):
+    whole = "\n".join(map(text_of, used))
+    if any(text_of(message) not in whole for message in given):
         problem = "it gives its prompt in several places, and they differ"
         raise FaultError("conversation", "pair_prompt", problem)
 

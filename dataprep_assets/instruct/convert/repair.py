@@ -4,19 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from dataprep_assets.instruct.conversation import text_chunks
 from dataprep_assets.instruct.convert.calls import (
     as_text,
-    tidy_call,
-    tidy_tools,
+    normalize_call,
+    normalize_tools,
+    schema_problem,
     unpacked,
     with_call_ids,
 )
 from dataprep_assets.instruct.convert.layouts import ROLES
 from dataprep_assets.instruct.convert.marks import Record
-from dataprep_assets.instruct.convert.padding import export_as_written
+from dataprep_assets.instruct.convert.padding import without_padding
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.rules import schema_problem
-from dataprep_assets.instruct.shapes import text_chunks
 
 Fix = Callable[[Record], Record]
 
@@ -31,7 +31,7 @@ class Repaired:
 def repair(record: Record, check: Callable[[Record], object]) -> Repaired:
     """Repair a record. `check` raises FaultError for a conversation that is not valid.
 
-    A valid conversation only has OpenAI's old keys converted, since the trainer would ignore them.
+    In a valid conversation, only OpenAI's old keys are converted, as the trainer would ignore them.
     """
     changes = {}
 
@@ -59,7 +59,9 @@ def _on_messages(fix: Callable[[list[Any]], list[Any]]) -> Fix:
 
 def _each(fix: Fix) -> Fix:
     """Turn a fix for one message into a fix for every message of a record."""
-    return _on_messages(lambda items: [fix(one) if isinstance(one, dict) else one for one in items])
+    return _on_messages(
+        lambda items: [fix(item) if isinstance(item, dict) else item for item in items]
+    )
 
 
 def _on_tools(fix: Callable[[Any], Any]) -> Fix:
@@ -77,7 +79,7 @@ def _functions_to_tools(record: Record) -> Record:
 
     if record.get("functions") and not record.get("tools") and not record.get("available_tools"):
         rest = {k: v for k, v in record.items() if k not in ("functions", "available_tools")}
-        record = rest | {"tools": tidy_tools(record["functions"])}
+        record = rest | {"tools": normalize_tools(record["functions"])}
     return _each(call)(record)
 
 
@@ -92,7 +94,7 @@ def _unpadded_schemas(tools: Any) -> Any:
         function = tool.get("function") if isinstance(tool, dict) else None
         schema = function.get("parameters") if isinstance(function, dict) else None
         is_invalid = isinstance(schema, dict) and schema_problem(schema)
-        return export_as_written(tool) if is_invalid else tool
+        return without_padding(tool) if is_invalid else tool
 
     return [unpadded(tool) for tool in tools] if isinstance(tools, list) else tools
 
@@ -115,11 +117,11 @@ def _content_as_text(message: Record) -> Record:
     return message | {"content": as_text(content)} if message.get("role") == "tool" else message
 
 
-def _tidy_calls(message: Record) -> Record:
+def _normalize_calls(message: Record) -> Record:
     calls = unpacked(message.get("tool_calls"))
     if not isinstance(calls, list):
         return message
-    return message | {"tool_calls": [tidy_call(call) for call in calls]}
+    return message | {"tool_calls": [normalize_call(call) for call in calls]}
 
 
 def _blank_beside_calls(message: Record) -> Record:
@@ -131,12 +133,12 @@ def _blank_beside_calls(message: Record) -> Record:
 
 
 def _up_to_last_answer(messages: list[Any]) -> list[Any]:
-    roles = [one.get("role") if isinstance(one, dict) else None for one in messages]
+    roles = [message.get("role") if isinstance(message, dict) else None for message in messages]
     if "assistant" not in roles:
         return messages
     end = len(roles) - roles[::-1].index("assistant")
     later = zip(messages[end:], roles[end:], strict=True)
-    return messages[:end] + [one for one, role in later if role not in ("user", "tool")]
+    return messages[:end] + [message for message, role in later if role not in ("user", "tool")]
 
 
 _FIXES: list[tuple[str, str, Fix]] = [
@@ -144,9 +146,9 @@ _FIXES: list[tuple[str, str, Fix]] = [
     ("null_padding", "removed null padding", lambda r: _each(_no_null_keys)(_no_null_keys(r))),
     ("roles_renamed", "gave roles their usual names", _each(_standard_role)),
     ("content_as_text", "turned content into a string", _each(_content_as_text)),
-    ("tools_reshaped", "gave tools their full shape", _on_tools(tidy_tools)),
+    ("tools_reshaped", "gave tools their full shape", _on_tools(normalize_tools)),
     ("null_padding", "removed null padding", _on_tools(_unpadded_schemas)),
-    ("arguments_as_text", "wrote a call's arguments as a string", _each(_tidy_calls)),
+    ("arguments_as_text", "wrote a call's arguments as a string", _each(_normalize_calls)),
     ("empty_content_removed", "removed empty content beside calls", _each(_blank_beside_calls)),
     ("call_ids", "gave calls and results nine-character ids", _on_messages(with_call_ids)),
     ("trailing_cut", "cut off what followed the last answer", _on_messages(_up_to_last_answer)),
@@ -155,9 +157,9 @@ _FIXES: list[tuple[str, str, Fix]] = [
 
 def has_empty_turn(record: Record) -> bool:
     messages = record.get("messages", record.get("interactions"))
-    for one in messages if isinstance(messages, list) else []:
-        if isinstance(one, dict) and one.get("role") in ("user", "assistant"):
-            content = one.get("content", one.get("text"))
-            if isinstance(content, str) and not content.strip() and not one.get("tool_calls"):
+    for message in messages if isinstance(messages, list) else []:
+        if isinstance(message, dict) and message.get("role") in ("user", "assistant"):
+            content = message.get("content", message.get("text"))
+            if isinstance(content, str) and not content.strip() and not message.get("tool_calls"):
                 return True
     return False

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dataprep_assets.instruct.findings import Finding
-from dataprep_assets.instruct.plan.train_config import Model, TrainConfig
+from dataprep_assets.instruct.plan.train_config import ModelProfile, TrainConfig
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.validate.examine import Options
 from dataprep_assets.instruct.validate.validation import FileReport
@@ -38,7 +38,7 @@ class TrainingPlan:
     expected: Stats
     recommended: Stats
     trainer: Stats
-    """`expected`, with all that the trainer does and mistral-finetune's validator leaves out."""
+    """Like `expected`, but with the prefix samples, microbatches and tokenizer of a real run."""
     trainer_recommended: Stats
     notes: list[str]
 
@@ -76,7 +76,7 @@ class TrainingPlan:
 def check_and_plan(
     config: TrainConfig,
     sources: Sequence[Source],
-    model: Model,
+    model: ModelProfile,
     hardware: Hardware,
     tokenizer: str | None,
     options: Options,
@@ -89,17 +89,21 @@ def check_and_plan(
     for report in reports:
         # A file that is not JSONL is only a warning on its own, but it would crash this run.
         report.extra = [
-            replace(one, severity="fault", category="json") if one.rule == "not_jsonl" else one
-            for one in report.extra
+            replace(finding, severity="fault", category="json")
+            if finding.rule == "not_jsonl"
+            else finding
+            for finding in report.extra
         ]
     training = [source for source in sources if source.role != "evaluation"]
     training_reports = [report for report in reports if report.source.role != "evaluation"]
     tokens = _source_tokens(training_reports, prefixes=False)
     for source in training:
-        own = [report for report in training_reports if report.source is source]
-        if not tokens[source.path] and not any(report.is_faulty for report in own):
+        source_reports = [report for report in training_reports if report.source is source]
+        if not tokens[source.path] and not any(report.is_faulty for report in source_reports):
             problem = f"{source.path} has no data, so it cannot take its share of training"
-            own[0].extra.append(Finding(None, "fault", "conversation", "empty_source", problem))
+            source_reports[0].extra.append(
+                Finding(None, "fault", "conversation", "empty_source", problem)
+            )
     if any(report.is_faulty for report in training_reports):
         return reports, None
 

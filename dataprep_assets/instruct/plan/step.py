@@ -75,12 +75,12 @@ class TrainPlan(FanInStep):
         except (SettingsError, OSError):
             paths = []  # Planning reports the error, so the rest of the project still loads.
         upstream = [
-            one
-            for one in sets
+            step
+            for step in sets
             if any(
-                one.folder == path
-                or one.folder.holds(path)
-                or may_match(one.config.files, base, path)
+                step.folder == path
+                or step.folder.holds(path)
+                or may_match(step.config.files, base, path)
                 for path in paths
             )
         ]
@@ -97,9 +97,11 @@ class TrainPlan(FanInStep):
 
     def _model(self, name: str) -> ChatModel:
         """Return a model, with the template of an instruct set upstream that has its tokenizer."""
-        sets = (one for one in self.upstream if isinstance(one, Validated))
-        own = next((one.config for one in sets if one.model().name == name), TemplateSettings())
-        return chat_model(name, own, self._base, self.layout.tokenizers)
+        sets = (step for step in self.upstream if isinstance(step, Validated))
+        settings = next(
+            (step.config for step in sets if step.model().name == name), TemplateSettings()
+        )
+        return chat_model(name, settings, self._base, self.layout.tokenizers)
 
     def own_files(self) -> Mapping[str, Listing]:
         if self._orphan_paths:
@@ -131,7 +133,7 @@ class TrainPlan(FanInStep):
         if not task.cache_entry or not task.cache.done or task.current or task.damaged:
             return Findings()
         # The file is small, so planning has compared all of it with the receipt.
-        others = [one.result_as(_PlanResult).plan.to_json() for one in self.receipts()]
+        others = [receipt.result_as(_PlanResult).plan.to_json() for receipt in self.receipts()]
         if self._file.stat() and self._file.read() in others:
             return Findings(1)
         return Findings(1, [DamagedError(self._file.url, "it is missing, or is no plan of ours")])
@@ -184,10 +186,10 @@ class TrainPlan(FanInStep):
         return [note for task in built for note in _notes(task.result(_PlanResult))]
 
     def outcome(self, plan: Plan) -> Outcome:
-        found = plan.tasks[0].result(_PlanResult).plan
-        steps, epochs = counted(found.expected.max_steps, "step"), found.expected.epochs
-        eta = f", and would train in about {found.expected.eta}" if found.expected.eta else ""
-        three = f"Three epochs take {counted(found.recommended.max_steps, 'step')}."
+        planned = plan.tasks[0].result(_PlanResult).plan
+        steps, epochs = counted(planned.expected.max_steps, "step"), planned.expected.epochs
+        eta = f", and would train in about {planned.expected.eta}" if planned.expected.eta else ""
+        three = f"Three epochs take {counted(planned.recommended.max_steps, 'step')}."
         return Outcome(f"a plan of {steps}", self._file, [f"That is {epochs} epochs{eta}. {three}"])
 
 

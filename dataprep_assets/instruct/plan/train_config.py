@@ -48,28 +48,28 @@ class TrainConfig(BaseModel):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelProfile:
     name: str | None = None
     speed: int | None = None
-    """The tokens a second that mistral-finetune's validator assumes for one GPU."""
+    """The tokens per second that mistral-finetune's validator assumes for one GPU."""
     uses_tekken: bool = False
     is_found: bool = False
-    """Whether the model's folder is at hand."""
+    """Whether the model's folder was found and read."""
     tokenizer: str | None = None
     """The folder of a model that is not Mistral's, and so has its own tokenizer and template."""
 
 
 _MODELS = {
-    (4096, False): Model("open-mistral-7b", 5720),
-    (4096, True): Model("open-mixtral-8x7b", 2966),
-    (6144, True): Model("open-mixtral-8x22b", 1007),
-    (5120, False): Model("open-mistral-nemo", 3337, uses_tekken=True),
-    (12288, False): Model("mistral-large-latest", 567),
+    (4096, False): ModelProfile("open-mistral-7b", 5720),
+    (4096, True): ModelProfile("open-mixtral-8x7b", 2966),
+    (6144, True): ModelProfile("open-mixtral-8x22b", 1007),
+    (5120, False): ModelProfile("open-mistral-nemo", 3337, uses_tekken=True),
+    (12288, False): ModelProfile("mistral-large-latest", 567),
 }
-_LARGEST_SENTENCEPIECE = 32768
+_MAX_SENTENCEPIECE_VOCABULARY = 32768
 
 
-def identify(model_id_or_path: str, base: str) -> Model:
+def identify(model_id_or_path: str, base: str) -> ModelProfile:
     """Identify a model by its id, or by its folder's params.json or Hugging Face config.json."""
     for model in _MODELS.values():
         if model.name == model_id_or_path:
@@ -88,10 +88,10 @@ def identify(model_id_or_path: str, base: str) -> Model:
             raise SettingsError(f"{file.shown()} cannot be read: {error}.") from None
         if not str(params.get("model_type", "mistral")).startswith(("mistral", "mixtral")):
             has_tokenizer = (file.parent / "tokenizer_config.json").stat()
-            return Model(tokenizer=model_id_or_path if has_tokenizer else None)
+            return ModelProfile(tokenizer=model_id_or_path if has_tokenizer else None)
         # Only at 4096 do a dense model and a mixture of experts share a width.
         is_mixture = bool(params.get(experts)) if dim == 4096 else dim == 6144
-        model = _MODELS.get((dim, is_mixture), Model())
-        tekken = vocabulary > _LARGEST_SENTENCEPIECE if vocabulary else model.uses_tekken
-        return Model(model.name, model.speed, tekken, is_found=True)
-    return Model()
+        model = _MODELS.get((dim, is_mixture), ModelProfile())
+        tekken = vocabulary > _MAX_SENTENCEPIECE_VOCABULARY if vocabulary else model.uses_tekken
+        return ModelProfile(model.name, model.speed, tekken, is_found=True)
+    return ModelProfile()

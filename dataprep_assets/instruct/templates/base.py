@@ -1,4 +1,4 @@
-"""What Mistral's own template and a model's Jinja template have in common."""
+"""The interface that Mistral's built-in template and a model's Jinja template share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,32 +16,34 @@ class NoTemplateError(SettingsError):
     """A tokenizer has no chat template."""
 
 
-class Part(msgspec.Struct, frozen=True):
+class RowPart(msgspec.Struct, frozen=True):
     pieces: list[Piece]
     trained: bool
 
 
-Row = list[Part]
+Row = list[RowPart]
 """One sample for a trainer."""
 
 
 @dataclass
 class LaidOut:
+    """A conversation after a template has been applied to it, and before it is tokenized."""
+
     rows: list[Row]
-    """The last is the longest. Any others train answers that the template rewrites there."""
+    """The last row is the longest. Other rows train the answers that are rewritten in it."""
     messages: list[dict[str, Any]] = field(default_factory=list)
     """The messages as transformers takes them."""
     tools: list[Any] | None = None
     warnings: dict[str, str] = field(default_factory=dict)
     variables: dict[str, Any] = field(default_factory=dict)
-    """What the set and the record give the template besides."""
+    """The template variables that the set and the record give."""
     prefix_rows: list[Row] = field(default_factory=list)
     """The shorter samples that mistral-finetune adds, and that its validator does not count."""
     prefixes: list[tuple[Row, int]] = field(default_factory=list)
-    """The parts of all the samples that it adds, each with its count, for a plan."""
+    """For a training plan: each part of those samples, with the number of times that it occurs."""
 
 
-class Encoded(msgspec.Struct, frozen=True):
+class EncodedRow(msgspec.Struct, frozen=True):
     ids: bytes
     """Little-endian int32."""
     mask: bytes
@@ -50,7 +52,7 @@ class Encoded(msgspec.Struct, frozen=True):
 
 class Template(Protocol):
     @property
-    def is_mistrals(self) -> bool:
+    def is_mistral(self) -> bool:
         """Return whether mistral-finetune's rules apply."""
 
     @property
@@ -67,7 +69,7 @@ class Template(Protocol):
     def reads(self, key: str) -> bool:
         """Return whether the template may use a key that dataprep itself gives no meaning."""
 
-    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[Encoded]:
-        """Encode a block's rows, given each one's line, and whether the block is a file's first."""
+    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[EncodedRow]:
+        """Encode a block's rows. `lines` has each row's line, and `first` marks a first block."""
 
     def spelled(self, piece: Piece) -> str: ...

@@ -14,17 +14,17 @@ from dataprep_assets.tokens.tokenizer.sources import BUILT_IN
 
 
 def model_of_set(name: str, settings: Settings, base: str, folder: Location) -> ChatModel:
-    """Return a set's own model, or else the project's if that has a template, or else Mistral's."""
-    instruct, projects = settings.instruct[name], settings.tokenizer
-    if "tokenizer" in instruct.model_fields_set or "name" not in projects.model_fields_set:
+    """Return the set's model, else the project's if that has a template, else Mistral's."""
+    instruct, project_tokenizer = settings.instruct[name], settings.tokenizer
+    if "tokenizer" in instruct.model_fields_set or "name" not in project_tokenizer.model_fields_set:
         return chat_model(instruct.tokenizer, instruct, base, folder)
     with suppress(NoTemplateError):
-        model = chat_model(projects, instruct, base, folder)
+        model = chat_model(project_tokenizer, instruct, base, folder)
         if not model.source and model.name not in BUILT_IN:
             template_of(model)
         return model
     default = chat_model(instruct.tokenizer, instruct, base, folder)
-    return replace(default, passed_over=resolve(projects, base, folder, for_chat=True))
+    return replace(default, passed_over=resolve(project_tokenizer, base, folder, for_chat=True))
 
 
 @lru_cache(maxsize=4)

@@ -1,4 +1,4 @@
-"""Finds out, by rendering a few probes, how a template wants messages and how it ends a turn."""
+"""Renders a few probe conversations, to learn what a template takes and how it ends a turn."""
 
 import json
 import re
@@ -9,14 +9,14 @@ from itertools import product
 from typing import Any
 
 from dataprep_assets.instruct.templates.limits import Deadline
-from dataprep_assets.instruct.templates.sandbox import JinjaTemplate, Message, RenderError
+from dataprep_assets.instruct.templates.sandbox import ChatMessage, JinjaTemplate, RenderError
 
 _LIKE_A_TOKEN = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
 
-QUESTION: Message = {"role": "user", "content": "First question?"}
-ANSWER: Message = {"role": "assistant", "content": "First answer"}
+QUESTION: ChatMessage = {"role": "user", "content": "First question?"}
+ANSWER: ChatMessage = {"role": "assistant", "content": "First answer"}
 _FUNCTION = {"name": "look_up", "arguments": {"topic": "tides"}}
-_CALL: Message = {
+_CALL: ChatMessage = {
     "role": "assistant",
     "tool_calls": [{"id": "abc123xyz", "type": "function", "function": _FUNCTION}],
 }
@@ -27,7 +27,7 @@ _TOOL = {"name": "look_up", "description": "Looks up", "parameters": _SCHEMA}
 
 @dataclass(frozen=True)
 class Markers:
-    """Recognizes control tokens in a text: the tokenizer's added ones, and what looks like one."""
+    """Finds control tokens in a text: the tokenizer's added ones, and text that looks like one."""
 
     at_start: re.Pattern[str]
     at_end: re.Pattern[str]
@@ -35,33 +35,38 @@ class Markers:
 
     @classmethod
     def of(cls, added: Collection[str]) -> "Markers":
-        odd = [one for one in added if one.strip() and not re.fullmatch(_LIKE_A_TOKEN, one)]
-        marker = "|".join([*map(re.escape, sorted(odd, key=len, reverse=True)), _LIKE_A_TOKEN])
+        unusual = [
+            token for token in added if token.strip() and not re.fullmatch(_LIKE_A_TOKEN, token)
+        ]
+        marker = "|".join([*map(re.escape, sorted(unusual, key=len, reverse=True)), _LIKE_A_TOKEN])
         return cls(*map(re.compile, (rf"\s*({marker})", rf"({marker})\s*\Z", marker)))
 
     def last_of(self, text: str, start: int, end: int) -> str:
-        """Return the marker that a stretch of a text ends with, whitespace aside, if any."""
-        found = self.at_end.search(text, max(start, end - 80), end)
-        return found[1] if found else ""
+        """Return the marker at the end of `text[start:end]`, ignoring whitespace, or "".
+
+        Only the last 80 characters are searched.
+        """
+        match = self.at_end.search(text, max(start, end - 80), end)
+        return match[1] if match else ""
 
 
 @dataclass(frozen=True)
-class Dialect:
+class TemplateDialect:
     wants_chunks: bool = False
     """Whether content must be a list of chunks, as for many models that also take images."""
     text_arguments: bool = False
     empty_content: bool = False
-    """Whether a message that has only calls needs an empty content, and not none."""
+    """Whether a message that has only calls needs `content` to be present and empty."""
     header: str = ""
     """What starts an answer to a question, up to any thinking that the prompt fills in."""
     closing: str = ""
-    """What the template writes after the last message, whichever that is."""
+    """What the template writes after the last message, whatever its role."""
     trains_closing: bool = False
     after_answer: str = ""
-    """The next role's marker, for a template whose answers have no end of their own."""
+    """The next role's marker, which ends an answer if the template has no end-of-turn token."""
     after_calls: str = ""
 
-    def adapted(self, message: Message) -> Message:
+    def adapted(self, message: ChatMessage) -> ChatMessage:
         """Return a message in the form that the template needs."""
         if calls := message.get("tool_calls"):
             message = message | {"tool_calls": [self._call(call) for call in calls]}
@@ -80,13 +85,15 @@ class Dialect:
         return call | {"function": {"name": function["name"], "arguments": arguments}}
 
 
-_Render = Callable[[Dialect, list[Message], bool], str]
+_Render = Callable[[TemplateDialect, list[ChatMessage], bool], str]
 
 
-def dialect_of(template: JinjaTemplate, variables: Mapping[str, Any], markers: Markers) -> Dialect:
-    """Raise RenderError if the template cannot render a question and its answer."""
+def dialect_of(
+    template: JinjaTemplate, variables: Mapping[str, Any], markers: Markers
+) -> TemplateDialect:
+    """Probe a template. Raise RenderError if it cannot render a question and its answer."""
 
-    def render(dialect: Dialect, messages: list[Message], prompt: bool) -> str:
+    def render(dialect: TemplateDialect, messages: list[ChatMessage], prompt: bool) -> str:
         has_calls = any("tool_calls" in message for message in messages)
         tools = {"tools": [{"type": "function", "function": _TOOL}]} if has_calls else {}
         adapted, deadline = list(map(dialect.adapted, messages)), Deadline()
@@ -96,19 +103,19 @@ def dialect_of(template: JinjaTemplate, variables: Mapping[str, Any], markers: M
     with suppress(RenderError):
         closing = _closing(dialect, render, eos := variables.get("eos_token"))
         dialect = replace(dialect, closing=closing, trains_closing=closing == eos)
-        asked, prompt = (render(dialect, [QUESTION], one) for one in (False, True))
+        asked, prompt = (render(dialect, [QUESTION], with_prompt) for with_prompt in (False, True))
         header = prompt.removeprefix(asked.removesuffix(closing)).partition("\n")
         dialect = replace(dialect, header="".join(header[:2]))
 
-    def next_marker(answer: Message, said: str, following: Message) -> str:
+    def next_marker(answer: ChatMessage, text: str, following: ChatMessage) -> str:
         with suppress(RenderError, ValueError):
-            own = render(dialect, [QUESTION, answer], False).removesuffix(dialect.closing)
+            shorter = render(dialect, [QUESTION, answer], False).removesuffix(dialect.closing)
             longer = render(dialect, [QUESTION, answer, following], True)
-            ending = own[own.rindex(said) :]
-            found = markers.at_start.match(longer, longer.rindex(ending) + len(ending))
-            # Calls end with a tag of their own, which is no end of the turn.
-            if found and (answer is _CALL or not markers.last_of(ending, 0, len(ending))):
-                return found[0]
+            ending = shorter[shorter.rindex(text) :]
+            match = markers.at_start.match(longer, longer.rindex(ending) + len(ending))
+            # Calls end with their own closing tag, which does not end the turn.
+            if match and (answer is _CALL or not markers.last_of(ending, 0, len(ending))):
+                return match[0]
         return ""
 
     if not (after_answer := next_marker(ANSWER, ANSWER["content"], QUESTION)):
@@ -117,9 +124,9 @@ def dialect_of(template: JinjaTemplate, variables: Mapping[str, Any], markers: M
     return replace(dialect, after_answer=after_answer, after_calls=after_calls)
 
 
-def _for_content(render: _Render) -> Dialect:
+def _for_content(render: _Render) -> TemplateDialect:
     problem = RenderError("it does not write the answer")
-    for dialect in (Dialect(), Dialect(wants_chunks=True)):
+    for dialect in (TemplateDialect(), TemplateDialect(wants_chunks=True)):
         try:
             text = render(dialect, [QUESTION, ANSWER], False)
         except RenderError as error:
@@ -130,28 +137,35 @@ def _for_content(render: _Render) -> Dialect:
     raise problem
 
 
-def _with_calls(plain: Dialect, render: _Render) -> Dialect:
-    """Return the first way to give calls that writes one. Without any, each call is a fault."""
+def _with_calls(plain: TemplateDialect, render: _Render) -> TemplateDialect:
+    """Return the first dialect in which the template writes calls properly.
+
+    If there is none, every conversation with a call will get a fault.
+    """
     for as_text, empty in product((False, True), repeat=2):
         dialect = replace(plain, text_arguments=as_text, empty_content=empty)
         with suppress(RenderError):
             text = render(dialect, [QUESTION, _CALL, _RESULT, ANSWER], False)
             text += render(dialect, [QUESTION, _CALL], False)
-            # Python's own spelling of an object, or JSON in a JSON string, is no call.
+            # A Python repr, or JSON that is escaped inside a string, is not a proper call.
             if "tides" in text and not re.search(r"\{'topic'|\\\"tides", text):
                 return dialect
     return replace(plain, empty_content=True)
 
 
-def _closing(dialect: Dialect, render: _Render, eos: str | None) -> str:
-    """Find an end-of-text or a generation prompt that follows even a user's last message."""
-    asked, answered = (render(dialect, some, False) for some in ([QUESTION], [QUESTION, ANSWER]))
+def _closing(dialect: TemplateDialect, render: _Render, eos: str | None) -> str:
+    """Return the end-of-text or generation prompt that follows any last message, or "".
+
+    Such text is recognised because it follows a user's message too.
+    """
+    asked = render(dialect, [QUESTION], False)
+    answered = render(dialect, [QUESTION, ANSWER], False)
     if eos and asked.endswith(eos) and answered.endswith(eos) and not answered.startswith(asked):
         return eos
     if answered.startswith(asked):
         # The answer's header is then at the end of both, and is the longest such ending.
         after = answered[answered.rindex(ANSWER["content"]) + len(ANSWER["content"]) :]
         before = asked[asked.rindex(QUESTION["content"]) + len(QUESTION["content"]) :]
-        if after == before and (own := re.match(rf"\s*({_LIKE_A_TOKEN})\s*", after)):
-            return after[own.end() :]
+        if after == before and (match := re.match(rf"\s*({_LIKE_A_TOKEN})\s*", after)):
+            return after[match.end() :]
     return ""

@@ -1,4 +1,4 @@
-"""Encodes rendered conversations, and turns their trained stretches into masks over tokens.
+"""Encodes rendered conversations, and turns their trained ranges into masks over tokens.
 
 A rendering is encoded whole, as transformers does, so the template's control tokens become ids.
 If the data spells a control token too, the template's own are written as aliases, and a second
@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.templates.base import Encoded, Row
+from dataprep_assets.instruct.templates.base import EncodedRow, Row
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.engines.exactness import encode_checked
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
@@ -27,8 +27,8 @@ from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 ALIAS = "\ufdd0"
 """Unicode reserves this code point for programs. An alias is an id between two of them."""
 _ALIASES = re.compile(f"{ALIAS}(\\d+){ALIAS}")
-_DISGUISES = "".join(map(chr, range(0xA640, 0xA66F)))
-"""Rare letters, which no way of writing a string escapes unless it escapes all but ASCII."""
+_ESCAPES = "".join(map(chr, range(0xA640, 0xA66F)))
+"""Rare letters to break up a control token's spelling. Only ASCII-only JSON rewrites them."""
 
 Numbers = NDArray[np.int64]
 
@@ -56,42 +56,39 @@ class RowEncoder:
         self._counts_bytes = keeps_text and (stages.decoder or {}).get("type") == "ByteLevel"
 
     def spelled_in(self, data: str) -> str | None:
-        """Return the first control token that some JSON spells."""
-        return found[0] if (found := self._in_json.search(data)) else None
+        """Return the first control token whose spelling occurs in a JSON text, if any."""
+        return match[0] if (match := self._in_json.search(data)) else None
 
-    def disguise_for(self, data: str) -> str:
-        """Return a character that some JSON lacks, to put inside its control tokens' spellings."""
-        if ALIAS in data or not (free := [one for one in _DISGUISES if one not in data]):
+    def escape_for(self, data: str) -> str:
+        """Return an escape character that does not occur in a JSON text."""
+        if ALIAS in data or not (free := [letter for letter in _ESCAPES if letter not in data]):
             raise FaultError("tokenization", "not_encodable", "it holds the reserved U+FDD0")
         return free[0]
 
-    def disguised(self, value: Any, disguise: str) -> Any:
+    def escaped(self, value: Any, escape: str) -> Any:
+        """Return a JSON value with the escape character inside each control token's spelling."""
         if isinstance(value, str):
             # Spellings may overlap, so that breaking one leaves another.
-            while (found := self._spellings.search(value)) and len(found[0]) > 1:
-                value = self._spellings.sub(lambda one: one[0][0] + disguise + one[0][1:], value)
+            while (match := self._spellings.search(value)) and len(match[0]) > 1:
+                value = self._spellings.sub(lambda hit: hit[0][0] + escape + hit[0][1:], value)
             return value
         if isinstance(value, dict):
-            return {
-                self.disguised(k, disguise): self.disguised(v, disguise) for k, v in value.items()
-            }
-        return (
-            [self.disguised(one, disguise) for one in value] if isinstance(value, list) else value
-        )
+            return {self.escaped(k, escape): self.escaped(v, escape) for k, v in value.items()}
+        return [self.escaped(item, escape) for item in value] if isinstance(value, list) else value
 
-    def aliased(self, text: str, disguise: str) -> str:
+    def aliased(self, text: str, escape: str) -> str:
         """Replace a rendering's control tokens with aliases, and restore the data's spellings."""
-        text = self._spellings.sub(lambda found: self.alias(self._special[found[0]]), text)
-        return text.replace(disguise, "").replace(json.dumps(disguise)[1:-1], "")
+        text = self._spellings.sub(lambda match: self.alias(self._special[match[0]]), text)
+        return text.replace(escape, "").replace(json.dumps(escape)[1:-1], "")
 
     def alias(self, token: int | None) -> str:
         return "" if token is None else f"{ALIAS}{token}{ALIAS}"
 
     def spelled(self, text: str) -> str:
-        return _ALIASES.sub(lambda found: str(self._added[int(found[1])].content), text)
+        return _ALIASES.sub(lambda match: str(self._added[int(match[1])].content), text)
 
     def require_text(self, text: str) -> None:
-        """Raise if the tokenizer's own model makes control tokens of a text with aliases."""
+        """Raise if plain text would get a control token's id even though aliases are used."""
         ids = self._with_aliases[0].encode(text, add_special_tokens=False).ids
         if not set(ids).isdisjoint(engines.reference(self._tokenizer).control_ids):
             problem = "the text spells a control token that this tokenizer cannot keep as text"
@@ -108,10 +105,10 @@ class RowEncoder:
         model.add_tokens(
             [
                 tokenizers.AddedToken(
-                    alias, lstrip=t.lstrip, rstrip=t.rstrip, normalized=t.normalized
+                    alias, lstrip=token.lstrip, rstrip=token.rstrip, normalized=token.normalized
                 )
                 for alias, id in special.items()
-                for t in [self._added[id]]
+                for token in [self._added[id]]
             ]
         )
         ids = np.arange(max(model.get_vocab().values()) + 1)
@@ -120,14 +117,14 @@ class RowEncoder:
 
     @cached_property
     def _byte_lengths(self) -> Numbers:
-        """A byte-level vocabulary spells each byte as one character."""
+        """Return each token's size in bytes. A byte-level token has one character per byte."""
         vocabulary = self._model.get_vocab()
         lengths = np.zeros(self._tokenizer.vocabulary.size, np.int64)
         lengths[list(vocabulary.values())] = list(map(len, vocabulary))
-        lengths[list(self._added)] = [len(one.encode()) for one in self.added]
+        lengths[list(self._added)] = [len(token.encode()) for token in self.added]
         return lengths
 
-    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[Encoded]:
+    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[EncodedRow]:
         parts = [[str(part.pieces[0]) for part in row] for row in rows]
         texts = list(map("".join, parts))
         quick = [n for n, text in enumerate(texts) if self._may_count_bytes(text)]
@@ -146,11 +143,11 @@ class RowEncoder:
             return self._counts_bytes
         return ALIAS not in text and (not self._composes or unicodedata.is_normalized("NFC", text))
 
-    def _by_offsets(self, row: Row, parts: list[str]) -> Encoded:
+    def _by_offsets(self, row: Row, parts: list[str]) -> EncodedRow:
         text = "".join(parts)
         model, true_ids = self._with_aliases if ALIAS in text else (self._model, None)
-        found = model.encode(text, add_special_tokens=False)
-        ids, offsets = np.array(found.ids, np.int64), np.array(found.offsets).reshape(-1, 2)
+        encoding = model.encode(text, add_special_tokens=False)
+        ids, offsets = np.array(encoding.ids, np.int64), np.array(encoding.offsets).reshape(-1, 2)
         ids = ids if true_ids is None else true_ids[ids]
         return _masked(ids, offsets[:, 0], offsets[:, 1], row, list(map(len, parts)))
 
@@ -161,10 +158,10 @@ def _utf8_length(text: str) -> int:
 
 def _masked(
     ids: NDArray[Any], starts: Numbers, ends: Numbers, row: Row, sizes: list[int]
-) -> Encoded:
-    """Train each token that overlaps a trained part."""
+) -> EncodedRow:
+    """Return the ids with a mask that trains each token that overlaps a trained part."""
     mask = np.zeros(len(ids), np.uint8)
     for part, size, end in zip(row, sizes, accumulate(sizes), strict=True):
         if part.trained:
             mask[ends.searchsorted(end - size, "right") : starts.searchsorted(end)] = 1
-    return Encoded(ids.astype("<i4").tobytes(), mask.tobytes())
+    return EncodedRow(ids.astype("<i4").tobytes(), mask.tobytes())

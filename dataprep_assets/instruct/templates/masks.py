@@ -1,7 +1,7 @@
-"""Finds each answer in a conversation's renderings, and makes the rows that train it once.
+"""Locates each answer in a rendered conversation, and makes rows that train each answer once.
 
-An answer is what the rendering through it adds to the rendering of its prompt. No marker is ever
-searched for. Where a template has {% generation %} tags, those decide.
+The conversation is rendered up to the answer, and then including it. The answer is the difference,
+so no search for markers is needed. If a template has {% generation %} tags, those decide instead.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,9 +9,14 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.templates.dialect import Dialect, Markers
-from dataprep_assets.instruct.templates.limits import MOST_CHARACTERS
-from dataprep_assets.instruct.templates.sandbox import Message, RenderError, Rendering, Span
+from dataprep_assets.instruct.templates.dialect import Markers, TemplateDialect
+from dataprep_assets.instruct.templates.limits import MAX_CHARACTERS
+from dataprep_assets.instruct.templates.sandbox import (
+    ChatMessage,
+    RenderError,
+    Rendering,
+    TextRange,
+)
 
 Render = Callable[[int, bool], Rendering]
 """Renders this many of the messages, with or without the generation prompt."""
@@ -20,8 +25,8 @@ Render = Callable[[int, bool], Rendering]
 @dataclass
 class TextRow:
     text: str
-    answers: dict[int, list[Span]] = field(default_factory=dict)
-    """The trained stretches, by the number of their message."""
+    answers: dict[int, list[TextRange]] = field(default_factory=dict)
+    """The trained ranges of the text, by the index of their message."""
 
 
 def _unknown(index: int, why: str) -> FaultError:
@@ -30,14 +35,14 @@ def _unknown(index: int, why: str) -> FaultError:
     return FaultError("template", "mask_unknown", problem)
 
 
-class Masker:
-    """Lays one conversation out."""
+class MaskBuilder:
+    """Finds the trained text of one conversation."""
 
     def __init__(
         self,
-        messages: Sequence[Message],
+        messages: Sequence[ChatMessage],
         render: Render,
-        dialect: Dialect,
+        dialect: TemplateDialect,
         markers: Markers,
         has_tags: bool,
     ) -> None:
@@ -46,26 +51,26 @@ class Masker:
         self.warnings: dict[str, str] = {}
 
     def rows(self, trained: Sequence[int], split: bool) -> list[TextRow]:
-        """Return a row for each answer that later turns rewrite, and last the whole's row."""
+        """Return a row for each answer that later turns rewrite, then the whole conversation."""
         whole = self._render(len(self._messages), False)
         rows, size = [TextRow(whole.text)], 0
         for index in reversed(trained):
-            own = self._render(index + 1, False)
-            through = own.text.removesuffix(self._dialect.closing)
-            row = next((row for row in rows if row.text.startswith(through)), None)
+            rendering = self._render(index + 1, False)
+            text = rendering.text.removesuffix(self._dialect.closing)
+            row = next((row for row in rows if row.text.startswith(text)), None)
             if row is None and not split:
                 self.warnings["history_rewritten"] = (
                     f"the template rewrites message {index + 1}, which is trained as rewritten"
                 )
-                row, own = rows[0], whole
+                row, rendering = rows[0], whole
             elif row is None:
-                rows.append(row := TextRow(own.text))
-                if (size := size + len(own.text)) > MOST_CHARACTERS:
+                rows.append(row := TextRow(rendering.text))
+                if (size := size + len(rendering.text)) > MAX_CHARACTERS:
                     raise FaultError("template", "too_large", "its rows are over 64 MB together")
-            row.answers[index] = self._with_end(row, index, self._located(own, index))
+            row.answers[index] = self._with_end(row, index, self._located(rendering, index))
         return [row for row in reversed(rows) if row.answers] or rows
 
-    def _located(self, rendering: Rendering, index: int) -> list[Span]:
+    def _located(self, rendering: Rendering, index: int) -> list[TextRange]:
         text, is_last = rendering.text, len(rendering.messages) == index + 1
         prompt = self._prompt(index) if is_last else None
         start = len(prompt) if prompt is not None and text.startswith(prompt) else None
@@ -84,12 +89,12 @@ class Masker:
             return spans
         if start is not None:
             return [(start + len(header) * lacks_header, end)]
-        if not (stretch := rendering.stretch_of(index)):
+        if not (written := rendering.range_of(index)):
             raise _unknown(index, "its prompt does not begin it, and no loop writes it in one turn")
         # The loop's first turn may also write a default system prompt.
-        if not index and not text.startswith(header, stretch[0]):
+        if not index and not text.startswith(header, written[0]):
             raise _unknown(index, "the template writes other text before it")
-        return [(self._after_header(text, stretch, index), stretch[1])]
+        return [(self._after_header(text, written, index), written[1])]
 
     def _prompt(self, index: int) -> str | None:
         try:
@@ -97,12 +102,13 @@ class Masker:
         except RenderError:
             return None
 
-    def _after_header(self, text: str, stretch: Span, index: int) -> int:
-        """Skip as much of the generation prompt as a stretch starts with, in whole tokens."""
+    def _after_header(self, text: str, written: TextRange, index: int) -> int:
+        """Return where a range starts after skipping whole tokens of the generation prompt."""
         header = self._generation_prompt(index)
-        ends = [0, len(header), *(at + 1 for at, one in enumerate(header) if one == "\n")]
-        ends += [at for found in self._markers.anywhere.finditer(header) for at in found.span()]
-        return stretch[0] + max(end for end in ends if text.startswith(header[:end], *stretch))
+        ends = [0, len(header)]
+        ends += [at + 1 for at, character in enumerate(header) if character == "\n"]
+        ends += [at for match in self._markers.anywhere.finditer(header) for at in match.span()]
+        return written[0] + max(end for end in ends if text.startswith(header[:end], *written))
 
     def _generation_prompt(self, index: int) -> str:
         try:
@@ -114,20 +120,22 @@ class Masker:
             raise _unknown(index, "asking for an answer changes the earlier turns")
         return prompt[len(before) :]
 
-    def _by_tags(self, rendering: Rendering, index: int) -> list[Span]:
+    def _by_tags(self, rendering: Rendering, index: int) -> list[TextRange]:
         if (spans := rendering.tagged()) is None:
             raise _unknown(index, "its {% generation %} block is inside a macro or a filter")
-        answers = [n for n, one in enumerate(rendering.messages) if one["role"] == "assistant"]
-        if stretch := rendering.stretch_of(index):
-            own = [span for span in spans if stretch[0] <= span[0] < stretch[1]]
+        answers = [
+            n for n, message in enumerate(rendering.messages) if message["role"] == "assistant"
+        ]
+        if written := rendering.range_of(index):
+            own_spans = [span for span in spans if written[0] <= span[0] < written[1]]
         else:
-            own = [spans[answers.index(index)]] if len(spans) == len(answers) else []
-        if not own:
+            own_spans = [spans[answers.index(index)]] if len(spans) == len(answers) else []
+        if not own_spans:
             raise _unknown(index, "no {% generation %} block is known to be its own")
-        return own
+        return own_spans
 
-    def _with_end(self, row: TextRow, index: int, spans: list[Span]) -> list[Span]:
-        """Add the next role's marker if that ends the turn, and require a token to stop at."""
+    def _with_end(self, row: TextRow, index: int, spans: list[TextRange]) -> list[TextRange]:
+        """Extend an answer to the token that ends its turn. Raise FaultError if there is none."""
         (start, end), has_calls = spans[-1], "tool_calls" in self._messages[index]
         if marker := self._dialect.after_calls if has_calls else self._dialect.after_answer:
             row.text += marker if end == len(row.text) else ""

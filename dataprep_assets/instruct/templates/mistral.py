@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from dataprep_assets.instruct.conversation import Conversation, Message
 from dataprep_assets.instruct.convert.calls import json_or_text
-from dataprep_assets.instruct.rules import check_conversation, only_last_of
+from dataprep_assets.instruct.rules.mistral import check_conversation, only_last_of
+from dataprep_assets.instruct.rules.warnings import find_warnings
 from dataprep_assets.instruct.templates.base import (
-    Encoded,
+    EncodedRow,
     LaidOut,
     NoTemplateError,
-    Part,
     Piece,
     Row,
+    RowPart,
 )
-from dataprep_assets.instruct.validate.warning_rules import find_warnings
 from dataprep_assets.tokens.engines.exactness import encode_checked
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
@@ -38,11 +38,11 @@ class MistralTemplate:
     tokenizer: Tokenizer
     ids: Mapping[str, int]
     is_v7: bool
-    is_mistrals = True
+    is_mistral = True
     notes = ()
 
     def document(self, text: str) -> Row:
-        return [Part([self.ids["<s>"], text, self.ids["</s>"]], True)]
+        return [RowPart([self.ids["<s>"], text, self.ids["</s>"]], True)]
 
     def reads(self, key: str) -> bool:
         return False
@@ -55,7 +55,10 @@ class MistralTemplate:
         tools = [{"type": "function", "function": tool} for tool in conversation.tools]
         warnings = find_warnings(conversation) | dict(self._warnings(conversation))
         laid_out = LaidOut(
-            [self.parts(conversation)], _plain(conversation), tools or None, warnings
+            [self.parts(conversation)],
+            _transformers_messages(conversation),
+            tools or None,
+            warnings,
         )
         # Tools leave only the last message trained, so each earlier answer needs a row of its own.
         for count, message in enumerate(conversation.messages[:-1] if tools else (), 1):
@@ -64,21 +67,22 @@ class MistralTemplate:
                 laid_out.prefix_rows.append(self.parts(shorter))
         if with_prefixes and conversation.only_last:
             pieces = self.prefix_pieces(conversation)
-            laid_out.prefixes = [([Part(some, False)], count) for some, count in pieces]
-        # A text with an unpaired surrogate raises here, as that record's fault.
-        said = [*_texts(laid_out.rows + laid_out.prefix_rows), conversation.system or ""]
-        "".join(text for text in said if not text.isascii()).encode()
+            laid_out.prefixes = [([RowPart(prefix, False)], count) for prefix, count in pieces]
+        # An unpaired surrogate must raise here, where it rejects only this record.
+        texts = [*_texts(laid_out.rows + laid_out.prefix_rows), conversation.system or ""]
+        "".join(text for text in texts if not text.isascii()).encode()
         return laid_out
 
     def _warnings(self, conversation: Conversation) -> Iterator[tuple[str, str]]:
         messages = conversation.messages
-        if conversation.system and not self.is_v7 and all(one.role != "user" for one in messages):
+        has_user = any(message.role == "user" for message in messages)
+        if conversation.system and not self.is_v7 and not has_user:
             yield "system_dropped", "the system prompt is lost, as there is no user's message"
         texts = (message.content or "".join(message.chunks or ()) for message in messages)
         if spelled := next(filter(None, map(_CONTROL.search, texts)), None):
             yield "control_token_text", f"the text spells {spelled[0]}"
 
-    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[Encoded]:
+    def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[EncodedRow]:
         # System prompts and tools recur, so each distinct text is encoded once in a block.
         texts = {
             text: line for row, line in zip(rows, lines, strict=True) for text in _texts([row])
@@ -90,30 +94,30 @@ class MistralTemplate:
         }
         ids |= {token: token.to_bytes(4, "little") for token in self.ids.values()}
 
-        def joined(row: Row) -> Encoded:
+        def joined(row: Row) -> EncodedRow:
             parts = [b"".join(map(ids.__getitem__, part.pieces)) for part in row]
             flags = zip(parts, row, strict=True)
             mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
-            return Encoded(b"".join(parts), mask)
+            return EncodedRow(b"".join(parts), mask)
 
         return list(map(joined, rows))
 
     def spelled(self, piece: Piece) -> str:
         return next((name for name, token in self.ids.items() if token == piece), str(piece))
 
-    def parts(self, conversation: Conversation) -> list[Part]:
+    def parts(self, conversation: Conversation) -> list[RowPart]:
         """Return a part for all that precedes the messages, and then a part for each message."""
         messages, opening = conversation.messages, list[Piece]([self.ids["<s>"]])
         if self.is_v7 and conversation.system is not None:
             start, end = self.ids["[SYSTEM_PROMPT]"], self.ids["[/SYSTEM_PROMPT]"]
             opening += [start, conversation.system, end]
-        last_user = max((i for i, one in enumerate(messages) if one.role == "user"), default=None)
-        parts = [Part(opening, False)]
+        last_user = max((i for i, turn in enumerate(messages) if turn.role == "user"), default=None)
+        parts = [RowPart(opening, False)]
         for index, message in enumerate(messages):
             final = index == len(messages) - 1
             trained = message.role == "assistant" and message.weight != 0
             pieces = self._message(message, conversation, last=final or index == last_user)
-            parts.append(Part(pieces, trained and (final or not conversation.only_last)))
+            parts.append(RowPart(pieces, trained and (final or not conversation.only_last)))
         return parts
 
     def prefix_pieces(self, conversation: Conversation) -> Iterator[tuple[list[Piece], int]]:
@@ -177,7 +181,7 @@ def _texts(rows: Sequence[Row]) -> list[str]:
     ]
 
 
-def _plain(conversation: Conversation) -> list[dict[str, Any]]:
+def _transformers_messages(conversation: Conversation) -> list[dict[str, Any]]:
     """Return the messages as transformers takes them."""
 
     def plain(message: Message) -> dict[str, Any]:
@@ -204,12 +208,12 @@ class _SpecialToken(msgspec.Struct):
     token_str: str
 
 
-class _TekkenConfig(msgspec.Struct):
+class _TekkenVersion(msgspec.Struct):
     version: str
 
 
 class _TekkenFile(msgspec.Struct):
-    config: _TekkenConfig
+    config: _TekkenVersion
     special_tokens: list[_SpecialToken] | None = None
 
 

@@ -1,4 +1,4 @@
-"""Finds what a template leaves out of a conversation without saying so."""
+"""Finds what a template silently leaves out of a conversation."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -6,18 +6,21 @@ from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.masks import TextRow
-from dataprep_assets.instruct.templates.sandbox import Message
+from dataprep_assets.instruct.templates.sandbox import ChatMessage
 
-Matters = Callable[[int, Message], bool]
-"""Returns whether the rendering changes if the message of this number is replaced by another."""
+AffectsRendering = Callable[[int, ChatMessage], bool]
+"""Returns whether the rendering changes if the message at this index is replaced."""
 
 _END_OF_THINKING = "</think>"
 
 
 def omissions(
-    messages: Sequence[Message], tools: Sequence[Any], rows: Sequence[TextRow], matters: Matters
+    messages: Sequence[ChatMessage],
+    tools: Sequence[Any],
+    rows: Sequence[TextRow],
+    affects_rendering: AffectsRendering,
 ) -> Iterator[tuple[str, str]]:
-    """Yield warnings, by rule. Raise for an answer, a call or a result that is missing."""
+    """Yield each warning's rule and text. Raise if an answer, a call or a result is missing."""
     answers = {
         index: "".join(row.text[start:end] for start, end in spans)
         for row in rows
@@ -27,9 +30,9 @@ def omissions(
     for index, message in enumerate(messages[: last + 1]):
         content, role = message.get("content", ""), message["role"]
         if index in answers:
-            yield from _of_answer(message, index + 1, answers[index])
+            yield from _answer_omissions(message, index + 1, answers[index])
         elif role != "assistant" and not any(_is_in(content, row.text) for row in rows):
-            if matters(index, message | {"content": f"{content} more"}):
+            if affects_rendering(index, message | {"content": f"{content} more"}):
                 continue
             if role != "system":
                 raise _omitted(f"message {index + 1}, the {role}'s")
@@ -51,15 +54,15 @@ def _is_in(content: str, text: str) -> bool:
     return any(json.dumps(content, ensure_ascii=ascii)[1:-1] in text for ascii in (False, True))
 
 
-def _has_calls(message: Message, text: str) -> bool:
+def _has_calls(message: ChatMessage, text: str) -> bool:
     names = [call["function"]["name"] for call in message.get("tool_calls", ())]
     return all(text.count(name) >= names.count(name) for name in names)
 
 
-def _of_answer(message: Message, number: int, text: str) -> Iterator[tuple[str, str]]:
+def _answer_omissions(message: ChatMessage, number: int, text: str) -> Iterator[tuple[str, str]]:
     thinking, _, content = message.get("content", "").rpartition(_END_OF_THINKING)
     thoughts = [thinking.replace("<think>", "", 1), message.get("reasoning_content", "")]
-    if not all(_is_in(one, text) for one in thoughts):
+    if not all(_is_in(thought, text) for thought in thoughts):
         yield "reasoning_omitted", f"the template leaves out the reasoning of message {number}"
     if not _is_in(content, text):
         if "tool_calls" not in message:
@@ -70,7 +73,7 @@ def _of_answer(message: Message, number: int, text: str) -> Iterator[tuple[str, 
         )
     if "tool_calls" in message:
         # The text may name a function too.
-        for said in filter(str.strip, (*thoughts, content)):
-            text = text.replace(said.strip(), "", 1) if len(said) > 20 else text
+        for prose in filter(str.strip, (*thoughts, content)):
+            text = text.replace(prose.strip(), "", 1) if len(prose) > 20 else text
         if not _has_calls(message, text):
             raise _omitted(f"a call in message {number}")

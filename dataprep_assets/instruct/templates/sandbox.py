@@ -1,4 +1,4 @@
-"""Renders a Jinja chat template as transformers does, and notes where each message is written."""
+"""Renders a Jinja chat template as transformers does, and records where each message is written."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,8 +16,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from dataprep_assets.errors import explain
 from dataprep_assets.instruct.templates import limits
 
-Message = dict[str, Any]
-Span = tuple[int, int]
+ChatMessage = dict[str, Any]
+TextRange = tuple[int, int]
 
 _MARK = "dataprep_mark"
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -30,16 +30,16 @@ class RenderError(Exception):
 @dataclass
 class Rendering:
     deadline: limits.Deadline
-    messages: Sequence[Message]
+    messages: Sequence[ChatMessage]
     text: str = ""
     parts: list[str] = field(default_factory=list)
     marks: list[tuple[int, list[Any]]] = field(default_factory=list)
-    """Each turn of an outer loop: the number of parts before it, and the loop's variables."""
+    """For each iteration of an outer loop, the number of parts before it and the loop variables."""
     generated: list[tuple[int, str]] = field(default_factory=list)
-    """Each {% generation %} block: the number of parts before it, and its text."""
+    """For each {% generation %} block, the number of parts before it and its text."""
 
-    def stretch_of(self, index: int) -> Span | None:
-        """Return what an outer loop wrote in its turn for a message, if that is one stretch."""
+    def range_of(self, index: int) -> TextRange | None:
+        """Return the range that an outer loop wrote for a message, if there is exactly one."""
         starts, message = [0, *accumulate(map(len, self.parts))], self.messages[index]
         spans = [
             (starts[first], starts[stop])
@@ -48,8 +48,8 @@ class Rendering:
         ]
         return spans[0] if len(spans) == 1 else None
 
-    def tagged(self) -> list[Span] | None:
-        """Return the {% generation %} blocks, or None if a macro hides where one lies."""
+    def tagged(self) -> list[TextRange] | None:
+        """Return the ranges of the {% generation %} blocks, or None if one is inside a macro."""
         starts = [0, *accumulate(map(len, self.parts))]
         spans = [(starts[at], starts[at] + len(text)) for at, text in self.generated if text]
         are_there = all(self.text.startswith(text, starts[at]) for at, text in self.generated)
@@ -115,7 +115,7 @@ def _to_json(
     separators: Any = None,
     sort_keys: bool = False,
 ) -> str:
-    """Unlike Jinja's own filter, this neither sorts keys nor escapes HTML."""
+    """Return a value as JSON. Unlike Jinja's filter, this does not sort keys or escape HTML."""
     return json.dumps(
         value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
     )
@@ -134,7 +134,7 @@ def _outer_loops(node: nodes.Node) -> Iterator[tuple[list[nodes.Node], nodes.For
 
 class JinjaTemplate:
     def __init__(self, source: str, today: date) -> None:
-        """Compile a template. This raises RenderError if it is no valid Jinja."""
+        """Compile a template. Raise RenderError if it is not valid Jinja."""
         environment = _Environment(
             trim_blocks=True,
             lstrip_blocks=True,
@@ -162,9 +162,13 @@ class JinjaTemplate:
             self.has_tags = any(tree.find_all(nodes.ExtensionAttribute))
             for body, loop in _outer_loops(limits.with_checks(tree)):
                 targets = [loop.target, *loop.target.find_all(nodes.Name)]
-                names = [nodes.Name(t.name, "load") for t in targets if isinstance(t, nodes.Name)]
+                names = [
+                    nodes.Name(target.name, "load")
+                    for target in targets
+                    if isinstance(target, nodes.Name)
+                ]
                 loop.body.insert(0, limits.statement(names, _MARK))
-                place = next(at for at, one in enumerate(body) if one is loop)
+                place = next(at for at, node in enumerate(body) if node is loop)
                 body.insert(place + 1, limits.statement([], _MARK))
             tree.set_environment(environment)
             self._template = environment.from_string(tree)
@@ -176,7 +180,7 @@ class JinjaTemplate:
 
     def render(
         self,
-        messages: list[Message],
+        messages: list[ChatMessage],
         prompt: bool,
         variables: Mapping[str, Any],
         deadline: limits.Deadline,
@@ -192,7 +196,7 @@ class JinjaTemplate:
         try:
             for part in self._template.root_render_func(self._template.new_context(given, True)):
                 parts.append(part)
-                if (size := size + len(part)) > limits.MOST_CHARACTERS:
+                if (size := size + len(part)) > limits.MAX_CHARACTERS:
                     raise limits.too_large()
         except limits.LimitError:
             raise

@@ -1,4 +1,4 @@
-"""Finds a model's chat template, and all else that its renderings depend on."""
+"""Finds a model's chat template, and everything else that a rendering depends on."""
 
 import json
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _JINJA_FILES = {
 }
 _PROCESSOR_FILE = "chat_template.json"
 _FILES = (CONFIG, MAP, _PROCESSOR_FILE, *_JINJA_FILES.values())
-_LONGEST = 1 << 20
+_MAX_TEMPLATE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class ChatModel:
     tokens: Mapping[str, str] = field(default_factory=dict, compare=False)
     settings: TemplateSettings = field(default_factory=TemplateSettings, compare=False)
     passed_over: Tokenizer | None = field(default=None, compare=False)
-    """The project's tokenizer, if this model stands in for it because it has no template."""
+    """The project's tokenizer, if it has no template and this model is used instead."""
 
     @property
     def today(self) -> date:
@@ -58,9 +58,11 @@ class ChatModel:
 
     def named_values(self) -> dict[str, Any]:
         """Return what rows depend on, for cache keys and for the outputs' metadata."""
-        own = self.settings.model_dump(mode="json", include={"template_args", "date", "history"})
+        settings = self.settings.model_dump(
+            mode="json", include={"template_args", "date", "history"}
+        )
         template = fingerprint(self.source, self.tool_source, self.tokens)[:16]
-        named = {"chat_template": template, **own} if self.source else {}
+        named = {"chat_template": template, **settings} if self.source else {}
         return {"tokenizer": self.tokenizer.vocabulary.fingerprint, **named}
 
     @property
@@ -83,8 +85,8 @@ def chat_model(
             )
         return ChatModel(name, tokenizer)
     files = own_files(name, base)
-    found = _parsed(files[0].parent, name) if files else _from_hub(name, tokenizer, folder)
-    templates = found.templates
+    model_files = _parsed(files[0].parent, name) if files else _from_hub(name, tokenizer, folder)
+    templates = model_files.templates
     if settings.chat_template:
         templates = {_DEFAULT: _read_template(locate(settings.chat_template, base))}
     if not templates.get(_DEFAULT):
@@ -96,16 +98,16 @@ def chat_model(
     sources = templates[_DEFAULT], templates.get(_FOR_TOOLS, "")
     digest = fingerprint(
         sources,
-        found.tokens,
+        model_files.tokens,
         settings.model_dump(mode="json", include={*TemplateSettings.model_fields}),
     )
-    return ChatModel(name, tokenizer, digest, *sources, found.tokens, settings)
+    return ChatModel(name, tokenizer, digest, *sources, model_files.tokens, settings)
 
 
 def _read_template(file: Location) -> str:
     if not (stat := file.stat()):
         raise SettingsError(f"chat_template: {file.shown()} is not a file.")
-    if stat.size > _LONGEST:
+    if stat.size > _MAX_TEMPLATE_BYTES:
         raise SettingsError(f"{file.shown()} is over 1 MB, which no chat template is.")
     try:
         text = file.read().decode("utf-8-sig")
@@ -117,18 +119,18 @@ def _read_template(file: Location) -> str:
 
 
 def _from_hub(name: str, tokenizer: Tokenizer, folder: Location) -> _ModelFiles:
-    """Download once, from the tokenizer's own commit, so that a change on the hub changes no id."""
+    """Download the template once, at the tokenizer's commit, so later commits change no ids."""
     from dataprep_assets.storage.hub import download
 
     memo = folder / f"{fingerprint('chat', name, tokenizer.commit)}.json"
     with suppress(FileNotFoundError):
         return stored.load(memo, _ModelFiles)
     try:
-        found = _parsed(locate(download(name, list(_FILES), tokenizer.commit)), name)
+        model_files = _parsed(locate(download(name, list(_FILES), tokenizer.commit)), name)
     except SettingsError as error:
         raise SettingsError(f"the chat template of {name}: {error}.") from None
-    stored.save(memo, found)
-    return found
+    stored.save(memo, model_files)
+    return model_files
 
 
 def _parsed(folder: Location, name: str) -> _ModelFiles:
@@ -142,7 +144,9 @@ def _parsed(folder: Location, name: str) -> _ModelFiles:
         )
         given = {_DEFAULT: given} if isinstance(given, str) else given
         named = (
-            given if isinstance(given, dict) else {one["name"]: one["template"] for one in given}
+            given
+            if isinstance(given, dict)
+            else {entry["name"]: entry["template"] for entry in given}
         )
         extra = config.get("extra_special_tokens")
         roles = {key: value for key, value in config.items() if key.endswith("_token")}
@@ -152,8 +156,10 @@ def _parsed(folder: Location, name: str) -> _ModelFiles:
         raise SettingsError(
             f"the chat template of {name} cannot be read ({explain(error)})."
         ) from None
-    own = {
+    from_files = {
         key: _read_template(present[path]) for key, path in _JINJA_FILES.items() if path in present
     }
-    templates = own if _DEFAULT in own else {key: str(text) for key, text in named.items()}
+    templates = (
+        from_files if _DEFAULT in from_files else {key: str(text) for key, text in named.items()}
+    )
     return _ModelFiles(templates, {k: v for k, v in spelled.items() if isinstance(v, str)})

@@ -4,7 +4,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from dataprep_assets.instruct.convert.keys import fault_of, ignored_keys, missing_media, warning_of
+from dataprep_assets.instruct.convert.keys import (
+    ignored_key_fault,
+    ignored_key_warning,
+    ignored_keys,
+    missing_media,
+)
 from dataprep_assets.instruct.convert.layouts import (
     converted,
     layout_of,
@@ -13,11 +18,11 @@ from dataprep_assets.instruct.convert.layouts import (
     with_weights,
 )
 from dataprep_assets.instruct.convert.marks import Marks, Record, off_switch, with_marks
-from dataprep_assets.instruct.convert.padding import export_as_written, was_padded
+from dataprep_assets.instruct.convert.padding import was_padded, without_padding
 from dataprep_assets.instruct.convert.preferences import PAIRS, Preference, preference_of
 from dataprep_assets.instruct.convert.repair import has_empty_turn, repair
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.rules import check_pretraining
+from dataprep_assets.instruct.rules.mistral import check_pretraining
 from dataprep_assets.instruct.templates.base import LaidOut, Row, Template
 
 SWITCHED_OFF = "switched_off"
@@ -40,16 +45,16 @@ class Options:
 
 @dataclass
 class Sample:
-    """What becomes of a valid record. One that has no layout and no kind is left out."""
+    """The result of checking a valid record. Without `laid_out` and `kind`, it is left out."""
 
     laid_out: LaidOut | None = None
     """The conversation to train on."""
     source: bytes = b""
-    """Its line in a copy of the file."""
+    """The JSON line to write to the copy of the file."""
     kind: str | None = None
     """PAIRS or LABELLED for preference data."""
     preference: bytes = b""
-    """Its line as TRL's trainers take it."""
+    """The JSON line of preference data, in the layout of TRL's trainers."""
     answers: list[Row] = field(default_factory=list)
     """The rows of a pair's two conversations."""
     warnings: dict[str, str] = field(default_factory=dict)
@@ -58,16 +63,16 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Examiner:
+class RecordChecker:
     template: Template
     options: Options
 
     @property
     def _converts(self) -> bool:
-        return self.options.convert or not self.template.is_mistrals
+        return self.options.convert or not self.template.is_mistral
 
     def examine(self, record: Record, source: bytes | None) -> Sample:
-        """Return a record's sample. Whatever the record holds, its faults raise FaultError."""
+        """Return a record's sample, or raise FaultError for anything that is wrong with it."""
         try:
             if self.options.pretraining:
                 return self._document(record, source)
@@ -77,13 +82,14 @@ class Examiner:
             if self._converts and (key := off_switch(record)):
                 return Sample(changes={SWITCHED_OFF: f'left out, since "{key}" switches it off'})
             # mistral-finetune trains on `messages`, whatever else the record says.
-            is_trainers = self.options.as_trainer or record.keys() & {"messages", "interactions"}
-            if (self._converts or not is_trainers) and (preference := preference_of(record)):
+            has_messages = "messages" in record or "interactions" in record
+            is_conversation = self.options.as_trainer or has_messages
+            if (self._converts or not is_conversation) and (preference := preference_of(record)):
                 return self._preference(preference)
-            if not (taken := self._conversation(record, sample, self._converts)):
+            if not (result := self._conversation(record, sample, self._converts)):
                 return Sample(changes=_DROPPED)
-            sample.laid_out = taken[1]
-            sample.source = source if source and not sample.changes else _json_line(taken[0])
+            sample.laid_out = result[1]
+            sample.source = source if source and not sample.changes else _json_line(result[0])
         except UnicodeEncodeError as error:
             problem = f"the text has an unpaired surrogate (U+{ord(error.object[error.start]):04X})"
             raise FaultError("tokenization", "not_encodable", problem) from None
@@ -101,17 +107,17 @@ class Examiner:
     def _conversation(
         self, record: Record, sample: Sample, converts: bool
     ) -> tuple[Record, LaidOut] | None:
-        """Return a record as mended and as laid out, or None if repair drops it."""
+        """Return the repaired record and its rows, or None if repair drops it."""
         template = self.template
         if converts and (layout := layout_of(record)):
             record = converted(record)
             sample.changes["converted"] = f"converted from the {layout} layout"
         if converts and (weighted := with_weights(record)) is not record:
             record, sample.changes["loss_flags"] = weighted, "turned loss flags into weight: 0"
-        if converts and template.is_mistrals and (named := with_system_prompt(record)) != record:
+        if converts and template.is_mistral and (named := with_system_prompt(record)) != record:
             record, sample.changes["system_prompt"] = named, 'turned "system" into "system_prompt"'
         if converts and was_padded(record):
-            record = export_as_written(record)
+            record = without_padding(record)
             sample.changes["null_padding"] = "removed null padding"
         if self.options.repair:
             repaired = repair(record, template.check)
@@ -121,18 +127,20 @@ class Examiner:
                 return None
         laid_out = template.lay_out(record, self.options.prefixes)
         sample.warnings |= laid_out.warnings
-        self._judge_ignored_keys(record, sample, converts)
+        self._check_ignored_keys(record, sample, converts)
         return record, laid_out
 
-    def _judge_ignored_keys(self, record: Record, sample: Sample, converts: bool) -> None:
+    def _check_ignored_keys(self, record: Record, sample: Sample, converts: bool) -> None:
         template, warnings = self.template, []
-        for key, value in ignored_keys(record, template.is_mistrals, converts, template.reads):
+        for key, value in ignored_keys(record, template.is_mistral, converts, template.reads):
             sample.ignored.add(key)
-            fault = fault_of(key, value, record)
-            # A plan counts what mistral-finetune will train, and that trainer takes the record.
+            fault = ignored_key_fault(key, value, record)
+            # mistral-finetune accepts such a record, so a training plan must count it.
             if fault and not self.options.as_trainer:
                 raise fault
-            warnings.append(f'the trainer does not read "{key}"' if fault else warning_of(key))
+            warnings.append(
+                f'the trainer does not read "{key}"' if fault else ignored_key_warning(key)
+            )
         if not self.options.as_trainer and (fault := missing_media(record, self.options.marks)):
             raise fault
         if any(warnings):
@@ -144,11 +152,11 @@ class Examiner:
             given = side.get("messages")
             if isinstance(given, list) and preference.kind == PAIRS:
                 side = side | {"messages": untrained(given[:-size]) + given[-size:]}
-            if not (taken := self._conversation(side, sample, True)):
+            if not (result := self._conversation(side, sample, True)):
                 return Sample(changes=_DROPPED)
             if "trailing_cut" in sample.changes:
                 raise FaultError("conversation", "last_role", "it does not end with an answer")
-            record, laid_out = taken
+            record, laid_out = result
             sample.answers += laid_out.rows[-1:] if preference.kind == PAIRS else []
             if not answers:
                 prompt, first = laid_out.messages[:-size], laid_out

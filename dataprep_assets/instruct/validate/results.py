@@ -28,7 +28,7 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TRAINED, TokenBatch, write_token_file
 
 UNTRAINED = "untrained"
-_MOST_KEYS = 50
+_MAX_KEYS = 50
 HASH = np.dtype([("hash", "<u8"), ("line", "<u8")])
 
 
@@ -40,7 +40,7 @@ class CheckedBlock:
     findings: list[Finding]
     valid: int = 0
     lines: list[int] = field(default_factory=list)
-    """The lines of the conversations to train on, as `sources` and `hashes` have them too."""
+    """The line of each conversation to train on, in the order of `sources` and `hashes`."""
     sources: list[bytes] = field(default_factory=list)
     hashes: list[int] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
@@ -56,7 +56,7 @@ class CheckedBlock:
 @dataclass
 class ValidatedFile:
     valid: int = 0
-    """The valid records, with preference data."""
+    """The number of valid records, including preference data."""
     conversations: int = 0
     preferences: dict[str, int] = field(default_factory=dict)
     tokens: int = 0
@@ -77,7 +77,7 @@ class ValidatedFile:
     table_rows: int = 0
     table_tokens: int = 0
     table_lengths: dict[int, int] = field(default_factory=dict)
-    """These last describe the token file and the table, which have every row."""
+    """The `table_` fields describe the token file and the Parquet table, which have every row."""
 
 
 class _Writer:
@@ -106,7 +106,7 @@ class _Writer:
         kinds = {kind: len(lines) for kind, lines in block.preferences.items()}
         result.preferences = dict(Counter(result.preferences) + Counter(kinds))
         for key, count in sorted(block.ignored.items()):
-            is_known = key in result.ignored_keys or len(result.ignored_keys) < _MOST_KEYS
+            is_known = key in result.ignored_keys or len(result.ignored_keys) < _MAX_KEYS
             key = ascii(key)[1:-1][:60] if is_known else "others"
             result.ignored_keys[key] = result.ignored_keys.get(key, 0) + count
         result.by_line, result.preview = block.by_line, result.preview or block.preview
@@ -121,16 +121,16 @@ class _Writer:
         self.result.table_lengths = dict(
             Counter(self.result.table_lengths) + Counter(powers.tolist())
         )
-        idle = rows.table["line"][np.maximum.reduceat(rows.ids, starts) < TRAINED].tolist()
-        drops = [Drop(line, UNTRAINED) for line in idle]
+        untrained = rows.table["line"][np.maximum.reduceat(rows.ids, starts) < TRAINED].tolist()
+        drops = [Drop(line, UNTRAINED) for line in untrained]
         self._streams[UNTRAINED].write(msgspec.json.Encoder().encode_lines(drops))
 
-    def _add_findings(self, found: list[Finding]) -> None:
-        self._streams["findings"].write(msgspec.json.Encoder().encode_lines(found))
-        counts = Counter(f"{one.severity} {one.rule}" for one in found)
+    def _add_findings(self, findings: list[Finding]) -> None:
+        self._streams["findings"].write(msgspec.json.Encoder().encode_lines(findings))
+        counts = Counter(f"{finding.severity} {finding.rule}" for finding in findings)
         self.result.findings = dict(Counter(self.result.findings) + counts)
         if self._parquet:
-            self._parquet.add_findings(found)
+            self._parquet.add_findings(findings)
 
     def finish(self) -> ValidatedFile:
         """Warn of each duplicate in the file, and return its totals."""
@@ -142,7 +142,10 @@ class _Writer:
             copies, originals = rows["line"][batch].tolist(), rows["line"][firsts[batch]].tolist()
             pairs = zip(copies, originals, strict=True)
             self._add_findings(
-                [Finding(a, "warning", None, "duplicate", f"it repeats line {b}") for a, b in pairs]
+                [
+                    Finding(copy, "warning", None, "duplicate", f"it repeats line {original}")
+                    for copy, original in pairs
+                ]
             )
         self._output("hashes").write(rows[is_first].tobytes())
         result.conversations, total = len(rows), self._lengths.total()
@@ -159,16 +162,13 @@ class _Writer:
 def write_results(
     blocks: Iterator[CheckedBlock], output: Output, model: ChatModel | None
 ) -> ValidatedFile:
-    """Write a file's outputs, and return its totals. The tables are written given their `model`."""
+    """Write a file's outputs, and return its totals. With a `model`, write Parquet too."""
     with ExitStack() as stack:
         writer = _Writer(stack, output, model)
         written = write_token_file(output("tokens"), TRAINED.itemsize, map(writer.add, blocks))
         result = writer.finish()
-    result.digest, result.table_rows, result.table_tokens = (
-        written.digest,
-        written.documents,
-        written.tokens,
-    )
+    result.digest = written.digest
+    result.table_rows, result.table_tokens = written.documents, written.tokens
     return result
 
 

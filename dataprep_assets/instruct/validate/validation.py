@@ -46,7 +46,7 @@ class FileReport:
 
     @property
     def is_faulty(self) -> bool:
-        return bool(self.invalid) or any(one.severity == "fault" for one in self.extra)
+        return bool(self.invalid) or any(finding.severity == "fault" for finding in self.extra)
 
 
 def validate(
@@ -78,7 +78,7 @@ def validate(
         report.stored = conversion.cache.file
         if not receipt.records:
             report.extra.append(Finding(None, "warning", None, "empty_file", "it has no records"))
-        elif template.is_mistrals and not options.repair and (kind := _non_jsonl_format(report)):
+        elif template.is_mistral and not options.repair and (kind := _non_jsonl_format(report)):
             problem = f"it is {kind}, which the trainer needs converted"
             report.extra.append(Finding(None, "warning", None, "not_jsonl", problem))
     _warn_of_duplicates([report for report in reports if report.stored])
@@ -95,7 +95,11 @@ def _non_jsonl_format(report: FileReport) -> str | None:
 
 
 def _warn_of_duplicates(reports: list[FileReport]) -> None:
-    """Warn of repeats across files. Training files come first, so evaluation shows an overlap."""
+    """Warn of repeats across files.
+
+    Training files come first, so an overlap with evaluation data is reported on the evaluation
+    file.
+    """
     per_file = [read_hashes(report.stored("hashes")) for report in reports if report.stored]
     rows = np.concatenate([np.empty(0, HASH), *per_file])
     owners = np.repeat(np.arange(len(per_file)), [len(hashes) for hashes in per_file])

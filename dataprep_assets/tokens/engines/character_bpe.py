@@ -1,11 +1,13 @@
-"""BPE over characters with byte fallback, as in Llama 2, Mistral and Gemma, as a fastokens engine.
+"""Runs BPE over characters with byte fallback, as in Llama 2, Mistral and Gemma, on fastokens.
 
-fastokens is fastest on bytes and on words, so two steps are taken. Merges that put each character
-together from its bytes go first; what is left of an unknown character becomes byte ids, as in the
-reference. And the text is split into words, at places that no merge spans.
+The model may come from a SentencePiece file or from a tokenizer.json. fastokens is fastest on bytes
+and on words, so the model is rewritten in two ways. First, new merges with the lowest ranks build
+each character from its bytes, and the bytes of an unknown character become byte ids, as in the
+reference. Second, the text is split into words at places that no merge spans.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -20,9 +22,10 @@ from dataprep_assets.tokens.engines.libraries import (
     split_by,
     with_reference,
 )
+from dataprep_assets.tokens.tokenizer.definition import Definition, added_tokens, stages_of
 
 MARK = "\u2581"
-"""Such a vocabulary spells a space so. The engine takes text with plain spaces."""
+"""These vocabularies write a space as this mark. The engine takes text with plain spaces."""
 
 Merges = Sequence[tuple[str, str]]
 
@@ -30,10 +33,117 @@ Merges = Sequence[tuple[str, str]]
 _UNPRINTABLE = [*range(33), *range(127, 161), 173]
 _SPELLING = {byte: 256 + index for index, byte in enumerate(_UNPRINTABLE)}
 _BEFORE_MARK = re.compile(f"([^{MARK}]){MARK}")
-_MOST_WORDS = 16
+_MAX_WORDS = 16
+
+_PREPEND = {"type": "Prepend", "prepend": MARK}
+_REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": MARK}
+_OPTIONS = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")
+_MARKED_WORDS = " [^ ]*|[^ ]+"
 
 
-def character_engine(
+def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
+    """Return an encoder for a SentencePiece model, or raise ValueError if it would not be exact.
+
+    SentencePiece merges the neighbours that make the piece with the best score, so its scores give
+    a list of merges.
+    """
+    from sentencepiece import sentencepiece_model_pb2
+
+    model = sentencepiece_model_pb2.ModelProto.FromString(definition)
+    kinds = sentencepiece_model_pb2.ModelProto.SentencePiece
+    pieces = [(entry.piece, entry.type, entry.score) for entry in model.pieces]
+    scores = {piece: score for piece, kind, score in pieces if kind == kinds.NORMAL}
+    if not _is_plain_bpe(model, scores) or any(kind == kinds.UNUSED for _, kind, _ in pieces):
+        raise ValueError("the model is not plain BPE over words")
+    # Runs of spaces share one score, and then the leftmost run grows first: the longer piece wins.
+    merges = [
+        (piece[:cut], piece[cut:])
+        for piece in sorted(scores, key=lambda piece: (-scores[piece], -len(piece)))
+        for cut in range(len(piece) - 1, 0, -1)
+        if piece[:cut] in scores and piece[cut:] in scores
+    ]
+    ids = {piece: index for index, (piece, _, _) in enumerate(pieces)}
+    engine = _character_engine(ids, [piece for piece in scores if len(piece) == 1], merges)
+    prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
+    # SentencePiece matches these pieces before any merge.
+    user_pieces = [piece for piece, kind, _ in pieces if kind == kinds.USER_DEFINED]
+    return _with_fallback(
+        user_pieces, lambda text: prefix + text.replace(MARK, " "), engine, reference
+    )
+
+
+def _is_plain_bpe(model: Any, scores: dict[str, float]) -> bool:
+    trainer, normalizer = model.trainer_spec, model.normalizer_spec
+    merged = {piece: score for piece, score in scores.items() if len(piece) > 1}
+    shared = Counter(merged.values())
+    return bool(
+        trainer.model_type == trainer.BPE
+        and trainer.byte_fallback
+        and not trainer.treat_whitespace_as_suffix
+        and normalizer.escape_whitespaces
+        and not normalizer.precompiled_charsmap
+        and not normalizer.remove_extra_whitespaces
+        and all(character in scores for character in set("".join(scores)))
+        and not any(shared[score] > 1 and piece.strip(MARK) for piece, score in merged.items())
+    )
+
+
+def metaspace_engine(definition: Definition, reference: Encode) -> Encode:
+    """Return an encoder for a tokenizer.json, or raise ValueError if it would not be exact.
+
+    Such a file turns spaces into marks in its normalizer or in a Metaspace pre-tokenizer. Either
+    may also put a mark before the text.
+    """
+    model, normalizers = definition["model"], stages_of(definition.get("normalizer"))
+    metaspace = _metaspace(normalizers, stages_of(definition.get("pre_tokenizer")))
+    if "merges" not in model or any(map(model.get, _OPTIONS)):
+        raise ValueError("the model is not plain BPE")
+    pairs = [tuple(pair.split(" ") if isinstance(pair, str) else pair) for pair in model["merges"]]
+    # A pair that is listed twice has its later rank.
+    merges = list(dict.fromkeys(reversed(pairs)))[::-1]
+    characters = [piece for piece in model["vocab"] if len(piece) == 1]
+    words = _MARKED_WORDS if metaspace and metaspace.get("split", True) else None
+    add_prefix, added = _prefix_rule(normalizers, metaspace), added_tokens(definition)
+    # A prefix may also follow an added token, and a normalizer changes how such a token matches.
+    # Then the engine knows no added tokens, and a text that spells one goes to the reference.
+    if add_prefix or (normalizers and any(token["normalized"] for token in added)):
+        spellings, added = [token["content"] for token in added if not token["special"]], []
+    else:
+        spellings = []
+    engine = _character_engine(model["vocab"], characters, merges, words, added)
+    return _with_fallback(spellings, add_prefix or (lambda text: text), engine, reference)
+
+
+def _metaspace(
+    normalizers: list[dict[str, Any]], pre_tokenizers: list[dict[str, Any]]
+) -> dict[str, Any] | None:
+    """Return the Metaspace stage, if any. Raise if the stages do more than mark spaces."""
+    if normalizers in ([_REPLACE], [_PREPEND, _REPLACE], [_REPLACE, _PREPEND]):
+        # Gemma also splits at spaces, which does nothing, since its normalizer has replaced them.
+        match pre_tokenizers:
+            case [] | [{"type": "Split", "pattern": {"String": " "}, "invert": False}]:
+                return None
+    elif not normalizers:
+        match pre_tokenizers:
+            case [{"type": "Metaspace", "replacement": "\u2581"} as metaspace]:
+                return metaspace
+    raise ValueError("the stages do more than to mark spaces")
+
+
+def _prefix_rule(
+    normalizers: list[dict[str, Any]], metaspace: dict[str, Any] | None
+) -> Callable[[str], str] | None:
+    """Return the function that puts a space before a text, if the tokenizer ever does so."""
+    if _PREPEND in normalizers:
+        return lambda text: " " + text
+    if not metaspace or metaspace.get("prepend_scheme") == "never":
+        return None
+    if metaspace.get("add_prefix_space") is False:
+        return None
+    return lambda text: text if text.startswith(" ") else " " + text
+
+
+def _character_engine(
     ids: Mapping[str, int],
     characters: Collection[str],
     merges: Merges,
@@ -96,17 +206,19 @@ def _unspanned_words(merged: Collection[str]) -> str:
     joins_lines = any("\n" in piece and piece.strip("\n") for piece in merged)
     letter, lines = ("[^ ]", "") if joins_lines else (r"[^ \n]", r"|\n+")
     # Gemma has the token "> </".
-    before_space = sorted({one for piece in merged for one in _BEFORE_MARK.findall(piece)})
-    joining = "".join(f"\\x{{{ord(one):x}}}" for one in before_space)
+    before_space = sorted(
+        {character for piece in merged for character in _BEFORE_MARK.findall(piece)}
+    )
+    joining = "".join(f"\\x{{{ord(character):x}}}" for character in before_space)
     more = f"(?:(?<=[{joining}]) +{letter}*)*+" if joining else ""
     return f" *{letter}+{more}{lines}| +"
 
 
 def _translation(piece_ids: list[list[int]]) -> Callable[[Encoded], Encoded]:
     """Return a function that replaces each of the engine's ids with those that it stands for."""
-    widths = np.array([len(some) for some in piece_ids])
+    widths = np.array([len(ids) for ids in piece_ids])
     # A token stands for at most three ids, which are the first bytes of a four-byte character.
-    table = np.array([[*some, 0, 0][:3] for some in piece_ids], np.uint32)
+    table = np.array([[*ids, 0, 0][:3] for ids in piece_ids], np.uint32)
     firsts, is_part = table[:, 0].copy(), widths > 1
 
     def translate(raw: Encoded) -> Encoded:
@@ -122,17 +234,17 @@ def _translation(piece_ids: list[list[int]]) -> Callable[[Encoded], Encoded]:
     return translate
 
 
-def unless_spelled(
+def _with_fallback(
     spellings: Collection[str], prepare: Callable[[str], str], engine: Encode, reference: Encode
 ) -> Encode:
-    """Return an encoder that leaves the rare texts with one of the spellings to the reference.
+    """Return an encoder that gives texts that contain one of the spellings to the reference.
 
-    The engine gets each other text as `prepare` makes it.
+    All other texts go through `prepare`, and then to the engine.
     """
-    spellings = [one.replace(MARK, " ") for one in spellings]
+    spellings = [spelling.replace(MARK, " ") for spelling in spellings]
     # Nearly every text has some white space, and a search for many words is slow.
-    words = sum(one[:1].isalnum() or one[:1].isspace() for one in spellings)
-    if words > _MOST_WORDS or any(map(str.isspace, spellings)):
+    words = sum(spelling[:1].isalnum() or spelling[:1].isspace() for spelling in spellings)
+    if words > _MAX_WORDS or any(map(str.isspace, spellings)):
         raise ValueError("the reference would be quicker")
     pattern = re.compile("|".join(map(re.escape, spellings)) or "(?!)")
 

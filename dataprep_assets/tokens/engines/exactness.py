@@ -1,4 +1,4 @@
-"""Decides whether fastokens may stand in for the reference, and checks its work."""
+"""Decides whether fastokens can replace the reference library, and spot-checks its ids."""
 
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -44,9 +44,11 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
         return None
     encode = partial(_or_reference, encode, reference.encode)
     disputed = [
-        one
-        for one in DISPUTED_CHARACTERS
-        if not np.array_equal(encode([beside(one)]).ids, reference.encode([beside(one)]).ids)
+        character
+        for character in DISPUTED_CHARACTERS
+        if not np.array_equal(
+            encode([beside(character)]).ids, reference.encode([beside(character)]).ids
+        )
     ]
     return partial(_unless_disputed, disputed, encode, reference.encode) if disputed else encode
 
@@ -54,9 +56,10 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
 def _unless_disputed(
     characters: list[str], fast: Encode, reference: Encode, texts: list[str]
 ) -> Encoded:
-    wide = ((n, text) for n, text in enumerate(texts) if not text.isascii())
-    some = {n for n, text in wide if any(one in text for one in characters)}
-    return engines.with_reference(fast(texts), texts, some, reference)
+    """Encode with the fast engine, but use the reference for texts with one of the characters."""
+    non_ascii = ((n, text) for n, text in enumerate(texts) if not text.isascii())
+    indices = {n for n, text in non_ascii if any(character in text for character in characters)}
+    return engines.with_reference(fast(texts), texts, indices, reference)
 
 
 def _or_reference(fast: Encode, reference: Encode, texts: list[str]) -> Encoded:
@@ -80,14 +83,14 @@ def preload(tokenizer: Tokenizer, pool: Pool) -> None:
 def _unchecked_engine(tokenizer: Tokenizer) -> Encode:
     kind, reference = tokenizer.vocabulary.kind, engines.reference(tokenizer).encode
     if kind == "sentencepiece":
-        from dataprep_assets.tokens.engines.sentencepiece_bpe import sentencepiece_engine
+        from dataprep_assets.tokens.engines.character_bpe import sentencepiece_engine
 
         return sentencepiece_engine(tokenizer.definition(), reference)
     is_plain_json = kind == "tokenizers" and not tokenizer.reads_control_tokens
     if is_plain_json and engines.has_byte_fallback(data := tokenizer.definition()):
-        from dataprep_assets.tokens.engines.metaspace_bpe import metaspace_engine
+        from dataprep_assets.tokens.engines.character_bpe import metaspace_engine
 
-        # What this engine declines, fastokens may still take as it is, though more slowly.
+        # If the model cannot be rewritten, fastokens may still load it unchanged, and run slower.
         with suppress(ValueError):
             return metaspace_engine(msgspec.json.decode(data), reference)
     return engines.fastokens_engine(tokenizer)
@@ -124,7 +127,7 @@ def _check_sample(
 ) -> None:
     """Compare the ids of about `size` characters of a block with the reference's ids.
 
-    The documents are spread over the block. If a document is too long, a piece is encoded anew.
+    The documents are spread over the block. Of a long document, only the middle is compared.
     """
     reference = engines.reference(tokenizer)
     # Multiples of the golden ratio spread evenly however few are taken.

@@ -37,20 +37,24 @@ class Encoded:
         return self.ids[self.offsets[index] : self.offsets[index + 1]]
 
 
-def joined(each: Sequence[Ids]) -> Encoded:
-    return Encoded(np.concatenate([np.zeros(0, np.uint32), *each]), np.cumsum([0, *map(len, each)]))
+def joined(sequences: Sequence[Ids]) -> Encoded:
+    return Encoded(
+        np.concatenate([np.zeros(0, np.uint32), *sequences]), np.cumsum([0, *map(len, sequences)])
+    )
 
 
 Encode = Callable[[list[str]], Encoded]
 
 
 def with_reference(
-    encoded: Encoded, texts: list[str], some: Collection[int], reference: Encode
+    encoded: Encoded, texts: list[str], indices: Collection[int], reference: Encode
 ) -> Encoded:
-    """Return the texts' ids, with the reference's for those at some of the indices."""
-    if not some:
+    """Return `encoded`, with the texts at the given indices encoded again by the reference."""
+    if not indices:
         return encoded
-    return joined([reference([t]).ids if n in some else encoded.of(n) for n, t in enumerate(texts)])
+    return joined(
+        [reference([text]).ids if n in indices else encoded.of(n) for n, text in enumerate(texts)]
+    )
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Reference:
     spellings: Sequence[str] = ()
     """The spellings of tokens that are handled outside the model, where engines tend to differ."""
     model: Any = None
-    """The `tokenizers` library's own object, for that kind."""
+    """The `tokenizers.Tokenizer`, if that library is the reference."""
 
 
 @lru_cache(maxsize=3)
@@ -82,7 +86,7 @@ def _tokenizers(data: bytes, reads_control_tokens: bool) -> Reference:
 
     model: Any = tokenizers.Tokenizer.from_buffer(data)
     model.encode_special_tokens = not reads_control_tokens
-    # It adds nothing here, and might trim the offsets of tokens.
+    # The post-processor adds no token here, and might trim the offsets of tokens.
     model.post_processor = None
     added = model.get_added_tokens_decoder()
     options = msgspec.json.decode(data, type=_TokenizerJson).model

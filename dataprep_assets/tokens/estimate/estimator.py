@@ -19,7 +19,7 @@ _CONFIRM_SECONDS = 2
 
 
 class Estimator:
-    """A sampler of corpora, whose estimates can be read at any time, even after an interruption."""
+    """Samples corpora. Its estimates can be read at any time, even after an interruption."""
 
     def __init__(self, graph: Graph, steps: Sequence[Tokens], seed: int) -> None:
         self.notes: list[str] = []

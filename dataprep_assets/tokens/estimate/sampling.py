@@ -25,7 +25,7 @@ from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 PRECISION = 0.02
 SAMPLE_IDS = 2048
 
-_PIECE, _CONTEXT, _LONGEST_RUN = 512, 48, 4096
+_PIECE, _CONTEXT, _MAX_RUN = 512, 48, 4096
 _MAX_DRAWS = 100_000
 
 
@@ -41,7 +41,7 @@ class FileEstimate:
 
 
 @dataclass(frozen=True)
-class _Texts:
+class _BlockTexts:
     texts: list[bytes]
     rejected: int
 
@@ -61,29 +61,29 @@ class SampleJob:
         """Read a file and estimate its tokens in this process, without the cache."""
         records, first = 0, None
 
-        def blocks() -> Iterator[_Texts]:
+        def blocks() -> Iterator[_BlockTexts]:
             nonlocal records, first
             for block in read_blocks(file, self.reading):
                 records += len(block.records) + len(block.rejects)
                 yield self.convert(block, False)
-                first = first or min(block.rejects, key=lambda one: one.line, default=None)
+                first = first or min(block.rejects, key=lambda reject: reject.line, default=None)
 
-        found = self._estimate(blocks())
-        if first and found.rejected > max_rejected * records:
+        estimate = self._estimate(blocks())
+        if first and estimate.rejected > max_rejected * records:
             raise RefusedError(
-                f"{file.line_name(first.line)}: {first.reason}. {found.rejected:,} of {records:,} "
-                "records rejected, above max_rejected."
+                f"{file.line_name(first.line)}: {first.reason}. {estimate.rejected:,} of "
+                f"{records:,} records rejected, above max_rejected."
             )
-        return found
+        return estimate
 
-    def convert(self, block: Block, first: bool) -> _Texts:
+    def convert(self, block: Block, first: bool) -> _BlockTexts:
         texts = [document.utf8 for document in documents_of(block, self.rule) if document.text]
-        return _Texts(texts, len(block.rejects))
+        return _BlockTexts(texts, len(block.rejects))
 
-    def write(self, converted: Iterator[_Texts], output: Output) -> FileEstimate:
+    def write(self, converted: Iterator[_BlockTexts], output: Output) -> FileEstimate:
         return self._estimate(converted)
 
-    def _estimate(self, blocks: Iterator[_Texts]) -> FileEstimate:
+    def _estimate(self, blocks: Iterator[_BlockTexts]) -> FileEstimate:
         # This many draws reach the precision even if tokens per byte vary by half between pieces.
         draws = min(_MAX_DRAWS, max(500, round(self.precision**-2)))
         pieces = [(b"", b"")] * draws
@@ -125,9 +125,13 @@ class SampleJob:
 
 
 def _context_before(text: bytes, at: int) -> bytes:
-    """Return the context before `at`, from the start of any byte run: its tokens depend on that."""
+    """Return the text before `at`.
+
+    If that would start within a run of one byte, it is extended to the run's start, since the run's
+    tokens depend on its length.
+    """
     start = max(0, at - _CONTEXT)
-    earlier = text[max(0, start - _LONGEST_RUN) : start]
+    earlier = text[max(0, start - _MAX_RUN) : start]
     return text[start - len(earlier) + len(earlier.rstrip(text[start : start + 1])) : at]
 
 
@@ -135,4 +139,4 @@ def _sample_ids(ids: engines.Ids) -> list[int]:
     """Return up to SAMPLE_IDS ids, in short runs spread evenly over `ids`."""
     runs = np.array_split(ids, max(1, len(ids) // 64))
     spread = islice(runs, 0, None, max(1, len(ids) // SAMPLE_IDS))
-    return [int(one) for run in spread for one in run][:SAMPLE_IDS]
+    return [int(token) for run in spread for token in run][:SAMPLE_IDS]

@@ -1,7 +1,7 @@
 """Estimates a corpus's tokens from some of its files.
 
-Files are drawn in proportion to their size, and spread evenly over their keys. The files read
-count as they are, and give the tokens per stored byte that are assumed for the rest.
+Files are drawn in proportion to their size, and spread evenly over their keys. The files that
+were read contribute their own counts, and their tokens per stored byte are assumed for the rest.
 """
 
 import math
@@ -84,8 +84,8 @@ class _Stratum:
             return total, True
         if not count:
             return Estimate(variance=math.inf, files=len(rest)), False
-        # A file's weight is its size times the odds of its not being drawn yet. So a file that was
-        # certain to be drawn says next to nothing about the unread files.
+        # A file's weight is its size times the odds that the draws so far would have missed it. So
+        # a file that was certain to be drawn has almost no effect on the estimate for the rest.
         shares, draws = drawn / self.sizes.sum(), int(self.first_draws[count])
         missed = _chance_of_missing(shares, draws)
         weights = shares * missed / (1 - missed) + 1e-4 / draws / (1 + draws * shares) ** 2
@@ -101,8 +101,8 @@ class _Stratum:
         documents, text_bytes, tokens = (means * rest.sum()).tolist()
         unread = Estimate(documents, text_bytes, tokens, variance, len(rest))
         unread_share = rest.sum() / self.sizes.sum()
-        least = min(_ENOUGH_FILES, max(_MIN_FILES, len(self.files) // 4))
-        return total + unread, count >= least and effective >= least * unread_share + 2
+        min_files = min(_ENOUGH_FILES, max(_MIN_FILES, len(self.files) // 4))
+        return total + unread, count >= min_files and effective >= min_files * unread_share + 2
 
 
 def _draw_stratum(files: list[InputFile], start: float) -> _Stratum:
@@ -122,7 +122,10 @@ def _draw_stratum(files: list[InputFile], start: float) -> _Stratum:
 
 
 def _chance_of_missing(shares: NDArray[np.float64], draws: int) -> NDArray[np.float64]:
-    """Return the chance that a file of each share lies in a gap (of 3 sizes) between the points."""
+    """Return, for files with these shares of the bytes, the chance that all draws miss them.
+
+    A file is missed if it lies in a gap between the points. The gaps have at most three sizes.
+    """
     gaps = np.diff(np.sort(_GOLDEN * np.arange(draws) % 1), append=1)
     sizes, counts = np.unique(gaps.round(9), return_counts=True)
     return np.asarray(((sizes - shares[:, None]).clip(0) @ counts).clip(0, 1 - 1e-9))

@@ -1,4 +1,4 @@
-"""Reads the settings that lie beside a tokenizer, with the precedence that transformers gives."""
+"""Reads the config files in a tokenizer's folder, with the same precedence as transformers."""
 
 import json
 from collections.abc import Mapping

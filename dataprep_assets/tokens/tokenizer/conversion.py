@@ -1,4 +1,4 @@
-"""Asks transformers for the tokenizer.json and the control tokens that it makes of some files."""
+"""Loads a tokenizer's files with transformers, to get its tokenizer.json and control tokens."""
 
 import json
 import os

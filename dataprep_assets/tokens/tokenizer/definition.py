@@ -94,14 +94,14 @@ def stages_of(node: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [part for part in parts if part["type"] != "Sequence"]
 
 
-def same_model(one: Definition, other: Definition) -> bool:
+def same_model(first: Definition, second: Definition) -> bool:
     """Return whether two definitions have the same vocabulary and merges."""
 
     def merges(definition: Definition) -> list[str]:
         pairs = definition["model"].get("merges") or []
         return [pair if isinstance(pair, str) else " ".join(pair) for pair in pairs]
 
-    return one["model"]["vocab"] == other["model"]["vocab"] and merges(one) == merges(other)
+    return first["model"]["vocab"] == second["model"]["vocab"] and merges(first) == merges(second)
 
 
 def same_ids(candidate: Definition, wanted: Definition, control: Collection[str | None]) -> bool:
@@ -109,15 +109,17 @@ def same_ids(candidate: Definition, wanted: Definition, control: Collection[str 
     if candidate == wanted:
         return True
     # Few texts show these options, so the probes could miss them.
-    options = ("ignore_merges", "byte_fallback")
-    if any(bool(candidate["model"].get(o)) != bool(wanted["model"].get(o)) for o in options):
-        return False
+    for option in ("ignore_merges", "byte_fallback"):
+        if bool(candidate["model"].get(option)) != bool(wanted["model"].get(option)):
+            return False
     if not same_model(candidate, wanted):
         return False
-    first, second = (load(serialize(one, control)) for one in (candidate, wanted))
+    first, second = (load(serialize(definition, control)) for definition in (candidate, wanted))
     if not second.get_vocab().items() <= first.get_vocab().items():
         return False
-    spellings = {token["content"] for one in (candidate, wanted) for token in added_tokens(one)}
+    spellings = {
+        token["content"] for definition in (candidate, wanted) for token in added_tokens(definition)
+    }
     return all(
         first.encode(text, add_special_tokens=False).ids
         == second.encode(text, add_special_tokens=False).ids

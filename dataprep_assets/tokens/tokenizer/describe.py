@@ -44,65 +44,71 @@ class ParsedTokenizer:
 
 
 def describe(
-    files: Mapping[str, bytes], eos_token: str | None, earlier: Conversion | None = None
+    files: Mapping[str, bytes], eos_token: str | None, conversion: Conversion | None = None
 ) -> ParsedTokenizer:
     """Describe the tokenizer in `files`, the first of which is the main file.
 
-    `earlier` is what was once made of the same files. It stands in for transformers' conversion.
+    If a stored `conversion` of the same files is given, it is used instead of transformers' own.
     """
     name, data = next(iter(files.items()))
     configs = read_configs(files)
     if name.startswith(("vocab.", "merges.")) or (".model" in name and configs.merged):
-        converted = earlier or convert(files)
-        found = _tokenizers(converted.definition, converted.named, configs, eos_token)
-        return _noted(found, reconcile.misplaced_tokens(configs, found.id_of))
+        converted = conversion or convert(files)
+        parsed = _parse_definition(converted.definition, converted.named, configs, eos_token)
+        return _with_notes(parsed, reconcile.misplaced_tokens(configs, parsed.id_of))
     if name.endswith(".json"):
         definition = json.loads(data)
         if "model" in definition:
-            return _tokenizer_json(definition, files, configs, eos_token, earlier)
-        found = _tekken(definition, data)
+            return _parse_tokenizer_json(definition, files, configs, eos_token, conversion)
+        parsed = _parse_tekken(definition, data)
     else:
-        found = _sentencepiece(data)
-    if any(found.id_of(token) is None for token in configs.added_tokens):
-        return _noted(found, [f"{ADDED} and {name} disagree: tokens that {name} lacks are unused"])
-    return found
+        parsed = _parse_sentencepiece(data)
+    if any(parsed.id_of(token) is None for token in configs.added_tokens):
+        return _with_notes(
+            parsed, [f"{ADDED} and {name} disagree: tokens that {name} lacks are unused"]
+        )
+    return parsed
 
 
-def as_transformers_has_it(found: ParsedTokenizer, files: Mapping[str, bytes]) -> ParsedTokenizer:
+def as_transformers_has_it(parsed: ParsedTokenizer, files: Mapping[str, bytes]) -> ParsedTokenizer:
     """Return the tokenizer that AutoTokenizer makes of the files, unless that one loses text.
 
     A chat model is trained and served through transformers, so its ids must be that library's.
     """
     configs = read_configs(files)
-    if found.kind != "tokenizers" or configs.config.get("tokenizer_class") in _PLAIN_CLASSES:
-        return found
+    if parsed.kind != "tokenizers" or configs.config.get("tokenizer_class") in _PLAIN_CLASSES:
+        return parsed
     try:
         converted = convert_once(files)
-        theirs = _tokenizers(converted.definition, converted.named | configs.named, configs, None)
+        theirs = _parse_definition(
+            converted.definition, converted.named | configs.named, configs, None
+        )
     except Exception as error:  # The tokenizer libraries raise bare exceptions.
-        return _noted(found, [f"transformers cannot load it ({explain(error)[:100]})"])
-    if {*theirs.notes} - {*found.notes}:
-        return _noted(found, ["transformers misreads its tokenizer.json. The file's ids are used"])
-    first, second = (load(one.data.decode()) for one in (found, theirs))
+        return _with_notes(parsed, [f"transformers cannot load it ({explain(error)[:100]})"])
+    if {*theirs.notes} - {*parsed.notes}:
+        return _with_notes(
+            parsed, ["transformers misreads its tokenizer.json. The file's ids are used"]
+        )
+    first, second = (load(candidate.data.decode()) for candidate in (parsed, theirs))
     probes = (*AWKWARD_TEXTS, "a\n\n1.  2")
     if any(first.encode(text).ids != second.encode(text).ids for text in probes):
-        return _noted(
+        return _with_notes(
             theirs,
             ["transformers and tokenizer.json split text differently. The ids are transformers'"],
         )
     return theirs
 
 
-def _noted(found: ParsedTokenizer, notes: list[str]) -> ParsedTokenizer:
-    return replace(found, notes=(*notes, *found.notes))
+def _with_notes(parsed: ParsedTokenizer, notes: list[str]) -> ParsedTokenizer:
+    return replace(parsed, notes=(*notes, *parsed.notes))
 
 
-def _tokenizer_json(
+def _parse_tokenizer_json(
     original: Definition,
     files: Mapping[str, bytes],
     configs: Configs,
     eos_token: str | None,
-    earlier: Conversion | None,
+    conversion: Conversion | None,
 ) -> ParsedTokenizer:
     """Describe a tokenizer.json, with what the files beside it add.
 
@@ -112,41 +118,46 @@ def _tokenizer_json(
     definition = reconcile.with_listed_tokens(original, configs)
     definition, notes = reconcile.with_configured_prefix(definition, configs, files)
     named = configs.named
-    found = _tokenizers(definition, named, configs, eos_token)
-    converted = earlier
+    parsed = _parse_definition(definition, named, configs, eos_token)
+    converted = conversion
     has_more = len(added_tokens(definition)) > len(added_tokens(original))
-    if not earlier and has_more and configs.lists_tokens:
+    if not conversion and has_more and configs.lists_tokens:
         with suppress(Exception):  # The definition is complete without transformers.
             converted = convert(files)
     if converted:
         # Cached tokens are keyed by the text of the definition, so an equal conversion is kept.
         if same_ids(converted.definition, definition, {*named.values(), eos_token}):
-            if template_bos(load(serialize(converted.definition))) == found.bos:
+            if template_bos(load(serialize(converted.definition))) == parsed.bos:
                 named = converted.named | named
-                found = _tokenizers(converted.definition, named, configs, eos_token)
-        elif not earlier:
+                parsed = _parse_definition(converted.definition, named, configs, eos_token)
+        elif not conversion:
             notes.append("tokenizer.json and transformers disagree on ids. The file's are used")
-    lacks_eos = found.eos is None and not eos_token
-    lacks_bos = found.bos is None and configs.config.get("add_bos_token")
+    lacks_eos = parsed.eos is None and not eos_token
+    lacks_bos = parsed.bos is None and configs.config.get("add_bos_token")
     if len(files) > 1 and (lacks_eos or (lacks_bos and "bos_token" not in named)):
         # The tokenizer's class may have a default.
-        known = earlier.named if earlier and not lacks_bos else {}
+        known = conversion.named if conversion and not lacks_bos else {}
         defaults = known if "eos_token" in known else convert(files).named
-        found = _tokenizers(json.loads(found.data), defaults | named, configs, eos_token)
-    return _noted(found, notes + reconcile.misplaced_tokens(configs, found.id_of))
+        parsed = _parse_definition(json.loads(parsed.data), defaults | named, configs, eos_token)
+    return _with_notes(parsed, notes + reconcile.misplaced_tokens(configs, parsed.id_of))
 
 
 def control_spellings(definition: Definition, named: Mapping[str, str]) -> dict[str, str]:
-    """Return the end-of-text and pad tokens: as named, or else the only usual spelling."""
+    """Return the end-of-text and pad tokens.
+
+    For a role that `named` lacks, use a well-known spelling if the tokenizer has exactly one.
+    """
     spellings = {}
     for role, usual in _USUAL_SPELLINGS.items():
-        candidates = [t["content"] for t in added_tokens(definition) if t["content"] in usual]
+        candidates = [
+            token["content"] for token in added_tokens(definition) if token["content"] in usual
+        ]
         if role in named or len(candidates) == 1:
             spellings[role] = named[role] if role in named else candidates[0]
     return spellings
 
 
-def _tokenizers(
+def _parse_definition(
     definition: Definition, named: Mapping[str, str], configs: Configs, eos_token: str | None
 ) -> ParsedTokenizer:
     spellings = control_spellings(definition, named)
@@ -173,7 +184,7 @@ def _tokenizers(
     return ParsedTokenizer("tokenizers", text.encode(), size, bos, eos, pad, *lookups, tuple(notes))
 
 
-def _sentencepiece(data: bytes) -> ParsedTokenizer:
+def _parse_sentencepiece(data: bytes) -> ParsedTokenizer:
     from sentencepiece import SentencePieceProcessor
 
     try:
@@ -185,8 +196,8 @@ def _sentencepiece(data: bytes) -> ParsedTokenizer:
         raise ValueError("it is no SentencePiece model, and its name does not end in .json")
 
     def id_of(piece: str) -> int | None:
-        found: int = model.piece_to_id(piece)
-        return found if model.id_to_piece(found) == piece else None
+        index: int = model.piece_to_id(piece)
+        return index if model.id_to_piece(index) == piece else None
 
     control_ids = (model.bos_id(), model.eos_id(), model.pad_id())
     bos, eos, pad = (token if token >= 0 else None for token in control_ids)
@@ -196,7 +207,7 @@ def _sentencepiece(data: bytes) -> ParsedTokenizer:
     )
 
 
-def _tekken(definition: dict[str, Any], data: bytes) -> ParsedTokenizer:
+def _parse_tekken(definition: dict[str, Any], data: bytes) -> ParsedTokenizer:
     if "pattern" not in definition.get("config", {}):
         raise ValueError("it is neither a tokenizer.json nor a tekken.json")
     # The earliest tekken.json files list no control tokens; mistral-common then uses these ranks.

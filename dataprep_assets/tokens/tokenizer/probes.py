@@ -12,7 +12,7 @@ AWKWARD_TEXTS = [
     "日本語のテキスト、中文。한국어 \u1112\u1161\u11ab ภาษาไทย हिन्दी Привет",
     "\U0001f468\u200d\U0001f469\u200d\U0001f467 \u2764\ufe0f \U0001fae8 \U000e0041 \U0010ffff",
     "\x00\x01\x1c\x7f\x85\xa0\u2003\u2028\u200b\u3000\ufeff\ufffd",
-    # SentencePiece's mark for a space sends a text to the reference, so it stands apart.
+    # SentencePiece's mark for a space sends a text to the reference, so it has its own text.
     "a\u2581b \u2581",
     "a" * 300 + "=" * 200 + "\n" * 40,
     " ",
@@ -20,14 +20,14 @@ AWKWARD_TEXTS = [
 ]
 
 DISPUTED_CHARACTERS = [
-    # PCRE2, which fastokens uses for a pattern that it does not know, takes this for a space.
+    # PCRE2, which fastokens uses for a pattern that it does not know, treats this as a space.
     "\u180e",
     # These numerals are newer than the tables of the regex libraries.
     *map(chr, [*range(0x11DE0, 0x11DEA), *range(0x16FF4, 0x16FF7)]),
 ]
-"""All that a sweep over Unicode showed some engine to split differently from its reference."""
+"""The only Unicode characters at which an engine is known to split text unlike its reference."""
 
-# No Unicode normalization form but a decomposing one changes these.
+# NFC and NFKC leave these unchanged.
 _ORDINARY_TEXTS = ("Hello, world!", "café 日本語 Привет", "one\n  two")
 
 

@@ -25,10 +25,10 @@ def with_listed_tokens(definition: Definition, configs: Configs) -> Definition:
     taken = {token["id"] for token in tokens.values()}
     new = []
     for listed in configs.listed_tokens():
-        if own := tokens.get(listed["content"]):
+        if existing := tokens.get(listed["content"]):
             # A special token is never matched in a text, so its flags make no difference.
-            if configs.lists_tokens and not own["special"]:
-                tokens[own["content"]] = own | listed | {"id": own["id"]}
+            if configs.lists_tokens and not existing["special"]:
+                tokens[existing["content"]] = existing | listed | {"id": existing["id"]}
         elif configs.lists_tokens or listed["id"] not in taken:
             new.append(listed)
     if new:
@@ -39,12 +39,14 @@ def with_listed_tokens(definition: Definition, configs: Configs) -> Definition:
 
 
 def misplaced_tokens(configs: Configs, id_of: Callable[[str], int | None]) -> list[str]:
-    """Return a note on each file that lists a token under another id than the tokenizer has."""
+    """Return a note on each file that lists a token with a different id from the tokenizer's."""
     decoder = configs.config.get("added_tokens_decoder", {})
     in_config = {token["content"]: int(index) for index, token in decoder.items()}
     notes = []
     for name, listed in ((CONFIG, in_config), (ADDED, configs.added_tokens)):
-        if token := next((one for one in listed if id_of(one) != listed[one]), None):
+        if token := next(
+            (spelling for spelling in listed if id_of(spelling) != listed[spelling]), None
+        ):
             used = "no such token" if id_of(token) is None else id_of(token)
             notes.append(
                 f'its files disagree: {name} gives "{token}" the id {listed[token]}, '

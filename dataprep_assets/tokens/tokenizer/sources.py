@@ -25,7 +25,7 @@ _FILE_NAME = re.compile(r".*\.(json|model(\.v\w+)?)")
 def own_files(name: str, base: str) -> list[Location] | None:
     """Return the files of a built-in tokenizer, a file or a folder, or None for a hub name.
 
-    A file that is named outright comes first, followed by the settings that lie beside it.
+    If `name` is a file, it comes first, followed by the config files in its folder.
     """
     if name in BUILT_IN:
         package = find_spec("mistral_common")  # Importing it would take a second.
@@ -66,12 +66,12 @@ def downloaded_revisions(name: str) -> list[list[Location]]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     snapshots = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
-    found = []
+    revisions = []
     # A revision without the config may have been downloaded in part, by another program.
     for config in sorted(snapshots.glob("*/tokenizer_config.json")):
         with suppress(SettingsError):
-            found.append(_files_in(locate(str(config.parent)), name))
-    return found
+            revisions.append(_files_in(locate(str(config.parent)), name))
+    return revisions
 
 
 def _files_in(folder: Location, name: str) -> list[Location]:

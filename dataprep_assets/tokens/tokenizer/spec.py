@@ -32,7 +32,7 @@ class Tokenizer:
     vocabulary: Vocabulary
     file: Location
     fast: bool
-    """Whether a faster engine may stand in for the reference library."""
+    """Whether a faster engine may be used instead of the reference library."""
     control_tokens: str = field(default="", compare=False)
     """The spellings and ids of BOS, end-of-text and pad, as a build's summary shows them."""
     notes: tuple[str, ...] = field(default=(), compare=False)

@@ -1,4 +1,4 @@
-"""Warns of what the trainer accepts in a conversation, but is probably a mistake."""
+"""Warns of things in a conversation that the trainer accepts, but that are probably mistakes."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,10 +10,10 @@ from dataprep_assets.instruct.findings import quoted
 
 def find_warnings(conversation: Conversation) -> dict[str, str]:
     """Return the first message of each warning that applies, by the name of its rule."""
-    found: dict[str, str] = {}
+    warnings: dict[str, str] = {}
     for rule, message in (*_turn_warnings(conversation), *_call_warnings(conversation)):
-        found.setdefault(rule, message)
-    return found
+        warnings.setdefault(rule, message)
+    return warnings
 
 
 def _turn_warnings(conversation: Conversation) -> Iterator[tuple[str, str]]:

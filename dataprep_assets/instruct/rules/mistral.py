@@ -1,14 +1,13 @@
 """Applies mistral-finetune's rules to a record, in its order, and stops at the first fault."""
 
-import json
 import re
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from dataprep_assets.instruct import shapes
 from dataprep_assets.instruct.conversation import CALL_ID, Conversation, Message
+from dataprep_assets.instruct.convert.calls import schema_problem
 from dataprep_assets.instruct.findings import FaultError, quoted
+from dataprep_assets.instruct.rules import shapes
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _TRUE, _FALSE = ("1", "on", "t", "true", "y", "yes"), ("0", "off", "f", "false", "n", "no")
@@ -25,8 +24,8 @@ def check_conversation(record: dict[str, Any]) -> Conversation:
     if system is not None and not isinstance(system, str):
         raise FaultError("message", "field_type", '"system_prompt" is not a string')
     messages: list[Message] = []
-    for number, one in enumerate(given, 1):
-        message = shapes.message(one, number, system is not None)
+    for number, fields in enumerate(given, 1):
+        message = shapes.message(fields, number, system is not None)
         if message.role == "system":
             system, system_is_late = message.content, number > 1
         else:
@@ -99,26 +98,6 @@ def _require(pattern: re.Pattern[str], value: str | None, rule: str, what: str) 
             "nine letters or digits" if pattern is CALL_ID else "1 to 64 letters, digits, _ or -"
         )
         raise _fault(rule, f"{what} {quoted(value)} is not {wanted}")
-
-
-def schema_problem(parameters: dict[str, Any]) -> str | None:
-    """Return why a tool's parameters are not a valid Draft 7 JSON schema, if they are not."""
-    try:
-        return _schema_problem(json.dumps(parameters))
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return "they are not plain JSON, or are nested too deeply"
-
-
-@lru_cache(maxsize=1024)
-def _schema_problem(text: str) -> str | None:
-    # This is cached because it takes longer than all other rules, and a set repeats its tools.
-    from jsonschema import Draft7Validator, SchemaError
-
-    try:
-        Draft7Validator.check_schema(json.loads(text))
-    except SchemaError as error:
-        return f"{quoted(error.instance)} is not valid at {quoted('.'.join(map(str, error.path)))}"
-    return None
 
 
 def only_last_of(record: dict[str, Any]) -> bool:

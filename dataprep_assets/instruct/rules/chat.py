@@ -1,42 +1,42 @@
-"""Checks a conversation for a model's own template. That template has the last word."""
+"""Checks a conversation before a model's Jinja template renders it. That may still refuse it."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from dataprep_assets.instruct import shapes
-from dataprep_assets.instruct.conversation import Call, Conversation, Message
-from dataprep_assets.instruct.convert.calls import as_text, tidy_tools, unpacked
+from dataprep_assets.instruct.conversation import Call, Conversation, Message, text_chunks
+from dataprep_assets.instruct.convert.calls import as_text, normalize_tools, unpacked
 from dataprep_assets.instruct.convert.keys import REASONING
 from dataprep_assets.instruct.convert.marks import LOSS_FLAGS
 from dataprep_assets.instruct.findings import FaultError, quoted
-from dataprep_assets.instruct.rules import only_last_of
+from dataprep_assets.instruct.rules import shapes
+from dataprep_assets.instruct.rules.mistral import only_last_of
 from dataprep_assets.project.instruct import OUR_VARIABLES
 
 _ROLES = ("system", "user", "assistant", "tool")
-_MOST_MESSAGES = 2000
+_MAX_MESSAGES = 2000
 
 
 @dataclass(frozen=True)
 class Chat:
     messages: list[dict[str, Any]]
-    """Each has text or no content. A call has its arguments parsed, and as given in `text`."""
+    """Content is a string, or absent. A call has parsed `arguments`, and the original in `text`."""
     tools: list[Any] | None
     trained: list[int]
     variables: dict[str, Any]
 
     def conversation(self) -> Conversation:
-        """Return the form that the warnings look at."""
+        """Return the chat as a Conversation, which `find_warnings` takes."""
         messages = [
             Message(
-                one["role"],
-                one.get("content", ""),
-                calls=tuple(map(_typed_call, one.get("tool_calls", ()))),
-                call_id=one.get("tool_call_id"),
+                message["role"],
+                message.get("content", ""),
+                calls=tuple(map(_typed_call, message.get("tool_calls", ()))),
+                call_id=message.get("tool_call_id"),
             )
-            for one in self.messages
-            if one["role"] != "system"
+            for message in self.messages
+            if message["role"] != "system"
         ]
-        is_late = any(one["role"] == "system" for one in self.messages[1:])
+        is_late = any(message["role"] == "system" for message in self.messages[1:])
         tools = [tool["function"] for tool in self.tools or ()]
         return Conversation(messages, None, is_late, tools, False)
 
@@ -49,17 +49,17 @@ def _typed_call(call: dict[str, Any]) -> Call:
 def check_chat(record: dict[str, Any]) -> Chat:
     """Return a record as a template takes it, or raise FaultError for the first rule it breaks."""
     given = shapes.message_list({key: value for key, value in record.items() if value is not None})
-    if len(given) > _MOST_MESSAGES:
-        raise FaultError("conversation", "too_large", f"it has over {_MOST_MESSAGES:,} messages")
+    if len(given) > _MAX_MESSAGES:
+        raise FaultError("conversation", "too_large", f"it has over {_MAX_MESSAGES:,} messages")
     messages, trained = _system_of(record, given), []
-    for number, one in enumerate(given, 1):
+    for number, message in enumerate(given, 1):
         try:
-            messages.append(_message(one))
-            if one["role"] == "assistant" and _is_trained(one):
+            messages.append(_message(message))
+            if message["role"] == "assistant" and _is_trained(message):
                 trained.append(len(messages) - 1)
         except FaultError as fault:
             raise FaultError("message", fault.rule, f"message {number} {fault}") from None
-    roles = [one["role"] for one in messages if one["role"] != "system"]
+    roles = [message["role"] for message in messages if message["role"] != "system"]
     if not roles:
         raise FaultError("conversation", "empty", "it has no user's or assistant's message")
     if messages[-1]["role"] != "assistant":
@@ -77,16 +77,18 @@ def _fault(rule: str, problem: str) -> FaultError:
 
 
 def _system_of(record: dict[str, Any], messages: list[Any]) -> list[dict[str, Any]]:
-    """Return the system prompt that a record has beside its messages, unless it is among them."""
+    """Return the record's top-level system prompt as a message, unless its messages have it."""
     texts = [record[key] for key in ("system_prompt", "system") if record.get(key)]
     if not all(isinstance(text, str) for text in texts):
         raise _fault("field_type", "its system prompt is not a string")
-    own = [
-        m.get("content") for m in messages[:1] if isinstance(m, dict) and m.get("role") == "system"
+    in_messages = [
+        message.get("content")
+        for message in messages[:1]
+        if isinstance(message, dict) and message.get("role") == "system"
     ]
-    if any(text != texts[0] for text in (*texts, *own) if texts):
+    if any(text != texts[0] for text in (*texts, *in_messages) if texts):
         raise _fault("second_system", "it has a second system prompt beside its messages")
-    return [{"role": "system", "content": texts[0]}] if texts and not own else []
+    return [{"role": "system", "content": texts[0]}] if texts and not in_messages else []
 
 
 def _message(given: Any) -> dict[str, Any]:
@@ -123,8 +125,10 @@ def _message(given: Any) -> dict[str, Any]:
 def _text(content: Any, role: str) -> str:
     if isinstance(content, str):
         return content
-    if isinstance(content, list) and content and (chunks := shapes.text_chunks(content)):
-        if any(one.get(key) not in (None, on) for one in content for key, on in LOSS_FLAGS.items()):
+    if isinstance(content, list) and content and (chunks := text_chunks(content)):
+        if any(
+            chunk.get(key) not in (None, on) for chunk in content for key, on in LOSS_FLAGS.items()
+        ):
             raise _fault("field_type", "has a loss flag on a chunk, where only a message takes one")
         return "".join(chunks)
     if role == "tool":
@@ -159,8 +163,8 @@ def _tools(record: dict[str, Any]) -> list[Any] | None:
     tools = unpacked(given[0]) if given and given[0] != "null" else []
     if not isinstance(tools, list):
         raise FaultError("conversation", "tool_shape", "the tools are not a list")
-    # A tool that is in shape stays as it is, since the template writes all of it.
-    tools = [one if _is_tool(one) else tidy_tools([one])[0] for one in tools]
+    # A valid tool stays unchanged, since the template writes all of its keys.
+    tools = [tool if _is_tool(tool) else normalize_tools([tool])[0] for tool in tools]
     for number in (number for number, tool in enumerate(tools, 1) if not _is_tool(tool)):
         problem = f'tool {number} has no "function" object with a "name"'
         raise FaultError("conversation", "tool_shape", problem)
@@ -173,7 +177,7 @@ def _is_tool(tool: Any) -> bool:
 
 
 def _variables(record: dict[str, Any]) -> dict[str, Any]:
-    """Return what a record gives the template besides messages and tools, as TRL takes it."""
+    """Return the record's own template variables, from the keys that TRL reads them from."""
     given = unpacked(record.get("chat_template_kwargs")) or {}
     if not isinstance(given, dict) or given.keys() & OUR_VARIABLES:
         problem = '"chat_template_kwargs" is no object of the template\'s own variables'

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dataprep_assets.instruct.conversation import Call, Message
+from dataprep_assets.instruct.conversation import Call, Message, text_chunks
 from dataprep_assets.instruct.convert.layouts import layout_of
 from dataprep_assets.instruct.findings import FaultError, quoted
 
@@ -35,7 +35,7 @@ def functions(record: dict[str, Any]) -> list[dict[str, Any]]:
     tools = record.get("tools", record.get("available_tools"))
     if tools is not None and not isinstance(tools, list):
         raise FaultError("conversation", "tool_shape", "the tools are not a list")
-    found = []
+    declared = []
     for number, tool in enumerate(tools or [], 1):
         function = tool.get("function") if isinstance(tool, dict) else None
         if not isinstance(function, dict):
@@ -45,8 +45,8 @@ def functions(record: dict[str, Any]) -> list[dict[str, Any]]:
             if not isinstance(function.get(key), kind):
                 problem = f'tool {number}: "{key}" is missing, or is not {type_name}'
                 raise FaultError("conversation", "tool_shape", problem)
-        found.append({key: function[key] for key in _FUNCTION})
-    return found
+        declared.append({key: function[key] for key in _FUNCTION})
+    return declared
 
 
 def message(given: Any, number: int, has_system: bool) -> Message:
@@ -97,13 +97,6 @@ def _message(given: Any, has_system: bool) -> Message:
             raise _fault("field_type", "has content chunks that are not text")
         return Message(role, chunks=tuple(chunks))
     return Message(role, _string(content, "content"))
-
-
-def text_chunks(content: list[Any]) -> list[str] | None:
-    """Return the texts of a list of content chunks, or None if any chunk is not text."""
-    texts = [c.get("text") for c in content if isinstance(c, dict) and c.get("type") == "text"]
-    found = [text for text in texts if isinstance(text, str)]
-    return found if len(found) == len(content) else None
 
 
 def _string(value: Any, name: str) -> str:

@@ -1,0 +1,1 @@
+"""Checks one conversation, and says which rule it breaks."""
