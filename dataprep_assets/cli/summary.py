@@ -11,7 +11,7 @@ from dataprep_assets.engine.model.task import Plan, Task
 from dataprep_assets.engine.plan.status import same_failures
 from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import one_line
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import Outcome
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.tokens.step import Tokens

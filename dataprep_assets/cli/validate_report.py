@@ -10,7 +10,7 @@ from dataprep_assets.errors import one_line
 from dataprep_assets.instruct.convert.preferences import NOUNS
 from dataprep_assets.instruct.findings import ADVICE, Finding, Severity
 from dataprep_assets.instruct.plan.schedule import TrainingPlan
-from dataprep_assets.instruct.validate.notes import further_rows, ignored_note
+from dataprep_assets.instruct.validate.results import extra_rows_notes, ignored_note
 from dataprep_assets.instruct.validate.validation import FileReport
 from dataprep_assets.report.wording import counted
 
@@ -48,7 +48,7 @@ def show(reports: list[FileReport]) -> None:
     notes = [
         f"{counted(count, NOUNS[kind])} among the valid records" for kind, count in kinds.items()
     ]
-    notes += [f"the conversations are laid out {note}" for note in further_rows(results)]
+    notes += [f"the conversations are laid out {note}" for note in extra_rows_notes(results)]
     for note in filter(None, [*notes, ignored_note(results)]):
         say(f"note: {note}")
     faults = sum(count for (severity, _), count in counts.items() if severity == "fault")

@@ -12,9 +12,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from dataprep_assets.compute.cores import usable_cores
 from dataprep_assets.compute.forks import ForkServer, Worker
 from dataprep_assets.compute.pool import Advance, Pool
+from dataprep_assets.compute.resources import usable_cores
 from dataprep_assets.errors import DataprepError
 
 T = TypeVar("T")

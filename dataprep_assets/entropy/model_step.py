@@ -30,8 +30,7 @@ from dataprep_assets.entropy.results import PreparedModel
 from dataprep_assets.entropy.sample import sampled_files
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.settings import ComputeSettings, EntropySettings
-from dataprep_assets.report.metadata import Metadata, Preview
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import Metadata, Outcome, Preview
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate

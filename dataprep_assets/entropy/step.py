@@ -22,8 +22,7 @@ from dataprep_assets.entropy.preparation import device_type
 from dataprep_assets.entropy.removed import CHUNK, ENTROPIES, SOURCES, find_removed
 from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
 from dataprep_assets.entropy.shape import Precision
-from dataprep_assets.report.metadata import FOR_TRAINERS, Histogram, Metadata, Preview
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import FOR_TRAINERS, Histogram, Metadata, Outcome, Preview
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.fingerprint import fingerprint
 

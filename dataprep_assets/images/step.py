@@ -22,8 +22,7 @@ from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.images.index import IndexedTar, IndexJob
 from dataprep_assets.images.manifest import ListedTar, builds_of, outdated, publish, read_listed
-from dataprep_assets.report.metadata import Gallery, Metadata, Row, Table
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import Gallery, Metadata, Outcome, Row, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.local import LocalLocation
 from dataprep_assets.storage.location import Location

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import BadRecordError
-from dataprep_assets.instruct.convert.calls import unpacked
+from dataprep_assets.instruct.convert.calls import parse_if_json
 from dataprep_assets.instruct.convert.keys import REASONING, strings_in
 from dataprep_assets.instruct.convert.layouts import converted
 from dataprep_assets.instruct.convert.preferences import preference_of
@@ -30,7 +30,7 @@ class ConversationText(TextRule):
         try:
             preference = preference_of(record)
             record = preference.sides[0] if preference else converted(record)
-            messages = unpacked(record.get("messages") or record.get("interactions"))
+            messages = parse_if_json(record.get("messages") or record.get("interactions"))
             own = [record.get(key) for key in ("system", "system_prompt") if self.with_system]
             for message in messages if isinstance(messages, list) else ():
                 if isinstance(message, dict) and (
@@ -44,10 +44,10 @@ class ConversationText(TextRule):
 
 
 def _arguments(message: dict[str, Any]) -> Iterator[Any]:
-    calls = unpacked(message.get("tool_calls"))
+    calls = parse_if_json(message.get("tool_calls"))
     for call in [
         *(calls if isinstance(calls, list) else ()),
-        unpacked(message.get("function_call")),
+        parse_if_json(message.get("function_call")),
     ]:
         function = call.get("function", call) if isinstance(call, dict) else None
-        yield unpacked(function.get("arguments")) if isinstance(function, dict) else None
+        yield parse_if_json(function.get("arguments")) if isinstance(function, dict) else None

@@ -24,18 +24,18 @@ from dataprep_assets.instruct.convert.preferences import LABELLED, NOUNS, PAIRS
 from dataprep_assets.instruct.findings import ADVICE
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.instruct.validate.examine import SWITCHED_OFF, Options
+from dataprep_assets.instruct.validate.examine import SWITCHED_OFF, ValidationOptions
 from dataprep_assets.instruct.validate.job import ValidateJob
-from dataprep_assets.instruct.validate.notes import further_rows, ignored_note
 from dataprep_assets.instruct.validate.results import (
     UNTRAINED,
     ValidatedFile,
+    extra_rows_notes,
+    ignored_note,
     read_findings,
     read_hashes,
 )
 from dataprep_assets.project.instruct import InstructSettings
-from dataprep_assets.report.metadata import Marked, Metadata, Row, Table, length_histogram
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import Marked, Metadata, Outcome, Row, Table, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
@@ -100,7 +100,7 @@ class Validated(SourceStep):
 
     def job(self, task: Task, run: RunContext) -> ValidateJob:
         chosen = self.config.model_dump(include={"repair", "seq_len", "train_on_chosen", "marks"})
-        return ValidateJob(self.model(), Options(convert=True, **chosen), tables=True)
+        return ValidateJob(self.model(), ValidationOptions(convert=True, **chosen), tables=True)
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str]:
         """Map each path that a file is published under to the cached output that goes there."""
@@ -212,7 +212,7 @@ class Validated(SourceStep):
         lines = [
             f"{counted(sum(file.tokens for file in files), 'token')}, "
             f"{sum(file.trained_tokens for file in files):,} of them trained",
-            *further_rows(files),
+            *extra_rows_notes(files),
             f"Tokenizer: {self.tokenizer().control_tokens}",
         ]
         preferences = sum((Counter(file.preferences) for file in files), Counter[str]())

@@ -16,7 +16,7 @@ from dataprep_assets.shards.builds.spans import read_spans, spans_file
 from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.inspect.provenance import CachedTokenFiles, layout_around
 from dataprep_assets.shards.pack.sequence_spans import needs_tables, spans_of
-from dataprep_assets.shards.pack.stream_range import Stretch, TokenFiles
+from dataprep_assets.shards.pack.stream_range import StreamRange, TokenFiles
 from dataprep_assets.storage.location import Location
 
 
@@ -76,7 +76,7 @@ class _DerivedSpans:
         info, length, found = self.info, self.info.seq_len + 1, []
         places = np.array(info.sharding.places(run.shard)[run.first :][: run.count], np.uint64)
         for row, number in enumerate(permute(places, info.sequences, info.seed, True).tolist()):
-            stretch = Stretch(
+            stretch = StreamRange(
                 number * length, (number + 1) * length, self.extents, self.files or {}
             )
             found.append(spans_of(stretch, length, self.files is not None))

@@ -46,8 +46,7 @@ from dataprep_assets.mixture.summary import (
 )
 from dataprep_assets.mixture.verdicts import read_reasons
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.report.metadata import Metadata, Shares, Table, length_histogram
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import Metadata, Outcome, Shares, Table, length_histogram
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.step import Tokens

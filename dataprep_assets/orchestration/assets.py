@@ -17,9 +17,9 @@ from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.engine.run.update import build_lease
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, check_specs
-from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
-from dataprep_assets.orchestration.record import Recorder, as_failure
+from dataprep_assets.orchestration.recording.checks import CONFIRM_SECONDS, check_specs
+from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key, partitions_name
+from dataprep_assets.orchestration.recording.recorder import Recorder, as_failure
 from dataprep_assets.orchestration.runs import release
 from dataprep_assets.project.load import load_project
 

@@ -13,11 +13,11 @@ from dataprep_assets.engine.run.activity import Running
 from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.checks import checks_of
 from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
-from dataprep_assets.orchestration.ledger import PAGE_VERSION, Ledger, asset_key
-from dataprep_assets.orchestration.record import AssetEvent, Recorder
+from dataprep_assets.orchestration.recording.checks import checks_of
+from dataprep_assets.orchestration.recording.ledger import PAGE_VERSION, Ledger, asset_key
+from dataprep_assets.orchestration.recording.recorder import AssetEvent, Recorder
 from dataprep_assets.orchestration.runs import fail_dead_runs
 from dataprep_assets.storage.fingerprint import fingerprint
 

@@ -13,10 +13,10 @@ from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address, renew_links
-from dataprep_assets.orchestration.checks import report_checks
 from dataprep_assets.orchestration.home import is_new
 from dataprep_assets.orchestration.internals.storage import SQLITE_FILES, open_at
-from dataprep_assets.orchestration.ledger import Ledger, asset_key, partitions_name
+from dataprep_assets.orchestration.recording.checks import report_checks
+from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key, partitions_name
 from dataprep_assets.storage.leases import holders
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.machine_cache import made_once

@@ -13,11 +13,11 @@ from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.engine.plan.survey import CRASH_TRIES, Request, survey, tasks_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
-from dataprep_assets.orchestration.checks import CONFIRM_SECONDS, checks_of, unknown_state
 from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
-from dataprep_assets.orchestration.ledger import Ledger
-from dataprep_assets.orchestration.metadata import printable
+from dataprep_assets.orchestration.recording.checks import CONFIRM_SECONDS, checks_of, unknown_state
+from dataprep_assets.orchestration.recording.ledger import Ledger
+from dataprep_assets.orchestration.recording.metadata import printable
 from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy, latest_run
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.report.wording import counted, some_of

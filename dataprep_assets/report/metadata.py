@@ -1,4 +1,4 @@
-"""The types of metadata that steps report, for the UI and the command line to show."""
+"""The metadata, checks and outcomes that steps report, for the UI and the command line to show."""
 
 import math
 import re
@@ -101,3 +101,18 @@ class Check:
     metadata: Metadata = field(default_factory=dict)
     only_warns: bool = False
     """Whether a failure is only a warning, which at most needs another build."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One asset's part of a build's summary.
+
+    The outcomes of an entry's assets make one paragraph, headed by the last one's `what`.
+    """
+
+    what: str
+    """What the user gets, in a few words."""
+    where: Location | None = None
+    details: Sequence[str] = ()
+    """Further lines or tables, such as what was left out."""
+    for_trainers: str = ""

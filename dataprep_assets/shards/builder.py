@@ -79,7 +79,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         build="",
         format=settings.format,
         seq_len=settings.seq_len,
-        sequences_per_shard=held.most_per_shard,
+        sequences_per_shard=held.max_per_shard,
         seed=settings.seed,
         packing=WHOLE_DOCUMENTS if settings.holds_whole_documents else settings.packing,
         sequences=held.records,

@@ -19,8 +19,8 @@ from dataprep_assets.shards.builds.build import (
     Build,
     DatasetInfo,
 )
-from dataprep_assets.shards.describe.about import card_about
-from dataprep_assets.shards.describe.handover import Handover, Split
+from dataprep_assets.shards.describe.summary import card_about
+from dataprep_assets.shards.describe.trainer_flags import Split, TrainerFlags
 from dataprep_assets.shards.pack.carried import Carried
 from dataprep_assets.shards.pack.recipe import Origin, Recipe
 from dataprep_assets.tokens.source_step import SourceStep
@@ -98,4 +98,4 @@ class BuildInputs:
         named = [Split(f"{output}/{layout.path_of(b.folder)}", info) for b, info in splits]
         features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}
         features |= carried.features() if (carried := self._carried()) else {}
-        return Handover(output, features, *named).text()
+        return TrainerFlags(output, features, *named).text()

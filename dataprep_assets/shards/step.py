@@ -20,8 +20,7 @@ from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
-from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Preview
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Outcome, Preview
 from dataprep_assets.shards.builder import (
     add_spans,
     build_id,

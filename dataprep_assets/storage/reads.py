@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from dataprep_assets.storage.retries import cancelling, in_a_hurry
+from dataprep_assets.storage.retries import cancelling, fail_fast
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def read_each(read: Callable[[S], T], sources: Sequence[S]) -> list[T]:
 
 def read_at_once(read: Callable[[S], T], sources: Sequence[S]) -> list[T]:
     """Return what `read` gives for each source, from several threads."""
-    threads = ThreadPoolExecutor(THREADS, initializer=in_a_hurry.set, initargs=(in_a_hurry.get(),))
+    threads = ThreadPoolExecutor(THREADS, initializer=fail_fast.set, initargs=(fail_fast.get(),))
     try:
         return list(threads.map(read, sources))
     except KeyboardInterrupt:

@@ -27,7 +27,7 @@ _TRIES, _TRIES_IF_FAILING_FAST = 45, 7
 _FIRST_PAUSE_SECONDS, _PAUSE_SECONDS, _MAX_RETRY_AFTER_SECONDS = 0.25, 2, 600
 _FIRST_NOTE_SECONDS = 10
 
-in_a_hurry = ContextVar("in_a_hurry", default=False)
+fail_fast = ContextVar("fail_fast", default=False)
 """Whether to give up after a few tries, as `status` and the sensor do."""
 _cancelled = threading.Event()
 
@@ -44,7 +44,7 @@ def retry_while_busy(request: Callable[P, T]) -> Callable[P, T]:
             except BusyError as error:
                 max_tries = _TRIES_IF_ASKED_TO_WAIT if error.status in (429, 503) else _TRIES
                 if (tries := tries + 1) >= (
-                    _TRIES_IF_FAILING_FAST if in_a_hurry.get() else max_tries
+                    _TRIES_IF_FAILING_FAST if fail_fast.get() else max_tries
                 ):
                     raise
                 pause = _pause(error, tries)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from dataprep_assets.mixture.tables import Candidate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,7 +14,6 @@ from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Counts, SourceFile
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.mixture.selection import select_all
-from dataprep_assets.mixture.tables import Candidate
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builder import draft_build, require_records, write_shards
 from dataprep_assets.shards.builds.build import Build

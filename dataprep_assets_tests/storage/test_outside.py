@@ -11,11 +11,11 @@ import pytest
 from sqlalchemy import Engine, event
 from werkzeug.wrappers import Response
 
-from dataprep_assets.compute.cores import usable_cores
+from dataprep_assets.compute.resources import usable_cores
 from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.entropy import preparation
 from dataprep_assets.orchestration import runs
-from dataprep_assets.orchestration.ledger import Ledger
+from dataprep_assets.orchestration.recording.ledger import Ledger
 from dataprep_assets.storage.leases import Process, holders, lease
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.remote import RemoteLocation

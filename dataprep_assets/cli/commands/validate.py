@@ -21,7 +21,7 @@ from dataprep_assets.instruct.plan.train_config import TrainConfig, identify
 from dataprep_assets.instruct.sources import Source, find_files
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import chat_model
-from dataprep_assets.instruct.validate.examine import Options
+from dataprep_assets.instruct.validate.examine import ValidationOptions
 from dataprep_assets.instruct.validate.validation import FileReport, validate
 from dataprep_assets.project.instruct import DEFAULT_INSTRUCT_TOKENIZER, RecordSettings
 from dataprep_assets.project.load import read_yaml
@@ -61,7 +61,7 @@ def _check(
 ) -> tuple[list[FileReport], TrainingPlan | None]:
     settings = _record_settings(arguments)
 
-    def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
+    def check(sources: Sequence[Source], name: str, options: ValidationOptions) -> list[FileReport]:
         chosen = chat_model(name, settings, ".", scratch)
         folder = scratch / chosen.tokenizer.vocabulary.fingerprint
         for note in template_of(chosen).notes:
@@ -73,8 +73,8 @@ def _check(
         return progress.begin("validate", total, "B")
 
     config = read_yaml(locate(arguments.train_yaml), TrainConfig) if arguments.train_yaml else None
-    seq_len = arguments.seq_len or (config.seq_len if config else Options.seq_len)
-    options = Options(
+    seq_len = arguments.seq_len or (config.seq_len if config else ValidationOptions.seq_len)
+    options = ValidationOptions(
         convert=arguments.repair, repair=arguments.repair, seq_len=seq_len, marks=settings.marks
     )
     if config is None:

@@ -11,8 +11,7 @@ from dataprep_assets.engine.model.findings import Findings
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.task import Plan, State, Task
-from dataprep_assets.report.metadata import ADVICE, Check, Metadata
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Outcome
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 

@@ -11,7 +11,7 @@ from dataprep_assets.engine.model.step import Step
 from dataprep_assets.engine.model.task import Plan, State, Task
 from dataprep_assets.engine.plan.history import explained
 from dataprep_assets.engine.plan.repair import Mender
-from dataprep_assets.storage.retries import in_a_hurry
+from dataprep_assets.storage.retries import fail_fast
 
 CRASH_TRIES = 3
 _SLOW_BYTES_A_SECOND = 100e6
@@ -85,7 +85,7 @@ def survey(
         return plans
 
     def look_quickly() -> dict[Step, Plan]:
-        in_a_hurry.set(True)
+        fail_fast.set(True)
         return (mender or Mender(graph)).retry(look)
 
     return copy_context().run(look_quickly)

@@ -13,7 +13,7 @@ from dataprep_assets.instruct.findings import quoted
 _ALPHABET = string.digits + string.ascii_letters
 
 
-def unpacked(value: Any) -> Any:
+def parse_if_json(value: Any) -> Any:
     """Parse a string that holds a JSON list or object, and return any other value unchanged."""
     if not isinstance(value, str):
         return value
@@ -37,10 +37,14 @@ def as_text(value: Any) -> str:
 
 def normalize_tools(tools: Any) -> Any:
     """Return tools in the trainer's shape. Leave what cannot be fixed for the rules to report."""
-    tools = [] if tools == "" else unpacked(tools)
+    tools = [] if tools == "" else parse_if_json(tools)
     if isinstance(tools, dict):
         tools = [tools]
-    return [_normalize_tool(unpacked(tool)) for tool in tools] if isinstance(tools, list) else tools
+    return (
+        [_normalize_tool(parse_if_json(tool)) for tool in tools]
+        if isinstance(tools, list)
+        else tools
+    )
 
 
 def _normalize_tool(tool: Any) -> Any:
@@ -51,7 +55,7 @@ def _normalize_tool(tool: Any) -> Any:
     function = _with_key(function, "parameters", ("input_schema",))
     filled = {"description": function.get("description") or ""}
     if "parameters" in function:
-        filled["parameters"] = unpacked(function["parameters"] or {})
+        filled["parameters"] = parse_if_json(function["parameters"] or {})
     return tool | {"function": function | filled}
 
 

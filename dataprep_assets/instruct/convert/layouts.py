@@ -6,7 +6,7 @@ from dataprep_assets.instruct.convert.calls import (
     as_text,
     normalize_call,
     normalize_tools,
-    unpacked,
+    parse_if_json,
     with_call_ids,
 )
 from dataprep_assets.instruct.convert.marks import LOSS_FLAGS, Record, is_switched_off
@@ -60,7 +60,7 @@ def converted(record: Record) -> Record:
         return record | {"messages": [_from_developer(message) for message in record["messages"]]}
     rest = dict(record)
     if layout == "ShareGPT":
-        turns = rest.pop("messages", None) or unpacked(rest.pop("conversations"))
+        turns = rest.pop("messages", None) or parse_if_json(rest.pop("conversations"))
         if not isinstance(turns, list):
             return rest | {"messages": turns}
         messages = with_call_ids(messages_of(turns))
@@ -182,7 +182,7 @@ def message_of(turn: Any) -> Any:
 
 
 def _calls(value: Any) -> list[Any]:
-    calls = unpacked(value)
+    calls = parse_if_json(value)
     return [normalize_call(call) for call in (calls if isinstance(calls, list) else [calls])]
 
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from dataprep_assets.instruct.conversation import text_chunks
-from dataprep_assets.instruct.convert.calls import unpacked
+from dataprep_assets.instruct.convert.calls import parse_if_json
 from dataprep_assets.instruct.convert.layouts import converted, messages_of, question_of
 from dataprep_assets.instruct.convert.marks import LABELS, Record, verdict_of
 from dataprep_assets.instruct.findings import FaultError
@@ -112,7 +112,7 @@ def _other_prompts(record: Record) -> list[Any]:
 
 
 def _given_as(record: Record, key: str) -> Any:
-    return unpacked(record[key]) if key in ("conversations", "messages") else record.get(key)
+    return parse_if_json(record[key]) if key in ("conversations", "messages") else record.get(key)
 
 
 def _require_within(used: list[Any], given: list[Any]) -> None:

@@ -9,8 +9,8 @@ from dataprep_assets.instruct.convert.calls import (
     as_text,
     normalize_call,
     normalize_tools,
+    parse_if_json,
     schema_problem,
-    unpacked,
     with_call_ids,
 )
 from dataprep_assets.instruct.convert.layouts import ROLES
@@ -74,7 +74,7 @@ def _functions_to_tools(record: Record) -> Record:
         if message.get("function_call") is None or message.get("tool_calls"):
             return message
         rest = {key: value for key, value in message.items() if key != "function_call"}
-        function = unpacked(message["function_call"])
+        function = parse_if_json(message["function_call"])
         return rest | {"tool_calls": [{"type": "function", "function": function}]}
 
     if record.get("functions") and not record.get("tools") and not record.get("available_tools"):
@@ -100,7 +100,9 @@ def _unpadded_schemas(tools: Any) -> Any:
 
 
 def _unpacked_messages(record: Record) -> Record:
-    return record | {k: unpacked(record[k]) for k in ("messages", "interactions") if k in record}
+    return record | {
+        k: parse_if_json(record[k]) for k in ("messages", "interactions") if k in record
+    }
 
 
 def _standard_role(message: Record) -> Record:
@@ -118,7 +120,7 @@ def _content_as_text(message: Record) -> Record:
 
 
 def _normalize_calls(message: Record) -> Record:
-    calls = unpacked(message.get("tool_calls"))
+    calls = parse_if_json(message.get("tool_calls"))
     if not isinstance(calls, list):
         return message
     return message | {"tool_calls": [normalize_call(call) for call in calls]}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.plan.train_config import ModelProfile, TrainConfig
 from dataprep_assets.instruct.sources import Source
-from dataprep_assets.instruct.validate.examine import Options
+from dataprep_assets.instruct.validate.examine import ValidationOptions
 from dataprep_assets.instruct.validate.validation import FileReport
 from dataprep_assets.project.instruct import DEFAULT_INSTRUCT_TOKENIZER
 from dataprep_assets.project.settings import Hardware
@@ -15,7 +15,7 @@ from dataprep_assets.project.settings import Hardware
 RECOMMENDED_EPOCHS = 3
 STARTUP_SECONDS = 300
 
-Validate = Callable[[Sequence[Source], str, Options], list[FileReport]]
+Validate = Callable[[Sequence[Source], str, ValidationOptions], list[FileReport]]
 """Validates sources, given the name of a tokenizer and the options."""
 
 
@@ -79,7 +79,7 @@ def check_and_plan(
     model: ModelProfile,
     hardware: Hardware,
     tokenizer: str | None,
-    options: Options,
+    options: ValidationOptions,
     validate: Validate,
 ) -> tuple[list[FileReport], TrainingPlan | None]:
     """Validate the sources and plan the run. The plan is None if the training data has a fault."""

@@ -20,13 +20,12 @@ from dataprep_assets.instruct.plan.train_config import TrainConfig, identify
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.instruct.templates.source import ChatModel, chat_model
-from dataprep_assets.instruct.validate.examine import Options
+from dataprep_assets.instruct.validate.examine import ValidationOptions
 from dataprep_assets.instruct.validate.validation import FileReport, validate
 from dataprep_assets.project.instruct import TemplateSettings
 from dataprep_assets.project.load import read_yaml
 from dataprep_assets.project.settings import FinetuneSettings
-from dataprep_assets.report.metadata import Metadata, Table
-from dataprep_assets.report.outcome import Outcome
+from dataprep_assets.report.metadata import Metadata, Outcome, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
@@ -139,7 +138,9 @@ class TrainPlan(FanInStep):
         return Findings(1, [DamagedError(self._file.url, "it is missing, or is no plan of ours")])
 
     def make(self, task: Task, run: RunContext) -> _PlanResult:
-        def check(sources: Sequence[Source], name: str, options: Options) -> list[FileReport]:
+        def check(
+            sources: Sequence[Source], name: str, options: ValidationOptions
+        ) -> list[FileReport]:
             chosen = self._model(name)
             scratch = run.scratch / self.name / chosen.tokenizer.vocabulary.fingerprint
             return validate(sources, chosen, options, run.pool, scratch, begin)
@@ -149,7 +150,7 @@ class TrainPlan(FanInStep):
 
         config, finetune = self._config(), self._finetune
         model, sources = identify(config.model_id_or_path, self._base), config.sources(self._base)
-        options = Options(seq_len=config.seq_len)
+        options = ValidationOptions(seq_len=config.seq_len)
         reports, plan = check_and_plan(
             config, sources, model, finetune, finetune.tokenizer, options, check
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataprep_assets.instruct.conversation import Call, Conversation, Message, text_chunks
-from dataprep_assets.instruct.convert.calls import as_text, normalize_tools, unpacked
+from dataprep_assets.instruct.convert.calls import as_text, normalize_tools, parse_if_json
 from dataprep_assets.instruct.convert.keys import REASONING
 from dataprep_assets.instruct.convert.marks import LOSS_FLAGS
 from dataprep_assets.instruct.findings import FaultError, quoted
@@ -103,7 +103,7 @@ def _message(given: Any) -> dict[str, Any]:
         if "content" in message:
             raise _fault("content_both", 'has both "content" and "text"')
         message["content"] = message.pop("text")
-    if calls := unpacked(message.pop("tool_calls", None)):
+    if calls := parse_if_json(message.pop("tool_calls", None)):
         if not isinstance(calls, list) or message["role"] != "assistant":
             raise _fault("call_shape", 'has "tool_calls" that are not an assistant\'s list')
         message["tool_calls"] = list(map(_call, calls))
@@ -145,7 +145,7 @@ def _call(given: Any) -> dict[str, Any]:
     if not isinstance(arguments := function.get("arguments"), str | dict):
         raise _fault("call_shape", 'has a call whose "arguments" are no object or string')
     text = arguments if isinstance(arguments, str) else None
-    parsed = {} if text == "" else unpacked(arguments)
+    parsed = {} if text == "" else parse_if_json(arguments)
     call = {key: value for key, value in given.items() if value is not None}
     return call | {"function": {"name": function["name"], "arguments": parsed, "text": text}}
 
@@ -160,7 +160,7 @@ def _tools(record: dict[str, Any]) -> list[Any] | None:
     given = [record[key] for key in ("tools", "available_tools") if record.get(key)]
     if len(given) > 1:
         raise FaultError("conversation", "tools_both", 'it has both "tools" and "available_tools"')
-    tools = unpacked(given[0]) if given and given[0] != "null" else []
+    tools = parse_if_json(given[0]) if given and given[0] != "null" else []
     if not isinstance(tools, list):
         raise FaultError("conversation", "tool_shape", "the tools are not a list")
     # A valid tool stays unchanged, since the template writes all of its keys.
@@ -178,7 +178,7 @@ def _is_tool(tool: Any) -> bool:
 
 def _variables(record: dict[str, Any]) -> dict[str, Any]:
     """Return the record's own template variables, from the keys that TRL reads them from."""
-    given = unpacked(record.get("chat_template_kwargs")) or {}
+    given = parse_if_json(record.get("chat_template_kwargs")) or {}
     if not isinstance(given, dict) or given.keys() & OUR_VARIABLES:
         problem = '"chat_template_kwargs" is no object of the template\'s own variables'
         raise FaultError("conversation", "field_type", problem)

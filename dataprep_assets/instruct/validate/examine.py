@@ -30,7 +30,7 @@ _DROPPED = {"dropped": "dropped a conversation with an empty message"}
 
 
 @dataclass(frozen=True)
-class Options:
+class ValidationOptions:
     pretraining: bool = False
     convert: bool = False
     repair: bool = False
@@ -65,7 +65,7 @@ class Sample:
 @dataclass(frozen=True)
 class RecordChecker:
     template: Template
-    options: Options
+    options: ValidationOptions
 
     @property
     def _converts(self) -> bool:

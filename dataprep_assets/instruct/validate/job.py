@@ -19,7 +19,7 @@ from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Piece, 
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.limits import LimitError
 from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.instruct.validate.examine import Options, RecordChecker, Sample
+from dataprep_assets.instruct.validate.examine import RecordChecker, Sample, ValidationOptions
 from dataprep_assets.instruct.validate.results import CheckedBlock, ValidatedFile, write_results
 from dataprep_assets.tokens.token_file import DOCUMENT, TRAINED, TokenBatch
 
@@ -31,7 +31,7 @@ _ROW_BITS = 16
 @dataclass(frozen=True)
 class ValidateJob:
     model: ChatModel
-    options: Options
+    options: ValidationOptions
     tables: bool
     """Whether to write the token ids, for trainers and for datasets, and a table of findings."""
     copies: bool = True

@@ -10,7 +10,7 @@ untrained         a drop table of the conversations that train nothing
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -23,6 +23,7 @@ from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.templates.source import ChatModel
+from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TRAINED, TokenBatch, write_token_file
@@ -185,3 +186,21 @@ def read_hashes(file: Location | CheckedFile) -> NDArray[np.void]:
 def read_findings(file: Location | CheckedFile) -> Iterator[Finding]:
     with file.open() as lines:
         yield from map(msgspec.json.Decoder(Finding).decode, lines)
+
+
+def ignored_note(files: Sequence[ValidatedFile]) -> str:
+    """Return a note that names the ignored keys, each with the number of records that have it."""
+    counts = sum((Counter(file.ignored_keys) for file in files), Counter[str]())
+    named = [f"{key} ({count:,})" for key, count in counts.most_common()]
+    return f"keys that are not trained on: {some_of(named, 20)}" if named else ""
+
+
+def extra_rows_notes(files: Sequence[ValidatedFile]) -> Iterator[str]:
+    """Yield a note on the extra tokens, if some conversations need several rows."""
+    tokens = sum(max(file.tokens, file.table_tokens) for file in files)
+    rows = sum(max(sum(file.lengths.values()), file.table_rows) for file in files)
+    if tokens > (whole := sum(file.whole_tokens for file in files)):
+        yield (
+            f"as {counted(rows, 'row')} with {tokens / whole:.2f}× the tokens of one row each, so "
+            "that every answer is trained as the model would write it"
+        )

@@ -14,7 +14,7 @@ from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.sources import Source
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.instruct.validate.examine import Options
+from dataprep_assets.instruct.validate.examine import ValidationOptions
 from dataprep_assets.instruct.validate.job import ValidateJob
 from dataprep_assets.instruct.validate.results import (
     HASH,
@@ -52,7 +52,7 @@ class FileReport:
 def validate(
     sources: Sequence[Source],
     model: ChatModel,
-    options: Options,
+    options: ValidationOptions,
     pool: Pool,
     scratch: Location,
     begin: Callable[[int], Advance],

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.signals.signal_file import SignalFile
-from dataprep_assets.compute.memory import memory_limited
+from dataprep_assets.compute.resources import memory_limited
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.fields.field_file import (

@@ -1,13 +1,18 @@
-"""The interfaces that the formats of shards implement."""
+"""The interfaces that the formats of shards implement, and reading a record by its offset."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.manifest import shard_name
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.shuffle.write import Content, ShardWriter
 from dataprep_assets.storage.location import Location
@@ -21,7 +26,7 @@ class Capacity:
 
     records: int
     tokens: int
-    most_per_shard: int
+    max_per_shard: int
     shards: int
 
     @classmethod
@@ -72,3 +77,14 @@ class ShardFormat(StoredFormat):
         self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary
     ) -> int:
         """Estimate the size of a corpus's shards in bytes, given a sample of its ids."""
+
+
+def read_record(folder: Location, info: DatasetInfo, place: int, suffix: str) -> bytes:
+    """Return the bytes of the record at a place in a build. Raise if they are damaged."""
+    shard, row = divmod(place, info.sequences_per_shard)
+    file, index = (folder / f"{shard_name(shard)}.{extension}" for extension in (suffix, "offsets"))
+    listed = index.read_range(row * MEMBER.itemsize, MEMBER.itemsize)
+    is_whole = len(listed) == MEMBER.itemsize
+    if not is_whole or not (data := read_members(file, np.frombuffer(listed, MEMBER))[0]):
+        raise DataprepError(f"{file.shown()} is damaged. Run `dataprep verify`.")
+    return data

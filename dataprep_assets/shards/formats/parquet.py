@@ -24,8 +24,7 @@ from dataprep_assets.mixture.extents import PADDING
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
-from dataprep_assets.shards.formats.base import Capacity, ShardFormat
-from dataprep_assets.shards.formats.offsets import read_record
+from dataprep_assets.shards.formats.base import Capacity, ShardFormat, read_record
 from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.pack.sequences import Pack, packs
@@ -57,15 +56,15 @@ def _sum_of_ids(records: list[bytes]) -> int:
 
 
 def _load(pack: Pack) -> list[ByteRecords]:
-    stretch = pack.stretch
-    extents, places = stretch.extents.between(stretch.start, stretch.stop)
-    ids, is_sample = stretch.ids(ID, 0), extents["file"] != PADDING
+    stream_range = pack.stream_range
+    extents, places = stream_range.extents.between(stream_range.start, stream_range.stop)
+    ids, is_sample = stream_range.ids(ID, 0), extents["file"] != PADDING
     extents, places = extents[is_sample], places[is_sample]
     samples = np.empty(len(extents), _SAMPLE)
     samples["size"], samples["file"] = extents["size"], extents["file"]
     for number in np.unique(extents["file"]).tolist():
         starts = extents["start"][own := extents["file"] == number]
-        rows = stretch.files[number].rows_between(int(starts.min()), int(starts.max()) + 1)
+        rows = stream_range.files[number].rows_between(int(starts.min()), int(starts.max()) + 1)
         samples["line"][own] = rows.table["line"][rows.bounds.searchsorted(starts)]
     # Nothing before a sample's first token can predict it.
     ids[places] &= ~TRAINED

@@ -53,7 +53,7 @@ def _spill_dtype(ids: np.dtype[np.unsignedinteger], length: int) -> np.dtype[np.
 def _load_pack(
     pack: Pack, dtype: np.dtype[np.unsignedinteger], pad: int | None
 ) -> list[_Sequences]:
-    return [_Sequences(pack.places(), pack.stretch.ids(dtype, pad).reshape(-1, pack.length))]
+    return [_Sequences(pack.places(), pack.stream_range.ids(dtype, pad).reshape(-1, pack.length))]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
 from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
-from dataprep_assets.shards.formats.offsets import read_record
+from dataprep_assets.shards.formats.base import read_record
 from dataprep_assets.shards.formats.sequences import SequenceContent, TokenFormat
 from dataprep_assets.shards.shuffle.write import Store
 from dataprep_assets.storage.location import Location

@@ -29,7 +29,7 @@ from dataprep_assets.shards.builds.spans import SPAN, encode_spans, read_all_spa
 from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
-from dataprep_assets.shards.pack.stream_range import Stretch, require_sound_tables
+from dataprep_assets.shards.pack.stream_range import StreamRange, require_sound_tables
 from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords
 from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
@@ -85,13 +85,15 @@ class WholeDocuments(ShardFormat):
         width = max(1, writer.task_records * extents.total // info.sequences)
         edges = pairwise([*range(0, extents.total, width), extents.total])
         surveys = pool.map(
-            [partial(_count_documents, Stretch.of(extents, files, *ends)) for ends in edges]
+            [partial(_count_documents, StreamRange.of(extents, files, *ends)) for ends in edges]
         )
         starts, counts = zip(*filter(None, surveys), strict=True)
         if sum(counts) != info.sequences:
             raise DataprepError("the build was not published, because documents were miscounted.")
         # Each task takes the documents that start in its part of the stream, up to their ends.
-        whole = (Stretch.of(extents, files, *ends) for ends in pairwise([*starts, extents.total]))
+        whole = (
+            StreamRange.of(extents, files, *ends) for ends in pairwise([*starts, extents.total])
+        )
         firsts = accumulate(counts, initial=0)
         return [
             partial(_load, stream_range, first, info)
@@ -145,13 +147,13 @@ def _checked_sums(ids: NDArray[Any], documents: Rows, vocabulary: Vocabulary) ->
     return list(np.add.reduceat(ids, starts, dtype=np.int64).tolist())
 
 
-def _count_documents(stream_range: Stretch) -> tuple[int, int] | None:
+def _count_documents(stream_range: StreamRange) -> tuple[int, int] | None:
     """Return where the first document starts in the stream, and how many start in the range."""
     starts = stream_range.document_starts()
     return (stream_range.start + int(starts[0]), len(starts)) if len(starts) else None
 
 
-def _load(stream_range: Stretch, first: int, info: DatasetInfo) -> list[ByteRecords]:
+def _load(stream_range: StreamRange, first: int, info: DatasetInfo) -> list[ByteRecords]:
     """Read a range of whole documents, numbered from `first`. A record is a span and its ids."""
     dtype, total, seed = info.tokenizer.dtype, info.sequences, info.seed
     documents = stream_range.spans([stream_range.document_starts()])

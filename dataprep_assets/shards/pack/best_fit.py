@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.extents import EXTENT, PADDING, Extents, Rows, write_extents
-from dataprep_assets.shards.pack.stream_range import Stretch, documents_in, require_sound_tables
+from dataprep_assets.shards.pack.stream_range import StreamRange, documents_in, require_sound_tables
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -50,7 +50,9 @@ def repack(
     parts = {start: scratch / f"window-{start}" for start in range(0, extents.total, width)}
     require_sound_tables(files, pool)
     tasks = [
-        partial(_pack_window, Stretch.of(extents, files, start, start + width), length, spare, part)
+        partial(
+            _pack_window, StreamRange.of(extents, files, start, start + width), length, spare, part
+        )
         for start, part in parts.items()
     ]
     done = pool.map(tasks)
@@ -64,7 +66,7 @@ def _join(parts: list[Location], target: Location) -> None:
     write_extents(target, (np.frombuffer(part.read(), EXTENT) for part in parts))
 
 
-def _pack_window(window: Stretch, length: int, spare: int, part: Location) -> Cuts:
+def _pack_window(window: StreamRange, length: int, spare: int, part: Location) -> Cuts:
     documents = documents_in(window.extents.between(window.start, window.stop)[0], window.files)[0]
     # Copies of a repeated document have the same length, and would end up side by side. So the
     # first copies are packed together, then the second copies, and so on.

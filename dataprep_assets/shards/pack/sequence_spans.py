@@ -21,7 +21,7 @@ from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import ShardFile
 from dataprep_assets.shards.builds.spans import SPAN, encode_spans, read_all_spans, spans_file
 from dataprep_assets.shards.pack.sequences import Pack, packs
-from dataprep_assets.shards.pack.stream_range import Stretch, require_sound_tables
+from dataprep_assets.shards.pack.stream_range import StreamRange, require_sound_tables
 from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords
 from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
@@ -39,7 +39,7 @@ def needs_tables(info: DatasetInfo) -> bool:
     return info.packing != "best_fit"
 
 
-def spans_of(stream_range: Stretch, length: int, from_tables: bool) -> Rows:
+def spans_of(stream_range: StreamRange, length: int, from_tables: bool) -> Rows:
     """Return the spans of a range of the stream that consists of whole sequences."""
     documents = [stream_range.document_starts()] if from_tables else []
     sequences = np.arange(0, stream_range.stop - stream_range.start, length)
@@ -66,7 +66,7 @@ def write_spans(
 
 
 def _load(pack: Pack, from_tables: bool) -> list[ByteRecords]:
-    rows = spans_of(pack.stretch, pack.length, from_tables)
+    rows = spans_of(pack.stream_range, pack.length, from_tables)
     firsts, data = np.flatnonzero(rows["start"] % pack.length == 0), rows.tobytes()
     edges = [*(firsts * SPAN.itemsize).tolist(), len(data)]
     return [ByteRecords(pack.places(), [data[a:b] for a, b in pairwise(edges)])]

@@ -13,7 +13,7 @@ from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.shards.builds.build import DatasetInfo
-from dataprep_assets.shards.pack.stream_range import Stretch
+from dataprep_assets.shards.pack.stream_range import StreamRange
 from dataprep_assets.tokens.token_file import TokenFile
 
 
@@ -21,14 +21,14 @@ from dataprep_assets.tokens.token_file import TokenFile
 class Pack:
     """A run of sequences that are adjacent in the stream, out of `total` in all."""
 
-    stretch: Stretch
+    stream_range: StreamRange
     length: int
     total: int
     seed: int
 
     def places(self) -> Indices:
         """Return each sequence's place in the shuffled order."""
-        first, stop = self.stretch.start // self.length, self.stretch.stop // self.length
+        first, stop = self.stream_range.start // self.length, self.stream_range.stop // self.length
         return permute(np.arange(first, stop, dtype=np.uint64), self.total, self.seed)
 
 
@@ -44,5 +44,5 @@ def packs(
     length, total = info.seq_len + 1, info.sequences
     for first in range(0, total, max_sequences):
         stop = min(first + max_sequences, total)
-        stretch = Stretch.of(extents, files, first * length, stop * length)
-        yield Pack(stretch, length, total, info.seed)
+        stream_range = StreamRange.of(extents, files, first * length, stop * length)
+        yield Pack(stream_range, length, total, info.seed)

@@ -33,7 +33,7 @@ class TokenFiles(Protocol):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class StreamRange:
     """The stream from `start` up to `stop`. Whatever lies beyond the stream's end is padding."""
 
     start: int
@@ -42,7 +42,9 @@ class Stretch:
     files: TokenFiles
 
     @classmethod
-    def of(cls, extents: Extents, files: Sequence[TokenFile], start: int, stop: int) -> "Stretch":
+    def of(
+        cls, extents: Extents, files: Sequence[TokenFile], start: int, stop: int
+    ) -> "StreamRange":
         """Return a range that holds only the pages and files it needs, to send to a worker."""
         near = extents.around(start, stop)
         return cls(start, stop, near, {number: files[number] for number in near.files})

@@ -55,7 +55,7 @@ class Estimate:
         return self.tokenized == self.files
 
 
-def known(file: FileEstimate, tokenized: bool) -> Estimate:
+def estimate_of_file(file: FileEstimate, tokenized: bool) -> Estimate:
     """Return the estimate for one file that has been sampled or tokenized."""
     counts = (file.documents, file.text_bytes, file.tokens, file.variance)
     return Estimate(*counts, 1, not tokenized, tokenized, file.rejected)

@@ -13,7 +13,7 @@ from dataprep_assets.engine.model.task import FilePlanner, Task
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.reads import read_each
 from dataprep_assets.tokens.estimate.sampling import FileEstimate, SampleJob
-from dataprep_assets.tokens.estimate.statistics import Estimate, known
+from dataprep_assets.tokens.estimate.statistics import Estimate, estimate_of_file
 from dataprep_assets.tokens.job import TokenizedFile
 from dataprep_assets.tokens.step import Tokens
 
@@ -79,11 +79,15 @@ class TokenEstimate(RecordStep):
 
 def _estimate_of(task: Task) -> Estimate:
     tokens = task.inputs[1]
-    return exact_counts(tokens) if tokens.current else known(task.result(FileEstimate), False)
+    return (
+        exact_counts(tokens)
+        if tokens.current
+        else estimate_of_file(task.result(FileEstimate), False)
+    )
 
 
 def exact_counts(tokens: Task) -> Estimate:
     """Return the counts of a file that has been tokenized."""
     file, rejected = tokens.result(TokenizedFile), tokens.cache.rejected
     counts = FileEstimate(file.documents, file.text_bytes, file.tokens, 0, rejected, [])
-    return known(counts, tokenized=True)
+    return estimate_of_file(counts, tokenized=True)

@@ -70,7 +70,9 @@ def describe(
     return parsed
 
 
-def as_transformers_has_it(parsed: ParsedTokenizer, files: Mapping[str, bytes]) -> ParsedTokenizer:
+def as_transformers_loads_it(
+    parsed: ParsedTokenizer, files: Mapping[str, bytes]
+) -> ParsedTokenizer:
     """Return the tokenizer that AutoTokenizer makes of the files, unless that one loses text.
 
     A chat model is trained and served through transformers, so its ids must be that library's.

@@ -19,7 +19,7 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.tokenizer.conversion import Conversion
 from dataprep_assets.tokens.tokenizer.describe import (
     ParsedTokenizer,
-    as_transformers_has_it,
+    as_transformers_loads_it,
     describe,
 )
 from dataprep_assets.tokens.tokenizer.sources import hub_files, own_files
@@ -96,7 +96,7 @@ def resolve_files(
     """Resolve a tokenizer from its files. `converted` spares asking transformers."""
     try:
         found = describe(contents, settings.eos_token, converted)
-        found = as_transformers_has_it(found, contents) if for_chat else found
+        found = as_transformers_loads_it(found, contents) if for_chat else found
     except Exception as error:  # The tokenizer libraries raise bare exceptions.
         reason = str(error) if type(error) is ValueError else explain(error)
         if "trust_remote_code" in reason:

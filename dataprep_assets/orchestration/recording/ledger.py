@@ -12,8 +12,8 @@ from dataprep_assets.engine.model.step import Step
 from dataprep_assets.engine.model.task import Plan, Task
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address
-from dataprep_assets.orchestration.metadata import metadata
-from dataprep_assets.orchestration.totals import AssetTotals, totals_match
+from dataprep_assets.orchestration.recording.metadata import metadata
+from dataprep_assets.orchestration.recording.totals import AssetTotals, totals_match
 from dataprep_assets.report.metadata import Check
 
 _TOTALS = internals.hidden_tag("dataprep_totals")

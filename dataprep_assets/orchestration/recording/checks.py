@@ -10,7 +10,7 @@ from dataprep_assets.engine.model.task import Plan
 from dataprep_assets.engine.plan.status import UP_TO_DATE, UP_TO_DATE_CHECK, up_to_date
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, explain
-from dataprep_assets.orchestration.ledger import Ledger, asset_key
+from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key
 from dataprep_assets.report.metadata import ADVICE, Check
 
 CONFIRM_SECONDS = 20

@@ -1,10 +1,17 @@
-"""Counts the cores that this process may use, which in a container is fewer than the host has."""
+"""Counts the cores that this process may use, and limits the memory that a block of code takes.
+
+In a container, fewer cores are usable than the host has.
+"""
 
 import math
 import os
+import resource
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -30,3 +37,20 @@ def _quotas(root: Path) -> Iterator[float]:
                 quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
                 if quota > 0:
                     yield quota / period
+
+
+_lock = threading.Lock()
+
+
+@contextmanager
+def memory_limited(more_bytes: int) -> Iterator[None]:
+    """Make allocations fail once this process has grown by `more_bytes` during the block."""
+    with _lock:
+        before, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        wanted = psutil.Process().memory_info().data + more_bytes
+        limits = [limit for limit in (wanted, before) if limit != resource.RLIM_INFINITY]
+        resource.setrlimit(resource.RLIMIT_DATA, (min(limits), hard))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_DATA, (before, hard))

@@ -64,7 +64,7 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Handover:
+class TrainerFlags:
     """The instructions for training on a build, and on its validation build if it has one."""
 
     output: str
@@ -189,7 +189,7 @@ class Handover:
         for name, split in zip(("training", "validation"), self._splits, strict=False):
             copies.append(replace(split, folder=f"{root}/{name}"))
             yield f"  aws s3 sync {shlex.quote(split.folder)} {copies[-1].folder}"
-        yield from Handover(root, self.features, *copies)._whole_documents(format)
+        yield from TrainerFlags(root, self.features, *copies)._whole_documents(format)
 
     def _megatron(self) -> Iterator[str]:
         info, vocabulary = self.training.info, self.training.info.tokenizer

@@ -22,7 +22,7 @@ from braceexpand import braceexpand
 
 from dataprep_assets.loader import TokenLoader
 from dataprep_assets.shards.builds.build import open_build
-from dataprep_assets.shards.describe.handover import Handover, Split
+from dataprep_assets.shards.describe.trainer_flags import Split, TrainerFlags
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.handover import comments_for, flags_of, lines_for
@@ -143,7 +143,7 @@ def test_flags_for_whole_documents_on_s3_name_the_copy(project, monkeypatch, for
     project.build()
     builds = [open_build(locate(str(project.dataset / side))) for side in ("", "validation")]
     splits = [Split(f"s3://bucket{build.folder.url}", build.info()) for build in builds]
-    said = textwrap.indent(Handover(f"s3://bucket{project.out}", {}, *splits).text(), "  ")
+    said = textwrap.indent(TrainerFlags(f"s3://bucket{project.out}", {}, *splits).text(), "  ")
     monkeypatch.chdir(project.folder)
     for line in lines_for(said, "a copy"):
         *command, source, copy = shlex.split(line)

@@ -18,14 +18,14 @@ from dataprep_assets.engine.run.background import updating
 from dataprep_assets.engine.run.build_result import BuildResult
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.batches import in_batches
-from dataprep_assets.orchestration.checks import checks_of, report_checks, surveyed_checks
 from dataprep_assets.orchestration.internals.storage import batched, kept_connections
-from dataprep_assets.orchestration.ledger import Ledger, asset_key, can_show_failure
-from dataprep_assets.orchestration.metadata import metadata, printable
-from dataprep_assets.orchestration.progress_log import ProgressLog
+from dataprep_assets.orchestration.recording.batches import in_batches
+from dataprep_assets.orchestration.recording.checks import checks_of, report_checks, surveyed_checks
+from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key, can_show_failure
+from dataprep_assets.orchestration.recording.metadata import metadata, printable
+from dataprep_assets.orchestration.recording.progress_log import ProgressLog
+from dataprep_assets.orchestration.recording.totals import AssetTotals, TotalsTracker
 from dataprep_assets.orchestration.runs import claim
-from dataprep_assets.orchestration.totals import AssetTotals, TotalsTracker
 from dataprep_assets.report.wording import counted
 
 AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation

@@ -1,0 +1,1 @@
+"""Records the tasks, checks and metadata of a build as Dagster events."""
