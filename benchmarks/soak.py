@@ -16,11 +16,11 @@ from measure import WORK
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.engine.maintain.project_verification import verify_project
+from dataprep_assets.engine.maintain.verification import verify_project
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import no_display
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.engine.run.update import update
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project

@@ -16,8 +16,7 @@ from dataprep_assets.corpus.documents.drops import drop_table, drops_at
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.documents.table import document_table, lines_of
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Step, Task
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, TableError
 from dataprep_assets.fields.reading import read_fields

@@ -85,7 +85,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def hub():
-    """Gives the folder of a tokenizer on the hub, or skips the test if that is out of reach."""
+    """Gives the folder of a tokenizer on the hub, or skips the test if the hub lacks it."""
     from huggingface_hub import snapshot_download
 
     def folder(name):
@@ -93,7 +93,8 @@ def hub():
             patterns = ["tokenizer*", "special_tokens_map.json", "config.json", "vocab.json"]
             return Path(snapshot_download(name, allow_patterns=[*patterns, "merges.txt"]))
         except Exception as error:
-            if os.getenv("CI"):
+            answer = getattr(error.__cause__ or error, "response", None)
+            if os.getenv("CI") and getattr(answer, "status_code", None) not in (403, 404):
                 raise
             pytest.skip(f"cannot download {name}: {error}")
 

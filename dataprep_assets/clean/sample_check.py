@@ -10,8 +10,7 @@ from dataprep_assets.clean.filters.gopher_quality import stop_words_of
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import read_blocks
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import RunContext, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.cleaning import C4Settings, CleanSettings
 from dataprep_assets.storage.inputs import InputFile

@@ -12,8 +12,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.hosts import host_splitter
 from dataprep_assets.clean.named_files import NamedFile
-from dataprep_assets.clean.rewrite.hosts import host_splitter
 from dataprep_assets.corpus.documents.text import texts_at
 from dataprep_assets.corpus.formats.reader import Reading, read_blocks
 from dataprep_assets.corpus.records import TEXT_FIELD, BadRecordError

@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from dataprep_assets.cli.output import table, wrapped
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import OF_PROJECT
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, ProjectWarning, Task
 from dataprep_assets.engine.plan.status import same_failures
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.errors import one_line
 from dataprep_assets.report.metadata import Outcome
 from dataprep_assets.report.wording import counted, some_of
@@ -124,7 +123,7 @@ def _overview(outcomes: Mapping[str, Sequence[Outcome]], result: BuildResult) ->
 def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
     """Return a step's warnings as lines, without those that are already shown."""
     lines = [
-        f"note: {text}" if text.startswith(OF_PROJECT) else f"note: {plan.step.entry}: {text}"
+        f"note: {text}" if isinstance(text, ProjectWarning) else f"note: {plan.step.entry}: {text}"
         for text in plan.step.warnings(plan)
     ]
     return [line for line in map(one_line, lines) if line not in shown]

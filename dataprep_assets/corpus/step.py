@@ -8,8 +8,7 @@ from functools import partial
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import Plans, RunContext, Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, Plans, RunContext, State, Step, Task
 from dataprep_assets.engine.plan.file_hashes import hash_file, hashes_in, plan_hashes, save_hash
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.report.metadata import Check, Metadata, Table

@@ -8,8 +8,7 @@ from dataprep_assets.decontaminate.evaluations import Indexed, index_evaluations
 from dataprep_assets.engine.cache.keys import NamedValues, format_values
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, RunContext, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.project.datasets import EvaluationSettings
 from dataprep_assets.report.metadata import Metadata

@@ -9,8 +9,7 @@ from dataprep_assets.dedup.near import GroupFile
 from dataprep_assets.dedup.signatures import SUFFIX, SignedFile
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task, receipts_of
+from dataprep_assets.engine.model.step import Plan, RunContext, Task, receipts_of
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.checksums import CheckedFile

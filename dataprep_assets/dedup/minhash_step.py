@@ -13,8 +13,7 @@ from dataprep_assets.corpus.step import Raw
 from dataprep_assets.dedup.signatures import SUFFIX, SignatureJob
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Task, summed
+from dataprep_assets.engine.model.step import RunContext, Task, summed
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.report.metadata import Metadata

@@ -12,8 +12,7 @@ from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import RecordedCopies
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import RunContext, Step
-from dataprep_assets.engine.model.task import Task, summed
+from dataprep_assets.engine.model.step import RunContext, Step, Task, summed
 from dataprep_assets.engine.plan.per_file import PerFileStep
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.report.metadata import Metadata

@@ -11,7 +11,7 @@ from dataprep_assets.clean.signals.step import signal_files
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.dedup.minhash_step import MinHash
 from dataprep_assets.dedup.signatures import BANDS, SUFFIX
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.storage.columns import (

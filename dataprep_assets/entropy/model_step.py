@@ -16,8 +16,7 @@ from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
-from dataprep_assets.engine.model.step import RunContext, Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, RunContext, State, Step, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
 from dataprep_assets.entropy.preparation import (

@@ -13,8 +13,15 @@ from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingSte
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
-from dataprep_assets.engine.model.step import Plans, RunContext
-from dataprep_assets.engine.model.task import FilePlanner, Plan, State, Task, summed
+from dataprep_assets.engine.model.step import (
+    FilePlanner,
+    Plan,
+    Plans,
+    RunContext,
+    State,
+    Task,
+    summed,
+)
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel

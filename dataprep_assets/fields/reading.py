@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.engine.cache.entries import CacheEntry
-from dataprep_assets.engine.model.step import Plans
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Plans, Task
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.field_file import FieldFile, missing_field
 from dataprep_assets.fields.job import FieldJob, merged

@@ -7,8 +7,7 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Task, receipts_of
+from dataprep_assets.engine.model.step import RunContext, Task, receipts_of
 from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.fields.job import SUFFIX, FieldJob, FieldSummary
 from dataprep_assets.report.metadata import Metadata, Table

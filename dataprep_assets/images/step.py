@@ -14,10 +14,9 @@ from dataprep_assets.engine.maintain.publishing_kind import PublishingKind, Rete
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
 from dataprep_assets.engine.maintain.verification import note_damaged
 from dataprep_assets.engine.model.aliases import aliases_of
-from dataprep_assets.engine.model.findings import Findings
+from dataprep_assets.engine.model.damage import Findings
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, RunContext, Task
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.images.index import IndexedTar, IndexJob

@@ -16,8 +16,7 @@ from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import RecordedCopies
 from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task, summed
+from dataprep_assets.engine.model.step import Plan, RunContext, Task, summed
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.instruct.conversation_text import ConversationText
 from dataprep_assets.instruct.convert.preferences import LABELLED, NOUNS, PAIRS
@@ -52,7 +51,7 @@ def _folder_of(layout: Layout, entry: str) -> Location:
 class Validated(SourceStep):
     kind = PublishingKind(
         "validated",
-        version=3,
+        version=4,
         description="Each file's valid conversations, as JSONL and as Parquet with token ids "
         "and loss masks, its preference data, and a table of its faults, warnings and repairs.",
         upstream=("raw",),

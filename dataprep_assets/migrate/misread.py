@@ -13,10 +13,10 @@ from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.decompress import chunks
 from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
-from dataprep_assets.corpus.formats.image_records import has_dotted_samples
+from dataprep_assets.corpus.formats.image_records import samples_of, stems_of, usual_key
 from dataprep_assets.corpus.formats.json_files import first_value, records_in
 from dataprep_assets.corpus.formats.reader import read_blocks
-from dataprep_assets.corpus.formats.tar_members import scan
+from dataprep_assets.corpus.formats.tar_members import Member, scan
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.errors import DataprepError, RefusedError
@@ -139,3 +139,17 @@ def _has_misread_type(stream: BinaryIO, file: InputFile, fields: tuple[str, ...]
     # Rows that shared over 256 MB were all rejected as too large. Arrow may compress them 4 times.
     large = file.format.container == "arrow" and file.stat.size > MAX_RECORD_BYTES // 4
     return any(holds_json(one) or (large and shares_buffers(one)) for one in types)
+
+
+def has_dotted_samples(members: list[Member]) -> bool:
+    """Return whether a sample's members differ in name, or its name extends another sample's.
+
+    Version 0.1 lost these samples, and grouped all other tars as `samples_of` does.
+    """
+    samples = samples_of(members)
+    whole = {sample.key for sample in samples if sample.image and (sample.json or sample.txt)}
+    return any(
+        not whole.isdisjoint(stems_of(sample.key))
+        or any(usual_key(member) != sample.key for member in sample.members if member)
+        for sample in samples
+    )

@@ -15,8 +15,7 @@ from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.engine.cache.entries import CacheEntry, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues, partition_hash, settings_digest
 from dataprep_assets.engine.model.aliases import Aliases
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import State, Task
+from dataprep_assets.engine.model.step import State, Step, Task
 from dataprep_assets.engine.plan.file_hashes import hash_now, hashes_in, plan_hashes
 from dataprep_assets.engine.plan.per_file import PerFileStep
 from dataprep_assets.engine.plan.publishing import FINISHED, STARTED, clear_markers

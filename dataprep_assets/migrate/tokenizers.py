@@ -9,10 +9,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from dataprep_assets.errors import DamagedError, SettingsError
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage import stored
+from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.tokenizer.configs import named_in, read_configs
 from dataprep_assets.tokens.tokenizer.conversion import Conversion, convert
@@ -28,7 +30,7 @@ from dataprep_assets.tokens.tokenizer.resolve import (
     store,
     tokenizer_of,
 )
-from dataprep_assets.tokens.tokenizer.sources import downloaded_revisions, hub_files, own_files
+from dataprep_assets.tokens.tokenizer.sources import files_in, hub_files, own_files
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
 _RETRY_SECONDS = 24 * 3600
@@ -188,3 +190,16 @@ def came_from(files: Mapping[str, bytes], stored: Conversion, settings: Tokenize
         control = {*spellings.values(), *stored.named.values(), settings.eos_token}
         return serialize(definition, control) == serialize(stored.definition, control)
     return False
+
+
+def downloaded_revisions(name: str) -> list[list[Location]]:
+    """Return the files of each revision of a hub tokenizer that this machine has downloaded."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    snapshots = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
+    revisions = []
+    # A revision without the config may have been downloaded in part, by another program.
+    for config in sorted(snapshots.glob("*/tokenizer_config.json")):
+        with suppress(SettingsError):
+            revisions.append(files_in(locate(str(config.parent)), name))
+    return revisions

@@ -14,8 +14,7 @@ from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.aliases import aliases_of
 from dataprep_assets.engine.model.kind import ANY_DROPS, Kind
-from dataprep_assets.engine.model.step import RunContext, Step
-from dataprep_assets.engine.model.task import Plan, Task, receipts_of
+from dataprep_assets.engine.model.step import Plan, RunContext, Step, Task, receipts_of
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, SourceFile

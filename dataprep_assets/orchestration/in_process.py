@@ -5,12 +5,17 @@ from itertools import chain
 
 import dagster as dg
 
-from dataprep_assets.engine.model.events import Event, Finished, Planned, Started
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, Task
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.activity import Running
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import (
+    BuildResult,
+    Event,
+    Finished,
+    Planned,
+    Running,
+    Started,
+)
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.internals.storage import kept_connections

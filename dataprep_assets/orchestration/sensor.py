@@ -8,8 +8,7 @@ import msgspec
 
 from dataprep_assets.corpus.step import missed_notes
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, State, Step, Task
 from dataprep_assets.engine.plan.survey import CRASH_TRIES, Request, survey, tasks_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
@@ -86,7 +85,7 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
     for plan in plans.values():
         if ledger.sync_partitions(plan):
             cursor = replace(cursor, deleted_at=time.time())
-        work += list(filter(request.wants, plan.tasks))[: request.most_files(len(plan.tasks))]
+        work += list(filter(request.wants, plan.tasks))[: request.max_tasks(len(plan.tasks))]
         lacks_overview = ledger.lacks_overview(plan)
         unrecorded += [task for task in plan.tasks if lacks_overview or ledger.lacks(task)]
     tasks, due = tasks_of(plans), work + unrecorded

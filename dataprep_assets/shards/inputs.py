@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.engine.model.kind import KINDS
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture.accounts import Mixture

@@ -10,9 +10,8 @@ from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.verification import verify_tasks
 from dataprep_assets.engine.model.aliases import aliases_of
-from dataprep_assets.engine.model.findings import Findings
-from dataprep_assets.engine.model.step import Plans, RunContext, Step, no_display
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.damage import Findings
+from dataprep_assets.engine.model.step import Plan, Plans, RunContext, State, Step, Task, no_display
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.plan.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.errors import DamagedError, DataprepError

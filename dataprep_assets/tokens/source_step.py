@@ -9,7 +9,7 @@ from dataprep_assets.corpus.documents.rejects import RejectingStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.tokens.token_file import TokenFile
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 

@@ -13,8 +13,7 @@ from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task, summed
+from dataprep_assets.engine.model.step import Plan, ProjectWarning, RunContext, Task, summed
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted, some_of
@@ -143,7 +142,10 @@ class Tokens(SourceStep):
         for task in plan.current:
             absent.update(task.result(TokenizedFile).absent if task.tried else {})
         notes = self.tokenizer().notes if plan.current else ()
-        return [*super().warnings(plan), *(f"tokenizer: {note}" for note in notes)] + [
+        return [
+            *super().warnings(plan),
+            *(ProjectWarning(f"tokenizer: {note}") for note in notes),
+        ] + [
             f'{counted(count, "record")} without "{name}" kept, with the other text fields'
             for name, count in absent.items()
         ]

@@ -5,7 +5,7 @@ import random
 import duckdb
 import pytest
 
-from dataprep_assets.engine.maintain.project_verification import verify_project
+from dataprep_assets.engine.maintain.verification import verify_project
 from dataprep_assets.engine.model.step import no_display
 from dataprep_assets_tests.support import damage, shards
 from dataprep_assets_tests.support.cleaning import built, prose

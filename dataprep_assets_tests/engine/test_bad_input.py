@@ -3,7 +3,7 @@ import json
 import shutil
 
 from dataprep_assets.corpus.documents.jobs import FileConversion
-from dataprep_assets.engine.model.task import State
+from dataprep_assets.engine.model.step import State
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
 from dataprep_assets_tests.support.texts import documents

@@ -2,7 +2,7 @@ import gzip
 import os
 import shutil
 
-from dataprep_assets.engine.model.task import State
+from dataprep_assets.engine.model.step import State
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import Project, names
 from dataprep_assets_tests.support.texts import documents

@@ -11,11 +11,11 @@ import pytest
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import settings_digest
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.task import Plan
+from dataprep_assets.engine.model.step import Plan
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.plan.per_file import PerFileStep
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.engine.run.update import update
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 from webdataset.tariterators import base_plus_ext
 
-from dataprep_assets.corpus.formats.image_records import has_dotted_samples, samples_of
+from dataprep_assets.corpus.formats.image_records import samples_of
 from dataprep_assets.corpus.formats.tar_members import Member
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.loader.numbering import cached_index
+from dataprep_assets.migrate.misread import has_dotted_samples
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.tars import pairs, picture, write_tar
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
-from dataprep_assets.engine.model.task import State
+from dataprep_assets.engine.model.step import State
 from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.chat import ChatTemplate

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dataprep_assets.engine.maintain.garbage import collect
-from dataprep_assets.engine.maintain.project_verification import verify_project
+from dataprep_assets.engine.maintain.verification import verify_project
 from dataprep_assets.engine.model.step import no_display
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
 from dataprep_assets.shards.builds.build import open_build

@@ -4,9 +4,9 @@ import dagster as dg
 import pytest
 import sqlalchemy
 
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.activity import Running
+from dataprep_assets.engine.run.events import Running
 from dataprep_assets.engine.run.update import update
 from dataprep_assets.errors import DataprepError, FatalError
 from dataprep_assets.orchestration.home import dagster_home

@@ -165,4 +165,4 @@ def test_deletions_settle_too(project, sensor):
 
 @pytest.mark.parametrize(("files", "limit"), [(30, 500), (2500, 500), (30_000, 6000)])
 def test_by_default_a_run_takes_500_files_or_a_fifth_of_them(files, limit):
-    assert Request(unattended=True).most_files(files) == limit
+    assert Request(unattended=True).max_tasks(files) == limit

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from dataprep_assets.engine.model.task import Plan
+from dataprep_assets.engine.model.step import Plan
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dataprep_assets.engine.maintain.project_verification import verify_project
+from dataprep_assets.engine.maintain.verification import verify_project
 from dataprep_assets.engine.model.step import no_display
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader import TokenLoader

@@ -12,7 +12,7 @@ from sqlalchemy import Engine, event
 from werkzeug.wrappers import Response
 
 from dataprep_assets.compute.resources import usable_cores
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, State, Task
 from dataprep_assets.entropy import preparation
 from dataprep_assets.orchestration import runs
 from dataprep_assets.orchestration.recording.ledger import Ledger

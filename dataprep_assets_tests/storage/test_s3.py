@@ -6,7 +6,7 @@ from moto.s3.models import s3_backends
 
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.engine.maintain.garbage import collect
-from dataprep_assets.engine.model.task import State
+from dataprep_assets.engine.model.step import State
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.loader import TokenLoader
 from dataprep_assets.storage.locate import locate

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.engine.run.update import update
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.load import load_project

@@ -20,7 +20,7 @@ from dataprep_assets.clean.kernels.lines import (
     stripped,
 )
 from dataprep_assets.clean.kernels.spacy_rules import rules
-from dataprep_assets.clean.kernels.splitting import END, START, Tokens
+from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
 from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
@@ -81,7 +81,7 @@ def kept_lines(strings: Sequence[str], texts: Texts, settings: C4Settings) -> Ke
     return KeptLines(Texts.filled(points, bounds), lines, verdicts)
 
 
-def sentence_counts(kept: KeptLines, tokens: Tokens) -> Array:
+def sentence_counts(kept: KeptLines, tokens: WordTokens) -> Array:
     """Count as spaCy's sentencizer does on each line. Even an empty line has one sentence."""
     counts = kept.lines.copy()
     _add_later_sentences(rules().flags, kept.texts, tokens, counts)
@@ -147,7 +147,7 @@ def _has_space_token(points: Array, start: int, end: int) -> bool:
 
 
 @kernel
-def _add_later_sentences(flags: Array, texts: Texts, tokens: Tokens, counts: Array) -> None:
+def _add_later_sentences(flags: Array, texts: Texts, tokens: WordTokens, counts: Array) -> None:
     """After a full stop, a sentence starts at the line's next token that is not punctuation."""
     points = texts.points
     for text in range(len(counts)):

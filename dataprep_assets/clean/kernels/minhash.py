@@ -16,7 +16,7 @@ from dataprep_assets.clean.kernels.characters import (
 )
 from dataprep_assets.clean.kernels.compiled import inlined, kernel
 from dataprep_assets.clean.kernels.spacy_rules import rules
-from dataprep_assets.clean.kernels.splitting import END, START, Tokens, split
+from dataprep_assets.clean.kernels.splitting import END, START, WordTokens, split
 from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.clean.kernels.xxh64 import xxh64
 
@@ -118,7 +118,7 @@ def _append_utf8(utf8: Array, size: int, point: Any) -> int:
 @kernel
 def _sign(
     points: Array,
-    tokens: Tokens,
+    tokens: WordTokens,
     chosen: Array,
     ngram: int,
     factors: Array,

@@ -8,7 +8,7 @@ import numpy as np
 from dataprep_assets.clean.kernels.characters import LETTER, SEPARATOR, TERMINAL
 from dataprep_assets.clean.kernels.compiled import helper, kernel
 from dataprep_assets.clean.kernels.spacy_rules import rules
-from dataprep_assets.clean.kernels.splitting import END, START, Tokens
+from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
 from dataprep_assets.clean.kernels.texts import (
     MULTIPLIER,
     Array,
@@ -51,7 +51,7 @@ class _Work(NamedTuple):
     keys: Array
 
 
-def token_counts(texts: Texts, tokens: Tokens, stop_words: Sequence[str]) -> dict[str, Array]:
+def token_counts(texts: Texts, tokens: WordTokens, stop_words: Sequence[str]) -> dict[str, Array]:
     most, longest = tokens.most() + 1, int(np.diff(texts.bounds).max(initial=0))
     types = (np.int32, np.uint64, np.uint64, np.int32, np.int32, np.int32, np.uint64)
     each = (np.empty(most, kind) for kind in types)
@@ -164,7 +164,7 @@ def _repeated_grams(work: _Work, count: int, n: int) -> int:
 
 @kernel
 def _count(
-    flags: Array, points: Array, tokens: Tokens, stop_words: Texts, work: _Work, found: Array
+    flags: Array, points: Array, tokens: WordTokens, stop_words: Texts, work: _Work, found: Array
 ) -> None:
     for text in range(len(found)):
         spans = tokens.spans[tokens.bounds[text] : tokens.bounds[text + 1]]

@@ -38,7 +38,7 @@ _TAKEN, _SEEN = 1, 1 << (LONGEST_PHRASE + 1)
 """Marks on a draft token. Between these two, bit n says that a phrase of n tokens starts there."""
 
 
-class Tokens(NamedTuple):
+class WordTokens(NamedTuple):
     """Each token's START and END in the code points. Text n has those from `bounds[n]` on."""
 
     spans: Array
@@ -49,10 +49,10 @@ class Tokens(NamedTuple):
         return int(np.diff(self.bounds).max(initial=0))
 
 
-def split(texts: Texts) -> Tokens:
+def split(texts: Texts) -> WordTokens:
     # A token has at least one character. Pages that are never touched take no memory.
     longest = int(np.diff(texts.bounds).max(initial=0)) + 1
-    tokens = Tokens(np.empty((len(texts.points), 2), np.int32), np.zeros_like(texts.bounds))
+    tokens = WordTokens(np.empty((len(texts.points), 2), np.int32), np.zeros_like(texts.bounds))
     draft, marks, stack = (np.empty(size, np.int32) for size in ((longest, 3), longest, longest))
     _split(rules(), texts, tokens, draft, marks, stack)
     return tokens
@@ -226,7 +226,7 @@ def _mark_phrases(
 
 @kernel
 def _split(
-    rules: Rules, texts: Texts, tokens: Tokens, draft: Array, marks: Array, stack: Array
+    rules: Rules, texts: Texts, tokens: WordTokens, draft: Array, marks: Array, stack: Array
 ) -> None:
     points, flags, known, total = texts.points, rules.flags, rules.exceptions, 0
     for text in range(len(texts.bounds) - 1):

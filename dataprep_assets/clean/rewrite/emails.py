@@ -12,7 +12,7 @@ from functools import cache
 from itertools import cycle
 from typing import NamedTuple
 
-from dataprep_assets.clean.rewrite.hosts import top_level_domains
+from dataprep_assets.clean.hosts import top_level_domains
 
 _PLACEHOLDERS = ("email@example.com", "firstname.lastname@example.org")
 _MAX_NAME, _CONTEXT = 64, 80

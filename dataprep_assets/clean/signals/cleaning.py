@@ -14,7 +14,7 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.listing.web_listings import WebListings
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.engine.model.task import Plan
+from dataprep_assets.engine.model.step import Plan
 from dataprep_assets.engine.plan.file_hashes import hash_now, plan_hashes
 from dataprep_assets.project.cleaning import CleanSettings
 

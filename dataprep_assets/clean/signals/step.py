@@ -11,8 +11,7 @@ from dataprep_assets.clean.signals.signal_file import SUFFIX, SignalFile
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task, receipts_of
+from dataprep_assets.engine.model.step import Plan, RunContext, Task, receipts_of
 from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.checksums import CheckedFile

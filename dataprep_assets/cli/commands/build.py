@@ -9,10 +9,10 @@ from dataprep_assets.cli.commands.dry_run import dry_run
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import report_json, summary
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.background import updating
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
 from dataprep_assets.project.load import load_project
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             return summary(graph, result, time.monotonic() - started, next_steps, arguments.names)
 
     # The summary reads receipts that the build did not need, so it too can find damage.
-    say(Mender(graph).retry(build))
+    say(Repair(graph).retry(build))
     emit(arguments, report_json(result))
     return 1 if result.failed else 0
 

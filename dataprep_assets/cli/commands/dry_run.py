@@ -12,7 +12,7 @@ from dataprep_assets.cli.commands.estimate import estimate_steps, sample, say_no
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import as_json, listed
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.task import State, Task
+from dataprep_assets.engine.model.step import State, Task
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import Size

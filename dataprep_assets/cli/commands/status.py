@@ -14,8 +14,8 @@ from dataprep_assets.cli.summary import as_json, listed, note_lines
 from dataprep_assets.engine.maintain.publishing_kind import Files
 from dataprep_assets.engine.maintain.removed import removed_entries
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.task import Task
-from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.model.step import Task
+from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.engine.plan.status import SHOWN_AS, reasons_of, state_of
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
 from dataprep_assets.graph import project_graph
@@ -28,7 +28,7 @@ from dataprep_assets.shards.step import Shards
 
 def run(arguments: argparse.Namespace) -> int:
     graph = project_graph(load_project(arguments.project))
-    return Mender(graph).retry(partial(_show, arguments, graph))
+    return Repair(graph).retry(partial(_show, arguments, graph))
 
 
 def _show(arguments: argparse.Namespace, graph: Graph) -> int:

@@ -16,7 +16,7 @@ from dataprep_assets.cli.summary import report_json, summary
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.background import updating
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.project.datasets import WHOLE_DOCUMENT_FORMATS

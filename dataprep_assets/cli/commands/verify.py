@@ -9,8 +9,7 @@ from dataprep_assets.cli.datasets import find_manifest
 from dataprep_assets.cli.output import emit, say, table
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.engine.maintain.project_verification import verify_project
-from dataprep_assets.engine.maintain.verification import verify_tasks
+from dataprep_assets.engine.maintain.verification import verify_project, verify_tasks
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
 from dataprep_assets.errors import DataprepError, SettingsError

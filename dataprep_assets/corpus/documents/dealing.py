@@ -20,7 +20,7 @@ import xxhash
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.compute.rows import DAMAGED_SCRATCH
-from dataprep_assets.corpus.documents.jobs import Conversion, R
+from dataprep_assets.corpus.documents.jobs import FilePass, R
 from dataprep_assets.corpus.formats.reader import unparsed_blocks
 from dataprep_assets.corpus.records import LazyBlock
 from dataprep_assets.errors import DataprepError
@@ -34,7 +34,7 @@ _LOOK_SECONDS = 0.02, 0.25
 
 
 def convert_dealt(
-    conversion: Conversion[R], workers: int, pool: Pool, folder: Location, advance: Advance
+    conversion: FilePass[R], workers: int, pool: Pool, folder: Location, advance: Advance
 ) -> R:
     # A block holds 1 MB of text, which is about a quarter of that when compressed.
     blocks = min(_MAX_BLOCKS, max(1, conversion.file.stat.size // (workers << 20)))
@@ -62,7 +62,7 @@ def convert_dealt(
 class _Pieces(Generic[R]):
     """The tasks on one file. If a worker dies its task runs again, and skips what is done."""
 
-    conversion: Conversion[R]
+    conversion: FilePass[R]
     folder: Location
 
     def _piece(self, number: int) -> Location:
@@ -74,7 +74,7 @@ class _Pieces(Generic[R]):
     def waiting(self) -> set[str]:
         return set(filter(str.isdecimal, (self.folder / "pieces").names()))
 
-    def deal(self, blocks_a_piece: int, most_waiting: int) -> tuple[int, float]:
+    def deal(self, blocks_a_piece: int, max_waiting: int) -> tuple[int, float]:
         """Return the number of pieces, and the seconds taken."""
         started, number, conversion = time.monotonic(), 0, self.conversion
         blocks = unparsed_blocks(conversion.file, conversion.reading, progress.advance)
@@ -86,9 +86,9 @@ class _Pieces(Generic[R]):
             while piece := list(islice(blocks, blocks_a_piece)):
                 while uploads and (uploads[0].done() or len(uploads) >= _TRANSFERS):
                     uploads.popleft().result()
-                if waiting >= most_waiting:
+                if waiting >= max_waiting:
                     waiting = len(uploads) + len(self.waiting())
-                if str(number) not in dealt and waiting < most_waiting:
+                if str(number) not in dealt and waiting < max_waiting:
                     uploads.append(threads.submit(_save, self._piece(number), piece))
                     waiting += 1
                 elif str(number) not in dealt:

@@ -15,8 +15,7 @@ from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.engine.model.step import RunContext, Step
-from dataprep_assets.engine.model.task import Task, summed
+from dataprep_assets.engine.model.step import RunContext, Step, Task, summed
 from dataprep_assets.report.metadata import Metadata, Table
 
 FindDrops = Callable[[list[Document]], Sequence[Drop]]

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.checksums import Writable
 from dataprep_assets.storage.columns import (

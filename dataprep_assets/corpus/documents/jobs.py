@@ -49,7 +49,7 @@ class _Converted(Generic[B]):
     skipped: list[Reject]
 
 
-class Conversion(ABC, Generic[R]):
+class FilePass(ABC, Generic[R]):
     """The work on one input file, which any number of workers can share."""
 
     file: InputFile
@@ -92,7 +92,7 @@ class Conversion(ABC, Generic[R]):
 
 
 @dataclass(frozen=True)
-class FileConversion(Conversion[Receipt], Generic[B]):
+class FileConversion(FilePass[Receipt], Generic[B]):
     """Runs one job, and stores its outputs and its receipt in the cache."""
 
     job: FileJob[B]

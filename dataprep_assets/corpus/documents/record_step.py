@@ -10,8 +10,7 @@ from dataprep_assets.corpus.documents.jobs import FileConversion, FileJob
 from dataprep_assets.corpus.documents.runner import convert
 from dataprep_assets.corpus.documents.shared_pass import Outcome, SharedPass
 from dataprep_assets.engine.cache.entries import Receipt
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import RunContext, Task
 from dataprep_assets.engine.plan.per_file import PerFileStep
 from dataprep_assets.errors import DamagedError, FatalError
 from dataprep_assets.storage.inputs import InputFile

@@ -13,10 +13,9 @@ from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.records import NoTextFieldError
 from dataprep_assets.engine.cache.entries import REJECTS, CacheEntry, Reject
 from dataprep_assets.engine.maintain.verification import note_damaged
-from dataprep_assets.engine.model.findings import Findings
+from dataprep_assets.engine.model.damage import Findings
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan, State, Task, receipts_of
+from dataprep_assets.engine.model.step import Plan, State, Step, Task, receipts_of
 from dataprep_assets.engine.plan.status import failure_metadata
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Row, Table

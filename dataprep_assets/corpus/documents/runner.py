@@ -8,7 +8,7 @@ from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.documents.dealing import convert_dealt
-from dataprep_assets.corpus.documents.jobs import Conversion, FileConversion, R
+from dataprep_assets.corpus.documents.jobs import FileConversion, FilePass, R
 from dataprep_assets.corpus.formats.reader import is_compressed_stream
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.storage.location import Location
@@ -21,7 +21,7 @@ MAX_STRIPES = 16
 
 
 def convert(
-    conversion: Conversion[R], pool: Pool, scratch: Location, advance: Advance, share: float
+    conversion: FilePass[R], pool: Pool, scratch: Location, advance: Advance, share: float
 ) -> R:
     """Convert a file on about this share of the workers. `advance` receives the bytes read."""
     reading, size = conversion.reading, conversion.file.stat.size

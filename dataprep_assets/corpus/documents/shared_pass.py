@@ -13,9 +13,9 @@ from functools import partial, reduce
 from queue import Queue
 from typing import Any
 
-from dataprep_assets.compute.attempt import attempt
 from dataprep_assets.compute.progress import listener
-from dataprep_assets.corpus.documents.jobs import Conversion, FileConversion
+from dataprep_assets.compute.worker import attempt
+from dataprep_assets.corpus.documents.jobs import FileConversion, FilePass
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache.entries import Receipt
@@ -26,7 +26,7 @@ _WAITING_BLOCKS = 2
 
 
 @dataclass(frozen=True)
-class SharedPass(Conversion[list[Outcome]]):
+class SharedPass(FilePass[list[Outcome]]):
     file: InputFile
     conversions: Sequence[FileConversion[Any]]
     _failures: dict[int, Exception] = field(default_factory=dict)

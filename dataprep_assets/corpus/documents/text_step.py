@@ -18,8 +18,7 @@ from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Task, summed
+from dataprep_assets.engine.model.step import RunContext, Task, summed
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.columns import ArrowTable, ColumnFile, write_parquet
 

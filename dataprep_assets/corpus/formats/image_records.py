@@ -50,13 +50,13 @@ class ImageSample:
 def samples_of(members: list[Member]) -> list[ImageSample]:
     """Group members, which need not be adjacent, into samples ordered by their first member."""
     used = [member for member in members if _suffix(member) in _SUFFIXES]
-    groups = _grouped(used, _key)
-    pair_keys = {_key(group[0]) for group in groups if _is_pair(group)}
+    groups = _grouped(used, usual_key)
+    pair_keys = {usual_key(group[0]) for group in groups if _is_pair(group)}
     numbered = {stem for stem, last in map(posixpath.splitext, pair_keys) if last[1:].isdecimal()}
     groups = [group for group in groups if not _belongs_to_pair(group, pair_keys, numbered)]
-    named = [(_key(group[0]), group) for group in groups]
+    named = [(usual_key(group[0]), group) for group in groups]
     # If the names of complete pairs contain dots, only the last dot starts the extension.
-    taken = pair_keys | {stem for key in pair_keys for stem in _stems(key)}
+    taken = pair_keys | {stem for key in pair_keys for stem in stems_of(key)}
     for key_of in (_key_before_fields, _webdataset_key):
         named = _join_fields(named, key_of, taken)
     order = {member: number for number, member in enumerate(used)}
@@ -64,36 +64,22 @@ def samples_of(members: list[Member]) -> list[ImageSample]:
     return [_sample(key, group) for key, group in named]
 
 
-def has_dotted_samples(members: list[Member]) -> bool:
-    """Return whether a sample's members differ in name, or its name extends another sample's.
-
-    The first release lost these samples, and grouped all other tars as `samples_of` does.
-    """
-    samples = samples_of(members)
-    whole = {sample.key for sample in samples if sample.image and (sample.json or sample.txt)}
-    return any(
-        not whole.isdisjoint(_stems(sample.key))
-        or any(_key(member) != sample.key for member in sample.members if member)
-        for sample in samples
-    )
-
-
 def _suffix(member: Member) -> str:
     return posixpath.splitext(member.name)[1].lower()
 
 
-def _key(member: Member) -> str:
+def usual_key(member: Member) -> str:
     return posixpath.splitext(member.name)[0]
 
 
 def _key_before_fields(member: Member) -> str:
     """Return a name up to its last numeric part, such as 22.05 for 22.05.input.jpg."""
-    stems = [_key(member), *_stems(_key(member))]
+    stems = [usual_key(member), *stems_of(usual_key(member))]
     return next((stem for stem in stems if posixpath.splitext(stem)[1][1:2].isdecimal()), stems[-1])
 
 
 def _webdataset_key(member: Member) -> str:
-    return [_key(member), *_stems(_key(member))][-1]
+    return [usual_key(member), *stems_of(usual_key(member))][-1]
 
 
 def _grouped(members: list[Member], key_of: Callable[[Member], str]) -> list[list[Member]]:
@@ -101,7 +87,7 @@ def _grouped(members: list[Member], key_of: Callable[[Member], str]) -> list[lis
     groups: list[dict[tuple[str, str], Member]] = []
     latest: dict[str, dict[tuple[str, str], Member]] = {}
     for member in members:
-        key, name = key_of(member), (_key(member), _suffix(member))
+        key, name = key_of(member), (usual_key(member), _suffix(member))
         if key not in latest or name in latest[key]:
             latest[key] = {}
             groups.append(latest[key])
@@ -119,8 +105,8 @@ def _is_annotation(key: str) -> bool:
 
 def _belongs_to_pair(group: list[Member], pair_keys: set[str], numbered: set[str]) -> bool:
     """Return whether a group holds extra files of a complete pair, as 0001.mask.png for 0001."""
-    key = _key(group[0])
-    if pair_keys.isdisjoint(_stems(key)):
+    key = usual_key(group[0])
+    if pair_keys.isdisjoint(stems_of(key)):
         return False
     if _is_pair(group):
         return _is_annotation(key)
@@ -145,7 +131,7 @@ def _join_fields(
 
 def _only_pair(fields: list[Member]) -> list[Member] | None:
     """Return the image and the captions among a sample's fields, or None if they are ambiguous."""
-    pair = [member for member in fields if not _is_annotation(_key(member))]
+    pair = [member for member in fields if not _is_annotation(usual_key(member))]
     roles = ["image" if _suffix(member) in _IMAGE_SUFFIXES else _suffix(member) for member in pair]
     # 22.05.jpg and 22.06.txt are halves of two samples.
     numbers = set(map(_key_before_fields, pair)) - set(map(_webdataset_key, pair))
@@ -159,7 +145,7 @@ def _sample(key: str, group: list[Member]) -> ImageSample:
     return ImageSample(key, image, by_suffix.get(".json"), by_suffix.get(".txt"))
 
 
-def _stems(key: str) -> Iterator[str]:
+def stems_of(key: str) -> Iterator[str]:
     while (shorter := posixpath.splitext(key)[0]) != key:
         yield (key := shorter)
 

@@ -1,10 +1,10 @@
-"""Remembers the files that reading back found damaged, until they are sound again.
+"""What reading stored files back has found, and the notes that remember it until it is mended.
 
 Planning looks only at names and sizes. Without these notes it would call such a file sound.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DamagedError
@@ -38,3 +38,15 @@ def known_damage(layout: Layout, folder: Location) -> Mapping[str, str]:
         return {}
     except DamagedError:
         return {"a file": "the note that names it is damaged too"}
+
+
+@dataclass(frozen=True)
+class Findings:
+    files: int = 0
+    """How many files were read."""
+    damaged: Sequence[DamagedError] = ()
+    unchecked: list[str] = field(default_factory=list)
+    """The steps that have tasks without a result for today's inputs and settings."""
+
+    def __add__(self, other: "Findings") -> "Findings":
+        return Findings(self.files + other.files, [*self.damaged, *other.damaged])

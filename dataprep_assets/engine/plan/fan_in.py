@@ -12,8 +12,7 @@ from typing import ClassVar
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import CacheDir, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
-from dataprep_assets.engine.model.step import Plans, RunContext, Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, Plans, RunContext, State, Step, Task
 from dataprep_assets.engine.plan.file_hashes import hash_now, plan_hashes
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.storage.checksums import CheckedFile, checksum_of, checksums_below

@@ -9,8 +9,7 @@ from dataclasses import replace
 from dataprep_assets.compute import progress
 from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry
 from dataprep_assets.engine.cache.keys import partition_hash
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, State, Step, Task
 from dataprep_assets.storage.fingerprint import fingerprint, fingerprint_bundle, fingerprint_file
 from dataprep_assets.storage.inputs import InputFile, Listing
 

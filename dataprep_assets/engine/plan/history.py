@@ -12,8 +12,7 @@ from typing import Any
 
 import msgspec
 
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, State, Step, Task
 from dataprep_assets.errors import DataprepError, without_secrets
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage import stored

@@ -7,8 +7,15 @@ from typing import ClassVar
 
 from dataprep_assets.engine.cache.entries import REJECTS, CacheEntry, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues, format_values, settings_digest
-from dataprep_assets.engine.model.step import Plans, RunContext, Step
-from dataprep_assets.engine.model.task import FilePlanner, Plan, State, Task
+from dataprep_assets.engine.model.step import (
+    FilePlanner,
+    Plan,
+    Plans,
+    RunContext,
+    State,
+    Step,
+    Task,
+)
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.storage.checksums import CheckedFile

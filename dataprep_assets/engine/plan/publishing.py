@@ -14,8 +14,7 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry
 from dataprep_assets.engine.cache.keys import partition_hash
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import FilePlanner, State, Task
+from dataprep_assets.engine.model.step import FilePlanner, State, Step, Task
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.checksums import CheckedFile

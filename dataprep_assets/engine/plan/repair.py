@@ -14,7 +14,7 @@ from dataprep_assets.storage.locate import locate
 T = TypeVar("T")
 
 
-class Mender:
+class Repair:
     """Discards each damaged file once. One that is damaged again points to the storage itself."""
 
     def __init__(self, graph: Graph) -> None:

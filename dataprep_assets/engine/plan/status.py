@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, State, Task
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Table
 from dataprep_assets.report.wording import counted, some_of
 
@@ -22,7 +22,7 @@ SHOWN_AS = {
     State.REFUSED: "failed",
     State.BLOCKED: "blocked",
 }
-_MOST_FAILURES, _MOST_DETAILED = 100, 5
+_MAX_FAILURES, _MAX_DETAILED = 100, 5
 
 
 def state_of(tasks: Sequence[Task]) -> str:
@@ -68,14 +68,14 @@ def failure_metadata(failed: Sequence[Task]) -> Metadata:
     """Return a table of failures, and what the steps say of the first few, merged by label."""
     rows = [{"asset": t.step.name, "file": t.partition or "", "reason": t.reason} for t in failed]
     shown: Metadata = {}
-    for task in failed[:_MOST_DETAILED]:
+    for task in failed[:_MAX_DETAILED]:
         for label, value in task.step.failure_metadata(task).items():
             before = shown.setdefault(label, value)
             if isinstance(before, Table) and isinstance(value, Table) and before is not value:
                 shown[label] = Table(
                     [*before.rows, *(r for r in value.rows if r not in before.rows)]
                 )
-    return shown | {"failures": Table(rows[:_MOST_FAILURES])}
+    return shown | {"failures": Table(rows[:_MAX_FAILURES])}
 
 
 def up_to_date(plan: Plan) -> Check:

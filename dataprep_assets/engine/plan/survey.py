@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 
 from dataprep_assets.engine.cache.entries import Listings, sharing
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, State, Step, Task
 from dataprep_assets.engine.plan.history import explained
-from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.storage.retries import fail_fast
 
 CRASH_TRIES = 3
@@ -31,7 +30,7 @@ class Request:
     def steps(self, graph: Graph) -> list[Step]:
         return graph.with_upstream(graph.named(self.names))
 
-    def most_files(self, files: int) -> int:
+    def max_tasks(self, files: int) -> int:
         """Return how many tasks the run may take on, of a step with this many files."""
         # Each run plans all files, so a large corpus in runs of 500 would take quadratic time.
         return self.max_files or (max(500, -(-files // 5)) if self.unattended else files)
@@ -59,7 +58,7 @@ class Request:
 
 
 def survey(
-    graph: Graph, request: Request, confirm_seconds: float, mender: Mender | None = None
+    graph: Graph, request: Request, confirm_seconds: float, repair: Repair | None = None
 ) -> dict[Step, Plan]:
     """Return the plan of every requested step, and build nothing.
 
@@ -86,7 +85,7 @@ def survey(
 
     def look_quickly() -> dict[Step, Plan]:
         fail_fast.set(True)
-        return (mender or Mender(graph)).retry(look)
+        return (repair or Repair(graph)).retry(look)
 
     return copy_context().run(look_quickly)
 

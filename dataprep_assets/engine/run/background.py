@@ -5,16 +5,17 @@ Importing Dagster and opening its instance take over two seconds, and each event
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from queue import Empty, SimpleQueue
 
-from dataprep_assets.engine.model.events import Event
+from dataprep_assets.compute.pool import Advance
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Begin, no_display
+from dataprep_assets.engine.model.step import Begin, Step, Task, no_display
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.activity import Activity, Running
+from dataprep_assets.engine.run.events import Event, Progress, Running, RunningTask, Started
 from dataprep_assets.engine.run.update import build_lease, update
 from dataprep_assets.storage.retries import cancelling
 
@@ -72,3 +73,48 @@ def updating(
             pool.close()
             with cancelling():
                 thread.join()
+
+
+class Activity:
+    def __init__(self, display: Begin) -> None:
+        """Track an update, and pass its progress on to `display`."""
+        self._display, self._lock = display, threading.Lock()
+        self._started: dict[str, tuple[Task, float]] = {}
+        self._progress: dict[str, Progress] = {}
+        self._ended: Counter[Step] = Counter()
+
+    def note(self, event: Event) -> None:
+        with self._lock:
+            if isinstance(event, Started):
+                self._started[event.task.label] = (event.task, time.monotonic())
+            elif isinstance(event, Task) and event.label in self._started:
+                del self._started[event.label]
+                self._ended[event.step] += 1
+
+    def begin(self, label: str, total: int, unit: str) -> Advance:
+        """Start counting the progress of the step that has this name."""
+        show = self._display(label, total, unit)
+        self._progress[label] = Progress(0, total, time.monotonic())
+
+        def advance(amount: int) -> None:
+            with self._lock:
+                before = self._progress[label]
+                self._progress[label] = Progress(before.done + amount, total, before.began)
+            show(amount)
+
+        return advance
+
+    def running(self) -> Running:
+        now, unknown = time.monotonic(), Progress()
+        with self._lock:
+            return Running(
+                [
+                    RunningTask(
+                        task,
+                        now - since,
+                        self._progress.get(task.step.name, unknown),
+                        self._ended[task.step],
+                    )
+                    for task, since in self._started.values()
+                ]
+            )

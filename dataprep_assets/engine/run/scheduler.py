@@ -16,12 +16,11 @@ from queue import Empty, SimpleQueue
 from dataprep_assets.compute.pool import Advance
 from dataprep_assets.compute.waiting import Waiter, waiter
 from dataprep_assets.engine.cache.entries import Listings, sharing
-from dataprep_assets.engine.model.events import Event, Finished, Mending, Note, Planned, Started
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import RunContext, Step
-from dataprep_assets.engine.model.task import Plan, State, Task
+from dataprep_assets.engine.model.step import Plan, RunContext, State, Step, Task
 from dataprep_assets.engine.plan.history import remember
 from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.events import Event, Finished, Note, Planned, Repairing, Started
 from dataprep_assets.errors import (
     DamagedError,
     DataprepError,
@@ -252,7 +251,7 @@ class Scheduler:
         if (earlier := self._settled.get(task.label)) and _is_finished(earlier, task):
             task = earlier
         is_new = task is not earlier and progress.request.wants(task)
-        if is_new and progress.taken < progress.request.most_files(len(progress.tasks)):
+        if is_new and progress.taken < progress.request.max_tasks(len(progress.tasks)):
             progress.tasks[task.partition], progress.taken = task, progress.taken + 1
             order = self._order[task.step]
             place = (0 if task.step.runs_with else order, -task.size, task.partition, order)
@@ -290,7 +289,7 @@ class Scheduler:
     def _start(self, task: Task) -> RunContext:
         """Report that a task starts, and return what the run lends to it."""
         if task.damaged:
-            self._events.append(Mending(task.reason))
+            self._events.append(Repairing(task.reason))
         self._events.append(Started(task))
         if not task.file:
             return self._run

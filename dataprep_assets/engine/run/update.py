@@ -6,19 +6,18 @@ from contextlib import AbstractContextManager, nullcontext
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.maintain.verification import verify_tasks
-from dataprep_assets.engine.model.events import Event, Mending
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Begin, RunContext, no_display
-from dataprep_assets.engine.model.task import Task
-from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.model.step import Begin, RunContext, Task, no_display
+from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.engine.plan.survey import Request
+from dataprep_assets.engine.run.events import Event, Repairing
 from dataprep_assets.engine.run.scheduler import Scheduler
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
-_MOST_THREADS = 4096
+_MAX_THREADS = 4096
 
 
 def build_lease(graph: Graph) -> AbstractContextManager[Location]:
@@ -42,9 +41,9 @@ def update(
     A caller that holds the `build_lease` for longer passes its `scratch` folder.
     """
     leased = nullcontext(scratch) if scratch else build_lease(graph)
-    with leased as scratch, ThreadPoolExecutor(_MOST_THREADS) as threads:
+    with leased as scratch, ThreadPoolExecutor(_MAX_THREADS) as threads:
         pool.require_visible(lease_file(scratch).stat, graph.layout.root.url)
-        mender, settled = Mender(graph), dict[str, Task]()
+        repair, settled = Repair(graph), dict[str, Task]()
         try:
             while True:
                 run = RunContext(pool, scratch, begin)
@@ -55,22 +54,24 @@ def update(
                     return
                 except DamagedError as error:
                     yield from scheduler.last_events()
-                    yield from _mend(error, mender, scheduler.current_tasks(), pool)
+                    yield from _mend(error, repair, scheduler.current_tasks(), pool)
         except BaseException:
             interrupt()
             raise
 
 
-def _mend(error: DamagedError, mender: Mender, tasks: list[Task], pool: Pool) -> Iterator[Mending]:
+def _mend(
+    error: DamagedError, repair: Repair, tasks: list[Task], pool: Pool
+) -> Iterator[Repairing]:
     """Make the task of a damaged file stale, and those of all damaged files like it."""
     folder = locate(error.url).parent
-    if not mender.is_cached(error):
-        mender.remember(error)
+    if not repair.is_cached(error):
+        repair.remember(error)
         if not verify_tasks([one for one in tasks if not one.step.partitioned], pool).damaged:
             raise error
-    elif mender.discard(error):
+    elif repair.discard(error):
         # Damage seldom comes alone, and finding each file by a failed shuffle would be slow.
         others = (one for one in tasks if one.cache_entry and one.cache.key not in error.url)
         verify_tasks([one for one in others if one.cache.folder == folder], pool)
     else:
-        yield Mending(f"{locate(error.url).shown()} is damaged: {error.problem}")
+        yield Repairing(f"{locate(error.url).shown()} is damaged: {error.problem}")

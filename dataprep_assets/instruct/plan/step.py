@@ -9,10 +9,9 @@ from dataprep_assets.corpus.listing.patterns import may_match
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
-from dataprep_assets.engine.model.findings import Findings
+from dataprep_assets.engine.model.damage import Findings
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import RunContext
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, RunContext, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.errors import DamagedError, RefusedError, SettingsError
 from dataprep_assets.instruct.plan.schedule import TrainingPlan, check_and_plan

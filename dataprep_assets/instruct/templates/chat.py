@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
+from dataprep_assets.engine.model.step import ProjectWarning
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.rules.chat import check_chat
@@ -71,7 +72,9 @@ class ChatTemplate:
     def notes(self) -> list[str]:
         answer = self.spelled([part for part in self._probe if part.trained][-1].pieces[0])
         stop = self._markers.last_of(answer, 0, len(answer))
-        notes = [f"tokenizer: {note}" for note in self._model.tokenizer.notes]
+        notes: list[str] = [
+            ProjectWarning(f"tokenizer: {note}") for note in self._model.tokenizer.notes
+        ]
         if stop not in self._encoder.added:
             notes.append(
                 f"the template ends a turn with {stop}, which is no token of {self._model.name}, "

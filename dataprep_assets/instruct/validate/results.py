@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.documents.drops import Drop
+from dataprep_assets.corpus.documents.drops import Drop, write_drops
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS
 from dataprep_assets.instruct.findings import Finding
@@ -85,10 +85,11 @@ class _Writer:
     """Writes a file's outputs block by block, and adds up its totals."""
 
     def __init__(self, stack: ExitStack, output: Output, model: ChatModel | None) -> None:
-        names = ("conversations", PAIRS, LABELLED, "findings", UNTRAINED)
+        names = ("conversations", PAIRS, LABELLED, "findings")
         self._streams = {name: stack.enter_context(output(name).create()) for name in names}
         self._parquet, self._output, self.result = None, output, ValidatedFile()
         self._lengths, self._hashes = Counter[int](), [np.empty(0, HASH)]
+        self._untrained: list[NDArray[np.uint64]] = []
         if model:
             from dataprep_assets.instruct.validate.parquet_outputs import ParquetTables
 
@@ -122,9 +123,8 @@ class _Writer:
         self.result.table_lengths = dict(
             Counter(self.result.table_lengths) + Counter(powers.tolist())
         )
-        untrained = rows.table["line"][np.maximum.reduceat(rows.ids, starts) < TRAINED].tolist()
-        drops = [Drop(line, UNTRAINED) for line in untrained]
-        self._streams[UNTRAINED].write(msgspec.json.Encoder().encode_lines(drops))
+        untrained = rows.table["line"][np.maximum.reduceat(rows.ids, starts) < TRAINED]
+        self._untrained.append(np.unique(untrained))
 
     def _add_findings(self, findings: list[Finding]) -> None:
         self._streams["findings"].write(msgspec.json.Encoder().encode_lines(findings))
@@ -135,6 +135,11 @@ class _Writer:
 
     def finish(self) -> ValidatedFile:
         """Warn of each duplicate in the file, and return its totals."""
+        if self._parquet:
+            drops = (
+                [Drop(line, UNTRAINED) for line in lines.tolist()] for lines in self._untrained
+            )
+            write_drops(self._output(UNTRAINED), drops)
         result, rows = self.result, np.concatenate(self._hashes)
         firsts = first_occurrences(rows["hash"])
         is_first = firsts == np.arange(len(rows))

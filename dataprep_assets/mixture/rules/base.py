@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from dataprep_assets.clean.filters.base import Threshold
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.engine.model.task import Task
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.mixture.accounts import Cluster, DocumentRow, SourceFile
 from dataprep_assets.mixture.funnel import Funnels
 from dataprep_assets.mixture.parts import Mask, Part

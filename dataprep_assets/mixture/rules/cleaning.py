@@ -46,7 +46,7 @@ class CleaningRule(Rule):
         for number, file in enumerate(inputs.files):
             if own := signals.get((file.corpus, file.key)):
                 numbered = [numbers.setdefault(rule, len(numbers) + 1) for rule in own.thresholds]
-                judges[number] = _Judge(own, numbered)
+                judges[number] = _ThresholdJudge(own, numbered)
         parts, notes = judge_files(parts, inputs, judges)
         funnels = defaultdict[str, dict[Threshold, Stage]](dict)
         for file, stages in notes:
@@ -63,12 +63,12 @@ class CleaningRule(Rule):
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _ThresholdJudge:
     signals: SignalFile
     numbers: list[int]
     """The number that each of the file's thresholds has in the whole dataset."""
 
-    def checked(self) -> "_Judge":
+    def checked(self) -> "_ThresholdJudge":
         return replace(self, signals=self.signals.checked())
 
     def __call__(self, documents: FileDocuments) -> Verdicts:

@@ -29,7 +29,9 @@ class DropTableRule(Rule):
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
         numbers = {(file.corpus, file.key): number for number, file in enumerate(inputs.files)}
         judges = {
-            numbers[task.step.entry, task.partition or ""]: _Judge(drop_table(task), self._declared)
+            numbers[task.step.entry, task.partition or ""]: _DropTableJudge(
+                drop_table(task), self._declared
+            )
             for task in inputs.task.inputs
             if task.step.kind.name == self._kind
         }
@@ -41,11 +43,11 @@ class DropTableRule(Rule):
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _DropTableJudge:
     table: ColumnFile
     declared: DropSpec
 
-    def checked(self) -> "_Judge":
+    def checked(self) -> "_DropTableJudge":
         return replace(self, table=self.table.checked())
 
     def __call__(self, documents: FileDocuments) -> Verdicts:

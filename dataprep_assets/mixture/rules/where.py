@@ -42,7 +42,9 @@ class WhereRule(Rule):
             for file in inputs.files
         ]
         conditions = inputs.space.pool.submit(partial(Conditions, self._clauses, stored)).result()
-        judges = {number: _Judge(conditions, *own[1:]) for number, own in enumerate(stored)}
+        judges = {
+            number: _ConditionJudge(conditions, *own[1:]) for number, own in enumerate(stored)
+        }
         parts, _ = judge_files(parts, inputs, judges)
         _require_documents(inputs.settings, totals := Totals.of(parts))
         for corpus, name in conditions.hidden_fields:
@@ -59,12 +61,12 @@ class WhereRule(Rule):
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _ConditionJudge:
     conditions: Conditions
     fields: FieldFile | None
     signals: SignalFile | None
 
-    def checked(self) -> "_Judge":
+    def checked(self) -> "_ConditionJudge":
         fields, signals = self.fields, self.signals
         return replace(
             self, fields=fields and fields.checked(), signals=signals and signals.checked()

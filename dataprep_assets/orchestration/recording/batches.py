@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from dataprep_assets.engine.model.events import Event, Started
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Task
-from dataprep_assets.engine.run.activity import Running
+from dataprep_assets.engine.model.step import Step, Task
+from dataprep_assets.engine.run.events import Event, Running, Started
 
 _MAX_BUFFERED_EVENTS = 1500
 

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 import dagster as dg
 
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan
+from dataprep_assets.engine.model.step import Plan, Step
 from dataprep_assets.engine.plan.status import UP_TO_DATE, UP_TO_DATE_CHECK, up_to_date
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, explain

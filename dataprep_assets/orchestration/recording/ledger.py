@@ -8,8 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import dagster as dg
 
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, Step, Task
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address
 from dataprep_assets.orchestration.recording.metadata import metadata

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dataprep_assets.corpus.listing.keys import file_name
-from dataprep_assets.engine.model.step import Step
-from dataprep_assets.engine.model.task import Task
-from dataprep_assets.engine.run.activity import Running, RunningTask
+from dataprep_assets.engine.model.step import Step, Task
+from dataprep_assets.engine.run.events import Running, RunningTask
 from dataprep_assets.report.wording import counted, some_of
 
 # A step that has run for hours reports less often, or its log would fill the database.

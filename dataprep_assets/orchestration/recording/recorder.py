@@ -6,16 +6,23 @@ from itertools import filterfalse, islice
 
 import dagster as dg
 
-from dataprep_assets.engine.model.events import Event, Finished, Mending, Note, Planned, Started
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import OF_PROJECT, Step
-from dataprep_assets.engine.model.task import Plan, Task
-from dataprep_assets.engine.plan.repair import Mender
+from dataprep_assets.engine.model.step import Plan, ProjectWarning, Step, Task
+from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.engine.plan.status import failure_metadata
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.activity import Running, RunningTask
 from dataprep_assets.engine.run.background import updating
-from dataprep_assets.engine.run.build_result import BuildResult
+from dataprep_assets.engine.run.events import (
+    BuildResult,
+    Event,
+    Finished,
+    Note,
+    Planned,
+    Repairing,
+    Running,
+    RunningTask,
+    Started,
+)
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.internals.storage import batched, kept_connections
@@ -77,14 +84,14 @@ class Recorder:
 
     def run(self) -> Iterator[AssetEvent]:
         """Do the update, and record it."""
-        mender = Mender(self._graph)
+        repair = Repair(self._graph)
         with self._reporting_checks_on_error():
             while True:
                 with updating(self._graph, self._request) as events:
                     yield from self._record(events)
                 if not self.damage:
                     break
-                mender.discard(self.damage)
+                repair.discard(self.damage)
         self._conclude()
 
     def record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
@@ -127,7 +134,7 @@ class Recorder:
             case Running(tasks):
                 self._log.running(event)
                 self._mark_in_progress(tasks)
-            case Mending(note):
+            case Repairing(note):
                 self._context.log.warning(printable(f"{note}. It is made again."))
             case Note(text):
                 self._context.log.warning(printable(text))
@@ -191,7 +198,8 @@ class Recorder:
 
     def _record_finished_step(self, plan: Plan) -> Iterator[AssetEvent]:
         for warning in plan.step.warnings(plan):
-            line = warning if warning.startswith(OF_PROJECT) else f"{plan.step.name}: {warning}"
+            is_general = isinstance(warning, ProjectWarning)
+            line = warning if is_general else f"{plan.step.name}: {warning}"
             if line not in self._warned:
                 self._warned.add(line)
                 self._context.log.warning(printable(line))

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import to_builtins
 
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.task import Plan, Task
+from dataprep_assets.engine.model.step import Plan, Task
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
 from dataprep_assets.mixture.summary import mix_table, size_text

@@ -50,14 +50,14 @@ class DocumentLoad:
     first: int
     total: int
     seed: int
-    most_bytes: int
+    max_bytes: int
 
     def __call__(self) -> Iterator[ByteRecords]:
         lines: list[bytes] = []
         size, first = 0, self.first
         for line in self._checked_lines():
             lines.append(line)
-            if (size := size + len(line) + 100) >= self.most_bytes:
+            if (size := size + len(line) + 100) >= self.max_bytes:
                 yield self._batch(first, lines)
                 lines, size, first = [], 0, first + len(lines)
         yield self._batch(first, lines)

@@ -12,6 +12,7 @@ from itertools import permutations
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.step import ProjectWarning
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.rules.after import TextSet
 from dataprep_assets.project.settings import Settings
@@ -84,11 +85,12 @@ def overlap_notes(all_overlaps: Sequence[Overlap], dataset: str, layout: Layout)
     others = len(all_overlaps) - 1
     more = f", and {counted(others, 'other pair')} of datasets may too" if others else ""
     share = max(overlap.share for overlap in all_overlaps)
-    return [
+    warning = (
         f"validation: {first.problem(layout)}{more}. Set validation: "
         f"{share:g} at the top of the project file and in no dataset, "
         f"or give {first.trainer} after: {first.holder}"
-    ]
+    )
+    return [ProjectWarning(warning)]
 
 
 def _count_copies(layout: Layout, training: Build, validation: Build) -> int:

@@ -8,8 +8,7 @@ from functools import reduce
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import Plans, RunContext
-from dataprep_assets.engine.model.task import FilePlanner, Task
+from dataprep_assets.engine.model.step import FilePlanner, Plans, RunContext, Task
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.reads import read_each
 from dataprep_assets.tokens.estimate.sampling import FileEstimate, SampleJob

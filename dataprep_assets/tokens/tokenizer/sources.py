@@ -1,9 +1,7 @@
 """Finds the files that a `tokenizer` setting names."""
 
 import re
-from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
 
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.settings import TokenizerSettings
@@ -37,7 +35,7 @@ def own_files(name: str, base: str) -> list[Location] | None:
         beside = beside if location.name == "tokenizer.json" else []
         return [location, *(file for file in beside if file.stat())]
     if location.is_folder():
-        return _files_in(location, name)
+        return files_in(location, name)
     if _HUB_NAME.fullmatch(name) and not _FILE_NAME.fullmatch(name):
         return None
     raise SettingsError(f"tokenizer: {location.shown()} does not exist.")
@@ -58,23 +56,10 @@ def hub_files(settings: TokenizerSettings) -> list[Location]:
             f'tokenizer: "{settings.name}" is no file, folder or built-in tokenizer, and {error}. '
             + advice
         ) from None
-    return _files_in(locate(folder), settings.name)
+    return files_in(locate(folder), settings.name)
 
 
-def downloaded_revisions(name: str) -> list[list[Location]]:
-    """Return the files of each revision of a hub tokenizer that this machine has downloaded."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    snapshots = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
-    revisions = []
-    # A revision without the config may have been downloaded in part, by another program.
-    for config in sorted(snapshots.glob("*/tokenizer_config.json")):
-        with suppress(SettingsError):
-            revisions.append(_files_in(locate(str(config.parent)), name))
-    return revisions
-
-
-def _files_in(folder: Location, name: str) -> list[Location]:
+def files_in(folder: Location, name: str) -> list[Location]:
     """Return a model folder's tokenizer files, with the most descriptive file first."""
     names = folder.names()
     parts = sorted(filter(_PART.fullmatch, names), key=lambda n: (n != "tokenizer.json", n))
