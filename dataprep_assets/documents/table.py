@@ -94,6 +94,8 @@ class DocumentTable:
             for name, kind in self.fields.summary.lossless_types.items()
             if not self.rule.holds_text(name)
         }
+        if not types:
+            return {}
         table = field_table(self.fields, lines, types)
         if not (transform := self.rule.transform):
             return dict(zip(types, table.columns, strict=True))

@@ -14,7 +14,7 @@ from dataprep_assets.project.conditions import Path
 from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.checksums import CheckedFile
-from dataprep_assets.storage.columns import ArrowTable, ColumnFile, Lines
+from dataprep_assets.storage.columns import ColumnFile, Lines
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class FieldFile:
 
     def runs(
         self, lines: Lines, types: Mapping[str, Any]
-    ) -> Iterator[tuple[NDArray[np.intp], ArrowTable]]:
-        """Yield runs of documents, as their places among `lines` and a table of these fields.
+    ) -> Iterator[tuple[NDArray[np.intp], Any]]:
+        """Yield runs of documents, as their places among `lines` and a batch of these fields.
 
         A document is in no run if its record's fields could not be read.
         """
@@ -43,7 +43,7 @@ class FieldFile:
 
         for places, run in self.table.runs(lines, list(map(column_of, types))):
             stored = (run.column(column_of(name)).combine_chunks() for name in types)
-            yield places, pa.table([*map(as_type, stored, types.values())], [*types])
+            yield places, pa.record_batch([*map(as_type, stored, types.values())], [*types])
 
 
 def nested(columns: Mapping[Path, Any]) -> dict[str, Any]:

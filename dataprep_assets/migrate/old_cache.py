@@ -45,12 +45,13 @@ class OldResult:
             self.entry.file(suffix).link_to(target.file(suffix))
         return target.with_receipt(target.save_receipt(receipt))
 
-    def remove(self) -> None:
+    def remove(self, keep_outputs: bool = False) -> None:
         """Remove the receipts first, so that what an interruption leaves is garbage for `gc`."""
         self.entry.clear("done-")
         if self.first_receipt:
             self.first_receipt.remove()
-        self.entry.clear()
+        if not keep_outputs:
+            self.entry.clear()
 
 
 class OldCache:

@@ -4,9 +4,9 @@ A result that was wrong, or that is damaged, stays behind, and so the next build
 All other assets are quick to make from these, or have changed their format.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import msgspec
@@ -40,12 +40,16 @@ _UNUSABLE = (DamagedError, RefusedError, FileNotFoundError, KeyError, msgspec.Va
 """The errors that say that an old result, or its input, is of no use."""
 
 
-def seal_token_files(old: OldCache) -> None:
-    """Give checksums to the token files of version 0.1 that stay, for tracing old builds."""
-    for key in old.first_receipts:
+def retire_token_files(old: OldCache, carried: Collection[str]) -> Iterator[OldResult]:
+    """Put the other token files of version 0.1 under keys that no task has, and yield them.
+
+    Old builds are traced by these, but some are wrong, so no later upgrade may take them up.
+    """
+    for key in old.first_receipts.keys() - carried:
         with suppress(*_UNUSABLE):
-            if (result := old.result(key)) and result.is_unchecked and result.first_receipt:
-                result.entry.save_receipt(_token_receipt(result))
+            if result := old.result(key):
+                result.copy_to(fingerprint(key, "retired"), _token_receipt(result))
+                yield result
 
 
 def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResult]:
@@ -109,7 +113,9 @@ def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[Ol
         )
     ):
         return []
-    settings = step.settings([replace(task, cache_entry=_with_receipt(trained))])
+    settings = step.settings(
+        [replace(task, cache_entry=_InMemory(trained.entry.folder, key, known=trained.receipt))]
+    )
     versions, fields = list(_versions(step, settings, settings)), model.text.fields
     if not models.has(key):
         if any(_misled_model(trained, *version, old, fields) for version in versions):
@@ -132,11 +138,14 @@ def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[Ol
     return [*carried, trained]
 
 
-def _with_receipt(result: OldResult) -> CacheEntry:
-    """Return an entry from which today's code can read the result."""
-    if result.is_unchecked:
-        return result.entry.with_receipt(result.entry.save_receipt(result.receipt))
-    return result.entry
+@dataclass(frozen=True, kw_only=True)
+class _InMemory(CacheEntry):
+    """An entry from which today's code can read a receipt that is not stored yet."""
+
+    known: Receipt
+
+    def receipt(self) -> Receipt:
+        return self.known
 
 
 def _misled_model(

@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.rows import Workspace
-from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
 from dataprep_assets.engine.model.aliases import aliases_of
 from dataprep_assets.engine.model.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.model.step import Plan, RunContext, Step, Task, receipts_of
@@ -116,13 +116,19 @@ class MixtureStep(FanInStep):
             **config.model_dump(include={"sources"}, exclude_defaults=True),
             "corpora": self.source_of,
             "keep": config.keep and config.keep.model_dump(exclude_defaults=True),
-            "max_epochs": config.max_epochs,
-            "validation": config.validation,
+            "max_epochs": float(config.max_epochs),
+            "validation": float(config.validation),
             "where": config.where,
             "dedup": "near" if config.near else config.dedup,
-            "seed": config.seed if config.selects else None,
+            "seed": config.seed,
             **{name: value for rule in self._rules for name, value in rule.named_values().items()},
         }
+
+    def cache_key(self, task: Task, digest: str) -> str:
+        if not self.config.selects:
+            # The seed has no say in a mixture that takes every document.
+            digest = settings_digest(self.kind.name, {**task.settings, "seed": None})
+        return super().cache_key(task, digest)
 
     def prepare(self) -> None:
         first, *others = self.corpora.values()

@@ -160,6 +160,6 @@ def aligned(runs: Iterable[tuple[NDArray[np.intp], ArrowTable]], count: int) -> 
 
     if not (runs := list(runs)):
         return None
-    whole, rows = pa.concat_tables(table for _, table in runs), np.full(count, -1)
+    whole, rows = pa.concat_tables(pa.table(rows) for _, rows in runs), np.full(count, -1)
     rows[np.concatenate([places for places, _ in runs])] = np.arange(len(whole))
     return whole.take(with_nulls(rows, rows < 0))

@@ -107,10 +107,9 @@ def test_a_file_that_is_not_in_the_key_cannot_be_read(project):
     assert "only the files that python.depends_on names" in project.build().failed[0].reason
 
 
-def test_an_exception_names_the_line_with_the_users_traceback(project, call):
+def test_an_exception_names_the_line_with_the_users_traceback(project):
     use(project, "return document if 1 / (document.text != 'two') else None")
-    status, messages, _ = call("build")
-    assert status == 1
+    messages = project.run("build", "web/tokens", status=1).stderr
     assert ": raw/a.jsonl:2: rules.py:rule raised ZeroDivisionError: division by zero" in messages
     assert 'File "rules.py", line 4, in rule' in messages
     assert "functions.py" not in messages

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pytest
 
+from dataprep_assets.clean.filters.gopher_quality import GopherQuality
 from dataprep_assets.clean.kernels import reference
 from dataprep_assets.clean.kernels.english import english
 from dataprep_assets.clean.kernels.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.sample_check import by_kernels, by_reference
-from dataprep_assets.project.cleaning import C4Settings, CleanSettings
+from dataprep_assets.project.cleaning import C4Settings
 from dataprep_assets_tests.support.cleaning import prose
 from dataprep_assets_tests.support.fuzz_texts import awkward_text
 
 ROUNDS = int(os.getenv("DATAPREP_FUZZ_ROUNDS", "1"))
-STOP_WORDS = CleanSettings().stop_words
+STOP_WORDS = GopherQuality().stop_words
 LENIENT = C4Settings(line_endings=False, curly_bracket=False, min_words_per_line=1)
 
 

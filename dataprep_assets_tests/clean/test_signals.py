@@ -301,7 +301,7 @@ def test_kernels_that_differ_from_the_reference_stop_the_build(crawl, monkeypatc
     crawl.write("a.jsonl", [GOOD, f"{GOOD}[edit] And more."])
     file, clean = crawl.survey()[0].file, load_project(crawl.folder).settings.corpora["web"].clean
     with pytest.raises(DataprepError, match=r"differ from spaCy's on a\.jsonl, line 2, in"):
-        _check(file, TextRule(), clean.c4, clean.stop_words)
+        _check(file, TextRule(), clean.c4, clean.gopher_quality.stop_words)
 
 
 @pytest.mark.parametrize("kind", ["signals", "minhash", "bands"])

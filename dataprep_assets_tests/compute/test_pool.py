@@ -42,8 +42,9 @@ def test_an_error_in_a_task_is_raised_and_the_pool_goes_on(pool):
     assert pool.map([partial(pow, 3, 2)]) == [9]
 
 
-def test_a_task_that_runs_alone_leaves_no_process(pool):
-    assert not psutil.pid_exists(pool.run_alone(os.getpid, print))
+def test_a_task_that_runs_alone_leaves_no_process():
+    with ProcessPool(2) as pool:
+        assert not psutil.pid_exists(pool.run_alone(os.getpid, print))
 
 
 def test_workers_start_with_what_was_preloaded():

@@ -11,7 +11,9 @@ from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.compute.splitmix import splitmix64
 from dataprep_assets.dedup.bands import document_numbers, find_groups
 from dataprep_assets.dedup.near import NONE, GroupFile, Members, clusters, roots_in
+from dataprep_assets.storage.arrow_lists import list_array
 from dataprep_assets.storage.checksums import CheckedFile, checksum_of
+from dataprep_assets.storage.columns import ColumnFile, table_of, write_parquet
 from dataprep_assets.storage.locate import locate
 
 
@@ -21,17 +23,23 @@ def checked(file):
 
 def roots_of(folder, pool, keys, usable, limits, files=3):
     """`keys` has a row for each document. They are spread over some files, one of them empty."""
-    root, signed, numbers = locate(str(folder)), [], []
+    root, signed, sizes, numbers = locate(str(folder)), [], [], []
     for number, part in enumerate([keys[:0], *np.array_split(keys, files)]):
         lines = np.arange(1, 2 * len(part), 2, dtype=np.uint64)
-        (file := root / f"signed-{number}").write(np.column_stack([lines, part]).tobytes())
-        signed.append(checked(file))
+        offsets = keys.shape[1] * np.arange(len(part) + 1, dtype=np.int32)
+        table = table_of(
+            {"line": lines.astype(np.int64), "bands": list_array(offsets, part.ravel())}
+        )
+        write_parquet(file := root / f"signed-{number}", [table])
+        signed.append(ColumnFile(checked(file)))
+        sizes.append(part.size)
         numbers.append(document_numbers(number, lines))
 
     def output(number):
         return root / f"groups-{number}"
 
-    found = find_groups(signed, keys.shape[1], output, root / "scratch", pool, int, limits)
+    space = Workspace(pool, root / "scratch", limits.task_bytes // 32, limits)
+    found = find_groups(signed, sizes, output, space, int)
     groups = [GroupFile(checked(output(n)), count) for n, count in enumerate(found.groups)]
     names = np.concatenate(numbers)[usable]
     own = np.arange(len(names), dtype=np.uint64)
@@ -40,7 +48,6 @@ def roots_of(folder, pool, keys, usable, limits, files=3):
         for some in np.array_split(own, 7)
         if len(some)
     ] or [Members(0, 0, partial(tuple, [names, own]))]
-    space = Workspace(pool, root / "scratch", limits.task_bytes // 32, limits)
     with clusters(ranges, len(names), groups, space) as buckets:
         roots = np.concatenate(list(map(roots_in, buckets)))
     return np.where(roots == NONE, own, roots)

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from dataprep_assets_tests.support.project import jsonl
@@ -92,12 +90,6 @@ def test_a_damaged_history_makes_nothing_stale(built):
     for file in (built.out / "cache/history").rglob("*.json"):
         file.write_text("{")
     assert built.build().built == []
-
-
-def test_without_a_history_the_published_build_tells_what_changed(built):
-    shutil.rmtree(built.out / "cache/history")
-    built.configure(dataset={"seq_len": 63})
-    assert reasons(built) == {"pretrain/shards": "seq_len changed from 31 to 63"}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.entropy import scoring, training
 from dataprep_assets.entropy.attention import _band_mask
 from dataprep_assets.entropy.results import PreparedModel
@@ -34,7 +35,7 @@ def steps(project, monkeypatch):
         entropies = {"web": {"model": str(GOLDEN / "hub"), "threshold": 1.5}}
         project.configure(entropies=entropies, compute=compute)
         named = {step.kind.name: step for step in project.graph().steps}
-        files = named["raw"].plan({}).listing.files
+        files = [(file, TextRule()) for file in named["raw"].plan({}).listing.files]
         return replace(named["entropy_model"].preparation, files=files)._prepare(), named[
             "entropies"
         ]

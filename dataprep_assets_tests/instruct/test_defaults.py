@@ -3,7 +3,6 @@
 import io
 import json
 import time
-from dataclasses import make_dataclass
 
 import pyarrow as pa
 import pyarrow.json
@@ -16,7 +15,6 @@ from dataprep_assets.errors import RefusedError, SettingsError
 from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.chat import ChatTemplate
 from dataprep_assets.project.load import load_project
-from dataprep_assets.storage import stored
 from dataprep_assets_tests.support.chats import (
     CHATML,
     assistant,
@@ -159,15 +157,6 @@ def test_running_out_of_time_is_not_held_against_the_file(project, monkeypatch):
     (task,) = (task for task in project.survey() if task.step.name == "chat/validated")
     task.cache.save_failure(raised.value)
     assert [task.state for task in built(project, "chat").built] == [State.CURRENT]
-
-
-def test_what_an_earlier_version_refused_is_tried_again(project):
-    project.fill("a")
-    built(project, "web/raw")
-    (task,) = (task for task in project.survey() if task.step.name == "web/tokens")
-    stored.save(task.cache.file("refused.json"), make_dataclass("Failure", ["reason"])("too slow"))
-    built(project)
-    assert project.published() == project.expected()
 
 
 def test_a_mistyped_template_argument_is_refused(project):

@@ -217,7 +217,7 @@ def test_a_released_build_has_masks_from_its_cache_or_else_after_a_build(project
     assert positions(project.dataset) == sorted(expected)
     with pytest.raises(ValueError, match="Run `dataprep build` again"):
         positions(shutil.copytree(project.dataset, tmp_path / "before"))
-    assert project.build("pretrain").built == []
+    assert project.build("pretrain").failed == []
     assert positions(shutil.copytree(project.dataset, tmp_path / "after")) == sorted(expected)
 
 

@@ -98,6 +98,12 @@ def test_two_commands_may_start_at_once(project):
     assert redone(project.build()) == []
 
 
+def test_a_lost_record_of_the_upgrade_brings_no_wrong_result_back(project):
+    current = {task.label for task in restore(project, "v1_faults").survey() if task.current}
+    (project.out / "cache/format.json").unlink()
+    assert {task.label for task in project.survey() if task.current} == current
+
+
 def test_it_is_done_once(project, caplog):
     upgrade(restore(project, "v1"))
     times = {file: file.stat().st_mtime_ns for file in project.out.rglob("*")}

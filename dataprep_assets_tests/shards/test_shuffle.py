@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from dataprep_assets.mixture.tables import Candidate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -42,13 +41,11 @@ def numbered_files(folder, sizes):
         batch = TokenBatch(ids, np.empty(0, DOCUMENT), b"")
         write_token_file(cache.entry(str(number)).file("tokens"), 4, [batch])
         file = SourceFile("web", "web", str(number), "", Counts(1, 0, 0, 1, size))
-        files.append(
-            Candidate(file, TokenFile(cache.entry(str(number)).file("tokens"), 4, size, 1))
-        )
+        files.append((file, TokenFile(cache.entry(str(number)).file("tokens"), 4, size, 1)))
         start += size
     output = cache.entry("mixture").file
-    mixture = select_all([candidate.file for candidate in files], output("extents"))
-    return cache, (mixture, output("extents"), [file.tokens for file in files])
+    mixture = select_all([file for file, _ in files], output("extents"))
+    return cache, (mixture, output("extents"), [tokens for _, tokens in files])
 
 
 def build(cache, material, name, limits, **given):

@@ -88,7 +88,7 @@ class Filter(CleaningStep):
     def thresholds(self, settings: CleanSettings) -> list[Threshold]:
         """Return the ways in which the step drops documents, in the order in which they apply."""
         return [
-            Threshold(self.name, self.reasons.get(name, signal), signal, name, limit)
+            Threshold(self.name, self.reasons.get(name, signal), signal, name, float(limit))
             for name, limit in self.limits.items()
             if limit is not None and (signal := self.signal_of(name))
         ]

@@ -166,7 +166,7 @@ def _runs(
     is_own = {n: all(str(of[n]).startswith(_NUMBERS) for of in (own, whole)) for n in own}
     types = {name: (own if is_own[name] else whole)[name] for name in map(".".join, paths)}
     for places, table in fields.runs(lines, types):
-        columns = {name: table.column(name).combine_chunks() for name in types}
+        columns = {name: table.column(name) for name in types}
         # JSON often holds numbers as text.
         columns |= {
             n: as_numbers(columns[n]) for n in numbers & {*types} if str(types[n]) == "string"
