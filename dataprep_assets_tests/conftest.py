@@ -1,15 +1,18 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from dataprep_assets.cli.commands import entropies, validate, verify
 from dataprep_assets.cli.main import main
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.project.settings import ComputeSettings
 from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets_tests.support.pools import Borrowed, WarmPool
 from dataprep_assets_tests.support.project import Project
 from dataprep_assets_tests.support.texts import train_small_tokenizer
 
@@ -26,30 +29,9 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 
-
-class WarmPool(ProcessPool):
-    """Keeps its workers, with all that they have imported, from one build to the next."""
-
-    def preload(self, load, *arguments):
-        pass
-
-    def release_memory(self):
-        pass
-
-    def run_alone(self, task, advance):
-        return self.submit(task, advance).result()
-
-
-class Borrowed(WarmPool):
-    """Lends a pool's workers to a command, which closes its pool when it is done."""
-
-    def __init__(self, lender):
-        super().__init__(lender.workers)
-        self._lender = lender
-
-    def _run(self, task, advance):
-        self._require_open()
-        return self._lender.submit(task, advance).result()
+# Builds sync every file that they write, which costs nothing in memory.
+if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 8 << 30:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
 @pytest.fixture(scope="session")
@@ -135,12 +117,18 @@ def call(project, monkeypatch, capsys):
     monkeypatch.chdir(project.folder)
     own_pool = Graph.pool
 
-    def pool_of(graph):
+    def pool_without_project(workers):
         # Workers that are running already know nothing of a store that the test has set up.
-        is_usual = graph.compute == ComputeSettings() and "AWS_ENDPOINT_URL" not in os.environ
-        return Borrowed(project.pool) if is_usual else own_pool(graph)
+        is_usual = not workers and "AWS_ENDPOINT_URL" not in os.environ
+        return Borrowed(project.pool) if is_usual else ProcessPool(workers)
+
+    def pool_of(graph):
+        is_usual = graph.compute == ComputeSettings()
+        return pool_without_project(None) if is_usual else own_pool(graph)
 
     monkeypatch.setattr(Graph, "pool", pool_of)
+    for command in (entropies, validate, verify):
+        monkeypatch.setattr(command, "ProcessPool", pool_without_project)
 
     def call(*arguments):
         status = main([*arguments, "--json"])

@@ -197,7 +197,8 @@ def _carry_scored(
     for marker in marked:
         for suffix in (STARTED, FINISHED):
             marker.file(suffix).link_to(renamed.file(suffix))
-    clear_markers(marked)
+    if renamed.file(FINISHED).stat():
+        clear_markers(marker for marker in markers if marker.key == old_key)
 
 
 def check_indexes(step: ImageIndex, old: OldCache, aliases: Aliases) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -28,8 +29,8 @@ class About:
     rewriting: Mapping[str, str] = field(default_factory=dict)
 
 
-def render_card(about: About, **contents: Any) -> bytes:
-    """Fill the template with what the project says and with a build's `contents`."""
+@cache
+def _template() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -41,7 +42,12 @@ def render_card(about: About, **contents: Any) -> bytes:
     )
     environment.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "short": _short}
     environment.filters["amount"] = amount
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html")
+
+
+def render_card(about: About, **contents: Any) -> bytes:
+    """Fill the template with what the project says and with a build's `contents`."""
+    page = _template().render(
         about=about,
         versions=f"dataprep {version('dataprep')}, stored format {FORMAT_VERSION}",
         histograms=_histograms(about.lengths),

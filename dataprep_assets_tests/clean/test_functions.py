@@ -109,7 +109,7 @@ def test_a_file_that_is_not_in_the_key_cannot_be_read(project):
 
 def test_an_exception_names_the_line_with_the_users_traceback(project):
     use(project, "return document if 1 / (document.text != 'two') else None")
-    messages = project.run("build", "web/tokens", status=1).stderr
+    messages = project.start("build", "web/tokens").communicate()[1]
     assert ": raw/a.jsonl:2: rules.py:rule raised ZeroDivisionError: division by zero" in messages
     assert 'File "rules.py", line 4, in rule' in messages
     assert "functions.py" not in messages

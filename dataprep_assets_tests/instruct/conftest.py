@@ -1,4 +1,3 @@
-from contextlib import nullcontext
 from functools import cache
 
 import pytest
@@ -17,13 +16,12 @@ def tokenizer_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def call(call, pool, tokenizer_folder, monkeypatch):
-    """Gives `validate` the session's workers and tokenizers, which saves two seconds a call."""
+def call(call, tokenizer_folder, monkeypatch):
+    """Gives `validate` the session's tokenizers, which saves a second a call."""
 
     def shared_model(name, settings, base, scratch):
         return chat_model(name, settings, base, tokenizer_folder)
 
-    monkeypatch.setattr(validate, "ProcessPool", lambda workers: nullcontext(pool))
     monkeypatch.setattr(validate, "chat_model", shared_model)
     return call
 

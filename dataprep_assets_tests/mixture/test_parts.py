@@ -21,7 +21,7 @@ from dataprep_assets_tests.support.mixtures import fill_at_random, published
 from dataprep_assets_tests.support.project import jsonl
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 def test_the_parts_change_no_byte_of_a_build(project, monkeypatch, seed):
     fill_at_random(project, seed)
     built(project)
