@@ -38,12 +38,12 @@ demo: $(VENV)/.installed-for-demo
 	test -f .env || { cat demo/.env; echo 'DATAPREP_PROJECT="$${DATAPREP_PROJECT:-demo}"'; } > .env
 	@echo "Before those commands, run: source $(BIN)/activate"
 
-# One more than two cores, since the tests under the daemon mostly wait.
 test: install
 	$(BIN)/python -m compileall -q dataprep_assets
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow'
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not slow'
 
-# The tests that take about seven seconds or more each, many under the daemon or in a browser.
+# The tests that take about three seconds or more each, many under the daemon or in a browser.
+# They get one more process than two cores, since those under the daemon mostly wait.
 test-slow: install
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
 

@@ -107,6 +107,7 @@ def test_a_file_that_is_not_in_the_key_cannot_be_read(project):
     assert "only the files that python.depends_on names" in project.build().failed[0].reason
 
 
+@pytest.mark.slow
 def test_an_exception_names_the_line_with_the_users_traceback(project):
     use(project, "return document if 1 / (document.text != 'two') else None")
     messages = project.start("build", "web/tokens").communicate()[1]
@@ -148,6 +149,7 @@ def test_files_that_cannot_work_stop_the_build_at_once(project, body, python, pr
         project.build()
 
 
+@pytest.mark.slow
 def test_a_reason_for_each_document_does_not_flood_the_summary(project):
     project.write("a.jsonl", ["kept", *map(str, range(500))])
     use(project, "return Drop(document.text) if document.text.isdigit() else document")
@@ -197,6 +199,7 @@ def test_a_function_that_remembers_or_gambles_stops_the_build(project, head, bod
     assert project.published() is None
 
 
+@pytest.mark.slow
 def test_a_file_may_register_something_that_cannot_be_registered_twice(project):
     project.write("a.jsonl", ["kept", "dropped"])
     head = "import fractions\nassert not hasattr(fractions, 'ours')\nfractions.ours = True"

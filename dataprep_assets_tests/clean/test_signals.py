@@ -205,6 +205,7 @@ def test_a_missing_model_fails_its_corpus_until_it_is_there(classified):
     built(classified)
 
 
+@pytest.mark.slow
 def test_a_model_from_the_hub(classified, tmp_path):
     (repository := tmp_path / "hub" / "owner" / "quality").mkdir(parents=True)
     (repository / "model.bin").write_bytes(spam_classifier() + os.urandom(8))

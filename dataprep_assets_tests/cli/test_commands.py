@@ -176,6 +176,7 @@ def test_the_token_path_loads_no_heavy_library(project, tmp_path):
     assert project.published() == project.expected()
 
 
+@pytest.mark.slow
 def test_a_wheel_works_outside_the_checkout(tmp_path, pytestconfig):
     """With this environment's dependencies, but its own copy of the package."""
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", str(tmp_path)]

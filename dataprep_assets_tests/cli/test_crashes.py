@@ -88,6 +88,7 @@ def test_kill_9_loses_only_unfinished_work(project, rebuild, call, seed):
     assert list(project.out.glob("cache/runs/*")) == []
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing(project, rebuild):
     process = project.start("build")
     wait_for(lambda: len(list(project.out.glob("cache/tokens/*.tokens"))) > 1)
@@ -98,6 +99,7 @@ def test_a_killed_worker_changes_nothing(project, rebuild):
 
 
 @pytest.mark.parametrize("moment", ["importing", "recording"])
+@pytest.mark.slow
 def test_ctrl_c_leaves_no_process_and_no_failure(project, moment):
     project.fill("abcdefgh", count=3000)
     project.configure(tokenizer={"name": "tokenizer.json", "engine": "reference"})
@@ -117,6 +119,7 @@ def test_ctrl_c_leaves_no_process_and_no_failure(project, moment):
     assert list(project.out.glob("cache/runs/*")) == []
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_leaves_the_last_build(project, rebuild):
     project.configure(dataset={"seq_len": 3})
     limit = (2 << 20,) * 2

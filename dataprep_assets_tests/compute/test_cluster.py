@@ -123,6 +123,7 @@ def test_an_unreachable_scheduler_is_one_line(project, call, monkeypatch):
     assert (status, messages.count("\n"), "cannot be reached" in messages) == (1, 1, True)
 
 
+@pytest.mark.slow
 def test_workers_that_join_late_are_used(cluster):
     cluster.add_workers(([], {}))
     with DaskPool(cluster.address, None, {}) as pool:

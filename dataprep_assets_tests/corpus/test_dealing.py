@@ -104,12 +104,14 @@ def lines_of(folder, deadly=0):
         return runner.convert(conversion, pool, file.parent / "scratch", int, 1).result
 
 
+@pytest.mark.slow
 def test_the_file_is_opened_once(tmp_path):
     assert lines_of(tmp_path) == list(range(1, 2 * len(TEXTS) + 1))
     assert (tmp_path / "a.jsonl.gz.opened").read_text() == "x"
 
 
 @pytest.mark.parametrize("deadly", random.Random(0).sample(range(1, 32_000), 3))
+@pytest.mark.slow
 def test_no_line_is_lost_or_repeated_when_a_worker_dies(tmp_path, deadly):
     assert lines_of(tmp_path, deadly) == list(range(1, 2 * len(TEXTS) + 1))
     assert (tmp_path / "died").exists()

@@ -114,6 +114,7 @@ def test_a_preset_is_a_source_and_streams_from_the_hub_with_its_tags(project, hu
     assert all(name.endswith(".txt") for name, _ in hub_server.sent)
 
 
+@pytest.mark.slow
 def test_a_hub_file_is_fetched_once_and_again_when_it_changes(project, hub_server):
     file = hub_server.root / "someone/data/train/a.jsonl"
     file.parent.mkdir(parents=True)
@@ -143,6 +144,7 @@ def test_a_gated_missing_or_withdrawn_dataset_says_what_to_do(project, hub_serve
     assert "only from a local copy" in withdrawn
 
 
+@pytest.mark.slow
 def test_an_entropy_model_comes_from_the_hub_by_name(project, hub_server):
     shutil.copytree(GOLDEN / "hub", hub_server.root / "someone/entropy")
     flags = ["--entropy-model-checkpoint-dir", "someone/entropy", "--workers", "1"]

@@ -140,6 +140,7 @@ def test_bad_records_are_rejected_by_line_and_odd_ones_kept(read):
 
 
 @pytest.mark.parametrize("layout", [(b"", b"\n", b""), (b"[", b",", b"]")])
+@pytest.mark.slow
 def test_a_record_over_the_limit_is_rejected_and_the_next_is_read(read, layout):
     start, between, end = layout
     pack = zstandard.ZstdCompressor().compressobj()

@@ -88,6 +88,7 @@ def test_no_documents(tmp_path, pool):
     assert roots_of(tmp_path, pool, keys, slice(None), Limits()).tolist() == []
 
 
+@pytest.mark.slow
 def test_a_million_copies_are_one_cluster(tmp_path, pool):
     keys = np.tile(np.array([5, 1 << 63], np.uint64), (1_000_000, 1))
     found = roots_of(tmp_path, pool, keys, slice(None), Limits(4 << 20))

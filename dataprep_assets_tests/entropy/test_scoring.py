@@ -73,6 +73,7 @@ def test_bfloat16_on_a_gpu_is_close():
 
 
 @pytest.mark.parametrize("kv_heads", [4, 2])
+@pytest.mark.slow
 def test_transformers_patcher_weights_give_its_entropies(tmp_path, kv_heads):
     from safetensors.torch import save_file
     from transformers.models.blt.configuration_blt import BltPatcherConfig
@@ -146,6 +147,7 @@ def test_a_sample_is_marked_where_its_patches_start():
     assert PatchRule(1).marked("abécd".encode(), stored) == "ab\u2502éc\u2502d"
 
 
+@pytest.mark.slow
 def test_scoring_imports_without_dagster():
     script = "import sys; sys.modules['dagster'] = None; import dataprep_assets.entropy.scoring"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

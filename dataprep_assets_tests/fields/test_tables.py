@@ -85,6 +85,7 @@ def test_a_file_that_is_not_built_yet_is_an_error(built):
         documents(built.folder, "web")
 
 
+@pytest.mark.slow
 def test_the_examples_threshold_keeps_the_share_that_it_says(built, tmp_path):
     script = Path(__file__).parents[2] / "examples" / "threshold.py"
     plot = tmp_path / "plot.png"

@@ -129,6 +129,7 @@ def test_a_set_without_a_tokenizer_takes_the_projects(project):
 @pytest.mark.parametrize(
     ("name", "is_tekken"), [("mistral-tekken", True), ("tokenizer.json", False)]
 )
+@pytest.mark.slow
 def test_mistrals_template_is_for_its_own_tokenizers_and_those_without_one(
     project, name, is_tekken
 ):

@@ -143,6 +143,7 @@ def test_the_validation_set_numbers_its_sources_like_the_training_set(mixed):
 
 
 @pytest.mark.parametrize("format", ["json", "megatron"])
+@pytest.mark.slow
 def test_on_s3_they_need_no_cache_and_few_requests(mixed, s3, format):
     mixed.write("c.jsonl", documents(300, 3))
     mixed.configure(dataset={"format": format, "sequences_per_shard": 500})
@@ -229,6 +230,7 @@ def test_the_dataset_has_the_sequences_in_the_order_of_their_keys(mixed):
     assert list(dataset[0]) == KEYS[:3]
 
 
+@pytest.mark.slow
 def test_a_dataloader_shuffles_the_dataset_in_a_spawned_worker(mixed):
     mixed.build()
     dataset = TokenDataset(mixed.dataset, sources=True)

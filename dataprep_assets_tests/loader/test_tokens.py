@@ -180,6 +180,7 @@ def test_training_killed_on_two_processes_resumes_on_one_and_sees_each_sequence_
     assert sum(step["loss"] for step in steps[-10:]) < sum(step["loss"] for step in steps[:10])
 
 
+@pytest.mark.slow
 def test_importing_the_loaders_imports_no_dagster():
     check = "import sys, dataprep_assets.loader; sys.exit('dagster' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -133,6 +133,7 @@ def test_a_later_format_is_refused(project):
         project.survey()
 
 
+@pytest.mark.slow
 def test_a_folder_on_s3_is_upgraded(project, s3):
     restore(project, "v1")
     s3.put(f"{project.out}/", "bucket/out", recursive=True)

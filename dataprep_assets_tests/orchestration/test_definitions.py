@@ -109,6 +109,7 @@ def test_metadata_has_the_counts_and_keeps_text_as_text(project, instance):
     assert sum(int(bar.split()[-1]) for bar in bars) == 10
 
 
+@pytest.mark.slow
 def test_the_integrity_check_alone_reads_the_shards_back(project, instance):
     project.fill()
     project.build()

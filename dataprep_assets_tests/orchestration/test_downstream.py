@@ -44,6 +44,7 @@ def follower(name, ran, partitions=None):
     return follow
 
 
+@pytest.mark.slow
 def test_an_asset_after_the_shards_gets_the_builds_path_even_if_they_were_current(
     project, instance
 ):
@@ -81,6 +82,7 @@ def test_an_asset_runs_after_every_kind(project, instance):
     assert sorted(ran) == sorted(step.name for step in steps)
 
 
+@pytest.mark.slow
 def test_an_asset_runs_after_a_range_whose_files_keep_their_own_versions(project, instance):
     project.fill()
     project.configure(sensors={"settle_seconds": 0})

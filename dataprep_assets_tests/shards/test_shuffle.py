@@ -110,6 +110,7 @@ def test_every_shard_mixes_the_files_in_proportion(tmp_path):
         assert abs(np.corrcoef(firsts, range(1000))[0, 1]) < 0.13
 
 
+@pytest.mark.slow
 def test_the_shuffle_holds_far_less_than_the_data_in_memory(tmp_path):
     cache, mixture = numbered_files(tmp_path, [8 << 20, 8 << 20])
     tracemalloc.start()

@@ -102,6 +102,7 @@ def test_status_sees_a_cut_token_file(project):
 
 
 @pytest.mark.parametrize("pattern", ["*.json", "*.tokenizers"])
+@pytest.mark.slow
 def test_a_damaged_tokenizer_is_resolved_again(project, pattern):
     project.fill("a")
     project.build()

@@ -24,6 +24,7 @@ from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.s3 import error
 
 
+@pytest.mark.slow
 def test_an_archived_object_fails_alone(project, s3, s3_server):
     for name in "ab":
         s3.pipe(f"bucket/raw/{name}.jsonl", jsonl([{"text": name}]))
@@ -96,6 +97,7 @@ def test_more_new_files_than_sqlite_binds_get_partitions(project):
         event.remove(Engine, "connect", limit)
 
 
+@pytest.mark.slow
 def test_the_definitions_load_when_dagster_home_is_not_there(project, tmp_path):
     code = "from dataprep_assets.definitions import defs; assert defs.assets"
     env = os.environ | {"DAGSTER_HOME": str(tmp_path / "absent")}

@@ -65,6 +65,7 @@ def test_a_read_from_the_hub_waits_as_long_as_the_hub_says(project, hub_server):
     assert hub_server.calls == [f"/datasets/someone/data/resolve/{'c' * 40}/0000.jsonl"] * 2
 
 
+@pytest.mark.slow
 def test_the_sensor_seldom_lists_the_hub_and_still_follows_local_files(project, hub_server):
     project.fill("a")
     project.settings["corpora"]["far"] = {"files": on_the_hub(hub_server, 2)}
@@ -118,6 +119,7 @@ def test_a_web_server_that_fails_at_first_and_takes_no_ranges_is_read(project, p
     assert project.published() == project.expected()
 
 
+@pytest.mark.slow
 def test_a_web_server_that_keeps_failing_is_given_up_on(project):
     project.fill("a")
     with web_server(project.raw, failures=1000) as url:

@@ -63,6 +63,7 @@ def test_the_interval_holds_the_true_count_for_90_of_100_seeds(project, files, p
 
 
 @pytest.mark.parametrize("kind", ["alike", "small files differ", "a run differs", "few giants"])
+@pytest.mark.slow
 def test_the_interval_holds_however_files_differ(kind):
     rng = random.Random(1)
     sizes = [int(rng.lognormvariate(10, 1.5)) for _ in range(300)]
@@ -83,6 +84,7 @@ def test_the_interval_holds_however_files_differ(kind):
     )
 
 
+@pytest.mark.slow
 def test_the_command_estimates_then_is_exact_and_knows_the_shards_size(project, call):
     texts = skewed(4000)
     project.put("a.jsonl.gz", gzip.compress(jsonl({"text": text} for text in ["", *texts])))
@@ -118,6 +120,7 @@ def test_the_asset_samples_until_the_file_is_tokenized(project):
     assert project.build("web/token_estimate").built == []
 
 
+@pytest.mark.slow
 def test_ctrl_c_gives_the_estimate_so_far(project):
     for number in range(60):
         project.write(f"{number}.jsonl", documents(1500, number))

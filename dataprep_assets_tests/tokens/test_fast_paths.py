@@ -42,17 +42,20 @@ def differing(project, reference, texts):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.slow
 def test_metaspace_bpe_gives_the_references_ids(project, layout):
     added = [AddedToken("<new>", normalized=False, lstrip=layout == "gemma")]
     assert differing(project, metaspace_tokenizer(layout, *added), texts()) == []
 
 
+@pytest.mark.slow
 def test_metaspace_bpe_matches_normalized_tokens_as_the_reference_does(project):
     added = [AddedToken(spelling, normalized=True) for spelling in ("<new>", "two words")]
     assert differing(project, metaspace_tokenizer("llama 2", *added), texts()) == []
 
 
 @pytest.mark.parametrize(("layout", "words"), [("llama 2", 17), ("gemma", 1)])
+@pytest.mark.slow
 def test_metaspace_bpe_with_many_added_words_gives_the_references_ids(project, layout, words):
     added = [AddedToken(f"word{number}", normalized=True) for number in range(words)]
     assert differing(project, metaspace_tokenizer(layout, *added), [*texts(), "a word0 "]) == []
@@ -71,6 +74,7 @@ def test_metaspace_bpe_with_another_normalizer_is_left_to_the_reference(project)
 
 
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/roberta-base"])
+@pytest.mark.slow
 def test_a_hub_tokenizer_gives_the_references_ids(project, hub, name):
     reference = Tokenizer.from_file(str(hub(name) / "tokenizer.json"))
     assert differing(project, reference, texts()) == []

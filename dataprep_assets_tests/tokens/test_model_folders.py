@@ -63,6 +63,7 @@ def test_qwens_shape_gets_the_tokens_of_its_config_without_a_bos(project, byte_l
     check(project, lambda text: [*byte_level.ids(text), byte_level.id("<|im_end|>")])
 
 
+@pytest.mark.slow
 def test_gemmas_shape_gets_one_bos(project, pieces):
     pieces.tokenizer.normalizer = normalizers.Replace(" ", "▁")
     pieces.tokenizer.decoder = decoders.Sequence(
@@ -74,6 +75,7 @@ def test_gemmas_shape_gets_one_bos(project, pieces):
     assert check(project, as_transformers(pieces)) == ""
 
 
+@pytest.mark.slow
 def test_phi_3s_shape_gets_no_bos(project, pieces):
     pieces.add(END, "<|end|>")
     named = {"bos_token": "<s>", "eos_token": END, "pad_token": END}
@@ -116,6 +118,7 @@ def test_add_prefix_space_gives_transformers_ids(project, small, kind):
     assert "disagree on add_prefix_space" in check(project, as_transformers(small))
 
 
+@pytest.mark.slow
 def test_add_prefix_space_can_switch_off_a_sentencepiece_prefix(project, pieces):
     config = {"add_prefix_space": False, "add_bos_token": False}
     pieces.save(eos_token="</s>", tokenizer_class="LlamaTokenizer", **config)

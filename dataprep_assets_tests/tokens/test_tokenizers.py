@@ -53,6 +53,7 @@ def test_neox_by_its_name_on_the_hub(corpus, hub):
     assert corpus.info()["tokenizer"]["pad"] == 1
 
 
+@pytest.mark.slow
 def test_a_folder_without_tokenizer_json_goes_through_transformers(corpus, hub):
     source = hub("openai-community/gpt2")
     shutil.copytree(source, corpus.folder / "gpt2", ignore=shutil.ignore_patterns("tokenizer.json"))
@@ -67,6 +68,7 @@ def test_a_folder_without_tokenizer_json_goes_through_transformers(corpus, hub):
         ("my.model", "tokenizer.model.v1"),
     ],
 )
+@pytest.mark.slow
 def test_sentencepiece_keeps_bos_and_adds_eos(corpus, name, file):
     shutil.copy(MISTRAL / file, corpus.folder / "my.model")
     reference = SentencePieceProcessor(model_file=str(MISTRAL / file))
@@ -193,6 +195,7 @@ def test_an_engine_that_errs_on_awkward_text_is_not_used(project, monkeypatch):
 @pytest.mark.parametrize(
     "file", ["tokenizer.model.v1", "mistral_instruct_tokenizer_241114.model.v7"]
 )
+@pytest.mark.slow
 def test_the_converted_model_gives_sentencepieces_ids(file):
     reference = SentencePieceProcessor(model_file=str(MISTRAL / file))
     encode = sentencepiece_engine(
@@ -213,6 +216,7 @@ def test_the_converted_model_gives_sentencepieces_ids(file):
     assert [encoded.of(n).tolist() for n in range(len(texts))] == reference.encode(texts)
 
 
+@pytest.mark.slow
 def test_a_folder_with_only_a_sentencepiece_model_and_its_config(corpus):
     (corpus.folder / "llama").mkdir()
     shutil.copy(MISTRAL / "tokenizer.model.v1", corpus.folder / "llama" / "tokenizer.model")
