@@ -129,21 +129,25 @@ def project_graph(
     mixes: dict[str, MixtureStep] = {}
 
     @cache
-    def signatures(one: SourceStep, near: NearSettings) -> MinHash:
-        rule = ConversationText(with_system=False) if isinstance(one, Validated) else one.rule
-        return MinHash(one.raw, rule, one.cleaning, near)
+    def signatures(source_step: SourceStep, near: NearSettings) -> MinHash:
+        rule = (
+            ConversationText(with_system=False)
+            if isinstance(source_step, Validated)
+            else source_step.rule
+        )
+        return MinHash(source_step.raw, rule, source_step.cleaning, near)
 
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
         dataset, before = settings.datasets[name], settings.earlier_than(name)
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
-        corpora = [one for some in members.values() for one in some]
-        filters = [step for one in corpora for step in corpus_filters[one.entry]]
-        pairs = ((source, one) for source, some in members.items() for one in some)
+        corpora = [member for some in members.values() for member in some]
+        filters = [step for member in corpora for step in corpus_filters[member.entry]]
+        pairs = ((source, member) for source, some in members.items() for member in some)
         measured = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
         filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, measured[c.entry])]
         if near := dataset.near:
-            signed = [signatures(one, near) for one in corpora]
+            signed = [signatures(member, near) for member in corpora]
             filters.append(Bands(name, signed, near.bands))
             steps += [*(step for step in signed if step not in steps), filters[-1]]
         if dataset.decontaminate:
@@ -151,8 +155,10 @@ def project_graph(
             searches = [Contamination(c.raw, c.rule, *texts[c.entry], evaluations) for c in corpora]
             steps += [evaluations, *searches]
             filters += searches
-        builds = {one: partial(earlier_build, layout, one, before) for one in before if "/" in one}
-        after = [mixes[one] for one in before if one not in builds]
+        builds = {
+            other: partial(earlier_build, layout, other, before) for other in before if "/" in other
+        }
+        after = [mixes[other] for other in before if other not in builds]
         mixes[name] = mix = MixtureStep(name, dataset, members, filters, after, builds)
         folder = dataset_folder or layout.datasets / name
         named = partial(tokenizer_name, corpora[0].entry)
@@ -161,7 +167,9 @@ def project_graph(
 
     steps += _tables_of_documents(steps)
 
-    steps += [TrainPlan(name, one, sets, base, layout) for name, one in settings.finetunes.items()]
+    steps += [
+        TrainPlan(name, config, sets, base, layout) for name, config in settings.finetunes.items()
+    ]
 
     for name, images in settings.image_text.items():
         lister = partial(list_tars, images.files, base, images.exclude)
@@ -200,11 +208,11 @@ def _in_order(settings: Settings) -> list[str]:
 
 def _patterns(settings: Settings) -> list[str]:
     """Return the patterns of all the files that the project reads."""
-    evaluations = [one for data in settings.datasets.values() for one in data.decontaminate]
+    evaluations = [config for data in settings.datasets.values() for config in data.decontaminate]
     patterns = [corpus.files or () for corpus in settings.corpora.values()]
-    patterns += [one.files for one in settings.instruct.values()]
-    patterns += [one.files for one in settings.image_text.values()]
-    patterns += [one.files for one in evaluations]
+    patterns += [config.files for config in settings.instruct.values()]
+    patterns += [config.files for config in settings.image_text.values()]
+    patterns += [config.files for config in evaluations]
     for clean in filter(None, (corpus.clean for corpus in settings.corpora.values())):
         patterns += clean.files.values()
     return [settings.tokenizer.name, *(pattern for some in patterns for pattern in some)]
@@ -212,12 +220,12 @@ def _patterns(settings: Settings) -> list[str]:
 
 def _inputs_in_output(settings: Settings, base: str, layout: Layout) -> list[Location]:
     """Return the files and folders inside the output folder that the project file names."""
-    models = [one.model for one in settings.entropies.values() if one.model]
+    models = [config.model for config in settings.entropies.values() if config.model]
     root, places = layout.root.real(), list[Location]()
     for pattern in [*_patterns(settings), *models]:
         # The entry that has a bad pattern reports it.
         with suppress(DataprepError):
             if root.holds(place := locate(fixed_part(pattern) or ".", base).real()):
                 places.append(layout.root / place.url.removeprefix(root.url).strip("/"))
-    builds = (name for one in settings.datasets.values() for name in one.after if "/" in name)
+    builds = (name for config in settings.datasets.values() for name in config.after if "/" in name)
     return [*places, *(layout.datasets / name for name in builds)]

@@ -53,7 +53,7 @@ def documents(
     This raises ValueError for a wrong argument, and for files that are not built yet.
     """
     some = [files] if isinstance(files, str | os.PathLike) else files
-    patterns = None if some is None else [os.fspath(one) for one in some]
+    patterns = None if some is None else [os.fspath(file) for file in some]
     names = list(dict.fromkeys([fields] if isinstance(fields, str) else fields))
     try:
         graph = project_graph(load_project(os.fspath(project)))

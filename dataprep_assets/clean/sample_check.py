@@ -48,7 +48,9 @@ def by_kernels(
     counts = {n: a.tolist() for n, a in word_counts(packed, kept, after_c4, stop_words).items()}
     lengths = iter(counts["line_lengths"])
     counts["line_lengths"] = [list(islice(lengths, lines)) for lines in counts["full_lines"]]
-    signed = dict(zip(*(one.tolist() for one in signatures(texts, _NGRAM, _VALUES)), strict=True))
+    signed = dict(
+        zip(*(array.tolist() for array in signatures(texts, _NGRAM, _VALUES)), strict=True)
+    )
     return [
         {name: values[n] for name, values in counts.items()}
         | {"text": after_c4[n], "signature": signed.get(n)}
@@ -76,8 +78,10 @@ def _check(
     # The file's own task reports what is wrong with it.
     with suppress(DataprepError, OSError):
         for block in islice(read_blocks(file, reading_of(rule)), 1):
-            for one in documents_of(block, rule)[:_DOCUMENTS]:
-                samples[f"{file.key}, {file.line_name(one.line)}"] = one.text[:_CHARACTERS]
+            for document in documents_of(block, rule)[:_DOCUMENTS]:
+                samples[f"{file.key}, {file.line_name(document.line)}"] = document.text[
+                    :_CHARACTERS
+                ]
     given = list(samples.values()), c4, stop_words
     pairs = zip(by_kernels(*given), with_spacy(partial(by_reference, *given)), strict=True)
     for place, (ours, theirs) in zip(samples, pairs, strict=True):

@@ -32,10 +32,10 @@ Lists = Mapping[str, tuple[NamedFile, ...]]
 def url_of(record: dict[str, Any], fields: Sequence[str]) -> str:
     """Return the record's URL, or an empty string if it has none."""
     try:
-        found = next((url for field in fields for url in texts_at(record, field)), "")
+        first_url = next((url for field in fields for url in texts_at(record, field)), "")
     except BadRecordError:
         return ""
-    return found.encode(errors="replace").decode()
+    return first_url.encode(errors="replace").decode()
 
 
 def url_matches(lists: Lists, urls: Sequence[str]) -> dict[str, NDArray[Any]]:
@@ -95,7 +95,7 @@ def _entries(named: NamedFile) -> Iterator[tuple[int, str]]:
 
 @lru_cache(maxsize=8)
 def _words(files: tuple[NamedFile, ...]) -> frozenset[str]:
-    found = set()
+    entries = set()
     for named in files:
         for line, entry in _entries(named):
             # Without its other letters, a word would match URLs that do not have it.
@@ -103,8 +103,8 @@ def _words(files: tuple[NamedFile, ...]) -> frozenset[str]:
                 raise RefusedError(
                     f'{named}:{line}: a URL\'s words have only a-z and 0-9, unlike "{entry[:60]}".'
                 )
-            found.add(_normalized(entry))
-    return frozenset(found)
+            entries.add(_normalized(entry))
+    return frozenset(entries)
 
 
 @lru_cache(maxsize=4)
@@ -123,11 +123,11 @@ def _hashed(text: str) -> int:
 
 
 def _are_listed(files: tuple[NamedFile, ...], texts: Sequence[str]) -> NDArray[np.bool_]:
-    found = np.zeros(len(texts), np.bool_)
+    is_listed = np.zeros(len(texts), np.bool_)
     hashes = np.fromiter(map(_hashed, texts), np.uint64, len(texts))
     for listed in filter(len, map(_sorted_hashes, files)):
-        found |= listed[listed.searchsorted(hashes).clip(max=len(listed) - 1)] == hashes
-    return found
+        is_listed |= listed[listed.searchsorted(hashes).clip(max=len(listed) - 1)] == hashes
+    return is_listed
 
 
 @lru_cache(maxsize=64)

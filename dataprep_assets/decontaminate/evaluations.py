@@ -35,14 +35,14 @@ def list_evaluations(
     """List each set's files. Keys start below the folder that all sets share."""
     listings = [
         list_inputs(
-            one.files,
+            config.files,
             base,
             output,
-            one.exclude,
-            FormatChoice(one, "decontaminate"),
+            config.exclude,
+            FormatChoice(config, "decontaminate"),
             all_splits=True,
         )
-        for one in sets
+        for config in sets
     ]
     for skipped in (file for listing in listings for file in listing.skipped):
         if _LOOKS_LIKE_DATA.fullmatch(skipped.name):
@@ -52,14 +52,16 @@ def list_evaluations(
                 "must be saved as CSV."
             )
     # A file's name alone would be ambiguous, since many files are called test.jsonl.
-    shared = shared_folder([file.location.parent for one in listings for file in one.files])
+    shared = shared_folder([file.location.parent for listing in listings for file in listing.files])
 
     def keyed(file: InputFile) -> InputFile:
         # Each text in a list is an item of its own, so no JSON object can be read in two ways.
         kind = replace(file.format, json_layout="document")
         return replace(file, key=key_of(file.location.url.removeprefix(shared), kind), format=kind)
 
-    return [bundled(replace(one, files=list(map(keyed, one.files)))) for one in listings]
+    return [
+        bundled(replace(listing, files=list(map(keyed, listing.files)))) for listing in listings
+    ]
 
 
 def index_evaluations(
@@ -80,8 +82,8 @@ def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem
     """Return a file's items. Raise if it has none, or none in a field that the settings name."""
     try:
         items = list(_parse_items(settings, file))
-        found = {item.field for item in items}
-        unseen = [name for name in settings.text or () if name not in found]
+        present = {item.field for item in items}
+        unseen = [name for name in settings.text or () if name not in present]
         if unseen or not items:
             raise RefusedError(f'no record has any text in "{[*unseen, "text"][0]}".')
     except (RefusedError, BadRecordError) as error:
@@ -97,13 +99,13 @@ def _parse_items(settings: EvaluationSettings, file: InputFile) -> Iterator[Eval
             raise BadRecordError(f"{file.line_name(reject.line)}: {reject.reason}.")
         for line, record in zip(block.lines, block.records, strict=True):
             try:
-                found = [(name, text) for name in rule.fields for text in texts_at(record, name)]
-                if not found and not any(name in record for name in rule.fields):
+                texts = [(name, text) for name in rule.fields for text in texts_at(record, name)]
+                if not texts and not any(name in record for name in rule.fields):
                     raise rule.no_text_error(record)
             except BadRecordError as error:
                 where = file.line_name(line)
                 raise BadRecordError(f"{where}: {error}. Check decontaminate.text.") from None
             named, at = file.place_of(line)
-            for name, text in found:
+            for name, text in texts:
                 clean = text.encode(errors="replace").decode()
                 yield EvaluationItem(named.key, at, name, clean, settings.words, settings.shortest)

@@ -55,31 +55,33 @@ class Evaluations(FanInStep):
         return run.pool.submit(partial(index_evaluations, sets, task.cache.file("runs"))).result()
 
     def metadata(self, task: Task) -> Metadata:
-        found = task.result(Indexed)
-        return {"items": found.items, "too short": found.too_short, "runs of words": found.runs}
+        indexed = task.result(Indexed)
+        return {
+            "items": indexed.items,
+            "too short": indexed.too_short,
+            "runs of words": indexed.runs,
+        }
 
     def card_rows(self, task: Task) -> Mapping[str, object]:
-        found = task.result(Indexed)
-        files = (
-            f"{counted(found.items, 'item')} of {some_of(list(map(file_name, found.files)), 30)}"
-        )
+        indexed = task.result(Indexed)
+        files = f"{counted(indexed.items, 'item')} of {some_of(list(map(file_name, indexed.files)), 30)}"
         return {
             "decontaminate": [
-                {"text": one.text or "text", "words": one.words, "min_words": one.shortest}
-                for one in self._sets
+                {"text": config.text or "text", "words": config.words, "min_words": config.shortest}
+                for config in self._sets
             ],
-            "evaluations": f"{files}, fingerprint {found.digest[:16]}",
+            "evaluations": f"{files}, fingerprint {indexed.digest[:16]}",
         }
 
     def warnings(self, plan: Plan) -> list[str]:
         notes = []
         for task in plan.current:
-            if (found := task.result(Indexed)).too_short:
-                least = " or ".join(sorted({str(one.shortest) for one in self._sets}))
-                short = f"{found.too_short:,} of {counted(found.items, 'evaluation item')}"
+            if (indexed := task.result(Indexed)).too_short:
+                least = " or ".join(sorted({str(config.shortest) for config in self._sets}))
+                short = f"{indexed.too_short:,} of {counted(indexed.items, 'evaluation item')}"
                 notes.append(
                     f"not searched for: {short}, with fewer than {least} words (min_words)"
                 )
-            if skipped := [file for one in task.own_files for file in one.listing.skipped]:
+            if skipped := [file for hashes in task.own_files for file in hashes.listing.skipped]:
                 notes.append(f"skipped among the evaluation files: {some_of(short_names(skipped))}")
         return notes

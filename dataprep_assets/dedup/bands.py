@@ -95,6 +95,6 @@ def positions_in(
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Return where values lie in a sorted array, and which of them are in it."""
     places = ordered.searchsorted(values)
-    found = places < len(ordered)
-    found[found] = ordered[places[found]] == values[found]
-    return places, found
+    is_present = places < len(ordered)
+    is_present[is_present] = ordered[places[is_present]] == values[is_present]
+    return places, is_present

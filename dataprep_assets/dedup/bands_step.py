@@ -52,8 +52,8 @@ class Bands(FanInStep):
         return find_groups(files, keys, lambda n: task.cache.file(_suffix(n)), space, advance)
 
     def metadata(self, task: Task) -> Metadata:
-        found = task.result(Grouped)
-        return {"groups": sum(found.groups), "members": found.members}
+        grouped = task.result(Grouped)
+        return {"groups": sum(grouped.groups), "members": grouped.members}
 
 
 def group_files(task: Task) -> list[GroupFile]:

@@ -47,7 +47,7 @@ def clusters(
     ranges: Sequence[Members], documents: int, files: Sequence[GroupFile], space: Workspace
 ) -> Iterator[list[RowBucket]]:
     """Cluster only the members, and give a bucket for each range, to pass to `roots_in`."""
-    by_number = [*(one.first_number for one in ranges), documents]
+    by_number = [*(members.first_number for members in ranges), documents]
     with ExitStack() as current:
 
         def apply(operation: _Operation, old: list[RowBucket]) -> list[RowBucket]:
@@ -74,11 +74,11 @@ def _first_edges(
     ranges: Sequence[Members], by_number: list[int], files: Sequence[GroupFile], space: Workspace
 ) -> Iterator[list[RowBucket]]:
     """Link each member of each group to the group's lowest member."""
-    firsts = list(accumulate((one.groups for one in files), initial=0))
-    by_name = [0, *(one.first_name for one in ranges[1:]), 1 << 64]
+    firsts = list(accumulate((file.groups for file in files), initial=0))
+    by_name = [0, *(members.first_name for members in ranges[1:]), 1 << 64]
     by_group = [*range(0, firsts[-1] or 1, space.task_rows), firsts[-1]]
     stored = zip(files, firsts, strict=False)
-    loads: list[LoadRows] = [partial(_stored, one, first) for one, first in stored if one.groups]
+    loads: list[LoadRows] = [partial(_stored, file, first) for file, first in stored if file.groups]
     with ExitStack() as last:
         with space.exchanged(loads, 2, by_name) as named:
             loads = [partial(_of_members, *pair) for pair in zip(named, ranges, strict=True)]

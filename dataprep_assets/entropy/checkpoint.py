@@ -40,7 +40,9 @@ class Checkpoint:
 
     def digest(self) -> str:
         """Return a hash of the model that does not depend on the checkpoint's layout."""
-        arrays = {name: one.float().contiguous().numpy() for name, one in self.weights.items()}
+        arrays = {
+            name: tensor.float().contiguous().numpy() for name, tensor in self.weights.items()
+        }
         hashes = {name: xxhash.xxh3_128_hexdigest(array.data) for name, array in arrays.items()}
         return fingerprint(self.shape, hashes)
 
@@ -51,30 +53,32 @@ def load_checkpoint(files: CheckpointFiles) -> Checkpoint:
     except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise SettingsError(f"{files.config.shown()} is no entropy model's: {problem}.") from None
-    found = {name: one for file in files.weights for name, one in _load_tensors(file).items()}
-    if patcher := {n.partition("patcher.")[2]: t for n, t in found.items() if "patcher." in n}:
-        found = patcher
+    tensors = {
+        name: tensor for file in files.weights for name, tensor in _load_tensors(file).items()
+    }
+    if patcher := {n.partition("patcher.")[2]: t for n, t in tensors.items() if "patcher." in n}:
+        tensors = patcher
     for theirs, ours in _FROM_TRANSFORMERS.items():
-        found = {name.replace(theirs, ours): one for name, one in found.items()}
+        tensors = {name.replace(theirs, ours): tensor for name, tensor in tensors.items()}
     wanted = weight_shapes(shape)
     problems = []
     for name, size in wanted.items():
-        if name not in found:
+        if name not in tensors:
             problems.append(f"{name} is missing")
-        elif found[name].shape != size:
-            problems.append(f"{name} is {list(found[name].shape)}, not {list(size)}")
+        elif tensors[name].shape != size:
+            problems.append(f"{name} is {list(tensors[name].shape)}, not {list(size)}")
     problems += [
         f"{n} is unexpected"
-        for n in found
+        for n in tensors
         if n.startswith("layers.") and n.endswith(("weight", "bias")) and n not in wanted
     ]
     problems += [
-        f"{n} is not finite" for n in wanted if n in found and not found[n].isfinite().all()
+        f"{n} is not finite" for n in wanted if n in tensors and not tensors[n].isfinite().all()
     ]
     if problems:
         more = f", and {len(problems) - 5} more" if len(problems) > 5 else ""
         raise SettingsError(f"{files.weights[0].shown()}: {'; '.join(problems[:5])}{more}.")
-    return Checkpoint(shape, {name: found[name].detach() for name in wanted})
+    return Checkpoint(shape, {name: tensors[name].detach() for name in wanted})
 
 
 def _load_tensors(file: Location) -> dict[str, Tensor]:
@@ -83,7 +87,11 @@ def _load_tensors(file: Location) -> dict[str, Tensor]:
         if file.name.endswith(".safetensors"):
             return safetensors.torch.load(data)
         state = torch.load(io.BytesIO(data), "cpu", weights_only=True)
-        return {n: one for n, one in state.get("model", state).items() if isinstance(one, Tensor)}
+        return {
+            n: tensor
+            for n, tensor in state.get("model", state).items()
+            if isinstance(tensor, Tensor)
+        }
     except pickle.UnpicklingError:
         raise SettingsError(f"{file.shown()} holds more than weights, and is not loaded.") from None
     except Exception as error:  # Both libraries raise many kinds for a damaged file.
@@ -150,5 +158,5 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Location, bits_per_byte: flo
 
 def saved_bits_per_byte(folder: Location) -> float | None:
     """Return the loss saved after training, as a later held-out sample may hold trained text."""
-    found: float | None = json.loads((folder / PARAMS).read()).get(_BITS_PER_BYTE_KEY)
-    return found
+    bits: float | None = json.loads((folder / PARAMS).read()).get(_BITS_PER_BYTE_KEY)
+    return bits

@@ -86,7 +86,9 @@ class ScoreJob:
                 columns = [pa.array(some, pa.string()) for some in (block.ids, block.texts)]
                 columns.append(list_array(block.entropies))
                 if self.patch_lengths:
-                    columns.append(list_array([self.rule.lengths(one) for one in block.entropies]))
+                    columns.append(
+                        list_array([self.rule.lengths(entropies) for entropies in block.entropies])
+                    )
                 writer.write_batch(pa.record_batch(columns, schema=schema))
                 self._add_statistics(block, result)
         return result

@@ -98,10 +98,10 @@ class EntropyModel(FanInStep):
         name, base = self.config.model, self.preparation.base
         if not name or is_on_hub(name, base):
             return {}
-        found = find_checkpoint(name, base)
+        checkpoint = find_checkpoint(name, base)
         files = [
             InputFile(file.name, file, stat, Format("json"))
-            for file in (found.config, *found.weights)
+            for file in (checkpoint.config, *checkpoint.weights)
             if (stat := file.stat())
         ]
         return {f"{self.entry}.model": Listing(files)}

@@ -137,7 +137,7 @@ class ModelPreparation:
             )
         return PreparedModel(
             digest=checkpoint.digest(),
-            parameters=sum(one.numel() for one in checkpoint.weights.values()),
+            parameters=sum(tensor.numel() for tensor in checkpoint.weights.values()),
             rule=rule,
             mean_patch_size=mean,
             bits_per_byte=None if config.model else saved_bits_per_byte(self.folder),

@@ -62,7 +62,7 @@ class Entropies(RejectingStep):
         self._raw, self._config, self._preparation = model.raw, model.config, model.preparation
         self._model = model
         self._earlier = [
-            one for one in earlier if one._config.model_name == self._config.model_name
+            other for other in earlier if other._config.model_name == self._config.model_name
         ]
         self._folder = self.layout.root / ENTROPIES
         self._sources = self.layout.root / SOURCES / self.entry

@@ -62,7 +62,7 @@ def missing_field(summary: FieldSummary, names: Sequence[str]) -> str | None:
     """Return a message on the first of these fields that has no value in any record."""
     types = summary.types
     for name in (name for name in names if str(types[name]) == "null"):
-        hint = did_you_mean(name, [one for one in summary.found if one != name])
+        hint = did_you_mean(name, [other for other in summary.found if other != name])
         hint = f" {hint}" if hint.startswith("Did") else ""
         return f'no record has a value in "{name}".{hint} {fields_found(summary)}'
     return None

@@ -78,7 +78,7 @@ class FieldJob:
         block.rejects.clear()
         arrays, types, examples = [pa.array(block.lines, pa.int64())], {}, {}
         inexact, wide, no_numbers = [], [], dict[str, tuple[int, str]]()
-        declared = {name: one.type for name, one in _leaves(block.schema or ())}
+        declared = {name: leaf.type for name, leaf in _leaves(block.schema or ())}
         for name in self.names:
             key = _column_named(name, block) if block.untyped else name
             column = [values.value_at(record, key) for record in block.records]
@@ -92,15 +92,15 @@ class FieldJob:
             for text in islice(filter(values.is_plain_text, column), 1):
                 examples[name] = _shortened(text)
             if types[name] == pa.string():
-                misfits = (one for one in enumerate(column) if values.is_no_number(one[1]))
+                misfits = (pair for pair in enumerate(column) if values.is_no_number(pair[1]))
                 for at, text in islice(misfits, 1):
                     no_numbers[name] = block.lines[at], _shortened(text)
             elif any(map(values.is_too_wide_for_float, column)):
                 wide.append(name)
         sample = block.records[:_SAMPLED_RECORDS]
-        found = [*(name for record in sample for name in _names_in(record)), *declared]
+        present = [*(name for record in sample for name in _names_in(record)), *declared]
         summary = replace(
-            _summary(types, found, examples), inexact=inexact, wide=wide, no_numbers=no_numbers
+            _summary(types, present, examples), inexact=inexact, wide=wide, no_numbers=no_numbers
         )
         return _Taken(arrays, summary)
 
@@ -134,18 +134,22 @@ def merged(summaries: Sequence[FieldSummary]) -> FieldSummary:
     """Return the summary of several blocks or files together."""
     from dataprep_assets.fields.values import common_type
 
-    each = [one.types for one in {one.schema: one for one in summaries}.values()]
+    each = [
+        summary.types for summary in {summary.schema: summary for summary in summaries}.values()
+    ]
     names = dict.fromkeys(name for types in each for name in types)
     whole = _summary(
         {name: common_type(types[name] for types in each if name in types) for name in names},
-        [name for one in summaries for name in one.found],
-        {name: text for one in reversed(summaries) for name, text in one.examples.items()},
+        [name for summary in summaries for name in summary.found],
+        {name: text for summary in reversed(summaries) for name, text in summary.examples.items()},
     )
     return replace(
         whole,
-        inexact=sorted({name for one in summaries for name in one.inexact}),
-        wide=sorted({name for one in summaries for name in one.wide}),
-        no_numbers={n: first for one in reversed(summaries) for n, first in one.no_numbers.items()},
+        inexact=sorted({name for summary in summaries for name in summary.inexact}),
+        wide=sorted({name for summary in summaries for name in summary.wide}),
+        no_numbers={
+            n: first for summary in reversed(summaries) for n, first in summary.no_numbers.items()
+        },
     )
 
 
@@ -169,13 +173,13 @@ def _summary(types: Mapping[str, Any], found: list[str], examples: dict[str, str
 
 def _leaves(fields: Any) -> Iterator[tuple[str, Any]]:
     """Yield the fields of an Arrow schema by their dotted paths, entering structs."""
-    for one in fields:
-        for leaf in one.flatten():
-            yield from [(leaf.name, leaf)] if leaf.name == one.name else _leaves([leaf])
+    for column in fields:
+        for leaf in column.flatten():
+            yield from [(leaf.name, leaf)] if leaf.name == column.name else _leaves([leaf])
 
 
 def _names_in(record: dict[str, Any], depth: int = 3) -> Iterator[str]:
     for key, value in islice(record.items(), _MAX_NAMES):
         name = str(key)[:60].encode(errors="replace").decode()
         inner = list(_names_in(value, depth - 1)) if depth and isinstance(value, dict) else []
-        yield from [f"{name}.{one}" for one in inner] or [name]
+        yield from [f"{name}.{child}" for child in inner] or [name]

@@ -96,7 +96,7 @@ def as_numbers(array: Any) -> Any:
     numbers = [None if text is None else spelled_number(text) for text in array.to_pylist()]
     if not any(isinstance(number, float) for number in numbers):
         return pa.array(numbers, pa.int64())
-    return pa.array([None if one is None else float(one) for one in numbers], pa.float64())
+    return pa.array([None if number is None else float(number) for number in numbers], pa.float64())
 
 
 def is_too_wide_for_float(value: Any) -> bool:

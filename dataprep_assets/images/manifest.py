@@ -44,9 +44,9 @@ def outdated(folder: Location, tars: list[ListedTar]) -> list[Location]:
 
 def _manifests(folder: Location, tars: list[ListedTar]) -> tuple[list[Location], bytes]:
     keys = ("tar", "bytes", "index", "samples", "bad", "build", "format_version")
-    rows = [{n: getattr(one, n) for n in keys} | {"fault": one.fault and True} for one in tars]
+    rows = [{n: getattr(tar, n) for n in keys} | {"fault": tar.fault and True} for tar in tars]
     build = fingerprint(rows)[:16]
-    lines = msgspec.json.Encoder().encode_lines(replace(one, build=build) for one in tars)
+    lines = msgspec.json.Encoder().encode_lines(replace(tar, build=build) for tar in tars)
     return [folder / build / MANIFEST, folder / MANIFEST], lines
 
 
@@ -57,14 +57,16 @@ def read_listed(manifest: Location) -> list[ListedTar]:
         raise DataprepError(f"{manifest} is no manifest of an image-text set ({error}).") from None
     if not listed:
         raise DataprepError(f"{manifest} is empty.")
-    if any(one.format_version != DATA_VERSION for one in listed):
+    if any(row.format_version != DATA_VERSION for row in listed):
         raise DataprepError(f"{manifest} is from a later version. Upgrade dataprep.")
     return listed
 
 
 def builds_of(folder: Location) -> list[Location]:
     """Return the manifest of each build: the current build first, then the rest, newest first."""
-    found = {p: s for p, s in folder.walk(2).items() if re.fullmatch(rf"\w{{16}}/{MANIFEST}", p)}
+    manifests = {
+        p: s for p, s in folder.walk(2).items() if re.fullmatch(rf"\w{{16}}/{MANIFEST}", p)
+    }
     current = read_listed(folder / MANIFEST)[0].build if (folder / MANIFEST).stat() else None
-    order = sorted(found, key=lambda path: (path[:16] != current, -found[path].changed))
+    order = sorted(manifests, key=lambda path: (path[:16] != current, -manifests[path].changed))
     return [folder / path for path in order]

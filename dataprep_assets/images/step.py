@@ -34,7 +34,12 @@ def _retention(graph: Graph, keep: int | None) -> Retention:
     layout = graph.layout
     sets = [builds_of(layout.root / _FOLDER / name) for name in (layout.root / _FOLDER).names()]
     old = [manifest for manifests in sets for manifest in manifests[keep:] if keep]
-    kept = {tar.index for manifests in sets for one in manifests[:keep] for tar in read_listed(one)}
+    kept = {
+        tar.index
+        for manifests in sets
+        for manifest in manifests[:keep]
+        for tar in read_listed(manifest)
+    }
     return Retention(dict.fromkeys(old, BUILDS), lambda entry: entry.key in kept)
 
 
@@ -74,7 +79,7 @@ class ImageIndex(RejectingStep):
         return IndexJob()
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
-        found = super().read_back(plan, pool)
+        findings = super().read_back(plan, pool)
         if len(plan.current) == len(plan.tasks):
             differing = outdated(self.folder, list(map(self._manifest_row, plan.tasks)))
             errors = [
@@ -82,8 +87,8 @@ class ImageIndex(RejectingStep):
             ]
             if errors:
                 note_damaged(plan.tasks[0], errors)
-            found += Findings(2, errors)
-        return found
+            findings += Findings(2, errors)
+        return findings
 
     def finish(self, plan: Plan) -> None:
         super().finish(plan)
@@ -113,7 +118,7 @@ class ImageIndex(RejectingStep):
         shown: Metadata = {
             "path": self.folder,
             "samples": tar.samples,
-            "first samples": Gallery([(one.jpeg, one.caption) for one in tar.pictures]),
+            "first samples": Gallery([(picture.jpeg, picture.caption) for picture in tar.pictures]),
         }
         return shown | self.record_counts(task)
 

@@ -85,7 +85,11 @@ class Validated(SourceStep):
         template_of(self.model())
 
     def shared_files(self) -> list[Location]:
-        return [one.file for one in (self.tokenizer(), self.model().passed_over) if one]
+        return [
+            tokenizer.file
+            for tokenizer in (self.tokenizer(), self.model().passed_over)
+            if tokenizer
+        ]
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {
@@ -166,11 +170,11 @@ class Validated(SourceStep):
         rows: list[Row] = [
             {
                 "file": file,
-                "line": one.line,
-                "reason": one.reason,
-                "advice": ADVICE.get(one.rule or "not_json", ""),
+                "line": reject.line,
+                "reason": reject.reason,
+                "advice": ADVICE.get(reject.rule or "not_json", ""),
             }
-            for one in first_rejects(task.cache)
+            for reject in first_rejects(task.cache)
         ]
         return {"first faults": Table(rows)} if rows else {}
 
@@ -200,8 +204,8 @@ class Validated(SourceStep):
                     counts[finding.removeprefix("repair ")] += count
         hashes = [read_hashes(task.cache.checked("hashes"))["hash"] for task in plan.current]
         if hashes and (copies := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes)))):
-            found = counted(copies, "conversation")
-            notes.append(f"{found} also in another file; `dataprep validate` says where")
+            repeated = counted(copies, "conversation")
+            notes.append(f"{repeated} also in another file; `dataprep validate` says where")
         listed = ", ".join(f"{rule} ({count:,})" for rule, count in sorted(counts.items()))
         where = (self.folder / "faults").shown()
         return [*notes, f"warnings and changes: {listed}; see {where}"] if counts else notes
@@ -227,8 +231,10 @@ def _first_remarks(task: Task) -> Metadata:
     """Return the first few of a file's warnings and repairs under each rule."""
     rows: list[Row] = []
     shown: Counter[str] = Counter()
-    for one in islice(read_findings(task.cache.checked("findings")), _SEARCHED_FINDINGS):
-        if one.severity != "fault" and shown[one.rule] < _SHOWN_FOR_EACH_RULE:
-            shown[one.rule] += 1
-            rows.append({"line": one.line or 0, "kind": one.severity, "message": one.message})
+    for finding in islice(read_findings(task.cache.checked("findings")), _SEARCHED_FINDINGS):
+        if finding.severity != "fault" and shown[finding.rule] < _SHOWN_FOR_EACH_RULE:
+            shown[finding.rule] += 1
+            rows.append(
+                {"line": finding.line or 0, "kind": finding.severity, "message": finding.message}
+            )
     return {"first warnings and repairs": Table(rows)} if rows else {}

@@ -73,15 +73,15 @@ class _DerivedSpans:
     """Without the token files, a span may hold several documents of one file."""
 
     def read(self, run: ShardRange) -> Rows:
-        info, length, found = self.info, self.info.seq_len + 1, []
+        info, length, rows = self.info, self.info.seq_len + 1, []
         places = np.array(info.sharding.places(run.shard)[run.first :][: run.count], np.uint64)
         for row, number in enumerate(permute(places, info.sequences, info.seed, True).tolist()):
             stretch = StreamRange(
                 number * length, (number + 1) * length, self.extents, self.files or {}
             )
-            found.append(spans_of(stretch, length, self.files is not None))
-            found[-1]["start"] += row * length
-        return np.concatenate(found)
+            rows.append(spans_of(stretch, length, self.files is not None))
+            rows[-1]["start"] += row * length
+        return np.concatenate(rows)
 
 
 @dataclass(frozen=True)

@@ -63,13 +63,13 @@ def find_shards(patterns: Sequence[str], share: float) -> FoundShards:
     start = int(share * len(tars.files))
     with ThreadPoolExecutor(_THREADS) as threads:
         done = list(threads.map(_index_tar, tars.files[start:] + tars.files[:start]))
-    found = FoundShards(faults=[f"{name} is missing" for name in tars.missing])
+    shards = FoundShards(faults=[f"{name} is missing" for name in tars.missing])
     if tars.packed:
-        found.faults.insert(0, unpack_note(tars.packed))
-    for one in done[len(done) - start :] + done[: len(done) - start]:
-        found.shards += one.shards
-        found.faults += one.faults
-    return found
+        shards.faults.insert(0, unpack_note(tars.packed))
+    for indexed in done[len(done) - start :] + done[: len(done) - start]:
+        shards.shards += indexed.shards
+        shards.faults += indexed.faults
+    return shards
 
 
 def _index_tar(file: InputFile) -> FoundShards:
@@ -105,19 +105,19 @@ def _from_manifest(manifest: Location) -> FoundShards:
     listed, folder = read_listed(manifest), manifest.parent
     build = listed[0].build
     folder = folder.parent if folder.name == build else folder
-    tars = [locate(one.tar, folder.real().url) for one in listed]
+    tars = [locate(row.tar, folder.real().url) for row in listed]
     indexes = Layout(folder.real().parent.parent).cache_dir("index")
     with ThreadPoolExecutor(4 * _THREADS) as threads:
         stats = list(threads.map(lambda tar: tar.stat(), tars))
-    found = FoundShards(build=folder / build)
-    for one, tar, stat in zip(listed, tars, stats, strict=True):
-        changed = stat and stat.size != one.bytes and "it has changed since it was indexed"
-        if fault := one.fault or changed or (not stat and "it is missing"):
-            found.faults.append(f"{tar.shown()}: {fault}")
+    shards = FoundShards(build=folder / build)
+    for row, tar, stat in zip(listed, tars, stats, strict=True):
+        changed = stat and stat.size != row.bytes and "it has changed since it was indexed"
+        if fault := row.fault or changed or (not stat and "it is missing"):
+            shards.faults.append(f"{tar.shown()}: {fault}")
             continue
-        if one.bad:
-            found.faults.append(f"{tar.shown()}: {one.bad:,} corrupt or unpaired")
-        if one.samples:
-            index = indexes.entry(one.index).file("index")
-            found.shards.append(IndexedShard(tar, one.bytes, index, one.samples))
-    return found
+        if row.bad:
+            shards.faults.append(f"{tar.shown()}: {row.bad:,} corrupt or unpaired")
+        if row.samples:
+            index = indexes.entry(row.index).file("index")
+            shards.shards.append(IndexedShard(tar, row.bytes, index, row.samples))
+    return shards

@@ -66,9 +66,9 @@ class Numbering:
         """Read the samples a run at a time, or several runs at once if `store` is not local."""
         runs = list(self.runs(numbers))
         if len(runs) == 1 or isinstance(store, LocalLocation):
-            return [one for run in runs for one in read(run)]
+            return [member for run in runs for member in read(run)]
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as threads:
-            return [one for some in threads.map(read, runs) for one in some]
+            return [member for some in threads.map(read, runs) for member in some]
 
 
 @contextmanager

@@ -89,9 +89,9 @@ def _no_collate(batch: Any) -> Any:
 
 def paths_of(shards: Paths) -> list[str]:
     paths = shards if isinstance(shards, list | tuple) else [shards]
-    if not paths or not all(isinstance(one, str | os.PathLike) for one in paths):
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise LoaderError(f"shards must be a path or a list of paths, not {shards!r}.")
-    return [str(os.fspath(one)) for one in paths]
+    return [str(os.fspath(path)) for path in paths]
 
 
 def whole_number(name: str, value: Any, minimum: int) -> int:

@@ -174,22 +174,22 @@ def open_token_shards(path: str) -> TokenShards | TokenStream:
 def _open_manifest(manifest: Location) -> TokenShards | TokenStream:
     """Open the shards that a manifest lists, as one of our builds if it is that build's own."""
     listed = manifest_rows(manifest)
-    tars = [manifest.parent / f"{one.shard.removesuffix('.tar')}.tar" for one in listed]
-    counts = [one.count for one in listed]
+    tars = [manifest.parent / f"{row.shard.removesuffix('.tar')}.tar" for row in listed]
+    counts = [row.count for row in listed]
     if tars and (tars[0].parent / INFO).stat() and manifest.name == MANIFEST:
         build = Build(tars[0].parent)
         # A manifest that was put together by hand means only the shards that it lists.
         unfinished = not (build.folder / MANIFEST).stat()
-        if unfinished or tars == [build.folder / f"{one.shard}.tar" for one in build.shards()]:
+        if unfinished or tars == [build.folder / f"{shard.shard}.tar" for shard in build.shards()]:
             return _open_build(build)
-    if any(one.num_sequences is one.num_chunks is None for one in listed):
+    if any(row.num_sequences is row.num_chunks is None for row in listed):
         raise LoaderError(f"{manifest} lists a shard without num_sequences.")
     present = {folder: set(folder.names()) for folder in {tar.parent for tar in tars}}
     if missing := [tar for tar in tars if tar.name not in present[tar.parent]]:
         raise LoaderError(f"{manifest} lists {missing[0]}, which is missing.")
     sizes = [tar.stat() for tar in tars[:8]]
     keys = ("shard", "num_sequences", "num_chunks")
-    rows = [{name: getattr(one, name) for name in keys} for one in listed]
+    rows = [{name: getattr(row, name) for name in keys} for row in listed]
     identity = fingerprint(rows, [stat and stat.size for stat in sizes])[:16]
     return TokenShards(manifest.url, identity, tars, counts)
 
@@ -208,11 +208,11 @@ def _open_build(build: Build) -> TokenShards | TokenStream:
         folder.url,
         info.build,
         [
-            folder / f"{one.shard}.{'bin' if raw_dtype or info.holds_samples else 'tar'}"
-            for one in shards
+            folder / f"{shard.shard}.{'bin' if raw_dtype or info.holds_samples else 'tar'}"
+            for shard in shards
         ],
-        [one.num_sequences for one in shards],
-        {n: _Index(folder / f"{one.shard}.offsets") for n, one in enumerate(shards)},
+        [shard.num_sequences for shard in shards],
+        {n: _Index(folder / f"{shard.shard}.offsets") for n, shard in enumerate(shards)},
         info.seq_len + 1,
         raw_dtype,
         info.tokenizer.size,
@@ -222,15 +222,15 @@ def _open_build(build: Build) -> TokenShards | TokenStream:
 
 
 def _open_tars(pattern: str) -> TokenShards:
-    found = find_tars([pattern], ".")
-    if any(_OUR_TAR.search(f.location.url) for f in found.files):
+    matched = find_tars([pattern], ".")
+    if any(_OUR_TAR.search(f.location.url) for f in matched.files):
         # Among the tars might be those of unfinished or earlier builds, or the validation set's.
         raise LoaderError(f"{pattern} has no {MANIFEST}. Name a dataset or build that has one.")
-    if found.missing:
-        raise LoaderError(f"{found.missing[0]} is missing.")
-    tars = [file.location for file in found.files]
+    if matched.missing:
+        raise LoaderError(f"{matched.missing[0]} is missing.")
+    tars = [file.location for file in matched.files]
     indexes, counts = zip(*map(_index_tar, tars), strict=True)
-    identity = fingerprint([(ascii(f.location.name), f.stat.size) for f in found.files])[:16]
+    identity = fingerprint([(ascii(f.location.name), f.stat.size) for f in matched.files])[:16]
     return TokenShards(locate(pattern).url, identity, tars, list(counts), dict(enumerate(indexes)))
 
 
@@ -249,12 +249,14 @@ def _index_tar(tar: Location) -> tuple[_Index, int]:
             scanned = scan(stream)
         if scanned.damage:
             raise LoaderError(f"{tar}: {scanned.damage}.")
-        members = [one for one in scanned.members if one.name.endswith(_SUFFIXES)]
+        members = [member for member in scanned.members if member.name.endswith(_SUFFIXES)]
         kinds = {m.name.rpartition("/")[2].partition(".")[2] for m in members or scanned.members}
         if len(kinds) > 1 or (kinds and not members):
             raise LoaderError(
                 f"{tar} holds {', '.join(sorted(kinds)[:5])} members. They must all be one of "
                 f"{', '.join(_SUFFIXES)}."
             )
-        index.write(np.array([(one.start, one.size, 0) for one in members], MEMBER).tobytes())
+        index.write(
+            np.array([(member.start, member.size, 0) for member in members], MEMBER).tobytes()
+        )
     return _Index(index, stat), len(members)

@@ -138,7 +138,7 @@ def _has_misread_type(stream: BinaryIO, file: InputFile, fields: tuple[str, ...]
     types = column_types(stream, file.format.container, (*fields, ID_FIELD))
     # Rows that shared over 256 MB were all rejected as too large. Arrow may compress them 4 times.
     large = file.format.container == "arrow" and file.stat.size > MAX_RECORD_BYTES // 4
-    return any(holds_json(one) or (large and shares_buffers(one)) for one in types)
+    return any(holds_json(kind) or (large and shares_buffers(kind)) for kind in types)
 
 
 def has_dotted_samples(members: list[Member]) -> bool:

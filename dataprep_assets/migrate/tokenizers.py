@@ -49,7 +49,9 @@ class StoredConversion(Conversion):
         if len(files) > 1 and not self.doubtful <= said.keys():
             with suppress(Exception):  # Without transformers, the files are all that is known.
                 said = convert(files).named | said
-        trusted = {role: one for role, one in self.named.items() if role not in self.doubtful}
+        trusted = {
+            role: spelling for role, spelling in self.named.items() if role not in self.doubtful
+        }
         confirmed = {role: said[role] for role in self.doubtful if role in said}
         return Conversion(self.definition, trusted | confirmed)
 
@@ -156,9 +158,11 @@ def as_conversion(
         # A pad that the setting names is no part of the definition.
         del ids["pad_token"]
     definition = json.loads(stored.data)
-    special = {one["id"] for one in added_tokens(definition) if one["special"]}
+    special = {token["id"] for token in added_tokens(definition) if token["special"]}
     given = {role: token for role, token in ids.items() if token is not None}
-    named = {role: stored.spelling_of(one) for role, one in given.items() if 0 <= one < stored.size}
+    named = {
+        role: stored.spelling_of(token) for role, token in given.items() if 0 <= token < stored.size
+    }
     doubtful = frozenset(role for role, token in given.items() if token not in special)
     return StoredConversion(definition, named, doubtful)
 

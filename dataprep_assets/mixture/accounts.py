@@ -116,7 +116,7 @@ class Mixture:
     @property
     def read(self) -> Counts:
         counts = [file.counts for file in self.files]
-        sums = {f.name: sum(getattr(one, f.name) or 0 for one in counts) for f in fields(Counts)}
+        sums = {f.name: sum(getattr(own, f.name) or 0 for own in counts) for f in fields(Counts)}
         return replace(Counts(**sums), further_rows=sums["further_rows"] or UNSET)
 
     @property

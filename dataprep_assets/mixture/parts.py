@@ -76,10 +76,10 @@ class Part:
             yield segment, slice(end - len(segment.rows), end)
 
     def by_source(self) -> dict[str, slice]:
-        found: dict[str, slice] = {}
+        slices: dict[str, slice] = {}
         for segment, own in self.slices():
-            found[segment.source] = slice(found.get(segment.source, own).start, own.stop)
-        return found
+            slices[segment.source] = slice(slices.get(segment.source, own).start, own.stop)
+        return slices
 
     def row_of(self, number: int) -> DocumentRow:
         at = number - self.first
@@ -174,7 +174,7 @@ class Totals:
     def size(self, reason: str | None, source: str | None = None) -> Size:
         """Return the size of the documents with a reason, or of the usable ones for None."""
         sources = [source] if source else {key[0] for key in self.tally}
-        keys = ((one, reason, held_out) for one in sources for held_out in (False, True))
+        keys = ((name, reason, held_out) for name in sources for held_out in (False, True))
         return sum((self.tally.get(key, Size()) for key in keys), Size())
 
     def for_training(self, source: str) -> Size:

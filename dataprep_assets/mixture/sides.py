@@ -126,7 +126,7 @@ def _write_verdicts(
 def _write_extents(file: Location, parts: Sequence[Part], shares: Mapping[str, SourceShare]) -> str:
     def of_source(name: str, column: str) -> Iterator[Rows]:
         for part in parts:
-            if files := [one.file for one in part.segments if one.source == name]:
+            if files := [segment.file for segment in part.segments if segment.source == name]:
                 rows = part[column]
                 yield rows[(files[0] <= rows["file"]) & (rows["file"] <= files[-1])]
 

@@ -146,7 +146,7 @@ class MixtureStep(FanInStep):
 
     def _corpus_tasks(self, task: Task) -> Iterator[tuple[Tokens, list[Task]]]:
         for step in (step for step in self.corpora.values() if isinstance(step, Tokens)):
-            yield step, [one for one in task.inputs if one.step is step and one.current]
+            yield step, [source for source in task.inputs if source.step is step and source.current]
 
     def _unknown_field(self, task: Task) -> str | None:
         problems = (step.unknown_field(tasks) for step, tasks in self._corpus_tasks(task))
@@ -244,7 +244,7 @@ class MixtureStep(FanInStep):
             (file.corpus, file.key): range(end - file.counts.documents, end)
             for file, end in zip(files, ends, strict=True)
         }
-        wanted = [places[one.step.entry, one.partition or ""] for one in of]
+        wanted = [places[source.step.entry, source.partition or ""] for source in of]
         if FOR_TRAINING.verdicts in task.cache.suffixes:
             yield from read_reasons(task.cache.checked(FOR_TRAINING.verdicts), wanted)
         else:
@@ -268,13 +268,15 @@ class MixtureStep(FanInStep):
             "document lengths": length_histogram(lengths),
         }
         shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
-        shown |= {f"cleaning of {corpus}": one for corpus, one in _funnel_tables(mixed).items()}
+        shown |= {
+            f"cleaning of {corpus}": funnel for corpus, funnel in _funnel_tables(mixed).items()
+        }
         shown |= {
             f"rewriting of {corpus}": note
             for corpus, note in mixed.selection.report.rewriting.items()
         }
         if clusters := mixed.selection.report.clusters:
-            shown["largest clusters"] = ", ".join(f"{one.documents:,}" for one in clusters)
+            shown["largest clusters"] = ", ".join(f"{cluster.documents:,}" for cluster in clusters)
         if held_out := mixed.selection.validation:
             shown["validation documents"] = held_out.selected.documents
             shown["validation tokens"] = held_out.selected.tokens
@@ -282,7 +284,7 @@ class MixtureStep(FanInStep):
 
     def _table_and_chart(self, mixed: MixtureResult) -> tuple[Table, Shares]:
         sources = mixed.selection.training.sources
-        sizes = {name: (one.available, one.selected) for name, one in sources.items()}
+        sizes = {name: (account.available, account.selected) for name, account in sources.items()}
         return mix_table(sizes, unit_of(self.config))
 
     def outcome(self, plan: Plan) -> Outcome:
@@ -308,7 +310,8 @@ def _token_tasks(task: Task) -> list[Task]:
 def _funnel_tables(mixed: MixtureResult, most: int | None = None) -> dict[str, Table]:
     mixture, funnels = mixed.selection.training, mixed.selection.report.funnels
     return {
-        name: funnel_table(one, read_from(mixture, name), most) for name, one in funnels.items()
+        name: funnel_table(stages, read_from(mixture, name), most)
+        for name, stages in funnels.items()
     }
 
 
@@ -316,7 +319,7 @@ def _removed(mixed: MixtureResult) -> dict[str, int]:
     """Return how many documents the rules dropped, by reason."""
     each = [source.left_out for source in mixed.selection.training.sources.values()]
     reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]
-    return {reason: sum(one[reason].documents for one in each) for reason in reasons}
+    return {reason: sum(left_out[reason].documents for left_out in each) for reason in reasons}
 
 
 def _origin(task: Task, step: SourceStep) -> Hashable:

@@ -47,7 +47,7 @@ def _template() -> Any:
 
 def render_card(about: About, **contents: Any) -> bytes:
     """Fill the template with what the project says and with a build's `contents`."""
-    page = _template().render(
+    page: str = _template().render(
         about=about,
         versions=f"dataprep {version('dataprep')}, stored format {FORMAT_VERSION}",
         histograms=_histograms(about.lengths),
@@ -73,7 +73,7 @@ def _histograms(lengths: Mapping[str, Mapping[int, int]]) -> dict[str, list[tupl
 def plain(value: object) -> str:
     """Return a setting's value as the card shows it."""
     if isinstance(value, dict):
-        return ", ".join(_entry(key, one) for key, one in value.items())
+        return ", ".join(_entry(key, item) for key, item in value.items())
     if isinstance(value, list | tuple):
         return ("; " if isinstance(value[0], dict) else " + ").join(map(plain, value))
     return value if isinstance(value, str) else str(value).lower().removesuffix(".0")

@@ -90,9 +90,11 @@ def _builds(graph: Graph, keep: int | None) -> Iterator[tuple[Build, str | None]
     # A build that the project file names is as good as pinned.
     for build in (build for dataset in datasets for build in builds_below(dataset)):
         pinned |= {build, *validation_builds_of(build)} if graph.reads(build.folder) else set()
-    held_out = (build for one in datasets for build in builds_below(one / VALIDATION_FOLDER))
+    held_out = (
+        build for dataset in datasets for build in builds_below(dataset / VALIDATION_FOLDER)
+    )
     pinned |= {build for build in held_out if graph.reads(build.folder)}
-    for dataset in datasets + [one / VALIDATION_FOLDER for one in datasets]:
+    for dataset in datasets + [dataset / VALIDATION_FOLDER for dataset in datasets]:
         try:
             current = open_build(dataset) if (dataset / MANIFEST).stat() else None
             spared = False
@@ -108,6 +110,8 @@ def _builds(graph: Graph, keep: int | None) -> Iterator[tuple[Build, str | None]
                 yield build, LEFTOVERS
         # A discontinued validation set has no current build, so its latest counts as the second.
         first_age = 1 if current is None and dataset not in datasets else 0
-        for age, build in enumerate(sorted(finished, key=lambda one: -finished[one]), first_age):
+        for age, build in enumerate(
+            sorted(finished, key=lambda build: -finished[build]), first_age
+        ):
             is_old = keep and age >= keep and not spared and build not in pinned
             yield build, BUILDS if is_old else None

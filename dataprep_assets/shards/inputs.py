@@ -41,18 +41,20 @@ class BuildInputs:
     @property
     def token_tasks(self) -> list[Task]:
         """Return the tasks of the token files, in the mixture's order."""
-        return [one for one in self.task.inputs if isinstance(one.step, SourceStep)]
+        return [source for source in self.task.inputs if isinstance(source.step, SourceStep)]
 
     def recipe(self, side: SplitFiles, mixture: Mixture, tokenizer: Tokenizer) -> Recipe:
         tokens, origins, carried = [], [], self._carried()
         fields = field_files(self.task.inputs) if carried else {}
         texts = {(task.step.entry, task.partition): [task] for task in self.texts}
-        for one, file in zip(self.token_tasks, mixture.files, strict=True):
-            assert one.file
+        for token_task, file in zip(self.token_tasks, mixture.files, strict=True):
+            assert token_task.file
             step = self.mix.corpora[file.corpus]
-            tokens.append(step.token_file(one, file.counts.tokens, file.counts.documents))
+            tokens.append(step.token_file(token_task, file.counts.tokens, file.counts.documents))
             rule = with_stored_text(step.rule, texts.get((file.corpus, file.key), ()))
-            origin = Origin(one.file, one.inputs[0].data_version, rule, *step.tags(file.key))
+            origin = Origin(
+                token_task.file, token_task.inputs[0].data_version, rule, *step.tags(file.key)
+            )
             own = fields.get((file.corpus, file.key))
             origins.append(replace(origin, fields=own, carried=carried))
         extents = self.task.cache.file(side.extents)
@@ -86,14 +88,14 @@ class BuildInputs:
         }
         # A mixture that takes every document has no verdicts.
         copies[VERDICTS] = cache.checked(side.verdicts) if side.verdicts in cache.suffixes else None
-        found = mixed.selection.report.funnels, mixed.selection.report.clusters
-        return Description(about, list(listed.values()), self.mix.earlier_names, copies, *found)
+        reported = mixed.selection.report.funnels, mixed.selection.report.clusters
+        return Description(about, list(listed.values()), self.mix.earlier_names, copies, *reported)
 
     def handover(self, output: str, splits: Splits) -> str:
         """Say what to give a trainer, given how it finds the output folder."""
         fields, layout = ["text", ID_FIELD], self.mix.layout
-        for one in self.token_tasks if self.mix.config.format == "documents" else ():
-            tags, copied = self.mix.corpora[one.step.entry].tags(one.partition or "")
+        for token_task in self.token_tasks if self.mix.config.format == "documents" else ():
+            tags, copied = self.mix.corpora[token_task.step.entry].tags(token_task.partition or "")
             fields += [*copied, *tags, "file"]
         named = [Split(f"{output}/{layout.path_of(b.folder)}", info) for b, info in splits]
         features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}

@@ -190,16 +190,16 @@ class Shards(FanInStep):
         described = (entries.get(key) for key in self._markers.entries())
         others = [replace(task, cache_entry=e) for e in described if e and e != task.cache_entry]
         try:
-            builds, found = published_builds(self.folder), verify_tasks(others, pool)
+            builds, findings = published_builds(self.folder), verify_tasks(others, pool)
         except DataprepError:
             return Findings(1, [DamagedError((self.folder / MANIFEST).url, "it cannot be read")])
         for build in builds:
             remember_faults(self.layout, build, faults := verify(build, pool))
             errors = [DamagedError((build.folder / f.file).url, f.problem) for f in faults]
-            found += Findings(
+            findings += Findings(
                 sum(name.startswith("shard-") for name in build.folder.names()), errors
             )
-        return found
+        return findings
 
     def make(self, task: Task, run: RunContext) -> _Published:
         mixed, inputs = task.inputs[0].result(MixtureResult), self._inputs(task)
@@ -229,7 +229,7 @@ class Shards(FanInStep):
             if defect := build.defect():
                 raise DataprepError(f"the build was not published, because {defect}.")
             remember_faults(self.layout, build, [])
-            keys = [one.cache.key for one in inputs.token_tasks]
+            keys = [source.cache.key for source in inputs.token_tasks]
             note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
         builds = [build for build, _ in splits]
         first, format = builds[0], FORMATS[self._mix.config.format]
@@ -240,7 +240,9 @@ class Shards(FanInStep):
             (self._validation / MANIFEST).remove()
         for build in reversed(builds):
             build.publish()
-        clear_markers(one for one in self._markers.entries().values() if one.key != marker.key)
+        clear_markers(
+            other for other in self._markers.entries().values() if other.key != marker.key
+        )
         marker.file(FINISHED).write(b"")
         for overlap in self._overlaps:
             if self.entry in (overlap.trainer, overlap.holder):

@@ -97,8 +97,8 @@ def lease_file(scratch: Location) -> Location:
 
 def holders(folder: Location, purpose: Purpose) -> list[Process]:
     """Return the live processes that hold a lease for this purpose."""
-    found = (_holder(folder, name) for name in _lease_names(folder) if name.startswith(purpose))
-    return [process for process in found if process]
+    processes = (_holder(folder, name) for name in _lease_names(folder) if name.startswith(purpose))
+    return [process for process in processes if process]
 
 
 def abandoned(folder: Location) -> list[Location]:
@@ -113,7 +113,7 @@ def clear_abandoned(folder: Location) -> None:
 
 
 def _lease_names(folder: Location) -> set[str]:
-    return {found[0] for found in map(_LEASE_NAME.match, folder.names()) if found}
+    return {match[0] for match in map(_LEASE_NAME.match, folder.names()) if match}
 
 
 def _holder(folder: Location, name: str) -> Process | None:

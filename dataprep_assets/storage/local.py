@@ -105,10 +105,10 @@ class LocalLocation(Location):
 
     def stat(self) -> Stat | None:
         try:
-            found = os.stat(self.url)
+            status = os.stat(self.url)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return _stat(found) if stat.S_ISREG(found.st_mode) else None
+        return _stat(status) if stat.S_ISREG(status.st_mode) else None
 
     def is_folder(self) -> bool:
         return os.path.isdir(self.url)
@@ -121,8 +121,8 @@ class LocalLocation(Location):
 
     def sizes(self) -> dict[str, int]:
         sizes = {}
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.url) as found:
-            for entry in found:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.url) as entries:
+            for entry in entries:
                 with suppress(FileNotFoundError):
                     sizes[entry.name] = entry.stat().st_size
         return sizes
@@ -146,7 +146,7 @@ class LocalLocation(Location):
                 path, is_link = prefix + entry.name, entry.is_symlink()
                 target = os.path.realpath(entry.path) if is_link else f"{real}/{entry.name}"
                 try:
-                    found = entry.stat()
+                    status = entry.stat()
                 except OSError as error:
                     if error.errno not in (errno.ENOENT, errno.ELOOP):
                         raise
@@ -154,9 +154,9 @@ class LocalLocation(Location):
                     with suppress(FileNotFoundError):
                         files[path] = replace(_stat(os.lstat(entry.path)), is_broken_link=True)
                     continue
-                if stat.S_ISREG(found.st_mode):
-                    files[path] = _stat(found, target if is_link or is_linked else "")
-                elif stat.S_ISDIR(found.st_mode) and path.count("/") + 1 != depth:
+                if stat.S_ISREG(status.st_mode):
+                    files[path] = _stat(status, target if is_link or is_linked else "")
+                elif stat.S_ISDIR(status.st_mode) and path.count("/") + 1 != depth:
                     (links if is_link else folders).append((f"{path}/", target))
         return files
 
@@ -216,7 +216,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     return []
 
 
-def _stat(found: os.stat_result, real_path: str = "") -> Stat:
+def _stat(status: os.stat_result, real_path: str = "") -> Stat:
     # `cp -p` and rsync set mtime back; nothing can set ctime.
-    stamp = f"{found.st_mtime_ns}-{found.st_ctime_ns}"
-    return Stat(found.st_size, stamp, found.st_ctime, real_path=real_path)
+    stamp = f"{status.st_mtime_ns}-{status.st_ctime_ns}"
+    return Stat(status.st_size, stamp, status.st_ctime, real_path=real_path)

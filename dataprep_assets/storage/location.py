@@ -116,10 +116,10 @@ class Location(ABC):
 
     def _require_version(self, listed: Stat) -> None:
         try:
-            found = self.stat()
+            now = self.stat()
         except OSError:
             return  # A look that fails is no reason to throw finished work away.
-        if found != listed:
+        if now != listed:
             raise FileChangedError
 
     @abstractmethod

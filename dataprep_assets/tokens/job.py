@@ -56,21 +56,21 @@ class TokenizeJob:
         return reading_of(self.rule, ID_FIELD)
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
-        found = documents_of(block, self.rule)
-        documents = [document for document in found if document.text]
-        empty = len(found) - len(documents)
+        with_empty = documents_of(block, self.rule)
+        documents = [document for document in with_empty if document.text]
+        empty = len(with_empty) - len(documents)
         encoded = self._encode(documents, first)
         if rejected := _texts_with(encoded, engines.reference(self.tokenizer).control_ids):
             reason = "the text spells a control token that this tokenizer cannot keep as text"
             block.rejects += [Reject(documents[index].line, reason) for index in rejected]
-            documents = [one for index, one in enumerate(documents) if index not in rejected]
+            documents = [doc for index, doc in enumerate(documents) if index not in rejected]
             encoded = self._encode(documents, first)
         text_bytes = sum(len(document.utf8) for document in documents)
-        absent = Counter(name for document in found for name in document.absent_fields)
+        absent = Counter(name for document in with_empty for name in document.absent_fields)
         return _Tokenized(self._batch(documents, encoded), text_bytes, empty, absent)
 
     def _encode(self, documents: list[Document], first: bool) -> Encoded:
-        texts, lines = [one.text for one in documents], [one.line for one in documents]
+        texts, lines = [doc.text for doc in documents], [doc.line for doc in documents]
         return exactness.encode_checked(self.tokenizer, texts, lines, first)
 
     def _batch(self, documents: list[Document], encoded: Encoded) -> TokenBatch:

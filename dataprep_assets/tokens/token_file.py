@@ -130,8 +130,8 @@ class TokenFile:
         count = min(last * CHECKED, self.tokens) - first * CHECKED
         data = self.location.read_range(first * CHECKED * self.width, count * self.width)
         stored = self.location.read_range(self.tokens * self.width + 8 * first, 8 * (last - first))
-        found = _checksums(memoryview(data), CHECKED * self.width)
-        if len(data) != count * self.width or found != stored:
+        computed = _checksums(memoryview(data), CHECKED * self.width)
+        if len(data) != count * self.width or computed != stored:
             self._raise_damaged()
         skip = start - first * CHECKED
         return np.frombuffer(data, f"<u{self.width}")[skip : skip + stop - start]
@@ -184,13 +184,13 @@ class TokenFile:
     def rows_between(self, start: int, stop: int) -> "TableRows":
         """Return the rows that overlap a range of tokens, without reading all of a large table."""
         first = self._rows_near(start)[0]
-        found = self.rows(first, self._rows_near(stop - 1)[1])
-        bounds = found.bounds
+        rows = self.rows(first, self._rows_near(stop - 1)[1])
+        bounds = rows.bounds
         if (np.diff(bounds) <= 0).any() or not bounds[0] <= start < stop <= bounds[-1]:
             self._raise_damaged()
         low, high = np.searchsorted(bounds, start, "right") - 1, np.searchsorted(bounds, stop)
         edges = slice(low, high + 1)
-        return TableRows(found.table[low:high], bounds[edges], found.id_bounds[edges])
+        return TableRows(rows.table[low:high], bounds[edges], rows.id_bounds[edges])
 
     def _rows_near(self, place: int) -> tuple[int, int]:
         """Return a short range of rows that includes the document at this token position."""

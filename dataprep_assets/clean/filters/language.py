@@ -44,7 +44,7 @@ class Language(Filter):
 
     @property
     def is_english(self) -> bool:
-        return all(re.fullmatch("(__label__)?eng?(_Latn)?", one, re.I) for one in self.keep)
+        return all(re.fullmatch("(__label__)?eng?(_Latn)?", code, re.I) for code in self.keep)
 
     def signal_of(self, threshold: str) -> str:
         return "kept_language_score"

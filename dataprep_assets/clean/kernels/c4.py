@@ -119,7 +119,7 @@ def _keep_lines(
                 continue
             output[size] = NEWLINE
             first = last = size + (lines[text] > 0)
-            state = found = 0
+            state = phrases = 0
             for at in range(len(line)):
                 if deleted[np.uint64(start + at)]:
                     continue
@@ -127,13 +127,13 @@ def _keep_lines(
                 output[np.uint64(last)], last = point, last + 1
                 letter = point if point < 128 else ord("k") * (point == _KELVIN_SIGN)
                 state = _FOLLOWING[np.uint64(state), np.uint64(letter)]
-                found |= _FINDS[np.uint64(state)]
+                phrases |= _FINDS[np.uint64(state)]
             ends_well = last > first and np.int64(output[last - 1]) in _ENDINGS
             if options.line_endings and (not ends_well or ends_in_dots(output, first, last)):
                 continue
-            found &= options.sought
-            verdicts[text] = found & -found & (LOREM_IPSUM | CURLY_BRACKET)
-            if not found:
+            phrases &= options.sought
+            verdicts[text] = phrases & -phrases & (LOREM_IPSUM | CURLY_BRACKET)
+            if not phrases:
                 size, lines[text] = last, lines[text] + 1
         if verdicts[text]:
             size, lines[text] = bounds[text], 0

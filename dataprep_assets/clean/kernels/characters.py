@@ -37,7 +37,7 @@ a876-a877 a8ce-a8cf a92f a9c8-a9c9 aa5d-aa5f aaf0-aaf1 abeb fe52 fe56-fe57 ff01 
 
 
 def _characters(ranges: str) -> frozenset[str]:
-    pairs = ([int(end, 16) for end in one.split("-")] for one in ranges.split())
+    pairs = ([int(end, 16) for end in pair.split("-")] for pair in ranges.split())
     return frozenset(chr(point) for pair in pairs for point in range(pair[0], pair[-1] + 1))
 
 
@@ -51,14 +51,16 @@ def character_flags(sentence_ends: Iterable[str]) -> NDArray[np.uint16]:
     spaces = list(filter(str.isspace, everything))
     members: dict[int, Iterable[str]] = {
         SPACE: spaces,
-        LINE_BREAK: (one for one in spaces if one.splitlines() == [""]),
+        LINE_BREAK: (space for space in spaces if space.splitlines() == [""]),
         LETTER: filter(str.isalpha, everything),
         DIGIT: filter(str.isdecimal, everything),
-        ACCENT: (one for one in everything if unicodedata.category(one) == "Mn"),
+        ACCENT: (character for character in everything if unicodedata.category(character) == "Mn"),
         SEPARATOR: SEPARATORS,
         TERMINAL: TERMINALS,
         SENTENCE_END: sentence_ends,
-        UNICODE_PUNCTUATION: (one for one in everything if unicodedata.category(one)[0] == "P"),
+        UNICODE_PUNCTUATION: (
+            character for character in everything if unicodedata.category(character)[0] == "P"
+        ),
         ASCII_LETTER: filter(str.isalpha, everything[:128]),
     }
     flags = np.zeros(CODE_POINTS, np.uint16)

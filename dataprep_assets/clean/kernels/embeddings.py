@@ -64,10 +64,10 @@ def mean_rows(model: Embeddings, cache: WordCache, texts: Sequence[bytes]) -> Ar
     seam = bytearray(b" </s>  ")
     bounds = np.cumsum([len(seam) - 1, *(len(seam) + len(text) for text in texts)], dtype=np.int64)
     data = np.frombuffer(seam.join([b"", *texts, b""]), np.uint8)
-    found = np.zeros((len(texts), cache.sums.shape[1]), np.float32)
+    means = np.zeros((len(texts), cache.sums.shape[1]), np.float32)
     recent, batch = np.zeros(model.word_ngrams, np.uint64), np.empty(2 * _BATCH, np.uint32)
-    _average(model, cache, data, bounds, recent, batch, found)
-    return found
+    _average(model, cache, data, bounds, recent, batch, means)
+    return means
 
 
 @inlined
@@ -179,12 +179,12 @@ def _average(
     bounds: Array,
     recent: Array,
     batch: Array,
-    found: Array,
+    means: Array,
 ) -> None:
     """`recent` holds the hashes of the n-grams that end at the last word, the shortest first."""
     facts = cache.facts
-    for text in range(len(found)):
-        at, total, rows, words, is_last = bounds[text], found[text], 0, 0, False
+    for text in range(len(means)):
+        at, total, rows, words, is_last = bounds[text], means[text], 0, 0, False
         while not is_last:
             while _IS_SPACE[data[_U(at)]]:
                 at += 1

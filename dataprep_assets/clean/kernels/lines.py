@@ -20,17 +20,17 @@ _LONGEST = np.iinfo(np.uint16).max
 
 
 def gopher_line_counts(texts: Texts) -> dict[str, Array]:
-    found = np.zeros((len(texts.bounds) - 1, len(_GOPHER)), np.int64)
-    _gopher(rules().flags, texts, *_room(texts), found)
-    return dict(zip(_GOPHER, found.T, strict=True))
+    results = np.zeros((len(texts.bounds) - 1, len(_GOPHER)), np.int64)
+    _gopher(rules().flags, texts, *_room(texts), results)
+    return dict(zip(_GOPHER, results.T, strict=True))
 
 
 def fineweb_line_counts(texts: Texts) -> dict[str, Array]:
     """Also return `line_lengths`, for all the lines that are not blank, text after text."""
-    found = np.zeros((len(texts.bounds) - 1, len(_FINEWEB)), np.int64)
+    results = np.zeros((len(texts.bounds) - 1, len(_FINEWEB)), np.int64)
     lengths = np.empty(len(texts.points), np.uint16)
-    lines = _fineweb(rules().flags, texts, *_room(texts), found, lengths)
-    return dict(zip(_FINEWEB, found.T, strict=True)) | {"line_lengths": lengths[:lines].copy()}
+    lines = _fineweb(rules().flags, texts, *_room(texts), results, lengths)
+    return dict(zip(_FINEWEB, results.T, strict=True)) | {"line_lengths": lengths[:lines].copy()}
 
 
 def _room(texts: Texts) -> tuple[Array, Array]:
@@ -79,7 +79,7 @@ def _occurrences(points: Array, point: int) -> int:
 
 
 @helper
-def _count_repeats(points: Array, least: int, spans: Array, slots: Array, found: Array) -> None:
+def _count_repeats(points: Array, least: int, spans: Array, slots: Array, results: Array) -> None:
     """Split at runs of `least` or more newlines. Count the parts, the repeats and their length."""
     mask = cleared(slots, _occurrences(points, NEWLINE) + 1)
     start = at = distinct = 0
@@ -90,9 +90,9 @@ def _count_repeats(points: Array, least: int, spans: Array, slots: Array, found:
         if after - at >= least or at == len(points):
             is_new = add_span(points, start, at, spans, distinct, slots, mask) == distinct
             distinct, start, length = distinct + is_new, after, at - start
-            found[0] += 1
-            found[1] += not is_new and length > 0
-            found[2] += 0 if is_new else length
+            results[0] += 1
+            results[1] += not is_new and length > 0
+            results[2] += 0 if is_new else length
         if at == len(points):
             return
         at = after
@@ -111,12 +111,12 @@ def _ellipses(points: Array) -> int:
 
 
 @kernel
-def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, found: Array) -> None:
-    for text in range(len(found)):
+def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, results: Array) -> None:
+    for text in range(len(results)):
         points = texts.points[texts.bounds[text] : texts.bounds[text + 1]]
         start, end = stripped(flags, points, 0, len(points))
-        _count_repeats(points[start:end], 2, spans, slots, found[text, 0:3])
-        _count_repeats(points, 1, spans, slots, found[text, 3:6])
+        _count_repeats(points[start:end], 2, spans, slots, results[text, 0:3])
+        _count_repeats(points, 1, spans, slots, results[text, 3:6])
         at = lines = bullets = trailing = 0
         while at < len(points):
             end, after = line_at(flags, points, at, len(points))
@@ -125,16 +125,16 @@ def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, found: Array
             if start < end:
                 bullets += points[start] == ord("-") or points[start] == _BULLET
                 trailing += points[end - 1] == _ELLIPSIS or ends_in_dots(points, start, end)
-        found[text, 6], found[text, 7], found[text, 8] = lines, bullets, trailing
-        found[text, 9], found[text, 10] = _occurrences(points, ord("#")), _ellipses(points)
+        results[text, 6], results[text, 7], results[text, 8] = lines, bullets, trailing
+        results[text, 9], results[text, 10] = _occurrences(points, ord("#")), _ellipses(points)
 
 
 @kernel
 def _fineweb(
-    flags: Array, texts: Texts, spans: Array, slots: Array, found: Array, lengths: Array
+    flags: Array, texts: Texts, spans: Array, slots: Array, results: Array, lengths: Array
 ) -> int:
     total = 0
-    for text in range(len(found)):
+    for text in range(len(results)):
         points = texts.points[texts.bounds[text] : texts.bounds[text + 1]]
         newlines = _occurrences(points, NEWLINE)
         mask, start, distinct, lines, terminal, repeated = (
@@ -154,6 +154,6 @@ def _fineweb(
                 terminal += bool(flags[points[end - 1]] & TERMINAL)
                 lengths[total + lines], lines = min(end - start, _LONGEST), lines + 1
             start = end + 1
-        found[text, 0], found[text, 1], found[text, 2] = lines, terminal, repeated
-        found[text, 3], total = newlines, total + lines
+        results[text, 0], results[text, 1], results[text, 2] = lines, terminal, repeated
+        results[text, 3], total = newlines, total + lines
     return total

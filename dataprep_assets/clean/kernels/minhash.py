@@ -37,11 +37,11 @@ def signatures(strings: Sequence[str], ngram: int, values: int) -> tuple[Array, 
     texts = _simplified(strings)
     tokens = split(texts)
     long_enough = np.flatnonzero(np.diff(tokens.bounds) >= ngram)
-    found = np.full((len(long_enough), values), PRIME)
+    minima = np.full((len(long_enough), values), PRIME)
     utf8 = np.empty(5 * int(np.diff(texts.bounds).max(initial=0)), np.uint8)
     starts = np.empty(tokens.most() + 1, np.int64)
-    _sign(texts.points, tokens, long_enough, ngram, *permutations(values), utf8, starts, found)
-    return long_enough, found
+    _sign(texts.points, tokens, long_enough, ngram, *permutations(values), utf8, starts, minima)
+    return long_enough, minima
 
 
 def band_keys(signed: Array, bands: int) -> Array:
@@ -125,7 +125,7 @@ def _sign(
     offsets: Array,
     utf8: Array,
     starts: Array,
-    found: Array,
+    minima: Array,
 ) -> None:
     for row in range(len(chosen)):
         spans = tokens.spans[tokens.bounds[chosen[row]] : tokens.bounds[chosen[row] + 1]]
@@ -134,7 +134,7 @@ def _sign(
             for at in range(spans[token, START], spans[token, END]):
                 size = _append_utf8(utf8, size, np.int64(points[np.uint64(at)]))
             size = starts[token + 1] = _append_utf8(utf8, size, ord(" "))
-        least = found[row]
+        least = minima[row]
         for token in range(len(spans) - ngram + 1):
             shingle = xxh64(utf8, starts[token], starts[token + ngram] - 1, np.uint64(0))
             for n in range(len(least)):

@@ -56,13 +56,13 @@ def token_counts(texts: Texts, tokens: WordTokens, stop_words: Sequence[str]) ->
     types = (np.int32, np.uint64, np.uint64, np.int32, np.int32, np.int32, np.uint64)
     each = (np.empty(most, kind) for kind in types)
     work = _Work(np.empty(longest, np.uint32), hash_table(most), *each)
-    found = np.zeros((len(texts.bounds) - 1, len(_NAMES)), np.int64)
-    _count(rules().flags, texts.points, tokens, Texts.of(stop_words), work, found)
-    return {"tokens": np.diff(tokens.bounds), **dict(zip(_NAMES, found.T, strict=True))}
+    results = np.zeros((len(texts.bounds) - 1, len(_NAMES)), np.int64)
+    _count(rules().flags, texts.points, tokens, Texts.of(stop_words), work, results)
+    return {"tokens": np.diff(tokens.bounds), **dict(zip(_NAMES, results.T, strict=True))}
 
 
 @helper
-def _count_words(flags: Array, points: Array, spans: Array, work: _Work, found: Array) -> None:
+def _count_words(flags: Array, points: Array, spans: Array, work: _Work, results: Array) -> None:
     """Also pack the tokens' letters, and hash each token."""
     at = work.bounds[0] = 0
     for token in range(len(spans)):
@@ -74,9 +74,9 @@ def _count_words(flags: Array, points: Array, spans: Array, work: _Work, found: 
             any_flags |= flags[point]
             is_word |= not flags[point] & (SEPARATOR | TERMINAL)
         work.bounds[token + 1], work.hashes[token], work.powers[token] = at, value, power
-        found[_WORDS] += is_word
-        found[_WORD_CHARACTERS] += (end - start) * is_word
-        found[_ALPHA_TOKENS] += bool(any_flags & LETTER)
+        results[_WORDS] += is_word
+        results[_WORD_CHARACTERS] += (end - start) * is_word
+        results[_ALPHA_TOKENS] += bool(any_flags & LETTER)
 
 
 @helper
@@ -164,15 +164,15 @@ def _repeated_grams(work: _Work, count: int, n: int) -> int:
 
 @kernel
 def _count(
-    flags: Array, points: Array, tokens: WordTokens, stop_words: Texts, work: _Work, found: Array
+    flags: Array, points: Array, tokens: WordTokens, stop_words: Texts, work: _Work, results: Array
 ) -> None:
-    for text in range(len(found)):
+    for text in range(len(results)):
         spans = tokens.spans[tokens.bounds[text] : tokens.bounds[text + 1]]
         count = len(spans)
-        _count_words(flags, points, spans, work, found[text])
-        found[text, _STOP_WORDS] = _number_tokens(work, count, stop_words)
+        _count_words(flags, points, spans, work, results[text])
+        results[text, _STOP_WORDS] = _number_tokens(work, count, stop_words)
         for n in range(TOP_SIZES[0], min(count, TOP_SIZES[-1]) + 1):
-            found[text, _N_GRAMS + n] = _top_gram(work, count, n)
+            results[text, _N_GRAMS + n] = _top_gram(work, count, n)
         for at in range(count):
             work.keys[at] = work.hashes[at]
         for n in range(2, min(count, REPEATED_SIZES[-1]) + 1):
@@ -180,4 +180,4 @@ def _count(
             for at in range(len(hashes)):
                 work.keys[at] = work.keys[at] * powers[at] + hashes[at]
             if n >= REPEATED_SIZES[0]:
-                found[text, _N_GRAMS + n] = _repeated_grams(work, count, n)
+                results[text, _N_GRAMS + n] = _repeated_grams(work, count, n)

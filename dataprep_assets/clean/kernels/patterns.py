@@ -59,11 +59,11 @@ class CharacterSets:
     def _number(self, state: Any, operator: Any, value: Any) -> int:
         if (key := repr(value)) not in self._numbers:
             self._numbers[key] = len(self._ranges)
-            one = _parser.SubPattern(state, [(operator, value)])
-            run = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, one))])
-            found = _compiler.compile(run).finditer(self._everything)
+            single = _parser.SubPattern(state, [(operator, value)])
+            run = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, single))])
+            matches = _compiler.compile(run).finditer(self._everything)
             is_literal = isinstance(value, int)
-            self._ranges.append([(value, value + 1)] if is_literal else [m.span() for m in found])
+            self._ranges.append([(value, value + 1)] if is_literal else [m.span() for m in matches])
         return self._numbers[key]
 
     def tables(self) -> tuple[Array, Array]:
@@ -135,7 +135,9 @@ def automaton(nodes: Nodes, members: Array) -> tuple[Array, Array]:
             case () | (("set", _),):
                 return frozenset([(rest, guards)])
             case (("either", options),):
-                return frozenset().union(*(expanded(one + rest[1:], guards) for one in options))
+                return frozenset().union(
+                    *(expanded(option + rest[1:], guards) for option in options)
+                )
             case (("repeat", body, least, most),):
                 again = ("repeat", body, max(0, least - 1), most and most - 1)
                 taken = expanded((*body, again, *rest[1:]), guards) if most != 0 else frozenset()

@@ -116,9 +116,14 @@ def _c4(text: str, settings: C4Settings) -> dict[str, Any]:
 
 def signature_of(text: str, ngram: int, values: int) -> list[int] | None:
     """Return a text's MinHash signature, or None if it has too few tokens."""
-    plain = "".join(" " if one in SEPARATORS else one for one in _NUMBER.sub("0", text.lower()))
+    plain = "".join(
+        " " if character in SEPARATORS else character
+        for character in _NUMBER.sub("0", text.lower())
+    )
     decomposed = unicodedata.normalize("NFD", " ".join(plain.split()))
-    tokens = tokens_of("".join(one for one in decomposed if unicodedata.category(one) != "Mn"))
+    tokens = tokens_of(
+        "".join(character for character in decomposed if unicodedata.category(character) != "Mn")
+    )
     if not (hashes := [xxhash.xxh64_intdigest(gram.encode()) for gram in _ngrams(tokens, ngram)]):
         return None
     random = np.random.RandomState(1)

@@ -199,7 +199,7 @@ def _mark_phrases(
 
     A phrase may span single spaces. It then changes no token, but may still displace another.
     """
-    found = lengths = 0
+    matched = lengths = 0
     for first in range(count):
         node, last, mark = 0, first, 0
         while draft[last, _STRING] >= 0 and known.phrases[node, draft[last, _STRING]]:
@@ -212,9 +212,9 @@ def _mark_phrases(
                 break
         marks[first] = mark
         if mark:
-            starts[found], found, lengths = first, found + 1, lengths | mark
+            starts[matched], matched, lengths = first, matched + 1, lengths | mark
     for length in range(LONGEST_PHRASE, 0, -1):
-        for n in range(found if lengths >> length & 1 else 0):
+        for n in range(matched if lengths >> length & 1 else 0):
             first = starts[n]
             if marks[first] >> length & 1:
                 if not (marks[first] | marks[first + length - 1]) & _SEEN:

@@ -46,8 +46,8 @@ def _typed_search(context: Any, points: Any, start: Any) -> Any:
             offsets = builder.sub(lanes, lanes.type([low] * _LANES))
             return builder.icmp_unsigned("<=", offsets, lanes.type([high - low] * _LANES))
 
-        found = reduce(builder.or_, (is_within(*ends) for ends in _LINE_BREAKS))
-        first = builder.cttz(builder.bitcast(found, ir.IntType(_LANES)), ir.IntType(1)(0))
+        matches = reduce(builder.or_, (is_within(*ends) for ends in _LINE_BREAKS))
+        first = builder.cttz(builder.bitcast(matches, ir.IntType(_LANES)), ir.IntType(1)(0))
         return builder.zext(first, ir.IntType(64))
 
     assert points.dtype == types.uint32

@@ -20,12 +20,12 @@ class Replaced(NamedTuple):
 
 def without_pii(text: str, settings: PiiSettings) -> Replaced:
     emails = ipv4 = ipv6 = 0
-    if settings.emails and (found := email_replacements(text)):
-        text, emails = _replaced(text, found), len(found)
-    if settings.ip_addresses and (found := ipv6_replacements(text)):
-        text, ipv6 = _replaced(text, found), len(found)
-    if settings.ip_addresses and (found := ipv4_replacements(text)):
-        text, ipv4 = _replaced(text, found), len(found)
+    if settings.emails and (spans := email_replacements(text)):
+        text, emails = _replaced(text, spans), len(spans)
+    if settings.ip_addresses and (spans := ipv6_replacements(text)):
+        text, ipv6 = _replaced(text, spans), len(spans)
+    if settings.ip_addresses and (spans := ipv4_replacements(text)):
+        text, ipv4 = _replaced(text, spans), len(spans)
     return Replaced(text, emails, ipv4 + ipv6)
 
 

@@ -61,8 +61,10 @@ class SignalsStep(RecordStep):
             ("commonest languages", "language", [file.languages for file in files]),
             ("dropped by functions", "reason", [file.reasons for file in files]),
         ):
-            if found := sum(map(Counter, each), Counter[str]()).most_common(10):
-                shown[title] = Table([{column: name, "documents": count} for name, count in found])
+            if commonest := sum(map(Counter, each), Counter[str]()).most_common(10):
+                shown[title] = Table(
+                    [{column: name, "documents": count} for name, count in commonest]
+                )
         return shown
 
     def warnings(self, plan: Plan) -> list[str]:
@@ -78,7 +80,9 @@ class SignalsStep(RecordStep):
         measured = receipts_of(tried) if "urls" in settings.steps else []
         if lacking := sum(receipt.result_as(MeasuredFile).without_url for receipt in measured):
             notes.append(f"clean.urls kept {counted(lacking, 'document')} without a URL")
-        named = [file for task in tried[:1] for one in task.own_files for file in one.listing.files]
+        named = [
+            file for task in tried[:1] for hashes in task.own_files for file in hashes.listing.files
+        ]
         return notes + [
             f"{f.location.shown()} is empty" for f in named if f.stat.size <= _BLANK_BYTES
         ]

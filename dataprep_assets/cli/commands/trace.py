@@ -37,13 +37,15 @@ def run(arguments: argparse.Namespace) -> int:
         build: open_tracer(graph.layout if graph else _find_layout(build), build)
         for build in builds_in(listed)
     }
-    if arguments.document is None and not all(one.info.holds_tokens for one in tracers.values()):
+    if arguments.document is None and not all(
+        tracer.info.holds_tokens for tracer in tracers.values()
+    ):
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
     if arguments.document is not None:
         spans = _spans_of_document(tracers, listed, arguments.document)
     else:
         if arguments.keys:
-            places = [one for key in arguments.keys for one in _places_of(key, tracers, listed)]
+            places = [place for key in arguments.keys for place in _places_of(key, tracers, listed)]
         else:
             total = sum(len(_whole_sequences(shard, tracers)) for shard in listed)
             places = _places_of_batch(batch_of(arguments, state, total), tracers, listed)
@@ -81,9 +83,9 @@ def _places_of(key: str, tracers: Tracers, listed: list[ListedShard]) -> list[tu
     """Return the sequence that has this key in each build of which the manifest lists it."""
     number = key.partition(".")[0]
     place = int(number) if number.isdecimal() and len(number) <= 20 else -1
-    if found := [(one.build, place) for one in listed if place in _places_in(one, tracers)]:
-        return list(dict.fromkeys(found))
-    last = max(_places_in(one, tracers).stop for one in listed) - 1
+    if matches := [(shard.build, place) for shard in listed if place in _places_in(shard, tracers)]:
+        return list(dict.fromkeys(matches))
+    last = max(_places_in(shard, tracers).stop for shard in listed) - 1
     raise SettingsError(f'There is no sequence "{key}". The keys are 0 to {last}.')
 
 
@@ -128,7 +130,7 @@ def _spans_of_document(
             [_places_in(s, tracers) for s in listed if s.build == build],
         )
         own = list(tracer.spans_of(document))
-        kept = [(build, span) for span in own if any(int(span.key) in one for one in shards)]
+        kept = [(build, span) for span in own if any(int(span.key) in places for places in shards)]
         spans += kept
         if not kept:
             why = "The manifest does not list its shard." if own else tracer.why_absent(document)
@@ -139,7 +141,7 @@ def _spans_of_document(
 
 
 def _show(spans: list[tuple[Build, Span]]) -> None:
-    for (build, key), group in groupby(spans, lambda one: (one[0], one[1].key)):
+    for (build, key), group in groupby(spans, lambda pair: (pair[0], pair[1].key)):
         print(f"Sequence {key} of build {build.id}")
         for _, span in group:
             part = counted(span.document_tokens, "token")

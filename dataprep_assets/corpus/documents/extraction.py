@@ -61,8 +61,8 @@ def unread_fields(file: InputFile, rule: TextRule, absent: set[str]) -> list[str
     # A field that is there, though null, is spelled right.
     if absent <= {name for name, _ in pairs}:
         return []
-    found = dict.fromkeys(n for n, value in pairs if isinstance(value, str | bytes | list | dict))
-    return [name for name in found if name not in (ID_FIELD, *rule.fields)]
+    names = dict.fromkeys(n for n, value in pairs if isinstance(value, str | bytes | list | dict))
+    return [name for name in names if name not in (ID_FIELD, *rule.fields)]
 
 
 def _utf8(text: str) -> bytes:

@@ -106,7 +106,7 @@ class FileConversion(FilePass[Receipt], Generic[B]):
     def convert_block(self, block: Block, first: bool) -> _Converted[B]:
         block.source, records = self.file, len(block.records) + len(block.rejects)
         value = self.job.convert(block, first)
-        rejects = sorted(block.rejects, key=lambda one: one.line)
+        rejects = sorted(block.rejects, key=lambda reject: reject.line)
         return _Converted(value, records, rejects, block.skipped)
 
     def store(self, blocks: Iterator[_Converted[B]], started: float) -> Receipt:

@@ -79,15 +79,15 @@ class RejectingStep(RecordStep):
                 write_rejects(task.cache, task.file, file)
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
-        found = []
+        damaged = []
         for task in (task for task in plan.current if task.cache.rejected):
             with suppress(FileNotFoundError), (file := self._rejects_file(task)).open() as lines:
                 assert task.file
                 wanted = _named_rejects(task.cache, task.file)
                 if any(line != other for line, other in zip_longest(lines, wanted)):
-                    found.append(DamagedError(file.url, "it does not list the file's rejects"))
-                    note_damaged(task, found[-1:])
-        return Findings(0, found)
+                    damaged.append(DamagedError(file.url, "it does not list the file's rejects"))
+                    note_damaged(task, damaged[-1:])
+        return Findings(0, damaged)
 
     def record_counts(self, task: Task) -> Metadata:
         """Return the metadata on a file's records and rejects."""
@@ -100,11 +100,11 @@ class RejectingStep(RecordStep):
     def bad_records(self, task: Task) -> Metadata:
         """Return the first rejects of a file that has some."""
         rows: list[Row] = []
-        for one in first_rejects(task.cache):
+        for reject in first_rejects(task.cache):
             assert task.file
-            file, line = task.file.place_of(one.line)
+            file, line = task.file.place_of(reject.line)
             name = file.key if task.file.members else file_name(file.key)
-            rows.append({"file": name, "line": line, "reason": one.reason})
+            rows.append({"file": name, "line": line, "reason": reject.reason})
         return {"first bad lines": Table(rows)} if rows else {}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:

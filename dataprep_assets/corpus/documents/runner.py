@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.corpus.documents.dealing import convert_dealt
+from dataprep_assets.corpus.documents.distribute import convert_distributed
 from dataprep_assets.corpus.documents.jobs import FileConversion, FilePass, R
 from dataprep_assets.corpus.formats.reader import is_compressed_stream
 from dataprep_assets.engine.cache.entries import Receipt
@@ -29,7 +29,7 @@ def convert(
     workers = min(round(pool.workers * share), size // MIN_STRIPE_BYTES)
     name, is_compressed = os.urandom(8).hex(), is_compressed_stream(conversion.file)
     if workers > 1 and reading.shared and is_compressed and not (slow or reading.stored):
-        return convert_dealt(conversion, workers, pool, scratch / name, advance)
+        return convert_distributed(conversion, workers, pool, scratch / name, advance)
     most = size // SLOW_STRIPE_BYTES if slow else min(size // MIN_STRIPE_BYTES, MAX_STRIPES)
     stripes = min(round(pool.workers * share), most)
     if stripes < 2 or not reading.shared:

@@ -95,8 +95,8 @@ class TextRule:
         if null := [name for name in self.fields if name in record]:
             return BadRecordError(f'no text: "{null[0]}" is null')
         wanted = " or ".join(f'"{name}"' for name in self.fields)
-        found = ", ".join(ascii(name)[1:-1][:40] for name in list(record)[:12])
-        return NoTextFieldError(f"no {wanted} field (found: {found or 'nothing'})")
+        present = ", ".join(ascii(name)[1:-1][:40] for name in list(record)[:12])
+        return NoTextFieldError(f"no {wanted} field (found: {present or 'nothing'})")
 
 
 def texts_at(record: dict[str, Any], field: str) -> list[str]:
@@ -108,12 +108,12 @@ def texts_at(record: dict[str, Any], field: str) -> list[str]:
 
 def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:
     """Add the strings at `path` to `parts`, entering lists. Return whether the path exists."""
-    found = False
+    exists = False
     pending = [(value, path)]
     while pending:
         value, path = pending.pop()
         if isinstance(value, list):
-            found = found or not value
+            exists = exists or not value
             pending.extend((item, path) for item in reversed(value))
         elif path:
             if isinstance(value, dict):
@@ -122,8 +122,8 @@ def _collect(value: Any, path: str, field: str, parts: list[str]) -> bool:
                 pending.append((value.get(head), rest))
         elif value is not None:
             parts.append(_as_text(value, field))
-            found = True
-    return found
+            exists = True
+    return exists
 
 
 def _as_text(value: Any, field: str) -> str:

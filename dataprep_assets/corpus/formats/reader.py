@@ -181,7 +181,7 @@ def _lazy_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[L
             return json_blocks(content, kind, fields, others, reading.exact)
         case "json":
             framed = frames(content, fields is None and kind.lines)
-            return (partial(parse_frames, one, reading.exact, fields is None) for one in framed)
+            return (partial(parse_frames, batch, reading.exact, fields is None) for batch in framed)
         case "lines":
             return line_blocks(content, kind)
         case "csv":

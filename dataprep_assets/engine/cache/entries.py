@@ -155,7 +155,7 @@ class CacheEntry:
     @property
     def crashes(self) -> int:
         return max(
-            (int(one[1]) for one in map(_CRASHED.fullmatch, self.suffixes) if one), default=0
+            (int(match[1]) for match in map(_CRASHED.fullmatch, self.suffixes) if match), default=0
         )
 
     def receipt(self) -> Receipt:
@@ -261,10 +261,10 @@ class CacheDir:
         return listings[self.folder]
 
     def _entries(self, sizes: Mapping[str, int]) -> dict[str, CacheEntry]:
-        found: dict[str, dict[str, int]] = defaultdict(dict)
+        by_key: dict[str, dict[str, int]] = defaultdict(dict)
         for name in filter(None, map(_NAME.fullmatch, sizes)):
-            found[name[1]][name[2]] = sizes[name[0]]
-        return {key: CacheEntry(self.folder, key, some) for key, some in found.items()}
+            by_key[name[1]][name[2]] = sizes[name[0]]
+        return {key: CacheEntry(self.folder, key, some) for key, some in by_key.items()}
 
     def entry(self, key: str) -> CacheEntry:
         """Return an entry that names the files of a key, without looking whether they exist."""
@@ -275,7 +275,7 @@ class CacheDir:
 
         The entries have no sizes, which saves a system call for each file.
         """
-        found: dict[str, tuple[CacheEntry, ...]] = {}
+        by_hash: dict[str, tuple[CacheEntry, ...]] = {}
         for key, entry in self._entries(dict.fromkeys(self.folder.names(), 0)).items():
-            found[key[:16]] = (*found.get(key[:16], ()), entry)
-        return found
+            by_hash[key[:16]] = (*by_hash.get(key[:16], ()), entry)
+        return by_hash

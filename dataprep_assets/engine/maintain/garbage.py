@@ -58,35 +58,37 @@ def collect(graph: Graph, keep: int | None, dry_run: bool, removed: Files | None
             # These go first, so that the cache which only they needed goes in the same sweep.
             _remove([] if dry_run else gone, layout)
             _find(graph, keep, sweep)
-            sweep.garbage = gone + [one for one in sweep.garbage if one.file not in (removed or {})]
+            sweep.garbage = gone + [
+                item for item in sweep.garbage if item.file not in (removed or {})
+            ]
         if not dry_run:
-            _remove([one for one in sweep.garbage if one.category != REMOVED], layout)
+            _remove([item for item in sweep.garbage if item.category != REMOVED], layout)
             clear_abandoned(layout.runs)
     return sweep
 
 
 def _remove(garbage: Sequence[Garbage], layout: Layout) -> None:
-    for one in garbage:
-        one.file.remove()
-    folders = {one.file.parent for one in garbage} - {layout.runs}
-    folders |= {one.file.parent.parent for one in garbage if one.category == REMOVED} - {
+    for item in garbage:
+        item.file.remove()
+    folders = {item.file.parent for item in garbage} - {layout.runs}
+    folders |= {item.file.parent.parent for item in garbage if item.category == REMOVED} - {
         layout.root
     }
     for folder in sorted(folders, key=lambda folder: -len(folder.url)):
         folder.remove_if_empty()
-    for folder in {one.file.parent for one in garbage if one.category in (BUILDS, REMOVED)}:
+    for folder in {item.file.parent for item in garbage if item.category in (BUILDS, REMOVED)}:
         if folder.sizes():
             layout.emptied(folder).write(b"")
 
 
 def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
     layout, retentions = graph.layout, []
-    found: dict[Location, str] = {}
+    categories: dict[Location, str] = {}
     try:
         for retention in filter(None, (kind.retention for kind in publishing_kinds())):
             retentions.append(retention(graph, keep))
-            found |= retentions[-1].garbage
-        found |= dict.fromkeys(_unreferenced(graph, retentions), CACHE)
+            categories |= retentions[-1].garbage
+        categories |= dict.fromkeys(_unreferenced(graph, retentions), CACHE)
     except (DataprepError, FileNotFoundError) as error:
         sweep.spared = f"The cache was left alone, as there is no telling what is needed: {error}"
     sizes = {
@@ -95,8 +97,8 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
         for path, stat in folder.walk().items()
         if not layout.runs.holds(folder / path)
     }
-    found |= {file: LEFTOVERS for file in sizes if UNFINISHED.fullmatch(file.name)}
-    sweep.garbage += [Garbage(file, sizes.get(file, 0), why) for file, why in found.items()]
+    categories |= {file: LEFTOVERS for file in sizes if UNFINISHED.fullmatch(file.name)}
+    sweep.garbage += [Garbage(file, sizes.get(file, 0), why) for file, why in categories.items()]
 
 
 def _unreferenced(graph: Graph, retentions: Sequence[Retention]) -> Iterator[Location]:
@@ -109,7 +111,7 @@ def _unreferenced(graph: Graph, retentions: Sequence[Retention]) -> Iterator[Loc
         for shared in task.inputs if task.step.partitioned else ():
             if not shared.step.partitioned and not shared.current:
                 raise DataprepError(f"{shared.step.name} is not built.")
-    tasks += [one for task in tasks for plan in task.own_files for one in plan.tasks]
+    tasks += [hashed for task in tasks for plan in task.own_files for hashed in plan.tasks]
     needed = {(task.cache_entry.folder, task.cache_entry.key) for task in tasks if task.cache_entry}
     needed |= {(file.parent, file.name[:32]) for step in plans for file in step.shared_files()}
     folders = [layout.cache_dir(name).folder for name in KINDS]

@@ -46,16 +46,16 @@ class RecordedCopies:
             paths, records = recorded_files(layout, entry, self.kind)
             return [self.folder(layout, entry) / path for path in sorted(paths)[::-1]], records
 
-        gone = {one: copies(one) for one in layout.published.names() if one not in live}
+        gone = {name: copies(name) for name in layout.published.names() if name not in live}
         if not any(files for files, _ in gone.values()):
             return {}
         in_use = {file for entry in live for file in copies(entry)[0]}
-        found = {}
+        by_entry = {}
         for entry, (files, records) in gone.items():
             # The records go last, or an interrupted removal would leave files unowned.
             if own := _with_sizes([file for file in files if file not in in_use]):
-                found[entry] = own | _with_sizes(records)
-        return found
+                by_entry[entry] = own | _with_sizes(records)
+        return by_entry
 
 
 def _with_sizes(files: list[Location]) -> Files:
@@ -68,10 +68,10 @@ def removed_entries(graph: Graph) -> dict[str, Files]:
 
     An entry is left out as long as the project reads any of its files.
     """
-    found: dict[str, Files] = defaultdict(dict)
+    by_entry: dict[str, Files] = defaultdict(dict)
     for kind in publishing_kinds():
         live = {step.entry for step in graph.steps if step.kind is kind}
         for entry, files in kind.find_removed(graph.layout, live).items():
-            found[entry] |= files
-    unread = (entry for entry in sorted(found) if not any(map(graph.reads, found[entry])))
-    return {entry: found[entry] for entry in unread if found[entry]}
+            by_entry[entry] |= files
+    unread = (entry for entry in sorted(by_entry) if not any(map(graph.reads, by_entry[entry])))
+    return {entry: by_entry[entry] for entry in unread if by_entry[entry]}

@@ -58,13 +58,13 @@ def _verify(task: Task, pool: Pool) -> Findings:
 
 
 def _damaged_among(files: Sequence[CheckedFile]) -> list[DamagedError]:
-    found = []
+    damaged = []
     for file in files:
         try:
             file.check()
         except DamagedError as error:
-            found.append(error)
-    return found
+            damaged.append(error)
+    return damaged
 
 
 def note_damaged(task: Task, errors: Sequence[DamagedError]) -> None:
@@ -80,19 +80,19 @@ def note_damaged(task: Task, errors: Sequence[DamagedError]) -> None:
 def verify_project(graph: Graph, names: Collection[str], pool: Pool, begin: Begin) -> Findings:
     """Check the files of these entries or assets, or else of all, and note what is damaged."""
     steps, repair = graph.named(names), Repair(graph)
-    found = Findings() if names else Findings(0, list(_discard_damaged_shared_files(graph)))
+    findings = Findings() if names else Findings(0, list(_discard_damaged_shared_files(graph)))
     plans = survey(graph, Request(names), math.inf, repair)
     tasks = [task for step in steps for task in plans[step].tasks]
-    found += Findings(0, repair.discarded)
-    found += verify_tasks(tasks, pool, begin("verify", len(tasks), "task"))
-    plans = survey(graph, Request(names), math.inf) if found.damaged else plans
+    findings += Findings(0, repair.discarded)
+    findings += verify_tasks(tasks, pool, begin("verify", len(tasks), "task"))
+    plans = survey(graph, Request(names), math.inf) if findings.damaged else plans
     for step in steps:
-        found += step.read_back(plans[step], pool)
+        findings += step.read_back(plans[step], pool)
     # Two checks may find the same file.
-    damaged = list({error.url: error for error in found.damaged}.values())
+    damaged = list({error.url: error for error in findings.damaged}.values())
     behind = (t for t in tasks if not t.current and not t.failed and not t.damaged)
     unchecked = list(dict.fromkeys(task.step.name for task in behind))
-    return Findings(found.files, damaged, unchecked)
+    return Findings(findings.files, damaged, unchecked)
 
 
 def _discard_damaged_shared_files(graph: Graph) -> Iterator[DamagedError]:

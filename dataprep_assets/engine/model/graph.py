@@ -33,7 +33,9 @@ class Graph:
     def reads(self, place: Location) -> bool:
         """Return whether an entry may read this file or folder of the output, or a part of it."""
         named = self.inputs_in_output()
-        return any(one == place or one.holds(place) or place.holds(one) for one in named)
+        return any(
+            source == place or source.holds(place) or place.holds(source) for source in named
+        )
 
     def with_workers(self, workers: int | None) -> "Graph":
         changed = {"workers": workers or self.compute.workers}

@@ -157,7 +157,7 @@ def receipts_of(tasks: Sequence[Task]) -> list[Receipt]:
 def summed(tasks: Sequence[Task], fields: Mapping[str, str]) -> dict[str, int]:
     """Add up the tasks' results. `fields` gives, for each label, the name of the result's field."""
     results = [receipt.result for receipt in receipts_of(tasks)]
-    return {name: sum(one[field] for one in results) for name, field in fields.items()}
+    return {name: sum(result[field] for result in results) for name, field in fields.items()}
 
 
 FilePlanner = Callable[[Sequence[Task]], Task]

@@ -78,7 +78,7 @@ class FanInStep(Step):
     def cache_key(self, task: Task, digest: str) -> str:
         """Return the key for a task's inputs and a digest of its settings."""
         inputs = task.inputs if self.follows_inputs else []
-        versions = [(one.step.name, one.partition, one.data_version) for one in inputs]
+        versions = [(source.step.name, source.partition, source.data_version) for source in inputs]
         return fingerprint(self.kind.version, self.name, digest, versions)
 
     def _with_state(self, task: Task) -> Task:
@@ -114,7 +114,9 @@ class FanInStep(Step):
     def published_files(self, task: Task) -> list[CheckedFile]:
         receipt = task.cache.receipt()
         checksums = receipt.published if self.files_for_users(task, receipt) else {}
-        return [CheckedFile(self.layout.root / path, one) for path, one in checksums.items()]
+        return [
+            CheckedFile(self.layout.root / path, checksum) for path, checksum in checksums.items()
+        ]
 
     def receipts(self) -> Iterator[Receipt]:
         """Yield every sound receipt of this kind, whatever its key."""

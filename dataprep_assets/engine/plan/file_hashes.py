@@ -21,7 +21,7 @@ def plan_hashes(step: Step, name: str, listing: Listing) -> Plan:
     for file in listing.files:
         key = partition_hash(file.key) + fingerprint(file.stat.size, file.stat.stamp)[:16]
         earlier = known.get(key[:16], ())
-        entry = next((one for one in earlier if one.key == key), cache_dir.entry(key))
+        entry = next((entry for entry in earlier if entry.key == key), cache_dir.entry(key))
         task = Task(step, file.key, State.STALE, cache_entry=entry, file=file, replaces=earlier)
         if hashes := hashes_in([entry], file):
             tasks.append(task.as_current(min(hashes)))

@@ -55,23 +55,32 @@ def _upstream_settings(task: Task) -> dict[str, dict[str, Any]]:
     After going back to earlier settings, those steps find their results cached. Then only the last
     step is stale, and it must say what changed.
     """
-    found: dict[str, dict[str, Any]] = {}
+    by_step: dict[str, dict[str, Any]] = {}
     pending = list(task.inputs) if task.step.follows_inputs and not task.step.partitioned else []
-    for one in pending:
-        if one.step.name not in found:
-            found[one.step.name] = _settings(one)
-            pending += one.inputs
-    return found
+    for source in pending:
+        if source.step.name not in by_step:
+            by_step[source.step.name] = _settings(source)
+            pending += source.inputs
+    return by_step
 
 
 def _inputs(task: Task) -> dict[str, str]:
     """Return the versions of the inputs that are in a task's key, by their names in messages."""
     if not task.step.partitioned:
-        fan_ins = [*(one for one in task.inputs if not one.step.partitioned), task]
-        inputs = (one for fan_in in fan_ins if fan_in.step.follows_inputs for one in fan_in.inputs)
-        return {one.label: one.data_version for one in inputs}
-    own = (one for one in task.inputs if one.step.partitioned and one.step in task.step.upstream)
-    return {one.step.name if one.step.upstream else "the file": one.data_version for one in own}
+        fan_ins = [*(source for source in task.inputs if not source.step.partitioned), task]
+        inputs = (
+            source for fan_in in fan_ins if fan_in.step.follows_inputs for source in fan_in.inputs
+        )
+        return {source.label: source.data_version for source in inputs}
+    own = (
+        source
+        for source in task.inputs
+        if source.step.partitioned and source.step in task.step.upstream
+    )
+    return {
+        source.step.name if source.step.upstream else "the file": source.data_version
+        for source in own
+    }
 
 
 def remember(plan: Plan) -> None:
@@ -106,22 +115,26 @@ def explained(plan: Plan) -> Plan:
         if task.damaged:
             return task.reason
         built = history.tasks.get(task.partition or "")
-        found = changes[built[0]] if built else []
+        changed = changes[built[0]] if built else []
         if task.state is State.WAITING:
-            awaited = next(one for one in task.inputs if not one.current)
+            awaited = next(source for source in task.inputs if not source.current)
             why = _describe_cause(first_cause(awaited), task.partition)
-            return "; ".join([*(one for one in found if one not in why), f"{task.reason}: {why}"])
+            return "; ".join(
+                [*(change for change in changed if change not in why), f"{task.reason}: {why}"]
+            )
         if built:
             upstream = _upstream_settings(task)
             shared = [name for name in upstream if name in history.upstream]
-            above = (one for n in shared for one in _changes(history.upstream[n], upstream[n]))
-            found = list(dict.fromkeys([*found, *above]))
-            found = found or list(_changes(built[1], inputs := _inputs(task)))
-            moved = not found and list(built[1]) != list(inputs)
+            above = (
+                change for n in shared for change in _changes(history.upstream[n], upstream[n])
+            )
+            changed = list(dict.fromkeys([*changed, *above]))
+            changed = changed or list(_changes(built[1], inputs := _inputs(task)))
+            moved = not changed and list(built[1]) != list(inputs)
             fallback = "the order of its inputs changed" if moved else "its result is not cached"
         else:
             fallback = "the file is new" if history.tasks else "no earlier build is on record"
-        return some_of(found, 3) or task.reason or fallback
+        return some_of(changed, 3) or task.reason or fallback
 
     reasons = {task: reason(task) for task in behind}
     return replace(
@@ -132,7 +145,7 @@ def explained(plan: Plan) -> Plan:
 def _first_cause(task: Task) -> Task:
     """Return the stale task that a waiting one is waiting for in the end."""
     while task.state is State.WAITING:
-        task = next(one for one in task.inputs if not one.current)
+        task = next(source for source in task.inputs if not source.current)
     return task
 
 
@@ -152,7 +165,7 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
         and isinstance(new, list)
         and all(isinstance(x, dict) for x in old + new)
     ):
-        old, new = ({str(n): one for n, one in enumerate(some, 1)} for some in (old, new))
+        old, new = ({str(n): item for n, item in enumerate(some, 1)} for some in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             path = f"{name}.{key}" if name else key
@@ -171,7 +184,7 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
 def _shown(value: Any) -> str:
     """Return a setting's value much as the project file would spell it."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_shown(one)}" for key, one in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_shown(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return (" or " if value and isinstance(value[0], list) else " + ").join(map(_shown, value))
     if isinstance(value, str):

@@ -88,7 +88,7 @@ class PerFileStep(Step):
             partition, file = own[0].partition, own[0].file
             task = Task(self, partition, State.WAITING, file=file, inputs=(*own, *shared))
             task = replace(task, settings=settings, own_files=own_files)
-            if not file or not all(one.current for one in own):
+            if not file or not all(source.current for source in own):
                 return task.as_waiting_or_blocked()
             key = self.key_of(task, digest)
             return self._with_state(

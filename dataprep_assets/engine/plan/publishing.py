@@ -164,7 +164,9 @@ class Publisher:
         """Return the paths that other entries publish for the partition with this hash."""
         entries = self.markers().folder.parent.parent.names() if self.shares_folder else []
         others = (self.markers(entry) for entry in entries if entry != self.step.entry)
-        markers = [marker for one in others for marker in one.by_partition().get(partition, ())]
+        markers = [
+            marker for folder in others for marker in folder.by_partition().get(partition, ())
+        ]
         return {path for marker in _read(markers) for path in marker.paths}
 
 
@@ -182,10 +184,10 @@ def _check_all(files: Iterable[CheckedFile]) -> None:
 
 def _read(markers: Iterable[CacheEntry], needed: bool = False) -> list[_Marker]:
     """Read the markers that can be read. They are `needed` if nothing else names the copies."""
-    found = []
+    readable = []
     for marker in markers:
         try:
-            found.append(stored.load(marker.file(STARTED), _Marker))
+            readable.append(stored.load(marker.file(STARTED), _Marker))
         except FileNotFoundError:
             continue
         except DamagedError:
@@ -194,4 +196,4 @@ def _read(markers: Iterable[CacheEntry], needed: bool = False) -> list[_Marker]:
                     f"{marker.file(STARTED).shown()} is damaged. It named the published files of "
                     "an input that is gone. Delete those files and it, and build again."
                 ) from None
-    return found
+    return readable

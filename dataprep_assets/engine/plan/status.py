@@ -56,12 +56,12 @@ def same_failures(tasks: Iterable[Task]) -> list[list[Task]]:
 
 def failures_behind(tasks: Iterable[Task]) -> list[Task]:
     """Return the tasks that have failed, among these and among all that blocks them."""
-    found = dict.fromkeys(task for task in tasks if task.blocks_others)
-    for task in (pending := list(found)):
-        blocking = [one for one in task.inputs if one.blocks_others and one not in found]
-        found |= dict.fromkeys(blocking)
+    seen = dict.fromkeys(task for task in tasks if task.blocks_others)
+    for task in (pending := list(seen)):
+        blocking = [source for source in task.inputs if source.blocks_others and source not in seen]
+        seen |= dict.fromkeys(blocking)
         pending += blocking
-    return [task for task in found if task.failed]
+    return [task for task in seen if task.failed]
 
 
 def failure_metadata(failed: Sequence[Task]) -> Metadata:

@@ -129,11 +129,13 @@ class Scheduler:
         self._request, self._threads = request, threads
         steps = request.steps(graph)
         self._needed_whole = set(graph.with_upstream(s for s in steps if not s.partitioned))
-        self._inputs = {s: [*s.upstream, *(one for one in s.after if one in steps)] for s in steps}
+        self._inputs = {
+            s: [*s.upstream, *(other for other in s.after if other in steps)] for s in steps
+        }
         self._followers: dict[Step, list[Step]] = {step: [] for step in steps}
         for step in steps:
-            for one in self._inputs[step]:
-                self._followers[one].append(step)
+            for source in self._inputs[step]:
+                self._followers[source].append(step)
         self._order = {step: number for number, step in enumerate(steps)}
         self._queues: dict[object, _Queue] = {}
         self._planned: dict[Step, _StepRun] = {}
@@ -199,7 +201,7 @@ class Scheduler:
 
     def _plan_or_finish(self, step: Step) -> None:
         """Plan a step if its inputs allow it, or finish it if its tasks and inputs have ended."""
-        unfinished = [one for one in self._inputs[step] if one not in self._finished]
+        unfinished = [source for source in self._inputs[step] if source not in self._finished]
         if not (progress := self._planned.get(step)):
             # Between two per-file steps, a file waits only for itself.
             by_file = (
@@ -243,7 +245,9 @@ class Scheduler:
             self._plan_or_finish(step)
 
     def _is_ready(self, step: Step, partition: str | None) -> bool:
-        return not any(partition in self._planned[one].unsettled for one in self._inputs[step])
+        return not any(
+            partition in self._planned[source].unsettled for source in self._inputs[step]
+        )
 
     def _admit(self, task: Task) -> None:
         """Queue a task whose inputs have settled, or settle it if there is nothing to do."""

@@ -67,11 +67,11 @@ def _mend(
     folder = locate(error.url).parent
     if not repair.is_cached(error):
         repair.remember(error)
-        if not verify_tasks([one for one in tasks if not one.step.partitioned], pool).damaged:
+        if not verify_tasks([task for task in tasks if not task.step.partitioned], pool).damaged:
             raise error
     elif repair.discard(error):
         # Damage seldom comes alone, and finding each file by a failed shuffle would be slow.
-        others = (one for one in tasks if one.cache_entry and one.cache.key not in error.url)
-        verify_tasks([one for one in others if one.cache.folder == folder], pool)
+        others = (task for task in tasks if task.cache_entry and task.cache.key not in error.url)
+        verify_tasks([task for task in others if task.cache.folder == folder], pool)
     else:
         yield Repairing(f"{locate(error.url).shown()} is damaged: {error.problem}")

@@ -61,7 +61,9 @@ def allocate(
     }
     priority = {name: sizes[name] for name, source in sources.items() if source.priority}
     others = {name: sizes[name] for name in sources if name not in priority}
-    weights = {n: _exact(one.weight) for n, one in sources.items() if one.weight is not None}
+    weights = {
+        n: _exact(source.weight) for n, source in sources.items() if source.weight is not None
+    }
     if keep:
         budget = keep.tokens or keep.documents or _share_of(keep.fraction or 0, sum(sizes.values()))
         rest = budget - sum(priority.values())
@@ -92,7 +94,9 @@ def apportion(total: int, weights: Mapping[str, Fraction | int]) -> dict[str, in
         weights = dict.fromkeys(weights, 1)
     whole = sum(weights.values())
     # The method gives each name at least this much, so few units are left to hand out one by one.
-    shares = {name: max(0, total - len(weights)) * one // whole for name, one in weights.items()}
+    shares = {
+        name: max(0, total - len(weights)) * weight // whole for name, weight in weights.items()
+    }
     for _ in range(total - sum(shares.values())):
         shares[max(shares, key=lambda name: Fraction(weights[name], 2 * shares[name] + 1))] += 1
     return shares

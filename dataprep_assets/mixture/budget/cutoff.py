@@ -48,14 +48,16 @@ def cutoffs(
     space: Workspace,
 ) -> dict[str, Cutoff]:
     """Return where the shortest prefix of each source's order ends that has what is needed."""
-    searches = {name: _Search(0, 0, available[name].documents, one) for name, one in needed.items()}
+    searches = {
+        name: _Search(0, 0, available[name].documents, amount) for name, amount in needed.items()
+    }
     parts = [part for part in parts if not needed.keys().isdisjoint(part.by_source())]
     for _ in range(64 // _BITS):
         if sum(search.documents for search in searches.values()) <= space.task_rows // 4:
             break
-        found = space.pool.map([partial(_histograms, part, searches, unit) for part in parts])
+        histograms = space.pool.map([partial(_histograms, part, searches, unit) for part in parts])
         for name, search in searches.items():
-            documents, amounts = np.sum([own[name] for own in found if name in own], 0)
+            documents, amounts = np.sum([own[name] for own in histograms if name in own], 0)
             end = int(np.searchsorted(np.cumsum(amounts), search.needed))
             rest = search.needed - int(amounts[:end].sum())
             prefix = search.prefix << _BITS | end
@@ -81,13 +83,13 @@ def _in_bins(part: Part, searches: Mapping[str, _Search], unit: str) -> Iterator
 def _histograms(
     part: Part, searches: Mapping[str, _Search], unit: str
 ) -> dict[str, NDArray[np.int64]]:
-    found = {}
+    histograms = {}
     for name, rows in _in_bins(part, searches, unit):
         ranks, _, amounts = rows.T
         bins = (ranks << np.uint64(searches[name].bits) >> np.uint64(64 - _BITS)).astype(int)
         each = [np.bincount(bins, weights, 1 << _BITS) for weights in (None, amounts)]
-        found[name] = np.array(each).astype(np.int64)
-    return found
+        histograms[name] = np.array(each).astype(np.int64)
+    return histograms
 
 
 def _last_documents(part: Part, searches: Mapping[str, _Search], unit: str) -> dict[str, Rows]:

@@ -109,7 +109,7 @@ def require_cleaned_alike(name: str, build: Earlier, files: Sequence[SourceFile]
         now[file.corpus].add(file.rewriter)
         now[file.key, file.counts.records].add(file.rewriter)
     for file in (
-        one for side in (build.training, build.validation) if side for one in side.sources
+        file for side in (build.training, build.validation) if side for file in side.sources
     ):
         rewriters = now[file.corpus] | now[file.key, file.counts.records]
         if file.selected.documents and rewriters - {file.rewriter}:
@@ -130,15 +130,15 @@ class TextSet:
         self._first, self._second = hashes[order, 0], hashes[order, 1]
 
     def holds(self, hashes: Indices) -> NDArray[np.bool_]:
-        found, pending = np.zeros(len(hashes), np.bool_), np.arange(len(hashes))
+        is_held, pending = np.zeros(len(hashes), np.bool_), np.arange(len(hashes))
         places = np.searchsorted(self._first, hashes[:, 0])
         # Different texts may share their first word, so each entry with that word is tried in turn.
         while len(pending := pending[places[pending] < len(self._first)]):
             pending = pending[self._first[places[pending]] == hashes[pending, 0]]
-            found[pending] = self._second[places[pending]] == hashes[pending, 1]
-            pending = pending[~found[pending]]
+            is_held[pending] = self._second[places[pending]] == hashes[pending, 1]
+            pending = pending[~is_held[pending]]
             places[pending] += 1
-        return found
+        return is_held
 
 
 class AfterRule(Rule):
@@ -171,8 +171,8 @@ def _without_used(parts: list[Part], earlier: Sequence[Earlier], space: Workspac
 
     The column `used` also marks the documents that another reason leaves out.
     """
-    sides = [(one.training, _TRAINED) for one in earlier]
-    sides += [(one.validation, _HELD_OUT) for one in earlier if one.validation]
+    sides = [(dataset.training, _TRAINED) for dataset in earlier]
+    sides += [(dataset.validation, _HELD_OUT) for dataset in earlier if dataset.validation]
     loads: list[LoadRows] = [partial(_own_texts, part) for part in parts]
     loads += [
         partial(_earlier_texts, some, mark, space.task_rows)

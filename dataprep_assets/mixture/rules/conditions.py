@@ -61,7 +61,9 @@ class Conditions:
             cleaned = [(f.corpus, own) for f, _, own in files if own and f.source in clause.sources]
             signals = {name for _, own in cleaned for name in own.settings.signals}
             hidden = {(corpus, name) for corpus, own in cleaned for name in own.hidden_fields}
-            self.hidden_fields += sorted(one for one in hidden if one[1] in clause.condition.fields)
+            self.hidden_fields += sorted(
+                pair for pair in hidden if pair[1] in clause.condition.fields
+            )
             covered = [self._summaries[c] for source, c in by_corpus if source in clause.sources]
             names = [name for name in clause.condition.fields if name not in signals]
             if problem := missing_field(merged(covered), names):
@@ -95,7 +97,7 @@ class Conditions:
             with _explained(clause, file, summary):
                 numbers = _numbers(clause.condition, summary, {*known})
                 for places, columns in _runs(paths, numbers, fields, summary, lines):
-                    columns |= {n: one.take(to_arrow(places)) for n, one in measured.items()}
+                    columns |= {n: column.take(to_arrow(places)) for n, column in measured.items()}
                     columns[TOKENS] = to_arrow(sizes[places].astype(np.int64))
                     own[places] = self._evaluate(clause.condition, columns)
             results = np.minimum(results, own)
@@ -124,7 +126,9 @@ def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> S
     types = {name: str(kind) for name, kind in corpus.types.items()} if condition.ranked else {}
     known = {name for name, kind in types.items() if kind.startswith((*_NUMBERS, "string"))}
     known = (known - corpus.no_numbers.keys()) | condition.numbers
-    return condition.numbers.union(*(one for one in condition.ranked if one & known)) - signals
+    return (
+        condition.numbers.union(*(names for names in condition.ranked if names & known)) - signals
+    )
 
 
 def _require_numbers(
@@ -187,9 +191,9 @@ def _explained(clause: Clause, file: SourceFile, summary: FieldSummary) -> Itera
         ) from None
     except (duckdb.Error, ValueError) as error:
         problem = str(error).splitlines()[0].rstrip(".")
-        found = f" {fields_found(summary)}" if summary.found else ""
+        fields = f" {fields_found(summary)}" if summary.found else ""
         if problem.startswith("Binder Error") and "VARCHAR" in problem:
-            found += " To read a text as a number, write TRY_CAST(name AS DOUBLE)."
+            fields += " To read a text as a number, write TRY_CAST(name AS DOUBLE)."
         raise RefusedError(
-            f"{clause.setting} cannot be evaluated on {file.corpus}/{file.key}: {problem}.{found}"
+            f"{clause.setting} cannot be evaluated on {file.corpus}/{file.key}: {problem}.{fields}"
         ) from None

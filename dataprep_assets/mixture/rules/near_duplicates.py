@@ -78,11 +78,15 @@ def without_near_duplicates(
     """Leave out all usable members of each cluster but the first."""
     edges = number_edges(parts)
     with space.exchanged([partial(_ranks, p, precedence) for p in parts], 3, edges) as by_root:
-        found = space.pool.map([partial(_largest_in, bucket) for bucket in by_root])
-        with space.exchanged([partial(_verdicts, one) for one in by_root], 2, edges) as verdicts:
+        by_bucket = space.pool.map([partial(_largest_in, bucket) for bucket in by_root])
+        with space.exchanged(
+            [partial(_verdicts, bucket) for bucket in by_root], 2, edges
+        ) as verdicts:
             pairs = zip(parts, verdicts, strict=True)
             parts = space.pool.map([partial(_without, *pair) for pair in pairs])
-    largest = sorted((one for some in found for one in some), key=lambda one: -one.documents)
+    largest = sorted(
+        (cluster for some in by_bucket for cluster in some), key=lambda cluster: -cluster.documents
+    )
     return parts, largest[:_LARGEST]
 
 
@@ -131,14 +135,16 @@ def _largest_in(bucket: RowBucket) -> list[LargeCluster]:
 def described(parts: Sequence[Part], largest: Sequence[LargeCluster], pool: Pool) -> list[Cluster]:
     """Add a few members to each of the largest clusters."""
     firsts = [part.first for part in parts]
-    found = pool.map([partial(_first_members, part, largest) for part in parts] if largest else [])
+    by_part = pool.map(
+        [partial(_first_members, part, largest) for part in parts] if largest else []
+    )
 
     def row_of(number: int) -> DocumentRow:
         return parts[bisect_right(firsts, number) - 1].row_of(number)
 
     def cluster(place: int, large: LargeCluster) -> Cluster:
-        members = [number for some in found for number in some[place].near]
-        members += [number for some in found for number in some[place].other]
+        members = [number for some in by_part for number in some[place].near]
+        members += [number for some in by_part for number in some[place].other]
         others = [number for number in members if number != large.kept][:_EXAMPLES]
         return Cluster(large.documents, row_of(large.kept), list(map(row_of, others)))
 
@@ -152,4 +158,6 @@ def _first_members(part: Part, largest: Sequence[LargeCluster]) -> list[_FirstMe
     def first(root: int, some: Mask) -> list[int]:
         return list(numbers[(roots == root) & some][: _EXAMPLES + 1].tolist())
 
-    return [_FirstMembers(first(one.root, is_near), first(one.root, ~is_near)) for one in largest]
+    return [
+        _FirstMembers(first(large.root, is_near), first(large.root, ~is_near)) for large in largest
+    ]

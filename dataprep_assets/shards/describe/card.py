@@ -120,7 +120,9 @@ def _samples(tracer: Tracer) -> list[dict[str, Any]]:
     each: list[tuple[str, list[dict[str, Any]]]]
     if not tracer.info.holds_tokens:
         documents = first_documents(tracer.folder, _SAMPLES)
-        each = [(f"Document {n + 1}", [{"id": None} | one]) for n, one in enumerate(documents)]
+        each = [
+            (f"Document {n + 1}", [{"id": None} | document]) for n, document in enumerate(documents)
+        ]
     else:
         places = range(min(_SAMPLES, tracer.sequences))
         each = [

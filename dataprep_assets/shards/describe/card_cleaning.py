@@ -39,7 +39,9 @@ def cleaned_corpora(tracer: Tracer, funnels: Funnels) -> Iterator[dict[str, Any]
 
 def _threshold(tracer: Tracer, stage: Stage) -> dict[str, Any]:
     def shown(examples: Sequence[Example]) -> list[dict[str, Any]]:
-        return [_sample(tracer, one.document) | {"value": one.value} for one in examples]
+        return [
+            _sample(tracer, example.document) | {"value": example.value} for example in examples
+        ]
 
     bars = _bars(stage)
     return {
@@ -68,7 +70,7 @@ def largest_clusters(tracer: Tracer, clusters: Sequence[Cluster]) -> list[dict[s
         {
             "documents": cluster.documents,
             "kept": _sample(tracer, cluster.kept),
-            "others": [_sample(tracer, one) for one in cluster.others],
+            "others": [_sample(tracer, other) for other in cluster.others],
         }
         for cluster in clusters
     ]

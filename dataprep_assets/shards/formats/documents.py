@@ -138,7 +138,9 @@ class DocumentFormat(ShardFormat):
         carried = [(o.carried.identity(), o.content_hash) for o in origins if o.carried]
         rules = (o.rule.named_values() for o in origins if o.carried and o.carried.has_text)
         # Addresses in the carried fields are replaced as well.
-        replaced = [(one["clean.pii"], one[CORRECTIONS]) for one in rules if one.get("clean.pii")]
+        replaced = [
+            (rule["clean.pii"], rule[CORRECTIONS]) for rule in rules if rule.get("clean.pii")
+        ]
         named = {"files": files, "fields": carried, "pii": replaced}
         return {name: value for name, value in named.items() if value or name == "files"}
 

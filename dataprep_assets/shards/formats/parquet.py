@@ -126,7 +126,7 @@ class _RowContent(ByteContent):
         by_sample = np.cumsum([0, *(len(own) for own, _ in parts)], dtype=np.int32)
         by_token = np.cumsum([0, *(len(data) // ID.itemsize for _, data in parts)], dtype=np.int32)
         columns = {
-            n: list_array(by_token, one) for n, one in _columns(ids, samples["size"]).items()
+            n: list_array(by_token, column) for n, column in _columns(ids, samples["size"]).items()
         }
         columns["seq_lengths"] = list_array(by_sample, samples["size"])
         for at, name in enumerate(("source", "file")):
@@ -150,7 +150,9 @@ class ParquetFormat(StoredSequences, ShardFormat):
 
     def content(self, recipe: Recipe) -> _RowContent:
         files = enumerate(recipe.mixture.files)
-        names = {n: (one.corpus, file_name(one.key)) for n, one in files if one.selected.documents}
+        names = {
+            n: (file.corpus, file_name(file.key)) for n, file in files if file.selected.documents
+        }
         metadata = {"dataprep_format_version": str(DATA_VERSION)}
         metadata["dataprep_templates"] = json.dumps(recipe.templates, sort_keys=True)
         size = ID.itemsize * recipe.length

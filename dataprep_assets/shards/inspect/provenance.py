@@ -90,13 +90,13 @@ class CachedTokenFiles:
         file, cache_dir = self.files[number], self.layout.cache_dir(self.kind)
         key = self.keys.get(file.digest)
         noted = cache_dir.entry(key).file("tokens") if key else None
-        if not (found := noted if noted and noted.stat() else self._by_digest.get(file.digest)):
+        if not (location := noted if noted and noted.stat() else self._by_digest.get(file.digest)):
             raise DataprepError(
                 f"the tokens of {file.corpus}/{file.key}, as build {self.build} saw it, are not in "
                 f"{self.layout.cache.shown()}. Build with that version of the file to bring them "
                 "back."
             )
-        return TokenFile(found, self.width, file.counts.tokens, file.counts.documents)
+        return TokenFile(location, self.width, file.counts.tokens, file.counts.documents)
 
     def __getitem__(self, number: int) -> TokenFile:
         if number not in self._opened:
@@ -118,8 +118,8 @@ def taken_by(layout: Layout, build: Build) -> UsedDocuments:
 def layout_around(build: Build) -> Layout | None:
     """Return the output folder that a build lies in, if that has its cache."""
     pattern = rf"(.*?)(/datasets/\w+(/{VALIDATION_FOLDER})?)?/{BUILD_ID}"
-    found = re.fullmatch(pattern, build.folder.url)
-    layout = Layout(locate(found[1] or "/")) if found else None
+    match = re.fullmatch(pattern, build.folder.url)
+    layout = Layout(locate(match[1] or "/")) if match else None
     return layout if layout and layout.cache.is_folder() else None
 
 

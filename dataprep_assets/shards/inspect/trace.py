@@ -118,15 +118,17 @@ class Tracer:
             rows = (
                 (n, row) for n, own in lines.items() for row in np.flatnonzero(own == int(line))
             )
-            if found := [DocumentRow(n, int(row)) for n, row in rows]:
-                return found
+            if at_line := [DocumentRow(n, int(row)) for n, row in rows]:
+                return at_line
 
         def rows_in(number: int) -> list[int]:
             file, ids = self.files[number], [name]
             if file.bundle:
                 path = name.removesuffix(":1")
                 ids += [path, path.removeprefix(f"{file.corpus}/")]
-            encoded = (one.encode(errors="backslashreplace") for one in dict.fromkeys(ids))
+            encoded = (
+                spelling.encode(errors="backslashreplace") for spelling in dict.fromkeys(ids)
+            )
             return next(filter(None, map(self.tokens(number).rows_with_id, encoded)), [])
 
         with ThreadPoolExecutor(16) as threads:
@@ -187,8 +189,8 @@ class Tracer:
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """Yield a document's spans from every sequence that holds a part of any of its copies."""
         info, length = self.info, self.info.seq_len + 1
-        found = self.tokens(document.file).rows(document.row, document.row + 1)
-        low, high = found.bounds.tolist()
+        own_row = self.tokens(document.file).rows(document.row, document.row + 1)
+        low, high = own_row.bounds.tolist()
         rows, places = self.extents.with_file(document.file).read()
         firsts, ends = rows["start"].clip(low, high), (rows["start"] + rows["size"]).clip(low, high)
         holding = (rows["file"] == document.file) & (firsts < ends)

@@ -60,8 +60,8 @@ def verify(build: Build, pool: Pool, begin: Begin = no_display) -> list[Fault]:
     check = partial(_check_shard, build.folder, info, with_spans)
     tasks = [partial(check, shard, number) for number, shard in enumerate(shards)]
     read = pool.map(tasks, begin("verify", info.sequences, "seq"))
-    faults = [one.fault for one in read if one.fault]
-    if not faults and sum(one.checksum for one in read) % CHECKSUM_MODULUS != info.checksum:
+    faults = [result.fault for result in read if result.fault]
+    if not faults and sum(result.checksum for result in read) % CHECKSUM_MODULUS != info.checksum:
         faults.append(Fault("dataset.json", "the shards do not add up to its checksum"))
     if imbalance := info.imbalance():
         faults.append(Fault("dataset.json", imbalance))
@@ -101,7 +101,9 @@ def verify_description(build: Build) -> list[Fault]:
     if (folder / VERDICTS).stat():
         check(VERDICTS, lambda: count_verdicts(folder / VERDICTS) == info.accounts.documents)
     for drops in (kind.drops for kind in KINDS.values() if kind.drops and kind.drops.listed_in):
-        if sizes := [one[why] for one in left_out for why in drops.reasons if why in one]:
+        if sizes := [
+            account[why] for account in left_out for why in drops.reasons if why in account
+        ]:
             file, count = folder / str(drops.listed_in), sum(sizes, Size()).documents
             check(file.name, partial(_has_lines, file, count))
     return faults

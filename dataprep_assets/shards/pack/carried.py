@@ -90,7 +90,7 @@ def _feature(kind: Any) -> str:
     from pyarrow import types
 
     if types.is_struct(kind):
-        return f"{{{', '.join(f'{one.name!r}: {_feature(one.type)}' for one in kind)}}}"
+        return f"{{{', '.join(f'{member.name!r}: {_feature(member.type)}' for member in kind)}}}"
     if types.is_list(kind):
         return f"[{_feature(kind.value_type)}]"
     is_plain = types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind)

@@ -63,16 +63,16 @@ class TokenEstimate(RecordStep):
         return self.totals([task])
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
-        found = reduce(operator.add, read_each(_estimate_of, tasks))
+        estimate = reduce(operator.add, read_each(_estimate_of, tasks))
         cleaning = self.tokens.cleaning
         return {
-            "documents": round(found.documents),
-            "bytes": round(found.text_bytes),
-            "tokens": round(found.tokens),
-            "low": round(found.tokens - found.margin),
-            "high": round(found.tokens + found.margin),
-            "exact": found.exact,
-            "rejects": found.rejected,
+            "documents": round(estimate.documents),
+            "bytes": round(estimate.text_bytes),
+            "tokens": round(estimate.tokens),
+            "low": round(estimate.tokens - estimate.margin),
+            "high": round(estimate.tokens + estimate.margin),
+            "exact": estimate.exact,
+            "rejects": estimate.rejected,
         } | ({"counts": _BEFORE_FILTERS} if cleaning and cleaning.can_drop else {})
 
 

@@ -95,26 +95,26 @@ def resolve_files(
 ) -> Resolved:
     """Resolve a tokenizer from its files. `converted` spares asking transformers."""
     try:
-        found = describe(contents, settings.eos_token, converted)
-        found = as_transformers_loads_it(found, contents) if for_chat else found
+        parsed = describe(contents, settings.eos_token, converted)
+        parsed = as_transformers_loads_it(parsed, contents) if for_chat else parsed
     except Exception as error:  # The tokenizer libraries raise bare exceptions.
         reason = str(error) if type(error) is ValueError else explain(error)
         if "trust_remote_code" in reason:
             reason = "it needs its own code, which we never run"
         raise SettingsError(f"tokenizer: cannot use {settings.name}: {reason[:300]}.") from None
-    memo = memo_of(_vocabulary(found, settings), found)
+    memo = memo_of(_vocabulary(parsed, settings), parsed)
     # The setting settles what the files say of the pad.
     notes = (note for note in memo.notes if not (settings.pad_token and "pad_token" in note))
-    return Resolved(replace(memo, notes=tuple(notes), commit=commit), found.data)
+    return Resolved(replace(memo, notes=tuple(notes), commit=commit), parsed.data)
 
 
-def memo_of(vocabulary: Vocabulary, found: ParsedTokenizer) -> Memo:
+def memo_of(vocabulary: Vocabulary, parsed: ParsedTokenizer) -> Memo:
     ids = {"BOS": vocabulary.bos, "end-of-text": vocabulary.eos, "pad": vocabulary.pad}
     shown = ", ".join(
-        f"no {role}" if token is None else f"{role} {_quoted(found.spelling_of(token))} ({token})"
+        f"no {role}" if token is None else f"{role} {_quoted(parsed.spelling_of(token))} ({token})"
         for role, token in ids.items()
     )
-    return Memo(**asdict(vocabulary), control_tokens=shown, notes=found.notes)
+    return Memo(**asdict(vocabulary), control_tokens=shown, notes=parsed.notes)
 
 
 def _quoted(spelling: str) -> str:
@@ -133,23 +133,23 @@ def tokenizer_of(memo: Memo, settings: TokenizerSettings, folder: Location) -> T
     return Tokenizer(memo.vocabulary, file, fast, memo.control_tokens, memo.notes, memo.commit)
 
 
-def _vocabulary(found: ParsedTokenizer, settings: TokenizerSettings) -> Vocabulary:
+def _vocabulary(parsed: ParsedTokenizer, settings: TokenizerSettings) -> Vocabulary:
     def chosen(setting: str, default: int | None) -> int | None:
         spelling = getattr(settings, setting)
         if spelling is None:
             return default
-        if (token := found.id_of(spelling)) is None:
+        if (token := parsed.id_of(spelling)) is None:
             raise SettingsError(f'tokenizer.{setting}: {settings.name} has no token "{spelling}".')
         return token
 
-    eos = chosen("eos_token", found.eos)
+    eos = chosen("eos_token", parsed.eos)
     if eos is None:
         advice = "Set tokenizer.eos_token to one of its tokens"
-        if likely := next((one for one in _LIKELY_ENDS if found.id_of(one) is not None), None):
+        if likely := next((end for end in _LIKELY_ENDS if parsed.id_of(end) is not None), None):
             advice += f", as in: tokenizer: {{name: {settings.name}, eos_token: {_quoted(likely)}}}"
         raise SettingsError(
             f"tokenizer: {settings.name} names no end-of-text token that it has. {advice}"
         )
-    digest = xxhash.xxh3_128_hexdigest(found.data)
-    pad = chosen("pad_token", found.pad)
-    return Vocabulary(found.kind, digest, found.size, found.bos, eos, pad)
+    digest = xxhash.xxh3_128_hexdigest(parsed.data)
+    pad = chosen("pad_token", parsed.pad)
+    return Vocabulary(parsed.kind, digest, parsed.size, parsed.bos, eos, pad)

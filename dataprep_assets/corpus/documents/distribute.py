@@ -1,6 +1,6 @@
 """Shares a large compressed file among workers, and decompresses it only once.
 
-One task, the dealer, reads the file and cuts it into pieces of unparsed blocks. It leaves pieces in
+One task, the reader, reads the file and cuts it into pieces of unparsed blocks. It leaves pieces in
 the scratch folder for other tasks. Whenever enough are waiting there it converts a piece itself, so
 few pieces lie there and no task ever waits for another. The results stay until they are merged.
 """
@@ -33,27 +33,27 @@ _LOOK_SECONDS = 0.02, 0.25
 """The driver looks for new pieces this often at first, and this often in the end."""
 
 
-def convert_dealt(
+def convert_distributed(
     conversion: FilePass[R], workers: int, pool: Pool, folder: Location, advance: Advance
 ) -> R:
     # A block holds 1 MB of text, which is about a quarter of that when compressed.
     blocks = min(_MAX_BLOCKS, max(1, conversion.file.stat.size // (workers << 20)))
     shared = _Pieces(conversion, folder)
     started, tasks = time.monotonic(), dict[str, Future[None]]()
-    dealer = pool.submit(partial(shared.deal, blocks, 2 * (workers - 1)), advance)
+    reader = pool.submit(partial(shared.distribute, blocks, 2 * (workers - 1)), advance)
     try:
-        is_dealt = False
-        while not is_dealt:
+        is_read = False
+        while not is_read:
             pause = min(_LOOK_SECONDS[1], _LOOK_SECONDS[0] + (time.monotonic() - started) / 100)
-            is_dealt = bool(wait([dealer], pause).done)
+            is_read = bool(wait([reader], pause).done)
             for name in sorted(shared.waiting() - tasks.keys(), key=int):
                 tasks[name] = pool.submit(partial(shared.convert, int(name)))
-        pieces, seconds = dealer.result()
+        pieces, seconds = reader.result()
         for task in tasks.values():
             task.result()
         return pool.submit(partial(shared.merge, pieces, seconds)).result()
     finally:
-        started_tasks: list[Future[Any]] = [dealer, *tasks.values()]
+        started_tasks: list[Future[Any]] = [reader, *tasks.values()]
         wait([task for task in started_tasks if not task.cancel()])
         folder.remove_tree()
 
@@ -74,13 +74,13 @@ class _Pieces(Generic[R]):
     def waiting(self) -> set[str]:
         return set(filter(str.isdecimal, (self.folder / "pieces").names()))
 
-    def deal(self, blocks_a_piece: int, max_waiting: int) -> tuple[int, float]:
+    def distribute(self, blocks_a_piece: int, max_waiting: int) -> tuple[int, float]:
         """Return the number of pieces, and the seconds taken."""
         started, number, conversion = time.monotonic(), 0, self.conversion
         blocks = unparsed_blocks(conversion.file, conversion.reading, progress.advance)
-        # An earlier try may have dealt some. A piece is removed only after its result is written,
-        # so the pieces are listed first.
-        dealt = self.waiting() | set((self.folder / "results").names())
+        # An earlier try may have distributed some. A piece is removed only after its result is
+        # written, so the pieces are listed first.
+        distributed = self.waiting() | set((self.folder / "results").names())
         waiting, uploads = len(self.waiting()), deque[Future[None]]()
         with ThreadPoolExecutor(_TRANSFERS) as threads:
             while piece := list(islice(blocks, blocks_a_piece)):
@@ -88,10 +88,10 @@ class _Pieces(Generic[R]):
                     uploads.popleft().result()
                 if waiting >= max_waiting:
                     waiting = len(uploads) + len(self.waiting())
-                if str(number) not in dealt and waiting < max_waiting:
+                if str(number) not in distributed and waiting < max_waiting:
                     uploads.append(threads.submit(_save, self._piece(number), piece))
                     waiting += 1
-                elif str(number) not in dealt:
+                elif str(number) not in distributed:
                     self._convert(number, piece)
                 number += 1
             for upload in uploads:
