@@ -8,7 +8,7 @@ from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.corpus.documents.text_step import StoredText
-from dataprep_assets.corpus.listing.corpora import list_corpus
+from dataprep_assets.corpus.listing.corpora import has_pages, list_corpus
 from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.corpus.listing.patterns import fixed_part, without_matches
 from dataprep_assets.corpus.listing.presets import preset_places
@@ -99,7 +99,7 @@ def project_graph(
             tokens[name] = tokenized = Tokens(raw, corpus, rule, tokenizer, cleaning)
             steps += [tokenized, TokenEstimate(tokenized)]
         signals = [SignalsStep(cleaning)] if cleaning else []
-        is_costly = rule.transform or corpus.read_as in ("warc", "html")
+        is_costly = rule.transform or has_pages(corpus)
         copied = ["timestamp"] if corpus.preset in ("falcon", "llama2") else []
         texts[name] = [StoredText(raw, rule, copied)] if is_costly and name in read_later else []
         steps += [*signals, *texts[name]]

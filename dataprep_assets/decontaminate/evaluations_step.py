@@ -64,7 +64,8 @@ class Evaluations(FanInStep):
 
     def card_rows(self, task: Task) -> Mapping[str, object]:
         indexed = task.result(Indexed)
-        files = f"{counted(indexed.items, 'item')} of {some_of(list(map(file_name, indexed.files)), 30)}"
+        names = some_of(list(map(file_name, indexed.files)), 30)
+        files = f"{counted(indexed.items, 'item')} of {names}"
         return {
             "decontaminate": [
                 {"text": config.text or "text", "words": config.words, "min_words": config.shortest}

@@ -197,3 +197,11 @@ def _exact_copies(
     kept = np.full(len(codes), DETAILS["kept"])
     kept[duplicates] = order[first_copies(hashes[order])][len(order) - len(duplicates) :]
     return kept
+
+
+def readable_verdicts(layout: Layout, build: Build, scratch: Location) -> Location:
+    """Return a build's table of verdicts. If it was not upgraded, this writes one in `scratch`."""
+    if (table := build.folder / VERDICTS).stat() or not (build.folder / _REASONS).stat():
+        return table
+    _write_table(layout, build, table := scratch / f"{build.id}.parquet")
+    return table

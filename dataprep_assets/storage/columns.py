@@ -44,12 +44,12 @@ def with_nulls(values: NDArray[Any], is_null: NDArray[np.bool_]) -> Any:
 
 
 def to_numpy(column: Any) -> NDArray[Any]:
-    """Return an Arrow column of strings or numbers. Only floats may be null, and become NaN."""
+    """Return an Arrow column of strings, booleans or numbers. A null float becomes NaN."""
     import pyarrow as pa
 
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if pa.types.is_string(array.type):
-        return np.array(array.to_pylist(), object)
+    if pa.types.is_string(array.type) or pa.types.is_boolean(array.type):
+        return np.array(array.to_pylist(), object if pa.types.is_string(array.type) else np.bool_)
     dtype = np.dtype({"float": "float32"}.get(str(array.type), str(array.type)))
     validity, data = array.buffers()
     values = np.frombuffer(data or b"", dtype, len(array), dtype.itemsize * array.offset)

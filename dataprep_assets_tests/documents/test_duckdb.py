@@ -92,3 +92,11 @@ def test_damage_to_any_table_is_found_and_mended(crawl):
         assert verify_project(crawl.graph(), [], crawl.pool, no_display).damaged, file
         built(crawl)
         assert {file: file.read_bytes() for file in tables} == sound
+
+
+def test_the_text_is_not_published_as_a_field_in_another_case(project):
+    project.put("a.csv", f"text,score\n{prose(1)},1\n".encode())
+    project.configure({"read_as": "csv"}, {"where": "length(TEXT) > 10 AND score > 0"})
+    built(project)
+    assert [row[-1] for row in query(project, "FROM documents")] == [1]
+    assert prose(1) not in str(query(project, "FROM documents"))

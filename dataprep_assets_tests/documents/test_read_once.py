@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support.cleaning import built, prose, texts_written
 from dataprep_assets_tests.support.project import jsonl, names
 
@@ -135,3 +136,31 @@ def test_a_broken_file_does_not_keep_the_others_from_being_scored(project):
     entropies = {"web": {"dim": 32, "layers": 1, "steps": 1, "threshold": 5}}
     project.configure({"clean": {"pii": True}}, entropies=entropies)
     assert "web/entropies a.jsonl" in names(project.build("web/entropies").built)
+
+
+@pytest.mark.parametrize("column", ["title", "url", "characters"])
+def test_a_bad_cell_that_only_one_job_reads_costs_no_document(project, column):
+    cells = pa.array([b"fine", b"\xff"]).view(pa.string())
+    pq.write_table(pa.table({"text": ["one", "two"], column: cells}), project.raw / "a.parquet")
+    project.configure({"clean": {"pii": True}}, {"format": "documents"})
+    built(project)
+    assert texts_written(project) == ["one", "two"]
+
+
+def test_pages_that_a_pattern_names_are_stored_too(project):
+    project.put("a.html", f"<html><body><main><p>{prose(1)}</p></main></body></html>".encode())
+    project.configure({"files": "raw/*.html"}, {"format": "documents"})
+    built(project, "web/text")
+    (file,) = project.out.glob("cache/text/*.parquet")
+    assert pq.read_table(file)["text"].to_pylist() == [prose(1)]
+
+
+def test_entropies_stay_current_without_the_text_that_they_were_made_from(project, calls):
+    built(project, "web/entropies")
+    for kind in ("text", "signals"):
+        shutil.rmtree(project.out / "cache" / kind)
+    collect(project.graph(), keep=None, dry_run=False)
+    assert names(built(project, "web/entropies").built) == [
+        "web/signals a.jsonl",
+        "web/text a.jsonl",
+    ]

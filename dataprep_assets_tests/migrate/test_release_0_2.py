@@ -103,7 +103,9 @@ def test_the_stored_inputs_give_the_stored_datasets_again(stored):
     ],
 )
 def test_a_stored_build_says_why_it_lacks_a_document(stored, call, document, reason):
-    assert reason in call("trace", "pretrain", "--document", document)[1]
+    for _ in ("before the upgrade", "after it"):
+        assert reason in call("trace", "pretrain", "--document", document)[1]
+        stored.survey()
 
 
 def test_a_stored_build_gains_a_table_of_verdicts_that_agrees_with_its_accounts(stored):

@@ -82,5 +82,5 @@ def test_an_image_loaders_state_still_resumes(project, name):
     [("pretrain", "plain.jsonl:3", "web/plain.jsonl:1"), ("noted", "b.txt", "notes/a.txt:1")],
 )
 def test_a_stored_build_names_the_copy_that_was_kept(project, call, dataset, document, kept):
-    restore(project, "v1_faults_release_0.2")
+    restore(project, "v1_faults_release_0.2").survey()
     assert f"The copy that was kept is {kept}." in call("trace", dataset, "--document", document)[1]

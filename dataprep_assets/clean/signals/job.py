@@ -52,8 +52,8 @@ class SignalsJob:
 
     @property
     def reading(self) -> Reading:
-        others = [ID_FIELD, *self.measurer.fields, *self.measurer.settings.signals]
-        return reading_of(replace(self.rule, transform=self.measurer.rewriter), *others)
+        reading = reading_of(replace(self.rule, transform=self.measurer.rewriter), ID_FIELD)
+        return replace(reading, optional=[*self.measurer.fields, *self.measurer.settings.signals])
 
     def convert(self, block: Block, first: bool) -> _MeasuredBlock | None:
         rewriter = self.measurer.rewriter

@@ -67,5 +67,7 @@ class Measurer:
             "cleaned_characters": np.array([len(replaced.text) for replaced in final]),
         }
         for step in filters(self.settings.measured):
-            columns |= step.measure(batch)
+            if taken := columns.keys() & (own := step.measure(batch)).keys():
+                raise ValueError(f'clean.{step.name} measures "{min(taken)}", as another step does')
+            columns |= own
         return columns

@@ -4,8 +4,9 @@ import argparse
 import sys
 from bisect import bisect_right
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import accumulate, groupby
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from dataprep_assets.cli.output import emit, harmless, say
 from dataprep_assets.cli.training_steps import Batch, batch_of, manifest_of, read_state
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DataprepError, SettingsError, one_line
+from dataprep_assets.migrate.builds import readable_verdicts
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import Build
 from dataprep_assets.shards.builds.listed import ListedShard, builds_in, listed_shards
 from dataprep_assets.shards.inspect.provenance import layout_around, open_tracer
 from dataprep_assets.shards.inspect.trace import Span, Tracer
+from dataprep_assets.storage.locate import locate
 
 Tracers = dict[Build, Tracer]
 
@@ -29,20 +32,18 @@ def run(arguments: argparse.Namespace) -> int:
     if state := read_state(arguments.state) if arguments.state else None:
         manifest = manifest_of(state, manifest)
     listed = listed_shards(manifest)
-    if graph:
-        # Without the right to write, only the reasons for leaving documents out may be lacking.
-        with suppress(DataprepError):
-            graph.upgrade(graph)
-    tracers = {
-        build: open_tracer(graph.layout if graph else _find_layout(build), build)
-        for build in builds_in(listed)
-    }
+    layouts = {build: graph.layout if graph else _find_layout(build) for build in builds_in(listed)}
+    tracers = {build: open_tracer(layout, build) for build, layout in layouts.items()}
     if arguments.document is None and not all(
         tracer.info.holds_tokens for tracer in tracers.values()
     ):
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
     if arguments.document is not None:
-        spans = _spans_of_document(tracers, listed, arguments.document)
+        with TemporaryDirectory() as scratch:
+            for build, layout in layouts.items():
+                verdicts = readable_verdicts(layout, build, locate(scratch))
+                tracers[build] = replace(tracers[build], verdicts=verdicts)
+            spans = _spans_of_document(tracers, listed, arguments.document)
     else:
         if arguments.keys:
             places = [place for key in arguments.keys for place in _places_of(key, tracers, listed)]

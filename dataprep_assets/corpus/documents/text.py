@@ -89,7 +89,10 @@ class TextRule:
 
     def holds_text(self, name: str) -> bool:
         """Return whether a record's field is one of the text fields, or has one inside it."""
-        return any(f"{field}.".startswith(f"{name}.") for field in self.fields)
+        # The columns of a CSV file are found in any case.
+        return any(
+            f"{field}.".casefold().startswith(f"{name}.".casefold()) for field in self.fields
+        )
 
     def no_text_error(self, record: dict[str, Any]) -> BadRecordError:
         if null := [name for name in self.fields if name in record]:

@@ -39,7 +39,9 @@ class TextJob:
 
     @property
     def reading(self) -> Reading:
-        return replace(reading_of(self.rule, *NAME_FIELDS, *self.copied), exact=True)
+        return replace(
+            reading_of(self.rule, ID_FIELD), optional=[*NAME_FIELDS, *self.copied], exact=True
+        )
 
     def convert(self, block: Block, first: bool) -> tuple[ArrowTable, int]:
         rows = []

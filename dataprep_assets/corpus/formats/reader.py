@@ -75,6 +75,11 @@ class Reading:
     all_fields: bool = False
     """Whether every column is needed, and not only the named ones."""
 
+    optional: Sequence[str] = ()
+    """Fields like `others`, but a value that cannot be read is null and does not reject its record.
+
+    The jobs of a shared pass may differ only in these, so that each sees the same records.
+    """
     stored: ColumnFile | None = None
     """The file's stored text, which is read in its place."""
 
@@ -83,6 +88,7 @@ class Reading:
         return replace(
             self,
             others=list(dict.fromkeys([*self.others, *other.others])),
+            optional=list(dict.fromkeys([*self.optional, *other.optional])),
             exact=self.exact or other.exact,
             skips_text=self.skips_text and other.skips_text,
             all_fields=self.all_fields or other.all_fields,
@@ -177,7 +183,7 @@ def _lazy_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[L
     fields, content = reading.fields, chunks(stream, kind.compression)
     match kind.container:
         case "json" if fields and not kind.lines:
-            others = None if reading.all_fields else reading.others
+            others = None if reading.all_fields else [*reading.others, *reading.optional]
             return json_blocks(content, kind, fields, others, reading.exact)
         case "json":
             framed = frames(content, fields is None and kind.lines)
@@ -192,17 +198,17 @@ def _lazy_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[L
             return warc_blocks(content, kind, reading.wants_text)
         case "tar":
             return image_blocks(stream)
-    return _table_blocks(stream, kind, reading.columns)
+    return _table_blocks(stream, kind, reading)
 
 
-def _table_blocks(stream: BinaryIO, kind: Format, columns: list[str] | None) -> Iterator[LazyBlock]:
+def _table_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[LazyBlock]:
     from dataprep_assets.corpus.formats.table_records import table_blocks
 
     if kind.compression is None or is_bare_table(stream):
-        yield from table_blocks(stream, kind.container, columns)
+        yield from table_blocks(stream, kind.container, reading.columns, reading.optional)
         return
     # Tables are read from their end, so a compressed table is unpacked first.
     with tempfile.TemporaryFile() as unpacked:
         unpacked.writelines(chunks(stream, kind.compression))
         unpacked.seek(0)
-        yield from table_blocks(unpacked, kind.container, columns)
+        yield from table_blocks(unpacked, kind.container, reading.columns, reading.optional)

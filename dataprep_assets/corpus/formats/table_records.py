@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -31,11 +32,15 @@ _UNSUPPORTED_COMPRESSIONS = {
 
 
 def table_blocks(
-    stream: BinaryIO, container: Container, fields: Collection[str] | None
+    stream: BinaryIO,
+    container: Container,
+    fields: Collection[str] | None,
+    optional: Collection[str] = (),
 ) -> Iterator[LazyBlock]:
-    row = 1
+    """Yield the blocks. An unreadable cell rejects its row, unless its column is optional."""
+    row, wanted = 1, None if fields is None else [*fields, *optional]
     try:
-        for batch, names in (_parquet if container == "parquet" else _arrow)(stream, fields):
+        for batch, names in (_parquet if container == "parquet" else _arrow)(stream, wanted):
             if batch is None:
                 yield partial(Block, rejects=[Reject(row, TOO_LARGE)])
                 row += 1
@@ -44,7 +49,7 @@ def table_blocks(
             if any(map(repeats_values, batch.schema.types)):
                 step = min(step, _ENCODED_ROWS)
             for start in range(0, batch.num_rows, step):
-                yield partial(_block, batch.slice(start, step), row + start, names)
+                yield partial(_block, batch.slice(start, step), row + start, names, fields)
             row += batch.num_rows
     except MemoryError:
         raise DataprepError(
@@ -155,7 +160,7 @@ def _arrow(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[A
             raise RefusedError("the Arrow stream is truncated: it has no end marker.")
 
 
-def _block(batch: Any, first: int, names: list[str]) -> Block:
+def _block(batch: Any, first: int, names: list[str], fields: Collection[str] | None) -> Block:
     block = Block(from_table=True, schema=batch.schema)
     # Columns that were not read stay as keys, so that a message can say what the file has.
     unread = dict.fromkeys(names)
@@ -165,10 +170,21 @@ def _block(batch: Any, first: int, names: list[str]) -> Block:
     except BadRecordError:
         for index in range(batch.num_rows):
             try:
-                block.add(first + index, unread | _rows(batch.slice(index, 1))[0])
+                block.add(first + index, unread | _row(batch.slice(index, 1), fields))
             except BadRecordError as error:
                 block.reject(first + index, error)
     return block
+
+
+def _row(row: Any, fields: Collection[str] | None) -> dict[str, Any]:
+    """Return one row with its fields, and with those of its other cells that can be read."""
+    needed = _needed_columns(row.schema.names, fields)
+    is_needed = [name in needed for name in row.schema.names]
+    record = _rows(row.select([at for at, yes in enumerate(is_needed) if yes]))[0] if needed else {}
+    for at in (at for at, yes in enumerate(is_needed) if not yes):
+        with suppress(BadRecordError):
+            record |= _rows(row.select([at]))[0]
+    return record
 
 
 def _rows(batch: Any) -> list[dict[str, Any]]:

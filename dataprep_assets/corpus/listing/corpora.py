@@ -55,3 +55,9 @@ def _with_json_settings(listing: Listing, settings: CorpusSettings) -> Listing:
         return replace(listing, files=files)
     unused = f"{'json_layout' if layout else 'json_field'} is not used: it is only for .json files"
     return replace(listing, notes=[*listing.notes, unused])
+
+
+def has_pages(settings: CorpusSettings) -> bool:
+    """Return whether a corpus's text is extracted from web pages, going by its settings alone."""
+    choice, names = FormatChoice(settings, ""), (p.rpartition("/")[2] for p in settings.files or ())
+    return any(choice.kind_for(name) in ("warc", "html") for name in names)

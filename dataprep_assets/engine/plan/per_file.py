@@ -88,12 +88,13 @@ class PerFileStep(Step):
             partition, file = own[0].partition, own[0].file
             task = Task(self, partition, State.WAITING, file=file, inputs=(*own, *shared))
             task = replace(task, settings=settings, own_files=own_files)
-            if not file or not all(source.current for source in own):
+            if not file or not all(source.current for source in self.keyed_inputs(task)):
                 return task.as_waiting_or_blocked()
-            key = self.key_of(task, digest)
-            return self._with_state(
-                replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
-            )
+            entry = entries.get(key := self.key_of(task, digest)) or cache_dir.entry(key)
+            # An input that is not in the key is needed only to make the result.
+            if not all(source.current for source in own) and not self.is_cached(entry):
+                return task.as_waiting_or_blocked()
+            return self._with_state(replace(task, cache_entry=entry))
 
         return plan_file
 

@@ -1,7 +1,7 @@
 """`format: documents`: the selected documents as lines of JSON, read again from the inputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice, repeat
 from typing import Any
 
@@ -85,7 +85,7 @@ class DocumentLoad:
         carried: Iterator[dict[str, Any]] = repeat({})
         if origin.carried and origin.fields:
             carried = origin.carried.values(origin.fields, table["line"])
-        reading = reading_of(origin.rule, ID_FIELD, *origin.copied)
+        reading = replace(reading_of(origin.rule, ID_FIELD), optional=origin.copied)
         for block in read_blocks(origin.file, reading):
             for document in documents_of(block, origin.rule):
                 if document.line == wanted[done]:

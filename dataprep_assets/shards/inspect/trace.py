@@ -52,6 +52,12 @@ class Tracer:
     tokenizer: Tokenizer
     stream: Stream | None = None
     """The shards' ids, for a build that holds whole documents."""
+    verdicts: Location | None = None
+    """The table of verdicts, if that lies outside the build's folder."""
+
+    @property
+    def _verdicts(self) -> Location:
+        return self.verdicts or self.folder / VERDICTS
 
     @property
     def sequences(self) -> int:
@@ -157,7 +163,7 @@ class Tracer:
         """Say why a document is in no sequence."""
         left_out = self.info.mixture[self.files[document.file].source].left_out
         possible = [reason for reason, size in left_out.items() if size.documents]
-        if possible and not (self.folder / VERDICTS).stat():
+        if possible and not self._verdicts.stat():
             tail = ["in the dropped tail"] if self.info.dropped_tokens else []
             return f"It is one of: {', '.join([*possible, *tail])}."
         if possible and (verdict := self._verdict(document)):
@@ -171,7 +177,7 @@ class Tracer:
         return [0, *accumulate(file.counts.documents for file in self.files)]
 
     def _verdict(self, document: DocumentRow) -> Verdict | None:
-        return read_verdict(self.folder / VERDICTS, self._firsts[document.file] + document.row)
+        return read_verdict(self._verdicts, self._firsts[document.file] + document.row)
 
     def _kept_copy_text(self, verdict: Verdict) -> str:
         """Say which copy was kept in a document's place, if any, and what became of that."""
