@@ -5,6 +5,7 @@ Usage: python benchmarks/earlier_commit.py CORPUS COMMIT [warc|main|cleaned|file
 CORPUS is a folder from benchmarks/make-bench-corpus. `warc` needs apt-get and dpkg-deb.
 """
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -72,5 +73,8 @@ if __name__ == "__main__":
     source = fresh("earlier")
     archive = subprocess.check_output(["git", "archive", sys.argv[2], "dataprep_assets"], cwd=ROOT)
     subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
+    # Both sides start from compiled bytecode, as an installed package does.
+    for package in (source, ROOT / "dataprep_assets"):
+        compileall.compile_dir(package, quiet=1)
     for name in sys.argv[3:] or JOBS:
         compare(name, JOBS[name](Path(sys.argv[1]).resolve()), source)

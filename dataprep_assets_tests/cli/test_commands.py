@@ -115,8 +115,8 @@ def test_the_example_builds_without_the_hub(project):
 def test_tokenize_takes_the_old_scripts_flags_and_pubmedqa(project, real_data, hub):
     name, source = "EleutherAI/pythia-70m", real_data / "pubmedqa" / "pqal.jsonl"
     flags = ["--tokenizer", name, "--num-workers", "2", "--num-consumers", "8"]
-    project.run("tokenize", "--input-files", str(source), "--output-dir", "shards", *flags)
     reference = Tokenizer.from_file(str(hub(name) / "tokenizer.json"))
+    project.run("tokenize", "--input-files", str(source), "--output-dir", "shards", *flags)
     records = map(json.loads, source.read_bytes().splitlines())
     texts = ["\n\n".join([r["QUESTION"], *r["CONTEXTS"], r["LONG_ANSWER"]]) for r in records]
     expected = shards.cut([[*encoding.ids, 0] for encoding in reference.encode_batch(texts)], 2049)

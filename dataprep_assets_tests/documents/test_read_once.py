@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dataprep_assets.corpus.documents import runner
 from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support.cleaning import built, prose, texts_written
 from dataprep_assets_tests.support.project import jsonl, names
@@ -164,3 +165,22 @@ def test_entropies_stay_current_without_the_text_that_they_were_made_from(projec
         "web/signals a.jsonl",
         "web/text a.jsonl",
     ]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz"])
+def test_a_pass_gives_the_same_bytes_when_workers_share_its_file(project, monkeypatch, name):
+    lines = jsonl({"text": prose(n, 6), "score": n, "pad": "x" * 9000} for n in range(400))
+    project.put(name, gzip.compress(lines) if name.endswith("gz") else lines)
+    dataset = {"format": "documents", "dedup": "near", "where": "score > 1"}
+    project.configure({"clean": {"gopher_quality": True, "pii": True}}, dataset)
+
+    def checksums():
+        tasks = built(project).built
+        outputs = {t.label: t.cache.receipt().outputs for t in tasks if t.step.kind.outputs}
+        shutil.rmtree(project.out)
+        return outputs
+
+    monkeypatch.setattr(runner, "MIN_STRIPE_BYTES", 1 << 30)
+    alone = checksums()
+    monkeypatch.setattr(runner, "MIN_STRIPE_BYTES", 1000)
+    assert checksums() == alone

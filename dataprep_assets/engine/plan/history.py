@@ -171,7 +171,7 @@ def _changes(old: Any, new: Any, name: str = "") -> Iterator[str]:
             path = f"{name}.{key}" if name else key
             if key in old and key in new:
                 yield from _changes(old[key], new[key], path)
-            else:
+            elif old.get(key) != new.get(key):
                 yield f"{path} is {'new' if key in new else 'gone'}"
     elif _HASH.search(str([old, new])):
         yield f"{name} changed"
