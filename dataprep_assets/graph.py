@@ -11,7 +11,7 @@ from dataprep_assets.corpus.documents.text_step import StoredText
 from dataprep_assets.corpus.listing.corpora import has_pages, list_corpus
 from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.corpus.listing.patterns import fixed_part, without_matches
-from dataprep_assets.corpus.listing.presets import preset_places
+from dataprep_assets.corpus.listing.presets import preset_places, tag_fields
 from dataprep_assets.corpus.listing.web_listings import WebListings
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.decontaminate.evaluations_step import Evaluations
@@ -100,7 +100,7 @@ def project_graph(
             steps += [tokenized, TokenEstimate(tokenized)]
         signals = [SignalsStep(cleaning)] if cleaning else []
         is_costly = rule.transform or has_pages(corpus)
-        copied = ["timestamp"] if corpus.preset in ("falcon", "llama2") else []
+        copied = tag_fields(corpus.preset)
         texts[name] = [StoredText(raw, rule, copied)] if is_costly and name in read_later else []
         steps += [*signals, *texts[name]]
         if needed := settings.fields_of(name):

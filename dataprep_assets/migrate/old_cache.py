@@ -7,10 +7,9 @@ Version 0.1 named a receipt `<key>.done-<records>-<rejected>.json`, and took no 
 import re
 from dataclasses import dataclass, replace
 
-import msgspec
-
 from dataprep_assets.engine.cache.entries import REJECTS, CacheDir, CacheEntry, Receipt
 from dataprep_assets.errors import DamagedError
+from dataprep_assets.migrate.keys import corrected_key
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 
@@ -38,12 +37,12 @@ class OldResult:
         receipt = replace(self.receipt, outputs=known or {})
         return self.entry.with_checksums(receipt, self.entry.outputs)
 
-    def copy_to(self, key: str, receipt: Receipt) -> CacheEntry:
+    def copy_to(self, key: str, receipt: Receipt) -> None:
         """Store the result under another key too. The receipt comes last, and commits that."""
         target = CacheDir(self.entry.folder).entry(key)
         for suffix in receipt.outputs:
             self.entry.file(suffix).link_to(target.file(suffix))
-        return target.with_receipt(target.save_receipt(receipt))
+        target.save_receipt(receipt)
 
     def remove(self, keep_outputs: bool = False) -> None:
         """Remove the receipts first, so that what an interruption leaves is garbage for `gc`."""
@@ -83,13 +82,11 @@ class OldCache:
             return None
         return OldResult(entry, receipt, first)
 
+    def latest_result(self, key: str) -> OldResult | None:
+        """Return the result that version 0.2 corrected, or else the one under the key itself."""
+        return self.result(corrected_key(key)) or self.result(key)
+
 
 def _require_lines(file: Location, count: int) -> None:
-    """Raise unless a file is this many whole lines of JSON."""
-    with file.open() as lines:
-        try:
-            whole = sum(1 for line in lines if msgspec.json.decode(line) and line.endswith(b"\n"))
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise DamagedError(file.url, "it cannot be parsed") from None
-    if whole != count:
+    if (whole := stored.count_json_lines(file)) != count:
         raise DamagedError(file.url, f"it has {whole:,} lines, not {count:,}")

@@ -61,7 +61,7 @@ def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResul
         task, old_key = versions
         assert task.file
         with suppress(*_UNUSABLE):
-            if not (result := old.result(corrected_key(old_key)) or old.result(old_key)):
+            if not (result := old.latest_result(old_key)):
                 return None
             counts = result.receipt.result_as(TokenizedFile)
             if settings.get(CORRECTIONS):
@@ -131,7 +131,7 @@ def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[Ol
     for task, old_key in versions:
         assert task.file
         with suppress(*_UNUSABLE):
-            result = old.result(corrected_key(old_key)) or old.result(old_key)
+            result = old.latest_result(old_key)
             if result and not _is_misread(task.file, result, fields):
                 _carry_scored(step, task, result, markers.get(partition_hash(task.file.key), ()))
                 carried.append(result)

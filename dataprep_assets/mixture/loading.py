@@ -13,7 +13,7 @@ from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance
 from dataprep_assets.compute.splitmix import splitmix64
 from dataprep_assets.dedup.bands import document_numbers
-from dataprep_assets.mixture.parts import Part, Segment
+from dataprep_assets.mixture.parts import Part, Segment, shared_files
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.reads import read_each
@@ -30,13 +30,8 @@ def load_parts(
         salts.append(seen[file.digest] << 40)
         seen[file.digest] += 1
     # A file that several parts share is checked once, and each part then reads only its rows.
-    uses, pool = (
-        Counter(segment.file for part in parts for segment in part.segments),
-        inputs.space.pool,
-    )
-    pool.map(
-        [inputs.tokens[number].with_sound_table for number, count in uses.items() if count > 1]
-    )
+    pool = inputs.space.pool
+    pool.map([inputs.tokens[number].with_sound_table for number in shared_files(parts)])
     tasks = []
     for part in parts:
         files = {s.file: (inputs.tokens[s.file], salts[s.file]) for s in part.segments}

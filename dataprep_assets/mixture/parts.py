@@ -6,6 +6,7 @@ scratch files, a column each, so that the driver holds only their names and a fe
 
 import io
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -151,6 +152,12 @@ def divide(
             groups[-1].append(Segment(number, file.source, rows))
             held += len(rows)
     return [Part(first, some, reasons, folder) for first, some in zip(firsts, groups, strict=True)]
+
+
+def shared_files(parts: Sequence[Part]) -> list[int]:
+    """Return the numbers of the files whose rows lie in several parts."""
+    uses = Counter(segment.file for part in parts for segment in part.segments)
+    return [number for number, count in uses.items() if count > 1]
 
 
 def number_edges(parts: Sequence[Part]) -> list[int]:

@@ -77,3 +77,12 @@ def load(file: Location, kind: type[T]) -> T:
         return msgspec.convert(fields, kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedError(file.url, f"it cannot be parsed ({error})") from None
+
+
+def count_json_lines(file: Location) -> int:
+    """Return how many whole lines of JSON a file has. Raise if a line cannot be parsed."""
+    with file.open() as lines:
+        try:
+            return sum(1 for line in lines if msgspec.json.decode(line) and line.endswith(b"\n"))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise DamagedError(file.url, "it cannot be parsed") from None

@@ -4,6 +4,7 @@ This folder is imported whenever a project file is read. So a filter imports wha
 or needs the project's other settings, inside `measure`.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -81,9 +82,9 @@ class Filter(CleaningStep):
     reasons: ClassVar[Mapping[str, str]] = {}
     """Each threshold's label in the funnel, the card and `trace`. The default is its signal."""
 
+    @abstractmethod
     def measure(self, batch: MeasuredBatch) -> Columns:
         """Return the signals. They must not depend on a threshold, which may change later."""
-        raise NotImplementedError
 
     def thresholds(self, settings: CleanSettings) -> list[Threshold]:
         """Return the ways in which the step drops documents, in the order in which they apply."""

@@ -23,6 +23,7 @@ REPOSITORIES = {
 _LLAMA2_PARTS = ("arxiv", "stackexchange", "wikipedia")
 _OTHER_PARTS = ("c4", "common_crawl", "github")
 _WITHDRAWN = "book"
+_FALCON_FIELDS = ("timestamp",)
 _PARTS = (*_LLAMA2_PARTS, *_OTHER_PARTS, _WITHDRAWN)
 
 _Files = Iterator[tuple[str, Location, Stat]]
@@ -134,9 +135,14 @@ def tags_of(corpus: str, preset: str | None, key: str) -> tuple[dict[str, str], 
         preset, _, key = key.partition("/")
     tags, part = {"source": preset or corpus, "corpus": corpus}, key.partition("/")[0]
     if preset == "falcon":
-        return tags | {"source": "falcon-web"}, ("timestamp",)
+        return tags | {"source": "falcon-web"}, _FALCON_FIELDS
     name = {"starcoder": "starcoder-lang", "redpajama": "pajama-block"}.get(preset or "")
     return tags | ({name: part} if name else {}), ()
+
+
+def tag_fields(preset: str | None) -> list[str]:
+    """Return the record fields that become tags in any of a preset's files."""
+    return list(_FALCON_FIELDS) if preset in ("falcon", "llama2") else []
 
 
 def preset_places(settings: CorpusSettings, base: str) -> list[str]:

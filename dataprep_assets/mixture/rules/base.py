@@ -5,7 +5,7 @@ accounts, the data card, the table of verdicts and `trace` know only the reasons
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,7 +20,7 @@ from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import Task
 from dataprep_assets.mixture.accounts import Cluster, DocumentRow, SourceFile
 from dataprep_assets.mixture.funnel import Funnels
-from dataprep_assets.mixture.parts import Mask, Part
+from dataprep_assets.mixture.parts import Mask, Part, shared_files
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.columns import Lines
 from dataprep_assets.tokens.token_file import TokenFile
@@ -111,8 +111,7 @@ def judge_files(
 ) -> tuple[list[Part], list[tuple[SourceFile, Any]]]:
     """Apply the judges, which are given by their files' numbers. Also return their notes."""
     pool, judges = inputs.space.pool, dict(judges)
-    uses = Counter(segment.file for part in parts for segment in part.segments)
-    shared = [number for number in judges if uses[number] > 1]
+    shared = [number for number in shared_files(parts) if number in judges]
     judges |= zip(shared, pool.map([judges[number].checked for number in shared]), strict=True)
     tasks = []
     for part in parts:

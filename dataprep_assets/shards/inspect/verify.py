@@ -6,8 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-import msgspec
-
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.model.damage import known_damage, note_damage
@@ -36,6 +34,7 @@ from dataprep_assets.shards.builds.manifest import MANIFEST, Shard
 from dataprep_assets.shards.formats import FORMATS, format_of
 from dataprep_assets.shards.pack.sequence_spans import check_spans
 from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.stored import count_json_lines
 
 
 @dataclass(frozen=True)
@@ -114,11 +113,7 @@ def _has_shards(info: DatasetInfo) -> bool:
 
 
 def _has_lines(file: Location, count: int) -> bool:
-    """Return whether a file is this many whole lines of JSON."""
-    with file.open() as lines:
-        return count == sum(
-            bool(msgspec.json.decode(line)) and line.endswith(b"\n") for line in lines
-        )
+    return count_json_lines(file) == count
 
 
 def _check_shard(
