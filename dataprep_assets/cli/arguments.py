@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 _READ_AS = ["text", "lines", "csv", "html", "warc"]
+_EXTRACTORS = ["faithful", "resiliparse", "trafilatura"]
 
 _DATASET_HELP = "NAME, NAME/BUILD, NAME/validation, or a folder"
 
@@ -166,7 +167,7 @@ def _add_tokenize(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="of text without a byte-order mark (default: utf-8)")
     add("--csv-separator", metavar="CHARACTER", help="(default: found from the header)")
     add("--csv-quotes", choices=["true", "false"], help="false: a quote in a cell is plain text")
-    add("--extractor", choices=["resiliparse", "trafilatura"], help="of the text of web pages")
+    add("--extractor", choices=_EXTRACTORS, help="of the text of web pages")
     add("--max-rejected", type=float, metavar="SHARE", help="of a file's records (default: 0.01)")
     add("--seq-len", type=_positive, metavar="N", help="a sequence holds N + 1 ids (default: 2048)")
     add("--sequences-per-shard", type=_positive, metavar="N", help="(default: 267)")

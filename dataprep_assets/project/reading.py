@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator
 from dataprep_assets.project.section import OneOrMore, Section, Text
 
 ReadAs = Literal["text", "lines", "csv", "html", "warc"]
-Extractor = Literal["resiliparse", "trafilatura"]
+Extractor = Literal["faithful", "resiliparse", "trafilatura"]
 
 
 def _encoding(name: str) -> str:

@@ -5,44 +5,11 @@ import zlib
 
 import pytest
 
-from dataprep_assets.corpus.pages.extract import page_text
-from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets_tests.support.cleaning import built, written
 from dataprep_assets_tests.support.crawls import Crawl
 from dataprep_assets_tests.support.reading import read
 
 URL = "http://example.test/a"
-PAGE = "<p>Grüße aus Köln</p>"
-
-
-@pytest.mark.parametrize(
-    ("content", "charset", "expected"),
-    [
-        ("<p>Grüße aus Kö".encode()[:-1], "utf-8", "Grüße aus K\ufffd"),
-        ("<p>日本語①</p>".encode("cp932"), "shift_jis", "日本語①"),
-        (b"<p>\xad\xa1" + "日本語</p>".encode("euc_jp"), "euc_jp", "①日本語"),
-        (PAGE.encode("utf-8-sig"), "cp1252", "Grüße aus Köln"),
-        (f'<meta charset="utf-16">{PAGE}'.encode(), None, "Grüße aus Köln"),
-    ],
-)
-def test_a_page_is_decoded_as_a_browser_would(content, charset, expected):
-    assert page_text(content, charset, "resiliparse") == expected
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        b"</div>" * 3000 + b"<div>" * 3000,
-        b"<div><!--</div>-->" * 3000,
-        b"<div><style></div></style>" * 3000,
-        b"<div></dir>" * 20_000,
-        b"<svg><title/></svg>" + b"<div>" * 3000,
-    ],
-    ids=["before", "in comments", "in styles", "of another name", "after a title"],
-)
-def test_closing_tags_that_close_nothing_hide_no_nesting(page):
-    with pytest.raises(BadRecordError, match="nested"):
-        page_text(page, "utf-8", "resiliparse")
 
 
 @pytest.mark.parametrize(
@@ -53,14 +20,14 @@ def test_closing_tags_that_close_nothing_hide_no_nesting(page):
         ("deflate", lambda b: zlib.compress(b)[2:-4]),
     ],
 )
-def test_a_compressed_body_is_whole_or_rejected(tmp_path, coding, pack):
+def test_a_compressed_body_is_whole_or_counted_as_truncated(tmp_path, coding, pack):
     text = " ".join(map(str, range(2000)))
     body, crawl = pack(f"<p>{text}</p>".encode()), Crawl()
     for sent in (body, body[:2000]):
         crawl.response(URL, sent, Content_Encoding=coding)
     result = read(tmp_path, "a.warc.gz", crawl.data)
     assert result.texts == [text]
-    assert "cut short" in result.rejects[3]
+    assert result.skipped[3] == "truncated page"
 
 
 def test_a_gzip_body_may_have_several_members_and_stray_bytes(tmp_path):

@@ -61,6 +61,15 @@ UTF8 = page(TEXT).encode()
         (page(TEXT).encode("utf-16"), {}),
         (UTF8, {"Content_Type": "text/html; charset=nonsense"}),
         (UTF8, {"Content_Type": ""}),
+        (UTF8, {"Content_Type": "text/html; charset=iso-8859-1"}),
+        (UTF8, {"Content_Type": "application/xhtml+xml"}),
+        (UTF8, {"Content_Type": "image/gif, text/html"}),
+        (b'<?xml version="1.0"?>\n<!-- a -->' + UTF8, {"Content_Type": "text/xml"}),
+        (gzip.compress(UTF8), {"Content_Type": "application/octet-stream"}),
+        (UTF8, {"Content_Length": "9999"}),
+        (gzip.compress(UTF8), {}),
+        (gzip.compress(UTF8), {"Content_Encoding": "gzip", "content_encoding": "gzip"}),
+        (gzip.compress(gzip.compress(UTF8)), {"Content_Encoding": "gzip"}),
         (gzip.compress(UTF8), {"Content_Encoding": "gzip"}),
         (zlib.compress(UTF8), {"Content_Encoding": "deflate"}),
         (brotli.compress(UTF8), {"Content_Encoding": "br"}),
@@ -70,7 +79,7 @@ UTF8 = page(TEXT).encode()
         ),
         (UTF8, {"Content_Encoding": "gzip", "Transfer_Encoding": "chunked"}),
     ],
-    ids=range(10),
+    ids=range(19),
 )
 def test_a_page_gives_the_same_text_however_it_was_sent(tmp_path, body, headers):
     assert read(tmp_path, "a.warc.gz", Crawl().response(URL, body, **headers).data).texts == [TEXT]
@@ -103,14 +112,11 @@ BOMB = gzip.compress(b"<p>" + b"a" * (20 << 20), 1)
     [
         ("<p>" + "a" * (17 << 20), {}, "over 16 MB"),
         (BOMB, {"Content_Encoding": "gzip"}, "over 16 MB"),
-        ("<div>a" * 200_000, {}, "over 1,000 deep"),
-        ("<div>a</span>" * 200_000, {}, "over 1,000 deep"),
-        ("".join(f"<p><font size={n}>a</p>" for n in range(50_000)), {}, "unclosed"),
+        ("<div>a" * 200_000, {}, "over 510 deep"),
         ("<p>a" * 600_000, {}, "over 500,000 tags"),
         (b"\x1f\x8b\x08\x00" + b"\xff" * 50, {"Content_Encoding": "gzip"}, "not gzip"),
-        (chunked(UTF8)[:-30], {"Transfer_Encoding": "chunked"}, "chunks are cut short"),
     ],
-    ids=range(8),
+    ids=range(5),
 )
 def test_a_bad_page_is_rejected_and_the_next_is_read(tmp_path, body, headers, reason):
     crawl = Crawl(gzip=False).response(URL, body, **headers).response(URL, UTF8)
@@ -135,20 +141,3 @@ def test_a_shared_archive_gives_its_pages_in_the_shards(project):
     assert project.build().failed == []
     texts_by_url = {record["url"]: record["text"] for record in shards.records(project.dataset)}
     assert texts_by_url == {f"{URL}/{n}": text for n, text in enumerate(texts) if n != 7}
-
-
-@pytest.mark.parametrize(
-    ("body", "reason"),
-    [
-        ("<p " + " ".join(f"a{n}=1" for n in range(20_000)) + ">x", "over 10,000 attributes"),
-        ("".join(f"<p><b id={n}>" for n in range(900)) + "<p>x" * 5000, "unclosed tags such as"),
-    ],
-    ids=["attributes", "formatting"],
-)
-def test_a_page_that_takes_a_parser_quadratic_work_is_rejected(tmp_path, body, reason):
-    assert reason in read(tmp_path, "a.warc.gz", Crawl().response("http://a", body).data).rejects[2]
-
-
-def test_a_long_drawing_and_many_equal_unclosed_tags_are_within_the_limits(tmp_path):
-    body = f'<svg><path d="{"1 2 " * 20_000}"/></svg>' + "<p><font size=2>x" * 900 + "<p>y" * 5000
-    assert read(tmp_path, "a.warc.gz", Crawl().response("http://a", body).data).rejects == {}

@@ -8,6 +8,7 @@ refuses `zstd --long=31`. So the decompressors are driven here, stream by stream
 import bz2
 import lzma
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import BinaryIO, Protocol, cast
 
@@ -19,7 +20,7 @@ from dataprep_assets.storage.inputs import Compression
 
 CHUNK = 1 << 20
 
-_CORRUPT = (OSError, zstandard.ZstdError, lzma.LZMAError, cast(type[Exception], isal_zlib.error))
+CORRUPT = (OSError, zstandard.ZstdError, lzma.LZMAError, cast(type[Exception], isal_zlib.error))
 
 
 class _Decompressor(Protocol):
@@ -80,9 +81,16 @@ def chunks(stream: BinaryIO, compression: Compression | None, size: int = CHUNK)
     if compression is None:
         yield from iter(partial(stream.read, size), b"")
         return
-    try:
+    with refusing_damage(stream, compression):
         for chunk in _decompressed(stream, compression, size):
             yield from (chunk[start : start + size] for start in range(0, len(chunk), size))
+
+
+@contextmanager
+def refusing_damage(stream: BinaryIO, compression: Compression) -> Iterator[None]:
+    """Turn a decompressor's errors into a refusal of the file."""
+    try:
+        yield
         if stream.tell() == 0:
             raise EOFError
     except EOFError:
@@ -90,7 +98,7 @@ def chunks(stream: BinaryIO, compression: Compression | None, size: int = CHUNK)
             f"the {compression} data is truncated after {stream.tell():,} bytes. "
             "Copy or download the file again."
         ) from None
-    except _CORRUPT as error:
+    except CORRUPT as error:
         raise RefusedError(
             f"the file is corrupt, or is not {compression} as its name says ({error})."
         ) from None

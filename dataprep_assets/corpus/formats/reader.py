@@ -193,9 +193,9 @@ def _lazy_blocks(stream: BinaryIO, kind: Format, reading: Reading) -> Iterator[L
         case "csv":
             return csv_blocks(content, kind, fields or ())
         case "warc":
-            from dataprep_assets.corpus.formats.warc_records import warc_blocks
+            from dataprep_assets.corpus.formats.warc.records import warc_blocks
 
-            return warc_blocks(content, kind, reading.wants_text)
+            return warc_blocks(stream, kind, reading.wants_text)
         case "tar":
             return image_blocks(stream)
     return _table_blocks(stream, kind, reading)

@@ -9,7 +9,13 @@ from itertools import chain
 from dataprep_assets.corpus.decoding import check_decoded, file_text
 from dataprep_assets.corpus.formats.decompress import CHUNK, chunks
 from dataprep_assets.corpus.formats.framing import LFS_POINTER, MAX_RECORD_BYTES
-from dataprep_assets.corpus.pages.extract import MAX_PAGE_BYTES, PAGE_TOO_LARGE, page_text
+from dataprep_assets.corpus.pages.charsets import html_in_encoding, page_html
+from dataprep_assets.corpus.pages.extract import (
+    MAX_PAGE_BYTES,
+    PAGE_TOO_LARGE,
+    is_other_format,
+    page_text,
+)
 from dataprep_assets.corpus.records import (
     ID_FIELD,
     TEXT_FIELD,
@@ -79,7 +85,10 @@ def _text(file: InputFile, content: Iterator[bytes]) -> str:
     content = chain([first], content)
     if kind.container == "html":
         page = b"".join(_limited(content, MAX_PAGE_BYTES, PAGE_TOO_LARGE))
-        return page_text(page, kind.encoding, str(kind.extractor))
+        html = html_in_encoding(page, kind.encoding) if kind.encoding else page_html(page)
+        if is_other_format(html):
+            raise SkippedError("non-HTML file")
+        return page_text(html, str(kind.extractor))
     if file.stat.size > MAX_RECORD_BYTES:
         raise BadRecordError(TOO_LARGE)
     text = "".join(file_text(_limited(content, MAX_RECORD_BYTES, TOO_LARGE), kind.encoding))

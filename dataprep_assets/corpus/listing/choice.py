@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from dataprep_assets.corpus.listing.names import format_of, suffix_and_compression
+from dataprep_assets.corpus.pages.extract import REVISION
 from dataprep_assets.project.reading import FORMAT_SETTINGS, ReadAs, ReadSettings
 from dataprep_assets.storage.inputs import Compression, Format
 
@@ -110,12 +111,14 @@ def _format(kind: ReadAs, settings: ReadSettings) -> Format:
         name: getattr(settings, name) for name, kinds in FORMAT_SETTINGS.items() if kind in kinds
     }
     if "extractor" in values:
-        values["extractor"] = _with_version(values["extractor"] or "resiliparse")
+        values["extractor"] = _with_version(values["extractor"] or "faithful")
     return Format(kind, **values)
 
 
 @cache
 def _with_version(extractor: str) -> str:
+    """Return an extractor's name with all that decides its text, for the cache key."""
     from importlib.metadata import version
 
-    return f"{extractor} {version(extractor)}"
+    library = "turbohtml" if extractor == "faithful" else extractor
+    return f"{extractor} {version(library)}, revision {REVISION}"

@@ -1,54 +1,60 @@
-"""Extracts the main text of a web page. The same bytes always give the same text."""
+"""Extracts the main text of a web page. The same page always gives the same text."""
 
-import codecs
+import re
 import sys
 import warnings
-from functools import cache
 
-from dataprep_assets.corpus.decoding import decode
-from dataprep_assets.corpus.pages.limits import check_page_limits
 from dataprep_assets.corpus.records import BadRecordError
 
+REVISION = 2
+"""Raise this when a change of ours gives other text for some page, so that pages are read again."""
 MAX_PAGE_BYTES = 16 << 20
 PAGE_TOO_LARGE = "the page is over 16 MB"
-_BROWSER_CODECS = {
-    "shift_jis": "cp932",
-    "euc_jp": "euc_jis_2004",
-    "euc_kr": "cp949",
-    "gbk": "gb18030",
-    "big5": "big5hkscs",
-}
-"""Browsers read these charsets as their supersets. `webencodings.lookup` lacks two of them."""
+_MAX_ATTRIBUTES = _MAX_OPTIONS = 10_000
+_MAX_REOPENED = 20_000
+_BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+_OTHER_FORMAT = re.compile(
+    r"""%PDF-|%!PS|\{\\rtf|\s*+(?:\[\s*+)?\{\s*+"[^"]*+"\s*+:"""
+    r"|\s*+(?:<[?!][^>]*+>\s*+)*+<(?:rss|feed|rdf:RDF|urlset|sitemapindex)\b"
+)
 
 
-def page_text(content: bytes, charset: str | None, extractor: str) -> str:
-    """Return a page's text. Without a `charset`, the library finds it in the page or guesses."""
-    if len(content) > MAX_PAGE_BYTES:
-        raise BadRecordError(PAGE_TOO_LARGE)
-    # As in a browser, a byte-order mark overrules the charset, and a bad byte becomes U+FFFD.
-    html = "".join(
-        decode([content], _browser_codec(charset or _detected_charset(content)), "replace")
-    )
-    check_page_limits(html, html.encode() if b"\0" in content[:64] else content)
+def is_other_format(page: str) -> bool:
+    """Return whether what claims to be a page is binary, or a PDF, JSON, a feed or the like."""
+    start = page[:2000]
+    # A real page may have a stray control character.
+    is_binary = len(_BINARY.findall(start)) > (len(start) // 50 if start.lstrip()[:1] == "<" else 1)
+    return is_binary or bool(_OTHER_FORMAT.match(start))
+
+
+def page_text(page: str, extractor: str) -> str:
+    """Return a page's text. `extractor` starts with the name of one."""
+    if extractor.startswith("faithful"):
+        from dataprep_assets.corpus.pages.faithful import faithful_text
+
+        return faithful_text(page)
+    _check_for_other_parsers(page)
     try:
-        return _trafilatura(html) if extractor.startswith("trafilatura") else _resiliparse(html)
+        return _trafilatura(page) if extractor.startswith("trafilatura") else _resiliparse(page)
     except (ValueError, RecursionError) as error:
         raise BadRecordError(f"the page cannot be parsed ({type(error).__name__})") from None
 
 
-def _detected_charset(content: bytes) -> str:
-    from resiliparse.parse.encoding import detect_encoding
+def _check_for_other_parsers(page: str) -> None:
+    """Reject a page on which they would need quadratic time or memory, which ours does not.
 
-    charset = detect_encoding(content, from_html_meta=True) or "utf-8"
-    # A page whose own tag could be read as ASCII is not UTF-16, whatever the tag says.
-    return (
-        "utf-8" if charset.lower().startswith("utf-16") and b"\0" not in content[:64] else charset
-    )
+    A timeout would be simpler, but would give other results on a slower machine.
+    """
+    from dataprep_assets.corpus.pages.tree import parse
 
-
-@cache
-def _browser_codec(charset: str) -> str:
-    return _BROWSER_CODECS.get(name := codecs.lookup(charset).name, name)
+    document = parse(page)
+    if document.xpath(f"//@*[{_MAX_ATTRIBUTES + 1}]"):
+        raise BadRecordError(f"the page has a tag with over {_MAX_ATTRIBUTES:,} attributes")
+    if len(document.select("option")) > _MAX_OPTIONS:
+        raise BadRecordError(f"the page has over {_MAX_OPTIONS:,} options")
+    # A parser opens each unclosed <b> or <font> again in every later paragraph.
+    if document.xpath(f"count(//*) > {page.count('<') - page.count('</') + _MAX_REOPENED}"):
+        raise BadRecordError("the page has too many unclosed tags such as <b> and <font>")
 
 
 def _resiliparse(html: str) -> str:

@@ -1,0 +1,1 @@
+"""Reads WARC and WET files."""
