@@ -6,7 +6,9 @@ back, and loads a tokenizer for each project. These workers do each of that once
 
 import functools
 import sys
+from contextlib import chdir
 from dataclasses import replace
+from pathlib import Path
 
 from dataprep_assets.clean.kernels import english
 from dataprep_assets.compute.processes import ProcessPool
@@ -38,6 +40,11 @@ if "pytest" not in sys.modules:
 
 class WarmPool(ProcessPool):
     """Keeps its workers, with all that they have imported, from one build to the next."""
+
+    def _server(self):
+        # The server outlives the test that starts it, whose working folder is then removed.
+        with chdir(Path(__file__).parents[2]):
+            return super()._server()
 
     def __init__(self, workers):
         super().__init__(workers, [__name__, "dataprep_assets.graph"])
