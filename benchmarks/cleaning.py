@@ -8,13 +8,10 @@ import os
 import shutil
 import sys
 import tempfile
-from collections import defaultdict
 from importlib.metadata import distribution
 from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
-import pandas as pd
 import zstandard
 from huggingface_hub import constants, hf_hub_download
 from main_job import CORES, RUNS, TOKENIZER, new_project, peer_python
@@ -77,22 +74,6 @@ def compare(project: Path, out: Path) -> None:
     ours = (table["dropped_by"] + " " + table["reason"]).fillna("")
     equal = int((ours == table["id"].map(theirs).fillna("")).sum())
     print(f"Equal reasons: {equal:,} of {len(table):,}. datatrove drops {len(theirs):,}.")
-    members = defaultdict(set)
-    for row in rows_in(out / "copies") + rows_in(out / "survivors"):
-        members[row["minhash_cluster_id"]].add(row["id"])
-    expected = {frozenset(ids) for number, ids in members.items() if number >= 0}
-    found = our_clusters(project, table)
-    print(f"Clusters: {len(found)}, {len(expected)} in datatrove, {len(found & expected)} equal.")
-
-
-def our_clusters(project: Path, table: pd.DataFrame) -> set[frozenset[str]]:
-    """An exact copy names the first document with its text, which may name another in turn."""
-    (file,) = project.glob("out/datasets/pretrain/*/verdicts.parquet")
-    kept, members = pd.read_parquet(file)["kept_document"].dropna().astype(int), {}
-    for number in np.flatnonzero(table["dropped_by"].isna()):
-        original = kept.get(number, number)
-        members.setdefault(kept.get(original, original), set()).add(table["id"][number])
-    return {frozenset(ids) for ids in members.values() if len(ids) > 1}
 
 
 def compiling(corpus: Path) -> None:

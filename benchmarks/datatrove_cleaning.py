@@ -1,8 +1,7 @@
 """FineWeb's filters, MinHash, PII replacement and tokens in datatrove. It runs in its own venv.
 
 Usage: python datatrove_cleaning.py CORPUS TOKENIZER_JSON LANGUAGE_MODEL OUT WORKERS
-It prints the CPU seconds of the stages as JSON, and leaves each dropped document's reason and each
-cluster in OUT.
+It prints the CPU seconds of the stages as JSON, and leaves each dropped document's reason in OUT.
 """
 
 import json
@@ -76,15 +75,13 @@ def main(corpus, tokenizer, model, out, workers):
     )
     stage("signatures", JsonlReader(kept), minhash.MinhashDedupSignature(f"{out}/signatures"))
     stage("buckets", minhash.MinhashDedupBuckets(f"{out}/signatures", f"{out}/pairs"), tasks=14)
-    clusters = minhash.MinhashDedupCluster(f"{out}/pairs", f"{out}/ids", save_cluster_id=True)
+    clusters = minhash.MinhashDedupCluster(f"{out}/pairs", f"{out}/ids")
     stage("clusters", clusters, tasks=1)
-    copies = listed("copies")
     stage(
         "tokens",
         JsonlReader(kept),
-        minhash.MinhashDedupFilter(f"{out}/ids", exclusion_writer=copies, load_cluster_ids=True),
+        minhash.MinhashDedupFilter(f"{out}/ids"),
         PIIFormatter(),
-        listed("survivors"),
         DocumentTokenizer(f"{out}/tokens", tokenizer, eos_token="<|endoftext|>"),
     )
     print(json.dumps(seconds))

@@ -12,7 +12,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
-from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.decontaminate.item_runs import EvaluationItem
+from dataprep_assets.decontaminate.ngram_index import NgramIndex
 
 DOCUMENTS, LONG_ITEM_WORDS, DOCUMENT_BYTES = 300, 50_000, 20_000_000
 SEPARATORS = {"spaces": " ", "newlines": "\n", "tabs": "\t", "commas": ",", "nothing": ""}

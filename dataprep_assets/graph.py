@@ -4,6 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cache, partial
 
+from dataprep_assets.clean.repeated.steps import FindRepeats, Trimmed
 from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
@@ -15,9 +16,10 @@ from dataprep_assets.corpus.listing.presets import preset_places, tag_fields
 from dataprep_assets.corpus.listing.web_listings import WebListings
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.decontaminate.evaluations_step import Evaluations
-from dataprep_assets.decontaminate.step import Contamination
+from dataprep_assets.decontaminate.step import Contamination, OriginalContamination
 from dataprep_assets.dedup.bands_step import Bands
 from dataprep_assets.dedup.minhash_step import MinHash
+from dataprep_assets.dedup.split_keys import SplitKeys
 from dataprep_assets.documents.step import Documents
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.layout import Layout
@@ -28,7 +30,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
-from dataprep_assets.instruct.conversation_text import ConversationText
+from dataprep_assets.instruct.conversation_text import ConversationSides, FirstPrompt
 from dataprep_assets.instruct.plan.step import TrainPlan
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.instruct.templates.choice import model_of_set
@@ -82,7 +84,8 @@ def project_graph(
     steps: list[Step] = []
     tokens: dict[str, SourceStep] = {}
     fields: dict[str, Fields] = {}
-    texts: dict[str, list[StoredText]] = defaultdict(list)
+    texts: dict[str, list[Step]] = defaultdict(list)
+    trimmed: dict[str, list[Step]] = defaultdict(list)
     read_later = _corpora_read_later(settings)
     corpus_filters: dict[str, list[Step]] = {}
 
@@ -94,15 +97,24 @@ def project_graph(
         steps.append(raw)
         cleaning = Cleaning(raw, corpus.clean, rule, base, listings) if corpus.clean else None
         rule = cleaning.rewritten if cleaning else rule
+        signals = [SignalsStep(cleaning)] if cleaning else []
+        is_costly, trims = (
+            rule.transform or has_pages(corpus),
+            corpus.clean and corpus.clean.repeated,
+        )
+        text = StoredText(raw, rule, tag_fields(corpus.preset))
+        texts[name] = [text] if trims or (is_costly and name in read_later) else []
+        prepared: list[Step] = [*signals, *texts[name]]
+        if cleaning and trims:
+            repeats = FindRepeats(cleaning, text, signals)
+            texts[name] = trimmed[name] = [Trimmed(text, repeats)]
+            steps += [*prepared, repeats, *trimmed[name]]
+            prepared = []
         # A corpus that is only scored needs no tokenizer.
         if name not in settings.entropies or name in mixed:
-            tokens[name] = tokenized = Tokens(raw, corpus, rule, tokenizer, cleaning)
+            tokens[name] = tokenized = Tokens(raw, corpus, rule, tokenizer, cleaning, trimmed[name])
             steps += [tokenized, TokenEstimate(tokenized)]
-        signals = [SignalsStep(cleaning)] if cleaning else []
-        is_costly = rule.transform or has_pages(corpus)
-        copied = tag_fields(corpus.preset)
-        texts[name] = [StoredText(raw, rule, copied)] if is_costly and name in read_later else []
-        steps += [*signals, *texts[name]]
+        steps += prepared
         if needed := settings.fields_of(name):
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
@@ -130,12 +142,15 @@ def project_graph(
 
     @cache
     def signatures(source_step: SourceStep, near: NearSettings) -> MinHash:
-        rule = (
-            ConversationText(with_system=False)
-            if isinstance(source_step, Validated)
-            else source_step.rule
+        rule = ConversationSides() if isinstance(source_step, Validated) else source_step.rule
+        return MinHash(
+            source_step.raw, rule, source_step.cleaning, near, trimmed[source_step.entry]
         )
-        return MinHash(source_step.raw, rule, source_step.cleaning, near)
+
+    @cache
+    def split_keys(source_step: SourceStep) -> SplitKeys:
+        rule = FirstPrompt() if isinstance(source_step, Validated) else source_step.rule
+        return SplitKeys(source_step.raw, rule, trimmed[source_step.entry])
 
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
@@ -146,13 +161,22 @@ def project_graph(
         pairs = ((source, member) for source, some in members.items() for member in some)
         measured = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
         filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, measured[c.entry])]
+        if dataset.validation:
+            filters += (keys := list(map(split_keys, corpora)))
+            steps += [step for step in keys if step not in steps]
         if near := dataset.near:
-            signed = [signatures(member, near) for member in corpora]
+            hashing = near.model_copy(update={"min_overlap": NearSettings().min_overlap})
+            signed = [signatures(member, hashing) for member in corpora]
             filters.append(Bands(name, signed, near.bands))
             steps += [*(step for step in signed if step not in steps), filters[-1]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
             searches = [Contamination(c.raw, c.rule, *texts[c.entry], evaluations) for c in corpora]
+            searches += [
+                OriginalContamination(c.raw, c.rule, evaluations)
+                for c in corpora
+                if c.rule.transform
+            ]
             steps += [evaluations, *searches]
             filters += searches
         builds = {

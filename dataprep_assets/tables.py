@@ -34,6 +34,7 @@ __all__ = ["documents"]
 S = TypeVar("S", bound=Step)
 _Path = str | os.PathLike[str]
 _OWN_COLUMNS = ("file", "line", "id", "tokens", "dropped_by", "reason", "left_out")
+_DEDUP_COLUMNS = ("cluster_size", "kept_corpus", "kept_file", "kept_line", "overlap")
 
 
 def documents(
@@ -48,8 +49,9 @@ def documents(
 
     The columns are `file`, `line`, `id`, `tokens`, a cleaned corpus's signals, `dropped_by`
     and `reason`. With a dataset,
-    `left_out` has the reason for which its training set lacks the document, or null. `files` takes
-    only some files, by name or glob, and `fields` adds columns with the records' own fields.
+    `left_out` has the reason for which its training set lacks the document, or null. With dedup,
+    there are also `cluster_size`, `kept_corpus`, `kept_file`, `kept_line` and `overlap`. `files`
+    takes only some files, by name or glob, and `fields` adds columns with the records' fields.
     This raises ValueError for a wrong argument, and for files that are not built yet.
     """
     some = [files] if isinstance(files, str | os.PathLike) else files
@@ -71,6 +73,8 @@ def _documents(
     if taken := [name for name in fields if name in _OWN_COLUMNS]:
         raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     mix = None if dataset is None else _step_of(graph, MixtureStep, dataset, "dataset")
+    if mix and mix.config.dedup != "none" and (taken := [*set(fields) & set(_DEDUP_COLUMNS)]):
+        raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     if mix and corpus not in mix.corpora:
         raise TableError(f"{dataset} takes nothing from {corpus}.")
     own = [step for step in graph.steps if step.group == corpus]
@@ -90,8 +94,10 @@ def _documents(
         tables.append(columns | _drop_columns(table.signals, verdicts, lines[-1]))
     if mix:
         _require_built(plans[mix].tasks)
-        for columns, reasons in zip(tables, mix.left_out(plans[mix].tasks[0], tasks), strict=True):
-            columns["left_out"] = reasons or pa.nulls(len(columns["tokens"]), pa.string())
+        for columns, outcomes in zip(tables, mix.outcomes(plans[mix].tasks[0], tasks), strict=True):
+            columns["left_out"] = pa.nulls(len(columns["tokens"]), pa.string())
+            names = ("left_out", *(_DEDUP_COLUMNS if mix.config.dedup != "none" else ()))
+            columns |= {name: outcomes[name] for name in names if outcomes}
     whole = pa.concat_tables(map(table_of, tables), promote_options="default")
     for at, (name, column) in enumerate(read_fields(plans, tokens.rule, tasks, lines, fields), 4):
         whole = whole.add_column(at, name, column)

@@ -16,7 +16,6 @@ from dataprep_assets.project.cleaning import C4Settings, CleanSettings
 from dataprep_assets.storage.inputs import InputFile
 
 _DOCUMENTS, _CHARACTERS = 8, 2000
-_NGRAM, _VALUES = 5, 112
 _PROBE = (
     "She didn't (at first) see https://example.org/a-b, e.g. the 3.5km-long U.S. café.[1]\n\n"
     "- Wait... it's well-known :) and so on, and so on, and so on, and so on, and so on!\n"
@@ -36,9 +35,8 @@ def check_kernels(task: Task, run: RunContext, rule: TextRule, settings: CleanSe
 def by_kernels(
     texts: Sequence[str], c4: C4Settings | None, stop_words: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """Return each text's counts, C4's output and MinHash signature."""
+    """Return each text's counts and C4's output."""
     from dataprep_assets.clean.kernels.c4 import kept_lines
-    from dataprep_assets.clean.kernels.minhash import signatures
     from dataprep_assets.clean.kernels.texts import Texts
     from dataprep_assets.clean.kernels.word_counts import word_counts
 
@@ -48,12 +46,8 @@ def by_kernels(
     counts = {n: a.tolist() for n, a in word_counts(packed, kept, after_c4, stop_words).items()}
     lengths = iter(counts["line_lengths"])
     counts["line_lengths"] = [list(islice(lengths, lines)) for lines in counts["full_lines"]]
-    signed = dict(
-        zip(*(array.tolist() for array in signatures(texts, _NGRAM, _VALUES)), strict=True)
-    )
     return [
-        {name: values[n] for name, values in counts.items()}
-        | {"text": after_c4[n], "signature": signed.get(n)}
+        {name: values[n] for name, values in counts.items()} | {"text": after_c4[n]}
         for n in range(len(texts))
     ]
 
@@ -61,12 +55,9 @@ def by_kernels(
 def by_reference(
     texts: Sequence[str], c4: C4Settings | None, stop_words: Sequence[str]
 ) -> list[dict[str, Any]]:
-    from dataprep_assets.clean.kernels.reference import counts_of, signature_of
+    from dataprep_assets.clean.kernels.reference import counts_of
 
-    return [
-        counts_of(text, c4, stop_words) | {"signature": signature_of(text, _NGRAM, _VALUES)}
-        for text in texts
-    ]
+    return [counts_of(text, c4, stop_words) for text in texts]
 
 
 def _check(

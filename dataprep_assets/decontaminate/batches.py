@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from dataprep_assets.decontaminate.words import Words, folded
+from dataprep_assets.corpus.words import Words, folded
 
 # Texts are hashed this many characters at a time, at 30 to 80 bytes of memory a character.
 _BATCH = 1 << 20

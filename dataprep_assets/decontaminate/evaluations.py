@@ -11,7 +11,8 @@ from dataprep_assets.corpus.listing.choice import FormatChoice
 from dataprep_assets.corpus.listing.files import key_of, list_inputs
 from dataprep_assets.corpus.listing.patterns import shared_folder
 from dataprep_assets.corpus.records import BadRecordError
-from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.decontaminate.item_runs import SHORTEST_LINE, EvaluationItem
+from dataprep_assets.decontaminate.ngram_index import NgramIndex
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.datasets import EvaluationSettings
 from dataprep_assets.storage.inputs import InputFile, Listing
@@ -69,13 +70,14 @@ def index_evaluations(
 ) -> Indexed:
     items = [item for settings, files in sets for file in files for item in _items(settings, file)]
     index = NgramIndex.of(items)
-    if not len(index.runs):
+    if not (runs := len(index.runs) + len(index.lines)):
         raise RefusedError(
-            "every evaluation item has fewer words than min_words. Lower it. "
-            "In a script without spaces, a word is 2 to 4 letters."
+            "no evaluation item can be searched for. Each has fewer words than min_words and fewer "
+            f"than {SHORTEST_LINE}, or is the text of many records. Name the field with the "
+            "questions. In a script without spaces, a word is 2 to 4 letters."
         )
     keys = [file.key for _, files in sets for file in files]
-    return Indexed(index.save(target), len(items), index.too_short(), len(index.runs), keys)
+    return Indexed(index.save(target), len(items), index.too_short, runs, keys)
 
 
 def _items(settings: EvaluationSettings, file: InputFile) -> list[EvaluationItem]:

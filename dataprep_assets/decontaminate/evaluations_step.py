@@ -5,6 +5,7 @@ from functools import partial
 
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.decontaminate.evaluations import Indexed, index_evaluations, list_evaluations
+from dataprep_assets.decontaminate.item_runs import SHORTEST_LINE
 from dataprep_assets.engine.cache.keys import NamedValues, format_values
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
@@ -20,7 +21,7 @@ from dataprep_assets.storage.location import short_names
 class Evaluations(FanInStep):
     kind = Kind(
         "evaluations",
-        version=2,
+        version=3,
         description="The runs of words in the evaluation files, which the dataset must not hold.",
         outputs=("runs",),
     )
@@ -78,11 +79,8 @@ class Evaluations(FanInStep):
         notes = []
         for task in plan.current:
             if (indexed := task.result(Indexed)).too_short:
-                least = " or ".join(sorted({str(config.shortest) for config in self._sets}))
                 short = f"{indexed.too_short:,} of {counted(indexed.items, 'evaluation item')}"
-                notes.append(
-                    f"not searched for: {short}, with fewer than {least} words (min_words)"
-                )
+                notes.append(f"not searched for: {short}, with fewer than {SHORTEST_LINE} words")
             if skipped := [file for hashes in task.own_files for file in hashes.listing.skipped]:
                 notes.append(f"skipped among the evaluation files: {some_of(short_names(skipped))}")
         return notes

@@ -11,34 +11,19 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.splitmix import Indices
-from dataprep_assets.decontaminate.batches import Splitting, batches
-from dataprep_assets.decontaminate.words import (
+from dataprep_assets.corpus.words import (
     MAX_LETTERS_PER_WORD,
     Words,
     as_written,
     folded,
     has_unspaced,
 )
+from dataprep_assets.decontaminate.batches import Splitting, batches
+from dataprep_assets.decontaminate.item_runs import EvaluationItem, runs_of
 from dataprep_assets.errors import DamagedError
 from dataprep_assets.storage.location import Location
 
-RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", "<u4")])
-"""An indexed run. `opening` hashes its first `min_words` words, by the smallest such setting.
-
-`words` counts the run's terms. In a script without spaces, several terms make one word.
-"""
-
 _EARLY_PLACES = 64
-
-
-@dataclass(frozen=True)
-class EvaluationItem:
-    file: str
-    line: int
-    field: str
-    text: str
-    words: int = 13
-    min_words: int = 8
 
 
 @dataclass(frozen=True)
@@ -52,18 +37,16 @@ class NgramIndex:
     items: list[EvaluationItem]
     runs: NDArray[np.void]
     """The distinct runs as RUN rows, sorted by hash."""
+    lines: NDArray[np.void]
+    """The same for the short items, which match only a whole line, paragraph or document."""
+    too_short: int = 0
     _spellings: dict[int, str] = field(default_factory=dict, repr=False, compare=False)
     """The terms of each item that a document has matched, by the item's number."""
 
     @classmethod
     def of(cls, items: list[EvaluationItem]) -> "NgramIndex":
-        opening = min(item.min_words for item in items)
-        batch_runs = [
-            _runs_of(items, numbers, words, opening)
-            for numbers, words in batches([item.text for item in items], _splitting(items))
-        ]
-        runs = np.concatenate(batch_runs)
-        return cls(items, runs[np.unique(runs["hash"], return_index=True)[1]])
+        runs = runs_of(items, _splitting(items))
+        return cls(items, runs.anywhere, runs.whole, runs.unsearched)
 
     @property
     def unspaced(self) -> bool:
@@ -79,19 +62,10 @@ class NgramIndex:
         """Return a length that no term of any item exceeds."""
         return max(max(map(len, folded(item.text).split()), default=0) for item in self.items)
 
-    def too_short(self) -> int:
-        """Count the items that have fewer words than their `min_words`."""
-        long_enough = {
-            number
-            for numbers, words in batches([item.text for item in self.items], self._splitting)
-            for number, count in zip(numbers, words.counts().tolist(), strict=True)
-            if count >= self.items[number].min_words
-        }
-        return len(self.items) - len(long_enough)
-
     def save(self, file: Location) -> str:
-        """Write the runs as a .npy array and then the items as JSON. Return the file's digest."""
+        """Write the runs as .npy arrays and then the items as JSON. Return the file's digest."""
         np.save(data := io.BytesIO(), self.runs)
+        np.save(data, self.lines)
         data.write(msgspec.json.encode(self.items))
         file.write(data.getvalue())
         return xxhash.xxh3_128_hexdigest(data.getvalue())
@@ -101,8 +75,8 @@ class NgramIndex:
         data = io.BytesIO(file.read())
         if xxhash.xxh3_128_hexdigest(data.getvalue()) != digest:
             raise DamagedError(file.url, "its checksum is not the receipt's")
-        runs = np.load(data)
-        return cls(msgspec.json.decode(data.read(), type=list[EvaluationItem]), runs)
+        runs, lines = np.load(data), np.load(data)
+        return cls(msgspec.json.decode(data.read(), type=list[EvaluationItem]), runs, lines)
 
     @cached_property
     def _prefilter(self) -> tuple[NDArray[np.bool_], np.uint64, int]:
@@ -122,8 +96,10 @@ class NgramIndex:
         splitting = replace(self._splitting, longest_term=lambda: self._longest_term)
         for numbers, words in batches(texts, splitting):
             pending = np.array([number not in matches for number in numbers])
-            if pending.any():
+            if pending.any() and len(self.runs):
                 matches |= {numbers[n]: match for n, match in self._search(words, pending)}
+            if pending.any() and len(self.lines):
+                matches |= {numbers[n]: match for n, match in self._search_lines(words, pending)}
         return matches
 
     def _search(self, words: Words, pending: NDArray[np.bool_]) -> Iterator[tuple[int, Match]]:
@@ -154,6 +130,22 @@ class NgramIndex:
                     else:
                         hit += 1
 
+    def _search_lines(
+        self, words: Words, pending: NDArray[np.bool_]
+    ) -> Iterator[tuple[int, Match]]:
+        firsts, ends = words.whole_parts()
+        is_short = ends - firsts <= self.lines["words"].max()
+        firsts, ends = firsts[is_short], ends[is_short]
+        wanted, hashes = words.hashes(firsts, ends), self.lines["hash"].copy()
+        places = hashes.searchsorted(wanted).clip(max=len(hashes) - 1)
+        for hit in np.flatnonzero(hashes[places] == wanted).tolist():
+            text, item = int(words.text_of(firsts[hit])), int(self.lines["item"][places[hit]])
+            if pending[text] and self._occurs_in(
+                item, terms := words.spelled(firsts[hit], ends[hit])
+            ):
+                pending[text] = False
+                yield text, self._match(item, terms)
+
     def _match(self, item: int, terms: str) -> Match:
         return Match(self.items[item], as_written(terms) if self.unspaced else terms)
 
@@ -171,21 +163,3 @@ def _splitting(items: Sequence[EvaluationItem]) -> Splitting:
     """Return how these items, and the documents that are compared with them, are split."""
     unspaced = any(has_unspaced(folded(item.text)) for item in items if not item.text.isascii())
     return Splitting(unspaced, max(item.words for item in items) * MAX_LETTERS_PER_WORD)
-
-
-def _runs_of(
-    items: Sequence[EvaluationItem], numbers: list[int], words: Words, opening: int
-) -> NDArray[np.void]:
-    """Return the runs in a batch of items. An item that is shorter than a run is taken whole."""
-    firsts = np.arange(len(words))
-    texts = words.text_of(firsts)
-    ends = words.reach(firsts, np.array([items[n].words for n in numbers])[texts])
-    limits = words.bounds[texts + 1]
-    long_enough = words.counts() >= [items[n].min_words for n in numbers]
-    kept = long_enough[texts] & ((ends <= limits) | (firsts == words.bounds[texts]))
-    firsts, ends = firsts[kept], np.minimum(ends, limits)[kept]
-    runs = np.empty(len(firsts), RUN)
-    runs["hash"] = words.hashes(firsts, ends)
-    runs["opening"] = words.hashes(firsts, words.reach(firsts, opening))
-    runs["item"], runs["words"] = np.array(numbers)[texts[kept]], ends - firsts
-    return runs

@@ -1,19 +1,21 @@
 """The asset `<corpus>/leaks_<dataset>`, which drops documents that match an evaluation item."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.drop_step import DropStep, FindDrops
 from dataprep_assets.corpus.documents.drops import Drop
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.decontaminate.evaluations import Indexed
 from dataprep_assets.decontaminate.ngram_index import NgramIndex
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import DropSpec, Kind
-from dataprep_assets.engine.model.step import Task
+from dataprep_assets.engine.model.step import Step, Task
 from dataprep_assets.storage.location import Location
 
 CONTAMINATED = "contaminated"
@@ -30,16 +32,20 @@ class Contaminated(Drop):
     item: dict[str, object]
 
 
-def find_contaminated(index: Location, digest: str, documents: list[Document]) -> list[Drop]:
+def find_contaminated(
+    index: Location, digest: str, rule: TextRule, documents: list[Document]
+) -> list[Drop]:
+    """Return the documents that match an item. `rule` says which of their ids may be shown."""
     drops: list[Drop] = []
     matches = _load_index(index, digest).matches([document.text for document in documents])
     for number, match in sorted(matches.items()):
         document, item = documents[number], match.item
         place = {"file": item.file, "line": item.line, "field": item.field}
         shown = place | {"text": item.text[:_SHOWN_CHARACTERS]}
-        drops.append(
-            Contaminated(document.line, CONTAMINATED, document.id or None, match.words, shown)
-        )
+        # The id of a whole file is its path, by which the accounts know it.
+        is_path = document.id == document.record.get("path")
+        name = document.id if is_path or rule.as_id(document.record, ID_FIELD) is not None else ""
+        drops.append(Contaminated(document.line, CONTAMINATED, name or None, match.words, shown))
     return drops
 
 
@@ -52,9 +58,9 @@ def columns(row: Mapping[str, Any]) -> Mapping[str, str]:
 class Contamination(DropStep):
     kind = Kind(
         "leaks",
-        version=2,
+        version=3,
         description="Each file's documents that share a run of words with an evaluation item.",
-        upstream=("raw", "text", "evaluations"),
+        upstream=("raw", "text", "trimmed", "evaluations"),
         outputs=("leaks",),
         drops=DropSpec(
             {CONTAMINATED: "Matched an evaluation item"},
@@ -79,4 +85,31 @@ class Contamination(DropStep):
 
     def finder(self, task: Task) -> FindDrops:
         index = task.inputs[-1].cache.file("runs")
-        return partial(find_contaminated, index, task.settings["evaluations"])
+        return partial(find_contaminated, index, task.settings["evaluations"], self._naming)
+
+    @property
+    def _naming(self) -> TextRule:
+        # The documents are cleaned, and so are their ids.
+        return TextRule()
+
+
+class OriginalContamination(Contamination):
+    """Searches the text as it was before cleaning, which may change a copy until it is not found.
+
+    That text is never stored, since it has what `pii` removes. So this step reads the input.
+    """
+
+    def __init__(self, raw: Step, rule: TextRule, evaluations: Step) -> None:
+        super().__init__(raw, replace(rule, transform=None), evaluations)
+        self._cleaned = rule
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry}/original_{self.kind.name}_{self.group}"
+
+    def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
+        return {**super().finder_settings(shared), "_ids": self._cleaned.named_values()}
+
+    @property
+    def _naming(self) -> TextRule:
+        return self._cleaned

@@ -1,14 +1,13 @@
 """Finds the groups of documents that share a band's key, through the exchange.
 
 A document is named by one number, made of its file's number and its line. The result is a file for
-each range of keys, with a row for each member of each group. Groups are stored, and not clusters,
-because a document that a filter drops must not link two others.
+each range of keys, with a row for each member of each group. Groups are stored, and not verdicts,
+because those depend on which documents the dataset's other rules leave.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,17 +15,13 @@ from numpy.typing import NDArray
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance
 from dataprep_assets.compute.rows import RowBucket, Rows, Workspace, rows_of
+from dataprep_assets.corpus.documents.numbers import document_numbers
 from dataprep_assets.dedup.signatures import BANDS
 from dataprep_assets.storage.columns import LINE, ColumnFile, to_numpy
 from dataprep_assets.storage.location import Location
 
 MEMBER = np.dtype([("group", "<u8"), ("document", "<u8")])
 """A row of the result. `group` counts a file's groups from 0."""
-_LINE_BITS = 40
-
-
-def document_numbers(file: int, lines: NDArray[Any]) -> NDArray[np.uint64]:
-    return lines.astype(np.uint64) + np.uint64(file << _LINE_BITS)
 
 
 @dataclass(frozen=True)
@@ -62,7 +57,7 @@ def _load(files: Sequence[tuple[int, ColumnFile]], max_rows: int) -> Iterator[Ro
     """Yield a row of key and document for each band of each document."""
     pending: list[Rows] = []
     for number, file in files:
-        for group in file.groups():
+        for group in file.groups(names=[BANDS]):
             keys = to_numpy(group.column(BANDS).combine_chunks().values)
             names = document_numbers(number, to_numpy(group.column(LINE)))
             pending.append(rows_of(keys, names.repeat(len(keys) // len(names))))

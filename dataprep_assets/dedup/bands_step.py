@@ -25,7 +25,7 @@ class Bands(FanInStep):
         "bands",
         version=1,
         description="The groups of documents that share a band of their MinHash signatures, "
-        "across all sources. The mixture joins those that pass its filters into clusters.",
+        "across all sources. The mixture checks which of them are true copies.",
         upstream=("minhash",),
         outputs=(_suffix(0),),
     )

@@ -1,13 +1,15 @@
-"""Stores the band keys of one input file's documents.
+"""Stores the band keys and the shingles of one input file's documents.
 
-A row has a document's `line`, and its `bands` as a list with a 64-bit key for each. A document has
-no row if it is too short, or if cleaning drops it whatever the thresholds are.
+A row of the table has a document's `line`, its `bands` as a list with a 64-bit key for each, and
+the `start` and `size` in bytes of its shingles in the second file. There, a checksum precedes each
+document's. A document has no row if it is too short, or if C4 or a function drops it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xxhash
 
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
@@ -16,11 +18,27 @@ from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD, Block
+from dataprep_assets.dedup.shingles import Shingles, Signed, sign_conversations, sign_documents
+from dataprep_assets.errors import DamagedError
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.storage.arrow_lists import list_array
-from dataprep_assets.storage.columns import LINE, ArrowTable, in_groups, table_of, write_parquet
+from dataprep_assets.storage.columns import (
+    LINE,
+    ArrowTable,
+    Lines,
+    in_groups,
+    table_of,
+    write_parquet,
+)
+from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.reads import read_each
 
-SUFFIX, BANDS = "parquet", "bands"
+SUFFIX, SHINGLES = "parquet", "shingles"
+BANDS, START, SIZE = "bands", "start", "size"
+ShinglePlace = tuple[int, int, int]
+"""The number of a file of shingles, and the start and the size of a document in it."""
+_CHECKSUM = 8
+_GAP, _MAX_READ = 1 << 15, 8 << 20
 
 
 @dataclass(frozen=True)
@@ -39,26 +57,60 @@ class SignatureJob:
     def reading(self) -> Reading:
         return reading_of(replace(self.rule, transform=self.rewriter), ID_FIELD)
 
-    def convert(self, block: Block, first: bool) -> ArrowTable:
-        from dataprep_assets.clean.kernels.minhash import band_keys, signatures
-
+    def convert(self, block: Block, first: bool) -> tuple[Lines, Signed]:
         documents = [document for document in documents_of(block, self.rule) if document.text]
         documents = self.rewriter.within_limit(block, documents)
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
-        new, near = self.rewriter.rewrite(block, documents), self.near
-        # A longer document matches nothing, since a signature of its start could match wrongly.
+        new = self.rewriter.rewrite(block, documents)
         alive = [
             at
             for at, document in enumerate(documents)
             if new.after_c4[at] and not new.reasons[at] and len(document.text) <= MAX_CHARACTERS
         ]
-        texts = [new.after_functions[at] for at in alive]
-        long_enough, signed = signatures(texts, near.ngram, near.bands * near.rows)
-        lines = np.array([documents[at].line for at in alive], np.int64)[long_enough]
-        offsets = near.bands * np.arange(len(lines) + 1, dtype=np.int32)
-        keys = band_keys(signed, near.bands).ravel()
-        return table_of({LINE: lines, BANDS: list_array(offsets, keys)})
+        sign = sign_conversations if self.rule.takes_whole_records else sign_documents
+        signed = sign([new.after_functions[at] for at in alive], self.near)
+        return np.array([documents[alive[place]].line for place in signed.places], np.int64), signed
 
-    def write(self, converted: Iterator[ArrowTable], output: Output) -> SignedFile:
-        return SignedFile(write_parquet(output(SUFFIX), in_groups(converted), use_dictionary=False))
+    def write(self, converted: Iterator[tuple[Lines, Signed]], output: Output) -> SignedFile:
+        def tables() -> Iterator[ArrowTable]:
+            written = 0
+            for lines, signed in converted:
+                data = [shingles.astype("<u4").tobytes() for shingles in signed.sets]
+                stream.write(b"".join([xxhash.xxh3_64_digest(own) + own for own in data]))
+                sizes = np.array([_CHECKSUM + len(own) for own in data], np.int64)
+                starts, written = written + sizes.cumsum() - sizes, written + int(sizes.sum())
+                offsets = self.near.bands * np.arange(len(lines) + 1, dtype=np.int32)
+                bands = list_array(offsets, signed.bands.ravel())
+                yield table_of({LINE: lines, BANDS: bands, START: starts, SIZE: sizes})
+
+        with output(SHINGLES).create() as stream:
+            rows = write_parquet(output(SUFFIX), in_groups(tables()), use_dictionary=False)
+        return SignedFile(rows)
+
+
+def read_shingles(files: Sequence[Location], places: Sequence[ShinglePlace]) -> list[Shingles]:
+    """Return the shingles of some documents. Those that lie close together are read at once."""
+    runs = list[list[ShinglePlace]]()
+    for place in sorted(set(places)):
+        file, start, _ = place
+        if runs and runs[-1][0][0] == file and start - runs[-1][0][1] < _MAX_READ:
+            _, last_start, last_size = runs[-1][-1]
+            if start - last_start - last_size < _GAP:
+                runs[-1].append(place)
+                continue
+        runs.append([place])
+
+    def read(run: list[ShinglePlace]) -> dict[ShinglePlace, Shingles]:
+        (file, first, _), (_, last, last_size) = run[0], run[-1]
+        data, found = files[file].read_range(first, last + last_size - first), {}
+        for place in run:
+            start = place[1] - first
+            own = data[start + _CHECKSUM : start + place[2]]
+            if xxhash.xxh3_64_digest(own) != data[start : start + _CHECKSUM]:
+                raise DamagedError(files[file].url, "a part of it does not have its checksum")
+            found[place] = np.frombuffer(own, "<u4")
+        return found
+
+    by_place = {place: own for some in read_each(read, runs) for place, own in some.items()}
+    return [by_place[place] for place in places]

@@ -45,7 +45,7 @@ class EntropyModel(FanInStep):
         version=1,
         description="The byte model that scores the corpus, given or trained on a sample, and its "
         "patch threshold. It is made once: a changed input file does not change it.",
-        upstream=("raw", "text", "signals"),
+        upstream=("raw", "text", "trimmed", "signals"),
         find_removed=FolderPerEntry("models", lambda file: file.name in (PARAMS, STATE)),
         published=(r"models/\w+/[0-9a-f]{16}/[^/]*",),
     )

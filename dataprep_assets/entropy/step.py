@@ -9,6 +9,7 @@ from functools import partial
 
 import yaml
 
+from dataprep_assets.clean.repeated.steps import Trimmed
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -44,7 +45,7 @@ class Entropies(RejectingStep):
         version=1,
         description="Each file's documents with the entropy of every byte, as Arrow files that the "
         "Byte Latent Transformer's trainer reads.",
-        upstream=("raw", "text", "signals", "entropy_model"),
+        upstream=("raw", "text", "trimmed", "signals", "entropy_model"),
         outputs=("entropies",),
         checks=REJECTS_CHECK,
         find_removed=find_removed,
@@ -85,7 +86,11 @@ class Entropies(RejectingStep):
         }
 
     def keyed_inputs(self, task: Task) -> Sequence[Task]:
-        return task.inputs[:1]
+        # The settings say all of the stored text and the signals, but not of a trimmed text.
+        return [
+            task.inputs[0],
+            *(source for source in task.inputs if isinstance(source.step, Trimmed)),
+        ]
 
     def _precision(self, model: PreparedModel) -> Precision:
         """Return the one precision in which all workers score."""

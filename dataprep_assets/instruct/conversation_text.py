@@ -1,4 +1,4 @@
-"""Gives decontamination and near-dedup the text of a conversation."""
+"""Gives decontamination, near-dedup and the validation split their texts of a conversation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import BadRecordError
+from dataprep_assets.dedup.shingles import ANSWER, MESSAGE_END, PROMPT
 from dataprep_assets.instruct.convert.calls import parse_if_json
 from dataprep_assets.instruct.convert.keys import REASONING, strings_in
 from dataprep_assets.instruct.convert.layouts import converted
@@ -17,30 +18,64 @@ _TEXT_KEYS = ("content", "text", *REASONING)
 
 @dataclass(frozen=True)
 class ConversationText(TextRule):
-    with_system: bool = True
-    """Near-dedup leaves the system prompt out, since a long one makes all conversations alike."""
+    """All messages, one after another."""
+
     takes_whole_records: ClassVar[bool] = True
+    _name: ClassVar[str] = "all messages"
 
     def named_values(self) -> dict[str, object]:
-        text = "all messages" if self.with_system else "all but the system's messages"
-        return {"text": text, "separator": self.separator}
+        return {"text": self._name, "separator": self.separator}
 
     def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
         """Take what can be taken, even from a record that needs repair to be valid."""
         try:
-            preference = preference_of(record)
-            record = preference.sides[0] if preference else converted(record)
-            messages = parse_if_json(record.get("messages") or record.get("interactions"))
-            own = [record.get(key) for key in ("system", "system_prompt") if self.with_system]
-            for message in messages if isinstance(messages, list) else ():
-                if isinstance(message, dict) and (
-                    self.with_system or message.get("role") != "system"
-                ):
-                    own += [message.get(key) for key in _TEXT_KEYS]
-                    own += _arguments(message)
-            return self.separator.join(strings_in(own)), ()
+            return self._joined(list(self._messages(record))), ()
         except (FaultError, RecursionError) as error:
             raise BadRecordError(str(error)) from None
+
+    def _messages(self, record: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+        """Yield the role and the text of each message."""
+        preference = preference_of(record)
+        record = preference.sides[0] if preference else converted(record)
+        messages = parse_if_json(record.get("messages") or record.get("interactions"))
+        yield "system", self._text([record.get("system"), record.get("system_prompt")])
+        for message in messages if isinstance(messages, list) else ():
+            if isinstance(message, dict):
+                own = [*(message.get(key) for key in _TEXT_KEYS), *_arguments(message)]
+                yield message.get("role"), self._text(own)
+
+    def _text(self, values: list[Any]) -> str:
+        return self.separator.join(strings_in(values))
+
+    def _joined(self, messages: list[tuple[Any, str]]) -> str:
+        return self.separator.join(text for _, text in messages if text)
+
+
+@dataclass(frozen=True)
+class ConversationSides(ConversationText):
+    """The messages as near-dedup reads them. One exchange under two system prompts is a copy."""
+
+    _name: ClassVar[str] = "each prompt and answer"
+
+    def _joined(self, messages: list[tuple[Any, str]]) -> str:
+        return "".join(
+            (ANSWER if role == "assistant" else PROMPT)
+            + text.replace(MESSAGE_END, " ")
+            + MESSAGE_END
+            for role, text in messages
+            if role != "system"
+        )
+
+
+@dataclass(frozen=True)
+class FirstPrompt(ConversationText):
+    """The first user message, which decides a conversation's side of the validation split."""
+
+    _name: ClassVar[str] = "the first user message"
+
+    def _joined(self, messages: list[tuple[Any, str]]) -> str:
+        prompts = (text for role, text in messages if role == "user" and text.strip())
+        return next(prompts, None) or super()._joined(messages)
 
 
 def _arguments(message: dict[str, Any]) -> Iterator[Any]:

@@ -130,9 +130,15 @@ class Mixture:
 
 
 @dataclass(frozen=True)
+class Copy:
+    document: DocumentRow
+    overlap: float
+
+
+@dataclass(frozen=True)
 class Cluster:
     documents: int
-    """The size of a cluster of near-duplicates, with the exact copies and the kept one."""
+    """The kept document and all that dedup has dropped for it."""
     kept: DocumentRow
-    others: list[DocumentRow]
-    """The first few members that were left out, near-duplicates before exact copies."""
+    copies: list[Copy]
+    """The first of those, by rising overlap."""

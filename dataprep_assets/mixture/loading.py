@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance
 from dataprep_assets.compute.splitmix import splitmix64
-from dataprep_assets.dedup.bands import document_numbers
+from dataprep_assets.corpus.documents.numbers import document_numbers
 from dataprep_assets.mixture.parts import Part, Segment, shared_files
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.project.datasets import DatasetSettings
@@ -47,7 +46,6 @@ def _load(
 ) -> Part:
     columns = defaultdict[str, list[NDArray[Any]]](list)
     seed = splitmix64(np.array([settings.seed], np.uint64))
-    held_out_below = int(Fraction(str(settings.validation)) * (1 << 64))
     tables = read_each(lambda segment: _read(files[segment.file][0], segment), part.segments)
     for segment, (rows, bounds) in zip(part.segments, tables, strict=True):
         hashes, salt = text_hashes(rows), np.uint64(files[segment.file][1])
@@ -55,7 +53,7 @@ def _load(
         columns["starts"].append(bounds[:-1])
         columns["sizes"].append(np.diff(bounds).astype(np.uint32))
         # The split depends on the text alone, not on the seed, the file or the corpus.
-        columns["held_out"].append(hashes[:, 1] < held_out_below)
+        columns["held_out"].append(hashes[:, 1] < settings.held_out_below)
         columns["ranks"].append(splitmix64(splitmix64(hashes[:, 0] + seed) + rows["line"] + salt))
         if "hashes" in optional:
             columns["hashes"].append(hashes)

@@ -29,9 +29,11 @@ Tally = Mapping[tuple[str, str | None, bool], Size]
 
 NO_COPY = -1
 DETAILS = {"thresholds": np.uint32(0), "values": np.float64("nan"), "kept": np.int64(NO_COPY)}
-"""What a rule may say of a document that it drops, with the value for saying nothing.
+DETAILS |= {"cluster_sizes": np.int64(0)}
+"""What a rule may say of a document, with the value for saying nothing.
 
-These are the number of a threshold, the value that is beyond it, and the number of the kept copy.
+These are the number of a threshold, the value that is beyond it or a copy's overlap, the number of
+the kept copy, and for a document that dedup keeps, its copies and itself.
 """
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from dataprep_assets.clean.repeated.steps import removed_passages
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
@@ -31,6 +32,7 @@ from dataprep_assets.mixture.rules.cleaning import CleaningRule
 from dataprep_assets.mixture.rules.dedup import DedupRule
 from dataprep_assets.mixture.rules.drop_tables import DropTableRule
 from dataprep_assets.mixture.rules.length import LengthRule
+from dataprep_assets.mixture.rules.split import SplitRule
 from dataprep_assets.mixture.rules.where import WhereRule
 from dataprep_assets.mixture.selection import Selection, select
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
@@ -43,7 +45,7 @@ from dataprep_assets.mixture.summary import (
     read_from,
     size_text,
 )
-from dataprep_assets.mixture.verdicts import read_reasons
+from dataprep_assets.mixture.verdicts import read_outcomes
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Outcome, Shares, Table, length_histogram
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -63,10 +65,19 @@ class MixtureResult:
 class MixtureStep(FanInStep):
     kind = Kind(
         "mixture",
-        version=2,
+        version=3,
         description="The documents that the dataset takes from each source, chosen from the token "
         "files' tables. Changing it tokenizes nothing again.",
-        upstream=("tokens", "validated", "fields", "signals", "bands", ANY_DROPS, "mixture"),
+        upstream=(
+            "tokens",
+            "validated",
+            "fields",
+            "signals",
+            "bands",
+            "split_keys",
+            ANY_DROPS,
+            "mixture",
+        ),
         outputs=(FOR_TRAINING.extents,),
     )
 
@@ -92,12 +103,13 @@ class MixtureStep(FanInStep):
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
         cleaned = {step.entry: step.cleaning.settings for step in corpora if step.cleaning}
         rules = [
+            SplitRule() if config.validation else None,
             CleaningRule(cleaned) if cleaned else None,
             *(DropTableRule(kind, declared) for kind, declared in drops.items()),
             WhereRule(entry, config) if any(config.conditions()) else None,
             LengthRule(config.seq_len) if config.holds_samples else None,
             AfterRule(self.earlier_names, self._earlier) if config.after else None,
-            DedupRule(bool(config.near)) if config.dedup != "none" else None,
+            DedupRule(config.near) if config.dedup != "none" else None,
         ]
         self._rules = [rule for rule in rules if rule]
         self.drop_labels = {
@@ -166,18 +178,21 @@ class MixtureStep(FanInStep):
             tokens.append(step.token_file(source, contents.tokens, contents.documents))
         space = Workspace(run.pool, run.scratch / self.name)
         advance = run.begin(self.name, sum(file.counts.documents for file in files), "doc")
+        inputs = RuleInputs(task, self.config, files, tokens, space)
+        inputs.report.passages = removed_passages(task.inputs)
         try:
-            selection = select(
-                self._rules, RuleInputs(task, self.config, files, tokens, space), advance
-            )
+            selection = select(self._rules, inputs, advance)
         finally:
             space.scratch.remove_tree()
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
 
     def _source_file(self, task: Task, contents: FileContents, rejected: int) -> SourceFile:
         corpus, rewriter = task.step.entry, None
-        if transform := self.corpora[corpus].rule.transform:
-            chosen = {k: v for k, v in transform.named_values().items() if k != CORRECTIONS}
+        step = self.corpora[corpus]
+        values = dict(step.rule.transform.named_values()) if step.rule.transform else {}
+        if repeated := step.cleaning and step.cleaning.settings.repeated:
+            values["clean.repeated"] = repeated.model_dump()
+        if chosen := {name: value for name, value in values.items() if name != CORRECTIONS}:
             rewriter = fingerprint(chosen)[:16]
         sizes = contents.empty, contents.documents, contents.tokens
         return SourceFile(
@@ -210,9 +225,17 @@ class MixtureStep(FanInStep):
         replaced = {
             file.digest: aliases.get(source.cache.key, file.digest) for file, source in pairs
         }
+
+        def same_input(file: SourceFile) -> Hashable:
+            # What `repeated` removes from a file depends on the others, and so do its tokens.
+            cleaning = self.corpora[file.corpus].cleaning if file.corpus in self.corpora else None
+            if cleaning and cleaning.settings.repeated:
+                return file.corpus, file.key, file.counts.records
+            return replaced.get(file.digest, file.digest)
+
         for name, open_build in self._earlier_builds.items():
             require_cleaned_alike(name, build := open_build(), inputs.files)
-            earlier.append(build.with_variants(own, lambda f: replaced.get(f.digest, f.digest)))
+            earlier.append(build.with_variants(own, same_input))
         return earlier
 
     def _as_earlier(self, task: Task) -> Earlier:
@@ -233,10 +256,10 @@ class MixtureStep(FanInStep):
         held_out = taken(selection.validation, FOR_VALIDATION) if selection.validation else None
         return Earlier(taken(selection.training, FOR_TRAINING), held_out)
 
-    def left_out(self, task: Task, of: Sequence[Task]) -> Iterator[Any]:
-        """Yield, for each of some token files, why the training set lacks each of its documents.
+    def outcomes(self, task: Task, of: Sequence[Task]) -> Iterator[Any]:
+        """Yield, for each of some token files, what became of each of its documents.
 
-        Each is an Arrow column, or None if the dataset takes every document.
+        Each is an Arrow table, or None if the dataset takes every document.
         """
         files = task.result(MixtureResult).selection.training.files
         ends = accumulate(file.counts.documents for file in files)
@@ -246,7 +269,7 @@ class MixtureStep(FanInStep):
         }
         wanted = [places[source.step.entry, source.partition or ""] for source in of]
         if FOR_TRAINING.verdicts in task.cache.suffixes:
-            yield from read_reasons(task.cache.checked(FOR_TRAINING.verdicts), wanted)
+            yield from read_outcomes(task.cache.checked(FOR_TRAINING.verdicts), wanted)
         else:
             yield from [None] * len(wanted)
 
@@ -276,7 +299,8 @@ class MixtureStep(FanInStep):
             for corpus, note in mixed.selection.report.rewriting.items()
         }
         if clusters := mixed.selection.report.clusters:
-            shown["largest clusters"] = ", ".join(f"{cluster.documents:,}" for cluster in clusters)
+            shown["largest cluster"] = max(cluster.documents for cluster in clusters)
+            shown["weakest overlap"] = round(clusters[0].copies[0].overlap, 3)
         if held_out := mixed.selection.validation:
             shown["validation documents"] = held_out.selected.documents
             shown["validation tokens"] = held_out.selected.tokens

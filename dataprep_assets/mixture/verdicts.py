@@ -25,6 +25,7 @@ from dataprep_assets.storage.columns import (
     open_parquet,
     table_of,
     to_arrow,
+    to_numpy,
     with_nulls,
     write_parquet,
 )
@@ -32,7 +33,7 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
 VerdictBatch = Mapping[str, NDArray[Any]]
-"""The `codes`, `lines`, `sizes`, `thresholds`, `values` and `kept` of adjacent documents."""
+"""The `codes`, `lines`, `sizes` and the columns of DETAILS of adjacent documents."""
 _GROUP_ROWS = 1 << 17
 _LEGEND = "dataprep"
 _TEXT_COLUMNS = ["corpus", "file", "left_out", "dropped_by", "reason"]
@@ -133,6 +134,7 @@ def _verdict_columns(legend: Legend, batch: VerdictBatch) -> dict[str, Any]:
         "reason": _coded(thresholds, [threshold.reason for threshold in legend.thresholds]),
         "value": batch["values"],
         "kept_document": with_nulls(batch["kept"], batch["kept"] == NO_COPY),
+        "cluster_size": with_nulls(batch["cluster_sizes"], batch["cluster_sizes"] == 0),
         "threshold_number": with_nulls(thresholds, thresholds == 0),
     }
 
@@ -180,16 +182,34 @@ def count_verdicts(file: Location) -> int:
         return sum(map(len, parquet.iter_batches(use_threads=False)))
 
 
-def read_reasons(file: CheckedFile, ranges: Iterable[range]) -> Iterator[Any]:
-    """Yield the column `left_out` for each range of documents."""
+def read_outcomes(file: CheckedFile, ranges: Iterable[range]) -> Iterator[ArrowTable]:
+    """Yield, for each range of documents, why each is left out and what dedup says of it."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     with open_parquet(file.open()) as parquet:
-        read_group = lru_cache(1)(lambda n: parquet.read_row_group(n, ["left_out"]).column(0))
+        read_group = lru_cache(4)(parquet.read_row_group)
+
+        def rows_at(documents: NDArray[np.int64]) -> ArrowTable:
+            groups = documents // _GROUP_ROWS
+            tables = [
+                read_group(number).take(to_arrow(documents[groups == number] % _GROUP_ROWS))
+                for number in np.unique(groups).tolist()
+            ]
+            rows = pa.concat_tables(tables or [read_group(0).slice(0, 0)])
+            return rows.take(to_arrow(np.argsort(np.argsort(groups, kind="stable"))))
+
         for documents in ranges:
-            first, stop = documents.start // _GROUP_ROWS, -(-documents.stop // _GROUP_ROWS)
-            chunks = [chunk for n in range(first, stop) for chunk in read_group(n).chunks]
-            start = documents.start - first * _GROUP_ROWS
-            yield pa.chunked_array(chunks, pa.string()).slice(
-                start if documents else 0, len(documents)
+            rows = rows_at(np.arange(documents.start, documents.stop))
+            is_copy = rows["kept_document"].is_valid()
+            kept = rows_at(to_numpy(rows["kept_document"].drop_null()))
+            places = to_numpy(is_copy).cumsum() - 1
+            kept = kept.take(with_nulls(places, ~to_numpy(is_copy)))
+            yield table_of(
+                {
+                    "left_out": rows["left_out"],
+                    "cluster_size": rows["cluster_size"],
+                    **{f"kept_{name}": kept[name] for name in ("corpus", "file", "line")},
+                    "overlap": pc.if_else(is_copy, rows["value"], None),
+                }
             )

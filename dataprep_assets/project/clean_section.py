@@ -74,6 +74,8 @@ Clean = Annotated[
     CleanSettings | None,
     GetPydanticSchema(lambda _, handler: handler(AllSteps | None)),
     BeforeValidator(_with_recipe),
-    AfterValidator(lambda settings: settings if settings and settings.steps else None),
+    AfterValidator(
+        lambda settings: settings if settings and (settings.steps or settings.repeated) else None
+    ),
     also(SWITCH, {"enum": list(_RECIPES)}),
 ]

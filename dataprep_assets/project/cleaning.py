@@ -103,6 +103,11 @@ class PiiSettings(CleaningStep):
     ip_addresses: bool = True
 
 
+class RepeatedSettings(Section):
+    min_chars: int = Field(default=500, ge=1)
+    min_documents: int = Field(default=10, ge=2, le=1000)
+
+
 class CleanSettings(Section):
     """A corpus's steps. The subclass that is loaded has a field for each, which is None if off."""
 
@@ -113,6 +118,8 @@ class CleanSettings(Section):
     c4: C4Settings | None = None
     python: PythonSettings | None = None
     pii: PiiSettings | None = None
+    repeated: Annotated[RepeatedSettings | None, OR_SWITCH] = None
+    """This is not among the steps, since it needs all files of the corpus."""
 
     @property
     def active(self) -> list[CleaningStep]:

@@ -1,6 +1,7 @@
 """The settings of a dataset."""
 
 from collections.abc import Collection, Sequence
+from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -115,6 +116,7 @@ def _parse_fields(given: Any) -> Any:
 
 
 class NearSettings(Section):
+    min_overlap: Annotated[Share, Field(gt=0)] = 0.8
     ngram: int = Field(default=5, ge=1, le=100)
     bands: int = Field(default=14, ge=1, le=500)
     rows: int = Field(default=8, ge=1, le=100)
@@ -124,9 +126,7 @@ def _parse_dedup(given: Any) -> Any:
     if isinstance(given, dict):
         return NearSettings.model_validate(given)
     if not isinstance(given, NearSettings) and given not in ("none", "exact", "near"):
-        raise ValueError(
-            f"expected none, exact, near, or {{ngram: 5, bands: 14, rows: 8}}, not {given!r}"
-        )
+        raise ValueError(f"expected none, exact, near, or {{min_overlap: 0.8}}, not {given!r}")
     return given
 
 
@@ -200,6 +200,11 @@ class DatasetSettings(Section):
     def holds_samples(self) -> bool:
         """Return whether the sources are instruct sets, whose rows have masks and are never cut."""
         return self.format == "parquet"
+
+    @property
+    def held_out_below(self) -> int:
+        """Return the 64-bit hash below which a text is held out for validation."""
+        return int(Fraction(str(self.validation)) * (1 << 64))
 
     @property
     def near(self) -> NearSettings | None:

@@ -11,6 +11,7 @@ from functools import partial
 
 from msgspec import UNSET
 
+from dataprep_assets.clean.repeated.search import Passage
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
@@ -50,6 +51,7 @@ class Description:
     """The files to copy into the build, by name. None means that the file must be removed."""
     funnels: Funnels = field(default_factory=dict)
     clusters: Sequence[Cluster] = ()
+    passages: Mapping[str, Sequence[Passage]] = field(default_factory=dict)
 
 
 def require_records(settings: DatasetSettings, size: Size, what: str) -> None:
@@ -158,7 +160,7 @@ def describe(
     stream = open_stream(build.folder, info, written.shards) if info.holds_whole_documents else None
     tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer, stream)
     shown = description.about, description.listed, description.funnels, description.clusters
-    pool.map([partial(write_card, tracer, *shown)])
+    pool.map([partial(write_card, tracer, *shown, description.passages)])
     build.finish(info, written.shards)
 
 

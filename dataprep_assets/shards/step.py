@@ -80,7 +80,7 @@ class Shards(FanInStep):
         version=1,
         description="Token sequences or whole documents, shuffled across all files and sources, in "
         "shards. manifest.jsonl names the current build; earlier builds stay for their trainers.",
-        upstream=("mixture", "text"),
+        upstream=("mixture", "text", "trimmed"),
         checks={
             "token_accounts": "Every record and every token is used, or counted under a reason.",
             "shard_integrity": "Every shard is there, with its size. Run on its own, this check "

@@ -8,12 +8,13 @@ from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.corpus.documents.extraction import unread_fields
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.listing.presets import tags_of
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
-from dataprep_assets.engine.model.step import Plan, ProjectWarning, RunContext, Task, summed
+from dataprep_assets.engine.model.step import Plan, ProjectWarning, RunContext, Step, Task, summed
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted, some_of
@@ -33,7 +34,7 @@ class Tokens(SourceStep):
         version=1,
         description="Each input file's token ids, with a table of its documents. A file is "
         "tokenized again only when its content, its text fields or the tokenizer change.",
-        upstream=("raw",),
+        upstream=("raw", "trimmed"),
         outputs=("tokens",),
         checks=REJECTS_CHECK,
     )
@@ -45,10 +46,11 @@ class Tokens(SourceStep):
         rule: TextRule,
         tokenizer: Callable[[], Tokenizer],
         cleaning: Cleaning | None = None,
+        trimmed: Sequence[Step] = (),
     ) -> None:
-        super().__init__([raw], raw.layout, "corpora", corpus.max_rejected)
+        super().__init__([raw, *trimmed], raw.layout, "corpora", corpus.max_rejected)
         self.raw, self.corpus, self.rule, self._tokenizer = raw, corpus, rule, tokenizer
-        self.cleaning, self.runs_with = cleaning, raw
+        self.cleaning, self.runs_with = cleaning, None if trimmed else raw
 
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer()
@@ -95,7 +97,7 @@ class Tokens(SourceStep):
 
     def job(self, task: Task, run: RunContext) -> TokenizeJob:
         preload(self.tokenizer(), run.pool)
-        return TokenizeJob(self.tokenizer(), self.rule)
+        return TokenizeJob(self.tokenizer(), with_stored_text(self.rule, task.inputs))
 
     def unknown_field(self, tasks: Sequence[Task]) -> str | None:
         """Return a message on a text field that no record has, if another field may be meant."""

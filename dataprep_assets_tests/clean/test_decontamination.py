@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.decontaminate.item_runs import EvaluationItem
+from dataprep_assets.decontaminate.ngram_index import NgramIndex
 from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names
@@ -40,7 +41,7 @@ def test_matches_are_those_of_a_plain_search(items, texts):
     ]
     index = NgramIndex.of([EvaluationItem("e", 1, "text", " ".join(item), 5, 3) for item in items])
     assert sorted(index.matches([", ".join(text).upper() for text in texts])) == expected
-    assert index.too_short() == sum(len(item) < 3 for item in items)
+    assert index.too_short == sum(len(item) < 3 for item in items)
 
 
 def test_case_punctuation_and_unicode_forms_do_not_hide_a_copy():
@@ -81,8 +82,7 @@ def test_planted_questions_and_duplicates_are_all_found_and_nothing_else(project
         len(leaks),
         101,
     )
-    (warning,) = (text for done in report.finished for text in done.step.warnings(done))
-    assert f"{len(short)} of 1,000 evaluation items" in warning
+    assert not [text for done in report.finished for text in done.step.warnings(done)]
 
 
 @pytest.fixture

@@ -1,11 +1,8 @@
 """datatrove's verdicts, texts and signatures on the golden documents, unless they are wrong."""
 
-import hashlib
-
 import pytest
 
 from dataprep_assets import tables
-from dataprep_assets.clean.kernels.minhash import band_keys, signatures
 from dataprep_assets.clean.kernels.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.rewrite.pii import without_pii
@@ -106,17 +103,3 @@ def test_pii():
     # datatrove takes the versions for addresses.
     expected = [row["text" if row["id"] == "pii/versions" else "pii"] for row in rows]
     assert [without_pii(row["text"], PiiSettings()).text for row in rows] == expected
-
-
-def test_signatures():
-    long_enough, signed = signatures([row["text"] for row in GOLDEN], 5, 112)
-    digests = (hashlib.sha256(one.astype("<u8").tobytes()).hexdigest()[:16] for one in signed)
-    found = dict(zip(long_enough.tolist(), digests, strict=True))
-    assert [found.get(n) for n in range(len(GOLDEN))] == [r["minhash_sha256"] for r in GOLDEN]
-
-
-def test_shared_bands():
-    rows = [row for row in GOLDEN if "bands_shared_with_original" in row and row["minhash_sha256"]]
-    keys = band_keys(signatures([row["text"] for row in rows], 5, 112)[1], 14)
-    shared = (keys == keys[0]).sum(axis=1).tolist()
-    assert shared == [row["bands_shared_with_original"] for row in rows]

@@ -85,7 +85,7 @@ def test_texts_whose_hashes_collide():
 @pytest.mark.slow
 def test_no_kernel_leaves_its_arrays():
     here = Path(__file__)
-    files = [here, here.with_name("test_fasttext.py"), here.parents[1] / "dedup" / "test_bands.py"]
+    files = [here, here.with_name("test_fasttext.py"), here.parents[1] / "dedup" / "test_near.py"]
     checked = {"NUMBA_BOUNDSCHECK": "1", "DATAPREP_FUZZ_ROUNDS": "3"}
     command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", *files]
     done = subprocess.run(command, env=os.environ | checked, capture_output=True, text=True)

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataprep_assets.decontaminate import batches
-from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.decontaminate.item_runs import EvaluationItem
+from dataprep_assets.decontaminate.ngram_index import NgramIndex
 
 PARTS = ["a", "b", "e\u0301", "é", " ", "\n", "-", "- - - - - -", "aaaaaaaaa"]
 texts = st.lists(st.sampled_from(PARTS), max_size=30).map("".join)

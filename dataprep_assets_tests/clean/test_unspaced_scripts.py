@@ -2,7 +2,8 @@
 
 import pytest
 
-from dataprep_assets.decontaminate.ngram_index import EvaluationItem, NgramIndex
+from dataprep_assets.decontaminate.item_runs import EvaluationItem
+from dataprep_assets.decontaminate.ngram_index import NgramIndex
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl
 
@@ -53,7 +54,7 @@ def test_a_match_is_shown_as_it_is_written():
 
 
 def test_an_item_of_a_few_letters_is_too_short():
-    assert index_of(CHINESE, "以上都不正确").too_short() == 1
+    assert index_of(CHINESE, "不正确").too_short == 1
 
 
 def test_english_is_judged_alike_beside_chinese_items():

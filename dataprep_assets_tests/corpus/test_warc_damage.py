@@ -9,6 +9,7 @@ from dataprep_assets.errors import RefusedError
 from dataprep_assets_tests.support.reading import read
 
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n"
+CHUNKED = HEAD[:-2] + b"Transfer-Encoding: chunked\r\n\r\n"
 
 
 def record(block, kind="response", media="application/http", more=(), end="\r\n", error=0):
@@ -34,19 +35,23 @@ def texts(*numbers):
         record(b"HTTP/2 200\r\ncontent-type:\r\n text/html\r\nno colon\r\n\r\n<p>Tide"),
         record(b"HTTP/1.1 100 Continue\r\n\r\n" + HEAD + b"<p>Tide"),
         record(b"<html><p>Tide"),
+        record(b"HTTP/1.1 200 Connection established\r\n\r\n" + HEAD + b"<p>Tide"),
+        record(HEAD[:-2] + b"<p>Tide"),
+        record(CHUNKED + b"5\n<p>Ti\n2\nde\n0\n"),
+        record(HEAD + b"5\r\n<p>Ti\r\n2\r\nde\r\n0\r\n\r\n"),
+        record(HEAD + b"<html><p>Tide", more=["WARC-Identified-Payload-Type: text/x-php"]),
         record(HEAD + b"<p>Tide", media="text/html"),
         record(b"<p>Tide", "resource", "text/html"),
         record(b"<p>Tide", "conversion", "application/xhtml+xml"),
         record(HEAD + b"<p>Tide", more=["WARC-Identified-Payload-Type: text/plain"]),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_a_page_is_read_however_it_was_stored(tmp_path, data):
     assert read(tmp_path, "a.warc", data * 2).texts == ["Tide"] * 2
 
 
 NOISE = random.Random(1).randbytes(500)
-CHUNKED = HEAD[:-2] + b"Transfer-Encoding: chunked\r\n\r\n"
 
 
 @pytest.mark.parametrize(
@@ -59,6 +64,7 @@ CHUNKED = HEAD[:-2] + b"Transfer-Encoding: chunked\r\n\r\n"
         (record(b"20240101\nport.test. 60 IN A 192.0.2.1", media="text/dns"), "DNS response"),
         (record(b"Done.", "resource", "text/plain"), "resource record"),
         (record(b""), "empty response"),
+        (record(HEAD), "empty response"),
         (page(1, more=["WARC-Truncated: length"]), "truncated page"),
         (page(1, more=["WARC-Segment-Number: 1"]), "truncated page"),
         (record(b"Ti", "conversion", "text/plain", ["WARC-Truncated: time"]), "truncated page"),
@@ -66,7 +72,7 @@ CHUNKED = HEAD[:-2] + b"Transfer-Encoding: chunked\r\n\r\n"
         (record(HEAD.replace(b"200", b"206") + b"<p>Ti"), "truncated page"),
         (record(CHUNKED + b"ff\r\n<p>Ti"), "truncated page"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_is_no_whole_page_is_counted_under_its_cause(tmp_path, data, kind):
     result = read(tmp_path, "a.warc", data + page(2))
@@ -98,6 +104,20 @@ def test_a_bad_record_in_its_own_member_is_one_reject(tmp_path, damage, place):
     members.insert(place, BAD_MEMBERS[damage])
     result = read(tmp_path, "a.warc.gz", b"".join(members))
     assert (list(result.rejects), result.texts) == ([place + 1], texts(0, 1, 2, 3))
+
+
+@pytest.mark.parametrize(("before", "bad", "after"), [(1, 2, 2), (1, 1, 0)])
+def test_each_corrupt_member_is_counted(tmp_path, before, bad, after):
+    data = GOOD * before + flipped(GOOD, -6) * bad + GOOD * after + b"\n"
+    result = read(tmp_path, "a.warc.gz", data)
+    assert (list(result.rejects), len(result.texts)) == ([2, 3][:bad], before + after)
+
+
+def test_a_record_may_have_its_header_in_a_member_of_its_own(tmp_path):
+    halves = [half for n in range(4) for half in (page(n)[:90], page(n)[90:])]
+    assert read(tmp_path, "a.warc.gz", b"".join(map(gzip.compress, halves))).texts == texts(
+        0, 1, 2, 3
+    )
 
 
 def test_a_crawler_may_stop_inside_a_member_and_go_on_with_the_next(tmp_path):

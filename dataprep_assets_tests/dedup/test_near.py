@@ -42,16 +42,13 @@ def test_a_priority_source_keeps_its_copy_as_with_exact_dedup(project):
     assert texts_written(project) == [NEAR, OTHER]
 
 
-def test_a_filtered_document_neither_displaces_nor_links_others(project):
-    """With single words and many short bands, the middle text matches both of the others."""
-    left, right = "alpha beta gamma delta", "one two three four"
-    project.write("a.jsonl", [f"{left} {right}", left, right])
-    project.configure(dataset={"dedup": {"ngram": 1, "bands": 50, "rows": 1}})
+def test_a_filtered_document_displaces_no_other(project):
+    project.write("a.jsonl", [NEAR, TEXT])
     built(project)
-    assert texts_written(project) == [f"{left} {right}"]
-    project.configure(dataset={"where": f"tokens < {len(project.ids(f'{left} {right}'))}"})
+    assert texts_written(project) == [NEAR]
+    project.configure(dataset={"where": f"tokens < {len(project.ids(NEAR))}"})
     assert names(built(project).built) == ["pretrain/mixture", "pretrain/shards"]
-    assert texts_written(project) == [left, right]
+    assert texts_written(project) == [TEXT]
 
 
 def test_loosening_a_threshold_hashes_nothing(project):

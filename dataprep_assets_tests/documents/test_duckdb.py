@@ -61,8 +61,8 @@ def test_the_verdicts_give_each_reason_with_its_value_and_the_kept_copy(crawl):
     assert query(crawl, sql) == [
         ("d0", None, None, None, None),
         ("d1", "filtered", "gopher_short_doc", 2, None),
-        ("d2", "duplicate", None, None, 1),
-        ("d3", "near_duplicate", None, None, 1),
+        ("d2", "duplicate", None, 1, 1),
+        ("d3", "near_duplicate", None, pytest.approx(0.9, abs=0.1), 1),
         ("d4", "where", None, None, None),
         ("d5", None, None, None, None),
         (None, None, None, None, None),

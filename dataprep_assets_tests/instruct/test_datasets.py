@@ -119,7 +119,7 @@ def test_dedup_takes_whole_conversations(project, dedup, lines):
     records = [
         about(prose(1, 20)),
         about(prose(1, 20)),
-        about(prose(1, 20), "Q 2"),
+        about(prose(1, 20).upper()),
         about(prose(2, 20)),
     ]
     built(sft(project, records, dedup=dedup, seq_len=2000))

@@ -5,6 +5,8 @@ import re
 import shutil
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from dataprep_assets.engine.maintain.garbage import collect
@@ -31,14 +33,24 @@ def test_all_is_sound(stored, call):
     assert status == 0
 
 
+def comparable(files):
+    """Leave out what version 0.2 did not know: the overlaps, and the sizes of the clusters."""
+
+    def rows(data):
+        table = pq.read_table(pa.BufferReader(data)).drop_columns("cluster_size").to_pylist()
+        return [row | {"value": None} if row["kept_document"] is not None else row for row in table]
+
+    return {f: rows(data) if f.name == "verdicts.parquet" else data for f, data in files.items()}
+
+
 def test_only_what_a_corrected_fault_may_have_touched_is_made_again(stored):
     """The corpus has `pii`. The instruct sets may have had marks, or a table's padding."""
     stored.survey()
-    before = outputs(stored, "datasets", "image_text", "finetunes")
+    before = comparable(outputs(stored, "datasets", "image_text", "finetunes"))
     report = stored.build()
     assert report.failed == []
     assert not {task.step.kind.name for task in report.built} & {"raw", "index"}
-    assert outputs(stored, "datasets", "image_text", "finetunes") == before
+    assert comparable(outputs(stored, "datasets", "image_text", "finetunes")) == before
     assert stored.build().built == []
 
 
@@ -84,7 +96,7 @@ def test_the_reasons_for_leaving_documents_out_are_read(stored):
 def test_the_stored_inputs_give_the_stored_datasets_again(stored):
     def without_version():
         files = outputs(stored, "datasets").items()
-        return {file: re.sub(rb'"format_version": ?\d', b"", data) for file, data in files}
+        return comparable({f: re.sub(rb'"format_version": ?\d', b"", data) for f, data in files})
 
     stored.survey()
     before = without_version()

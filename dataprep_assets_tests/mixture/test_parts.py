@@ -13,8 +13,6 @@ from dataprep_assets.mixture import step
 from dataprep_assets.mixture.accounts import Counts, Size, SourceFile
 from dataprep_assets.mixture.budget.cutoff import cutoffs
 from dataprep_assets.mixture.parts import divide
-from dataprep_assets.mixture.rules.duplicates import Precedence
-from dataprep_assets.mixture.rules.near_duplicates import without_near_duplicates
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.cleaning import built, prose
 from dataprep_assets_tests.support.mixtures import fill_at_random, published
@@ -49,27 +47,6 @@ def test_a_file_of_many_blocks_gives_the_same_build_when_it_is_cut(project, monk
     monkeypatch.setattr(step, "Workspace", partial(Workspace, task_rows=190))
     built(project)
     assert published(project) == expected
-
-
-def test_of_two_used_near_duplicates_the_one_whose_source_comes_first_stays(tmp_path, pool):
-    space = Workspace(pool, locate(str(tmp_path)))
-    files = [SourceFile(s, s, "f", "", Counts(1, 0, 0, n, n)) for s, n in (("a", 1), ("b", 2))]
-    (part,) = divide(files, 9, ["used", "near_duplicate"], space.scratch)
-    # The two documents of b are the rows of one conversation, of which only the first is used.
-    part = part.with_columns(
-        names=np.array([1, 2, 2], np.uint64),
-        roots=np.zeros(3, np.uint64),
-        used=np.array([True, True, False]),
-        held_out=np.zeros(3, bool),
-        sizes=np.ones(3, int),
-    ).with_codes(np.array([1, 1, 0], np.uint8))
-
-    def codes(order):
-        (found,), _ = without_near_duplicates([part], Precedence.of([part], order), space)
-        return found["codes"].tolist()
-
-    assert codes(["b", "a"]) == [1, 1, 0]
-    assert codes(["a", "b"]) == [1, 1, 2]
 
 
 @pytest.mark.parametrize("unit", ["documents", "tokens"])

@@ -39,7 +39,7 @@ def test_the_ui_has_the_funnel(crawl):
     (mixture,) = (task for task in built(crawl).built if task.step.name == "pretrain/mixture")
     shown = mixture.step.metadata(mixture)
     assert [row["documents"] for row in shown["cleaning of web"].rows] == [4, 7]
-    assert shown["largest clusters"] == "3"
+    assert shown["largest cluster"] == 3
 
 
 @pytest.mark.slow
@@ -54,7 +54,10 @@ def test_trace_explains_a_build_after_its_settings_changed(crawl, call):
         "a.jsonl:4"
     )
     assert "(near_duplicate). The copy that was kept is web/b.jsonl:4." in why("b.jsonl:5")
-    assert re.search(r"\(duplicate\).*b.jsonl:5, which was left out.*b.jsonl:4\.", why("b.jsonl:6"))
+    assert "(duplicate). The copy that was kept is web/b.jsonl:4." in why("b.jsonl:6")
+    assert re.search(
+        r"Left out: web/b.jsonl:5.*Kept: web/b.jsonl:4.*\{\+More\.\+\}", why("b.jsonl:5"), re.S
+    )
 
 
 @pytest.mark.slow
@@ -82,9 +85,9 @@ def test_the_card_in_a_browser(crawl):
         failing = chart.locator(".part.fails pre").all_text_contents()
         assert failing[0].startswith(TEXTS[3][:100])
         assert failing[1].startswith("<script>")
-        assert page.locator(".cluster summary").all_text_contents() == [
-            "3 documents like web/b.jsonl:4"
-        ]
+        (summary,) = page.locator(".cluster summary").all_text_contents()
+        assert summary.startswith("3 documents like web/b.jsonl:4, with an overlap from 0.9")
+        assert page.locator(".cluster ins").all_text_contents() == ["More."] * 2
 
 
 def test_no_file_of_a_build_shows_what_pii_replacement_removed(crawl):

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-SPACE, LINE_BREAK, LETTER, DIGIT, ACCENT = 1, 2, 4, 8, 16
+SPACE, LINE_BREAK, LETTER = 1, 2, 4
 SEPARATOR = 32
-"""Punctuation that MinHash turns into spaces."""
+"""Punctuation, which makes no word."""
 TERMINAL = 64
 """A mark that ends a line well, to FineWeb. A token of only these and separators is no word."""
 SENTENCE_END, UNICODE_PUNCTUATION = 128, 256
@@ -42,7 +42,6 @@ def _characters(ranges: str) -> frozenset[str]:
 
 
 SEPARATORS, TERMINALS = _characters(_SEPARATORS), _characters(_TERMINALS)
-DECIMAL_MARKS = ".,\u060c\u066b\u2396\u2397\u2398"
 
 
 def character_flags(sentence_ends: Iterable[str]) -> NDArray[np.uint16]:
@@ -53,8 +52,6 @@ def character_flags(sentence_ends: Iterable[str]) -> NDArray[np.uint16]:
         SPACE: spaces,
         LINE_BREAK: (space for space in spaces if space.splitlines() == [""]),
         LETTER: filter(str.isalpha, everything),
-        DIGIT: filter(str.isdecimal, everything),
-        ACCENT: (character for character in everything if unicodedata.category(character) == "Mn"),
         SEPARATOR: SEPARATORS,
         TERMINAL: TERMINALS,
         SENTENCE_END: sentence_ends,

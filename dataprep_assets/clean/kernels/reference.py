@@ -1,21 +1,14 @@
-"""The word rules and MinHash in plain Python and spaCy. They are slow, and check the kernels."""
+"""The word rules in plain Python and spaCy. They are slow, and check the kernels."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import xxhash
-
 from dataprep_assets.clean.citations import citation_spans
-from dataprep_assets.clean.kernels.characters import DECIMAL_MARKS, SEPARATORS, TERMINALS
+from dataprep_assets.clean.kernels.characters import SEPARATORS, TERMINALS
 from dataprep_assets.clean.kernels.english import english
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
-
-_NUMBER = re.compile(rf"\d+([{DECIMAL_MARKS}]\d+)?")
-_PRIME = (1 << 61) - 1
 
 
 def tokens_of(text: str) -> list[str]:
@@ -112,21 +105,3 @@ def _c4(text: str, settings: C4Settings) -> dict[str, Any]:
     sentences = sum(max(1, len(list(english()(line).sents))) for line in kept)
     joined = "\n".join(kept).strip()
     return {"c4_verdict": "" if joined else "empty", "text": joined, "sentences": sentences}
-
-
-def signature_of(text: str, ngram: int, values: int) -> list[int] | None:
-    """Return a text's MinHash signature, or None if it has too few tokens."""
-    plain = "".join(
-        " " if character in SEPARATORS else character
-        for character in _NUMBER.sub("0", text.lower())
-    )
-    decomposed = unicodedata.normalize("NFD", " ".join(plain.split()))
-    tokens = tokens_of(
-        "".join(character for character in decomposed if unicodedata.category(character) != "Mn")
-    )
-    if not (hashes := [xxhash.xxh64_intdigest(gram.encode()) for gram in _ngrams(tokens, ngram)]):
-        return None
-    random = np.random.RandomState(1)
-    factors, offsets = (random.randint(low, _PRIME, values, np.uint64) for low in (1, 0))
-    permuted = (np.array(hashes, np.uint64)[:, None] * factors + offsets) % np.uint64(_PRIME)
-    return list(map(int, permuted.min(axis=0)))

@@ -50,7 +50,7 @@ class Cleaning:
 
     @property
     def can_drop(self) -> bool:
-        return self.settings.steps != ["pii"]
+        return bool(set(self.settings.steps) - {"pii"})
 
     def prepare(self) -> None:
         if needing := [step for step in self.settings.steps if step not in ("python", "pii")]:

@@ -16,14 +16,17 @@ from dataprep_assets.cli.training_steps import Batch, batch_of, manifest_of, rea
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DataprepError, SettingsError, one_line
 from dataprep_assets.migrate.builds import readable_verdicts
+from dataprep_assets.mixture.accounts import DocumentRow
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import Build
 from dataprep_assets.shards.builds.listed import ListedShard, builds_in, listed_shards
+from dataprep_assets.shards.inspect.differences import differences, shortened
 from dataprep_assets.shards.inspect.provenance import layout_around, open_tracer
 from dataprep_assets.shards.inspect.trace import Span, Tracer
 from dataprep_assets.storage.locate import locate
 
 Tracers = dict[Build, Tracer]
+_CHARACTERS, _DIFFERENCES = 1000, 20
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -125,6 +128,7 @@ def _spans_of_document(
     for build, document in documents:
         if not tracers[build].info.holds_tokens:
             say(one_line(tracers[build].fate_of(document)))
+            _show_beside_kept(tracers[build], document)
             continue
         tracer, shards = (
             tracers[build],
@@ -138,7 +142,27 @@ def _spans_of_document(
             which = "this build" if len(tracers) == 1 else f"build {build.id}"
             place = tracer.name_of(document)
             say(one_line(f"{place} was read, but is in no sequence of {which}. {why}"))
+            _show_beside_kept(tracer, document)
     return spans
+
+
+def _show_beside_kept(tracer: Tracer, document: DocumentRow) -> None:
+    """Print a duplicate and the copy that was kept for it, and then where they differ."""
+    if not (copy := tracer.kept_copy(document)):
+        return
+    dropped, kept = tracer.text_of(document), tracer.text_of(copy)
+    for label, row, text in (("Left out", document, dropped), ("Kept", copy, kept)):
+        say(one_line(f"  {label}: {tracer.name_of(row)}"))
+        for line in shortened(text, _CHARACTERS).splitlines():
+            say(harmless(f"  | {line.expandtabs(4)}"))
+    if found := differences(kept, dropped):
+        say("  Differences, with [-only in the kept one-] and {+only in the other+}:")
+    for change in found[:_DIFFERENCES]:
+        removed = f"[-{change.kept}-]" if change.kept else ""
+        added = f"{{+{change.dropped}+}}" if change.dropped else ""
+        say(harmless(one_line(f"    … {change.before}{removed}{added}{change.after} …")))
+    if len(found) > _DIFFERENCES:
+        say(f"    and {len(found) - _DIFFERENCES:,} more")
 
 
 def _show(spans: list[tuple[Build, Span]]) -> None:

@@ -68,12 +68,17 @@ class TextJob:
         return StoredFile(documents)
 
 
-class StoredText(RecordStep):
+class HoldsText:
+    """Marks a per-file step whose output `parquet` is its file's text, to read in its place."""
+
+
+class StoredText(HoldsText, RecordStep):
     kind = Kind(
         "text",
         version=1,
         description="Each file's text after extraction and cleaning, for decontamination, "
-        "entropies and format: documents. It spares them extracting and cleaning it again.",
+        "entropies, clean.repeated and format: documents. It spares them extracting "
+        "and cleaning it again.",
         upstream=("raw",),
         outputs=(SUFFIX,),
     )
@@ -99,6 +104,6 @@ class StoredText(RecordStep):
 def with_stored_text(rule: TextRule, tasks: Sequence[Task]) -> TextRule:
     """Return the rule for one file. It reads the stored text, if one of the file's tasks has it."""
     for task in tasks:
-        if isinstance(task.step, StoredText):
+        if isinstance(task.step, HoldsText):
             return replace(rule, stored=ColumnFile(task.cache.checked(SUFFIX)))
     return rule

@@ -16,8 +16,18 @@ _PAST_META = b" " * 1024
 _DECLARATION = re.compile(
     rb"""<(?:meta\b[^<>]*?charset|\?xml\b[^<>]*?encoding)\s*+=\s*+["']?([\w.:-]++)""", re.IGNORECASE
 )
-_SURE = 16
-"""With this many bytes outside ASCII, the detector may overrule a declaration."""
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
+_INSIDE_WORD = re.compile(rb"(?<=[a-z])[\x8a\x9a-\x9f\xb1-\xb3\xb6\xb9-\xff](?=[a-z\xb9-\xff])")
+_SURE_OF_SCRIPT, _SURE_OF_LETTERS = 3, 5
+"""It takes this many words for the detector to overrule a declaration. Signs do not count."""
+_UNDETECTED = (
+    "iso-8859-3",
+    "iso-8859-10",
+    "iso-8859-14",
+    "iso-8859-15",
+    "iso-8859-16",
+    "macintosh",
+)
 _WITHOUT_MARK = {b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 _SUPERSETS = {"shift_jis": "cp932", "euc_jp": "euc_jis_2004", "euc_kr": "cp949", "gbk": "gb18030"}
 _SUPERSETS |= {"gb2312": "gb18030", "big5": "big5hkscs"}
@@ -40,22 +50,22 @@ def page_html(content: bytes, declared: str | None = None) -> str:
     foreign = len(text) - len(text.encode("ascii", "ignore"))
     if foreign and 2 * invalid <= foreign:
         return text
-    has_enough_text = foreign >= _SURE or not invalid
-    return content.decode(f"whatwg-{_legacy_charset(content, declared, has_enough_text)}")
+    return content.decode(f"whatwg-{_legacy_charset(content, declared)}")
 
 
-def _legacy_charset(content: bytes, declared: str | None, has_enough_text: bool) -> str:
-    """Return the declared charset that fits the bytes best, unless they rule out all of those."""
+def _legacy_charset(content: bytes, declared: str | None) -> str:
+    """Return the declared charset that fits the bytes best, unless the words rule out all."""
     in_page = match[1].decode() if (match := _DECLARATION.search(content, 0, 8192)) else None
     known = [lookup(label) for label in (declared, in_page) if label]
     names = [charset.name for charset in known if charset and charset.name not in _NOT_LEGACY]
     guesses = detect_all(_PAST_META + content)
     best = guesses[0]
     for guess in guesses:
-        if guess.confidence > best.confidence / 4 and (guess.encoding or "").lower() in names:
+        if guess.confidence > best.confidence / 2 and (guess.encoding or "").lower() in names:
             return str(guess.encoding)
-    # Servers declare Latin-1 by default. Any other Latin charset was someone's choice.
-    is_overruled = has_enough_text and (best.language or set(names) == {"windows-1252"})
-    if names and not is_overruled:
+    words = len((_OTHER_SCRIPT if best.language else _INSIDE_WORD).findall(content))
+    is_sure = words >= (_SURE_OF_SCRIPT if best.language else _SURE_OF_LETTERS)
+    is_sure |= best.encoding == "ISO-2022-JP"
+    if names and not (is_sure and (best.language or names[-1] not in _UNDETECTED)):
         return str(names[-1])
     return best.encoding or "windows-1252"

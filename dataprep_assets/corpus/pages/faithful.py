@@ -12,7 +12,7 @@ from dataprep_assets.corpus.pages.visibility import keep_visible
 
 def faithful_text(html: str) -> str:
     # Each level of the page takes a few calls.
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 10 * MAX_DEPTH))
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * MAX_DEPTH))
     document = parse(html)
     metadata = read_metadata(document)
     if not (body := main_part(document, metadata)):

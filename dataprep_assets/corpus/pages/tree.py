@@ -102,7 +102,8 @@ def _as_html(match: re.Match[str]) -> str:
     """Rewrite what only XML knows. In HTML, `<script/>` would swallow the rest of the page."""
     if match["empty"]:
         return f"{match[0][:-2]}></{match['empty']}>"
-    return match[0] if match["text"] is None else html.escape(match["text"])
+    is_text = match["text"] is not None and match[0].endswith("]]>")
+    return html.escape(match["text"]) if is_text else match[0]
 
 
 def ancestors_of(elements: Iterable[Element]) -> set[Element]:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import Threshold
+from dataprep_assets.clean.repeated.search import Passage
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import Task
@@ -36,7 +37,9 @@ class RuleReport:
     rewriting: dict[str, str] = field(default_factory=dict)
     """For each corpus whose text is changed, a sentence on how much."""
     clusters: list[Cluster] = field(default_factory=list)
-    """The largest clusters of near-duplicates."""
+    """The clusters of near-duplicates with the weakest matches, and the largest ones."""
+    passages: dict[str, list[Passage]] = field(default_factory=dict)
+    """For each corpus with `clean.repeated`, the passages that were removed most often."""
     warnings: list[str] = field(default_factory=list)
 
 

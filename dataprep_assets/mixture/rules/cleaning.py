@@ -75,7 +75,9 @@ class _ThresholdJudge:
         thresholds, count = self.signals.thresholds, len(documents.lines)
         codes, values = np.zeros(count, np.uint32), np.full(count, np.nan)
         stages = [Stage(threshold) for threshold in thresholds]
-        for places, run in self.signals.runs(documents.lines, documents.hashes):
+        # The signals are those of the text with its repeated passages.
+        hashes = None if self.signals.settings.repeated else documents.hashes
+        for places, run in self.signals.runs(documents.lines, hashes):
             failures = judge(thresholds, run)
             codes[places], values[places] = failures.codes, failures.values
             first = DocumentRow(documents.first.file, documents.first.row + int(places[0]))

@@ -1,21 +1,26 @@
-"""The rule `dedup`, which keeps one copy of each text, and one of each cluster of near-copies."""
+"""The rule `dedup`, which keeps one copy of each text, and drops the near-copies of kept texts."""
 
 from collections.abc import Sequence
 
 from dataprep_assets.dedup.bands_step import Bands, group_files
 from dataprep_assets.dedup.exact import DUPLICATE
-from dataprep_assets.dedup.near import NEAR_DUPLICATE, GroupFile
+from dataprep_assets.dedup.near import NEAR_DUPLICATE
+from dataprep_assets.dedup.signatures import SHINGLES, SUFFIX
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.step import receipts_of
 from dataprep_assets.mixture.budget.allocation import allocate
 from dataprep_assets.mixture.parts import Part, Totals
 from dataprep_assets.mixture.rules.base import Rule, RuleInputs
-from dataprep_assets.mixture.rules.duplicates import Precedence, copies_in
-from dataprep_assets.mixture.rules.near_duplicates import (
-    LargeCluster,
-    described,
-    with_clusters,
-    without_near_duplicates,
+from dataprep_assets.mixture.rules.clusters import (
+    clusters_to_show,
+    with_cluster_sizes,
+    without_chains,
 )
-from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.mixture.rules.duplicates import Precedence, copies_in
+from dataprep_assets.mixture.rules.near_duplicates import NearDedup
+from dataprep_assets.project.datasets import DatasetSettings, NearSettings
+from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.columns import ColumnFile
 
 
 class DedupRule(Rule):
@@ -27,49 +32,55 @@ class DedupRule(Rule):
 
     setting = "dedup"
 
-    def __init__(self, near: bool) -> None:
+    def __init__(self, near: NearSettings | None) -> None:
         self.labels = {DUPLICATE: "Duplicates"} | (
             {NEAR_DUPLICATE: "Near-duplicates"} if near else {}
         )
         self.needs, self._near = ("hashes", "names") if near else ("hashes",), near
+
+    def named_values(self) -> NamedValues:
+        return {"dedup.min_overlap": self._near and self._near.min_overlap}
 
     def cause_of(self, reason: str) -> str:
         return "dedup" if reason == DUPLICATE else "near-dedup"
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
         settings, sources, space = inputs.settings, inputs.settings.sources, inputs.space
-        if self._near:
-            parts = with_clusters(parts, _groups(inputs), space)
+        near = _near_dedup(inputs, self._near) if self._near else None
+        parts = near.with_groups(parts, space) if near else parts
         order = sorted(sources, key=lambda n: (not sources[n].priority, sources[n].weight == 0))
         weighted = [name for name in order if sources[name].weight]
         with copies_in(parts, space) as copies:
 
-            def in_order(names: list[str]) -> tuple[list[Part], list[LargeCluster]]:
+            def in_order(names: list[str]) -> list[Part]:
                 distinct = copies.without_later(precedence := Precedence.of(parts, names))
-                if not self._near:
-                    return distinct, []
-                return without_near_duplicates(distinct, precedence, space)
+                return near.without_copies(distinct, precedence, space) if near else distinct
 
             best = in_order(order)
             for _ in weighted[1:]:
-                total, used_up = _reach(settings, best[0], weighted)
+                total, used_up = _reach(settings, best, weighted)
                 moved = sorted(order, key=lambda n: (not sources[n].priority, n not in used_up))
                 if moved == order:
                     break
                 other = in_order(moved)
-                if _reach(settings, other[0], weighted)[0] <= total:
+                if _reach(settings, other, weighted)[0] <= total:
                     break
                 order, best = moved, other
-        inputs.report.clusters = described(*best, space.pool)
-        return best[0]
+        best = with_cluster_sizes(without_chains(best, space) if near else best, space)
+        inputs.report.clusters = clusters_to_show(best, space.pool) if near else []
+        return best
 
 
-def _groups(inputs: RuleInputs) -> list[GroupFile]:
-    """Open the groups of documents that share a band."""
+def _near_dedup(inputs: RuleInputs, settings: NearSettings) -> NearDedup:
     (bands,) = (task for task in inputs.task.inputs if isinstance(task.step, Bands))
     signed = [(task.step.entry, task.partition) for task in bands.inputs]
     assert signed == [(file.corpus, file.key) for file in inputs.files], "The numbers must agree."
-    return group_files(bands)
+    pairs = zip(bands.inputs, receipts_of(bands.inputs), strict=True)
+    tables = [
+        ColumnFile(CheckedFile(t.cache.file(SUFFIX), own.outputs[SUFFIX])) for t, own in pairs
+    ]
+    shingles = [task.cache.file(SHINGLES) for task in bands.inputs]
+    return NearDedup(tables, shingles, group_files(bands), settings.min_overlap)
 
 
 def _reach(

@@ -1,5 +1,7 @@
 """The rule that obeys the drop tables of one kind of asset, such as decontamination's."""
 
+import heapq
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,13 +30,11 @@ class DropTableRule(Rule):
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
         numbers = {(file.corpus, file.key): number for number, file in enumerate(inputs.files)}
-        judges = {
-            numbers[task.step.entry, task.partition or ""]: _DropTableJudge(
-                drop_table(task), self._declared
-            )
-            for task in inputs.task.inputs
-            if task.step.kind.name == self._kind
-        }
+        tables = defaultdict[int, list[ColumnFile]](list)
+        for task in inputs.task.inputs:
+            if task.step.kind.name == self._kind:
+                tables[numbers[task.step.entry, task.partition or ""]].append(drop_table(task))
+        judges = {number: _DropTableJudge(some, self._declared) for number, some in tables.items()}
         parts, _ = judge_files(parts, inputs, judges)
         if self._declared.listed_in:
             target = inputs.task.cache.file(self._kind)
@@ -44,17 +44,18 @@ class DropTableRule(Rule):
 
 @dataclass(frozen=True)
 class _DropTableJudge:
-    table: ColumnFile
+    tables: Sequence[ColumnFile]
     declared: DropSpec
 
     def checked(self) -> "_DropTableJudge":
-        return replace(self, table=self.table.checked())
+        return replace(self, tables=[table.checked() for table in self.tables])
 
     def __call__(self, documents: FileDocuments) -> Verdicts:
         lines, reasons, file = documents.lines, list(self.declared.reasons), documents.file
         dropped = {reason: np.zeros(len(lines), np.bool_) for reason in reasons}
         usable, listed = documents.usable.copy(), []
-        for line, reason, details in drops_at(self.table, lines, reasons):
+        each = (drops_at(table, lines, reasons) for table in self.tables)
+        for line, reason, details in heapq.merge(*each, key=lambda drop: drop[0]):
             # A conversation may be several documents.
             rows = slice(*lines.searchsorted([line, line + 1]))
             count = int(usable[rows].sum())

@@ -66,7 +66,7 @@ def _without_own_copies(part: Part) -> Part:
     kept = numbers.copy()
     for own in part.by_source().values():
         kept[own][usable[own]] = numbers[own][usable[own]][first_copies(hashes[own][usable[own]])]
-    return part.without(kept != numbers, DUPLICATE, kept=kept)
+    return part.without(kept != numbers, DUPLICATE, kept=kept, values=np.ones(len(kept)))
 
 
 def _usable_hashes(part: Part) -> Iterator[Rows]:
@@ -87,4 +87,5 @@ def _without(part: Part, displaced: RowBucket) -> Part:
     # The part's own later copies name its first copy, which may now have given way too.
     kept = part.detail("kept")
     kept[kept != NO_COPY] = winners[kept[kept != NO_COPY] - part.first]
-    return part.with_columns(kept=kept).without(winners != part.numbers, DUPLICATE, kept=winners)
+    is_copy, overlaps = winners != part.numbers, np.ones(len(kept))
+    return part.with_columns(kept=kept).without(is_copy, DUPLICATE, kept=winners, values=overlaps)

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from dataprep_assets.clean.repeated.search import Passage
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.mixture.accounts import Cluster, Size
@@ -15,7 +16,7 @@ from dataprep_assets.mixture.funnel import Funnels
 from dataprep_assets.report.card import About, render_card
 from dataprep_assets.report.metadata import Table
 from dataprep_assets.shards.builds.build import CARD, DatasetInfo
-from dataprep_assets.shards.describe.card_cleaning import cleaned_corpora, largest_clusters
+from dataprep_assets.shards.describe.card_cleaning import cleaned_corpora, shown_clusters
 from dataprep_assets.shards.formats.documents import first_documents
 from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.shards.inspect.trace import Tracer
@@ -32,6 +33,7 @@ def write_card(
     listed: Sequence[DropSpec],
     funnels: Funnels,
     clusters: Sequence[Cluster],
+    passages: Mapping[str, Sequence[Passage]],
 ) -> None:
     # Examples come from few files, and a file's table is checked each time that it is opened.
     tracer = replace(tracer, tokens=cache(tracer.tokens))
@@ -46,7 +48,8 @@ def write_card(
         lists=list(_drop_lists(tracer.folder, listed)),
         samples=_samples(tracer),
         cleaned=list(cleaned_corpora(tracer, funnels)),
-        clusters=largest_clusters(tracer, clusters),
+        clusters=list(shown_clusters(tracer, clusters)),
+        passages=passages,
     )
     (tracer.folder / CARD).write(page)
 

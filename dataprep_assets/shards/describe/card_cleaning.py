@@ -10,11 +10,10 @@ from typing import Any
 from dataprep_assets.mixture.accounts import Cluster, DocumentRow, Size
 from dataprep_assets.mixture.funnel import BINS_ABOVE, BINS_BELOW, Example, Funnels, Stage
 from dataprep_assets.mixture.summary import funnel_of
+from dataprep_assets.shards.inspect.differences import differences, shortened
 from dataprep_assets.shards.inspect.trace import Tracer
-from dataprep_assets.tokens.engines import libraries as engines
-from dataprep_assets.tokens.token_file import plain_ids
 
-_TOKENS, _CHARACTERS = 150, 300
+_TOKENS, _CHARACTERS, _COMPARED = 150, 300, 3
 
 
 @dataclass(frozen=True)
@@ -65,23 +64,26 @@ def _bars(stage: Stage) -> list[_Bar]:
     return bars
 
 
-def largest_clusters(tracer: Tracer, clusters: Sequence[Cluster]) -> list[dict[str, Any]]:
-    return [
-        {
+def shown_clusters(tracer: Tracer, clusters: Sequence[Cluster]) -> Iterator[dict[str, Any]]:
+    for cluster in clusters:
+        kept = tracer.text_of(cluster.kept)
+        copies = [
+            {"name": tracer.name_of(copy.document), "overlap": copy.overlap}
+            for copy in cluster.copies
+        ]
+        compared = [
+            shown | {"differences": differences(kept, tracer.text_of(copy.document))}
+            for shown, copy in zip(copies[:_COMPARED], cluster.copies, strict=False)
+        ]
+        yield {
             "documents": cluster.documents,
             "kept": _sample(tracer, cluster.kept),
-            "others": [_sample(tracer, other) for other in cluster.others],
+            "fate": tracer.why_left_out(cluster.kept),
+            "compared": compared,
+            "others": copies[_COMPARED:],
         }
-        for cluster in clusters
-    ]
 
 
 def _sample(tracer: Tracer, document: DocumentRow) -> dict[str, Any]:
-    tokens = tracer.tokens(document.file)
-    start, end = tokens.rows(document.row, document.row + 1).bounds.tolist()
-    if not tracer.info.holds_samples:
-        start, end = start + (tracer.tokenizer.vocabulary.bos is not None), end - 1
-    ids = plain_ids(tokens.ids(start, min(end, start + _TOKENS))) if start < end else []
-    text = engines.reference(tracer.tokenizer).decode(ids)
-    is_cut = len(text) > _CHARACTERS or end - start > _TOKENS
-    return {"name": tracer.name_of(document), "text": text[:_CHARACTERS] + " …" * is_cut}
+    text = shortened(tracer.text_of(document, _TOKENS), _CHARACTERS)
+    return {"name": tracer.name_of(document), "text": text}

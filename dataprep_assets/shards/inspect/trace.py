@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import DocumentRow, SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
@@ -23,6 +24,8 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.token_file import TokenFile, plain_ids
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
+
+_COMPARED_TOKENS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,31 @@ class Tracer:
         """Return a document's CORPUS/FILE:LINE."""
         return "{}/{}:{}".format(*self._place_of(document))
 
+    def text_of(self, document: DocumentRow, max_tokens: int = _COMPARED_TOKENS) -> str:
+        """Decode a document, or the start of a long one, which then ends in an ellipsis."""
+        tokens = self.tokens(document.file)
+        start, end = tokens.rows(document.row, document.row + 1).bounds.tolist()
+        if not self.info.holds_samples:
+            start, end = start + (self.tokenizer.vocabulary.bos is not None), end - 1
+        ids = plain_ids(tokens.ids(start, min(end, start + max_tokens))) if start < end else []
+        text = engines.reference(self.tokenizer).decode(ids)
+        return f"{text} …" if end - start > max_tokens else text
+
+    def kept_copy(self, document: DocumentRow) -> DocumentRow | None:
+        """Return the document that dedup kept in this one's place, if there is one."""
+        verdict = self._verdict(document) if self._verdicts.stat() else None
+        return self._kept_in(verdict) if verdict else None
+
+    def why_left_out(self, document: DocumentRow) -> str | None:
+        """Return the label of the reason for which the build lacks a document, if it does."""
+        return verdict.label if (verdict := self._verdict(document)) else None
+
+    def _kept_in(self, verdict: Verdict) -> DocumentRow | None:
+        if verdict.kept_document is None:
+            return None
+        file = bisect_right(firsts := self._firsts, verdict.kept_document) - 1
+        return DocumentRow(file, verdict.kept_document - firsts[file])
+
     def _place_of(self, document: DocumentRow) -> tuple[str, str, int]:
         file, tokens = self.files[document.file], self.tokens(document.file)
         rows = tokens.rows(document.row, document.row + 1)
@@ -181,14 +209,12 @@ class Tracer:
 
     def _kept_copy_text(self, verdict: Verdict) -> str:
         """Say which copy was kept in a document's place, if any, and what became of that."""
-        if verdict.kept_document is None:
+        if not (copy := self._kept_in(verdict)):
             return ""
-        firsts = self._firsts
-        file = bisect_right(firsts, verdict.kept_document) - 1
-        copy = DocumentRow(file, verdict.kept_document - firsts[file])
         kept = f" The copy that was kept is {self.name_of(copy)}"
         if not (its_own := self._verdict(copy)):
-            return f"{kept}."
+            overlap = verdict.value if verdict.reason == NEAR_DUPLICATE else None
+            return f"{kept}." + (f" Their overlap is {overlap:.3f}." if overlap else "")
         further = self._kept_copy_text(its_own)
         return f"{kept}, which was left out in turn: {its_own.label.lower()}.{further}"
 

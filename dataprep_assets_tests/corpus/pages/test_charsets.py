@@ -33,6 +33,7 @@ def test_no_declaration_garbles_a_page(charset, header, meta):
     ("text", "codec", "declared"),
     [
         ("It costs £5.", "cp1252", "iso-8859-1"),
+        ("The mayor’s “plan” – £5m, ½ of 9 m³ ± 1 – ©. " * 9, "cp1252", "windows-1252"),
         ("Le cœur coûte 5 €.", "iso8859_15", "iso-8859-15"),
         ("日本語①", "cp932", "shift_jis"),
         ("“ภาษาไทย”…", "cp874", "windows-874"),
@@ -50,3 +51,8 @@ def test_a_stray_byte_costs_only_itself():
 def test_the_setting_overrules_what_the_bytes_suggest(tmp_path):
     assert read(tmp_path, "a.html", "<p>Köln".encode("cp437"), encoding="cp437").texts == ["Köln"]
     assert read(tmp_path, "b.html", "<p>語①".encode("cp932"), encoding="shift_jis").texts == ["語①"]
+
+
+@pytest.mark.parametrize("charset", ["windows-1252", "koi8-r", "shift_jis", "euc-kr"])
+def test_a_wrong_legacy_declaration_is_overruled(charset):
+    assert page_html((text := TEXTS[charset] * 5).encode(charset), "windows-1251") == text

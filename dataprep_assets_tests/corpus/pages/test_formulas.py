@@ -87,6 +87,7 @@ def tokens(*texts):
         (f"<mover>{tokens('v', '→')}</mover>", r"\vec{v}"),
         (f"<mover>{tokens('=', '?')}</mover>", r"\overset{?}{=}"),
         (tokens("sin", "x", "∈", "ℝ", "%"), r"\sin x\in\mathbb{R}\%"),
+        ("<mrow>x<mo>+</mo>1</mrow>", "x+1"),
         ("<mtext>if a_b</mtext><mi>kg</mi>", r"\text{if a\_b}\mathrm{kg}"),
         (f"<mfenced open=[>{tokens('a', 'b')}</mfenced>", "[a,b)"),
         (f"<mmultiscripts><mi>C</mi><mprescripts/>{tokens(6, 14)}</mmultiscripts>", "{}_{6}^{14}C"),
@@ -148,3 +149,16 @@ def glyph(character):
 )
 def test_a_formula_that_is_only_typeset_is_recovered(html):
     assert formula(html) == r"$\frac{a_{i}^{2}}{c}$"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        f'<math alttext="x squared here">{MATHML}</math>',
+        f'<span class="inline-formula"><img alt="$x^2$"><math>{MATHML}</math></span>',
+        f'<span class="math">\\(x^2\\)<math>{MATHML}</math></span>',
+        f'<span style="display:none"><math>{MATHML}</math></span><img src="a.png">',
+    ],
+)
+def test_mathml_beside_another_form_comes_out_once(html):
+    assert formula(html) == "$x^{2}$"

@@ -58,3 +58,9 @@ def test_spans_and_nested_lists_cannot_blow_a_page_up():
     page = "<table><tr>" + "<td colspan=1000 rowspan=9999>a" * 200 + "<tr><td>b" * 2000 + "</table>"
     page += "<ul><li>" * 200 + "c<br>" * 2000
     assert len(page_text(page, "faithful")) < 20 * len(page)
+
+
+def test_a_style_that_repeats_itself_counts_once():
+    assert (
+        page_text(f'<p style="{"text-decoration:line-through;" * 3000}">x', "faithful") == "~~x~~"
+    )

@@ -66,7 +66,7 @@ PAGES = {
     ),
     "forum with one long post": (
         "",
-        f"<h1>KEEP title</h1><div>{post('KEEP why?')}{post(LONG * 9, 'post odd')}"
+        f"<h1>KEEP title</h1><div>{post('KEEP why?')}{post(LONG * 9, 'odd post')}"
         f"{post('KEEP thanks!')}</div>",
     ),
     "forum that calls posts comments": (
@@ -90,6 +90,38 @@ PAGES = {
     "page laid out by a table": (
         "",
         f"<table><tr><td>{LINKS}<td><h2>KEEP title</h2>{LONG}<br><br>{SHORT}</table>",
+    ),
+    "text in a block that is named like comments": (
+        NEWS,
+        f'<h1>KEEP title</h1><div class="comment-on-selection"><p>{LONG}</p><p>{SHORT}</p></div>',
+    ),
+    "policy on cookies": ("", f'<h1>KEEP title</h1><div class="cookie-policy"><p>{LONG}</p></div>'),
+    "post with short last lines": (
+        NEWS,
+        f'<article><h1>KEEP title</h1><div class="post-content comments-open"><p>{LONG}</p>'
+        f"<p>KEEP run:</p><p><code>KEEP</code></p><div>$KEEP$</div></div>{COMMENT}</article>",
+    ),
+    "list of the best boats": (
+        NEWS,
+        f"<article><h1>KEEP title</h1><p>{LONG}</p>"
+        + f'<div><h2><a href="https://shop.test/1">KEEP</a></h2><p>{SHORT}</p></div>' * 4
+        + "</article>",
+    ),
+    "reference": (
+        "",
+        f'<main><h1>KEEP title</h1><p>{LONG}</p><h2>KEEP</h2><ul><li><a href="a">KEEP</a></ul>'
+        f'<div class="sect1" id="navigation"><h2>KEEP</h2><p>{SHORT}</p></div>'
+        f'<div class="member-signature">KEEP</div><section id="method.date">KEEP</section>'
+        f'<div class="notices warning"><p>{SHORT}</p></div><pre class="comment">KEEP</pre></main>',
+    ),
+    "text after a short main": (
+        "",
+        f"<main><h1>KEEP title</h1><p>KEEP it.</p></main><div>{f'{LONG}<br><br>' * 9}</div>",
+    ),
+    "thread with replies": (
+        '<script type="application/ld+json">{"@type": "DiscussionForumPosting"}</script>',
+        f"<h1>KEEP title</h1><div>{post(SHORT, 'row0 post')}{post(LONG * 9, 'row1 post')}"
+        f'<div class="replies">{post(SHORT, "comment")}</div></div>',
     ),
     "hidden parts": (
         "",

@@ -30,6 +30,21 @@ from dataprep_assets.corpus.pages.faithful import faithful_text
         ("press <button>OK</button> now", "press OK now"),
         ('a<span style="display:none">b</span><span aria-hidden="true">c</span>', "ac"),
         ('the <span class="share comment">menu</span> stays', "the menu stays"),
+        ('2<span class="superscript">32</span> <span class="sub">title</span>', "2^32 title"),
+        ('1974<a class="footnote-reference" href="#f1">1</a>', "1974[1]"),
+        ('see <a href="#a">all of 2<sup>32</sup></a> now', "see all of 2^32 now"),
+        ('n<sup><a href="/m#omega">ω</a></sup>', "n^ω"),
+        ('<span aria-hidden="true">$5</span><span class="sr-only">5.00</span>', "$5"),
+        ('0.<span style="text-decoration:overline">3</span>', "0.3\u0305"),
+        (
+            '<span class="sfrac"><span class="num">a+b</span>/<span class="den">2</span></span>',
+            "(a+b)/2",
+        ),
+        ("SO<sup>2−</sup><br><sub>4</sub>", "SO^{2−}_4"),
+        ('use <a href="#hash">#</a> for comments', "use # for comments"),
+        ("choose <select><option>A<option selected>PDF</select> here", "choose PDF here"),
+        ('ebb<span class="sidenote">A tide.</span> comes', "ebb (A tide.) comes"),
+        ('<i class="hidden md:inline">long</i><i class="md:hidden">short</i>', "long"),
         ("one<br>two<br><br>three", "one\ntwo\n\nthree"),
     ],
 )
@@ -53,6 +68,10 @@ def test_inline_markup_keeps_its_meaning(html, text):
             "- [x] a\n- [ ] b",
         ),
         ("<blockquote><p>No.</p><footer>The keeper</footer></blockquote>", "> No.\n\n> The keeper"),
+        ('<ol><li>a<li class="share">b<li>c</ol>', "1. a\n3. c"),
+        ('<ol style="list-style: lower-alpha inside"><div><li>a</li></div></ol>', "a. a"),
+        ('<pre class="line-numbers">12\n34</pre>', "12\n34"),
+        ('<pre class="latex">a % b\n\\cdot c</pre>', "a % b\n\\cdot c"),
         ("<dl><dt>ebb<dd>A falling tide.</dl>", "ebb\nA falling tide."),
         ("<del><p>Old.</p><p>Wrong.</p></del>", "~~Old.~~\n\n~~Wrong.~~"),
         ("<details><summary>Why?</summary>The moon.</details>", "Why?\nThe moon."),
@@ -69,6 +88,7 @@ def test_blocks_read_as_they_are_shown(html, text):
         ("<tr><td colspan=2>a<td rowspan=2>b<tr><td>c<td>d", "a |  | b\nc | d |"),
         ("<tr><td rowspan=2>a<td>b<tr><td>c", "a | b\n| c"),
         ("<caption>T</caption><tfoot><tr><td>3<td>4<tbody><tr><td>1<td>2", "T\n1 | 2\n3 | 4"),
+        ('<tr><td class="math">x^2<td data-formula="=SUM(A1)">42', "$x^2$ | 42"),
         ("<tr><td>ls | wc<td><p>Counts<p>files", "ls | wc\tCounts files"),
         ('<tr><th>Port<th>Open<tr><td>North<td><img alt="Yes">', "Port | Open\nNorth | Yes"),
         (
@@ -100,10 +120,12 @@ LINES = CODE.split("\n")
         "<pre>" + "".join(f'<span class="lineno">7 </span>{line}\n' for line in LINES) + "</pre>",
         "<table>"
         + "".join(f'<tr><td class="gutter">7<td class="code-line">{line}<br>' for line in LINES),
+        "<pre><code>" + "".join(f'<span class="line">{line or "<br>"}</span>' for line in LINES),
+        '<div class="fragment">' + "".join(f'<div class="line">{line}</div>' for line in LINES),
         f"<ol><li>Type:<pre>{CODE}</pre></ol>",
         f"<table><tr><th>Name<th>Code<tr><td>f<td><pre>{CODE}</pre></table>",
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_code_keeps_its_indentation(html):
     assert f"\n{faithful_text(html)}".endswith(f"\n{CODE}")

@@ -21,6 +21,7 @@ from dataprep_assets.storage.inputs import Compression
 
 WITH_CONTENT = ("response", "resource", "conversion")
 _HEAD = re.compile(rb"WARC/\d+\.\d+[ \t\r]*+((?:\n[^\r\n][^\n]*+)*+)\n\r?\n")
+_RECORD_START = re.compile(rb"WARC/\d\.\d+\r?\n[\w-]+:")
 _LINE_ENDS = re.compile(rb"[\r\n]*+")
 _FIRST_MEMBERS = 3
 
@@ -82,13 +83,14 @@ def _checked_start(data: Iterator[bytes]) -> Iterator[bytes]:
 def _has_member_for_each_record(pieces: list[Piece]) -> bool:
     """Judge a file by its start. One that was compressed in blocks has members too."""
     members = groupby(pieces, lambda piece: piece.member)
-    first, *later = ([piece.data or b"" for piece in member] for _, member in members)
-    is_first_alone = sum(map(_count_records, first)) <= 1
-    return is_first_alone and any(member[0].startswith(b"WARC/") for member in later)
+    first, *later = ([piece.data for piece in member] for _, member in members)
+    starts = [member[0].startswith(b"WARC/") for member in later if member[0] is not None]
+    is_first_alone = sum(_count_records(data or b"") for data in first) <= 1
+    return is_first_alone and bool(later) and starts.count(False) <= (len(later) > 1)
 
 
 def _count_records(data: bytes) -> int:
-    return data.count(b"\nWARC-Type:")
+    return len(_RECORD_START.findall(data))
 
 
 def _data(pieces: Iterable[Piece]) -> Iterator[bytes]:

@@ -18,15 +18,16 @@ Headers = dict[str, str]
 MAX_HEADER_BYTES = 1 << 20
 TRUNCATED = "truncated page"
 _HEAD = re.compile(
-    rb"\s*+HTTP/[\d.]++[ \t]++(\d{3})[^\n]*+((?:\n(?!\r*\n)[^\n]*+)*+)(?:\n\r*\n|\Z)"
+    rb"\s*+HTTP/[\d.]++[ \t]++(\d{3})[^\n]*+"
+    rb"((?:\n(?![ \t\r]*+\n|<)[^\n]*+)*+)(?:\n[ \t\r]*+\n|\n|\Z)"
 )
 _FOLD = re.compile(r"\r?\n[ \t]++(?![\w-]++:)")
 _RANGE = re.compile(r"bytes 0-(\d{1,18})/(\d{1,18})")
+_CHUNK_SIZE = re.compile(rb"(?:\r?\n)?+([0-9a-fA-F]{1,8})[ \t]*+(?:;[^\n]*+)?\r?(?:\n|\Z)")
 _MAX_GZIP_MEMBERS = 100
 _MAX_CODINGS = 4
 _GZIP = b"\x1f\x8b"
 _DECODERS: dict[str, Any] = {
-    "chunked": stream_io.ChunkedReader,
     **dict.fromkeys(("gzip", "x-gzip", "deflate"), lambda stream: _inflated(stream.read())),
     "br": stream_io.BrotliReader,
     "zstd": stream_io.ZstdReader,
@@ -51,8 +52,13 @@ class Response:
     @classmethod
     def parse(cls, message: bytes) -> "Response":
         head = _HEAD.match(message, 0, MAX_HEADER_BYTES)
-        while head and head[1] in (b"100", b"102", b"103") and head.end() < len(message):
-            head = _HEAD.match(message, head.end(), MAX_HEADER_BYTES)
+        # A "100 Continue" or a proxy's "200 Connection established" may come first.
+        while (
+            head
+            and head[1] < b"300"
+            and (later := _HEAD.match(message, head.end(), MAX_HEADER_BYTES))
+        ):
+            head = later
         if head:
             return cls(int(head[1]), parse_headers(head[2].decode("latin1")), message[head.end() :])
         # The oldest servers send no headers, and some crawlers store none.
@@ -62,11 +68,15 @@ class Response:
 
     def body(self) -> bytes:
         """Undo the body's codings, up to a byte past the limit of a page. Raise if it is cut."""
-        body, get = self.stored_body, self.headers.get
+        get = self.headers.get
+        body = _without_chunks(self.stored_body, "chunked" in get("transfer-encoding", "").lower())
         codings = f"{get('content-encoding', '')},{get('transfer-encoding', '')}".lower()
         known = [coding for coding in re.split(r"[\s,]+", codings) if coding in _DECODERS]
         for coding in reversed(known[-_MAX_CODINGS:]):
-            body = _decoded(body, coding)
+            try:
+                body = _decoded(body, coding)
+            except BadRecordError as error:
+                raise SkippedError(TRUNCATED) if self._is_short() else error from None
         if body.startswith(_GZIP):
             body = _decoded(body, "gzip")
         if self._is_partial() or (self._is_short() and b"</html" not in body[-1000:].lower()):
@@ -79,11 +89,23 @@ class Response:
 
     def _is_short(self) -> bool:
         """Return whether less arrived than was announced. Some crawlers drop a last line end."""
-        length = self.headers.get("content-length", "")
+        length = self.headers.get("content-length", "").partition(",")[0]
         is_given = (
             length.isdecimal() and len(length) < 20 and "transfer-encoding" not in self.headers
         )
         return is_given and len(self.stored_body) + 4 < int(length)
+
+
+def _without_chunks(body: bytes, is_announced: bool) -> bytes:
+    """Join a body's chunks. Crawlers store joined ones under the header, and chunks without it."""
+    parts, at = list[bytes](), 0
+    while (line := _CHUNK_SIZE.match(body, at)) and (size := int(line[1], 16)):
+        parts.append(body[line.end() : (at := line.end() + size)])
+    if line and (is_announced or parts):
+        return b"".join(parts)
+    if parts and is_announced:
+        raise SkippedError(TRUNCATED)
+    return body
 
 
 def _decoded(body: bytes, coding: str) -> bytes:
@@ -96,15 +118,13 @@ def _decoded(body: bytes, coding: str) -> bytes:
         return decoded.getvalue()
     except (OSError, EOFError, zlib.error) as error:
         # Some crawlers store the decoded body under the original headers.
-        if (
-            not _is_hexadecimal(body.partition(b"\n")[0])
-            if coding == "chunked"
-            else _is_markup(body)
-        ):
+        if _is_markup(body):
             return body
-        if isinstance(error, EOFError) or coding == "chunked":
+        if isinstance(error, EOFError):
             raise SkippedError(TRUNCATED) from None
-        raise BadRecordError(f"the page is not {coding}, as it claims ({error})") from None
+        raise BadRecordError(
+            f"the page is cut short, or not {coding}, as it claims ({error})"
+        ) from None
 
 
 def _inflated(body: bytes) -> io.BytesIO:
@@ -127,7 +147,3 @@ def _inflated(body: bytes) -> io.BytesIO:
 
 def _is_markup(body: bytes) -> bool:
     return body[:2000].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-
-
-def _is_hexadecimal(line: bytes) -> bool:
-    return bool(line.strip()) and not line.partition(b";")[0].strip(b"0123456789abcdefABCDEF \r")

@@ -16,6 +16,7 @@ _ENOUGH = 1 << 12
 """This many bytes hold a member's header and the start of its data."""
 _HOLE, _HAS_HOLE = bytes(256), "a part of it is all zeros"
 """A failed download or disk leaves zeros, and nothing tells how many records stood there."""
+_PADDING = b"\0\r\n"
 _LOOK_BACK = 1 << 20
 """A decompressor may run this far into the next members before it notices damage."""
 
@@ -56,11 +57,11 @@ class _Source:
         return self._at < len(self._data)
 
     def start_member(self) -> bool:
-        """Skip the zeros that may pad a member, and return whether another one follows."""
+        """Skip what may pad a member, and return whether another one follows."""
         is_hole = self._fill(_ENOUGH) and self._data.startswith(_HOLE, self._at)
-        while self._fill(_ENOUGH) and not self._data[self._at]:
+        while self._fill(_ENOUGH) and self._data[self._at] in _PADDING:
             padding = self._data[self._at : self._at + _ENOUGH]
-            self._at += len(padding) - len(padding.lstrip(b"\0"))
+            self._at += len(padding) - len(padding.lstrip(_PADDING))
         self._start = self._at
         if is_hole and self._at < len(self._data):
             raise OSError(_HAS_HOLE)
@@ -80,9 +81,12 @@ class _Source:
 
     def skip_to_record(self) -> bool:
         """Go to the next member that starts a WARC record, and return whether there is one."""
-        self._at = self._start + 1
+        header, self._at = self._header(self._start), self._start + 1
         while self._fill(2 * _ENOUGH):
-            if self._data.startswith(_MAGIC, self._at) and self._starts_record():
+            # A member with this writer's header counts even if it is corrupt too.
+            if self._data.startswith(_MAGIC, self._at) and (
+                self._header(self._at) == header or self._starts_record()
+            ):
                 return True
             found = self._data.find(_MAGIC, self._at + 1)
             end = found if found > 0 else max(self._at + 1, len(self._data) - len(_HOLE))
@@ -90,6 +94,10 @@ class _Source:
                 raise OSError(_HAS_HOLE)
             self._at = end
         return False
+
+    def _header(self, at: int) -> bytes:
+        """Return the header of a member without its time."""
+        return self._data[at : at + 4] + self._data[at + 8 : at + 10]
 
     def _starts_record(self) -> bool:
         try:

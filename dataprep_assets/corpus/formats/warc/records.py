@@ -26,13 +26,21 @@ from dataprep_assets.corpus.records import (
 from dataprep_assets.storage.inputs import Format
 
 _HTML = ("text/html", "application/xhtml+xml")
-_VAGUE = ("", "text/plain", "text/xml", "application/xml", "application/octet-stream")
+_VAGUE = (
+    "",
+    "text/plain",
+    "text/xml",
+    "application/xml",
+    "application/octet-stream",
+    "unknown/unknown",
+)
 """Servers and detectors give these types to pages too."""
+_IDENTIFIED = "warc-identified-payload-type"
 _OTHER_RECORD_TYPES = ("warcinfo", "request", "metadata", "revisit", "continuation")
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]+")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _PAGE_START = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body)[\s>]",
+    rb"(?:\xef\xbb\xbf)?(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body|meta|title)[\s>]",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -95,16 +103,15 @@ def _text(record: RawRecord, extractor: str) -> str:
 def _response_text(record: RawRecord, response: Response, other: str, extractor: str) -> str:
     """Return the text of a response, or skip it as `other` if it is no page."""
     declared = response.headers.get("content-type", "")
-    media_type = _media_type(record.headers.get("warc-identified-payload-type", ""))
-    media_type = _media_type(declared) if media_type in _VAGUE else media_type
-    if media_type in _VAGUE:
-        if not _starts_as_page(response):
-            raise SkippedError(other)
-    elif media_type not in _HTML:
+    sent, identified = map(_media_type, (declared, record.headers.get(_IDENTIFIED, "")))
+    is_html = identified in _HTML or (identified in _VAGUE and sent in _HTML)
+    if not is_html and not (sent in (*_VAGUE, *_HTML) and _starts_as_page(response)):
         raise SkippedError(other)
     _require_whole(record)
     if len(body := response.body()) > MAX_PAGE_BYTES:
         raise BadRecordError(PAGE_TOO_LARGE)
+    if not body.strip():
+        raise SkippedError("empty response")
     charsets = _CHARSET.findall(declared)
     html = page_html(body, charsets[-1] if charsets else None)
     if is_other_format(html):

@@ -8,7 +8,7 @@ from turbohtml import Element, Node, Text
 
 from dataprep_assets.corpus.pages.content import hints
 from dataprep_assets.corpus.pages.content.hints import hint_of
-from dataprep_assets.corpus.pages.tables import holds_data
+from dataprep_assets.corpus.pages.grids import holds_data
 from dataprep_assets.corpus.pages.tree import BLOCK_TAGS, HEADINGS, PREFORMATTED, ancestors_of
 
 RUN = "#run"
@@ -23,6 +23,8 @@ _SENTENCE_END = re.compile(r"[.!?:;。！？：؟।…][\s\"'”’“»«)\]�
 _BREADCRUMB = re.compile(" [>»›] ")
 _SEPARATORS = " \t\n\xa0|·•,/-–—"
 _INLINE_HINTS = hints.BOILERPLATE | hints.DOUBTFUL | hints.CAPTION
+_SHORTCUT_DEPTH = 24
+"""A shortcut reads all of a block's text, which must not happen at hundreds of levels."""
 _NEVER_LABELS = HEADINGS | PREFORMATTED
 _SELDOM_CONTENT = hints.BOILERPLATE | hints.NOTICE | hints.HIDDEN
 
@@ -83,6 +85,7 @@ class _Measurer:
         self._containers = ancestors_of(body.iter_elements(BLOCK_TAGS)) | {body}
         self._around_title = ancestors_of([title]) | {title} if title else set()
         self._page_size, self._is_article = len(body.text), is_article
+        self._depth = 0
         self._prose_size = sum([len(paragraph.text) for paragraph in body.iter_elements("p")])
         self._seldom_content = _SELDOM_CONTENT | (hints.COMMENTS | hints.ASIDE if is_article else 0)
 
@@ -95,18 +98,20 @@ class _Measurer:
             self._paragraph(block, element.remove("[hidden]").text, is_in_link, True)
         elif block.hint & suspect and self._is_plain_boilerplate(block, element):
             block.size = 1
-        elif tag == "ul" and (size := _size_of_menu(element)):
+        elif tag == "ul" and self._depth <= _SHORTCUT_DEPTH and (size := _size_of_menu(element)):
             block.size = block.links = size
         else:
+            self._depth += 1
             self._fill(block, element, is_in_link or (tag == "a" and bool(element.attr("href"))))
+            self._depth -= 1
         return block
 
     def _is_plain_boilerplate(self, block: Block, element: Element) -> bool:
         """Return whether a block need not be measured. Menus hold most of a page's elements."""
-        if block.hint & hints.TITLE or block.tag == "body" or element.select_one("pre, main"):
+        if block.hint & hints.TITLE or block.tag == "body" or self._depth > _SHORTCUT_DEPTH:
             return False
-        if block.hint & hints.COMMENTS and self._is_article:
-            return True
+        if element.select_one("pre, main") or block.hint & hints.NOTE:
+            return False
         size = len(element.text)
         if not block.hint & self._seldom_content:
             return size < self._prose_size / 5 and len(_collapsed(element.text)) < 200

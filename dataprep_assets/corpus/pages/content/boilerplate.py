@@ -2,13 +2,16 @@
 
 A name is only a hint: `sidebar` is also on the wrapper of a page that has a sidebar. So a block
 that holds the page's title or most of its prose is spared, and any other still counts a little.
+Comments and notices often outweigh the text, so they count only on a page that has no other.
 """
 
 import re
 from dataclasses import dataclass
 
+from turbohtml import Element
+
 from dataprep_assets.corpus.pages.content import hints
-from dataprep_assets.corpus.pages.content.blocks import Block
+from dataprep_assets.corpus.pages.content.blocks import Block, is_sentence
 from dataprep_assets.corpus.pages.content.metadata import Metadata
 from dataprep_assets.corpus.pages.tree import HEADINGS
 
@@ -17,6 +20,9 @@ SOME_PROSE = 100
 _MUCH_PROSE = 500
 """More than a teaser, a caption or an advertisement has."""
 _UNLIKELY, _NEVER = 0.1, 0.0
+_NAMED = (
+    hints.COMMENTS | hints.NOTICE | hints.BOILERPLATE | hints.ASIDE | hints.DOUBTFUL | hints.HIDDEN
+)
 _NUMBERED = re.compile(r"[^\W\d]+\.? ?\d+(?:[.-]\d+)*[.:\s]")
 _AD_LABELS = frozenset(
     [
@@ -40,16 +46,46 @@ _AD_LABELS = frozenset(
 
 def weigh(page: Block, metadata: Metadata) -> bool:
     """Set the weight and the score of every block, and return whether the page is a discussion."""
-    comments = _prose_of(page, hints.COMMENTS)
-    rest = page.prose - _prose_of(page, hints.COMMENTS | hints.NOTICE)
     is_discussion = metadata.is_discussion
-    # A page that has next to nothing but comments is a forum, whether it says so or not.
-    if not is_discussion and not metadata.is_article and comments > 5 * SOME_PROSE:
-        named = hints.COMMENTS | hints.NOTICE | hints.BOILERPLATE | hints.ASIDE
-        is_discussion = page.prose - _prose_of(page, named) < SOME_PROSE / 2
-    prose = rest + (comments if is_discussion else 0)
-    _Weigher(metadata.is_article, is_discussion, prose).score(page, None, 0)
+    apart = hints.NOTICE | (0 if is_discussion else hints.COMMENTS)
+    if _prose_of(page, apart) and not _has_own_text(page):
+        # A page with nothing but comments is a forum. One with only a notice may be a policy.
+        if not is_discussion and _prose_of(page, hints.COMMENTS):
+            is_discussion, apart = True, hints.NOTICE
+        else:
+            _take_notice_for_text(page)
+    prose = page.prose - _prose_of(page, apart)
+    _Weigher(metadata.is_article and not is_discussion, is_discussion, prose).score(page, None, 0)
     return is_discussion
+
+
+def _has_own_text(page: Block) -> bool:
+    """Return whether a page has a sentence in a block that has no unwelcome name."""
+    stack = list(page.children)
+    while stack:
+        if (block := stack.pop()).prose and (not block.hint & _NAMED or block.hint & hints.TITLE):
+            is_long = block.size > (SOME_PROSE / 3 if is_sentence(block.text) else 2 * SOME_PROSE)
+            if (
+                block.text
+                and block.tag not in HEADINGS
+                and is_long
+                and block.prose > block.size / 11
+            ):
+                return True
+            stack += block.children
+        elif block.prose > _MUCH_PROSE and not block.hint & (hints.COMMENTS | hints.NOTICE):
+            stack += block.children
+    return False
+
+
+def _take_notice_for_text(page: Block) -> None:
+    """Clear the hint of the notices that follow the title and have nothing to click on."""
+    follows_title = False
+    for block in page.walk():
+        follows_title |= block.tag in HEADINGS and bool(block.hint & hints.TITLE)
+        if follows_title and block.hint & hints.NOTICE and not block.has("button, input"):
+            block.hint &= ~hints.NOTICE
+            return
 
 
 def _prose_of(page: Block, hint: int) -> float:
@@ -84,6 +120,8 @@ class _Weigher:
 
     def _weight(self, block: Block, parent: Block, around: int) -> float:
         hint = block.hint
+        if block.tag == "pre" and not hint & hints.HIDDEN:
+            return 1
         # A recipe's cookies, or a manual's, are inside an article.
         is_in_text = around & (hints.ARTICLE | hints.BODY) and block.score > _MUCH_PROSE
         if hint & hints.NOTICE and not is_in_text and not block.holds & (hints.BODY | hints.CODE):
@@ -106,12 +144,12 @@ class _Weigher:
         if block.holds & hints.CODE or block.score > _MUCH_PROSE:
             return False
         if block.hint & hints.DOUBTFUL:
-            return True
+            return not block.hint & hints.NOTE and not (block.tag == "table" and block.has("th"))
         if block.hint & hints.CAPTION:
             return self.is_article and _is_photo_caption(block, parent)
         if block.links and block.children:
             may_tease = self.is_article or (block.tag == "article" and not self.is_discussion)
-            return may_tease and not around & hints.BODY and _is_teaser(block)
+            return may_tease and not around & hints.BODY and _is_teaser(block, parent)
         return block.size < 20 and block.text.lower().strip("- ") in _AD_LABELS
 
 
@@ -128,17 +166,28 @@ def _is_note(aside: Block, parent: Block) -> bool:
 
 def _is_photo_caption(block: Block, parent: Block) -> bool:
     """Return whether a caption tells of a picture, which is gone, and the text cannot cite it."""
-    if parent.tag == "figure" and parent.has("table, pre, blockquote"):
+    if (
+        parent.tag == "figure"
+        and len(parent.children) < 10
+        and parent.has("table, pre, blockquote")
+    ):
         return False
     return not _NUMBERED.match(block.text or block.nodes[0].text.strip())
 
 
-def _is_teaser(block: Block) -> bool:
+def _is_teaser(block: Block, parent: Block) -> bool:
     """Return whether a block is another page's headline, with a few words about it."""
     if (
         len(block.children) < 2
         or block.tag in ("dl", "dd", "section")
         or block.size > 2 * _MUCH_PROSE
+    ):
+        return False
+    # In an article, such blocks are the items of a list of the best boats.
+    if (
+        block.tag != "article"
+        and type(node := parent.nodes[0]) is Element
+        and node.closest("article")
     ):
         return False
     heading = next((inner for inner in block.walk() if inner.tag in HEADINGS), None)

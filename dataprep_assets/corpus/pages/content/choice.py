@@ -15,6 +15,8 @@ from dataprep_assets.corpus.pages.tree import HEADINGS, LISTS
 _SHARE, _SHARE_IF_NAMED = 0.8, 0.5
 """With this share of its container's score, one child is taken for the whole content."""
 _STAYS_WHOLE = LISTS | {"blockquote", "del", "s", "strike"}
+_POSTS = frozenset(("post", "message"))
+_ENOUGH = 500
 _PARAGRAPH = 40
 """The score of a short paragraph."""
 _HOME = re.compile(r"(?:https?:)?(?://[^/]*)?/?(?:index\.\w+)?")
@@ -38,7 +40,7 @@ def _holds_most_paragraphs(part: Element, document: Document) -> bool:
     inside, in_all = (
         sum([len(p.text) for p in root.iter_elements("p")]) for root in (part, document)
     )
-    return inside > in_all * (0.7 if part.tag == "article" else 0.5)
+    return inside > _ENOUGH and inside > in_all * (0.7 if part.tag == "article" else 0.5)
 
 
 def main_content(body: Element, metadata: Metadata) -> list[Node]:
@@ -47,8 +49,9 @@ def main_content(body: Element, metadata: Metadata) -> list[Node]:
     kept = _narrow(page, weigh(page, metadata), body.tag == "article")
     lead = _lead(page, kept)
     content = Block("body", [], children=lead + kept)
-    prune(content, sum(block.score for block in kept))
-    if metadata.is_article:
+    prune(content, sum(block.score for block in kept), metadata.is_article)
+    # Some forums call their threads articles.
+    if metadata.is_article and not body.select_one(".post + .post, .message + .message"):
         trim_labels([block for block in kept if block.size])
     return [node for block in content.children for node in block.nodes if node.parent]
 
@@ -117,31 +120,40 @@ def _is_heading(block: Block) -> bool:
 
 def _continues(other: Block, best: Block, is_discussion: bool) -> bool:
     """Return whether a small neighbour of the best block is a part of the same text."""
-    parts = hints.ANSWER | hints.NOTE | (hints.COMMENTS if is_discussion else 0)
+    parts = hints.ANSWER | hints.REPLY | hints.NOTE | (hints.COMMENTS if is_discussion else 0)
     if other.holds & hints.CODE or (other.holds & parts and other.prose):
         return True
     if other.tag in ("p", "blockquote", "dl", "table", "ul", "ol") and other.tag != best.tag:
         is_prose = other.score > _PARAGRAPH or (other.prose and is_sentence(other.text))
         return bool(is_prose) and not best.hint & (hints.ARTICLE | hints.BODY)
-    if not other.score or not _are_alike(other, best):
+    if not other.score or other.tag != best.tag:
         return False
-    if is_discussion:
+    names, best_names = _classes(other), _classes(best)
+    if not best.hint & hints.TITLE and not _POSTS.isdisjoint(set(names) & set(best_names)):
         return True
+    if is_discussion:
+        return names == best_names or not set(names).isdisjoint(best_names)
+    # Sections and posts come from one template. The plain `div`s of a layout do not.
+    if names[:1] != best_names[:1] or (not names and other.tag == "div"):
+        return _is_section(other) and not best.holds & (hints.ARTICLE | hints.BODY)
     # Some sites put further articles below the one that the page is named for.
     if best.hint & hints.TITLE and (best.holds & hints.BODY or best.tag == "article"):
         return False
-    return bool(other.hint & hints.SECTION) or any(is_sentence(b.text) for b in other.walk())
+    return bool(other.hint & hints.SECTION) or other.score > _PARAGRAPH or _has_sentence(other)
 
 
-def _are_alike(first: Block, second: Block) -> bool:
-    """Return whether two blocks come from one template, as sections and posts do."""
-    names = [
-        (node.attr("class") or "").split()[:1] if type(node := block.nodes[0]) is Element else []
-        for block in (first, second)
-    ]
-    return (
-        first.tag == second.tag and names[0] == names[1] and (bool(names[0]) or first.tag != "div")
-    )
+def _classes(block: Block) -> list[str]:
+    return (node.attr("class") or "").split() if type(node := block.nodes[0]) is Element else []
+
+
+def _has_sentence(block: Block) -> bool:
+    return any(inner.prose and is_sentence(inner.text) for inner in block.walk())
+
+
+def _is_section(block: Block) -> bool:
+    """Return whether a block is a heading of the second level with paragraphs below it."""
+    tags = [child.tag for child in block.children]
+    return tags[:2] == ["h2", "p"] and not block.links and _has_sentence(block)
 
 
 def _lead(page: Block, kept: list[Block]) -> list[Block]:

@@ -26,14 +26,14 @@ ARTICLE = 1 << 7
 BODY = 1 << 8
 """The text of an article."""
 ANSWER = 1 << 9
-"""A question, an answer or a reply."""
+"""A question or an answer."""
 NOTE = 1 << 10
 """A footnote, a warning or a quotation."""
 SECTION = 1 << 11
 TITLE = 1 << 12
 """The page's title, or a block that holds it."""
 CODE = 1 << 13
-FORMULA = 1 << 14
+REPLY = 1 << 14
 
 
 def _table(words_by_hint: dict[int, str]) -> dict[str, int]:
@@ -60,7 +60,6 @@ _ROLES = _table(
         ASIDE: "complementary",
         ARTICLE: "article main",
         NOTE: "note doc-footnote doc-endnotes",
-        FORMULA: "math",
     }
 )
 _WORDS = _table(
@@ -82,7 +81,8 @@ _WORDS = _table(
         ASIDE: "sidebar",
         COMMENTS: "comment comments commentlist respond disqus kommentar kommentare",
         CAPTION: "caption credit credits gallery slideshow carousel",
-        ANSWER: "answer answers question reply replies",
+        ANSWER: "answer answers question",
+        REPLY: "reply replies",
         NOTE: "footnote footnotes sidenote note admonition callout warning caution tip quote",
         SECTION: "section sect chapter appendix preface",
     }
@@ -96,6 +96,8 @@ _HASH = re.compile(r"(?<![^\W_])(?=[^\W_]*?\d[A-Za-z])[^\W_]+")
 # Such names tell of the page's state, of its topics or of a style, but not what the element is.
 _NO_PURPOSE = re.compile(
     r"(?:^|[-_])(?:has|with|without|no|not|is|show|hide)[-_A-Z]|^(?:tag|category|topic)-|[:\[]"
+    r"|(?:comment|cookie)s?[-_](?:open|closed|enabled|disabled|accepted|allowed)"
+    r"|(?:member|method|function|type|class)[-_]?[sS]ignature"
 )
 _KEYWORDS = {
     spelled
@@ -103,6 +105,9 @@ _KEYWORDS = {
     for spelled in (word, word.title(), word.upper())
 }
 """Most classes have none of these, which is quick to see."""
+_MANUAL_SECTION = re.compile(
+    r"(?:(?:sub)*section(?:-level-extent)?|sect\d|chapter)(?: level\d)?$|level\d$"
+)
 _MAX_NAMES = 500
 _MAX_ID_WORDS = 3
 
@@ -149,9 +154,11 @@ def _is_named_for_its_text(element: Element) -> bool:
     """Return whether an id may come from a heading: a manual has a section on comments too."""
     if element.tag in HEADINGS or element.tag in ("dl", "dt", "figure"):
         return True
-    if len(_WORD.findall(element.attr("id") or "")) > _MAX_ID_WORDS:
+    if len(_WORD.findall(name := element.attr("id") or "")) > _MAX_ID_WORDS or "." in name:
         return True
-    if element.tag != "section" and not element.has_class("section"):
+    if _MANUAL_SECTION.match(element.attr("class") or "") and element.select_one("h1, h2, h3, h4"):
+        return True
+    if element.tag != "section":
         return False
     neighbours = (element.parent, _sibling(element, -1), _sibling(element, 1))
     return bool(element.select_one("a.headerlink")) or any(

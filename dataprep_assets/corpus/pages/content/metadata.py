@@ -11,10 +11,12 @@ _SOURCES = (
 )
 _SCHEMA_TYPE = re.compile(r'"@type"\s*+:\s*+\[?\s*+"(\w+)')
 _DISCUSSION_URL = re.compile(
-    r"[/.](?:forums?|boards|discussions?|threads?|questions|comments|showthread|viewtopic)[/.]"
-    r"|/topic/\d"
+    r"[/.](?:forums?|boards|discussions?|threads?|comments|showthread|viewtopic)[/.]"
+    r"|/(?:topic|questions)/\d"
 )
-_DISCUSSION_NAME = re.compile(r"\b(?:forums?|thread|viewtopic|discussion)\b", re.IGNORECASE)
+_DISCUSSION_NAME = re.compile(
+    r"(?<!category-)(?<!tag-)\b(?:forums?|thread|viewtopic|discussion)\b", re.IGNORECASE
+)
 _MAX_TITLE = 1000
 
 

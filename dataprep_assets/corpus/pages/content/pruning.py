@@ -7,45 +7,58 @@ from turbohtml import Element
 from dataprep_assets.corpus.pages.content import hints
 from dataprep_assets.corpus.pages.content.blocks import TEXT_TAGS, Block, is_sentence
 from dataprep_assets.corpus.pages.content.boilerplate import SOME_PROSE
-from dataprep_assets.corpus.pages.tree import HEADINGS
+from dataprep_assets.corpus.pages.tree import HEADINGS, LISTS
 
 _INTRODUCTION = 30
-"""A line that ends in a colon and is shorter, such as "Read also:", only labels its links."""
+"""A line that ends in a colon and is shorter, such as "Read also:", may only label its links."""
 _LABEL = 60
 _COLONS = (":", "：")
 _ITEMS = ("li", "dt", "dd")
 _TEXT_LEVEL = 7
 
 
-def prune(block: Block, total: float) -> None:
+def prune(block: Block, total: float, is_article: bool) -> None:
     """Remove a block's boilerplate from the page. `total` is the score of all that is kept."""
-    previous = None
+    previous, later_prose = (
+        None,
+        sum([child.score for child in block.children if child.weight == 1]),
+    )
     for child in block.children:
+        later_prose -= child.score if child.weight == 1 else 0
         if child.weight < 1 and (not child.weight or child.score <= total / 2):
             _remove(child)
-        elif child.links and _is_navigation(child, previous, block):
-            _remove(child)
-            if previous and previous.text.endswith(_COLONS) and previous.size < _INTRODUCTION:
-                _remove(previous)
+        elif child.links and _is_navigation(child, block):
+            if (
+                not previous
+                or _is_table_of_contents(child)
+                or not _introduces(previous, child, is_article, later_prose)
+            ):
+                _remove(child)
+                if previous and previous.text.endswith(_COLONS) and previous.size < _INTRODUCTION:
+                    _remove(previous)
         elif child.children:
-            prune(child, total)
+            prune(child, total, is_article)
         previous = child
     _remove_emptied_headings(block)
     block.children = [child for child in block.children if child.size]
     block.size = sum([child.size for child in block.children])
 
 
-def _is_navigation(block: Block, previous: Block | None, parent: Block) -> bool:
+def _is_navigation(block: Block, parent: Block) -> bool:
     if block.links < 0.6 * block.size or block.score > 3 * SOME_PROSE:
         return False
     if block.holds & (hints.TITLE | hints.CODE | hints.NOTE) or parent.tag == "blockquote":
         return False
     # A list is kept or removed whole, and a heading goes only with its section.
-    if block.tag in _ITEMS or parent.tag in _ITEMS or block.tag in HEADINGS:
-        return False
-    if previous and previous.size >= _INTRODUCTION and previous.text.endswith(_COLONS):
-        return _is_table_of_contents(block)
-    return True
+    return not (block.tag in _ITEMS or parent.tag in _ITEMS or block.tag in HEADINGS)
+
+
+def _introduces(previous: Block, links: Block, is_article: bool, later_prose: float) -> bool:
+    """Return whether some links are a part of the text, as a list of countries may be."""
+    if previous.text.endswith(_COLONS):
+        return previous.size >= _INTRODUCTION or (not is_article and links.tag in LISTS)
+    is_text = previous.size and (is_sentence(previous.text) or previous.tag in HEADINGS - {"h1"})
+    return bool(is_text) and not is_article and links.tag in LISTS and later_prose > SOME_PROSE / 4
 
 
 def _is_table_of_contents(block: Block) -> bool:
@@ -78,8 +91,12 @@ def trim_labels(kept: list[Block]) -> None:
         return
     for block in blocks[: places[0]] + blocks[places[-1] + 1 :]:
         is_label = block.size < _LABEL and block.text and not is_sentence(block.text)
-        if is_label and block.tag not in HEADINGS and not block.hint & hints.FORMULA:
+        if is_label and block.tag == "div" and not _may_be_content(block):
             _remove(block)
+
+
+def _may_be_content(block: Block) -> bool:
+    return any(sign in block.text for sign in "$\\=") or block.has("code, sup, sub, br")
 
 
 def _text_blocks(blocks: list[Block]) -> Iterator[Block]:
@@ -93,5 +110,9 @@ def _text_blocks(blocks: list[Block]) -> Iterator[Block]:
 
 def _remove(block: Block) -> None:
     for node in block.nodes:
-        node.decompose()
+        # The later items of a list keep their numbers.
+        if type(node) is Element and block.tag == "li" and not block.hint & hints.HIDDEN:
+            node.clear()
+        else:
+            node.decompose()
     block.size = 0

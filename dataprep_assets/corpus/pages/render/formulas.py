@@ -11,12 +11,13 @@ from turbohtml import Element, Text, parse_fragment
 
 from dataprep_assets.corpus.pages.render.mathml import local_name, to_latex
 from dataprep_assets.corpus.pages.render.typeset import katex_mathml, mathjax_mathml
+from dataprep_assets.corpus.pages.tree import HEADINGS
 
 _TEX_ATTRIBUTES = ("data-tex", "data-latex", "data-formula", "data-math", "alttext")
 _MATH_TAGS = r"math, mml\:math, m\:math"
 _FORMULAS = (
     f"{_MATH_TAGS}, mjx-container, tex-math, .katex-display, .katex, .mwe-math-element, .math, "
-    '.ql-formula, .latex, [class^="MathJax"], .mjx-chtml, '
+    '.inline-formula, .ql-formula, .latex, [class^="MathJax"], .mjx-chtml, '
     + ", ".join(f"[{name}]" for name in _TEX_ATTRIBUTES)
 )
 _WRAPPERS = '.katex-display, .katex, .mwe-math-element, mjx-container, [class*="MathJax"]'
@@ -33,6 +34,9 @@ _RENDERER = re.compile(
 )
 _RENDERER_NAME = re.compile(r"latex|m(?:ime|ath)tex|cht=tx|[?&]tex=")
 _LOOKS_LIKE_TEX = re.compile(r"\\[A-Za-z]{2}|[_^]\{|\w\^\w")
+_NO_TEX = re.compile(r"^=[A-Z]|^[a-z]{4,}$|^[^\\{^_]*[a-z]{3,} [a-z]{3,}[^\\{^_]*$")
+"""The same attributes also hold a spreadsheet's formula, a renderer's name, or spoken words."""
+_PROSE_TAGS = HEADINGS | {"p", "li"}
 _DELIMITED = re.compile(r"\$\$(.*)\$\$|\\\[(.*)\\\]|\$(.*)\$|\\\((.*)\\\)", re.DOTALL)
 _STYLED = re.compile(r"\{\\(?:display|text)style\s(.*)\}", re.DOTALL)
 _COMMENT = re.compile(r"(\\.)|%[^\n]*+(\n)?|<!\[CDATA\[|\]\]>\s*+\Z", re.DOTALL)
@@ -55,7 +59,19 @@ def write_formulas(body: Element) -> None:
         else:
             tex = element.text
         if tex is not None:
-            _replace(element, tex)
+            _replace(_with_hiding_parent(element), tex)
+
+
+def _with_hiding_parent(element: Element) -> Element:
+    """Return the span that hides MathML which a picture without TeX shows, or else the element."""
+    hiding = 'span:is([style*="none"], [hidden], .sr-only):is(img + *, :has(+ img))'
+    parent = element.parent
+    if local_name(element) == "math" and type(parent) is Element and parent.matches(hiding):
+        for picture in (parent.previous_sibling, parent.next_sibling):
+            if type(picture) is Element and picture.tag == "img":
+                picture.decompose()
+        return parent
+    return element
 
 
 def _remove_typeset_copies(script: Element) -> None:
@@ -71,15 +87,17 @@ def _remove_typeset_copies(script: Element) -> None:
 
 def _tex(element: Element) -> str | None:
     """Return the TeX of an element, or None if the element is not one formula."""
+    if element.closest("pre, code") and local_name(element) != "math":
+        return None
     for name in ("data-value",) if element.has_class("ql-formula") else _TEX_ATTRIBUTES:
-        if (tex := element.attr(name)) and tex not in ("true", "false", "inline", "display"):
-            return None if element.select_one("p") else tex
+        if (tex := element.attr(name)) and not _NO_TEX.search(tex):
+            return None if next(element.iter_elements(_PROSE_TAGS), None) else tex
     if local_name(element) == "math":
         for annotation in element.select("[encoding]"):
             if "tex" in re.split(r"[/-]|la", (annotation.attr("encoding") or "").lower()):
                 return annotation.text
         return to_latex(element)
-    if element.matches(_WRAPPERS):
+    if element.matches(_WRAPPERS) or _holds_one_formula_twice(element):
         if inner := element.select_one(f"{_MATH_TAGS}, [data-latex]"):
             return _tex(inner)
         if picture := element.select_one("img[alt]"):
@@ -92,6 +110,14 @@ def _tex(element: Element) -> str | None:
     is_bare_tex = element.matches(".inline, .display") or _LOOKS_LIKE_TEX.search(text)
     has_delimiters = "$" in text or "\\(" in text or "\\[" in text
     return text if is_bare_tex and not has_delimiters and not element.select_one("*") else None
+
+
+def _holds_one_formula_twice(element: Element) -> bool:
+    """Return whether an element has MathML, and besides it only a picture or TeX."""
+    if len(formulas := element.select(_MATH_TAGS)) != 1:
+        return False
+    rest = element.text.replace(formulas[0].text, "", 1).strip()
+    return not rest or bool(_DELIMITED.fullmatch(rest))
 
 
 def _pictured_tex(picture: Element) -> str | None:
@@ -120,10 +146,12 @@ def _replace(element: Element, tex: str) -> None:
         tex = match[1]
     # A final backslash is what remains of a space, and would escape the dollar sign.
     tex = re.sub(r"(?<!\\)\\\Z", "", tex.strip())
-    if not tex:
+    if element.tag in ("td", "th", "li", "dt", "dd", *HEADINGS):
+        element.text = f"${tex}$"
+    elif not tex:
         element.decompose()
     elif is_displayed:
-        element.replace_with(Element("div", {"role": "math"}, [Text(f"$${tex}$$")]))
+        element.replace_with(Element("div", {}, [Text(f"$${tex}$$")]))
     else:
         element.replace_with(Text(f"${tex}$"))
 

@@ -29,13 +29,21 @@ def script(element: Element, text: str) -> str:
             return text
     elif _RAISED_ANYWAY.fullmatch(text) or _is_ordinal(element, before + text):
         return text
-    elif element.select_one('a[href*="#"]') or element.closest('a[href^="#"]'):
+    elif _is_footnote_mark(element, text):
         return f"[{text}]"
     elif after in _FRACTION_SLASHES and text.isdigit() and _precedes_denominator(element):
         return f" {text}" if before.isdigit() else text
     runs_on = after.isdigit() or (after.isalpha() and text[-1].isalpha())
     is_plain = _PLAIN_SCRIPT.fullmatch(text) and not runs_on
     return ("^" if element.tag == "sup" else "_") + (text if is_plain else f"{{{text}}}")
+
+
+def _is_footnote_mark(element: Element, text: str) -> bool:
+    link = element.select_one("a[href]") or element.closest("a[href]")
+    if not link or (link.text.strip() != text and link.closest("sup") != element):
+        return False
+    address = link.attr("href") or ""
+    return address.startswith("#") or ("#" in address and text.isdigit())
 
 
 def _is_ordinal(element: Element, ending: str) -> bool:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-from turbohtml import Element, Text
+from turbohtml import Element, Node, Text
 
 
 def _commands(pairs: str) -> dict[str, str]:
@@ -97,6 +97,11 @@ def to_latex(element: Element) -> str:
     children = [child for child in element if type(child) is Element]
     if not children and name in ("math", "mrow"):
         return element.text.strip()
+    if name == "cn" and element.select_one("sep"):
+        return "/".join(node.text.strip() for node in element if type(node) is Text)
+    if name in ("math", "mrow", "msqrt", "mtd") and any(map(_is_loose_text, element)):
+        loose = (to_latex(n) if type(n) is Element else symbols(n.text.strip()) for n in element)
+        return f"\\sqrt{{{join(loose)}}}" if name == "msqrt" else join(loose)
     parts = [to_latex(child) for child in children]
     first, second, third = [*parts, "", "", ""][:3]
     match name:
@@ -147,6 +152,10 @@ def to_latex(element: Element) -> str:
         case "ci" | "cn" | "csymbol" if not children:
             return symbols(element.text.strip())
     return join(parts)
+
+
+def _is_loose_text(node: Node) -> bool:
+    return type(node) is Text and not node.data.isspace()
 
 
 def local_name(element: Element) -> str:

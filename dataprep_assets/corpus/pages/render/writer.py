@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from turbohtml import Element, Node, Text
 
-from dataprep_assets.corpus.pages import tables
+from dataprep_assets.corpus.pages import grids
 from dataprep_assets.corpus.pages.render import inline
 from dataprep_assets.corpus.pages.tree import (
     BLOCK_TAGS,
@@ -136,7 +136,7 @@ class _Writer:
             self._verbatim(element)
         elif tag in LISTS:
             self._list(element)
-        elif tag == "table" and tables.holds_data(element):
+        elif tag == "table" and grids.holds_data(element):
             self._table(element)
         elif tag == "blockquote":
             self._indented(element, "> ", "> ")
@@ -228,7 +228,7 @@ class _Writer:
         self.write(child for child in table if type(child) is Element and child.tag == "caption")
         # A bar between cells could not be told from a bar in one, such as a shell's pipe.
         separator = "\t" if "|" in table.text else " | "
-        for row in tables.grid(table):
+        for row in grids.grid(table):
             cells = [self._cell(cell) if cell else "" for cell in row]
             if any("\n" in cell for cell in cells):
                 for cell in filter(None, cells):

@@ -114,7 +114,7 @@ def _powers(bits: int) -> tuple[Indices, Indices]:
     return np.cumprod(base), np.cumprod(inverse)
 
 
-class _RollingHash:
+class RollingHash:
     """A polynomial hash that gives the hash of any range of values from one running sum."""
 
     def __init__(self, values: NDArray[np.unsignedinteger]) -> None:
@@ -153,7 +153,7 @@ class Words:
         if unfinished and len(ends) and ends[-1] == len(codes):
             self.rest, starts, ends = _decoded(codes[starts[-1] :]), starts[:-1], ends[:-1]
         self._codes, self._starts, self._ends = codes, starts, ends
-        self._hashes = _RollingHash(splitmix64(_RollingHash(codes).of(starts, ends)))
+        self._hashes = RollingHash(splitmix64(RollingHash(codes).of(starts, ends)))
         self._weights: NDArray[np.intp] | None = None
         """The weight of all the terms before each term, or None if every term is a word."""
         if unspaced and ((weights := _character_weights()[codes[starts]]) < WORD).any():
@@ -181,6 +181,14 @@ class Words:
 
     def hashes(self, firsts: NDArray[np.intp], ends: NDArray[np.intp]) -> Indices:
         return self._hashes.of(firsts, ends)
+
+    def whole_parts(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Return the first term and the end of each line, each paragraph and each text."""
+        line_ends = np.flatnonzero(self._codes == ord("\n"))
+        terms = self._starts.searchsorted(line_ends)
+        blank_lines = terms[1:][terms[1:] == terms[:-1]]
+        edges = [np.union1d(self.bounds, some) for some in (terms, blank_lines, terms[:0])]
+        return np.concatenate([at[:-1] for at in edges]), np.concatenate([at[1:] for at in edges])
 
     def spelled(self, first: int, end: int) -> str:
         """Return the terms from `first` up to `end`, separated by spaces."""

@@ -1,0 +1,1 @@
+"""`clean.repeated`: removes the passages and the edge lines that a corpus repeats."""

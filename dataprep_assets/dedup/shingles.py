@@ -1,0 +1,163 @@
+"""Turns documents and conversations into sets of shingles, and proposes band keys for them.
+
+A shingle is the 32-bit hash of a run of words. Numbers count as they are. Case and punctuation do
+not, and a letter of a script without spaces is a part of a word, as in decontamination.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dataprep_assets.compute.splitmix import Indices, splitmix64
+from dataprep_assets.corpus.words import Words, folded
+from dataprep_assets.project.datasets import NearSettings
+
+Shingles = NDArray[np.uint32]
+MESSAGE_END, ANSWER, PROMPT = "\0", "a", "p"
+"""In the text of a conversation, a message starts with its side and ends with this character."""
+_BATCH = 1 << 20
+"""Words are found in this many characters at a time, at 30 to 80 bytes of memory each."""
+_TELLING_ANSWER = 30
+"""With fewer shingles, an answer such as "Yes" fits many questions on the same passage."""
+_HALF = np.uint64(32)
+
+
+@dataclass(frozen=True)
+class Signed:
+    """Some documents that are long enough to compare."""
+
+    places: list[int]
+    sets: list[Shingles]
+    """Each document in the form that the kernel `overlaps` reads."""
+    bands: Indices
+
+
+@dataclass(frozen=True)
+class _Shingled:
+    distinct: Shingles
+    """The text's runs of words, sorted."""
+    proposing: Shingles
+    """Its runs of as many terms. In Chinese these are shorter, so fewer copies are missed."""
+
+
+def sign_documents(texts: Sequence[str], near: NearSettings) -> Signed:
+    shingled = _shingled(texts, near.ngram)
+    places = [place for place, text in enumerate(shingled) if len(text.distinct)]
+    sets = [_sections([shingled[place].distinct], [False]) for place in places]
+    signed = _signatures([shingled[place].proposing for place in places], near)
+    return Signed(places, sets, _band_keys(signed, near))
+
+
+def sign_conversations(texts: Sequence[str], near: NearSettings) -> Signed:
+    """Make each message a section, so that a long shared one cannot outweigh those that differ."""
+    conversations = [text.split(MESSAGE_END)[:-1] for text in texts]
+    shingled = iter(_shingled([m[1:] for messages in conversations for m in messages], near.ngram))
+    sets, prompts, answers = [], [], []
+    for messages in filter(None, conversations):
+        # A message that is shorter than a shingle must be the same, signs and all.
+        own = [
+            distinct if len(distinct := next(shingled).distinct) else _whole(message)
+            for message in messages
+        ]
+        is_weak = [
+            message[0] == ANSWER and len(section) < _TELLING_ANSWER
+            for message, section in zip(messages, own, strict=True)
+        ]
+        sets.append(_sections(own, [*is_weak[1:], False]))
+        # Examples and passages come first, so the last exchange tells conversations apart best.
+        prompt = own[max(0, len(own) - 2)]
+        prompts.append(prompt.sum(keepdims=True, dtype=np.uint32) if is_weak[-1] else prompt)
+        answers.append(own[-1])
+    signed = np.where(
+        np.arange(near.bands * near.rows) % 2,
+        _signatures(prompts, near),
+        _signatures(answers, near),
+    )
+    places = [place for place, messages in enumerate(conversations) if messages]
+    return Signed(places, sets, _band_keys(signed, near))
+
+
+def _whole(message: str) -> Shingles:
+    return np.array([xxhash.xxh32_intdigest("".join(folded(message).split()).encode())], np.uint32)
+
+
+def _sections(sections: list[Shingles], must_be_whole: list[bool]) -> Shingles:
+    from dataprep_assets.clean.kernels.minhash import MUST_BE_WHOLE
+
+    pairs = zip(sections, must_be_whole, strict=True)
+    sizes = [len(section) + MUST_BE_WHOLE * is_strict for section, is_strict in pairs]
+    return np.concatenate([np.array([len(sections), *sizes], np.uint32), *sections])
+
+
+def _shingled(texts: Sequence[str], ngram: int) -> list[_Shingled]:
+    pieces: list[list[_Shingled]] = [[] for _ in texts]
+    for places, batch in _batches(texts):
+        for place, piece in zip(places, _shingled_batch(batch, ngram), strict=True):
+            pieces[place].append(piece)
+    return [
+        some[0]
+        if len(some) == 1
+        else _Shingled(
+            np.unique(np.concatenate([piece.distinct for piece in some])),
+            np.concatenate([piece.proposing for piece in some]),
+        )
+        for some in pieces
+    ]
+
+
+def _batches(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
+    """Yield folded texts with their places. A cut in a long text costs only a few shingles."""
+    places, batch, size = list[int](), list[str](), 0
+    for place, text in enumerate(texts):
+        for start in range(0, len(text) or 1, _BATCH):
+            if size + len(piece := folded(text[start : start + _BATCH])) > _BATCH and batch:
+                yield places, batch
+                places, batch, size = [], [], 0
+            places.append(place)
+            batch.append(piece)
+            size += len(piece) + 1
+    if batch:
+        yield places, batch
+
+
+def _shingled_batch(texts: list[str], ngram: int) -> list[_Shingled]:
+    words = Words(texts, joined=False, unspaced=True)
+    firsts = np.arange(len(words))
+    owners = np.repeat(np.arange(len(texts), dtype=np.uint64), np.diff(words.bounds))
+    limits = np.repeat(words.bounds[1:], np.diff(words.bounds))
+
+    def keys(ends: NDArray[np.intp]) -> Indices:
+        """Return the runs that fit into their texts, each as its text's number and its hash."""
+        fits = ends <= limits
+        return owners[fits] << _HALF | splitmix64(words.hashes(firsts[fits], ends[fits])) >> _HALF
+
+    def by_text(ordered: Indices) -> list[Shingles]:
+        bounds = (ordered >> _HALF).searchsorted(np.arange(len(texts) + 1, dtype=np.uint64))
+        hashes = ordered.astype(np.uint32)
+        return [hashes[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+    runs = np.sort(keys(ends := words.reach(firsts, ngram)))
+    distinct = by_text(runs[np.append(True, runs[1:] != runs[:-1])[: len(runs)]])
+    is_spaced = np.array_equal(ends, firsts + ngram)
+    return list(map(_Shingled, distinct, distinct if is_spaced else by_text(keys(firsts + ngram))))
+
+
+def _signatures(sets: list[Shingles], near: NearSettings) -> NDArray[np.uint32]:
+    from dataprep_assets.clean.kernels.minhash import signatures
+
+    bounds = np.cumsum([0, *map(len, sets)])
+    return signatures(
+        np.concatenate([np.empty(0, np.uint32), *sets]), bounds, near.bands * near.rows
+    )
+
+
+def _band_keys(signed: NDArray[np.uint32], near: NearSettings) -> Indices:
+    """Hash each band with its number, so that equal values in different bands do not match."""
+    keys = splitmix64(np.tile(np.arange(near.bands, dtype=np.uint64), (len(signed), 1)))
+    for row in range(near.rows):
+        keys = splitmix64(keys + signed[:, row :: near.rows])
+    return keys

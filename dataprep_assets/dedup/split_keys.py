@@ -1,0 +1,78 @@
+"""The asset `<corpus>/split_keys`, by which the validation split keeps like texts together."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.record_step import RecordStep
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.text_step import with_stored_text
+from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.records import ID_FIELD, Block
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import RunContext, Step, Task, summed
+from dataprep_assets.report.metadata import Metadata
+from dataprep_assets.storage.columns import LINE, ArrowTable, in_groups, table_of, write_parquet
+
+SUFFIX, KEY = "parquet", "key"
+_ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
+_OTHER_SPACES = re.compile(r"[\x85\xa0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000\ufeff]+")
+
+
+def split_key(text: str) -> int:
+    """Return a hash of a text without any of its white space."""
+    data = (text if text.isascii() else _OTHER_SPACES.sub("", text)).encode()
+    return xxhash.xxh3_64_intdigest(data.translate(None, _ASCII_SPACES))
+
+
+@dataclass(frozen=True)
+class SplitKeyJob:
+    rule: TextRule
+
+    @property
+    def reading(self) -> Reading:
+        return reading_of(self.rule, ID_FIELD)
+
+    def convert(self, block: Block, first: bool) -> ArrowTable:
+        documents = [document for document in documents_of(block, self.rule) if document.text]
+        # A bad record is in no dataset, and its corpus's tokens report it.
+        block.rejects.clear()
+        keys = np.array([split_key(document.text) for document in documents], np.uint64)
+        return table_of({LINE: np.array([doc.line for doc in documents], np.int64), KEY: keys})
+
+    def write(self, converted: Iterator[ArrowTable], output: Output) -> dict[str, int]:
+        return {"keys": write_parquet(output(SUFFIX), in_groups(converted), use_dictionary=False)}
+
+
+class SplitKeys(RecordStep):
+    kind = Kind(
+        "split_keys",
+        version=1,
+        description="A hash of each document's text, or of each conversation's first prompt, "
+        "without white space. Those with the same hash lie on one side of the validation split.",
+        upstream=("raw", "trimmed"),
+        outputs=(SUFFIX,),
+    )
+
+    def __init__(self, raw: Step, rule: TextRule, trimmed: Sequence[Step] = ()) -> None:
+        super().__init__(raw.entry, [raw, *trimmed], raw.layout)
+        self._rule = rule
+        self.runs_with = None if rule.takes_whole_records or trimmed else raw
+
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        return self._rule.named_values()
+
+    def job(self, task: Task, run: RunContext) -> SplitKeyJob:
+        return SplitKeyJob(with_stored_text(self._rule, task.inputs))
+
+    def metadata(self, task: Task) -> Metadata:
+        return {"path": task.cache.file(SUFFIX), **self.totals([task])}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        return {**summed(tasks, {"keys": "keys"})}
