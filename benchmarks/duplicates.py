@@ -57,7 +57,7 @@ def our_copies(corpus: Path) -> dict[int, int]:
 
 def their_copies(corpus: Path) -> dict[int, int]:
     _, out = datatrove("minhash", corpus)
-    kept = {row["minhash_cluster_id"]: int(row["id"]) for row in rows_in(out / "kept")}
+    kept = {row.get("minhash_cluster_id"): int(row["id"]) for row in rows_in(out / "kept")}
     return {int(row["id"]): kept[row["minhash_cluster_id"]] for row in rows_in(out / "copies")}
 
 

@@ -15,7 +15,8 @@ import zstandard
 from huggingface_hub import hf_hub_download
 from measure import DATAPREP, WORK, Measured, measure, median
 
-TOKENIZER = "EleutherAI/pythia-70m"  # The same tokenizer as GPT-NeoX-20B's.
+# Pythia has the same tokenizer as GPT-NeoX-20B.
+TOKENIZER = os.getenv("BENCHMARK_TOKENIZER", "EleutherAI/pythia-70m")
 PEER = ["datatrove==0.10.1", "tokenizers==0.23.3", "orjson", "regex", "zstandard"]
 CORES = min(4, len(os.sched_getaffinity(0)))
 RUNS = 5

@@ -124,8 +124,8 @@ def _continues(other: Block, best: Block, is_discussion: bool) -> bool:
     if other.holds & hints.CODE or (other.holds & parts and other.prose):
         return True
     if other.tag in ("p", "blockquote", "dl", "table", "ul", "ol") and other.tag != best.tag:
-        is_prose = other.score > _PARAGRAPH or (other.prose and is_sentence(other.text))
-        return bool(is_prose) and not best.hint & (hints.ARTICLE | hints.BODY)
+        is_prose = other.score > _PARAGRAPH or _has_sentence(other)
+        return is_prose and not best.hint & (hints.ARTICLE | hints.BODY)
     if not other.score or other.tag != best.tag:
         return False
     names, best_names = _classes(other), _classes(best)
