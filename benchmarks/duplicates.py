@@ -30,7 +30,7 @@ TERM = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff
 NEAR_JACCARD, TRUE_OVERLAP = 0.85, 0.7
 
 
-def write_corpus(name: str, texts: list[str], files: int = 2) -> Path:
+def write_corpus(name: str, texts: list[str], files: int) -> Path:
     folder, step = fresh(name), -(-len(texts) // files)
     for first in range(0, len(texts), step):
         some = enumerate(texts[first : first + step], first)
@@ -81,7 +81,9 @@ def near_pairs(sets: list[set[int]]) -> list[tuple[int, int]]:
 
 
 def judge(name: str, texts: list[str]) -> None:
-    corpus, sets = write_corpus("duplicates", texts), list(map(grams, texts))
+    # datatrove names no clusters in a file from which it drops nothing.
+    corpus = write_corpus("duplicates", texts, 1 if len(texts) < 10_000 else 2)
+    sets = list(map(grams, texts))
     pairs = near_pairs(sets)
     print(f"{name}: {len(texts):,} documents")
     for tool, copies in (("dataprep", our_copies(corpus)), ("datatrove", their_copies(corpus))):

@@ -168,7 +168,7 @@ def _drop_columns(
     for task in tasks:
         if declared := task.step.kind.drops:
             for line, reason, _ in drops_at(drop_table(task), lines, list(declared.reasons)):
-                dropped.setdefault(line, (task.step.kind.name, reason))
+                dropped.setdefault(line, (declared.step or task.step.kind.name, reason))
     rows = [dropped.get(line, (None, None)) for line in lines.tolist()]
     return {
         name: pa.array([row[at] for row in rows], pa.string())

@@ -80,7 +80,10 @@ class Evaluations(FanInStep):
         for task in plan.current:
             if (indexed := task.result(Indexed)).too_short:
                 short = f"{indexed.too_short:,} of {counted(indexed.items, 'evaluation item')}"
-                notes.append(f"not searched for: {short}, with fewer than {SHORTEST_LINE} words")
+                notes.append(
+                    f"not searched for: {short}, with fewer than {SHORTEST_LINE} words, "
+                    "with next to no letters, or with the text of many records"
+                )
             if skipped := [file for hashes in task.own_files for file in hashes.listing.skipped]:
                 notes.append(f"skipped among the evaluation files: {some_of(short_names(skipped))}")
         return notes

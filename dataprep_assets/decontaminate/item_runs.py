@@ -20,10 +20,13 @@ RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", 
 
 `words` counts the run's terms. In a script without spaces, several terms make one word.
 """
-MANY = 8
-"""Words that this many different items have are shared."""
+_MANY, _MANY_OF_A_LARGE_SET = 8, 50
+"""Words are shared if a fifth of a field's items have them, and within these bounds."""
+_LETTERS_OF_A_LINE = 5
+"""Without letters, an item such as 1, 2, 3 would match every section number."""
 SHORTEST_LINE = 3
 """A shorter item, such as "Paris" or "42", is a line of countless documents."""
+Counts = NDArray[np.float64]
 Spans = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
@@ -44,11 +47,14 @@ class ItemRuns:
     whole: NDArray[np.void]
     """The shorter runs, which match only a whole line, paragraph or document, sorted by hash."""
     unsearched: int
-    """The number of items that are too short for either."""
+    """The number of items that have neither: they are too short, or many records have them."""
 
 
 def runs_of(items: Sequence[EvaluationItem], splitting: Splitting) -> ItemRuns:
-    chosen, opening = _distinct(items), min(item.min_words for item in items)
+    sizes, opening = Counter((i.file, i.field) for i in items), min(i.min_words for i in items)
+    fifths = np.array([sizes[item.file, item.field] / 5 for item in items])
+    many = fifths.clip(_MANY, _MANY_OF_A_LARGE_SET)
+    chosen = _distinct(items, many, fifths.clip(_MANY))
     texts = [items[number].text for number in chosen]
 
     def each_batch() -> Iterator[_Batch]:
@@ -56,26 +62,29 @@ def runs_of(items: Sequence[EvaluationItem], splitting: Splitting) -> ItemRuns:
             yield _Batch(items, [chosen[place] for place in places], words)
 
     every = [batch.rows(batch.all_runs(), opening) for batch in each_batch()]
-    shared = _shared_hashes(np.concatenate([np.empty(0, RUN), *every]))
+    shared = _shared_hashes(np.concatenate([np.empty(0, RUN), *every]), many)
     anywhere, whole = [np.empty(0, RUN)], [np.empty(0, RUN)]
     for batch in each_batch():
         for long_spans, short_spans in batch.telling_runs(shared):
             anywhere.append(batch.rows(long_spans, opening))
             whole.append(batch.rows(short_spans, 0))
     found = [np.concatenate(runs) for runs in (anywhere, whole)]
-    unsearched = set(chosen).difference(*(runs["item"].tolist() for runs in found))
-    short = {_plain(items[number].text) for number in unsearched}
+    letters = np.array([sum(map(str.isalpha, items[n].text)) for n in found[1]["item"].tolist()])
+    found[1] = found[1][letters >= _LETTERS_OF_A_LINE]
+    searched = {_plain(items[n].text) for runs in found for n in np.unique(runs["item"]).tolist()}
     anywhere_runs, whole_runs = (
         runs[np.unique(runs["hash"], return_index=True)[1]] for runs in found
     )
-    return ItemRuns(anywhere_runs, whole_runs, sum(_plain(item.text) in short for item in items))
+    return ItemRuns(
+        anywhere_runs, whole_runs, sum(_plain(item.text) not in searched for item in items)
+    )
 
 
 def _plain(text: str) -> str:
     return " ".join(folded(text).split())
 
 
-def _distinct(items: Sequence[EvaluationItem]) -> list[int]:
+def _distinct(items: Sequence[EvaluationItem], if_short: Counts, if_long: Counts) -> list[int]:
     """Return the number of the first item with each text, unless many records have that text.
 
     A passage that comes with a few dozen of a large set's questions is still an item. An
@@ -83,21 +92,21 @@ def _distinct(items: Sequence[EvaluationItem]) -> list[int]:
     """
     texts = [_plain(item.text) for item in items]
     copies = Counter((item.file, item.field, text) for item, text in zip(items, texts, strict=True))
-    sizes, firsts = Counter((item.file, item.field) for item in items), dict[object, int]()
+    firsts = dict[object, int]()
     for number, (item, text) in enumerate(zip(items, texts, strict=True)):
-        count, size = copies[item.file, item.field, text], sizes[item.file, item.field]
         is_short = (len(text) / 2 if has_unspaced(text) else text.count(" ") + 1) < item.min_words
-        if count < MANY or not (is_short or 5 * count >= size):
+        if copies[item.file, item.field, text] < (if_short if is_short else if_long)[number]:
             firsts.setdefault((text, item.words, item.min_words), number)
     return list(firsts.values())
 
 
-def _shared_hashes(runs: NDArray[np.void]) -> Indices:
+def _shared_hashes(runs: NDArray[np.void], many: Counts) -> Indices:
     runs = runs[np.lexsort((runs["item"], runs["hash"]))]
     hashes, owners = runs["hash"], runs["item"]
     is_new = np.append(True, (hashes[1:] != hashes[:-1]) | (owners[1:] != owners[:-1]))
-    distinct, counts = np.unique(hashes[is_new[: len(hashes)]], return_counts=True)
-    return distinct[counts >= MANY]
+    hashes, owners = hashes[is_new[: len(hashes)]], owners[is_new[: len(hashes)]]
+    distinct, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    return np.asarray(distinct[counts >= many[owners[firsts]]])
 
 
 class _Batch:

@@ -4,6 +4,7 @@ A shingle is the 32-bit hash of a run of words. Numbers count as they are. Case 
 not, and a letter of a script without spaces is a part of a word, as in decontamination.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,16 +14,19 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.splitmix import Indices, splitmix64
-from dataprep_assets.corpus.words import Words, folded
+from dataprep_assets.corpus.words import Words, folded, has_unspaced
 from dataprep_assets.project.datasets import NearSettings
 
 Shingles = NDArray[np.uint32]
-MESSAGE_END, ANSWER, PROMPT = "\0", "a", "p"
+MESSAGE_END, ANSWER, PROMPT, CALLS = "\0", "a", "p", "c"
 """In the text of a conversation, a message starts with its side and ends with this character."""
 _BATCH = 1 << 20
 """Words are found in this many characters at a time, at 30 to 80 bytes of memory each."""
 _TELLING_ANSWER = 30
-"""With fewer shingles, an answer such as "Yes" fits many questions on the same passage."""
+"""With fewer shingles, an answer such as "Yes" fits many questions, so both must be equal."""
+_END_WORDS, _END_LETTERS, _END_CHARACTERS = 14, 28, 1000
+"""An end of this size allows for two more words, but not for another question."""
+_MARKS = re.compile(r"\s+|[.,!?。](?!\d)")
 _HALF = np.uint64(32)
 
 
@@ -47,50 +51,57 @@ class _Shingled:
 def sign_documents(texts: Sequence[str], near: NearSettings) -> Signed:
     shingled = _shingled(texts, near.ngram)
     places = [place for place, text in enumerate(shingled) if len(text.distinct)]
-    sets = [_sections([shingled[place].distinct], [False]) for place in places]
+    sets = [_sections([shingled[place].distinct]) for place in places]
     signed = _signatures([shingled[place].proposing for place in places], near)
     return Signed(places, sets, _band_keys(signed, near))
 
 
 def sign_conversations(texts: Sequence[str], near: NearSettings) -> Signed:
-    """Make each message a section, so that a long shared one cannot outweigh those that differ."""
+    """Compare message by message, so that a long shared one cannot outweigh those that differ."""
     conversations = [text.split(MESSAGE_END)[:-1] for text in texts]
-    shingled = iter(_shingled([m[1:] for messages in conversations for m in messages], near.ngram))
+    parts = [part for messages in conversations for m in messages for part in _with_ends(m)]
+    shingled = (text.distinct for text in _shingled(parts, near.ngram))
     sets, prompts, answers = [], [], []
     for messages in filter(None, conversations):
-        # A message that is shorter than a shingle must be the same, signs and all.
-        own = [
-            distinct if len(distinct := next(shingled).distinct) else _whole(message)
-            for message in messages
-        ]
+        own = [[next(shingled) for _ in _with_ends(message)] for message in messages]
         is_weak = [
-            message[0] == ANSWER and len(section) < _TELLING_ANSWER
-            for message, section in zip(messages, own, strict=True)
+            message[0] == CALLS or (message[0] == ANSWER and len(sections[0]) < _TELLING_ANSWER)
+            for message, sections in zip(messages, own, strict=True)
         ]
-        sets.append(_sections(own, [*is_weak[1:], False]))
+        for at, message in enumerate(messages):
+            if any(is_weak[at : at + 2]) or not all(map(len, own[at])):
+                own[at] = [_whole(message)]
+        sets.append(_sections([section for sections in own for section in sections]))
         # Examples and passages come first, so the last exchange tells conversations apart best.
-        prompt = own[max(0, len(own) - 2)]
-        prompts.append(prompt.sum(keepdims=True, dtype=np.uint32) if is_weak[-1] else prompt)
-        answers.append(own[-1])
-    signed = np.where(
-        np.arange(near.bands * near.rows) % 2,
-        _signatures(prompts, near),
-        _signatures(answers, near),
-    )
+        prompts.append(own[max(0, len(own) - 2)][0])
+        answers.append(own[-1][0])
+    is_odd = np.arange(near.bands * near.rows) % 2
+    signed = np.where(is_odd, _signatures(prompts, near), _signatures(answers, near))
     places = [place for place, messages in enumerate(conversations) if messages]
     return Signed(places, sets, _band_keys(signed, near))
 
 
+def _with_ends(message: str) -> list[str]:
+    """Return a message's text, and for a prompt also its two ends, where its question stands."""
+    side, text = message[0], message[1:]
+    if side != PROMPT:
+        return [text]
+    start, end = text[:_END_CHARACTERS], text[-_END_CHARACTERS:]
+    return [
+        text,
+        start[:_END_LETTERS] if has_unspaced(start) else " ".join(start.split()[:_END_WORDS]),
+        end[-_END_LETTERS:] if has_unspaced(end) else " ".join(end.split()[-_END_WORDS:]),
+    ]
+
+
 def _whole(message: str) -> Shingles:
-    return np.array([xxhash.xxh32_intdigest("".join(folded(message).split()).encode())], np.uint32)
+    """Return one shingle for all of a message, in which signs such as a minus count too."""
+    plain = message if message[0] == CALLS else _MARKS.sub("", folded(message))
+    return np.array([xxhash.xxh32_intdigest(plain.encode())], np.uint32)
 
 
-def _sections(sections: list[Shingles], must_be_whole: list[bool]) -> Shingles:
-    from dataprep_assets.clean.kernels.minhash import MUST_BE_WHOLE
-
-    pairs = zip(sections, must_be_whole, strict=True)
-    sizes = [len(section) + MUST_BE_WHOLE * is_strict for section, is_strict in pairs]
-    return np.concatenate([np.array([len(sections), *sizes], np.uint32), *sections])
+def _sections(sections: list[Shingles]) -> Shingles:
+    return np.concatenate([np.array([len(sections), *map(len, sections)], np.uint32), *sections])
 
 
 def _shingled(texts: Sequence[str], ngram: int) -> list[_Shingled]:

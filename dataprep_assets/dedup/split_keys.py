@@ -1,4 +1,7 @@
-"""The asset `<corpus>/split_keys`, by which the validation split keeps like texts together."""
+"""The asset `<corpus>/split_keys`, which has two hashes of each document.
+
+The `hash` decides whether it is held out. Documents with the same `key` lie on the same side.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,6 +13,7 @@ import xxhash
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.record_step import RecordStep
+from dataprep_assets.corpus.documents.split_hash import UNTRIMMED, split_hash
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.formats.reader import Reading
@@ -20,7 +24,7 @@ from dataprep_assets.engine.model.step import RunContext, Step, Task, summed
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.columns import LINE, ArrowTable, in_groups, table_of, write_parquet
 
-SUFFIX, KEY = "parquet", "key"
+SUFFIX, KEY, HASH = "parquet", "key", "hash"
 _ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 _OTHER_SPACES = re.compile(r"[\x85\xa0\u1680\u2000-\u200b\u2028\u2029\u202f\u205f\u3000\ufeff]+")
 
@@ -44,7 +48,13 @@ class SplitKeyJob:
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         keys = np.array([split_key(document.text) for document in documents], np.uint64)
-        return table_of({LINE: np.array([doc.line for doc in documents], np.int64), KEY: keys})
+        hashes = keys
+        if not self.rule.takes_whole_records:
+            untrimmed = (doc.record.get(UNTRIMMED) if self.rule.stored else 0 for doc in documents)
+            pairs = zip(untrimmed, documents, strict=True)
+            hashes = np.array([old or split_hash(doc.text) for old, doc in pairs], np.uint64)
+        lines = np.array([document.line for document in documents], np.int64)
+        return table_of({LINE: lines, KEY: keys, HASH: hashes})
 
     def write(self, converted: Iterator[ArrowTable], output: Output) -> dict[str, int]:
         return {"keys": write_parquet(output(SUFFIX), in_groups(converted), use_dictionary=False)}
@@ -54,8 +64,8 @@ class SplitKeys(RecordStep):
     kind = Kind(
         "split_keys",
         version=1,
-        description="A hash of each document's text, or of each conversation's first prompt, "
-        "without white space. Those with the same hash lie on one side of the validation split.",
+        description="The hashes of each document's text, or of each conversation's first prompt, "
+        "that decide its side of the validation split.",
         upstream=("raw", "trimmed"),
         outputs=(SUFFIX,),
     )

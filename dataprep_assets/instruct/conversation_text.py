@@ -1,18 +1,21 @@
 """Gives decontamination, near-dedup and the validation split their texts of a conversation."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import BadRecordError
-from dataprep_assets.dedup.shingles import ANSWER, MESSAGE_END, PROMPT
+from dataprep_assets.dedup.shingles import ANSWER, CALLS, MESSAGE_END, PROMPT
 from dataprep_assets.instruct.convert.calls import parse_if_json
 from dataprep_assets.instruct.convert.keys import REASONING, strings_in
 from dataprep_assets.instruct.convert.layouts import converted
 from dataprep_assets.instruct.convert.preferences import preference_of
 from dataprep_assets.instruct.findings import FaultError
 
+_CALLS_ROLE = "assistant's calls"
+_SIDES = {"assistant": ANSWER, _CALLS_ROLE: CALLS}
 _TEXT_KEYS = ("content", "text", *REASONING)
 
 
@@ -41,8 +44,11 @@ class ConversationText(TextRule):
         yield "system", self._text([record.get("system"), record.get("system_prompt")])
         for message in messages if isinstance(messages, list) else ():
             if isinstance(message, dict):
-                own = [*(message.get(key) for key in _TEXT_KEYS), *_arguments(message)]
-                yield message.get("role"), self._text(own)
+                yield from self._parts(message)
+
+    def _parts(self, message: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+        arguments = [arguments for _, arguments in _calls(message)]
+        yield message.get("role"), self._text([*map(message.get, _TEXT_KEYS), *arguments])
 
     def _text(self, values: list[Any]) -> str:
         return self.separator.join(strings_in(values))
@@ -57,11 +63,14 @@ class ConversationSides(ConversationText):
 
     _name: ClassVar[str] = "each prompt and answer"
 
+    def _parts(self, message: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+        yield message.get("role"), self._text([*map(message.get, _TEXT_KEYS)])
+        if calls := list(_calls(message)):
+            yield _CALLS_ROLE, json.dumps(calls, default=str)
+
     def _joined(self, messages: list[tuple[Any, str]]) -> str:
         return "".join(
-            (ANSWER if role == "assistant" else PROMPT)
-            + text.replace(MESSAGE_END, " ")
-            + MESSAGE_END
+            _SIDES.get(str(role), PROMPT) + text.replace(MESSAGE_END, " ") + MESSAGE_END
             for role, text in messages
             if role != "system"
         )
@@ -78,11 +87,13 @@ class FirstPrompt(ConversationText):
         return next(prompts, None) or super()._joined(messages)
 
 
-def _arguments(message: dict[str, Any]) -> Iterator[Any]:
+def _calls(message: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield the name and the arguments of each call."""
     calls = parse_if_json(message.get("tool_calls"))
     for call in [
         *(calls if isinstance(calls, list) else ()),
         parse_if_json(message.get("function_call")),
     ]:
         function = call.get("function", call) if isinstance(call, dict) else None
-        yield parse_if_json(function.get("arguments")) if isinstance(function, dict) else None
+        if isinstance(function, dict):
+            yield function.get("name"), parse_if_json(function.get("arguments"))

@@ -52,8 +52,7 @@ def _load(
         columns["lines"].append(rows["line"].astype(np.int64))
         columns["starts"].append(bounds[:-1])
         columns["sizes"].append(np.diff(bounds).astype(np.uint32))
-        # The split depends on the text alone, not on the seed, the file or the corpus.
-        columns["held_out"].append(hashes[:, 1] < settings.held_out_below)
+        columns["held_out"].append(np.zeros(len(rows), np.bool_))
         columns["ranks"].append(splitmix64(splitmix64(hashes[:, 0] + seed) + rows["line"] + salt))
         if "hashes" in optional:
             columns["hashes"].append(hashes)

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from dataprep_assets.clean.repeated.steps import removed_passages
+from dataprep_assets.clean.repeated.steps import removed_passages, trimming_notes
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
@@ -184,6 +184,9 @@ class MixtureStep(FanInStep):
             selection = select(self._rules, inputs, advance)
         finally:
             space.scratch.remove_tree()
+        for corpus, note in trimming_notes(task.inputs).items():
+            before = selection.report.rewriting.get(corpus)
+            selection.report.rewriting[corpus] = f"{before} {note}" if before else note
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
 
     def _source_file(self, task: Task, contents: FileContents, rejected: int) -> SourceFile:

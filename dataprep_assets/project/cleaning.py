@@ -104,7 +104,7 @@ class PiiSettings(CleaningStep):
 
 
 class RepeatedSettings(Section):
-    min_chars: int = Field(default=500, ge=1)
+    min_chars: int = Field(default=500, ge=1, le=1_000_000)
     min_documents: int = Field(default=10, ge=2, le=1000)
 
 

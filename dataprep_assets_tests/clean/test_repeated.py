@@ -39,7 +39,7 @@ def by_reference(texts, min_chars, min_documents):
             runs = [ordered[:count] for count in range(1, len(lines) + 1)]
             passage = next(filter(is_long, runs), ordered)
             for run in runs:
-                if not is_long(run) and run[-1] != "}":
+                if not is_long(run) and "}" not in run:
                     yield (step, run), places[: len(run)], passage
 
     endings, seen = defaultdict(set), set()
@@ -53,7 +53,8 @@ def by_reference(texts, min_chars, min_documents):
             gone.update(places if len(endings[key]) >= min_documents else ())
         seen.update(runs.values())
         rest = "\n".join(line for at, line in enumerate(lines) if at not in gone)
-        yield None if gone and len(rest) < min(100, len(text) / 5) else rest
+        is_scraps = sum(at - 1 not in gone for at in gone) >= 4 and len(rest) < len(text) / 2
+        yield None if is_scraps or (gone and len(rest) < min(100, len(text) / 5)) else rest
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -145,3 +146,34 @@ def test_a_named_build_knows_a_document_that_has_lost_a_passage_since(project):
     later = project.add_dataset("anneal", after=after, format="documents")
     built(project)
     assert texts_written(project, later) == [new]
+
+
+def test_programs_keep_their_first_and_last_lines(project):
+    texts = [f'#include <a.h>\nint main() {{\nputs("{n}");\nreturn 0;\n}}\n' for n in range(12)]
+    texts += [f'import os\nprint("{n}")\nmain()\n' for n in range(12)]
+    project.write("a.jsonl", texts)
+    built(project)
+    assert texts_written(project) == texts
+
+
+def test_the_scraps_of_a_near_copy_are_dropped(project):
+    lines = [prose(n, 3) for n in range(40)]
+    edited = [f"{line} More." if n % 6 == 5 else line for n, line in enumerate(lines)]
+    project.write("a.jsonl", ["\n".join(lines), "\n".join(edited)])
+    built(project)
+    assert tables.documents(project.folder, "web")["dropped_by"].fillna("").tolist() == [
+        "",
+        "repeated",
+    ]
+
+
+def test_a_removal_moves_no_document_to_the_other_side(project):
+    def held_out():
+        built(project)
+        return [text[:200] for text in texts_written(project, project.dataset / "validation")]
+
+    project.write("a.jsonl", [f"{body(n)}\nTop" for n in range(9)])
+    project.configure(dataset={"validation": 0.5})
+    before = held_out()
+    project.write("z.jsonl", [f"{body(9)}\nTop"])
+    assert [text for text in held_out() if text != body(9)[:200]] == before

@@ -24,8 +24,8 @@ def test_a_short_item_matches_a_whole_line_paragraph_or_document():
         "a\n\nIs ebb\na tide?\n\nb",
         "a\n潮水为什么上涨。",
     ]
-    others = ["Why is ebb a tide?", "Is ebb a tide? Yes.", "Paris", "None of the above"]
-    items = ["Is ebb a tide?", "潮水为什么上涨", "Paris", *["None of the above"] * 8]
+    others = ["Why is ebb a tide?", "Is ebb a tide? Yes.", "Paris", "None of the above", "1.2.3"]
+    items = ["Is ebb a tide?", "潮水为什么上涨", "Paris", "1, 2, 3", *["None of the above"] * 8]
     assert matching(items, copies + others) == copies
 
 
@@ -46,7 +46,7 @@ def test_a_template_matches_only_with_an_items_own_numbers():
 
 
 def test_a_passage_that_a_few_items_share_is_still_found():
-    items = [f"{prose(1, 3)} Why {n}?" for n in range(4)] + [prose(2, 3)] * 9
+    items = [f"{prose(1, 3)} Why {n}?" for n in range(9)] + [prose(2, 3)] * 9
     items += [prose(n, 3) for n in range(10, 60)]
     assert len(matching(items, [prose(1, 3), prose(2, 3)])) == 2
 

@@ -135,6 +135,16 @@ def chat(*contents, system=None):
     return {"messages": [{"role": "system", "content": system}] * bool(system) + turns}
 
 
+def calling(name, number):
+    call = {"id": "abcdefghi", "function": {"name": name, "arguments": f'{{"n": {number}}}'}}
+    return {
+        "messages": [
+            {"role": "user", "content": "Go."},
+            {"role": "assistant", "tool_calls": [call]},
+        ]
+    }
+
+
 def test_conversations_are_copies_only_if_their_prompts_and_their_answers_are(project):
     rng = random.Random(0)
     passage, example, answer, other = (" ".join(words(rng, 150)) for _ in range(4))
@@ -143,6 +153,9 @@ def test_conversations_are_copies_only_if_their_prompts_and_their_answers_are(pr
         *(chat(passage, example, f"What is {n} + 2?", str(n + 2)) for n in (1, 2)),
         *(chat(f"Why {verb}?", answer, system=passage) for verb in ("wait", "go")),
         *(chat(example, reply) for reply in (answer, other)),
+        *(chat(f"{passage} {ask}", other) for ask in ("When did it sink?", "Who built it?")),
+        *(chat(f"Solve for x in x {sign} 3 = 0 now", f"So it is x = {sign}3") for sign in "+-"),
+        *(calling(name, n) for name, n in (("moor", 1), ("sink", 1), ("moor", 2))),
         chat(f"{example} Thanks.", f"{answer} Done.", system="Be brief."),
         chat(f"{passage.upper()} When did it open?", "in may."),
     ]
@@ -153,4 +166,4 @@ def test_conversations_are_copies_only_if_their_prompts_and_their_answers_are(pr
     )
     built(project)
     (file,) = (project.out / "datasets/sft").glob("*/verdicts.parquet")
-    assert pq.read_table(file)["kept_document"].to_pylist() == [None] * 8 + [6, 0]
+    assert pq.read_table(file)["kept_document"].to_pylist() == [None] * 15 + [6, 0]

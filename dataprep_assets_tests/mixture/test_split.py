@@ -27,10 +27,19 @@ def test_texts_that_differ_in_white_space_lie_on_one_side(project, dedup):
 
 
 def test_a_text_without_such_a_variant_is_split_by_its_exact_hash(project):
-    project.write("a.jsonl", texts := [f"{prose(n, 1)}\n\n{prose(n, 2)}\n" for n in range(80)])
+    project.write("a.jsonl", texts := [f"{prose(n, 1)}\n\n{prose(n, 2)}" for n in range(80)])
     project.configure(dataset={"format": "documents", "validation": 0.5})
     built(project)
     assert sides(project)[1] == [t for t in texts if xxhash.xxh3_128_digest(t.encode())[-1] < 128]
+
+
+def test_datasets_of_different_corpora_agree_on_a_text_with_a_final_newline(project):
+    project.write("a.jsonl", texts := [prose(n, 2) for n in range(60)])
+    project.add_corpus("books", [f"{text}\r\n" for text in texts])
+    project.configure(dataset={"format": "documents", "validation": 0.3})
+    other = project.add_dataset("other", sources=["books"], format="documents", validation=0.3)
+    built(project)
+    assert [text.strip() for text in texts_written(project, other)] == sides(project)[0]
 
 
 def test_conversations_with_one_first_prompt_lie_on_one_side(project):

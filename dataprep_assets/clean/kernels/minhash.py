@@ -6,9 +6,6 @@ from dataprep_assets.clean.kernels.compiled import kernel
 from dataprep_assets.clean.kernels.texts import Array
 from dataprep_assets.compute.splitmix import splitmix64
 
-MUST_BE_WHOLE = 1 << 31
-"""Set in a section's size if the section counts only when all of it is held."""
-
 
 def signatures(shingles: Array, bounds: Array, values: int) -> Array:
     """Return a signature for each range of these 32-bit hashes, none of which may be empty."""
@@ -47,20 +44,19 @@ def _compare(documents: Array, shares: Array) -> None:
     for other in range(len(shares)):
         size = 1 + np.int64(documents[start])
         for section in range(np.int64(documents[start])):
-            size += np.int64(documents[start + 1 + section] & (MUST_BE_WHOLE - 1))
+            size += np.int64(documents[start + 1 + section])
         start += size
         share = 1.0 if np.int64(documents[start]) >= sections else 0.0
         own, theirs = 1 + sections, start + 1 + np.int64(documents[start])
         for section in range(sections if share else 0):
-            count = np.int64(documents[1 + section] & (MUST_BE_WHOLE - 1))
+            count = np.int64(documents[1 + section])
             own_end = own + count
-            their_end = theirs + np.int64(documents[start + 1 + section] & (MUST_BE_WHOLE - 1))
+            their_end = theirs + np.int64(documents[start + 1 + section])
             held = 0
             while own < own_end and theirs < their_end:
                 left, right = documents[np.uint64(own)], documents[np.uint64(theirs)]
                 held += left == right
                 own, theirs = own + (left <= right), theirs + (right <= left)
-            is_partly = held < count and documents[1 + section] >= MUST_BE_WHOLE
-            share = min(share, 0.0 if is_partly else held / count)
+            share = min(share, held / count)
             own, theirs = own_end, their_end
         shares[other] = share

@@ -3,6 +3,7 @@
 Blank lines and the white space at a line's end do not count, and lines are numbered without them.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -16,7 +17,11 @@ from dataprep_assets.compute.splitmix import Indices, splitmix64
 from dataprep_assets.corpus.words import RollingHash
 
 _LINE_BITS = 32
-_LITTLE_CHARACTERS, _LITTLE_SHARE = 100, 0.2
+_LITTLE_CHARACTERS, _LITTLE_SHARE, _MANY_SPANS = 100, 0.2, 4
+_CODE = re.compile(
+    r"^(?:#!|#\s*include |import |from \S+ import |package \S+$)|(?:[;{}]|\w\(.{0,200}\))$"
+)
+"""Many programs start with the same imports and end with the same brace, and they need those."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,10 @@ def runs_of(texts: Sequence[str], documents: Indices, min_chars: int) -> Runs:
 
     opening, closing = np.minimum(forward[starts], limits), np.maximum(backward[limits - 1], starts)
     is_head, is_tail = own + 1 < forward[starts], own > backward[limits - 1]
-    # The brace that closes a program is no boilerplate.
-    at_edge = np.flatnonzero(is_head | is_tail)
-    has_words = np.zeros(len(lines), np.bool_)
-    has_words[at_edge] = [any(map(str.isalnum, lines[at])) for at in at_edge.tolist()]
-    is_head, is_tail = is_head & has_words, is_tail & has_words
+    at_edge, is_code = np.flatnonzero(is_head | is_tail), np.zeros(len(lines), np.intp)
+    is_code[at_edge] = [bool(_CODE.search(lines[at])) for at in at_edge.tolist()]
+    code = np.append(0, is_code.cumsum())
+    is_head, is_tail = is_head & (code[1:] == code[starts]), is_tail & (code[:-1] == code[limits])
     heads = np.column_stack([rows(is_head, starts, own + 1), hashes.of(starts, opening)[is_head]])
     tails = np.column_stack([rows(is_tail, own, limits), hashes.of(closing, limits)[is_tail]])
     tails[:, 0] = ~tails[:, 0]
@@ -95,6 +99,8 @@ def without_lines(text: str, spans: Sequence[tuple[int, int]]) -> str:
     return "\n".join(lines)
 
 
-def is_little(rest: str, text: str) -> bool:
-    """Return whether so little of a text is left that it is no document any more."""
+def is_little(rest: str, text: str, spans: Sequence[tuple[int, int]]) -> bool:
+    """Return whether what is left is no document: a few words, or the edits of a near-copy."""
+    if len(spans) >= _MANY_SPANS and 2 * len(rest) < len(text):
+        return True
     return len(rest.strip()) < min(_LITTLE_CHARACTERS, _LITTLE_SHARE * len(text))

@@ -1,5 +1,6 @@
 """The assets `<corpus>/repeats` and `<corpus>/trimmed`."""
 
+import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from dataprep_assets.clean.thresholds import named_thresholds
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.corpus.documents.drops import Drop, write_drops
 from dataprep_assets.corpus.documents.numbers import places_of
+from dataprep_assets.corpus.documents.split_hash import UNTRIMMED, split_hash
 from dataprep_assets.corpus.documents.text_step import SUFFIX, HoldsText, StoredText
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -39,13 +41,14 @@ from dataprep_assets.engine.model.step import (
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.plan.per_file import PerFileStep
 from dataprep_assets.report.metadata import Metadata, Row, Table
+from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.columns import (
     LINE,
     ArrowTable,
     ColumnFile,
     Lines,
-    to_arrow,
+    table_of,
     to_numpy,
     write_parquet,
 )
@@ -128,7 +131,9 @@ class Trimmed(HoldsText, PerFileStep):
         upstream=("text", "repeats"),
         outputs=(_DROPS, SUFFIX),
         drops=DropSpec(
-            {REPEATED: "Little was left without repeated passages"}, setting="clean.repeated"
+            {REPEATED: "Little was left without repeated passages"},
+            setting="clean.repeated",
+            step="repeated",
         ),
     )
 
@@ -191,6 +196,19 @@ def removed_passages(tasks: Sequence[Task]) -> dict[str, list[Passage]]:
     return {task.step.entry: _found(task.inputs[-1]).repeats.commonest for task in trimming}
 
 
+def trimming_notes(tasks: Sequence[Task]) -> dict[str, str]:
+    """Return a sentence on each corpus that any of these tasks trims."""
+    notes, trimming = {}, [task for task in tasks if isinstance(task.step, Trimmed)]
+    for corpus, own in groupby(trimming, lambda task: task.step.entry):
+        sums = summed(list(own), {name: name for name in TrimmedFile.__annotations__})
+        notes[corpus] = (
+            f"Repeated passages took {counted(sums['removed_characters'], 'character')} from "
+            f"{counted(sums['shortened'], 'document')}, "
+            f"and left too little of {sums['dropped']:,} more."
+        )
+    return notes
+
+
 def _trim(
     text: ColumnFile, number: int, tables: Sequence[ColumnFile], target: Location, drops: Location
 ) -> TrimmedFile:
@@ -201,18 +219,20 @@ def _trim(
         nonlocal shortened, removed
         line, own = next(spans, (0, []))
         for block in text.groups():
-            texts, little = block["text"].to_pylist(), []
+            texts, fields, little = block["text"].to_pylist(), block["fields"].to_pylist(), []
             for row, stored_line in enumerate(to_numpy(block[LINE]).tolist()):
                 if stored_line != line:
                     continue
-                if is_little(rest := without_lines(texts[row], own), texts[row]):
+                if is_little(rest := without_lines(texts[row], own), texts[row], own):
                     little.append(line)
                 else:
                     shortened, removed = shortened + 1, removed + len(texts[row]) - len(rest)
-                    texts[row] = rest
+                    before = {UNTRIMMED: split_hash(texts[row])}
+                    texts[row], fields[row] = rest, json.dumps(json.loads(fields[row]) | before)
                 line, own = next(spans, (0, []))
             dropped.append(np.array(little, np.int64))
-            yield block.set_column(block.column_names.index("text"), "text", to_arrow(texts))
+            columns = {name: block[name] for name in block.column_names}
+            yield table_of(columns | {"text": texts, "fields": fields})
 
     write_parquet(target, blocks(), use_dictionary=["kind"])
     count = write_drops(drops, ([Drop(n, REPEATED) for n in lines.tolist()] for lines in dropped))

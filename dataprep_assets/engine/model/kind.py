@@ -26,6 +26,8 @@ class DropSpec:
     """Returns what the UI and the data card show of a row."""
     setting: str | None = None
     """What users call the rule, if that is not the kind's name."""
+    step: str | None = None
+    """The step of `clean` that it is, if any, which tables name in place of the kind."""
 
 
 @dataclass(frozen=True)

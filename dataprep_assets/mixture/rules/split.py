@@ -1,8 +1,8 @@
-"""Keeps on one side of the validation split what must not be on both. It drops nothing.
+"""Decides which documents are held out for validation. It drops nothing.
 
-A document is held out by the hash of its exact text, and takes with it those that differ only in
-white space. Splitting by the text without white space would move nearly every held-out document of
-an existing dataset. A conversation is held out by its first prompt.
+A document is held out by the hash of its text, and takes with it those that differ only in white
+space. A hash of the text without any white space would need no exchange, but would move nearly
+every held-out document of an existing dataset. A conversation goes by its first prompt.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ import numpy as np
 
 from dataprep_assets.compute.rows import RowBucket, Rows, rows_of
 from dataprep_assets.dedup.exact import first_copies
-from dataprep_assets.dedup.split_keys import KEY, SUFFIX, SplitKeys
+from dataprep_assets.dedup.split_keys import HASH, KEY, SUFFIX, SplitKeys
 from dataprep_assets.mixture.parts import Part, number_edges, shared_files
 from dataprep_assets.mixture.rules.base import Rule, RuleInputs
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
@@ -35,10 +35,8 @@ class SplitRule(Rule):
         ):
             tables[number] = table
         own = [{segment.file: tables[segment.file] for segment in part.segments} for part in parts]
-        parts = pool.map([partial(_with_keys, *pair) for pair in zip(parts, own, strict=True)])
-        if inputs.settings.holds_samples:
-            limit = inputs.settings.held_out_below
-            return pool.map([partial(_by_prompt, part, limit) for part in parts])
+        limit, pairs = inputs.settings.held_out_below, zip(parts, own, strict=True)
+        parts = pool.map([partial(_with_keys, *pair, limit) for pair in pairs])
         loads = [partial(_distinct_keys, part) for part in parts]
         with space.exchanged(loads, 3, space.hash_edges(parts[-1].stop)) as by_key:
             loads = [partial(_moved, bucket) for bucket in by_key]
@@ -46,20 +44,16 @@ class SplitRule(Rule):
                 return pool.map([partial(_with_moved, *p) for p in zip(parts, moved, strict=True)])
 
 
-def _with_keys(part: Part, tables: Mapping[int, ColumnFile]) -> Part:
-    lines, keys = part["lines"], part["hashes"][:, 1].copy()
+def _with_keys(part: Part, tables: Mapping[int, ColumnFile], limit: int) -> Part:
+    lines, both = part["lines"], part["hashes"]
     for segment, own in part.slices():
         # A conversation may have several rows.
         distinct, firsts, rows = np.unique(lines[own], return_index=True, return_inverse=True)
-        found = keys[own][firsts]
+        found = both[own][firsts]
         for places, run in tables[segment.file].runs(distinct):
-            found[places] = to_numpy(run[KEY])
-        keys[own] = found[rows]
-    return part.with_columns(split_keys=keys)
-
-
-def _by_prompt(part: Part, limit: int) -> Part:
-    return part.with_columns(held_out=part["split_keys"] < limit).with_codes(part["codes"])
+            found[places] = rows_of(to_numpy(run[KEY]), to_numpy(run[HASH]))
+        both[own] = found[rows]
+    return part.with_columns(split_keys=both[:, 0], held_out=both[:, 1] < limit)
 
 
 def _distinct_keys(part: Part) -> Iterator[Rows]:

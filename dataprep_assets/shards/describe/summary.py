@@ -123,7 +123,8 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
 
 def _cleaning(settings: CleanSettings) -> dict[str, object]:
     """Return each cleaning step's non-default settings, with file names in place of paths."""
-    steps = {s: getattr(settings, s).model_dump(exclude_defaults=True) for s in settings.steps}
+    names = [*settings.steps, *(["repeated"] if settings.repeated else [])]
+    steps = {name: getattr(settings, name).model_dump(exclude_defaults=True) for name in names}
     files = dict(settings.files)
     if settings.python:
         files |= {f"python.{name}": paths for name, paths in settings.python if paths}
