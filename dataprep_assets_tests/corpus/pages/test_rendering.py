@@ -90,6 +90,7 @@ def test_blocks_read_as_they_are_shown(html, text):
         ("<caption>T</caption><tfoot><tr><td>3<td>4<tbody><tr><td>1<td>2", "T\n1 | 2\n3 | 4"),
         ('<tr><td class="math">x^2<td data-formula="=SUM(A1)">42', "$x^2$ | 42"),
         ("<tr><td>ls | wc<td><p>Counts<p>files", "ls | wc\tCounts files"),
+        ("<tr><td><code>mv a\nb/c</code><td>Moves a", "mv a b/c | Moves a"),
         ('<tr><th>Port<th>Open<tr><td>North<td><img alt="Yes">', "Port | Open\nNorth | Yes"),
         (
             '<tr><th>Land<td><a href="/a">Aran</a><tr><th>Sea<td><a href="/b">Irish</a>'

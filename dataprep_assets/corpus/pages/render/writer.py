@@ -102,7 +102,7 @@ class _Writer:
         elif tag == "input":
             if element.attr("type") == "checkbox" and element.closest("li, td"):
                 self._add("[x] " if element.checked else "[ ] ")
-        elif not self._is_verbatim and _is_code_block(element, tag):
+        elif not self._is_verbatim and _is_code_block(element, tag, self._is_in_cell):
             self._verbatim(element)
         else:
             self._write_inside(element)
@@ -259,11 +259,13 @@ def _keeps_spaces(element: Element) -> bool:
     return element.attr("xml:space") == "preserve" and not element.select_one("p, ul, ol, table")
 
 
-def _is_code_block(element: Element, tag: str) -> bool:
+def _is_code_block(element: Element, tag: str, is_in_cell: bool) -> bool:
     """Return whether an inline element holds lines of code, which a style sheet shows as such."""
     if tag not in ("code", "textarea") and element.attr("xml:space") != "preserve":
         return False
-    if "\n" not in element.text.strip() or element.select_one("br"):
+    # A command often fills a cell, and its line ends there are only where the source was wrapped.
+    least_line_ends = 3 if is_in_cell else 1
+    if element.text.strip().count("\n") < least_line_ends or element.select_one("br"):
         return False
     return not inline.neighbour(element, -1, True) and not inline.neighbour(element, 1, True)
 
