@@ -28,7 +28,10 @@ def main(job, corpus, out, workers):
 
     signatures, pairs, ids = (f"{out}/{name}" for name in ("signatures", "pairs", "ids"))
     if job == "sentences":
-        stage("signatures", reader(), sentence_dedup.SentenceDedupSignature(signatures))
+        # The first step fails unless it is handed the default settings.
+        config = sentence_dedup.SentDedupConfig()
+        signing = sentence_dedup.SentenceDedupSignature(signatures, config=config)
+        stage("signatures", reader(), signing)
         stage("find", sentence_dedup.SentenceFindDedups(signatures, pairs), tasks=1)
         writer = JsonlWriter(f"{out}/kept", compression="zstd")
         stage("filter", reader(), sentence_dedup.SentenceDedupFilter(pairs), writer)
