@@ -157,25 +157,24 @@ def project_graph(
         dataset, before = settings.datasets[name], settings.earlier_than(name)
         members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
         corpora = [member for some in members.values() for member in some]
-        filters = [step for member in corpora for step in corpus_filters[member.entry]]
+        once = list(dict.fromkeys(corpora))
+        filters = [step for member in once for step in corpus_filters[member.entry]]
         pairs = ((source, member) for source, some in members.items() for member in some)
         measured = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
         filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, measured[c.entry])]
         if dataset.validation:
             filters += (keys := list(map(split_keys, corpora)))
-            steps += [step for step in keys if step not in steps]
+            steps += [step for step in dict.fromkeys(keys) if step not in steps]
         if near := dataset.near:
             hashing = near.model_copy(update={"min_overlap": NearSettings().min_overlap})
             signed = [signatures(member, hashing) for member in corpora]
             filters.append(Bands(name, signed, near.bands))
-            steps += [*(step for step in signed if step not in steps), filters[-1]]
+            steps += [*(step for step in dict.fromkeys(signed) if step not in steps), filters[-1]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
-            searches = [Contamination(c.raw, c.rule, *texts[c.entry], evaluations) for c in corpora]
+            searches = [Contamination(c.raw, c.rule, *texts[c.entry], evaluations) for c in once]
             searches += [
-                OriginalContamination(c.raw, c.rule, evaluations)
-                for c in corpora
-                if c.rule.transform
+                OriginalContamination(c.raw, c.rule, evaluations) for c in once if c.rule.transform
             ]
             steps += [evaluations, *searches]
             filters += searches

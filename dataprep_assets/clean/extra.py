@@ -4,7 +4,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 from dataprep_assets.errors import SettingsError
 
-_PACKAGES = ("numba", "spacy", "pyahocorasick", "pycountry")
+_PACKAGES = ("numba", "spacy", "pyahocorasick", "pycountry", "regex", "rjieba", "icu4py")
 
 
 def require_extra(needed_by: str) -> None:
@@ -12,10 +12,10 @@ def require_extra(needed_by: str) -> None:
         version_of(package, needed_by)
 
 
-def version_of(package: str, needed_by: str) -> str:
+def version_of(package: str, needed_by: str, extra: str = "clean") -> str:
     try:
         return version(package)
     except PackageNotFoundError:
         raise SettingsError(
-            f"{needed_by} needs {package}. In dataprep's checkout, run: pip install '.[clean]'"
+            f"{needed_by} needs {package}. In dataprep's checkout, run: pip install '.[{extra}]'"
         ) from None

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.clean.filters.gopher_quality import stop_words_of
+from dataprep_assets.clean.languages.rules import stop_words_of
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import read_blocks
@@ -37,13 +37,15 @@ def by_kernels(
 ) -> list[dict[str, Any]]:
     """Return each text's counts and C4's output."""
     from dataprep_assets.clean.kernels.c4 import kept_lines
+    from dataprep_assets.clean.kernels.splitting import split
     from dataprep_assets.clean.kernels.texts import Texts
     from dataprep_assets.clean.kernels.word_counts import word_counts
 
     packed = Texts.of(texts)
     kept = kept_lines(texts, packed, c4) if c4 else None
     after_c4 = [text.strip() for text in kept.texts.strings()] if kept else texts
-    counts = {n: a.tolist() for n, a in word_counts(packed, kept, after_c4, stop_words).items()}
+    arrays = word_counts(packed, split, kept, after_c4, stop_words)
+    counts = {name: array.tolist() for name, array in arrays.items()}
     lengths = iter(counts["line_lengths"])
     counts["line_lengths"] = [list(islice(lengths, lines)) for lines in counts["full_lines"]]
     return [
@@ -63,7 +65,7 @@ def by_reference(
 def _check(
     file: InputFile, rule: TextRule, c4: C4Settings | None, stop_words: Sequence[str]
 ) -> None:
-    from dataprep_assets.clean.kernels.english import with_spacy
+    from dataprep_assets.clean.kernels.pipelines import with_spacy
 
     samples = {"a built-in text": _PROBE}
     # The file's own task reports what is wrong with it.

@@ -1,28 +1,56 @@
 """Judges documents by their signals, with the thresholds of a corpus's filters."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import Filter, Threshold
+from dataprep_assets.clean.filters.language import JUDGED_AS, is_multilingual
 from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON, Python
+from dataprep_assets.clean.languages.codes import ENGLISH
+from dataprep_assets.clean.languages.identify import NOT_KEPT
+from dataprep_assets.clean.languages.published import Published
+from dataprep_assets.clean.languages.rules import steps_of
 from dataprep_assets.project.cleaning import CleaningStep, CleanSettings
 from dataprep_assets.storage.columns import ArrowTable, to_numpy
 
 FILTERED = "filtered"
+Languages = Mapping[str, Published | None]
+"""The languages that some documents are judged as. It is empty if all are judged as English."""
 
 
 def filters(steps: Iterable[CleaningStep]) -> list[Filter]:
     return [step for step in steps if isinstance(step, Filter)]
 
 
-def thresholds_of(settings: CleanSettings, function_reasons: Iterable[str] = ()) -> list[Threshold]:
+def thresholds_of(
+    settings: CleanSettings, function_reasons: Iterable[str] = (), languages: Languages | None = None
+) -> list[Threshold]:
     """Return the thresholds in the order in which they apply. The first to fail is the reason."""
-    own = [rule for step in filters(settings.active) for rule in step.thresholds(settings)]
-    return own + [Threshold(Python.name, reason, FUNCTION_REASON) for reason in function_reasons]
+    functions = [Threshold(Python.name, reason, FUNCTION_REASON) for reason in function_reasons]
+    if not languages:
+        return [*_thresholds_for(settings, ENGLISH, None), *functions]
+    return [
+        replace(threshold, language=language)
+        for language, published in languages.items()
+        for threshold in (*_thresholds_for(settings, language, published), *functions)
+    ]
+
+
+def _thresholds_for(
+    settings: CleanSettings, language: str, published: Published | None
+) -> list[Threshold]:
+    steps = steps_of(settings, language, published)
+    thresholds = [threshold for step in steps for threshold in step.list_thresholds(settings)]
+    if language == NOT_KEPT:
+        return [threshold for threshold in thresholds if threshold.step not in settings.word_steps]
+    # FineWeb-2 keeps a document whose language score equals the threshold, and FineWeb does not.
+    return [replace(t, drops_at_limit=False) for t in thresholds] if published else thresholds
 
 
 def named_thresholds(settings: CleanSettings) -> dict[str, object]:
@@ -32,6 +60,15 @@ def named_thresholds(settings: CleanSettings) -> dict[str, object]:
         for rule in thresholds_of(settings)
         if rule.setting
     }
+    if is_multilingual(settings):
+        # A threshold that the user has set beats a language's own, even if it equals the default.
+        named["thresholds for all languages"] = [
+            f"{step.name}.{name}"
+            for step in settings.active
+            for name in step.limits
+            if name in step.model_fields_set
+        ]
+        named["by_language"] = settings.by_language
     return named | deriving_settings(settings) | {"steps": settings.steps}
 
 
@@ -64,6 +101,23 @@ class Signals:
             self._known[name] = values.astype(wide, copy=False)
         return self._known[name]
 
+    def rows_of(self, language: str) -> NDArray[np.intp]:
+        """Return the rows of the documents that the thresholds of a language judge."""
+        if not language:
+            return np.arange(len(self))
+        return self._rows_by_language.get(language, np.empty(0, np.intp))
+
+    @cached_property
+    def _rows_by_language(self) -> dict[str, NDArray[np.intp]]:
+        return places_by_value(self[JUDGED_AS])
+
+
+def places_by_value(values: Iterable[str]) -> dict[str, NDArray[np.intp]]:
+    places = defaultdict[str, list[int]](list)
+    for at, value in enumerate(values):
+        places[value].append(at)
+    return {value: np.array(own, np.intp) for value, own in places.items()}
+
 
 @dataclass(frozen=True)
 class Failures:
@@ -76,7 +130,10 @@ class Failures:
 def judge(thresholds: Sequence[Threshold], signals: Signals) -> Failures:
     failures = Failures(np.zeros(len(signals), np.uint32), np.full(len(signals), np.nan))
     for number, threshold in enumerate(thresholds, 1):
-        first = threshold.fails(values := signals[threshold.signal]) & (failures.codes == 0)
+        if not len(rows := signals.rows_of(threshold.language)):
+            continue
+        values = signals[threshold.signal]
+        first = rows[threshold.fails(values[rows]) & (failures.codes[rows] == 0)]
         failures.codes[first] = number
         if threshold.setting:
             failures.values[first] = values[first]

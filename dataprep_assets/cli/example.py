@@ -1,4 +1,4 @@
-"""Writes the example project's data, from real text that every Python installation has."""
+"""Writes the example project's data, mostly from real text that every Python installation has."""
 
 import builtins
 import gzip
@@ -6,11 +6,13 @@ import html
 import io
 import json
 import re
+import struct
 import sysconfig
 import tarfile
 import uuid
 import zlib
 from collections.abc import Iterator
+from importlib.resources import files as package_files
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -20,6 +22,10 @@ import zstandard
 from PIL import Image, ImageDraw
 
 _PACKAGES = ("asyncio", "email", "http", "importlib", "logging", "multiprocessing", "xml")
+_COMMON_WORDS = {
+    "en": ("the", "and", "of", "to", "that", "is", "with", "it"),
+    "de": ("der", "die", "das", "und", "den", "ist", "mit", "es"),
+}
 
 
 def write_example_data(raw: Path) -> None:
@@ -65,6 +71,33 @@ def write_example_data(raw: Path) -> None:
     (raw / "pictures").mkdir()
     for name, captions in (("builtins", functions), ("strings", methods)):
         _write_pictures(raw / "pictures" / f"{name}.tar", captions)
+
+    _write_two_languages(raw / "articles", raw.parent / "languages")
+
+
+def _write_two_languages(corpus: Path, languages: Path) -> None:
+    """Write model-written texts in English and German, with a model and thresholds for them."""
+    templates = package_files("dataprep_assets.cli") / "templates"
+    texts = (templates / "two_languages.txt").read_text("utf-8").strip().split("\n\n")
+    corpus.mkdir()
+    (corpus / "mixed.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in texts))
+    languages.mkdir(exist_ok=True)
+    (languages / "deu_Latn.yml").write_bytes((templates / "deu_Latn.yml").read_bytes())
+    (languages / "model.bin").write_bytes(_language_model())
+
+
+def _language_model() -> bytes:
+    """Return a model in fastText's format, in which each common word votes for its language."""
+    english, german = _COMMON_WORDS.values()
+    words, labels = [*english, *german], [f"__label__{code}" for code in _COMMON_WORDS]
+    # The magic number and version, and the arguments of a softmax classifier with one dimension.
+    data = struct.pack("<14id", 793712314, 12, 1, 5, 5, 1, 5, 1, 3, 3, 0, 0, 0, 100, 1e-4)
+    data += struct.pack("<3i2q", len(words) + len(labels), len(words), len(labels), 1, -1)
+    for name in (*words, *labels):
+        data += name.encode() + struct.pack("<xqb", 1, name in labels)
+    for column in ([1.0] * len(english) + [-1.0] * len(german), [3.0, -3.0]):
+        data += struct.pack(f"<?2q{len(column)}f", False, len(column), 1, *column)
+    return data
 
 
 def _pages(path: Path, library: Path) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """Counts what each cleaning rule drops, and how the documents lie around each threshold."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -51,7 +51,26 @@ class Stage:
 
 
 Funnels = dict[str, list[Stage]]
-"""For each cleaned corpus, a stage for each threshold, in order."""
+"""For each cleaned corpus, a stage for each threshold of each language, in order."""
+
+
+@dataclass(frozen=True)
+class LanguageAccount:
+    name: str
+    """The language as its thresholds name it, such as `deu_Latn`."""
+    label: str
+    read: Size
+    thresholds: str
+    """Whose thresholds judge it."""
+    words: str
+    """Which splitter gives its words."""
+
+
+@dataclass(frozen=True)
+class LanguageReport:
+    accounts: list[LanguageAccount] = field(default_factory=list)
+    """The commonest language comes first. There is none if all documents are judged as English."""
+    note: str = ""
 
 
 def costliest(stages: Iterable[Stage], count: int) -> list[Stage]:
@@ -67,16 +86,23 @@ def stages_of(
     sizes: NDArray[Any],
     first: DocumentRow,
     shown: NDArray[np.bool_],
+    charted: Container[str],
 ) -> list[Stage]:
-    """Count a run of documents from `first` on. Only those in the mask `shown` may be examples."""
+    """Count a run of documents from `first` on. Only those in the mask `shown` may be examples.
+
+    Only the `charted` languages get histograms. A rule without one that drops nothing has no stage.
+    """
     codes, start, stages = failures.codes, first.row, []
     documents, tokens = (np.bincount(codes, of, len(rules) + 1) for of in (None, sizes))
     for number, rule in enumerate(rules, 1):
         lost = Size(int(documents[number]), int(tokens[number]))
-        if not rule.setting:
-            stages.append(Stage(rule, lost))
+        if not rule.setting or rule.language not in charted:
+            if lost.documents:
+                stages.append(Stage(rule, lost))
             continue
-        rows = np.flatnonzero(((codes == 0) | (codes >= number)) & ~np.isnan(run[rule.signal]))
+        rows = run.rows_of(rule.language)
+        is_reached = (codes[rows] == 0) | (codes[rows] >= number)
+        rows = rows[is_reached & ~np.isnan(run[rule.signal][rows])]
         values, fails = run[rule.signal][rows], codes[rows] == number
         width = _bin_width(rule.limit, values.dtype.kind == "i")
         sides = [

@@ -1,14 +1,15 @@
 """The asset `<dataset>/mixture`, which chooses the dataset's documents."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 from typing import Any
 
 from msgspec import UNSET
 
+from dataprep_assets.clean.languages.identify import NOT_KEPT
 from dataprep_assets.clean.repeated.steps import removed_passages, trimming_notes
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.rows import Workspace
@@ -29,6 +30,7 @@ from dataprep_assets.mixture.rules.after import (
 )
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.mixture.rules.cleaning import CleaningRule
+from dataprep_assets.mixture.rules.conditions import WHERE_REASONS
 from dataprep_assets.mixture.rules.dedup import DedupRule
 from dataprep_assets.mixture.rules.drop_tables import DropTableRule
 from dataprep_assets.mixture.rules.length import LengthRule
@@ -37,21 +39,24 @@ from dataprep_assets.mixture.rules.where import WhereRule
 from dataprep_assets.mixture.selection import Selection, select
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.summary import (
+    Funnel,
     funnel_table,
+    funnels_of,
+    language_table,
     left_out_text,
     mix_bars,
     mix_table,
     narrowed,
-    read_from,
     size_text,
 )
-from dataprep_assets.mixture.verdicts import read_outcomes
+from dataprep_assets.mixture.verdicts import own_outcomes, read_outcomes
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Outcome, Shares, Table, length_histogram
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.step import Tokens
 
+_LANGUAGES_IN_UI, _LANGUAGES_IN_SUMMARY, _FUNNELS_IN_SUMMARY = 20, 8, 4
 _RULES_IN_SUMMARY = 5
 
 
@@ -94,19 +99,24 @@ class MixtureStep(FanInStep):
         corpora = [step for some in sources.values() for step in some]
         super().__init__(entry, [*corpora, *filters, *earlier], corpora[0].layout)
         self.config, self._earlier_builds = config, earlier_builds or {}
-        self.source_of = {step.entry: name for name, some in sources.items() for step in some}
+        self.members = [(name, step.entry) for name, some in sources.items() for step in some]
+        """Each source with each of its corpora. Sources with a `where` may share a corpus."""
         self.corpora = {step.entry: step for step in corpora}
         drops = {
             step.kind.name: step.kind.drops for step in (*corpora, *filters) if step.kind.drops
         }
         self.listed = {kind: declared for kind, declared in drops.items() if declared.listed_in}
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
-        cleaned = {step.entry: step.cleaning.settings for step in corpora if step.cleaning}
+        cleaned = {step.entry: step.cleaning for step in corpora if step.cleaning}
+        where = WhereRule(entry, config, self.members) if any(config.conditions()) else None
+        # Sources that share a corpus divide it first, so that no other rule counts a loss twice.
+        is_shared = len(self.members) > len(self.corpora)
         rules = [
             SplitRule() if config.validation else None,
+            where if is_shared else None,
             CleaningRule(cleaned) if cleaned else None,
             *(DropTableRule(kind, declared) for kind, declared in drops.items()),
-            WhereRule(entry, config) if any(config.conditions()) else None,
+            None if is_shared else where,
             LengthRule(config.seq_len) if config.holds_samples else None,
             AfterRule(self.earlier_names, self._earlier) if config.after else None,
             DedupRule(config.near) if config.dedup != "none" else None,
@@ -123,10 +133,10 @@ class MixtureStep(FanInStep):
         return [*mixtures, *self._earlier_builds]
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        config = self.config
+        config, source_of = self.config, {corpus: source for source, corpus in self.members}
         return {
             **config.model_dump(include={"sources"}, exclude_defaults=True),
-            "corpora": self.source_of,
+            "corpora": source_of if len(source_of) == len(self.members) else self.members,
             "keep": config.keep and config.keep.model_dump(exclude_defaults=True),
             "max_epochs": float(config.max_epochs),
             "validation": float(config.validation),
@@ -169,12 +179,14 @@ class MixtureStep(FanInStep):
             raise RefusedError(problem)
         files, tokens = [], []
         lengths = {name: Counter[int]() for name in self.config.sources}
-        sources = _token_tasks(task)
-        for source, receipt in zip(sources, receipts_of(sources), strict=True):
+        sources, sizes = _token_tasks(task), Counter(corpus for _, corpus in self.members)
+        counts = Counter(source.step.entry for source in sources)
+        names = [n for n, corpus in self.members for _ in range(counts[corpus] // sizes[corpus])]
+        for name, source, receipt in zip(names, sources, receipts_of(sources), strict=True):
             step = self.corpora[source.step.entry]
             contents = step.contents(receipt)
-            lengths[self.source_of[step.entry]].update(contents.lengths)
-            files.append(self._source_file(source, contents, receipt.rejected))
+            lengths[name].update(contents.lengths)
+            files.append(self._source_file(name, source, contents, receipt.rejected))
             tokens.append(step.token_file(source, contents.tokens, contents.documents))
         space = Workspace(run.pool, run.scratch / self.name)
         advance = run.begin(self.name, sum(file.counts.documents for file in files), "doc")
@@ -189,7 +201,9 @@ class MixtureStep(FanInStep):
             selection.report.rewriting[corpus] = f"{before} {note}" if before else note
         return MixtureResult(selection, {name: dict(counts) for name, counts in lengths.items()})
 
-    def _source_file(self, task: Task, contents: FileContents, rejected: int) -> SourceFile:
+    def _source_file(
+        self, source: str, task: Task, contents: FileContents, rejected: int
+    ) -> SourceFile:
         corpus, rewriter = task.step.entry, None
         step = self.corpora[corpus]
         values = dict(step.rule.transform.named_values()) if step.rule.transform else {}
@@ -199,7 +213,7 @@ class MixtureStep(FanInStep):
             rewriter = fingerprint(chosen)[:16]
         sizes = contents.empty, contents.documents, contents.tokens
         return SourceFile(
-            self.source_of[corpus],
+            source,
             corpus,
             task.partition or "",
             contents.digest,
@@ -266,13 +280,16 @@ class MixtureStep(FanInStep):
         """
         files = task.result(MixtureResult).selection.training.files
         ends = accumulate(file.counts.documents for file in files)
-        places = {
-            (file.corpus, file.key): range(end - file.counts.documents, end)
-            for file, end in zip(files, ends, strict=True)
-        }
+        places = defaultdict[tuple[str, str], list[range]](list)
+        for file, end in zip(files, ends, strict=True):
+            places[file.corpus, file.key].append(range(end - file.counts.documents, end))
         wanted = [places[source.step.entry, source.partition or ""] for source in of]
         if FOR_TRAINING.verdicts in task.cache.suffixes:
-            yield from read_outcomes(task.cache.checked(FOR_TRAINING.verdicts), wanted)
+            ranges = chain.from_iterable(wanted)
+            outcomes = read_outcomes(task.cache.checked(FOR_TRAINING.verdicts), ranges)
+            yield from (
+                own_outcomes(list(islice(outcomes, len(own))), WHERE_REASONS) for own in wanted
+            )
         else:
             yield from [None] * len(wanted)
 
@@ -294,9 +311,14 @@ class MixtureStep(FanInStep):
             "document lengths": length_histogram(lengths),
         }
         shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
-        shown |= {
-            f"cleaning of {corpus}": funnel for corpus, funnel in _funnel_tables(mixed).items()
-        }
+        for corpus in mixed.selection.report.funnels:
+            funnels = _funnels(mixed, corpus)
+            if funnels[0].language:
+                shown[f"languages of {corpus}"] = language_table(funnels, _LANGUAGES_IN_UI)
+            for funnel in funnels[:_LANGUAGES_IN_UI]:
+                shown[f"cleaning of {_title(corpus, funnel)}"] = funnel_table(funnel)
+            if note := _language_note(mixed, corpus):
+                shown[f"rules of {corpus}"] = note
         shown |= {
             f"rewriting of {corpus}": note
             for corpus, note in mixed.selection.report.rewriting.items()
@@ -321,12 +343,7 @@ class MixtureStep(FanInStep):
             details.append(mix_bars(*self._table_and_chart(mixed)))
         if left_out := left_out_text(mixture):
             details.append(f"Left out: {left_out}")
-        for corpus, table in _funnel_tables(mixed, _RULES_IN_SUMMARY).items():
-            lines = [
-                narrowed(table).text(),
-                *filter(None, [mixed.selection.report.rewriting.get(corpus)]),
-            ]
-            details.append(f"Cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "  "))
+        details += [_cleaning_text(mixed, corpus) for corpus in mixed.selection.report.funnels]
         return Outcome(f"a mixture of {size_text(mixture.selected)}", None, details)
 
 
@@ -334,12 +351,31 @@ def _token_tasks(task: Task) -> list[Task]:
     return [source for source in task.inputs if isinstance(source.step, SourceStep)]
 
 
-def _funnel_tables(mixed: MixtureResult, most: int | None = None) -> dict[str, Table]:
-    mixture, funnels = mixed.selection.training, mixed.selection.report.funnels
-    return {
-        name: funnel_table(stages, read_from(mixture, name), most)
-        for name, stages in funnels.items()
-    }
+def _funnels(mixed: MixtureResult, corpus: str) -> list[Funnel]:
+    files, report = mixed.selection.training.files, mixed.selection.report
+    return funnels_of(corpus, files, report.funnels[corpus], report.languages.get(corpus))
+
+
+def _title(corpus: str, funnel: Funnel) -> str:
+    return f"{corpus} in {funnel.language.label}" if funnel.language else corpus
+
+
+def _language_note(mixed: MixtureResult, corpus: str) -> str:
+    return report.note if (report := mixed.selection.report.languages.get(corpus)) else ""
+
+
+def _cleaning_text(mixed: MixtureResult, corpus: str) -> str:
+    funnels, tables = _funnels(mixed, corpus), []
+    if len(funnels) > 1:
+        tables.append(language_table(funnels, _LANGUAGES_IN_SUMMARY).text())
+    for funnel in funnels[:_FUNNELS_IN_SUMMARY]:
+        table = narrowed(funnel_table(funnel, _RULES_IN_SUMMARY)).text()
+        if not (language := funnel.language):
+            tables += [table, _language_note(mixed, corpus)]
+        elif language.name != NOT_KEPT:
+            tables += [f"{language.label}:", textwrap.indent(table, "  ")]
+    lines = filter(None, [*tables, mixed.selection.report.rewriting.get(corpus)])
+    return f"Cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "  ")
 
 
 def _removed(mixed: MixtureResult) -> dict[str, int]:

@@ -1,16 +1,18 @@
 """What the command line and the UI show of a mixture."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from dataprep_assets.clean.filters.base import Threshold
-from dataprep_assets.mixture.accounts import UNSELECTED, VALIDATION, Mixture, Size
-from dataprep_assets.mixture.funnel import Stage, costliest
+from dataprep_assets.mixture.accounts import UNSELECTED, VALIDATION, Mixture, Size, SourceFile
+from dataprep_assets.mixture.funnel import LanguageAccount, LanguageReport, Stage, costliest
 from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL
 from dataprep_assets.report.metadata import Shares, Table
 from dataprep_assets.report.wording import counted
 
 _MAX_FUNCTION_REASONS = 20
+_FEW_KEPT = 0.1
 _CLAUSES = {
     WHERE: "for which where is false",
     WHERE_NULL: "for which where is null",
@@ -29,27 +31,74 @@ def funnel_of(stages: Sequence[Stage]) -> list[Stage]:
     return [*stages[: len(stages) - len(own)], *ranked[:_MAX_FUNCTION_REASONS], *tail]
 
 
-def read_from(mixture: Mixture, corpus: str) -> Size:
-    return sum((file.counts.size for file in mixture.files if file.corpus == corpus), Size())
+@dataclass(frozen=True)
+class Funnel:
+    """What cleaning did to a corpus, or to one of its languages."""
+
+    read: Size
+    stages: list[Stage]
+    language: LanguageAccount | None = None
+
+    @property
+    def kept(self) -> Size:
+        return self.read - sum((stage.lost for stage in self.stages), Size())
+
+    @property
+    def kept_share(self) -> float:
+        return self.kept.documents / (self.read.documents or 1)
 
 
-def funnel_table(stages: Sequence[Stage], read: Size, most: int | None = None) -> Table:
+def funnels_of(
+    corpus: str, files: Sequence[SourceFile], stages: list[Stage], report: LanguageReport | None
+) -> list[Funnel]:
+    """Return a funnel for each of a corpus's languages, or one if all are judged as English."""
+    if not report or not report.accounts:
+        sizes = {file.key: file.counts.size for file in files if file.corpus == corpus}
+        return [Funnel(sum(sizes.values(), Size()), stages)]
+    by_language = defaultdict[str, list[Stage]](list)
+    for stage in stages:
+        by_language[stage.rule.language].append(stage)
+    return [Funnel(own.read, by_language[own.name], own) for own in report.accounts]
+
+
+def language_table(funnels: Sequence[Funnel], most: int) -> Table:
+    """Return a row for the commonest languages, and for as many more that lose nearly all."""
+    losing = [funnel for funnel in funnels[most:] if funnel.kept_share < _FEW_KEPT]
+    shown = [*funnels[:most], *losing[:most]]
+
+    def row(label: str, thresholds: str, funnel: Funnel, worst: str = "") -> dict[str, str | int]:
+        sizes = {"documents": funnel.read.documents, "kept": funnel.kept.documents}
+        share = {"share": f"{funnel.kept_share:.1%}", "most dropped if": worst}
+        return {"language": label, "thresholds": thresholds, **sizes, **share}
+
+    rows = []
+    for funnel in shown:
+        assert funnel.language
+        worst = "".join(s.rule.condition or s.rule.reason for s in costliest(funnel.stages, 1))
+        rows.append(row(funnel.language.label, funnel.language.thresholds, funnel, worst))
+    if rest := [funnel for funnel in funnels if funnel not in shown]:
+        read, stages = sum((f.read for f in rest), Size()), [s for f in rest for s in f.stages]
+        rows.append(row(f"{len(rest):,} more", "", Funnel(read, stages), "(see the data card)"))
+    return Table(rows)
+
+
+def funnel_table(funnel: Funnel, most: int | None = None) -> Table:
     """Return a row for each rule that drops a document, and a last row for what is kept.
 
     With `most`, only so many of the costliest rules have rows of their own.
     """
 
     def row(step: str, reason: str, threshold: str, size: Size) -> dict[str, str | int]:
-        share = f"{size.documents / (read.documents or 1):.1%}"
+        share = f"{size.documents / (funnel.read.documents or 1):.1%}"
         named = {"step": step, "reason": reason, "dropped if": threshold}
         return {**named, "documents": size.documents, "share": share, "tokens": size.tokens}
 
-    losing = [stage for stage in funnel_of(stages) if stage.lost.documents]
+    losing = [stage for stage in funnel_of(funnel.stages) if stage.lost.documents]
     shown = costliest(losing, most) if most and len(losing) > most + 1 else losing
     rows = [row(s.rule.step, s.rule.reason, s.rule.condition, s.lost) for s in shown]
     if rest := [stage.lost for stage in losing if stage not in shown]:
         rows.append(row(f"{len(rest)} more rules", "(see the data card)", "", sum(rest, Size())))
-    return Table([*rows, row("kept", "", "", read - sum((s.lost for s in losing), Size()))])
+    return Table([*rows, row("kept", "", "", funnel.kept)])
 
 
 def narrowed(funnel: Table) -> Table:

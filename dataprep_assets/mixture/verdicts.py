@@ -182,6 +182,18 @@ def count_verdicts(file: Location) -> int:
         return sum(map(len, parquet.iter_batches(use_threads=False)))
 
 
+def own_outcomes(tables: Sequence[ArrowTable], elsewhere: Sequence[str]) -> ArrowTable:
+    """Join a file's outcomes in several sources. `elsewhere` are the reasons of a wrong source."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if len(tables) == 1:
+        return tables[0]
+    is_elsewhere = [to_numpy(pc.is_in(t["left_out"], to_arrow([*elsewhere]))) for t in tables]
+    rows = np.argmin(is_elsewhere, axis=0) * len(tables[0]) + np.arange(len(tables[0]))
+    return pa.concat_tables(tables).take(to_arrow(rows))
+
+
 def read_outcomes(file: CheckedFile, ranges: Iterable[range]) -> Iterator[ArrowTable]:
     """Yield, for each range of documents, why each is left out and what dedup says of it."""
     import pyarrow as pa

@@ -7,10 +7,16 @@ import pkgutil
 from importlib import import_module
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, GetPydanticSchema, create_model
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    GetPydanticSchema,
+    PlainSerializer,
+    create_model,
+)
 
 from dataprep_assets.project.cleaning import OR_SWITCH, CleaningStep, CleanSettings, switch_value
-from dataprep_assets.project.section import STRING, SWITCH, also, one_or_list
+from dataprep_assets.project.section import STRING, SWITCH, Section, Text, also, one_or_list
 
 _FILTERS = "dataprep_assets.clean.filters"
 _GOPHER: dict[str, dict[str, Any]] = {"gopher_repetition": {}, "gopher_quality": {}}
@@ -39,9 +45,41 @@ def _field(step: Any) -> Any:
     return Annotated[step | None, spellings], None
 
 
+def _thresholds_field(step: type[CleaningStep]) -> Any:
+    """Return a step's field under `by_language`, where `false` switches all thresholds off."""
+    limits = [name for name in step.model_fields if name.startswith(("min_", "max_"))]
+    own: dict[str, Any] = {
+        name: (Annotated[field.annotation, field], field.default)
+        for name, field in step.model_fields.items()
+        if name in (*limits, "stop_words")
+    }
+    model = create_model(f"{step.__name__}ForLanguage", __base__=Section, **own)
+
+    def spelled_out(given: Any) -> Any:
+        switch = switch_value(given)
+        return given if switch is None else dict.fromkeys([] if switch else limits, False)
+
+    return Annotated[model | None, BeforeValidator(spelled_out), OR_SWITCH], None
+
+
 _STEPS = _find_steps()
+# C4 judges only English, and the other two have no thresholds.
+_BY_LANGUAGE = [step for step in _STEPS if step.name not in ("c4", "python", "pii")]
+_ForLanguage: Any = create_model(
+    "ForLanguage", __base__=Section, **{step.name: _thresholds_field(step) for step in _BY_LANGUAGE}
+)
+_ByLanguage = Annotated[
+    dict[Text, _ForLanguage],
+    AfterValidator(
+        lambda given: {c: own.model_dump(exclude_unset=True) for c, own in given.items()}
+    ),
+    PlainSerializer(dict),
+]
 AllSteps = create_model(
-    "AllSteps", __base__=CleanSettings, **{step.name: _field(step) for step in _STEPS}
+    "AllSteps",
+    __base__=CleanSettings,
+    by_language=(_ByLanguage, {}),
+    **{step.name: _field(step) for step in _STEPS},
 )
 AllSteps.step_types = _STEPS
 
@@ -70,12 +108,18 @@ def _with_recipe(given: Any) -> Any:
     return steps
 
 
+def _checked(settings: CleanSettings | None) -> CleanSettings | None:
+    """Return the settings, or None if they ask for nothing."""
+    for code, steps in settings.by_language.items() if settings else ():
+        if settings and (off := [n for n in ("language", *steps) if n not in settings.steps]):
+            raise ValueError(f"by_language.{code} needs the step {off[0]}, which is off")
+    return settings if settings and (settings.steps or settings.repeated) else None
+
+
 Clean = Annotated[
     CleanSettings | None,
     GetPydanticSchema(lambda _, handler: handler(AllSteps | None)),
     BeforeValidator(_with_recipe),
-    AfterValidator(
-        lambda settings: settings if settings and (settings.steps or settings.repeated) else None
-    ),
+    AfterValidator(_checked),
     also(SWITCH, {"enum": list(_RECIPES)}),
 ]

@@ -57,7 +57,7 @@ class CleaningStep(Section):
     position: ClassVar[int]
     """The steps apply in the order of their positions."""
     uses_words: ClassVar[bool] = False
-    """Whether the step splits a text into English words."""
+    """Whether the step splits a text into words, so that its thresholds depend on the language."""
     comes_with_words: ClassVar[bool] = False
     """Whether it is measured as soon as any step uses words, which makes it cost little more."""
 
@@ -120,6 +120,8 @@ class CleanSettings(Section):
     pii: PiiSettings | None = None
     repeated: Annotated[RepeatedSettings | None, OR_SWITCH] = None
     """This is not among the steps, since it needs all files of the corpus."""
+    by_language: dict[str, dict[str, dict[str, Any]]] = Field(default_factory=dict)
+    """The thresholds and stop words that the user gives one language, by its code and the step."""
 
     @property
     def active(self) -> list[CleaningStep]:

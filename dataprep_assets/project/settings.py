@@ -1,6 +1,7 @@
 """The settings that dataprep.yaml can hold."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
@@ -172,12 +173,15 @@ class Settings(Section):
         for name in self.groups:
             self.corpora_of(name)
         for name, dataset in self.datasets.items():
-            taken = [corpus for source in dataset.sources for corpus in self.corpora_of(source)]
-            if twice := [corpus for corpus in taken if taken.count(corpus) > 1]:
-                raise ValueError(
-                    f'datasets.{name}.sources: "{twice[0]}" is in more than one of them. '
-                    "Name it once, and give it a weight"
-                )
+            taken = [(c, own) for s, own in dataset.sources.items() for c in self.corpora_of(s)]
+            sources = Counter(corpus for corpus, _ in taken)
+            for corpus, source in taken:
+                if sources[corpus] > 1 and not (source.where and corpus in self.corpora):
+                    cure = ", or give each source a where" if corpus in self.corpora else ""
+                    raise ValueError(
+                        f'datasets.{name}.sources: "{corpus}" is in more than one of them. '
+                        f"Name it once, and give it a weight{cure}"
+                    )
         return self
 
     @model_validator(mode="after")

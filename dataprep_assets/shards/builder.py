@@ -17,7 +17,7 @@ from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.errors import DamagedError, DataprepError, RefusedError
 from dataprep_assets.mixture.accounts import Cluster, Size, SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.mixture.funnel import Funnels
+from dataprep_assets.mixture.funnel import Funnels, LanguageReport
 from dataprep_assets.project.datasets import WHOLE_DOCUMENTS, DatasetSettings
 from dataprep_assets.report.card import About
 from dataprep_assets.shards.builds.build import (
@@ -50,6 +50,7 @@ class Description:
     copies: Mapping[str, CheckedFile | None] = field(default_factory=dict)
     """The files to copy into the build, by name. None means that the file must be removed."""
     funnels: Funnels = field(default_factory=dict)
+    languages: Mapping[str, LanguageReport] = field(default_factory=dict)
     clusters: Sequence[Cluster] = ()
     passages: Mapping[str, Sequence[Passage]] = field(default_factory=dict)
 
@@ -159,8 +160,8 @@ def describe(
     tokens = partial(_with_sound_table, recipe.tokens)
     stream = open_stream(build.folder, info, written.shards) if info.holds_whole_documents else None
     tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer, stream)
-    shown = description.about, description.listed, description.funnels, description.clusters
-    pool.map([partial(write_card, tracer, *shown, description.passages)])
+    shown = description.about, description.listed, description.funnels, description.languages
+    pool.map([partial(write_card, tracer, *shown, description.clusters, description.passages)])
     build.finish(info, written.shards)
 
 

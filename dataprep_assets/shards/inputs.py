@@ -89,7 +89,7 @@ class BuildInputs:
         # A mixture that takes every document has no verdicts.
         copies[VERDICTS] = cache.checked(side.verdicts) if side.verdicts in cache.suffixes else None
         report = mixed.selection.report
-        reported = report.funnels, report.clusters, report.passages
+        reported = report.funnels, report.languages, report.clusters, report.passages
         return Description(about, list(listed.values()), self.mix.earlier_names, copies, *reported)
 
     def handover(self, output: str, splits: Splits) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 from dataprep_assets.clean.filters.gopher_quality import GopherQuality
 from dataprep_assets.clean.kernels import reference
-from dataprep_assets.clean.kernels.english import english
+from dataprep_assets.clean.kernels.pipelines import pipeline
 from dataprep_assets.clean.kernels.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.sample_check import by_kernels, by_reference
@@ -41,7 +41,7 @@ def test_tokens_of_awkward_texts():
 
 
 def test_tokens_around_spacys_exceptions():
-    choose, known = random.Random(0), sorted(english().tokenizer.rules)
+    choose, known = random.Random(0), sorted(pipeline().tokenizer.rules)
     around = ["", "", " ", "(", ")", ".", ",", '"', "'", "-", "...", "'s", "x", "1", ":", "/"]
     require_same_tokens(
         [

@@ -32,7 +32,7 @@ class MeasuredBatch:
     texts_after_c4: Sequence[str]
     records: Sequence[dict[str, Any]]
     counts: Columns
-    """What the word kernels and the rewriting steps have counted."""
+    """What the language model, the word kernels and the rewriting steps have found."""
     files: Mapping[str, tuple["NamedFile", ...]]
     """The models and the lists, by settings such as `language.model`."""
 
@@ -53,9 +53,12 @@ class Threshold:
     """The limit's name in the step's settings. Without one, the signal's value is the reason."""
     limit: float = 0
     drops_at_limit: bool = False
+    language: str = ""
+    """The language of the documents that it judges, such as `deu_Latn`. Empty is all of them."""
 
     def __str__(self) -> str:
-        setting = f" ({self.step}.{self.setting} is {self.limit:,.12g})" if self.setting else ""
+        limit = f"{self.limit:,.12g}" + (f" for {self.language}" if self.language else "")
+        setting = f" ({self.step}.{self.setting} is {limit})" if self.setting else ""
         return f"{self.step}: {self.reason}{setting}"
 
     @property
@@ -86,7 +89,7 @@ class Filter(CleaningStep):
     def measure(self, batch: MeasuredBatch) -> Columns:
         """Return the signals. They must not depend on a threshold, which may change later."""
 
-    def thresholds(self, settings: CleanSettings) -> list[Threshold]:
+    def list_thresholds(self, settings: CleanSettings) -> list[Threshold]:
         """Return the ways in which the step drops documents, in the order in which they apply."""
         return [
             Threshold(self.name, self.reasons.get(name, signal), signal, name, float(limit))

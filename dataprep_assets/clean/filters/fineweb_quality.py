@@ -52,5 +52,8 @@ class FineWebQuality(Filter):
         short, lines = np.diff(np.append(0, np.cumsum(is_short))[offsets]), np.diff(offsets)
         return np.asarray(short / np.where(lines > 0, lines, np.nan))
 
-    def thresholds(self, settings: CleanSettings) -> list[Threshold]:
-        return [Threshold(self.name, "empty", "fineweb_verdict"), *super().thresholds(settings)]
+    def list_thresholds(self, settings: CleanSettings) -> list[Threshold]:
+        return [
+            Threshold(self.name, "empty", "fineweb_verdict"),
+            *super().list_thresholds(settings),
+        ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from dataprep_assets.clean.filters.base import Columns, Filter, MeasuredBatch
-from dataprep_assets.project.cleaning import AmountLimit, CleanSettings, CountLimit, ShareLimit
+from dataprep_assets.project.cleaning import AmountLimit, CountLimit, ShareLimit
 from dataprep_assets.project.section import OneOrMore
 
 
@@ -51,9 +51,3 @@ class GopherQuality(Filter):
             "alpha_word_ratio": batch.ratio("alpha_tokens", "tokens"),
             "stop_words": batch.counts["stop_words"],
         }
-
-
-def stop_words_of(settings: CleanSettings) -> tuple[str, ...]:
-    """Return the words that the kernels count, whether or not this step is on."""
-    own = (step for step in settings.active if isinstance(step, GopherQuality))
-    return next(own, GopherQuality()).stop_words

@@ -1,4 +1,7 @@
-"""`language` drops a document unless a fastText model finds one of some languages in it."""
+"""`language` finds each document's language with a fastText model, and keeps some languages.
+
+It also chooses the words and the thresholds of the other steps. `clean/languages` does that work.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,34 +10,41 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from dataprep_assets.clean.filters.base import (
-    MAX_CHARACTERS,
-    Columns,
-    Filter,
-    MeasuredBatch,
-    Threshold,
-)
-from dataprep_assets.project.cleaning import (
-    ANY_LANGUAGE,
-    CleanSettings,
-    ShareLimit,
-)
+from dataprep_assets.clean.filters.base import Columns, Filter, MeasuredBatch, Threshold
+from dataprep_assets.project.cleaning import ANY_LANGUAGE, CleanSettings, ShareLimit
 from dataprep_assets.project.section import OneOrMore, Text
 
 DEFAULT_LANGUAGE_MODEL = "hf://cis-lmu/glotlid/model_v3.bin"
+DEFAULT_THRESHOLDS = (
+    "https://raw.githubusercontent.com/huggingface/fineweb-2/"
+    "d0defb24f193bb9a5a11b8b14524a03c4858e1b6/configs"
+)
+JUDGED_AS = "judged_as"
+"""The column with the language whose rules apply, such as `deu_Latn`. It is empty for one that is
+not kept, and missing if all documents are judged as English."""
 
 
 class Language(Filter):
     name = "language"
     position = 20
+    version = 2
     reasons: ClassVar = {"min_score": "language"}
 
     keep: OneOrMore = ("en",)
     min_score: ShareLimit = 0.65
     model: Text = DEFAULT_LANGUAGE_MODEL
+    assume: Text | None = None
+    thresholds: Text = DEFAULT_THRESHOLDS
 
     @model_validator(mode="after")
-    def _check_score(self) -> Self:
+    def _check_settings(self) -> Self:
+        if self.assume and (unused := self.model_fields_set & {"keep", "min_score", "model"}):
+            raise ValueError(
+                f"assume names the language of every document, so {min(unused)} would do nothing. "
+                "Leave out one of them"
+            )
+        if self.assume == ANY_LANGUAGE:
+            raise ValueError("assume takes one language. For all of them, write keep: any")
         if self.min_score is None and ANY_LANGUAGE not in self.keep:
             raise ValueError(
                 "without min_score every language stays. Give a low one, "
@@ -43,28 +53,51 @@ class Language(Filter):
         return self
 
     @property
-    def is_english(self) -> bool:
-        return all(re.fullmatch("(__label__)?eng?(_Latn)?", code, re.I) for code in self.keep)
+    def codes(self) -> tuple[str, ...]:
+        return (self.assume,) if self.assume else self.keep
+
+    @property
+    def keeps_english(self) -> bool:
+        return ANY_LANGUAGE in self.codes or any(map(_is_english, self.codes))
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        return {} if self.assume else super().limits
 
     def signal_of(self, threshold: str) -> str:
         return "kept_language_score"
 
     @property
     def signals(self) -> list[str]:
-        return ["language", "language_score", "kept_language_score"]
+        found = ["language_label", "language_score", "kept_language_score"]
+        return ["language", *([] if self.assume else found)]
 
     @property
     def files(self) -> dict[str, tuple[str, ...]]:
-        return {"model": (self.model,)}
+        return {} if self.assume else {"model": (self.model,)}
 
     def measured_by(self) -> Mapping[str, object]:
-        return {"keep": sorted(self.keep)}
+        return {"assume": self.assume} if self.assume else {"keep": sorted(self.keep)}
 
     def measure(self, batch: MeasuredBatch) -> Columns:
-        from dataprep_assets.clean.fasttext.scores import language_scores
+        return {n: batch.counts[n] for n in (*self.signals, JUDGED_AS) if n in batch.counts}
 
-        texts = [text.encode()[:MAX_CHARACTERS] for text in batch.texts]
-        return language_scores(batch.files["language.model"][0], self.keep, texts)
+    def list_thresholds(self, settings: CleanSettings) -> list[Threshold]:
+        return [replace(rule, drops_at_limit=True) for rule in super().list_thresholds(settings)]
 
-    def thresholds(self, settings: CleanSettings) -> list[Threshold]:
-        return [replace(rule, drops_at_limit=True) for rule in super().thresholds(settings)]
+
+def language_step(settings: CleanSettings) -> Language | None:
+    return next((step for step in settings.active if isinstance(step, Language)), None)
+
+
+def is_multilingual(settings: CleanSettings) -> bool:
+    """Return whether each document is judged by the rules of its own language."""
+    step = language_step(settings)
+    if not step or all(map(_is_english, step.codes)):
+        return False
+    uses_rules = settings.word_steps or settings.by_language
+    return bool(uses_rules or "thresholds" in step.model_fields_set)
+
+
+def _is_english(code: str) -> bool:
+    return bool(re.fullmatch("(__label__)?eng?([-_]Latn)?", code, re.I))

@@ -31,10 +31,10 @@ class C4(C4Settings, _Rewriting):
     def limits(self) -> dict[str, float | None]:
         return {"min_sentences": self.min_sentences}
 
-    def thresholds(self, settings: CleanSettings) -> list[Threshold]:
+    def list_thresholds(self, settings: CleanSettings) -> list[Threshold]:
         verdicts = [name for name in ("lorem_ipsum", "curly_bracket") if getattr(self, name)]
         thresholds = [Threshold(self.name, verdict, "c4_verdict") for verdict in verdicts]
-        thresholds += super().thresholds(settings)
+        thresholds += super().list_thresholds(settings)
         # FineWeb's rules have this reason themselves.
         if "fineweb_quality" not in settings.steps:
             thresholds.append(Threshold(self.name, "empty", "c4_verdict"))

@@ -55,11 +55,11 @@ class Urls(Filter):
         lists = {kind: batch.files[f"urls.{kind}"] for kind in self.files}
         return url_matches(lists, [url_of(record, self.fields) for record in batch.records])
 
-    def thresholds(self, settings: CleanSettings) -> list[Threshold]:
+    def list_thresholds(self, settings: CleanSettings) -> list[Threshold]:
         listed = [reason for reason, kind in _LIST_OF_REASON.items() if kind in self.files]
         thresholds = [Threshold(self.name, reason, "url_list") for reason in listed]
         if self.soft_words:
-            thresholds += super().thresholds(settings)
+            thresholds += super().list_thresholds(settings)
         if self.subwords:
             thresholds.append(Threshold(self.name, "blacklisted_subword", "url_list"))
         return thresholds

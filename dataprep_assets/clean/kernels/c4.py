@@ -19,7 +19,7 @@ from dataprep_assets.clean.kernels.lines import (
     next_newline,
     stripped,
 )
-from dataprep_assets.clean.kernels.spacy_rules import rules
+from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
 from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
@@ -77,14 +77,14 @@ def kept_lines(strings: Sequence[str], texts: Texts, settings: C4Settings) -> Ke
     options = _Options(least, longest, settings.line_endings, sought)
     points, bounds = np.empty(len(texts.points) + 1, np.uint32), np.zeros_like(texts.bounds)
     lines, verdicts = np.zeros((2, len(bounds) - 1), np.int64)
-    _keep_lines(rules().flags, texts, options, deleted, points, bounds, lines, verdicts)
+    _keep_lines(character_table(), texts, options, deleted, points, bounds, lines, verdicts)
     return KeptLines(Texts.filled(points, bounds), lines, verdicts)
 
 
 def sentence_counts(kept: KeptLines, tokens: WordTokens) -> Array:
     """Count as spaCy's sentencizer does on each line. Even an empty line has one sentence."""
     counts = kept.lines.copy()
-    _add_later_sentences(rules().flags, kept.texts, tokens, counts)
+    _add_later_sentences(character_table(), kept.texts, tokens, counts)
     return counts
 
 

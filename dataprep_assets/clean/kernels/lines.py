@@ -4,7 +4,7 @@ import numpy as np
 
 from dataprep_assets.clean.kernels.characters import LINE_BREAK, SPACE, TERMINAL
 from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
-from dataprep_assets.clean.kernels.spacy_rules import rules
+from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.texts import Array, Texts, add_span, cleared, hash_table
 from dataprep_assets.clean.kernels.vectors import next_line_break
 
@@ -21,7 +21,7 @@ _LONGEST = np.iinfo(np.uint16).max
 
 def gopher_line_counts(texts: Texts) -> dict[str, Array]:
     results = np.zeros((len(texts.bounds) - 1, len(_GOPHER)), np.int64)
-    _gopher(rules().flags, texts, *_room(texts), results)
+    _gopher(character_table(), texts, *_room(texts), results)
     return dict(zip(_GOPHER, results.T, strict=True))
 
 
@@ -29,7 +29,7 @@ def fineweb_line_counts(texts: Texts) -> dict[str, Array]:
     """Also return `line_lengths`, for all the lines that are not blank, text after text."""
     results = np.zeros((len(texts.bounds) - 1, len(_FINEWEB)), np.int64)
     lengths = np.empty(len(texts.points), np.uint16)
-    lines = _fineweb(rules().flags, texts, *_room(texts), results, lengths)
+    lines = _fineweb(character_table(), texts, *_room(texts), results, lengths)
     return dict(zip(_FINEWEB, results.T, strict=True)) | {"line_lengths": lengths[:lines].copy()}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dataprep_assets.clean.kernels.characters import LETTER, SEPARATOR, TERMINAL
 from dataprep_assets.clean.kernels.compiled import helper, kernel
-from dataprep_assets.clean.kernels.spacy_rules import rules
+from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
 from dataprep_assets.clean.kernels.texts import (
     MULTIPLIER,
@@ -57,7 +57,7 @@ def token_counts(texts: Texts, tokens: WordTokens, stop_words: Sequence[str]) ->
     each = (np.empty(most, kind) for kind in types)
     work = _Work(np.empty(longest, np.uint32), hash_table(most), *each)
     results = np.zeros((len(texts.bounds) - 1, len(_NAMES)), np.int64)
-    _count(rules().flags, texts.points, tokens, Texts.of(stop_words), work, results)
+    _count(character_table(), texts.points, tokens, Texts.of(stop_words), work, results)
     return {"tokens": np.diff(tokens.bounds), **dict(zip(_NAMES, results.T, strict=True))}
 
 

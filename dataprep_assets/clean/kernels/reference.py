@@ -7,12 +7,12 @@ from typing import Any
 
 from dataprep_assets.clean.citations import citation_spans
 from dataprep_assets.clean.kernels.characters import SEPARATORS, TERMINALS
-from dataprep_assets.clean.kernels.english import english
+from dataprep_assets.clean.kernels.pipelines import pipeline
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
 
 def tokens_of(text: str) -> list[str]:
-    return [token.text for token in english().tokenizer(text) if not token.text.isspace()]
+    return [token.text for token in pipeline().tokenizer(text) if not token.text.isspace()]
 
 
 def counts_of(text: str, c4: C4Settings | None, stop_words: Sequence[str]) -> dict[str, Any]:
@@ -102,6 +102,6 @@ def _c4(text: str, settings: C4Settings) -> dict[str, Any]:
             return {"c4_verdict": "curly_bracket", "text": "", "sentences": 0}
         if not (settings.policy and any(phrase in lower for phrase in POLICY_PHRASES)):
             kept.append(line)
-    sentences = sum(max(1, len(list(english()(line).sents))) for line in kept)
+    sentences = sum(max(1, len(list(pipeline()(line).sents))) for line in kept)
     joined = "\n".join(kept).strip()
     return {"c4_verdict": "" if joined else "empty", "text": joined, "sentences": sentences}

@@ -1,5 +1,7 @@
-"""Derives the tables of the word splitter from the installed spaCy, once on each machine."""
+"""Derives the word splitter's tables for a language from spaCy, once on each machine."""
 
+import re
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from itertools import accumulate
@@ -8,29 +10,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dataprep_assets.clean.kernels.automata import DEAD, NO_MATCH, automaton
 from dataprep_assets.clean.kernels.characters import character_flags
 from dataprep_assets.clean.kernels.compiled import kernels_version
-from dataprep_assets.clean.kernels.english import english, with_spacy
-from dataprep_assets.clean.kernels.patterns import CharacterSets, alternatives, automaton
+from dataprep_assets.clean.kernels.patterns import CONTEXT, CharacterSets, backwards, with_context
+from dataprep_assets.clean.kernels.pipelines import pipeline, with_spacy
 from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.storage.machine_cache import made_once
 
-PREFIX, SUFFIX, INFIX = range(3)
-BEHIND, BODY, IS_RUN, AHEAD, NOT_AHEAD, SETS = range(6)
-"""The columns of an alternative's row. The sets behind it and in its body start at the last."""
+PREFIX, SUFFIX, INFIX, URL, WHOLE = range(5)
+"""spaCy's expressions. The last is its `token_match`, for a chunk that must stay whole."""
 LONGEST_EXCEPTION, LONGEST_PHRASE = 30, 14
-SLOTS = 1 << 15
 WEIGHTS = (1543, 6151, 389, 97)
 """A string's slot is from its length, and its first, middle and last characters, times these."""
+_NOTHING = re.compile(r"\s")
+"""No chunk matches this, since chunks lie between white space."""
 
 
 class Affixes(NamedTuple):
+    """The automata of all five expressions, in one table."""
+
     classes: Array
-    members: Array
-    rows: Array
-    """The alternatives of the three expressions, each repeated for every class that it fits."""
-    firsts: Array
-    """The first row to try, by expression and by the class that a match starts or ends with."""
+    following: Array
+    match_ends: Array
+    starts: Array
+    starts_infix: Array
+    """Whether an infix can start at a character of each class."""
 
 
 class Exceptions(NamedTuple):
@@ -41,56 +46,70 @@ class Exceptions(NamedTuple):
     bounds: Array
     cuts: Array
     """For each string, bit n says that a token ends after n characters. 0 is no exception."""
-    phrases: Array
-    """A trie of the exceptions as the affixes split them: the next node, by node and string."""
+    branches: Array
+    """A trie of the exceptions as the affixes split them, as a hash table. Each of its rows has a
+    node, a string and the next node."""
     is_phrase: Array
 
 
 class Rules(NamedTuple):
-    flags: Array
     affixes: Affixes
     exceptions: Exceptions
-    url_states: Array
-    is_url: Array
 
 
 @cache
-def rules() -> Rules:
-    name = f"words-{version('spacy')}-{kernels_version()}"
-    folder = made_once(name, lambda folder: with_spacy(partial(_derive, folder)))
-    with np.load(folder / "rules.npz") as arrays:
-        affixes = Affixes(*(arrays[name] for name in Affixes._fields))
-        exceptions = Exceptions(*(arrays[name] for name in Exceptions._fields))
-        return Rules(arrays["flags"], affixes, exceptions, arrays["url_states"], arrays["is_url"])
+def character_table() -> Array:
+    """Return the bits of every code point."""
+    return _mapped(_folder_of("en"), "flags")
 
 
-def _derive(folder: Path) -> None:
-    tokenizer, sets = english().tokenizer, CharacterSets()
-    searches = (tokenizer.prefix_search, tokenizer.suffix_search, tokenizer.infix_finditer)
-    parsed = [list(alternatives(sets.parse(search.__self__))) for search in searches]
-    url = sets.parse(tokenizer.url_match.__self__)
+@cache
+def rules(code: str) -> Rules:
+    """Return the rules of a blank pipeline. The workers of a machine share their memory."""
+    load = partial(_mapped, _folder_of(code))
+    return Rules(Affixes(*map(load, Affixes._fields)), Exceptions(*map(load, Exceptions._fields)))
+
+
+@cache
+def _folder_of(code: str) -> Path:
+    name = f"words-{code}-{version('spacy')}-{kernels_version()}"
+    return made_once(name, lambda folder: with_spacy(partial(_derive, code, folder)))
+
+
+def _mapped(folder: Path, name: str) -> Array:
+    return np.asarray(np.load(folder / f"{name}.npy", "r"))
+
+
+def _derive(code: str, folder: Path) -> None:
+    tokenizer = pipeline(code).tokenizer
+    arrays = _affixes(tokenizer)._asdict() | _exceptions(tokenizer)._asdict()
+    if code == "en":
+        arrays["flags"] = character_flags(pipeline(code).get_pipe("sentencizer").punct_chars)
+    for name, array in arrays.items():
+        np.save(folder / name, np.ascontiguousarray(array))
+
+
+def _affixes(tokenizer: Any) -> Affixes:
+    sets = CharacterSets()
+    searches = ("prefix_search", "suffix_search", "infix_finditer", "url_match", "token_match")
+    patterns = ((getattr(tokenizer, name) or _NOTHING.match).__self__ for name in searches)
+    parsed = list(map(sets.parse, patterns))
+    parsed[SUFFIX], parsed[INFIX] = backwards(parsed[SUFFIX]), with_context(parsed[INFIX])
     classes, members = sets.tables()
-    rows: list[list[int]] = []
-    firsts = np.zeros((len(parsed), members.shape[1] + 1), np.int64)
-    for expression, options in enumerate(parsed):
-        for kind in range(firsts.shape[1]):
-            firsts[expression, kind] = len(rows)
-            rows += [
-                [len(o.behind), len(o.body), o.is_run, o.ahead, o.not_ahead, *o.behind, *o.body]
-                for o in options
-                if members[o.body[-1 if expression == SUFFIX else 0], kind : kind + 1].any()
-            ]
-    width = max(map(len, rows))
-    table = np.array([row + [0] * (width - len(row)) for row in rows], np.int16)
-    url_states, is_url = automaton(url, members)
-    np.savez(
-        folder / "rules.npz",
-        flags=character_flags(english().get_pipe("sentencizer").punct_chars),
-        **Affixes(classes, members, table, firsts)._asdict(),
-        **_exceptions(tokenizer)._asdict(),
-        url_states=url_states,
-        is_url=is_url,
-    )
+    automata = [automaton(nodes, members, kind == SUFFIX) for kind, nodes in enumerate(parsed)]
+    offsets = np.cumsum([0, *(len(own.following) for own in automata)])
+    assert offsets[-1] < 1 << 16
+    tables = [
+        np.where(own.following == DEAD, DEAD, own.following + offset)
+        for own, offset in zip(automata, offsets, strict=False)
+    ]
+    following = np.concatenate(tables).astype(np.uint16)
+    match_ends, starts = np.concatenate([own.match_ends for own in automata]), offsets[:-1] + 1
+    states = starts[[INFIX]]
+    for _ in range(CONTEXT):
+        states = np.unique(following[states])
+    assert (match_ends[states] == NO_MATCH).all()
+    return Affixes(classes, following, match_ends, starts, following[states].any(axis=0))
 
 
 def _exceptions(tokenizer: Any) -> Exceptions:
@@ -98,29 +117,33 @@ def _exceptions(tokenizer: Any) -> Exceptions:
 
     _, (vocabulary, exceptions, *searches) = tokenizer.__reduce__()[:2]
     by_affixes = type(tokenizer)(vocabulary, {}, *searches)
+    finders = (tokenizer.find_prefix, tokenizer.find_suffix, tokenizer.find_infix)
     cuts, phrases = {}, []
     for string, tokens in exceptions.items():
         cuts[string] = sum(1 << end for end in accumulate(len(token[ORTH]) for token in tokens))
-        finders = (tokenizer.find_prefix, tokenizer.find_suffix, tokenizer.find_infix)
-        if any(find(string) for find in finders):
+        if " " in string.strip() or any(find(string) for find in finders):
             phrases.append([token.text for token in by_affixes(string)])
     cuts |= {token: 0 for phrase in phrases for token in phrase if token not in cuts}
     assert max(map(len, cuts)) <= LONGEST_EXCEPTION and max(map(len, phrases)) <= LONGEST_PHRASE
-    numbers, slots = {string: n for n, string in enumerate(cuts)}, np.full(SLOTS, -1, np.int16)
-    for string, number in numbers.items():
-        parts = (len(string), *map(ord, (string[0], string[len(string) // 2], string[-1])))
-        slot = int(np.dot(parts, WEIGHTS))
-        while slots[slot % SLOTS] >= 0:
-            slot += 1
-        slots[slot % SLOTS] = number
-    trie, finals, nodes = np.zeros((1 + sum(map(len, phrases)), len(cuts)), np.int16), [], 1
+    numbers, trie, finals = {s: n for n, s in enumerate(cuts)}, dict[tuple[int, int], int](), []
     for phrase in phrases:
         node = 0
-        for number in map(numbers.__getitem__, phrase):
-            if not trie[node, number]:
-                trie[node, number], nodes = nodes, nodes + 1
-            node = trie[node, number]
+        for token in phrase:
+            node = trie.setdefault((node, numbers[token]), len(trie) + 1)
         finals.append(node)
-    is_phrase = np.isin(np.arange(nodes), finals)
-    strings = Texts.of(list(cuts))
-    return Exceptions(slots, *strings, np.array([*cuts.values()]), trie[:nodes], is_phrase)
+    parts = ([len(s), *map(ord, (s[0], s[len(s) // 2], s[-1]))] for s in cuts)
+    slots = _hash_table([int(np.dot(own, WEIGHTS)) for own in parts])
+    rows = np.array([*((*key, node) for key, node in trie.items()), (-1, -1, 0)], np.int32)
+    branches = rows[_hash_table([node * WEIGHTS[0] + string * WEIGHTS[2] for node, string in trie])]
+    is_phrase = np.isin(np.arange(len(trie) + 1), finals)
+    return Exceptions(slots, *Texts.of(list(cuts)), np.array([*cuts.values()]), branches, is_phrase)
+
+
+def _hash_table(hashes: Sequence[int]) -> Array:
+    """Return a power of two of slots, with each hash's number in the first free one from it on."""
+    slots = np.full(8 << len(hashes).bit_length(), -1, np.int32)
+    for number, slot in enumerate(hashes):
+        while slots[slot % len(slots)] >= 0:
+            slot += 1
+        slots[slot % len(slots)] = number
+    return slots

@@ -1,32 +1,30 @@
-"""Splits texts into exactly the tokens of spaCy's blank English tokenizer, without whitespace.
+"""Splits texts into the tokens of one of spaCy's blank pipelines, without white space.
 
 A chunk between spaces loses prefixes and suffixes, and is then cut at infixes unless it is a URL.
 Exceptions override this, first for chunks and then for phrases of adjacent tokens.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dataprep_assets.clean.kernels.automata import DEAD, NO_MATCH
 from dataprep_assets.clean.kernels.characters import ASCII_LETTER, SPACE
 from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
+from dataprep_assets.clean.kernels.patterns import CONTEXT
 from dataprep_assets.clean.kernels.spacy_rules import (
-    AHEAD,
-    BEHIND,
-    BODY,
     INFIX,
-    IS_RUN,
     LONGEST_EXCEPTION,
     LONGEST_PHRASE,
-    NOT_AHEAD,
     PREFIX,
-    SETS,
-    SLOTS,
     SUFFIX,
+    URL,
     WEIGHTS,
+    WHOLE,
     Affixes,
     Exceptions,
     Rules,
+    character_table,
     rules,
 )
 from dataprep_assets.clean.kernels.texts import Array, Texts, is_same
@@ -36,6 +34,9 @@ _STRING = 2
 """The column with the number of a draft token's string among the exceptions, or else -1."""
 _TAKEN, _SEEN = 1, 1 << (LONGEST_PHRASE + 1)
 """Marks on a draft token. Between these two, bit n says that a phrase of n tokens starts there."""
+_MAX_UNMATCHED = 200
+"""An automaton gives up after so many characters without a match, except in a URL. Some languages'
+rules would otherwise take quadratic time on a long chunk."""
 
 
 class WordTokens(NamedTuple):
@@ -49,12 +50,12 @@ class WordTokens(NamedTuple):
         return int(np.diff(self.bounds).max(initial=0))
 
 
-def split(texts: Texts) -> WordTokens:
+def split(texts: Texts, code: str = "en") -> WordTokens:
     # A token has at least one character. Pages that are never touched take no memory.
     longest = int(np.diff(texts.bounds).max(initial=0)) + 1
     tokens = WordTokens(np.empty((len(texts.points), 2), np.int32), np.zeros_like(texts.bounds))
     draft, marks, stack = (np.empty(size, np.int32) for size in ((longest, 3), longest, longest))
-    _split(rules(), texts, tokens, draft, marks, stack)
+    _split(character_table(), rules(code), texts, tokens, draft, marks, stack)
     return tokens
 
 
@@ -65,8 +66,9 @@ def _string_at(known: Exceptions, points: Array, start: int, end: int) -> int:
         return -1
     slot = length * WEIGHTS[0] + points[start] * WEIGHTS[1]
     slot += points[start + length // 2] * WEIGHTS[2] + points[end - 1] * WEIGHTS[3]
-    while known.slots[slot & (SLOTS - 1)] >= 0:
-        number = known.slots[slot & (SLOTS - 1)]
+    mask = len(known.slots) - 1
+    while known.slots[np.uint64(slot & mask)] >= 0:
+        number = known.slots[np.uint64(slot & mask)]
         at = known.bounds[number]
         if known.bounds[number + 1] - at == length and is_same(
             known.points, at, points, start, length
@@ -83,60 +85,45 @@ def _cuts_at(known: Exceptions, points: Array, start: int, end: int) -> int:
 
 
 @inlined
-def _match(affixes: Affixes, row: int, points: Array, at: int, low: int, high: int) -> int:
-    """Return where an alternative that starts at `at` ends, or else `at`, within a chunk."""
-    classes, members, rows = affixes.classes, affixes.members, affixes.rows
-    first, end = at - rows[row, BEHIND], at + rows[row, BODY]
-    if first < low or end > high:
-        return at
-    for place in range(first, end):
-        if not members[rows[row, SETS + place - first], classes[points[place]]]:
-            return at
-    while rows[row, IS_RUN] and end < high and members[rows[row, SETS], classes[points[end]]]:
-        end += 1
-    wanted, barred = rows[row, AHEAD], rows[row, NOT_AHEAD]
-    if wanted >= 0 and not (end < high and members[wanted, classes[points[end]]]):
-        return at
-    return at if barred >= 0 and end < high and members[barred, classes[points[end]]] else int(end)
-
-
-@inlined
-def _first_match(affixes: Affixes, kind: int, points: Array, at: int, low: int, high: int) -> int:
-    own = affixes.classes[points[at]]
-    for row in range(affixes.firsts[kind, own], affixes.firsts[kind, own + 1]):
-        end = _match(affixes, row, points, at, low, high)
-        if end > at:
-            return end
-    return at
-
-
-@inlined
-def _suffix_start(affixes: Affixes, points: Array, low: int, high: int) -> int:
-    """Return where the longest suffix starts, or else `high`."""
-    if low == high:
-        return high
-    classes, rows, own, best = (
-        affixes.classes,
-        affixes.rows,
-        affixes.classes[points[high - 1]],
-        high,
+def _next_node(known: Exceptions, node: int, string: int) -> int:
+    """Return the node of the trie of phrases that a token leads to, or else 0."""
+    if string < 0:
+        return 0
+    slot, mask, rows = (
+        node * WEIGHTS[0] + string * WEIGHTS[2],
+        len(known.branches) - 1,
+        known.branches,
     )
-    for row in range(affixes.firsts[SUFFIX, own], affixes.firsts[SUFFIX, own + 1]):
-        at = high - rows[row, BODY]
-        if _match(affixes, row, points, at, low, high) == high:
-            is_run, run = rows[row, IS_RUN], rows[row, SETS]
-            while is_run and at > low and affixes.members[run, classes[points[at - 1]]]:
-                at -= 1
-            best = min(best, at)
-    return best
+    while rows[slot & mask, 2] and (rows[slot & mask, 0] != node or rows[slot & mask, 1] != string):
+        slot += 1
+    return int(rows[slot & mask, 2])
 
 
 @inlined
-def _is_url(rules: Rules, points: Array, start: int, end: int) -> bool:
-    state = 1
-    for at in range(start, end):
-        state = rules.url_states[state, rules.affixes.classes[points[at]]]
-    return bool(rules.is_url[state])
+def _class_at(affixes: Affixes, points: Array, at: int, low: int, high: int) -> Any:
+    point = points[np.uint64(at)] if low <= at < high else len(affixes.classes) - 1
+    return affixes.classes[np.uint64(point)]
+
+
+@inlined
+def _match_length(affixes: Affixes, kind: int, points: Array, at: int, low: int, high: int) -> int:
+    """Return the length of an expression's match at a place in a chunk, or else NO_MATCH.
+
+    A suffix is read backwards, from the chunk's last character.
+    """
+    state, step = np.uint16(affixes.starts[kind]), -1 if kind == SUFFIX else 1
+    for before in range(CONTEXT if kind == INFIX else 0, 0, -1):
+        state = affixes.following[state, _class_at(affixes, points, at - before, low, high)]
+    length, read = NO_MATCH, 0
+    while state != DEAD and low - 1 <= at <= high:
+        state = affixes.following[state, _class_at(affixes, points, at, low, high)]
+        at, read = at + step, read + 1
+        if affixes.match_ends[state] != NO_MATCH:
+            found = read - affixes.match_ends[state]
+            length = max(length, found) if kind == SUFFIX else found
+        elif kind != URL and read - length > _MAX_UNMATCHED:
+            break
+    return length
 
 
 @inlined
@@ -153,11 +140,17 @@ def _split_chunk(
     affixes, known = rules.affixes, rules.exceptions
     first, chunk_end, suffixes = count, end, 0
     cuts = _cuts_at(known, points, start, end)
+    is_whole = False
     while start < end and not cuts:
-        after = _first_match(affixes, PREFIX, points, start, start, end)
-        before = end
+        is_whole = _match_length(affixes, WHOLE, points, start, start, end) != NO_MATCH
+        if is_whole:
+            break
+        after, before = (
+            start + max(0, _match_length(affixes, PREFIX, points, start, start, end)),
+            end,
+        )
         if after == start or not _cuts_at(known, points, after, end):
-            before = _suffix_start(affixes, points, after, end)
+            before -= max(0, _match_length(affixes, SUFFIX, points, end - 1, after, end))
             if after > start and before < end and _cuts_at(known, points, start, before):
                 after = start
         if after == start and before == end:
@@ -170,15 +163,20 @@ def _split_chunk(
         start, end = after, before
         cuts = _cuts_at(known, points, start, end)
     done = at = start
-    while at < end and not cuts:
-        after = _first_match(affixes, INFIX, points, at, start, end)
-        if after > at > start:
-            if done == start and _is_url(rules, points, start, end):
+    while at < end and not cuts and not is_whole:
+        length = NO_MATCH
+        if affixes.starts_infix[_class_at(affixes, points, at, start, end)]:
+            length = _match_length(affixes, INFIX, points, at, start, end)
+        if length != NO_MATCH and at > start:
+            if done == start and _match_length(affixes, URL, points, start, start, end) != NO_MATCH:
                 break
             if at > done:
                 count = _add(draft, count, done, at, -1)
-            count, done = _add(draft, count, at, after, -1), after
-        at = max(after, at + 1)
+            # An infix may be empty, as the one after the apostrophe in French is.
+            if length:
+                count = _add(draft, count, at, at + length, -1)
+            done = at + length
+        at += max(length, 1)
     for at in range(start + 1, end if cuts else start):
         if cuts >> (at - start) & 1:
             count, done = _add(draft, count, done, at, -1), at
@@ -197,13 +195,16 @@ def _mark_phrases(
 ) -> None:
     """Mark the phrases that count: the longer and then the earlier of those that overlap.
 
-    A phrase may span single spaces. It then changes no token, but may still displace another.
+    A phrase may span single spaces. Unless its exception has them too, it then changes no
+    token, but may still displace another.
     """
     matched = lengths = 0
     for first in range(count):
         node, last, mark = 0, first, 0
-        while draft[last, _STRING] >= 0 and known.phrases[node, draft[last, _STRING]]:
-            node, last = known.phrases[node, draft[last, _STRING]], last + 1
+        while True:
+            node, last = _next_node(known, node, draft[last, _STRING]), last + 1
+            if not node:
+                break
             mark |= int(known.is_phrase[node]) << (last - first)
             if last == count:
                 break
@@ -226,9 +227,15 @@ def _mark_phrases(
 
 @kernel
 def _split(
-    rules: Rules, texts: Texts, tokens: WordTokens, draft: Array, marks: Array, stack: Array
+    flags: Array,
+    rules: Rules,
+    texts: Texts,
+    tokens: WordTokens,
+    draft: Array,
+    marks: Array,
+    stack: Array,
 ) -> None:
-    points, flags, known, total = texts.points, rules.flags, rules.exceptions, 0
+    points, known, total = texts.points, rules.exceptions, 0
     for text in range(len(texts.bounds) - 1):
         at, end, count = texts.bounds[text], texts.bounds[text + 1], 0
         while at < end:

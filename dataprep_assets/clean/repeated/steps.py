@@ -21,7 +21,6 @@ from dataprep_assets.clean.repeated.search import (
 )
 from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.step import signal_files
-from dataprep_assets.clean.thresholds import named_thresholds
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.corpus.documents.drops import Drop, write_drops
 from dataprep_assets.corpus.documents.numbers import places_of
@@ -77,10 +76,10 @@ class FindRepeats(FanInStep):
     def __init__(self, cleaning: Cleaning, text: StoredText, signals: Sequence[Step]) -> None:
         super().__init__(text.entry, [text, *(signals if cleaning.can_drop else ())], text.layout)
         assert cleaning.settings.repeated
-        self._clean, self._settings = cleaning.settings, cleaning.settings.repeated
+        self._cleaning, self._settings = cleaning, cleaning.settings.repeated
 
     def settings(self, own_files: Sequence[Plan]) -> NamedValues:
-        limits = {f"clean.{name}": value for name, value in named_thresholds(self._clean).items()}
+        limits = self._cleaning.threshold_values()
         return {"clean.repeated": self._settings.model_dump(), **limits}
 
     def defect(self, task: Task) -> str | None:

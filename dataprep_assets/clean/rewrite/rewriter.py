@@ -11,6 +11,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
+from dataprep_assets.clean.languages.identify import LanguageModel
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles
 from dataprep_assets.clean.rewrite.functions import run_functions
 from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, value_without_pii, without_pii
@@ -51,7 +52,7 @@ def packed_texts(block: Block, documents: Sequence[Document]) -> tuple[list[str]
         texts = [_with_plain_lines(document.text) for document in documents]
         return texts, Texts.of(texts)
 
-    return block.once((Texts, len(documents)), pack)
+    return block.once((Texts, *(document.line for document in documents)), pack)
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Rewritten:
     """Some documents' texts before PII replacement. A step that drops one leaves its text alone."""
 
     kept: "KeptLines | None"
+    """The lines that C4 keeps of the English documents."""
     after_c4: Sequence[str]
     """This is empty for a document of which C4 keeps nothing."""
     after_functions: Sequence[str]
@@ -71,6 +73,8 @@ class Rewriter:
     c4: C4Settings | None = None
     functions: FunctionFiles | None = None
     pii: PiiSettings | None = None
+    language_model: LanguageModel | None = None
+    """The model that finds the English documents for C4. Without one, C4 takes all documents."""
 
     @property
     def needs_whole_records(self) -> bool:
@@ -82,8 +86,10 @@ class Rewriter:
             "python": self.functions and _FUNCTIONS_VERSION,
             "pii": self.pii and [PII_VERSION, version("tldextract")],
         }
+        model = self.language_model and self.language_model.find_file()
         return {
             "_rewriter": 1,
+            **({"clean.language.model": [model.digest[:16]]} if model else {}),
             CORRECTIONS: {step: number for step, number in versions.items() if number} or None,
             "clean.c4": self.c4 and self.c4.model_dump(exclude={"min_sentences"}),
             "clean.python": self.functions and self.functions.digest[:16],
@@ -119,9 +125,8 @@ class Rewriter:
 
         The documents are all those of the block that are within the limit and not empty.
         """
-        return block.once(
-            (Rewritten, self.c4, self.functions), partial(self._rewrite, block, documents)
-        )
+        key = (Rewritten, self.c4, self.functions, self.language_model)
+        return block.once(key, partial(self._rewrite, block, documents))
 
     def without_addresses(self, block: Block, documents: Sequence[Document]) -> list[Replaced]:
         """Return the final texts of the same documents."""
@@ -130,12 +135,15 @@ class Rewriter:
 
     def _rewrite(self, block: Block, documents: Sequence[Document]) -> Rewritten:
         kept, originals = None, [document.text for document in documents]
-        after_c4 = originals
+        after_c4, english = [*originals], list(range(len(documents)))
+        if self.language_model and documents:
+            english = self.language_model.english_places(block, documents)
         if self.c4:
             from dataprep_assets.clean.kernels.c4 import kept_lines
 
-            kept = kept_lines(*packed_texts(block, documents), self.c4)
-            after_c4 = [text.strip() for text in kept.texts.strings()]
+            kept = kept_lines(*packed_texts(block, [documents[at] for at in english]), self.c4)
+            for at, text in zip(english, kept.texts.strings(), strict=True):
+                after_c4[at] = text.strip()
         texts = [new or old for new, old in zip(after_c4, originals, strict=True)]
         reasons = [""] * len(texts)
         if self.functions and (alive := [n for n, text in enumerate(after_c4) if text]):

@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.filters.language import JUDGED_AS
 from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON
 from dataprep_assets.clean.signals.measure import Measurer
 from dataprep_assets.clean.signals.signal_file import SUFFIX, TEXT_HASH
@@ -32,6 +33,8 @@ class MeasuredFile:
     without_url: int = 0
     sums: dict[str, int] = field(default_factory=dict)
     languages: dict[str, int] = field(default_factory=dict)
+    judged_as: dict[str, int] = field(default_factory=dict)
+    """The number of documents that each language's rules judge, unless all are English's."""
     reasons: dict[str, int] = field(default_factory=dict)
     """The number of documents that the user's functions dropped, by reason."""
     hidden_fields: list[str] = field(default_factory=list)
@@ -73,6 +76,7 @@ class SignalsJob:
 
     def write(self, converted: Iterator[_MeasuredBlock | None], output: Output) -> MeasuredFile:
         file, languages, reasons = MeasuredFile(), Counter[str](), Counter[str]()
+        judged_as = Counter[str]()
 
         def tallied() -> Iterator[ArrowTable]:
             for block in filter(None, converted):
@@ -83,6 +87,7 @@ class SignalsJob:
                 for name in (name for name in _SUMMED if name in columns):
                     file.sums[name] = file.sums.get(name, 0) + int(columns[name].sum())
                 languages.update(columns.get("language", ()))
+                judged_as.update(columns.get(JUDGED_AS, ()))
                 _count_reasons(columns.get(FUNCTION_REASON, np.empty(0)), reasons)
                 yield table_of(columns)
             if file.without_url and file.without_url == file.documents:
@@ -91,6 +96,7 @@ class SignalsJob:
 
         write_parquet(output(SUFFIX), in_groups(tallied()))
         file.languages, file.reasons = dict(languages.most_common()), dict(sorted(reasons.items()))
+        file.judged_as = dict(judged_as.most_common())
         return file
 
 

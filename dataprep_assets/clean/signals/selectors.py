@@ -1,11 +1,13 @@
 """Applies a corpus's thresholds as its text is read, for the readers that no mixture follows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from dataprep_assets.clean.filters.language import JUDGED_AS
 from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON
+from dataprep_assets.clean.languages.published import Published
 from dataprep_assets.clean.signals.measure import Measurer
 from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.thresholds import Signals, judge, thresholds_of
@@ -37,6 +39,7 @@ class ByMeasuring:
     """Measures the documents itself, as an estimate does before anything is built."""
 
     measurer: Measurer
+    published: Mapping[str, Published]
 
     @property
     def fields(self) -> Sequence[str]:
@@ -49,7 +52,9 @@ class ByMeasuring:
             return []
         lines, settings = {document.line for document in documents}, self.measurer.settings
         columns = self.measurer.measure(block, [doc for doc in originals if doc.line in lines])
-        thresholds = thresholds_of(settings, set(columns.get(FUNCTION_REASON, ())) - {""})
+        languages = {name: self.published.get(name) for name in columns.get(JUDGED_AS, ())}
+        reasons = set(columns.get(FUNCTION_REASON, ())) - {""}
+        thresholds = thresholds_of(settings, reasons, languages)
         return _without(
             block, documents, judge(thresholds, Signals(table_of(columns), settings)).codes
         )

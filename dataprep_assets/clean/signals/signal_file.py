@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import Threshold
-from dataprep_assets.clean.thresholds import Signals, thresholds_of
+from dataprep_assets.clean.thresholds import Languages, Signals, thresholds_of
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.storage.columns import ColumnFile, Lines, to_arrow
@@ -29,10 +29,12 @@ class SignalFile:
     function_reasons: Sequence[str]
     hidden_fields: Sequence[str]
     sums: Mapping[str, int]
+    languages: Languages
+    documents_by_language: Mapping[str, int]
 
     @cached_property
     def thresholds(self) -> list[Threshold]:
-        return thresholds_of(self.settings, self.function_reasons)
+        return thresholds_of(self.settings, self.function_reasons, self.languages)
 
     def checked(self) -> "SignalFile":
         return replace(self, table=self.table.checked())

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dataprep_assets.clean.filters.language import Language
 from dataprep_assets.clean.sample_check import check_kernels
 from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.job import MeasuredFile, SignalsJob
@@ -39,6 +38,7 @@ class SignalsStep(RecordStep):
         self.cleaning.prepare()
 
     def own_files(self) -> Sequence[Plan]:
+        self.cleaning.published()
         return self.cleaning.own_files
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
@@ -70,13 +70,6 @@ class SignalsStep(RecordStep):
     def warnings(self, plan: Plan) -> list[str]:
         settings, tried = self.cleaning.settings, [task for task in plan.current if task.tried]
         notes = []
-        language = next((step for step in settings.active if isinstance(step, Language)), None)
-        if settings.word_steps and language and not language.is_english:
-            notes.append(
-                f"clean.language keeps {', '.join(language.keep)}, but these steps are "
-                f"made for English: {', '.join(settings.word_steps)}. Switch them off, or tune "
-                "their thresholds and gopher_quality.stop_words"
-            )
         measured = receipts_of(tried) if "urls" in settings.steps else []
         if lacking := sum(receipt.result_as(MeasuredFile).without_url for receipt in measured):
             notes.append(f"clean.urls kept {counted(lacking, 'document')} without a URL")
@@ -101,5 +94,7 @@ def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFi
             list(measured.reasons),
             measured.hidden_fields,
             measured.sums,
+            {name: step.cleaning.published().get(name) for name in measured.judged_as},
+            measured.judged_as,
         )
     return files

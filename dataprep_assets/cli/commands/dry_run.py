@@ -66,7 +66,7 @@ def _by_asset(tasks: Sequence[Task]) -> str:
 def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str, object]:
     """Print a mixture's estimate and return it as JSON. Raise if the build would fail."""
     totals = dict.fromkeys(mix.config.sources, Estimate())
-    for corpus, source in mix.source_of.items():
+    for source, corpus in mix.members:
         totals[source] += estimates[corpus]
     kept = 1 - mix.config.validation
     available = {

@@ -16,7 +16,9 @@ from dataprep_assets.project.schema import project_schema
 
 _SCHEMA = "dataprep.schema.json"
 _SCHEMA_LINE = f"# yaml-language-server: $schema=./{_SCHEMA}"
-_CLEANED = re.compile(rb"^  (notes|prose):.*\n(    .*\n)+", re.MULTILINE)
+_CLEANED = re.compile(
+    rb"^  (notes|articles|english|german|prose|bilingual):.*\n(    .*\n)*", re.MULTILINE
+)
 
 
 def _commented(entry: re.Match[bytes]) -> bytes:
@@ -49,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             require_extra("the example's cleaned corpus")
         except SettingsError as error:
-            say(f"note: {error}. Then uncomment `notes` and `prose` in {FILE_NAME}.")
+            say(f"note: {error}. Then uncomment the cleaned corpora and their uses in {FILE_NAME}.")
             contents[FILE_NAME] = _CLEANED.sub(_commented, contents[FILE_NAME])
     contents[FILE_NAME] = f"{_SCHEMA_LINE}\n".encode() + contents[FILE_NAME]
     # The schema is always rewritten, so that it matches the installed version.

@@ -1,4 +1,4 @@
-# An example that downloads nothing. Its text comes from the Python that dataprep runs on.
+# An example that downloads nothing. Most of its text comes from the Python that dataprep runs on.
 output: out
 tokenizer: mistral-tekken
 
@@ -15,6 +15,18 @@ corpora:
       language: false         # this step would download a model
       gopher_quality: {min_words: 30, min_alpha_word_ratio: 0.7}
       c4: {min_sentences: 3}
+  articles:                   # English and German, each judged by its own rules
+    files: raw/articles
+    clean:
+      recipe: fineweb
+      language:
+        keep: [en, de]
+        model: languages/model.bin   # a toy; leave out this line and the next for a real crawl
+        thresholds: languages
+
+groups:                       # two names for one corpus, so that each can have a weight
+  english: [articles]
+  german: [articles]
 
 datasets:
   pretrain:
@@ -35,6 +47,11 @@ datasets:
     sources: [notes]
     dedup: near
     seq_len: 512
+  bilingual:
+    sources:
+      english: {where: "language = 'en'", weight: 2}
+      german: {where: "language = 'de'", weight: 1}
+    seq_len: 64
 
 entropies:
   help:                       # with no `model`, a small one is trained: here a very small one

@@ -17,7 +17,7 @@ from dataprep_assets.engine.model.step import (
     Task,
 )
 from dataprep_assets.engine.plan.publishing import Publisher
-from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.errors import DataprepError, RefusedError, explain
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.fingerprint import fingerprint
 
@@ -64,12 +64,20 @@ class PerFileStep(Step):
             return Plan(
                 self, [replace(task, inputs=pending).as_waiting_or_blocked() for task in held]
             )
+
+        def refused(error: Exception) -> Plan:
+            task = Task(self, None, State.REFUSED, explain(error))
+            return Plan(self, [replace(task, partition=row[0].partition) for row in inputs])
+
         try:
             self.own_files()
         except (DataprepError, OSError) as error:
-            refused = Task(self, None, State.REFUSED, explain(error))
-            return Plan(self, [replace(refused, partition=row[0].partition) for row in inputs])
-        planner = self.file_planner(shared, plans)
+            return refused(error)
+        try:
+            planner = self.file_planner(shared, plans)
+        except RefusedError as error:
+            # The text may depend on another step's file, as C4's does on the language model.
+            return refused(error)
         removals: list[Task] = []
         if self.publisher and all(row[0].file for row in inputs):
             planner, removals = self.publisher.plan(

@@ -20,7 +20,7 @@ from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import Task
 from dataprep_assets.mixture.accounts import Cluster, DocumentRow, SourceFile
-from dataprep_assets.mixture.funnel import Funnels
+from dataprep_assets.mixture.funnel import Funnels, LanguageReport
 from dataprep_assets.mixture.parts import Mask, Part, shared_files
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.columns import Lines
@@ -34,6 +34,7 @@ class RuleReport:
     thresholds: list[Threshold] = field(default_factory=list)
     """The thresholds that the column `thresholds` numbers, counted from 1."""
     funnels: Funnels = field(default_factory=dict)
+    languages: dict[str, LanguageReport] = field(default_factory=dict)
     rewriting: dict[str, str] = field(default_factory=dict)
     """For each corpus whose text is changed, a sentence on how much."""
     clusters: list[Cluster] = field(default_factory=list)

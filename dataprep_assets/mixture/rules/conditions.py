@@ -27,7 +27,7 @@ from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.project.conditions import TOKENS, Condition, Path, connect
 from dataprep_assets.storage.columns import Lines, to_arrow
 
-WHERE, WHERE_NULL = "where", "where_null"
+WHERE_REASONS = WHERE, WHERE_NULL = "where", "where_null"
 _FALSE, _NULL, _TRUE = range(3)
 """In this order, the least of several conditions' results is that of their AND."""
 _NUMBERS = ("float", "double", "int", "uint")
@@ -41,6 +41,8 @@ class Clause:
     """Where the condition is in the project file."""
     condition: Condition
     sources: Sequence[str]
+    takes_from: Sequence[tuple[str, str]] = ()
+    """The later sources, each with a corpus that it shares. They lack what this clause takes."""
 
 
 class Conditions:
@@ -89,7 +91,10 @@ class Conditions:
         """Return, for each of the two reasons, which of a file's documents it applies to."""
         known = signals.settings.signals if signals else []
         results, summary = np.full(len(lines), _TRUE, np.int8), self._summaries[file.corpus]
-        for clause in (clause for clause in self._clauses if file.source in clause.sources):
+        for clause in self._clauses:
+            is_earlier = (file.source, file.corpus) in clause.takes_from
+            if not is_earlier and file.source not in clause.sources:
+                continue
             own = np.full(len(lines), _NULL, np.int8)
             names = [name for name in clause.condition.fields if name in known]
             measured = signals.columns(lines, names) if signals else {}
@@ -100,7 +105,10 @@ class Conditions:
                     columns |= {n: column.take(to_arrow(places)) for n, column in measured.items()}
                     columns[TOKENS] = to_arrow(sizes[places].astype(np.int64))
                     own[places] = self._evaluate(clause.condition, columns)
-            results = np.minimum(results, own)
+            if is_earlier:
+                results[own == _TRUE] = _FALSE
+            else:
+                results = np.minimum(results, own)
         return {WHERE: results == _FALSE, WHERE_NULL: results == _NULL}
 
     def _evaluate(self, condition: Condition, columns: Mapping[str, Any]) -> NDArray[np.int64]:

@@ -29,12 +29,15 @@ class DropTableRule(Rule):
         self._kind, self._declared = kind, declared
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
-        numbers = {(file.corpus, file.key): number for number, file in enumerate(inputs.files)}
-        tables = defaultdict[int, list[ColumnFile]](list)
+        tables = defaultdict[tuple[str, str], list[ColumnFile]](list)
         for task in inputs.task.inputs:
             if task.step.kind.name == self._kind:
-                tables[numbers[task.step.entry, task.partition or ""]].append(drop_table(task))
-        judges = {number: _DropTableJudge(some, self._declared) for number, some in tables.items()}
+                tables[task.step.entry, task.partition or ""].append(drop_table(task))
+        judges = {
+            number: _DropTableJudge(some, self._declared)
+            for number, file in enumerate(inputs.files)
+            if (some := tables.get((file.corpus, file.key)))
+        }
         parts, _ = judge_files(parts, inputs, judges)
         if self._declared.listed_in:
             target = inputs.task.cache.file(self._kind)

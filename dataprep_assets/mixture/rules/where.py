@@ -1,5 +1,6 @@
 """The rule `where`, which keeps the documents for which a dataset's SQL conditions are true."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -25,10 +26,13 @@ from dataprep_assets.report.wording import counted
 class WhereRule(Rule):
     setting = "where"
 
-    def __init__(self, dataset: str, settings: DatasetSettings) -> None:
+    def __init__(
+        self, dataset: str, settings: DatasetSettings, members: Sequence[tuple[str, str]]
+    ) -> None:
+        """Set up the rule, given each source with each of its corpora."""
         self.labels = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
         self._clauses = [
-            Clause(f"datasets.{dataset}.{name}", condition, sources)
+            Clause(f"datasets.{dataset}.{name}", condition, sources, _later(members, sources))
             for name, condition, sources in settings.conditions()
         ]
 
@@ -58,6 +62,16 @@ class WhereRule(Rule):
                     f"{name}, as it is for a missing field. They are left out"
                 )
         return parts
+
+
+def _later(members: Sequence[tuple[str, str]], sources: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the other members that have a corpus of these sources, and that come after them."""
+    return [
+        (later, corpus)
+        for at, (source, corpus) in enumerate(members)
+        for later, its_corpus in (members[at + 1 :] if source in sources else ())
+        if its_corpus == corpus and later not in sources
+    ]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataprep_assets.clean.repeated.search import Passage
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.mixture.accounts import Cluster, Size
-from dataprep_assets.mixture.funnel import Funnels
+from dataprep_assets.mixture.funnel import Funnels, LanguageReport
 from dataprep_assets.report.card import About, render_card
 from dataprep_assets.report.metadata import Table
 from dataprep_assets.shards.builds.build import CARD, DatasetInfo
@@ -32,6 +32,7 @@ def write_card(
     about: About,
     listed: Sequence[DropSpec],
     funnels: Funnels,
+    languages: Mapping[str, LanguageReport],
     clusters: Sequence[Cluster],
     passages: Mapping[str, Sequence[Passage]],
 ) -> None:
@@ -47,7 +48,7 @@ def write_card(
         rejecting=[replace(file, key=file_name(file.key)) for file in rejecting[:_ROWS]],
         lists=list(_drop_lists(tracer.folder, listed)),
         samples=_samples(tracer),
-        cleaned=list(cleaned_corpora(tracer, funnels)),
+        cleaned=list(cleaned_corpora(tracer, funnels, languages)),
         clusters=list(shown_clusters(tracer, clusters)),
         passages=passages,
     )

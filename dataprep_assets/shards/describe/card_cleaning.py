@@ -3,13 +3,21 @@
 Every text is decoded from a token file, which holds nothing that PII replacement removed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dataprep_assets.mixture.accounts import Cluster, DocumentRow, Size
-from dataprep_assets.mixture.funnel import BINS_ABOVE, BINS_BELOW, Example, Funnels, Stage
-from dataprep_assets.mixture.summary import funnel_of
+from dataprep_assets.mixture.accounts import Cluster, DocumentRow
+from dataprep_assets.mixture.funnel import (
+    BINS_ABOVE,
+    BINS_BELOW,
+    Example,
+    Funnels,
+    LanguageReport,
+    Stage,
+    costliest,
+)
+from dataprep_assets.mixture.summary import Funnel, funnel_of, funnels_of
 from dataprep_assets.shards.inspect.differences import differences, shortened
 from dataprep_assets.shards.inspect.trace import Tracer
 
@@ -24,16 +32,25 @@ class _Bar:
     fails: bool
 
 
-def cleaned_corpora(tracer: Tracer, funnels: Funnels) -> Iterator[dict[str, Any]]:
+def cleaned_corpora(
+    tracer: Tracer, funnels: Funnels, languages: Mapping[str, LanguageReport]
+) -> Iterator[dict[str, Any]]:
     for corpus, stages in funnels.items():
-        read = sum((file.counts.size for file in tracer.files if file.corpus == corpus), Size())
-        yield {
-            "name": corpus,
-            "read": read,
-            "kept": read - sum((stage.lost for stage in stages), Size()),
-            "stages": funnel_of(stages),
-            "thresholds": [_threshold(tracer, stage) for stage in stages if any(stage.bins)],
-        }
+        report = languages.get(corpus, LanguageReport())
+        each = funnels_of(corpus, tracer.files, stages, report)
+        yield {"name": corpus, "note": report.note, "funnels": [_shown(tracer, f) for f in each]}
+
+
+def _shown(tracer: Tracer, funnel: Funnel) -> dict[str, Any]:
+    return {
+        "language": funnel.language,
+        "read": funnel.read,
+        "kept": funnel.kept,
+        "share": funnel.kept_share,
+        "worst": costliest(funnel.stages, 1),
+        "stages": funnel_of(funnel.stages),
+        "thresholds": [_threshold(tracer, stage) for stage in funnel.stages if any(stage.bins)],
+    }
 
 
 def _threshold(tracer: Tracer, stage: Stage) -> dict[str, Any]:

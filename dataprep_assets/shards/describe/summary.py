@@ -112,8 +112,8 @@ def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
     for task in _task_per_step(mixture):
         rows |= task.step.card_rows(task)
     for name, tokens in mix.corpora.items():
-        group = mix.source_of[name] if mix.source_of[name] != name else None
-        described = {"in": group, **tokens.described()}
+        groups = [source for source, corpus in mix.members if corpus == name != source]
+        described = {"in": ", ".join(groups) or None, **tokens.described()}
         noun = "instruct set" if mix.config.holds_samples else "corpus"
         rows[f"{noun} {name}"] = {k: v for k, v in described.items() if v is not None}
         if tokens.cleaning:

@@ -1,6 +1,7 @@
 """Traces a sequence back to its documents, and a document forward to its sequences."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import DocumentRow, SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
 from dataprep_assets.mixture.order import permute
+from dataprep_assets.mixture.rules.conditions import WHERE_REASONS
 from dataprep_assets.mixture.verdicts import Verdict, read_verdict
 from dataprep_assets.report.wording import amount
 from dataprep_assets.shards.builds.build import VERDICTS, DatasetInfo
@@ -120,6 +122,19 @@ class Tracer:
 
     def find(self, name: str) -> list[DocumentRow]:
         """Return the document at `[CORPUS/]FILE:LINE`, or else all documents with this id."""
+        by_place = defaultdict[tuple[str, str, int], list[DocumentRow]](list)
+        for document in self._in_every_source(name):
+            file = self.files[document.file]
+            by_place[file.corpus, file.key, document.row].append(document)
+        # Of several sources that share a corpus, a document belongs to one.
+        return [
+            min(rows, key=self._fails_where) if rows[1:] else rows[0] for rows in by_place.values()
+        ]
+
+    def _fails_where(self, document: DocumentRow) -> bool:
+        return bool((verdict := self._verdict(document)) and verdict.reason in WHERE_REASONS)
+
+    def _in_every_source(self, name: str) -> list[DocumentRow]:
         key, _, line = name.rpartition(":")
         named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
         if named and line.isdecimal():

@@ -1,4 +1,4 @@
-"""Loads spaCy's blank English pipeline, which the word rules are defined by."""
+"""Loads spaCy's blank pipelines, which the word rules are defined by."""
 
 import sys
 from collections.abc import Callable
@@ -24,10 +24,10 @@ def _without_torch(call: Callable[[], T]) -> T:
 
 
 @cache
-def english() -> Any:
+def pipeline(code: str = "en") -> Any:
     import spacy
 
-    language = spacy.blank("en")
+    language = spacy.blank(code)
     language.add_pipe("sentencizer")
     language.max_length = 1 << 30
     return language

@@ -1,0 +1,1 @@
+"""Finds each document's language, and the words and the thresholds to judge it by."""
