@@ -1,7 +1,7 @@
 """Judges documents by their signals, with the thresholds of a corpus's filters."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,14 +14,12 @@ from dataprep_assets.clean.filters.language import JUDGED_AS, is_multilingual
 from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON, Python
 from dataprep_assets.clean.languages.codes import ENGLISH
 from dataprep_assets.clean.languages.identify import NOT_KEPT
-from dataprep_assets.clean.languages.published import Published
+from dataprep_assets.clean.languages.published import Languages, Published
 from dataprep_assets.clean.languages.rules import steps_of
 from dataprep_assets.project.cleaning import CleaningStep, CleanSettings
 from dataprep_assets.storage.columns import ArrowTable, to_numpy
 
 FILTERED = "filtered"
-Languages = Mapping[str, Published | None]
-"""The languages that some documents are judged as. It is empty if all are judged as English."""
 
 
 def filters(steps: Iterable[CleaningStep]) -> list[Filter]:
@@ -29,7 +27,9 @@ def filters(steps: Iterable[CleaningStep]) -> list[Filter]:
 
 
 def thresholds_of(
-    settings: CleanSettings, function_reasons: Iterable[str] = (), languages: Languages | None = None
+    settings: CleanSettings,
+    function_reasons: Iterable[str] = (),
+    languages: Languages | None = None,
 ) -> list[Threshold]:
     """Return the thresholds in the order in which they apply. The first to fail is the reason."""
     functions = [Threshold(Python.name, reason, FUNCTION_REASON) for reason in function_reasons]

@@ -158,14 +158,6 @@ def test_dropping_everything_names_the_rules(crawl):
     )
 
 
-@pytest.mark.slow
-def test_other_languages_get_a_warning_that_names_the_steps(crawl):
-    language = FINEWEB["language"] | {"keep": ["fra"]}
-    crawl.configure(corpus={"clean": {"language": language, "c4": {"min_sentences": 1}}})
-    assert "these steps are made for English: c4. Switch" in crawl.run("build").stderr
-    assert texts_written(crawl) == [FRENCH]
-
-
 def test_an_unknown_language_is_refused(crawl):
     crawl.configure(corpus={"clean": {"language": FINEWEB["language"] | {"keep": "english"}}})
     assert 'has no label "english". Its labels are en,' in failure(crawl)

@@ -10,7 +10,7 @@ from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
-from dataprep_assets.clean.kernels import english
+from dataprep_assets.clean.kernels import pipelines
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.tokens.engines import exactness, libraries
 
@@ -33,7 +33,7 @@ def by_content(load):
 
 
 if "pytest" not in sys.modules:
-    english.with_spacy = lambda call: call()
+    pipelines.with_spacy = lambda call: call()
     libraries.reference = by_content(libraries.reference)
     exactness.fast_engine = by_content(exactness.fast_engine)
 

@@ -129,7 +129,7 @@ def automaton(nodes: Nodes, members: Array, longest: bool = False) -> Automaton:
     used = sorted({step[1] for step in program.steps if step[0] == "set"})
     _, kinds, kind_of = np.unique(members[used], axis=1, return_index=True, return_inverse=True)
     states: list[_State] = [((), NO_MATCH), _state_of(program.threads_at(program.first), longest)]
-    numbers, rows = {states[DEAD]: DEAD}, []
+    numbers, rows = {states[DEAD]: DEAD}, list[list[int]]()
     for threads, _ in states:
         rows.append(row := [])
         for kind in kinds.tolist():

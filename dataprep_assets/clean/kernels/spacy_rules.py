@@ -92,8 +92,8 @@ def _derive(code: str, folder: Path) -> None:
 def _affixes(tokenizer: Any) -> Affixes:
     sets = CharacterSets()
     searches = ("prefix_search", "suffix_search", "infix_finditer", "url_match", "token_match")
-    patterns = ((getattr(tokenizer, name) or _NOTHING.match).__self__ for name in searches)
-    parsed = list(map(sets.parse, patterns))
+    methods = (getattr(tokenizer, name) for name in searches)
+    parsed = [sets.parse(method.__self__ if method else _NOTHING) for method in methods]
     parsed[SUFFIX], parsed[INFIX] = backwards(parsed[SUFFIX]), with_context(parsed[INFIX])
     classes, members = sets.tables()
     automata = [automaton(nodes, members, kind == SUFFIX) for kind, nodes in enumerate(parsed)]

@@ -25,7 +25,7 @@ from dataprep_assets.project.cleaning import ANY_LANGUAGE
 NOT_KEPT = "other"
 """What a document is judged as if its language is not in `keep`."""
 _SAMPLE_CHARACTERS = 5000
-_LATIN_DISCOUNT = 4
+_LATIN_DISCOUNT = 20
 """Names, URLs and code bring Latin letters into texts of every script, so those count less."""
 
 

@@ -13,6 +13,7 @@ from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.splitting import WordTokens
 from dataprep_assets.clean.kernels.texts import Texts
 
+_JIEBA_ASCII = re.compile(r"[cC](?:\+\+|#)|[a-zA-Z0-9]+(?:\.\d+)?%?|[^a-zA-Z0-9]+")
 _SUDACHI_PIECES = re.compile(r"(?s).{1,1900}(?:(?<=[\n\u3002])|\Z)|.{1,1900}")
 """Sudachi takes 65,535 bytes after normalizing, which can make 33 bytes of one character."""
 _TSHEG, _ZERO_WIDTH_SPACE = "\u0f0b", 0x200B
@@ -32,14 +33,20 @@ def split_with(library: str, texts: Texts) -> WordTokens:
     return WordTokens(spans, spans[:, 0].searchsorted(texts.bounds))
 
 
-def _jieba(text: str) -> Iterable[str]:
+def _jieba(text: str) -> Iterator[str]:
     import rjieba
 
-    return list[str](rjieba.cut(text))
+    for piece in rjieba.cut(text):
+        # rjieba keeps `apt-get` and `smb.conf` whole. The thresholds were tuned on jieba's parts.
+        if piece.isascii() and len(piece) > 2 and piece[0].isalnum() and not piece.isalnum():
+            yield from _JIEBA_ASCII.findall(piece)
+        else:
+            yield piece
 
 
 def _sudachi(text: str) -> Iterator[str]:
-    tokenizer = _sudachi_dictionary().create("A", fields={"split_a"})
+    # It joins digits to numbers by the last two fields. The others would only cost time.
+    tokenizer = _sudachi_dictionary().tokenizer("A", fields={"split_a", "pos", "normalized_form"})
     for piece in _SUDACHI_PIECES.findall(text):
         yield from [morpheme.raw_surface() for morpheme in tokenizer.tokenize(piece)]
 

@@ -3,10 +3,11 @@
 import math
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated
 
 import yaml
@@ -40,6 +41,26 @@ class Published:
     limits: Mapping[str, Mapping[str, float | None]]
     """The thresholds by step and setting. One that is switched off is None."""
     stop_words: tuple[str, ...]
+
+    @cached_property
+    def without_score(self) -> "Published":
+        return replace(self, limits={**self.limits, "language": {}})
+
+
+Languages = Mapping[str, Published | None]
+"""The languages that some documents are judged as. It is empty if all are judged as English."""
+
+
+def languages_of(names: Iterable[str], published: Mapping[str, Published], label: str) -> Languages:
+    """Return the thresholds of some languages, given any label of the model that found them.
+
+    FineWeb-2's scores were tuned for GlotLID, whose labels name a script. lid.176 is less sure of
+    the same text: by those scores, it would lose two thirds of a Norwegian book.
+    """
+    own = {name: published.get(name) for name in names}
+    if parse_code(label).script:
+        return own
+    return {name: language and language.without_score for name, language in own.items()}
 
 
 class _LanguageFile(BaseModel):

@@ -35,6 +35,8 @@ class MeasuredFile:
     languages: dict[str, int] = field(default_factory=dict)
     judged_as: dict[str, int] = field(default_factory=dict)
     """The number of documents that each language's rules judge, unless all are English's."""
+    label: str = ""
+    """One of the language model's labels, which shows what kind of model it is."""
     reasons: dict[str, int] = field(default_factory=dict)
     """The number of documents that the user's functions dropped, by reason."""
     hidden_fields: list[str] = field(default_factory=list)
@@ -88,6 +90,7 @@ class SignalsJob:
                     file.sums[name] = file.sums.get(name, 0) + int(columns[name].sum())
                 languages.update(columns.get("language", ()))
                 judged_as.update(columns.get(JUDGED_AS, ()))
+                file.label = file.label or columns.get("language_label", [""])[0]
                 _count_reasons(columns.get(FUNCTION_REASON, np.empty(0)), reasons)
                 yield table_of(columns)
             if file.without_url and file.without_url == file.documents:

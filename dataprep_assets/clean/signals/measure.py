@@ -77,8 +77,9 @@ class Measurer:
             "replaced_emails": np.array([text.emails for text in final]),
             "replaced_ip_addresses": np.array([text.ip_addresses for text in final]),
         }
-        if step := language_step(self.settings):
-            counts |= language_columns(step, self.language_model, self.stop_words, block, documents)
+        if language := language_step(self.settings):
+            model, published = self.language_model, self.stop_words
+            counts |= language_columns(language, model, published, block, documents)
         if self.settings.word_steps:
             judged_as = counts.get(JUDGED_AS, [ENGLISH] * len(documents))
             counts |= self._word_counts(block, documents, rewritten, judged_as)
@@ -118,5 +119,8 @@ class Measurer:
             if self.settings.c4 and self.stop_words is not None:
                 own["sentences"] = own["sentences"] + 0.0 if kept else np.full(len(places), np.nan)
                 own.setdefault("c4_verdict", np.full(len(places), "", object))
+            if language != ENGLISH and block.source and block.source.format.extractor:
+                # FineWeb-2's pages have no blank line between paragraphs, and ours have one.
+                own["newlines"] = np.maximum(own["full_lines"] - 1, 0)
             each.append(own | {"measured_characters": np.diff(packed.bounds)})
         return in_order(each, list(groups.values()))

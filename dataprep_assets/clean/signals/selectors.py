@@ -7,7 +7,7 @@ import numpy as np
 
 from dataprep_assets.clean.filters.language import JUDGED_AS
 from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON
-from dataprep_assets.clean.languages.published import Published
+from dataprep_assets.clean.languages.published import Published, languages_of
 from dataprep_assets.clean.signals.measure import Measurer
 from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.thresholds import Signals, judge, thresholds_of
@@ -52,7 +52,8 @@ class ByMeasuring:
             return []
         lines, settings = {document.line for document in documents}, self.measurer.settings
         columns = self.measurer.measure(block, [doc for doc in originals if doc.line in lines])
-        languages = {name: self.published.get(name) for name in columns.get(JUDGED_AS, ())}
+        label = columns.get("language_label", [""])[0]
+        languages = languages_of(columns.get(JUDGED_AS, ()), self.published, label)
         reasons = set(columns.get(FUNCTION_REASON, ())) - {""}
         thresholds = thresholds_of(settings, reasons, languages)
         return _without(

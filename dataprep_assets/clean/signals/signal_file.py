@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import Threshold
-from dataprep_assets.clean.thresholds import Languages, Signals, thresholds_of
+from dataprep_assets.clean.languages.published import Languages
+from dataprep_assets.clean.thresholds import Signals, thresholds_of
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.storage.columns import ColumnFile, Lines, to_arrow

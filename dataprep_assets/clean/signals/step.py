@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from dataprep_assets.clean.languages.published import languages_of
 from dataprep_assets.clean.sample_check import check_kernels
 from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.job import MeasuredFile, SignalsJob
@@ -94,7 +95,7 @@ def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFi
             list(measured.reasons),
             measured.hidden_fields,
             measured.sums,
-            {name: step.cleaning.published().get(name) for name in measured.judged_as},
+            languages_of(measured.judged_as, step.cleaning.published(), measured.label),
             measured.judged_as,
         )
     return files

@@ -66,6 +66,8 @@ class Conditions:
             self.hidden_fields += sorted(
                 pair for pair in hidden if pair[1] in clause.condition.fields
             )
+            if "language_label" in signals:
+                _require_common_codes(clause)
             covered = [self._summaries[c] for source, c in by_corpus if source in clause.sources]
             names = [name for name in clause.condition.fields if name not in signals]
             if problem := missing_field(merged(covered), names):
@@ -137,6 +139,17 @@ def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> S
     return (
         condition.numbers.union(*(names for names in condition.ranked if names & known)) - signals
     )
+
+
+def _require_common_codes(clause: Clause) -> None:
+    """Raise if the signal `language` is compared with one of GlotLID's labels."""
+    label = re.search("'[a-z]{3}_[A-Z][a-z]{3}'", clause.condition.sql)
+    fields = clause.condition.fields
+    if label and "language" in fields and "language_label" not in fields:
+        raise RefusedError(
+            f"{clause.setting}: language holds a common code, such as 'de'. For {label[0]}, "
+            "write language_label in its place."
+        )
 
 
 def _require_numbers(
