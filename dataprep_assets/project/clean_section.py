@@ -15,7 +15,13 @@ from pydantic import (
     create_model,
 )
 
-from dataprep_assets.project.cleaning import OR_SWITCH, CleaningStep, CleanSettings, switch_value
+from dataprep_assets.project.cleaning import (
+    ANY_LANGUAGE,
+    OR_SWITCH,
+    CleaningStep,
+    CleanSettings,
+    switch_value,
+)
 from dataprep_assets.project.section import STRING, SWITCH, Section, Text, also, one_or_list
 
 _FILTERS = "dataprep_assets.clean.filters"
@@ -110,10 +116,14 @@ def _with_recipe(given: Any) -> Any:
 
 def _checked(settings: CleanSettings | None) -> CleanSettings | None:
     """Return the settings, or None if they ask for nothing."""
-    for code, steps in settings.by_language.items() if settings else ():
-        if settings and (off := [n for n in ("language", *steps) if n not in settings.steps]):
+    if not settings:
+        return None
+    if ANY_LANGUAGE in settings.by_language:
+        raise ValueError("by_language.any: for all languages, set a threshold in its step")
+    for code, steps in settings.by_language.items():
+        if off := [name for name in ("language", *steps) if name not in settings.steps]:
             raise ValueError(f"by_language.{code} needs the step {off[0]}, which is off")
-    return settings if settings and (settings.steps or settings.repeated) else None
+    return settings if settings.steps or settings.repeated else None
 
 
 Clean = Annotated[

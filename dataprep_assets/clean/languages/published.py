@@ -158,7 +158,8 @@ def _read_files(folder: Location, codes: Sequence[str]) -> _Files:
     # GitHub's file server lists no folder, so the files are asked for by FineWeb-2's names.
     is_default = folder.url == DEFAULT_THRESHOLDS
     names = [name for name in tuned_with() if _is_wanted(name, codes)]
-    known = {name[:3] for name in [*names, ENGLISH]}
+    known = {name[:3] for name in [*names, ENGLISH]} - {ANY_LANGUAGE}
+    # A folder may have further languages. Listing one on the web costs a request for each file.
     if not is_default and not known.issuperset(parse_code(code).language for code in codes):
         names = [name for name in listed() or names if _is_wanted(name, codes)]
     files = dict(zip(names, read_each(read, names), strict=True))
