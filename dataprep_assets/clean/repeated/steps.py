@@ -200,10 +200,10 @@ def trimming_notes(tasks: Sequence[Task]) -> dict[str, str]:
     notes, trimming = {}, [task for task in tasks if isinstance(task.step, Trimmed)]
     for corpus, own in groupby(trimming, lambda task: task.step.entry):
         sums = summed(list(own), {name: name for name in TrimmedFile.__annotations__})
+        emptied = f", and left too little of {sums['dropped']:,} more" if sums["dropped"] else ""
         notes[corpus] = (
             f"Repeated passages took {counted(sums['removed_characters'], 'character')} from "
-            f"{counted(sums['shortened'], 'document')}, "
-            f"and left too little of {sums['dropped']:,} more."
+            f"{counted(sums['shortened'], 'document')}{emptied}."
         )
     return notes
 

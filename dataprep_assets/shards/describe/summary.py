@@ -131,7 +131,9 @@ def _cleaning(settings: CleanSettings) -> dict[str, object]:
     for setting, paths in files.items():
         step, _, name = setting.partition(".")
         steps[step][name] = [p if p.startswith("hf://") else p.rpartition("/")[2] for p in paths]
-    return steps
+    if source := steps.get("language", {}).get("thresholds"):
+        steps["language"]["thresholds"] = source.rstrip("/").rpartition("/")[2]
+    return steps | ({"by_language": settings.by_language} if settings.by_language else {})
 
 
 def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer: str) -> About:
