@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import Filter, Threshold
-from dataprep_assets.clean.filters.language import JUDGED_AS, is_multilingual
+from dataprep_assets.clean.filters.language import JUDGED_AS, Language, is_multilingual
 from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON, Python
 from dataprep_assets.clean.languages.codes import ENGLISH
 from dataprep_assets.clean.languages.identify import NOT_KEPT
@@ -48,7 +48,9 @@ def _thresholds_for(
     steps = steps_of(settings, language, published)
     thresholds = [threshold for step in steps for threshold in step.list_thresholds(settings)]
     if language == NOT_KEPT:
-        return [threshold for threshold in thresholds if threshold.step not in settings.word_steps]
+        earlier = {step.name for step in steps if step.position < Language.position}
+        last = Threshold(Language.name, Language.reasons["min_score"], "")
+        return [*(threshold for threshold in thresholds if threshold.step in earlier), last]
     # FineWeb-2 keeps a document whose language score equals the threshold, and FineWeb does not.
     return [replace(t, drops_at_limit=False) for t in thresholds] if published else thresholds
 
@@ -132,9 +134,10 @@ def judge(thresholds: Sequence[Threshold], signals: Signals) -> Failures:
     for number, threshold in enumerate(thresholds, 1):
         if not len(rows := signals.rows_of(threshold.language)):
             continue
-        values = signals[threshold.signal]
-        first = rows[threshold.fails(values[rows]) & (failures.codes[rows] == 0)]
+        first = rows[failures.codes[rows] == 0]
+        if threshold.signal:
+            first = first[threshold.fails(signals[threshold.signal][first])]
         failures.codes[first] = number
         if threshold.setting:
-            failures.values[first] = values[first]
+            failures.values[first] = signals[threshold.signal][first]
     return failures

@@ -1,6 +1,7 @@
 """The accounts of a dataset's documents: what was read, left out (and why), and selected."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 
 from msgspec import UNSET, UnsetType
@@ -70,6 +71,11 @@ class SourceFile:
     def place_of(self, line: int, record_id: str) -> tuple[str, int]:
         """Return the file and the line that users know a document by."""
         return (record_id, 1) if self.bundle else (self.key, line)
+
+
+def distinct_files(files: Iterable[SourceFile]) -> list[SourceFile]:
+    """Return each file once. Sources that share a corpus each list its files."""
+    return list({(file.corpus, file.key): file for file in files}.values())
 
 
 @dataclass(frozen=True)

@@ -33,9 +33,10 @@ def language_report(cleaning: Cleaning, read: Mapping[str, Size]) -> LanguageRep
 
     names = sorted(read, key=lambda name: (name == NOT_KEPT, -read[name].documents, name))
     accounts = [account(name) for name in names]
-    unfiltered = [own.label for own in accounts if own.thresholds == _NO_THRESHOLDS]
+    without = [own for own in accounts if own.thresholds == _NO_THRESHOLDS]
+    unfiltered = [f"{parse_code(own.name).common} ({own.name})" for own in without]
     note = (
         "The Gopher and FineWeb rules leave these languages unfiltered, since language.thresholds "
         f"has no file for them: {some_of(unfiltered, 20)}."
     )
-    return LanguageReport(accounts, note if unfiltered else "")
+    return LanguageReport(accounts, note if unfiltered and cleaning.settings.word_steps else "")

@@ -128,6 +128,15 @@ class MixtureStep(FanInStep):
         """Every reason for which a rule may drop a document, with its label."""
 
     @property
+    def sharing_notes(self) -> list[str]:
+        counts = Counter(corpus for _, corpus in self.members)
+        return [
+            f"the accounts count {corpus} once for each of its {count} sources"
+            for corpus, count in counts.items()
+            if count > 1
+        ]
+
+    @property
     def earlier_names(self) -> list[str]:
         mixtures = [step.entry for step in self.upstream if isinstance(step, MixtureStep)]
         return [*mixtures, *self._earlier_builds]

@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dataprep_assets.clean.filters.base import Threshold
-from dataprep_assets.mixture.accounts import UNSELECTED, VALIDATION, Mixture, Size, SourceFile
+from dataprep_assets.mixture.accounts import (
+    UNSELECTED,
+    VALIDATION,
+    Mixture,
+    Size,
+    SourceFile,
+    distinct_files,
+)
 from dataprep_assets.mixture.funnel import LanguageAccount, LanguageReport, Stage, costliest
 from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL
 from dataprep_assets.report.metadata import Shares, Table
@@ -53,8 +60,8 @@ def funnels_of(
 ) -> list[Funnel]:
     """Return a funnel for each of a corpus's languages, or one if all are judged as English."""
     if not report or not report.accounts:
-        sizes = {file.key: file.counts.size for file in files if file.corpus == corpus}
-        return [Funnel(sum(sizes.values(), Size()), stages)]
+        sizes = (file.counts.size for file in distinct_files(files) if file.corpus == corpus)
+        return [Funnel(sum(sizes, Size()), stages)]
     by_language = defaultdict[str, list[Stage]](list)
     for stage in stages:
         by_language[stage.rule.language].append(stage)
@@ -142,7 +149,9 @@ def size_text(size: Size) -> str:
 
 def left_out_text(mixture: Mixture) -> str:
     """List how many records and documents are not in a mixture, by reason."""
-    records = {"bad record": mixture.read.rejected, "empty record": mixture.read.empty}
+    counts = [file.counts for file in distinct_files(mixture.files)]
+    rejected, empty = sum(own.rejected for own in counts), sum(own.empty for own in counts)
+    records = {"bad record": rejected, "empty record": empty}
     parts = [counted(count, noun) for noun, count in records.items() if count]
     documents = Counter[str]()
     for source in mixture.sources.values():

@@ -69,8 +69,8 @@ def _thresholds_field(step: type[CleaningStep]) -> Any:
 
 
 _STEPS = _find_steps()
-# C4 judges only English, and the other two have no thresholds.
-_BY_LANGUAGE = [step for step in _STEPS if step.name not in ("c4", "python", "pii")]
+# C4 judges only English, and the others do not depend on the language.
+_BY_LANGUAGE = [step for step in _STEPS if step.name not in ("c4", "urls", "python", "pii")]
 _ForLanguage: Any = create_model(
     "ForLanguage", __base__=Section, **{step.name: _thresholds_field(step) for step in _BY_LANGUAGE}
 )

@@ -50,7 +50,8 @@ class Threshold:
     reason: str
     signal: str
     setting: str | None = None
-    """The limit's name in the step's settings. Without one, the signal's value is the reason."""
+    """The limit's name in the step's settings. Without one, the signal's value is the reason.
+    Without a signal, the threshold drops every document of its language."""
     limit: float = 0
     drops_at_limit: bool = False
     language: str = ""
@@ -58,8 +59,8 @@ class Threshold:
 
     def __str__(self) -> str:
         limit = f"{self.limit:,.12g}" + (f" for {self.language}" if self.language else "")
-        setting = f" ({self.step}.{self.setting} is {limit})" if self.setting else ""
-        return f"{self.step}: {self.reason}{setting}"
+        why = f"{self.step}.{self.setting} is {limit}" if self.setting else self.condition
+        return f"{self.step}: {self.reason}" + (f" ({why})" if why else "")
 
     @property
     def is_minimum(self) -> bool:
@@ -68,6 +69,8 @@ class Threshold:
     @property
     def condition(self) -> str:
         """Return the condition under which a document is dropped, or an empty string."""
+        if self.language and not self.signal:
+            return "not in language.keep"
         sign = ("<" if self.is_minimum else ">") + ("=" if self.drops_at_limit else "")
         return f"{self.signal} {sign} {self.limit:,.12g}" if self.setting else ""
 

@@ -20,8 +20,8 @@ DEFAULT_THRESHOLDS = (
     "d0defb24f193bb9a5a11b8b14524a03c4858e1b6/configs"
 )
 JUDGED_AS = "judged_as"
-"""The column with the language whose rules apply, such as `deu_Latn`. It is empty for one that is
-not kept, and missing if all documents are judged as English."""
+"""The column with the language whose rules apply, such as `deu_Latn`, or `other` for one that is
+not kept. It is missing if all documents are judged as English."""
 
 
 class Language(Filter):
@@ -58,7 +58,7 @@ class Language(Filter):
 
     @property
     def keeps_english(self) -> bool:
-        return ANY_LANGUAGE in self.codes or any(map(_is_english, self.codes))
+        return ANY_LANGUAGE in self.codes or any(map(is_english, self.codes))
 
     @property
     def limits(self) -> dict[str, float | None]:
@@ -93,11 +93,17 @@ def language_step(settings: CleanSettings) -> Language | None:
 def is_multilingual(settings: CleanSettings) -> bool:
     """Return whether each document is judged by the rules of its own language."""
     step = language_step(settings)
-    if not step or all(map(_is_english, step.codes)):
+    has_others = step and not all(map(is_english, step.codes))
+    return bool(has_others and settings.by_language) or reads_thresholds(settings)
+
+
+def reads_thresholds(settings: CleanSettings) -> bool:
+    """Return whether the corpus needs FineWeb-2's files."""
+    step = language_step(settings)
+    if not step or all(map(is_english, step.codes)):
         return False
-    uses_rules = settings.word_steps or settings.by_language
-    return bool(uses_rules or "thresholds" in step.model_fields_set)
+    return bool(settings.word_steps) or "thresholds" in step.model_fields_set
 
 
-def _is_english(code: str) -> bool:
+def is_english(code: str) -> bool:
     return bool(re.fullmatch("(__label__)?eng?([-_]Latn)?", code, re.I))

@@ -48,6 +48,7 @@ _USUAL_MEMBER = {
 _COMMON_CODE = {member: code for code, member in _USUAL_MEMBER.items()}
 _WIKIPEDIA_CODES = {"als": "gsw", "bh": "bho"}
 """lid.176 has Wikipedia's codes. In ISO 639-3, `als` is Albanian and not Alemannic."""
+_SAME_SCRIPT = {"Hans": "Hani", "Hant": "Hani", "Kore": "Hang"}
 _NO_LANGUAGE = ("und", "zxx")
 """GlotLID's labels for unknown scripts, and for noise such as text in a wrong encoding."""
 
@@ -88,9 +89,9 @@ def parse_code(name: str) -> LanguageCode:
     parts = re.fullmatch("([a-z]{2,3})(?:[-_]([a-z]{4}))?", name)
     if not parts:
         return LanguageCode(name)
-    entry = _iso_entry(parts[1])
+    entry, script = _iso_entry(parts[1]), (parts[2] or "").title()
     language = _USUAL_MEMBER.get(getattr(entry, "alpha_2", ""), getattr(entry, "alpha_3", parts[1]))
-    return LanguageCode(language, (parts[2] or "").title())
+    return LanguageCode(language, _SAME_SCRIPT.get(script, script))
 
 
 def parse_label(label: str) -> LanguageCode:

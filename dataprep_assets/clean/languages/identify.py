@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
-from dataprep_assets.clean.filters.language import JUDGED_AS, Language
+from dataprep_assets.clean.filters.language import JUDGED_AS, Language, is_english
 from dataprep_assets.clean.languages.codes import (
     ENGLISH,
     LABEL_PREFIX,
@@ -54,7 +54,7 @@ class LanguageModel:
 
     def english_places(self, block: Block, documents: Sequence[Document]) -> list[int]:
         labels = self.identify(block, documents).labels
-        return [at for at, label in enumerate(labels) if _is_english(parse_label(label))]
+        return [at for at, label in enumerate(labels) if is_english(label)]
 
     def _identify(self, documents: Sequence[Document]) -> Identified:
         from dataprep_assets.clean.fasttext.model import load_model
@@ -73,18 +73,20 @@ def _given(file: NamedFile) -> NamedFile:
     return file
 
 
-def _is_english(code: LanguageCode) -> bool:
-    return code.matches(parse_code(ENGLISH))
-
-
 def matching_labels(name: str, labels: Sequence[str]) -> list[int]:
     """Return the places of the labels that one of `keep` stands for."""
     if name == ANY_LANGUAGE:
         return [at for at, label in enumerate(labels) if parse_label(label).is_language]
     spelled = name.removeprefix(LABEL_PREFIX).lower()
     bare = (label.removeprefix(LABEL_PREFIX).lower() for label in labels)
-    return [at for at, label in enumerate(bare) if label == spelled] or [
-        at for at, label in enumerate(labels) if parse_code(name).matches(parse_label(label))
+    if exact := [at for at, label in enumerate(bare) if label == spelled]:
+        return exact
+    # Only a model with such labels can keep simplified Chinese and drop traditional.
+    variant = spelled[-4:] if spelled.endswith(("hans", "hant")) else ""
+    return [
+        at
+        for at, label in enumerate(labels)
+        if parse_code(name).matches(parse_label(label)) and label.lower().endswith(variant)
     ]
 
 
@@ -118,8 +120,7 @@ def language_columns(
             "language": np.array(common, object),
             "language_label": labels,
             "language_score": scores,
-            # No rules are at hand for a document that is likelier in a language that is not kept.
-            "kept_language_score": kept_scores if published is None else kept_scores * is_kept,
+            "kept_language_score": kept_scores,
         }
     else:
         codes = [parse_code(step.codes[0])] * len(documents)
@@ -139,7 +140,7 @@ def language_columns(
 
 def _judged_as(code: LanguageCode, scripts: Sequence[str], text: str) -> str:
     """Add the script to a code without one. Serbian, for one, has thresholds for each of two."""
-    if _is_english(code):
+    if is_english(str(code)):
         return ENGLISH
     if code.script or not scripts:
         return str(code)

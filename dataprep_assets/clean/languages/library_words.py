@@ -67,7 +67,8 @@ def _icu(text: str) -> Iterable[str]:
     # Tibetan's words end with this mark, which ICU makes a token of its own.
     joined: list[str] = []
     for piece in pieces:
-        joined.append(joined.pop() + piece if piece == _TSHEG and joined else piece)
+        is_end = piece == _TSHEG and joined and not joined[-1].endswith(_TSHEG)
+        joined.append(joined.pop() + piece if is_end else piece)
     return joined
 
 

@@ -132,11 +132,7 @@ def read_published(
         else:
             is_pinned = source == DEFAULT_THRESHOLDS
             files = _cached_files(folder, codes, math.inf if is_pinned else max_age)
-        return {
-            name: _parsed(folder / f"{name}.yml", data)
-            for name, data in sorted(files.items())
-            if data is not None
-        }
+        return _parsed_files(folder, files)
     except (DataprepError, OSError) as error:
         raise DataprepError(f"{setting}: {explain(error)}") from None
 
@@ -193,9 +189,16 @@ def _cached_files(folder: Location, codes: Sequence[str], max_age: float) -> _Fi
             f"{explain(error).rstrip('.')}. Without that server, copy the folder `configs` of "
             "github.com/huggingface/fineweb-2, and name the copy in this setting."
         ) from None
+    # A proxy's page must not take the place of a good copy.
+    _parsed_files(folder, files)
     read_at = earlier.read_at | dict.fromkeys(codes, time.time())
     stored.save(file, _Downloaded(earlier.files | dict.fromkeys(known) | files, read_at))
     return files
+
+
+def _parsed_files(folder: Location, files: _Files) -> dict[str, Published]:
+    found = ((name, data) for name, data in sorted(files.items()) if data is not None)
+    return {name: _parsed(folder / f"{name}.yml", data) for name, data in found}
 
 
 def _parsed(file: Location, data: bytes) -> Published:

@@ -36,7 +36,8 @@ class Splitter:
     @property
     def description(self) -> str:
         if self.name not in _LIBRARIES:
-            return f"those of spaCy's blank pipeline {self.name}"
+            which = "for any language" if self.name == "xx" else self.name
+            return f"those of spaCy's blank pipeline {which}"
         text = _LIBRARIES[self.name][0]
         if self.is_stand_in:
             text += ", a general splitter and not the one that the thresholds were tuned with"

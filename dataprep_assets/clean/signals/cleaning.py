@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from dataprep_assets.clean.extra import require_extra
-from dataprep_assets.clean.filters.language import is_multilingual, language_step
+from dataprep_assets.clean.filters.language import is_multilingual, language_step, reads_thresholds
 from dataprep_assets.clean.languages.codes import parse_code
 from dataprep_assets.clean.languages.identify import LanguageModel
 from dataprep_assets.clean.languages.published import Published, read_published
@@ -83,7 +83,7 @@ class Cleaning:
 
     @cached_property
     def _published(self) -> Mapping[str, Published] | DataprepError:
-        if not self._language or not self.is_multilingual:
+        if not self._language or not reads_thresholds(self.settings):
             return {}
         setting, step = f"{self._setting}.language.thresholds", self._language
         try:
@@ -108,6 +108,11 @@ class Cleaning:
             self.rewriter.functions.require_usable()
 
     def _check_codes(self, assumed: str | None, kept: tuple[str, ...]) -> None:
+        if assumed and any("language" in steps for steps in self.settings.by_language.values()):
+            raise SettingsError(
+                f"{self._setting}.by_language: with language.assume there is no score, so "
+                "min_score would do nothing. Leave it out."
+            )
         named = {f"by_language.{code}": code for code in self.settings.by_language}
         for setting, code in (named | ({"language.assume": assumed} if assumed else {})).items():
             if not parse_code(code).is_known:

@@ -32,6 +32,8 @@ class SignalFile:
     sums: Mapping[str, int]
     languages: Languages
     documents_by_language: Mapping[str, int]
+    found_languages: Sequence[str]
+    """The values of the signal `language`."""
 
     @cached_property
     def thresholds(self) -> list[Threshold]:

@@ -97,5 +97,6 @@ def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFi
             measured.sums,
             languages_of(measured.judged_as, step.cleaning.published(), measured.label),
             measured.judged_as,
+            list(measured.languages),
         )
     return files

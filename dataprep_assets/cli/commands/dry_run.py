@@ -85,6 +85,8 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
     say(textwrap.indent(mix_bars(table, chart), "  "))
     if unknown := [reason for reason in mix.drop_labels if reason != FILTERED]:
         say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
+    for note in mix.sharing_notes:
+        say(f"  Until then, {note}.")
     allocation.require_feasible()
     require_records(mix.config, total, "the dataset")
     if share := mix.config.validation:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.languages.codes import parse_code
 from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.compute.resources import memory_limited
 from dataprep_assets.corpus.listing.keys import file_name
@@ -32,6 +33,9 @@ _FALSE, _NULL, _TRUE = range(3)
 """In this order, the least of several conditions' results is that of their AND."""
 _NUMBERS = ("float", "double", "int", "uint")
 _MAX_GIGABYTES = 1
+_COMPARED_LANGUAGES = re.compile(
+    r"(?i)(?<![\w.])language\s*(?:[=!<>]+|(?:not\s+)?in\s*[(\[])((?:\s*'[^']*'\s*,?)+)"
+)
 _database = cache(connect)
 
 
@@ -66,8 +70,7 @@ class Conditions:
             self.hidden_fields += sorted(
                 pair for pair in hidden if pair[1] in clause.condition.fields
             )
-            if "language_label" in signals:
-                _require_common_codes(clause)
+            _require_common_codes(clause, {n for _, own in cleaned for n in own.found_languages})
             covered = [self._summaries[c] for source, c in by_corpus if source in clause.sources]
             names = [name for name in clause.condition.fields if name not in signals]
             if problem := missing_field(merged(covered), names):
@@ -141,15 +144,15 @@ def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> S
     )
 
 
-def _require_common_codes(clause: Clause) -> None:
-    """Raise if the signal `language` is compared with one of GlotLID's labels."""
-    label = re.search("'[a-z]{3}_[A-Z][a-z]{3}'", clause.condition.sql)
-    fields = clause.condition.fields
-    if label and "language" in fields and "language_label" not in fields:
-        raise RefusedError(
-            f"{clause.setting}: language holds a common code, such as 'de'. For {label[0]}, "
-            "write language_label in its place."
-        )
+def _require_common_codes(clause: Clause, found: Set[str]) -> None:
+    """Raise if the signal `language` is compared with another spelling of one of its values."""
+    compared = " ".join(_COMPARED_LANGUAGES.findall(clause.condition.sql))
+    for code in re.findall("'(.*?)'", compared) if found else ():
+        if code not in found and (common := parse_code(code).common) in found:
+            raise RefusedError(
+                f"{clause.setting}: language holds '{common}', and never '{code}'. Write that, or "
+                "use language_label for the model's own labels."
+            )
 
 
 def _require_numbers(

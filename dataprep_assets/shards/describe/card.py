@@ -11,7 +11,7 @@ import msgspec
 from dataprep_assets.clean.repeated.search import Passage
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.model.kind import DropSpec
-from dataprep_assets.mixture.accounts import Cluster, Size
+from dataprep_assets.mixture.accounts import Cluster, Size, distinct_files
 from dataprep_assets.mixture.funnel import Funnels, LanguageReport
 from dataprep_assets.report.card import About, render_card
 from dataprep_assets.report.metadata import Table
@@ -38,13 +38,13 @@ def write_card(
 ) -> None:
     # Examples come from few files, and a file's table is checked each time that it is opened.
     tracer = replace(tracer, tokens=cache(tracer.tokens))
-    rejecting = [file for file in tracer.files if file.counts.rejected]
+    rejecting = [file for file in distinct_files(tracer.files) if file.counts.rejected]
     rejecting.sort(key=lambda file: -file.counts.rejected)
     page = render_card(
         about,
         info=tracer.info,
         account=_account_rows(tracer.info, about.labels),
-        files=len(tracer.files),
+        files=len(distinct_files(tracer.files)),
         rejecting=[replace(file, key=file_name(file.key)) for file in rejecting[:_ROWS]],
         lists=list(_drop_lists(tracer.folder, listed)),
         samples=_samples(tracer),

@@ -139,6 +139,7 @@ def _cleaning(settings: CleanSettings) -> dict[str, object]:
 def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer: str) -> About:
     shared = [task for task in _task_per_step(mixture) if not task.step.partitioned]
     notes = [note for task in shared for note in task.step.warnings(Plan(task.step, [task]))]
+    notes += mix.sharing_notes
     is_file = tokenizer.endswith((".json", ".model"))
     on_hub = re.fullmatch(r"[\w-]+/[\w.-]+", tokenizer) and not is_file
     return About(

@@ -108,7 +108,9 @@ def overlaps(settings: Settings) -> Iterator[Overlap]:
     for trainer, holder in permutations(datasets, 2):
         linked = holder in earlier[trainer] or trainer in earlier[holder]
         if datasets[trainer].validation < (share := datasets[holder].validation) and not linked:
-            shared = [corpus for corpus in corpora[trainer] if corpus in corpora[holder]]
+            shared = [
+                corpus for corpus in dict.fromkeys(corpora[trainer]) if corpus in corpora[holder]
+            ]
             links = [name for name in earlier[trainer] if name.startswith(f"{holder}/")]
             links += [name for name in earlier[holder] if name.startswith(f"{trainer}/")]
             yield Overlap(trainer, holder, share, shared, links)

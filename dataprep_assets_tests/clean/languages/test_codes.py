@@ -36,6 +36,7 @@ def test_a_common_code_finds_glotlids_label_and_is_shown_for_it(code, member):
         ("sr", ["srp_Cyrl", "srp_Latn"], ["sr"]),
         ("sr-Latn", ["srp_Latn"], ["sr"]),
         ("pt-BR", [], []),
+        ("zh-Hant", [], []),
     ],
 )
 def test_other_spellings(code, in_glotlid, in_lid_176):

@@ -176,10 +176,33 @@ def test_fineweb_2s_scores_hold_only_for_glotlids_labels(labelled, labels, reaso
     assert (table["language"][0], table["language_label"][0]) == ("de", labels[0])
 
 
-def test_where_refuses_a_label_that_language_never_holds(labelled):
-    project = labelled(["de", "en"])
-    project.configure(dataset={"where": "language != 'deu_Latn'"})
-    assert "write language_label in its place" in project.build().failed[0].reason
+@pytest.mark.parametrize(
+    "where", ["language != 'deu_Latn'", "language = 'deu'", "language NOT IN ('fr', 'DE')"]
+)
+def test_where_refuses_a_spelling_that_language_never_holds(crawl, where):
+    crawl.configure(dataset={"where": where})
+    assert "language holds 'de', and never" in crawl.build().failed[0].reason
+
+
+def test_noise_is_dropped_even_without_a_score(labelled):
+    project = labelled(["zxx_Latn", "eng_Latn"])
+    keep(project, "any", language={"model": "model.bin", "min_score": False})
+    assert reasons(project) == ["language"]
+
+
+def test_one_languages_score_needs_no_thresholds_and_leaves_the_others(labelled):
+    project = labelled(["deu_Latn", "fra_Latn"])
+    own = {"fr": {"language": {"min_score": 0.9}}}
+    language = {"keep": ["de", "fr"], "model": "model.bin"}
+    project.configure({"clean": {"language": language, "by_language": own}})
+    assert reasons(project) == [""]
+
+
+def test_simplified_chinese_has_the_thresholds_of_chinese(crawl):
+    crawl.write("a.jsonl", [CHINESE, CHINESE * 3])
+    language = {"assume": "zh-Hans", "thresholds": "configs"}
+    crawl.configure({"clean": {"recipe": "fineweb", "language": language}})
+    assert reasons(crawl) == ["", "duplicated_5_n_grams"]
 
 
 def test_an_estimate_counts_what_each_language_keeps(crawl, call):
@@ -203,6 +226,7 @@ def test_a_missing_model_fails_its_corpus_and_no_other(crawl):
         ({"language": {"assume": "german"}}, '"german" is no language\'s code'),
         ({"by_language": {"de": {"gopher_quality": {"min_words": 1}}}}, "Add de to language.keep"),
         ({"by_language": {"en": {"gopher_quality": {"min_word": 1}}}}, '"min_words"'),
+        ({"by_language": {"any": {}}}, "set a threshold in its step"),
         ({"by_language": {"en": {"classifier": {"min_score": 1}}}}, "needs the step classifier"),
     ],
 )

@@ -67,6 +67,14 @@ def test_sources_that_share_a_corpus_hold_out_what_it_holds_out(crawl):
     assert texts_written(crawl) == alone
 
 
+def test_a_shared_corpus_has_its_files_and_bad_records_once(crawl, call):
+    crawl.put("c.jsonl", jsonl([{"text": prose(9)}]) + b"{\n")
+    crawl.configure({"max_rejected": 0.5})
+    share(crawl)
+    assert "Left out: 1 bad record," in call("build")[1]
+    assert "<b>3</b>input files" in card_of(crawl).read_text()
+
+
 def test_each_source_of_a_shared_corpus_needs_a_where(crawl):
     share(crawl, english=None)
     with pytest.raises(SettingsError, match="or give each source a where"):

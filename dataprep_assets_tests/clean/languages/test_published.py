@@ -81,6 +81,16 @@ def test_the_pinned_commit_is_downloaded_once(configs, monkeypatch):
         read(server.url, "fr")
 
 
+def test_a_bad_download_is_not_kept(configs, monkeypatch):
+    (configs / "deu_Latn.yml").write_bytes(b"<html>Please log in</html>")
+    with serving(configs.parent) as server:
+        monkeypatch.setattr(published, "DEFAULT_THRESHOLDS", server.url)
+        with pytest.raises(DataprepError, match="it has no keys"):
+            read(server.url, "de")
+        (configs / "deu_Latn.yml").write_bytes(thresholds())
+        assert longest_word(read(server.url, "de")) == 15
+
+
 def test_a_wrong_folder_does_not_leave_every_language_unfiltered(configs):
     with serving(configs.parent) as server:
         for source in (configs.parent, configs / "gone", f"{server.url}/gone"):
