@@ -69,7 +69,7 @@ def test_an_asset_runs_after_every_kind(project, instance):
     with (project.folder / "dataprep.yaml").open("a") as file:
         file.write("finetunes: {tune: {train_yaml: train.yaml}}\n")
     steps = {step.kind.name: step for step in project.graph().steps}.values()
-    assert len(steps) == 12
+    assert len(steps) == 13
     files = {None: None, "web": "a.jsonl", "chat": "chat.jsonl", "pictures": "pictures.tar"}
     ran = []
     for entry, file in files.items():

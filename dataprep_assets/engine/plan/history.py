@@ -150,9 +150,9 @@ def _first_cause(task: Task) -> Task:
 
 
 def _describe_cause(cause: Task, partition: str | None) -> str:
+    file = "the file" if cause.partition in (partition, None) else cause.partition
     if not cause.step.lists_files:
-        return cause.reason
-    file = "the file" if cause.partition == partition else cause.partition
+        return re.sub("^the file", lambda _: str(file), cause.reason)
     return f"{file} {'changed' if cause.replaces else 'is new'}"
 
 
