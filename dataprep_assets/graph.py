@@ -1,11 +1,13 @@
 """Lists a project's assets, and says what each is built from."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, partial
 
 from dataprep_assets.clean.repeated.steps import FindRepeats, Trimmed
 from dataprep_assets.clean.signals.cleaning import Cleaning
+from dataprep_assets.clean.signals.kept_text import KeptText
 from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.corpus.documents.text_step import StoredText
@@ -39,6 +41,8 @@ from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import NearSettings
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import Settings
+from dataprep_assets.score.scorer_step import Scorer
+from dataprep_assets.score.step import Scores
 from dataprep_assets.shards.inspect.earlier import earlier_build
 from dataprep_assets.shards.inspect.overlap import overlaps
 from dataprep_assets.shards.step import Shards
@@ -79,6 +83,8 @@ def project_graph(
 
     sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
     mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
+    sides = (source for own in settings.scorers.values() for source in (*own.good, *own.bad))
+    sampled = {corpus for source in sides for corpus in settings.corpora_of(source)}
     unread = partial(without_matches, patterns=_patterns(settings), base=base)
     listings = WebListings(layout, listing_age)
     steps: list[Step] = []
@@ -86,6 +92,7 @@ def project_graph(
     fields: dict[str, Fields] = {}
     texts: dict[str, list[Step]] = defaultdict(list)
     trimmed: dict[str, list[Step]] = defaultdict(list)
+    kept: dict[str, KeptText] = {}
     read_later = _corpora_read_later(settings)
     corpus_filters: dict[str, list[Step]] = {}
 
@@ -110,8 +117,8 @@ def project_graph(
             texts[name] = trimmed[name] = [Trimmed(text, repeats)]
             steps += [*prepared, repeats, *trimmed[name]]
             prepared = []
-        # A corpus that is only scored needs no tokenizer.
-        if name not in settings.entropies or name in mixed:
+        # A corpus that is only scored, or sampled for a scorer, needs no tokenizer.
+        if name in mixed or name not in {*settings.entropies, *sampled}:
             tokens[name] = tokenized = Tokens(raw, corpus, rule, tokenizer, cleaning, trimmed[name])
             steps += [tokenized, TokenEstimate(tokenized)]
         steps += prepared
@@ -120,19 +127,19 @@ def project_graph(
             steps.append(fields[name])
         # Every dataset of the corpus obeys the signals and the drop tables of the steps so far.
         corpus_filters[name] = [*signals, *(s for s in steps if s.entry == name and s.kind.drops)]
-        if name in settings.entropies:
-            config, stored = settings.entropies[name], [*texts[name], *signals]
-            model = EntropyModel(
-                raw, config, rule, base, corpus.how_to_read, settings.compute, cleaning, stored
-            )
+        kept[name] = KeptText(raw, rule, cleaning, [*texts[name], *signals])
+        if config := settings.entropies.get(name):
+            model = EntropyModel(kept[name], config, base, corpus.how_to_read, settings.compute)
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
+
+    scores = _scores(settings, kept, base, listings, steps)
 
     sets = []
     for name, instruct in settings.instruct.items():
         lister = partial(list_inputs, instruct.files, base, layout.root, instruct.exclude)
-        kept = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
-        raw = Raw(name, kept, layout, unread)
+        listed = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
+        raw = Raw(name, listed, layout, unread)
         model_of = partial(chat_models, name)
         sets.append(Validated(raw, instruct, model_of))
         steps += [raw, sets[-1]]
@@ -160,8 +167,12 @@ def project_graph(
         once = list(dict.fromkeys(corpora))
         filters = [step for member in once for step in corpus_filters[member.entry]]
         pairs = ((source, member) for source, some in members.items() for member in some)
-        measured = {c.entry: c.cleaning.settings.signals if c.cleaning else [] for c in corpora}
-        filters += [fields[c.entry] for s, c in pairs if dataset.fields_of(s, measured[c.entry])]
+        for source, member in pairs:
+            signals_of = member.cleaning.settings.signals if member.cleaning else []
+            if dataset.fields_of(source, [*signals_of, *settings.scorers]):
+                filters.append(fields[member.entry])
+            named_scorers = (n for n in settings.scorers if n in dataset.columns_of(source))
+            filters += [scores[member.entry, scorer] for scorer in named_scorers]
         if dataset.validation:
             filters += (keys := list(map(split_keys, corpora)))
             steps += [step for step in dict.fromkeys(keys) if step not in steps]
@@ -205,12 +216,43 @@ def project_graph(
     return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs, upgrader)
 
 
+def _scores(
+    settings: Settings,
+    kept: Mapping[str, KeptText],
+    base: str,
+    listings: WebListings,
+    steps: list[Step],
+) -> dict[tuple[str, str], Scores]:
+    """Add the scorers' steps. Return those that score a corpus, by that and by the scorer."""
+    scores: dict[tuple[str, str], Scores] = {}
+    for name, config in settings.scorers.items():
+        sides = {
+            side: [kept[c] for c in dict.fromkeys(c for s in names for c in settings.corpora_of(s))]
+            for side, names in (("good", config.good), ("bad", config.bad))
+            if names
+        }
+        scorer = Scorer(name, config, sides, base, listings)
+        own = {
+            (corpus, name): Scores(text.from_the_input() if config.python else text, scorer)
+            for corpus, text in kept.items()
+            if name in settings.scorers_of(corpus)
+        }
+        # A classifier can be trained and looked at before a dataset uses it.
+        steps += [scorer, *own.values()] if own or sides else []
+        scores |= own
+    return scores
+
+
 def _corpora_read_later(settings: Settings) -> set[str]:
     """Return the corpora whose text is needed again after the pass that reads their files."""
     datasets = (d for d in settings.datasets.values() if d.decontaminate or d.format == "documents")
     sources = (source for dataset in datasets for source in dataset.sources)
+    sampled = (source for own in settings.scorers.values() for source in (*own.good, *own.bad))
+    by_model = {name for name, own in settings.scorers.items() if not own.python}
     return {
         *settings.entropies,
+        *(name for name in settings.corpora if by_model.intersection(settings.scorers_of(name))),
+        *(name for source in sampled for name in settings.corpora_of(source)),
         *(name for source in sources for name in settings.corpora_of(source)),
     }
 
@@ -219,7 +261,7 @@ def _tables_of_documents(steps: list[Step]) -> list[Documents]:
     """Return a table for each corpus of whose documents more is stored than their tokens."""
     facts = defaultdict[str, list[Step]](list)
     for step in steps:
-        if isinstance(step, SignalsStep | Fields | MinHash):
+        if isinstance(step, SignalsStep | Fields | MinHash | Scores):
             facts[step.entry].append(step)
     return [Documents(s, facts[s.entry]) for s in steps if isinstance(s, Tokens) and facts[s.entry]]
 
@@ -236,6 +278,7 @@ def _patterns(settings: Settings) -> list[str]:
     patterns += [config.files for config in settings.instruct.values()]
     patterns += [config.files for config in settings.image_text.values()]
     patterns += [config.files for config in evaluations]
+    patterns += [(config.model,) for config in settings.scorers.values() if config.model]
     for clean in filter(None, (corpus.clean for corpus in settings.corpora.values())):
         patterns += clean.files.values()
     return [settings.tokenizer.name, *(pattern for some in patterns for pattern in some)]

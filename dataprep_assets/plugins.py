@@ -1,4 +1,4 @@
-"""What the functions in a corpus's `clean.python` take and return."""
+"""What the functions in `clean.python` and in a scorer's `python` take and return."""
 
 import dataclasses
 from dataclasses import dataclass, field

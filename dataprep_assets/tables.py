@@ -25,6 +25,7 @@ from dataprep_assets.graph import project_graph
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.spelling import did_you_mean
+from dataprep_assets.score.step import Scores
 from dataprep_assets.storage.columns import Lines, table_of
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens.step import Tokens
@@ -47,8 +48,8 @@ def documents(
 ) -> pd.DataFrame:
     """Return a row for each document of a corpus that has been built.
 
-    The columns are `file`, `line`, `id`, `tokens`, a cleaned corpus's signals, `dropped_by`
-    and `reason`. With a dataset,
+    The columns are `file`, `line`, `id`, `tokens`, a cleaned corpus's signals, its scores,
+    `dropped_by` and `reason`. With a dataset,
     `left_out` has the reason for which its training set lacks the document, or null. With dedup,
     there are also `cluster_size`, `kept_corpus`, `kept_file`, `kept_line` and `overlap`. `files`
     takes only some files, by name or glob, and `fields` adds columns with the records' fields.
@@ -69,7 +70,8 @@ def _documents(
 ) -> pd.DataFrame:
     tokens = _step_of(graph, Tokens, corpus, "tokenized corpus")
     # As in `where`, a signal or `tokens` hides a record's field of the same name.
-    fields = [name for name in fields if name not in ("id", "tokens", *tokens.corpus.signals)]
+    scorers = [s.scorer.entry for s in graph.steps if isinstance(s, Scores) and s.entry == corpus]
+    fields = [n for n in fields if n not in ("id", "tokens", *tokens.corpus.signals, *scorers)]
     if taken := [name for name in fields if name in _OWN_COLUMNS]:
         raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     mix = None if dataset is None else _step_of(graph, MixtureStep, dataset, "dataset")
@@ -78,7 +80,7 @@ def _documents(
     if mix and corpus not in mix.corpora:
         raise TableError(f"{dataset} takes nothing from {corpus}.")
     own = [step for step in graph.steps if step.group == corpus]
-    judging = [step for step in own if step.kind.drops or isinstance(step, SignalsStep)]
+    judging = [step for step in own if step.kind.drops or isinstance(step, SignalsStep | Scores)]
     wanted = [tokens, *judging, *(step for step in own if isinstance(step, Fields))]
     plans = survey(graph, Request([step.name for step in [*wanted, *filter(None, [mix])]]), np.inf)
     tasks = _chosen(plans[tokens].tasks, patterns)
@@ -90,7 +92,7 @@ def _documents(
         table = document_table([task, *verdicts])
         rows = table.tokens.with_sound_table().rows(0, table.tokens.documents)
         lines.append(lines_of(rows))
-        columns = table.own_columns(rows) | table.signal_columns(lines[-1])
+        columns = table.own_columns(rows) | table.measured_columns(lines[-1])
         tables.append(columns | _drop_columns(table.signals, verdicts, lines[-1]))
     if mix:
         _require_built(plans[mix].tasks)

@@ -4,7 +4,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 from dataprep_assets.errors import SettingsError
 
-_PACKAGES = ("numba", "spacy", "pyahocorasick", "pycountry", "regex", "rjieba", "icu4py")
+_PACKAGES = ("numba", "spacy", "pyahocorasick", "pycountry", "regex", "rjieba", "icu4py", "floret")
 
 
 def require_extra(needed_by: str) -> None:

@@ -86,6 +86,9 @@ class RowBucket:
     def keys(self) -> range:
         return range(self.bucket.start, self.bucket.stop)
 
+    def __len__(self) -> int:
+        return int((self.bucket.ends - self.bucket.firsts).sum()) // (8 * (self.columns + 1))
+
     def batches(self) -> Iterator[Rows]:
         """Yield the rows in bounded memory, however many have the same key."""
         for part in self.bucket.parts(self.batch_bytes):

@@ -34,8 +34,9 @@ class Documents(PerFileStep):
         "documents",
         version=1,
         description="A table of each file's documents, for DuckDB or pandas: their lines, ids, "
-        "tokens, fields, signals and signatures. It reads no text, and no dataset waits for it.",
-        upstream=("tokens", "signals", "fields", "minhash"),
+        "tokens, fields, signals, scores and signatures. It reads no text, and no dataset "
+        "waits for it.",
+        upstream=("tokens", "signals", "fields", "minhash", "scores"),
         outputs=(SUFFIX,),
         find_removed=RecordedCopies("documents", _folder_of),
         published=(r"documents/\w+/.*\.parquet",),

@@ -14,6 +14,7 @@ from dataprep_assets.dedup.signatures import BANDS, SUFFIX
 from dataprep_assets.engine.model.step import Task
 from dataprep_assets.fields.field_file import FieldFile
 from dataprep_assets.fields.step import field_files
+from dataprep_assets.score.step import ScoreFile, score_files
 from dataprep_assets.storage.columns import (
     LINE,
     ArrowTable,
@@ -41,6 +42,7 @@ class DocumentTable:
     fields: FieldFile | None
     signatures: Mapping[str, ColumnFile]
     """The band keys under each setting of near-dedup, by the name of their asset."""
+    scores: Mapping[str, ScoreFile]
 
     def own_columns(self, rows: TableRows) -> dict[str, Any]:
         """Return the file, the line, the id and the number of tokens of some documents."""
@@ -52,8 +54,10 @@ class DocumentTable:
             "tokens": np.diff(rows.bounds),
         }
 
-    def signal_columns(self, lines: Lines) -> dict[str, Any]:
-        return self.signals.columns(lines, self.signals.settings.signals) if self.signals else {}
+    def measured_columns(self, lines: Lines) -> dict[str, Any]:
+        """Return the signals and the scores of some documents."""
+        signals = self.signals.columns(lines, self.signals.settings.signals) if self.signals else {}
+        return signals | {name: file.column(lines) for name, file in self.scores.items()}
 
     def published_groups(self) -> Iterator[ArrowTable]:
         """Yield the whole table in groups of rows. A file without documents has one empty group."""
@@ -63,6 +67,7 @@ class DocumentTable:
             signals=self.signals and self.signals.checked(),
             fields=self.fields and self.fields.checked(),
             signatures={name: file.checked() for name, file in self.signatures.items()},
+            scores={name: file.checked() for name, file in self.scores.items()},
         )
         for first in range(0, tokens.documents or 1, _GROUP_ROWS):
             yield table._published(tokens.rows(first, min(first + _GROUP_ROWS, tokens.documents)))
@@ -71,7 +76,7 @@ class DocumentTable:
         lines, hashes = lines_of(rows), rows.table["text_hash"].tobytes().hex()
         columns = {"corpus": [self.corpus] * len(lines), **self.own_columns(rows)}
         columns["text_hash"] = [hashes[at : at + 32] for at in range(0, len(hashes), 32)]
-        columns |= self.signal_columns(lines)
+        columns |= self.measured_columns(lines)
         for name, file in self.signatures.items():
             if (bands := aligned(file.runs(lines), len(lines))) is not None:
                 columns[name] = bands.column(BANDS)
@@ -127,6 +132,7 @@ def document_table(tasks: Sequence[Task]) -> DocumentTable:
         signal_files(tasks).get(key),
         field_files(tasks).get(key),
         signatures,
+        score_files(tasks).get(key, {}),
     )
 
 

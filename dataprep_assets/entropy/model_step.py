@@ -5,18 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from dataprep_assets.clean.signals.cleaning import Cleaning
-from dataprep_assets.clean.signals.selectors import ByStoredSignals
-from dataprep_assets.clean.signals.step import signal_files
+from dataprep_assets.clean.signals.kept_text import KeptText
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus.documents.text import TextRule
-from dataprep_assets.corpus.documents.text_step import with_stored_text
-from dataprep_assets.corpus.step import Raw
+from dataprep_assets.corpus.documents.sample import sampled_files
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
-from dataprep_assets.engine.model.step import Plan, RunContext, State, Step, Task
+from dataprep_assets.engine.model.step import Plan, RunContext, State, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
 from dataprep_assets.entropy.preparation import (
@@ -26,7 +22,6 @@ from dataprep_assets.entropy.preparation import (
     unused_gpu,
 )
 from dataprep_assets.entropy.results import PreparedModel
-from dataprep_assets.entropy.sample import sampled_files
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.settings import ComputeSettings, EntropySettings
 from dataprep_assets.report.metadata import Metadata, Outcome, Preview
@@ -54,17 +49,14 @@ class EntropyModel(FanInStep):
 
     def __init__(
         self,
-        raw: Raw,
+        kept: KeptText,
         config: EntropySettings,
-        text: TextRule,
         base: str,
         how_to_read: NamedValues,
         compute: ComputeSettings,
-        cleaning: Cleaning | None = None,
-        stored: Sequence[Step] = (),
     ) -> None:
-        """Set up the step. `stored` has the corpus's stored text and signals, if it has those."""
-        super().__init__(raw.entry, [raw, *stored], raw.layout)
+        raw, text, cleaning = kept.raw, kept.rule, kept.cleaning
+        super().__init__(raw.entry, kept.steps, raw.layout)
         read = {"choices": text.choices, "separator": text.separator, **how_to_read}
         self._clean = cleaning.settings.model_dump(exclude_none=True) if cleaning else None
         read |= {"clean": self._clean, **text.named_values()} if cleaning else {}
@@ -74,17 +66,7 @@ class EntropyModel(FanInStep):
         given = locate(config.model, base) if config.model else None
         is_mixed = bool(compute.dask and not compute.entropy_resources and config.device == "auto")
         self.preparation = ModelPreparation(config, [], base, folder, given, is_mixed)
-        self.text, self.cleaning = text, cleaning
-
-    def text_of(self, tasks: Sequence[Task]) -> TextRule:
-        """Return the rule for the documents that cleaning keeps of a file, given its tasks."""
-        rule = with_stored_text(self.text, tasks)
-        for signals in signal_files(tasks).values():
-            rule = replace(rule, selector=ByStoredSignals(signals.checked()))
-        return rule
-
-    def text_values(self) -> NamedValues:
-        return self.cleaning.kept_values() if self.cleaning else self.text.named_values()
+        self.kept, self.text, self.cleaning = kept, text, cleaning
 
     def can_use(self, source: Task) -> bool:
         # The sample does without a file that cannot be read, and scoring reports it.
@@ -146,7 +128,7 @@ class EntropyModel(FanInStep):
         readable = [tasks for tasks in chosen if all(source.current for source in tasks)]
         if not readable:
             raise RefusedError(next(source.reason for source in chosen[0] if source.failed))
-        files = [(tasks[0].file, self.text_of(tasks)) for tasks in readable if tasks[0].file]
+        files = [(tasks[0].file, self.kept.rule_of(tasks)) for tasks in readable if tasks[0].file]
         work = replace(self.preparation, files=files)
         steps = CALIBRATION_STEPS + (self.config.steps if work.must_train() else 0)
         return run.pool.for_entropies().run_alone(work.run, run.begin(self.name, steps, "step"))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dataprep_assets.compute import progress
+from dataprep_assets.corpus.documents.sample import sample_texts, split_held_out
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, CheckpointFiles, find_checkpoint
 from dataprep_assets.entropy.patches import PatchRule
 from dataprep_assets.entropy.results import PreparedModel
-from dataprep_assets.entropy.sample import sample_texts, split_held_out
+from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.settings import EntropySettings
 from dataprep_assets.storage.inputs import InputFile
@@ -71,6 +72,11 @@ class ModelPreparation:
     def checkpoint(self) -> CheckpointFiles:
         return find_checkpoint(self.settings.model or self.folder.url, self.base)
 
+    def _sample(self, size: int) -> list[bytes]:
+        if not (texts := sample_texts(self.files, self.settings.seed, size, CHUNK - 2)):
+            raise RefusedError("the corpus has no text to train or calibrate on. Check its `text`.")
+        return texts
+
     def must_train(self) -> bool:
         saved = all((self.folder / name).stat() for name in (PARAMS, STATE))
         return not self.settings.model and not saved
@@ -99,9 +105,9 @@ class ModelPreparation:
         if config.model:
             size = CALIBRATION_BYTES if config.threshold is None else PREVIEW_BYTES
             checkpoint = load_checkpoint(self.checkpoint())
-            held_out = sample_texts(self.files, config.seed, size)
+            held_out = self._sample(size)
         else:
-            texts = sample_texts(self.files, config.seed, TRAINING_BYTES)
+            texts = self._sample(TRAINING_BYTES)
             texts, held_out = split_held_out(texts, CALIBRATION_BYTES)
             if self.must_train():
                 recipe = training.TrainingSettings(

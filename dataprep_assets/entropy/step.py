@@ -9,7 +9,6 @@ from functools import partial
 
 import yaml
 
-from dataprep_assets.clean.repeated.steps import Trimmed
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -70,7 +69,7 @@ class Entropies(RejectingStep):
         self.publisher = Publisher(self, self._folder, self._copies, shares_folder=True)
 
     def own_files(self) -> Sequence[Plan]:
-        return self._model.cleaning.own_files if self._model.cleaning else ()
+        return self._model.kept.own_files()
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         model = shared[0].result(PreparedModel)
@@ -82,15 +81,11 @@ class Entropies(RejectingStep):
             "model": model.digest,
             "precision": None if is_usual else precision,
             "patches": patches if self._config.patch_lengths else None,
-            **self._model.text_values(),
+            **self._model.kept.named_values(),
         }
 
     def keyed_inputs(self, task: Task) -> Sequence[Task]:
-        # The settings say all of the stored text and the signals, but not of a trimmed text.
-        return [
-            task.inputs[0],
-            *(source for source in task.inputs if isinstance(source.step, Trimmed)),
-        ]
+        return self._model.kept.keyed_inputs(task)
 
     def _precision(self, model: PreparedModel) -> Precision:
         """Return the one precision in which all workers score."""
@@ -140,7 +135,7 @@ class Entropies(RejectingStep):
         return run.once(self, find_model)
 
     def job(self, task: Task, run: RunContext) -> ScoreJob:
-        return replace(self._any_job(task, run), text=self._model.text_of(task.inputs))
+        return replace(self._any_job(task, run), text=self._model.kept.rule_of(task.inputs))
 
     def make(self, task: Task, run: RunContext) -> Receipt:
         pool = self._any_job(task, run).share_of(run.pool.for_entropies())

@@ -93,6 +93,8 @@ class SourceAccount:
     """The size of the documents that were left out, by reason."""
     repeated: Size = Size()
     """The size of all repeats, which are the copies of a document after its first."""
+    seen: dict[int, Size] | UnsetType = UNSET
+    """If any document is repeated, the size of those that are taken once, twice and so on."""
 
     @property
     def available(self) -> Size:
@@ -133,6 +135,16 @@ class Mixture:
     @property
     def selected(self) -> Size:
         return sum((source.selected for source in self.sources.values()), Size())
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The value at which a percentile that the settings name lies in a source."""
+
+    source: str
+    expression: str
+    percentile: float
+    value: float
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,14 @@ class Part:
         }
         return self.with_columns(**merged).with_codes(np.where(is_new, self.code_of(reason), codes))
 
+    def restored(self, mask: Mask) -> "Part":
+        """Return a copy in which the masked documents are usable again."""
+        if not mask.any():
+            return self
+        said = (name for name in DETAILS if name in self.columns)
+        details = {name: np.where(mask, np.asarray(DETAILS[name]), self[name]) for name in said}
+        return self.with_columns(**details).with_codes(np.where(mask, 0, self["codes"]))
+
     def detail(self, name: str) -> NDArray[Any]:
         """Return one of the columns of DETAILS, which a rule may or may not have set."""
         return (

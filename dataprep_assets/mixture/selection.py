@@ -25,6 +25,7 @@ from dataprep_assets.mixture.accounts import (
 )
 from dataprep_assets.mixture.budget.allocation import allocate
 from dataprep_assets.mixture.budget.cutoff import cutoffs
+from dataprep_assets.mixture.copies import epoch_sizes
 from dataprep_assets.mixture.extents import extents_of, write_extents
 from dataprep_assets.mixture.loading import load_parts
 from dataprep_assets.mixture.parts import Part, Totals, divide
@@ -76,13 +77,17 @@ def _shares(
 ) -> dict[str, SourceShare]:
     """Take, from each source, the shortest prefix of its order that reaches its target."""
     totals = Totals.of(parts)
-    available = {name: totals.for_training(name) for name in settings.sources}
+    epochs_of = epoch_sizes(list(parts), list(settings.sources), space.pool)
+    available = {name: size for name, (size, _) in epochs_of.items()}
     allocation = allocate(settings, available, lost := partial(_losses, rules, totals))
     allocation.require_feasible(lost)
     split = {n: divmod(size, allocation.sizes[n] or 1) for n, size in allocation.targets.items()}
     needed = {name: rest for name, (_, rest) in split.items() if rest}
     ends = cutoffs(parts, needed, available, allocation.unit, space)
-    return {name: SourceShare(epochs, ends.get(name)) for name, (epochs, _) in split.items()}
+    return {
+        name: SourceShare(epochs, ends.get(name), epochs_of[name][1])
+        for name, (epochs, _) in split.items()
+    }
 
 
 def _losses(rules: Sequence[Rule], totals: Totals, source: str) -> str:

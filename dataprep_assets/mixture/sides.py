@@ -1,11 +1,13 @@
 """Writes one side of the validation split: its extents, its verdicts and its accounts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from dataprep_assets.mixture.accounts import (
     TRAINING,
@@ -17,6 +19,7 @@ from dataprep_assets.mixture.accounts import (
     SourceFile,
 )
 from dataprep_assets.mixture.budget.cutoff import Cutoff
+from dataprep_assets.mixture.copies import copies_for_training, in_rounds
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
 from dataprep_assets.mixture.parts import DETAILS, Mask, Part, Totals
 from dataprep_assets.mixture.rules.base import RuleInputs
@@ -45,6 +48,12 @@ class SourceShare:
 
     epochs: int = 1
     cutoff: Cutoff | None = None
+    rounds: int = 1
+    """The most copies that `repeat` gives a document. An epoch goes through the source so often."""
+
+
+_Seen = dict[int, Size]
+"""The size of some documents, by how often each is taken."""
 
 
 def write_side(
@@ -60,9 +69,12 @@ def write_side(
     files, pool, output = inputs.files, inputs.space.pool, inputs.task.cache.file
     done = pool.map([partial(_take, side, part, shares) for part in parts])
     parts, selected = [part for part, _ in done], [Size()] * len(files)
-    for part, sizes in done:
-        for segment, size in zip(part.segments, sizes, strict=True):
-            selected[segment.file] += size
+    seen = {name: defaultdict[int, Size](Size) for name in shares}
+    for part, by_segment in done:
+        for segment, own_seen in zip(part.segments, by_segment, strict=True):
+            for times, size in own_seen.items():
+                selected[segment.file] += Size(times * size.documents, times * size.tokens)
+                seen[segment.source][times] += size
     files = [replace(file, selected=size) for file, size in zip(files, selected, strict=True)]
     legend, target = Legend(dict(labels), inputs.report.thresholds), output(side.verdicts)
     verdicts = partial(_write_verdicts, target, legend, files, inputs.tokens, parts)
@@ -74,21 +86,23 @@ def write_side(
         own = [file for file in files if file.source == name]
         repeated = sum((file.selected for file in own), Size()) - totals.size(None, name)
         left_out = {reason: totals.size(reason, name) for reason in reasons}
+        read, by_times = sum((f.counts.size for f in own), Size()), dict(sorted(seen[name].items()))
         accounts[name] = SourceAccount(
-            sum((f.counts.size for f in own), Size()), left_out, repeated
+            read, left_out, repeated, by_times if repeated.documents else UNSET
         )
     return Mixture(files, accounts, digest)
 
 
 def _take(
     side: SplitFiles, part: Part, shares: Mapping[str, SourceShare]
-) -> tuple[Part, list[Size]]:
-    """Add the extents of an `epoch` and of the `extra` documents. Return each segment's size."""
+) -> tuple[Part, list[_Seen]]:
+    """Add the extents of an `epoch` and of the `extra` copies. Return what each segment gives."""
     codes, held_out, ranks, numbers = part["codes"], part["held_out"], part["ranks"], part.numbers
     other, reason = (held_out, VALIDATION) if side == FOR_TRAINING else (~held_out, TRAINING)
     codes[other & (codes == 0)] = part.code_of(reason)
     usable, starts, sizes = codes == 0, part["starts"], part["sizes"]
-    epoch_rows, extra_rows, selected = [], [], []
+    copies = copies_for_training(part) if side == FOR_TRAINING else usable.astype(np.int64)
+    found, seen = {"epoch": list[tuple[int, Rows]](), "extra": list[tuple[int, Rows]]()}, []
 
     def extents(file: int, own: slice, some: Mask) -> Rows:
         """Return the extents of the masked documents. Adjacent documents make one extent."""
@@ -98,17 +112,23 @@ def _take(
 
     for segment, own in part.slices():
         share = shares[segment.source]
-        extra = usable[own] & (
-            share.cutoff.takes(ranks[own], numbers[own]) if share.cutoff else False
-        )
-        if not share.epochs:
-            codes[own][usable[own] & ~extra] = part.code_of(UNSELECTED)
-        copies = share.epochs * usable[own] + extra
-        selected.append(Size(int(copies.sum()), int(copies @ sizes[own].astype(np.int64))))
-        epoch_rows.append(extents(segment.file, own, usable[own]))
-        extra_rows.append(extents(segment.file, own, extra))
-    rows = {"epoch": np.concatenate(epoch_rows), "extra": np.concatenate(extra_rows)}
-    return part.with_codes(codes).with_columns(**rows), selected
+        times = share.epochs * copies[own]
+        for number, (held, its_ranks) in enumerate(
+            in_rounds(copies[own], ranks[own], share.rounds)
+        ):
+            extra = held & (share.cutoff.takes(its_ranks, numbers[own]) if share.cutoff else False)
+            found["epoch"].append((number, extents(segment.file, own, held)))
+            found["extra"].append((number, extents(segment.file, own, extra)))
+            times += extra
+        codes[own][usable[own] & (times == 0)] = part.code_of(UNSELECTED)
+        documents, tokens = np.bincount(times), np.bincount(times, sizes[own])
+        taken = (n for n in np.flatnonzero(documents).tolist() if n)
+        seen.append({n: Size(int(documents[n]), int(tokens[n])) for n in taken})
+    columns = {}
+    for name, pairs in found.items():
+        columns[name] = np.concatenate([rows for _, rows in pairs])
+        columns[f"{name}_rounds"] = np.concatenate([np.full(len(r), n, np.int16) for n, r in pairs])
+    return part.with_codes(codes).with_columns(**columns), seen
 
 
 def _write_verdicts(
@@ -124,17 +144,18 @@ def _write_verdicts(
 
 
 def _write_extents(file: Location, parts: Sequence[Part], shares: Mapping[str, SourceShare]) -> str:
-    def of_source(name: str, column: str) -> Iterator[Rows]:
+    def of_source(name: str, column: str, number: int) -> Iterator[Rows]:
         for part in parts:
             if files := [segment.file for segment in part.segments if segment.source == name]:
-                rows = part[column]
+                rows = part[column][part[f"{column}_rounds"] == number]
                 yield rows[(files[0] <= rows["file"]) & (rows["file"] <= files[-1])]
 
-    # The epochs follow each other, so that a document's copies lie far apart.
+    # The epochs and their rounds follow each other, so that a document's copies lie far apart.
     passes = (
-        _rejoined(of_source(name, column))
+        _rejoined(of_source(name, column, number))
         for name, share in shares.items()
         for column in ["epoch"] * share.epochs + ["extra"] * bool(share.cutoff)
+        for number in range(share.rounds)
     )
     return write_extents(file, (rows for some in passes for rows in some))
 

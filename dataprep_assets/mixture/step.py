@@ -30,16 +30,19 @@ from dataprep_assets.mixture.rules.after import (
 )
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.mixture.rules.cleaning import CleaningRule
-from dataprep_assets.mixture.rules.conditions import WHERE_REASONS
+from dataprep_assets.mixture.rules.conditions import WHERE_REASONS, Clause
 from dataprep_assets.mixture.rules.dedup import DedupRule
 from dataprep_assets.mixture.rules.drop_tables import DropTableRule
 from dataprep_assets.mixture.rules.length import LengthRule
+from dataprep_assets.mixture.rules.percentiles import PercentileRule
+from dataprep_assets.mixture.rules.repeat import RepeatRule
 from dataprep_assets.mixture.rules.split import SplitRule
 from dataprep_assets.mixture.rules.where import WhereRule
 from dataprep_assets.mixture.selection import Selection, select
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.summary import (
     Funnel,
+    cut_text,
     funnel_table,
     funnels_of,
     language_table,
@@ -47,11 +50,14 @@ from dataprep_assets.mixture.summary import (
     mix_bars,
     mix_table,
     narrowed,
+    seen_table,
+    seen_text,
     size_text,
 )
 from dataprep_assets.mixture.verdicts import own_outcomes, read_outcomes
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Outcome, Shares, Table, length_histogram
+from dataprep_assets.score.step import score_summaries
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.step import Tokens
@@ -78,6 +84,7 @@ class MixtureStep(FanInStep):
             "validated",
             "fields",
             "signals",
+            "scores",
             "bands",
             "split_keys",
             ANY_DROPS,
@@ -109,17 +116,28 @@ class MixtureStep(FanInStep):
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
         cleaned = {step.entry: step.cleaning for step in corpora if step.cleaning}
         where = WhereRule(entry, config, self.members) if any(config.conditions()) else None
-        # Sources that share a corpus divide it first, so that no other rule counts a loss twice.
+        repeats = [
+            Clause(
+                f"datasets.{entry}.{name}", sql, some, has_cluster_size=bool(config.dedup_columns)
+            )
+            for name, sql, some in config.repeats()
+        ]
+        clauses = [*(where.clauses if where else ()), *repeats]
+        ranking = [clause for clause in clauses if clause.condition.percentiles]
+        # Sources that share a corpus divide it first, so that no list has a document twice.
         is_shared = len(self.members) > len(self.corpora)
         rules = [
             SplitRule() if config.validation else None,
-            where if is_shared else None,
             CleaningRule(cleaned) if cleaned else None,
-            *(DropTableRule(kind, declared) for kind, declared in drops.items()),
+            *(DropTableRule(kind, own) for kind, own in drops.items() if kind not in self.listed),
+            PercentileRule(ranking) if ranking else None,
+            where if is_shared else None,
+            *(DropTableRule(kind, declared) for kind, declared in self.listed.items()),
             None if is_shared else where,
             LengthRule(config.seq_len) if config.holds_samples else None,
             AfterRule(self.earlier_names, self._earlier) if config.after else None,
             DedupRule(config.near) if config.dedup != "none" else None,
+            RepeatRule(repeats) if repeats else None,
         ]
         self._rules = [rule for rule in rules if rule]
         self.drop_labels = {
@@ -150,6 +168,7 @@ class MixtureStep(FanInStep):
             "max_epochs": float(config.max_epochs),
             "validation": float(config.validation),
             "where": config.where,
+            **({"repeat": config.repeat} if config.repeat else {}),
             "dedup": "near" if config.near else config.dedup,
             "seed": config.seed,
             **{name: value for rule in self._rules for name, value in rule.named_values().items()},
@@ -201,6 +220,7 @@ class MixtureStep(FanInStep):
         advance = run.begin(self.name, sum(file.counts.documents for file in files), "doc")
         inputs = RuleInputs(task, self.config, files, tokens, space)
         inputs.report.passages = removed_passages(task.inputs)
+        inputs.report.scores = score_summaries(task.inputs)
         try:
             selection = select(self._rules, inputs, advance)
         finally:
@@ -332,6 +352,10 @@ class MixtureStep(FanInStep):
             f"rewriting of {corpus}": note
             for corpus, note in mixed.selection.report.rewriting.items()
         }
+        if cuts := mixed.selection.report.cuts:
+            shown["percentiles"] = Table([{"cut": cut_text(cut)} for cut in cuts])
+        if any(source.seen for source in mixture.sources.values()):
+            shown["times seen"] = seen_table(mixture.sources)
         if clusters := mixed.selection.report.clusters:
             shown["largest cluster"] = max(cluster.documents for cluster in clusters)
             shown["weakest overlap"] = round(clusters[0].copies[0].overlap, 3)
@@ -350,6 +374,8 @@ class MixtureStep(FanInStep):
         mixture, details = mixed.selection.training, []
         if len(mixture.sources) > 1 or self.config.keep:
             details.append(mix_bars(*self._table_and_chart(mixed)))
+        details += map(cut_text, mixed.selection.report.cuts)
+        details += [seen_text(name, own.seen) for name, own in mixture.sources.items() if own.seen]
         if left_out := left_out_text(mixture):
             details.append(f"Left out: {left_out}")
         details += [_cleaning_text(mixed, corpus) for corpus in mixed.selection.report.funnels]

@@ -2,21 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from dataprep_assets.clean.filters.base import Threshold
 from dataprep_assets.mixture.accounts import (
     UNSELECTED,
     VALIDATION,
+    Cut,
     Mixture,
     Size,
+    SourceAccount,
     SourceFile,
     distinct_files,
 )
 from dataprep_assets.mixture.funnel import LanguageAccount, LanguageReport, Stage, costliest
 from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL
+from dataprep_assets.mixture.rules.repeat import NO_COPIES
 from dataprep_assets.report.metadata import Shares, Table
-from dataprep_assets.report.wording import counted
+from dataprep_assets.report.wording import amount, counted, some_of
 
 _MAX_FUNCTION_REASONS = 20
 _FEW_KEPT = 0.1
@@ -25,6 +28,7 @@ _CLAUSES = {
     WHERE_NULL: "for which where is null",
     VALIDATION: "for validation",
     UNSELECTED: "beyond the budget",
+    NO_COPIES: "to which repeat gives no copy",
 }
 
 
@@ -141,6 +145,30 @@ def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Tabl
 def mix_bars(table: Table, chart: Shares) -> str:
     rows = [{**row, "": bar} for row, bar in zip(table.rows, chart.bars(8), strict=True)]
     return Table(rows if len(rows) > 1 else table.rows).text()
+
+
+def cut_text(cut: Cut) -> str:
+    where = f"percentile({cut.expression}) reaches {cut.percentile:g} at {amount(cut.value)}"
+    return f"In {cut.source}, {where}"
+
+
+def seen_text(source: str, seen: Mapping[int, Size]) -> str:
+    parts = [f"{size.tokens:,} {_times(times)}" for times, size in sorted(seen.items())]
+    return f"Tokens of {source} seen: {some_of(parts, 8)}"
+
+
+def seen_table(sources: Mapping[str, SourceAccount]) -> Table:
+    return Table(
+        [
+            {"source": name, "seen": _times(times), **asdict(size)}
+            for name, source in sources.items()
+            for times, size in sorted((source.seen or {}).items())
+        ]
+    )
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
 def size_text(size: Size) -> str:

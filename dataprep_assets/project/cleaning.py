@@ -33,7 +33,7 @@ def switch_value(given: Any) -> bool | None:
     return False if word in ("false", "no", "off") else None
 
 
-def _function(name: str) -> str:
+def function_name(name: str) -> str:
     if not re.fullmatch(r".+\.py:[^\W\d]\w*", name):
         raise ValueError(
             f'expected a file and a function, such as "rules.py:drop_spam", not {name!r}'
@@ -94,7 +94,7 @@ class C4Settings(CleaningStep):
 
 
 class PythonSettings(CleaningStep):
-    functions: Annotated[OneOrMore, AfterValidator(lambda names: tuple(map(_function, names)))]
+    functions: Annotated[OneOrMore, AfterValidator(lambda names: tuple(map(function_name, names)))]
     depends_on: OneOrMore = ()
 
 

@@ -1,18 +1,22 @@
-"""`where`: SQL conditions. DuckDB parses them, and they may read only a document's fields."""
+"""The SQL of `where` and `repeat`. DuckDB parses it, and it may read only a document's columns."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from dataprep_assets.storage.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 TOKENS = "tokens"
 """The column that holds each document's number of tokens. It hides a field of that name."""
+CLUSTER_SIZE = "cluster_size"
+"""In `repeat`, a kept document and the copies that dedup has dropped for it."""
 
 Path = tuple[str, ...]
 
@@ -23,16 +27,36 @@ _REFUSED_NODES = {
     "POSITIONAL_REFERENCE": "a column's number",
     "PARAMETER": "a parameter",
 }
-_ARITHMETIC = (*"+-*/%", "abs", "round", "floor", "ceil", "ln", "log", "sqrt")
+_ARITHMETIC = (*"+-*/%", "abs", "round", "floor", "ceil", "ln", "log", "sqrt", "percentile")
 # These depend on chance, the clock or the session. DuckDB's own list also has + and year().
 _UNREPEATABLE = re.compile(
     r"random|setseed|(gen_random_)?uuid(v\d)?|now|today|ag[eo]|(get_)?current_\w+|\w+val"
     r"|transaction_timestamp|txid_current|get(env|variable)|pg_\w+|sleep_ms|write_log|stats|version"
 )
+_LEXEMES = re.compile(
+    r"""(?isx) \bE'(?:\\.|[^'])*' | '[^']*' | "[^"]*" | \$(\w*)\$.*?\$\1\$ | --[^\n]* | /\*.*?\*/
+    | (?P<call>(?<![\w.])percentile\s*\() | [()]"""
+)
+"""Quoted texts, comments, the start of a call of `percentile`, and brackets."""
+
+
+@dataclass(frozen=True)
+class Percentile:
+    """A call of `percentile`. It is worked out beforehand, as a column."""
+
+    argument: "Condition"
+    cuts: tuple[float, ...] = ()
+    """The shares that it is compared with."""
+
+    @property
+    def column(self) -> str:
+        return f"percentile_{fingerprint(self.argument.sql)[:8]}"
 
 
 @dataclass(frozen=True)
 class Condition:
+    """An SQL expression. That of `repeat`, or in a `percentile`, gives a number."""
+
     sql: str
     paths: tuple[Path, ...]
     """The fields that it reads, apart from `tokens`. No path lies below another."""
@@ -40,6 +64,9 @@ class Condition:
     """The fields that it only compares with numbers, or computes with."""
     ranked: tuple[frozenset[str], ...] = ()
     """The groups of fields that it orders against each other, and uses only as numbers."""
+    percentiles: tuple[Percentile, ...] = ()
+    with_columns: str = ""
+    """The SQL with a column in place of each percentile, if it has any."""
 
     @property
     def fields(self) -> list[str]:
@@ -48,7 +75,7 @@ class Condition:
     @property
     def enclosed(self) -> str:
         """Return the condition in brackets. The newline ends any trailing SQL comment."""
-        return f"({self.sql}\n)"
+        return f"({self.with_columns or self.sql}\n)"
 
 
 def connect() -> "DuckDBPyConnection":
@@ -64,6 +91,58 @@ def connect() -> "DuckDBPyConnection":
 @cache
 def parse_condition(sql: str) -> Condition:
     """Check a condition and find its fields. Raise ValueError if it cannot be used."""
+    return _with_percentiles(_parsed(sql))
+
+
+@cache
+def parse_number(sql: str) -> Condition:
+    """Do the same for an expression that gives a number."""
+    _parsed(sql, "expression, such as CASE WHEN score >= 4 THEN 2 ELSE 1 END")
+    # A bare field counts as a number only if something is computed with it.
+    return _with_percentiles(replace(_parsed(f"({sql}\n) + 0"), sql=sql))
+
+
+def _with_percentiles(condition: Condition) -> Condition:
+    sql, rest, calls = "", condition.sql, list[Percentile]()
+    while call := next((found for found in _LEXEMES.finditer(rest) if found["call"]), None):
+        depth = 1
+        for end in _LEXEMES.finditer(rest, call.end()):
+            if end["call"]:
+                raise ValueError("a percentile cannot hold another")
+            if not (depth := depth + (end[0] == "(") - (end[0] == ")")):
+                break
+        try:
+            calls.append(Percentile(parse_number(rest[call.end() : end.start()].strip())))
+        except ValueError:
+            raise ValueError(
+                "percentile takes one number, as in percentile(score) >= 0.8"
+            ) from None
+        sql, rest = sql + rest[: call.start()] + calls[-1].column, rest[end.end() :]
+    sql += rest
+    percentiles = (replace(call, cuts=_cuts(call.column, sql)) for call in dict.fromkeys(calls))
+    return replace(condition, percentiles=tuple(percentiles), with_columns=sql if calls else "")
+
+
+def _cuts(column: str, sql: str) -> tuple[float, ...]:
+    """Return the numbers that a percentile's column is compared with."""
+    # A number counts only if nothing is computed with it or with the column.
+    start, end = r"(?i)(?:^|[(,]|\b(?:and|or|not|when))\s*", r"(?!\s*[-+*/%]|[\w.])"
+    number = r"(\d*\.?\d+)"
+    forms = (
+        rf"{start}{column}\s*[<>]=?\s*{number}{end}",
+        rf"{start}{number}\s*[<>]=?\s*{column}{end}",
+        rf"{start}{column}\s+(?:not\s+)?between\s+{number}\s+and\s+{number}{end}",
+    )
+    found = (match.groups() for form in forms for match in re.finditer(form, sql))
+    cuts = sorted({float(share) for shares in found for share in shares})
+    if cuts and cuts[-1] > 1:
+        raise ValueError(f"a percentile is from 0 to 1, so it cannot be compared with {cuts[-1]:g}")
+    return tuple(cuts)
+
+
+def _parsed(
+    sql: str, expected: str = "condition, such as score >= 3 AND language = 'en'"
+) -> Condition:
     with connect() as connection:
         # Text that parses both bare and in brackets is a single expression.
         for text in (sql, Condition(sql, ()).enclosed):
@@ -71,10 +150,8 @@ def parse_condition(sql: str) -> Condition:
                 "SELECT json_serialize_sql(?::VARCHAR)", [f"SELECT 1 WHERE {text}"]
             ).fetchall()
             if (tree := json.loads(serialized))["error"]:
-                raise ValueError(
-                    f"{tree['error_message'].splitlines()[0]}. Expected one SQL condition, such as "
-                    "score >= 3 AND language = 'en'"
-                )
+                problem = tree["error_message"].splitlines()[0]
+                raise ValueError(f"{problem}. Expected one SQL {expected}")
     clause = tree["statements"][0]["node"]["where_clause"]
     paths = set(uses := Counter(_columns(clause, frozenset())))
     prefixes = {path[:end] for path in paths for end in range(1, len(path) + 1)} | {(TOKENS,)}

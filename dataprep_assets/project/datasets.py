@@ -6,7 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from dataprep_assets.project.conditions import Condition, parse_condition
+from dataprep_assets.project.conditions import (
+    CLUSTER_SIZE,
+    Condition,
+    parse_condition,
+    parse_number,
+)
 from dataprep_assets.project.reading import ReadSettings
 from dataprep_assets.project.section import (
     STRING,
@@ -18,6 +23,7 @@ from dataprep_assets.project.section import (
     Share,
     Shorthand,
     Text,
+    also,
     any_of,
     one_or_list,
 )
@@ -34,6 +40,9 @@ Epochs = Annotated[float, Field(ge=1, le=10_000)]
 LINE_FIELDS = ("text", "id", "source", "corpus", "file", "line", "starcoder-lang", "pajama-block")
 """The fields that `format: documents` writes by itself."""
 Sql = Annotated[Text, AfterValidator(lambda sql: parse_condition(sql).sql)]
+NumberSql = Annotated[
+    Text, AfterValidator(lambda sql: parse_number(sql).sql), also({"type": "number"})
+]
 
 
 class SourceSettings(Section):
@@ -41,6 +50,7 @@ class SourceSettings(Section):
     priority: bool = False
     max_epochs: Epochs | None = None
     where: Sql | None = None
+    repeat: NumberSql | None = None
 
     @model_validator(mode="after")
     def _check_priority_or_weight(self) -> Self:
@@ -138,6 +148,7 @@ class DatasetSettings(Section):
     max_epochs: Epochs = 1
     validation: Annotated[Share, Field(lt=1)] = 0
     where: Sql | None = None
+    repeat: NumberSql | None = None
     after: OneOrMore = ()
     dedup: Annotated[
         Literal["none", "exact", "near"] | NearSettings, BeforeValidator(_parse_dedup)
@@ -165,16 +176,32 @@ class DatasetSettings(Section):
         given += [(f"sources.{n}.where", source.where, [n]) for n, source in self.sources.items()]
         return [(name, parse_condition(sql), sources) for name, sql, sources in given if sql]
 
-    def fields_of(self, source: str, signals: Collection[str] = ()) -> set[str]:
+    def repeats(self) -> list[tuple[str, Condition, list[str]]]:
+        """Return the same for each `repeat`. The dataset's is for the sources without their own."""
+        others = [name for name, source in self.sources.items() if not source.repeat]
+        given = [("repeat", self.repeat, others)]
+        given += [(f"sources.{n}.repeat", source.repeat, [n]) for n, source in self.sources.items()]
+        return [(name, parse_number(sql), some) for name, sql, some in given if sql and some]
+
+    @property
+    def dedup_columns(self) -> list[str]:
+        """Return the columns that dedup gives `repeat`."""
+        return [] if self.dedup == "none" else [CLUSTER_SIZE]
+
+    def columns_of(self, source: str) -> set[str]:
+        """Return the fields, the signals and the scorers that a source's SQL names."""
+        where, repeat = (
+            {name for _, sql, sources in some if source in sources for name in sql.fields}
+            for some in (self.conditions(), self.repeats())
+        )
+        return where | (repeat - {*self.dedup_columns})
+
+    def fields_of(self, source: str, measured: Collection[str] = ()) -> set[str]:
         """Return the record fields that the dataset needs of a source.
 
-        In a condition, a name that is among the `signals` means the signal and not a field.
+        In SQL, a name that is among the `measured` means that signal or scorer, and not a field.
         """
-        conditions = (condition for _, condition, sources in self.conditions() if source in sources)
-        selecting = {
-            name for condition in conditions for name in condition.fields if name not in signals
-        }
-        return {*self.fields.values(), *selecting}
+        return {*self.fields.values(), *(self.columns_of(source) - {*measured})}
 
     def for_sources(self, sets: Sequence[str], corpora: Sequence[str]) -> Self:
         """Return the settings for these instruct sets and corpora, or raise if they do not fit."""
@@ -191,8 +218,8 @@ class DatasetSettings(Section):
         for name, value in fixed.items():
             if name in self.model_fields_set and getattr(self, name) != value:
                 raise ValueError(f"{name}: instruct sets are packed into Parquet. Leave it out")
-        for name, condition, _ in self.conditions():
-            if condition.fields:
+        for name, condition, _ in (*self.conditions(), *self.repeats()):
+            if {*condition.fields} - {*self.dedup_columns}:
                 raise ValueError(f"{name}: of an instruct set's rows, only tokens can be used")
         return self.model_copy(update={"format": "parquet", "packing": "best_fit"})
 
@@ -216,7 +243,8 @@ class DatasetSettings(Section):
         """Return whether the dataset may take anything other than every document once."""
         weighted = any(source.weight is not None for source in self.sources.values())
         filtered = self.validation or self.decontaminate or self.dedup != "none"
-        return bool(self.keep or weighted or filtered)
+        ranks = any(condition.percentiles for _, condition, _ in self.conditions())
+        return bool(self.keep or weighted or filtered or ranks or self.repeats())
 
     @property
     def after_datasets(self) -> list[str]:

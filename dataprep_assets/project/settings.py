@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
 from dataprep_assets.project.datasets import BUILD_ID, DatasetSettings
 from dataprep_assets.project.instruct import InstructSettings
+from dataprep_assets.project.scorers import ScorerSettings
 from dataprep_assets.project.section import (
     STRING,
     SWITCH,
@@ -113,6 +114,13 @@ class SensorSettings(Section):
     remote_interval_seconds: int = Field(default=900, ge=1)
 
 
+_COLUMNS = (
+    *("corpus", "file", "line", "id", "text", "text_hash", "tokens", "minhash", "dropped_by"),
+    *("reason", "left_out", "cluster_size", "kept_corpus", "kept_file", "kept_line", "overlap"),
+)
+"""The columns that SQL and the tables of documents have of their own."""
+
+
 class Settings(Section):
     output: Text = "out"
     tokenizer: Annotated[
@@ -123,6 +131,7 @@ class Settings(Section):
     validation: Annotated[Share, Field(lt=1)] = 0
     corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
     groups: dict[Name, OneOrMore] = Field(default_factory=dict)
+    scorers: dict[Name, ScorerSettings] = Field(default_factory=dict)
     datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
     entropies: dict[
         Name,
@@ -152,11 +161,25 @@ class Settings(Section):
             for n, d in self.datasets.items()
             for source in d.sources
         ]
-        for _, name in named:
+        sampled = [
+            (f"scorers.{n}.{side}", name)
+            for n, scorer in self.scorers.items()
+            for side in ("good", "bad")
+            for name in getattr(scorer, side)
+        ]
+        for _, name in (named := [*named, *sampled]):
             if name in PRESETS and name not in self.groups and name not in self.instruct:
                 self.corpora.setdefault(name, CorpusSettings.model_validate({"preset": name}))
         sections: dict[str, str] = {}
-        for section in ("corpora", "groups", "datasets", "instruct", "finetunes", "image_text"):
+        for section in (
+            "corpora",
+            "groups",
+            "scorers",
+            "datasets",
+            "instruct",
+            "finetunes",
+            "image_text",
+        ):
             for name in getattr(self, section):
                 if sections.setdefault(name, section) != section:
                     raise ValueError(
@@ -182,6 +205,23 @@ class Settings(Section):
                         f'datasets.{name}.sources: "{corpus}" is in more than one of them. '
                         f"Name it once, and give it a weight{cure}"
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _check_scorers(self) -> Self:
+        signals = {signal for corpus in self.corpora.values() for signal in corpus.signals}
+        for name, scorer in self.scorers.items():
+            if name.lower() in {*signals, *_COLUMNS} or not name.isidentifier():
+                raise ValueError(
+                    f'scorers: "{name}" cannot be a column, or is one already. Choose another name'
+                )
+            good, bad = (
+                [c for s in side for c in self.corpora_of(s)] for side in (scorer.good, scorer.bad)
+            )
+            if sets := [member for member in (*good, *bad) if member in self.instruct]:
+                raise ValueError(f'scorers.{name}: "{sets[0]}" is an instruct set. Name corpora')
+            if both := [corpus for corpus in good if corpus in bad]:
+                raise ValueError(f'scorers.{name}: "{both[0]}" is both good and bad')
         return self
 
     @model_validator(mode="after")
@@ -254,8 +294,19 @@ class Settings(Section):
             for dataset in self.datasets.values()
             for source in dataset.sources
             if corpus in self.corpora_of(source)
-            for name in dataset.fields_of(source, self.corpora[corpus].signals)
+            for name in dataset.fields_of(source, [*self.corpora[corpus].signals, *self.scorers])
         }
+
+    def scorers_of(self, corpus: str) -> list[str]:
+        """Return the scorers that any dataset names for a corpus."""
+        named = {
+            name
+            for dataset in self.datasets.values()
+            for source in dataset.sources
+            if corpus in self.corpora_of(source)
+            for name in dataset.columns_of(source)
+        }
+        return [scorer for scorer in self.scorers if scorer in named]
 
     def earlier_than(self, dataset: str) -> list[str]:
         """Return the datasets and builds that a dataset comes after, directly or through others.

@@ -27,6 +27,9 @@ class About:
     notes: Sequence[str] = ()
     for_trainers: str = ""
     rewriting: Mapping[str, str] = field(default_factory=dict)
+    cuts: Sequence[str] = ()
+    """A sentence on where each percentile that the settings name lies."""
+    scores: Sequence[Any] = ()
 
 
 @cache

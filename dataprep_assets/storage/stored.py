@@ -74,7 +74,7 @@ def load(file: Location, kind: type[T]) -> T:
             )
         if version not in range(1, FORMAT_VERSION + 1):
             raise DamagedError(file.url, "it names no format version")
-        return msgspec.convert(fields, kind)
+        return msgspec.convert(fields, kind, str_keys=True)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedError(file.url, f"it cannot be parsed ({error})") from None
 

@@ -31,4 +31,5 @@ def unknown_label(model: NamedFile, name: str) -> RefusedError:
     labels = [label.removeprefix(_PREFIX) for label in load_model(model).labels]
     start = name.removeprefix(_PREFIX).lower()[:2]
     labels.sort(key=lambda label: not label.startswith(start))
-    return RefusedError(f'{model} has no label "{name}". Its labels are {some_of(labels, 10)}.')
+    problem = f'has no label "{name}"' if name else "needs a label to score"
+    return RefusedError(f"{model} {problem}. Its labels are {some_of(labels, 10)}.")

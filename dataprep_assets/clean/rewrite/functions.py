@@ -6,6 +6,7 @@ they do the same on every machine, and cannot read a project file that is not in
 
 import importlib.util
 import io
+import math
 import os
 import sys
 import threading
@@ -15,10 +16,13 @@ from contextlib import chdir, contextmanager, redirect_stdout
 from copy import deepcopy
 from functools import lru_cache
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from dataprep_assets import plugins
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles, file_of
@@ -36,28 +40,60 @@ def run_functions(
     files: FunctionFiles, source: InputFile, documents: Sequence[Document], texts: Sequence[str]
 ) -> list[tuple[str, str]]:
     """Return each document's final text, and the reason why it was dropped, or "" if it is kept."""
-    files.require_usable()
     results: list[list[_FunctionResult]] = []
-    at = 0
+    with _running(files, source) as (copy, current):
+        functions = copy.functions()
+        for document, text in zip(documents, texts, strict=True):
+            current[:] = [document]
+            results.append(_apply_functions(functions, document, text))
+        with redirect_stdout(io.StringIO()):
+            for at, reimport in _to_repeat(texts, results, copy.confirmed):
+                current[:] = [documents[at]]
+                if reimport:
+                    copy.reimport()
+                again = _apply_functions(copy.functions(), documents[at], texts[at])
+                _require_same(results[at], again)
+    return [(steps[-1].text, steps[-1].reason) for steps in results]
+
+
+def run_scorer(
+    files: FunctionFiles, source: InputFile, documents: Sequence[Document]
+) -> list[float]:
+    """Return the number that a scorer's function gives each document."""
+    with _running(files, source) as (copy, current):
+        ((name, function),) = copy.functions().items()
+
+        def score(document: Document) -> float:
+            current[:] = [document]
+            value = _called(name, function, _for_plugins(document, document.text))
+            if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
+                raise _FunctionError(f"{name} returned {repr(value)[:60]}. Return a finite number.")
+            return float(value)
+
+        scores = list(map(score, documents))
+        with redirect_stdout(io.StringIO()):
+            results = ([_FunctionResult(name, repr(v))] for v in (scores[0], score(documents[0])))
+            _require_same(*results)
+    return scores
+
+
+@contextmanager
+def _running(
+    files: FunctionFiles, source: InputFile
+) -> Iterator[tuple["_PrivateCopy", list[Document]]]:
+    """Enter the files' copy. The caller keeps its current document in the list, for messages."""
+    files.require_usable()
+    current: list[Document] = []
     with _lock:
         copy = _copy_of(files)
         try:
             with copy.entered():
-                functions = copy.functions()
-                for at in range(len(documents)):
-                    results.append(_apply_functions(functions, documents[at], texts[at]))
-                with redirect_stdout(io.StringIO()):
-                    for at, reimport in _to_repeat(texts, results, copy.confirmed):
-                        if reimport:
-                            copy.reimport()
-                        again = _apply_functions(copy.functions(), documents[at], texts[at])
-                        _require_same(results[at], again)
+                yield copy, current
         except _FunctionError as error:
-            file, line = source.place_of(documents[at].line)
+            file, line = source.place_of(current[0].line)
             raise DataprepError(f"{file.location.shown()}:{line}: {copy.describe(error)}") from None
         except _LoadError as error:
             raise DataprepError(copy.describe(error)) from None
-    return [(steps[-1].text, steps[-1].reason) for steps in results]
 
 
 class _FunctionResult(NamedTuple):
@@ -110,16 +146,9 @@ class _LoadError(Exception):
 def _apply_functions(
     functions: dict[str, Callable[[plugins.Document], Any]], document: Document, text: str
 ) -> list[_FunctionResult]:
-    # A function may change nested fields, and must not find its own changes a second time.
-    fields = {
-        k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in document.record.items()
-    }
-    current, steps = plugins.Document(text, document.id or None, fields), list[_FunctionResult]()
+    current, steps = _for_plugins(document, text), list[_FunctionResult]()
     for name, function in functions.items():
-        try:
-            current = function(current)
-        except (Exception, SystemExit) as error:
-            raise _FunctionError(f"{name} raised") from error
+        current = _called(name, function, current)
         result: object = current
         if isinstance(result, plugins.Drop):
             return [*steps, _FunctionResult(name, text, _checked_reason(name, result.reason))]
@@ -133,6 +162,21 @@ def _apply_functions(
             return [*steps, _FunctionResult(name, text, EMPTY)]
         steps.append(_FunctionResult(name, text := str(result.text)))
     return steps
+
+
+def _for_plugins(document: Document, text: str) -> plugins.Document:
+    # A function may change nested fields, and must not find its own changes a second time.
+    fields = {
+        k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in document.record.items()
+    }
+    return plugins.Document(text, document.id or None, fields)
+
+
+def _called(name: str, function: Callable[[plugins.Document], Any], given: plugins.Document) -> Any:
+    try:
+        return function(given)
+    except (Exception, SystemExit) as error:
+        raise _FunctionError(f"{name} raised") from error
 
 
 def _checked_text(name: str, what: str, value: object) -> str:
@@ -236,7 +280,7 @@ class _PrivateCopy:
             frames = frames.tb_next
         path = str(cause.filename) if isinstance(cause, FileNotFoundError) else "/"
         missing = path.startswith(self._root) or not os.path.isabs(path)
-        hint = " Functions see only the files that python.depends_on names." if missing else ""
+        hint = " Functions see only the files that depends_on names." if missing else ""
         lines = traceback.format_exception(type(cause), cause, frames) if frames else []
         text = f"{error} {explain(cause).rstrip('.')}.{hint}\n{''.join(lines)}".rstrip()
         project = shown_path(f"{self._files.folder}/")

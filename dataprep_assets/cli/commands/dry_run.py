@@ -87,7 +87,9 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
         say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
     for note in mix.sharing_notes:
         say(f"  Until then, {note}.")
-    allocation.require_feasible()
+    # `repeat` may make a source larger than its estimate.
+    if not mix.config.repeats():
+        allocation.require_feasible()
     require_records(mix.config, total, "the dataset")
     if share := mix.config.validation:
         read = sum(totals.values(), Estimate())

@@ -7,12 +7,14 @@ bin where the budget ends. Only the last few documents come to the driver.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.compute.rows import Rows, Workspace, rows_of
 from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.copies import copies_for_training, rank_of_copy
 from dataprep_assets.mixture.parts import Mask, Part
 
 _BITS = 10
@@ -70,30 +72,33 @@ def cutoffs(
 
 
 def _in_bins(part: Part, searches: Mapping[str, _Search], unit: str) -> Iterator[tuple[str, Rows]]:
-    """Yield the rank, the number and the amount of each usable document in each source's bin."""
+    """Yield the rank, the number and the amount of the usable copies in each source's bin."""
     rows = rows_of(part["ranks"], part.numbers, part["sizes"] if unit == "tokens" else 1)
-    for_training = (part["codes"] == 0) & ~part["held_out"]
+    copies = copies_for_training(part)
     for name, own in part.by_source().items():
-        if search := searches.get(name):
+        for copy in range(copies[own].max(initial=1) if name in searches else 0):
+            some = rows[own][copies[own] > copy]
+            some[:, 0] = rank_of_copy(some[:, 0], copy)
             # A shift by all 64 bits is not defined, so it takes two steps.
-            prefixes = rows[own, 0] >> np.uint64(1) >> np.uint64(63 - search.bits)
-            yield name, rows[own][for_training[own] & (prefixes == search.prefix)]
+            prefixes = some[:, 0] >> np.uint64(1) >> np.uint64(63 - searches[name].bits)
+            yield name, some[prefixes == searches[name].prefix]
 
 
 def _histograms(
     part: Part, searches: Mapping[str, _Search], unit: str
 ) -> dict[str, NDArray[np.int64]]:
-    histograms = {}
+    histograms: dict[str, NDArray[np.int64]] = {}
     for name, rows in _in_bins(part, searches, unit):
         ranks, _, amounts = rows.T
         bins = (ranks << np.uint64(searches[name].bits) >> np.uint64(64 - _BITS)).astype(int)
         each = [np.bincount(bins, weights, 1 << _BITS) for weights in (None, amounts)]
-        histograms[name] = np.array(each).astype(np.int64)
+        histograms[name] = np.array(each).astype(np.int64) + histograms.get(name, 0)
     return histograms
 
 
 def _last_documents(part: Part, searches: Mapping[str, _Search], unit: str) -> dict[str, Rows]:
-    return dict(_in_bins(part, searches, unit))
+    by_source = groupby(_in_bins(part, searches, unit), lambda pair: pair[0])
+    return {name: np.concatenate([rows for _, rows in own]) for name, own in by_source}
 
 
 def _cutoff(rows: Rows, needed: int) -> Cutoff:

@@ -6,7 +6,7 @@ accounts, the data card, the table of verdicts and `trace` know only the reasons
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, Self
@@ -19,10 +19,11 @@ from dataprep_assets.clean.repeated.search import Passage
 from dataprep_assets.compute.rows import Workspace
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import Task
-from dataprep_assets.mixture.accounts import Cluster, DocumentRow, SourceFile
+from dataprep_assets.mixture.accounts import Cluster, Cut, DocumentRow, SourceFile
 from dataprep_assets.mixture.funnel import Funnels, LanguageReport
 from dataprep_assets.mixture.parts import Mask, Part, shared_files
 from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.score.step import ScoreSummary
 from dataprep_assets.storage.columns import Lines
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -41,6 +42,8 @@ class RuleReport:
     """The clusters of near-duplicates with the weakest matches, and the largest ones."""
     passages: dict[str, list[Passage]] = field(default_factory=dict)
     """For each corpus with `clean.repeated`, the passages that were removed most often."""
+    cuts: list[Cut] = field(default_factory=list)
+    scores: list[ScoreSummary] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -87,6 +90,8 @@ class FileDocuments:
     usable: Mask
     """Which documents no earlier rule has dropped."""
     hashes: NDArray[np.uint64] | None
+    given: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The further columns of the part that the rule has asked for."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,10 @@ class Verdicts:
     """Something small for the rule itself, which gets it back in the driver."""
     listed: bytes = b""
     """Lines for a list of the dropped documents, which become the part's column `listed`."""
+    columns: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """New columns for the part. They are NaN for the files that give none."""
+    overruled: Mask | None = None
+    """The documents that lose the reason which an earlier rule gave them."""
 
 
 class FileJudge(Protocol):
@@ -111,7 +120,10 @@ class FileJudge(Protocol):
 
 
 def judge_files(
-    parts: Sequence[Part], inputs: RuleInputs, judges: Mapping[int, FileJudge]
+    parts: Sequence[Part],
+    inputs: RuleInputs,
+    judges: Mapping[int, FileJudge],
+    given: Collection[str] = (),
 ) -> tuple[list[Part], list[tuple[SourceFile, Any]]]:
     """Apply the judges, which are given by their files' numbers. Also return their notes."""
     pool, judges = inputs.space.pool, dict(judges)
@@ -120,35 +132,44 @@ def judge_files(
     tasks = []
     for part in parts:
         numbers = [segment.file for segment in part.segments if segment.file in judges]
-        tasks.append(partial(_judge_part, part, {n: (inputs.files[n], judges[n]) for n in numbers}))
+        own = {number: (inputs.files[number], judges[number]) for number in numbers}
+        tasks.append(partial(_judge_part, part, own, given))
     results = pool.map(tasks)
     notes = [(inputs.files[number], note) for _, own in results for number, note in own]
     return [part for part, _ in results], notes
 
 
 def _judge_part(
-    part: Part, judges: Mapping[int, tuple[SourceFile, FileJudge]]
+    part: Part, judges: Mapping[int, tuple[SourceFile, FileJudge]], names: Collection[str]
 ) -> tuple[Part, list[tuple[int, Any]]]:
     lines, sizes, usable = part["lines"], part["sizes"], part["codes"] == 0
     hashes = part["hashes"][:, 0] if "hashes" in part.columns else None
     dropped = defaultdict[str, Mask](lambda: np.zeros(len(lines), np.bool_))
     details: dict[str, NDArray[Any]] = {}
-    notes, listed = [], []
+    given = {name: part[name] for name in names}
+    columns = defaultdict[str, NDArray[np.float64]](lambda: np.full(len(lines), np.nan))
+    notes, listed, overruled = [], [], np.zeros(len(lines), np.bool_)
     for segment, own in part.slices():
         if segment.file not in judges:
             continue
         file, judge = judges[segment.file]
         first = DocumentRow(segment.file, segment.rows.start)
         own_hashes = None if hashes is None else hashes[own]
+        own_columns = {name: column[own] for name, column in given.items()}
         verdicts = judge(
-            FileDocuments(file, first, lines[own], sizes[own], usable[own], own_hashes)
+            FileDocuments(file, first, lines[own], sizes[own], usable[own], own_hashes, own_columns)
         )
+        for name, column in verdicts.columns.items():
+            columns[name][own] = column
+        if verdicts.overruled is not None:
+            overruled[own] = verdicts.overruled
         for reason, mask in verdicts.dropped.items():
             dropped[reason][own] = mask
         for name, column in verdicts.details.items():
             details.setdefault(name, np.zeros(len(lines), column.dtype))[own] = column
         notes.append((segment.file, verdicts.note))
         listed.append(verdicts.listed)
+    part = part.with_columns(**columns).restored(overruled)
     for reason, mask in dropped.items():
         part = part.without(mask, reason, **details)
     return part.with_columns(listed=np.frombuffer(b"".join(listed), np.uint8)), notes

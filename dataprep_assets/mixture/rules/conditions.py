@@ -1,4 +1,4 @@
-"""Evaluates a dataset's SQL conditions on the cached fields of its documents."""
+"""Evaluates a dataset's SQL on the stored fields, signals and scores of its documents."""
 
 import json
 import re
@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.languages.codes import parse_code
-from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.compute.resources import memory_limited
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.errors import DataprepError, RefusedError
@@ -25,13 +24,16 @@ from dataprep_assets.fields.field_file import (
 )
 from dataprep_assets.fields.job import FieldSummary, merged
 from dataprep_assets.mixture.accounts import SourceFile
-from dataprep_assets.project.conditions import TOKENS, Condition, Path, connect
-from dataprep_assets.storage.columns import Lines, to_arrow
+from dataprep_assets.mixture.rules.base import FileDocuments
+from dataprep_assets.mixture.rules.stored_columns import StoredColumns
+from dataprep_assets.project.conditions import CLUSTER_SIZE, TOKENS, Condition, Path, connect
+from dataprep_assets.storage.columns import to_arrow
 
 WHERE_REASONS = WHERE, WHERE_NULL = "where", "where_null"
 _FALSE, _NULL, _TRUE = range(3)
 """In this order, the least of several conditions' results is that of their AND."""
 _NUMBERS = ("float", "double", "int", "uint")
+_NUMBER_TYPES = re.compile(r'\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|"?NULL"?')
 _MAX_GIGABYTES = 1
 _COMPARED_LANGUAGES = re.compile(
     r"(?i)(?<![\w.])language\s*(?:[=!<>]+|(?:not\s+)?in\s*[(\[])((?:\s*'[^']*'\s*,?)+)"
@@ -47,91 +49,119 @@ class Clause:
     sources: Sequence[str]
     takes_from: Sequence[tuple[str, str]] = ()
     """The later sources, each with a corpus that it shares. They lack what this clause takes."""
+    has_cluster_size: bool = False
+
+    def reads(self, file: SourceFile) -> bool:
+        return file.source in self.sources or (file.source, file.corpus) in self.takes_from
+
+    @property
+    def part_columns(self) -> dict[str, str]:
+        """Return the columns of a part that it reads, each with its name in the SQL."""
+        columns = {
+            percentile.column: percentile.column for percentile in self.condition.percentiles
+        }
+        is_used = self.has_cluster_size and CLUSTER_SIZE in self.condition.fields
+        return columns | ({"cluster_sizes": CLUSTER_SIZE} if is_used else {})
 
 
 class Conditions:
     """The conditions of a dataset, checked against the fields that its files have."""
 
-    def __init__(
-        self,
-        clauses: Sequence[Clause],
-        files: Sequence[tuple[SourceFile, FieldFile | None, SignalFile | None]],
-    ) -> None:
+    def __init__(self, clauses: Sequence[Clause], files: Sequence[StoredColumns]) -> None:
         self._clauses = clauses
         by_corpus = defaultdict[tuple[str, str], list[FieldSummary]](list)
-        for file, fields, _ in files:
-            by_corpus[file.source, file.corpus] += [fields.summary] if fields else []
+        for own in files:
+            by_corpus[own.file.source, own.file.corpus] += (
+                [own.fields.summary] if own.fields else []
+            )
         self._summaries = {corpus: merged(some) for (_, corpus), some in by_corpus.items()}
         self.hidden_fields: list[tuple[str, str]] = []
         for clause in clauses:
-            cleaned = [(f.corpus, own) for f, _, own in files if own and f.source in clause.sources]
-            signals = {name for _, own in cleaned for name in own.settings.signals}
-            hidden = {(corpus, name) for corpus, own in cleaned for name in own.hidden_fields}
-            self.hidden_fields += sorted(
-                pair for pair in hidden if pair[1] in clause.condition.fields
-            )
-            _require_common_codes(clause, {n for _, own in cleaned for n in own.found_languages})
-            covered = [self._summaries[c] for source, c in by_corpus if source in clause.sources]
-            names = [name for name in clause.condition.fields if name not in signals]
-            if problem := missing_field(merged(covered), names):
-                quoted = any(
-                    f'"{name}"' in clause.condition.sql for name in clause.condition.fields
-                )
-                hint = " In SQL, a text goes in single quotes." if quoted else ""
-                hint += f" The signals are: {', '.join(sorted(signals))}." if signals else ""
-                raise RefusedError(f"{clause.setting}: {problem}{hint}")
-            for file, fields, _ in files:
-                if fields and file.source in clause.sources:
-                    numbers = _numbers(clause.condition, self._summaries[file.corpus], signals)
-                    _require_numbers(clause, file, fields.summary, numbers)
+            self._check(clause, [own for own in files if own.file.source in clause.sources])
+
+    def _check(self, clause: Clause, files: Sequence[StoredColumns]) -> None:
+        cleaned = [(own.file.corpus, own.signals) for own in files if own.signals]
+        measured = {name for own in files for name in own.measured}
+        hidden = {(corpus, name) for corpus, own in cleaned for name in own.hidden_fields}
+        self.hidden_fields += sorted(pair for pair in hidden if pair[1] in clause.condition.fields)
+        _require_common_codes(clause, {n for _, own in cleaned for n in own.found_languages})
+        covered = [self._summaries[c] for c in dict.fromkeys(own.file.corpus for own in files)]
+        known = measured | {*clause.part_columns.values()}
+        names = [name for name in clause.condition.fields if name not in known]
+        if problem := missing_field(merged(covered), names):
+            quoted = any(f'"{name}"' in clause.condition.sql for name in clause.condition.fields)
+            hint = " In SQL, a text goes in single quotes." if quoted else ""
+            if f'"{CLUSTER_SIZE}"' in problem:
+                hint += " Only repeat has dedup's cluster_size, in a dataset with dedup."
+            hint += f" The signals are: {', '.join(sorted(measured))}." if measured else ""
+            raise RefusedError(f"{clause.setting}: {problem}{hint}")
+        for own in files:
+            if own.fields:
+                numbers = _numbers(clause.condition, self._summaries[own.file.corpus], known)
+                _require_numbers(clause, own.file, own.fields.summary, numbers)
 
     def verdicts(
-        self,
-        file: SourceFile,
-        fields: FieldFile | None,
-        signals: SignalFile | None,
-        lines: Lines,
-        sizes: NDArray[Any],
+        self, stored: StoredColumns, documents: FileDocuments
     ) -> dict[str, NDArray[np.bool_]]:
         """Return, for each of the two reasons, which of a file's documents it applies to."""
-        known = signals.settings.signals if signals else []
-        results, summary = np.full(len(lines), _TRUE, np.int8), self._summaries[file.corpus]
-        for clause in self._clauses:
-            is_earlier = (file.source, file.corpus) in clause.takes_from
-            if not is_earlier and file.source not in clause.sources:
-                continue
-            own = np.full(len(lines), _NULL, np.int8)
-            names = [name for name in clause.condition.fields if name in known]
-            measured = signals.columns(lines, names) if signals else {}
-            paths = [path for path in clause.condition.paths if ".".join(path) not in known]
-            with _explained(clause, file, summary):
-                numbers = _numbers(clause.condition, summary, {*known})
-                for places, columns in _runs(paths, numbers, fields, summary, lines):
-                    columns |= {n: column.take(to_arrow(places)) for n, column in measured.items()}
-                    columns[TOKENS] = to_arrow(sizes[places].astype(np.int64))
-                    own[places] = self._evaluate(clause.condition, columns)
-            if is_earlier:
-                results[own == _TRUE] = _FALSE
-            else:
+        results = np.full(len(documents.lines), _TRUE, np.int8)
+        for clause in (clause for clause in self._clauses if clause.reads(stored.file)):
+            values = self._values(clause, stored, documents, is_condition=True)
+            own = np.select([values == 1, values == 0], [_TRUE, _FALSE], _NULL)
+            if stored.file.source in clause.sources:
                 results = np.minimum(results, own)
+            else:
+                results[own == _TRUE] = _FALSE
         return {WHERE: results == _FALSE, WHERE_NULL: results == _NULL}
 
-    def _evaluate(self, condition: Condition, columns: Mapping[str, Any]) -> NDArray[np.int64]:
-        import pyarrow as pa
+    def numbers(
+        self, clause: Clause, stored: StoredColumns, documents: FileDocuments
+    ) -> NDArray[np.float64]:
+        """Return an expression's number for each document, with NaN for null."""
+        return self._values(clause, stored, documents, is_condition=False)
 
-        table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
-        with _database().cursor() as cursor:
-            cursor.register("documents", table)
-            # DuckDB's own limit does not count the values that a condition makes. Arrow reserves
-            # a gigabyte of addresses at a time, so it must not be called within this limit.
-            with memory_limited(_MAX_GIGABYTES << 30):
-                # In a WHERE clause, DuckDB refuses what does not give one value for each row.
-                query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
-                if str(kind := cursor.sql(query).types[0]) != "BOOLEAN":
-                    raise ValueError(f"it gives {kind}, not true or false")
-                cases = f"WHEN true THEN {_TRUE} WHEN false THEN {_FALSE} ELSE {_NULL}"
-                query = f"SELECT (CASE {sql} {cases} END)::BIGINT AS code FROM documents"
-                return np.asarray(cursor.sql(query).fetchnumpy()["code"])
+    def _values(
+        self, clause: Clause, stored: StoredColumns, documents: FileDocuments, is_condition: bool
+    ) -> NDArray[np.float64]:
+        condition, lines, summary = (
+            clause.condition,
+            documents.lines,
+            self._summaries[stored.file.corpus],
+        )
+        whole = {sql: to_arrow(documents.given[name]) for name, sql in clause.part_columns.items()}
+        whole[TOKENS] = to_arrow(documents.sizes.astype(np.int64))
+        measured = [name for name in condition.fields if name in stored.measured]
+        whole |= stored.measured_columns(lines, measured)
+        paths = [path for path in condition.paths if ".".join(path) not in whole]
+        values = np.full(len(lines), np.nan)
+        with _explained(clause, stored.file, summary):
+            numbers = _numbers(condition, summary, whole.keys())
+            for places, columns in _runs(paths, numbers, stored.fields, summary, lines):
+                columns |= {name: column.take(to_arrow(places)) for name, column in whole.items()}
+                values[places] = _evaluate(condition, columns, is_condition)
+        return values
+
+
+def _evaluate(
+    condition: Condition, columns: Mapping[str, Any], is_condition: bool
+) -> NDArray[np.float64]:
+    import pyarrow as pa
+
+    table, sql = pa.Table.from_arrays([*columns.values()], [*columns]), condition.enclosed
+    with _database().cursor() as cursor:
+        cursor.register("documents", table)
+        # DuckDB's own limit does not count the values that a condition makes. Arrow reserves
+        # a gigabyte of addresses at a time, so it must not be called within this limit.
+        with memory_limited(_MAX_GIGABYTES << 30):
+            # In a WHERE clause, DuckDB refuses what does not give one value for each row.
+            query = f"SELECT {sql} FROM documents WHERE {sql} IS NULL LIMIT 0"
+            kind = str(cursor.sql(query).types[0])
+            if is_condition and kind != "BOOLEAN":
+                raise ValueError(f"it gives {kind}, not true or false")
+            if not is_condition and not _NUMBER_TYPES.fullmatch(kind):
+                raise ValueError(f"{condition.sql} gives {kind}, not a number")
+            query = f"SELECT coalesce({sql}::DOUBLE, 'NaN'::DOUBLE) AS value FROM documents"
+            return np.asarray(cursor.sql(query).fetchnumpy()["value"])
 
 
 def _numbers(condition: Condition, corpus: FieldSummary, signals: Set[str]) -> Set[str]:

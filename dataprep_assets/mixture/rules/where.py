@@ -1,14 +1,11 @@
 """The rule `where`, which keeps the documents for which a dataset's SQL conditions are true."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from dataprep_assets.clean.signals.signal_file import SignalFile
-from dataprep_assets.clean.signals.step import signal_files
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.fields.field_file import FieldFile
-from dataprep_assets.fields.step import field_files
 from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.mixture.parts import Part, Totals
 from dataprep_assets.mixture.rules.base import (
@@ -19,6 +16,7 @@ from dataprep_assets.mixture.rules.base import (
     judge_files,
 )
 from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL, Clause, Conditions
+from dataprep_assets.mixture.rules.stored_columns import StoredColumns, stored_columns
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.wording import counted
 
@@ -31,25 +29,24 @@ class WhereRule(Rule):
     ) -> None:
         """Set up the rule, given each source with each of its corpora."""
         self.labels = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
-        self._clauses = [
+        self.clauses = [
             Clause(f"datasets.{dataset}.{name}", condition, sources, _later(members, sources))
             for name, condition, sources in settings.conditions()
         ]
+        self._sources_of = Counter(corpus for _, corpus in members)
 
     def cause_of(self, reason: str) -> str:
         return "where" if reason == WHERE else "where, which is null if a record lacks the field"
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
-        fields, signals = field_files(inputs.task.inputs), signal_files(inputs.task.inputs)
-        stored = [
-            (file, fields.get((file.corpus, file.key)), signals.get((file.corpus, file.key)))
-            for file in inputs.files
-        ]
-        conditions = inputs.space.pool.submit(partial(Conditions, self._clauses, stored)).result()
+        stored = stored_columns(inputs)
+        conditions = inputs.space.pool.submit(partial(Conditions, self.clauses, stored)).result()
         judges = {
-            number: _ConditionJudge(conditions, *own[1:]) for number, own in enumerate(stored)
+            number: _ConditionJudge(conditions, own, self._sources_of[own.file.corpus] > 1)
+            for number, own in enumerate(stored)
         }
-        parts, _ = judge_files(parts, inputs, judges)
+        given = {name for clause in self.clauses for name in clause.part_columns}
+        parts, _ = judge_files(parts, inputs, judges, given)
         _require_documents(inputs.settings, totals := Totals.of(parts))
         for corpus, name in conditions.hidden_fields:
             hidden = f'in where, {name} is a signal of {corpus}, and not its records\' "{name}"'
@@ -77,18 +74,16 @@ def _later(members: Sequence[tuple[str, str]], sources: Sequence[str]) -> list[t
 @dataclass(frozen=True)
 class _ConditionJudge:
     conditions: Conditions
-    fields: FieldFile | None
-    signals: SignalFile | None
+    stored: StoredColumns
+    is_shared: bool
+    """Whether other sources have the corpus. A loss then counts in the document's own source."""
 
     def checked(self) -> "_ConditionJudge":
-        fields, signals = self.fields, self.signals
-        return replace(
-            self, fields=fields and fields.checked(), signals=signals and signals.checked()
-        )
+        return replace(self, stored=self.stored.checked())
 
     def __call__(self, documents: FileDocuments) -> Verdicts:
-        stored = documents.file, self.fields, self.signals
-        return Verdicts(self.conditions.verdicts(*stored, documents.lines, documents.sizes))
+        dropped = self.conditions.verdicts(self.stored, documents)
+        return Verdicts(dropped, overruled=dropped[WHERE] if self.is_shared else None)
 
 
 def _require_documents(settings: DatasetSettings, totals: Totals) -> None:

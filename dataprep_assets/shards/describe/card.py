@@ -92,7 +92,7 @@ def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
             total = sum(lost, Size())
             rows.append(("-", label, total.documents, total.tokens))
     repeated = sum((source.repeated for source in sources), Size())
-    rows.append(("+", "Repeated to fill a share", repeated.documents, repeated.tokens))
+    rows.append(("+", "Repeated", repeated.documents, repeated.tokens))
     rows.append(("", "Selected", selected.documents, selected.tokens))
     if info.holds_sequences and not info.holds_samples:
         rows.append(("-", "Left over after the last whole sequence", None, info.dropped_tokens))

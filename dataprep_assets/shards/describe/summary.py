@@ -12,7 +12,7 @@ from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import Plan, Task
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.step import MixtureResult, MixtureStep
-from dataprep_assets.mixture.summary import mix_table, size_text
+from dataprep_assets.mixture.summary import cut_text, mix_table, size_text
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import ROW_SETTINGS
 from dataprep_assets.report.card import About, plain
@@ -148,6 +148,8 @@ def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer:
         settings=card_settings(mix, mixture),
         lengths=mixed.lengths,
         rewriting=mixed.selection.report.rewriting,
+        cuts=list(map(cut_text, mixed.selection.report.cuts)),
+        scores=mixed.selection.report.scores,
         labels=mix.drop_labels | SPLIT_REASONS,
         notes=[f"{note[0].upper()}{note[1:]}." for note in notes],
     )

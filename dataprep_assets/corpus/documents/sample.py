@@ -1,4 +1,4 @@
-"""Draws a seeded sample of a corpus's text, to train the model and calibrate its threshold."""
+"""Draws a seeded sample of a corpus's text, to train a model on."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,7 +9,6 @@ import xxhash
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import read_blocks
-from dataprep_assets.entropy.shape import CHUNK
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile
 
@@ -22,22 +21,22 @@ def sampled_files(keys: Iterable[str], seed: int) -> list[str]:
     return sorted(keys, key=lambda key: xxhash.xxh3_64_intdigest(key.encode(), seed))[:MAX_FILES]
 
 
-def sample_texts(files: Sequence[tuple[InputFile, TextRule]], seed: int, size: int) -> list[bytes]:
-    """Return about `size` bytes of distinct documents, in a seeded order, each cut to one chunk.
+def sample_texts(
+    files: Sequence[tuple[InputFile, TextRule]], seed: int, size: int, longest: int
+) -> list[bytes]:
+    """Return about `size` bytes of distinct documents, in a seeded order, each cut to `longest`.
 
-    Bad records and files are skipped here, because scoring reports them.
+    Bad records and files are skipped here, because the steps that read every file report them.
     """
     kept: dict[int, bytes] = {}
     for file, rule in files:
         with suppress(RefusedError):
             for block in islice(read_blocks(file, reading_of(rule)), MAX_BLOCKS_PER_FILE):
                 for document in documents_of(block, rule):
-                    if text := document.utf8[: CHUNK - 2]:
+                    if text := document.utf8[:longest]:
                         kept[xxhash.xxh3_64_intdigest(text, seed)] = text
                 if sum(map(len, kept.values())) > 2 * size:
                     kept = _take_bytes(kept, size)
-    if not kept:
-        raise RefusedError("the corpus has no text to train or calibrate on. Check its `text`.")
     return list(_take_bytes(kept, size).values())
 
 

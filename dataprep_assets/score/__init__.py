@@ -1,0 +1,1 @@
+"""Scorers, which give each document a number for `where` and `repeat`."""

@@ -1,0 +1,198 @@
+"""The asset `<corpus>/scores_<scorer>`, and reading its files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dataprep_assets.clean.signals.kept_text import KeptText
+from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.record_step import RecordStep
+from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.records import ID_FIELD, Block
+from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.kind import Kind
+from dataprep_assets.engine.model.step import Plan, RunContext, Task, receipts_of
+from dataprep_assets.report.metadata import Metadata
+from dataprep_assets.score.functions import PythonFunction, ScoreFunction, TransformerFunction
+from dataprep_assets.score.scorer_step import PreparedScorer, Scorer
+from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.storage.columns import (
+    LINE,
+    ArrowTable,
+    ColumnFile,
+    Lines,
+    in_groups,
+    table_of,
+    to_arrow,
+    to_numpy,
+    write_parquet,
+)
+
+SUFFIX, _SCORE = "parquet", "score"
+QUANTILES = (0, 0.1, 0.5, 0.9, 1)
+_STEPS = np.linspace(0, 1, 51)
+_CPU_RECORDS, _GPU_WORKERS = 64, 2
+"""A transformer needs minutes for a megabyte on a CPU, so workers share a file in small blocks."""
+
+
+@dataclass(frozen=True)
+class ScoredFile:
+    documents: int
+    quantiles: list[float]
+    """Evenly spaced estimates, from the lowest score to the highest."""
+
+
+def _merged(files: Sequence[ScoredFile], shares: Sequence[float] | Any) -> ScoredFile:
+    if not (files := [file for file in files if file.documents]):
+        return ScoredFile(0, [])
+    values = np.concatenate([file.quantiles for file in files])
+    weights = np.repeat([file.documents for file in files], len(_STEPS))
+    quantiles = np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    return ScoredFile(sum(file.documents for file in files), quantiles.tolist())
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    rule: TextRule
+    function: ScoreFunction
+    max_records: int = 0
+
+    @property
+    def reading(self) -> Reading:
+        reading = replace(reading_of(self.rule, ID_FIELD), max_records=self.max_records)
+        is_whole = isinstance(self.function, PythonFunction)
+        return replace(reading, exact=True, all_fields=True) if is_whole else reading
+
+    def convert(self, block: Block, first: bool) -> dict[str, Any]:
+        documents = [document for document in documents_of(block, self.rule) if document.text]
+        # A bad record is in no dataset, and its corpus's tokens report it.
+        block.rejects.clear()
+        assert block.source
+        scores = self.function(block.source, documents) if documents else np.empty(0)
+        return {LINE: np.array([document.line for document in documents], np.int64), _SCORE: scores}
+
+    def write(self, converted: Iterator[dict[str, Any]], output: Output) -> ScoredFile:
+        groups = []
+
+        def noted() -> Iterator[ArrowTable]:
+            for group in filter(len, in_groups(map(table_of, converted))):
+                scores = np.nan_to_num(to_numpy(group[_SCORE]))
+                quantiles = np.quantile(scores, _STEPS, method="inverted_cdf")
+                groups.append(ScoredFile(len(group), quantiles.tolist()))
+                yield group
+
+        write_parquet(output(SUFFIX), noted(), use_dictionary=False)
+        return _merged(groups, _STEPS)
+
+
+class Scores(RecordStep):
+    kind = Kind(
+        "scores",
+        version=1,
+        description="One scorer's number for each document that cleaning keeps. A changed cutoff "
+        "reads these, and no text.",
+        upstream=("raw", "text", "trimmed", "signals", "scorer"),
+        outputs=(SUFFIX,),
+    )
+    one_step_at_a_time = True
+
+    def __init__(self, text: KeptText, scorer: Scorer) -> None:
+        super().__init__(text.raw.entry, [*text.steps, scorer], text.raw.layout)
+        self._text, self.scorer = text, scorer
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}_{self.scorer.entry}"
+
+    def own_files(self) -> Sequence[Plan]:
+        return self._text.own_files()
+
+    def settings(self, shared: Sequence[Task]) -> NamedValues:
+        digest, label = shared[0].result(PreparedScorer).digest, self.scorer.config.label
+        return {"scorer": digest[:16], "label": label, **self._text.named_values()}
+
+    def keyed_inputs(self, task: Task) -> Sequence[Task]:
+        return self._text.keyed_inputs(task)
+
+    def _function(self, task: Task, run: RunContext) -> tuple[ScoreFunction, bool]:
+        """Return the scorer's function, and whether it runs on a GPU."""
+
+        def find() -> tuple[ScoreFunction, bool]:
+            function, pool = self.scorer.function(task.inputs[-1]), run.pool.for_entropies()
+            is_transformer = isinstance(function, TransformerFunction)
+            return function, is_transformer and pool.submit(TransformerFunction.has_gpu).result()
+
+        return run.once(self.scorer, find)
+
+    def job(self, task: Task, run: RunContext) -> ScoreJob:
+        function, on_gpu = self._function(task, run)
+        is_slow = isinstance(function, TransformerFunction) and not on_gpu
+        return ScoreJob(self._text.rule_of(task.inputs), function, _CPU_RECORDS * is_slow)
+
+    def make(self, task: Task, run: RunContext) -> Receipt:
+        function, on_gpu = self._function(task, run)
+        pool = run.pool.for_entropies() if isinstance(function, TransformerFunction) else run.pool
+        return super().make(
+            task, replace(run, pool=pool.narrowed(_GPU_WORKERS) if on_gpu else pool)
+        )
+
+    def metadata(self, task: Task) -> Metadata:
+        return {"path": task.cache.file(SUFFIX), **self.totals([task])}
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        whole = _merged([own.result_as(ScoredFile) for own in receipts_of(tasks)], QUANTILES)
+        names = ("lowest", "about a tenth below", "median, about", "about a tenth above", "highest")
+        return {"documents": whole.documents, **dict(zip(names, whole.quantiles, strict=False))}
+
+
+@dataclass(frozen=True)
+class ScoreFile:
+    table: ColumnFile
+
+    def checked(self) -> "ScoreFile":
+        return ScoreFile(self.table.checked())
+
+    def column(self, lines: Lines) -> Any:
+        """Return these documents' scores as an Arrow array, with null for those without one."""
+        scores = np.full(len(lines), np.nan)
+        for places, run in self.table.runs(lines):
+            scores[places] = to_numpy(run[_SCORE])
+        return to_arrow(scores)
+
+
+def _results(tasks: Sequence[Task]) -> Iterator[tuple[Task, str, Receipt]]:
+    own = [(task, task.step) for task in dict.fromkeys(tasks) if isinstance(task.step, Scores)]
+    for (task, step), receipt in zip(own, receipts_of([task for task, _ in own]), strict=True):
+        yield task, step.scorer.entry, receipt
+
+
+def score_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], dict[str, ScoreFile]]:
+    """Open the results of those tasks that hold scores, by corpus and partition, and by scorer."""
+    files = defaultdict[tuple[str, str | None], dict[str, ScoreFile]](dict)
+    for task, scorer, receipt in _results(tasks):
+        file = CheckedFile(task.cache.file(SUFFIX), receipt.outputs[SUFFIX])
+        files[task.step.entry, task.partition][scorer] = ScoreFile(ColumnFile(file))
+    return files
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    scorer: str
+    corpus: str
+    documents: int
+    quantiles: list[float]
+    """The scores at QUANTILES."""
+
+
+def score_summaries(tasks: Sequence[Task]) -> list[ScoreSummary]:
+    files = defaultdict[tuple[str, str], list[ScoredFile]](list)
+    for task, scorer, receipt in _results(tasks):
+        files[scorer, task.step.entry].append(receipt.result_as(ScoredFile))
+    wholes = {names: _merged(own, QUANTILES) for names, own in files.items()}
+    return [ScoreSummary(*names, own.documents, own.quantiles) for names, own in wholes.items()]
