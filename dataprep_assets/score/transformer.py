@@ -1,5 +1,6 @@
 """Scores texts with a sequence classifier, as transformers' text-classification pipeline does."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -17,6 +18,8 @@ from dataprep_assets.score.model_files import download_classifier
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 1 << 15}
 _MAX_PADDING = {"cpu": 1.05, "cuda": 1.25}
 """A batch's longest text may be this many times as long as its shortest."""
+_READ_FIRST_TOKEN = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
+"""The kinds of model whose classifier reads only the first token of the last layer."""
 _MAX_TOKENS, _CHARACTERS_PER_TOKEN = 8192, 12
 
 
@@ -44,6 +47,8 @@ class Classifier:
         pad = self._tokenizer.pad_token_id
         self._can_pad = pad is not None and pad == getattr(config, "pad_token_id", None)
         self._tokenizer.padding_side, self._lock = "right", threading.Lock()
+        if config.model_type in _READ_FIRST_TOKEN:
+            _skip_unread_tokens(self._model)
 
     def scores(self, texts: Sequence[str]) -> NDArray[np.float64]:
         scores = np.empty(len(texts))
@@ -82,6 +87,17 @@ class Classifier:
             return logits
         is_single = config.problem_type == "multi_label_classification" or config.num_labels == 1
         return logits.sigmoid() if is_single else logits.softmax(dim=-1)
+
+
+def _skip_unread_tokens(model: Any) -> None:
+    """Let the last layer, after its attention, work on the first token alone.
+
+    That saves three quarters of the layer. The residual connections broadcast the one row.
+    """
+    layers = next(own for own in model.base_model.modules() if isinstance(own, torch.nn.ModuleList))
+    for name, module in layers[-1].named_modules():
+        if isinstance(module, torch.nn.Linear) and not re.search("query|key|value|[qkv]_lin", name):
+            module.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
 
 
 def _column_of(label: str | None, labels: list[str]) -> int:

@@ -55,6 +55,13 @@ def require_the_pipelines_scores(project, model, label, texts):
         (transformers.BertConfig(num_labels=1, problem_type="regression", **BERT), None),
         (transformers.BertConfig(num_labels=3, **BERT), "LABEL_2"),
         (transformers.BertConfig(problem_type="multi_label_classification", **BERT), "LABEL_0"),
+        *(
+            (
+                transformers.AutoConfig.for_model(kind, **BERT | {"max_position_embeddings": 66}),
+                "LABEL_1",
+            )
+            for kind in ("camembert", "electra", "roberta", "xlm-roberta")
+        ),
         (transformers.GPT2Config(**SIZES, **LAYERS), "LABEL_1"),
     ],
 )
