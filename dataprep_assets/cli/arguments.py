@@ -136,7 +136,8 @@ def make_parser() -> argparse.ArgumentParser:
 def _add_trace(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("dataset", metavar="DATASET", help=_DATASET_HELP)
-    add("keys", nargs="*", metavar="KEY", help="a sequence's number, or its member's name")
+    keys_help = "a sequence's number or its member's name; with --step, the later stages' datasets"
+    add("keys", nargs="*", metavar="KEY", help=keys_help)
     add("--state", metavar="FILE", help="a loader's state, as JSON or in a PyTorch checkpoint")
     add("--document", metavar="ID", help="a record's id, or FILE:LINE")
     add("--step", type=_non_negative, metavar="N", help="a batch of TokenLoader, counted from 0")

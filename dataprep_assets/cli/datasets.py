@@ -12,9 +12,14 @@ from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
 
-def find_manifest(arguments: argparse.Namespace) -> tuple[Location, Graph | None]:
-    """Find `NAME`, `NAME/BUILD` or `NAME/validation` in the project, or else as a path."""
-    given = arguments.dataset
+def find_manifest(
+    arguments: argparse.Namespace, dataset: str | None = None
+) -> tuple[Location, Graph | None]:
+    """Find `NAME`, `NAME/BUILD` or `NAME/validation` in the project, or else as a path.
+
+    `dataset` is what to find, if that is not the command's first argument.
+    """
+    given = dataset or arguments.dataset
     as_path = locate(given) if given.endswith(".jsonl") else locate(given) / MANIFEST
     name, _, below = given.rstrip("/").partition("/")
     try:

@@ -2,14 +2,16 @@
 
 import argparse
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
 
 from dataprep_assets.errors import DataprepError, SettingsError
-from dataprep_assets.loader.epochs import EpochOrder
+from dataprep_assets.loader.epochs import Order, Stage, order_of
+from dataprep_assets.loader.token_shards import manifest_at, open_token_shards
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, names_build, removed_build
 from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.storage.locate import locate
@@ -21,22 +23,34 @@ _ZIP = b"PK\x03\x04"
 
 
 class SavedLoaderState(msgspec.Struct, frozen=True):
-    """What a loader's `state_dict` returns."""
+    """What a loader's `state_dict` returns. With stages, it has a build and a path for each."""
 
-    build: str
-    path: str
+    build: str | tuple[str, ...]
+    path: str | tuple[str, ...]
     seed: _NonNegative
     samples_per_epoch: _Positive
     epoch: _NonNegative
     position: _NonNegative
     global_batch_size: _Positive | None = None
 
+    def __post_init__(self) -> None:
+        if not self.builds or len(self.builds) != len(self.paths):
+            raise ValueError("it needs a build and a path for each stage")
+
+    @property
+    def builds(self) -> tuple[str, ...]:
+        return (self.build,) if isinstance(self.build, str) else self.build
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,) if isinstance(self.path, str) else self.path
+
 
 @dataclass(frozen=True)
 class Batch:
     """The samples of all ranks in one step."""
 
-    order: EpochOrder
+    order: Order
     epoch: int
     position: int
     size: int
@@ -80,35 +94,73 @@ def _states_in(content: object) -> Iterator[object]:
             yield from _states_in(part)
 
 
-def manifest_of(state: SavedLoaderState, named: Location) -> Location:
-    """Return the manifest of the state's build. `named` is that of the dataset in the command."""
-    if not names_build(state.path):
-        # The loader read a hand-joined manifest, whose identity only the loader's code computes.
-        from dataprep_assets.loader.token_shards import open_token_shards
+def manifests_of(state: SavedLoaderState, named: Sequence[Location]) -> list[Location]:
+    """Return the manifest of each stage's build. The command names all the stages, or just one."""
+    if len(named) == len(state.builds):
+        return list(map(_manifest_of, state.builds, state.paths, named))
+    saved = ", ".join(state.paths)
+    if len(named) > 1:
+        raise SettingsError(
+            f"The state has {counted(len(state.builds), 'stage')} ({saved}), but {len(named)} "
+            "datasets are named. One of them is enough."
+        )
+    folder = dataset_folder(named[0])
+    places = [_saved_manifest(path, folder.parent) for path in state.paths]
+    if folder not in map(dataset_folder, places):
+        raise DataprepError(f"the state is from {saved}, and none of them is in {folder.shown()}.")
+    return list(map(_manifest_of, state.builds, state.paths, places))
 
-        if open_token_shards(named.url).identity != state.build:
-            raise DataprepError(f"the state is from {state.path}, not from {named.shown()}.")
+
+def dataset_folder(manifest: Location) -> Location:
+    """Return the folder of the dataset that a manifest, or that of one of its builds, is in."""
+    folder = manifest.parent.parent if names_build(manifest.parent.url) else manifest.parent
+    return folder.parent if folder.name == VALIDATION_FOLDER else folder
+
+
+def _saved_manifest(path: str, datasets: Location) -> Location:
+    """Return a stage's manifest. It lies below `datasets` if the output folder has moved there."""
+    saved = manifest_at(path)
+    moved = datasets / saved.url.removeprefix(dataset_folder(saved).parent.url).lstrip("/")
+    return moved if moved.stat() or not saved.stat() else saved
+
+
+def _manifest_of(build: str, path: str, named: Location) -> Location:
+    """Return the manifest of a state's build. `named` is a manifest of the same dataset."""
+    if not names_build(path):
+        # The loader read a hand-joined manifest, whose identity only the loader's code computes.
+        if open_token_shards(named.url).identity != build:
+            raise DataprepError(f"the state is from {path}, not from {named.shown()}.")
         return named
     folder = named.parent.parent if names_build(named.parent.url) else named.parent
     for side in (folder, folder / VALIDATION_FOLDER):
-        if (manifest := side / state.build / MANIFEST).stat():
+        if (manifest := side / build / MANIFEST).stat():
             return manifest
-    saved = locate(state.path)
+    saved = locate(path)
     if saved.parent.name not in (folder.name, VALIDATION_FOLDER) or saved.names():
-        raise DataprepError(f"the state is from {state.path}, which is not in {folder.shown()}.")
-    raise DataprepError(removed_build((folder / state.build).shown()))
+        raise DataprepError(f"the state is from {path}, which is not in {folder.shown()}.")
+    raise DataprepError(removed_build((folder / build).shown()))
+
+
+def stages_of(manifests: Sequence[Location], sequences: Sequence[int]) -> list[Stage]:
+    """Return the stages as a loader knows them, given the number of sequences in each."""
+    # An identity only shows that a dataset is listed twice, so a single one is not opened for it.
+    return [
+        Stage(open_token_shards(manifest.url).identity if manifests[1:] else "", count)
+        for manifest, count in zip(manifests, sequences, strict=True)
+    ]
 
 
 def batch_of(
-    arguments: argparse.Namespace, state: SavedLoaderState | None, sequences: int
+    arguments: argparse.Namespace, state: SavedLoaderState | None, stages: Sequence[Stage]
 ) -> Batch:
     """Return the batch that --step names, or else the one that follows the state."""
     if not (size := arguments.global_batch_size or (state and state.global_batch_size)):
         raise SettingsError(
             "This state does not say how large a batch is: add --global-batch-size."
         )
-    per_epoch = state.samples_per_epoch if state else arguments.samples_per_epoch or sequences
-    order = EpochOrder(sequences, state.seed if state else arguments.seed, per_epoch)
+    per_epoch = state.samples_per_epoch if state else arguments.samples_per_epoch
+    order = order_of(stages, state.seed if state else arguments.seed, per_epoch)
+    per_epoch = order.per_epoch
     if not (steps := per_epoch // size):
         raise SettingsError(f"An epoch has {per_epoch:,} sequences, too few for such a batch.")
     if state and arguments.step is None:

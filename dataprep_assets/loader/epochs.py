@@ -3,12 +3,14 @@
 Stored resume points and `trace --step` depend on this order, so it must never change.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.errors import LoaderError
 from dataprep_assets.mixture.order import permute
 
 Places = NDArray[np.int64]
@@ -59,6 +61,54 @@ class EpochOrder:
 
     def _key(self, number: int, window: int) -> int:
         return xxhash.xxh3_64_intdigest(f"{self.seed} {number} {window}".encode())
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One of the datasets that a loader reads in turn."""
+
+    identity: str
+    samples: int
+
+
+@dataclass(frozen=True)
+class StagedOrder:
+    """The order of several datasets in turn. Their samples are numbered in one range."""
+
+    stages: tuple[Stage, ...]
+    seed: int
+
+    @property
+    def per_epoch(self) -> int:
+        return sum(stage.samples for stage in self.stages)
+
+    def at(self, epoch: int, positions: Places) -> Places:
+        """Return the samples at these positions. Each stage has the order that it has alone."""
+        numbers, start = np.empty_like(positions), 0
+        for index, stage in enumerate(self.stages):
+            if (inside := (start <= positions) & (positions < start + stage.samples)).any():
+                # A dataset that is listed again goes on to its next epoch, which has a new order.
+                own_epoch = epoch * self.stages.count(stage) + self.stages[:index].count(stage)
+                alone = EpochOrder(stage.samples, self.seed, stage.samples)
+                numbers[inside] = start + alone.at(own_epoch, positions[inside] - start)
+            start += stage.samples
+        return numbers
+
+
+Order = EpochOrder | StagedOrder
+
+
+def order_of(stages: Sequence[Stage], seed: int, per_epoch: int | None) -> Order:
+    """Return a loader's order. Without `per_epoch`, an epoch has every sample once."""
+    if len(stages) == 1:
+        return EpochOrder(stages[0].samples, seed, per_epoch or stages[0].samples)
+    order = StagedOrder(tuple(stages), seed)
+    if per_epoch not in (None, order.per_epoch):
+        raise LoaderError(
+            "samples_per_epoch cannot be used with stages: an epoch reads each stage once, to its "
+            "end. Set a stage's size with `keep` in its dataset."
+        )
+    return order
 
 
 def _permute_blocks(places: Places, count: int, size: int, key: int) -> Places:

@@ -19,7 +19,7 @@ from dataprep_assets.images.index import SAMPLE
 from dataprep_assets.loader.epochs import Places
 from dataprep_assets.loader.image_shards import IndexedShard, find_shards
 from dataprep_assets.loader.numbering import Numbering, ShardRange, require_unchanged
-from dataprep_assets.loader.resumable import Paths, ResumableLoader
+from dataprep_assets.loader.resumable import Paths, ResumableLoader, open_agreed
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
 
@@ -163,6 +163,9 @@ class ImageTextLoader(ResumableLoader[_ImageShards, Any]):
             multiprocessing_context,
         )
 
+    def _open_stages(self, paths: list[str]) -> list[_ImageShards]:
+        return [open_agreed(self._open, paths, self._world_size)]
+
     def _open(self, paths: list[str]) -> _ImageShards:
         try:
             listing = find_shards(paths, self._rank / self._world_size)
@@ -175,14 +178,15 @@ class ImageTextLoader(ResumableLoader[_ImageShards, Any]):
         if faults and self._strict:
             raise LoaderError(f"{faults}.")
         if faults:
-            warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=4)
+            warnings.warn(f"Left out of every epoch: {faults}.", stacklevel=5)
         path = locate(paths[0]).url + (" and others" if len(paths) > 1 else "")
         path, build = (listing.build.url, listing.build.name) if listing.build else (path, None)
         numbering = Numbering([shard.samples for shard in listing.shards])
         options = (self._transform, self._tokenize, self._strict)
         return _ImageShards(path, listing.shards, numbering, *options, build)
 
-    def _to_batches(self, decoded: _RawBatch) -> Iterator[Any]:
+    def _to_batches(self, parts: list[tuple[int, _RawBatch]]) -> Iterator[Any]:
+        ((_, decoded),) = parts
         before, self.repeats = self.repeats, self.repeats + len(decoded.faults)
         # To keep the log short, the loader warns only each time the count doubles.
         if self.repeats.bit_length() > before.bit_length():

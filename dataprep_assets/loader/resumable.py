@@ -4,7 +4,7 @@ import operator
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -14,8 +14,9 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from dataprep_assets.errors import LoaderError
-from dataprep_assets.loader.epochs import EpochOrder, Places
+from dataprep_assets.loader.epochs import Order, Places, Stage, order_of
 from dataprep_assets.loader.ranks import find_rank, first_to_open
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import names_build, removed_build
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
@@ -47,8 +48,10 @@ class SampleSource(Protocol):
 
 @dataclass(frozen=True)
 class _Batches(IterableDataset[Any]):
-    source: SampleSource
-    order: EpochOrder
+    """Yields each read as a list of parts: a stage's index, and its decoded samples."""
+
+    stages: Sequence[SampleSource]
+    order: Order
     epoch: int
     starts: range
     size: int
@@ -56,19 +59,30 @@ class _Batches(IterableDataset[Any]):
     """How many consecutive batches are read, decoded and sent from a worker as one."""
 
     def __iter__(self) -> Iterator[Any]:
-        pending: deque[tuple[Places, Future[Any]]] = deque()
+        pending: deque[Future[list[tuple[int, Places, Any]]]] = deque()
 
-        def decode_next() -> Any:
-            numbers, fetched = pending.popleft()
-            return self.source.decode(numbers, fetched.result(), self.order.seed, self.epoch)
+        def decode_next() -> list[tuple[int, Any]]:
+            return [
+                (stage, self.stages[stage].decode(numbers, fetched, self.order.seed, self.epoch))
+                for stage, numbers, fetched in pending.popleft().result()
+            ]
 
         with ThreadPoolExecutor(_READS_AHEAD) as threads:
             for numbers in self._worker_batches():
-                pending.append((numbers, threads.submit(self.source.fetch, numbers)))
+                pending.append(threads.submit(self._fetch, numbers))
                 if len(pending) == _READS_AHEAD:
                     yield decode_next()
             while pending:
                 yield decode_next()
+
+    def _fetch(self, numbers: Places) -> list[tuple[int, Places, Any]]:
+        """Read from each stage its share of the samples, which come in the order of the stages."""
+        parts = []
+        for index, stage in enumerate(self.stages):
+            if len(own := numbers[(numbers >= 0) & (numbers < stage.samples)]):
+                parts.append((index, own, stage.fetch(own)))
+            numbers = numbers - stage.samples
+        return parts
 
     def _worker_batches(self) -> Iterator[Places]:
         """Yield the sample numbers of every n-th read, as a DataLoader's n workers take turns."""
@@ -133,7 +147,7 @@ class ResumableLoader(ABC, Generic[S, B]):
         samples_per_epoch: int | None,
         multiprocessing_context: str | None,
     ) -> None:
-        self._paths = paths_of(shards)
+        paths = paths_of(shards)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._workers = whole_number("workers", workers, 0)
         self._rank, self._world_size = find_rank(
@@ -144,10 +158,9 @@ class ResumableLoader(ABC, Generic[S, B]):
         seed = whole_number("seed", seed, 0)
         if samples_per_epoch is not None:
             samples_per_epoch = whole_number("samples_per_epoch", samples_per_epoch, 1)
-        self._source = open_agreed(self._open, self._paths, self._world_size)
-        self._order = EpochOrder(
-            self._source.samples, seed, samples_per_epoch or self._source.samples
-        )
+        self._stages = self._open_stages(paths)
+        stages = [Stage(source.identity, source.samples) for source in self._stages]
+        self._order = order_of(stages, seed, samples_per_epoch)
         if not self.num_batches:
             raise LoaderError(
                 f"An epoch has {self._order.per_epoch:,} samples, too few for one batch of "
@@ -159,10 +172,11 @@ class ResumableLoader(ABC, Generic[S, B]):
         self._batch_fields: dict[str, Any] = self._own_batch_fields
 
     @abstractmethod
-    def _open(self, paths: list[str]) -> S: ...
+    def _open_stages(self, paths: list[str]) -> list[S]:
+        """Open the datasets that are read in turn, each with `open_agreed`. Most runs have one."""
 
     @abstractmethod
-    def _to_batches(self, decoded: Any) -> Iterator[B]:
+    def _to_batches(self, parts: list[tuple[int, Any]]) -> Iterator[B]:
         """Turn one decoded read into what the loader yields. This runs in the training process."""
 
     @property
@@ -212,15 +226,15 @@ class ResumableLoader(ABC, Generic[S, B]):
         seed = fingerprint(self._order.seed, self._epoch, starts.start)
         together = max(1, self._samples_at_once // self._batch_size)
         reads = DataLoader(
-            _Batches(self._source, self._order, self._epoch, starts, self._batch_size, together),
+            _Batches(self._stages, self._order, self._epoch, starts, self._batch_size, together),
             batch_size=None,
             collate_fn=_no_collate,
             num_workers=min(self._workers, len(starts)),
             multiprocessing_context=self._context if self._workers and starts else None,
             generator=torch.Generator().manual_seed(int(seed[:15], 16)),
         )
-        for decoded in reads:
-            for batch in self._to_batches(decoded):
+        for parts in reads:
+            for batch in self._to_batches(parts):
                 if iteration is not self._iteration:
                     raise LoaderError("The loader was moved or iterated anew during this loop.")
                 # This precedes the yield, so that a state taken in the loop counts this batch.
@@ -232,8 +246,8 @@ class ResumableLoader(ABC, Generic[S, B]):
         """Return the state, which is the same on all ranks that have taken as many batches."""
         return {
             "format_version": DATA_VERSION,
-            "build": self._source.identity,
-            "path": self._source.path,
+            "build": _one_or_list([stage.identity for stage in self._stages]),
+            "path": _one_or_list([stage.path for stage in self._stages]),
             "seed": self._order.seed,
             "samples_per_epoch": self._order.per_epoch,
             "epoch": self._epoch,
@@ -247,8 +261,8 @@ class ResumableLoader(ABC, Generic[S, B]):
             raise LoaderError(f'This is no loader\'s state: it has no "{missing[0]}".')
         if state["format_version"] != DATA_VERSION:
             raise LoaderError(f"The state has version {state['format_version']}. Upgrade dataprep.")
-        if state["build"] != own["build"]:
-            raise LoaderError(self._build_mismatch(str(state["build"]), str(state["path"])))
+        if (builds := _as_list(state["build"])) != _as_list(own["build"]):
+            raise LoaderError(self._build_mismatch(builds, _as_list(state["path"])))
         for key in ("seed", "samples_per_epoch"):
             if state[key] != own[key]:
                 raise LoaderError(f"The state is for {key}={state[key]}, not {own[key]}.")
@@ -259,18 +273,36 @@ class ResumableLoader(ABC, Generic[S, B]):
         # Until the loader moves on, it gives back the state that it was given.
         self._batch_fields = {key: state[key] for key in state.keys() & {_GLOBAL_BATCH_SIZE}}
 
-    def _build_mismatch(self, build: str, path: str) -> str:
+    def _build_mismatch(self, builds: list[str], paths: list[str]) -> str:
         """Return the error message for a state that was saved with other data."""
-        here = self._source.path
-        if path == here:
-            return f"The shards of {here} are not those that the state was saved with."
-        # The output folder may have moved since the state was saved.
-        beside = locate(here).parent / build[:16]
-        right = beside.url if path.endswith(build[:16]) and beside.is_folder() else path
-        if (
-            names_build(right)
-            and locate(right).parent.is_folder()
-            and not locate(right).is_folder()
-        ):
-            return f"The state is from another build than {here}. {removed_build(right)}"
-        return f"The state is from another build than {here}. To resume, open {right}"
+        if len(builds) != len(paths):
+            return "This is no loader's state: its builds and paths differ in number."
+        saved = list(zip(builds, paths, strict=True))
+        if len(saved) != len(self._stages):
+            problem = f"The state has {counted(len(saved), 'stage')}, not {len(self._stages)}."
+        else:
+            pairs = zip(self._stages, saved, strict=True)
+            here, path = next((s.path, path) for s, (build, path) in pairs if s.identity != build)
+            if path == here:
+                return f"The shards of {here} are not those that the state was saved with."
+            problem = f"The state is from another build than {here}."
+        right = [self._path_today(build, path) for build, path in saved]
+        for path in filter(names_build, right):
+            if locate(path).parent.is_folder() and not locate(path).is_folder():
+                return f"{problem} {removed_build(path)}"
+        return f"{problem} To resume, open {_one_or_list(right)}"
+
+    def _path_today(self, build: str, path: str) -> str:
+        """Return where a state's build lies. The output folder may have moved since."""
+        beside = (locate(stage.path).parent / build[:16] for stage in self._stages)
+        moved = (folder.url for folder in beside if folder.is_folder())
+        return next(moved, path) if path.endswith(build[:16]) else path
+
+
+def _one_or_list(values: list[str]) -> str | list[str]:
+    """Return a value of each stage as a state holds it: in a list, unless there is one stage."""
+    return values[0] if len(values) == 1 else values
+
+
+def _as_list(value: object) -> list[str]:
+    return list(map(str, value)) if isinstance(value, list | tuple) else [str(value)]

@@ -152,11 +152,20 @@ def _parse_ids(data: bytes, ours: bool) -> NDArray[Any]:
     return np.asarray(ids)
 
 
-def open_token_shards(path: str) -> TokenShards | TokenStream:
+def manifest_at(path: str) -> Location:
+    """Return the manifest that a path names, by itself or by its folder. It may not exist."""
     given = locate(path)
-    manifest = given if given.name.endswith(".jsonl") else given / MANIFEST
+    return given if given.name.endswith(".jsonl") else given / MANIFEST
+
+
+def is_pattern(path: str) -> bool:
+    return any(mark in path for mark in ("{", "*", "::"))
+
+
+def open_token_shards(path: str) -> TokenShards | TokenStream:
+    manifest = manifest_at(path)
     shards: TokenShards | TokenStream
-    if "{" not in path and "*" not in path and "::" not in path and manifest.stat():
+    if not is_pattern(path) and manifest.stat():
         shards = _open_manifest(manifest)
     elif names_build(manifest.parent.url) and not manifest.parent.names():
         raise LoaderError(removed_build(manifest.parent.url))

@@ -15,8 +15,9 @@ from dataprep_assets.loader.numbering import ShardRange
 from dataprep_assets.loader.token_shards import TokenShards, TokenStream, open_token_shards
 from dataprep_assets.mixture.extents import PADDING
 from dataprep_assets.shards.builds.build import INFO, Build
-from dataprep_assets.shards.builds.listed import builds_in, listed_shards
+from dataprep_assets.shards.builds.listed import ListedShard, builds_in, listed_shards
 from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import IGNORED, TRAINED
 
 Decoded = tuple[NDArray[np.uint32], Boundaries | None]
@@ -30,6 +31,8 @@ class TokenSource:
     sources: list[str]
     readers: Sequence[tuple[BoundaryReader, int]] = ()
     """For each shard, the reader of its build and its number in that build."""
+    source_ids: NDArray[np.int32] | None = None
+    """The id to give for each of `sources` and then for PADDING, if that is not its place."""
 
     @property
     def samples(self) -> int:
@@ -92,6 +95,7 @@ class TokenSource:
                     labels[np.repeat(sources == PADDING, sizes)] = IGNORED
                 arrays["position_ids"] = np.arange(ids.size) - np.repeat(starts, sizes)
             if self.with_sources:
+                sources = sources if self.source_ids is None else self.source_ids[sources]
                 arrays["source_ids"] = np.repeat(sources.astype(np.int64), sizes)
         return {name: array.reshape(ids.shape) for name, array in arrays.items()}
 
@@ -130,12 +134,19 @@ def _with_boundaries(ids: TokenShards | TokenStream, masks: bool, sources: bool)
     return TokenSource(ids, masks, sources, names, [(readers[b], number) for b, number in shards])
 
 
+def shards_of_builds(manifest: Location) -> list[ListedShard]:
+    """Return the shards that a manifest lists, or none unless dataprep built all of them."""
+    with suppress(DataprepError):
+        listed = listed_shards(manifest)
+        if all((build.folder / INFO).stat() for build in builds_in(listed)):
+            return listed
+    return []
+
+
 def _joined_shards(manifest: str) -> list[tuple[Build, int]]:
     """Return the build of each shard that a manifest lists, with the shard's number there."""
-    with suppress(DataprepError):
-        listed = listed_shards(locate(manifest)) if manifest.endswith(".jsonl") else []
-        if listed and all((build.folder / INFO).stat() for build in builds_in(listed)):
-            return [(shard.build, shard.number) for shard in listed]
+    if manifest.endswith(".jsonl") and (listed := shards_of_builds(locate(manifest))):
+        return [(shard.build, shard.number) for shard in listed]
     raise LoaderError(
         f"{manifest} does not say where its documents lie, which masks and sources need. Only a "
         "build of dataprep does: build the data again with it."

@@ -13,8 +13,15 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader.ranks import group_size
 from dataprep_assets.loader.resumable import Paths, ResumableLoader, open_agreed, paths_of
+from dataprep_assets.loader.stages import (
+    are_stages,
+    require_compatible,
+    source_names,
+    with_shared_source_ids,
+)
 from dataprep_assets.loader.token_source import Decoded, TokenSource, open_tokens
 
 Row = dict[str, torch.Tensor]
@@ -24,7 +31,8 @@ class TokenLoader(ResumableLoader[TokenSource, Any]):
     """A resumable loader that yields int64 tensors of [batch_size, seq_len + 1].
 
     `shards` is the folder of a dataset or of a build, an open_lm manifest, or a pattern of tars.
-    The loader stays on the build that it opened.
+    A list of datasets, builds or manifests is read in turn, as stages: each is shuffled by itself,
+    and one state covers them all. The loader stays on the builds that it opened.
 
     With `masks` or `sources` a batch is a dict of such tensors. Besides `input_ids`, `masks` gives
     `labels` and `position_ids`, and `sources` gives `source_ids`. A Hugging Face model keeps the
@@ -61,14 +69,22 @@ class TokenLoader(ResumableLoader[TokenSource, Any]):
 
     @property
     def sources(self) -> list[str]:
-        """Return the names of the dataset's sources, which `source_ids` index."""
-        return list(self._source.sources)
+        """Return the names of the sources of all stages, which `source_ids` index."""
+        return source_names(self._stages)
 
-    def _open(self, paths: list[str]) -> TokenSource:
-        return open_tokens(paths, self._masks, self._sources)
+    def _open_stages(self, paths: list[str]) -> list[TokenSource]:
+        opener = partial(open_tokens, masks=self._masks, sources=self._sources)
+        if not are_stages(paths):
+            return [open_agreed(opener, paths, self._world_size)]
+        opened = {p: open_agreed(opener, [p], self._world_size) for p in dict.fromkeys(paths)}
+        require_compatible(list(opened.values()))
+        return with_shared_source_ids([opened[path] for path in paths])
 
-    def _to_batches(self, decoded: Decoded) -> Iterator[Any]:
-        arrays, size = self._source.arrays(decoded), self._batch_size
+    def _to_batches(self, parts: list[tuple[int, Decoded]]) -> Iterator[Any]:
+        arrays, *later = (self._stages[stage].arrays(decoded) for stage, decoded in parts)
+        if later:
+            arrays = {key: np.concatenate([own[key] for own in (arrays, *later)]) for key in arrays}
+        size = self._batch_size
         for at in range(0, len(arrays["input_ids"]), size):
             batch = {name: torch.from_numpy(rows[at : at + size]) for name, rows in arrays.items()}
             yield batch if self._masks or self._sources else batch["input_ids"]
@@ -78,12 +94,17 @@ class TokenDataset(Dataset[Row]):
     """A map-style dataset of dicts with `input_ids`, `labels` and `position_ids`.
 
     Each is an int64 tensor of seq_len + 1. `sources` adds `source_ids`. `shards` is as for
-    `TokenLoader`, and the dataset stays on the build that it opened.
+    `TokenLoader`, but cannot be stages. The dataset stays on the build that it opened.
     """
 
     def __init__(self, shards: Paths, *, sources: bool = False) -> None:
+        if are_stages(paths := paths_of(shards)):
+            raise LoaderError(
+                "TokenDataset cannot keep stages in order, since a trainer shuffles all its rows. "
+                "Use TokenLoader, or train on a TokenDataset of each stage in turn."
+            )
         opener = partial(open_tokens, masks=True, sources=sources)
-        self._source = open_agreed(opener, paths_of(shards), group_size())
+        self._source = open_agreed(opener, paths, group_size())
 
     @property
     def sources(self) -> list[str]:

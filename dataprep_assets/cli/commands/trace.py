@@ -12,7 +12,15 @@ import numpy as np
 
 from dataprep_assets.cli.datasets import find_manifest
 from dataprep_assets.cli.output import emit, harmless, say
-from dataprep_assets.cli.training_steps import Batch, batch_of, manifest_of, read_state
+from dataprep_assets.cli.training_steps import (
+    Batch,
+    batch_of,
+    dataset_folder,
+    manifests_of,
+    read_state,
+    stages_of,
+)
+from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DataprepError, SettingsError, one_line
 from dataprep_assets.migrate.builds import readable_verdicts
@@ -30,12 +38,20 @@ _CHARACTERS, _DIFFERENCES = 1000, 20
 
 
 def run(arguments: argparse.Namespace) -> int:
-    _check_flags(arguments)
-    manifest, graph = find_manifest(arguments)
+    datasets, keys = _datasets_and_keys(arguments)
+    _check_flags(arguments, datasets, keys)
+    found = [find_manifest(arguments, dataset) for dataset in datasets]
+    manifests = named = [manifest for manifest, _ in found]
+    graph = next((graph for _, graph in found if graph), None)
     if state := read_state(arguments.state) if arguments.state else None:
-        manifest = manifest_of(state, manifest)
-    listed = listed_shards(manifest)
-    layouts = {build: graph.layout if graph else _find_layout(build) for build in builds_in(listed)}
+        manifests = manifests_of(state, named)
+    if keys or arguments.document is not None:
+        # Only a batch needs the stages that the command does not name.
+        folders = set(map(dataset_folder, named))
+        manifests = [own for own in dict.fromkeys(manifests) if dataset_folder(own) in folders]
+    stages = list(map(listed_shards, manifests))
+    listed = [shard for stage in stages for shard in stage]
+    layouts = {build: _find_layout(build, graph) for build in builds_in(listed)}
     tracers = {build: open_tracer(layout, build) for build, layout in layouts.items()}
     if arguments.document is None and not all(
         tracer.info.holds_tokens for tracer in tracers.values()
@@ -48,22 +64,33 @@ def run(arguments: argparse.Namespace) -> int:
                 tracers[build] = replace(tracers[build], verdicts=verdicts)
             spans = _spans_of_document(tracers, listed, arguments.document)
     else:
-        if arguments.keys:
-            places = [place for key in arguments.keys for place in _places_of(key, tracers, listed)]
+        if keys:
+            places = [place for key in keys for place in _places_of(key, tracers, listed)]
         else:
-            total = sum(len(_whole_sequences(shard, tracers)) for shard in listed)
-            places = _places_of_batch(batch_of(arguments, state, total), tracers, listed)
+            sizes = [sum(len(_whole_sequences(shard, tracers)) for shard in own) for own in stages]
+            batch = batch_of(arguments, state, stages_of(manifests, sizes))
+            places = _places_of_batch(batch, tracers, listed)
         spans = [(build, span) for build, place in places for span in tracers[build].spans(place)]
     if not arguments.json:
         # The pipe breaks when the output goes to a reader such as `head`.
         with suppress(BrokenPipeError):
             _show(spans)
-    emit(arguments, [asdict(span) for _, span in spans])
+    # Each build numbers its sequences from 0, so among several a key alone names none.
+    names = {build: {"build": build.id} if len(tracers) > 1 else {} for build in tracers}
+    emit(arguments, [asdict(span) | names[build] for build, span in spans])
     return 0
 
 
-def _check_flags(arguments: argparse.Namespace) -> None:
-    asked = 3 - [arguments.keys or None, arguments.step, arguments.document].count(None)
+def _datasets_and_keys(arguments: argparse.Namespace) -> tuple[list[str], list[str]]:
+    """Divide the positional arguments. With --step or --state, those that are no key are stages."""
+    if arguments.step is None and not arguments.state:
+        return [arguments.dataset], arguments.keys
+    keys = [word for word in arguments.keys if word.partition(".")[0].isdecimal()]
+    return [arguments.dataset, *(word for word in arguments.keys if word not in keys)], keys
+
+
+def _check_flags(arguments: argparse.Namespace, datasets: list[str], keys: list[str]) -> None:
+    asked = 3 - [keys or None, arguments.step, arguments.document].count(None)
     if asked > 1 or not (asked or arguments.state):
         raise SettingsError("Give one of KEY, --step, --document or --state.")
     from_state = [arguments.seed, arguments.samples_per_epoch]
@@ -75,9 +102,13 @@ def _check_flags(arguments: argparse.Namespace) -> None:
     loader_flags = [*from_state, arguments.epoch, (asked and arguments.global_batch_size) or None]
     if arguments.step is None and any(flag is not None for flag in loader_flags):
         raise SettingsError("The loader's settings are only for --step.")
+    if datasets[1:] and arguments.samples_per_epoch:
+        raise SettingsError("A loader with stages has no --samples-per-epoch.")
 
 
-def _find_layout(build: Build) -> Layout:
+def _find_layout(build: Build, graph: Graph | None) -> Layout:
+    if graph and graph.layout.datasets.holds(build.folder):
+        return graph.layout
     if layout := layout_around(build):
         return layout
     raise DataprepError(f"tracing needs the cache that {build.folder.shown()} was made with.")
