@@ -245,7 +245,7 @@ class Shards(FanInStep):
         )
         marker.file(FINISHED).write(b"")
         for overlap in self._overlaps:
-            if self.entry in (overlap.trainer, overlap.holder):
+            if self.entry in overlap.datasets:
                 overlap.count_copies(self.layout, run.pool)
         return published
 

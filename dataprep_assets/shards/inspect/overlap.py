@@ -2,6 +2,8 @@
 
 A text is held out if its hash lies below the dataset's share. So only a dataset with a smaller
 share can train on it, and none that is linked to the other by `after`.
+
+`overlaps` and `overlap_notes` also cover datasets that train on the same documents, from `reuse`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +21,7 @@ from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, Build, current_build, open_build
 from dataprep_assets.shards.inspect.provenance import taken_by
+from dataprep_assets.shards.inspect.reuse import Reuse, reuse_notes, reuses
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 
@@ -29,7 +32,7 @@ class _Count:
 
 
 @dataclass(frozen=True)
-class Overlap:
+class ValidationLeak:
     """Two datasets whose settings let one train on the other's validation set."""
 
     trainer: str
@@ -39,6 +42,10 @@ class Overlap:
     """The corpora that both datasets use. If there are none, only duplicate texts can overlap."""
     links: list[str]
     """The builds of either dataset in the other's `after`. A current one rules out overlap."""
+
+    @property
+    def datasets(self) -> tuple[str, str]:
+        return self.trainer, self.holder
 
     def count_copies(self, layout: Layout, pool: Pool) -> None:
         """Count and store the texts that both published builds hold, if they share no corpus."""
@@ -76,15 +83,23 @@ class Overlap:
         return layout.sources / f"{builds[0].id}-{builds[1].id}.json"
 
 
+Overlap = ValidationLeak | Reuse
+
+
 def overlap_notes(all_overlaps: Sequence[Overlap], dataset: str, layout: Layout) -> list[str]:
-    """Return one note on all the project's overlaps, if this dataset is involved in any."""
-    involved = (overlap for overlap in all_overlaps if dataset in (overlap.trainer, overlap.holder))
-    if not any(overlap.problem(layout) for overlap in involved):
+    """Return a note on each kind of overlap in the project that this dataset is involved in."""
+    leaks = [overlap for overlap in all_overlaps if isinstance(overlap, ValidationLeak)]
+    pairs = [overlap for overlap in all_overlaps if isinstance(overlap, Reuse)]
+    return [*_leak_notes(leaks, dataset, layout), *reuse_notes(pairs, dataset, layout)]
+
+
+def _leak_notes(leaks: Sequence[ValidationLeak], dataset: str, layout: Layout) -> list[str]:
+    if not any(leak.problem(layout) for leak in leaks if dataset in leak.datasets):
         return []
-    first = next(overlap for overlap in all_overlaps if overlap.problem(layout))
-    others = len(all_overlaps) - 1
+    first = next(leak for leak in leaks if leak.problem(layout))
+    others = len(leaks) - 1
     more = f", and {counted(others, 'other pair')} of datasets may too" if others else ""
-    share = max(overlap.share for overlap in all_overlaps)
+    share = max(leak.share for leak in leaks)
     warning = (
         f"validation: {first.problem(layout)}{more}. Set validation: "
         f"{share:g} at the top of the project file and in no dataset, "
@@ -113,4 +128,5 @@ def overlaps(settings: Settings) -> Iterator[Overlap]:
             ]
             links = [name for name in earlier[trainer] if name.startswith(f"{holder}/")]
             links += [name for name in earlier[holder] if name.startswith(f"{trainer}/")]
-            yield Overlap(trainer, holder, share, shared, links)
+            yield ValidationLeak(trainer, holder, share, shared, links)
+    yield from reuses(settings)
