@@ -153,8 +153,8 @@ def cut_text(cut: Cut) -> str:
 
 
 def seen_text(source: str, seen: Mapping[int, Size]) -> str:
-    parts = [f"{size.tokens:,} {_times(times)}" for times, size in sorted(seen.items())]
-    return f"Tokens of {source} seen: {some_of(parts, 8)}"
+    parts = [f"{size.tokens:,} seen {_times(times)}" for times, size in sorted(seen.items())]
+    return f"Tokens of {source}: {some_of(parts, 8)}"
 
 
 def seen_table(sources: Mapping[str, SourceAccount]) -> Table:

@@ -152,7 +152,7 @@ def test_the_summary_and_the_card_say_how_often_tokens_are_seen(project, call):
     fill(project, [1, 1, 2])
     project.configure(dataset={"repeat": "q", "seq_len": 7})
     sizes = [len(project.ids(f"Text number {n}.")) for n in range(3)]
-    assert f"seen: {sizes[0] + sizes[1]} once, {sizes[2]} twice" in call("build")[1]
+    assert f"web: {sizes[0] + sizes[1]} seen once, {sizes[2]} seen twice" in call("build")[1]
     card = shards.shard_paths(project.dataset)[0].with_name("report.html").read_text()
     assert "How often the text is seen" in card
     assert call("verify")[0] == 0

@@ -20,6 +20,7 @@ from dataprep_assets.engine.model.step import ProjectWarning
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import UNSELECTED
 from dataprep_assets.mixture.rules.conditions import WHERE_REASONS
+from dataprep_assets.mixture.rules.repeat import NO_COPIES
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted, some_of
@@ -28,7 +29,7 @@ from dataprep_assets.storage import stored
 from dataprep_assets.storage.columns import open_parquet, to_arrow, to_numpy
 from dataprep_assets.storage.location import Location
 
-_UNWANTED_REASONS = WHERE_REASONS
+_UNWANTED_REASONS = (*WHERE_REASONS, NO_COPIES)
 """The reasons that leave a document free for another dataset, unlike being a duplicate or noise."""
 # If several of a dataset's sources share a corpus, a document's lowest outcome is the one to go by.
 _TAKEN, _BEYOND_BUDGET, _UNFIT, _UNWANTED = range(4)
