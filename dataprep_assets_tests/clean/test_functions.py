@@ -104,7 +104,7 @@ def test_editing_what_a_function_depends_on_rebuilds(project, file, content, exp
 def test_a_file_that_is_not_in_the_key_cannot_be_read(project):
     project.put("../mark.txt", b".")
     use(project, "return document.replace(text=open('mark.txt').read())")
-    assert "only the files that python.depends_on names" in project.build().failed[0].reason
+    assert "only the files that depends_on names" in project.build().failed[0].reason
 
 
 @pytest.mark.slow
