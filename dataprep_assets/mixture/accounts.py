@@ -144,7 +144,8 @@ class Cut:
     source: str
     expression: str
     percentile: float
-    value: float
+    value: str
+    """The value as it is shown. JSON could not hold an infinite one as a number."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from dataprep_assets.mixture.funnel import LanguageAccount, LanguageReport, Stag
 from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL
 from dataprep_assets.mixture.rules.repeat import NO_COPIES
 from dataprep_assets.report.metadata import Shares, Table
-from dataprep_assets.report.wording import amount, counted, some_of
+from dataprep_assets.report.wording import counted, some_of
 
 _MAX_FUNCTION_REASONS = 20
 _FEW_KEPT = 0.1
@@ -148,8 +148,7 @@ def mix_bars(table: Table, chart: Shares) -> str:
 
 
 def cut_text(cut: Cut) -> str:
-    where = f"percentile({cut.expression}) reaches {cut.percentile:g} at {amount(cut.value)}"
-    return f"In {cut.source}, {where}"
+    return f"In {cut.source}, the cut at {cut.percentile:g} falls at {cut.expression} = {cut.value}"
 
 
 def seen_text(source: str, seen: Mapping[int, Size]) -> str:

@@ -271,6 +271,16 @@ class DatasetSettings(Section):
         return padded and self.holds_sequences
 
     @model_validator(mode="after")
+    def _check_percentiles(self) -> Self:
+        for name, sql, _ in self.repeats() if self.dedup_columns else ():
+            if any(CLUSTER_SIZE in own.argument.fields for own in sql.percentiles):
+                raise ValueError(
+                    f"{name}: percentiles are taken before dedup, so cluster_size has none. "
+                    "Compare it with a number"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _check_packing(self) -> Self:
         if self.format == "documents" and self.packing == "best_fit":
             raise ValueError("format is documents, which are not packed")

@@ -215,6 +215,12 @@ class Settings(Section):
                 raise ValueError(
                     f'scorers: "{name}" cannot be a column, or is one already. Choose another name'
                 )
+            for dataset in (n for n, own in self.datasets.items() if name in own.fields.values()):
+                raise ValueError(
+                    f'datasets.{dataset}.fields: "{name}" is a scorer, and only a record\'s fields '
+                    "can be carried. The tables of documents have the scores. If the records have "
+                    "such a field, rename the scorer"
+                )
             good, bad = (
                 [c for s in side for c in self.corpora_of(s)] for side in (scorer.good, scorer.bad)
             )

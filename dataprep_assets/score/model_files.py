@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from dataprep_assets.clean.named_files import list_named
-from dataprep_assets.errors import DataprepError
+from dataprep_assets.errors import DataprepError, shown_path
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.locate import locate
 
@@ -26,6 +26,8 @@ def kind_of(name: str, base: str) -> Literal["file", "folder", "hub"]:
 
 def list_model(setting: str, name: str, base: str) -> Listing:
     """List the files of a model that is not on the hub."""
+    if "://" not in name and not os.path.exists(place := locate(name, base).url):
+        raise DataprepError(f"{setting}: there is no file or folder {shown_path(place)}.")
     if kind_of(name, base) == "file":
         return list_named(setting, [name], base)
     names = sorted(locate(name, base).names())

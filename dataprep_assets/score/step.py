@@ -46,6 +46,8 @@ class ScoredFile:
     documents: int
     quantiles: list[float]
     """Evenly spaced estimates, from the lowest score to the highest."""
+    hides_field: bool = False
+    """Whether a record has a field with the scorer's name."""
 
 
 def _merged(files: Sequence[ScoredFile], shares: Sequence[float] | Any) -> ScoredFile:
@@ -61,34 +63,44 @@ def _merged(files: Sequence[ScoredFile], shares: Sequence[float] | Any) -> Score
 class ScoreJob:
     rule: TextRule
     function: ScoreFunction
+    name: str
     max_records: int = 0
 
     @property
     def reading(self) -> Reading:
-        reading = replace(reading_of(self.rule, ID_FIELD), max_records=self.max_records)
+        reading = reading_of(self.rule, ID_FIELD)
+        reading = replace(reading, optional=[self.name], max_records=self.max_records)
         is_whole = isinstance(self.function, PythonFunction)
         return replace(reading, exact=True, all_fields=True) if is_whole else reading
 
-    def convert(self, block: Block, first: bool) -> dict[str, Any]:
+    def convert(self, block: Block, first: bool) -> tuple[ArrowTable, bool]:
         documents = [document for document in documents_of(block, self.rule) if document.text]
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         assert block.source
         scores = self.function(block.source, documents) if documents else np.empty(0)
-        return {LINE: np.array([document.line for document in documents], np.int64), _SCORE: scores}
+        lines = np.array([document.line for document in documents], np.int64)
+        hides_field = any(self.name in document.record for document in documents)
+        return table_of({LINE: lines, _SCORE: scores}), hides_field
 
-    def write(self, converted: Iterator[dict[str, Any]], output: Output) -> ScoredFile:
-        groups = []
+    def write(self, converted: Iterator[tuple[ArrowTable, bool]], output: Output) -> ScoredFile:
+        groups, hides_field = [], False
+
+        def tables() -> Iterator[ArrowTable]:
+            nonlocal hides_field
+            for table, hides in converted:
+                hides_field |= hides
+                yield table
 
         def noted() -> Iterator[ArrowTable]:
-            for group in filter(len, in_groups(map(table_of, converted))):
+            for group in filter(len, in_groups(tables())):
                 scores = np.nan_to_num(to_numpy(group[_SCORE]))
                 quantiles = np.quantile(scores, _STEPS, method="inverted_cdf")
                 groups.append(ScoredFile(len(group), quantiles.tolist()))
                 yield group
 
         write_parquet(output(SUFFIX), noted(), use_dictionary=False)
-        return _merged(groups, _STEPS)
+        return replace(_merged(groups, _STEPS), hides_field=hides_field)
 
 
 class Scores(RecordStep):
@@ -133,13 +145,21 @@ class Scores(RecordStep):
     def job(self, task: Task, run: RunContext) -> ScoreJob:
         function, on_gpu = self._function(task, run)
         is_slow = isinstance(function, TransformerFunction) and not on_gpu
-        return ScoreJob(self._text.rule_of(task.inputs), function, _CPU_RECORDS * is_slow)
+        rule = self._text.rule_of(task.inputs)
+        return ScoreJob(rule, function, self.scorer.entry, _CPU_RECORDS * is_slow)
 
     def make(self, task: Task, run: RunContext) -> Receipt:
         function, on_gpu = self._function(task, run)
         pool = run.pool.for_entropies() if isinstance(function, TransformerFunction) else run.pool
         return super().make(
             task, replace(run, pool=pool.narrowed(_GPU_WORKERS) if on_gpu else pool)
+        )
+
+    def warnings(self, plan: Plan) -> list[str]:
+        scored, name = receipts_of([t for t in plan.current if t.tried]), self.scorer.entry
+        is_hidden = any(receipt.result_as(ScoredFile).hides_field for receipt in scored)
+        return (
+            [f'in SQL, {name} is the scorer, and not the records\' "{name}"'] if is_hidden else []
         )
 
     def metadata(self, task: Task) -> Metadata:

@@ -35,14 +35,14 @@ class Classifier:
         )
         if missing := sorted(loading["missing_keys"]):
             raise ValueError(f"it is no trained classifier: it has no weights for {missing[0]}")
+        if len(self._tokenizer) < model.get_input_embeddings().num_embeddings / 2:
+            raise ValueError("its tokenizer's files are missing. Save the tokenizer in its folder")
         self._model, config = model.to(self.device).eval(), model.config
         self._column = _column_of(label, [config.id2label[n] for n in range(config.num_labels)])
-        # RoBERTa's positions start after its padding token's, which its tokenizer allows for.
-        positions = getattr(config, "max_position_embeddings", None) or _MAX_TOKENS
-        has_limit = self._tokenizer.model_max_length <= positions
-        self._max_tokens = min(
-            self._tokenizer.model_max_length if has_limit else positions, _MAX_TOKENS
-        )
+        # RoBERTa numbers its positions from after the padding token's id.
+        unused = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1
+        positions = (getattr(config, "max_position_embeddings", None) or _MAX_TOKENS) - unused
+        self._max_tokens = min(self._tokenizer.model_max_length, positions, _MAX_TOKENS)
         # A decoder finds a text's last token by the padding, and may have no token for that.
         pad = self._tokenizer.pad_token_id
         self._can_pad = pad is not None and pad == getattr(config, "pad_token_id", None)

@@ -64,11 +64,24 @@ def test_selections_equal_pandas(project, monkeypatch, seed):
 def test_ties_are_settled_so_that_a_fifth_is_a_fifth(project, call):
     fill(project, scores := [0] * 50 + [1] * 140 + [2] * 10)
     project.configure(dataset={"where": "percentile(q) >= 0.8"})
-    assert "In web, percentile(q) reaches 0.8 at 1\n" in call("build")[1]
+    assert "In web, the cut at 0.8 falls at q = 1\n" in call("build")[1]
     taken = copies(project)
     assert Counter(scores[n] for n in taken) == {1: 30, 2: 10}
     assert copies(project, seed=1).keys() != taken.keys()
     assert not copies(project, seed=0, where="percentile(q) < 0.8").keys() & taken.keys()
+
+
+def test_a_cut_may_fall_at_infinity(project, call):
+    fill(project, range(4))
+    project.configure(dataset={"where": "percentile(5 / q) >= 0.75", "format": "documents"})
+    assert "falls at 5 / q = inf" in call("build")[1]
+    assert copies(project) == {0: 1}
+
+
+def test_cluster_size_has_no_percentile(project):
+    project.configure(dataset={"repeat": "1 + percentile(cluster_size)", "dedup": "exact"})
+    with pytest.raises(SettingsError, match="taken before dedup"):
+        project.graph()
 
 
 def test_the_result_depends_on_no_size_of_tasks(project, monkeypatch):

@@ -81,6 +81,27 @@ def test_a_function_that_gives_no_number_fails(project, body, problem):
     assert problem in project.build().failed[0].reason
 
 
+def test_a_scorer_says_that_it_hides_a_field(project, call):
+    project.put("a.jsonl", jsonl([{"text": "One.", "quality": 0}]))
+    function(project, "return 1")
+    assert 'quality is the scorer, and not the records\' "quality"' in call("build")[1]
+    project.configure(dataset={"fields": ["quality"]})
+    with pytest.raises(SettingsError, match="is a scorer"):
+        project.graph()
+
+
+@pytest.mark.parametrize("kind", ["python", "model"])
+def test_a_document_that_clean_repeated_drops_is_not_scored(project, kind):
+    project.write("a.jsonl", [prose(1), f"{prose(1)}\nMore.", prose(2)])
+    project.put("../model.bin", spam_classifier())
+    project.configure({"clean": {"repeated": True}})
+    function(project, "return 1")
+    if kind == "model":
+        use(project, "quality > 0", model="model.bin", label="hq")
+    built(project)
+    assert [score >= 0 for score in scores(project)] == [True, False, True]
+
+
 def test_a_fasttext_file(project):
     project.write("a.jsonl", ["the river", "spam the"])
     project.put("../model.bin", spam_classifier())
@@ -135,6 +156,15 @@ def test_training_is_reproducible_and_lasts_until_a_sampled_file_changes(trained
     trained.put("../books/a.jsonl", jsonl({"text": prose(n)} for n in range(1, 50)))
     assert "web/scores_quality a.jsonl" in names(built(trained).built)
     assert model() != first
+
+
+def test_another_setting_of_clean_repeated_trains_again(trained):
+    trained.settings["corpora"]["junk"]["clean"] = {"repeated": True}
+    trained.configure()
+    built(trained)
+    trained.settings["corpora"]["junk"]["clean"] = {"repeated": {"min_chars": 50}}
+    trained.configure()
+    assert "quality/scorer" in names(built(trained).built)
 
 
 def test_scripts_without_spaces_are_told_apart(project):

@@ -82,9 +82,21 @@ def test_a_model_on_the_hub(project):
     require_the_pipelines_scores(project, name, "POSITIVE", texts)
 
 
-def test_a_model_without_a_trained_head_or_a_chosen_label_is_refused(project):
+def test_a_model_without_a_trained_head_a_chosen_label_or_a_tokenizer_is_refused(project):
     configure(project, TEXTS, model="model")
     save(project, transformers.BertConfig(**BERT), transformers.AutoModel)
     assert "it is no trained classifier" in project.build().failed[0].reason
     save(project, transformers.BertConfig(**BERT))
     assert "Set label to one of LABEL_0, LABEL_1" in project.build().failed[0].reason
+    for file in (project.folder / "model").glob("tokenizer*"):
+        file.unlink()
+    assert "its tokenizer's files are missing" in project.build().failed[0].reason
+
+
+def test_a_long_text_fits_robertas_positions_though_the_tokenizer_allows_more(project):
+    save(
+        project, transformers.RobertaConfig(num_labels=1, **BERT | {"max_position_embeddings": 40})
+    )
+    configure(project, TEXTS, model="model")
+    built(project)
+    assert tables.documents(project.folder, "web")["edu"].notna().all()

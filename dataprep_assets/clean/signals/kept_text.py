@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.clean.signals.selectors import ByStoredSignals
 from dataprep_assets.clean.signals.step import signal_files
+from dataprep_assets.corpus.documents.drops import drop_table
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import HoldsText, StoredText, with_stored_text
 from dataprep_assets.corpus.step import Raw
@@ -20,6 +21,7 @@ class KeptText:
     cleaning: Cleaning | None
     stored: Sequence[Step]
     """The corpus's stored text and its signals, if it has those."""
+    reads_input: bool = False
 
     @property
     def steps(self) -> list[Step]:
@@ -27,19 +29,23 @@ class KeptText:
 
     def from_the_input(self) -> "KeptText":
         """Return the same without the stored text, which lacks the records' other fields."""
-        return replace(
-            self, stored=[step for step in self.stored if not isinstance(step, HoldsText)]
-        )
+        stored = [step for step in self.stored if not isinstance(step, StoredText)]
+        return replace(self, stored=stored, reads_input=True)
 
     def rule_of(self, tasks: Sequence[Task]) -> TextRule:
         """Return the rule that reads one file, given its tasks."""
-        rule = with_stored_text(self.rule, tasks)
+        rule = self.rule if self.reads_input else with_stored_text(self.rule, tasks)
+        drops = [drop_table(task).checked() for task in tasks if task.step.kind.drops]
         for signals in signal_files(tasks).values():
-            rule = replace(rule, selector=ByStoredSignals(signals.checked()))
+            rule = replace(rule, selector=ByStoredSignals(signals.checked(), drops))
         return rule
 
     def named_values(self) -> NamedValues:
-        return self.cleaning.kept_values() if self.cleaning else self.rule.named_values()
+        if not self.cleaning:
+            return self.rule.named_values()
+        repeated = self.cleaning.settings.repeated
+        trimming = {"clean.repeated": repeated.model_dump()} if repeated else {}
+        return {**self.cleaning.kept_values(), **trimming}
 
     def own_files(self) -> Sequence[Plan]:
         """Return the hashes of the files that cleaning names, or raise if one cannot be read."""

@@ -13,14 +13,15 @@ from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.thresholds import Signals, judge, thresholds_of
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.records import Block
-from dataprep_assets.storage.columns import table_of
+from dataprep_assets.storage.columns import ColumnFile, table_of
 
 
 @dataclass(frozen=True)
 class ByStoredSignals:
-    """Goes by a file's stored signals, as entropies do."""
+    """Goes by a file's stored signals and drop tables, as entropies and scorers do."""
 
     signals: SignalFile
+    drop_tables: Sequence[ColumnFile] = ()
     fields: Sequence[str] = ()
 
     def __call__(
@@ -31,6 +32,8 @@ class ByStoredSignals:
         dropped = np.zeros(len(lines), np.bool_)
         for places, signals in self.signals.runs(lines):
             dropped[places] = judge(self.signals.thresholds, signals).codes > 0
+        for places, _ in (run for table in self.drop_tables for run in table.runs(lines, [])):
+            dropped[places] = True
         return _without(block, documents, dropped)
 
 

@@ -26,6 +26,7 @@ from dataprep_assets.mixture.rules.base import (
 from dataprep_assets.mixture.rules.conditions import Clause, Conditions
 from dataprep_assets.mixture.rules.stored_columns import StoredColumns, stored_columns
 from dataprep_assets.project.conditions import Percentile
+from dataprep_assets.report.wording import amount
 
 _VALUES = "ranked_values"
 _SAMPLES_PER_BUCKET = 128
@@ -61,7 +62,7 @@ class PercentileRule(Rule):
             for source, cut in sorted(cuts, key=lambda pair: (sources[pair[0]], pair[1])):
                 if values := [own[source, cut] for own in found if (source, cut) in own]:
                     inputs.report.cuts.append(
-                        Cut(source, same[0][1].argument.sql, cut, min(values))
+                        Cut(source, same[0][1].argument.sql, cut, amount(min(values)))
                     )
         return parts
 
