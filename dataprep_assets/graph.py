@@ -82,9 +82,7 @@ def project_graph(
         chat_models.cache_clear()
 
     sources = (source for dataset in settings.datasets.values() for source in dataset.sources)
-    mixed = {corpus for source in sources for corpus in settings.corpora_of(source)}
-    sides = (source for own in settings.scorers.values() for source in (*own.good, *own.bad))
-    sampled = {corpus for source in sides for corpus in settings.corpora_of(source)}
+    mixed, sampled = set(settings.corpora_in(sources)), settings.sampled_corpora()
     unread = partial(without_matches, patterns=_patterns(settings), base=base)
     listings = WebListings(layout, listing_age)
     steps: list[Step] = []
@@ -227,7 +225,7 @@ def _scores(
     scores: dict[tuple[str, str], Scores] = {}
     for name, config in settings.scorers.items():
         sides = {
-            side: [kept[c] for c in dict.fromkeys(c for s in names for c in settings.corpora_of(s))]
+            side: [kept[c] for c in dict.fromkeys(settings.corpora_in(names))]
             for side, names in (("good", config.good), ("bad", config.bad))
             if names
         }
@@ -247,13 +245,12 @@ def _corpora_read_later(settings: Settings) -> set[str]:
     """Return the corpora whose text is needed again after the pass that reads their files."""
     datasets = (d for d in settings.datasets.values() if d.decontaminate or d.format == "documents")
     sources = (source for dataset in datasets for source in dataset.sources)
-    sampled = (source for own in settings.scorers.values() for source in (*own.good, *own.bad))
     by_model = {name for name, own in settings.scorers.items() if not own.python}
     return {
         *settings.entropies,
         *(name for name in settings.corpora if by_model.intersection(settings.scorers_of(name))),
-        *(name for source in sampled for name in settings.corpora_of(source)),
-        *(name for source in sources for name in settings.corpora_of(source)),
+        *settings.sampled_corpora(),
+        *settings.corpora_in(sources),
     }
 
 

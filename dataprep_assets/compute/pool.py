@@ -10,6 +10,8 @@ from typing import Self, TypeVar
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
+GPU_WORKERS = 2
+"""The workers that share a GPU. While one reads and writes, the other keeps it busy."""
 
 
 class Pool(ABC):

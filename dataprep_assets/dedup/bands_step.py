@@ -38,8 +38,7 @@ class Bands(FanInStep):
         return {}
 
     def defect(self, task: Task) -> str | None:
-        is_whole = task.cache.suffixes >= task.cache.receipt().outputs.keys()
-        return None if is_whole else "a file of its groups is missing"
+        return "a file of its groups is missing" if task.cache.lacks_an_output() else None
 
     def make(self, task: Task, run: RunContext) -> Grouped:
         receipts, space = receipts_of(task.inputs), Workspace(run.pool, run.scratch / self.name)

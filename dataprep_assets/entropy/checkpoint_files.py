@@ -1,10 +1,9 @@
 """Finds a checkpoint's files. Nothing here imports torch."""
 
-import re
 from dataclasses import dataclass
 
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.locate import is_on_hub, locate
 from dataprep_assets.storage.location import Location
 
 PARAMS, STATE = "params.json", "consolidated.pth"
@@ -21,11 +20,6 @@ class CheckpointFiles:
         if self.hub_name and not self.config.stat():
             return find_checkpoint(self.hub_name, "/")
         return self
-
-
-def is_on_hub(name: str, base: str) -> bool:
-    is_hub_id = bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
-    return is_hub_id and not locate(name, base).parent.is_folder()
 
 
 def find_checkpoint(name: str, base: str, state: str | None = None) -> CheckpointFiles:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.pool import GPU_WORKERS, Pool
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
@@ -25,8 +25,6 @@ from dataprep_assets.storage.stored import DATA_VERSION
 if TYPE_CHECKING:
     from dataprep_assets.entropy.scoring import Scorer
 
-# While one worker reads and writes, the other keeps the GPU busy.
-GPU_WORKERS = 2
 # A CPU can need an hour for a megabyte, so workers share a file a few records at a time.
 CPU_RECORDS = 8
 

@@ -14,7 +14,7 @@ from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import FolderPerEntry
 from dataprep_assets.engine.model.step import Plan, RunContext, State, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
-from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint, is_on_hub
+from dataprep_assets.entropy.checkpoint_files import PARAMS, STATE, find_checkpoint
 from dataprep_assets.entropy.preparation import (
     CALIBRATION_STEPS,
     ModelPreparation,
@@ -27,7 +27,7 @@ from dataprep_assets.project.settings import ComputeSettings, EntropySettings
 from dataprep_assets.report.metadata import Metadata, Outcome, Preview
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
-from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.locate import is_on_hub, locate
 from dataprep_assets.storage.location import Location
 
 _TRAINING = {"dim", "layers", "steps", "seed"}

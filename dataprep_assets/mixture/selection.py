@@ -44,6 +44,13 @@ class Selection:
     report: RuleReport = field(default_factory=RuleReport)
 
 
+@dataclass(frozen=True)
+class MixtureResult:
+    selection: Selection
+    lengths: dict[str, dict[int, int]]
+    """For each source, the number of documents by length, rounded down to a power of two."""
+
+
 def select(rules: Sequence[Rule], inputs: RuleInputs, advance: Advance) -> Selection:
     """Apply the rules, the validation split and the budget, and write each side's files."""
     settings, files, space = inputs.settings, list(inputs.files), inputs.space

@@ -1,15 +1,12 @@
 """The asset `<dataset>/mixture`, which chooses the dataset's documents."""
 
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 from typing import Any
 
 from msgspec import UNSET
 
-from dataprep_assets.clean.languages.identify import NOT_KEPT
 from dataprep_assets.clean.repeated.steps import removed_passages, trimming_notes
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.rows import Workspace
@@ -19,8 +16,8 @@ from dataprep_assets.engine.model.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.model.step import Plan, RunContext, Step, Task, receipts_of
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.errors import RefusedError, SettingsError
-from dataprep_assets.mixture.accounts import SPLIT_REASONS, Counts, Mixture, SourceFile
-from dataprep_assets.mixture.budget.allocation import unit_of
+from dataprep_assets.mixture.accounts import Counts, Mixture, SourceFile
+from dataprep_assets.mixture.display import mixture_metadata, mixture_outcome
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.rules.after import (
     AfterRule,
@@ -38,39 +35,15 @@ from dataprep_assets.mixture.rules.percentiles import PercentileRule
 from dataprep_assets.mixture.rules.repeat import RepeatRule
 from dataprep_assets.mixture.rules.split import SplitRule
 from dataprep_assets.mixture.rules.where import WhereRule
-from dataprep_assets.mixture.selection import Selection, select
+from dataprep_assets.mixture.selection import MixtureResult, select
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
-from dataprep_assets.mixture.summary import (
-    Funnel,
-    cut_text,
-    funnel_table,
-    funnels_of,
-    language_table,
-    left_out_text,
-    mix_bars,
-    mix_table,
-    narrowed,
-    seen_table,
-    seen_text,
-    size_text,
-)
 from dataprep_assets.mixture.verdicts import own_outcomes, read_outcomes
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.report.metadata import Metadata, Outcome, Shares, Table, length_histogram
+from dataprep_assets.report.metadata import Metadata, Outcome
 from dataprep_assets.score.step import score_summaries
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.step import Tokens
-
-_LANGUAGES_IN_UI, _LANGUAGES_IN_SUMMARY, _FUNNELS_IN_SUMMARY = 20, 8, 4
-_RULES_IN_SUMMARY = 5
-
-
-@dataclass(frozen=True)
-class MixtureResult:
-    selection: Selection
-    lengths: dict[str, dict[int, int]]
-    """For each source, the number of documents by length, rounded down to a power of two."""
 
 
 class MixtureStep(FanInStep):
@@ -190,7 +163,7 @@ class MixtureStep(FanInStep):
                 )
 
     def defect(self, task: Task) -> str | None:
-        if not task.cache.suffixes >= task.cache.receipt().outputs.keys():
+        if task.cache.lacks_an_output():
             return "its list of documents is missing"
         return self._unknown_field(task)
 
@@ -327,97 +300,14 @@ class MixtureStep(FanInStep):
         return [note for result in results for note in result.selection.report.warnings]
 
     def metadata(self, task: Task) -> Metadata:
-        mixed = task.result(MixtureResult)
-        mixture = mixed.selection.training
-        lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
-        table, chart = self._table_and_chart(mixed)
-        shown: Metadata = {
-            "documents": mixture.selected.documents,
-            "tokens": mixture.selected.tokens,
-            "rejects": mixture.read.rejected,
-            "sources": table,
-            "shares": chart,
-            "document lengths": length_histogram(lengths),
-        }
-        shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
-        for corpus in mixed.selection.report.funnels:
-            funnels = _funnels(mixed, corpus)
-            if funnels[0].language:
-                shown[f"languages of {corpus}"] = language_table(funnels, _LANGUAGES_IN_UI)
-            for funnel in funnels[:_LANGUAGES_IN_UI]:
-                shown[f"cleaning of {_title(corpus, funnel)}"] = funnel_table(funnel)
-            if note := _language_note(mixed, corpus):
-                shown[f"rules of {corpus}"] = note
-        shown |= {
-            f"rewriting of {corpus}": note
-            for corpus, note in mixed.selection.report.rewriting.items()
-        }
-        if cuts := mixed.selection.report.cuts:
-            shown["percentiles"] = Table([{"cut": cut_text(cut)} for cut in cuts])
-        if any(source.seen for source in mixture.sources.values()):
-            shown["times seen"] = seen_table(mixture.sources)
-        if clusters := mixed.selection.report.clusters:
-            shown["largest cluster"] = max(cluster.documents for cluster in clusters)
-            shown["weakest overlap"] = round(clusters[0].copies[0].overlap, 3)
-        if held_out := mixed.selection.validation:
-            shown["validation documents"] = held_out.selected.documents
-            shown["validation tokens"] = held_out.selected.tokens
-        return shown
-
-    def _table_and_chart(self, mixed: MixtureResult) -> tuple[Table, Shares]:
-        sources = mixed.selection.training.sources
-        sizes = {name: (account.available, account.selected) for name, account in sources.items()}
-        return mix_table(sizes, unit_of(self.config))
+        return mixture_metadata(task.result(MixtureResult), self.config)
 
     def outcome(self, plan: Plan) -> Outcome:
-        mixed = plan.tasks[0].result(MixtureResult)
-        mixture, details = mixed.selection.training, []
-        if len(mixture.sources) > 1 or self.config.keep:
-            details.append(mix_bars(*self._table_and_chart(mixed)))
-        details += map(cut_text, mixed.selection.report.cuts)
-        details += [seen_text(name, own.seen) for name, own in mixture.sources.items() if own.seen]
-        if left_out := left_out_text(mixture):
-            details.append(f"Left out: {left_out}")
-        details += [_cleaning_text(mixed, corpus) for corpus in mixed.selection.report.funnels]
-        return Outcome(f"a mixture of {size_text(mixture.selected)}", None, details)
+        return mixture_outcome(plan.tasks[0].result(MixtureResult), self.config)
 
 
 def _token_tasks(task: Task) -> list[Task]:
     return [source for source in task.inputs if isinstance(source.step, SourceStep)]
-
-
-def _funnels(mixed: MixtureResult, corpus: str) -> list[Funnel]:
-    files, report = mixed.selection.training.files, mixed.selection.report
-    return funnels_of(corpus, files, report.funnels[corpus], report.languages.get(corpus))
-
-
-def _title(corpus: str, funnel: Funnel) -> str:
-    return f"{corpus} in {funnel.language.label}" if funnel.language else corpus
-
-
-def _language_note(mixed: MixtureResult, corpus: str) -> str:
-    return report.note if (report := mixed.selection.report.languages.get(corpus)) else ""
-
-
-def _cleaning_text(mixed: MixtureResult, corpus: str) -> str:
-    funnels, tables = _funnels(mixed, corpus), []
-    if len(funnels) > 1:
-        tables.append(language_table(funnels, _LANGUAGES_IN_SUMMARY).text())
-    for funnel in funnels[:_FUNNELS_IN_SUMMARY]:
-        table = narrowed(funnel_table(funnel, _RULES_IN_SUMMARY)).text()
-        if not (language := funnel.language):
-            tables += [table, _language_note(mixed, corpus)]
-        elif language.name != NOT_KEPT:
-            tables += [f"{language.label}:", textwrap.indent(table, "  ")]
-    lines = filter(None, [*tables, mixed.selection.report.rewriting.get(corpus)])
-    return f"Cleaning of {corpus}:\n" + textwrap.indent("\n".join(lines), "  ")
-
-
-def _removed(mixed: MixtureResult) -> dict[str, int]:
-    """Return how many documents the rules dropped, by reason."""
-    each = [source.left_out for source in mixed.selection.training.sources.values()]
-    reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]
-    return {reason: sum(left_out[reason].documents for left_out in each) for reason in reasons}
 
 
 def _origin(task: Task, step: SourceStep) -> Hashable:

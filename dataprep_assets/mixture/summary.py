@@ -1,4 +1,4 @@
-"""What the command line and the UI show of a mixture."""
+"""The tables and sentences that describe a mixture, in the terminal, the UI and the card."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

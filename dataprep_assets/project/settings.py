@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
@@ -221,9 +221,7 @@ class Settings(Section):
                     "can be carried. The tables of documents have the scores. If the records have "
                     "such a field, rename the scorer"
                 )
-            good, bad = (
-                [c for s in side for c in self.corpora_of(s)] for side in (scorer.good, scorer.bad)
-            )
+            good, bad = self.corpora_in(scorer.good), self.corpora_in(scorer.bad)
             if sets := [member for member in (*good, *bad) if member in self.instruct]:
                 raise ValueError(f'scorers.{name}: "{sets[0]}" is an instruct set. Name corpora')
             if both := [corpus for corpus in good if corpus in bad]:
@@ -240,7 +238,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _apply_instruct_format(self) -> Self:
         for name, dataset in self.datasets.items():
-            taken = [member for source in dataset.sources for member in self.corpora_of(source)]
+            taken = self.corpora_in(dataset.sources)
             sets = [member for member in taken if member in self.instruct]
             try:
                 self.datasets[name] = dataset.for_sources(sets, [c for c in taken if c not in sets])
@@ -251,7 +249,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_carried_text(self) -> Self:
         for name, dataset in self.datasets.items():
-            taken = (member for source in dataset.sources for member in self.corpora_of(source))
+            taken = self.corpora_in(dataset.sources)
             for corpus in (self.corpora[member] for member in taken if member in self.corpora):
                 texts = {
                     field
@@ -323,6 +321,15 @@ class Settings(Section):
         for name in (name for name in earlier if name in self.datasets):
             earlier += [other for other in self.datasets[name].after if other not in earlier]
         return earlier
+
+    def corpora_in(self, sources: Iterable[str]) -> list[str]:
+        """Return the corpora of each source in turn. One that two sources share comes twice."""
+        return [corpus for source in sources for corpus in self.corpora_of(source)]
+
+    def sampled_corpora(self) -> set[str]:
+        """Return the corpora from which scorers are trained."""
+        sides = (source for own in self.scorers.values() for source in (*own.good, *own.bad))
+        return set(self.corpora_in(sides))
 
     def corpora_of(self, source: str) -> list[str]:
         """Return a source's corpora: the corpus itself, or all the corpora of a group."""

@@ -1,14 +1,13 @@
 """Tells a fastText file from a transformers model, and finds their files. No torch is imported."""
 
 import os
-import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from dataprep_assets.clean.named_files import list_named
 from dataprep_assets.errors import DataprepError, shown_path
 from dataprep_assets.storage.inputs import Listing
-from dataprep_assets.storage.locate import locate
+from dataprep_assets.storage.locate import is_on_hub, locate
 
 _TOKENIZER = ["*.json", "*.txt", "*.model"]
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
@@ -18,10 +17,9 @@ _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 def kind_of(name: str, base: str) -> Literal["file", "folder", "hub"]:
     if "://" in name:
         return "file"
-    if (place := locate(name, base)).is_folder():
+    if locate(name, base).is_folder():
         return "folder"
-    is_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not name.endswith((".bin", ".ftz"))
-    return "hub" if is_hub_id and not place.parent.is_folder() else "file"
+    return "hub" if not name.endswith((".bin", ".ftz")) and is_on_hub(name, base) else "file"
 
 
 def list_model(setting: str, name: str, base: str) -> Listing:

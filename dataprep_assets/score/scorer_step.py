@@ -109,7 +109,7 @@ class Scorer(FanInStep):
         }
 
     def defect(self, task: Task) -> str | None:
-        if not task.cache.suffixes >= task.cache.receipt().outputs.keys():
+        if task.cache.lacks_an_output():
             return "its model is missing"
         now = {t.label: t.data_version for t in task.inputs if t.step.lists_files and t.current}
         changed = (n for n, old in task.result(PreparedScorer).sampled.items() if now.get(n) != old)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.clean.signals.kept_text import KeptText
+from dataprep_assets.compute.pool import GPU_WORKERS
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.record_step import RecordStep
@@ -37,7 +38,7 @@ from dataprep_assets.storage.columns import (
 SUFFIX, _SCORE = "parquet", "score"
 QUANTILES = (0, 0.1, 0.5, 0.9, 1)
 _STEPS = np.linspace(0, 1, 51)
-_CPU_RECORDS, _GPU_WORKERS = 64, 2
+_CPU_RECORDS = 64
 """A transformer needs minutes for a megabyte on a CPU, so workers share a file in small blocks."""
 
 
@@ -151,9 +152,7 @@ class Scores(RecordStep):
     def make(self, task: Task, run: RunContext) -> Receipt:
         function, on_gpu = self._function(task, run)
         pool = run.pool.for_entropies() if isinstance(function, TransformerFunction) else run.pool
-        return super().make(
-            task, replace(run, pool=pool.narrowed(_GPU_WORKERS) if on_gpu else pool)
-        )
+        return super().make(task, replace(run, pool=pool.narrowed(GPU_WORKERS) if on_gpu else pool))
 
     def warnings(self, plan: Plan) -> list[str]:
         scored, name = receipts_of([t for t in plan.current if t.tried]), self.scorer.entry

@@ -10,8 +10,9 @@ from dataprep_assets.engine.model.step import Task
 from dataprep_assets.fields.step import field_files
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.mixture.accounts import Mixture
+from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.sides import FOR_VALIDATION, SplitFiles
-from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.report.card import OUTPUT
 from dataprep_assets.shards.builder import Description
 from dataprep_assets.shards.builds.build import (

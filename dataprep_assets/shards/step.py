@@ -16,8 +16,9 @@ from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.plan.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
+from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
-from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Outcome, Preview
 from dataprep_assets.shards.builder import (

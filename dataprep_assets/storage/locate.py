@@ -1,6 +1,7 @@
 """Turns a path or URL, as a user writes it, into a location."""
 
 import os
+import re
 
 from dataprep_assets.storage.credentials import hidden
 from dataprep_assets.storage.local import LocalLocation
@@ -27,3 +28,9 @@ def locate(path: str, base: str = ".") -> Location:
 
         return RemoteLocation(path.rstrip("/"))
     return LocalLocation(os.path.abspath(os.path.join(base, os.path.expanduser(path))))
+
+
+def is_on_hub(name: str, base: str) -> bool:
+    """Return whether a model's name reads as `owner/model`, and no local folder is that owner."""
+    is_hub_id = bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
+    return is_hub_id and not locate(name, base).parent.is_folder()

@@ -83,8 +83,7 @@ class FindRepeats(FanInStep):
         return {"clean.repeated": self._settings.model_dump(), **limits}
 
     def defect(self, task: Task) -> str | None:
-        is_whole = task.cache.suffixes >= task.cache.receipt().outputs.keys()
-        return None if is_whole else "a file of its spans is missing"
+        return "a file of its spans is missing" if task.cache.lacks_an_output() else None
 
     def make(self, task: Task, run: RunContext) -> Repeats:
         texts, signals = _texts(task), signal_files(task.inputs)

@@ -84,7 +84,7 @@ def say_notes(estimator: Estimator) -> None:
 def _dataset_of(corpus: str, settings: Settings) -> DatasetSettings:
     """Return the settings of the first dataset that uses a corpus, or else the defaults."""
     for dataset in settings.datasets.values():
-        if any(corpus in settings.corpora_of(source) for source in dataset.sources):
+        if corpus in settings.corpora_in(dataset.sources):
             return dataset
     return DatasetSettings.model_validate({"sources": corpus})
 

@@ -166,6 +166,10 @@ class CacheEntry:
         except FileNotFoundError:
             raise DamagedError(file.url, "it is missing") from None
 
+    def lacks_an_output(self) -> bool:
+        """Return whether the receipt, which this reads, names a file that the listing lacks."""
+        return not self.suffixes >= self.receipt().outputs.keys()
+
     def result(self, kind: type[T]) -> T:
         return self.receipt().result_as(kind)
 

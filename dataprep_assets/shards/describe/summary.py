@@ -11,7 +11,8 @@ from msgspec import to_builtins
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import Plan, Task
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
-from dataprep_assets.mixture.step import MixtureResult, MixtureStep
+from dataprep_assets.mixture.selection import MixtureResult
+from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.mixture.summary import cut_text, mix_table, size_text
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import ROW_SETTINGS

@@ -115,10 +115,7 @@ def _count_copies(layout: Layout, training: Build, validation: Build) -> int:
 
 def overlaps(settings: Settings) -> Iterator[Overlap]:
     datasets = settings.datasets
-    corpora = {
-        name: [corpus for source in dataset.sources for corpus in settings.corpora_of(source)]
-        for name, dataset in datasets.items()
-    }
+    corpora = {name: settings.corpora_in(dataset.sources) for name, dataset in datasets.items()}
     earlier = {name: settings.earlier_than(name) for name in datasets}
     for trainer, holder in permutations(datasets, 2):
         linked = holder in earlier[trainer] or trainer in earlier[holder]

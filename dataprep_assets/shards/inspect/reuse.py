@@ -84,8 +84,7 @@ class Reuse:
 def reuses(settings: Settings) -> Iterator[Reuse]:
     datasets = settings.datasets
     corpora = {
-        name: {corpus for source in dataset.sources for corpus in settings.corpora_of(source)}
-        for name, dataset in datasets.items()
+        name: set(settings.corpora_in(dataset.sources)) for name, dataset in datasets.items()
     }
     earlier = {
         name: {link.partition("/")[0] for link in settings.earlier_than(name)} for name in datasets
