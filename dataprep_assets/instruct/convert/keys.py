@@ -8,6 +8,7 @@ from dataprep_assets.instruct.convert.marks import (
     LOSS_FLAGS,
     Marks,
     Record,
+    as_switch,
     is_media,
     may_be_mark,
     unread_mark,
@@ -21,6 +22,25 @@ _TEMPLATE_KEYS = {"system", "chat_template_kwargs"}
 _MESSAGE_KEYS = {"role", "content", "text", "tool_calls", "tool_call_id", "weight"}
 _PROMPT_PARTS = {"system", "functions", "documents", "history", "input", "context"}
 _PROMPT_PARTS |= {"messages.tools", "messages.functions"}
+_CONTEXTS = (
+    "passage",
+    "passages",
+    "paragraph",
+    "article",
+    "story",
+    "document",
+    "contexts",
+    "choices",
+    "options",
+    "table",
+    "schema",
+    "sql_context",
+    "starter_code",
+    "text",
+)
+"""Columns that a question may be about. Beside `messages`, they are only notes."""
+_UNREAD_CONTEXT = "unread_context"
+"""The key under which a converted record lists such columns, if its prompt lacks their text."""
 _OTHER_ANSWERS = {"chosen", "rejected", "rejected_response", "rejected_messages"}
 _PLACEHOLDER = re.compile("^<(image|video|audio)>$", re.MULTILINE)
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
@@ -35,7 +55,8 @@ def ignored_keys(
             is_read = not is_mistral and (
                 key in _TEMPLATE_KEYS or (key == "documents" and reads(key))
             )
-            if not is_read:
+            # Nemotron's `reasoning` is "on" or "off", so no reasoning is lost with it.
+            if not is_read and not (key == "reasoning" and as_switch(value) is not None):
                 yield key, value
     for message in _messages(record):
         for key in sorted(message.keys() - _MESSAGE_KEYS):
@@ -52,7 +73,12 @@ def ignored_keys(
 
 def ignored_key_fault(key: str, value: Any, record: Record) -> FaultError | None:
     """Return the fault of an ignored key, if training without it would teach something else."""
-    if is_media(key):
+    if key == _UNREAD_CONTEXT and isinstance(value, list):
+        # The setting `marks` may have removed the columns since the conversion.
+        if not (key := next((name for name in map(str, value) if name in record), "")):
+            return None
+        lacking = "no message holds"
+    elif is_media(key):
         lacking = "a text model cannot see"
     elif key in _PROMPT_PARTS and not _is_in_prompt(value, record):
         lacking = "no message holds"
@@ -63,6 +89,24 @@ def ignored_key_fault(key: str, value: Any, record: Record) -> FaultError | None
         f"marks: {{{key}: ignore}}"
     )
     return FaultError("conversation", "missing_context", problem)
+
+
+def with_unread_context(record: Record, questions: tuple[str, ...] = ()) -> Record:
+    """Return a converted record with a list of the columns that its prompt should have held.
+
+    `ignored_key_fault` refuses it for them. They include any of `questions` with further text.
+    """
+    messages = (message for message in record["messages"] if isinstance(message, dict))
+    said = [message.get("content") for message in messages if message.get("role") != "system"]
+
+    def is_unread(key: str) -> bool:
+        if key == "text" and is_within(said, record[key]):
+            return False  # It is the same conversation, written out with some template.
+        return not any(strings_in(record[key])) or not _is_in_prompt(record[key], record)
+
+    given = (key for key in (*_CONTEXTS, *questions) if record.get(key) not in _EMPTY)
+    unread = list(filter(is_unread, given))
+    return record | {_UNREAD_CONTEXT: unread} if unread else record
 
 
 def missing_media(record: Record, marks: Marks) -> FaultError | None:
@@ -89,9 +133,17 @@ def _messages(record: Record) -> list[Record]:
 
 def _is_in_prompt(value: Any, record: Record) -> bool:
     """Return whether all of a value's text occurs before the last answer, ignoring whitespace."""
-    earlier = [[message.get("content"), message.get("text")] for message in _messages(record)[:-1]]
+    messages = [message for message in _messages(record) if isinstance(message, dict)]
+    if messages and messages[-1].get("role") == "assistant":
+        messages.pop()
+    earlier = [[message.get("content"), message.get("text")] for message in messages]
     earlier.append([record.get(key) for key in ("system_prompt", "tools", "available_tools")])
-    whole = "".join("".join(strings_in(earlier)).split())
+    return is_within(value, earlier)
+
+
+def is_within(value: Any, container: Any) -> bool:
+    """Return whether all texts of a JSON value occur in those of another, ignoring whitespace."""
+    whole = "".join("".join(strings_in(container)).split())
     return all("".join(text.split()) in whole for text in strings_in(value, ("role", "from")))
 
 

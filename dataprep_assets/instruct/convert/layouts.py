@@ -1,26 +1,37 @@
 """Converts records in other layouts to `messages`. What does not fit is left to the rules."""
 
+from collections.abc import Callable
 from typing import Any
 
+from dataprep_assets.instruct.convert import named_sets
 from dataprep_assets.instruct.convert.calls import (
     as_text,
-    normalize_call,
     normalize_tools,
     parse_if_json,
     with_call_ids,
 )
+from dataprep_assets.instruct.convert.keys import is_within, with_unread_context
 from dataprep_assets.instruct.convert.marks import LOSS_FLAGS, Record, is_switched_off
+from dataprep_assets.instruct.convert.turns import (
+    ROLES,
+    dialogue_of,
+    exchange,
+    from_developer,
+    given_messages,
+    is_texts,
+    is_turn,
+    messages_of,
+    role_of,
+)
 
-ROLES = {
-    **dict.fromkeys(["human", "user"], "user"),
-    **dict.fromkeys(["gpt", "chatgpt", "model", "assistant"], "assistant"),
-    **dict.fromkeys(["system", "developer"], "system"),
-    **dict.fromkeys(["observation", "function", "function_response", "tool"], "tool"),
-    **dict.fromkeys(["tool_response", "ipython"], "tool"),
-}
-_CALL_ROLES = ("function_call", "tool_call")
-_TURN_ROLES = (*_CALL_ROLES, "tool_response", "observation")
-_ANSWERS = ("output", "response")
+QUESTIONS = ("prompt", "instruction", "question", "problem", "query", "inputs", "input")
+"""The columns that hold a question. The first that a record has is used."""
+_WRITTEN_ANSWERS = ("generated_solution", "deepseek_solution", "response", "output", "completion")
+_ANSWERS = (*_WRITTEN_ANSWERS, "solution", "targets", "target", "answer")
+"""The columns that hold an answer. Worked solutions come before short answers."""
+_PASSAGES = ("input", "context", "passage")
+"""The columns whose text follows the question."""
+_ALPACA_ANSWERS = ("output", "response")
 _OTHER_FLAGS = LOSS_FLAGS.keys() - {"weight"}
 
 
@@ -28,28 +39,18 @@ def layout_of(record: Record) -> str | None:
     """Return the name of a record's layout, or None if it is the trainer's own or unknown."""
     if isinstance(messages := record.get("messages"), list):
         turns = [message for message in messages if isinstance(message, dict)]
-        if any(map(_is_turn, turns)):
+        if any(map(is_turn, turns)):
             return "ShareGPT"
         return "OpenAI" if any(message.get("role") == "developer" for message in turns) else None
     if messages is not None or record.get("interactions") is not None:
         return None
     if record.get("conversations") is not None:
         return "ShareGPT"
-    if "instruction" in record and any(key in record for key in _ANSWERS):
+    if "instruction" in record and any(key in record for key in _ALPACA_ANSWERS):
         return "Alpaca"
-    return "prompt and completion" if "prompt" in record and "completion" in record else None
-
-
-def _is_turn(message: Record) -> bool:
-    """Return whether a message is written as ShareGPT, ms-swift or LlamaFactory write theirs."""
-    role, content = message.get("role"), message.get("content")
-    if isinstance(content, list) and any(map(_is_value_chunk, content)):
-        return True
-    return role in _TURN_ROLES or (role is None and message.get("from") is not None)
-
-
-def _is_value_chunk(chunk: Any) -> bool:
-    return isinstance(chunk, dict) and isinstance(chunk.get("value"), str) and "type" in chunk
+    if "prompt" in record and "completion" in record:
+        return "prompt and completion"
+    return next((name for name, (fits, _) in _FURTHER_LAYOUTS.items() if fits(record)), None)
 
 
 def converted(record: Record) -> Record:
@@ -57,24 +58,35 @@ def converted(record: Record) -> Record:
     if not (layout := layout_of(record)):
         return record
     if layout == "OpenAI":
-        return record | {"messages": [_from_developer(message) for message in record["messages"]]}
+        return record | {"messages": [from_developer(message) for message in record["messages"]]}
     rest = dict(record)
     if layout == "ShareGPT":
         turns = rest.pop("messages", None) or parse_if_json(rest.pop("conversations"))
         if not isinstance(turns, list):
             return rest | {"messages": turns}
-        messages = with_call_ids(messages_of(turns))
-    elif layout == "Alpaca":
-        messages = _from_alpaca(rest)
-    else:
-        messages = _from_completion(rest.pop("prompt"), rest.pop("completion"))
-    if system := rest.pop("system", None):
+        return with_messages(rest, with_call_ids(dialogue_of(turns)))
+    if layout == "Alpaca":
+        return with_messages(rest, _from_alpaca(rest))
+    if layout == "prompt and completion":
+        before, after = split_completion(rest.pop("prompt"), rest.pop("completion"))
+        return with_messages(rest, [*untrained(before), *after])
+    messages = with_call_ids(_FURTHER_LAYOUTS[layout][1](rest))
+    if not rest.get("system"):
+        rest["system"] = rest.pop("system_prompt", None)
+    return with_unread_context(with_messages(rest, messages), QUESTIONS)
+
+
+def with_messages(rest: Record, messages: list[Any]) -> Record:
+    """Return a record of the messages and the other keys, whose `system` becomes a message."""
+    record = {key: value for key, value in rest.items() if key != "interactions"}
+    if system := record.pop("system", None):
         opening = {"role": "system", "content": system}
         messages = messages if messages[:1] == [opening] else [opening, *messages]
-    if tools := normalize_tools(rest.pop("tools", None)):
-        rest["tools"] = tools
-    rest.pop("interactions", None)
-    return rest | {"messages": messages}
+    if messages[:1] == [{"role": "system", "content": record.get("system_prompt")}]:
+        record.pop("system_prompt", None)
+    if tools := normalize_tools(record.pop("tools", None)):
+        record["tools"] = tools
+    return record | {"messages": messages}
 
 
 def with_weights(record: Record) -> Record:
@@ -112,29 +124,33 @@ def untrained(messages: list[Any]) -> list[Any]:
     ]
 
 
-def _from_developer(message: Any) -> Any:
-    is_developer = isinstance(message, dict) and message.get("role") == "developer"
-    return message | {"role": "system"} if is_developer else message
-
-
 def _from_alpaca(rest: Record) -> list[Any]:
     """Remove Alpaca's keys from a record, and return their content as messages."""
-    history = rest.pop("history", None) or []
-    pairs = [*history] if isinstance(history, list) else [history]
     instruction = rest.pop("instruction")
     context = rest.pop("input", None) or rest.pop("context", None)
-    key = next((key for key in _ANSWERS if rest.get(key) is not None), "output")
+    key = next((key for key in _ALPACA_ANSWERS if rest.get(key) is not None), "output")
     # An answer may be a JSON value instead of a string.
     answer = rest.pop(key, None)
-    pairs.append([question_of(instruction, context), None if answer is None else as_text(answer)])
-    return [message for pair in pairs for message in _exchange(pair)]
+    last = [question_of(instruction, context), None if answer is None else as_text(answer)]
+    return [*_take_history(rest), *exchange(last)]
 
 
-def _from_completion(prompt: Any, completion: Any) -> list[Any]:
-    asked, answered = _exchange([prompt, completion])
+def _take_history(rest: Record) -> list[Any]:
+    history = rest.pop("history", None) or []
+    pairs = history if isinstance(history, list) else [history]
+    return [message for pair in pairs for message in exchange(pair)]
+
+
+def split_completion(prompt: Any, completion: Any) -> tuple[list[Any], list[Any]]:
+    """Return the messages of a prompt, and those that follow it."""
+    is_number = isinstance(completion, int | float)
+    asked, answered = exchange([prompt, as_text(completion) if is_number else completion])
     before = messages_of(prompt) if isinstance(prompt, list) else [asked]
     after = messages_of(completion) if isinstance(completion, list) else [answered]
-    return [*untrained(before), *after]
+    # Some sets give the whole conversation as the completion.
+    if after[1:] and role_of(after[0]) in ("user", "system") and is_within(before, after[:-1]):
+        return after[:-1], after[-1:]
+    return before, after
 
 
 def question_of(instruction: Any, context: Any) -> Any:
@@ -142,61 +158,71 @@ def question_of(instruction: Any, context: Any) -> Any:
     return "\n\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
 
 
-def _exchange(pair: Any) -> list[Any]:
-    if not isinstance(pair, list) or len(pair) != 2:
-        return [pair]
-    return [{"role": "user", "content": pair[0]}, {"role": "assistant", "content": pair[1]}]
+def question_key(record: Record) -> str | None:
+    """Return the column that holds a record's question, as text or as messages."""
+    for key in QUESTIONS:
+        if (value := record.get(key)) and (isinstance(value, str) or given_messages(value)):
+            return key
+    return None
 
 
-def messages_of(turns: list[Any]) -> list[Any]:
-    """Convert turns to messages. Consecutive calls become one message, before their results."""
-    messages: list[Any] = []
-    for before, turn in zip([None, *turns], turns, strict=False):
-        message = message_of(turn)
-        if _speaker(turn) in _CALL_ROLES and _speaker(before) in _CALL_ROLES:
-            calls = messages[-1]["tool_calls"] + message["tool_calls"]
-            message = messages.pop() | message | {"tool_calls": calls}
-        messages.append(message)
-    return messages
+def _answer_key(record: Record) -> str | None:
+    # In verl's layout, a `solution` or an `answer` is only what the reward compares with.
+    keys = _WRITTEN_ANSWERS if isinstance(record.get("reward_model"), dict) else _ANSWERS
+    given = [
+        key
+        for key in keys
+        if isinstance(record.get(key), str | int | float) or given_messages(record.get(key))
+    ]
+    return next((key for key in given if record[key] != ""), given[0] if given else None)
 
 
-def _speaker(turn: Any) -> str:
-    return str(turn.get("from") or turn.get("role")).lower() if isinstance(turn, dict) else ""
+def take_prompt(rest: Record) -> list[Any]:
+    """Remove a record's question with its passages and history, and return them as messages."""
+    question = rest.pop(str(question_key(rest)))
+    if messages := given_messages(question):
+        return messages
+    for key in _PASSAGES:
+        if isinstance(rest.get(key), str):
+            passage = rest.pop(key)
+            question = question if _repeats(question, passage) else question_of(question, passage)
+    return [*_take_history(rest), {"role": "user", "content": question}]
 
 
-def message_of(turn: Any) -> Any:
-    """Convert a turn to a message, and return any other value unchanged."""
-    if not isinstance(turn, dict) or not (turn.get("from") is not None or _is_turn(turn)):
-        return _from_developer(turn)
-    speaker = _speaker(turn)
-    value = turn.get("content") if turn.get("value") is None else turn["value"]
-    own = ("from", "value", "text", "role", "content")
-    message = {k: v for k, v in turn.items() if k not in own and v is not None}
-    if speaker in _CALL_ROLES:
-        return {"role": "assistant", **message, "tool_calls": _calls(value)}
-    role = ROLES.get(speaker, turn.get("from") or turn.get("role"))
-    if isinstance(value, list) and value and all(map(_is_value_chunk, value)):
-        return {"role": role, **message, **_from_chunks(value)}
-    content = as_text(value) if role == "tool" and value is not None else value
-    return {"role": role, **message, "content": content}
+def _repeats(question: str, passage: str) -> bool:
+    """Return whether a question already holds the passage on lines of its own, or at its end."""
+    text = passage.strip()
+    return f"\n{text}\n" in f"\n{question}\n" or question.rstrip().endswith(f" {text}")
 
 
-def _calls(value: Any) -> list[Any]:
-    calls = parse_if_json(value)
-    return [normalize_call(call) for call in (calls if isinstance(calls, list) else [calls])]
+def _from_question(rest: Record) -> list[Any]:
+    prompt, answer = take_prompt(rest), rest.pop(str(_answer_key(rest)))
+    if isinstance(answer, list | dict):
+        before, after = split_completion(prompt, given_messages(answer))
+    else:
+        before, after = prompt, [{"role": "assistant", "content": as_text(answer)}]
+    if reasoning := rest.pop("deepseek_reasoning", None):
+        after[-1] = after[-1] | {"reasoning_content": reasoning}
+    return [*untrained(before), *after]
 
 
-def _from_chunks(chunks: list[Record]) -> Record:
-    """Convert chunks with a `type` and a `value`. Unknown types are left to the rules."""
-
-    def values(kind: str) -> list[str]:
-        return [chunk["value"] for chunk in chunks if chunk["type"] == kind]
-
-    if any(chunk["type"] not in ("text", "reasoning", "tool_call") for chunk in chunks):
-        return {"content": chunks}
-    calls = [call for value in values("tool_call") for call in _calls(value)]
-    fields = {"content": "".join(values("text")), "tool_calls": calls}
-    fields["reasoning_content"] = "".join(values("reasoning"))
-    return {
-        key: value for key, value in fields.items() if value or (key == "content" and not calls)
-    }
+_FURTHER_LAYOUTS: dict[str, tuple[Callable[[Record], object], Callable[[Record], list[Any]]]] = {
+    "conversation": (
+        lambda record: isinstance(parse_if_json(record.get("conversation")), list),
+        lambda rest: dialogue_of(parse_if_json(rest.pop("conversation"))),
+    ),
+    "xLAM": (named_sets.is_xlam, named_sets.from_xlam),
+    "Glaive": (named_sets.is_glaive, named_sets.from_glaive),
+    "OASST tree": (named_sets.is_oasst_tree, named_sets.from_oasst_tree),
+    "question and answer": (
+        lambda record: question_key(record) and _answer_key(record),
+        _from_question,
+    ),
+    "prompt": (question_key, take_prompt),
+    "UltraChat": (
+        lambda record: is_texts(record.get("data")),
+        lambda rest: dialogue_of(rest.pop("data")),
+    ),
+    "Alpaca text": (named_sets.is_alpaca_text, named_sets.from_alpaca_text),
+}
+"""For each layout, in the order of trial: its test, and what takes its messages out of a record."""

@@ -49,10 +49,12 @@ _TURN_LISTS = (
     "messages",
     "interactions",
     "conversations",
+    "conversation",
     "prompt",
     "completion",
     "chosen",
     "rejected",
+    "chosen_messages",
     "rejected_messages",
 )
 
@@ -81,6 +83,14 @@ def as_switch(value: Any) -> bool | None:
     return _look_up(value, _SWITCHES)
 
 
+def as_verdict(key: str, value: Any) -> bool:
+    """Return whether a key that is known to be a verdict calls the answer good."""
+    if (verdict := _look_up(value, _VERDICTS)) is None:
+        problem = f'its "{key}" is {quoted(value)}, which is neither good nor bad'
+        raise FaultError("conversation", "unclear_mark", problem)
+    return verdict
+
+
 def with_marks(record: Record, marks: Marks) -> Record:
     """Return a record without the keys to ignore, and with its verdict as `kto_tag`."""
     ignored = {key for key, meaning in marks.items() if meaning == "ignore"}
@@ -96,9 +106,7 @@ def with_marks(record: Record, marks: Marks) -> Record:
             marked[key] = list(map(unmarked, turns))
     for key in marks.keys() - ignored:
         if record.get(key) is not None:
-            if (verdict := _look_up(record[key], _VERDICTS)) is None:
-                problem = f'its "{key}" is {quoted(record[key])}, which is neither good nor bad'
-                raise FaultError("conversation", "unclear_mark", problem)
+            verdict = as_verdict(key, record[key])
             marked["kto_tag"] = verdict and marked.get("kto_tag") is not False
     return marked
 

@@ -6,13 +6,20 @@ from typing import Any
 
 from dataprep_assets.instruct.conversation import text_chunks
 from dataprep_assets.instruct.convert.calls import parse_if_json
-from dataprep_assets.instruct.convert.layouts import converted, messages_of, question_of
+from dataprep_assets.instruct.convert.layouts import (
+    converted,
+    question_key,
+    question_of,
+    split_completion,
+)
 from dataprep_assets.instruct.convert.marks import LABELS, Record, verdict_of
+from dataprep_assets.instruct.convert.named_sets import transcript_messages
+from dataprep_assets.instruct.convert.turns import messages_of, role_of
 from dataprep_assets.instruct.findings import FaultError
 
 PAIRS, LABELLED = "pairs", "labelled"
 NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
-_PROMPTS = ("prompt", "conversations", "instruction", "question", "messages")
+PROMPTS = ("prompt", "conversations", "instruction", "question", "messages", "interactions")
 _REJECTED = ("rejected_response", "rejected_messages")
 """ms-swift's keys for the rejected answer. With them, `messages` is the chosen conversation."""
 
@@ -35,12 +42,12 @@ def is_pair(record: Record) -> bool:
 def preference_of(record: Record) -> Preference | None:
     """Return a record as preference data, or None if it is not preference data."""
     if is_pair(record):
-        return _pair(_with_usual_keys(record))
+        return _pair(_with_prompt(_with_usual_keys(record)))
     if (is_good := verdict_of(record)) is None:
         return None
     completion = record.get("completion")
     side = converted({key: value for key, value in record.items() if key not in LABELS})
-    size = len(messages_of(completion)) if isinstance(completion, list) else 1
+    size = len(split_completion(record.get("prompt"), completion)[1])
     return Preference(LABELLED, [side], [size], is_good)
 
 
@@ -48,7 +55,7 @@ def _with_usual_keys(record: Record) -> Record:
     """Return a pair with `chosen` and `rejected` in place of Argilla's or ms-swift's keys."""
     renamed = {}
     if record.get("rejected_messages"):
-        whole = "messages" if record.get("messages") else "conversations"
+        whole = next(filter(record.get, ("chosen_messages", "messages")), "conversations")
         renamed = {"chosen": whole, "rejected": "rejected_messages"}
     elif record.get("chosen_response") is not None and record.get("chosen") is None:
         renamed = {"chosen": "chosen_response", "rejected": "rejected_response"}
@@ -56,8 +63,19 @@ def _with_usual_keys(record: Record) -> Record:
     return rest | {new: record.get(old) for new, old in renamed.items()}
 
 
+def _with_prompt(record: Record) -> Record:
+    """Return a pair of texts with the prompt that is in a rarer column, or in its transcripts."""
+    if not isinstance(record.get("chosen"), str) or any(map(record.get, (*PROMPTS, "input"))):
+        return record
+    if key := question_key(record):
+        rest = {name: value for name, value in record.items() if name != key}
+        return rest | {"prompt": record[key]}
+    sides = {key: transcript_messages(record.get(key)) for key in ("chosen", "rejected")}
+    return record | sides if all(sides.values()) else record
+
+
 def _pair(record: Record) -> Preference:
-    used = (*_PROMPTS, *_REJECTED, *LABELS, "chosen", "rejected")
+    used = (*PROMPTS, *_REJECTED, *LABELS, "chosen", "rejected")
     if record.get("rejected_response"):
         shared, whole_record = 0, converted(record)
         rest = {key: value for key, value in whole_record.items() if key not in used}
@@ -68,7 +86,7 @@ def _pair(record: Record) -> Preference:
         prompt = _take_prompt(record, rest)
         sides = [_messages(record[key], "assistant") for key in ("chosen", "rejected")]
         # Some sets repeat the prompt in each answer, and some have it nowhere else.
-        has_prompt = [_role(side[0]) in ("user", "system") if side else False for side in sides]
+        has_prompt = [role_of(side[0]) in ("user", "system") if side else False for side in sides]
         sides = [
             side if is_whole else prompt + side
             for side, is_whole in zip(sides, has_prompt, strict=True)
@@ -89,11 +107,7 @@ def _pair(record: Record) -> Preference:
 
 
 def _are_answers(sides: list[list[Any]], at: int) -> bool:
-    return all(at < len(side) and _role(side[at]) == "assistant" for side in sides)
-
-
-def _role(message: Any) -> Any:
-    return message.get("role") if isinstance(message, dict) else None
+    return all(at < len(side) and role_of(side[at]) == "assistant" for side in sides)
 
 
 def _messages(given: Any, role: str) -> list[Any]:
@@ -105,9 +119,9 @@ def _messages(given: Any, role: str) -> list[Any]:
 def _other_prompts(record: Record) -> list[Any]:
     """Return the messages under every key that can hold a prompt, without a final answer."""
     prompts = []
-    for key in filter(record.get, _PROMPTS):
+    for key in filter(record.get, PROMPTS):
         messages = _messages(_given_as(record, key), "user")
-        prompts += messages[:-1] if messages and _role(messages[-1]) == "assistant" else messages
+        prompts += messages[:-1] if messages and role_of(messages[-1]) == "assistant" else messages
     return prompts
 
 
@@ -131,7 +145,7 @@ def _require_within(used: list[Any], given: list[Any]) -> None:
 
 def _take_prompt(record: Record, rest: Record) -> list[Any]:
     """Return a pair's own prompt, and remove from `rest` the keys that went into it."""
-    given = _given_as(record, key := next(filter(record.get, _PROMPTS), ""))
+    given = _given_as(record, key := next(filter(record.get, PROMPTS), ""))
     if key == "instruction":
         given = question_of(given, rest.pop("input", None) or rest.pop("context", None))
     if not isinstance(given := given or rest.pop("input", None) or "", str) or not given:

@@ -13,9 +13,9 @@ from dataprep_assets.instruct.convert.calls import (
     schema_problem,
     with_call_ids,
 )
-from dataprep_assets.instruct.convert.layouts import ROLES
 from dataprep_assets.instruct.convert.marks import Record
 from dataprep_assets.instruct.convert.padding import without_padding
+from dataprep_assets.instruct.convert.turns import ROLES
 from dataprep_assets.instruct.findings import FaultError
 
 Fix = Callable[[Record], Record]

@@ -3,7 +3,9 @@
 from typing import Any
 
 from dataprep_assets.instruct.conversation import Call, Message, text_chunks
+from dataprep_assets.instruct.convert.columns import suggested_columns
 from dataprep_assets.instruct.convert.layouts import layout_of
+from dataprep_assets.instruct.convert.named_sets import is_oasst_message
 from dataprep_assets.instruct.findings import FaultError, quoted
 
 _ROLES = ("system", "user", "assistant", "tool")
@@ -17,15 +19,26 @@ _FUNCTION = {
 def message_list(record: dict[str, Any]) -> list[Any]:
     keys = [key for key in ("messages", "interactions") if key in record]
     if len(keys) != 1:
-        problem = 'it has both "messages" and "interactions"'
-        if not keys:
-            problem = f'it has no "messages", only {quoted(list(record))}'
+        problem = 'it has both "messages" and "interactions"' if keys else _unknown_layout(record)
         if layout := layout_of(record):
             problem = f"it is in the {layout} layout, which the trainer needs converted"
         raise FaultError("conversation", "messages_key", problem)
     if not isinstance(messages := record[keys[0]], list):
         raise FaultError("conversation", "messages_type", f'"{keys[0]}" is not a list')
     return messages
+
+
+def _unknown_layout(record: dict[str, Any]) -> str:
+    """Return what to tell the user about a record in which no conversation was found."""
+    if is_oasst_message(record):
+        return (
+            "it is one message of an OASST tree, and the rest of its conversation is in other "
+            "records. Use that set's .trees.jsonl.gz file, which has a whole tree in each record"
+        )
+    return (
+        f'it has no "messages", only {quoted(list(record))}. Name its fields in the set\'s '
+        f"settings, such as {suggested_columns(record)}"
+    )
 
 
 def functions(record: dict[str, Any]) -> list[dict[str, Any]]:
