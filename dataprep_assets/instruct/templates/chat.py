@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -12,20 +13,11 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.rules.chat import check_chat
 from dataprep_assets.instruct.rules.warnings import find_warnings
-from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Piece, Row, RowPart
-from dataprep_assets.instruct.templates.dialect import ANSWER, QUESTION, Markers, dialect_of
 from dataprep_assets.instruct.templates.encoding import ALIAS, RowEncoder
-from dataprep_assets.instruct.templates.masks import MaskBuilder, TextRow
-from dataprep_assets.instruct.templates.omissions import omissions
-from dataprep_assets.instruct.templates.sandbox import (
-    ChatMessage,
-    JinjaTemplate,
-    RenderError,
-    Rendering,
-)
+from dataprep_assets.instruct.templates.masks import TextRow
+from dataprep_assets.instruct.templates.renderer import Renderer
 from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.tokens.engines import libraries as engines
 
 _TYPO_SIMILARITY = 0.85
 
@@ -36,31 +28,11 @@ class ChatTemplate:
     def __init__(self, model: ChatModel) -> None:
         """Compile and probe the template. This raises SettingsError if it cannot be used."""
         self._model, self._encoder = model, RowEncoder(model.tokenizer)
-        self._markers, vocabulary = Markers.of(self._encoder.added), model.tokenizer.vocabulary
-        ids = {
-            "bos_token": vocabulary.bos,
-            "eos_token": vocabulary.eos,
-            "pad_token": vocabulary.pad,
-        }
-        spell = engines.reference(model.tokenizer).model.id_to_token
         self._reads: dict[str, bool] = {}
-        self._variables: dict[str, Any] = {"tools": None, "documents": None}
-        self._variables |= {name: spell(id) for name, id in ids.items() if id is not None}
-        self._variables |= {**model.tokens, **model.settings.template_args}
-        try:
-            templates = [
-                JinjaTemplate(source, model.today)
-                for source in (model.source, model.tool_source)
-                if source
-            ]
-            self._templates = [
-                (template, dialect_of(template, self._variables, self._markers))
-                for template in templates
-            ]
-            self._probe = self.lay_out({"messages": [QUESTION, ANSWER]}).rows[0]
-        except (RenderError, FaultError, limits.LimitError) as error:
-            name = model.settings.chat_template or f"the chat template of {model.name}"
-            raise SettingsError(f"{name} cannot be used: {str(error).rstrip('.')}.") from None
+        sources = model.source, model.tool_source
+        self._renderer = Renderer(
+            model.name, sources, model.settings, model.tokens, self._encoder.added
+        )
         known = set(re.findall(r"\w+", model.source + model.tool_source))
         for name in model.settings.template_args.keys() - known:
             if similar := get_close_matches(name, sorted(known), 1, _TYPO_SIMILARITY):
@@ -70,20 +42,19 @@ class ChatTemplate:
 
     @cached_property
     def notes(self) -> list[str]:
-        answer = self.spelled([part for part in self._probe if part.trained][-1].pieces[0])
-        stop = self._markers.last_of(answer, 0, len(answer))
-        notes: list[str] = [
-            ProjectWarning(f"tokenizer: {note}") for note in self._model.tokenizer.notes
-        ]
-        if stop not in self._encoder.added:
-            notes.append(
-                f"the template ends a turn with {stop}, which is no token of {self._model.name}, "
-                "so generation cannot stop at it"
-            )
-        template, dialect = self._templates[0]
-        before = answer.partition(ANSWER["content"])[0].strip()
-        if before and not dialect.header and not template.has_tags:
-            notes.append(f"the template has no generation prompt, so {before!r} is trained too")
+        model = self._model
+        notes: list[str] = [ProjectWarning(f"tokenizer: {note}") for note in model.tokenizer.notes]
+        if model.control and model.control.added:
+            notes.append(f"tokens added to {model.name}: {', '.join(model.control.added)}")
+        if model.control and model.control.call_stop:
+            marker, token = model.control.call_stop
+            if token not in model.stop_ids:
+                notes.append(
+                    f"the template ends a turn of calls with {marker}, at which {model.name} does "
+                    "not stop. Make it a stop string when you generate with tools"
+                )
+        if header := self._renderer.trained_header():
+            notes.append(f"the template has no generation prompt, so {header!r} is trained too")
         unused = [name for name in self._model.settings.template_args if not self.reads(name)]
         return notes + [f"template_args: the template never reads {name}" for name in unused]
 
@@ -105,46 +76,18 @@ class ChatTemplate:
         chat = check_chat(record)
         warnings = find_warnings(chat.conversation())
         data: list[Any] = [chat.messages, chat.tools, chat.variables]
-        escape = ""
+        escape, shown = "", chat
         text = json.dumps(data, ensure_ascii=False, default=str)
         text.encode()
         if (spelled := self._encoder.spelled_in(text)) or ALIAS in text:
             warnings["control_token_text"] = f"the text spells {spelled}"
-            data = self._encoder.escaped(data, escape := self._encoder.escape_for(text))
-        try:
-            text_rows = self._text_rows(chat.trained, data, warnings)
-        except RenderError as error:
-            raise FaultError("template", "template_error", f"the template says: {error}") from None
-        rows = [self._row(row, escape) for row in text_rows]
-        adapted = list(map(self._templates[-1 if chat.tools else 0][1].adapted, chat.messages))
+            escape = self._encoder.escape_for(text)
+            messages, tools, variables = self._encoder.escaped(data, escape)
+            shown = replace(chat, messages=messages, tools=tools, variables=variables)
+        rows = [self._row(row, escape) for row in self._renderer.rows(shown, warnings)]
+        adapted = list(map(self._renderer.dialect(bool(chat.tools)).adapted, chat.messages))
         variables = self._model.settings.template_args | chat.variables
         return LaidOut(rows, adapted, chat.tools, warnings, variables)
-
-    def _text_rows(
-        self, trained: list[int], data: list[Any], warnings: dict[str, str]
-    ) -> list[TextRow]:
-        messages, tools, record_variables = data
-        template, dialect = self._templates[-1 if tools else 0]
-        adapted = list(map(dialect.adapted, messages))
-        variables = self._variables | record_variables | {"tools": tools}
-        deadline = limits.Deadline()
-
-        def render(count: int, prompt: bool) -> Rendering:
-            return template.render(adapted[:count], prompt, variables, deadline)
-
-        def affects_rendering(index: int, other: ChatMessage) -> bool:
-            changed = [*adapted[:index], dialect.adapted(other), *adapted[index + 1 :]]
-            after = template.render(changed, False, variables, deadline)
-            return after.text != render(len(adapted), False).text
-
-        builder = MaskBuilder(messages, render, dialect, self._markers, template.has_tags)
-        rows = builder.rows(trained, self._model.settings.history == "split")
-        for rule, message in (
-            *builder.warnings.items(),
-            *omissions(messages, tools or (), rows, affects_rendering),
-        ):
-            warnings.setdefault(rule, message)
-        return rows
 
     def _row(self, row: TextRow, escape: str) -> Row:
         edges = [at for _, spans in sorted(row.answers.items()) for span in spans for at in span]
@@ -158,7 +101,9 @@ class ChatTemplate:
         return [RowPart([text], n % 2 == 1) for n, text in enumerate(texts) if text]
 
     def document(self, text: str) -> Row:
-        vocabulary, alias = self._model.tokenizer.vocabulary, self._encoder.alias
+        # A document ends with the model's own end-of-text, and not with the end of a turn.
+        vocabulary = (self._model.original or self._model.tokenizer).vocabulary
+        alias = self._encoder.alias
         if ALIAS in text:
             self._encoder.escape_for(text)
         return [RowPart([alias(vocabulary.bos) + text + alias(vocabulary.eos)], True)]

@@ -16,13 +16,14 @@ _LIKE_A_TOKEN = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
 QUESTION: ChatMessage = {"role": "user", "content": "First question?"}
 ANSWER: ChatMessage = {"role": "assistant", "content": "First answer"}
 _FUNCTION = {"name": "look_up", "arguments": {"topic": "tides"}}
-_CALL: ChatMessage = {
+CALL: ChatMessage = {
     "role": "assistant",
     "tool_calls": [{"id": "abc123xyz", "type": "function", "function": _FUNCTION}],
 }
-_RESULT = {"role": "tool", "tool_call_id": "abc123xyz", "name": "look_up", "content": "Low water"}
+RESULT = {"role": "tool", "tool_call_id": "abc123xyz", "name": "look_up", "content": "Low water"}
 _SCHEMA = {"type": "object", "properties": {"topic": {"type": "string", "description": "What"}}}
 _TOOL = {"name": "look_up", "description": "Looks up", "parameters": _SCHEMA}
+TOOLS = [{"type": "function", "function": _TOOL}]
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Markers:
 
 @dataclass(frozen=True)
 class TemplateDialect:
+    needs_tools: bool = False
+    """Whether the template fails without tools, as Hermes 3's tool_use does."""
     wants_chunks: bool = False
     """Whether content must be a list of chunks, as for many models that also take images."""
     text_arguments: bool = False
@@ -95,7 +98,7 @@ def dialect_of(
 
     def render(dialect: TemplateDialect, messages: list[ChatMessage], prompt: bool) -> str:
         has_calls = any("tool_calls" in message for message in messages)
-        tools = {"tools": [{"type": "function", "function": _TOOL}]} if has_calls else {}
+        tools = {"tools": TOOLS} if has_calls or dialect.needs_tools else {}
         adapted, deadline = list(map(dialect.adapted, messages)), Deadline()
         return template.render(adapted, prompt, {**variables, **tools}, deadline).text
 
@@ -114,23 +117,24 @@ def dialect_of(
             ending = shorter[shorter.rindex(text) :]
             match = markers.at_start.match(longer, longer.rindex(ending) + len(ending))
             # Calls end with their own closing tag, which does not end the turn.
-            if match and (answer is _CALL or not markers.last_of(ending, 0, len(ending))):
+            if match and (answer is CALL or not markers.last_of(ending, 0, len(ending))):
                 return match[0]
         return ""
 
     if not (after_answer := next_marker(ANSWER, ANSWER["content"], QUESTION)):
         return dialect
-    after_calls = next_marker(_CALL, "tides", _RESULT)
+    after_calls = next_marker(CALL, "tides", RESULT)
     return replace(dialect, after_answer=after_answer, after_calls=after_calls)
 
 
 def _for_content(render: _Render) -> TemplateDialect:
     problem = RenderError("it does not write the answer")
-    for dialect in (TemplateDialect(), TemplateDialect(wants_chunks=True)):
+    for needs_tools, wants_chunks in product((False, True), repeat=2):
+        dialect = TemplateDialect(needs_tools, wants_chunks)
         try:
             text = render(dialect, [QUESTION, ANSWER], False)
         except RenderError as error:
-            problem = problem if dialect.wants_chunks else error
+            problem = problem if needs_tools or wants_chunks else error
             continue
         if QUESTION["content"] in text and ANSWER["content"] in text and "'text'" not in text:
             return dialect
@@ -145,8 +149,8 @@ def _with_calls(plain: TemplateDialect, render: _Render) -> TemplateDialect:
     for as_text, empty in product((False, True), repeat=2):
         dialect = replace(plain, text_arguments=as_text, empty_content=empty)
         with suppress(RenderError):
-            text = render(dialect, [QUESTION, _CALL, _RESULT, ANSWER], False)
-            text += render(dialect, [QUESTION, _CALL], False)
+            text = render(dialect, [QUESTION, CALL, RESULT, ANSWER], False)
+            text += render(dialect, [QUESTION, CALL], False)
             # A Python repr, or JSON that is escaped inside a string, is not a proper call.
             if "tides" in text and not re.search(r"\{'topic'|\\\"tides", text):
                 return dialect

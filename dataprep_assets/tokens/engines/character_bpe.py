@@ -23,15 +23,10 @@ from dataprep_assets.tokens.engines.libraries import (
     with_reference,
 )
 from dataprep_assets.tokens.tokenizer.definition import Definition, added_tokens, stages_of
-
-MARK = "\u2581"
-"""These vocabularies write a space as this mark. The engine takes text with plain spaces."""
+from dataprep_assets.tokens.tokenizer.translation import BYTE_SPELLINGS, MARK, by_score, merges_of
 
 Merges = Sequence[tuple[str, str]]
 
-# Byte-level BPE spells each byte as a printable character.
-_UNPRINTABLE = [*range(33), *range(127, 161), 173]
-_SPELLING = {byte: 256 + index for index, byte in enumerate(_UNPRINTABLE)}
 _BEFORE_MARK = re.compile(f"([^{MARK}]){MARK}")
 _MAX_WORDS = 16
 
@@ -55,13 +50,7 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
     scores = {piece: score for piece, kind, score in pieces if kind == kinds.NORMAL}
     if not _is_plain_bpe(model, scores) or any(kind == kinds.UNUSED for _, kind, _ in pieces):
         raise ValueError("the model is not plain BPE over words")
-    # Runs of spaces share one score, and then the leftmost run grows first: the longer piece wins.
-    merges = [
-        (piece[:cut], piece[cut:])
-        for piece in sorted(scores, key=lambda piece: (-scores[piece], -len(piece)))
-        for cut in range(len(piece) - 1, 0, -1)
-        if piece[:cut] in scores and piece[cut:] in scores
-    ]
+    merges = merges_of(by_score(scores))
     ids = {piece: index for index, (piece, _, _) in enumerate(pieces)}
     engine = _character_engine(ids, [piece for piece in scores if len(piece) == 1], merges)
     prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
@@ -178,7 +167,7 @@ def _byte_level(
 ) -> tuple[dict[str, list[int]], Merges]:
     """Return the model's ids that each byte-level token stands for, and the byte-level merges."""
     spelled = {
-        piece: piece.replace(MARK, " ").encode().decode("latin-1").translate(_SPELLING)
+        piece: piece.replace(MARK, " ").encode().decode("latin-1").translate(BYTE_SPELLINGS)
         for piece in [*characters, *sorted(merged)]
         if piece != " "
     }
@@ -188,7 +177,7 @@ def _byte_level(
         fallback = ids.get(f"<0x{byte:02X}>", ids.get(chr(byte)) if byte < 128 else None)
         if fallback is None:
             raise ValueError("the model lacks a byte")
-        piece_ids[chr(byte).translate(_SPELLING)] = [fallback]
+        piece_ids[chr(byte).translate(BYTE_SPELLINGS)] = [fallback]
     pairs: dict[tuple[str, str], None] = {}
     for character in (spelled[piece] for piece in characters if piece != " "):
         for end in range(1, len(character)):

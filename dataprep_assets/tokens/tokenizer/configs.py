@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dataprep_assets.tokens.tokenizer.definition import added_token
+
 CONFIG, MAP, ADDED = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
 ROLES = ("bos_token", "eos_token", "pad_token")
 
@@ -45,11 +47,11 @@ class Configs:
         """Return the added tokens that transformers reads, as a tokenizer.json lists them."""
         if self.lists_tokens:
             listed = self.config["added_tokens_decoder"].items()
-            tokens = [_added_token(int(index), token) for index, token in listed]
+            tokens = [added_token(int(index), token) for index, token in listed]
         else:
             special = self._special_spellings()
             tokens = [
-                _added_token(index, {"content": content, "special": content in special})
+                added_token(index, {"content": content, "special": content in special})
                 for content, index in self.added_tokens.items()
             ]
         return sorted(tokens, key=lambda token: token["id"])
@@ -81,14 +83,3 @@ def named_in(values: Mapping[str, Any]) -> dict[str, str]:
 
 def _spelling(token: str | dict[str, Any]) -> str:
     return token if isinstance(token, str) else str(token["content"])
-
-
-def _added_token(index: int, token: Mapping[str, Any]) -> dict[str, Any]:
-    special = bool(token.get("special"))
-    return {
-        "id": index,
-        "content": token["content"],
-        **{flag: bool(token.get(flag)) for flag in ("single_word", "lstrip", "rstrip")},
-        "normalized": token.get("normalized", not special),
-        "special": special,
-    }

@@ -1,9 +1,11 @@
 """Reads, changes and compares definitions: the parsed contents of tokenizer.json files."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
+
+import msgspec
 
 from dataprep_assets.tokens.tokenizer.probes import AWKWARD_TEXTS, around
 
@@ -35,6 +37,46 @@ def load(text: str) -> Any:
 
 def added_tokens(definition: Definition) -> list[dict[str, Any]]:
     return definition.get("added_tokens") or []
+
+
+def added_token(index: int, token: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an added token as a tokenizer.json lists it, with defaults for its flags."""
+    special = bool(token.get("special"))
+    return {
+        "id": index,
+        "content": token["content"],
+        **{flag: bool(token.get(flag)) for flag in ("single_word", "lstrip", "rstrip")},
+        "normalized": token.get("normalized", not special),
+        "special": special,
+    }
+
+
+class AddedToken(msgspec.Struct):
+    id: int
+    content: str
+    special: bool
+
+
+class _AddedTokens(msgspec.Struct):
+    added_tokens: list[AddedToken] | None = None
+
+
+def read_added_tokens(data: bytes) -> list[AddedToken]:
+    """Return a tokenizer.json's added tokens, without parsing its vocabulary."""
+    return msgspec.json.decode(data, type=_AddedTokens).added_tokens or []
+
+
+def with_special_tokens(definition: Definition, spellings: Sequence[str]) -> str:
+    """Return the text of a definition in which each spelling is one special token."""
+    tokens = [token for token in added_tokens(definition) if token["content"] not in spellings]
+    loaded = load(serialize(definition))
+    # A token that the vocabulary has keeps its id, and the library gives the others the next ones.
+    loaded.add_special_tokens(list(spellings))
+    tokens += [
+        added_token(loaded.token_to_id(spelling), {"content": spelling, "special": True})
+        for spelling in spellings
+    ]
+    return serialize(definition | {"added_tokens": sorted(tokens, key=lambda token: token["id"])})
 
 
 def template_bos(loaded: Any) -> int | None:

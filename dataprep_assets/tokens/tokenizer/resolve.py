@@ -5,7 +5,7 @@ project's ids. A tokenizer's own files are read again when their size or times c
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
@@ -109,12 +109,16 @@ def resolve_files(
 
 
 def memo_of(vocabulary: Vocabulary, parsed: ParsedTokenizer) -> Memo:
+    shown = shown_control_tokens(vocabulary, parsed.spelling_of)
+    return Memo(**asdict(vocabulary), control_tokens=shown, notes=parsed.notes)
+
+
+def shown_control_tokens(vocabulary: Vocabulary, spelling_of: Callable[[int], str]) -> str:
     ids = {"BOS": vocabulary.bos, "end-of-text": vocabulary.eos, "pad": vocabulary.pad}
-    shown = ", ".join(
-        f"no {role}" if token is None else f"{role} {_quoted(parsed.spelling_of(token))} ({token})"
+    return ", ".join(
+        f"no {role}" if token is None else f"{role} {_quoted(spelling_of(token))} ({token})"
         for role, token in ids.items()
     )
-    return Memo(**asdict(vocabulary), control_tokens=shown, notes=parsed.notes)
 
 
 def _quoted(spelling: str) -> str:
