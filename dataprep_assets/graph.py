@@ -32,13 +32,15 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
-from dataprep_assets.instruct.conversation_text import ConversationSides, FirstPrompt
+from dataprep_assets.instruct.conversation_text import PROMPTS, ConversationSides, ConversationText
+from dataprep_assets.instruct.messages.step import Messages
 from dataprep_assets.instruct.plan.step import TrainPlan
+from dataprep_assets.instruct.source_step import InstructSet, InstructSource
 from dataprep_assets.instruct.step import Validated
 from dataprep_assets.instruct.templates.choice import model_of_set
 from dataprep_assets.migrate.upgrade import upgrade
 from dataprep_assets.mixture.step import MixtureStep
-from dataprep_assets.project.datasets import NearSettings
+from dataprep_assets.project.datasets import MESSAGE_COLUMNS, NearSettings
 from dataprep_assets.project.load import Project
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.score.scorer_step import Scorer
@@ -131,36 +133,52 @@ def project_graph(
             earlier = [step for step in steps if isinstance(step, Entropies)]
             steps += [model, Entropies(model, corpus.max_rejected, earlier)]
 
-    scores = _scores(settings, kept, base, listings, steps)
-
-    sets = []
+    sets: list[Validated] = []
+    messages: dict[tuple[str, str], SourceStep] = {}
     for name, instruct in settings.instruct.items():
         lister = partial(list_inputs, instruct.files, base, layout.root, instruct.exclude)
         listed = listings.of([instruct.files, instruct.exclude], instruct.files, lister)
         raw = Raw(name, listed, layout, unread)
-        model_of = partial(chat_models, name)
-        sets.append(Validated(raw, instruct, model_of))
-        steps += [raw, sets[-1]]
-        tokens[name], corpus_filters[name] = sets[-1], []
+        rule = ConversationText(columns=instruct.columns, marks=instruct.marks)
+        cleaning = Cleaning(raw, instruct.clean, rule, base, listings) if instruct.clean else None
+        rule = cleaning.rewritten if cleaning else rule
+        formats = [format for format in settings.formats_of(name) if format in MESSAGE_COLUMNS]
+        shared = InstructSet(
+            raw, instruct, partial(chat_models, name), rule, cleaning, PROMPTS in formats
+        )
+        sets.append(Validated(shared))
+        messages |= {(name, format): Messages(shared, format) for format in formats}
+        tokens[name], corpus_filters[name] = sets[-1], [SignalsStep(cleaning)] if cleaning else []
+        steps += [raw, sets[-1], *(messages[name, own] for own in formats), *corpus_filters[name]]
+        if needed := settings.fields_of(name):
+            fields[name] = Fields(raw, rule, needed)
+            steps.append(fields[name])
+        kept[name] = KeptText(raw, rule, cleaning, corpus_filters[name])
 
+    scores = _scores(settings, kept, base, listings, steps)
     mixes: dict[str, MixtureStep] = {}
 
     @cache
     def signatures(source_step: SourceStep, near: NearSettings) -> MinHash:
-        rule = ConversationSides() if isinstance(source_step, Validated) else source_step.rule
-        return MinHash(
-            source_step.raw, rule, source_step.cleaning, near, trimmed[source_step.entry]
-        )
+        if not isinstance(source_step, InstructSource):
+            own = source_step.rule, source_step.cleaning, near, trimmed[source_step.entry]
+            return MinHash(source_step.raw, *own)
+        config, format = source_step.config, source_step.format
+        rule = ConversationSides(columns=config.columns, marks=config.marks, format=format)
+        suffix = f"_{format}" if format in MESSAGE_COLUMNS else ""
+        return MinHash(source_step.raw, rule, None, near, suffix=suffix)
 
     @cache
     def split_keys(source_step: SourceStep) -> SplitKeys:
-        rule = FirstPrompt() if isinstance(source_step, Validated) else source_step.rule
-        return SplitKeys(source_step.raw, rule, trimmed[source_step.entry])
+        return SplitKeys(source_step.raw, source_step.rule, trimmed[source_step.entry])
 
     shared_texts = list(overlaps(settings))
     for name in _in_order(settings):
         dataset, before = settings.datasets[name], settings.earlier_than(name)
-        members = {s: [tokens[c] for c in settings.corpora_of(s)] for s in dataset.sources}
+        members = {
+            s: [messages.get((c, dataset.format), tokens[c]) for c in settings.corpora_of(s)]
+            for s in dataset.sources
+        }
         corpora = [member for some in members.values() for member in some]
         once = list(dict.fromkeys(corpora))
         filters = [step for member in once for step in corpus_filters[member.entry]]
@@ -171,7 +189,7 @@ def project_graph(
                 filters.append(fields[member.entry])
             named_scorers = (n for n in settings.scorers if n in dataset.columns_of(source))
             filters += [scores[member.entry, scorer] for scorer in named_scorers]
-        if dataset.validation:
+        if dataset.validation and not dataset.holds_samples:
             filters += (keys := list(map(split_keys, corpora)))
             steps += [step for step in dict.fromkeys(keys) if step not in steps]
         if near := dataset.near:
@@ -276,7 +294,7 @@ def _patterns(settings: Settings) -> list[str]:
     patterns += [config.files for config in settings.image_text.values()]
     patterns += [config.files for config in evaluations]
     patterns += [(config.model,) for config in settings.scorers.values() if config.model]
-    for clean in filter(None, (corpus.clean for corpus in settings.corpora.values())):
+    for clean in filter(None, (source.clean for source in settings.sources.values())):
         patterns += clean.files.values()
     return [settings.tokenizer.name, *(pattern for some in patterns for pattern in some)]
 

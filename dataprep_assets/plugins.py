@@ -16,6 +16,8 @@ class Document:
     """The record's own id. A document that is a whole file has its path."""
     fields: dict[str, Any] = field(default_factory=dict)
     """The whole record, as the input file has it."""
+    messages: list[dict[str, str]] = field(default_factory=list)
+    """For an instruct set, the `role` and the `content` of each part of the text."""
 
     def replace(self, *, text: str) -> "Document":
         """Return a copy with another text."""

@@ -203,6 +203,11 @@ def _add_validate(parser: argparse.ArgumentParser) -> None:
     )
     add("chat_template", "a Jinja file, in place of the model's template", metavar="FILE")
     add("template_args", "the template's variables, as a JSON object", metavar="JSON")
+    add(
+        "columns",
+        'the fields of a layout, as in \'{"user": "q", "assistant": "a"}\'',
+        metavar="JSON",
+    )
     add("marks", 'what keys mean, as in \'{"label": "verdict"}\' or "ignore"', metavar="JSON")
     add("date", "what the template's clock says (default: 2025-01-01)", metavar="YYYY-MM-DD")
     add("history", "whole: one row a conversation (default: split)", choices=["split", "whole"])

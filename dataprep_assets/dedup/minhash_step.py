@@ -37,9 +37,11 @@ class MinHash(RecordStep):
         cleaning: Cleaning | None,
         near: NearSettings,
         trimmed: Sequence[Step] = (),
+        suffix: str = "",
     ) -> None:
+        """Set up the step. The suffix tells an instruct set's assets for each format apart."""
         super().__init__(raw.entry, [raw, *trimmed], raw.layout)
-        self._rule, self._near = replace(rule, transform=None), near
+        self._rule, self._near, self._suffix = replace(rule, transform=None), near, suffix
         self.runs_with = None if rule.takes_whole_records or trimmed else raw
         self._rewriter = cleaning.rewriter if cleaning and not trimmed else Rewriter()
 
@@ -48,7 +50,7 @@ class MinHash(RecordStep):
         near = self._near
         is_usual = near.model_dump() == NearSettings().model_dump()
         own = "" if is_usual else f"_{near.ngram}_{near.bands}_{near.rows}"
-        return super().name + own
+        return super().name + self._suffix + own
 
     def prepare(self) -> None:
         require_extra(_SETTING)

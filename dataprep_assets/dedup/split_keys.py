@@ -48,11 +48,9 @@ class SplitKeyJob:
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         keys = np.array([split_key(document.text) for document in documents], np.uint64)
-        hashes = keys
-        if not self.rule.takes_whole_records:
-            untrimmed = (doc.record.get(UNTRIMMED) if self.rule.stored else 0 for doc in documents)
-            pairs = zip(untrimmed, documents, strict=True)
-            hashes = np.array([old or split_hash(doc.text) for old, doc in pairs], np.uint64)
+        untrimmed = (doc.record.get(UNTRIMMED) if self.rule.stored else 0 for doc in documents)
+        pairs = zip(untrimmed, documents, strict=True)
+        hashes = np.array([old or split_hash(doc.text) for old, doc in pairs], np.uint64)
         lines = np.array([document.line for document in documents], np.int64)
         return table_of({LINE: lines, KEY: keys, HASH: hashes})
 
@@ -64,8 +62,8 @@ class SplitKeys(RecordStep):
     kind = Kind(
         "split_keys",
         version=1,
-        description="The hashes of each document's text, or of each conversation's first prompt, "
-        "that decide its side of the validation split.",
+        description="The hashes of each document's text that decide its side of the validation "
+        "split.",
         upstream=("raw", "trimmed"),
         outputs=(SUFFIX,),
     )
@@ -73,7 +71,7 @@ class SplitKeys(RecordStep):
     def __init__(self, raw: Step, rule: TextRule, trimmed: Sequence[Step] = ()) -> None:
         super().__init__(raw.entry, [raw, *trimmed], raw.layout)
         self._rule = rule
-        self.runs_with = None if rule.takes_whole_records or trimmed else raw
+        self.runs_with = None if trimmed else raw
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return self._rule.named_values()

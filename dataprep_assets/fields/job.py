@@ -62,7 +62,8 @@ class _Taken:
 
 @dataclass(frozen=True)
 class FieldJob:
-    text_fields: Sequence[str]
+    text_fields: Sequence[str] | None
+    """This is None for an instruct set, whose records are read whole."""
     names: Sequence[str]
 
     @property

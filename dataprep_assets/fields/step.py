@@ -26,7 +26,8 @@ class Fields(RecordStep):
 
     def __init__(self, raw: Raw, rule: TextRule, names: Iterable[str]) -> None:
         super().__init__(raw.entry, [raw], raw.layout)
-        self.names, self._text_fields, self.runs_with = sorted(names), rule.fields, raw
+        self.names, self.runs_with = sorted(names), raw
+        self._text_fields = None if rule.takes_whole_records else rule.fields
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         # The text fields decide where the records of a .json or a CSV file are.

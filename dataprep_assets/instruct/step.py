@@ -1,45 +1,41 @@
 """The asset `<set>/validated`, which validates and encodes each file of an instruct set."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, first_rejects
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.clean.thresholds import FILTERED
+from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK
 from dataprep_assets.corpus.listing.names import output_stem
-from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.removed import RecordedCopies
 from dataprep_assets.engine.model.kind import DropSpec
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import Plan, RunContext, Task, summed
+from dataprep_assets.engine.model.step import Plan, Task, summed
 from dataprep_assets.engine.plan.publishing import Publisher
-from dataprep_assets.instruct.conversation_text import ConversationText
+from dataprep_assets.instruct.conversation_text import PROMPTS
 from dataprep_assets.instruct.convert.preferences import LABELLED, NOUNS, PAIRS
-from dataprep_assets.instruct.findings import ADVICE
+from dataprep_assets.instruct.source_step import InstructSet, InstructSource
 from dataprep_assets.instruct.templates.choice import template_of
-from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.instruct.validate.examine import SWITCHED_OFF, ValidationOptions
+from dataprep_assets.instruct.validate.examine import EMPTY_ANSWER, REASONS, UNTRAINED
 from dataprep_assets.instruct.validate.job import ValidateJob
 from dataprep_assets.instruct.validate.results import (
-    UNTRAINED,
     ValidatedFile,
     extra_rows_notes,
     ignored_note,
     read_findings,
     read_hashes,
 )
-from dataprep_assets.project.instruct import InstructSettings
+from dataprep_assets.instruct.validate.samples import SAMPLE_OUTPUTS, SampleFile
+from dataprep_assets.project.datasets import SAMPLE_NOUNS
 from dataprep_assets.report.metadata import Marked, Metadata, Outcome, Row, Table, length_histogram
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.source_step import FileContents, SourceStep
-from dataprep_assets.tokens.token_file import TRAINED, TokenFile
-from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
 
@@ -48,16 +44,15 @@ def _folder_of(layout: Layout, entry: str) -> Location:
     return layout.root / "instruct" / entry
 
 
-class Validated(SourceStep):
+class Validated(InstructSource):
     kind = PublishingKind(
         "validated",
-        version=4,
+        version=5,
         description="Each file's valid conversations, as JSONL and as Parquet with token ids "
         "and loss masks, its preference data, and a table of its faults, warnings and repairs.",
         upstream=("raw",),
         outputs=(
-            UNTRAINED,
-            "tokens",
+            *SAMPLE_OUTPUTS,
             "conversations",
             PAIRS,
             LABELLED,
@@ -66,44 +61,37 @@ class Validated(SourceStep):
             "findings",
             "hashes",
         ),
-        drops=DropSpec({UNTRAINED: "Nothing in it is trained"}),
+        drops=DropSpec(
+            {r: REASONS[r] for r in (UNTRAINED, EMPTY_ANSWER)}, setting="the checks of each record"
+        ),
         checks=REJECTS_CHECK,
         find_removed=RecordedCopies("validated", _folder_of),
         published=(r"instruct/\w+/(conversations|tokens|pairs|labelled|faults)/.*",),
     )
 
-    def __init__(self, raw: Raw, config: InstructSettings, model: Callable[[], ChatModel]) -> None:
-        super().__init__([raw], raw.layout, "instruct", config.max_rejected)
-        self.raw, self.rule, self.config, self.model = raw, ConversationText(), config, model
-        self.folder = _folder_of(raw.layout, raw.entry)
+    def __init__(self, instruct: InstructSet) -> None:
+        super().__init__(instruct)
+        self.folder = _folder_of(self.layout, self.entry)
         self.publisher = Publisher(self, self.folder, self._copies, optional=(PAIRS, LABELLED))
+        # The files for trainers lack what cleaning drops, so they depend on its thresholds.
+        self._dropping = self.cleaning if self.cleaning and self.cleaning.can_drop else None
 
-    def tokenizer(self) -> Tokenizer:
-        return self.model().tokenizer
-
-    def prepare(self) -> None:
-        template_of(self.model())
-
-    def shared_files(self) -> list[Location]:
-        return [
-            tokenizer.file
-            for tokenizer in (self.tokenizer(), self.model().passed_over)
-            if tokenizer
-        ]
+    def own_files(self) -> Sequence[Plan]:
+        return self._dropping.own_files if self._dropping else ()
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {
-            **self.model().named_values(),
+            **(self._dropping.kept_values() if self._dropping else {}),
+            **self.encoding_values(),
             "tokenizer's name": self.model().shown_name,
-            "repair": self.config.repair,
             "seq_len": self.config.seq_len,
             "train_on_chosen": self.config.train_on_chosen or None,
-            "marks": self.config.marks or None,
         }
 
-    def job(self, task: Task, run: RunContext) -> ValidateJob:
-        chosen = self.config.model_dump(include={"repair", "seq_len", "train_on_chosen", "marks"})
-        return ValidateJob(self.model(), ValidationOptions(convert=True, **chosen), tables=True)
+    def sample_job(self) -> ValidateJob:
+        options = replace(self.options, train_on_chosen=self.config.train_on_chosen)
+        rule = self._dropping.kept_only if self._dropping else self.cleaned_by
+        return ValidateJob(self.model(), options, tables=True, cleaned_by=rule)
 
     def _copies(self, key: str, passed: bool) -> Mapping[str, str]:
         """Map each path that a file is published under to the cached output that goes there."""
@@ -113,29 +101,8 @@ class Validated(SourceStep):
         faults = {f"faults/{name}.parquet": "faults"}
         return data | faults | preferences if passed else faults
 
-    def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
-        return TokenFile(task.cache.file("tokens"), TRAINED.itemsize, tokens, documents)
-
-    def contents(self, receipt: Receipt) -> FileContents:
-        file = receipt.result_as(ValidatedFile)
-        switched_off = file.findings.get(f"repair {SWITCHED_OFF}", 0)
-        skipped = {
-            "preference record": file.valid - file.conversations,
-            "switched-off record": switched_off,
-            "emptied conversation": receipt.records - receipt.rejected - file.valid - switched_off,
-        }
-        counts = receipt.rejected + file.conversations, 0, file.table_rows, file.table_tokens
-        some, further = +Counter(skipped), file.table_rows - file.conversations
-        return FileContents(file.digest, *counts, file.table_lengths, dict(some), further)
-
-    def tags(self, key: str) -> tuple[dict[str, str], tuple[str, ...]]:
-        return {"corpus": self.entry}, ()
-
-    def described(self) -> dict[str, object]:
-        own = self.model().named_values() | {"tokenizer": self.model().shown_name}
-        own |= self.config.model_dump(include={"repair", "train_on_chosen"})
-        own |= {"marks": self.config.marks} if self.config.marks else {}
-        return {name: value or None for name, value in own.items()}
+    def sample_file(self, receipt: Receipt) -> SampleFile:
+        return receipt.result_as(ValidatedFile).samples
 
     def metadata(self, task: Task) -> Metadata:
         receipt = task.cache.receipt()
@@ -146,7 +113,7 @@ class Validated(SourceStep):
         percentiles = ", ".join(f"{name} {n:,}" for name, n in file.percentiles.items())
         shown: Metadata = {
             "conversations": file.conversations,
-            "rows": file.table_rows,
+            "rows": file.samples.rows,
             "tokens": file.tokens,
             "trained tokens": file.trained_tokens,
             "tokens per second": receipt.per_second(file.tokens),
@@ -164,19 +131,6 @@ class Validated(SourceStep):
         if file.findings:
             shown["findings"] = Table([{"rule": r, "records": n} for r, n in file.findings.items()])
         return shown | self.record_counts(task) | _first_remarks(task)
-
-    def bad_records(self, task: Task) -> Metadata:
-        file = file_name(task.partition or "")
-        rows: list[Row] = [
-            {
-                "file": file,
-                "line": reject.line,
-                "reason": reject.reason,
-                "advice": ADVICE.get(reject.rule or "not_json", ""),
-            }
-            for reject in first_rejects(task.cache)
-        ]
-        return {"first faults": Table(rows)} if rows else {}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
         fields = {
@@ -223,6 +177,13 @@ class Validated(SourceStep):
             lines.append(
                 f"{counted(count, NOUNS[kind])} for TRL, in {(self.folder / kind).shown()}"
             )
+        if prompts := sum(file.samples.skipped.get(SAMPLE_NOUNS[PROMPTS], 0) for file in files):
+            lines.append(f"{counted(prompts, 'record')} that only format: prompts can take")
+        labels = REASONS | {FILTERED: "Dropped by cleaning"}
+        for reason, count in sum(
+            (Counter(file.left_out) for file in files), Counter[str]()
+        ).items():
+            lines.append(f"Left out of its files: {counted(count, 'record')}. {labels[reason]}.")
         what = counted(sum(file.conversations for file in files), "valid conversation")
         return Outcome(what, self.folder, lines)
 

@@ -95,6 +95,8 @@ class SourceAccount:
     """The size of all repeats, which are the copies of a document after its first."""
     seen: dict[int, Size] | UnsetType = UNSET
     """If any document is repeated, the size of those that are taken once, twice and so on."""
+    trained_tokens: int | UnsetType = UNSET
+    """For an instruct set, how many of the selected tokens are trained."""
 
     @property
     def available(self) -> Size:

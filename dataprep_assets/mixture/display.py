@@ -9,20 +9,20 @@ from dataprep_assets.mixture.budget.allocation import unit_of
 from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.summary import (
     Funnel,
+    accounts_table,
     cut_text,
     funnel_table,
     funnels_of,
     language_table,
     left_out_text,
     mix_bars,
-    mix_table,
     narrowed,
     seen_table,
     seen_text,
     size_text,
 )
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.report.metadata import Metadata, Outcome, Shares, Table, length_histogram
+from dataprep_assets.report.metadata import Metadata, Outcome, Table, length_histogram
 
 _LANGUAGES_IN_UI, _LANGUAGES_IN_SUMMARY, _FUNNELS_IN_SUMMARY = 20, 8, 4
 _RULES_IN_SUMMARY = 5
@@ -32,7 +32,7 @@ def mixture_metadata(mixed: MixtureResult, config: DatasetSettings) -> Metadata:
     """Return what the asset's page in the UI shows."""
     mixture = mixed.selection.training
     lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
-    table, chart = _table_and_chart(mixed, config)
+    table, chart = accounts_table(mixture.sources, unit_of(config))
     shown: Metadata = {
         "documents": mixture.selected.documents,
         "tokens": mixture.selected.tokens,
@@ -69,20 +69,14 @@ def mixture_metadata(mixed: MixtureResult, config: DatasetSettings) -> Metadata:
 def mixture_outcome(mixed: MixtureResult, config: DatasetSettings) -> Outcome:
     """Return what the summary at the end of a build shows."""
     mixture, details = mixed.selection.training, []
-    if len(mixture.sources) > 1 or config.keep:
-        details.append(mix_bars(*_table_and_chart(mixed, config)))
+    if len(mixture.sources) > 1 or config.keep or config.holds_samples:
+        details.append(mix_bars(*accounts_table(mixture.sources, unit_of(config))))
     details += map(cut_text, mixed.selection.report.cuts)
     details += [seen_text(name, own.seen) for name, own in mixture.sources.items() if own.seen]
-    if left_out := left_out_text(mixture):
+    if left_out := left_out_text(mixture, config.noun):
         details.append(f"Left out: {left_out}")
     details += [_cleaning_text(mixed, corpus) for corpus in mixed.selection.report.funnels]
-    return Outcome(f"a mixture of {size_text(mixture.selected)}", None, details)
-
-
-def _table_and_chart(mixed: MixtureResult, config: DatasetSettings) -> tuple[Table, Shares]:
-    sources = mixed.selection.training.sources
-    sizes = {name: (account.available, account.selected) for name, account in sources.items()}
-    return mix_table(sizes, unit_of(config))
+    return Outcome(f"a mixture of {size_text(mixture.selected, config.noun)}", None, details)
 
 
 def _funnels(mixed: MixtureResult, corpus: str) -> list[Funnel]:

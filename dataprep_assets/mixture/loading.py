@@ -15,8 +15,9 @@ from dataprep_assets.corpus.documents.numbers import document_numbers
 from dataprep_assets.mixture.parts import Part, Segment, shared_files
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.reads import read_each
-from dataprep_assets.tokens.token_file import TokenFile, text_hashes
+from dataprep_assets.tokens.token_file import SAMPLE, TokenFile, text_hashes
 
 
 def load_parts(
@@ -35,7 +36,22 @@ def load_parts(
     for part in parts:
         files = {s.file: (inputs.tokens[s.file], salts[s.file]) for s in part.segments}
         tasks.append(partial(_load, part, files, inputs.settings, optional))
-    return pool.map(tasks, advance)
+    parts = pool.map(tasks, advance)
+    if not (tables := {number: table for number, table in enumerate(inputs.samples) if table}):
+        return parts
+    pool.map([table.check for table in tables.values()])
+    own = ({segment.file: tables[segment.file] for segment in part.segments} for part in parts)
+    return pool.map([partial(_with_samples, *pair) for pair in zip(parts, own, strict=True)])
+
+
+def _with_samples(part: Part, tables: Mapping[int, CheckedFile]) -> Part:
+    def read(segment: Segment) -> bytes:
+        start, size = (SAMPLE.itemsize * rows for rows in (segment.rows.start, len(segment.rows)))
+        return tables[segment.file].location.read_range(start, size) if size else b""
+
+    rows = np.frombuffer(b"".join(read_each(read, part.segments)), SAMPLE)
+    counts = {name: rows[name].astype(np.int64) for name in ("trained_tokens", "turns", "longest")}
+    return part.with_columns(**counts, prompt=rows["prompt"])
 
 
 def _load(

@@ -52,7 +52,8 @@ class Part:
 
     Every part has `codes`, `lines`, `starts` and `sizes` (among the file's ids), `held_out`, and
     `ranks`, in whose order a budget takes the documents. If a rule needs them, it also has `hashes`
-    of the texts, and `names`, which number the documents by file and line.
+    of the texts, and `names`, which number the documents by file and line. The parts of a
+    fine-tuning dataset also have the columns of SAMPLE.
     """
 
     first: int

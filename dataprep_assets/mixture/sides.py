@@ -1,6 +1,6 @@
 """Writes one side of the validation split: its extents, its verdicts and its accounts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,6 +24,7 @@ from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
 from dataprep_assets.mixture.parts import DETAILS, Mask, Part, Totals
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.mixture.verdicts import Legend, write_verdicts
+from dataprep_assets.project.conditions import TRAINED_TOKENS
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -68,9 +69,10 @@ def write_side(
     """Write a side's files. `reasons` are those that its accounts list."""
     files, pool, output = inputs.files, inputs.space.pool, inputs.task.cache.file
     done = pool.map([partial(_take, side, part, shares) for part in parts])
-    parts, selected = [part for part, _ in done], [Size()] * len(files)
+    parts, selected = [part for part, _, _ in done], [Size()] * len(files)
+    trained = sum((counts for _, _, counts in done), Counter[str]())
     seen = {name: defaultdict[int, Size](Size) for name in shares}
-    for part, by_segment in done:
+    for part, by_segment, _ in done:
         for segment, own_seen in zip(part.segments, by_segment, strict=True):
             for times, size in own_seen.items():
                 selected[segment.file] += Size(times * size.documents, times * size.tokens)
@@ -88,21 +90,32 @@ def write_side(
         left_out = {reason: totals.size(reason, name) for reason in reasons}
         read, by_times = sum((f.counts.size for f in own), Size()), dict(sorted(seen[name].items()))
         accounts[name] = SourceAccount(
-            read, left_out, repeated, by_times if repeated.documents else UNSET
+            read,
+            left_out,
+            repeated,
+            by_times if repeated.documents else UNSET,
+            trained[name] if inputs.settings.holds_samples else UNSET,
         )
     return Mixture(files, accounts, digest)
 
 
 def _take(
     side: SplitFiles, part: Part, shares: Mapping[str, SourceShare]
-) -> tuple[Part, list[_Seen]]:
-    """Add the extents of an `epoch` and of the `extra` copies. Return what each segment gives."""
+) -> tuple[Part, list[_Seen], Counter[str]]:
+    """Add the extents of an `epoch` and of the `extra` copies.
+
+    Also return what each segment gives, and the trained tokens of each source.
+    """
     codes, held_out, ranks, numbers = part["codes"], part["held_out"], part["ranks"], part.numbers
     other, reason = (held_out, VALIDATION) if side == FOR_TRAINING else (~held_out, TRAINING)
     codes[other & (codes == 0)] = part.code_of(reason)
     usable, starts, sizes = codes == 0, part["starts"], part["sizes"]
     copies = copies_for_training(part) if side == FOR_TRAINING else usable.astype(np.int64)
     found, seen = {"epoch": list[tuple[int, Rows]](), "extra": list[tuple[int, Rows]]()}, []
+    trained, totals = (
+        part[TRAINED_TOKENS] if TRAINED_TOKENS in part.columns else None,
+        Counter[str](),
+    )
 
     def extents(file: int, own: slice, some: Mask) -> Rows:
         """Return the extents of the masked documents. Adjacent documents make one extent."""
@@ -121,6 +134,7 @@ def _take(
             found["extra"].append((number, extents(segment.file, own, extra)))
             times += extra
         codes[own][usable[own] & (times == 0)] = part.code_of(UNSELECTED)
+        totals[segment.source] += 0 if trained is None else int(times @ trained[own])
         documents, tokens = np.bincount(times), np.bincount(times, sizes[own])
         taken = (n for n in np.flatnonzero(documents).tolist() if n)
         seen.append({n: Size(int(documents[n]), int(tokens[n])) for n in taken})
@@ -128,7 +142,7 @@ def _take(
     for name, pairs in found.items():
         columns[name] = np.concatenate([rows for _, rows in pairs])
         columns[f"{name}_rounds"] = np.concatenate([np.full(len(r), n, np.int16) for n, r in pairs])
-    return part.with_codes(codes).with_columns(**columns), seen
+    return part.with_codes(codes).with_columns(**columns), seen, totals
 
 
 def _write_verdicts(

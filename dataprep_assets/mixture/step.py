@@ -16,7 +16,7 @@ from dataprep_assets.engine.model.kind import ANY_DROPS, Kind
 from dataprep_assets.engine.model.step import Plan, RunContext, Step, Task, receipts_of
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.errors import RefusedError, SettingsError
-from dataprep_assets.mixture.accounts import Counts, Mixture, SourceFile
+from dataprep_assets.mixture.accounts import Counts, Mixture, SourceFile, distinct_files
 from dataprep_assets.mixture.display import mixture_metadata, mixture_outcome
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.rules.after import (
@@ -38,8 +38,9 @@ from dataprep_assets.mixture.rules.where import WhereRule
 from dataprep_assets.mixture.selection import MixtureResult, select
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SplitFiles
 from dataprep_assets.mixture.verdicts import own_outcomes, read_outcomes
-from dataprep_assets.project.datasets import DatasetSettings
+from dataprep_assets.project.datasets import SAMPLE_NOUNS, DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Outcome
+from dataprep_assets.report.wording import counted
 from dataprep_assets.score.step import score_summaries
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
@@ -55,6 +56,7 @@ class MixtureStep(FanInStep):
         upstream=(
             "tokens",
             "validated",
+            "messages",
             "fields",
             "signals",
             "scores",
@@ -91,7 +93,10 @@ class MixtureStep(FanInStep):
         where = WhereRule(entry, config, self.members) if any(config.conditions()) else None
         repeats = [
             Clause(
-                f"datasets.{entry}.{name}", sql, some, has_cluster_size=bool(config.dedup_columns)
+                f"datasets.{entry}.{name}",
+                sql,
+                some,
+                computed=[*config.dedup_columns, *config.sample_columns],
             )
             for name, sql, some in config.repeats()
         ]
@@ -109,7 +114,7 @@ class MixtureStep(FanInStep):
             None if is_shared else where,
             LengthRule(config.seq_len) if config.holds_samples else None,
             AfterRule(self.earlier_names, self._earlier) if config.after else None,
-            DedupRule(config.near) if config.dedup != "none" else None,
+            DedupRule(config.near, config.dedup == "prompt") if config.dedup != "none" else None,
             RepeatRule(repeats) if repeats else None,
         ]
         self._rules = [rule for rule in rules if rule]
@@ -155,11 +160,11 @@ class MixtureStep(FanInStep):
 
     def prepare(self) -> None:
         first, *others = self.corpora.values()
-        for other in others if self.config.holds_samples else ():
-            if other.tokenizer().vocabulary.fingerprint != first.tokenizer().vocabulary.fingerprint:
+        for other in others:
+            if difference := first.difference_from(other):
                 raise SettingsError(
                     f"datasets.{self.entry}.sources: {first.entry} and {other.entry} have "
-                    "different tokenizers. Give both the same."
+                    f"different {difference}. Give both the same."
                 )
 
     def defect(self, task: Task) -> str | None:
@@ -178,7 +183,7 @@ class MixtureStep(FanInStep):
     def make(self, task: Task, run: RunContext) -> MixtureResult:
         if problem := self._unknown_field(task):
             raise RefusedError(problem)
-        files, tokens = [], []
+        files, tokens, samples = [], [], []
         lengths = {name: Counter[int]() for name in self.config.sources}
         sources, sizes = _token_tasks(task), Counter(corpus for _, corpus in self.members)
         counts = Counter(source.step.entry for source in sources)
@@ -189,9 +194,13 @@ class MixtureStep(FanInStep):
             lengths[name].update(contents.lengths)
             files.append(self._source_file(name, source, contents, receipt.rejected))
             tokens.append(step.token_file(source, contents.tokens, contents.documents))
+            samples.append(step.sample_table(source))
+        if self.config.holds_samples and not any(file.counts.documents for file in files):
+            _refuse_other_kinds(self.entry, files)
         space = Workspace(run.pool, run.scratch / self.name)
         advance = run.begin(self.name, sum(file.counts.documents for file in files), "doc")
-        inputs = RuleInputs(task, self.config, files, tokens, space)
+        inputs = RuleInputs(task, self.config, files, tokens, space, samples=samples)
+        inputs.report.warnings += _other_kinds_notes(files) if self.config.holds_samples else []
         inputs.report.passages = removed_passages(task.inputs)
         inputs.report.scores = score_summaries(task.inputs)
         try:
@@ -304,6 +313,23 @@ class MixtureStep(FanInStep):
 
     def outcome(self, plan: Plan) -> Outcome:
         return mixture_outcome(plan.tasks[0].result(MixtureResult), self.config)
+
+
+def _refuse_other_kinds(dataset: str, files: Sequence[SourceFile]) -> None:
+    """Raise if the sources of an empty dataset have records for another format."""
+    skipped = sum((Counter(file.skipped or {}) for file in files), Counter[str]())
+    for format, noun in SAMPLE_NOUNS.items():
+        if skipped[noun]:
+            raise RefusedError(
+                f"its sources have {counted(skipped[noun], noun)}, and nothing for its format. "
+                f"Under datasets.{dataset}, write: format: {format}"
+            )
+
+
+def _other_kinds_notes(files: Sequence[SourceFile]) -> Iterator[str]:
+    for format, noun in SAMPLE_NOUNS.items():
+        if count := sum((file.skipped or {}).get(noun, 0) for file in distinct_files(files)):
+            yield f"it leaves out {counted(count, noun)}, which format: {format} takes"
 
 
 def _token_tasks(task: Task) -> list[Task]:

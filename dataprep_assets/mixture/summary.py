@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+from msgspec import UNSET
+
 from dataprep_assets.clean.filters.base import Threshold
 from dataprep_assets.mixture.accounts import (
     UNSELECTED,
@@ -18,7 +20,7 @@ from dataprep_assets.mixture.accounts import (
 from dataprep_assets.mixture.funnel import LanguageAccount, LanguageReport, Stage, costliest
 from dataprep_assets.mixture.rules.conditions import WHERE, WHERE_NULL
 from dataprep_assets.mixture.rules.repeat import NO_COPIES
-from dataprep_assets.report.metadata import Shares, Table
+from dataprep_assets.report.metadata import Row, Shares, Table
 from dataprep_assets.report.wording import counted, some_of
 
 _MAX_FUNCTION_REASONS = 20
@@ -29,6 +31,10 @@ _CLAUSES = {
     VALIDATION: "for validation",
     UNSELECTED: "beyond the budget",
     NO_COPIES: "to which repeat gives no copy",
+    "empty_prompt": "with an empty prompt",
+    "empty_answer": "with an empty answer",
+    "equal_answers": "with equal answers",
+    "control_token_text": "whose text spells a control token",
 }
 
 
@@ -123,23 +129,45 @@ def narrowed(funnel: Table) -> Table:
     )
 
 
-def mix_table(sources: Mapping[str, tuple[Size, Size]], unit: str) -> tuple[Table, Shares]:
-    """Return the mixture's table and chart, given each source's available and selected size."""
+def mix_table(
+    sources: Mapping[str, tuple[Size, Size]], unit: str, trained: Mapping[str, int] | None = None
+) -> tuple[Table, Shares]:
+    """Return the mixture's table and chart, given each source's available and selected size.
+
+    With the trained tokens of each source, the documents are samples.
+    """
     total = sum(getattr(selected, unit) for _, selected in sources.values()) or 1
     shares = {name: getattr(selected, unit) / total for name, (_, selected) in sources.items()}
     other = "documents" if unit == "tokens" else "tokens"
-    rows = [
-        {
-            "source": name,
+
+    def sizes(name: str, available: Size, selected: Size) -> dict[str, int]:
+        if trained is not None:
+            own = {"trained tokens": trained[name]} if any(trained.values()) else {}
+            return {"samples": selected.documents, "tokens": selected.tokens, **own}
+        return {
             f"available {unit}": getattr(available, unit),
             f"selected {unit}": getattr(selected, unit),
             other: getattr(selected, other),
+        }
+
+    rows: list[Row] = [
+        {
+            "source": name,
+            **sizes(name, available, selected),
             "share": f"{shares[name]:.1%}",
             "epochs": round(getattr(selected, unit) / (getattr(available, unit) or 1), 3),
         }
         for name, (available, selected) in sources.items()
     ]
     return Table(rows), Shares(shares)
+
+
+def accounts_table(sources: Mapping[str, SourceAccount], unit: str) -> tuple[Table, Shares]:
+    sizes = {name: (account.available, account.selected) for name, account in sources.items()}
+    trained = {
+        n: own.trained_tokens for n, own in sources.items() if own.trained_tokens is not UNSET
+    }
+    return mix_table(sizes, unit, trained or None)
 
 
 def mix_bars(table: Table, chart: Shares) -> str:
@@ -170,22 +198,22 @@ def _times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
 
 
-def size_text(size: Size) -> str:
-    return f"{counted(size.documents, 'document')} and {counted(size.tokens, 'token')}"
+def size_text(size: Size, noun: str = "document") -> str:
+    return f"{counted(size.documents, noun)} and {counted(size.tokens, 'token')}"
 
 
-def left_out_text(mixture: Mixture) -> str:
+def left_out_text(mixture: Mixture, noun: str = "document") -> str:
     """List how many records and documents are not in a mixture, by reason."""
     counts = [file.counts for file in distinct_files(mixture.files)]
     rejected, empty = sum(own.rejected for own in counts), sum(own.empty for own in counts)
     records = {"bad record": rejected, "empty record": empty}
-    parts = [counted(count, noun) for noun, count in records.items() if count]
+    parts = [counted(count, kind) for kind, count in records.items() if count]
     documents = Counter[str]()
     for source in mixture.sources.values():
         documents.update({reason: size.documents for reason, size in source.left_out.items()})
     for reason, count in (+documents).items():
         if reason in _CLAUSES:
-            parts.append(f"{counted(count, 'document')} {_CLAUSES[reason]}")
+            parts.append(f"{counted(count, noun)} {_CLAUSES[reason]}")
         else:
-            parts.append(counted(count, f"{reason.replace('_', '-')} document"))
+            parts.append(counted(count, f"{reason.replace('_', '-')} {noun}"))
     return ", ".join(parts)

@@ -176,6 +176,23 @@ def read_verdict(file: Location, document: int) -> Verdict | None:
     return Verdict(reason, legend.labels[reason], threshold, row["value"], row["kept_document"])
 
 
+def first_left_out(file: Location, wanted: Mapping[str, int]) -> dict[str, list[int]]:
+    """Return the numbers of the first documents with each reason, as many as are wanted."""
+    import pyarrow.compute as pc
+
+    found: dict[str, list[int]] = {reason: [] for reason in wanted}
+    if not wanted:
+        return found
+    with _opened(file) as parquet:
+        for batch in parquet.iter_batches(columns=["document", "left_out"], use_threads=False):
+            for reason, numbers in found.items():
+                own = batch["document"].filter(pc.is_in(batch["left_out"], to_arrow([reason])))
+                numbers += own[: wanted[reason] - len(numbers)].to_pylist()
+            if all(len(found[reason]) == count for reason, count in wanted.items()):
+                break
+    return found
+
+
 def count_verdicts(file: Location) -> int:
     """Read the whole table back, and return its number of rows."""
     with _opened(file) as parquet:

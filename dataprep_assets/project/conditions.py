@@ -17,6 +17,8 @@ TOKENS = "tokens"
 """The column that holds each document's number of tokens. It hides a field of that name."""
 CLUSTER_SIZE = "cluster_size"
 """In `repeat`, a kept document and the copies that dedup has dropped for it."""
+SAMPLE_COLUMNS = TRAINED_TOKENS, TURNS = "trained_tokens", "turns"
+"""What is counted of an instruct set's samples. These hide fields of the same names."""
 
 Path = tuple[str, ...]
 

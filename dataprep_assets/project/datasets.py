@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.conditions import (
     CLUSTER_SIZE,
+    SAMPLE_COLUMNS,
     Condition,
     parse_condition,
     parse_number,
@@ -28,7 +29,22 @@ from dataprep_assets.project.section import (
     one_or_list,
 )
 
-FormatName = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents", "parquet"]
+CorpusFormat = Literal["json", "txt", "json.gz", "npy", "megatron", "llmc", "documents"]
+FormatName = Literal[CorpusFormat, "parquet", "pairs", "labelled", "prompts"]
+MESSAGE_COLUMNS = {
+    "pairs": ("prompt", "chosen", "rejected"),
+    "labelled": ("prompt", "completion"),
+    "prompts": ("prompt",),
+}
+"""The formats whose trainers apply the chat template themselves, with their lists of messages."""
+SAMPLE_NOUNS = {
+    "parquet": "conversation",
+    "pairs": "preference pair",
+    "labelled": "labelled answer",
+    "prompts": "prompt",
+}
+"""The formats that are made of instruct sets, with the kind of record that each takes."""
+SAMPLE_FORMATS = tuple(SAMPLE_NOUNS)
 WHOLE_DOCUMENT_FORMATS = ("megatron", "llmc")
 """The formats whose trainers cut their own sequences."""
 WHOLE_DOCUMENTS = "whole_documents"
@@ -39,6 +55,8 @@ BUILD_ID = "[0-9a-f]{16}"
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
 LINE_FIELDS = ("text", "id", "source", "corpus", "file", "line", "starcoder-lang", "pajama-block")
 """The fields that `format: documents` writes by itself."""
+ROW_FIELDS = ("label", "tools", "chat_template_kwargs", "source", "file", "line")
+"""The fields that the formats of messages write by themselves, besides their lists."""
 Sql = Annotated[Text, AfterValidator(lambda sql: parse_condition(sql).sql)]
 NumberSql = Annotated[
     Text, AfterValidator(lambda sql: parse_number(sql).sql), also({"type": "number"})
@@ -135,8 +153,10 @@ class NearSettings(Section):
 def _parse_dedup(given: Any) -> Any:
     if isinstance(given, dict):
         return NearSettings.model_validate(given)
-    if not isinstance(given, NearSettings) and given not in ("none", "exact", "near"):
-        raise ValueError(f"expected none, exact, near, or {{min_overlap: 0.8}}, not {given!r}")
+    if not isinstance(given, NearSettings) and given not in ("none", "exact", "near", "prompt"):
+        raise ValueError(
+            f"expected none, exact, near, prompt, or {{min_overlap: 0.8}}, not {given!r}"
+        )
     return given
 
 
@@ -151,14 +171,14 @@ class DatasetSettings(Section):
     repeat: NumberSql | None = None
     after: OneOrMore = ()
     dedup: Annotated[
-        Literal["none", "exact", "near"] | NearSettings, BeforeValidator(_parse_dedup)
+        Literal["none", "exact", "near", "prompt"] | NearSettings, BeforeValidator(_parse_dedup)
     ] = "none"
     decontaminate: Annotated[
         tuple[EvaluationSettings, ...],
         BeforeValidator(_parse_evaluations),
         Shorthand(lambda schema: one_or_list(schema["items"], STRING)),
     ] = ()
-    packing: Literal["concatenate", "best_fit"] = "concatenate"
+    packing: Literal["concatenate", "best_fit", "none"] = "concatenate"
     seq_len: int = Field(default=2048, ge=1, le=1 << 24)
     sequences_per_shard: int = Field(default=8192, ge=1, le=1 << 31)
     format: FormatName = "json"
@@ -188,13 +208,18 @@ class DatasetSettings(Section):
         """Return the columns that dedup gives `repeat`."""
         return [] if self.dedup == "none" else [CLUSTER_SIZE]
 
+    @property
+    def sample_columns(self) -> Sequence[str]:
+        """Return the columns that an instruct set gives the SQL, besides `tokens`."""
+        return SAMPLE_COLUMNS if self.holds_samples else ()
+
     def columns_of(self, source: str) -> set[str]:
         """Return the fields, the signals and the scorers that a source's SQL names."""
         where, repeat = (
             {name for _, sql, sources in some if source in sources for name in sql.fields}
             for some in (self.conditions(), self.repeats())
         )
-        return where | (repeat - {*self.dedup_columns})
+        return (where | (repeat - {*self.dedup_columns})) - {*self.sample_columns}
 
     def fields_of(self, source: str, measured: Collection[str] = ()) -> set[str]:
         """Return the record fields that the dataset needs of a source.
@@ -206,27 +231,50 @@ class DatasetSettings(Section):
     def for_sources(self, sets: Sequence[str], corpora: Sequence[str]) -> Self:
         """Return the settings for these instruct sets and corpora, or raise if they do not fit."""
         if not sets:
-            if self.holds_samples:
-                raise ValueError("format: parquet is for instruct sets, and these are corpora")
+            for name, values in (
+                ("format", SAMPLE_FORMATS),
+                ("packing", ["none"]),
+                ("dedup", ["prompt"]),
+            ):
+                if (value := getattr(self, name)) in values:
+                    raise ValueError(f"{name}: {value} is for instruct sets, and these are corpora")
             return self
         if corpora:
             raise ValueError(
                 f'sources: "{sets[0]}" is an instruct set and "{corpora[0]}" is a corpus. Give '
                 "each kind a dataset of its own"
             )
-        fixed = {"format": "parquet", "packing": "best_fit", "last_sequence": "pad"}
-        for name, value in fixed.items():
-            if name in self.model_fields_set and getattr(self, name) != value:
-                raise ValueError(f"{name}: instruct sets are packed into Parquet. Leave it out")
-        for name, condition, _ in (*self.conditions(), *self.repeats()):
-            if {*condition.fields} - {*self.dedup_columns}:
-                raise ValueError(f"{name}: of an instruct set's rows, only tokens can be used")
-        return self.model_copy(update={"format": "parquet", "packing": "best_fit"})
+        allowed: dict[str, Sequence[str]] = {
+            "format": SAMPLE_FORMATS,
+            "packing": ["none"] if self.holds_messages else ["none", "best_fit"],
+            "last_sequence": ["pad"],
+        }
+        for name, choices in allowed.items():
+            if name in self.model_fields_set and getattr(self, name) not in choices:
+                raise ValueError(
+                    f"{name}: this dataset of instruct sets takes {' or '.join(choices)}. Leave it "
+                    f"out for {choices[0]}"
+                )
+        unset = {"format", "packing"} - self.model_fields_set
+        return self.model_copy(update={name: allowed[name][0] for name in unset})
 
     @property
     def holds_samples(self) -> bool:
         """Return whether the sources are instruct sets, whose rows have masks and are never cut."""
-        return self.format == "parquet"
+        return self.format in SAMPLE_FORMATS
+
+    @property
+    def noun(self) -> str:
+        """Return what summaries call the dataset's documents."""
+        return "sample" if self.holds_samples else "document"
+
+    @property
+    def holds_messages(self) -> bool:
+        return self.format in MESSAGE_COLUMNS
+
+    @property
+    def holds_tokens(self) -> bool:
+        return self.format != "documents" and not self.holds_messages
 
     @property
     def held_out_below(self) -> int:
@@ -253,7 +301,7 @@ class DatasetSettings(Section):
 
     @property
     def holds_sequences(self) -> bool:
-        return self.format != "documents" and not self.holds_whole_documents
+        return self.holds_tokens and not self.holds_whole_documents
 
     @property
     def holds_whole_documents(self) -> bool:
@@ -267,7 +315,7 @@ class DatasetSettings(Section):
 
     @property
     def pads(self) -> bool:
-        padded = self.packing == "best_fit" or self.last_sequence == "pad"
+        padded = self.packing != "concatenate" or self.last_sequence == "pad"
         return padded and self.holds_sequences
 
     @model_validator(mode="after")
@@ -288,10 +336,12 @@ class DatasetSettings(Section):
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
-        if self.fields and self.format != "documents":
-            raise ValueError("fields is only for format: documents")
+        if self.fields and self.holds_tokens:
+            raise ValueError("fields is only for format: documents, pairs, labelled or prompts")
+        own = (*MESSAGE_COLUMNS[self.format], *ROW_FIELDS) if self.holds_messages else LINE_FIELDS
         for name, field in self.fields.items():
-            if (top := name.partition(".")[0]) in LINE_FIELDS:
+            top = name.partition(".")[0]
+            if top in own and (top != "label" or self.format == "labelled"):
                 raise ValueError(
                     f'fields: each line has a "{top}" of its own. Give the record\'s another name, '
                     f"as in fields: [{{original_{top}: {field}}}]"

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from dataprep_assets.project.conditions import SAMPLE_COLUMNS
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
 from dataprep_assets.project.datasets import BUILD_ID, DatasetSettings
 from dataprep_assets.project.instruct import InstructSettings
@@ -117,6 +118,7 @@ class SensorSettings(Section):
 _COLUMNS = (
     *("corpus", "file", "line", "id", "text", "text_hash", "tokens", "minhash", "dropped_by"),
     *("reason", "left_out", "cluster_size", "kept_corpus", "kept_file", "kept_line", "overlap"),
+    *SAMPLE_COLUMNS,
 )
 """The columns that SQL and the tables of documents have of their own."""
 
@@ -199,17 +201,16 @@ class Settings(Section):
             taken = [(c, own) for s, own in dataset.sources.items() for c in self.corpora_of(s)]
             sources = Counter(corpus for corpus, _ in taken)
             for corpus, source in taken:
-                if sources[corpus] > 1 and not (source.where and corpus in self.corpora):
-                    cure = ", or give each source a where" if corpus in self.corpora else ""
+                if sources[corpus] > 1 and not source.where:
                     raise ValueError(
                         f'datasets.{name}.sources: "{corpus}" is in more than one of them. '
-                        f"Name it once, and give it a weight{cure}"
+                        "Name it once, and give it a weight, or give each source a where"
                     )
         return self
 
     @model_validator(mode="after")
     def _check_scorers(self) -> Self:
-        signals = {signal for corpus in self.corpora.values() for signal in corpus.signals}
+        signals = {signal for own in self.sources.values() for signal in own.signals}
         for name, scorer in self.scorers.items():
             if name.lower() in {*signals, *_COLUMNS} or not name.isidentifier():
                 raise ValueError(
@@ -222,8 +223,6 @@ class Settings(Section):
                     "such a field, rename the scorer"
                 )
             good, bad = self.corpora_in(scorer.good), self.corpora_in(scorer.bad)
-            if sets := [member for member in (*good, *bad) if member in self.instruct]:
-                raise ValueError(f'scorers.{name}: "{sets[0]}" is an instruct set. Name corpora')
             if both := [corpus for corpus in good if corpus in bad]:
                 raise ValueError(f'scorers.{name}: "{both[0]}" is both good and bad')
         return self
@@ -291,6 +290,16 @@ class Settings(Section):
             ) from None
         return self
 
+    @property
+    def sources(self) -> dict[str, CorpusSettings | InstructSettings]:
+        """Return the corpora and the instruct sets."""
+        return {**self.corpora, **self.instruct}
+
+    def formats_of(self, corpus: str) -> list[str]:
+        """Return the formats of the datasets that take a corpus or an instruct set."""
+        datasets = self.datasets.values()
+        return sorted({d.format for d in datasets if corpus in self.corpora_in(d.sources)})
+
     def fields_of(self, corpus: str) -> set[str]:
         """Return the record fields that any dataset needs of a corpus."""
         return {
@@ -298,7 +307,7 @@ class Settings(Section):
             for dataset in self.datasets.values()
             for source in dataset.sources
             if corpus in self.corpora_of(source)
-            for name in dataset.fields_of(source, [*self.corpora[corpus].signals, *self.scorers])
+            for name in dataset.fields_of(source, [*self.sources[corpus].signals, *self.scorers])
         }
 
     def scorers_of(self, corpus: str) -> list[str]:

@@ -30,6 +30,8 @@ class About:
     cuts: Sequence[str] = ()
     """A sentence on where each percentile that the settings name lies."""
     scores: Sequence[Any] = ()
+    faults: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """The first fault of each instruct file that has one, by its set and its name."""
 
 
 @cache

@@ -23,8 +23,10 @@ from dataprep_assets.report.card import About
 from dataprep_assets.shards.builds.build import (
     CHECKSUM_MODULUS,
     EXTENTS,
+    TOKENIZER_FOLDER,
     Build,
     DatasetInfo,
+    SourceSize,
     used_numbers,
 )
 from dataprep_assets.shards.describe.card import write_card
@@ -53,6 +55,7 @@ class Description:
     languages: Mapping[str, LanguageReport] = field(default_factory=dict)
     clusters: Sequence[Cluster] = ()
     passages: Mapping[str, Sequence[Passage]] = field(default_factory=dict)
+    tokenizer_files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def require_records(settings: DatasetSettings, size: Size, what: str) -> None:
@@ -72,12 +75,11 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
     size, extents, cuts = mixture.selected, Extents.open(recipe.extents), None
     if extents.total != size.tokens:
         raise DamagedError(recipe.extents.url, "it is not this mixture's")
-    if settings.packing == "best_fit" and settings.holds_sequences:
-        # A row of samples is counted as seq_len + 1 ids like any other, but its last is padding.
-        sizes = recipe.length, settings.holds_samples
-        cuts = repack(extents, recipe.tokens, *sizes, scratch / EXTENTS, scratch, pool)
+    if settings.packing != "concatenate" and settings.holds_sequences:
+        cuts = repack(extents, recipe.tokens, settings, scratch / EXTENTS, scratch, pool)
         extents = Extents.open(scratch / EXTENTS)
     held = FORMATS[settings.format].capacity(recipe, extents.total)
+    trained = sum(source.trained_tokens or 0 for source in mixture.sources.values())
     info = DatasetInfo(
         build="",
         format=settings.format,
@@ -87,7 +89,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         packing=WHOLE_DOCUMENTS if settings.holds_whole_documents else settings.packing,
         sequences=held.records,
         shards=held.shards,
-        sources={name: source.selected for name, source in mixture.sources.items()},
+        sources={name: SourceSize.of(source) for name, source in mixture.sources.items()},
         accounts=mixture.read,
         mixture=mixture.sources,
         dropped_tokens=max(0, size.tokens - held.tokens),
@@ -98,6 +100,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         tokenizer=recipe.tokenizer.vocabulary,
         skipped=mixture.skipped or UNSET,
         templates=dict(recipe.templates) or UNSET,
+        trained_tokens=trained if settings.holds_samples else UNSET,
     )
     if fault := info.imbalance():
         raise DataprepError(f"the build was not published, because {fault}.")
@@ -157,6 +160,8 @@ def describe(
             pool.near_data(partial(source.copy_to, build.folder / name))
         else:
             (build.folder / name).remove()
+    for name, content in description.tokenizer_files.items():
+        (build.folder / TOKENIZER_FOLDER / name).write(content)
     tokens = partial(_with_sound_table, recipe.tokens)
     stream = open_stream(build.folder, info, written.shards) if info.holds_whole_documents else None
     tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer, stream)

@@ -33,6 +33,7 @@ def own_names(layout: Layout, folder: Location) -> list[str]:
     Users may keep files of their own beside the shards, such as `shard-0000000.idx` for a tar.
     """
     names = [name for name in folder.names() if re.fullmatch(build_files(), name)]
+    names += Build(folder).tokenizer_files() if re.fullmatch(BUILD_ID, folder.name) else []
     try:
         shards = read_manifest(folder)
     except (FileNotFoundError, DataprepError):
@@ -51,7 +52,13 @@ def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
             set(own_names(layout, folder)) if re.fullmatch(ours, layout.path_of(folder)) else set()
         )
 
-    return FolderPerEntry("datasets", lambda file: file.name in names_in(file.parent))(layout, live)
+    def is_own(file: Location) -> bool:
+        path = layout.path_of(file)
+        build = re.match(rf"datasets/.*?/{BUILD_ID}(?=/)", path)
+        folder = layout.root / build[0] if build else file.parent
+        return path.removeprefix(f"{layout.path_of(folder)}/") in names_in(folder)
+
+    return FolderPerEntry("datasets", is_own)(layout, live)
 
 
 def retention(graph: Graph, keep: int | None) -> Retention:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.engine.model.kind import KINDS
-from dataprep_assets.engine.model.step import Task
+from dataprep_assets.engine.model.step import Task, receipts_of
 from dataprep_assets.fields.step import field_files
-from dataprep_assets.instruct.step import Validated
+from dataprep_assets.instruct.messages.job import ROWS, MessageFile
+from dataprep_assets.instruct.source_step import InstructSource
+from dataprep_assets.instruct.templates.export import tokenizer_files
+from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.mixture.accounts import Mixture
 from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.sides import FOR_VALIDATION, SplitFiles
@@ -24,6 +27,7 @@ from dataprep_assets.shards.describe.summary import card_about
 from dataprep_assets.shards.describe.trainer_flags import Split, TrainerFlags
 from dataprep_assets.shards.pack.carried import Carried
 from dataprep_assets.shards.pack.recipe import Origin, Recipe
+from dataprep_assets.storage.columns import ColumnFile
 from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
@@ -44,8 +48,18 @@ class BuildInputs:
         """Return the tasks of the token files, in the mixture's order."""
         return [source for source in self.task.inputs if isinstance(source.step, SourceStep)]
 
+    @property
+    def models(self) -> dict[str, ChatModel]:
+        """Return each instruct set's model. They have the same tokenizer and template."""
+        steps = self.mix.corpora.values()
+        return {step.entry: step.model() for step in steps if isinstance(step, InstructSource)}
+
+    def _uses(self) -> list[str]:
+        receipts = receipts_of(self.token_tasks) if self.mix.config.holds_messages else []
+        return sorted({use for receipt in receipts for use in receipt.result_as(MessageFile).uses})
+
     def recipe(self, side: SplitFiles, mixture: Mixture, tokenizer: Tokenizer) -> Recipe:
-        tokens, origins, carried = [], [], self._carried()
+        tokens, origins, carried, uses = [], [], self._carried(), self._uses()
         fields = field_files(self.task.inputs) if carried else {}
         texts = {(task.step.entry, task.partition): [task] for task in self.texts}
         for token_task, file in zip(self.token_tasks, mixture.files, strict=True):
@@ -57,10 +71,14 @@ class BuildInputs:
                 token_task.file, token_task.inputs[0].data_version, rule, *step.tags(file.key)
             )
             own = fields.get((file.corpus, file.key))
-            origins.append(replace(origin, fields=own, carried=carried))
+            rows = (
+                ColumnFile(token_task.cache.checked(ROWS))
+                if self.mix.config.holds_messages
+                else None
+            )
+            origins.append(replace(origin, fields=own, carried=carried, rows=rows, uses=uses))
         extents = self.task.cache.file(side.extents)
-        sets = (step for step in self.mix.corpora.values() if isinstance(step, Validated))
-        templates = {step.entry: step.model().named_values() for step in sets}
+        templates = {name: model.named_values() for name, model in self.models.items()}
         recipe = Recipe(self.mix.config, tokenizer, mixture, extents, tokens, origins)
         return replace(recipe, templates=templates)
 
@@ -91,7 +109,11 @@ class BuildInputs:
         copies[VERDICTS] = cache.checked(side.verdicts) if side.verdicts in cache.suffixes else None
         report = mixed.selection.report
         reported = report.funnels, report.languages, report.clusters, report.passages
-        return Description(about, list(listed.values()), self.mix.earlier_names, copies, *reported)
+        model = next(iter(self.models.values()), None)
+        files = tokenizer_files(model) if model else {}
+        return Description(
+            about, list(listed.values()), self.mix.earlier_names, copies, *reported, files
+        )
 
     def handover(self, output: str, splits: Splits) -> str:
         """Say what to give a trainer, given how it finds the output folder."""
@@ -102,4 +124,5 @@ class BuildInputs:
         named = [Split(f"{output}/{layout.path_of(b.folder)}", info) for b, info in splits]
         features = dict.fromkeys(fields, 'Value("string")') | {"line": 'Value("int64")'}
         features |= carried.features() if (carried := self._carried()) else {}
-        return TrainerFlags(output, features, *named).text()
+        model = next(iter(self.models.values()), None)
+        return TrainerFlags(output, features, named[0], (*named, None)[1], model).text()

@@ -36,6 +36,7 @@ from dataprep_assets.shards.builds.build import (
     EXTENTS,
     FILES,
     INFO,
+    TOKENIZER_FOLDER,
     VALIDATION_FOLDER,
     VERDICTS,
     Build,
@@ -115,7 +116,7 @@ class Shards(FanInStep):
 
     @property
     def holds_tokens(self) -> bool:
-        return self._mix.config.format != "documents"
+        return self._mix.config.holds_tokens
 
     def prepare(self) -> None:
         self.settings([])
@@ -155,7 +156,15 @@ class Shards(FanInStep):
         checksums = task.cache.receipt().published
         for build in builds:
             with_spans = self._mix.config.holds_sequences
-            if why := known_defect(self.layout, build, [*DESCRIPTION, *lists], with_spans):
+            prefix = f"{self.layout.path_of(build.folder)}/" if checksums else ""
+            tokenizer = [
+                path.removeprefix(prefix)
+                for path in checksums
+                if path.startswith(f"{prefix}{TOKENIZER_FOLDER}/")
+            ]
+            if why := known_defect(
+                self.layout, build, [*DESCRIPTION, *lists, *tokenizer], with_spans
+            ):
                 return why
             if not build.is_published():
                 return "another build is published"
@@ -182,6 +191,7 @@ class Shards(FanInStep):
         names = {MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD}
         names |= {str(drops.listed_in) for drops in self._mix.listed.values()}
         own = [b.folder / name for b in builds for name in sorted(names & set(b.folder.names()))]
+        own += [b.folder / name for b in builds for name in b.tokenizer_files()]
         return [*own, *(build.folder.parent / MANIFEST for build in builds)]
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:

@@ -144,14 +144,17 @@ class ColumnFile:
     ) -> Iterator[tuple[NDArray[np.intp], ArrowTable]]:
         """Yield the rows of these lines, a group at a time, with their places among the lines.
 
-        The lines are distinct and in rising order. A line that has no row is in no run.
+        The lines are in rising order, and may repeat. A line that has no row is in no run.
         """
         for group in self.groups(lines[0], lines[-1], names) if len(lines) else ():
             stored = to_numpy(group.column(LINE))
-            places = lines.searchsorted(stored).clip(max=len(lines) - 1)
-            rows = np.flatnonzero(lines[places] == stored)
-            if len(rows):
-                yield places[rows], group if len(rows) == len(group) else group.take(to_arrow(rows))
+            firsts = lines.searchsorted(stored)
+            counts = lines.searchsorted(stored, "right") - firsts
+            if (counts == 1).all():
+                yield firsts, group
+            elif len(rows := np.repeat(np.arange(len(stored)), counts)):
+                places = (firsts + counts - counts.cumsum())[rows] + np.arange(len(rows))
+                yield places, group.take(to_arrow(rows))
 
 
 def aligned(runs: Iterable[tuple[NDArray[np.intp], ArrowTable]], count: int) -> ArrowTable | None:

@@ -10,10 +10,12 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.model.step import Task
+from dataprep_assets.storage.checksums import CheckedFile
+from dataprep_assets.tokens.sampling import FileEstimate, FileEstimator
 from dataprep_assets.tokens.token_file import TokenFile
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
-SOURCE_KINDS = ("tokens", "validated")
+SOURCE_KINDS = ("tokens", "validated", "messages")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class SourceStep(RejectingStep):
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         """Open a current task's token file, which has this many tokens and documents."""
 
+    def sample_table(self, task: Task) -> CheckedFile | None:
+        """Return an instruct set's table, which has a SAMPLE row for each of those documents."""
+        return None
+
     @abstractmethod
     def contents(self, receipt: Receipt) -> FileContents: ...
 
@@ -53,6 +59,18 @@ class SourceStep(RejectingStep):
     @abstractmethod
     def described(self) -> dict[str, object]:
         """Return the settings that a data card shows, with None for those that say nothing."""
+
+    @abstractmethod
+    def exact_counts(self, task: Task) -> FileEstimate:
+        """Return the counts of a file that has been tokenized, with what cleaning drops."""
+
+    @abstractmethod
+    def estimator(self, precision: float, seed: int) -> FileEstimator:
+        """Return what estimates a file that has not, without what cleaning drops."""
+
+    def difference_from(self, other: "SourceStep") -> str | None:
+        """Return what keeps two sources out of one dataset, as in "tokenizers", if anything."""
+        return None
 
     def shard_settings(self) -> dict[str, object]:
         """Return the settings that a build shows, and that are in no token file's key."""

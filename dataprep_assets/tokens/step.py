@@ -21,6 +21,7 @@ from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.engines.exactness import preload
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
+from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.token_file import TokenFile
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
@@ -59,6 +60,16 @@ class Tokens(SourceStep):
         file = receipt.result_as(TokenizedFile)
         counts = receipt.records, file.empty, file.documents, file.tokens
         return FileContents(file.digest, *counts, file.lengths, receipt.skipped)
+
+    def exact_counts(self, task: Task) -> FileEstimate:
+        file = task.result(TokenizedFile)
+        return FileEstimate(
+            file.documents, file.text_bytes, file.tokens, 0, task.cache.rejected, []
+        )
+
+    def estimator(self, precision: float, seed: int) -> SampleJob:
+        rule = self.cleaning.kept_only if self.cleaning else self.rule
+        return SampleJob(self.tokenizer(), rule, precision, seed)
 
     def tags(self, key: str) -> tuple[dict[str, str], tuple[str, ...]]:
         return tags_of(self.entry, self.corpus.preset, key)

@@ -33,6 +33,14 @@ CHECKED = 1 << 16
 DOCUMENT = np.dtype([("end", "<u8"), ("line", "<u8"), ("id_end", "<u8"), ("text_hash", "V16")])
 TRAINED = np.uint32(1 << 31)
 """In an instruct set's token file, ids are uint32, and have this bit set if they are trained."""
+SAMPLE = np.dtype(
+    [("trained_tokens", "<u4"), ("turns", "<u4"), ("longest", "<u4"), ("prompt", "<u8", 2)]
+)
+"""A row of the table beside an instruct set's token file.
+
+`longest` is the size of a pair's longer side, and otherwise the document's. `prompt` has two hashes
+of the first user message. The first ignores all white space, and decides the validation split.
+"""
 IGNORED = -100
 """The label that PyTorch's and Hugging Face's losses leave out."""
 _FEW_ROWS, _TABLE_CHUNK = 512, 8 << 20

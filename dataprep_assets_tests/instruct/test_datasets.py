@@ -1,9 +1,9 @@
 """Instruct sets as a dataset's sources."""
 
+import json
 from collections import Counter
-from itertools import accumulate, islice, pairwise
+from itertools import islice
 
-import pyarrow.parquet as pq
 import pytest
 
 from dataprep_assets.errors import SettingsError
@@ -19,60 +19,27 @@ from dataprep_assets_tests.support.chats import (
     user,
 )
 from dataprep_assets_tests.support.cleaning import built, prose
+from dataprep_assets_tests.support.fine_tuning import (
+    SEQ_LEN,
+    card_of,
+    left_out,
+    lines_of,
+    rows_of,
+    samples_of,
+    sft,
+    talk,
+)
 from dataprep_assets_tests.support.project import jsonl, names
 
-SEQ_LEN = 400
 
-
-def talk(seed):
-    """Two answers with reasoning, which the THINKING template trains in a row each."""
-    first, second = (
-        assistant(prose(seed, 1 + seed % 3), thinking="x"),
-        assistant(f"{seed}", thinking="y"),
-    )
-    return {"id": f"n{seed}", "messages": [user(f"Q{seed}"), first, user("And?"), second]}
-
-
-def sft(project, records, template=THINKING, **dataset):
-    chat_set(project, records, template)
-    del project.settings["corpora"]
-    project.settings["corpora"] = {}
-    project.configure(
-        dataset={"sources": ["chat"], "seq_len": SEQ_LEN, "sequences_per_shard": 7} | dataset
-    )
+@pytest.fixture(params=["none", "best_fit"])
+def packed(project, request):
+    built(sft(project, map(talk, range(40)), packing=request.param))
     return project
 
 
-def rows_of(folder):
-    files = (path.with_suffix(".parquet") for path in shards.shard_paths(folder))
-    return [row for file in files for row in pq.read_table(file).to_pylist()]
-
-
-def samples_of(folder):
-    return [
-        (source, line, row["input_ids"][start:end], row["labels"][start:end])
-        for row in rows_of(folder)
-        for source, line, (start, end) in zip(
-            row["source"],
-            row["line"],
-            pairwise(accumulate(row["seq_lengths"], initial=0)),
-            strict=True,
-        )
-    ]
-
-
-def lines_of(folder):
-    return Counter(line for _, line, _, _ in samples_of(folder))
-
-
-def left_out(project, reason):
-    return project.info()["mixture"]["chat"]["left_out"][reason]["documents"]
-
-
-@pytest.fixture
-def packed(project):
-    built(sft(project, map(talk, range(40))))
-    return project
+def positions_of(row):
+    return [at for size in row["seq_lengths"] for at in range(size)]
 
 
 def test_each_row_of_the_table_is_packed_whole_and_once(packed):
@@ -80,8 +47,91 @@ def test_each_row_of_the_table_is_packed_whole_and_once(packed):
     assert len(expected) == 80
     assert sorted(samples_of(packed.dataset)) == sorted(expected)
     for row in rows_of(packed.dataset):
-        assert row["position_ids"] == [at for size in row["seq_lengths"] for at in range(size)]
+        if packed.info()["packing"] == "best_fit":
+            assert row["position_ids"] == positions_of(row)
         assert len(row["input_ids"]) <= SEQ_LEN
+
+
+def test_a_row_has_one_sample_unless_packing_is_asked_for(project):
+    built(sft(project, map(talk, range(10))))
+    rows = rows_of(project.dataset)
+    assert [len(row["seq_lengths"]) for row in rows] == [1] * 20
+    assert "position_ids" not in rows[0]
+
+
+def test_trained_tokens_are_the_labels_of_each_source_on_each_side(project, call):
+    sft(project, map(talk, range(40)), validation=0.3)
+    chat_set(project, map(talk, range(100, 120)), THINKING, name="tools")
+    project.configure(dataset={"sources": {"chat": 1, "tools": {"weight": 1, "max_epochs": 2}}})
+    summary = call("build")[1]
+    for folder in (project.dataset / "validation", project.dataset):
+        trained = Counter()
+        for source, _, _, labels in samples_of(folder):
+            trained[source] += sum(label != -100 for label in labels)
+        info = json.loads(shards.shard_paths(folder)[0].with_name("dataset.json").read_text())
+        assert {name: own["trained_tokens"] for name, own in info["sources"].items()} == trained
+        assert info["trained_tokens"] == trained.total()
+    for count in trained.values():
+        assert f" {count:,} " in summary
+        assert f'"Trained tokens">{count:,}' in card_of(project.dataset)
+
+
+def test_trace_and_the_card_show_the_mask(project, call, capsys):
+    built(sft(project, [dialogue("Tide?", "Low <b>"), dialogue("Long?", prose(1, 99))], CHATML))
+    (span,) = call("trace", "pretrain", "0")[2]
+    assert span["masked"] == [
+        {"text": "<|im_start|>user\nTide?<|im_end|>\n<|im_start|>assistant\n", "trained": False},
+        {"text": "Low <b><|im_end|>\n", "trained": True},
+    ]
+    assert (
+        "  | <|im_start|>assistant\n+ | Low <b><|im_end|>\n"
+        in project.run("trace", "pretrain", "0").stdout
+    )
+    left, _, kept = card_of(project.dataset).partition("<h2>Samples</h2>")
+    assert "<mark>Low &lt;b&gt;&lt;|im_end|&gt;\n</mark>" in kept
+    assert all(text in left for text in ("Longer than seq_len, 400: 1", "chat/a.jsonl:2", "Long?"))
+
+
+def test_an_empty_answer_is_counted_and_is_in_no_file_for_a_trainer(project):
+    unweighted = {"messages": [user("a"), assistant("", weight=0), user("b"), assistant("c")]}
+    records = [dialogue("a", " \n"), dialogue("a", "", "b", "c"), unweighted, dialogue("a", "b")]
+    built(sft(project, records, CHATML))
+    assert lines_of(project.dataset) == {3: 1, 4: 1}
+    assert left_out(project, "empty_answer") == 2
+    assert [row["line"] for row in table_of(project)] == [3, 4]
+    assert len((project.out / "instruct/chat/conversations/a.jsonl").read_bytes().splitlines()) == 2
+
+
+def test_the_tokenizer_folder_is_mended_and_goes_with_its_build(project, call):
+    built(sft(project, map(talk, range(4))))
+    file = shards.shard_paths(project.dataset)[0].parent / "tokenizer/tokenizer.json"
+    sound = file.read_bytes()
+    file.unlink()
+    built(project)
+    assert file.read_bytes() == sound
+    file.write_bytes(sound.replace(b"im_end", b"im_and"))
+    assert call("verify")[0] == 1
+    built(project)
+    assert file.read_bytes() == sound
+    project.configure(dataset={"seed": 1})
+    built(project)
+    call("gc", "--keep", "1")
+    assert not file.parent.parent.exists()
+
+
+@pytest.mark.parametrize("format", ["parquet", "prompts"])
+def test_a_dry_run_sizes_the_dataset(project, call, monkeypatch, format):
+    records = [dialogue(f"Q{n}", prose(n, 1 + n % 3)) for n in range(2500)]
+    sft(project, records, CHATML, format=format, sequences_per_shard=5000)
+    estimate = call("build", "--dry-run")[2]["mixtures"]["pretrain"]["chat"]["selected"]
+    assert not (project.out / "instruct").exists()
+    built(project)
+    real = project.info()["sources"]["chat"]
+    assert estimate == {"documents": 2500, "tokens": pytest.approx(real["tokens"], rel=0.02)}
+    assert (
+        call("build", "--dry-run")[2]["mixtures"]["pretrain"]["chat"]["selected"]["tokens"]
+        == real["tokens"]
+    )
 
 
 def test_a_sample_of_exactly_seq_len_fits_and_a_longer_one_is_counted(project):
@@ -98,7 +148,7 @@ def test_what_trains_nothing_or_is_preference_data_is_counted(project):
     built(sft(project, [idle, talk(1), {"prompt": "a", "chosen": "b", "rejected": "c"}, {"x": 1}]))
     assert lines_of(project.dataset) == {2: 2}
     assert left_out(project, "untrained") == 1
-    assert project.info()["skipped"] == {"preference record": 1}
+    assert project.info()["skipped"] == {"preference pair": 1}
     assert project.info()["accounts"]["rejected"] == 1
 
 
@@ -172,7 +222,7 @@ def test_the_loaders_give_the_rows_padded(packed):
         )
         assert got["input_ids"] == row["input_ids"] + [pad] * (SEQ_LEN + 1 - size)
         assert got["labels"] == row["labels"] + [-100] * (SEQ_LEN + 1 - size)
-        assert got["position_ids"][: size + 1] == [*row["position_ids"], 0]
+        assert got["position_ids"][: size + 1] == [*positions_of(row), 0]
         assert got["source_ids"][size - 1 : size + 1] == [0, -1]
 
 
@@ -223,8 +273,14 @@ def test_the_commands_take_such_a_project(packed, call):
     [
         ({"sources": ["chat", "other"]}, "chat and other have different tokenizers"),
         ({"sources": ["chat", "web"]}, '"chat" is an instruct set and "web" is a corpus'),
-        ({"sources": ["chat"], "format": "npy"}, "format: instruct sets are packed"),
-        ({"sources": ["chat"], "where": "score > 1"}, "only tokens can be used"),
+        (
+            {"sources": ["chat"], "format": "npy"},
+            "format: this dataset of instruct sets takes parquet",
+        ),
+        ({"sources": ["chat", "third"]}, "chat and third have different chat templates"),
+        ({"sources": ["chat"], "format": "pairs", "packing": "best_fit"}, "takes none"),
+        ({"dedup": "prompt"}, "prompt is for instruct sets"),
+        ({"packing": "none"}, "none is for instruct sets"),
         ({"format": "parquet"}, "parquet is for instruct sets"),
     ],
 )
@@ -232,6 +288,8 @@ def test_settings_that_do_not_fit(project, change, problem):
     project.fill()
     chat_set(project, [talk(1)])
     chat_set(project, [talk(2)], name="other", tokenizer="mistral-v3")
+    project.put("../other.jinja", THINKING.encode())
+    chat_set(project, [talk(2)], name="third", chat_template="other.jinja")
     project.configure(dataset=change)
     with pytest.raises(SettingsError, match=problem):
         project.build()
@@ -239,7 +297,7 @@ def test_settings_that_do_not_fit(project, change, problem):
 
 @pytest.mark.slow
 def test_a_mistral_set_is_packed_on_s3(project, s3):
-    sft(project, [dialogue("a", "b"), dialogue("c", "d")])
+    sft(project, [dialogue("a", "b"), dialogue("c", "d")], packing="best_fit")
     project.settings["instruct"]["chat"]["tokenizer"] = "mistral-v3"
     project.configure(output="s3://bucket/out")
     project.run("build")

@@ -10,8 +10,8 @@ from dataprep_assets.corpus.listing.files import list_inputs
 from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Stat
-from dataprep_assets.tokens.estimate.sampling import FileEstimate, SampleJob
 from dataprep_assets.tokens.estimate.statistics import CorpusSampler
+from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import PARAGRAPHS, documents

@@ -61,12 +61,22 @@ class LanguageModel:
 
         model, wanted = load_model(self.find_file()), _kept_columns(self.find_file(), self.keep)
         names = np.array([label.removeprefix(LABEL_PREFIX) for label in model.labels], object)
-        texts = [document.utf8[:MAX_CHARACTERS] for document in documents]
+        texts = [_prose_of(document)[:MAX_CHARACTERS] for document in documents]
         chunks = [
             (names[batch.argmax(axis=1)], batch.max(axis=1), batch[:, wanted].max(axis=1))
             for batch in model.probabilities(texts)
         ]
         return Identified(*map(np.concatenate, zip(*chunks, strict=True)))
+
+
+def _prose_of(document: Document) -> bytes:
+    """Return a document's text, or of a conversation what the two sides say outside code blocks.
+
+    System prompts, tools and code are mostly English, whatever language is spoken.
+    """
+    spoken = (text for role, text in document.messages if role in ("user", "assistant"))
+    prose = "\n".join(part for text in spoken for part in text.split("```")[::2])
+    return prose.encode() if prose.strip() else document.utf8
 
 
 def _given(file: NamedFile) -> NamedFile:

@@ -27,7 +27,7 @@ import numpy as np
 from dataprep_assets import plugins
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles, file_of
 from dataprep_assets.compute.worker import USERS_CODE, scratch_folder
-from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.documents.document import Document, Messages, joined_messages
 from dataprep_assets.errors import DataprepError, explain, shown_path
 from dataprep_assets.storage.inputs import InputFile
 
@@ -36,11 +36,21 @@ _MAX_REPEATS, _MAX_IMPORTS = 4, 3
 _lock = threading.Lock()
 
 
+class FunctionResult(NamedTuple):
+    """What one function returned for a document."""
+
+    function: str
+    text: str
+    reason: str = ""
+    """Why the document was dropped, or "" if it is kept."""
+    messages: Messages = ()
+
+
 def run_functions(
     files: FunctionFiles, source: InputFile, documents: Sequence[Document], texts: Sequence[str]
-) -> list[tuple[str, str]]:
-    """Return each document's final text, and the reason why it was dropped, or "" if it is kept."""
-    results: list[list[_FunctionResult]] = []
+) -> list[FunctionResult]:
+    """Return each document's result after the last function that it reached."""
+    results: list[list[FunctionResult]] = []
     with _running(files, source) as (copy, current):
         functions = copy.functions()
         for document, text in zip(documents, texts, strict=True):
@@ -53,7 +63,7 @@ def run_functions(
                     copy.reimport()
                 again = _apply_functions(copy.functions(), documents[at], texts[at])
                 _require_same(results[at], again)
-    return [(steps[-1].text, steps[-1].reason) for steps in results]
+    return [steps[-1] for steps in results]
 
 
 def run_scorer(
@@ -65,14 +75,16 @@ def run_scorer(
 
         def score(document: Document) -> float:
             current[:] = [document]
-            value = _called(name, function, _for_plugins(document, document.text))
+            value = _called(
+                name, function, _for_plugins(document, document.text, document.messages)
+            )
             if not isinstance(value, Real | np.bool_) or not math.isfinite(value):
                 raise _FunctionError(f"{name} returned {repr(value)[:60]}. Return a finite number.")
             return float(value)
 
         scores = list(map(score, documents))
         with redirect_stdout(io.StringIO()):
-            results = ([_FunctionResult(name, repr(v))] for v in (scores[0], score(documents[0])))
+            results = ([FunctionResult(name, repr(v))] for v in (scores[0], score(documents[0])))
             _require_same(*results)
     return scores
 
@@ -96,16 +108,8 @@ def _running(
             raise DataprepError(copy.describe(error)) from None
 
 
-class _FunctionResult(NamedTuple):
-    """What one function returned for a document."""
-
-    function: str
-    text: str
-    reason: str = ""
-
-
 def _to_repeat(
-    texts: Sequence[str], results: Sequence[list[_FunctionResult]], confirmed: set[str]
+    texts: Sequence[str], results: Sequence[list[FunctionResult]], confirmed: set[str]
 ) -> Iterator[tuple[int, bool]]:
     """Yield the index of each document to run again, and whether to reimport the functions first.
 
@@ -125,7 +129,7 @@ def _to_repeat(
         yield at, reimport
 
 
-def _require_same(first: list[_FunctionResult], second: list[_FunctionResult]) -> None:
+def _require_same(first: list[FunctionResult], second: list[FunctionResult]) -> None:
     for before, after in zip(first, second, strict=False):
         if before != after:
             raise _FunctionError(
@@ -145,31 +149,69 @@ class _LoadError(Exception):
 
 def _apply_functions(
     functions: dict[str, Callable[[plugins.Document], Any]], document: Document, text: str
-) -> list[_FunctionResult]:
-    current, steps = _for_plugins(document, text), list[_FunctionResult]()
+) -> list[FunctionResult]:
+    messages, steps = document.messages, list[FunctionResult]()
+    current = _for_plugins(document, text, messages)
     for name, function in functions.items():
-        current = _called(name, function, current)
-        result: object = current
+        result = _result_of(name, function, current)
         if isinstance(result, plugins.Drop):
-            return [*steps, _FunctionResult(name, text, _checked_reason(name, result.reason))]
-        if not isinstance(result, plugins.Document):
-            got = "None" if result is None else f"a {type(result).__name__}"
-            raise _FunctionError(
-                f"{name} returned {got}. Return the document, document.replace(text=…), or "
-                'Drop("reason").'
-            )
-        if not _checked_text(name, "text", result.text):
-            return [*steps, _FunctionResult(name, text, EMPTY)]
-        steps.append(_FunctionResult(name, text := str(result.text)))
+            return [
+                *steps,
+                FunctionResult(name, text, _checked_reason(name, result.reason), messages),
+            ]
+        if not result.text:
+            return [*steps, FunctionResult(name, text, EMPTY, messages)]
+        if messages and result.text != text:
+            messages = tuple(_rewritten(name, function, document, own) for own in messages)
+            result = _for_plugins(document, joined_messages(messages), messages)
+        current, text = result, str(result.text)
+        steps.append(FunctionResult(name, text, "", messages))
     return steps
 
 
-def _for_plugins(document: Document, text: str) -> plugins.Document:
+def _result_of(
+    name: str, function: Callable[[plugins.Document], Any], given: plugins.Document
+) -> plugins.Document | plugins.Drop:
+    result: object = _called(name, function, given)
+    if isinstance(result, plugins.Document):
+        _checked_text(name, "text", result.text)
+    elif not isinstance(result, plugins.Drop):
+        got = "None" if result is None else f"a {type(result).__name__}"
+        raise _FunctionError(
+            f"{name} returned {got}. Return the document, document.replace(text=…), or "
+            'Drop("reason").'
+        )
+    return result
+
+
+def _rewritten(
+    name: str,
+    function: Callable[[plugins.Document], Any],
+    document: Document,
+    message: tuple[str, str],
+) -> tuple[str, str]:
+    """Apply a function that changes a conversation's text to one message alone.
+
+    The changed whole would not show where each message ends.
+    """
+    role, text = message
+    result = _result_of(name, function, _for_plugins(document, text, (message,)))
+    if isinstance(result, plugins.Drop):
+        raise _FunctionError(
+            f"{name} changes this conversation's text, so it is applied to each message alone, "
+            f"and it drops one whose role is {role}. Write one function that drops conversations, "
+            "and another that changes text."
+        )
+    return role, str(result.text)
+
+
+def _for_plugins(document: Document, text: str, messages: Messages) -> plugins.Document:
     # A function may change nested fields, and must not find its own changes a second time.
     fields = {
         k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in document.record.items()
     }
-    return plugins.Document(text, document.id or None, fields)
+    listed = [{"role": role, "content": content} for role, content in messages]
+    return plugins.Document(text, document.id or None, fields, listed)
 
 
 def _called(name: str, function: Callable[[plugins.Document], Any], given: plugins.Document) -> Any:

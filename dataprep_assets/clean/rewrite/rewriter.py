@@ -10,12 +10,14 @@ from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.languages.identify import LanguageModel
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles
 from dataprep_assets.clean.rewrite.functions import run_functions
 from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, value_without_pii, without_pii
-from dataprep_assets.corpus.documents.document import Document
+from dataprep_assets.corpus.documents.document import Document, Messages
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.project.cleaning import C4Settings, PiiSettings
@@ -66,6 +68,8 @@ class Rewritten:
     after_functions: Sequence[str]
     reasons: Sequence[str]
     """The reason for which a function dropped each document, or an empty string."""
+    messages: Sequence[Messages]
+    """The parts of `after_functions`, for conversations."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +102,18 @@ class Rewriter:
 
     def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
         documents = self.within_limit(block, documents)
-        texts = iter(self.without_addresses(block, [doc for doc in documents if doc.text]))
-        return [doc.with_text(next(texts).text) if doc.text else doc for doc in documents]
+        filled = [doc for doc in documents if doc.text]
+        finals = zip(
+            self.without_addresses(block, filled), self.rewrite(block, filled).messages, strict=True
+        )
+        return [self._final(doc, *next(finals)) if doc.text else doc for doc in documents]
+
+    def _final(self, document: Document, final: Replaced, messages: Messages) -> Document:
+        document = document.with_text(final.text)
+        if not messages:
+            return document
+        replaced = tuple((role, self._replaced(text).text) for role, text in messages)
+        return msgspec.structs.replace(document, messages=replaced)
 
     def within_limit(self, block: Block, documents: list[Document]) -> list[Document]:
         """Return the documents that are short enough for C4, and reject the others."""
@@ -145,14 +159,15 @@ class Rewriter:
             for at, text in zip(english, kept.texts.strings(), strict=True):
                 after_c4[at] = text.strip()
         texts = [new or old for new, old in zip(after_c4, originals, strict=True)]
-        reasons = [""] * len(texts)
+        reasons, messages = [""] * len(texts), [document.messages for document in documents]
         if self.functions and (alive := [n for n, text in enumerate(after_c4) if text]):
             assert block.source
             given = [documents[n] for n in alive], [texts[n] for n in alive]
             outcomes = run_functions(self.functions, block.source, *given)
-            for n, (text, reason) in zip(alive, outcomes, strict=True):
-                texts[n], reasons[n] = text, self._replaced(reason).text[:_LONGEST_REASON]
-        return Rewritten(kept, after_c4, texts, reasons)
+            for n, outcome in zip(alive, outcomes, strict=True):
+                texts[n], messages[n] = outcome.text, outcome.messages
+                reasons[n] = self._replaced(outcome.reason).text[:_LONGEST_REASON]
+        return Rewritten(kept, after_c4, texts, reasons, messages)
 
     def _replaced(self, text: str) -> Replaced:
         return without_pii(text, self.pii) if self.pii else Replaced(text)

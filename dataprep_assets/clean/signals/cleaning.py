@@ -35,7 +35,8 @@ class Cleaning:
         self, raw: Raw, settings: CleanSettings, rule: TextRule, base: str, listings: WebListings
     ) -> None:
         self.raw, self.settings, self.original = raw, settings, rule
-        self._base, self._listings, self._setting = base, listings, f"corpora.{raw.entry}.clean"
+        section = "instruct" if rule.takes_whole_records else "corpora"
+        self._base, self._listings, self._setting = base, listings, f"{section}.{raw.entry}.clean"
         python = settings.python
         functions = FunctionFiles.read(f"{self._setting}.python", python, base) if python else None
         self._language, self._language_model = language_step(settings), None

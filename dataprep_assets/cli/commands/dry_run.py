@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from dataprep_assets.clean.thresholds import FILTERED
-from dataprep_assets.cli.commands.estimate import estimate_steps, sample, say_notes
+from dataprep_assets.cli.commands.estimate import sample, say_notes
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import as_json, listed
 from dataprep_assets.engine.model.graph import Graph
@@ -22,8 +22,9 @@ from dataprep_assets.mixture.summary import mix_bars, mix_table, size_text
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate.estimator import Estimator
-from dataprep_assets.tokens.estimate.sampling import PRECISION
 from dataprep_assets.tokens.estimate.statistics import Estimate
+from dataprep_assets.tokens.sampling import PRECISION
+from dataprep_assets.tokens.source_step import SourceStep
 
 
 def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> int:
@@ -35,15 +36,20 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
     if unlisted := [task for task in failed if task.step.partitioned and not task.file]:
         raise RefusedError("\n".join(listed("failed", unlisted)))
     mixes = [step for step in request.steps(graph) if isinstance(step, MixtureStep)]
-    # Only corpora can be sampled.
-    mixes = [mix for mix in mixes if not mix.config.holds_samples]
-    estimator = Estimator(graph, estimate_steps(graph, [m.name for m in mixes]) if mixes else [], 0)
-    sample(estimator, graph, PRECISION)
-    say_notes(estimator)
+    estimates: dict[SourceStep, Estimate] = {}
+    # An instruct set has a step for each format, and an estimator takes one step of each entry.
+    for format in dict.fromkeys(
+        mix.config.format if mix.config.holds_messages else "" for mix in mixes
+    ):
+        alike = (m for m in mixes if (m.config.format if m.config.holds_messages else "") == format)
+        steps = list(dict.fromkeys(step for mix in alike for step in mix.corpora.values()))
+        sample(estimator := Estimator(graph, steps, 0), graph, PRECISION)
+        say_notes(estimator)
+        estimates |= {step: estimator.estimates()[step.entry] for step in steps}
     faults, mixtures = as_json(failed), {}
     for mix in mixes:
         try:
-            mixtures[mix.entry] = _show_mixture(mix, estimator.estimates())
+            mixtures[mix.entry] = _show_mixture(mix, estimates)
         except RefusedError as error:
             say(f"would fail: {mix.name}: {error}")
             faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
@@ -63,12 +69,12 @@ def _by_asset(tasks: Sequence[Task]) -> str:
     )
 
 
-def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str, object]:
+def _show_mixture(mix: MixtureStep, estimates: dict[SourceStep, Estimate]) -> dict[str, object]:
     """Print a mixture's estimate and return it as JSON. Raise if the build would fail."""
     totals = dict.fromkeys(mix.config.sources, Estimate())
     for source, corpus in mix.members:
-        totals[source] += estimates[corpus]
-    kept = 1 - mix.config.validation
+        totals[source] += estimates[mix.corpora[corpus]]
+    kept, noun = 1 - mix.config.validation, mix.config.noun
     available = {
         name: Size(round(estimate.documents * kept), round(estimate.tokens * kept))
         for name, estimate in totals.items()
@@ -79,9 +85,9 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
         name: (size, Size(round(size.documents * epochs[name]), round(size.tokens * epochs[name])))
         for name, size in available.items()
     }
-    table, chart = mix_table(sizes, allocation.unit)
+    table, chart = mix_table(sizes, allocation.unit, {} if mix.config.holds_samples else None)
     total = sum((selected for _, selected in sizes.values()), Size())
-    say(f"{mix.entry}, by estimate: a mixture of {size_text(total)}")
+    say(f"{mix.entry}, by estimate: a mixture of {size_text(total, noun)}")
     say(textwrap.indent(mix_bars(table, chart), "  "))
     if unknown := [reason for reason in mix.drop_labels if reason != FILTERED]:
         say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
@@ -94,7 +100,7 @@ def _show_mixture(mix: MixtureStep, estimates: dict[str, Estimate]) -> dict[str,
     if share := mix.config.validation:
         read = sum(totals.values(), Estimate())
         held_out = Size(round(read.documents * share), round(read.tokens * share))
-        say(f"  and for validation {held_out.documents:,} documents, {held_out.tokens:,} tokens")
+        say(f"  and for validation {held_out.documents:,} {noun}s, {held_out.tokens:,} tokens")
         require_records(mix.config, held_out, "the validation set")
     return {
         name: {"available": asdict(has), "selected": asdict(gets)}

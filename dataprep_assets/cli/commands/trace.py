@@ -30,7 +30,7 @@ from dataprep_assets.shards.builds.build import Build
 from dataprep_assets.shards.builds.listed import ListedShard, builds_in, listed_shards
 from dataprep_assets.shards.inspect.differences import differences, shortened
 from dataprep_assets.shards.inspect.provenance import layout_around, open_tracer
-from dataprep_assets.shards.inspect.trace import Span, Tracer
+from dataprep_assets.shards.inspect.trace import MaskedText, Span, Tracer
 from dataprep_assets.storage.locate import locate
 
 Tracers = dict[Build, Tracer]
@@ -53,9 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     listed = [shard for stage in stages for shard in stage]
     layouts = {build: _find_layout(build, graph) for build in builds_in(listed)}
     tracers = {build: open_tracer(layout, build) for build, layout in layouts.items()}
-    if arguments.document is None and not all(
-        tracer.info.holds_tokens for tracer in tracers.values()
-    ):
+    formats = {tracer.info.format for tracer in tracers.values()}
+    if arguments.document is None and "documents" in formats:
         raise SettingsError("This dataset holds documents. Each line names its file and line.")
     if arguments.document is not None:
         with TemporaryDirectory() as scratch:
@@ -77,8 +76,12 @@ def run(arguments: argparse.Namespace) -> int:
             _show(spans)
     # Each build numbers its sequences from 0, so among several a key alone names none.
     names = {build: {"build": build.id} if len(tracers) > 1 else {} for build in tracers}
-    emit(arguments, [asdict(span) | names[build] for build, span in spans])
+    emit(arguments, [_as_json(span) | names[build] for build, span in spans])
     return 0
+
+
+def _as_json(span: Span) -> dict[str, object]:
+    return {name: value for name, value in asdict(span).items() if name != "masked" or value}
 
 
 def _datasets_and_keys(arguments: argparse.Namespace) -> tuple[list[str], list[str]]:
@@ -157,7 +160,7 @@ def _spans_of_document(
         )
     spans = []
     for build, document in documents:
-        if not tracers[build].info.holds_tokens:
+        if tracers[build].info.format == "documents":
             say(one_line(tracers[build].fate_of(document)))
             _show_beside_kept(tracers[build], document)
             continue
@@ -198,8 +201,10 @@ def _show_beside_kept(tracer: Tracer, document: DocumentRow) -> None:
 
 def _show(spans: list[tuple[Build, Span]]) -> None:
     for (build, key), group in groupby(spans, lambda pair: (pair[0], pair[1].key)):
-        print(f"Sequence {key} of build {build.id}")
-        for _, span in group:
+        own = [span for _, span in group]
+        legend = ". Lines with + are trained" if own[0].masked else ""
+        print(f"Sequence {key} of build {build.id}{legend}")
+        for span in own:
             part = counted(span.document_tokens, "token")
             if (size := span.end - span.start) < span.document_tokens:
                 part = f"{span.offset:,} to {span.offset + size:,} of its {part}"
@@ -207,7 +212,9 @@ def _show(spans: list[tuple[Build, Span]]) -> None:
             where = f"{span.corpus}/{span.file}:{span.line}{named}".replace("\n", "\\n")
             print(harmless(f"\n[{span.start}, {span.end}) {where} ({part})"))
             # The text is indented, so that none of it can pass for a heading.
-            for line in span.text.replace("\r\n", "\n").split("\n"):
-                print(harmless(f"  | {line.expandtabs(4)}"))
+            for run in span.masked or [MaskedText(span.text, False)]:
+                text = run.text.removesuffix("\n") if span.masked else run.text
+                for line in text.replace("\r\n", "\n").split("\n"):
+                    print(harmless(f"{'+' if run.trained else ' '} | {line.expandtabs(4)}"))
         print()
     sys.stdout.flush()

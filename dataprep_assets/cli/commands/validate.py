@@ -75,7 +75,11 @@ def _check(
     config = read_yaml(locate(arguments.train_yaml), TrainConfig) if arguments.train_yaml else None
     seq_len = arguments.seq_len or (config.seq_len if config else ValidationOptions.seq_len)
     options = ValidationOptions(
-        convert=arguments.repair, repair=arguments.repair, seq_len=seq_len, marks=settings.marks
+        convert=arguments.repair,
+        repair=arguments.repair,
+        seq_len=seq_len,
+        marks=settings.marks,
+        columns=settings.columns,
     )
     if config is None:
         named = [
@@ -93,6 +97,7 @@ def _check(
 def _record_settings(arguments: argparse.Namespace) -> RecordSettings:
     given = {name: getattr(arguments, name) for name in RecordSettings.model_fields}
     examples = {"template_args": '{"enable_thinking": false}', "marks": '{"label": "ignore"}'}
+    examples["columns"] = '{"user": "problem", "assistant": "worked"}'
     for name, example in examples.items():
         try:
             given[name] = given[name] and json.loads(given[name])

@@ -6,6 +6,14 @@ import msgspec
 
 from dataprep_assets.corpus.records import ID_FIELD
 
+Messages = tuple[tuple[str, str], ...]
+"""Each text of a conversation, with its role."""
+
+
+def joined_messages(messages: Messages) -> str:
+    """Return a conversation as one text. It is never empty, since it may still be a sample."""
+    return "\n\n".join(text for _, text in messages if text) or "\n"
+
 
 class Document(msgspec.Struct, frozen=True, gc=False):
     """One record's text. It is a Struct since a frozen dataclass is much slower to make."""
@@ -16,6 +24,8 @@ class Document(msgspec.Struct, frozen=True, gc=False):
     record: dict[str, Any]
     absent_fields: tuple[str, ...]
     """The text fields that the record lacks, though it has other text fields."""
+    messages: Messages = ()
+    """The parts of the text, if the record is a conversation."""
 
     @property
     def id(self) -> str:
@@ -33,4 +43,6 @@ class Document(msgspec.Struct, frozen=True, gc=False):
     def with_text(self, text: str) -> "Document":
         if text is self.text:
             return self
-        return Document(text, text.encode(), self.line, self.record, self.absent_fields)
+        return Document(
+            text, text.encode(), self.line, self.record, self.absent_fields, self.messages
+        )

@@ -34,8 +34,10 @@ def original_documents(block: Block, rule: TextRule) -> list[Document]:
         documents, bad = [], Block()
         for line, record in zip(block.lines, block.records, strict=True):
             try:
-                text, absent_fields = rule.extract(record)
-                documents.append(Document(text, _utf8(text), line, record, absent_fields))
+                documents.append(rule.document(line, record))
+            except UnicodeEncodeError as error:
+                code = f"U+{ord(error.object[error.start]):04X}"
+                bad.reject(line, BadRecordError(f"the text has an unpaired surrogate ({code})"))
             except BadRecordError as error:
                 bad.reject(line, error)
         return documents, bad.rejects
@@ -63,12 +65,3 @@ def unread_fields(file: InputFile, rule: TextRule, absent: set[str]) -> list[str
         return []
     names = dict.fromkeys(n for n, value in pairs if isinstance(value, str | bytes | list | dict))
     return [name for name in names if name not in (ID_FIELD, *rule.fields)]
-
-
-def _utf8(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise BadRecordError(
-            f"the text has an unpaired surrogate (U+{ord(text[error.start]):04X})"
-        ) from None

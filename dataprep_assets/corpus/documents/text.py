@@ -54,7 +54,7 @@ class TextRule:
     stored: ColumnFile | None = None
     """One file's text as this rule has already given it, to read in place of the input."""
     takes_whole_records: ClassVar[bool] = False
-    """Whether `extract` needs each record as it is written, and not only `fields`."""
+    """Whether `document` needs each record as it is written, and not only `fields`."""
 
     @property
     def fields(self) -> list[str]:
@@ -64,6 +64,11 @@ class TextRule:
         """Return what a cache key needs of the rule."""
         transformed = self.transform.named_values() if self.transform else {}
         return {"text": self.choices, "separator": self.separator, **transformed}
+
+    def document(self, line: int, record: dict[str, Any]) -> Document:
+        """Return a record's document. This raises BadRecordError or UnicodeEncodeError."""
+        text, absent_fields = self.extract(record)
+        return Document(text, text.encode(), line, record, absent_fields)
 
     def extract(self, record: dict[str, Any]) -> tuple[str, tuple[str, ...]]:
         """Return the record's text, and the chosen fields that it lacks.

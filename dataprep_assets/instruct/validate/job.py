@@ -1,31 +1,36 @@
 """Validates and encodes one file of instruct or pretraining data."""
 
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
-import numpy as np
 import xxhash
 
+from dataprep_assets.clean.thresholds import FILTERED
+from dataprep_assets.corpus.documents.drops import Drop
+from dataprep_assets.corpus.documents.extraction import documents_of
 from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
-from dataprep_assets.engine.cache.entries import Reject
-from dataprep_assets.instruct.convert.padding import restore_row
+from dataprep_assets.instruct.convert.preferences import PAIRS
 from dataprep_assets.instruct.findings import FaultError, Finding
 from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Piece, Row, Template
 from dataprep_assets.instruct.templates.choice import template_of
-from dataprep_assets.instruct.templates.limits import LimitError
 from dataprep_assets.instruct.templates.source import ChatModel
-from dataprep_assets.instruct.validate.examine import RecordChecker, Sample, ValidationOptions
+from dataprep_assets.instruct.validate.examine import (
+    EMPTY_ANSWER,
+    UNTRAINED,
+    RecordChecker,
+    Sample,
+    ValidationOptions,
+)
+from dataprep_assets.instruct.validate.records import examined
 from dataprep_assets.instruct.validate.results import CheckedBlock, ValidatedFile, write_results
-from dataprep_assets.tokens.token_file import DOCUMENT, TRAINED, TokenBatch
+from dataprep_assets.instruct.validate.samples import SampleRows
 
 PREVIEW_CHARACTERS = 300
 PREVIEW_PARTS = 9
-_ROW_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class ValidateJob:
     """Whether to write the token ids, for trainers and for datasets, and a table of findings."""
     copies: bool = True
     """Whether to write a copy of the valid records."""
+    cleaned_by: TextRule | None = None
+    """The rule with `clean`'s changes, and with a selector if it may drop records."""
 
     @property
     def reading(self) -> Reading:
@@ -44,64 +51,86 @@ class ValidateJob:
     def convert(self, block: Block, first: bool) -> CheckedBlock:
         template = template_of(self.model)
         checked = CheckedBlock(block.by_line, findings=list(_reader_findings(block)))
-        samples = dict(self._samples(block, template, checked))
+        samples: dict[int, Sample] = {}
+        checker, ids = RecordChecker(template, self.options), {}
+        for line, record_id, sample in examined(block, checker, self.cleaned_by):
+            if isinstance(sample, FaultError):
+                checked.findings.append(
+                    Finding(line, "fault", sample.category, sample.rule, str(sample))
+                )
+            else:
+                samples[line], ids[line] = sample, record_id
+                checked.findings += [
+                    Finding(line, "repair", None, *c) for c in sample.changes.items()
+                ]
         wanted = {line: self._rows_of(sample) for line, sample in samples.items()}
         lines = [line for line, rows in wanted.items() for _ in rows]
         encoded = iter(template.encode([r for rows in wanted.values() for r in rows], lines, first))
-        ids = {
-            line: _id_of(record) for line, record in zip(block.lines, block.records, strict=True)
-        }
-        table = SampleRows()
+        table, filtered = SampleRows(), self._filtered(block)
         for line, sample in samples.items():
-            sample_rows = list(islice(encoded, len(wanted[line])))
-            answers = sample_rows[: len(sample.answers)]
-            sample_rows = sample_rows[len(sample.answers) :]
-            warnings = sample.warnings | (self._pair_warnings(*answers) if answers else {})
+            rows = list(islice(encoded, len(wanted[line])))
+            sides, rows = (rows[:2], rows[2:]) if sample.kind == PAIRS else ([], rows)
+            warnings = sample.warnings | (self._pair_warnings(*sides) if sides else {})
             if laid_out := sample.laid_out:
-                warnings |= self._add(checked, line, laid_out, sample_rows)
-                checked.preview = checked.preview or _preview(laid_out.rows[-1], template)
-                # Outputs that nobody wants would still be sent between workers.
-                checked.sources += [sample.source] if self.copies else []
+                warnings |= self._add(checked, line, laid_out, rows)
                 if self.tables:
-                    rows = sample_rows[: len(laid_out.prefix_rows) + len(laid_out.rows)]
-                    table.add(line, ids[line], content_hash(laid_out.messages), rows)
-            if sample.kind:
-                checked.preferences[sample.kind].append(sample.preference if self.copies else b"")
+                    own = rows[: len(laid_out.prefix_rows) + len(laid_out.rows)]
+                    # Rows without a trained token are left out, unless there are no others.
+                    trained = [row for row in own if 1 in row.mask]
+                    table.add(line, ids[line], laid_out.messages, [[row] for row in trained or own])
+                    if why := sample.left_out or ("" if trained else UNTRAINED):
+                        table.drops.append(Drop(line, why))
+            else:
+                table.skipped[sample.noun] += 1
+            reason = FILTERED if line in filtered else self._withheld(sample, sides, template)
+            self._copy(checked, line, sample, reason, template)
             checked.valid += bool(sample.kind or sample.laid_out)
             checked.ignored.update(sample.ignored)
             checked.findings += [
                 Finding(line, "warning", None, *warning) for warning in warnings.items()
             ]
-        checked.rows = table.packed()
+        checked.samples = table.packed()
         checked.findings.sort(key=lambda finding: finding.line or 0)
         return checked
 
-    def _samples(
-        self, block: Block, template: Template, checked: CheckedBlock
-    ) -> Iterator[tuple[int, Sample]]:
-        checker = RecordChecker(template, self.options)
-        for line, record in zip(block.lines, block.records, strict=True):
-            if block.from_table and not self.options.pretraining:
-                record = restore_row(record, block.schema)
-            try:
-                sample = checker.examine(record, block.sources.get(line))
-            except FaultError as fault:
-                block.rejects.append(Reject(line, str(fault), fault.rule))
-                finding = Finding(line, "fault", fault.category, fault.rule, str(fault))
-                checked.findings.append(finding)
-                continue
-            except LimitError as error:
-                raise type(error)(f"line {line}: {error}") from None
-            changes = sample.changes.items()
-            checked.findings += [Finding(line, "repair", None, *change) for change in changes]
-            yield line, sample
+    def _withheld(self, sample: Sample, sides: Sequence[EncodedRow], template: Template) -> str:
+        """Return why a project's files for trainers lack a valid record, if they do."""
+        # A conversation for mistral-finetune gets that trainer's verdict, which refuses an empty
+        # answer and takes a blank one.
+        is_judged_here = self.tables and bool(sample.kind or not template.is_mistral)
+        return sample.reason_to_drop(sides) if is_judged_here else ""
+
+    def _filtered(self, block: Block) -> set[int]:
+        """Return the lines of the records that cleaning drops."""
+        if not self.cleaned_by or not self.cleaned_by.selector:
+            return set()
+        documents_of(own := block.for_one_job(), self.cleaned_by)
+        return {part.line for part in own.skipped}
+
+    def _copy(
+        self, checked: CheckedBlock, line: int, sample: Sample, reason: str, template: Template
+    ) -> None:
+        """Add a valid record to the files for trainers, unless `reason` leaves it out."""
+        if reason and (sample.kind or sample.laid_out):
+            checked.left_out[reason] += 1
+        if sample.laid_out and reason in (FILTERED, EMPTY_ANSWER):
+            checked.unpublished.append(line)
+        elif sample.laid_out:
+            checked.preview = checked.preview or _preview(sample.laid_out.rows[-1], template)
+            # Outputs that nobody wants would still be sent between workers.
+            checked.sources += [sample.source] if self.copies else []
+        if sample.kind in checked.preferences and not reason:
+            checked.preferences[sample.kind].append(
+                sample.preference_line() if self.copies else b""
+            )
 
     def _rows_of(self, sample: Sample) -> list[Row]:
-        """Return all that must be encoded: a pair's answers, the rows, and a plan's prefixes."""
+        """Return all that must be encoded: a pair's sides, the rows, and a plan's prefixes."""
+        sides = sample.sides if sample.kind == PAIRS else []
         if not (laid_out := sample.laid_out):
-            return sample.answers
+            return sides
         shorter = laid_out.prefix_rows if self.tables else []
-        return [*sample.answers, *shorter, *laid_out.rows, *(row for row, _ in laid_out.prefixes)]
+        return [*sides, *shorter, *laid_out.rows, *(row for row, _ in laid_out.prefixes)]
 
     def _add(
         self, checked: CheckedBlock, line: int, laid_out: LaidOut, encoded: Sequence[EncodedRow]
@@ -139,13 +168,6 @@ class ValidateJob:
         return write_results(converted, output, self.model if self.tables else None)
 
 
-def _id_of(record: dict[str, object]) -> bytes:
-    record_id = record.get("id")
-    if not isinstance(record_id, str | int):
-        return b""
-    return str(record_id).encode(errors="backslashreplace")
-
-
 def _reader_findings(block: Block) -> Iterator[Finding]:
     for reject in block.rejects:
         category = "conversation" if reject.rule else "json"
@@ -168,48 +190,3 @@ def _preview(row: Row, template: Template) -> list[tuple[str, bool]]:
     if len(parts) > PREVIEW_PARTS:
         parts[PREVIEW_PARTS - 3 : -2] = [("…", False)]
     return parts
-
-
-def content_hash(messages: Sequence[dict[str, Any]]) -> int:
-    """Hash the roles and texts, so that the split depends on neither template nor layout."""
-    texts = (text for message in messages for text in (message["role"], *_texts_of(message)))
-    return xxhash.xxh3_64_intdigest("\0".join(texts).encode())
-
-
-def _texts_of(message: dict[str, Any]) -> list[str]:
-    """Return a message's text, and the names of the functions that it calls."""
-    content = message.get("content") or ""
-    text = content if isinstance(content, str) else "".join(chunk["text"] for chunk in content)
-    return [text, *(call["function"]["name"] for call in message.get("tool_calls", ()))]
-
-
-class SampleRows:
-    """Collects one block's rows as the documents of a token file, so that datasets can mix them.
-
-    The rows of one conversation share a line and all but the last bits of their hash. So they get
-    the same rank in a budget and the same side of the validation split, and a row can only be a
-    duplicate of the same row of another conversation.
-    """
-
-    def __init__(self) -> None:
-        self._rows: list[EncodedRow] = []
-        self._table: list[tuple[int, int, int, bytes]] = []
-        self._record_ids, self._tokens = bytearray(), 0
-
-    def add(self, line: int, record_id: bytes, content: int, rows: Sequence[EncodedRow]) -> None:
-        # Rows without a trained token are left out, unless there are no others.
-        rows = [row for row in rows if 1 in row.mask] or rows
-        exact = xxhash.xxh3_64_intdigest(b"".join(part for r in rows for part in (r.ids, r.mask)))
-        for number, row in enumerate(rows):
-            self._tokens += len(row.mask)
-            self._record_ids += record_id
-            text_hash = struct.pack("<QQ", exact, content >> _ROW_BITS << _ROW_BITS | number)
-            self._table.append((self._tokens, line, len(self._record_ids), text_hash))
-        self._rows += rows
-
-    def packed(self) -> TokenBatch:
-        ids = np.frombuffer(b"".join(row.ids for row in self._rows), "<u4")
-        mask = np.frombuffer(b"".join(row.mask for row in self._rows), np.uint8)
-        return TokenBatch(
-            ids | mask * TRAINED, np.array(self._table, DOCUMENT), bytes(self._record_ids)
-        )

@@ -39,7 +39,7 @@ class ParquetTables:
         self._samples = writer("ids", _SAMPLES.with_metadata(_VERSION | named))
         self._findings = writer("faults", _FINDINGS)
 
-    def add_samples(self, rows: TokenBatch) -> None:
+    def add_samples(self, rows: TokenBatch, unpublished: list[int]) -> None:
         if not len(rows.table):
             return
         tokens, mask = (rows.ids & ~TRAINED).view(np.int32), rows.ids >= TRAINED
@@ -47,7 +47,10 @@ class ParquetTables:
         flat = (tokens, np.where(mask, tokens, np.int32(IGNORED)), mask)
         columns = [list_array(offsets, values) for values in flat]
         lines = flat_array(rows.table["line"].astype(np.int64))
-        self._samples.write_table(pa.Table.from_arrays([*columns, lines], schema=_SAMPLES))
+        table = pa.Table.from_arrays([*columns, lines], schema=_SAMPLES)
+        if unpublished:
+            table = table.filter(flat_array(~np.isin(rows.table["line"], unpublished)))
+        self._samples.write_table(table)
 
     def add_findings(self, findings: list[Finding]) -> None:
         if findings:

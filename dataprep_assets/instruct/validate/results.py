@@ -5,8 +5,8 @@ pairs, labelled   preference data, as JSONL
 findings          faults, warnings and repairs, as JSONL
 hashes            each distinct conversation's hash and first line
 ids, faults       the token ids with their loss masks, and the findings, as Parquet
-tokens            the same rows as a token file, for datasets
-untrained         a drop table of the conversations that train nothing
+tokens, samples   the rows as a token file, and what is counted of each, for datasets
+drops             a drop table of the conversations that no dataset takes
 """
 
 from collections import Counter
@@ -18,17 +18,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.documents.drops import Drop, write_drops
 from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.templates.source import ChatModel
+from dataprep_assets.instruct.validate.samples import SampleBatch, SampleFile, write_samples
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.token_file import TRAINED, TokenBatch, write_token_file
 
-UNTRAINED = "untrained"
 _MAX_KEYS = 50
 HASH = np.dtype([("hash", "<u8"), ("line", "<u8")])
 
@@ -41,11 +39,14 @@ class CheckedBlock:
     findings: list[Finding]
     valid: int = 0
     lines: list[int] = field(default_factory=list)
-    """The line of each conversation to train on, in the order of `sources` and `hashes`."""
+    """The line of each conversation to train on, in the order of `hashes`."""
     sources: list[bytes] = field(default_factory=list)
     hashes: list[int] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
-    rows: TokenBatch | None = None
+    samples: SampleBatch | None = None
+    unpublished: list[int] = field(default_factory=list)
+    """The lines of the samples that are only counted, and are in no file for trainers."""
+    left_out: Counter[str] = field(default_factory=Counter)
     preferences: dict[str, list[bytes]] = field(default_factory=lambda: {PAIRS: [], LABELLED: []})
     trained_tokens: int = 0
     whole_tokens: int = 0
@@ -75,10 +76,10 @@ class ValidatedFile:
     ignored_keys: dict[str, int] = field(default_factory=dict)
     preview: list[tuple[str, bool]] = field(default_factory=list)
     digest: str = ""
-    table_rows: int = 0
-    table_tokens: int = 0
-    table_lengths: dict[int, int] = field(default_factory=dict)
-    """The `table_` fields describe the token file and the Parquet table, which have every row."""
+    samples: SampleFile = field(default_factory=SampleFile)
+    """The totals of the token file, which has every row."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The number of valid records that the files for trainers lack, by reason."""
 
 
 class _Writer:
@@ -89,15 +90,14 @@ class _Writer:
         self._streams = {name: stack.enter_context(output(name).create()) for name in names}
         self._parquet, self._output, self.result = None, output, ValidatedFile()
         self._lengths, self._hashes = Counter[int](), [np.empty(0, HASH)]
-        self._untrained: list[NDArray[np.uint64]] = []
         if model:
             from dataprep_assets.instruct.validate.parquet_outputs import ParquetTables
 
             self._parquet = ParquetTables(stack, output, model)
 
-    def add(self, block: CheckedBlock) -> TokenBatch:
-        result, rows = self.result, block.rows
-        assert rows
+    def add(self, block: CheckedBlock) -> SampleBatch:
+        result = self.result
+        assert block.samples
         for name, lines in {"conversations": block.sources, **block.preferences}.items():
             self._streams[name].write(b"\n".join([*filter(None, lines), b""]))
         self._add_findings(block.findings)
@@ -112,19 +112,10 @@ class _Writer:
             key = ascii(key)[1:-1][:60] if is_known else "others"
             result.ignored_keys[key] = result.ignored_keys.get(key, 0) + count
         result.by_line, result.preview = block.by_line, result.preview or block.preview
-        if self._parquet and len(rows.table):
-            self._parquet.add_samples(rows)
-            self._add_rows(rows)
-        return rows
-
-    def _add_rows(self, rows: TokenBatch) -> None:
-        starts = np.append(0, rows.table["end"][:-1]).astype(np.int64)
-        powers = 1 << np.log2(np.diff(starts, append=len(rows.ids))).astype(np.int64)
-        self.result.table_lengths = dict(
-            Counter(self.result.table_lengths) + Counter(powers.tolist())
-        )
-        untrained = rows.table["line"][np.maximum.reduceat(rows.ids, starts) < TRAINED]
-        self._untrained.append(np.unique(untrained))
+        result.left_out = dict(Counter(result.left_out) + block.left_out)
+        if self._parquet:
+            self._parquet.add_samples(block.samples.tokens, block.unpublished)
+        return block.samples
 
     def _add_findings(self, findings: list[Finding]) -> None:
         self._streams["findings"].write(msgspec.json.Encoder().encode_lines(findings))
@@ -135,11 +126,6 @@ class _Writer:
 
     def finish(self) -> ValidatedFile:
         """Warn of each duplicate in the file, and return its totals."""
-        if self._parquet:
-            drops = (
-                [Drop(line, UNTRAINED) for line in lines.tolist()] for lines in self._untrained
-            )
-            write_drops(self._output(UNTRAINED), drops)
         result, rows = self.result, np.concatenate(self._hashes)
         firsts = first_occurrences(rows["hash"])
         is_first = firsts == np.arange(len(rows))
@@ -171,10 +157,9 @@ def write_results(
     """Write a file's outputs, and return its totals. With a `model`, write Parquet too."""
     with ExitStack() as stack:
         writer = _Writer(stack, output, model)
-        written = write_token_file(output("tokens"), TRAINED.itemsize, map(writer.add, blocks))
+        samples = write_samples(map(writer.add, blocks), output)
         result = writer.finish()
-    result.digest = written.digest
-    result.table_rows, result.table_tokens = written.documents, written.tokens
+    result.digest, result.samples = samples.digest, samples
     return result
 
 
@@ -202,8 +187,8 @@ def ignored_note(files: Sequence[ValidatedFile]) -> str:
 
 def extra_rows_notes(files: Sequence[ValidatedFile]) -> Iterator[str]:
     """Yield a note on the extra tokens, if some conversations need several rows."""
-    tokens = sum(max(file.tokens, file.table_tokens) for file in files)
-    rows = sum(max(sum(file.lengths.values()), file.table_rows) for file in files)
+    tokens = sum(max(file.tokens, file.samples.tokens) for file in files)
+    rows = sum(max(sum(file.lengths.values()), file.samples.rows) for file in files)
     if tokens > (whole := sum(file.whole_tokens for file in files)):
         yield (
             f"as {counted(rows, 'row')} with {tokens / whole:.2f}× the tokens of one row each, so "

@@ -24,6 +24,7 @@ from dataprep_assets.mixture.funnel import Funnels, LanguageReport
 from dataprep_assets.mixture.parts import Mask, Part, shared_files
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.score.step import ScoreSummary
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.columns import Lines
 from dataprep_assets.tokens.token_file import TokenFile
 
@@ -57,6 +58,8 @@ class RuleInputs:
     tokens: Sequence[TokenFile]
     space: Workspace
     report: RuleReport = field(default_factory=RuleReport)
+    samples: Sequence[CheckedFile | None] = ()
+    """Each file's table of samples, if the sources are instruct sets."""
 
 
 class Rule(ABC):

@@ -54,7 +54,7 @@ class CleaningRule(Rule):
                 by_corpus[file.corpus][number] = own
         judges, funnels = dict[int, _ThresholdJudge](), dict[str, dict[Threshold, Stage]]()
         for corpus, files in by_corpus.items():
-            judges |= (own_judges := _judges_of(files, numbers))
+            judges |= (own_judges := _judges_of(files, numbers, inputs.settings.holds_samples))
             lists = {id(judge.thresholds): judge.thresholds for judge in own_judges.values()}
             funnels[corpus] = {rule: Stage(rule) for own in lists.values() for rule in own}
         parts, notes = judge_files(parts, inputs, judges)
@@ -82,7 +82,7 @@ class CleaningRule(Rule):
 
 
 def _judges_of(
-    files: Mapping[int, SignalFile], numbers: dict[Threshold, int]
+    files: Mapping[int, SignalFile], numbers: dict[Threshold, int], are_samples: bool
 ) -> dict[int, "_ThresholdJudge"]:
     """Return a judge for each of a corpus's files, and add their thresholds to `numbers`."""
     documents = Counter[str]()
@@ -100,7 +100,9 @@ def _judges_of(
                 thresholds,
                 [numbers.setdefault(t, len(numbers) + 1) for t in thresholds],
             )
-        judges[number] = _ThresholdJudge(file, *lists[reasons], charted)
+        # The signals are those of a text with its repeated passages, or without its template.
+        is_same_text = not (file.settings.repeated or are_samples)
+        judges[number] = _ThresholdJudge(file, *lists[reasons], charted, is_same_text)
     return judges
 
 
@@ -111,6 +113,8 @@ class _ThresholdJudge:
     numbers: Sequence[int]
     """The number that each threshold has in the whole dataset."""
     charted: Set[str]
+    is_same_text: bool
+    """Whether the text that was measured is the one that was tokenized."""
 
     def checked(self) -> "_ThresholdJudge":
         return replace(self, signals=self.signals.checked())
@@ -119,8 +123,7 @@ class _ThresholdJudge:
         thresholds, count = self.thresholds, len(documents.lines)
         codes, values = np.zeros(count, np.uint32), np.full(count, np.nan)
         stages, read = list[Stage](), list[tuple[str, Size]]()
-        # The signals are those of the text with its repeated passages.
-        hashes = None if self.signals.settings.repeated else documents.hashes
+        hashes = documents.hashes if self.is_same_text else None
         for places, run in self.signals.runs(documents.lines, hashes):
             failures = judge(thresholds, run)
             codes[places], values[places] = failures.codes, failures.values

@@ -49,7 +49,8 @@ class Clause:
     sources: Sequence[str]
     takes_from: Sequence[tuple[str, str]] = ()
     """The later sources, each with a corpus that it shares. They lack what this clause takes."""
-    has_cluster_size: bool = False
+    computed: Sequence[str] = ()
+    """The columns that the mixture has for it, such as `turns`, besides `tokens`."""
 
     def reads(self, file: SourceFile) -> bool:
         return file.source in self.sources or (file.source, file.corpus) in self.takes_from
@@ -60,8 +61,8 @@ class Clause:
         columns = {
             percentile.column: percentile.column for percentile in self.condition.percentiles
         }
-        is_used = self.has_cluster_size and CLUSTER_SIZE in self.condition.fields
-        return columns | ({"cluster_sizes": CLUSTER_SIZE} if is_used else {})
+        used = (name for name in self.computed if name in self.condition.fields)
+        return columns | {"cluster_sizes" if name == CLUSTER_SIZE else name: name for name in used}
 
 
 class Conditions:

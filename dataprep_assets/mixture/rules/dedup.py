@@ -1,6 +1,7 @@
 """The rule `dedup`, which keeps one copy of each text, and drops the near-copies of kept texts."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from dataprep_assets.dedup.bands_step import Bands, group_files
 from dataprep_assets.dedup.exact import DUPLICATE
@@ -18,6 +19,11 @@ from dataprep_assets.mixture.rules.clusters import (
 )
 from dataprep_assets.mixture.rules.duplicates import Precedence, copies_in
 from dataprep_assets.mixture.rules.near_duplicates import NearDedup
+from dataprep_assets.mixture.rules.prompts import (
+    with_details_for_all_rows,
+    with_prompts_as_texts,
+    without_other_rows,
+)
 from dataprep_assets.project.datasets import DatasetSettings, NearSettings
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.columns import ColumnFile
@@ -32,11 +38,11 @@ class DedupRule(Rule):
 
     setting = "dedup"
 
-    def __init__(self, near: NearSettings | None) -> None:
-        self.labels = {DUPLICATE: "Duplicates"} | (
-            {NEAR_DUPLICATE: "Near-duplicates"} if near else {}
-        )
-        self.needs, self._near = ("hashes", "names") if near else ("hashes",), near
+    def __init__(self, near: NearSettings | None, by_prompt: bool = False) -> None:
+        self.labels = {DUPLICATE: "Duplicates by first user message" if by_prompt else "Duplicates"}
+        self.labels |= {NEAR_DUPLICATE: "Near-duplicates"} if near else {}
+        self.needs = ("hashes", "names") if near or by_prompt else ("hashes",)
+        self._near, self._by_prompt = near, by_prompt
 
     def named_values(self) -> NamedValues:
         return {"dedup.min_overlap": self._near and self._near.min_overlap}
@@ -48,12 +54,16 @@ class DedupRule(Rule):
         settings, sources, space = inputs.settings, inputs.settings.sources, inputs.space
         near = _near_dedup(inputs, self._near) if self._near else None
         parts = near.with_groups(parts, space) if near else parts
+        if self._by_prompt:
+            parts = space.pool.map([partial(with_prompts_as_texts, part) for part in parts])
         order = sorted(sources, key=lambda n: (not sources[n].priority, sources[n].weight == 0))
         weighted = [name for name in order if sources[name].weight]
         with copies_in(parts, space) as copies:
 
             def in_order(names: list[str]) -> list[Part]:
                 distinct = copies.without_later(precedence := Precedence.of(parts, names))
+                if self._by_prompt:
+                    return space.pool.map([partial(without_other_rows, p) for p in distinct])
                 return near.without_copies(distinct, precedence, space) if near else distinct
 
             best = in_order(order)
@@ -67,6 +77,8 @@ class DedupRule(Rule):
                     break
                 order, best = moved, other
         best = with_cluster_sizes(without_chains(best, space) if near else best, space)
+        if self._by_prompt:
+            best = space.pool.map([partial(with_details_for_all_rows, part) for part in best])
         inputs.report.clusters = clusters_to_show(best, space.pool) if near else []
         return best
 

@@ -1,4 +1,4 @@
-"""The rule that leaves out a conversation's row if it is longer than a fine-tuning sequence."""
+"""The rule that leaves out a sample, or a pair with a side, that is longer than `seq_len`."""
 
 from functools import partial
 
@@ -33,6 +33,6 @@ class LengthRule(Rule):
 
 def _without(part: Part, seq_len: int) -> tuple[Part, int | None]:
     """Also return the size of the shortest row that is too long."""
-    sizes = part["sizes"]
+    sizes = part["longest"]
     too_long = (sizes > seq_len) & (part["codes"] == 0)
     return part.without(too_long, TOO_LONG), int(sizes[too_long].min()) if too_long.any() else None

@@ -55,7 +55,8 @@ class PercentileRule(Rule):
                 for number, columns in enumerate(stored)
                 if clause.reads(columns.file)
             }
-            parts, _ = judge_files([_without_values(part) for part in parts], inputs, judges)
+            parts, given = list(map(_without_values, parts)), inputs.settings.sample_columns
+            parts, _ = judge_files(parts, inputs, judges, given)
             parts = _with_percentiles(parts, column, sources, space)
             cuts = {(s, cut) for clause, own in same for s in clause.sources for cut in own.cuts}
             found = space.pool.map([partial(_lowest, part, column, cuts) for part in parts])

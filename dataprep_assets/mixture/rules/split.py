@@ -27,6 +27,8 @@ class SplitRule(Rule):
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
         space, pool = inputs.space, inputs.space.pool
+        if inputs.settings.holds_samples:
+            return pool.map([partial(_by_prompt, p, inputs.settings.held_out_below) for p in parts])
         tasks = [task for task in inputs.task.inputs if isinstance(task.step, SplitKeys)]
         tables = [ColumnFile(task.cache.checked(SUFFIX)) for task in tasks]
         shared = shared_files(parts)
@@ -44,15 +46,15 @@ class SplitRule(Rule):
                 return pool.map([partial(_with_moved, *p) for p in zip(parts, moved, strict=True)])
 
 
+def _by_prompt(part: Part, limit: int) -> Part:
+    return part.with_columns(held_out=part["prompt"][:, 0] < limit).with_codes(part["codes"])
+
+
 def _with_keys(part: Part, tables: Mapping[int, ColumnFile], limit: int) -> Part:
     lines, both = part["lines"], part["hashes"]
     for segment, own in part.slices():
-        # A conversation may have several rows.
-        distinct, firsts, rows = np.unique(lines[own], return_index=True, return_inverse=True)
-        found = both[own][firsts]
-        for places, run in tables[segment.file].runs(distinct):
-            found[places] = rows_of(to_numpy(run[KEY]), to_numpy(run[HASH]))
-        both[own] = found[rows]
+        for places, run in tables[segment.file].runs(lines[own]):
+            both[own][places] = rows_of(to_numpy(run[KEY]), to_numpy(run[HASH]))
     return part.with_columns(split_keys=both[:, 0], held_out=both[:, 1] < limit)
 
 

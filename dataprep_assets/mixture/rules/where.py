@@ -30,7 +30,13 @@ class WhereRule(Rule):
         """Set up the rule, given each source with each of its corpora."""
         self.labels = {WHERE: "where is false", WHERE_NULL: "where is null, as for a missing field"}
         self.clauses = [
-            Clause(f"datasets.{dataset}.{name}", condition, sources, _later(members, sources))
+            Clause(
+                f"datasets.{dataset}.{name}",
+                condition,
+                sources,
+                _later(members, sources),
+                settings.sample_columns,
+            )
             for name, condition, sources in settings.conditions()
         ]
         self._sources_of = Counter(corpus for _, corpus in members)

@@ -1,7 +1,7 @@
 """Reads, checks and publishes the builds of a dataset in storage."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +12,12 @@ import msgspec
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import Counts, Size, SourceAccount, SourceFile
 from dataprep_assets.mixture.extents import Extents
-from dataprep_assets.project.datasets import BUILD_ID, WHOLE_DOCUMENTS
+from dataprep_assets.project.datasets import (
+    BUILD_ID,
+    MESSAGE_COLUMNS,
+    SAMPLE_FORMATS,
+    WHOLE_DOCUMENTS,
+)
 from dataprep_assets.shards.builds import spans
 from dataprep_assets.shards.builds.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
 from dataprep_assets.shards.builds.sharding import Sharding
@@ -29,11 +34,21 @@ CARD = "report.html"
 PIN = "pinned"
 DESCRIPTION = (EXTENTS, FILES, CARD)
 VALIDATION_FOLDER = "validation"
+TOKENIZER_FOLDER = "tokenizer"
 BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl|parquet)|" + "|".join(
     map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD, PIN])
 )
 CHECKSUM_MODULUS = 1 << 53
 """Checksums stay below this, so that every JSON reader parses them exactly."""
+
+
+@dataclass(frozen=True)
+class SourceSize(Size):
+    trained_tokens: int | msgspec.UnsetType = msgspec.UNSET
+
+    @classmethod
+    def of(cls, account: SourceAccount) -> "SourceSize":
+        return cls(account.selected.documents, account.selected.tokens, account.trained_tokens)
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,7 @@ class DatasetInfo:
     sequences: int
     """The number of records, which are documents unless the build `holds_sequences`."""
     shards: int
-    sources: dict[str, Size]
+    sources: dict[str, SourceSize]
     accounts: Counts
     """The counts of all input files together, before any document was left out."""
     mixture: dict[str, SourceAccount]
@@ -67,11 +82,17 @@ class DatasetInfo:
     """The datasets and builds whose documents were left out, directly or through others."""
     templates: dict[str, dict[str, Any]] | msgspec.UnsetType = msgspec.UNSET
     """For each instruct set, its tokenizer, template, variables and date."""
+    trained_tokens: int | msgspec.UnsetType = msgspec.UNSET
+    """For a fine-tuning dataset, the tokens that the loss is taken on."""
 
     @property
     def holds_samples(self) -> bool:
-        """Return whether each sequence is a row of whole samples, with at most seq_len ids."""
-        return self.format == "parquet"
+        """Return whether the sources are instruct sets, whose samples have masks and are whole."""
+        return self.format in SAMPLE_FORMATS
+
+    @property
+    def holds_messages(self) -> bool:
+        return self.format in MESSAGE_COLUMNS
 
     @property
     def token_width(self) -> int:
@@ -84,7 +105,7 @@ class DatasetInfo:
 
     @property
     def holds_sequences(self) -> bool:
-        return self.format != "documents" and not self.holds_whole_documents
+        return self.holds_tokens and not self.holds_whole_documents
 
     @property
     def holds_whole_documents(self) -> bool:
@@ -93,7 +114,7 @@ class DatasetInfo:
 
     @property
     def holds_tokens(self) -> bool:
-        return self.format != "documents"
+        return self.format != "documents" and not self.holds_messages
 
     @property
     def has_megatron_rows(self) -> bool:
@@ -119,7 +140,7 @@ class DatasetInfo:
             return f"records are not rejected + empty + documents: {counts}"
         if counts.size != sum((source.read for source in self.mixture.values()), Size()):
             return f"what the sources read does not add up to {counts.size}"
-        if self.sources != {name: source.selected for name, source in self.mixture.items()}:
+        if self.sources != {name: SourceSize.of(source) for name, source in self.mixture.items()}:
             return "the sources are not what was read, less what was left out, plus repeats"
         if not self.holds_sequences:
             whole = self.selected.documents == self.sequences
@@ -169,6 +190,11 @@ class Build:
         """Return whether any shard has its spans."""
         return any(name.endswith(f".{spans.SUFFIX}") for name in self.folder.names())
 
+    def tokenizer_files(self) -> list[str]:
+        """Return the paths in the build of the files in its tokenizer's folder."""
+        paths = (self.folder / TOKENIZER_FOLDER).walk()
+        return [f"{TOKENIZER_FOLDER}/{path}" for path in sorted(paths)]
+
     def source_files(self) -> list[SourceFile]:
         return stored.load(self.folder / FILES, SourceFiles).files
 
@@ -201,9 +227,9 @@ class Build:
         stored.publish(self.folder / INFO, info, self._format_version(), indent=2)
         (self.folder / MANIFEST).write(manifest_bytes(shards))
 
-    def defect(self, also: Iterable[str] = DESCRIPTION, with_spans: bool = False) -> str | None:
+    def defect(self, also: Sequence[str] = DESCRIPTION, with_spans: bool = False) -> str | None:
         """Say what a listing shows to be wrong with the shards, or which of `also` is missing."""
-        present = self.folder.walk(1)
+        present = self.folder.walk(3 if any("/" in name for name in also) else 1)
         if missing := [name for name in (MANIFEST, INFO, *also) if name not in present]:
             return f"{missing[0]} is missing"
         try:

@@ -17,12 +17,11 @@ from dataprep_assets.report.card import About, render_card
 from dataprep_assets.report.metadata import Table
 from dataprep_assets.shards.builds.build import CARD, DatasetInfo
 from dataprep_assets.shards.describe.card_cleaning import cleaned_corpora, shown_clusters
-from dataprep_assets.shards.formats.documents import first_documents
-from dataprep_assets.shards.formats.tar import sequence_key
+from dataprep_assets.shards.describe.card_samples import first_samples, left_out_samples
 from dataprep_assets.shards.inspect.trace import Tracer
 from dataprep_assets.storage.location import Location
 
-_SAMPLES, _PARTS, _CHARACTERS, _ROWS = 3, 3, 400, 10
+_ROWS = 10
 
 _Row = tuple[str, str, int | None, int | None]
 
@@ -47,7 +46,8 @@ def write_card(
         files=len(distinct_files(tracer.files)),
         rejecting=[replace(file, key=file_name(file.key)) for file in rejecting[:_ROWS]],
         lists=list(_drop_lists(tracer.folder, listed)),
-        samples=_samples(tracer),
+        samples=first_samples(tracer),
+        left_out=list(left_out_samples(tracer, about.labels)),
         cleaned=list(cleaned_corpora(tracer, funnels, languages)),
         clusters=list(shown_clusters(tracer, clusters)),
         passages=passages,
@@ -85,7 +85,12 @@ def _account_rows(info: DatasetInfo, labels: Mapping[str, str]) -> list[_Row]:
             if read.further_rows
             else []
         ),
-        ("", "Documents tokenized", read.documents, read.tokens),
+        (
+            "",
+            f"{'Samples' if info.holds_samples else 'Documents'} tokenized",
+            read.documents,
+            read.tokens,
+        ),
     ]
     for reason, label in labels.items():
         if lost := [source.left_out[reason] for source in sources if reason in source.left_out]:
@@ -118,33 +123,3 @@ def _drop_lists(folder: Location, listed: Sequence[DropSpec]) -> Iterator[dict[s
                 "file": drops.listed_in,
                 "rows": rows,
             }
-
-
-def _samples(tracer: Tracer) -> list[dict[str, Any]]:
-    each: list[tuple[str, list[dict[str, Any]]]]
-    if not tracer.info.holds_tokens:
-        documents = first_documents(tracer.folder, _SAMPLES)
-        each = [
-            (f"Document {n + 1}", [{"id": None} | document]) for n, document in enumerate(documents)
-        ]
-    else:
-        places = range(min(_SAMPLES, tracer.sequences))
-        each = [
-            (f"Sequence {sequence_key(n)}", list(map(vars, islice(tracer.spans(n), _PARTS + 1))))
-            for n in places
-        ]
-    return [
-        {
-            "title": title,
-            "parts": [
-                part | {"text": _clipped(part["text"]), "file": file_name(part["file"])}
-                for part in parts[:_PARTS]
-            ],
-            "more": len(parts) > _PARTS,
-        }
-        for title, parts in each
-    ]
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]} …"

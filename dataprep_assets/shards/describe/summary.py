@@ -8,18 +8,20 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import to_builtins
 
+from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.model.layout import Layout
-from dataprep_assets.engine.model.step import Plan, Task
+from dataprep_assets.engine.model.step import Plan, Task, receipts_of
+from dataprep_assets.instruct.source_step import InstructSource
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.step import MixtureStep
-from dataprep_assets.mixture.summary import cut_text, mix_table, size_text
+from dataprep_assets.mixture.summary import accounts_table, cut_text, size_text
 from dataprep_assets.project.cleaning import CleanSettings
 from dataprep_assets.project.datasets import ROW_SETTINGS
 from dataprep_assets.report.card import About, plain
 from dataprep_assets.report.metadata import Check, Link, Metadata, Outcome
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds.build import CARD, Build, DatasetInfo
+from dataprep_assets.shards.builds.build import CARD, TOKENIZER_FOLDER, Build, DatasetInfo
 from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.shards.describe.card import account_table
 from dataprep_assets.shards.formats import format_of
@@ -37,13 +39,14 @@ def build_outcome(builds: Sequence[Build], for_trainers: str) -> Outcome:
 
 
 def _contents(info: DatasetInfo) -> str:
-    records = format_of(info).contents(info) if info.holds_sequences else size_text(info.selected)
+    is_counted = info.holds_sequences or info.holds_messages
+    records = format_of(info).contents(info) if is_counted else size_text(info.selected)
     return f"{records} in {counted(info.shards, 'shard')}"
 
 
 def _packing(info: DatasetInfo) -> str | None:
     size = info.selected
-    if not info.holds_sequences:
+    if not info.holds_sequences or info.packing == "none":
         return None
     if info.holds_samples:
         content = f"{counted(size.documents, 'sample')} and {counted(size.tokens, 'token')}"
@@ -84,8 +87,14 @@ def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str,
         shown |= card_links(validation, "validation data card")
     if info.cut_documents is not None:
         shown["cut documents"] = info.cut_documents
-    sizes = {name: (account.available, account.selected) for name, account in info.mixture.items()}
-    return shown | {"mix": mix_table(sizes, "tokens")[0], "account": account_table(info, labels)}
+    if info.trained_tokens:
+        shown["trained tokens"] = info.trained_tokens
+    if info.holds_samples:
+        shown["tokenizer path"] = build.folder / TOKENIZER_FOLDER
+    return shown | {
+        "mix": accounts_table(info.mixture, "tokens")[0],
+        "account": account_table(info, labels),
+    }
 
 
 def build_checks(info: DatasetInfo, defects: Sequence[str], read_back: bool) -> list[Check]:
@@ -153,7 +162,17 @@ def card_about(mix: MixtureStep, mixture: Task, mixed: MixtureResult, tokenizer:
         scores=mixed.selection.report.scores,
         labels=mix.drop_labels | SPLIT_REASONS,
         notes=[f"{note[0].upper()}{note[1:]}." for note in notes],
+        faults=_first_faults(mixture),
     )
+
+
+def _first_faults(mixture: Task) -> dict[tuple[str, str], str]:
+    tasks = [t for t in mixture.inputs if isinstance(t.step, InstructSource) and t.cache.rejected]
+    return {
+        (task.step.entry, file_name(task.partition or "")): f"Line {first.line}: {first.reason}."
+        for task, receipt in zip(tasks, receipts_of(tasks), strict=True)
+        if (first := receipt.first_reject)
+    }
 
 
 def _task_per_step(mixture: Task) -> list[Task]:

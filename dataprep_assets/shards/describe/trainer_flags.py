@@ -11,12 +11,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from dataprep_assets.errors import one_line
+from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import MANIFEST, shard_name
+from dataprep_assets.shards.describe.fine_tuning_calls import FineTuningCalls
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.formats.llmc import LlmcFormat
-from dataprep_assets.shards.formats.parquet import ParquetFormat
 from dataprep_assets.shards.formats.tar import TarFormat
 from dataprep_assets.shards.formats.whole_documents import WholeDocuments
 
@@ -73,6 +74,8 @@ class TrainerFlags:
     """Each field of a line with its type for `datasets`, if the build holds documents as JSON."""
     training: Split
     validation: Split | None = None
+    model: ChatModel | None = None
+    """The model of a fine-tuning dataset."""
 
     def text(self) -> str:
         """Return a heading for each trainer, with its arguments indented below it."""
@@ -84,8 +87,8 @@ class TrainerFlags:
                 yield from self._tars(format)
             case WholeDocuments() as format:
                 yield from self._whole_documents(format)
-            case ParquetFormat():
-                yield from self._packed_rows()
+            case _ if self.model:
+                yield from self._fine_tuning(self.model)
             case _:
                 yield from self._json_lines()
         if self.training.info.holds_tokens:
@@ -101,8 +104,15 @@ class TrainerFlags:
 
     def _loader(self) -> Iterator[str]:
         batch = max(1, min(8, self.training.info.loader_sequences))
-        yield "For PyTorch, or as TokenDataset(…) for Hugging Face's Trainer:"
+        info = self.training.info
+        yield (
+            "For PyTorch:"
+            if info.holds_samples
+            else "For PyTorch, or as TokenDataset(…) for Hugging Face's Trainer:"
+        )
         yield f"  TokenLoader({_literal(self.training.folder)}, batch_size={batch}, masks=True)"
+        if info.packing == "none":
+            return
         yield "  # A Hugging Face model keeps the documents apart only with use_cache=False."
         yield "  # MPT and BLOOM never do."
 
@@ -147,14 +157,12 @@ class TrainerFlags:
         if gpus > 1:
             yield "  # What the GPUs cannot share evenly is replaced by repeats of other sequences."
 
-    def _packed_rows(self) -> Iterator[str]:
-        yield "For TRL's SFTTrainer, with packing=False, max_length=None and padding_free=True:"
-        yield f'  load_dataset("parquet", data_files={self._data_files("parquet")})'
-        rows = self.training.info.sequences
-        steps = (
-            f"{counted(-(-rows // size), 'step')} of {counted(size, 'row')}" for size in (1, 8, 64)
-        )
-        yield f"  # An epoch is {', or '.join(steps)}."
+    def _fine_tuning(self, model: ChatModel) -> Iterator[str]:
+        split, files = self.training, self._data_files("parquet")
+        places = split.folder, files, bool(self.validation), split.copy_name
+        return FineTuningCalls(
+            split.info, *places, model.must_grow, model.settings.template_args
+        ).lines()
 
     def _json_lines(self) -> Iterator[str]:
         # Without features, the first lines decide the columns, and a later id is an error.
@@ -189,7 +197,9 @@ class TrainerFlags:
         for name, split in zip(("training", "validation"), self._splits, strict=False):
             copies.append(replace(split, folder=f"{root}/{name}"))
             yield f"  aws s3 sync {shlex.quote(split.folder)} {copies[-1].folder}"
-        yield from TrainerFlags(root, self.features, *copies)._whole_documents(format)
+        yield from replace(
+            self, output=root, training=copies[0], validation=(*copies, None)[1]
+        )._whole_documents(format)
 
     def _megatron(self) -> Iterator[str]:
         info, vocabulary = self.training.info, self.training.info.tokenizer

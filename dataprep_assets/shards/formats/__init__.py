@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dataprep_assets.project.datasets import MESSAGE_COLUMNS
 from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import Shard
 from dataprep_assets.shards.builds.stream import Stream
@@ -9,6 +10,7 @@ from dataprep_assets.shards.formats.base import ShardFormat, StoredFormat
 from dataprep_assets.shards.formats.documents import DocumentFormat
 from dataprep_assets.shards.formats.llmc import LlmcFormat
 from dataprep_assets.shards.formats.megatron import MegatronFormat, MegatronRows
+from dataprep_assets.shards.formats.messages import MessageFormat
 from dataprep_assets.shards.formats.parquet import ParquetFormat
 from dataprep_assets.shards.formats.tar import MEMBER_CODECS, TarFormat
 from dataprep_assets.shards.formats.whole_documents import WholeDocuments
@@ -20,6 +22,7 @@ FORMATS: dict[str, ShardFormat] = {
     **_STREAMS,
     "documents": DocumentFormat(),
     "parquet": ParquetFormat(),
+    **{name: MessageFormat(name) for name in MESSAGE_COLUMNS},
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 import xxhash
+from numpy.typing import NDArray
 
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.exchange import Load
@@ -75,16 +76,23 @@ class DocumentLoad:
                 "Build again."
             ) from None
 
-    def _lines(self) -> Iterator[bytes]:
-        """Yield a line for each selected copy of a document. Raise if the file has changed."""
-        table = self.tokens.read_table()
+    def _selected(self) -> tuple[NDArray[np.void], NDArray[np.int64], Iterator[dict[str, Any]]]:
+        """Return the selected documents' rows, their numbers of copies, and their `fields`."""
+        table, origin = self.tokens.read_table(), self.origin
         copies = self.extents.copies(self.number, table["end"].astype(np.int64))
         table, copies = table[copies > 0], copies[copies > 0]
+        if not origin.carried or not origin.fields:
+            return table, copies, repeat({})
+        carried, transform = (
+            origin.carried.values(origin.fields, table["line"]),
+            origin.rule.transform,
+        )
+        return table, copies, map(transform.without_pii, carried) if transform else carried
+
+    def _lines(self) -> Iterator[bytes]:
+        """Yield a line for each selected copy of a document. Raise if the file has changed."""
+        (table, copies, carried), origin = self._selected(), self.origin
         wanted, done = np.append(table["line"].astype(np.int64), -1), 0
-        origin = self.origin
-        carried: Iterator[dict[str, Any]] = repeat({})
-        if origin.carried and origin.fields:
-            carried = origin.carried.values(origin.fields, table["line"])
         reading = replace(reading_of(origin.rule, ID_FIELD), optional=origin.copied)
         for block in read_blocks(origin.file, reading):
             for document in documents_of(block, origin.rule):
@@ -106,8 +114,6 @@ class DocumentLoad:
         file, line = self.origin.file.place_of(document.line)
         place = {"file": file.key, "line": line}
         own = {name: value for name, value in fields.items() if value}
-        if carried and (transform := self.origin.rule.transform):
-            carried = transform.without_pii(carried)
         whole = {"text": document.text, **own, **self.origin.tags, **place, **carried}
         return orjson.dumps(whole, as_json) + b"\n"
 
@@ -127,6 +133,7 @@ def first_documents(folder: Location, count: int) -> list[dict[str, Any]]:
 
 class DocumentFormat(ShardFormat):
     suffix = "jsonl"
+    load = DocumentLoad
 
     def capacity(self, recipe: Recipe, stream_ids: int) -> Capacity:
         size, per_shard = recipe.mixture.selected, recipe.settings.sequences_per_shard
@@ -154,7 +161,7 @@ class DocumentFormat(ShardFormat):
         firsts = [0, *accumulate(counts)]
         shared = (draft.info.sequences, recipe.settings.seed, recipe.limits.task_bytes)
         return [
-            DocumentLoad(origin, recipe.tokens[n], n, extents.with_file(n), firsts[n], *shared)
+            self.load(origin, recipe.tokens[n], n, extents.with_file(n), firsts[n], *shared)
             for n, origin in enumerate(recipe.origins)
             if counts[n]
         ]

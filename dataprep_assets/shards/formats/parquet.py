@@ -58,8 +58,11 @@ def _sum_of_ids(records: list[bytes]) -> int:
 def _load(pack: Pack) -> list[ByteRecords]:
     stream_range = pack.stream_range
     extents, places = stream_range.extents.between(stream_range.start, stream_range.stop)
-    ids, is_sample = stream_range.ids(ID, 0), extents["file"] != PADDING
-    extents, places = extents[is_sample], places[is_sample]
+    is_sample = extents["file"] != PADDING
+    extents, is_first = extents[is_sample], places[is_sample] % pack.length == 0
+    # The padding is never made, since it may be a hundred times a sample.
+    places = np.append(0, extents["size"].cumsum())
+    ids = stream_range.filled(np.empty(places[-1], ID), extents, places[:-1])
     samples = np.empty(len(extents), _SAMPLE)
     samples["size"], samples["file"] = extents["size"], extents["file"]
     for number in np.unique(extents["file"]).tolist():
@@ -67,21 +70,26 @@ def _load(pack: Pack) -> list[ByteRecords]:
         rows = stream_range.files[number].rows_between(int(starts.min()), int(starts.max()) + 1)
         samples["line"][own] = rows.table["line"][rows.bounds.searchsorted(starts)]
     # Nothing before a sample's first token can predict it.
-    ids[places] &= ~TRAINED
+    ids[places[:-1]] &= ~TRAINED
     records = []
-    for first, stop in pairwise([*np.flatnonzero(places % pack.length == 0).tolist(), len(places)]):
-        own_ids = ids[places[first] : places[stop - 1] + samples["size"][stop - 1]]
+    for first, stop in pairwise([*np.flatnonzero(is_first).tolist(), len(samples)]):
+        own_ids = ids[places[first] : places[stop]]
         head = (stop - first).to_bytes(ID.itemsize, "little") + samples[first:stop].tobytes()
         records.append(head + own_ids.tobytes())
     return [ByteRecords(pack.places(), records, _sum_of_ids)]
 
 
-def _columns(ids: NDArray[np.uint32], sizes: NDArray[np.int32]) -> dict[str, NDArray[np.int32]]:
+def _columns(
+    ids: NDArray[np.uint32], sizes: NDArray[np.int32], packed: bool
+) -> dict[str, NDArray[np.int32]]:
     """Return the columns with a value for each token, for some samples in a row."""
-    plain = (ids & ~TRAINED).astype(np.int32)
+    plain = (ids & ~TRAINED).view(np.int32)
+    columns = {"input_ids": plain, "labels": np.where(ids >= TRAINED, plain, np.int32(IGNORED))}
+    if not packed:
+        # transformers' collators cannot pad positions.
+        return columns
     positions = np.arange(len(ids), dtype=np.int32) - np.repeat(sizes.cumsum() - sizes, sizes)
-    labels = np.where(ids & TRAINED, plain, np.int32(IGNORED))
-    return {"input_ids": plain, "labels": labels, "position_ids": positions.astype(np.int32)}
+    return columns | {"position_ids": positions.astype(np.int32)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +97,7 @@ class _RowContent(ByteContent):
     names: Mapping[int, tuple[str, str]]
     """Each file's instruct set and name."""
     metadata: Mapping[str, str]
+    packed: bool
 
     def write_shard(
         self, first: int, count: int, records: Iterator[list[bytes]], store: Store
@@ -126,7 +135,8 @@ class _RowContent(ByteContent):
         by_sample = np.cumsum([0, *(len(own) for own, _ in parts)], dtype=np.int32)
         by_token = np.cumsum([0, *(len(data) // ID.itemsize for _, data in parts)], dtype=np.int32)
         columns = {
-            n: list_array(by_token, column) for n, column in _columns(ids, samples["size"]).items()
+            n: list_array(by_token, column)
+            for n, column in _columns(ids, samples["size"], self.packed).items()
         }
         columns["seq_lengths"] = list_array(by_sample, samples["size"])
         for at, name in enumerate(("source", "file")):
@@ -135,6 +145,11 @@ class _RowContent(ByteContent):
             )
         columns["line"] = list_array(by_sample, samples["line"])
         return pa.Table.from_arrays([*columns.values()], [*columns], metadata=self.metadata)
+
+
+def parquet_metadata(recipe: Recipe) -> dict[str, str]:
+    templates = json.dumps(recipe.templates, sort_keys=True)
+    return {"dataprep_format_version": str(DATA_VERSION), "dataprep_templates": templates}
 
 
 class ParquetFormat(StoredSequences, ShardFormat):
@@ -146,17 +161,24 @@ class ParquetFormat(StoredSequences, ShardFormat):
 
     def identity(self, info: DatasetInfo, origins: Sequence[Origin]) -> NamedValues:
         files = [(origin.tags["corpus"], origin.file.key) for origin in origins]
-        return {"seq_len": info.seq_len, "files": files, "templates": info.templates}
+        named = {"seq_len": info.seq_len, "files": files, "templates": info.templates}
+        return named if info.packing == "best_fit" else named | {"packing": info.packing}
 
     def content(self, recipe: Recipe) -> _RowContent:
         files = enumerate(recipe.mixture.files)
         names = {
             n: (file.corpus, file_name(file.key)) for n, file in files if file.selected.documents
         }
-        metadata = {"dataprep_format_version": str(DATA_VERSION)}
-        metadata["dataprep_templates"] = json.dumps(recipe.templates, sort_keys=True)
-        size = ID.itemsize * recipe.length
-        return _RowContent(size, _sum_of_ids, names=names, metadata=metadata)
+        selected, packed = recipe.mixture.selected, recipe.settings.packing == "best_fit"
+        # The shuffle needs about 200 bytes for a record besides its ids.
+        ids = recipe.length if packed else 50 + selected.tokens // selected.documents
+        return _RowContent(
+            ID.itemsize * ids,
+            _sum_of_ids,
+            names=names,
+            metadata=parquet_metadata(recipe),
+            packed=packed,
+        )
 
     def loads(self, draft: Draft, writer: ShardWriter, pool: Pool) -> list[Load]:
         packed = packs(draft.extents, draft.recipe.tokens, draft.info, writer.task_records)
@@ -176,7 +198,9 @@ class ParquetFormat(StoredSequences, ShardFormat):
                     lengths = batch["seq_lengths"][row].values.to_numpy()
                     if lengths.sum() != len(ids) or len(ids) > info.seq_len:
                         raise ValueError("a row's length is not that of its samples")
-                    for column, expected in _columns(ids, lengths).items():
+                    for column, expected in _columns(
+                        ids, lengths, info.packing == "best_fit"
+                    ).items():
                         if not np.array_equal(batch[column][row].values.to_numpy(), expected):
                             raise ValueError(f"its {column} differ from those in {name}.bin")
                     yield np.pad(ids & ~TRAINED, (0, info.seq_len + 1 - len(ids)))
@@ -186,7 +210,8 @@ class ParquetFormat(StoredSequences, ShardFormat):
         return list((np.frombuffer(data, ID) & ~TRAINED).tolist())
 
     def contents(self, info: DatasetInfo) -> str:
-        return f"{counted(info.sequences, 'packed row')} of up to {info.seq_len:,} ids"
+        noun = "packed row" if info.packing == "best_fit" else "sample"
+        return f"{counted(info.sequences, noun)} of up to {info.seq_len:,} ids"
 
     def estimate_bytes(
         self, size: Estimate, sample: list[int], seq_len: int, vocabulary: Vocabulary

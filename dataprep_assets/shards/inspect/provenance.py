@@ -64,9 +64,8 @@ class CachedTokenFiles:
             note = stored.load(layout.sources / f"{info.build}.json", _Sources)
             digests = note.digests or [file.digest for file in files]
             keys = dict(zip(digests, note.works, strict=False))
-        return cls(
-            layout, info.build, info.token_width, files, keys, SOURCE_KINDS[info.holds_samples]
-        )
+        kind = SOURCE_KINDS[info.holds_samples + info.holds_messages]
+        return cls(layout, info.build, info.token_width, files, keys, kind)
 
     def only(self, files: Sequence[SourceFile]) -> Self:
         """Return the token files of some of the input files, numbered anew."""

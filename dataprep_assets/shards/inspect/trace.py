@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import DataprepError
@@ -24,10 +25,17 @@ from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.engines import libraries as engines
-from dataprep_assets.tokens.token_file import TokenFile, plain_ids
+from dataprep_assets.tokens.engines.libraries import Ids
+from dataprep_assets.tokens.token_file import TRAINED, TokenFile, plain_ids
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _COMPARED_TOKENS = 1 << 17
+
+
+@dataclass(frozen=True)
+class MaskedText:
+    text: str
+    trained: bool
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,8 @@ class Span:
     """Where the span starts among the document's own ids."""
     document_tokens: int
     text: str
+    masked: list[MaskedText] | None = None
+    """The text of a sample, in runs that are trained or not."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,9 @@ class Tracer:
 
     def spans(self, place: int) -> Iterator[Span]:
         """Yield a sequence's spans. Raise if the shard's ids differ from the token files'."""
+        if self.info.holds_messages:
+            yield self._row(place)
+            return
         (ids, parts), decode = self._read(place), engines.reference(self.tokenizer).decode
         extents = (
             (*row, start + at)
@@ -106,7 +119,7 @@ class Tracer:
             if index == PADDING:
                 continue
             file, tokens = self.files[index], self.tokens(index)
-            if plain_ids(tokens.ids(first, first + size)) != ids[at : at + size]:
+            if plain_ids(stored := tokens.ids(first, first + size)) != ids[at : at + size]:
                 raise DataprepError(
                     f"sequence {place} differs from {file.key}'s tokens. Run `dataprep verify`."
                 )
@@ -118,7 +131,43 @@ class Tracer:
                 source = (file.corpus, name, line, record_id or None)
                 within = (max(0, first - bounds[row]), bounds[row + 1] - bounds[row])
                 text = decode(ids[start:end])
-                yield Span(sequence_key(place), *source, start, end, *within, text)
+                masked = (
+                    self._masked(stored[start - at : end - at]) if self.info.holds_samples else None
+                )
+                yield Span(sequence_key(place), *source, start, end, *within, text, masked)
+
+    def _masked(self, ids: Ids) -> list[MaskedText]:
+        decode, is_trained = engines.reference(self.tokenizer).decode, ids >= TRAINED
+        edges = [0, *(np.flatnonzero(np.diff(is_trained)) + 1).tolist(), len(ids)]
+        return [
+            MaskedText(decode(plain_ids(ids[a:b])), bool(is_trained[a])) for a, b in pairwise(edges)
+        ]
+
+    def masked_text_of(self, document: DocumentRow) -> list[MaskedText]:
+        tokens = self.tokens(document.file)
+        return self._masked(
+            tokens.ids(*tokens.rows(document.row, document.row + 1).bounds.tolist())
+        )
+
+    def _row_numbers(self, file: int) -> NDArray[np.int64]:
+        """Return the number before the shuffle of each document's first copy, and of the next."""
+        ends = self.tokens(file).read_table()["end"].astype(np.int64)
+        first = sum(earlier.selected.documents for earlier in self.files[:file])
+        return np.append(first, self.extents.copies(file, ends)).cumsum()
+
+    def _row(self, place: int) -> Span:
+        """Return a row of messages as the template renders it. A pair has both conversations."""
+        info = self.info
+        number = int(permute(np.array([place], np.uint64), info.sequences, info.seed, True)[0])
+        file = bisect_right([*accumulate(own.selected.documents for own in self.files)], number)
+        document = DocumentRow(file, int(self._row_numbers(file).searchsorted(number, "right")) - 1)
+        rows, masked = (
+            self.tokens(file).rows(document.row, document.row + 1),
+            self.masked_text_of(document),
+        )
+        size, text = int(np.diff(rows.bounds)[0]), "".join(run.text for run in masked)
+        source = *self._place_of(document), self.tokens(file).record_ids(rows)[0] or None
+        return Span(sequence_key(place), *source, 0, size, 0, size, text, masked)
 
     def find(self, name: str) -> list[DocumentRow]:
         """Return the document at `[CORPUS/]FILE:LINE`, or else all documents with this id."""
@@ -132,7 +181,7 @@ class Tracer:
         ]
 
     def _fails_where(self, document: DocumentRow) -> bool:
-        return bool((verdict := self._verdict(document)) and verdict.reason in WHERE_REASONS)
+        return bool((verdict := self.verdict_of(document)) and verdict.reason in WHERE_REASONS)
 
     def _in_every_source(self, name: str) -> list[DocumentRow]:
         key, _, line = name.rpartition(":")
@@ -175,18 +224,20 @@ class Tracer:
 
     def kept_copy(self, document: DocumentRow) -> DocumentRow | None:
         """Return the document that dedup kept in this one's place, if there is one."""
-        verdict = self._verdict(document) if self._verdicts.stat() else None
+        verdict = self.verdict_of(document) if self._verdicts.stat() else None
         return self._kept_in(verdict) if verdict else None
 
     def why_left_out(self, document: DocumentRow) -> str | None:
         """Return the label of the reason for which the build lacks a document, if it does."""
-        return verdict.label if (verdict := self._verdict(document)) else None
+        return verdict.label if (verdict := self.verdict_of(document)) else None
 
     def _kept_in(self, verdict: Verdict) -> DocumentRow | None:
-        if verdict.kept_document is None:
-            return None
-        file = bisect_right(firsts := self._firsts, verdict.kept_document) - 1
-        return DocumentRow(file, verdict.kept_document - firsts[file])
+        return None if verdict.kept_document is None else self.numbered(verdict.kept_document)
+
+    def numbered(self, number: int) -> DocumentRow:
+        """Return the document that has this number in the table of verdicts."""
+        file = bisect_right(firsts := self._firsts, number) - 1
+        return DocumentRow(file, number - firsts[file])
 
     def _place_of(self, document: DocumentRow) -> tuple[str, str, int]:
         file, tokens = self.files[document.file], self.tokens(document.file)
@@ -209,7 +260,7 @@ class Tracer:
         if possible and not self._verdicts.stat():
             tail = ["in the dropped tail"] if self.info.dropped_tokens else []
             return f"It is one of: {', '.join([*possible, *tail])}."
-        if possible and (verdict := self._verdict(document)):
+        if possible and (verdict := self.verdict_of(document)):
             details = _threshold_text(verdict) + self._kept_copy_text(verdict)
             return f"{verdict.label} ({verdict.reason}).{details}"
         return "It is in the dropped tail, after the last whole sequence."
@@ -219,7 +270,7 @@ class Tracer:
         """Return the number of each file's first document, and then the number of documents."""
         return [0, *accumulate(file.counts.documents for file in self.files)]
 
-    def _verdict(self, document: DocumentRow) -> Verdict | None:
+    def verdict_of(self, document: DocumentRow) -> Verdict | None:
         return read_verdict(self._verdicts, self._firsts[document.file] + document.row)
 
     def _kept_copy_text(self, verdict: Verdict) -> str:
@@ -227,7 +278,7 @@ class Tracer:
         if not (copy := self._kept_in(verdict)):
             return ""
         kept = f" The copy that was kept is {self.name_of(copy)}"
-        if not (its_own := self._verdict(copy)):
+        if not (its_own := self.verdict_of(copy)):
             overlap = verdict.value if verdict.reason == NEAR_DUPLICATE else None
             return f"{kept}." + (f" Their overlap is {overlap:.3f}." if overlap else "")
         further = self._kept_copy_text(its_own)
@@ -236,6 +287,12 @@ class Tracer:
     def spans_of(self, document: DocumentRow) -> Iterator[Span]:
         """Yield a document's spans from every sequence that holds a part of any of its copies."""
         info, length = self.info, self.info.seq_len + 1
+        if info.holds_messages:
+            copies = np.arange(
+                *self._row_numbers(document.file)[document.row :][:2], dtype=np.uint64
+            )
+            yield from map(self._row, permute(copies, info.sequences, info.seed).tolist())
+            return
         own_row = self.tokens(document.file).rows(document.row, document.row + 1)
         low, high = own_row.bounds.tolist()
         rows, places = self.extents.with_file(document.file).read()

@@ -1,7 +1,7 @@
 """Reads a build back, with other code than wrote it, and checks it against its own metadata."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +25,7 @@ from dataprep_assets.shards.builds.build import (
     EXTENTS,
     FILES,
     INFO,
+    TOKENIZER_FOLDER,
     VERDICTS,
     Build,
     DatasetInfo,
@@ -165,7 +166,7 @@ def remember_faults(layout: Layout, build: Build, faults: Sequence[Fault]) -> No
 
 
 def known_defect(
-    layout: Layout, build: Build, also: Iterable[str] = DESCRIPTION, with_spans: bool = False
+    layout: Layout, build: Build, also: Sequence[str] = DESCRIPTION, with_spans: bool = False
 ) -> str | None:
     """Say what a listing shows to be wrong with a build, or what `verify` last found."""
     damage = [
@@ -178,6 +179,7 @@ def has_sound_shards(layout: Layout, build: Build) -> bool:
     """Return whether a build needs at most a new description."""
     lists = {kind.drops.listed_in for kind in KINDS.values() if kind.drops}
     damaged = known_damage(layout, build.folder).keys() - {*DESCRIPTION, VERDICTS, *lists}
+    damaged = {name for name in damaged if not name.startswith(f"{TOKENIZER_FOLDER}/")}
     if build.defect(also=()):
         return False
     if build.info().holds_sequences:

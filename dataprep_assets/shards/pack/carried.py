@@ -1,4 +1,4 @@
-"""`fields`: carries fields of the records on into the lines of `format: documents`."""
+"""`fields`: carries fields of the records on into a format of documents or of messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,10 +63,14 @@ class Carried:
 
     def features(self) -> dict[str, str]:
         """Return each field's type as Hugging Face's datasets spells it."""
+        return {name: _feature(kind) for name, kind in self.columns().items()}
+
+    def columns(self) -> dict[str, Any]:
+        """Return the Arrow type of each top-level field, as it is after a trip through JSON."""
         import pyarrow as pa
 
         empty = {field: pa.nulls(0, kind) for field, kind in self.types.items()}
-        return {field.name: _feature(field.type) for field in self._table(empty).schema}
+        return {field.name: _json_type(field.type) for field in self._table(empty).schema}
 
     def _table(self, columns: Any) -> Any:
         import pyarrow as pa
@@ -86,6 +90,18 @@ def _keys_in(kind: Any) -> Iterator[str]:
         yield from _keys_in(inner.type)
 
 
+def _json_type(kind: Any) -> Any:
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind):
+        return pa.struct({member.name: _json_type(member.type) for member in kind})
+    if pa.types.is_list(kind):
+        return pa.list_(_json_type(kind.value_type))
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return kind
+    return pa.float64() if pa.types.is_floating(kind) else pa.string()
+
+
 def _feature(kind: Any) -> str:
     from pyarrow import types
 
@@ -93,5 +109,4 @@ def _feature(kind: Any) -> str:
         return f"{{{', '.join(f'{member.name!r}: {_feature(member.type)}' for member in kind)}}}"
     if types.is_list(kind):
         return f"[{_feature(kind.value_type)}]"
-    is_plain = types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind)
-    return f'Value("{kind if is_plain else "float64" if types.is_floating(kind) else "string"}")'
+    return f'Value("{"float64" if types.is_floating(kind) else kind}")'

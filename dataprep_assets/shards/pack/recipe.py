@@ -13,6 +13,7 @@ from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.shards.builds.build import DatasetInfo, used_numbers
 from dataprep_assets.shards.pack.carried import Carried
+from dataprep_assets.storage.columns import ColumnFile
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
@@ -32,6 +33,10 @@ class Origin:
     fields: FieldFile | None = None
     carried: Carried | None = None
     """The dataset's `fields`, whose values come from the cache."""
+    rows: ColumnFile | None = None
+    """The records in TRL's columns, for a format of messages."""
+    uses: Sequence[str] = ()
+    """Which optional columns and types the records of the whole dataset need."""
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,9 @@ _BYTES_PER_SPAN = 200
 def needs_tables(info: DatasetInfo) -> bool:
     """Return whether the token files' tables are needed to find where documents start.
 
-    An extent may hold several documents, except after best-fit packing.
+    An extent holds several documents only where they are concatenated.
     """
-    return info.packing != "best_fit"
+    return info.packing not in ("best_fit", "none")
 
 
 def spans_of(stream_range: StreamRange, length: int, from_tables: bool) -> Rows:

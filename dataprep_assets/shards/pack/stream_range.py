@@ -53,6 +53,10 @@ class StreamRange:
         ids = np.full(self.stop - self.start, pad or 0, dtype)
         rows, places = self.extents.between(self.start, self.stop)
         assert pad is not None or rows["size"].sum() == len(ids)
+        return self.filled(ids, rows, places)
+
+    def filled(self, ids: Ids, rows: Rows, places: Positions) -> Ids:
+        """Copy the ids of some of the extents to these places in an array, and return the array."""
         for group in _neighbours(rows, _NEAR_IDS):
             near, targets = rows[group], places[group]
             low, high = int(near["start"][0]), int((near["start"] + near["size"]).max())

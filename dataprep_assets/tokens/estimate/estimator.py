@@ -1,19 +1,18 @@
-"""Estimates whole corpora for `estimate` and `build --dry-run`, and stores nothing."""
+"""Estimates whole sources for `estimate` and `build --dry-run`, and stores nothing."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, explain, placed
 from dataprep_assets.storage.inputs import InputFile
-from dataprep_assets.tokens.estimate.sampling import SAMPLE_IDS, FileEstimate, SampleJob
 from dataprep_assets.tokens.estimate.statistics import CorpusSampler, Estimate
 from dataprep_assets.tokens.estimate.step import exact_counts
-from dataprep_assets.tokens.step import Tokens
+from dataprep_assets.tokens.sampling import SAMPLE_IDS, FileEstimate, FileEstimator
+from dataprep_assets.tokens.source_step import SourceStep
 
 _CONFIRM_SECONDS = 2
 
@@ -21,12 +20,11 @@ _CONFIRM_SECONDS = 2
 class Estimator:
     """Samples corpora. Its estimates can be read at any time, even after an interruption."""
 
-    def __init__(self, graph: Graph, steps: Sequence[Tokens], seed: int) -> None:
+    def __init__(self, graph: Graph, steps: Sequence[SourceStep], seed: int) -> None:
         self.notes: list[str] = []
         self._steps, self._seed = {step.entry: step for step in steps}, seed
         self._samplers: dict[str, CorpusSampler] = {}
         self._ids: dict[str, list[int]] = {}
-        self._rules: dict[str, TextRule] = {}
         for step in steps:
             step.prepare()
         request = Request([step.name for step in steps])
@@ -39,15 +37,15 @@ class Estimator:
             filters = bool(step.cleaning and step.cleaning.can_drop)
             done = {task: exact_counts(task) for task in plans[step].current if not filters}
             files = [task.file for task in plans[step].tasks if task.file and task not in done]
-            self._rules[step.entry] = step.cleaning.kept_only if step.cleaning else step.rule
             if any(task.is_bundle for task in plans[step.raw].tasks):
                 self.notes.append(f"{step.entry}: each of the files counted is a bundle of many")
             if filters:
                 self.notes.append(f"{step.entry}: only the documents that cleaning keeps count")
             self._samplers[step.entry] = CorpusSampler(files, done.values(), seed)
             token_files = [
-                step.token_file(task, int(counts.tokens), int(counts.documents))
-                for task, counts in list(done.items())[:: 1 + len(done) // 8]
+                step.token_file(task, contents.tokens, contents.documents)
+                for task in list(done)[:: 1 + len(done) // 8]
+                for contents in [step.contents(task.cache.receipt())]
             ]
             self._ids[step.entry] = [
                 token
@@ -65,7 +63,7 @@ class Estimator:
         while busy:
             for name in list(busy):
                 step = self._steps[name]
-                job = SampleJob(step.tokenizer(), self._rules[name], precision, self._seed)
+                job = step.estimator(precision, self._seed)
                 start = partial(_start, pool, job, step.max_rejected)
                 ahead = -(-pool.workers // len(busy))
                 if self._samplers[name].step(start, ahead, precision):
@@ -80,11 +78,11 @@ class Estimator:
         return self._ids[corpus] + self._samplers[corpus].ids()
 
 
-def _start(pool: Pool, job: SampleJob, limit: float, file: InputFile) -> Future[FileEstimate]:
+def _start(pool: Pool, job: FileEstimator, limit: float, file: InputFile) -> Future[FileEstimate]:
     return pool.submit(partial(_sample, job, limit, file))
 
 
-def _sample(job: SampleJob, limit: float, file: InputFile) -> FileEstimate:
+def _sample(job: FileEstimator, limit: float, file: InputFile) -> FileEstimate:
     try:
         return job.of_file(file, limit)
     except (DataprepError, OSError) as error:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.storage.inputs import InputFile
-from dataprep_assets.tokens.estimate.sampling import FileEstimate
+from dataprep_assets.tokens.sampling import FileEstimate
 
 # A quarter of the files are read, within these bounds, even if the first few agree. Otherwise an
 # odd kind of file would often be missed.

@@ -11,9 +11,9 @@ from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.step import FilePlanner, Plans, RunContext, Task
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.reads import read_each
-from dataprep_assets.tokens.estimate.sampling import FileEstimate, SampleJob
 from dataprep_assets.tokens.estimate.statistics import Estimate, estimate_of_file
-from dataprep_assets.tokens.job import TokenizedFile
+from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
+from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.step import Tokens
 
 _BEFORE_FILTERS = "The cleaned text, before filters drop any. A mixture shows what they keep."
@@ -87,6 +87,5 @@ def _estimate_of(task: Task) -> Estimate:
 
 def exact_counts(tokens: Task) -> Estimate:
     """Return the counts of a file that has been tokenized."""
-    file, rejected = tokens.result(TokenizedFile), tokens.cache.rejected
-    counts = FileEstimate(file.documents, file.text_bytes, file.tokens, 0, rejected, [])
-    return estimate_of_file(counts, tokenized=True)
+    assert isinstance(tokens.step, SourceStep)
+    return estimate_of_file(tokens.step.exact_counts(tokens), tokenized=True)

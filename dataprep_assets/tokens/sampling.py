@@ -7,6 +7,7 @@ Only the pieces are tokenized.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 import xxhash
@@ -38,6 +39,10 @@ class FileEstimate:
     rejected: int
     ids: list[int]
     """A sample of the token ids, to tell how much room they take in a shard."""
+
+
+class FileEstimator(Protocol):
+    def of_file(self, file: InputFile, max_rejected: float = 1) -> FileEstimate: ...
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Prepares pairs, labelled answers and prompts, whose trainers apply the template themselves."""
