@@ -27,6 +27,7 @@ from dataprep_assets_tests.support.fine_tuning import (
     rows_of,
     samples_of,
     sft,
+    sizes_in,
     talk,
 )
 from dataprep_assets_tests.support.project import jsonl, names
@@ -39,7 +40,7 @@ def packed(project, request):
 
 
 def positions_of(row):
-    return [at for size in row["seq_lengths"] for at in range(size)]
+    return [at for size in sizes_in(row) for at in range(size)]
 
 
 def test_each_row_of_the_table_is_packed_whole_and_once(packed):
@@ -55,8 +56,8 @@ def test_each_row_of_the_table_is_packed_whole_and_once(packed):
 def test_a_row_has_one_sample_unless_packing_is_asked_for(project):
     built(sft(project, map(talk, range(10))))
     rows = rows_of(project.dataset)
-    assert [len(row["seq_lengths"]) for row in rows] == [1] * 20
-    assert "position_ids" not in rows[0]
+    assert [len(row["line"]) for row in rows] == [1] * 20
+    assert list(rows[0]) == ["input_ids", "labels", "source", "file", "line"]
 
 
 def test_trained_tokens_are_the_labels_of_each_source_on_each_side(project, call):

@@ -8,6 +8,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.loader import ImageTextLoader, TokenLoader
@@ -24,6 +25,7 @@ def outputs(project, *folders):
     """A data card names the version that made it, and no build makes a pin."""
     files = (file for folder in folders for file in (project.out / folder).rglob("*"))
     kept = (file for file in files if file.name not in ("report.html", "pinned"))
+    kept = (file for file in kept if file.parent.name != "tokenizer")
     return {file: file.read_bytes() for file in kept if file.is_file()}
 
 
@@ -34,18 +36,43 @@ def test_all_is_sound(stored, call):
 
 
 def comparable(files):
-    """Leave out what version 0.2 did not know: the overlaps, and the sizes of the clusters."""
+    """Leave out what version 0.2 did not know: overlaps, clusters' sizes and trained tokens."""
 
     def rows(data):
         table = pq.read_table(pa.BufferReader(data)).drop_columns("cluster_size").to_pylist()
         return [row | {"value": None} if row["kept_document"] is not None else row for row in table]
 
-    return {f: rows(data) if f.name == "verdicts.parquet" else data for f, data in files.items()}
+    def info(data):
+        new = ("trained_tokens", "empty_answer")
+
+        return json.loads(
+            data, object_pairs_hook=lambda pairs: [p for p in pairs if p[0] not in new]
+        )
+
+    readers = {"verdicts.parquet": rows, "dataset.json": info}
+    return {file: readers.get(file.name, bytes)(data) for file, data in files.items()}
+
+
+def keep_packing(project):
+    """Takes the upgrade step for a fine-tuning dataset."""
+    settings = yaml.safe_load((file := project.folder / "dataprep.yaml").read_text())
+    settings["datasets"]["sft"]["packing"] = "best_fit"
+    file.write_text(yaml.safe_dump(settings, sort_keys=False))
+
+
+def test_a_packed_build_still_opens_after_the_default_has_replaced_it(stored, call):
+    (old,) = (stored.out / "datasets/sft").glob("?" * 16)
+    assert stored.build("sft").failed == []
+    assert len([*(stored.out / "datasets/sft").glob("?" * 16)]) == 2
+    collect(stored.graph(), keep=None, dry_run=False)
+    assert call("verify", str(old))[0] == 0
+    assert any(run["trained"] for run in call("trace", str(old), "0")[2][0]["masked"])
 
 
 def test_only_what_a_corrected_fault_may_have_touched_is_made_again(stored):
     """The corpus has `pii`. The instruct sets may have had marks, or a table's padding."""
     stored.survey()
+    keep_packing(stored)
     before = comparable(outputs(stored, "datasets", "image_text", "finetunes"))
     report = stored.build()
     assert report.failed == []
@@ -99,6 +126,7 @@ def test_the_stored_inputs_give_the_stored_datasets_again(stored):
         return comparable({f: re.sub(rb'"format_version": ?\d', b"", data) for f, data in files})
 
     stored.survey()
+    keep_packing(stored)
     before = without_version()
     for folder in ("datasets", "cache/mixture", "cache/shards"):
         shutil.rmtree(stored.out / folder)

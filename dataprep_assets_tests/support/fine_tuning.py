@@ -37,6 +37,10 @@ def rows_of(folder):
     return [row for file in files for row in pq.read_table(file).to_pylist()]
 
 
+def sizes_in(row):
+    return row.get("seq_lengths", [len(row["input_ids"])])
+
+
 def samples_of(folder):
     return [
         (source, line, row["input_ids"][start:end], row["labels"][start:end])
@@ -44,7 +48,7 @@ def samples_of(folder):
         for source, line, (start, end) in zip(
             row["source"],
             row["line"],
-            pairwise(accumulate(row["seq_lengths"], initial=0)),
+            pairwise(accumulate(sizes_in(row), initial=0)),
             strict=True,
         )
     ]

@@ -83,7 +83,7 @@ def loaded(project, kind, pattern, **more):
 
 def test_sft_trainer_keeps_packed_samples_apart_and_learns(project):
     chat_set(project, [dialogue(f"Q{n}", prose(n, 1 + n % 2)) for n in range(40)])
-    project.configure(dataset={"sources": ["chat"], "seq_len": 300})
+    project.configure(dataset={"sources": ["chat"], "seq_len": 300, "packing": "best_fit"})
     built(project, "pretrain")
     rows, (model, tokenizer) = (
         loaded(project, "parquet", "datasets/pretrain/*/shard-*.parquet"),

@@ -138,7 +138,9 @@ class _RowContent(ByteContent):
             n: list_array(by_token, column)
             for n, column in _columns(ids, samples["size"], self.packed).items()
         }
-        columns["seq_lengths"] = list_array(by_sample, samples["size"])
+        if self.packed:
+            # With this column, SFTTrainer fails on a row that its max_length has cut.
+            columns["seq_lengths"] = list_array(by_sample, samples["size"])
         for at, name in enumerate(("source", "file")):
             columns[name] = list_array(
                 by_sample, [self.names[n][at] for n in samples["file"].tolist()]
@@ -188,19 +190,21 @@ class ParquetFormat(StoredSequences, ShardFormat):
         """Yield each row's ids from the Parquet file. Raise if its columns or its copy disagree."""
         import pyarrow.parquet as pq
 
-        name = shard_name(shard)
+        name, packed = shard_name(shard), info.packing == "best_fit"
         sizes = iter(np.frombuffer((folder / f"{name}.offsets").read(), MEMBER)["size"].tolist())
         with (folder / f"{name}.parquet").open() as file, (folder / f"{name}.bin").open() as copy:
             copy.read(len(_MAGIC))
             for batch in pq.ParquetFile(file).iter_batches(256):
                 for row in range(len(batch)):
                     ids = np.frombuffer(copy.read(next(sizes, 0)), ID)
-                    lengths = batch["seq_lengths"][row].values.to_numpy()
+                    lengths = (
+                        batch["seq_lengths"][row].values.to_numpy()
+                        if packed
+                        else np.array([len(ids)])
+                    )
                     if lengths.sum() != len(ids) or len(ids) > info.seq_len:
                         raise ValueError("a row's length is not that of its samples")
-                    for column, expected in _columns(
-                        ids, lengths, info.packing == "best_fit"
-                    ).items():
+                    for column, expected in _columns(ids, lengths, packed).items():
                         if not np.array_equal(batch[column][row].values.to_numpy(), expected):
                             raise ValueError(f"its {column} differ from those in {name}.bin")
                     yield np.pad(ids & ~TRAINED, (0, info.seq_len + 1 - len(ids)))
