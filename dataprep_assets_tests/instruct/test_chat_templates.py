@@ -183,6 +183,104 @@ def test_a_turn_that_the_next_roles_marker_ends(project):
     assert answers(project, [TWO_TURNS], template) == [["Hello.<|im_end|>", "Four.<|im_end|>"]]
 
 
+def without_reasoning(prompt):
+    """Return a template that removes every answer's reasoning, as DeepSeek-R1's do."""
+    return (
+        "{% for m in messages %}{% if m.role == 'user' %}<|im_start|>{{ m.content }}{% else %}"
+        "Answer:{{ m.content.split('</think>')[-1] }}<|im_end|>{% endif %}{% endfor %}"
+        "{{ 'Answer:" + prompt + "' if add_generation_prompt }}"
+    )
+
+
+THOUGHT = "<think>\n30+21\n</think>\n\n51"
+
+
+@pytest.mark.parametrize("prompt", ["<think>\n", "<think>", ""])
+def test_reasoning_that_a_template_removes_is_trained_after_the_prompt(project, prompt):
+    expected = [[THOUGHT.removeprefix(prompt) + "<|im_end|>"]]
+    decode = chat_set(project, [], CHATML).decode
+    assert answers(project, [dialogue("17*3?", THOUGHT)], without_reasoning(prompt)) == expected
+    text = decode(table_of(project)[0]["input_ids"], skip_special_tokens=False)
+    assert text == f"<|im_start|>17*3?Answer:{THOUGHT}<|im_end|>"
+    assert findings_of(project, "warning") == [(1, "reasoning_restored")]
+
+
+@pytest.mark.parametrize("history", ["split", "whole"])
+def test_restored_reasoning_is_no_part_of_a_later_answers_history(project, history):
+    second = assistant("52", reasoning_content="51+1")
+    record = {"messages": [user("17*3?"), assistant(THOUGHT), user("+1?"), second]}
+    decode = chat_set(project, [], CHATML).decode
+    first, last = "30+21\n</think>\n\n51<|im_end|>", "51+1\n</think>\n\n52<|im_end|>"
+    expected = [[first], [last]] if history == "split" else [["\n\n51<|im_end|>", last]]
+    assert answers(project, [record], without_reasoning("<think>\n"), history=history) == expected
+    assert decode(table_of(project)[-1]["input_ids"]).startswith("17*3?Answer:\n\n51+1?")
+
+
+def test_removed_reasoning_is_a_fault_if_the_prompt_closes_the_reasoning(project):
+    records = [dialogue("17*3?", THOUGHT), dialogue("17*3?", "51")]
+    answers(project, records, without_reasoning("</think>"))
+    assert findings_of(project, "fault") == [(1, "omitted")]
+
+
+@pytest.mark.parametrize("template", [CHATML, without_reasoning("")], ids=["kept", "removed"])
+def test_special_reasoning_markers_are_tokens_only_in_answers(project, template):
+    records = [
+        dialogue("17*3?", THOUGHT),
+        dialogue("17*3?", f"{THOUGHT}<|im_end|>"),
+        dialogue("What is <think>?", THOUGHT),
+    ]
+    tokenizer = chat_set(project, records, template)
+    tokenizer.add_special_tokens(["<think>", "</think>"])
+    tokenizer.save(str(project.folder / "model/tokenizer.json"))
+    built(project, "chat")
+    tokens = list(map(tokenizer.token_to_id, ("<think>", "</think>", "<|im_end|>")))
+    for row in table_of(project):
+        assert [row["labels"].count(token) for token in tokens] == [1, 1, 1]
+        assert row["input_ids"].count(tokens[0]) == 1
+    warned = [line for line, rule in findings_of(project, "warning") if "control" in rule]
+    assert warned == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "{% endfor %}<|im_start|>assistant:",
+        "{% endfor %}<|im_start|>assistant:{{ '<answer>' if add_generation_prompt }}",
+        "{{ '<|im_start|>assistant:' if loop.last }}{% endfor %}",
+    ],
+)
+def test_the_next_turns_opening_is_not_trained(project, ending):
+    template = (
+        "{% for m in messages %}<|im_start|>{{ m.role }}:"
+        "{{ m.content if m.role == 'user' else '<answer>' + m.content + '</answer>' }}<|im_end|>"
+    )
+    opening = "" if "add_generation_prompt" in ending else "<answer>"
+    expected = [[f"{opening}{text}</answer><|im_end|>" for text in ("Hello.", "Four.")]]
+    assert answers(project, [TWO_TURNS], template + ending) == expected
+    assert findings_of(project, "warning") == []
+
+
+def test_a_tool_is_not_declared_by_a_message_that_has_its_name(project):
+    questions = ("When is the tide?", "When is it low?", "Tides: is there a tide?")
+    records = [dialogue(question, "Now.") | {"tools": TOOLS} for question in questions]
+    described = {"role": "system", "content": "You have one tool. tide: Tides"}
+    records.append({"tools": TOOLS, "messages": [described, *TWO_TURNS["messages"]]})
+    answers(project, records, UNTAGGED)
+    assert findings_of(project, "warning") == [(line, "tools_omitted") for line in (1, 2, 3)]
+    answers(project, records, CHATML)
+    assert findings_of(project, "warning") == []
+
+
+@pytest.mark.parametrize("has_default", [False, True])
+def test_a_template_that_needs_tools(project, has_default):
+    template = "{% for tool in tools %}{{ tool.function.name }}{% endfor %}" + CHATML
+    named = [{"name": "default", "template": UNTAGGED}, {"name": "tool_use", "template": template}]
+    records = [TWO_TURNS | {"tools": TOOLS}, TWO_TURNS]
+    expected = [["Hello.<|im_end|>\n", "Four.<|im_end|>\n"]] * (1 + has_default)
+    assert answers(project, records, named if has_default else template) == expected
+    assert findings_of(project, "fault") == ([] if has_default else [(2, "template_error")])
+
+
 def test_the_date_and_the_variables_are_settings(project):
     template = "{{ strftime_now('%d %b %Y') }}{{ mood }}" + CHATML
     decode = chat_set(project, [TWO_TURNS], template).decode

@@ -10,11 +10,13 @@ from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
-from transformers import AutoTokenizer
+from datasets import Dataset
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, Trainer, TrainingArguments
 
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.chat import ChatTemplate
+from dataprep_assets.instruct.templates.export import tokenizer_files
 from dataprep_assets.instruct.templates.source import chat_model
 from dataprep_assets.project.instruct import DEFAULT_DATE, TemplateSettings
 from dataprep_assets.storage.locate import locate
@@ -77,6 +79,13 @@ def spelled_out(tokenizer, ids, mask):
     ]
 
 
+def exported(model, folder):
+    for path, content in tokenizer_files(model).items():
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_bytes(content)
+    return AutoTokenizer.from_pretrained(folder)
+
+
 @patch("transformers.utils.chat_template_utils.datetime", Mock(now=lambda: DEFAULT_DATE))
 def outcomes_of(name, folder, base):
     return list(compared(name, folder, base))
@@ -91,12 +100,15 @@ def compared(name, folder, base):
         AutoTokenizer.from_pretrained(folder),
         twin.read_text() if twin.exists() else source,
     )
-    model = chat_model(str(folder), TemplateSettings(), ".", locate(str(folder / "cache")))
     try:
+        model = chat_model(str(folder), TemplateSettings(), ".", locate(str(folder / "cache")))
         template = ChatTemplate(model)
     except SettingsError as error:
         yield from ((case, "declined", str(error)) for case in CONVERSATIONS)
         return
+    loaded = exported(model, folder / "exported")
+    # A tokenizer that lacks the template's stop token is given control tokens.
+    theirs.add_tokens(model.control.added, special_tokens=True)
     for case, record in CONVERSATIONS.items():
         try:
             laid_out = template.lay_out(record)
@@ -108,13 +120,19 @@ def compared(name, folder, base):
         for count in answers:
             text = theirs.apply_chat_template(laid_out.messages[:count], tokenize=False, **options)
             expected[count] = text, theirs.encode(text, add_special_tokens=False)
+            again = loaded.apply_chat_template(laid_out.messages[:count], **options)["input_ids"]
+            assert again == expected[count][1], (name, case)
         rows = template.encode(laid_out.rows, [1] * len(laid_out.rows), True)
         rows = [
             (np.frombuffer(r.ids, "<i4").tolist(), np.frombuffer(r.mask, np.uint8)) for r in rows
         ]
-        # Where the next role's marker ends a turn, a row has that one token more.
-        for ids, _ in rows:
-            assert any(own in (ids, ids[:-1]) for _, own in expected.values()), (name, case)
+        is_restored = "reasoning_restored" in laid_out.warnings
+        for ids, mask in rows:
+            # Where the next role's marker ends a turn, a row has that one token more.
+            is_equal = any(own in (ids, ids[:-1]) for _, own in expected.values())
+            assert is_equal or is_restored, (name, case)
+            if "call" not in case:
+                assert loaded.eos_token_id in np.array(ids)[mask == 1][-4:], (name, case)
         trained = "".join(theirs.decode(np.array(ids)[mask == 1]) for ids, mask in rows)
         for message in record["messages"]:
             said = [message["content"].strip()] * (
@@ -125,6 +143,14 @@ def compared(name, folder, base):
             ]
             wanted = int(message["role"] == "assistant")
             assert all((trained.count(text) > 0) == wanted for text in said if text), (name, case)
+        if is_restored:
+            prompt = theirs.apply_chat_template(
+                laid_out.messages[:-1], add_generation_prompt=True, tokenize=False
+            )
+            thought = record["messages"][-1]["reasoning_content"]
+            assert theirs.decode(rows[-1][0]).startswith(prompt + thought), (name, case)
+            yield case, "restored", ""
+            continue
         options |= {"chat_template": tagged}
         try:
             same_text = theirs.apply_chat_template(laid_out.messages, tokenize=False, **options)
@@ -167,6 +193,29 @@ def outcomes(tmp_path_factory, small_tokenizer):
 
 def test_no_mask_differs_silently(outcomes):
     assert outcomes["different"] == []
+
+
+def test_a_base_model_stops_after_it_is_trained(tmp_path):
+    settings, record = TemplateSettings(chat_template="chatml"), dialogue("Tide?", "Low.")
+    chat = chat_model("openai-community/gpt2", settings, ".", locate(str(tmp_path / "cache")))
+    tokenizer, template = exported(chat, tmp_path / "tokenizer"), ChatTemplate(chat)
+    (row,) = template.encode(template.lay_out(record).rows, [1], True)
+    ids = np.frombuffer(row.ids, "<i4").tolist()
+    labels = [token if trained else -100 for token, trained in zip(ids, row.mask, strict=True)]
+    model = AutoModelForCausalLM.from_config(GPT2Config(n_layer=1, n_embd=32, n_head=2))
+    assert chat.must_grow
+    model.resize_token_embeddings(len(tokenizer))
+    arguments = TrainingArguments(tmp_path / "run", max_steps=60, learning_rate=0.02, use_cpu=True)
+    data = Dataset.from_dict({"input_ids": [ids], "labels": [labels]})
+    trainer = Trainer(model, arguments, train_dataset=data, processing_class=tokenizer)
+    trainer.train()
+    trainer.save_model(saved := tmp_path / "saved")
+    tokenizer = AutoTokenizer.from_pretrained(saved)
+    prompt = tokenizer.apply_chat_template(
+        record["messages"][:1], add_generation_prompt=True, return_tensors="pt"
+    )
+    written = AutoModelForCausalLM.from_pretrained(saved).generate(**prompt, max_new_tokens=20)
+    assert tokenizer.decode(written[0, prompt["input_ids"].shape[1] :]) == "Low.<|im_end|>"
 
 
 def test_the_common_families_work(outcomes):

@@ -11,7 +11,7 @@ from typing import Any
 from dataprep_assets.engine.model.step import ProjectWarning
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.rules.chat import check_chat
+from dataprep_assets.instruct.rules.chat import Chat, check_chat
 from dataprep_assets.instruct.rules.warnings import find_warnings
 from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Piece, Row, RowPart
 from dataprep_assets.instruct.templates.encoding import ALIAS, RowEncoder
@@ -75,19 +75,35 @@ class ChatTemplate:
     def lay_out(self, record: dict[str, Any], with_prefixes: bool = False) -> LaidOut:
         chat = check_chat(record)
         warnings = find_warnings(chat.conversation())
-        data: list[Any] = [chat.messages, chat.tools, chat.variables]
-        escape, shown = "", chat
-        text = json.dumps(data, ensure_ascii=False, default=str)
-        text.encode()
-        if (spelled := self._encoder.spelled_in(text)) or ALIAS in text:
-            warnings["control_token_text"] = f"the text spells {spelled}"
-            escape = self._encoder.escape_for(text)
-            messages, tools, variables = self._encoder.escaped(data, escape)
-            shown = replace(chat, messages=messages, tools=tools, variables=variables)
+        shown, escape = self._escaped(chat, warnings)
         rows = [self._row(row, escape) for row in self._renderer.rows(shown, warnings)]
         adapted = list(map(self._renderer.dialect(bool(chat.tools)).adapted, chat.messages))
         variables = self._model.settings.template_args | chat.variables
         return LaidOut(rows, adapted, chat.tools, warnings, variables)
+
+    def _escaped(self, chat: Chat, warnings: dict[str, str]) -> tuple[Chat, str]:
+        """Return a chat whose text spells no control token, and the escape character, if any.
+
+        An answer's reasoning markers are left as they are, since the model writes those as tokens.
+        """
+        encoder = self._encoder
+        cuts = list(map(encoder.cut_at_reasoning, chat.messages))
+        plain = [
+            message | {"content": pieces[::2]} if pieces else message
+            for message, pieces in zip(chat.messages, cuts, strict=True)
+        ]
+        data = [plain, chat.tools, chat.variables]
+        text = json.dumps(data, ensure_ascii=False, default=str)
+        text.encode()
+        if not (spelled := encoder.spelled_in(text)) and ALIAS not in text:
+            return chat, ""
+        warnings["control_token_text"] = f"the text spells {spelled}"
+        messages, tools, variables = encoder.escaped(data, escape := encoder.escape_for(text))
+        for message, pieces in zip(messages, cuts, strict=True):
+            if pieces:
+                pieces[::2] = message["content"]
+                message["content"] = "".join(pieces)
+        return replace(chat, messages=messages, tools=tools, variables=variables), escape
 
     def _row(self, row: TextRow, escape: str) -> Row:
         edges = [at for _, spans in sorted(row.answers.items()) for span in spans for at in span]

@@ -9,7 +9,12 @@ from itertools import product
 from typing import Any
 
 from dataprep_assets.instruct.templates.limits import Deadline
-from dataprep_assets.instruct.templates.sandbox import ChatMessage, JinjaTemplate, RenderError
+from dataprep_assets.instruct.templates.sandbox import (
+    ChatMessage,
+    JinjaTemplate,
+    RenderError,
+    Rendering,
+)
 
 _LIKE_A_TOKEN = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,30}\]"
 
@@ -96,15 +101,20 @@ def dialect_of(
 ) -> TemplateDialect:
     """Probe a template. Raise RenderError if it cannot render a question and its answer."""
 
-    def render(dialect: TemplateDialect, messages: list[ChatMessage], prompt: bool) -> str:
+    def rendering(dialect: TemplateDialect, messages: list[ChatMessage], prompt: bool) -> Rendering:
         has_calls = any("tool_calls" in message for message in messages)
         tools = {"tools": TOOLS} if has_calls or dialect.needs_tools else {}
         adapted, deadline = list(map(dialect.adapted, messages)), Deadline()
-        return template.render(adapted, prompt, {**variables, **tools}, deadline).text
+        return template.render(adapted, prompt, {**variables, **tools}, deadline)
+
+    def render(dialect: TemplateDialect, messages: list[ChatMessage], prompt: bool) -> str:
+        return rendering(dialect, messages, prompt).text
 
     dialect = _with_calls(_for_content(render), render)
     with suppress(RenderError):
-        closing = _closing(dialect, render, eos := variables.get("eos_token"))
+        probes = ([QUESTION], [QUESTION, ANSWER], [QUESTION, ANSWER, QUESTION, ANSWER])
+        renderings = [rendering(dialect, messages, False) for messages in probes]
+        closing = _closing(renderings, markers, eos := variables.get("eos_token"))
         dialect = replace(dialect, closing=closing, trains_closing=closing == eos)
         asked, prompt = (render(dialect, [QUESTION], with_prompt) for with_prompt in (False, True))
         header = prompt.removeprefix(asked.removesuffix(closing)).partition("\n")
@@ -157,19 +167,26 @@ def _with_calls(plain: TemplateDialect, render: _Render) -> TemplateDialect:
     return replace(plain, empty_content=True)
 
 
-def _closing(dialect: TemplateDialect, render: _Render, eos: str | None) -> str:
-    """Return the end-of-text or generation prompt that follows any last message, or "".
+def _closing(renderings: list[Rendering], markers: Markers, eos: str | None) -> str:
+    """Return the end-of-text or the next turn's opening that follows any last message, or "".
 
-    Such text is recognised because it follows a user's message too.
+    The renderings are of a question, of one exchange and of two. Such text is recognised because
+    it follows a user's message too, and does not follow an answer that is not the last.
     """
-    asked = render(dialect, [QUESTION], False)
-    answered = render(dialect, [QUESTION, ANSWER], False)
+    asked, answered, continued = (rendering.text for rendering in renderings)
     if eos and asked.endswith(eos) and answered.endswith(eos) and not answered.startswith(asked):
         return eos
-    if answered.startswith(asked):
-        # The answer's header is then at the end of both, and is the longest such ending.
-        after = answered[answered.rindex(ANSWER["content"]) + len(ANSWER["content"]) :]
-        before = asked[asked.rindex(QUESTION["content"]) + len(QUESTION["content"]) :]
-        if after == before and (match := re.match(rf"\s*({_LIKE_A_TOKEN})\s*", after)):
-            return after[match.end() :]
+    if continued.startswith(answered):
+        return ""
+    # It is what follows the template's loop, or else what follows the end of the user's turn.
+    after_question = asked.rpartition(QUESTION["content"])[2]
+    written, end = renderings[1].range_of(1), markers.at_start.match(after_question)
+    for closing in (
+        answered[written[1] :] if written else "",
+        after_question[end.end() :].lstrip() if end else "",
+    ):
+        before = answered.removesuffix(closing)
+        is_after_both = closing.strip() and asked.endswith(closing) and before != answered
+        if is_after_both and markers.last_of(before, 0, len(before)):
+            return closing
     return ""

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.base import EncodedRow, Row
+from dataprep_assets.instruct.templates.reasoning import REASONING_MARKER
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.engines.exactness import encode_checked
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
@@ -47,6 +48,8 @@ class RowEncoder:
         self._special = {token.content: id for id, token in self._added.items() if token.special}
         ordered = sorted(self._special, key=len, reverse=True)
         self._spellings = re.compile("|".join(map(re.escape, ordered)) or "(?!)")
+        markers = "|".join(map(re.escape, filter(REASONING_MARKER.fullmatch, ordered)))
+        self._reasoning_markers = re.compile(f"({markers})") if markers else None
         in_json = (json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in ordered)
         self._in_json = re.compile("|".join(map(re.escape, in_json)) or "(?!)")
         stages = msgspec.json.decode(tokenizer.definition(), type=_Stages)
@@ -54,6 +57,13 @@ class RowEncoder:
         self._composes = normalizer.get("type") == "NFC"
         keeps_text = self._composes or normalizer.get("normalizers", normalizer) in ([], {})
         self._counts_bytes = keeps_text and (stages.decoder or {}).get("type") == "ByteLevel"
+
+    def cut_at_reasoning(self, message: dict[str, Any]) -> list[str] | None:
+        """Return an answer's text with its special reasoning markers at the odd indices, if any."""
+        if not self._reasoning_markers or message["role"] != "assistant":
+            return None
+        pieces = self._reasoning_markers.split(message.get("content", ""))
+        return pieces if len(pieces) > 1 else None
 
     def spelled_in(self, data: str) -> str | None:
         """Return the first control token whose spelling occurs in a JSON text, if any."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.templates import reasoning
 from dataprep_assets.instruct.templates.dialect import Markers, TemplateDialect
 from dataprep_assets.instruct.templates.limits import MAX_CHARACTERS
 from dataprep_assets.instruct.templates.sandbox import (
@@ -56,21 +57,57 @@ class MaskBuilder:
         rows, size = [TextRow(whole.text)], 0
         for index in reversed(trained):
             rendering = self._render(index + 1, False)
-            text = rendering.text.removesuffix(self._dialect.closing)
-            row = next((row for row in rows if row.text.startswith(text)), None)
-            if row is None and not split:
-                self.warnings["history_rewritten"] = (
-                    f"the template rewrites message {index + 1}, which is trained as rewritten"
-                )
-                row, rendering = rows[0], whole
-            elif row is None:
-                rows.append(row := TextRow(rendering.text))
-                if (size := size + len(rendering.text)) > MAX_CHARACTERS:
-                    raise FaultError("template", "too_large", "its rows are over 64 MB together")
-            row.answers[index] = self._with_end(row, index, self._located(rendering, index))
+            is_final = index == len(self._messages) - 1
+            if (is_final or split) and (restored := self._restored(rendering, index)):
+                row, spans = restored
+                rows = [row] if is_final else [*rows, row]
+                size += 0 if is_final else len(row.text)
+            else:
+                text = rendering.text.removesuffix(self._dialect.closing)
+                if holding := next((row for row in rows if row.text.startswith(text)), None):
+                    row = holding
+                elif split:
+                    rows.append(row := TextRow(rendering.text))
+                    size += len(row.text)
+                else:
+                    self.warnings["history_rewritten"] = (
+                        f"the template rewrites message {index + 1}, which is trained as rewritten"
+                    )
+                    row, rendering = rows[0], whole
+                spans = self._located(rendering, index, self.warnings)
+            if size > MAX_CHARACTERS:
+                raise FaultError("template", "too_large", "its rows are over 64 MB together")
+            row.answers[index] = self._with_end(row, index, spans)
         return [row for row in reversed(rows) if row.answers] or rows
 
-    def _located(self, rendering: Rendering, index: int) -> list[TextRange]:
+    def _restored(self, rendering: Rendering, index: int) -> tuple[TextRow, list[TextRange]] | None:
+        """Return a row and its answer's range, if the template removes the answer's reasoning."""
+        message, text = self._messages[index], rendering.text
+        is_inline = reasoning.END in message.get("content", "")
+        if not is_inline and not message.get("reasoning_content"):
+            return None
+        spans = self._located(rendering, index, {})
+        start, end = spans[0][0], spans[-1][1]
+        if not reasoning.is_removed(message, written := text[start:end]):
+            return None
+        prompt, number = self._prompt(index) or "", index + 1
+        has_same_history = prompt and prompt.startswith(text[:start].rstrip())
+        if has_same_history and (answer := reasoning.with_reasoning(message, prompt, written)):
+            self.warnings["reasoning_restored"] = (
+                f"the template removes the reasoning of message {number}, so it was put back"
+            )
+            return TextRow(prompt + answer + text[end:]), [(len(prompt), len(prompt) + len(answer))]
+        if is_inline and number == len(self._messages):
+            problem = (
+                f"the template leaves out the reasoning of message {number}, and its prompt has "
+                "no place for it. A variable such as thinking or enable_thinking may mend that"
+            )
+            raise FaultError("template", "omitted", problem)
+        return None
+
+    def _located(
+        self, rendering: Rendering, index: int, warnings: dict[str, str]
+    ) -> list[TextRange]:
         text, is_last = rendering.text, len(rendering.messages) == index + 1
         prompt = self._prompt(index) if is_last else None
         start = len(prompt) if prompt is not None and text.startswith(prompt) else None
@@ -78,14 +115,14 @@ class MaskBuilder:
         # After a tool's result, some templates leave the answer's header out of the prompt.
         lacks_header = bool(start and header.strip() and text.startswith(header, start))
         if is_last and (start is None or lacks_header):
-            self.warnings["prompt_mismatch"] = (
+            warnings["prompt_mismatch"] = (
                 f"the template's prompt for message {index + 1} differs from what precedes it here"
             )
         if self._has_tags:
             spans = self._by_tags(rendering, index)
             if start is not None and text[slice(*sorted((start, spans[0][0])))].strip():
                 problem = f"the tag of message {index + 1} is not where its prompt ends"
-                self.warnings["tags_disagree"] = problem
+                warnings["tags_disagree"] = problem
             return spans
         if start is not None:
             return [(start + len(header) * lacks_header, end)]

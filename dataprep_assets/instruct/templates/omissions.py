@@ -5,18 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
+from dataprep_assets.instruct.templates import reasoning
 from dataprep_assets.instruct.templates.masks import TextRow
 from dataprep_assets.instruct.templates.sandbox import ChatMessage
 
 AffectsRendering = Callable[[int, ChatMessage], bool]
 """Returns whether the rendering changes if the message at this index is replaced."""
 
-_END_OF_THINKING = "</think>"
-
 
 def omissions(
     messages: Sequence[ChatMessage],
-    tools: Sequence[Any],
     rows: Sequence[TextRow],
     affects_rendering: AffectsRendering,
 ) -> Iterator[tuple[str, str]]:
@@ -39,9 +37,29 @@ def omissions(
             yield "system_dropped", f"the template leaves out the system's message {index + 1}"
         elif role == "assistant" and not any(_has_calls(message, row.text) for row in rows):
             raise _omitted(f"a call in message {index + 1}")
-    for name in (tool["function"]["name"] for tool in tools):
-        if not _is_in(name, rows[-1].text):
-            yield "tools_omitted", f"the template does not declare the tool {name}"
+
+
+def omitted_tool(
+    messages: Sequence[ChatMessage],
+    tools: Sequence[Any],
+    text: str,
+    changes_with: Callable[[list[Any]], bool],
+) -> str | None:
+    """Return the name of the first tool that a rendering does not declare, if any.
+
+    `changes_with` returns whether the rendering changes if it is given other tools.
+    """
+    for index, tool in enumerate(tools):
+        name, description = tool["function"]["name"], tool["function"].get("description")
+        # A name alone proves nothing, since a call has it too, and it may be a word like "search".
+        if isinstance(description, str) and description.strip() and _is_in(name, text):
+            quoting = {m["role"] for m in messages if description in m.get("content", "")}
+            if quoting <= {"system"} and _is_in(description, text):
+                continue
+        renamed = tool | {"function": tool["function"] | {"name": f"{name}_2"}}
+        if not changes_with([*tools[:index], renamed, *tools[index + 1 :]]):
+            return str(name)
+    return None
 
 
 def _omitted(what: str) -> FaultError:
@@ -60,8 +78,8 @@ def _has_calls(message: ChatMessage, text: str) -> bool:
 
 
 def _answer_omissions(message: ChatMessage, number: int, text: str) -> Iterator[tuple[str, str]]:
-    thinking, _, content = message.get("content", "").rpartition(_END_OF_THINKING)
-    thoughts = [thinking.replace("<think>", "", 1), message.get("reasoning_content", "")]
+    thinking, _, content = message.get("content", "").rpartition(reasoning.END)
+    thoughts = [thinking.replace(reasoning.START, "", 1), message.get("reasoning_content", "")]
     if not all(_is_in(thought, text) for thought in thoughts):
         yield "reasoning_omitted", f"the template leaves out the reasoning of message {number}"
     if not _is_in(content, text):

@@ -19,7 +19,7 @@ from dataprep_assets.instruct.templates.dialect import (
     dialect_of,
 )
 from dataprep_assets.instruct.templates.masks import MaskBuilder, TextRow
-from dataprep_assets.instruct.templates.omissions import omissions
+from dataprep_assets.instruct.templates.omissions import omissions, omitted_tool
 from dataprep_assets.instruct.templates.sandbox import (
     ChatMessage,
     JinjaTemplate,
@@ -80,10 +80,16 @@ class Renderer:
             after = template.render(changed, False, variables, deadline)
             return after.text != render(len(adapted), False).text
 
+        def changes_with(tools: list[Any]) -> bool:
+            after = template.render(adapted, False, variables | {"tools": tools}, deadline)
+            return after.text != render(len(adapted), False).text
+
         builder = MaskBuilder(chat.messages, render, dialect, self.markers, template.has_tags)
         try:
             rows = builder.rows(chat.trained, self._split)
-            omitted = list(omissions(chat.messages, chat.tools or (), rows, affects_rendering))
+            omitted = list(omissions(chat.messages, rows, affects_rendering))
+            if name := omitted_tool(chat.messages, chat.tools or (), rows[-1].text, changes_with):
+                omitted.append(("tools_omitted", f"the template does not declare the tool {name}"))
         except RenderError as error:
             raise FaultError("template", "template_error", f"the template says: {error}") from None
         for rule, message in (*builder.warnings.items(), *omitted):
