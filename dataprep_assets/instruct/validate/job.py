@@ -90,6 +90,10 @@ class ValidateJob:
                 Finding(line, "warning", None, *warning) for warning in warnings.items()
             ]
         checked.samples = table.packed()
+        if self.tables:
+            from dataprep_assets.instruct.validate.parquet_outputs import samples_piece
+
+            checked.parquet = samples_piece(checked.samples.tokens, checked.unpublished)
         checked.findings.sort(key=lambda finding: finding.line or 0)
         return checked
 

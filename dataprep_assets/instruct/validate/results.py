@@ -46,6 +46,8 @@ class CheckedBlock:
     samples: SampleBatch | None = None
     unpublished: list[int] = field(default_factory=list)
     """The lines of the samples that are only counted, and are in no file for trainers."""
+    parquet: bytes = b""
+    """The other samples, as a piece of the table of token ids."""
     left_out: Counter[str] = field(default_factory=Counter)
     preferences: dict[str, list[bytes]] = field(default_factory=lambda: {PAIRS: [], LABELLED: []})
     trained_tokens: int = 0
@@ -114,7 +116,7 @@ class _Writer:
         result.by_line, result.preview = block.by_line, result.preview or block.preview
         result.left_out = dict(Counter(result.left_out) + block.left_out)
         if self._parquet:
-            self._parquet.add_samples(block.samples.tokens, block.unpublished)
+            self._parquet.samples.add(block.parquet)
         return block.samples
 
     def _add_findings(self, findings: list[Finding]) -> None:
