@@ -183,6 +183,32 @@ def test_a_turn_that_the_next_roles_marker_ends(project):
     assert answers(project, [TWO_TURNS], template) == [["Hello.<|im_end|>", "Four.<|im_end|>"]]
 
 
+@pytest.mark.parametrize(
+    "mark",
+    [
+        "{{ '!' if loop.last }}",
+        "{{ '!' if loop.nextitem }}",
+        "{{ loop.length }}",
+        "{{ loop.revindex }}",
+        "{{ messages | length }}",
+        "{{ messages[-1].content }}",
+        "{{ '!' if messages[loop.index0 + 1] }}",
+        "{{ '!' if messages[3] }}",
+        "{{ messages[2:] | length }}",
+        "{% set outer = loop %}{% for _ in 'a' %}{{ outer.last }}{% endfor %}",
+        "{% for _ in 'a' if loop.last %}!{% endfor %}",
+    ],
+)
+def test_a_template_that_looks_at_later_messages_is_rendered_for_each_answer(project, mark):
+    answer = "{% if m.role == 'assistant' %}" + mark + "{% endif %}{{ m.content }}<|im_end|>\n"
+    template = UNTAGGED[: UNTAGGED.index("{% if m.role")] + answer
+    template += UNTAGGED[UNTAGGED.index("{% endfor %}") :]
+    answers(project, [TWO_TURNS], template)
+    theirs = AutoTokenizer.from_pretrained(project.folder / "model")
+    expected = [theirs.apply_chat_template(TWO_TURNS["messages"][:n])["input_ids"] for n in (2, 4)]
+    assert [row["input_ids"] for row in table_of(project)] == expected
+
+
 def without_reasoning(prompt):
     """Return a template that removes every answer's reasoning, as DeepSeek-R1's do."""
     return (

@@ -6,6 +6,7 @@ Run with `-s` to see how many conversations are equal, declined and different.
 import re
 from collections import defaultdict
 from importlib.metadata import distribution
+from itertools import product
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -17,6 +18,8 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.chat import ChatTemplate
 from dataprep_assets.instruct.templates.export import tokenizer_files
+from dataprep_assets.instruct.templates.limits import Deadline
+from dataprep_assets.instruct.templates.sandbox import JinjaTemplate, RenderError
 from dataprep_assets.instruct.templates.source import chat_model
 from dataprep_assets.project.instruct import DEFAULT_DATE, TemplateSettings
 from dataprep_assets.storage.locate import locate
@@ -216,6 +219,22 @@ def test_a_base_model_stops_after_it_is_trained(tmp_path):
     )
     written = AutoModelForCausalLM.from_pretrained(saved).generate(**prompt, max_new_tokens=20)
     assert tokenizer.decode(written[0, prompt["input_ids"].shape[1] :]) == "Low.<|im_end|>"
+
+
+@pytest.mark.parametrize("name", ORIGINALS)
+def test_a_rendering_that_is_cut_equals_one_that_is_made(name):
+    template = JinjaTemplate((FOLDER / f"{name}.jinja").read_text(), DEFAULT_DATE)
+    for record in CONVERSATIONS.values():
+        messages = record["messages"]
+        variables = {"tools": record.get("tools"), "bos_token": "<s>", "eos_token": "</s>"}
+        try:
+            whole = template.render(messages, False, variables, Deadline())
+        except RenderError:
+            continue
+        for count, prompt in product(range(len(messages) + 1), (False, True)):
+            if cut := template.cut(whole, count, prompt):
+                made = template.render(messages[:count], prompt, variables, Deadline())
+                assert (cut.text, cut.range_of(count - 1)) == (made.text, made.range_of(count - 1))
 
 
 def test_the_common_families_work(outcomes):

@@ -30,7 +30,9 @@ class Chat:
             Message(
                 message["role"],
                 message.get("content", ""),
-                calls=tuple(map(_typed_call, message.get("tool_calls", ()))),
+                calls=tuple(map(_typed_call, message["tool_calls"]))
+                if "tool_calls" in message
+                else (),
                 call_id=message.get("tool_call_id"),
             )
             for message in self.messages
@@ -94,6 +96,8 @@ def _system_of(record: dict[str, Any], messages: list[Any]) -> list[dict[str, An
 def _message(given: Any) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise _fault("message_type", "is not an object")
+    if len(given) == 2 and given.get("role") in _ROLES and type(given.get("content")) is str:
+        return dict(given)
     message = {k: v for k, v in given.items() if v is not None and k not in LOSS_FLAGS}
     if "role" not in message:
         raise _fault("role_missing", 'has no "role"')

@@ -1,12 +1,13 @@
 """Lays conversations out with a model's own Jinja chat template."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
+
+import msgspec
 
 from dataprep_assets.engine.model.step import ProjectWarning
 from dataprep_assets.errors import SettingsError
@@ -20,6 +21,7 @@ from dataprep_assets.instruct.templates.renderer import Renderer
 from dataprep_assets.instruct.templates.source import ChatModel
 
 _TYPO_SIMILARITY = 0.85
+_TO_JSON = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class ChatTemplate:
@@ -93,8 +95,8 @@ class ChatTemplate:
             for message, pieces in zip(chat.messages, cuts, strict=True)
         ]
         data = [plain, chat.tools, chat.variables]
-        text = json.dumps(data, ensure_ascii=False, default=str)
-        text.encode()
+        # This raises UnicodeEncodeError for an unpaired surrogate.
+        text = _TO_JSON(data).decode()
         if not (spelled := encoder.spelled_in(text)) and ALIAS not in text:
             return chat, ""
         warnings["control_token_text"] = f"the text spells {spelled}"

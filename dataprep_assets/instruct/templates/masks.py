@@ -6,7 +6,6 @@ so no search for markers is needed. If a template has {% generation %} tags, tho
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates import reasoning
@@ -47,7 +46,7 @@ class MaskBuilder:
         markers: Markers,
         has_tags: bool,
     ) -> None:
-        self._messages, self._render, self._dialect = messages, cache(render), dialect
+        self._messages, self._render, self._dialect = messages, render, dialect
         self._markers, self._has_tags = markers, has_tags
         self.warnings: dict[str, str] = {}
 

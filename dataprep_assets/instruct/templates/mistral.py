@@ -31,6 +31,12 @@ _V3 = [
 _V7 = ["[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[TOOL_CONTENT]"]
 CONTROL_TOKENS = _V3[1:] + _V7
 _CONTROL = re.compile("|".join(map(re.escape, CONTROL_TOKENS)))
+# A pattern whose branches all start with one character is searched for many times as fast.
+_CONTROL_BY_START = [
+    re.compile("|".join(re.escape(token) for token in CONTROL_TOKENS if token[0] == start))
+    for start in "<["
+]
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,9 @@ class MistralTemplate:
         has_user = any(message.role == "user" for message in messages)
         if conversation.system and not self.is_v7 and not has_user:
             yield "system_dropped", "the system prompt is lost, as there is no user's message"
-        texts = (message.content or "".join(message.chunks or ()) for message in messages)
-        if spelled := next(filter(None, map(_CONTROL.search, texts)), None):
+        text = "\n".join([message.content or "".join(message.chunks or ()) for message in messages])
+        is_spelled = any(pattern.search(text) for pattern in _CONTROL_BY_START)
+        if is_spelled and (spelled := _CONTROL.search(text)):
             yield "control_token_text", f"the text spells {spelled[0]}"
 
     def encode(self, rows: Sequence[Row], lines: Sequence[int], first: bool) -> list[EncodedRow]:
@@ -95,10 +102,13 @@ class MistralTemplate:
         ids |= {token: token.to_bytes(4, "little") for token in self.ids.values()}
 
         def joined(row: Row) -> EncodedRow:
-            parts = [b"".join(map(ids.__getitem__, part.pieces)) for part in row]
-            flags = zip(parts, row, strict=True)
-            mask = b"".join(bytes([part.trained]) * (len(data) // 4) for data, part in flags)
-            return EncodedRow(b"".join(parts), mask)
+            row_ids, mask = [], []
+            for part in row:
+                flag = b"\1" if part.trained else b"\0"
+                for piece in part.pieces:
+                    row_ids.append(data := ids[piece])
+                    mask.append(flag * (len(data) >> 2))
+            return EncodedRow(b"".join(row_ids), b"".join(mask))
 
         return list(map(joined, rows))
 
@@ -185,6 +195,8 @@ def _transformers_messages(conversation: Conversation) -> list[dict[str, Any]]:
     """Return the messages as transformers takes them."""
 
     def plain(message: Message) -> dict[str, Any]:
+        if message.content and message.role != "tool":
+            return {"role": message.role, "content": message.content}
         calls = [
             {"id": call.id, "type": "function", "function": function}
             for call in message.calls
@@ -197,10 +209,6 @@ def _transformers_messages(conversation: Conversation) -> list[dict[str, Any]]:
     system = conversation.system
     opening = [] if system is None else [{"role": "system", "content": system}]
     return opening + list(map(plain, conversation.messages))
-
-
-def _dumps(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 class _SpecialToken(msgspec.Struct):

@@ -28,7 +28,9 @@ def omissions(
     for index, message in enumerate(messages[: last + 1]):
         content, role = message.get("content", ""), message["role"]
         if index in answers:
-            yield from _answer_omissions(message, index + 1, answers[index])
+            # Most answers are only a role and a text, which the template writes as it is.
+            if len(message) > 2 or not content or content not in answers[index]:
+                yield from _answer_omissions(message, index + 1, answers[index])
         elif role != "assistant" and not any(_is_in(content, row.text) for row in rows):
             if affects_rendering(index, message | {"content": f"{content} more"}):
                 continue

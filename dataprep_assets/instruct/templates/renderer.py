@@ -71,9 +71,15 @@ class Renderer:
         adapted = list(map(dialect.adapted, chat.messages))
         variables = self._variables | chat.variables | {"tools": chat.tools}
         deadline = limits.Deadline()
+        renderings: dict[tuple[int, bool], Rendering] = {}
 
         def render(count: int, prompt: bool) -> Rendering:
-            return template.render(adapted[:count], prompt, variables, deadline)
+            if (rendering := renderings.get((count, prompt))) is None:
+                whole = renderings.get((len(adapted), False))
+                rendering = renderings[count, prompt] = (
+                    whole and template.cut(whole, count, prompt)
+                ) or template.render(adapted[:count], prompt, variables, deadline)
+            return rendering
 
         def affects_rendering(index: int, other: ChatMessage) -> bool:
             changed = [*adapted[:index], dialect.adapted(other), *adapted[index + 1 :]]

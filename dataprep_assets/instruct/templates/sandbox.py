@@ -3,40 +3,42 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import accumulate
+from math import inf
 from typing import Any, NoReturn
 
 import jinja2
+import msgspec
 from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.runtime import Context
 
 from dataprep_assets.errors import explain
-from dataprep_assets.instruct.templates import limits
+from dataprep_assets.instruct.templates import limits, lookahead
+from dataprep_assets.instruct.templates.environment import Environment
 
 ChatMessage = dict[str, Any]
 TextRange = tuple[int, int]
 
 _MARK = "dataprep_mark"
-_DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 class RenderError(Exception):
     """The template raised an error. The message is the template's."""
 
 
-@dataclass
-class Rendering:
+class Rendering(msgspec.Struct):
     deadline: limits.Deadline
     messages: Sequence[ChatMessage]
     text: str = ""
-    parts: list[str] = field(default_factory=list)
-    marks: list[tuple[int, list[Any]]] = field(default_factory=list)
+    parts: list[str] = []
+    marks: list[tuple[int, list[Any]]] = []
     """For each iteration of an outer loop, the number of parts before it and the loop variables."""
-    generated: list[tuple[int, str]] = field(default_factory=list)
+    generated: list[tuple[int, str]] = []
     """For each {% generation %} block, the number of parts before it and its text."""
+    reads: list[tuple[int, float]] = []
+    """For each look at another message, the number of marks before it and the furthest index."""
 
     def range_of(self, index: int) -> TextRange | None:
         """Return the range that an outer loop wrote for a message, if there is exactly one."""
@@ -64,9 +66,21 @@ def _tick(value: Any) -> Any:
     return value
 
 
+def _noting(furthest: Callable[[Any], float]) -> Callable[[Any], Any]:
+    """Return a filter that notes the furthest message that its value lets the template read."""
+
+    def note(value: Any) -> Any:
+        rendering = _current.get()
+        rendering.reads.append((len(rendering.marks), furthest(value)))
+        return value
+
+    return note
+
+
 def _mark(values: list[Any]) -> None:
     rendering = _current.get()
     rendering.marks.append((len(rendering.parts), values))
+    rendering.deadline.check()
 
 
 class _Generation(Extension):
@@ -81,27 +95,6 @@ class _Generation(Extension):
         rendering, text = _current.get(), caller()
         rendering.generated.append((len(rendering.parts), text))
         return text
-
-
-class _Environment(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset(["*", "**", "%"])
-
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        # Jinja first tries an attribute and catches the error, which takes half of a rendering.
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        return super().getattr(obj, attribute)
-
-    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        limits.check_operation(operator, left, right)
-        return super().call_binop(context, operator, left, right)
-
-    def call(self, context: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
-        method = getattr(function, "__wrapped__", function)
-        if (name := getattr(method, "__name__", None)) in limits.GROWING:
-            subject = getattr(method, "__self__", "")
-            limits.check_growth(str(name), subject, [*arguments, *named.values()])
-        return super().call(context, function, *arguments, **named)
 
 
 def _raise(message: object) -> NoReturn:
@@ -135,7 +128,7 @@ def _outer_loops(node: nodes.Node) -> Iterator[tuple[list[nodes.Node], nodes.For
 class JinjaTemplate:
     def __init__(self, source: str, today: date) -> None:
         """Compile a template. Raise RenderError if it is not valid Jinja."""
-        environment = _Environment(
+        environment = Environment(
             trim_blocks=True,
             lstrip_blocks=True,
             extensions=[_Generation, loopcontrols],
@@ -148,6 +141,9 @@ class JinjaTemplate:
             limits.TICK: _tick,
             limits.SIZED: limits.sized,
             _MARK: _mark,
+            lookahead.READS_ALL: _noting(lambda _: inf),
+            lookahead.READS_INDEX: _noting(lambda at: at if type(at) is int and at >= 0 else inf),
+            lookahead.READS_NEXT: _noting(lambda loop: loop.index0 + 1),
         }
         filters |= {n: limits.checked_filter(n, filters[n]) for n in limits.GROWING & {*filters}}
         # These would make a rendering differ from run to run.
@@ -160,6 +156,7 @@ class JinjaTemplate:
         try:
             tree = environment.parse(source)
             self.has_tags = any(tree.find_all(nodes.ExtensionAttribute))
+            ending = lookahead.watch_lookahead(tree)
             for body, loop in _outer_loops(limits.with_checks(tree)):
                 targets = [loop.target, *loop.target.find_all(nodes.Name)]
                 names = [
@@ -167,19 +164,51 @@ class JinjaTemplate:
                     for target in targets
                     if isinstance(target, nodes.Name)
                 ]
-                loop.body.insert(0, limits.statement(names, _MARK))
+                # A mark checks the time too, so it replaces the check that starts the body.
+                loop.body[0] = limits.statement(names, _MARK)
                 place = next(at for at, node in enumerate(body) if node is loop)
                 body.insert(place + 1, limits.statement([], _MARK))
             tree.set_environment(environment)
             self._template = environment.from_string(tree)
+            self._ending = (
+                None if ending is None else environment.from_string(nodes.Template(ending))
+            )
         except jinja2.TemplateSyntaxError as error:
             raise RenderError(f"line {error.lineno}: {error.message}") from None
         except (RecursionError, SyntaxError):
             raise RenderError("it is nested too deeply") from None
         self._globals = dict(environment.globals)
+        self._endings: dict[bool, str] = {}
+
+    def cut(self, whole: Rendering, count: int, prompt: bool) -> Rendering | None:
+        """Return the rendering of the first messages, if it can be cut from that of all of them."""
+        # The last marks are one for each message, and one for the loop's end.
+        place = len(whole.marks) - 1 - len(whole.messages) + count
+        if self._ending is None or not count:
+            return None
+        for marks_before, index in whole.reads:
+            if index >= count and marks_before <= place:
+                return None
+        if (ending := self._endings.get(prompt)) is None:
+            ending = self._endings[prompt] = self._run(
+                self._ending, [], prompt, {}, whole.deadline
+            ).text
+        parts = [*whole.parts[: whole.marks[place][0]], ending]
+        marks = whole.marks[: place + 1]
+        return Rendering(whole.deadline, whole.messages[:count], "".join(parts), parts, marks)
 
     def render(
         self,
+        messages: list[ChatMessage],
+        prompt: bool,
+        variables: Mapping[str, Any],
+        deadline: limits.Deadline,
+    ) -> Rendering:
+        return self._run(self._template, messages, prompt, variables, deadline)
+
+    def _run(
+        self,
+        template: jinja2.Template,
         messages: list[ChatMessage],
         prompt: bool,
         variables: Mapping[str, Any],
@@ -192,9 +221,10 @@ class JinjaTemplate:
             "messages": messages,
             "add_generation_prompt": prompt,
         }
+        context = Context(template.environment, given, None, template.blocks)
         parts, size = rendering.parts, 0
         try:
-            for part in self._template.root_render_func(self._template.new_context(given, True)):
+            for part in template.root_render_func(context):
                 parts.append(part)
                 if (size := size + len(part)) > limits.MAX_CHARACTERS:
                     raise limits.too_large()
@@ -206,5 +236,5 @@ class JinjaTemplate:
             problem = str(error) if type(error) is jinja2.TemplateError else explain(error)
             raise RenderError(" ".join(problem.split())[:300].rstrip(".")) from None
         rendering.text = "".join(parts)
-        _tick(None)
+        deadline.check()
         return rendering

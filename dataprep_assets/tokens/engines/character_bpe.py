@@ -15,6 +15,7 @@ import fastokens
 import msgspec
 import numpy as np
 
+from dataprep_assets.tokens.engines import word_scanner
 from dataprep_assets.tokens.engines.libraries import (
     Encode,
     Encoded,
@@ -50,14 +51,16 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
     scores = {piece: score for piece, kind, score in pieces if kind == kinds.NORMAL}
     if not _is_plain_bpe(model, scores) or any(kind == kinds.UNUSED for _, kind, _ in pieces):
         raise ValueError("the model is not plain BPE over words")
-    merges = merges_of(by_score(scores))
+    merges = merges_of(ordered := by_score(scores))
     ids = {piece: index for index, (piece, _, _) in enumerate(pieces)}
-    engine = _character_engine(ids, [piece for piece in scores if len(piece) == 1], merges)
+    characters = [piece for piece in scores if len(piece) == 1]
+    unsafe = word_scanner.unsafe_characters(ordered)
+    engine = _character_engine(ids, characters, merges, scans=unsafe is not None)
     prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
     # SentencePiece matches these pieces before any merge.
     user_pieces = [piece for piece, kind, _ in pieces if kind == kinds.USER_DEFINED]
     return _with_fallback(
-        user_pieces, lambda text: prefix + text.replace(MARK, " "), engine, reference
+        user_pieces, lambda text: prefix + text.replace(MARK, " "), engine, reference, unsafe or ()
     )
 
 
@@ -138,36 +141,48 @@ def _character_engine(
     merges: Merges,
     words: str | None = None,
     added_tokens: Sequence[dict[str, Any]] = (),
+    scans: bool = False,
 ) -> Encode:
     """Return an encoder, or raise ValueError if the model cannot be expressed exactly.
 
     The `merges` are in the order of their ranks. `words` is the model's own pattern, if it has one.
+    With `scans`, fastokens' own scanner finds the words.
     """
     merged = {left + right for left, right in merges}
     parts = {part for pair in merges for part in pair}
     if MARK not in characters or parts - merged - {*characters} or any(" " in p for p in parts):
         raise ValueError("the model is not plain BPE over characters")
-    piece_ids, spelled_merges = _byte_level(ids, characters, merged, merges)
+    spellings = word_scanner.SWAPPED_SPELLINGS if scans else BYTE_SPELLINGS
+    piece_ids, spelled_merges = _byte_level(ids, characters, merged, merges, spellings)
     for token in added_tokens:
         if piece_ids.setdefault(token["content"], [token["id"]]) != [token["id"]]:
             raise ValueError("an added token is spelled like the bytes of another token")
     vocabulary = {token: index for index, token in enumerate(piece_ids)}
+    splitter = word_scanner.PRE_TOKENIZER if scans else split_by(words or _unspanned_words(merged))
     converted = {
         "added_tokens": [token | {"id": vocabulary[token["content"]]} for token in added_tokens],
-        "pre_tokenizer": split_by(words or _unspanned_words(merged)),
+        "pre_tokenizer": splitter,
         "model": {"type": "BPE", "vocab": vocabulary, "merges": spelled_merges},
     }
     engine = fastokens.Tokenizer.from_json_str(msgspec.json.encode(converted).decode())
     true_ids = _translation(list(piece_ids.values()))
-    return lambda texts: true_ids(encode_flat(engine, texts))
+
+    def encode(texts: list[str]) -> Encoded:
+        return true_ids(encode_flat(engine, texts))
+
+    return word_scanner.scanning(encode, ids) if scans else encode
 
 
 def _byte_level(
-    ids: Mapping[str, int], characters: Collection[str], merged: Collection[str], merges: Merges
+    ids: Mapping[str, int],
+    characters: Collection[str],
+    merged: Collection[str],
+    merges: Merges,
+    spellings: Mapping[int, int],
 ) -> tuple[dict[str, list[int]], Merges]:
     """Return the model's ids that each byte-level token stands for, and the byte-level merges."""
     spelled = {
-        piece: piece.replace(MARK, " ").encode().decode("latin-1").translate(BYTE_SPELLINGS)
+        piece: piece.replace(MARK, " ").encode().decode("latin-1").translate(spellings)
         for piece in [*characters, *sorted(merged)]
         if piece != " "
     }
@@ -177,7 +192,7 @@ def _byte_level(
         fallback = ids.get(f"<0x{byte:02X}>", ids.get(chr(byte)) if byte < 128 else None)
         if fallback is None:
             raise ValueError("the model lacks a byte")
-        piece_ids[chr(byte).translate(BYTE_SPELLINGS)] = [fallback]
+        piece_ids[chr(byte).translate(spellings)] = [fallback]
     pairs: dict[tuple[str, str], None] = {}
     for character in (spelled[piece] for piece in characters if piece != " "):
         for end in range(1, len(character)):
@@ -224,9 +239,13 @@ def _translation(piece_ids: list[list[int]]) -> Callable[[Encoded], Encoded]:
 
 
 def _with_fallback(
-    spellings: Collection[str], prepare: Callable[[str], str], engine: Encode, reference: Encode
+    spellings: Collection[str],
+    prepare: Callable[[str], str],
+    engine: Encode,
+    reference: Encode,
+    characters: Collection[str] = (),
 ) -> Encode:
-    """Return an encoder that gives texts that contain one of the spellings to the reference.
+    """Return an encoder that gives texts with one of the spellings or characters to the reference.
 
     All other texts go through `prepare`, and then to the engine.
     """
@@ -239,7 +258,8 @@ def _with_fallback(
 
     def encode(texts: list[str]) -> Encoded:
         prepared = [text and prepare(text) for text in texts]
-        rare = {n for n, t in enumerate(prepared) if MARK in t or (spellings and pattern.search(t))}
+        rare = {n for c in (MARK, *characters) for n, text in enumerate(prepared) if c in text}
+        rare |= {n for n, text in enumerate(prepared) if spellings and pattern.search(text)}
         encoded = engine(["" if n in rare else text for n, text in enumerate(prepared)])
         return with_reference(encoded, texts, rare, reference)
 

@@ -14,6 +14,7 @@ from dataprep_assets.tokens.engines.libraries import Encode, Encoded
 from dataprep_assets.tokens.tokenizer.probes import (
     AWKWARD_TEXTS,
     DISPUTED_CHARACTERS,
+    SCANNED_TEXT,
     around,
     beside,
 )
@@ -33,7 +34,7 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
-    probes = [*AWKWARD_TEXTS, *map(around, reference.spellings[:2000])]
+    probes = [*AWKWARD_TEXTS, SCANNED_TEXT, *map(around, reference.spellings[:2000])]
     try:
         encode = _unchecked_engine(tokenizer)
         ours = encode(probes)

@@ -52,9 +52,14 @@ def with_reference(
     """Return `encoded`, with the texts at the given indices encoded again by the reference."""
     if not indices:
         return encoded
-    return joined(
-        [reference([text]).ids if n in indices else encoded.of(n) for n, text in enumerate(texts)]
-    )
+    order, (ids, offsets) = sorted(indices), (encoded.ids, encoded.offsets)
+    again, lengths = reference([texts[n] for n in order]), np.diff(offsets)
+    lengths[order] = np.diff(again.offsets)
+    parts, done = [], 0
+    for place, n in enumerate(order):
+        parts += [ids[done : offsets[n]], again.of(place)]
+        done = offsets[n + 1]
+    return Encoded(np.concatenate([*parts, ids[done:]]), np.concatenate([[0], lengths.cumsum()]))
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ class ParsedTokenizer:
     spelling_of: Callable[[int], str]
     notes: tuple[str, ...] = ()
     """What the user should know: where the files disagree, and what text is lost."""
+    loaded: Any = None
+    """The `tokenizers.Tokenizer`, if that library reads the definition."""
 
 
 def describe(
@@ -91,7 +93,7 @@ def as_transformers_loads_it(
         return _with_notes(
             parsed, ["transformers misreads its tokenizer.json. The file's ids are used"]
         )
-    first, second = (load(candidate.data.decode()) for candidate in (parsed, theirs))
+    first, second = parsed.loaded, theirs.loaded
     probes = (*AWKWARD_TEXTS, "a\n\n1.  2")
     if any(first.encode(text).ids != second.encode(text).ids for text in probes):
         return _with_notes(
@@ -183,7 +185,9 @@ def _parse_definition(
     )
     size = max(loaded.get_vocab().values()) + 1
     lookups = (loaded.token_to_id, loaded.id_to_token)
-    return ParsedTokenizer("tokenizers", text.encode(), size, bos, eos, pad, *lookups, tuple(notes))
+    return ParsedTokenizer(
+        "tokenizers", text.encode(), size, bos, eos, pad, *lookups, tuple(notes), loaded
+    )
 
 
 def _parse_sentencepiece(data: bytes) -> ParsedTokenizer:

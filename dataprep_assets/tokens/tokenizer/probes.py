@@ -19,6 +19,9 @@ AWKWARD_TEXTS = [
     "".join(f"{' ' * run}a{' ' * run}\n" for run in range(1, 40)),
 ]
 
+SCANNED_TEXT = "".join(f"{' ' * run}1" for run in range(1, 70)) + ";\r\n m\u00b2.'some"
+"""Text that GPT-2's pattern splits at places that SentencePiece's merges span."""
+
 DISPUTED_CHARACTERS = [
     # PCRE2, which fastokens uses for a pattern that it does not know, treats this as a space.
     "\u180e",

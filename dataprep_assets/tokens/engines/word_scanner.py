@@ -1,0 +1,80 @@
+"""Lets a BPE over characters use fastokens' built-in scanner for GPT-2's words.
+
+That scanner makes encoding three times as fast as any pattern of our own. It splits text between
+letters, numbers, white space and other characters, which changes no id if no merge spans such a
+place. Two of its habits are undone here. It cuts "'s" from a word and a carriage return from
+punctuation, so those characters are replaced by stand-ins. It also cuts the last space from a run
+of spaces, so a space that stays alone is joined to its run afterwards.
+"""
+
+import unicodedata
+from collections.abc import Collection, Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from dataprep_assets.tokens.engines.libraries import Encode, Encoded
+from dataprep_assets.tokens.tokenizer.translation import BYTE_SPELLINGS, MARK
+
+PRE_TOKENIZER = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
+_STAND_INS = {"'": "\x01", "\r": "\x02"}
+SWAPPED_SPELLINGS = BYTE_SPELLINGS | {
+    ord(first): BYTE_SPELLINGS.get(ord(second), ord(second))
+    for pair in _STAND_INS.items()
+    for first, second in (pair, pair[::-1])
+}
+"""The spellings of bytes, with each stand-in in the place of its original."""
+_MAX_UNSAFE = 4
+
+
+def unsafe_characters(pieces: Collection[str]) -> list[str] | None:
+    """Return the characters that the scanner must not get, or None if it does not suit a model.
+
+    `pieces` are in the order in which they are merged.
+    """
+    is_run = [not piece.strip(MARK) for piece in pieces if len(piece) > 1]
+    if is_run != sorted(is_run):
+        return None
+    pairs = {pair for piece in pieces if piece.strip(MARK) for pair in pairwise(piece)}
+    unsafe = set()
+    for left, right in pairs:
+        if _kind(right) == "space" or (left != MARK and _kind(left) != _kind(right)):
+            unsafe.add(max(left, right))
+    if len(unsafe) > _MAX_UNSAFE or any(c.isascii() or c == MARK for c in unsafe):
+        return None
+    return [*_STAND_INS.values(), *sorted(unsafe)]
+
+
+def _kind(character: str) -> str:
+    if character == MARK or (character.isspace() and character not in _STAND_INS):
+        return "space"
+    return {"L": "letter", "N": "number"}.get(unicodedata.category(character)[0], "other")
+
+
+def scanning(engine: Encode, ids: Mapping[str, int]) -> Encode:
+    """Return an encoder that undoes the scanner's habits, given the id of each piece."""
+    runs = {len(piece): index for piece, index in ids.items() if not piece.strip(MARK)}
+    widths = np.zeros(len(ids), np.int32)
+    widths[list(runs.values())] = list(runs)
+    run_ids = np.array([runs.get(width, -1) for width in range(2 * max(runs) + 1)])
+
+    def encode(texts: list[str]) -> Encoded:
+        for original, stand_in in _STAND_INS.items():
+            texts = [text.replace(original, stand_in) for text in texts]
+        encoded = engine(texts)
+        flat, offsets = encoded.ids, encoded.offsets
+        is_kept = np.ones(len(flat), bool)
+        is_start = np.zeros(len(flat) + 1, bool)
+        is_start[offsets] = True
+        # Each space that is alone joins the run before it, and that may join the next earlier one.
+        places = np.flatnonzero(flat == runs[1])
+        while len(places := places[~is_start[places]]):
+            before = widths[flat[places - 1]]
+            joined = run_ids[before + widths[flat[places]]]
+            joins = (before > 0) & (joined >= 0)
+            is_kept[places[joins]] = False
+            places = places[joins] - 1
+            flat[places] = joined[joins]
+        return Encoded(flat[is_kept], offsets - np.flatnonzero(~is_kept).searchsorted(offsets))
+
+    return encode
