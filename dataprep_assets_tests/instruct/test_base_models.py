@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tokenizers import Tokenizer, processors
+from tokenizers import AddedToken, Tokenizer, processors
 from transformers import AutoTokenizer
 
 from dataprep_assets.errors import SettingsError
@@ -149,6 +149,19 @@ def test_the_token_that_ends_a_turn_is_the_eos(base, exported, tmp_path, kind, p
     assert ids.count(theirs.eos_token_id) == 4
     assert theirs.decode(ids, skip_special_tokens=True).startswith("user\nHi\nassistant\nHello.\n")
     assert model.must_grow == (kind == "none")
+
+
+def test_a_stop_token_that_would_not_match_after_a_word_is_mended(base, exported):
+    model = base(turns("<|end|>"), [AddedToken("<|end|>", single_word=True)])
+    ids, _ = last_row(model, theirs := exported(model), dialogue("Hi", "Hello"))
+    assert (ids[-1], model.must_grow) == (theirs.eos_token_id, False)
+
+
+def test_a_stop_token_that_is_not_special_changes_no_id(base, exported, tmp_path):
+    model = base(turns("<|end|> "), added=[AddedToken("<|end|>", rstrip=True)])
+    ids, _ = last_row(model, exported(model), TWO_TURNS)
+    original = AutoTokenizer.from_pretrained(tmp_path / "model")
+    assert ids == original.apply_chat_template(TWO_TURNS["messages"])["input_ids"]
 
 
 def test_role_markers_stay_text_if_the_model_has_its_stop_token(base, exported, small_tokenizer):

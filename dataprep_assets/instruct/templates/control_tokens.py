@@ -12,11 +12,15 @@ from dataprep_assets.project.instruct import TemplateSettings
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.tokens.engines import libraries as engines
-from dataprep_assets.tokens.tokenizer.definition import read_added_tokens, with_special_tokens
+from dataprep_assets.tokens.tokenizer.definition import (
+    AddedToken,
+    read_added_tokens,
+    with_special_tokens,
+)
 from dataprep_assets.tokens.tokenizer.resolve import shown_control_tokens
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when the same template and tokenizer get another result, which is stored."""
 _LIKE_A_CONTROL_TOKEN = re.compile(r"<.*[|\uff5c].*>|<\w+_of_\w+>|\[/?[A-Z_]+\]")
 """Tags such as <think> and <tool_call> do not match. They work as plain text."""
@@ -94,15 +98,17 @@ def _fitted(
     renderer = Renderer(name, sources, settings, named, spellings.values())
     stop, written = renderer.stop_token(), renderer.written_markers()
     call_stop = renderer.call_stop_token() or stop
-    special = {token.content: token.id for token in tokens if token.special}
-    # A tokenizer that has the stop token is left alone. Zephyr and Tulu, for example, were trained
+    known = {token.content: token for token in tokens}
+    wanted = dict.fromkeys([*filter(_LIKE_A_CONTROL_TOKEN.fullmatch, written), stop, call_stop])
+    # A tokenizer that has the stop token gets no others. Zephyr and Tulu, for example, were trained
     # with role markers that are plain text.
-    if is_built_in or stop not in special:
-        wanted = [*filter(_LIKE_A_CONTROL_TOKEN.fullmatch, written), stop, call_stop]
-        if lacking := [token for token in dict.fromkeys(wanted) if token not in special]:
-            definition = with_special_tokens(json.loads(definition), lacking).encode()
-            tokens = read_added_tokens(definition)
-            special = {token.content: token.id for token in tokens if token.special}
+    new = [token for token in wanted if token not in known and (is_built_in or stop not in known)]
+    if stop in known and not _is_matched(known[stop], renderer.trained_answer(), tokenizer):
+        new.append(stop)
+    if new or not known[stop].special:
+        text = with_special_tokens(json.loads(definition), new, wanted)
+        tokens = read_added_tokens(definition := text.encode())
+    special = {token.content: token.id for token in tokens if token.special}
     pad = pad_token(special, [own.get("pad_token"), own["eos_token"]], written, stop)
     size = max(original.size, max(special.values()) + 1)
     digest = xxhash.xxh3_128_hexdigest(definition)
@@ -120,6 +126,14 @@ def _fitted(
         None if call_stop == stop else (call_stop, ids.get(call_stop)),
     )
     return fitted, definition
+
+
+def _is_matched(token: AddedToken, text: str, tokenizer: Tokenizer) -> bool:
+    """Return whether a token is found in a text. Its flags may make it need a space before it."""
+    if not token.normalized and not token.single_word:
+        return True
+    reference = engines.reference(replace(tokenizer, reads_control_tokens=True))
+    return token.id in reference.encode([text]).ids
 
 
 def pad_token(

@@ -128,11 +128,15 @@ class Renderer:
                 texts.append(self._probed(messages, tools).text)
         return list(dict.fromkeys(self.markers.anywhere.findall("\n".join(texts))))
 
+    def trained_answer(self) -> str:
+        """Return the trained text of a plain answer."""
+        start, end = self._answered.answers[1][-1]
+        return self._answered.text[start:end]
+
     def trained_header(self) -> str:
         """Return the text before an answer that is trained for lack of a generation prompt."""
         template, dialect = self._templates[0]
-        start, end = self._answered.answers[1][-1]
-        before = self._answered.text[start:end].partition(ANSWER["content"])[0].strip()
+        before = self.trained_answer().partition(ANSWER["content"])[0].strip()
         return "" if dialect.header or template.has_tags else before
 
     def _probed(self, messages: list[ChatMessage], tools: list[Any] | None) -> TextRow:

@@ -55,6 +55,8 @@ class AddedToken(msgspec.Struct):
     id: int
     content: str
     special: bool
+    normalized: bool = False
+    single_word: bool = False
 
 
 class _AddedTokens(msgspec.Struct):
@@ -66,8 +68,13 @@ def read_added_tokens(data: bytes) -> list[AddedToken]:
     return msgspec.json.decode(data, type=_AddedTokens).added_tokens or []
 
 
-def with_special_tokens(definition: Definition, spellings: Sequence[str]) -> str:
-    """Return the text of a definition in which each spelling is one special token."""
+def with_special_tokens(
+    definition: Definition, spellings: Sequence[str], control: Collection[str]
+) -> str:
+    """Return the text of a definition in which each spelling is a special token with no flags.
+
+    The `control` tokens that it has are made special too, and keep their flags.
+    """
     tokens = [token for token in added_tokens(definition) if token["content"] not in spellings]
     loaded = load(serialize(definition))
     # A token that the vocabulary has keeps its id, and the library gives the others the next ones.
@@ -76,7 +83,8 @@ def with_special_tokens(definition: Definition, spellings: Sequence[str]) -> str
         added_token(loaded.token_to_id(spelling), {"content": spelling, "special": True})
         for spelling in spellings
     ]
-    return serialize(definition | {"added_tokens": sorted(tokens, key=lambda token: token["id"])})
+    tokens.sort(key=lambda token: token["id"])
+    return serialize(definition | {"added_tokens": tokens}, control)
 
 
 def template_bos(loaded: Any) -> int | None:
