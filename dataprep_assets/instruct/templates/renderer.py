@@ -71,9 +71,15 @@ class Renderer:
         adapted = list(map(dialect.adapted, chat.messages))
         variables = self._variables | chat.variables | {"tools": chat.tools}
         deadline = limits.Deadline()
+        renderings: dict[tuple[int, bool], Rendering] = {}
 
         def render(count: int, prompt: bool) -> Rendering:
-            return template.render(adapted[:count], prompt, variables, deadline)
+            if (rendering := renderings.get((count, prompt))) is None:
+                whole = renderings.get((len(adapted), False))
+                rendering = renderings[count, prompt] = (
+                    whole and template.cut(whole, count, prompt)
+                ) or template.render(adapted[:count], prompt, variables, deadline)
+            return rendering
 
         def affects_rendering(index: int, other: ChatMessage) -> bool:
             changed = [*adapted[:index], dialect.adapted(other), *adapted[index + 1 :]]
@@ -122,11 +128,15 @@ class Renderer:
                 texts.append(self._probed(messages, tools).text)
         return list(dict.fromkeys(self.markers.anywhere.findall("\n".join(texts))))
 
+    def trained_answer(self) -> str:
+        """Return the trained text of a plain answer."""
+        start, end = self._answered.answers[1][-1]
+        return self._answered.text[start:end]
+
     def trained_header(self) -> str:
         """Return the text before an answer that is trained for lack of a generation prompt."""
         template, dialect = self._templates[0]
-        start, end = self._answered.answers[1][-1]
-        before = self._answered.text[start:end].partition(ANSWER["content"])[0].strip()
+        before = self.trained_answer().partition(ANSWER["content"])[0].strip()
         return "" if dialect.header or template.has_tags else before
 
     def _probed(self, messages: list[ChatMessage], tools: list[Any] | None) -> TextRow:
