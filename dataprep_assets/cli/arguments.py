@@ -201,7 +201,7 @@ def _add_validate(parser: argparse.ArgumentParser) -> None:
         "a model with a chat template, mistral-v3 (the default), mistral-v7 or mistral-tekken",
         metavar="NAME",
     )
-    add("chat_template", "a Jinja file, in place of the model's template", metavar="FILE")
+    add("chat_template", "a Jinja file to use, or chatml for a base model", metavar="FILE")
     add("template_args", "the template's variables, as a JSON object", metavar="JSON")
     add(
         "columns",

@@ -67,6 +67,7 @@ ADVICE = {
     "control_token_text": "It stays plain text. Remove it if a chat template was applied before.",
     "ignored_key": "Repair converts what it can. Put anything else that matters in a message.",
     "reasoning_omitted": "Use a model whose template writes reasoning, or put it in the text.",
+    "reasoning_restored": "It is trained as the model writes it. The template would remove it.",
     "text_omitted": "Use another template, or give the text a message of its own.",
     "tools_omitted": "Describe the tools in the system prompt, or use another template.",
     "prompt_mismatch": "Look at the preview. A variable such as enable_thinking may mend it.",

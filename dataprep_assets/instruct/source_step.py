@@ -83,7 +83,7 @@ class InstructSource(SourceStep):
             self.cleaning.prepare()
 
     def shared_files(self) -> list[Location]:
-        tokenizers = self.tokenizer(), self.model().passed_over
+        tokenizers = self.tokenizer(), self.model().original, self.model().passed_over
         return [tokenizer.file for tokenizer in tokenizers if tokenizer]
 
     def encoding_values(self) -> NamedValues:

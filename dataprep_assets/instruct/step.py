@@ -149,7 +149,8 @@ class Validated(InstructSource):
         if self.model().passed_over:
             notes.append(
                 f"its ids are {self.model().name}'s, since the project's tokenizer has no chat "
-                f"template. Set instruct.{self.entry}.tokenizer to the model that you will train"
+                f"template. Set instruct.{self.entry}.tokenizer to the model that you will train, "
+                "and for a base model add chat_template: chatml"
             )
         notes += filter(None, [*template_of(self.model()).notes, ignored_note(files)])
         for task in plan.current:

@@ -109,8 +109,7 @@ class BuildInputs:
         copies[VERDICTS] = cache.checked(side.verdicts) if side.verdicts in cache.suffixes else None
         report = mixed.selection.report
         reported = report.funnels, report.languages, report.clusters, report.passages
-        model = next(iter(self.models.values()), None)
-        files = tokenizer_files(model) if model else {}
+        files = tokenizer_files(*self.models.values()) if self.models else {}
         return Description(
             about, list(listed.values()), self.mix.earlier_names, copies, *reported, files
         )

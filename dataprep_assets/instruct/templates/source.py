@@ -82,7 +82,7 @@ class ChatModel:
         )
         template = fingerprint(self.source, self.tool_source, self.tokens)[:16]
         named = {"chat_template": template, **settings} if self.source else {}
-        if self.control:
+        if self.control and self.original and self.original.vocabulary != self.tokenizer.vocabulary:
             named |= {"stop_token": self.control.stop, "pad_token": self.control.pad}
         return {"tokenizer": self.tokenizer.vocabulary.fingerprint, **named}
 

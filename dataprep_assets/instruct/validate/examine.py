@@ -305,6 +305,12 @@ def _columns(laid_out: LaidOut, answer_size: int, answers: dict[str, Any]) -> di
 
 def _stored(sample: Sample) -> str:
     """Drop the keys of messages that nothing reads, and return the columns as JSON."""
+    if "reasoning_restored" in sample.warnings:
+        problem = (
+            "its trainer applies the template, which removes the answer's reasoning. Give the set "
+            "a chat_template that keeps it"
+        )
+        raise FaultError("template", "omitted", problem)
     columns, unread = sample.columns, sample.ignored
     for name in (names := MESSAGE_COLUMNS[str(sample.kind)]):
         columns[name] = [
