@@ -1,4 +1,4 @@
-"""Packed fine-tuning shards with Qwen's templates, beside transformers and TRL.
+"""Fine-tuning shards with Qwen's templates, beside transformers and TRL.
 
 Usage: python benchmarks/chat_templates.py CORPUS [ours]     (after `make test-trainers`)
 """
@@ -23,11 +23,11 @@ def template(name: str) -> Path:
     return next(TRAINERS.glob(f"lib/*/site-packages/trl/chat_templates/{name}.jinja"))
 
 
-def build(name: str, file: str) -> tuple[Measured, dict]:
+def build(name: str, file: str, packing: str = "none") -> tuple[Measured, dict]:
     chat = {"files": file, "tokenizer": TOKENIZER, "chat_template": str(template(name))}
     settings = {
         "instruct": {"chat": chat},
-        "datasets": {"sft": {"sources": "chat", "seq_len": SEQ_LEN}},
+        "datasets": {"sft": {"sources": "chat", "seq_len": SEQ_LEN, "packing": packing}},
     }
     (PROJECT / "dataprep.yaml").write_text(json.dumps(settings))
     for folder in ("out", ".dagster"):
@@ -57,18 +57,22 @@ def main(corpus: Path, with_peers: bool) -> None:
         (PROJECT / file).write_text("".join(json.dumps(record) + "\n" for record in records))
     print(f"A quarter of them: {build('qwen2_5', 'quarter.jsonl')[0].peak_bytes / 1e6:.0f} MB")
     for name, peers in (("qwen2_5", ["transformers", "trl"]), ("qwen3", ["transformers"])):
-        runs = [build(name, "chat.jsonl") for _ in range(3)]
-        ours, info = median([run for run, _ in runs]), runs[0][1]
-        full = info["sources"]["chat"]["tokens"] / info["sequences"] / SEQ_LEN
-        print(
-            f"{name}: {ours.seconds:.2f} s, {ours.peak_bytes / 1e6:.0f} MB, "
-            f"{info['accounts']['tokens']:,} tokens, rows {full:.2%} full"
-        )
+        times = {}
+        for packing in ("none", "best_fit"):
+            runs = [build(name, "chat.jsonl", packing) for _ in range(3)]
+            ours, info = median([run for run, _ in runs]), runs[0][1]
+            times[packing] = ours.seconds
+            full = info["sources"]["chat"]["tokens"] / info["sequences"] / SEQ_LEN
+            print(
+                f"{name}, packing {packing}: {ours.seconds:.2f} s, {ours.peak_bytes / 1e6:.0f} MB, "
+                f"{info['accounts']['tokens']:,} tokens, rows {full:.2%} full"
+            )
         for which in peers if with_peers else []:
             theirs = peer(which, name)
+            ratios = (f"{theirs.seconds / seconds:.1f}× ({own})" for own, seconds in times.items())
             print(
                 f"  {which}: {theirs.seconds:.1f} s, {theirs.peak_bytes / 1e6:.0f} MB, "
-                f"{int(theirs.output.split()[-1]):,} tokens: {theirs.seconds / ours.seconds:.1f}×"
+                f"{int(theirs.output.split()[-1]):,} tokens: {', '.join(ratios)}"
             )
 
 

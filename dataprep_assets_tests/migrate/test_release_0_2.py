@@ -42,15 +42,17 @@ def comparable(files):
         table = pq.read_table(pa.BufferReader(data)).drop_columns("cluster_size").to_pylist()
         return [row | {"value": None} if row["kept_document"] is not None else row for row in table]
 
-    def info(data):
-        new = ("trained_tokens", "empty_answer")
+    def known(pairs):
+        own = {key: value for key, value in pairs if key not in ("trained_tokens", "empty_answer")}
+        # It had one name for skipped pairs and labelled answers.
+        return own | ({"skipped": sum(own["skipped"].values())} if "skipped" in own else {})
 
-        return json.loads(
-            data, object_pairs_hook=lambda pairs: [p for p in pairs if p[0] not in new]
-        )
+    def read(file, data):
+        if file.name in ("dataset.json", "files.json"):
+            return json.loads(data, object_pairs_hook=known)
+        return rows(data) if file.name == "verdicts.parquet" else data
 
-    readers = {"verdicts.parquet": rows, "dataset.json": info}
-    return {file: readers.get(file.name, bytes)(data) for file, data in files.items()}
+    return {file: read(file, data) for file, data in files.items()}
 
 
 def keep_packing(project):
@@ -123,7 +125,7 @@ def test_the_reasons_for_leaving_documents_out_are_read(stored):
 def test_the_stored_inputs_give_the_stored_datasets_again(stored):
     def without_version():
         files = outputs(stored, "datasets").items()
-        return comparable({f: re.sub(rb'"format_version": ?\d', b"", data) for f, data in files})
+        return comparable({f: re.sub(rb'"format_version": ?\d,?', b"", data) for f, data in files})
 
     stored.survey()
     keep_packing(stored)

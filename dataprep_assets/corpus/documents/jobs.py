@@ -74,7 +74,7 @@ class FilePass(ABC, Generic[R]):
         started = time.monotonic()
         with parts[stripe].create(durable=False) as stream:
             for converted in self._convert(stripe, len(parts)):
-                pickle.dump(converted, stream)
+                pickle.dump(converted, stream, pickle.HIGHEST_PROTOCOL)
             pickle.dump(None, stream)
         return time.monotonic() - started
 

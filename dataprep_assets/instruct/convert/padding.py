@@ -48,19 +48,21 @@ def was_padded(record: Record) -> bool:
 
     Only padding makes a tool's parameter null, or gives a call a null that its tool does not take.
     """
+    tools = record.get("tools") or record.get("available_tools")
+    messages = record.get("messages") or record.get("interactions")
+    listed = messages if isinstance(messages, list) else []
+    turns = [turn for turn in listed if isinstance(turn, dict) and "tool_calls" in turn]
+    if not tools and not turns:
+        return False
     parameters: dict[str, Any] = {}
-    for function in _functions(record.get("tools") or record.get("available_tools")):
+    for function in _functions(tools):
         schema = function.get("parameters")
         if isinstance(schema, dict) and isinstance(declared := schema.get("properties"), dict):
             parameters[str(function.get("name"))] = declared
     if any(None in declared.values() for declared in parameters.values()):
         return True
-    messages = record.get("messages") or record.get("interactions")
-    turns = (
-        [turn for turn in messages if isinstance(turn, dict)] if isinstance(messages, list) else []
-    )
-    # A user's message has this key only if a table gave every message the same keys.
-    is_export = any(turn.get("role") == "user" and "tool_calls" in turn for turn in turns)
+    # A user's message has "tool_calls" only if a table gave every message the same keys.
+    is_export = any(turn.get("role") == "user" for turn in turns)
     for function in (function for turn in turns for function in _functions(turn.get("tool_calls"))):
         if isinstance(arguments := function.get("arguments"), dict):
             nulls = {name for name, value in arguments.items() if value is None}

@@ -59,6 +59,7 @@ class ParquetTables:
         lines = np.array([finding.line or 0 for finding in findings], np.int64)
         columns = [with_nulls(lines, lines == 0)]
         for texts in ([getattr(finding, name) for finding in findings] for name in _TEXTS):
-            places = with_nulls(np.arange(len(texts)), np.array([text is None for text in texts]))
-            columns.append(flat_array([text or "" for text in texts]).take(places))
+            is_given = flat_array(np.array([text is not None for text in texts])).buffers()[1]
+            _, *buffers = flat_array([text or "" for text in texts]).buffers()
+            columns.append(pa.Array.from_buffers(pa.string(), len(texts), [is_given, *buffers]))
         self._findings.write_table(pa.Table.from_arrays(columns, schema=_FINDINGS))
