@@ -195,6 +195,15 @@ def test_prompts_lack_the_answer_and_carry_the_fields(project):
     assert left_out(project, "empty_prompt") == 1
 
 
+def test_a_conversation_without_a_question_gives_no_prompt(project):
+    monologue = {"messages": [{"role": "system", "content": "Be glad."}, assistant("Hooray!")]}
+    misspelled = {"messages": [{"role": "customer", "content": "Hi"}, assistant("Hello")]}
+    records = [monologue, dialogue("a"), misspelled]
+    assert lines(build(project, records, "prompts", {"max_rejected": 1})) == [2]
+    assert project.info()["skipped"] == {"promptless conversation": 1}
+    assert {path.name for path in project.out.glob("cache/rejects/chat/*/")} >= {"prompts"}
+
+
 def test_a_set_can_give_prompts_and_conversations(project):
     sft(project, [dialogue("a", "b"), dialogue("c")], CHATML, {"max_rejected": 0})
     assert "it ends with a user's message" in project.build().failed[0].reason

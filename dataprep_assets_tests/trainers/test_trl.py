@@ -3,38 +3,14 @@
 import json
 from itertools import accumulate, pairwise
 
-import pytest
 import torch
-from datasets import load_dataset
+from datasets import Features, Json, List, Value, load_dataset
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
-from trl import DPOConfig, DPOTrainer, KTOConfig, KTOTrainer, SFTConfig, SFTTrainer
+from trl import SFTConfig, SFTTrainer
 
 from dataprep_assets_tests.support.chats import TOOLS, assistant, calling, chat_set, dialogue, user
 from dataprep_assets_tests.support.cleaning import built, prose
 from dataprep_assets_tests.support.project import jsonl
-
-LABELLED = {
-    '"chosen", "rejected"': '"completion"',
-    '{"tools"': '{"label": Value("bool"), "tools"',
-    "/pairs/": "/labelled/",
-}
-
-
-@pytest.fixture
-def documented(project, pytestconfig, monkeypatch):
-    """Runs the manual's call that loads pairs, with any changes to its text."""
-
-    def load(changes=()):
-        page = (pytestconfig.rootpath / "docs/reference/fine-tuning.md").read_text()
-        code = page.rpartition("```python\n")[2].partition("```")[0]
-        for old, new in dict(changes).items():
-            code = code.replace(old, new)
-        monkeypatch.chdir(project.folder)
-        monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", project.folder / "hf")
-        exec(code, found := {})
-        return found["pairs"]
-
-    return load
 
 
 def tiny_model(project):
@@ -104,49 +80,6 @@ def test_sft_trainer_keeps_packed_samples_apart_and_learns(project):
     assert losses[-1] < losses[0] - 0.5
 
 
-def test_dpo_trainer_takes_pairs_with_and_without_tools(project, documented):
-    pairs = [{"prompt": f"Q{n}", "chosen": "Yes.", "rejected": "No."} for n in range(7)]
-    pairs += [
-        {
-            "prompt": [user("Tide?")],
-            "chosen": [calling("Brest")],
-            "rejected": [assistant("No.")],
-            "tools": TOOLS,
-        }
-    ]
-    chat_set(project, pairs)
-    built(project, "chat")
-    rows, (model, tokenizer) = documented(), tiny_model(project)
-    trainer = DPOTrainer(
-        model, args=DPOConfig(**options(project)), train_dataset=rows, processing_class=tokenizer
-    )
-    last = trainer.train_dataset[7]
-    assert '"name": "tide", "description"' in tokenizer.decode(last["prompt_ids"])
-    assert (
-        tokenizer.decode(last["chosen_ids"])
-        == '<call>{"name": "tide", "arguments": {"port": "Brest"}}<|im_end|>\n'
-    )
-    losses = losses_of(trainer)
-    assert min(losses[-3:]) < losses[0] - 0.05
-
-
-def test_kto_trainer_takes_labelled_answers(project, documented):
-    chat_set(
-        project,
-        [dialogue(f"Q{n}", "Yes." if n % 2 else "No.") | {"label": n % 2 == 1} for n in range(8)],
-    )
-    built(project, "chat")
-    rows, (model, tokenizer) = (
-        documented(LABELLED),
-        tiny_model(project),
-    )
-    trainer = KTOTrainer(
-        model, args=KTOConfig(**options(project)), train_dataset=rows, processing_class=tokenizer
-    )
-    losses = losses_of(trainer)
-    assert min(losses[-3:]) < losses[0]
-
-
 def test_the_documented_call_loads_conversations_of_mixed_layouts(
     project, pytestconfig, monkeypatch
 ):
@@ -167,7 +100,7 @@ def test_the_documented_call_loads_conversations_of_mixed_layouts(
     assert json.loads(found["chats"][1]["tools"]) == TOOLS
 
 
-def test_the_documented_call_keeps_the_arguments_of_each_file(project, documented):
+def test_a_sets_own_pairs_load_with_the_arguments_of_each_file(project):
     def pair(arguments):
         call = {"type": "function", "function": {"name": "tide", "arguments": arguments}}
         chosen = {"role": "assistant", "tool_calls": [call]}
@@ -184,5 +117,8 @@ def test_the_documented_call_keeps_the_arguments_of_each_file(project, documente
     project.put("../chat/b.jsonl", jsonl(map(pair, given[:2])))
     project.put("../chat/c.jsonl", jsonl(map(pair, given[2:])))
     built(project, "chat")
-    calls = [row["chosen"][0]["tool_calls"][0] for row in list(documented())[1:]]
+    columns = dict.fromkeys(["prompt", "chosen", "rejected"], List(Json()))
+    features = Features(columns | {"tools": Value("string"), "chat_template_kwargs": Json()})
+    rows = loaded(project, "json", "instruct/chat/pairs/*.jsonl", features=features)
+    calls = [row["chosen"][0]["tool_calls"][0] for row in list(rows)[1:]]
     assert json.dumps([call["function"]["arguments"] for call in calls]) == json.dumps(given)

@@ -42,8 +42,8 @@ class Messages(InstructSource):
     )
 
     def __init__(self, instruct: InstructSet, format: str) -> None:
-        super().__init__(instruct)
         self.format = format
+        super().__init__(instruct)
 
     @property
     def name(self) -> str:

@@ -35,7 +35,7 @@ from dataprep_assets.instruct.validate.exact_json import exact_json
 from dataprep_assets.instruct.validate.samples import is_blank
 from dataprep_assets.project.datasets import MESSAGE_COLUMNS, SAMPLE_NOUNS
 
-SWITCHED_OFF = "switched_off"
+SWITCHED_OFF, _NO_QUESTION = "switched_off", "no_question"
 _DROPPED = {"dropped": "dropped a conversation with an empty message"}
 _ANY_ANSWER = {"role": "assistant", "content": "Yes."}
 
@@ -96,6 +96,8 @@ class Sample:
         """Return what kind of record it is, for the accounts of a dataset that skips it."""
         if self.kind or self.laid_out:
             return SAMPLE_NOUNS[self.kind or "parquet"]
+        if _NO_QUESTION in self.changes:
+            return "promptless conversation"
         return "switched-off record" if SWITCHED_OFF in self.changes else "emptied conversation"
 
     def reason_to_drop(self, sides: Sequence[EncodedRow]) -> str:
@@ -150,6 +152,9 @@ class RecordChecker:
         has_messages = "messages" in record or "interactions" in record
         is_conversation = self.options.as_trainer or has_messages
         preference = preference_of(record) if self._converts or not is_conversation else None
+        if self.format == PROMPTS and not preference and _lacks_question(record):
+            self._conversation(record, sample, True, cleaner)
+            return Sample(changes={_NO_QUESTION: "left out, since it has no user's message"})
         if self.format == PROMPTS:
             return self._prompt(record, preference, cleaner)
         try:
@@ -284,6 +289,11 @@ class RecordChecker:
 def _lacks_answer(record: Record) -> bool:
     messages = messages_in(converted(record))
     return bool(messages) and usual_role(messages[-1]) != "assistant"
+
+
+def _lacks_question(record: Record) -> bool:
+    roles = list(map(usual_role, messages_in(converted(record))))
+    return roles[-1:] == ["assistant"] and "user" not in roles
 
 
 def _has_empty_answer(record: Record) -> bool:
