@@ -90,6 +90,9 @@ class FieldJob:
             else:
                 arrays.append(values.typed_array(column, declared.get(name)))
                 types[name] = arrays[-1].type if arrays[-1].null_count < len(column) else pa.null()
+                if types[name] == pa.float64() and int in set(map(type, column)):
+                    # If another block makes the field a text, 10 must not have become 10.0.
+                    arrays[-1] = values.text_array(column)
             for text in islice(filter(values.is_plain_text, column), 1):
                 examples[name] = _shortened(text)
             if types[name] == pa.string():

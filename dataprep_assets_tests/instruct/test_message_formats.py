@@ -204,6 +204,26 @@ def test_a_conversation_without_a_question_gives_no_prompt(project):
     assert {path.name for path in project.out.glob("cache/rejects/chat/*/")} >= {"prompts"}
 
 
+def test_each_address_of_a_record_has_one_stand_in_of_its_own(project):
+    asked = "I am ann@gmail.com. Tell bob@gmail.com, not cy@gmail.com."
+    call = calling("x")
+    call["tool_calls"][0]["function"]["arguments"] = {"Bob@gmail.com": "ann@gmail.com"}
+    record = {"to": "bob@gmail.com"} | pair(asked, [call], "I told cy@gmail.com.", tools=TOOLS)
+    (row,) = build(project, [record], own={"clean": {"pii": True}}, fields=["to"], seq_len=2000)
+    ann, bob, cy = "email@example.com", "firstname.lastname@example.org", "email3@example.com"
+    prompt, chosen, rejected = (json.loads(row[key][0]) for key in ("prompt", "chosen", "rejected"))
+    assert prompt == user(f"I am {ann}. Tell {bob}, not {cy}.")
+    assert chosen["tool_calls"][0]["function"]["arguments"] == {bob: ann}
+    assert (rejected, row["to"]) == (assistant(f"I told {cy}."), bob)
+
+
+def test_a_carried_number_is_spelled_as_its_record_has_it(project):
+    project.put("../chat/b.jsonl", jsonl([{"prompt": "c", "answer": "x/2"}]))
+    records = [{"prompt": "a", "answer": 10}, {"prompt": "b", "answer": 0.5}]
+    rows = build(project, records, "prompts", fields=["answer"])
+    assert sorted(row["answer"] for row in rows) == ["0.5", "10", "x/2"]
+
+
 def test_a_set_can_give_prompts_and_conversations(project):
     sft(project, [dialogue("a", "b"), dialogue("c")], CHATML, {"max_rejected": 0})
     assert "it ends with a user's message" in project.build().failed[0].reason

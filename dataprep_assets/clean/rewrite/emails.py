@@ -9,12 +9,14 @@ import string
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
-from itertools import cycle
 from typing import NamedTuple
 
 from dataprep_assets.clean.hosts import top_level_domains
+from dataprep_assets.clean.rewrite.stand_ins import Choose, Placeholders
 
-_PLACEHOLDERS = ("email@example.com", "firstname.lastname@example.org")
+EMAILS = Placeholders(
+    "email", ("email@example.com", "firstname.lastname@example.org"), "email{}@example.com".format
+)
 _MAX_NAME, _CONTEXT = 64, 80
 _MAX_UNSPACED_NAME = 6
 _PLAIN_LETTERS = string.ascii_letters + string.digits + "._+-"
@@ -105,7 +107,7 @@ def _patterns() -> _Patterns:
     )
 
 
-def email_replacements(text: str) -> list[tuple[int, int, str]]:
+def email_replacements(text: str, choose: Choose) -> list[tuple[int, int, str]]:
     """Return each address's start and end, with its placeholder."""
     if _FULL_WIDTH_AT in text:
         text = text.translate(_HALF_WIDTH)
@@ -114,11 +116,13 @@ def email_replacements(text: str) -> list[tuple[int, int, str]]:
         # Python finds one character many times faster than a pattern.
         if (start := text.find(first)) >= 0 and (first != "&" or "#" in text):
             signs += [sign.span() for sign in pattern.finditer(text, start, text.rfind(first) + 6)]
-    return list(_replacements(text, sorted(signs))) if signs else []
+    return list(_replacements(text, sorted(signs), choose)) if signs else []
 
 
-def _replacements(text: str, signs: list[tuple[int, int]]) -> Iterator[tuple[int, int, str]]:
-    done, placeholders, match_domain = 0, cycle(_PLACEHOLDERS), _patterns().domain.match
+def _replacements(
+    text: str, signs: list[tuple[int, int]], choose: Choose
+) -> Iterator[tuple[int, int, str]]:
+    done, match_domain = 0, _patterns().domain.match
     for at, after in signs:
         if at <= done or not (match := match_domain(text, after)):
             continue
@@ -132,7 +136,7 @@ def _replacements(text: str, signs: list[tuple[int, int]]) -> Iterator[tuple[int
             continue
         end = after + len(domain)
         if _is_address(before, text[start:at], domain, text[end : end + _CONTEXT]):
-            yield start, end, next(placeholders).replace("@", text[at:after])
+            yield start, end, choose(f"{text[start:at]}@{domain}").replace("@", text[at:after])
             done = end
 
 

@@ -8,14 +8,18 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from ipaddress import IPv4Network, IPv6Address
-from itertools import cycle
+
+from dataprep_assets.clean.rewrite.stand_ins import Choose, Placeholders
 
 # These are datatrove's placeholders. A second pass may replace one by another, which does no harm.
-_IPV4_PLACEHOLDERS = (
+_DATATROVES = (
     *("22.214.171.124", "126.96.36.199", "188.8.131.52"),
     *("184.108.40.206", "220.127.116.11", "18.104.22.168"),
 )
-_IPV6_PLACEHOLDERS = tuple(f"2001:db8::{number}" for number in range(1, 7))
+IPV4 = Placeholders("IPv4", _DATATROVES, lambda number: f"203.0.113.{number % 254 + 1}")
+IPV6 = Placeholders(
+    "IPv6", [f"2001:db8::{n}" for n in range(1, 7)], lambda n: f"2001:db8::{n % 65536:x}"
+)
 _CONTEXT = 80
 
 # Python's own `is_global` differs between its versions, and includes multicast.
@@ -110,13 +114,12 @@ _NETWORK_AFTER = re.compile(
 )
 
 
-def ipv4_replacements(text: str) -> list[tuple[int, int, str]]:
+def ipv4_replacements(text: str, choose: Choose) -> list[tuple[int, int, str]]:
     """Return each public address's start and end, with its placeholder."""
-    return list(_ipv4(text, dots.start())) if (dots := _THREE_DOTS.search(text)) else []
+    return list(_ipv4(text, dots.start(), choose)) if (dots := _THREE_DOTS.search(text)) else []
 
 
-def _ipv4(text: str, first_dot: int) -> Iterator[tuple[int, int, str]]:
-    placeholders = cycle(_IPV4_PLACEHOLDERS)
+def _ipv4(text: str, first_dot: int, choose: Choose) -> Iterator[tuple[int, int, str]]:
     for dots in _THREE_DOTS.finditer(text, first_dot):
         if not (first := _FIRST_NUMBER.search(text, max(0, dots.start() - 3), dots.start())):
             continue
@@ -127,7 +130,7 @@ def _ipv4(text: str, first_dot: int) -> Iterator[tuple[int, int, str]]:
         before = text[max(0, start - _CONTEXT) : start]
         after = text[end : end + _CONTEXT]
         if _stands_alone(before, after) and _is_address(numbers, before, after):
-            yield start, end, next(placeholders)
+            yield start, end, choose(str(numbers))
 
 
 def _stands_alone(before: str, after: str) -> bool:
@@ -183,15 +186,14 @@ def _last_word(words: str) -> re.Match[str] | None:
     return None
 
 
-def ipv6_replacements(text: str) -> list[tuple[int, int, str]]:
+def ipv6_replacements(text: str, choose: Choose) -> list[tuple[int, int, str]]:
     """Return each address in the ranges that registries give out, with its placeholder."""
     first_colon = text.find(":")
     match = first_colon >= 0 and _AFTER_FIRST_GROUP.search(text, first_colon, text.rfind(":") + 1)
-    return list(_ipv6(text, match.start())) if match else []
+    return list(_ipv6(text, match.start(), choose)) if match else []
 
 
-def _ipv6(text: str, first_colon: int) -> Iterator[tuple[int, int, str]]:
-    placeholders = cycle(_IPV6_PLACEHOLDERS)
+def _ipv6(text: str, first_colon: int, choose: Choose) -> Iterator[tuple[int, int, str]]:
     for match in _AFTER_FIRST_GROUP.finditer(text, first_colon):
         start = match.start() - 4
         groups = text[start : match.end()].split(":")
@@ -208,4 +210,4 @@ def _ipv6(text: str, first_colon: int) -> Iterator[tuple[int, int, str]]:
         is_continued = re.search(r"(?<!\w)[0-9a-fA-F]{4}:\Z", text[max(0, start - 6) : start])
         is_example = value >> 96 in (0x20010DB8, 0x20010002)
         if not (is_continued or is_example or re.match("[A-Za-z]", text[end : end + 1])):
-            yield start, end, next(placeholders)
+            yield start, end, choose(str(value))

@@ -17,6 +17,7 @@ from dataprep_assets.clean.languages.identify import LanguageModel
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles
 from dataprep_assets.clean.rewrite.functions import run_functions
 from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, value_without_pii, without_pii
+from dataprep_assets.clean.rewrite.stand_ins import StandIns
 from dataprep_assets.corpus.documents.document import Document, Messages
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -131,8 +132,8 @@ class Rewriter:
     def may_redact(self) -> bool:
         return bool(self.functions)
 
-    def without_pii(self, value: Any) -> Any:
-        return value_without_pii(value, self.pii) if self.pii else value
+    def without_pii(self, value: Any, stand_ins: StandIns | None = None) -> Any:
+        return value_without_pii(value, self.pii, stand_ins) if self.pii else value
 
     def rewrite(self, block: Block, documents: Sequence[Document]) -> Rewritten:
         """Apply C4 and the functions, once for all jobs on the block.

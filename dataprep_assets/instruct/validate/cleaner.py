@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
+from dataprep_assets.clean.rewrite.stand_ins import StandIns
 from dataprep_assets.corpus.documents.extraction import original_documents
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import Block
@@ -27,6 +28,7 @@ class Cleaner:
     """The new version of each text that a function has changed, by its role and the old text."""
     problem: str = ""
     """Why the record's texts could not be read, and so were not judged."""
+    stand_ins: StandIns = field(default_factory=StandIns)
 
     def cleaned(self, record: Record, rejected: int) -> Record:
         """Return a converted record after cleaning. The last `rejected` messages are a pair's."""
@@ -35,7 +37,9 @@ class Cleaner:
         if self.changes:
             record = with_texts(record, lambda *old: self.changes.get(old, old[1]), rejected)
         if self.rewriter.pii:
-            record = self._without_pii(record, "")
+            # The messages come first, so that no other field has a say in their stand-ins.
+            keys = sorted(record, key=lambda key: key not in ("messages", "interactions"))
+            record = self._without_pii({key: record[key] for key in keys}, "")
         return record
 
     def for_copy(self, record: Record) -> Record:
@@ -44,10 +48,10 @@ class Cleaner:
 
     def _without_pii(self, value: Any, name: str) -> Any:
         if isinstance(value, dict):
-            return {key: self._below(item, key) for key, item in value.items()}
+            return {self._without_pii(k, ""): self._below(item, k) for k, item in value.items()}
         if isinstance(value, list):
             return [self._without_pii(item, name) for item in value]
-        return self.rewriter.without_pii({name: value})[name]
+        return self.rewriter.without_pii({name: value}, self.stand_ins)[name]
 
     def _below(self, value: Any, key: str) -> Any:
         change = partial(self._without_pii, name=key)

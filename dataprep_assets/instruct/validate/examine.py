@@ -37,6 +37,8 @@ from dataprep_assets.project.datasets import MESSAGE_COLUMNS, SAMPLE_NOUNS
 
 SWITCHED_OFF, _NO_QUESTION = "switched_off", "no_question"
 _DROPPED = {"dropped": "dropped a conversation with an empty message"}
+STAND_INS = "_stand_ins"
+"""The key under which a stored record keeps its stand-ins, for the fields that are carried on."""
 _ANY_ANSWER = {"role": "assistant", "content": "Yes."}
 
 UNTRAINED, EMPTY_PROMPT, EMPTY_ANSWER = "untrained", "empty_prompt", "empty_answer"
@@ -136,7 +138,7 @@ class RecordChecker:
                 return Sample(changes={SWITCHED_OFF: f'left out, since "{key}" switches it off'})
             sample = self._of_any_kind(record, sample, source, cleaner)
             if sample.kind == self.format:
-                sample.stored = _stored(sample)
+                sample.stored = _stored(sample, cleaner)
         except UnicodeEncodeError as error:
             problem = f"the text has an unpaired surrogate (U+{ord(error.object[error.start]):04X})"
             raise FaultError("tokenization", "not_encodable", problem) from None
@@ -313,7 +315,7 @@ def _columns(laid_out: LaidOut, answer_size: int, answers: dict[str, Any]) -> di
     return {"prompt": laid_out.messages[:-answer_size], **answers, **others}
 
 
-def _stored(sample: Sample) -> str:
+def _stored(sample: Sample, cleaner: Cleaner | None) -> str:
     """Drop the keys of messages that nothing reads, and return the columns as JSON."""
     if "reasoning_restored" in sample.warnings:
         problem = (
@@ -329,6 +331,8 @@ def _stored(sample: Sample) -> str:
         ]
     texts: dict[str, Any] = {name: list(map(exact_json, columns[name])) for name in names}
     texts["chat_template_kwargs"] = exact_json(columns["chat_template_kwargs"])
+    if cleaner and cleaner.stand_ins.numbers:
+        texts[STAND_INS] = cleaner.stand_ins.numbers
     return _as_json(columns | texts | {"tools": _as_json(columns["tools"])})
 
 

@@ -83,11 +83,7 @@ class DocumentLoad:
         table, copies = table[copies > 0], copies[copies > 0]
         if not origin.carried or not origin.fields:
             return table, copies, repeat({})
-        carried, transform = (
-            origin.carried.values(origin.fields, table["line"]),
-            origin.rule.transform,
-        )
-        return table, copies, map(transform.without_pii, carried) if transform else carried
+        return table, copies, origin.carried.values(origin.fields, table["line"])
 
     def _lines(self) -> Iterator[bytes]:
         """Yield a line for each selected copy of a document. Raise if the file has changed."""
@@ -113,6 +109,8 @@ class DocumentLoad:
         }
         file, line = self.origin.file.place_of(document.line)
         place = {"file": file.key, "line": line}
+        if transform := self.origin.rule.transform:
+            carried = transform.without_pii(carried)
         own = {name: value for name, value in fields.items() if value}
         whole = {"text": document.text, **own, **self.origin.tags, **place, **carried}
         return orjson.dumps(whole, as_json) + b"\n"

@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 import orjson
 
+from dataprep_assets.clean.rewrite.rewriter import Rewriter
+from dataprep_assets.clean.rewrite.stand_ins import StandIns
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.instruct.messages.job import RICH_MESSAGES, ROW, TOOLS, VARIABLES
+from dataprep_assets.instruct.validate.examine import STAND_INS
 from dataprep_assets.project.datasets import MESSAGE_COLUMNS, SAMPLE_NOUNS
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import Build, DatasetInfo
@@ -47,7 +50,10 @@ class _MessageLoad(DocumentLoad):
                     del row[name]
                 for name in () if RICH_MESSAGES in origin.uses else _LISTS & row.keys():
                     row[name] = list(map(orjson.loads, row[name]))
-                row |= absent | next(carried) | place | {"line": int(lines[at])}
+                fields, stand_ins = next(carried), StandIns(row.pop(STAND_INS, {}))
+                if isinstance(rewriter := origin.rule.transform, Rewriter):
+                    fields = rewriter.without_pii(fields, stand_ins)
+                row |= absent | fields | place | {"line": int(lines[at])}
                 yield from [_canonical(row)] * copies[at]
 
 
