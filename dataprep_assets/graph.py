@@ -32,7 +32,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.fields.step import Fields
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.images.tars import list_tars
-from dataprep_assets.instruct.conversation_text import PROMPTS, ConversationSides, ConversationText
+from dataprep_assets.instruct.conversation_text import ConversationSides, ConversationText
 from dataprep_assets.instruct.messages.step import Messages
 from dataprep_assets.instruct.plan.step import TrainPlan
 from dataprep_assets.instruct.source_step import InstructSet, InstructSource
@@ -144,7 +144,7 @@ def project_graph(
         rule = cleaning.rewritten if cleaning else rule
         formats = [format for format in settings.formats_of(name) if format in MESSAGE_COLUMNS]
         shared = InstructSet(
-            raw, instruct, partial(chat_models, name), rule, cleaning, PROMPTS in formats
+            raw, instruct, partial(chat_models, name), rule, cleaning, settings.formats_of(name)
         )
         sets.append(Validated(shared))
         messages |= {(name, format): Messages(shared, format) for format in formats}
@@ -199,9 +199,13 @@ def project_graph(
             steps += [*(step for step in dict.fromkeys(signed) if step not in steps), filters[-1]]
         if dataset.decontaminate:
             evaluations = Evaluations(name, dataset.decontaminate, base, layout)
-            searches = [Contamination(c.raw, c.rule, *texts[c.entry], evaluations) for c in once]
+            searches = [
+                Contamination(c.raw, c.rule.for_search, *texts[c.entry], evaluations) for c in once
+            ]
             searches += [
-                OriginalContamination(c.raw, c.rule, evaluations) for c in once if c.rule.transform
+                OriginalContamination(c.raw, c.rule.for_search, evaluations)
+                for c in once
+                if c.rule.transform
             ]
             steps += [evaluations, *searches]
             filters += searches

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -23,6 +23,7 @@ from dataprep_assets.instruct.findings import FaultError
 PROMPTS = "prompts"
 REJECTED = "rejected"
 """The role of the texts in a pair's worse answer."""
+_DECLARATIONS = ("tools", "available_tools", "functions", "documents")
 Change = Callable[[str, str], str]
 """Returns the new version of a text, given its role and the text."""
 
@@ -106,10 +107,17 @@ class ConversationText(TextRule):
 
     columns: Mapping[str, str] = field(default_factory=dict)
     marks: Marks = field(default_factory=dict)
+    with_json: bool = False
+    """Whether the texts in tools' declarations and in results that are JSON follow, unescaped."""
     takes_whole_records: ClassVar[bool] = True
 
+    @property
+    def for_search(self) -> "ConversationText":
+        return replace(self, with_json=True)
+
     def named_values(self) -> dict[str, object]:
-        own = {"columns": self.columns or None, "marks": self.marks or None}
+        own: dict[str, object] = {"columns": self.columns or None, "marks": self.marks or None}
+        own |= {"_json": True} if self.with_json else {}
         return super().named_values() | {"text": "all messages and both answers"} | own
 
     def document(self, line: int, record: Record) -> Document:
@@ -136,6 +144,10 @@ class ConversationText(TextRule):
         if preference and preference.kind == PAIRS:
             size = preference.answer_sizes[1]
             with_texts({"messages": messages_in(preference.sides[1])[-size:]}, note, size)
+        if self.with_json:
+            values: list[Any] = [text for role, text in texts if role == "tool" and "\\" in text]
+            values += [first.get(key) for key in _DECLARATIONS]
+            texts += [("tool", text) for text in strings_in(list(map(parse_if_json, values)))]
         text = joined_messages(messages := tuple(texts))
         return Document(text, text.encode(), line, record, (), messages)
 
@@ -160,7 +172,11 @@ class ConversationSides(ConversationText):
         sides = [side for message in messages for side in _sides(message)]
         # Like calls, these must be equal. With another number, a problem has another answer.
         if self.format == PROMPTS:
-            sides.insert(0, (CALLS, " ".join(re.findall(r"-?\d+", "".join(t for _, t in sides)))))
+            numbers = re.findall(r"-?\d+", "".join(text for _, text in sides))
+            # Without an answer to compare, a system prompt may be all that tells two tasks apart.
+            systems = [message for message in messages if usual_role(message) == "system"]
+            said = strings_in([systems, first.get("system"), first.get("system_prompt")], ("role",))
+            sides.insert(0, (CALLS, " ".join([*numbers, *said])))
         elif self.format == LABELLED and preference:
             sides.insert(0, (CALLS, str(preference.is_good)))
         text = "".join(side + text.replace(MESSAGE_END, " ") + MESSAGE_END for side, text in sides)

@@ -1,7 +1,7 @@
 """The base of the steps that encode an instruct set's records for datasets."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import RunContext, Task
+from dataprep_assets.instruct.conversation_text import PROMPTS
 from dataprep_assets.instruct.estimate import SampleEstimator
 from dataprep_assets.instruct.findings import ADVICE
 from dataprep_assets.instruct.templates.choice import template_of
@@ -39,8 +40,8 @@ class InstructSet:
     model: Callable[[], ChatModel]
     rule: TextRule
     cleaning: Cleaning | None
-    has_prompts: bool
-    """Whether a dataset takes its prompts, so that a record needs no answer."""
+    formats: Sequence[str]
+    """The formats of the datasets that take it."""
 
 
 class InstructSource(SourceStep):
@@ -54,7 +55,12 @@ class InstructSource(SourceStep):
         self.rule, self.cleaning, self.runs_with = instruct.rule, instruct.cleaning, raw
         self.cleaned_by = self.rule if self.cleaning else None
         chosen = config.model_dump(include={"repair", "seq_len", "marks", "columns"})
-        self.options = ValidationOptions(convert=True, prompts=instruct.has_prompts, **chosen)
+        self.options = ValidationOptions(
+            convert=True,
+            prompts=PROMPTS in instruct.formats,
+            only_prompts=list(instruct.formats) == [PROMPTS],
+            **chosen,
+        )
 
     @abstractmethod
     def sample_file(self, receipt: Receipt) -> SampleFile: ...
@@ -90,6 +96,7 @@ class InstructSource(SourceStep):
         """Return all that the token file depends on."""
         own = {"repair": self.config.repair, "_is_cleaned": bool(self.cleaning)}
         own["records without an answer"] = self.options.prompts
+        own["records with an unclear mark"] = self.options.only_prompts
         return {**self.model().named_values(), **self.rule.named_values(), **own}
 
     def difference_from(self, other: SourceStep) -> str | None:

@@ -327,9 +327,10 @@ def _refuse_other_kinds(dataset: str, files: Sequence[SourceFile]) -> None:
 
 
 def _other_kinds_notes(files: Sequence[SourceFile]) -> Iterator[str]:
-    for format, noun in SAMPLE_NOUNS.items():
-        if count := sum((file.skipped or {}).get(noun, 0) for file in distinct_files(files)):
-            yield f"it leaves out {counted(count, noun)}, which format: {format} takes"
+    takers = {noun: f", which format: {format} takes" for format, noun in SAMPLE_NOUNS.items()}
+    skipped = sum((Counter(file.skipped or {}) for file in distinct_files(files)), Counter[str]())
+    for noun, count in sorted(skipped.items()):
+        yield f"it leaves out {counted(count, noun)}{takers.get(noun, '')}"
 
 
 def _token_tasks(task: Task) -> list[Task]:

@@ -182,6 +182,17 @@ def test_the_next_roles_marker_can_be_the_stop_token(base, exported):
     assert exported(base(turns(""), ["<|user|>", "<|assistant|>"])).eos_token == "<|user|>"
 
 
+def test_every_answer_trains_the_stop_token_if_only_the_last_turn_writes_it(base):
+    rows = template_of(base(turns("\n", "{{ eos_token }}"))).lay_out(TWO_TURNS).rows
+    trained = [["".join(part.pieces) for part in row if part.trained] for row in rows]
+    assert trained == [["Hello.\n<|endoftext|>"], ["Four.\n<|endoftext|>"]]
+
+
+def test_a_pad_token_that_only_the_export_has_changes_no_id(base, exported):
+    model = base(turns("{{ pad_token }}{{ eos_token }}"))
+    assert last_row(model, exported(model), TWO_TURNS)[1][-1] == "Four.<|endoftext|>"
+
+
 @pytest.mark.parametrize("is_listed", [False, True])
 def test_a_note_names_an_end_of_calls_at_which_the_model_does_not_stop(
     base, small_tokenizer, is_listed

@@ -71,6 +71,10 @@ ONE_EXCHANGE = {
     "Capybara": {"source": "x", "conversation": [{"input": "2+2?", "output": "Four."}]},
     "FLAN, Aya": {"inputs": "2+2?", "targets": "Four.", "language": "English"},
     "a templated copy": {"question": "2+2?", "answer": "Four.", "text": "[Q] 2+2? [A] Four."},
+    "a templated prompt": {"instruction": "2+2?", "output": "Four.", "prompt": "### Task: 2+2?"},
+    "pandas' missing value": {"question": "2+2?", "solution": float("nan"), "answer": "Four."},
+    "messages as JSON": {"prompt": json.dumps([Q]), "completion": json.dumps([Q, A])},
+    "Alpaca with messages": {"instruction": "2+2?", "output": [A]},
 }
 WILD = {"toxic": False, "redacted": False, "turn_identifier": 7}
 OTHERS = {
@@ -148,6 +152,14 @@ OTHERS = {
         {"context": "Two and two.", "question": "How many?", "answer": "Four."},
         [user("How many?\n\nTwo and two."), A],
     ),
+    "Alpaca's own": (
+        {"instruction": "Add.", "input": "2+2?", "output": "Four.", "text": ALPACA_TEXT},
+        [user("Add.\n\n2+2?"), A],
+    ),
+    "an input like the question's end": (
+        {"question": "Spell 4", "input": "4", "answer": "Four."},
+        [user("Spell 4\n\n4"), A],
+    ),
     "choices that the question holds": (
         {"question": "Four. or Five.?", "choices": ["Four.", "Five."], "answer": "Four."},
         [user("Four. or Five.?"), A],
@@ -191,6 +203,11 @@ UNREAD = {
     "context": {"question": "Who?", "context": {"sentences": ["Ann came."]}, "answer": "Ann"},
     "question": {"instruction": "Add.", "question": "2+2?", "answer": "Four."},
     "text": {"question": "Who?", "text": "Ann came.", "answer": "Ann"},
+    "A": {"question": "2+2?", "A": "Three", "B": "Four", "answer": "B"},
+    "definition": {"definition": "Put it into French.", "inputs": "Hello", "targets": "Bonjour"},
+    "query": {"instruction": "Answer it.", "query": "2+2?", "output": "Four."},
+    "story": {"prompt": "Sum it up.", "story": "Ann came.", "completion": "She came."},
+    "passage": {"question": "Who?", "passage": "Ann came.", "chosen": "Ann", "rejected": "Bo"},
 }
 
 
@@ -309,6 +326,15 @@ PAIRS = {
     "hh-rlhf": {side: f"\n\nHuman: 2+2?\n\nAssistant: {text}" for side, text in TEXTS.items()},
     "chosen_messages": {"chosen_messages": [Q, A], "rejected_messages": [Q, BAD]},
     "a problem": {"problem": "2+2?", "prompt": None} | TEXTS,
+    "a chosen beside a response": {"prompt": "2+2?", "response": "x", "chosen": "Four."}
+    | {"rejected_response": "WRONG"},
+    "sides as JSON": {
+        "prompt": "2+2?",
+        "chosen": json.dumps([Q, A]),
+        "rejected": json.dumps([BAD]),
+    },
+    "a conversation": {"conversation": [Q]} | TEXTS,
+    "Dahoas": {"prompt": "\n\nHuman: 2+2?\n\nAssistant:", "chosen": " Four.", "rejected": " WRONG"},
     "ms-swift": {"query": "2+2?", "response": "Four.", "rejected_response": "WRONG"},
 }
 
@@ -319,6 +345,16 @@ def test_well_known_pairs_are_read(trained, project):
     pairs = preference_lines(project, "pairs")
     parts = [[pair[key] for key in ("prompt", "chosen", "rejected")] for pair in pairs]
     assert parts == [[[Q], [A], [BAD]]] * len(PAIRS)
+
+
+def test_a_pairs_input_follows_its_question():
+    pair = preference_of({"problem": "Add.", "input": "2+2?"} | TEXTS)
+    assert pair.sides[0]["messages"] == [user("Add.\n\n2+2?"), A]
+
+
+def test_an_answer_may_write_some_other_dialogue_as_json():
+    record = {"prompt": "Write a chat.", "completion": json.dumps([Q, A])}
+    assert converted(record)["messages"] == [user("Write a chat."), assistant(json.dumps([Q, A]))]
 
 
 def test_a_transcripts_earlier_turns_are_its_prompt():
@@ -398,6 +434,8 @@ def test_columns_name_the_parts_of_a_pair():
     assert pair.sides == [{"messages": [Q, A]}, {"messages": [Q, assistant("5")]}]
     pair = preference_of(with_columns(WHOLE, {"chosen": "rejected", "rejected": "chosen"}))
     assert pair.sides == [{"messages": [Q, BAD]}, {"messages": [Q, A]}]
+    pair = preference_of(with_columns({"q": "2+2?"} | TEXTS, {"user": "q"}))
+    assert pair.sides == [{"messages": [Q, A]}, {"messages": [Q, BAD]}]
 
 
 @pytest.mark.parametrize(("value", "is_good"), [(1, True), ("bad", False), (False, False)])
@@ -439,6 +477,15 @@ def test_a_missing_column_is_named_with_those_that_were_found():
             '{user: "row.Ask me", assistant: row.botReply}',
         ),
         ({"title": "Sums", "dialog": SHARED}, "{messages: dialog}"),
+        (
+            {"Body": "Ann has 2.", "Question": "Twice?", "Answer": 4},
+            "{user: Question, assistant: Answer}",
+        ),
+        ({"Query": "SELECT 1", "Question": "One?"}, "{user: Question, assistant: Query}"),
+        (
+            {"in": {"turns": [Q]}, "preferred": [A], "other": [BAD]},
+            "{messages: in.turns, chosen: preferred, rejected: other}",
+        ),
         ({"n": 1}, "{user: FIELD, assistant: FIELD}"),
     ],
 )

@@ -102,7 +102,10 @@ def test_decontamination_searches_the_prompt_and_both_answers(project):
     item = prose(1, 3)
     project.put("../eval.jsonl", jsonl([{"text": item}]))
     records = [pair(item), pair("Q", item), pair("Q", rejected=item), pair("Q")]
-    assert lines(build(project, records, decontaminate="eval.jsonl")) == [4]
+    returned = [user("Q"), calling("x"), result(json.dumps({"page": item.replace(" ", "\n")}))]
+    declared = [{"type": "function", "function": TOOLS[0]["function"] | {"description": item}}]
+    records += [pair(returned, tools=TOOLS), pair("Q", tools=declared)]
+    assert lines(build(project, records, decontaminate="eval.jsonl", seq_len=4000)) == [4]
 
 
 def test_a_prompt_is_on_one_side_in_every_format(project):
@@ -240,6 +243,18 @@ def test_problems_that_differ_in_a_number_are_no_near_duplicates(project):
         1,
         2,
     ]
+
+
+def test_prompts_under_other_system_prompts_are_no_near_duplicates(project):
+    records = [{"system": task, "prompt": prose(1, 6)} for task in ("Shorten it.", "Mend it.")]
+    assert lines(build(project, records, "prompts", dedup="near", seq_len=999)) == [1, 2]
+
+
+def test_a_dataset_of_prompts_hides_no_unclear_mark_from_another(project):
+    sft(project, [dialogue("a", "b") | {"reward": 0}], CHATML, {"max_rejected": 0}, format="prompts")
+    built(project)
+    project.add_dataset("sft", sources=["chat"], seq_len=99)
+    assert "may mark a bad answer" in project.build().failed[0].reason
 
 
 def test_prompts_have_one_set_of_template_variables(project):

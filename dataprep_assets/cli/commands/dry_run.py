@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from dataprep_assets.clean.thresholds import FILTERED
-from dataprep_assets.cli.commands.estimate import sample, say_notes
+from dataprep_assets.cli.commands.estimate import notes_of, sample
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import as_json, listed
 from dataprep_assets.engine.model.graph import Graph
@@ -37,6 +37,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
         raise RefusedError("\n".join(listed("failed", unlisted)))
     mixes = [step for step in request.steps(graph) if isinstance(step, MixtureStep)]
     estimates: dict[SourceStep, Estimate] = {}
+    notes: dict[str, None] = {}
     # An instruct set has a step for each format, and an estimator takes one step of each entry.
     for format in dict.fromkeys(
         mix.config.format if mix.config.holds_messages else "" for mix in mixes
@@ -44,8 +45,10 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
         alike = (m for m in mixes if (m.config.format if m.config.holds_messages else "") == format)
         steps = list(dict.fromkeys(step for mix in alike for step in mix.corpora.values()))
         sample(estimator := Estimator(graph, steps, 0), graph, PRECISION)
-        say_notes(estimator)
+        notes |= dict.fromkeys(notes_of(estimator))
         estimates |= {step: estimator.estimates()[step.entry] for step in steps}
+    for note in notes:
+        say(note)
     faults, mixtures = as_json(failed), {}
     for mix in mixes:
         try:

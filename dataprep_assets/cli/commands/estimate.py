@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
@@ -45,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
         name for name, estimate in estimates.items() if not estimate.sampled + estimate.tokenized
     ]:
         say(f"The total lacks {', '.join(unread)}.")
-    say_notes(estimator)
+    for note in notes_of(estimator):
+        say(note)
     emit(arguments, {name: _json(estimate, space[name]) for name, estimate in estimates.items()})
     return status
 
@@ -72,13 +74,13 @@ def sample(estimator: Estimator, graph: Graph, precision: float) -> None:
         progress.clear()
 
 
-def say_notes(estimator: Estimator) -> None:
+def notes_of(estimator: Estimator) -> Iterator[str]:
     for note in estimator.notes:
-        say(f"note: {note}")
+        yield f"note: {note}"
     for name, estimate in estimator.estimates().items():
         if estimate.rejected:
             bad = counted(estimate.rejected, "bad record")
-            say(f"note: {name}: {bad} in the files read, not counted. A build says why")
+            yield f"note: {name}: {bad} in the files read, not counted. A build says why"
 
 
 def _dataset_of(corpus: str, settings: Settings) -> DatasetSettings:

@@ -60,6 +60,11 @@ class TextRule:
     def fields(self) -> list[str]:
         return [name for choice in self.choices for name in choice]
 
+    @property
+    def for_search(self) -> "TextRule":
+        """Return the rule that gives all the text in which an evaluation item could be."""
+        return self
+
     def named_values(self) -> dict[str, object]:
         """Return what a cache key needs of the rule."""
         transformed = self.transform.named_values() if self.transform else {}
@@ -139,7 +144,10 @@ def _as_text(value: Any, field: str) -> str:
         return value
     if not isinstance(value, bytes):
         kind = _TYPE_NAMES.get(type(value), f"a {type(value).__name__}")
-        raise BadRecordError(f'"{field}" holds {kind}, not text')
+        problem = f'"{field}" holds {kind}, not text'
+        if isinstance(value, dict) and "content" in value:
+            problem += f". For the messages' text, name {field}.content"
+        raise BadRecordError(problem)
     try:
         return value.decode()
     except UnicodeDecodeError:

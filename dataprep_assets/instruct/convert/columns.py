@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dataprep_assets.instruct.convert.calls import as_text, parse_if_json, with_call_ids
+from dataprep_assets.instruct.convert.calls import parse_if_json, with_call_ids
 from dataprep_assets.instruct.convert.keys import with_unread_context
 from dataprep_assets.instruct.convert.layouts import (
+    answer_message,
+    answer_messages,
     converted,
     question_key,
     split_completion,
@@ -30,6 +32,7 @@ _USER_WORDS = {"q", "question", "prompt", "query", "user", "human", "input", "in
 _USER_WORDS |= {"problem", "request", "src"}
 _ANSWER_WORDS = {"a", "answer", "response", "reply", "assistant", "bot", "output", "completion"}
 _ANSWER_WORDS |= {"solution", "target", "tgt"}
+_USUAL_NAMES = {"user": "question", "assistant": "answer"}
 _NOTE_WORDS = {"id", "uuid", "url", "type", "lang", "language", "model", "date", "system"}
 
 
@@ -48,7 +51,9 @@ def with_columns(record: Record, columns: Mapping[str, str]) -> Record:
         rest = _without(rest, "system_prompt") | {"system": named["system"]}
     if "label" in named:
         rest = _without(rest, *LABELS) | {"kto_tag": as_verdict(columns["label"], named["label"])}
-    if not named.keys().isdisjoint(_SIDES):
+    names_prompt = "assistant" not in named and not named.keys().isdisjoint(("messages", "user"))
+    is_pair = names_prompt and all(rest.get(side) is not None for side in _SIDES)
+    if is_pair or not named.keys().isdisjoint(_SIDES):
         return _pair(rest, named)
     if named.keys().isdisjoint(("messages", "user", "assistant")):
         return rest
@@ -62,7 +67,7 @@ def _conversation(rest: Record, named: Record) -> Record:
     rest = _without(rest, "messages")
     after: list[Any] = []
     if "assistant" in named:
-        before, after = split_completion(messages, _answer(named["assistant"]))
+        before, after = split_completion(messages, _answer(named["assistant"], messages))
         messages = [*untrained(before), *after]
     if verdict_of(rest) is not None and (after[1:] or isinstance(rest.get("completion"), list)):
         # A label is about as many final messages as `completion` has, or else about the last.
@@ -75,7 +80,9 @@ def _pair(rest: Record, named: Record) -> Record:
     if len(sides) == len(_SIDES):
         rest = _without(rest, *_OTHER_SIDES)
     # Text stays text, since it may be a whole transcript.
-    rest |= {side: text if isinstance(text, str) else _answer(text) for side, text in sides.items()}
+    rest |= {
+        side: text if isinstance(text, str) else _answer(text, []) for side, text in sides.items()
+    }
     if missing := [side for side in _SIDES if rest.get(side) is None]:
         problem = f'it has no "{missing[0]}". Name both chosen and rejected in columns'
         raise FaultError("conversation", "columns", problem)
@@ -94,7 +101,9 @@ def _named_prompt(named: Record) -> list[Any]:
             raise FaultError("conversation", "messages_type", problem)
         messages = dialogue_of(turns)
     if "user" in named:
-        messages += given_messages(named["user"]) or [_message("user", named["user"])]
+        messages += given_messages(named["user"]) or [
+            answer_message(named["user"]) | {"role": "user"}
+        ]
     return messages
 
 
@@ -108,13 +117,8 @@ def _own_prompt(rest: Record) -> list[Any]:
     return messages[:-1] if role_of(messages[-1]) == "assistant" else messages
 
 
-def _answer(value: Any) -> list[Any]:
-    messages = None if isinstance(value, str) else given_messages(value)
-    return messages or [_message("assistant", value)]
-
-
-def _message(role: str, value: Any) -> Record:
-    return {"role": role, "content": None if value is None else as_text(value)}
+def _answer(value: Any, prompt: list[Any]) -> list[Any]:
+    return answer_messages(value, prompt) or [answer_message(value)]
 
 
 def _named_value(record: Record, role: str, path: str) -> Any:
@@ -166,9 +170,12 @@ def _fields(record: Record, depth: int = 1) -> Iterator[tuple[str, Any]]:
 def suggested_columns(record: Record) -> str:
     """Return a `columns` line for a record, guessed from its fields' names, lengths and order."""
     fields = dict(_fields(record))
-    for path, value in fields.items():
-        if isinstance(value, list) and given_messages(value):
-            return f"columns: {{messages: {_spelled(path)}}}"
+    if lists := [
+        p for p, value in fields.items() if isinstance(value, list) and given_messages(value)
+    ]:
+        roles = ("messages", *_SIDES) if len(lists) == 3 else ("messages",)
+        named = (f"{role}: {_spelled(path)}" for role, path in zip(roles, lists, strict=False))
+        return f"columns: {{{', '.join(named)}}}"
     texts = [path for path, value in fields.items() if isinstance(value, str) and value.strip()]
     texts = [path for path in texts if _NOTE_WORDS.isdisjoint(_words(path))]
     if not texts and (lists := [path for path, value in fields.items() if is_texts(value)]):
@@ -176,7 +183,9 @@ def suggested_columns(record: Record) -> str:
     by_length = sorted(texts, key=lambda path: -len(fields[path]))
     guess: dict[str, str] = {}
     for role, words in (("assistant", _ANSWER_WORDS), ("user", _USER_WORDS)):
-        for path in by_length:
+        # A column that has just the role's usual name wins, even if it holds a number.
+        plain = [path for path in fields if path.lower() == _USUAL_NAMES[role]]
+        for path in [*plain, *by_length]:
             if path not in guess.values() and not words.isdisjoint(_words(path)):
                 guess.setdefault(role, path)
     # The longest other texts fill the open roles, in the record's order.

@@ -37,8 +37,11 @@ _CONTEXTS = (
     "sql_context",
     "starter_code",
     "text",
+    *("A", "option_a", "option_A", "option1", "option_1", "choice_a", "opa"),
 )
 """Columns that a question may be about. Beside `messages`, they are only notes."""
+_TASKS = ("definition", "description", "task_description", "code")
+"""Columns that may say what to do with a bare `input`."""
 _UNREAD_CONTEXT = "unread_context"
 """The key under which a converted record lists such columns, if its prompt lacks their text."""
 _OTHER_ANSWERS = {"chosen", "rejected", "rejected_response", "rejected_messages"}
@@ -91,21 +94,28 @@ def ignored_key_fault(key: str, value: Any, record: Record) -> FaultError | None
     return FaultError("conversation", "missing_context", problem)
 
 
-def with_unread_context(record: Record, questions: tuple[str, ...] = ()) -> Record:
+def with_unread_context(
+    record: Record, questions: tuple[str, ...] = (), is_bare_input: bool = False
+) -> Record:
     """Return a converted record with a list of the columns that its prompt should have held.
 
     `ignored_key_fault` refuses it for them. They include any of `questions` with further text.
     """
-    messages = (message for message in record["messages"] if isinstance(message, dict))
-    said = [message.get("content") for message in messages if message.get("role") != "system"]
+
+    def paragraphs(*roles: str) -> list[str]:
+        messages = (message for message in record["messages"] if isinstance(message, dict))
+        said = strings_in([own.get("content") for own in messages if own.get("role") in roles])
+        return [paragraph for text in said for paragraph in text.split("\n\n")]
 
     def is_unread(key: str) -> bool:
-        if key == "text" and is_within(said, record[key]):
-            return False  # It is the same conversation, written out with some template.
+        # These two may be the same conversation or question, written out with some template.
+        roles = {"text": ("user", "assistant"), "prompt": ("user",)}.get(key)
+        if roles and is_within(paragraphs(*roles), record[key]):
+            return False
         return not any(strings_in(record[key])) or not _is_in_prompt(record[key], record)
 
-    given = (key for key in (*_CONTEXTS, *questions) if record.get(key) not in _EMPTY)
-    unread = list(filter(is_unread, given))
+    keys = (*_CONTEXTS, *questions, *(_TASKS if is_bare_input else ()))
+    unread = [key for key in keys if key in record and record[key] not in _EMPTY and is_unread(key)]
     return record | {_UNREAD_CONTEXT: unread} if unread else record
 
 

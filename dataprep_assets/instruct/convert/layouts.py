@@ -65,15 +65,17 @@ def converted(record: Record) -> Record:
         if not isinstance(turns, list):
             return rest | {"messages": turns}
         return with_messages(rest, with_call_ids(dialogue_of(turns)))
+    is_bare_input = layout == "question and answer" and question_key(rest) in ("input", "inputs")
     if layout == "Alpaca":
-        return with_messages(rest, _from_alpaca(rest))
-    if layout == "prompt and completion":
+        messages = _from_alpaca(rest)
+    elif layout == "prompt and completion":
         before, after = split_completion(rest.pop("prompt"), rest.pop("completion"))
-        return with_messages(rest, [*untrained(before), *after])
-    messages = with_call_ids(_FURTHER_LAYOUTS[layout][1](rest))
-    if not rest.get("system"):
-        rest["system"] = rest.pop("system_prompt", None)
-    return with_unread_context(with_messages(rest, messages), QUESTIONS)
+        messages = [*untrained(before), *after]
+    else:
+        messages = with_call_ids(_FURTHER_LAYOUTS[layout][1](rest))
+        rest["system"] = rest.get("system") or rest.pop("system_prompt", None)
+    rest["system"] = rest.get("system") or rest.pop("system_message", None)
+    return with_unread_context(with_messages(rest, messages), QUESTIONS, is_bare_input)
 
 
 def with_messages(rest: Record, messages: list[Any]) -> Record:
@@ -129,10 +131,27 @@ def _from_alpaca(rest: Record) -> list[Any]:
     instruction = rest.pop("instruction")
     context = rest.pop("input", None) or rest.pop("context", None)
     key = next((key for key in _ALPACA_ANSWERS if rest.get(key) is not None), "output")
-    # An answer may be a JSON value instead of a string.
-    answer = rest.pop(key, None)
-    last = [question_of(instruction, context), None if answer is None else as_text(answer)]
-    return [*_take_history(rest), *exchange(last)]
+    answer, question = rest.pop(key, None), question_of(instruction, context)
+    after = answer_messages(answer, question) or [answer_message(answer)]
+    after = split_completion(question, after)[1]
+    return [*_take_history(rest), {"role": "user", "content": question}, *after]
+
+
+def answer_message(value: Any) -> Record:
+    """Return a value as an answer. It may be any JSON value, and pandas writes NaN for none."""
+    is_missing = value is None or value != value
+    return {"role": "assistant", "content": None if is_missing else as_text(value)}
+
+
+def answer_messages(value: Any, prompt: Any) -> list[Any] | None:
+    """Return an answer's column as messages, or None if it is one answer's content.
+
+    A string of JSON that holds some other dialogue is an answer that writes that dialogue.
+    """
+    if not (messages := given_messages(value)) or not isinstance(value, str):
+        return messages
+    is_own = role_of(messages[0]) == "assistant" or is_within(prompt, messages[:-1])
+    return messages if is_own else None
 
 
 def _take_history(rest: Record) -> list[Any]:
@@ -143,10 +162,18 @@ def _take_history(rest: Record) -> list[Any]:
 
 def split_completion(prompt: Any, completion: Any) -> tuple[list[Any], list[Any]]:
     """Return the messages of a prompt, and those that follow it."""
-    is_number = isinstance(completion, int | float)
-    asked, answered = exchange([prompt, as_text(completion) if is_number else completion])
-    before = messages_of(prompt) if isinstance(prompt, list) else [asked]
-    after = messages_of(completion) if isinstance(completion, list) else [answered]
+    if isinstance(prompt, list):
+        before = messages_of(prompt)
+    else:
+        before = given_messages(prompt) or [{"role": "user", "content": prompt}]
+    if isinstance(completion, list):
+        after = messages_of(completion)
+    elif isinstance(completion, int | float):
+        after = [answer_message(completion)]
+    else:
+        after = answer_messages(completion, before) or [
+            {"role": "assistant", "content": completion}
+        ]
     # Some sets give the whole conversation as the completion.
     if after[1:] and role_of(after[0]) in ("user", "system") and is_within(before, after[:-1]):
         return after[:-1], after[-1:]
@@ -174,7 +201,10 @@ def _answer_key(record: Record) -> str | None:
         for key in keys
         if isinstance(record.get(key), str | int | float) or given_messages(record.get(key))
     ]
-    return next((key for key in given if record[key] != ""), given[0] if given else None)
+    if {"input", "output", "solution"} <= record.keys() and "solution" in given:
+        return "solution"  # The others are a programming problem's example.
+    filled = (key for key in given if answer_message(record[key])["content"])
+    return next(filled, given[0] if given else None)
 
 
 def take_prompt(rest: Record) -> list[Any]:
@@ -192,15 +222,15 @@ def take_prompt(rest: Record) -> list[Any]:
 def _repeats(question: str, passage: str) -> bool:
     """Return whether a question already holds the passage on lines of its own, or at its end."""
     text = passage.strip()
-    return f"\n{text}\n" in f"\n{question}\n" or question.rstrip().endswith(f" {text}")
+    # A question may end with a word or two of a short passage by chance.
+    is_end = len(text.split()) > 2 and question.rstrip().endswith(f" {text}")
+    return is_end or f"\n{text}\n" in f"\n{question}\n"
 
 
 def _from_question(rest: Record) -> list[Any]:
     prompt, answer = take_prompt(rest), rest.pop(str(_answer_key(rest)))
-    if isinstance(answer, list | dict):
-        before, after = split_completion(prompt, given_messages(answer))
-    else:
-        before, after = prompt, [{"role": "assistant", "content": as_text(answer)}]
+    after = answer_messages(answer, prompt) or [answer_message(answer)]
+    before, after = split_completion(prompt, after)
     if reasoning := rest.pop("deepseek_reasoning", None):
         after[-1] = after[-1] | {"reasoning_content": reasoning}
     return [*untrained(before), *after]

@@ -31,11 +31,11 @@ _VERDICTS |= dict.fromkeys(["wrong", "-1", "-1.0"], False)
 _VERDICTS |= {"thumbs_up": True, "thumbs_down": False}
 _POSITIVE_WORDS = """
     chosen correct good desirable enabled accepted approved preferred passed valid success resolved
-    thumbs_up keep include reward train training trainable loss learn weight
+    thumbs_up keep include reward train training trainable loss learn weight safe
 """
 _NEGATIVE_WORDS = """
     rejected skip ignore exclude excluded disabled deleted bad wrong incorrect invalid failed
-    thumbs_down no_loss ignore_loss skip_loss mask_loss no_train masked
+    thumbs_down no_loss ignore_loss skip_loss mask_loss no_train masked unsafe
 """
 _BAD_VALUES = dict.fromkeys(_POSITIVE_WORDS.split(), False)
 _BAD_VALUES |= dict.fromkeys(_NEGATIVE_WORDS.split(), True)

@@ -6,7 +6,10 @@ from typing import Any
 
 from dataprep_assets.instruct.conversation import text_chunks
 from dataprep_assets.instruct.convert.calls import parse_if_json
+from dataprep_assets.instruct.convert.keys import with_unread_context
 from dataprep_assets.instruct.convert.layouts import (
+    QUESTIONS,
+    answer_messages,
     converted,
     question_key,
     question_of,
@@ -14,7 +17,7 @@ from dataprep_assets.instruct.convert.layouts import (
 )
 from dataprep_assets.instruct.convert.marks import LABELS, Record, verdict_of
 from dataprep_assets.instruct.convert.named_sets import transcript_messages
-from dataprep_assets.instruct.convert.turns import messages_of, role_of
+from dataprep_assets.instruct.convert.turns import given_messages, messages_of, role_of
 from dataprep_assets.instruct.findings import FaultError
 
 PAIRS, LABELLED = "pairs", "labelled"
@@ -59,23 +62,39 @@ def _with_usual_keys(record: Record) -> Record:
         renamed = {"chosen": whole, "rejected": "rejected_messages"}
     elif record.get("chosen_response") is not None and record.get("chosen") is None:
         renamed = {"chosen": "chosen_response", "rejected": "rejected_response"}
+    elif record.get("chosen") is not None and record.get("rejected") is None:
+        renamed = {"rejected": "rejected_response"}
     rest = {key: value for key, value in record.items() if key not in renamed.values()}
     return rest | {new: record.get(old) for new, old in renamed.items()}
 
 
 def _with_prompt(record: Record) -> Record:
-    """Return a pair of texts with the prompt that is in a rarer column, or in its transcripts."""
-    if not isinstance(record.get("chosen"), str) or any(map(record.get, (*PROMPTS, "input"))):
+    """Return a pair with its prompt under a usual key, and with transcripts as messages."""
+    is_text = isinstance(record.get("chosen"), str)
+    if not any(map(record.get, PROMPTS)):
+        renamed = {"conversations": "conversation"} if record.get("conversation") else {}
+        if is_text and (key := question_key(record)) and key != "input":
+            renamed = {"instruction" if isinstance(record[key], str) else "prompt": key}
+        rest = {name: value for name, value in record.items() if name not in renamed.values()}
+        record = rest | {new: record[old] for new, old in renamed.items()}
+    if not is_text:
         return record
-    if key := question_key(record):
-        rest = {name: value for name, value in record.items() if name != key}
-        return rest | {"prompt": record[key]}
-    sides = {key: transcript_messages(record.get(key)) for key in ("chosen", "rejected")}
-    return record | sides if all(sides.values()) else record
+    sides = {key: record.get(key) for key in ("chosen", "rejected")}
+    asked = transcript_messages(record.get("prompt"))
+    if asked and asked[-1] == {"role": "assistant", "content": ""}:
+        sides = {
+            key: text.lstrip() if isinstance(text, str) else text for key, text in sides.items()
+        }
+        record = record | sides | {"prompt": asked[:-1]}
+    elif any(map(record.get, (*PROMPTS, "input"))):
+        return record
+    transcripts = {key: transcript_messages(text) for key, text in sides.items()}
+    return record | transcripts if all(transcripts.values()) else record
 
 
 def _pair(record: Record) -> Preference:
     used = (*PROMPTS, *_REJECTED, *LABELS, "chosen", "rejected")
+    is_asked_as_text = False
     if record.get("rejected_response"):
         shared, whole_record = 0, converted(record)
         rest = {key: value for key, value in whole_record.items() if key not in used}
@@ -84,7 +103,7 @@ def _pair(record: Record) -> Preference:
     else:
         rest = {key: value for key, value in record.items() if key not in used}
         prompt = _take_prompt(record, rest)
-        sides = [_messages(record[key], "assistant") for key in ("chosen", "rejected")]
+        sides = [_answer(record[key], prompt) for key in ("chosen", "rejected")]
         # Some sets repeat the prompt in each answer, and some have it nowhere else.
         has_prompt = [role_of(side[0]) in ("user", "system") if side else False for side in sides]
         sides = [
@@ -92,6 +111,7 @@ def _pair(record: Record) -> Preference:
             for side, is_whole in zip(sides, has_prompt, strict=True)
         ]
         shared = 0 if any(has_prompt) else len(prompt)
+        is_asked_as_text = bool(shared) and isinstance(record.get(str(question_key(record))), str)
         _require_within(sides[0][:-1], prompt + _other_prompts(record))
     if not shared:
         same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*sides, strict=False))))
@@ -101,6 +121,8 @@ def _pair(record: Record) -> Preference:
         problem = "its two answers follow no common prompt, given as messages or as its own text"
         raise FaultError("conversation", "pair_prompt", problem)
     whole = [converted(rest | {"conversations": side}) for side in sides]
+    if is_asked_as_text:
+        whole = [with_unread_context(side, QUESTIONS) for side in whole]
     # The conversion may add a system message.
     before = len(converted(rest | {"conversations": sides[0][:shared]})["messages"])
     return Preference(PAIRS, whole, [len(side["messages"]) - before for side in whole])
@@ -108,6 +130,11 @@ def _pair(record: Record) -> Preference:
 
 def _are_answers(sides: list[list[Any]], at: int) -> bool:
     return all(at < len(side) and role_of(side[at]) == "assistant" for side in sides)
+
+
+def _answer(given: Any, prompt: list[Any]) -> list[Any]:
+    parsed = answer_messages(given, prompt) if isinstance(given, str) else None
+    return parsed or _messages(given, "assistant")
 
 
 def _messages(given: Any, role: str) -> list[Any]:
@@ -126,7 +153,10 @@ def _other_prompts(record: Record) -> list[Any]:
 
 
 def _given_as(record: Record, key: str) -> Any:
-    return parse_if_json(record[key]) if key in ("conversations", "messages") else record.get(key)
+    if key in ("conversations", "messages"):
+        return parse_if_json(record[key])
+    value = record.get(key)
+    return (given_messages(value) or value) if isinstance(value, str) else value
 
 
 def _require_within(used: list[Any], given: list[Any]) -> None:

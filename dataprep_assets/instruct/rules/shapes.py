@@ -37,7 +37,7 @@ def _unknown_layout(record: dict[str, Any]) -> str:
         )
     return (
         f'it has no "messages", only {quoted(list(record))}. Name its fields in the set\'s '
-        f"settings, such as {suggested_columns(record)}"
+        f"settings. A guess is {suggested_columns(record)}"
     )
 
 

@@ -33,6 +33,7 @@ def tokenizer_files(model: ChatModel, *others: ChatModel) -> dict[str, bytes]:
             if all((name, value) in other.settings.template_args.items() for other in others)
         }
         changed = {role: token for role, token in model.tokens.items() if roles.get(role) != token}
+        changed |= dict.fromkeys(roles.keys() - model.tokens.keys(), "")
         sources = [
             _preamble(source, changed, defaults, model.tokens) + source if source else ""
             for source in (model.source, model.tool_source)

@@ -54,6 +54,9 @@ class MaskBuilder:
         """Return a row for each answer that later turns rewrite, then the whole conversation."""
         whole = self._render(len(self._messages), False)
         rows, size = [TextRow(whole.text)], 0
+        # If only the end-of-text stops an answer, each answer needs a row that ends with it.
+        is_only_stop = self._dialect.trains_closing and self._dialect.after_answer
+        untrained_closing = "" if is_only_stop else self._dialect.closing
         for index in reversed(trained):
             rendering = self._render(index + 1, False)
             is_final = index == len(self._messages) - 1
@@ -62,7 +65,7 @@ class MaskBuilder:
                 rows = [row] if is_final else [*rows, row]
                 size += 0 if is_final else len(row.text)
             else:
-                text = rendering.text.removesuffix(self._dialect.closing)
+                text = rendering.text.removesuffix(untrained_closing)
                 if holding := next((row for row in rows if row.text.startswith(text)), None):
                     row = holding
                 elif split:

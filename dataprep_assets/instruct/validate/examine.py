@@ -68,6 +68,8 @@ class ValidationOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     prompts: bool = False
     """Whether a record that is good only as a prompt is valid."""
+    only_prompts: bool = False
+    """Whether no dataset takes the answers, so that a mark on one need not be clear."""
 
 
 @dataclass
@@ -165,10 +167,11 @@ class RecordChecker:
             if not (result := self._conversation(record, sample, self._converts, cleaner)):
                 return Sample(changes=_DROPPED)
         except FaultError as fault:
-            if self.options.prompts and (fault.rule == "unclear_mark" or _lacks_answer(record)):
+            is_harmless = self.options.only_prompts and fault.rule == "unclear_mark"
+            if is_harmless or (self.options.prompts and _lacks_answer(record)):
                 return self._prompt(record, preference, cleaner)
             if fault.rule == "last_role" and layout_of(record) == "prompt":
-                cure = f"If a field has the answer, name it, as in {suggested_columns(record)}"
+                cure = f"If a field has the answer, name it. A guess is {suggested_columns(record)}"
                 raise FaultError(fault.category, fault.rule, f"{fault}. {cure}") from None
             raise
         record, sample.laid_out = result
