@@ -188,8 +188,9 @@ def test_every_answer_trains_the_stop_token_if_only_the_last_turn_writes_it(base
     assert trained == [["Hello.\n<|endoftext|>"], ["Four.\n<|endoftext|>"]]
 
 
-def test_a_pad_token_that_only_the_export_has_changes_no_id(base, exported):
-    model = base(turns("{{ pad_token }}{{ eos_token }}"))
+def test_a_pad_token_that_only_the_export_has_changes_no_id(hub, tmp_path, exported):
+    (tmp_path / "own.jinja").write_text(turns("{{ pad_token }}{{ eos_token }}"))
+    model = resolved(hub("openai-community/gpt2"), tmp_path, chat_template="own.jinja")
     assert last_row(model, exported(model), TWO_TURNS)[1][-1] == "Four.<|endoftext|>"
 
 
