@@ -50,6 +50,7 @@ from dataprep_assets.shards.inspect.overlap import overlaps
 from dataprep_assets.shards.step import Shards
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.code_layout import CodeLayout
 from dataprep_assets.tokens.estimate.step import TokenEstimate
 from dataprep_assets.tokens.source_step import SourceStep
 from dataprep_assets.tokens.step import Tokens
@@ -71,7 +72,8 @@ def project_graph(
     settings, base = project.settings, str(project.folder)
     layout = Layout(locate(settings.output, base))
     resolved = cache(partial(resolve, base=base, folder=layout.tokenizers))
-    tokenizer = partial(resolved, settings.tokenizer)
+    has_code = any(map(CodeLayout.of, settings.corpora.values()))
+    tokenizer = partial(resolved, settings.tokenizer, for_code=has_code)
     chat_models = cache(
         partial(model_of_set, settings=settings, base=base, folder=layout.tokenizers)
     )
@@ -109,7 +111,9 @@ def project_graph(
             rule.transform or has_pages(corpus),
             corpus.clean and corpus.clean.repeated,
         )
-        text = StoredText(raw, rule, tag_fields(corpus.preset))
+        # With `repeated`, the tokens are made from the stored text, which must name repositories.
+        placing = code.fields if trims and (code := CodeLayout.of(corpus)) else []
+        text = StoredText(raw, rule, (*tag_fields(corpus.preset), *placing))
         texts[name] = [text] if trims or (is_costly and name in read_later) else []
         prepared: list[Step] = [*signals, *texts[name]]
         if cleaning and trims:

@@ -13,6 +13,7 @@ from itertools import islice
 from typing import Any
 
 from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.names import value_at
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.storage.columns import LINE, in_groups, write_parquet
@@ -82,7 +83,7 @@ class FieldJob:
         declared = {name: leaf.type for name, leaf in _leaves(block.schema or ())}
         for name in self.names:
             key = _column_named(name, block) if block.untyped else name
-            column = [values.value_at(record, key) for record in block.records]
+            column = [value_at(record, key) for record in block.records]
             if block.untyped:
                 arrays.append(values.text_array(cell or None for cell in column))
                 types[name] = values.spelled_type(column)

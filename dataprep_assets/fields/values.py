@@ -21,16 +21,6 @@ _SPELLINGS = {
 }
 
 
-def value_at(value: Any, path: str) -> Any:
-    """Return the value at a dotted path, or None. A key with a dot in it wins over a nested one."""
-    while isinstance(value, dict):
-        if path in value or "." not in path:
-            return value.get(path)
-        head, _, path = path.partition(".")
-        value = value.get(head)
-    return None
-
-
 def typed_array(values: Sequence[Any], declared: Any = None) -> Any:
     """Return the values in their common type, or else as text. NaN counts as null."""
     # A threshold must be compared at the precision in which the table has stored the score.

@@ -111,7 +111,7 @@ class InstructSource(SourceStep):
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         return TokenFile(task.cache.file(TOKENS), TRAINED.itemsize, tokens, documents)
 
-    def sample_table(self, task: Task) -> CheckedFile:
+    def side_table(self, task: Task) -> CheckedFile:
         return task.cache.checked(SAMPLES)
 
     def contents(self, receipt: Receipt) -> FileContents:

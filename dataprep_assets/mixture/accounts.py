@@ -15,6 +15,8 @@ SPLIT_REASONS = {
     UNSELECTED: "Beyond the budget",
 }
 """The reasons for which the mixture leaves out documents that no rule dropped, with labels."""
+JOINED = "joined"
+"""The reason under which the accounts have the tokens that joining repositories saves."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class SourceFile:
     """Whether each document is a file of its own, whose path is the document's id."""
     rewriter: str | UnsetType = UNSET
     """A hash of the cleaning settings that change the text, if any do."""
+    repository_tokens: int | UnsetType = UNSET
+    """If its documents are joined by repository, the most tokens that a joined one may have."""
 
     def place_of(self, line: int, record_id: str) -> tuple[str, int]:
         """Return the file and the line that users know a document by."""
@@ -97,6 +101,12 @@ class SourceAccount:
     """If any document is repeated, the size of those that are taken once, twice and so on."""
     trained_tokens: int | UnsetType = UNSET
     """For an instruct set, how many of the selected tokens are trained."""
+    joined_documents: int | UnsetType = UNSET
+    """With `repository`, how many documents the selected ones make once they are joined."""
+
+    @property
+    def documents_in_stream(self) -> int:
+        return self.selected.documents if self.joined_documents is UNSET else self.joined_documents
 
     @property
     def available(self) -> Size:
@@ -137,6 +147,10 @@ class Mixture:
     @property
     def selected(self) -> Size:
         return sum((source.selected for source in self.sources.values()), Size())
+
+    @property
+    def documents_in_stream(self) -> int:
+        return sum(source.documents_in_stream for source in self.sources.values())
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 
 from dataprep_assets.clean.languages.identify import NOT_KEPT
-from dataprep_assets.mixture.accounts import SPLIT_REASONS
+from dataprep_assets.mixture.accounts import JOINED, SPLIT_REASONS
 from dataprep_assets.mixture.budget.allocation import unit_of
 from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.summary import (
@@ -23,6 +23,7 @@ from dataprep_assets.mixture.summary import (
 )
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.report.metadata import Metadata, Outcome, Table, length_histogram
+from dataprep_assets.report.wording import counted
 
 _LANGUAGES_IN_UI, _LANGUAGES_IN_SUMMARY, _FUNNELS_IN_SUMMARY = 20, 8, 4
 _RULES_IN_SUMMARY = 5
@@ -53,6 +54,8 @@ def mixture_metadata(mixed: MixtureResult, config: DatasetSettings) -> Metadata:
     shown |= {
         f"rewriting of {corpus}": note for corpus, note in mixed.selection.report.rewriting.items()
     }
+    if mixture.documents_in_stream != mixture.selected.documents:
+        shown["documents after joining repositories"] = mixture.documents_in_stream
     if cuts := mixed.selection.report.cuts:
         shown["percentiles"] = Table([{"cut": cut_text(cut)} for cut in cuts])
     if any(source.seen for source in mixture.sources.values()):
@@ -73,6 +76,12 @@ def mixture_outcome(mixed: MixtureResult, config: DatasetSettings) -> Outcome:
         details.append(mix_bars(*accounts_table(mixture.sources, unit_of(config))))
     details += map(cut_text, mixed.selection.report.cuts)
     details += [seen_text(name, own.seen) for name, own in mixture.sources.items() if own.seen]
+    details += [
+        f"Repositories of {name}: {counted(own.selected.documents, 'file')} joined into "
+        f"{counted(own.joined_documents, 'document')}"
+        for name, own in mixture.sources.items()
+        if own.joined_documents
+    ]
     if left_out := left_out_text(mixture, config.noun):
         details.append(f"Left out: {left_out}")
     details += [_cleaning_text(mixed, corpus) for corpus in mixed.selection.report.funnels]
@@ -109,5 +118,5 @@ def _cleaning_text(mixed: MixtureResult, corpus: str) -> str:
 def _removed(mixed: MixtureResult) -> dict[str, int]:
     """Return how many documents the rules dropped, by reason."""
     each = [source.left_out for source in mixed.selection.training.sources.values()]
-    reasons = [reason for reason in each[0] if reason not in SPLIT_REASONS]
+    reasons = [reason for reason in each[0] if reason not in (*SPLIT_REASONS, JOINED)]
     return {reason: sum(left_out[reason].documents for left_out in each) for reason in reasons}

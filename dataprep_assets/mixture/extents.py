@@ -2,7 +2,7 @@
 
 The file has these sections, which are little-endian and unpadded:
 
-    extents   an EXTENT row each, in the stream's order
+    extents   a row each, in the stream's order. The size is negative if the extent `continues`
     pages     a PAGE row for each run of extents, so that a reader takes only those it needs
     footer    MAGIC, then as uint64 the version, the number of pages and their 64-bit XXH3
 """
@@ -25,7 +25,9 @@ Rows = NDArray[np.void]
 MAGIC = b"DPEXTENT"
 PADDING = -1
 """The file number of an extent that stands for padding."""
-EXTENT = np.dtype([("file", "<i4"), ("start", "<i8"), ("size", "<i8")])
+_STORED = np.dtype([("file", "<i4"), ("start", "<i8"), ("size", "<i8")])
+EXTENT = np.dtype([*_STORED.descr, ("continues", "?")])
+"""An extent that `continues` is a further file of the repository in the extent before it."""
 PAGE = np.dtype(
     [
         *((name, "<i8") for name in ("first_row", "rows", "start", "stop", "low", "high")),
@@ -39,7 +41,21 @@ _HASHED_PAGES = 128
 
 
 def extents_of(file: int, starts: Iterable[int], sizes: Iterable[int]) -> Rows:
-    return np.rec.fromarrays(np.broadcast_arrays(file, *map(np.asarray, (starts, sizes))), EXTENT)
+    columns = np.broadcast_arrays(file, np.asarray(starts), np.asarray(sizes), False)
+    return np.rec.fromarrays(columns, EXTENT)
+
+
+def _encoded(rows: Rows) -> bytes:
+    sizes = np.where(rows["continues"], -rows["size"], rows["size"])
+    return np.rec.fromarrays([rows["file"], rows["start"], sizes], _STORED).tobytes()
+
+
+def _decoded(data: memoryview) -> Rows:
+    stored = np.frombuffer(data, _STORED)
+    rows = np.empty(len(stored), EXTENT)
+    rows["file"], rows["start"] = stored["file"], stored["start"]
+    rows["size"], rows["continues"] = np.abs(stored["size"]), stored["size"] < 0
+    return rows
 
 
 def write_extents(file: Location, batches: Iterable[Rows]) -> str:
@@ -48,7 +64,7 @@ def write_extents(file: Location, batches: Iterable[Rows]) -> str:
     first = at = 0
     with file.create() as stream:
         for rows in _split_into_pages(batches):
-            data, stop = rows.tobytes(), at + int(rows["size"].sum())
+            data, stop = _encoded(rows), at + int(rows["size"].sum())
             files = np.where(rows["file"] == PADDING, max(0, rows["file"].max()), rows["file"])
             stream.write(data)
             checksum = xxhash.xxh3_64_intdigest(data)
@@ -117,7 +133,7 @@ class Extents:
         digest = xxhash.xxh3_128()
         for first in range(0, len(self.pages), _HASHED_PAGES):
             some = replace(self, pages=self.pages[first : first + _HASHED_PAGES])
-            digest.update(some.read()[0].tobytes())
+            digest.update(_encoded(some.read()[0]))
         return digest.hexdigest()
 
     @property
@@ -141,7 +157,7 @@ class Extents:
         rows = self.with_file(file).read()[0]
         rows, steps = rows[rows["file"] == file], np.zeros(len(ends) + 1, np.int64)
         np.add.at(steps, np.searchsorted(ends, rows["start"], "right"), 1)
-        np.add.at(steps, np.searchsorted(ends, rows["start"] + rows["size"], "right"), -1)
+        np.add.at(steps, np.searchsorted(ends, rows["start"] + rows["size"]) + 1, -1)
         return np.cumsum(steps[:-1])
 
     def read(self) -> tuple[Rows, NDArray[np.int64]]:
@@ -149,13 +165,13 @@ class Extents:
         rows, places = [np.empty(0, EXTENT)], [np.empty(0, np.int64)]
         gaps = self.pages["start"][1:] != self.pages["stop"][:-1]
         for run in filter(len, np.split(self.pages, np.flatnonzero(gaps) + 1)):
-            sizes = run["rows"] * EXTENT.itemsize
-            start = int(run["first_row"][0]) * EXTENT.itemsize
+            sizes = run["rows"] * _STORED.itemsize
+            start = int(run["first_row"][0]) * _STORED.itemsize
             data = memoryview(self.location.read_range(start, int(sizes.sum())))
             for page, size, end in zip(run, sizes, np.cumsum(sizes), strict=True):
                 if xxhash.xxh3_64_intdigest(data[end - size : end]) != page["checksum"]:
                     _raise_damaged(self.location)
-            rows.append(np.frombuffer(data, EXTENT).copy())
+            rows.append(_decoded(data))
             if self.numbers is not None:
                 rows[-1]["file"] = self.numbers[rows[-1]["file"]]
             places.append(run["start"][0] + np.cumsum(rows[-1]["size"]) - rows[-1]["size"])

@@ -17,6 +17,7 @@ from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.reads import read_each
+from dataprep_assets.tokens.code_layout import MEMBER
 from dataprep_assets.tokens.token_file import SAMPLE, TokenFile, text_hashes
 
 
@@ -37,21 +38,24 @@ def load_parts(
         files = {s.file: (inputs.tokens[s.file], salts[s.file]) for s in part.segments}
         tasks.append(partial(_load, part, files, inputs.settings, optional))
     parts = pool.map(tasks, advance)
-    if not (tables := {number: table for number, table in enumerate(inputs.samples) if table}):
+    if not (tables := {number: table for number, table in enumerate(inputs.side_tables) if table}):
         return parts
     pool.map([table.check for table in tables.values()])
-    own = ({segment.file: tables[segment.file] for segment in part.segments} for part in parts)
-    return pool.map([partial(_with_samples, *pair) for pair in zip(parts, own, strict=True)])
+    own = ({s.file: tables[s.file] for s in part.segments if s.file in tables} for part in parts)
+    dtype = SAMPLE if inputs.settings.holds_samples else MEMBER
+    return pool.map([partial(_with_rows, *pair, dtype) for pair in zip(parts, own, strict=True)])
 
 
-def _with_samples(part: Part, tables: Mapping[int, CheckedFile]) -> Part:
+def _with_rows(part: Part, tables: Mapping[int, CheckedFile], dtype: np.dtype[np.void]) -> Part:
     def read(segment: Segment) -> bytes:
-        start, size = (SAMPLE.itemsize * rows for rows in (segment.rows.start, len(segment.rows)))
-        return tables[segment.file].location.read_range(start, size) if size else b""
+        start, size = (dtype.itemsize * rows for rows in (segment.rows.start, len(segment.rows)))
+        table = tables.get(segment.file)
+        return table.location.read_range(start, size) if table and size else bytes(size)
 
-    rows = np.frombuffer(b"".join(read_each(read, part.segments)), SAMPLE)
-    counts = {name: rows[name].astype(np.int64) for name in ("trained_tokens", "turns", "longest")}
-    return part.with_columns(**counts, prompt=rows["prompt"])
+    rows = np.frombuffer(b"".join(read_each(read, part.segments)), dtype)
+    columns = {name: rows[name] for name in dtype.names or ()}
+    counts = {name: own.astype(np.int64) for name, own in columns.items() if own.itemsize == 4}
+    return part.with_columns(**columns | counts)
 
 
 def _load(

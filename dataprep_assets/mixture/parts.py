@@ -53,7 +53,8 @@ class Part:
     Every part has `codes`, `lines`, `starts` and `sizes` (among the file's ids), `held_out`, and
     `ranks`, in whose order a budget takes the documents. If a rule needs them, it also has `hashes`
     of the texts, and `names`, which number the documents by file and line. The parts of a
-    fine-tuning dataset also have the columns of SAMPLE.
+    fine-tuning dataset also have the columns of SAMPLE. If any corpus has `repository`, all have
+    those of MEMBER, which are 0 for other corpora.
     """
 
     first: int

@@ -1,7 +1,7 @@
 """Writes one side of the validation split: its extents, its verdicts and its accounts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import UNSET
 
 from dataprep_assets.mixture.accounts import (
+    JOINED,
     TRAINING,
     UNSELECTED,
     VALIDATION,
@@ -23,6 +24,7 @@ from dataprep_assets.mixture.copies import copies_for_training, in_rounds
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
 from dataprep_assets.mixture.parts import DETAILS, Mask, Part, Totals
 from dataprep_assets.mixture.rules.base import RuleInputs
+from dataprep_assets.mixture.rules.repositories import FIRST_FILES, JOINED_EXTENTS
 from dataprep_assets.mixture.verdicts import Legend, write_verdicts
 from dataprep_assets.project.conditions import TRAINED_TOKENS
 from dataprep_assets.storage.location import Location
@@ -55,6 +57,8 @@ class SourceShare:
 
 _Seen = dict[int, Size]
 """The size of some documents, by how often each is taken."""
+_Counts = Counter[tuple[str, str]]
+"""Each source's trained tokens, and its documents once they are joined."""
 
 
 def write_side(
@@ -68,9 +72,11 @@ def write_side(
 ) -> Mixture:
     """Write a side's files. `reasons` are those that its accounts list."""
     files, pool, output = inputs.files, inputs.space.pool, inputs.task.cache.file
-    done = pool.map([partial(_take, side, part, shares) for part in parts])
+    joined = {number for number, file in enumerate(files) if file.repository_tokens}
+    own_joined = (joined.intersection(s.file for s in part.segments) for part in parts)
+    done = pool.map([partial(_take, side, *p, shares) for p in zip(parts, own_joined, strict=True)])
     parts, selected = [part for part, _, _ in done], [Size()] * len(files)
-    trained = sum((counts for _, _, counts in done), Counter[str]())
+    counts = sum((own for _, _, own in done), _Counts())
     seen = {name: defaultdict[int, Size](Size) for name in shares}
     for part, by_segment, _ in done:
         for segment, own_seen in zip(part.segments, by_segment, strict=True):
@@ -80,7 +86,7 @@ def write_side(
     files = [replace(file, selected=size) for file, size in zip(files, selected, strict=True)]
     legend, target = Legend(dict(labels), inputs.report.thresholds), output(side.verdicts)
     verdicts = partial(_write_verdicts, target, legend, files, inputs.tokens, parts)
-    extents = partial(_write_extents, output(side.extents), parts, shares)
+    extents = partial(_write_extents, output(side.extents), parts, shares, joined)
     tasks: list[Callable[[], Any]] = [verdicts, extents]
     _, digest = pool.map(tasks)
     totals, accounts = Totals.of(parts), {}
@@ -89,22 +95,26 @@ def write_side(
         repeated = sum((file.selected for file in own), Size()) - totals.size(None, name)
         left_out = {reason: totals.size(reason, name) for reason in reasons}
         read, by_times = sum((f.counts.size for f in own), Size()), dict(sorted(seen[name].items()))
+        if is_joined := any(file.repository_tokens for file in own):
+            tallied = (size.tokens for key, size in totals.tally.items() if key[0] == name)
+            left_out[JOINED] = Size(0, read.tokens - sum(tallied))
         accounts[name] = SourceAccount(
             read,
             left_out,
             repeated,
             by_times if repeated.documents else UNSET,
-            trained[name] if inputs.settings.holds_samples else UNSET,
+            counts[name, TRAINED_TOKENS] if inputs.settings.holds_samples else UNSET,
+            counts[name, JOINED] if is_joined else UNSET,
         )
     return Mixture(files, accounts, digest)
 
 
 def _take(
-    side: SplitFiles, part: Part, shares: Mapping[str, SourceShare]
-) -> tuple[Part, list[_Seen], Counter[str]]:
-    """Add the extents of an `epoch` and of the `extra` copies.
+    side: SplitFiles, part: Part, joined: Set[int], shares: Mapping[str, SourceShare]
+) -> tuple[Part, list[_Seen], _Counts]:
+    """Add the extents of an `epoch` and of the `extra` copies. The `joined` files have theirs.
 
-    Also return what each segment gives, and the trained tokens of each source.
+    Also return what each segment gives.
     """
     codes, held_out, ranks, numbers = part["codes"], part["held_out"], part["ranks"], part.numbers
     other, reason = (held_out, VALIDATION) if side == FOR_TRAINING else (~held_out, TRAINING)
@@ -112,13 +122,22 @@ def _take(
     usable, starts, sizes = codes == 0, part["starts"], part["sizes"]
     copies = copies_for_training(part) if side == FOR_TRAINING else usable.astype(np.int64)
     found, seen = {"epoch": list[tuple[int, Rows]](), "extra": list[tuple[int, Rows]]()}, []
-    trained, totals = (
-        part[TRAINED_TOKENS] if TRAINED_TOKENS in part.columns else None,
-        Counter[str](),
-    )
+    trained, totals = part[TRAINED_TOKENS] if TRAINED_TOKENS in part.columns else None, _Counts()
+    is_first = np.ones(len(codes), np.bool_)
+    if joined:
+        members, first_files = part[JOINED_EXTENTS], part[FIRST_FILES]
+        is_first = part["repository"] == 0
+        is_first[first_files] = True
+
+    def joined_extents(own: slice, some: Mask) -> Rows:
+        """Return the extents of the documents whose first files are masked."""
+        within = slice(*np.searchsorted(first_files, [own.start, own.stop]))
+        return np.asarray(members[within][some[first_files[within] - own.start]])
 
     def extents(file: int, own: slice, some: Mask) -> Rows:
         """Return the extents of the masked documents. Adjacent documents make one extent."""
+        if file in joined:
+            return joined_extents(own, some)
         firsts, stops = np.flatnonzero(np.diff(some, prepend=False, append=False)).reshape(-1, 2).T
         ends = starts[own][stops - 1] + sizes[own][stops - 1]
         return extents_of(file, starts[own][firsts], ends - starts[own][firsts])
@@ -126,6 +145,9 @@ def _take(
     for segment, own in part.slices():
         share = shares[segment.source]
         times = share.epochs * copies[own]
+        if segment.file in joined:
+            # The budget takes the whole of its last document.
+            numbers[own] = 0
         for number, (held, its_ranks) in enumerate(
             in_rounds(copies[own], ranks[own], share.rounds)
         ):
@@ -134,7 +156,10 @@ def _take(
             found["extra"].append((number, extents(segment.file, own, extra)))
             times += extra
         codes[own][usable[own] & (times == 0)] = part.code_of(UNSELECTED)
-        totals[segment.source] += 0 if trained is None else int(times @ trained[own])
+        totals[segment.source, TRAINED_TOKENS] += (
+            0 if trained is None else int(times @ trained[own])
+        )
+        totals[segment.source, JOINED] += int(times @ is_first[own])
         documents, tokens = np.bincount(times), np.bincount(times, sizes[own])
         taken = (n for n in np.flatnonzero(documents).tolist() if n)
         seen.append({n: Size(int(documents[n]), int(tokens[n])) for n in taken})
@@ -157,16 +182,23 @@ def _write_verdicts(
     write_verdicts(target, legend, files, tokens.__getitem__, batches)
 
 
-def _write_extents(file: Location, parts: Sequence[Part], shares: Mapping[str, SourceShare]) -> str:
+def _write_extents(
+    file: Location, parts: Sequence[Part], shares: Mapping[str, SourceShare], joined: Set[int]
+) -> str:
+    files_of = defaultdict[str, list[int]](list)
+    for segment in (segment for part in parts for segment in part.segments):
+        files_of[segment.source].append(segment.file)
+
     def of_source(name: str, column: str, number: int) -> Iterator[Rows]:
+        files = files_of[name]
         for part in parts:
-            if files := [segment.file for segment in part.segments if segment.source == name]:
+            if name in part.by_source():
                 rows = part[column][part[f"{column}_rounds"] == number]
                 yield rows[(files[0] <= rows["file"]) & (rows["file"] <= files[-1])]
 
     # The epochs and their rounds follow each other, so that a document's copies lie far apart.
     passes = (
-        _rejoined(of_source(name, column, number))
+        _rejoined(of_source(name, column, number), joined)
         for name, share in shares.items()
         for column in ["epoch"] * share.epochs + ["extra"] * bool(share.cutoff)
         for number in range(share.rounds)
@@ -174,12 +206,13 @@ def _write_extents(file: Location, parts: Sequence[Part], shares: Mapping[str, S
     return write_extents(file, (rows for some in passes for rows in some))
 
 
-def _rejoined(batches: Iterable[Rows]) -> Iterator[Rows]:
+def _rejoined(batches: Iterable[Rows], apart: Set[int]) -> Iterator[Rows]:
     """Join the extents that the edge of a part has cut, since a build's id depends on them."""
     last = extents_of(0, [], [])
     for rows in filter(len, batches):
         ends = last["start"] + last["size"]
-        if len(last) and (last["file"][0], ends[0]) == (rows["file"][0], rows["start"][0]):
+        meet = len(last) and (last["file"][0], ends[0]) == (rows["file"][0], rows["start"][0])
+        if meet and rows["file"][0] not in apart:
             rows["start"][0], rows["size"][0] = last["start"][0], last["size"][0] + rows["size"][0]
         else:
             yield last

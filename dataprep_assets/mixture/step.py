@@ -33,6 +33,7 @@ from dataprep_assets.mixture.rules.drop_tables import DropTableRule
 from dataprep_assets.mixture.rules.length import LengthRule
 from dataprep_assets.mixture.rules.percentiles import PercentileRule
 from dataprep_assets.mixture.rules.repeat import RepeatRule
+from dataprep_assets.mixture.rules.repositories import RepositoryRule
 from dataprep_assets.mixture.rules.split import SplitRule
 from dataprep_assets.mixture.rules.where import WhereRule
 from dataprep_assets.mixture.selection import MixtureResult, select
@@ -102,10 +103,14 @@ class MixtureStep(FanInStep):
         ]
         clauses = [*(where.clauses if where else ()), *repeats]
         ranking = [clause for clause in clauses if clause.condition.percentiles]
+        repositories = {step.entry: step.repository for step in corpora if step.repository}
+        # Text cannot hold markers, so that format has the files one by one.
+        joined = {} if config.format == "documents" else repositories
+        self._max_tokens = {corpus: own.max_tokens for corpus, own in joined.items()}
         # Sources that share a corpus divide it first, so that no list has a document twice.
         is_shared = len(self.members) > len(self.corpora)
         rules = [
-            SplitRule() if config.validation else None,
+            SplitRule(bool(repositories)) if config.validation else None,
             CleaningRule(cleaned) if cleaned else None,
             *(DropTableRule(kind, own) for kind, own in drops.items() if kind not in self.listed),
             PercentileRule(ranking) if ranking else None,
@@ -116,6 +121,7 @@ class MixtureStep(FanInStep):
             AfterRule(self.earlier_names, self._earlier) if config.after else None,
             DedupRule(config.near, config.dedup == "prompt") if config.dedup != "none" else None,
             RepeatRule(repeats) if repeats else None,
+            RepositoryRule(self._max_tokens) if joined else None,
         ]
         self._rules = [rule for rule in rules if rule]
         self.drop_labels = {
@@ -153,7 +159,7 @@ class MixtureStep(FanInStep):
         }
 
     def cache_key(self, task: Task, digest: str) -> str:
-        if not self.config.selects:
+        if not self.config.selects and not self._max_tokens:
             # The seed has no say in a mixture that takes every document.
             digest = settings_digest(self.kind.name, {**task.settings, "seed": None})
         return super().cache_key(task, digest)
@@ -183,7 +189,7 @@ class MixtureStep(FanInStep):
     def make(self, task: Task, run: RunContext) -> MixtureResult:
         if problem := self._unknown_field(task):
             raise RefusedError(problem)
-        files, tokens, samples = [], [], []
+        files, tokens, side_tables = [], [], []
         lengths = {name: Counter[int]() for name in self.config.sources}
         sources, sizes = _token_tasks(task), Counter(corpus for _, corpus in self.members)
         counts = Counter(source.step.entry for source in sources)
@@ -194,12 +200,12 @@ class MixtureStep(FanInStep):
             lengths[name].update(contents.lengths)
             files.append(self._source_file(name, source, contents, receipt.rejected))
             tokens.append(step.token_file(source, contents.tokens, contents.documents))
-            samples.append(step.sample_table(source))
+            side_tables.append(step.side_table(source))
         if self.config.holds_samples and not any(file.counts.documents for file in files):
             _refuse_other_kinds(self.entry, files)
         space = Workspace(run.pool, run.scratch / self.name)
         advance = run.begin(self.name, sum(file.counts.documents for file in files), "doc")
-        inputs = RuleInputs(task, self.config, files, tokens, space, samples=samples)
+        inputs = RuleInputs(task, self.config, files, tokens, space, side_tables=side_tables)
         inputs.report.warnings += _other_kinds_notes(files) if self.config.holds_samples else []
         inputs.report.passages = removed_passages(task.inputs)
         inputs.report.scores = score_summaries(task.inputs)
@@ -232,6 +238,7 @@ class MixtureStep(FanInStep):
             skipped=dict(contents.skipped) or UNSET,
             bundle=task.is_bundle or UNSET,
             rewriter=rewriter or UNSET,
+            repository_tokens=self._max_tokens.get(corpus, UNSET),
         )
 
     def _earlier(self, inputs: RuleInputs) -> list[Earlier]:

@@ -1,13 +1,14 @@
 """The settings of a corpus."""
 
 import re
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dataprep_assets.project.clean_section import Clean
+from dataprep_assets.project.cleaning import switch_value
 from dataprep_assets.project.reading import FORMAT_SETTINGS, ReadSettings
-from dataprep_assets.project.section import OneOrMore, Seed, Share, Text
+from dataprep_assets.project.section import OneOrMore, Section, Seed, Share, Text, also
 
 Preset = Literal["starcoder", "redpajama", "falcon", "llama2"]
 PRESETS = get_args(Preset)
@@ -32,6 +33,26 @@ def _separator(separator: str) -> str:
     return separator
 
 
+class RepositorySettings(Section):
+    field: Text | None = None
+    """The field that names a record's repository. Without one, it is the path's top folder."""
+    path_field: Text | None = None
+    max_tokens: int = Field(default=1 << 18, ge=1, le=1 << 26)
+
+
+def _repository(given: Any) -> Any:
+    if switch_value(given) is False:
+        return None
+    if isinstance(given, str | bool) and given != "folder":
+        raise ValueError("write folder, or name the field, as in {field: repo_name}")
+    return {} if given == "folder" else given
+
+
+Repository = Annotated[
+    RepositorySettings | None, BeforeValidator(_repository), also({"enum": ["folder", False]})
+]
+
+
 class CorpusSettings(ReadSettings):
     files: OneOrMore | None = None
     text: OneOrMore | None = None
@@ -39,6 +60,8 @@ class CorpusSettings(ReadSettings):
     json_layout: Literal["document", "columns", "index"] | None = None
     json_field: Text | None = None
     clean: Clean = None
+    repository: Repository = None
+    fim: Share = 0
     max_rejected: Share = 0.01
     file_fraction: Annotated[Share, Field(gt=0)] = 1
     seed: Seed = 0

@@ -46,11 +46,22 @@ def _scheduler(address: str) -> str:
     return address.rstrip("/")
 
 
+class Markers(Section):
+    """The spellings of the control tokens for `repository` and `fim`."""
+
+    repo_name: str | None = None
+    file_sep: str | None = None
+    fim_prefix: str | None = None
+    fim_suffix: str | None = None
+    fim_middle: str | None = None
+
+
 class TokenizerSettings(Section):
     name: Text = DEFAULT_TOKENIZER
     revision: Text | None = None
     eos_token: str | None = None
     pad_token: str | None = None
+    markers: Markers = Markers()
     engine: Literal["auto", "reference"] = "auto"
 
 

@@ -76,7 +76,8 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
     if extents.total != size.tokens:
         raise DamagedError(recipe.extents.url, "it is not this mixture's")
     if settings.packing != "concatenate" and settings.holds_sequences:
-        cuts = repack(extents, recipe.tokens, settings, scratch / EXTENTS, scratch, pool)
+        reach = max(file.repository_tokens or 0 for file in mixture.files)
+        cuts = repack(extents, recipe.tokens, settings, reach, scratch / EXTENTS, scratch, pool)
         extents = Extents.open(scratch / EXTENTS)
     held = FORMATS[settings.format].capacity(recipe, extents.total)
     trained = sum(source.trained_tokens or 0 for source in mixture.sources.values())
@@ -101,6 +102,7 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         skipped=mixture.skipped or UNSET,
         templates=dict(recipe.templates) or UNSET,
         trained_tokens=trained if settings.holds_samples else UNSET,
+        markers=dict(recipe.markers) or UNSET,
     )
     if fault := info.imbalance():
         raise DataprepError(f"the build was not published, because {fault}.")

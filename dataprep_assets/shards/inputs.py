@@ -29,6 +29,7 @@ from dataprep_assets.shards.pack.carried import Carried
 from dataprep_assets.shards.pack.recipe import Origin, Recipe
 from dataprep_assets.storage.columns import ColumnFile
 from dataprep_assets.tokens.source_step import SourceStep
+from dataprep_assets.tokens.step import Tokens
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 Splits = Sequence[tuple[Build, DatasetInfo]]
@@ -80,7 +81,10 @@ class BuildInputs:
         extents = self.task.cache.file(side.extents)
         templates = {name: model.named_values() for name, model in self.models.items()}
         recipe = Recipe(self.mix.config, tokenizer, mixture, extents, tokens, origins)
-        return replace(recipe, templates=templates)
+        layouts = (step.code for step in self.mix.corpora.values() if isinstance(step, Tokens))
+        needs = (names for code in layouts if code for names in code.needed_markers.values())
+        markers = {name: tokenizer.markers[name] for names in needs for name in names}
+        return replace(recipe, templates=templates, markers=markers)
 
     def _carried(self) -> Carried | None:
         if not (names := self.mix.config.fields):

@@ -1,8 +1,9 @@
 """Tokenizes one input file into a token file."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xxhash
@@ -14,9 +15,12 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Reject
+from dataprep_assets.errors import RefusedError
+from dataprep_assets.tokens.code_layout import MEMBER, MEMBERS, CodeLayout, LaidOutFile
 from dataprep_assets.tokens.engines import exactness
 from dataprep_assets.tokens.engines import libraries as engines
-from dataprep_assets.tokens.engines.libraries import Encoded
+from dataprep_assets.tokens.engines.libraries import Encoded, Ids
+from dataprep_assets.tokens.pieces import Piece, encode_texts
 from dataprep_assets.tokens.token_file import DOCUMENT, TokenBatch, write_token_file
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
@@ -44,34 +48,74 @@ class _Tokenized:
     text_bytes: int
     empty: int
     absent: Counter[str]
+    members: "_Members"
+
+
+@dataclass(frozen=True)
+class _Members:
+    """Which repository each document of a block is in."""
+
+    table: bytes = b""
+    placed: int = 0
 
 
 @dataclass(frozen=True)
 class TokenizeJob:
     tokenizer: Tokenizer
     rule: TextRule
+    code: CodeLayout | None = None
 
     @property
     def reading(self) -> Reading:
-        return reading_of(self.rule, ID_FIELD)
+        return replace(
+            reading_of(self.rule, ID_FIELD), optional=self.code.fields if self.code else ()
+        )
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
         with_empty = documents_of(block, self.rule)
         documents = [document for document in with_empty if document.text]
         empty = len(with_empty) - len(documents)
-        encoded = self._encode(documents, first)
-        if rejected := _texts_with(encoded, engines.reference(self.tokenizer).control_ids):
+        encoded, members, rejected = self._encode(documents, first)
+        if rejected:
             reason = "the text spells a control token that this tokenizer cannot keep as text"
             block.rejects += [Reject(documents[index].line, reason) for index in rejected]
             documents = [doc for index, doc in enumerate(documents) if index not in rejected]
-            encoded = self._encode(documents, first)
+            encoded, members, _ = self._encode(documents, first)
         text_bytes = sum(len(document.utf8) for document in documents)
         absent = Counter(name for document in with_empty for name in document.absent_fields)
-        return _Tokenized(self._batch(documents, encoded), text_bytes, empty, absent)
+        return _Tokenized(self._batch(documents, encoded), text_bytes, empty, absent, members)
 
-    def _encode(self, documents: list[Document], first: bool) -> Encoded:
-        texts, lines = [doc.text for doc in documents], [doc.line for doc in documents]
-        return exactness.encode_checked(self.tokenizer, texts, lines, first)
+    def _encode(self, documents: list[Document], first: bool) -> tuple[Encoded, _Members, set[int]]:
+        """Also return the documents whose text got a control token's id."""
+        control_ids = engines.reference(self.tokenizer).control_ids
+        if not self.code:
+            texts, lines = [doc.text for doc in documents], [doc.line for doc in documents]
+            encoded = exactness.encode_checked(self.tokenizer, texts, lines, first)
+            return encoded, _Members(), _texts_with(encoded, control_ids)
+        markers, transform = self.tokenizer.markers, self.rule.transform
+        files = [self.code.lay_out(document, markers, transform) for document in documents]
+        # A file with no marker starts a document, and so gets any space that the tokenizer adds.
+        plain, marked = dict[str, int](), dict[str, int]()
+        for document, file in zip(documents, files, strict=True):
+            own = (piece for piece in (*file.head, *file.body) if isinstance(piece, str))
+            (marked if file.body[1:] else plain).update(dict.fromkeys(own, document.line))
+        alone = encode_texts(self.tokenizer, plain, first)
+        ids: dict[Piece, Ids] = {id: np.array([id], np.uint32) for id in markers.values()}
+        ids |= encode_texts(self.tokenizer, marked, first, exactly=True).items()
+        each = [
+            [ids[piece] for piece in (*file.head, *file.body)]
+            if file.body[1:]
+            else [alone[doc.text]]
+            for doc, file in zip(documents, files, strict=True)
+        ]
+        encoded = engines.joined(list(map(np.concatenate, each)))
+        placed = [sum(isinstance(piece, int) for piece in (*f.head, *f.body)) for f in files]
+        return encoded, self._members(files, ids), _texts_with(encoded, control_ids, placed)
+
+    def _members(self, files: list[LaidOutFile], ids: Mapping[Piece, Ids]) -> _Members:
+        bos = self.tokenizer.vocabulary.bos is not None
+        rows = [(f.repository, f.path, bos + sum(len(ids[p]) for p in f.head)) for f in files]
+        return _Members(np.array(rows, MEMBER).tobytes(), sum(file.is_placed for file in files))
 
     def _batch(self, documents: list[Document], encoded: Encoded) -> TokenBatch:
         """Add BOS and end-of-text to each document's ids, and make its row of the table."""
@@ -99,10 +143,11 @@ class TokenizeJob:
         absent: Counter[str] = Counter()
         lengths = np.zeros(64, np.int64)
         sample: list[int] = []
-        empty = text_bytes = 0
+        empty = text_bytes = placed = 0
+        has_members = self.code and self.code.repository
 
         def tallied() -> Iterator[TokenBatch]:
-            nonlocal empty, text_bytes
+            nonlocal empty, text_bytes, placed
             for block in converted:
                 sizes = np.diff(block.documents.table["end"].astype(np.int64), prepend=0)
                 lengths[:] += np.bincount(np.log2(sizes).astype(np.int64), minlength=64)
@@ -111,10 +156,20 @@ class TokenizeJob:
                 absent.update(block.absent)
                 empty += block.empty
                 text_bytes += block.text_bytes
+                if members:
+                    members.write(block.members.table)
+                    placed += block.members.placed
                 yield block.documents
 
         width = self.tokenizer.vocabulary.dtype.itemsize
-        written = write_token_file(output("tokens"), width, tallied())
+        with output(MEMBERS).create() if has_members else nullcontext() as members:
+            written = write_token_file(output("tokens"), width, tallied())
+        if self.code and has_members and written.documents and not placed:
+            names = " or ".join(f'"{name}"' for name in self.code.placing_fields)
+            raise RefusedError(
+                f"no record has a value in {names}. Name the field with its repository, as in "
+                "repository: {field: repo_name}."
+            )
         return TokenizedFile(
             digest=written.digest,
             documents=written.documents,
@@ -128,11 +183,12 @@ class TokenizeJob:
         )
 
 
-def _texts_with(encoded: Encoded, tokens: Sequence[int]) -> set[int]:
-    """Return the indices of the texts that hold any of these tokens."""
+def _texts_with(encoded: Encoded, tokens: Sequence[int], allowed: Sequence[int] = ()) -> set[int]:
+    """Return the indices of the texts that hold any of these tokens, or more than `allowed`."""
     if not tokens:
         return set()
     # Control tokens lie close together, so a range test spares nearly all ids the lookup.
     near = np.flatnonzero(encoded.ids - np.uint32(min(tokens)) <= max(tokens) - min(tokens))
     places = near[np.isin(encoded.ids[near], tokens)]
-    return set((np.searchsorted(encoded.offsets, places, side="right") - 1).tolist())
+    counts = np.diff(places.searchsorted(encoded.offsets))
+    return set(np.flatnonzero(counts > np.array(allowed or 0)).tolist())

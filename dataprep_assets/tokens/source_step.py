@@ -10,6 +10,7 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.model.step import Task
+from dataprep_assets.project.corpora import RepositorySettings
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.tokens.sampling import FileEstimate, FileEstimator
 from dataprep_assets.tokens.token_file import TokenFile
@@ -37,6 +38,7 @@ class SourceStep(RejectingStep):
     raw: Raw
     rule: TextRule
     cleaning: Cleaning | None = None
+    repository: RepositorySettings | None = None
 
     @abstractmethod
     def tokenizer(self) -> Tokenizer: ...
@@ -45,8 +47,8 @@ class SourceStep(RejectingStep):
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         """Open a current task's token file, which has this many tokens and documents."""
 
-    def sample_table(self, task: Task) -> CheckedFile | None:
-        """Return an instruct set's table, which has a SAMPLE row for each of those documents."""
+    def side_table(self, task: Task) -> CheckedFile | None:
+        """Return the table with a SAMPLE or a MEMBER row for each of those documents, if any."""
         return None
 
     @abstractmethod

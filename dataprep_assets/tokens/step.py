@@ -11,19 +11,22 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.listing.presets import tags_of
 from dataprep_assets.corpus.step import Raw
-from dataprep_assets.engine.cache.entries import Receipt
+from dataprep_assets.engine.cache.entries import CacheEntry, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.step import Plan, ProjectWarning, RunContext, Step, Task, summed
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.report.metadata import Metadata, Preview, length_histogram
 from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.code_layout import MEMBERS, CodeLayout
 from dataprep_assets.tokens.engines.exactness import preload
 from dataprep_assets.tokens.job import TokenizedFile, TokenizeJob
 from dataprep_assets.tokens.sampling import FileEstimate, SampleJob
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.token_file import TokenFile
+from dataprep_assets.tokens.tokenizer.markers import require_markers
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _FILES_LOOKED_AT = 10
@@ -52,6 +55,7 @@ class Tokens(SourceStep):
         super().__init__([raw, *trimmed], raw.layout, "corpora", corpus.max_rejected)
         self.raw, self.corpus, self.rule, self._tokenizer = raw, corpus, rule, tokenizer
         self.cleaning, self.runs_with = cleaning, None if trimmed else raw
+        self.code, self.repository = CodeLayout.of(corpus), corpus.repository
 
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer()
@@ -82,13 +86,17 @@ class Tokens(SourceStep):
             "text": " or ".join(" + ".join(choice) for choice in self.rule.choices),
             "separator": json.dumps(self.rule.separator, ensure_ascii=False),
             **corpus.how_to_read,
+            "repository": corpus.repository and (corpus.repository.field or "folder"),
+            "fim": corpus.fim or None,
         }
 
     def shard_settings(self) -> dict[str, object]:
         return self.corpus.model_dump(include={"preset", "file_fraction"})
 
     def prepare(self) -> None:
-        self.tokenizer()
+        markers = self.tokenizer().markers
+        for setting, needed in self.code.needed_markers.items() if self.code else ():
+            require_markers(f"corpora.{self.entry}.{setting}", needed, markers)
         if self.cleaning:
             self.cleaning.prepare()
 
@@ -104,11 +112,12 @@ class Tokens(SourceStep):
             # Whoever forces the reference engine no longer trusts what the fast one made.
             "engine": "auto" if self.tokenizer().fast else "reference",
             **self.rule.named_values(),
+            **(self.code.named_values(self.tokenizer().markers) if self.code else {}),
         }
 
     def job(self, task: Task, run: RunContext) -> TokenizeJob:
         preload(self.tokenizer(), run.pool)
-        return TokenizeJob(self.tokenizer(), with_stored_text(self.rule, task.inputs))
+        return TokenizeJob(self.tokenizer(), with_stored_text(self.rule, task.inputs), self.code)
 
     def unknown_field(self, tasks: Sequence[Task]) -> str | None:
         """Return a message on a text field that no record has, if another field may be meant."""
@@ -130,6 +139,12 @@ class Tokens(SourceStep):
     def token_file(self, task: Task, tokens: int, documents: int) -> TokenFile:
         width = self.tokenizer().vocabulary.dtype.itemsize
         return TokenFile(task.cache.file("tokens"), width, tokens, documents)
+
+    def side_table(self, task: Task) -> CheckedFile | None:
+        return task.cache.checked(MEMBERS) if self.repository else None
+
+    def required_outputs(self, entry: CacheEntry) -> Sequence[str]:
+        return [*super().required_outputs(entry), *([MEMBERS] if self.repository else [])]
 
     def metadata(self, task: Task) -> Metadata:
         receipt = task.cache.receipt()

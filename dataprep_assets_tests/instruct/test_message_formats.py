@@ -251,7 +251,9 @@ def test_prompts_under_other_system_prompts_are_no_near_duplicates(project):
 
 
 def test_a_dataset_of_prompts_hides_no_unclear_mark_from_another(project):
-    sft(project, [dialogue("a", "b") | {"reward": 0}], CHATML, {"max_rejected": 0}, format="prompts")
+    sft(
+        project, [dialogue("a", "b") | {"reward": 0}], CHATML, {"max_rejected": 0}, format="prompts"
+    )
     built(project)
     project.add_dataset("sft", sources=["chat"], seq_len=99)
     assert "may mark a bad answer" in project.build().failed[0].reason

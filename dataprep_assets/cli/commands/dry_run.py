@@ -15,7 +15,7 @@ from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import State, Task
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.accounts import JOINED, Size
 from dataprep_assets.mixture.budget.allocation import allocate
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.mixture.summary import mix_bars, mix_table, size_text
@@ -92,7 +92,7 @@ def _show_mixture(mix: MixtureStep, estimates: dict[SourceStep, Estimate]) -> di
     total = sum((selected for _, selected in sizes.values()), Size())
     say(f"{mix.entry}, by estimate: a mixture of {size_text(total, noun)}")
     say(textwrap.indent(mix_bars(table, chart), "  "))
-    if unknown := [reason for reason in mix.drop_labels if reason != FILTERED]:
+    if unknown := [reason for reason in mix.drop_labels if reason not in (FILTERED, JOINED)]:
         say(f"  Not known yet, and counted as available: {', '.join(unknown)}.")
     for note in mix.sharing_notes:
         say(f"  Until then, {note}.")

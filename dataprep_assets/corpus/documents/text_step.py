@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.documents.names import value_at
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
@@ -49,6 +50,7 @@ class TextJob:
             record = document.record
             names = {name: self.rule.as_id(record, name) for name in NAME_FIELDS if name in record}
             as_given = {name: record[name] for name in (ID_FIELD, *self.copied) if name in record}
+            as_given |= {name: value_at(record, name) for name in self.copied if "." in name}
             rows.append((document.line, document.text, names | as_given))
         table = rows_of(block, rows)
         # The steps that read the text report its bad records.

@@ -118,14 +118,16 @@ class PerFileStep(Step):
         """Return the inputs whose versions are in a task's key. Its settings cover any others."""
         return [source for source in task.inputs if source.step.partitioned]
 
-    def _outputs(self, entry: CacheEntry) -> Sequence[str]:
+    def required_outputs(self, entry: CacheEntry) -> Sequence[str]:
         return [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs
 
     def is_cached(self, entry: CacheEntry) -> bool:
-        return entry.done and not entry.is_cut and entry.suffixes >= set(self._outputs(entry))
+        return (
+            entry.done and not entry.is_cut and entry.suffixes >= set(self.required_outputs(entry))
+        )
 
     def _with_state(self, task: Task) -> Task:
-        if damaged := task.as_damaged(self._outputs(task.cache)):
+        if damaged := task.as_damaged(self.required_outputs(task.cache)):
             return damaged
         if not task.cache.done:
             return task.as_stale()

@@ -7,9 +7,7 @@ from typing import Any, Protocol
 import msgspec
 
 from dataprep_assets.errors import SettingsError
-
-Piece = int | str
-"""A control token's id, or a text."""
+from dataprep_assets.tokens.pieces import Piece
 
 
 class NoTemplateError(SettingsError):

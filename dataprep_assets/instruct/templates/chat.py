@@ -14,11 +14,12 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.rules.chat import Chat, check_chat
 from dataprep_assets.instruct.rules.warnings import find_warnings
-from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Piece, Row, RowPart
+from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Row, RowPart
 from dataprep_assets.instruct.templates.encoding import ALIAS, RowEncoder
 from dataprep_assets.instruct.templates.masks import TextRow
 from dataprep_assets.instruct.templates.renderer import Renderer
 from dataprep_assets.instruct.templates.source import ChatModel
+from dataprep_assets.tokens.pieces import Piece
 
 _TYPO_SIMILARITY = 0.85
 _TO_JSON = msgspec.json.Encoder(enc_hook=str).encode

@@ -17,11 +17,10 @@ from dataprep_assets.instruct.templates.base import (
     EncodedRow,
     LaidOut,
     NoTemplateError,
-    Piece,
     Row,
     RowPart,
 )
-from dataprep_assets.tokens.engines.exactness import encode_checked
+from dataprep_assets.tokens.pieces import Piece, encode_texts
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _V3 = [
@@ -94,11 +93,8 @@ class MistralTemplate:
         texts = {
             text: line for row, line in zip(rows, lines, strict=True) for text in _texts([row])
         }
-        encoded = encode_checked(self.tokenizer, list(texts), list(texts.values()), first)
-        flat, ends = encoded.ids.astype("<i4").tobytes(), (encoded.offsets * 4).tolist()
-        ids: dict[Piece, bytes] = {
-            text: flat[ends[i] : ends[i + 1]] for i, text in enumerate(texts)
-        }
+        encoded = encode_texts(self.tokenizer, texts, first).items()
+        ids: dict[Piece, bytes] = {text: own.astype("<i4").tobytes() for text, own in encoded}
         ids |= {token: token.to_bytes(4, "little") for token in self.ids.values()}
 
         def joined(row: Row) -> EncodedRow:

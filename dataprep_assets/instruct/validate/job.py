@@ -15,7 +15,7 @@ from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.instruct.convert.preferences import PAIRS
 from dataprep_assets.instruct.findings import FaultError, Finding
-from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Piece, Row, Template
+from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Row, Template
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.instruct.validate.examine import (
@@ -28,6 +28,7 @@ from dataprep_assets.instruct.validate.examine import (
 from dataprep_assets.instruct.validate.records import examined
 from dataprep_assets.instruct.validate.results import CheckedBlock, ValidatedFile, write_results
 from dataprep_assets.instruct.validate.samples import SampleRows
+from dataprep_assets.tokens.pieces import Piece
 
 PREVIEW_CHARACTERS = 300
 PREVIEW_PARTS = 9

@@ -58,8 +58,8 @@ class RuleInputs:
     tokens: Sequence[TokenFile]
     space: Workspace
     report: RuleReport = field(default_factory=RuleReport)
-    samples: Sequence[CheckedFile | None] = ()
-    """Each file's table of samples, if the sources are instruct sets."""
+    side_tables: Sequence[CheckedFile | None] = ()
+    """Each file's table of samples or of the members of repositories, if it has one."""
 
 
 class Rule(ABC):

@@ -1,8 +1,11 @@
-"""Decides which documents are held out for validation. It drops nothing.
+"""Decides which documents are held out for validation.
 
 A document is held out by the hash of its text, and takes with it those that differ only in white
 space. A hash of the text without any white space would need no exchange, but would move nearly
 every held-out document of an existing dataset. A conversation goes by its first prompt.
+
+A file of a repository goes by the repository's name, and cannot move. If its text is on both sides,
+the held-out copy is dropped.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,17 +16,22 @@ import numpy as np
 from dataprep_assets.compute.rows import RowBucket, Rows, rows_of
 from dataprep_assets.dedup.exact import first_copies
 from dataprep_assets.dedup.split_keys import HASH, KEY, SUFFIX, SplitKeys
-from dataprep_assets.mixture.parts import Part, number_edges, shared_files
+from dataprep_assets.mixture.parts import Mask, Part, number_edges, shared_files
 from dataprep_assets.mixture.rules.base import Rule, RuleInputs
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
+
+ALSO_IN_TRAINING = "also_in_training"
+# Of all the documents with one key, the one with the highest claim decides their side.
+_FOR_TRAINING, _HELD_OUT, _FIXED_FOR_TRAINING = range(3)
 
 
 class SplitRule(Rule):
     setting = "validation"
     needs = ("hashes",)
 
-    def __init__(self) -> None:
-        self.labels = {}
+    def __init__(self, has_repositories: bool) -> None:
+        label = "Held out with its repository, but its text is also in one for training"
+        self.labels = {ALSO_IN_TRAINING: label} if has_repositories else {}
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
         space, pool = inputs.space, inputs.space.pool
@@ -42,7 +50,7 @@ class SplitRule(Rule):
         loads = [partial(_distinct_keys, part) for part in parts]
         with space.exchanged(loads, 3, space.hash_edges(parts[-1].stop)) as by_key:
             loads = [partial(_moved, bucket) for bucket in by_key]
-            with space.exchanged(loads, 1, number_edges(parts)) as moved:
+            with space.exchanged(loads, 2, number_edges(parts)) as moved:
                 return pool.map([partial(_with_moved, *p) for p in zip(parts, moved, strict=True)])
 
 
@@ -55,22 +63,41 @@ def _with_keys(part: Part, tables: Mapping[int, ColumnFile], limit: int) -> Part
     for segment, own in part.slices():
         for places, run in tables[segment.file].runs(lines[own]):
             both[own][places] = rows_of(to_numpy(run[KEY]), to_numpy(run[HASH]))
-    return part.with_columns(split_keys=both[:, 0], held_out=both[:, 1] < limit)
+    held_out, is_fixed = both[:, 1] < limit, _in_repositories(part)
+    if is_fixed.any():
+        held_out = np.where(is_fixed, part["repository"] < limit, held_out)
+    return part.with_columns(split_keys=both[:, 0], held_out=held_out)
+
+
+def _in_repositories(part: Part) -> Mask:
+    has_any = "repository" in part.columns
+    return part["repository"] != 0 if has_any else np.zeros(part.stop - part.first, np.bool_)
 
 
 def _distinct_keys(part: Part) -> Iterator[Rows]:
+    for_training = np.where(_in_repositories(part), _FIXED_FOR_TRAINING, _FOR_TRAINING)
+    claims = np.where(part["held_out"], _HELD_OUT, for_training)
     # Only the first of its kind in each part is sent, so no text can fill a bucket.
-    rows = rows_of(part["split_keys"], part["held_out"], part.numbers)
+    rows = rows_of(part["split_keys"], claims, part.numbers)
     yield rows[first_copies(rows[:, :2]) == np.arange(len(rows))]
 
 
 def _moved(bucket: RowBucket) -> Iterator[Rows]:
-    """Yield the numbers of the documents for training that have a held-out document's key."""
-    keys, is_held_out, numbers = bucket.read().T
-    yield rows_of(numbers)[(is_held_out == 0) & np.isin(keys, keys[is_held_out == 1])]
+    """Yield the number of each document whose key has a higher claim, with that claim."""
+    keys, claims, numbers = bucket.read().T
+    highest = claims.copy()
+    for claim in (_HELD_OUT, _FIXED_FOR_TRAINING):
+        highest[np.isin(keys, keys[claims == claim])] = claim
+    yield rows_of(numbers, highest)[highest != claims]
 
 
 def _with_moved(part: Part, moved: RowBucket) -> Part:
-    keys = part["split_keys"]
-    held_out = part["held_out"] | np.isin(keys, keys[moved.places_of(moved.read())])
-    return part.with_columns(held_out=held_out).with_codes(part["codes"])
+    keys, held_out, rows = part["split_keys"], part["held_out"], moved.read()
+    to_validation, to_training = (
+        np.isin(keys, keys[moved.places_of(rows[rows[:, 1] == claim])])
+        for claim in (_HELD_OUT, _FIXED_FOR_TRAINING)
+    )
+    is_stuck = held_out & to_training & _in_repositories(part)
+    held_out = (held_out | to_validation) & (is_stuck | ~to_training)
+    part = part.with_columns(held_out=held_out).with_codes(part["codes"])
+    return part.without(is_stuck, ALSO_IN_TRAINING)

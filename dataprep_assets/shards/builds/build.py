@@ -84,6 +84,12 @@ class DatasetInfo:
     """For each instruct set, its tokenizer, template, variables and date."""
     trained_tokens: int | msgspec.UnsetType = msgspec.UNSET
     """For a fine-tuning dataset, the tokens that the loss is taken on."""
+    markers: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
+    """The ids of the control tokens with which `repository` and `fim` laid files out."""
+
+    @property
+    def documents_in_stream(self) -> int:
+        return sum(source.documents_in_stream for source in self.mixture.values())
 
     @property
     def holds_samples(self) -> bool:
@@ -143,7 +149,7 @@ class DatasetInfo:
         if self.sources != {name: SourceSize.of(source) for name, source in self.mixture.items()}:
             return "the sources are not what was read, less what was left out, plus repeats"
         if not self.holds_sequences:
-            whole = self.selected.documents == self.sequences
+            whole = self.documents_in_stream == self.sequences
             return None if whole else f"{self.sequences:,} documents are not those selected"
         kept = self.selected.tokens - self.dropped_tokens + self.padding_tokens
         if kept != self.sequences * (self.seq_len + 1):

@@ -1,6 +1,6 @@
 """Reads a build of whole documents as one run of ids, through all its shards."""
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -59,19 +59,19 @@ class Stream:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def start_of(self, origin: int) -> int:
-        """Return where the document starts that started at `origin` before the shuffle."""
+        """Return where an id lies that lay at `origin` before the shuffle."""
         numbers = range(self.sharding.records)
-        number = bisect_left(numbers, origin, key=lambda number: self._document(number)[0])
-        document = self._document(min(number, numbers[-1]))
-        if document[0] != origin:
+        number = bisect_right(numbers, origin, key=lambda number: self._document(number)[0])
+        before, after, size = self._document(max(0, number - 1))
+        if not before <= origin < before + size:
             raise DamagedError(self.folder.url, "its spans lack a document")
-        return document[1]
+        return after + origin - before
 
-    def _document(self, number: int) -> tuple[int, int]:
-        """Return where a document starts before the shuffle, and where it starts after it."""
+    def _document(self, number: int) -> tuple[int, int, int]:
+        """Return where a document starts before the shuffle and after it, and its size."""
         place = int(permute(np.array([number], np.uint64), self.sharding.records, self.seed)[0])
         shard = self.sharding.shard_of(place)
         first, end = self.starts[shard : shard + 2].tolist()
         row = place - self.sharding.first_place(shard)
         span = read_span(spans_file(self.folder, shard), end - first, row)
-        return int(span["origin"]), first + int(span["start"])
+        return int(span["origin"]), first + int(span["start"]), int(span["size"])

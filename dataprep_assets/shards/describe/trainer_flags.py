@@ -311,7 +311,7 @@ class TrainerFlags:
         # stages.
         min_validation_tokens = _GPUS * 32_768
         usable = min(
-            self.training.shard_tokens, longest_document * selected.documents // info.shards
+            self.training.shard_tokens, longest_document * info.documents_in_stream // info.shards
         )
         if info.tokenizer.size > _GPT2_PADDED_SIZE or usable < 2 * _GPUS * stages[-1]:
             yield "For modded-nanogpt, no settings would run:"
@@ -329,7 +329,7 @@ class TrainerFlags:
         batch = _power_of_two(min(available, 2_097_152))
         # Its own limits fit FineWeb, and a batch with more documents is an error. Allow four times
         # the expected number.
-        spacing = max(1, min(selected.tokens // selected.documents, 1024) // 4)
+        spacing = max(1, min(selected.tokens // info.documents_in_stream, 1024) // 4)
         limits = {size: _round_up(size // spacing + 2, 128) for size in (*stages, batch // _GPUS)}
         yield "For modded-nanogpt's train_gpt.py, in place of the lines that set these names:"
         yield f"  train_files = {_literal(self.training.pattern('bin'))}"

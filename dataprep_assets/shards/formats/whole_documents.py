@@ -62,7 +62,7 @@ class WholeDocuments(ShardFormat):
         """Return the other files that the trainer needs, by suffix, given the documents' sizes."""
 
     def capacity(self, recipe: Recipe, stream_ids: int) -> Capacity:
-        documents = recipe.mixture.selected.documents
+        documents = recipe.mixture.documents_in_stream
         wanted = max(-(-stream_ids // self.shard_ids), -(-documents // _MAX_SHARD_DOCUMENTS))
         shards = min(wanted, documents)
         return Capacity(documents, stream_ids, -(-documents // shards), shards)
@@ -73,8 +73,9 @@ class WholeDocuments(ShardFormat):
         return {"packing": info.packing, "shards": info.shards, **named}
 
     def content(self, recipe: Recipe) -> "_DocumentContent":
-        vocabulary, size = recipe.tokenizer.vocabulary, recipe.mixture.selected
-        record_bytes = _BYTES_PER_RECORD + vocabulary.dtype.itemsize * size.tokens // size.documents
+        vocabulary, mixture = recipe.tokenizer.vocabulary, recipe.mixture
+        mean_ids = mixture.selected.tokens / mixture.documents_in_stream
+        record_bytes = _BYTES_PER_RECORD + int(vocabulary.dtype.itemsize * mean_ids)
         return _DocumentContent(
             record_bytes, partial(_sum_of_ids, vocabulary.dtype), format=self, vocabulary=vocabulary
         )

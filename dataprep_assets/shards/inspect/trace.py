@@ -24,6 +24,7 @@ from dataprep_assets.shards.formats import format_of
 from dataprep_assets.shards.formats.sequences import StoredSequences
 from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.storage.location import Location
+from dataprep_assets.tokens.code_layout import in_reading_order
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.engines.libraries import Ids
 from dataprep_assets.tokens.token_file import TRAINED, TokenFile, plain_ids
@@ -110,7 +111,7 @@ class Tracer:
             return
         (ids, parts), decode = self._read(place), engines.reference(self.tokenizer).decode
         extents = (
-            (*row, start + at)
+            (*row[:3], start + at)
             for start, size, origin in parts
             for rows, places in [self.extents.between(origin, origin + size)]
             for row, at in zip(rows.tolist(), places.tolist(), strict=True)
@@ -218,7 +219,10 @@ class Tracer:
         start, end = tokens.rows(document.row, document.row + 1).bounds.tolist()
         if not self.info.holds_samples:
             start, end = start + (self.tokenizer.vocabulary.bos is not None), end - 1
-        ids = plain_ids(tokens.ids(start, min(end, start + max_tokens))) if start < end else []
+        # The middle of a file may be stored last.
+        stop = end if self.info.markers else min(end, start + max_tokens)
+        ids = plain_ids(tokens.ids(start, stop)) if start < end else []
+        ids = in_reading_order(ids, self.info.markers or {})[:max_tokens]
         text = engines.reference(self.tokenizer).decode(ids)
         return f"{text} …" if end - start > max_tokens else text
 

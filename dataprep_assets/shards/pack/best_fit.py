@@ -23,6 +23,8 @@ from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.token_file import TokenFile
 
 _WINDOW_IDS, _WINDOW_SEQUENCES = 1 << 24, 256
+_IN_STREAM = PADDING - 1
+"""The file number of a piece whose start is a place in the stream."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,27 @@ def repack(
     extents: Extents,
     files: Sequence[TokenFile],
     settings: DatasetSettings,
+    reach: int,
     target: Location,
     scratch: Location,
     pool: Pool,
 ) -> Cuts:
-    """Write the extents of the rearranged stream to `target`, and count the cuts."""
+    """Write the extents of the rearranged stream to `target`, and count the cuts.
+
+    `reach` is the most ids that a document of several extents can have.
+    """
     length = settings.seq_len + 1
     width = max(_WINDOW_IDS, _WINDOW_SEQUENCES * length)
     parts = {start: scratch / f"window-{start}" for start in range(0, extents.total, width)}
     require_sound_tables(files, pool)
     tasks = [
-        partial(_pack_window, StreamRange.of(extents, files, start, start + width), settings, part)
+        partial(
+            _pack_window,
+            StreamRange.of(extents, files, start, start + width + reach),
+            width,
+            settings,
+            part,
+        )
         for start, part in parts.items()
     ]
     done = pool.map(tasks)
@@ -62,18 +74,47 @@ def _join(parts: list[Location], target: Location) -> None:
     write_extents(target, (np.frombuffer(part.read(), EXTENT) for part in parts))
 
 
-def _pack_window(window: StreamRange, settings: DatasetSettings, part: Location) -> Cuts:
-    documents = documents_in(window.extents.between(window.start, window.stop)[0], window.files)[0]
+def _pack_window(
+    stream: StreamRange, width: int, settings: DatasetSettings, part: Location
+) -> Cuts:
+    """Pack the documents that start in the first `width` ids of a range of the stream."""
+    window = stream.extents.between(stream.start, stream.start + width)[0]
+    documents, owners = documents_in(window, stream.files)
     # Copies of a repeated document have the same length, and would end up side by side. So the
     # first copies are packed together, then the second copies, and so on.
     order = np.lexsort((documents["start"], documents["file"]))
     new = np.append(True, documents[order][1:] != documents[order][:-1])[: len(order)]
     places, copy = np.arange(len(order)), np.empty(len(order), np.int64)
     copy[order] = places - np.maximum.accumulate(np.where(new, places, 0))
-    packed = [_pack_documents(documents[copy == number], settings) for number in np.unique(copy)]
-    part.write(b"".join(rows.tobytes() for rows in packed), durable=False)
+    rows, starts = stream.extents.between(stream.start, stream.stop)
+    # A repository is packed as a range of the stream, and then turned back into extents.
+    is_joined = np.append(rows["continues"][1:], False)[owners]
+    edges = np.append(starts[~rows["continues"]], rows["size"].sum())
+    firsts = starts[owners[is_joined]]
+    documents["file"][is_joined], documents["start"][is_joined] = _IN_STREAM, firsts
+    documents["size"][is_joined] = edges[edges.searchsorted(firsts, "right")] - firsts
+    packed = (_pack_documents(documents[copy == number], settings) for number in np.unique(copy))
+    data = (_as_extents(pieces, rows, starts).tobytes() for pieces in packed)
+    part.write(b"".join(data), durable=False)
     cuts = (documents["size"] - 1) // (settings.seq_len + 1)
     return Cuts(int((cuts > 0).sum()), int(cuts.sum()), int(documents["size"].sum()))
+
+
+def _as_extents(pieces: Rows, rows: Rows, starts: NDArray[np.int64]) -> Rows:
+    """Replace each piece that is a range of the stream by the parts of the rows that it covers."""
+    if not (is_range := pieces["file"] == _IN_STREAM).any():
+        return pieces
+    firsts = starts.searchsorted(pieces["start"], "right") - 1
+    counts = np.where(is_range, starts.searchsorted(pieces["start"] + pieces["size"]) - firsts, 1)
+    steps = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    extents, is_new = np.repeat(pieces, counts), np.repeat(is_range, counts)
+    ranges, covered = extents[is_new], (np.repeat(firsts, counts) + steps)[is_new]
+    own, lows = rows[covered], np.maximum(ranges["start"], starts[covered])
+    highs = np.minimum(ranges["start"] + ranges["size"], starts[covered] + own["size"])
+    own["start"] += lows - starts[covered]
+    own["size"], own["continues"] = highs - lows, steps[is_new] > 0
+    extents[is_new] = own
+    return extents
 
 
 def _pack_documents(documents: Rows, settings: DatasetSettings) -> Rows:

@@ -52,6 +52,7 @@ class Recipe:
     limits: Limits = field(default_factory=Limits)
     templates: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """What each instruct set's rows were made with."""
+    markers: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def length(self) -> int:

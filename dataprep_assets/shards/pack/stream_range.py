@@ -76,11 +76,15 @@ class StreamRange:
         return np.sort(places[owners] + documents["start"] - rows["start"][owners])
 
     def spans(self, cuts: Iterable[Positions] = ()) -> Rows:
-        """Return a SPAN row for each extent, split at `cuts`, which count from the start too."""
+        """Return a SPAN row for each extent with those that continue it, split at `cuts`.
+
+        The cuts count from the start of the range too.
+        """
         rows, places = self.extents.between(self.start, self.stop)
         size, filled = self.stop - self.start, rows["size"].sum()
         places, files = np.append(places, filled), np.append(rows["file"], PADDING)
-        starts = np.unique(np.concatenate([places[places < size], *cuts]))
+        is_edge = (places < size) & np.append(~rows["continues"], True)
+        starts = np.unique(np.concatenate([places[:1], places[is_edge], *cuts]))
         spans = np.empty(len(starts), SPAN)
         spans["start"], spans["size"] = starts, np.diff(starts, append=size)
         spans["file"] = files[np.searchsorted(places, starts, "right") - 1]
@@ -100,7 +104,10 @@ def _neighbours(rows: Rows, near: int | Positions) -> list[NDArray[np.intp]]:
 
 
 def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]:
-    """Return an extent for each document that starts within `rows`, and the row it starts in."""
+    """Return an extent for each document that starts within `rows`, and the row it starts in.
+
+    For a repository, the extent is that of its first file as it is stored.
+    """
     pieces, owners = [np.empty(0, EXTENT)], [np.empty(0, np.intp)]
     numbers, places = np.unique(rows["file"], return_inverse=True)
     near = [
@@ -112,9 +119,9 @@ def documents_in(rows: Rows, files: TokenFiles) -> tuple[Rows, NDArray[np.intp]]
         number, ends = int(group["file"][0]), group["start"] + group["size"]
         bounds = files[number].rows_between(int(group["start"].min()), int(ends.max())).bounds
         firsts = np.searchsorted(bounds[:-1], group["start"])
-        counts = np.searchsorted(bounds[:-1], ends) - firsts
+        counts = np.where(group["continues"], 0, np.searchsorted(bounds[:-1], ends) - firsts)
         at = np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-        pieces.append(np.empty(len(at), EXTENT))
+        pieces.append(np.zeros(len(at), EXTENT))
         pieces[-1]["file"], pieces[-1]["start"] = number, bounds[at]
         pieces[-1]["size"] = bounds[at + 1] - bounds[at]
         owners.append(np.repeat(indices, counts))

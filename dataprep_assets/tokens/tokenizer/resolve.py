@@ -7,7 +7,7 @@ project's ids. A tokenizer's own files are read again when their size or times c
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import xxhash
 
@@ -22,6 +22,7 @@ from dataprep_assets.tokens.tokenizer.describe import (
     as_transformers_loads_it,
     describe,
 )
+from dataprep_assets.tokens.tokenizer.markers import with_markers
 from dataprep_assets.tokens.tokenizer.sources import hub_files, own_files
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
 
@@ -36,6 +37,7 @@ class Memo(Vocabulary):
     notes: tuple[str, ...] = ()
     commit: str | None = None
     """The revision on the hub that the tokenizer came from, if that is known."""
+    markers: dict[str, int] = field(default_factory=dict)
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -49,10 +51,14 @@ class Resolved:
 
 
 def resolve(
-    settings: TokenizerSettings, base: str, folder: Location, for_chat: bool = False
+    settings: TokenizerSettings,
+    base: str,
+    folder: Location,
+    for_chat: bool = False,
+    for_code: bool = False,
 ) -> Tokenizer:
     files = own_files(settings.name, base)
-    memo_file, memo = memo_file_of(settings, files, folder, for_chat), None
+    memo_file, memo = memo_file_of(settings, files, folder, for_chat, for_code), None
     with suppress(FileNotFoundError):
         memo = stored.load(memo_file, Memo)
     if memo and (known := tokenizer_of(memo, settings, folder)).file.stat():
@@ -62,16 +68,23 @@ def resolve(
         revision = (memo and memo.commit) or settings.revision
         files = hub_files(settings.model_copy(update={"revision": revision}))
         commit = files[0].parent.name
-    resolved = resolve_files(read_files(files), settings, commit=commit, for_chat=for_chat)
+    resolved = resolve_files(
+        read_files(files), settings, commit=commit, for_chat=for_chat, for_code=for_code
+    )
     return store(resolved, settings, memo_file)
 
 
 def memo_file_of(
-    settings: TokenizerSettings, files: list[Location] | None, folder: Location, for_chat: bool
+    settings: TokenizerSettings,
+    files: list[Location] | None,
+    folder: Location,
+    for_chat: bool,
+    for_code: bool = False,
 ) -> Location:
     source = [(file.url, _stat_values(file)) for file in files] if files else None
     chosen = settings.model_dump(include={"name", "revision", "eos_token", "pad_token"})
     chosen |= {"for_chat": True} if for_chat and not (files and len(files) == 1) else {}
+    chosen |= {"markers": settings.markers.model_dump()} if for_code else {}
     return folder / f"{fingerprint(chosen, source)}.json"
 
 
@@ -92,6 +105,7 @@ def resolve_files(
     converted: Conversion | None = None,
     commit: str | None = None,
     for_chat: bool = False,
+    for_code: bool = False,
 ) -> Resolved:
     """Resolve a tokenizer from its files. `converted` spares asking transformers."""
     try:
@@ -102,10 +116,11 @@ def resolve_files(
         if "trust_remote_code" in reason:
             reason = "it needs its own code, which we never run"
         raise SettingsError(f"tokenizer: cannot use {settings.name}: {reason[:300]}.") from None
+    parsed, markers = with_markers(parsed, settings) if for_code else (parsed, {})
     memo = memo_of(_vocabulary(parsed, settings), parsed)
     # The setting settles what the files say of the pad.
     notes = (note for note in memo.notes if not (settings.pad_token and "pad_token" in note))
-    return Resolved(replace(memo, notes=tuple(notes), commit=commit), parsed.data)
+    return Resolved(replace(memo, notes=tuple(notes), commit=commit, markers=markers), parsed.data)
 
 
 def memo_of(vocabulary: Vocabulary, parsed: ParsedTokenizer) -> Memo:
@@ -134,7 +149,8 @@ def _stat_values(file: Location) -> dict[str, object]:
 def tokenizer_of(memo: Memo, settings: TokenizerSettings, folder: Location) -> Tokenizer:
     file = folder / f"{memo.fingerprint}.{memo.kind}"
     fast = settings.engine == "auto"
-    return Tokenizer(memo.vocabulary, file, fast, memo.control_tokens, memo.notes, memo.commit)
+    described = memo.control_tokens, memo.notes, memo.commit
+    return Tokenizer(memo.vocabulary, file, fast, *described, markers=memo.markers)
 
 
 def _vocabulary(parsed: ParsedTokenizer, settings: TokenizerSettings) -> Vocabulary:

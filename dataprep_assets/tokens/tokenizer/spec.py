@@ -1,5 +1,6 @@
 """A resolved tokenizer: all that a worker needs to load it, and all that its ids depend on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,6 +42,8 @@ class Tokenizer:
     """The revision on the hub that it came from, if that is known."""
     reads_control_tokens: bool = False
     """Whether a control token's spelling becomes its id, as it must in a rendered chat template."""
+    markers: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """The ids of the markers for `repository` and `fim` that it has, if they were asked for."""
 
     def definition(self) -> bytes:
         data = self.file.read()

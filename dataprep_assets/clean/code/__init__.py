@@ -1,0 +1,1 @@
+"""Tells a source file's programming language, and measures what StarCoder2's filters look at."""
