@@ -80,7 +80,7 @@ def wet(corpus: Path) -> None:
     beside_datatrove(folder, "wet", "warc")
 
 
-def tree(corpus: Path) -> None:
+def corpus_as_tree(corpus: Path) -> Path:
     """Halve the longest documents until there are enough, and put a hundred in a folder."""
     folder, files = fresh("tree"), sorted(corpus.glob("*.zst"))
     heap = sorted((-len(one["text"]), one["text"]) for file in files for one in records(file))
@@ -92,7 +92,11 @@ def tree(corpus: Path) -> None:
         path = folder / f"{number // 2000}/{number // 100}/{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text)
-    beside_datatrove(folder, "tree", "text")
+    return folder
+
+
+def tree(corpus: Path) -> None:
+    beside_datatrove(corpus_as_tree(corpus), "tree", "text")
 
 
 def html_pages(folder: Path) -> list[bytes]:

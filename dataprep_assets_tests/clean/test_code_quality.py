@@ -64,8 +64,9 @@ def verdicts(project, records, **settings):
     project.put("a.jsonl", jsonl(records))
     project.configure({"clean": {"code_quality": settings or True}})
     built(project, "web")
-    table = tables.documents(project.folder, "web").to_pydict()
-    return table["reason"], table["programming_language"]
+    table = tables.documents(project.folder, "web")
+    reasons = [reason if isinstance(reason, str) else None for reason in table["reason"]]
+    return reasons, list(table["programming_language"])
 
 
 def test_verdicts_equal_the_papers(project):
@@ -93,7 +94,7 @@ def test_gos_marker_and_lock_files_count_as_generated(project):
     }
     records = [{"path": path, "text": text} for path, text in files.items()]
     assert verdicts(project, records)[0] == ["generated", None, "generated"]
-    assert verdicts(project, records, generated=False)[0] == [None] * 3
+    assert verdicts(project, records, max_generated=False)[0] == [None] * 3
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,13 @@ def test_gos_marker_and_lock_files_count_as_generated(project):
             ("", "d/Dockerfile", "Dockerfile"),
             ("", "README", "Text"),
         ],
-        *[("", "a.c", "C"), ("", "a.m", "unknown"), ("", "a.d/py", "unknown"), ("", "", "unknown")],
+        *[
+            ("", "a.c", "C"),
+            ("", "a.json.gz", "JSON"),
+            ("", "a.m", "unknown"),
+            ("", "a.d/py", "unknown"),
+            ("", "", "unknown"),
+        ],
         *[("Objective-C", "a.h", "Objective-C"), ("c-sharp", "", "C#"), ("go", "", "Go")],
         *[("Linux Kernel Module", "a.mod", "Linux Kernel Module"), ("en", "a.rs", "Rust")],
     ],
@@ -129,7 +136,7 @@ def test_a_new_threshold_reads_no_text(project, call):
     project.put("a.jsonl", jsonl({"path": "a.py", "text": source(n, n)} for n in range(1, 9)))
     project.configure({"clean": {"code_quality": True}})
     built(project)
-    project.configure({"clean": {"code_quality": {"max_lines": 10, "generated": False}}})
+    project.configure({"clean": {"code_quality": {"max_lines": 10, "max_generated": False}}})
     assert names(built(project).built) == ["pretrain/mixture", "pretrain/shards"]
     said = call("trace", "pretrain", "--document", "a.jsonl:8")[1]
     assert "code_quality.max_lines is 10), and its lines is 16" in said

@@ -59,11 +59,13 @@ _OWN_NAMES = {
     "Text": "readme license licence copying notice authors contributors changelog changes news",
     "TSV": ".tsv",
     "Turtle": ".ttl",
+    "TypeScript": ".cts .mts",
     "Web Ontology Language": ".owl",
     "XML": ".plist .csproj .xaml .resx",
     "XSLT": ".xsl .xslt",
 }
 _SPELLINGS = {"cpp": "C++", "c-sharp": "C#", "csharp": "C#", "f-sharp": "F#", "txt": "Text"}
+_COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz)$")
 _SPOKEN_LANGUAGE = re.compile(r"[a-z]{2,3}([-_]\w+)?|English")
 
 
@@ -98,5 +100,6 @@ def programming_language(given: str, path: str) -> str:
     if given and not _SPOKEN_LANGUAGE.fullmatch(given):
         return given
     name, table = path.replace("\\", "/").rpartition("/")[2].lower(), _by_file_name()
+    name = _COMPRESSED.sub("", name)
     _, dot, ending = name.rpartition(".")
     return table.get(name) or (table.get(f".{ending}") if dot else None) or UNKNOWN

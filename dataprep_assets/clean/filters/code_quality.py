@@ -37,18 +37,13 @@ class CodeQuality(Filter):
     max_mean_line_length: AmountLimit = 100
     max_longest_line: CountLimit = 1000
     max_longest_text_line: CountLimit = 100_000
-    generated: bool = True
+    max_generated: CountLimit = 0
     min_letter_ratio: ShareLimit = 0.25
     max_encoded_run: CountLimit = 1024
     max_encoded_ratio: ShareLimit = 0.5
     max_data_lines: CountLimit = 512
     language_field: Text | None = None
     path_field: Text | None = None
-
-    @property
-    def limits(self) -> dict[str, float | None]:
-        limits = super().limits | {"max_generated": 0 if self.generated else None}
-        return {name: limits[name] for name in self.reasons}
 
     @property
     def signals(self) -> list[str]:

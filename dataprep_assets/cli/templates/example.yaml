@@ -8,6 +8,7 @@ corpora:
     text: [title, body]
   code:                       # the standard library's source, as compressed JSONL
     files: raw/code           # or a pattern, such as raw/code/*.jsonl.zst
+    clean: {recipe: code}     # StarCoder2's filters, and stand-ins for secrets and addresses
   notes:                      # its docstrings, as web pages in a crawler's archive
     files: raw/crawl/*.warc.gz
     clean:                    # the data card shows what each rule drops
