@@ -56,10 +56,10 @@ class MinHash(RecordStep):
         require_extra(_SETTING)
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
-        # As in FineWeb, documents are compared before PII replacement makes them more alike.
+        # As in FineWeb, documents are compared before stand-ins make them more alike.
         return {
             **self._rule.named_values(),
-            **replace(self._rewriter, pii=None).named_values(),
+            **replace(self._rewriter, pii=None, secrets=None).named_values(),
             **self._near.model_dump(exclude={"min_overlap"}),
         }
 

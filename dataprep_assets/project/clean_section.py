@@ -70,7 +70,9 @@ def _thresholds_field(step: type[CleaningStep]) -> Any:
 
 _STEPS = _find_steps()
 # C4 judges only English, and the others do not depend on the language.
-_BY_LANGUAGE = [step for step in _STEPS if step.name not in ("c4", "urls", "python", "pii")]
+_BY_LANGUAGE = [
+    step for step in _STEPS if step.name not in ("c4", "urls", "python", "secrets", "pii")
+]
 _ForLanguage: Any = create_model(
     "ForLanguage", __base__=Section, **{step.name: _thresholds_field(step) for step in _BY_LANGUAGE}
 )

@@ -98,6 +98,10 @@ class PythonSettings(CleaningStep):
     depends_on: OneOrMore = ()
 
 
+class SecretsSettings(CleaningStep):
+    pass
+
+
 class PiiSettings(CleaningStep):
     emails: bool = True
     ip_addresses: bool = True
@@ -117,6 +121,7 @@ class CleanSettings(Section):
     recipe: Literal["fineweb", "gopher", "c4"] | None = None
     c4: C4Settings | None = None
     python: PythonSettings | None = None
+    secrets: SecretsSettings | None = None
     pii: PiiSettings | None = None
     repeated: Annotated[RepeatedSettings | None, OR_SWITCH] = None
     """This is not among the steps, since it needs all files of the corpus."""

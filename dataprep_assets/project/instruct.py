@@ -30,9 +30,9 @@ def _verdicts_on_records(marks: dict[str, str]) -> dict[str, str]:
 
 def _for_conversations(clean: CleanSettings | None) -> CleanSettings | None:
     steps = [*clean.steps, *(["repeated"] if clean.repeated else [])] if clean else []
-    if others := [step for step in steps if step not in ("language", "pii", "python")]:
+    if others := [step for step in steps if step not in ("language", "secrets", "pii", "python")]:
         raise ValueError(
-            f"{others[0]} is for corpora. An instruct set takes language, pii and python"
+            f"{others[0]} is for corpora. An instruct set takes language, secrets, pii and python"
         )
     return clean
 

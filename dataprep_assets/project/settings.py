@@ -256,11 +256,12 @@ class Settings(Section):
                     for text in corpus.text or ("text", "content")
                     if f"{text}.".startswith(f"{field}.")
                 }
-                if texts and corpus.clean and (corpus.clean.pii or corpus.clean.python):
+                clean = corpus.clean
+                if texts and clean and (clean.secrets or clean.pii or clean.python):
                     raise ValueError(
                         f'datasets.{name}.fields: "{min(texts)}" would be carried as it was before '
-                        "cleaning, with all that pii or python removed. Leave it out, or name "
-                        "another field in the corpus's text"
+                        "cleaning, with all that secrets, pii or python removed. Leave it out, or "
+                        "name another field in the corpus's text"
                     )
         return self
 

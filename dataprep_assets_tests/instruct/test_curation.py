@@ -159,7 +159,7 @@ def test_a_conversation_without_text_is_still_judged(project):
 
 def test_the_rules_for_web_pages_are_refused(project):
     sft(project, [talk(1)], own={"clean": "fineweb"})
-    with pytest.raises(SettingsError, match="An instruct set takes language, pii and python"):
+    with pytest.raises(SettingsError, match="takes language, secrets, pii and python"):
         project.graph()
 
 

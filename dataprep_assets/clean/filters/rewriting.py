@@ -4,7 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from dataprep_assets.clean.filters.base import Columns, Filter, MeasuredBatch, Threshold
-from dataprep_assets.project.cleaning import C4Settings, CleanSettings, PiiSettings, PythonSettings
+from dataprep_assets.project.cleaning import (
+    C4Settings,
+    CleanSettings,
+    PiiSettings,
+    PythonSettings,
+    SecretsSettings,
+)
 
 FUNCTION_REASON = "function_reason"
 
@@ -47,6 +53,16 @@ class Python(PythonSettings, _Rewriting):
     name = "python"
     position = 1000
     counted = (FUNCTION_REASON,)
+
+
+class Secrets(SecretsSettings, _Rewriting):
+    name = "secrets"
+    position = 1005
+    counted = ("replaced_secrets",)
+
+    @property
+    def signals(self) -> list[str]:
+        return list(self.counted)
 
 
 class Pii(PiiSettings, _Rewriting):

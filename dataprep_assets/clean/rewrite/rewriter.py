@@ -1,4 +1,4 @@
-"""The steps that change a document's text: C4, the user's functions, and PII replacement.
+"""The steps that change a document's text: C4, the user's functions, `secrets` and `pii`.
 
 No threshold has a say in the text. That is why a new threshold needs no new tokens.
 """
@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from dataprep_assets.clean.extra import secrets_library_version
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.languages.identify import LanguageModel
 from dataprep_assets.clean.rewrite.function_files import FunctionFiles
 from dataprep_assets.clean.rewrite.functions import run_functions
-from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, value_without_pii, without_pii
+from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, field_without_pii, without_pii
 from dataprep_assets.clean.rewrite.stand_ins import StandIns
 from dataprep_assets.corpus.documents.document import Document, Messages
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.project.cleaning import C4Settings, PiiSettings
+from dataprep_assets.project.cleaning import C4Settings, PiiSettings, SecretsSettings
 
 if TYPE_CHECKING:
     from dataprep_assets.clean.kernels.c4 import KeptLines
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 CORRECTIONS = "dataprep's version of the cleaning"
 """The named value that holds the versions of the steps. Raise one when its texts change."""
 _C4_VERSION = _FUNCTIONS_VERSION = 2
+_SECRETS_VERSION = 1
 _LONGEST_REASON = 80
 
 
@@ -60,7 +62,7 @@ def packed_texts(block: Block, documents: Sequence[Document]) -> tuple[list[str]
 
 @dataclass(frozen=True)
 class Rewritten:
-    """Some documents' texts before PII replacement. A step that drops one leaves its text alone."""
+    """Some documents' texts before `secrets` and `pii`. A step that drops one leaves it alone."""
 
     kept: "KeptLines | None"
     """The lines that C4 keeps of the English documents."""
@@ -80,6 +82,7 @@ class Rewriter:
     pii: PiiSettings | None = None
     language_model: LanguageModel | None = None
     """The model that finds the English documents for C4. Without one, C4 takes all documents."""
+    secrets: SecretsSettings | None = None
 
     @property
     def needs_whole_records(self) -> bool:
@@ -90,6 +93,7 @@ class Rewriter:
             "c4": self.c4 and _C4_VERSION,
             "python": self.functions and _FUNCTIONS_VERSION,
             "pii": self.pii and [PII_VERSION, version("tldextract")],
+            "secrets": self.secrets and [_SECRETS_VERSION, secrets_library_version()],
         }
         model = self.language_model and self.language_model.find_file()
         return {
@@ -99,6 +103,7 @@ class Rewriter:
             "clean.c4": self.c4 and self.c4.model_dump(exclude={"min_sentences"}),
             "clean.python": self.functions and self.functions.digest[:16],
             "clean.pii": self.pii and self.pii.model_dump(),
+            **({"clean.secrets": True} if self.secrets else {}),
         }
 
     def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
@@ -132,8 +137,29 @@ class Rewriter:
     def may_redact(self) -> bool:
         return bool(self.functions)
 
+    @property
+    def replaces(self) -> bool:
+        """Return whether it puts stand-ins for addresses or secrets."""
+        return bool(self.pii or self.secrets)
+
     def without_pii(self, value: Any, stand_ins: StandIns | None = None) -> Any:
-        return value_without_pii(value, self.pii, stand_ins) if self.pii else value
+        """Return a record's value with the secrets and addresses replaced in each of its texts."""
+        return self._replaced_value(value, "", stand_ins) if self.replaces else value
+
+    def _replaced_value(self, value: Any, name: str, stand_ins: StandIns | None) -> Any:
+        if isinstance(value, dict):
+            return {k: self._replaced_value(item, str(k), stand_ins) for k, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._replaced_value(item, name, stand_ins) for item in value]
+        if isinstance(value, bytes):
+            value = value.decode(errors="backslashreplace")
+        if not isinstance(value, str):
+            return value
+        if self.secrets:
+            from dataprep_assets.clean.rewrite.secrets.replace import field_without_secrets
+
+            value = field_without_secrets(value, name, stand_ins)
+        return field_without_pii(value, name, self.pii, stand_ins) if self.pii else value
 
     def rewrite(self, block: Block, documents: Sequence[Document]) -> Rewritten:
         """Apply C4 and the functions, once for all jobs on the block.
@@ -171,4 +197,11 @@ class Rewriter:
         return Rewritten(kept, after_c4, texts, reasons, messages)
 
     def _replaced(self, text: str) -> Replaced:
-        return without_pii(text, self.pii) if self.pii else Replaced(text)
+        # Secrets come first, since a URL's password and host can look like an email address.
+        secrets = 0
+        if self.secrets:
+            from dataprep_assets.clean.rewrite.secrets.replace import without_secrets
+
+            text, secrets = without_secrets(text)
+        replaced = without_pii(text, self.pii) if self.pii else Replaced(text)
+        return replaced._replace(secrets=secrets) if secrets else replaced

@@ -1,6 +1,6 @@
-"""Chooses what stands in for each address that `pii` replaces."""
+"""Chooses what stands in for each address and each secret that cleaning replaces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 
@@ -25,16 +25,31 @@ class Placeholders:
 
 @dataclass(frozen=True)
 class StandIns:
-    """Gives each address of one conversation its own stand-in, so answers name the right person."""
+    """Gives each address and secret of one record its own stand-in, so answers stay right."""
 
     numbers: dict[str, dict[str, int]] = field(default_factory=dict)
-    """For each kind of address, the number of each one so far, by its hash."""
+    """For each kind of value, the number of each one so far, by its hash."""
+    passwords: set[str] = field(default_factory=set, repr=False)
+    """The passwords so far, to replace where later texts repeat them. They are never stored."""
+
+    def number(self, kind: str, value: str) -> int:
+        """Return how many other values of its kind came before a value's first occurrence."""
+        key = xxhash.xxh3_64_hexdigest(value.encode(errors="backslashreplace"))
+        numbers = self.numbers.setdefault(kind, {})
+        return numbers.setdefault(key, len(numbers))
 
     def chooser(self, kind: Placeholders) -> Choose:
         def choose(address: str) -> str:
-            key = xxhash.xxh3_64_hexdigest(address.casefold().encode(errors="backslashreplace"))
-            numbers = self.numbers.setdefault(kind.name, {})
-            number = numbers.setdefault(key, len(numbers))
+            number = self.number(kind.name, address.casefold())
             return kind.first[number] if number < len(kind.first) else kind.further(number + 1)
 
         return choose
+
+
+def with_replacements(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    """Return a text with a stand-in from each start to each end. They must be in order."""
+    parts, done = [], 0
+    for start, end, stand_in in replacements:
+        parts += [text[done:start], stand_in]
+        done = end
+    return "".join([*parts, text[done:]])

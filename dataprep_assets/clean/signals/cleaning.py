@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
-from dataprep_assets.clean.extra import require_extra
+from dataprep_assets.clean.extra import require_extra, secrets_library_version
 from dataprep_assets.clean.filters.language import is_multilingual, language_step, reads_thresholds
 from dataprep_assets.clean.languages.codes import parse_code
 from dataprep_assets.clean.languages.identify import LanguageModel
@@ -47,7 +47,7 @@ class Cleaning:
         # C4's rules are for English, and leave other languages alone.
         c4 = settings.c4 if not self._language or self._language.keeps_english else None
         model = self._language_model if c4 and self.is_multilingual else None
-        self.rewriter = Rewriter(c4, functions, settings.pii, model)
+        self.rewriter = Rewriter(c4, functions, settings.pii, model, settings.secrets)
 
     @property
     def rewritten(self) -> TextRule:
@@ -96,11 +96,14 @@ class Cleaning:
 
     @property
     def can_drop(self) -> bool:
-        return bool(set(self.settings.steps) - {"pii"})
+        return bool(set(self.settings.steps) - {"secrets", "pii"})
 
     def prepare(self) -> None:
-        if needing := [step for step in self.settings.steps if step not in ("python", "pii")]:
+        steps = self.settings.steps
+        if needing := [step for step in steps if step not in ("python", "secrets", "pii")]:
             require_extra(f"{self._setting}.{needing[0]}")
+        if self.settings.secrets:
+            secrets_library_version(f"{self._setting}.secrets")
         if self._language:
             self._check_codes(self._language.assume, self._language.codes)
         if self.is_multilingual:

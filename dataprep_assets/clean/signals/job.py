@@ -24,7 +24,13 @@ from dataprep_assets.storage.columns import LINE, ArrowTable, in_groups, table_o
 
 OTHER_REASONS = "other reasons"
 _MAX_REASONS = 100
-_SUMMED = ("characters", "cleaned_characters", "replaced_emails", "replaced_ip_addresses")
+_SUMMED = (
+    "characters",
+    "cleaned_characters",
+    "replaced_emails",
+    "replaced_ip_addresses",
+    "replaced_secrets",
+)
 
 
 @dataclass

@@ -76,6 +76,7 @@ class Measurer:
             FUNCTION_REASON: np.array(rewritten.reasons, object),
             "replaced_emails": np.array([text.emails for text in final]),
             "replaced_ip_addresses": np.array([text.ip_addresses for text in final]),
+            "replaced_secrets": np.array([text.secrets for text in final]),
         }
         if language := language_step(self.settings):
             model, published = self.language_model, self.stop_words

@@ -36,7 +36,7 @@ class Cleaner:
             raise FaultError("tokenization", "not_encodable", self.problem)
         if self.changes:
             record = with_texts(record, lambda *old: self.changes.get(old, old[1]), rejected)
-        if self.rewriter.pii:
+        if self.rewriter.replaces:
             # The messages come first, so that no other field has a say in their stand-ins.
             keys = sorted(record, key=lambda key: key not in ("messages", "interactions"))
             record = self._without_pii({key: record[key] for key in keys}, "")

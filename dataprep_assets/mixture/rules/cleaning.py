@@ -152,15 +152,16 @@ def _rewriting_notes(files: Mapping[tuple[str, str | None], SignalFile]) -> dict
     for corpus, sums in totals.items():
         before, after = sums["characters"], sums["cleaned_characters"]
         emails, addresses = sums["replaced_emails"], sums["replaced_ip_addresses"]
-        if before != after or emails or addresses:
+        secrets, replaced = sums["replaced_secrets"], []
+        if "replaced_secrets" in sums:
+            replaced.append(counted(secrets, "secret"))
+        if "replaced_emails" in sums:
+            replaced.append(f"{emails:,} email and {addresses:,} IP addresses")
+        if before != after or emails or addresses or secrets:
             notes[corpus] = (
                 f"In kept and dropped documents together, rewriting left {after:,} of "
                 f"{counted(before, 'character')} ({after / before:.1%})"
-                + (
-                    f", and replaced {emails:,} email and {addresses:,} IP addresses"
-                    if "replaced_emails" in sums
-                    else ""
-                )
+                + (f", and replaced {', '.join(replaced)}" if replaced else "")
                 + "."
             )
     return notes

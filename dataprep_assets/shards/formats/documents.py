@@ -142,9 +142,11 @@ class DocumentFormat(ShardFormat):
         files = [(o.file.key, o.tags, o.copied, o.copied and o.content_hash) for o in origins]
         carried = [(o.carried.identity(), o.content_hash) for o in origins if o.carried]
         rules = (o.rule.named_values() for o in origins if o.carried and o.carried.has_text)
-        # Addresses in the carried fields are replaced as well.
+        # Addresses and secrets in the carried fields are replaced as well.
         replaced = [
-            (rule["clean.pii"], rule[CORRECTIONS]) for rule in rules if rule.get("clean.pii")
+            (rule["clean.pii"], rule[CORRECTIONS])
+            for rule in rules
+            if rule.get("clean.pii") or rule.get("clean.secrets")
         ]
         named = {"files": files, "fields": carried, "pii": replaced}
         return {name: value for name, value in named.items() if value or name == "files"}

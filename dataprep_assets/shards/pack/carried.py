@@ -45,8 +45,8 @@ class Carried:
         for field, kind in self.types.items():
             if any(transform.without_pii(key) != key for key in _keys_in(kind)):
                 raise RefusedError(
-                    f"{setting}: {field} has an address as a key, which clean.pii cannot replace. "
-                    "Leave it out, or name the fields below it that you need."
+                    f"{setting}: {field} has an address as a key, or a secret, which cleaning "
+                    "cannot replace. Leave it out, or name the fields below it that you need."
                 )
 
     def identity(self) -> list[tuple[str, str, str]]:

@@ -1,0 +1,1 @@
+"""Finds and replaces private keys, API tokens and passwords."""

@@ -1,0 +1,260 @@
+"""Finds the passwords and keys that only their place gives away: in settings, URLs and commands."""
+
+import re
+import string
+from collections.abc import Iterator, Sequence
+
+from dataprep_assets.clean.rewrite.secrets.scan import Finder, Secret
+from dataprep_assets.clean.rewrite.secrets.values import (
+    MAX_VALUE,
+    SECRET_NAME,
+    Holds,
+    holds,
+    is_scrambled,
+    is_secret,
+    is_strong,
+    is_wordy,
+)
+
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_LINE_CONTEXT, _CODE_CONTEXT, _VARIABLE_CONTEXT = 200, 300, 3000
+
+_QUOTE = r"""\\{0,3}["']"""
+# What may stand between a setting's name and its value, in the syntax that both engines know.
+_LINKS = {
+    "element": rf"(?:{_QUOTE})?>(?:<!\[CDATA\[)?|</(?:name|key)>\s{{0,40}}<(?:value|string)>",
+    "pair": rf"(?:{_QUOTE})?,?\s{{1,40}}(?:{_QUOTE})?value(?:{_QUOTE})? ?[:=] ?",
+    "typed": r"(?:: ?&?[\w\[\]]{3,16}| string|\[[0-9]{0,4}\]) ?= ?",
+    "compared": r" ?[=!]==? ?",
+    "assigned": rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?::=|=>|\?=|[:=])[ \t]{{0,40}}",
+    "listed": rf"{_QUOTE}, ?",
+    "called": r"\(",
+    "spaced": r"[ \t]{1,40}",
+}
+_SETTING = re.compile(
+    f"(?P<name>{SECRET_NAME})(?:"
+    + "|".join(f"(?P<{name}>{pattern})" for name, pattern in _LINKS.items())
+    + ")",
+    re.IGNORECASE,
+)
+_SETTING_TRIGGER = (
+    rf"""(?i){SECRET_NAME}(?:[\\"'\]]{{0,5}}[ \t]*[:=>]|[\\"', \t(]+["']|</|\[[0-9]*\] ?="""
+    r"""| string ?=| [!?]=|["',]*\s+["']?value)"""
+)
+_OPENING = re.compile(r"""(?:[bBrRuULN@]|[bB][rR])?(\\{0,3})("{3}|'{3}|["'`])""")
+_QUOTED = {
+    quote: re.compile(rf"(?:[^\s\\{quote}]|\\\S){{1,{MAX_VALUE}}}+") for quote in ("'", '"', "`")
+}
+_WITHOUT_ESCAPES = re.compile(rf"""[^\s\\"'`]{{1,{MAX_VALUE}}}+""")
+_ELEMENT = re.compile(rf"""([^\s<>"'`\\]{{1,{MAX_VALUE}}}?)(?:\]\]>)?</""")
+_LINE_END = re.compile(r"""[ \t]{0,80}(?:\r?\n|\Z)|[ \t]{1,80}[#;]|\\[nr]""")
+_COMMAND_GOES_ON = re.compile(r""" [^=+*%?:<>(.,]|["'`](?!\w)|;""")
+_LINE_START = re.compile(r"[ \t]*(?:[-#;>+] ?|// ?)?[ \t]*")
+_IN_CONNECTION = re.compile(r"""[^\s\\"'`<>()\[\]{},;]++""")
+_IN_QUERY = re.compile(r"""[^\s\\"'`<>()\[\]{},;&]++""")
+_FIRST_PARAMETER = re.compile(_IN_QUERY.pattern + r"(?=[;&][A-Za-z][\w ]{2,30}=)")
+_FOLLOWS_PARAMETER = re.compile(r"""(?:=[^=;\s"']*; ?|\b(?:user|host|dbname)=\S+ )\Z""")
+_EXPRESSION = re.compile(
+    r"[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+[!?]?|[A-Za-z_]\w*[-+*/|&%]+\w{1,3}"
+    r"|[A-Za-z]*(?:_[A-Za-z]+\d*)+_?\d*|0[xb]\w+|[a-z]+(?:[A-Z][a-z]+)+\d?|[a-z_]+[?!]"
+    r"|u?(?:int|float)\d+"
+)
+_LOOKS_LIKE_CODE = re.compile(
+    r"\b(?:def|func|function|return|class|var|let|const|self|this|import)\b|[;{(,]\r?\n|\)\r?\n"
+    r"""|\"\"\"|>>>|:param"""
+)
+_BRACKET = re.compile(r"[()\[\]{}<>,;]")
+_SETTING_LINE = re.compile(r"(?m)^[ \t-]*[\w.-]+ ?[:=] ?\S+\r?$")
+
+
+def _find_settings(text: str, starts: Sequence[int]) -> Iterator[Secret]:
+    for start in starts:
+        if not (setting := _SETTING.match(text, start)):
+            continue
+        line = text[max(0, start - _LINE_CONTEXT) : start].rpartition("\n")[2]
+        before = line.rstrip(_NAME_CHARACTERS)
+        if before.endswith("\\") and line[len(before) :].startswith(("n", "r")):
+            before, line = "", line[len(before) + 1 :]
+        name = line[len(before) :] + setting["name"]
+        if not (kind := holds(name)) or not (span := _value_span(text, setting, before, name)):
+            continue
+        value = text[slice(*span)]
+        after = text[span[1] : span[1] + 4]
+        if is_secret(value, kind, name) and _assigns(setting.lastgroup, before, name, value, after):
+            yield Secret("setting", value, span[0], [span])
+
+
+def _assigns(link: str | None, before: str, name: str, value: str, after: str) -> bool:
+    """Return whether a value belongs to the name, where lists and prose are spelled alike."""
+    if link == "listed":
+        is_pair = before.rstrip("\\\"' ").endswith(("(", "{")) and re.search("[)}]", after)
+        return bool(is_pair) and (is_strong(value) or "define" in before[-10:])
+    if link == "called":
+        method = name.rpartition(".")[2].lower()
+        is_builder = "." in name and method in ("password", "apikey", "api_key", "token", "secret")
+        return method.startswith(("set", "with")) or (is_builder and is_strong(value))
+    if link == "spaced":
+        is_declared = before.endswith(("#define ", "ENV ", "WITH ")) or name.startswith("--")
+        return is_declared or (is_strong(value) and name.lower() not in ("pass", "secret", "token"))
+    return link != "compared" or is_strong(value)
+
+
+def _value_span(
+    text: str, setting: re.Match[str], before: str, name: str
+) -> tuple[int, int] | None:
+    """Return where a setting's value is, if it is a literal. `before` is the rest of its line."""
+    start, link = setting.end(), setting.lastgroup
+    if link == "element":
+        is_opening = before.endswith(("<", ":", 'name="', 'key="', "<name>", "<key>"))
+        element = _ELEMENT.match(text, start)
+        return element.span(1) if element and is_opening else None
+    if opening := _OPENING.match(text, start):
+        # In `hidden ? "password" : "text"`, the colon assigns nothing.
+        is_choice = before.rstrip("\"' ").endswith("?") and ":" in setting[0]
+        return None if is_choice else _quoted_span(text, opening, before + setting[0])
+    if link not in ("assigned", "pair") or not (bare := _WITHOUT_ESCAPES.match(text, start)):
+        return None
+    if link == "pair":
+        return _bare_span(text, bare, "", name, ": ")
+    return _bare_span(text, bare, before, name, setting["assigned"])
+
+
+def _quoted_span(text: str, opening: re.Match[str], before: str) -> tuple[int, int] | None:
+    escape, quote = opening.groups()
+    match = (_WITHOUT_ESCAPES if escape else _QUOTED[quote[0]]).match(text, opening.end())
+    if not match or not text.startswith(escape + quote, match.end()):
+        return None
+    value, end = match[0], match.end() + len(escape + quote)
+    # In "password="+x+"y", the first quote ends a string and the second one starts another.
+    may_be_closing = not escape and (before.count(quote) % 2 or len(before) >= _LINE_CONTEXT)
+    if (may_be_closing and not value[0].isalnum()) or text[end : end + 1].isalnum():
+        return None
+    # Another kind of quote may end a string that holds the whole setting.
+    if re.search(r"""(?<![A-Za-z0-9\\])["'`]|(?<!\\)["'`](?![A-Za-z0-9])|\\[nrt]$""", value):
+        return None
+    return match.span()
+
+
+def _bare_span(
+    text: str, match: re.Match[str], before: str, name: str, link: str
+) -> tuple[int, int] | None:
+    """Return where a value without quotes is, unless it may be a variable or other code."""
+    start, value = match.start(), match[0]
+    if not value[0].isalnum() or link.strip() not in ("=", ":"):
+        return None
+    if link == "=" and (end := _end_of_parameter(text, start, before)):
+        value = text[start:end]
+        is_code = _is_expression(value) or text.startswith(("(", "[", "{"), end)
+        return None if is_code or _is_variable(text, start, value) else (start, end)
+    # The last of these is a registry's setting in .npmrc.
+    is_shell = link == "=" and (
+        name.isupper() or name.startswith("-") or before.endswith(('"', "'", "/:"))
+    )
+    value = value.removesuffix(";") if is_shell else value
+    end = start + len(value)
+    if not (_LINE_END.match(text, end) or (is_shell and _COMMAND_GOES_ON.match(text, end))):
+        return None
+    if value.endswith((":", ",", ";", ".")) or "/*" in value or "*/" in value:
+        return None
+    if not is_shell and not _LINE_START.fullmatch(before):
+        return None
+    around = text[max(0, start - _CODE_CONTEXT) : start] + "\n" + text[end : end + _CODE_CONTEXT]
+    if _LOOKS_LIKE_CODE.search(around):
+        is_literal = _is_literal_in_code(value, is_shell) and not _is_variable(text, start, value)
+    else:
+        is_setting = is_shell or "." in name or bool(_SETTING_LINE.search(around))
+        is_literal = _is_literal_in_settings(value, is_shell, is_setting)
+    return (start, end) if is_literal else None
+
+
+def _end_of_parameter(text: str, start: int, before: str) -> int | None:
+    """Return where a value ends, if it is in a connection string or in a URL's query."""
+    in_query = before.endswith(("?", "&", "#", "&amp;")) and bool(before[:-1].strip())
+    match = (_IN_QUERY if in_query else _IN_CONNECTION).match(text, start, start + MAX_VALUE)
+    if match and (in_query or _FOLLOWS_PARAMETER.search(before[-80:])):
+        return match.end()
+    first = _FIRST_PARAMETER.match(text, start, start + MAX_VALUE)
+    return first.end() if first else None
+
+
+def _is_expression(value: str) -> bool:
+    return bool(_EXPRESSION.fullmatch(value)) and not is_scrambled(value)
+
+
+def _is_literal_in_code(value: str, is_shell: bool) -> bool:
+    """Return whether a value among code is a literal, as in a script or an embedded file."""
+    if _BRACKET.search(value) or _is_expression(value):
+        return False
+    return is_shell or (is_strong(value) and not re.match(r"\w+\.[a-z_]+\b", value))
+
+
+def _is_literal_in_settings(value: str, is_shell: bool, is_setting: bool) -> bool:
+    """Return whether a value with no code around it is a literal, and not a call or prose."""
+    if _BRACKET.search(value):
+        return bool(re.search(r"[@#$^]|![^=]", value))
+    if _is_expression(value):
+        # With a number in it, what is spelled as a variable is more likely a password.
+        return (is_shell and "." not in value) or bool(re.search(r"\d\d", value))
+    return is_setting or not (value.isalpha() and is_wordy(value))
+
+
+def _is_variable(text: str, start: int, value: str) -> bool:
+    """Return whether a value is a name that the code nearby assigns or takes as a parameter."""
+    if not value.isidentifier():
+        return False
+    nearby = text[max(0, start - _VARIABLE_CONTEXT) : start]
+    if value not in nearby:
+        return False
+    endings = (" =", "=", ",", ")", ":", " :=")
+    return any(f"{first}{value}{last}" in nearby for first in " \n\t(," for last in endings)
+
+
+def _in_place(kind: str, trigger: str, pattern: str, holding: Holds = Holds.PASSWORD) -> Finder:
+    """Return a finder of what a pattern's group matches. The pattern starts as the trigger does."""
+    match_at = re.compile(pattern).match
+
+    def find(text: str, starts: Sequence[int]) -> Iterator[Secret]:
+        for start in starts:
+            match = match_at(text, start, start + 2 * MAX_VALUE)
+            if match and is_secret(match[1], holding):
+                yield Secret(kind, match[1], match.start(1), [match.span(1)])
+
+    return Finder(trigger, find)
+
+
+_ARGUMENT = r"""["']?([^\s"'`\\;|&<>(),]++)(?![(<])"""
+PASSWORDS = [
+    Finder(_SETTING_TRIGGER, _find_settings),
+    # A password may hold an @. A number and a mark after the colon are a port and what follows it.
+    _in_place(
+        "URL",
+        r"://[^\s/:]*:[^\s/@]+@",
+        r"""://[^\s/:"'<>\[?#]*+:(?!\d+[?#,;&|)])([^\s/"'`<>\\]+)@[\w\[$%{<]""",
+    ),
+    _in_place("URL", r":[^\s:/]+@tcp\(", r""":([^\s"'`<>\\]+)@tcp\("""),
+    _in_place(
+        "header",
+        r"(?:Bearer|Basic|Token) [\w+/.~-]{16}",
+        r"\w+ ([A-Za-z0-9_+/.~-]*[A-Za-z0-9_-]=*+)(?![\w(])",
+        Holds.TOKEN,
+    ),
+    _in_place(
+        "command",
+        r"IDENTIFIED (?:WITH \w+ )?BY '|' identified by '",
+        r"""(?i)(?:' )?identified (?:with \w+ )?by '([^\s"'`\\]+)'""",
+    ),
+    _in_place(
+        "command",
+        r"curl [^\n]*(?:-u|--user) ",
+        rf"""curl (?:[^\n]{{0,200}}? )?(?:-u|--user) ["']?[\w.@-]{{1,80}}:{_ARGUMENT}""",
+    ),
+    _in_place(
+        "command", r"mysql(?:dump|admin)? -", rf"mysql\w* (?:[^\n]{{0,200}}? )?-p{_ARGUMENT}"
+    ),
+    _in_place("command", "sshpass -p", rf"sshpass -p ?{_ARGUMENT}"),
+    _in_place(
+        "command",
+        r"--password [^-]|requirepass \w",
+        rf"\S+ (?=\S{{0,80}}\d){_ARGUMENT}",
+    ),
+]
