@@ -126,6 +126,8 @@ def test_a_key_that_is_encoded_once_more_is_replaced():
         ),
         f'htpasswd: "ann:$2y$05${PASSWORD * 4}"',
         'dict(auth_password="v3AuthPass")',
+        'run("mysql -p".upper1234)',
+        "f\"password='a1{b:'>9}'\"",
         'PASSWORD_FIELD = "password"',
         'ERR_PASSWORD = "e4012x"',
         "SAE_PASSWORD = 0x115",
@@ -181,6 +183,7 @@ def test_planted_secrets_vanish_and_python_still_parses():
         assert replaced(after) == after
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape")
 def test_python_made_of_random_pieces_still_parses():
     choose = random.Random(0)
     pieces = [*"\"\"''()[]{},+= \n#:\\", "password=", "password = ", "API_TOKEN=", '"password"']

@@ -46,6 +46,8 @@ _QUOTED = {
     quote: re.compile(rf"(?:[^\s\\{quote}]|\\\S){{1,{MAX_VALUE}}}+") for quote in ("'", '"', "`")
 }
 _WITHOUT_ESCAPES = re.compile(rf"""[^\s\\"'`]{{1,{MAX_VALUE}}}+""")
+_FORMATTED = re.compile(r"""\b[rR]?[fF][rR]?["']|\$"|`""")
+_BARE_QUOTE = re.compile(r"""(?<!\\)["'`]""")
 _ELEMENT = re.compile(rf"""([^\s<>"'`\\]{{1,{MAX_VALUE}}}?)(?:\]\]>)?</""")
 _LINE_END = re.compile(r"""[ \t]{0,80}(?:\r?\n|\Z)|[ \t]{1,80}[#;]|\\[nr]""")
 _COMMAND_GOES_ON = re.compile(r""" [^=+*%?:<>(.,]|["'`](?!\w)|;""")
@@ -132,7 +134,8 @@ def _quoted_span(text: str, opening: re.Match[str], before: str) -> tuple[int, i
     # Another kind of quote may end a string that holds the whole setting.
     if re.search(r"""(?<![A-Za-z0-9\\])["'`]|(?<!\\)["'`](?![A-Za-z0-9])|\\[nrt]$""", value):
         return None
-    return match.span()
+    is_formatted = _FORMATTED.search(before + opening[0]) and ("{" in value or "}" in value)
+    return None if is_formatted or len(_BARE_QUOTE.findall(value)) > 1 else match.span()
 
 
 def _bare_span(
@@ -152,14 +155,18 @@ def _bare_span(
     )
     value = value.removesuffix(";") if is_shell else value
     end = start + len(value)
-    if not (_LINE_END.match(text, end) or (is_shell and _COMMAND_GOES_ON.match(text, end))):
+    # In code, what follows an operator or a # would belong to it.
+    goes_on = (
+        is_shell and not re.search("#|[-=+*/%&|^]$", value) and _COMMAND_GOES_ON.match(text, end)
+    )
+    if not (goes_on or _LINE_END.match(text, end)):
         return None
     if value.endswith((":", ",", ";", ".")) or "/*" in value or "*/" in value:
         return None
     if not is_shell and not _LINE_START.fullmatch(before):
         return None
     around = text[max(0, start - _CODE_CONTEXT) : start] + "\n" + text[end : end + _CODE_CONTEXT]
-    if _LOOKS_LIKE_CODE.search(around):
+    if _LOOKS_LIKE_CODE.search(around) or _BRACKET.search(before):
         is_literal = _is_literal_in_code(value, is_shell) and not _is_variable(text, start, value)
     else:
         is_setting = is_shell or "." in name or bool(_SETTING_LINE.search(around))
@@ -222,7 +229,8 @@ def _in_place(kind: str, trigger: str, pattern: str, holding: Holds = Holds.PASS
     return Finder(trigger, find)
 
 
-_ARGUMENT = r"""["']?([^\s"'`\\;|&<>(),]++)(?![(<])"""
+# After a quote, anything but a letter or a digit may be the code that follows a string.
+_ARGUMENT = r"""["']?([A-Za-z0-9][^\s"'`\\;|&<>()\[\]{},]*+)(?![(<\[{])"""
 PASSWORDS = [
     Finder(_SETTING_TRIGGER, _find_settings),
     # A password may hold an @. A number and a mark after the colon are a port and what follows it.

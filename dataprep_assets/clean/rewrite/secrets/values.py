@@ -77,7 +77,7 @@ _CODE = re.compile(
     r"\^.*[$*+\]]|.*(?:\[a-z|\[A-Z|\[0-9|\[\^|\(\?[:=!<iP]|\\[dwsx]|\\u[0-9a-f]{4}|\\[0-7]{3})"
     r"|.*(?:required|nullable|string)\||[A-Za-z_][\w.]*\(.*\)$|--?[a-z][a-z-]*$|[#.][a-z_-]+\d?$"
     r"|#[0-9a-fA-F]{3,8}$|[\w.]+\[[\w=]*\]$|[\^~]?\d+\.\d+(?:\.\d+)?$"
-    r"|0x[0-9a-fA-F]{1,16}$|\w+://|arn:|(?:env|file|vault|pass):"
+    r"|0x[0-9a-fA-F]{1,16}$|\w+://|arn:|\w+::|(?:env|file|vault|pass):"
 )
 _ABOUT_SECRETS = re.compile("pass|pwd|pswd|secret|token|key|credential|auth|login|user")
 _PLAIN_WORDS = re.compile(
