@@ -31,6 +31,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
     "fineweb": _GOPHER | _FINEWEB,
     "gopher": _GOPHER,
     "c4": {"c4": {}},
+    "code": {"code_quality": {}, "secrets": {}, "pii": {}},
 }
 
 

@@ -118,7 +118,7 @@ class CleanSettings(Section):
     step_types: ClassVar[Sequence[type[CleaningStep]]] = ()
     """Every step that there is, in order."""
 
-    recipe: Literal["fineweb", "gopher", "c4"] | None = None
+    recipe: Literal["fineweb", "gopher", "c4", "code"] | None = None
     c4: C4Settings | None = None
     python: PythonSettings | None = None
     secrets: SecretsSettings | None = None

@@ -10,7 +10,7 @@ import pytest
 
 from dataprep_assets import tables
 from dataprep_assets.clean.code.languages import programming_language
-from dataprep_assets_tests.support.cleaning import built, prose
+from dataprep_assets_tests.support.cleaning import built, prose, texts_written
 from dataprep_assets_tests.support.code import source
 from dataprep_assets_tests.support.project import jsonl, names
 
@@ -130,6 +130,15 @@ def test_the_stacks_fields_name_the_language(project):
     records = [{"lang": "Markdown", "max_stars_repo_path": "a"}, {"max_stars_repo_path": "a.js"}]
     found = verdicts(project, [record | {"content": prose(1, 3)} for record in records])
     assert found == ([None, "long_lines"], ["Markdown", "JavaScript"])
+
+
+def test_the_recipe_filters_and_replaces(project):
+    settings = 'import os\nDB_PASSWORD = "k8Hq2v' + 'Zr9x"\nAUTHOR = "ann@gmail.com"\n'
+    project.put("a.jsonl", jsonl({"text": text} for text in (settings, "x=1;" * 300)))
+    project.configure({"clean": "code"}, {"format": "documents"})
+    built(project)
+    expected = 'import os\nDB_PASSWORD = "REDACTED1"\nAUTHOR = "email@example.com"\n'
+    assert texts_written(project) == [expected]
 
 
 def test_a_new_threshold_reads_no_text(project, call):

@@ -27,6 +27,8 @@ from dataprep_assets.errors import DataprepError, RefusedError, SettingsError, e
 from dataprep_assets.project.cleaning import ANY_LANGUAGE, CleanSettings
 from dataprep_assets.storage.fingerprint import fingerprint
 
+_WITHOUT_KERNELS = ("code_quality", "python", "secrets", "pii")
+
 
 class Cleaning:
     """Each file is looked at once, so that all steps of a run see the same version of it."""
@@ -100,7 +102,7 @@ class Cleaning:
 
     def prepare(self) -> None:
         steps = self.settings.steps
-        if needing := [step for step in steps if step not in ("python", "secrets", "pii")]:
+        if needing := [step for step in steps if step not in _WITHOUT_KERNELS]:
             require_extra(f"{self._setting}.{needing[0]}")
         if self.settings.secrets:
             secrets_library_version(f"{self._setting}.secrets")
