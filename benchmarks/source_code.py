@@ -44,7 +44,9 @@ def compare(tree: Path, tokenizer: Path) -> None:
             runs[label].append(measure([DATAPREP, "build"], project))
     none, all_four = map(median, runs.values())
     print(f"{tree.name}: {len(sizes):,} files, {sum(sizes) / 1e6:.0f} MB")
-    print(f"  none: {none}\n  all four: {all_four}: {all_four.seconds / none.seconds:.2f}x as long")
+    for label, run in zip(runs, (none, all_four), strict=True):
+        print(f"  {label}: {run.seconds:.1f} s, {run.peak_bytes / 1e6:.0f} MB")
+    print(f"  {all_four.seconds / none.seconds:.2f} times as long")
 
 
 def main(corpus: Path) -> None:

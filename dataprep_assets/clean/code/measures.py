@@ -2,6 +2,9 @@
 
 import re
 import string
+from collections.abc import Iterator
+
+import numpy as np
 
 _GENERATED = re.compile(
     "auto-?generated|automatically generated|generated automatically|this file is generated"
@@ -14,9 +17,9 @@ _LOCK_FILES = {
     *("Cargo.lock", "poetry.lock", "uv.lock", "Pipfile.lock", "Gopkg.lock", "flake.lock"),
 }
 
-_BASE64 = re.compile(r"[a-zA-Z0-9+/\n=]{64,}")
 _HEX_BYTES = re.compile(r"(?:\b(?:0x|\\x)?[0-9a-fA-F]{2}(?:,|\b\s*)){8,}")
-_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}){8,}")
+# Its first escape is spelled out, so that Python can search for it quickly.
+_ESCAPES = re.compile(r"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4}){7,}")
 
 
 def _marking(characters: str) -> bytes:
@@ -25,8 +28,12 @@ def _marking(characters: str) -> bytes:
 
 
 _IN_BASE64 = _marking(string.ascii_letters + string.digits + "+/\n=")
-_IN_HEX_BYTES = _marking(string.hexdigits + ",x\\")
-_MAY_BE_SPACE = bytes(code for code in range(256) if code > 127 or chr(code).isspace())
+_SHORTEST_BASE64 = b"\1" * 64
+# In a text that is encoded as ASCII, a question mark may stand for any other white space.
+_BETWEEN_BYTES = "".join(filter(str.isspace, map(chr, range(128)))) + "?,x\\"
+_HEX_DIGITS = _marking(string.hexdigits)
+_NOT_IN_HEX_BYTES = bytes(not mark for mark in _marking(string.hexdigits + _BETWEEN_BYTES))
+_FEWEST_HEX_DIGITS = 16
 _ASCII = bytes(range(128))
 _NO_LETTERS = bytes(code for code in range(256) if chr(code) not in string.ascii_letters)
 
@@ -56,17 +63,33 @@ def count_letters(text: str, with_digits: bool) -> int:
 
 def encoded_data(text: str) -> tuple[int, int]:
     """Return the length of the longest run of encoded data, and the characters in all such runs."""
-    data, patterns = text.encode(), []
-    # The patterns are slow, so each searches only a text with enough of its characters in a row.
-    if b"\1" * 64 in data.translate(_IN_BASE64):
-        patterns.append(_BASE64)
-    if b"\1" * 16 in data.translate(_IN_HEX_BYTES, _MAY_BE_SPACE):
-        patterns.append(_HEX_BYTES)
-    if b"\\u" in data:
-        patterns.append(_ESCAPES)
+    data = text.encode("ascii", "replace")
+    runs = [*_base64_runs(data), *_hex_runs(text, data)]
+    if b"\\" in data:
+        runs += [run.span() for run in _ESCAPES.finditer(text)]
     longest = covered = done = 0
-    for start, end in sorted(run.span() for pattern in patterns for run in pattern.finditer(text)):
+    for start, end in sorted(runs):
         longest = max(longest, end - start)
         covered += max(0, end - max(start, done))
         done = max(done, end)
     return longest, covered
+
+
+def _base64_runs(data: bytes) -> Iterator[tuple[int, int]]:
+    marks, end = data.translate(_IN_BASE64) + b"\0", 0
+    while (start := marks.find(_SHORTEST_BASE64, end)) >= 0:
+        yield start, (end := marks.index(0, start))
+
+
+def _hex_runs(text: str, data: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the runs of hexadecimal bytes. The pattern is slow, so it gets only likely places."""
+    if b"\1" * _FEWEST_HEX_DIGITS not in data.translate(_HEX_DIGITS, _BETWEEN_BYTES.encode()):
+        return
+    others, digits = (
+        np.flatnonzero(np.frombuffer(data.translate(table), np.bool_))
+        for table in (_NOT_IN_HEX_BYTES, _HEX_DIGITS)
+    )
+    edges = np.concatenate([[-1], others, [len(data)]])
+    is_likely = np.diff(digits.searchsorted(edges)) >= _FEWEST_HEX_DIGITS
+    for before, after in zip(edges[:-1][is_likely], edges[1:][is_likely], strict=True):
+        yield from (run.span() for run in _HEX_BYTES.finditer(text, before + 1, after + 1))
