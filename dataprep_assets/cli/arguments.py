@@ -104,6 +104,10 @@ def make_parser() -> argparse.ArgumentParser:
 
     _add_trace(command("trace", "show where sequences came from, or where a document went"))
 
+    takedown = command("takedown", "keep documents and their copies out of every dataset")
+    takedown.add_argument("names", nargs="+", metavar="URL_OR_ID", help="a record's URL or id")
+    takedown.add_argument("--dry-run", action="store_true", help="only show what matches")
+
     gc = command("gc", "remove cache that nothing needs, and what crashes left behind")
     gc.add_argument("--dry-run", action="store_true", help="only say what would go")
     gc.add_argument(

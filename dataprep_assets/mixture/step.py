@@ -155,6 +155,7 @@ class MixtureStep(FanInStep):
             **({"repeat": config.repeat} if config.repeat else {}),
             "dedup": "near" if config.near else config.dedup,
             "seed": config.seed,
+            "segment_tokens": config.segment_tokens,
             **{name: value for rule in self._rules for name, value in rule.named_values().items()},
         }
 

@@ -41,12 +41,12 @@ def function_name(name: str) -> str:
     return name
 
 
-_OrOff = BeforeValidator(lambda given: None if switch_value(given) is False else given)
+OR_OFF = BeforeValidator(lambda given: None if switch_value(given) is False else given)
 OR_SWITCH = also(SWITCH)
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-ShareLimit = Annotated[Share | None, _OrOff, OR_SWITCH]
-AmountLimit = Annotated[Amount | None, _OrOff, OR_SWITCH]
-CountLimit = Annotated[CountOrZero | None, _OrOff, OR_SWITCH]
+ShareLimit = Annotated[Share | None, OR_OFF, OR_SWITCH]
+AmountLimit = Annotated[Amount | None, OR_OFF, OR_SWITCH]
+CountLimit = Annotated[CountOrZero | None, OR_OFF, OR_SWITCH]
 
 
 class CleaningStep(Section):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from dataprep_assets.project.cleaning import OR_OFF, OR_SWITCH
 from dataprep_assets.project.conditions import (
     CLUSTER_SIZE,
     SAMPLE_COLUMNS,
@@ -52,6 +53,7 @@ WHOLE_DOCUMENTS = "whole_documents"
 ROW_SETTINGS = ("packing", "last_sequence", "sequences_per_shard")
 """The settings that have no effect on those formats."""
 BUILD_ID = "[0-9a-f]{16}"
+SEGMENT_TOKENS = 8_000_000_000
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
 LINE_FIELDS = ("text", "id", "source", "corpus", "file", "line", "starcoder-lang", "pajama-block")
 """The fields that `format: documents` writes by itself."""
@@ -184,6 +186,8 @@ class DatasetSettings(Section):
     format: FormatName = "json"
     seed: Seed = 0
     last_sequence: Literal["drop", "pad"] = "drop"
+    segment_tokens: Annotated[Count | None, OR_OFF, OR_SWITCH] = SEGMENT_TOKENS
+    keep_builds: int | None = Field(default=None, ge=1)
     fields: Annotated[
         dict[Text, Text],
         BeforeValidator(_parse_fields),
@@ -289,10 +293,13 @@ class DatasetSettings(Section):
     @property
     def selects(self) -> bool:
         """Return whether the dataset may take anything other than every document once."""
-        weighted = any(source.weight is not None for source in self.sources.values())
         filtered = self.validation or self.decontaminate or self.dedup != "none"
         ranks = any(condition.percentiles for _, condition, _ in self.conditions())
-        return bool(self.keep or weighted or filtered or ranks or self.repeats())
+        return bool(self.has_budget or filtered or ranks or self.repeats())
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.keep) or any(own.weight is not None for own in self.sources.values())
 
     @property
     def after_datasets(self) -> list[str]:

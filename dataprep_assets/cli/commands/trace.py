@@ -119,9 +119,11 @@ def _find_layout(build: Build, graph: Graph | None) -> Layout:
 
 def _places_of(key: str, tracers: Tracers, listed: list[ListedShard]) -> list[tuple[Build, int]]:
     """Return the sequence that has this key in each build of which the manifest lists it."""
-    number = key.partition(".")[0]
-    place = int(number) if number.isdecimal() and len(number) <= 20 else -1
-    if matches := [(shard.build, place) for shard in listed if place in _places_in(shard, tracers)]:
+    places = {build: tracer.place_of(key) for build, tracer in tracers.items()}
+    known = ((shard, place) for shard in listed if (place := places[shard.build]) is not None)
+    if matches := [
+        (shard.build, place) for shard, place in known if place in _places_in(shard, tracers)
+    ]:
         return list(dict.fromkeys(matches))
     last = max(_places_in(shard, tracers).stop for shard in listed) - 1
     raise SettingsError(f'There is no sequence "{key}". The keys are 0 to {last}.')
@@ -169,7 +171,11 @@ def _spans_of_document(
             [_places_in(s, tracers) for s in listed if s.build == build],
         )
         own = list(tracer.spans_of(document))
-        kept = [(build, span) for span in own if any(int(span.key) in places for places in shards)]
+        kept = [
+            (build, span)
+            for span in own
+            if any(tracer.place_of(span.key) in places for places in shards)
+        ]
         spans += kept
         if not kept:
             why = "The manifest does not list its shard." if own else tracer.why_absent(document)

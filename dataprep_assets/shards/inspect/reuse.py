@@ -21,7 +21,6 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import UNSELECTED
 from dataprep_assets.mixture.rules.conditions import WHERE_REASONS
 from dataprep_assets.mixture.rules.repeat import NO_COPIES
-from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.shards.builds.build import VERDICTS, Build, current_build
@@ -91,13 +90,9 @@ def reuses(settings: Settings) -> Iterator[Reuse]:
     }
     for first, second in combinations(datasets, 2):
         linked = first in earlier[second] or second in earlier[first]
-        budgeted = _has_budget(datasets[first]) or _has_budget(datasets[second])
+        budgeted = datasets[first].has_budget or datasets[second].has_budget
         if budgeted and not linked and corpora[first] & corpora[second]:
             yield Reuse((first, second), (datasets[first].after, datasets[second].after))
-
-
-def _has_budget(dataset: DatasetSettings) -> bool:
-    return bool(dataset.keep) or any(s.weight is not None for s in dataset.sources.values())
 
 
 def reuse_notes(pairs: Sequence[Reuse], dataset: str, layout: Layout) -> list[str]:

@@ -81,6 +81,12 @@ class Tracer:
         length = self.info.seq_len + 1
         return -(-self.stream.total // length) if self.stream else self.info.sequences
 
+    def place_of(self, key: str) -> int | None:
+        """Return the place of the sequence with a key, a member's name or a number, if any."""
+        number = key.partition(".")[0]
+        is_number = number.isdecimal() and len(number) <= 20
+        return int(number) if is_number and int(number) < self.sequences else None
+
     def keys_in(self, shard: int) -> range:
         """Return the places of the sequences that start in a shard."""
         if not self.stream:
