@@ -16,8 +16,9 @@ from dataprep_assets.images.tars import find_tars
 from dataprep_assets.loader.epochs import Places
 from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
 from dataprep_assets.shards.builds.build import INFO, Build, names_build, removed_build
-from dataprep_assets.shards.builds.listed import manifest_rows
-from dataprep_assets.shards.builds.manifest import MANIFEST
+from dataprep_assets.shards.builds.listed import listed_shards, manifest_rows
+from dataprep_assets.shards.builds.manifest import MANIFEST, shard_name
+from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER
 from dataprep_assets.shards.builds.stream import Stream
 from dataprep_assets.shards.formats import megatron, open_stream
 from dataprep_assets.storage.fingerprint import fingerprint
@@ -113,24 +114,51 @@ class TokenShards:
         return np.array(batch, np.uint32)
 
 
+@dataclass(frozen=True)
+class StreamPart:
+    """Adjacent sequences of the stream of a build, or of one of its segments."""
+
+    holder: Build
+    stream: Stream
+    places: range
+
+
 @dataclass
 class TokenStream:
-    """The sequences that are cut from a build of whole documents. They count as one shard."""
+    """The sequences that are cut from a build of whole documents. Each part counts as a shard."""
 
     build: Build
-    stream: Stream
+    parts: list[StreamPart]
     length: int
+
+    @classmethod
+    def of(cls, build: Build, length: int) -> "TokenStream":
+        segments = build.segments()
+        streams = {b: open_stream(b.folder, b.info(), b.shards()) for b in segments or [build]}
+        if not segments:
+            return cls(
+                build,
+                [StreamPart(build, streams[build], range(streams[build].total // length))],
+                length,
+            )
+        parts = [
+            StreamPart(segment, streams[segment], streams[segment].whole_sequences(shard, length))
+            for segment, shard in build.stored_shards()
+        ]
+        return cls(build, parts, length)
 
     def __post_init__(self) -> None:
         self.path, self.identity = self.build.folder.url, self.build.info().build
-        self.numbering = Numbering([self.stream.total // self.length])
+        self.numbering = Numbering([len(part.places) for part in self.parts])
 
     def read(self, run: ShardRange) -> list[bytes | None]:
-        ids = self.stream.ids(run.first * self.length, (run.first + run.count) * self.length)
+        part = self.parts[run.shard]
+        first = part.places[run.first]
+        ids = part.stream.ids(first * self.length, (first + run.count) * self.length)
         return [row.tobytes() for row in ids.reshape(run.count, self.length)]
 
     def decode(self, numbers: Places, fetched: list[bytes | None]) -> NDArray[np.uint32]:
-        ids = np.frombuffer(b"".join(filter(None, fetched)), self.stream.dtype)
+        ids = np.frombuffer(b"".join(filter(None, fetched)), self.parts[0].stream.dtype)
         return ids.astype(np.uint32).reshape(len(numbers), self.length)
 
 
@@ -185,6 +213,11 @@ def _open_manifest(manifest: Location) -> TokenShards | TokenStream:
     listed = manifest_rows(manifest)
     tars = [manifest.parent / f"{row.shard.removesuffix('.tar')}.tar" for row in listed]
     counts = [row.count for row in listed]
+    if listed and f"{SEGMENTS_FOLDER}/" in tars[0].url and listed[0].build:
+        shards = listed_shards(manifest)
+        whole = [(shards[0].build, number) for number in range(shards[0].build.info().shards)]
+        if [(shard.build, shard.number) for shard in shards] == whole:
+            return _open_build(shards[0].build)
     if tars and (tars[0].parent / INFO).stat() and manifest.name == MANIFEST:
         build = Build(tars[0].parent)
         # A manifest that was put together by hand means only the shards that it lists.
@@ -210,18 +243,17 @@ def _open_build(build: Build) -> TokenShards | TokenStream:
     if not info.holds_tokens:
         raise LoaderError(f"{folder} holds documents, not tokens. Build another format.")
     if info.holds_whole_documents:
-        return TokenStream(build, open_stream(folder, info, shards), info.seq_len + 1)
+        return TokenStream.of(build, info.seq_len + 1)
     words = info.tokenizer
     raw_dtype = megatron.id_type(info.tokenizer.size) if info.has_megatron_rows else None
+    suffix = "bin" if raw_dtype or info.holds_samples else "tar"
+    stems = [holder.folder / shard_name(number) for holder, number in build.stored_shards()]
     return TokenShards(
         folder.url,
         info.build,
-        [
-            folder / f"{shard.shard}.{'bin' if raw_dtype or info.holds_samples else 'tar'}"
-            for shard in shards
-        ],
+        [stem.parent / f"{stem.name}.{suffix}" for stem in stems],
         [shard.num_sequences for shard in shards],
-        {n: _Index(folder / f"{shard.shard}.offsets") for n, shard in enumerate(shards)},
+        {n: _Index(stem.parent / f"{stem.name}.offsets") for n, stem in enumerate(stems)},
         info.seq_len + 1,
         raw_dtype,
         info.tokenizer.size,

@@ -29,8 +29,8 @@ class TokenSource:
     masks: bool
     with_sources: bool
     sources: list[str]
-    readers: Sequence[tuple[BoundaryReader, int]] = ()
-    """For each shard, the reader of its build and its number in that build."""
+    readers: Sequence[tuple[BoundaryReader, int, int]] = ()
+    """For each shard, the reader of what holds it, and its number and its first sequence there."""
     source_ids: NDArray[np.int32] | None = None
     """The id to give for each of `sources` and then for PADDING, if that is not its place."""
 
@@ -53,8 +53,9 @@ class TokenSource:
         try:
             if not self.readers:
                 return [(self.ids.read(run), None)]
-            reader, shard = self.readers[run.shard]
-            return [(self.ids.read(run), reader.read(ShardRange(shard, run.first, run.count)))]
+            reader, shard, first = self.readers[run.shard]
+            boundaries = reader.read(ShardRange(shard, first + run.first, run.count))
+            return [(self.ids.read(run), boundaries)]
         except FileNotFoundError as error:
             raise LoaderError(
                 f"A file of {self.path} is gone: {explain(error)}. `dataprep pin` keeps a build "
@@ -129,9 +130,17 @@ def _with_boundaries(ids: TokenShards | TokenStream, masks: bool, sources: bool)
         shards = _joined_shards(ids.path)
     builds = list(dict.fromkeys(build for build, _ in shards))
     names = list(dict.fromkeys(name for build in builds for name in build.info().sources))
-    stream = ids.stream if isinstance(ids, TokenStream) else None
-    readers = {b: open_boundaries(b, stream, masks, names if sources else None) for b in builds}
-    return TokenSource(ids, masks, sources, names, [(readers[b], number) for b, number in shards])
+    if isinstance(ids, TokenStream):
+        places = [(part.holder, 0, part.places.start) for part in ids.parts]
+        streams = {part.holder: part.stream for part in ids.parts}
+    else:
+        stored = {build: build.stored_shards() for build in builds}
+        places, streams = [(*stored[build][number], 0) for build, number in shards], {}
+    readers = {
+        holder: open_boundaries(holder, streams.get(holder), masks, names if sources else None)
+        for holder in dict.fromkeys(holder for holder, _, _ in places)
+    }
+    return TokenSource(ids, masks, sources, names, [(readers[b], n, at) for b, n, at in places])
 
 
 def shards_of_builds(manifest: Location) -> list[ListedShard]:

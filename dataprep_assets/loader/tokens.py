@@ -15,6 +15,7 @@ from torch.utils.data import Dataset
 
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.loader.ranks import group_size
+from dataprep_assets.loader.reading_lease import keep_while_alive
 from dataprep_assets.loader.resumable import Paths, ResumableLoader, open_agreed, paths_of
 from dataprep_assets.loader.stages import (
     are_stages,
@@ -75,8 +76,10 @@ class TokenLoader(ResumableLoader[TokenSource, Any]):
     def _open_stages(self, paths: list[str]) -> list[TokenSource]:
         opener = partial(open_tokens, masks=self._masks, sources=self._sources)
         if not are_stages(paths):
-            return [open_agreed(opener, paths, self._world_size)]
+            keep_while_alive(self, stages := [open_agreed(opener, paths, self._world_size)])
+            return stages
         opened = {p: open_agreed(opener, [p], self._world_size) for p in dict.fromkeys(paths)}
+        keep_while_alive(self, opened.values())
         require_compatible(list(opened.values()))
         return with_shared_source_ids([opened[path] for path in paths])
 
@@ -105,6 +108,7 @@ class TokenDataset(Dataset[Row]):
             )
         opener = partial(open_tokens, masks=True, sources=sources)
         self._source = open_agreed(opener, paths, group_size())
+        keep_while_alive(self, [self._source])
 
     @property
     def sources(self) -> list[str]:

@@ -119,13 +119,33 @@ class SourceAccount:
 
 
 @dataclass(frozen=True)
+class SegmentAccount:
+    extents: str
+    """A hash of the segment's extents, in which only its own files are numbered."""
+    files: dict[int, Size]
+    """What it takes from each file, by the file's number."""
+    documents_in_stream: dict[str, int]
+    trained_tokens: dict[str, int]
+    """This and `documents_in_stream` are by source."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(size.tokens for size in self.files.values())
+
+
+@dataclass(frozen=True)
 class Mixture:
     files: list[SourceFile]
     sources: dict[str, SourceAccount]
     extents: str
     """The digest of the extents file."""
+    segments: list[SegmentAccount] | UnsetType = UNSET
+    """The segments of a large dataset, whose extents follow each other in that file."""
 
     def __post_init__(self) -> None:
+        in_segments = (size for segment in self.segments or () for size in segment.files.values())
+        if self.segments and sum(in_segments, Size()) != self.selected:
+            raise DataprepError(f"the segments do not add up to {self.selected}")
         for file in self.files:
             if not file.counts.balanced:
                 raise DataprepError(f"the counts of {file.key} do not add up: {file.counts}")

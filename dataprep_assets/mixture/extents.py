@@ -37,7 +37,7 @@ PAGE = np.dtype(
 """A page covers the stream from `start` up to `stop`, and files numbered `low` to `high`."""
 _FOOTER = struct.Struct("<8s3Q")
 _PAGE_ROWS, _PAGE_IDS = 4096, 1 << 24
-_HASHED_PAGES = 128
+_PAGES_PER_BATCH = 128
 
 
 def extents_of(file: int, starts: Iterable[int], sizes: Iterable[int]) -> Rows:
@@ -131,10 +131,17 @@ class Extents:
     def digest(self) -> str:
         """Return a hash of the extents."""
         digest = xxhash.xxh3_128()
-        for first in range(0, len(self.pages), _HASHED_PAGES):
-            some = replace(self, pages=self.pages[first : first + _HASHED_PAGES])
-            digest.update(_encoded(some.read()[0]))
+        for rows in self.batches():
+            digest.update(_encoded(rows))
         return digest.hexdigest()
+
+    def batches(self, starts: range | None = None) -> Iterator[Rows]:
+        """Yield the extents in bounded memory: all, or those that start in a part of the stream."""
+        starts = range(self.total) if starts is None else starts
+        pages = self.around(starts.start, starts.stop).pages
+        for first in range(0, len(pages), _PAGES_PER_BATCH):
+            rows, places = replace(self, pages=pages[first : first + _PAGES_PER_BATCH]).read()
+            yield rows[(starts.start <= places) & (places < starts.stop)]
 
     @property
     def files(self) -> range:

@@ -24,13 +24,13 @@ from dataprep_assets.mixture.accounts import (
     SourceFile,
 )
 from dataprep_assets.mixture.budget.allocation import allocate
-from dataprep_assets.mixture.budget.cutoff import cutoffs
+from dataprep_assets.mixture.budget.cutoff import SourceShare, cutoffs
 from dataprep_assets.mixture.copies import epoch_sizes
 from dataprep_assets.mixture.extents import extents_of, write_extents
 from dataprep_assets.mixture.loading import load_parts
 from dataprep_assets.mixture.parts import Part, Totals, divide
 from dataprep_assets.mixture.rules.base import Rule, RuleInputs, RuleReport
-from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, SourceShare, write_side
+from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION, write_side
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.storage.location import Location
 
@@ -54,7 +54,8 @@ class MixtureResult:
 def select(rules: Sequence[Rule], inputs: RuleInputs, advance: Advance) -> Selection:
     """Apply the rules, the validation split and the budget, and write each side's files."""
     settings, files, space = inputs.settings, list(inputs.files), inputs.space
-    if not settings.selects and not rules:
+    is_large = settings.segment_limit(sum(file.counts.tokens for file in files))
+    if not settings.selects and not rules and not is_large:
         target = inputs.task.cache.file(FOR_TRAINING.extents)
         return Selection(space.pool.near_data(partial(select_all, files, target)))
     dropped = {reason: label for rule in rules for reason, label in rule.labels.items()}

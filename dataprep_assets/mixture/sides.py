@@ -15,16 +15,18 @@ from dataprep_assets.mixture.accounts import (
     UNSELECTED,
     VALIDATION,
     Mixture,
+    SegmentAccount,
     Size,
     SourceAccount,
     SourceFile,
 )
-from dataprep_assets.mixture.budget.cutoff import Cutoff
+from dataprep_assets.mixture.budget.cutoff import SourceShare
 from dataprep_assets.mixture.copies import copies_for_training, in_rounds
 from dataprep_assets.mixture.extents import Rows, extents_of, write_extents
 from dataprep_assets.mixture.parts import DETAILS, Mask, Part, Totals
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.mixture.rules.repositories import FIRST_FILES, JOINED_EXTENTS
+from dataprep_assets.mixture.segments.write import write_segments
 from dataprep_assets.mixture.verdicts import Legend, write_verdicts
 from dataprep_assets.project.conditions import TRAINED_TOKENS
 from dataprep_assets.storage.location import Location
@@ -43,16 +45,6 @@ FOR_TRAINING, FOR_VALIDATION = (
     SplitFiles("extents", "verdicts"),
     SplitFiles("held_out", "held_out_verdicts"),
 )
-
-
-@dataclass(frozen=True)
-class SourceShare:
-    """What is taken from one source: its usable documents `epochs` times, and some once more."""
-
-    epochs: int = 1
-    cutoff: Cutoff | None = None
-    rounds: int = 1
-    """The most copies that `repeat` gives a document. An epoch goes through the source so often."""
 
 
 _Seen = dict[int, Size]
@@ -86,9 +78,18 @@ def write_side(
     files = [replace(file, selected=size) for file, size in zip(files, selected, strict=True)]
     legend, target = Legend(dict(labels), inputs.report.thresholds), output(side.verdicts)
     verdicts = partial(_write_verdicts, target, legend, files, inputs.tokens, parts)
-    extents = partial(_write_extents, output(side.extents), parts, shares, joined)
-    tasks: list[Callable[[], Any]] = [verdicts, extents]
-    _, digest = pool.map(tasks)
+    segments: list[SegmentAccount] = []
+    if limit := inputs.settings.segment_limit(sum(selected, Size()).tokens):
+        pool.submit(verdicts).result()
+        given = output(side.extents), parts, files, shares, inputs.space
+        is_training, has_budget = side == FOR_TRAINING, inputs.settings.has_budget
+        digest, segments = write_segments(
+            *given, max_tokens=limit, is_training=is_training, has_budget=has_budget
+        )
+    else:
+        extents = partial(_write_extents, output(side.extents), parts, shares, joined)
+        tasks: list[Callable[[], Any]] = [verdicts, extents]
+        _, digest = pool.map(tasks)
     totals, accounts = Totals.of(parts), {}
     for name in shares:
         own = [file for file in files if file.source == name]
@@ -106,7 +107,7 @@ def write_side(
             counts[name, TRAINED_TOKENS] if inputs.settings.holds_samples else UNSET,
             counts[name, JOINED] if is_joined else UNSET,
         )
-    return Mixture(files, accounts, digest)
+    return Mixture(files, accounts, digest, segments or UNSET)
 
 
 def _take(

@@ -54,6 +54,7 @@ ROW_SETTINGS = ("packing", "last_sequence", "sequences_per_shard")
 """The settings that have no effect on those formats."""
 BUILD_ID = "[0-9a-f]{16}"
 SEGMENT_TOKENS = 8_000_000_000
+_SEQUENCES_PER_SEGMENT = 4
 Epochs = Annotated[float, Field(ge=1, le=10_000)]
 LINE_FIELDS = ("text", "id", "source", "corpus", "file", "line", "starcoder-lang", "pajama-block")
 """The fields that `format: documents` writes by itself."""
@@ -297,6 +298,10 @@ class DatasetSettings(Section):
         ranks = any(condition.percentiles for _, condition, _ in self.conditions())
         return bool(self.has_budget or filtered or ranks or self.repeats())
 
+    def segment_limit(self, tokens: int) -> int | None:
+        """Return the most tokens in a segment, or None if this many are built as one."""
+        return self.segment_tokens if self.segment_tokens and tokens > self.segment_tokens else None
+
     @property
     def has_budget(self) -> bool:
         return bool(self.keep) or any(own.weight is not None for own in self.sources.values())
@@ -333,6 +338,16 @@ class DatasetSettings(Section):
                     f"{name}: percentiles are taken before dedup, so cluster_size has none. "
                     "Compare it with a number"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_segments(self) -> Self:
+        least = _SEQUENCES_PER_SEGMENT * (self.seq_len + 1)
+        if self.holds_tokens and self.segment_tokens and self.segment_tokens < least:
+            raise ValueError(
+                f"segment_tokens must be at least {least:,}, since each segment ends with a part "
+                "of a sequence that is dropped or padded"
+            )
         return self
 
     @model_validator(mode="after")

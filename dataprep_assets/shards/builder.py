@@ -29,10 +29,12 @@ from dataprep_assets.shards.builds.build import (
     SourceSize,
     used_numbers,
 )
+from dataprep_assets.shards.builds.segments import write_names
 from dataprep_assets.shards.describe.card import write_card
-from dataprep_assets.shards.formats import FORMATS, open_stream
-from dataprep_assets.shards.inspect.trace import Tracer
-from dataprep_assets.shards.pack.best_fit import repack
+from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets.shards.formats.base import Capacity
+from dataprep_assets.shards.inspect.segmented_trace import tracer_of
+from dataprep_assets.shards.pack.best_fit import Cuts, repack
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.pack.sequence_spans import write_spans
 from dataprep_assets.shards.shuffle.write import ShardWriter, WrittenShards
@@ -79,9 +81,15 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         reach = max(file.repository_tokens or 0 for file in mixture.files)
         cuts = repack(extents, recipe.tokens, settings, reach, scratch / EXTENTS, scratch, pool)
         extents = Extents.open(scratch / EXTENTS)
-    held = FORMATS[settings.format].capacity(recipe, extents.total)
+    info = info_of(recipe, FORMATS[settings.format].capacity(recipe, extents.total), cuts)
+    return Draft(recipe, info.checked(), extents)
+
+
+def info_of(recipe: Recipe, held: Capacity, cuts: Cuts | None = None) -> DatasetInfo:
+    """Return a build's dataset.json without its id and its checksum."""
+    settings, mixture, size = recipe.settings, recipe.mixture, recipe.mixture.selected
     trained = sum(source.trained_tokens or 0 for source in mixture.sources.values())
-    info = DatasetInfo(
+    return DatasetInfo(
         build="",
         format=settings.format,
         seq_len=settings.seq_len,
@@ -103,10 +111,8 @@ def draft_build(recipe: Recipe, scratch: Location, pool: Pool) -> Draft:
         templates=dict(recipe.templates) or UNSET,
         trained_tokens=trained if settings.holds_samples else UNSET,
         markers=dict(recipe.markers) or UNSET,
+        segment=recipe.segment or UNSET,
     )
-    if fault := info.imbalance():
-        raise DataprepError(f"the build was not published, because {fault}.")
-    return Draft(recipe, info, extents)
 
 
 def build_id(
@@ -148,15 +154,23 @@ def add_spans(build: Build, draft: Draft, scratch: Location, pool: Pool) -> None
 
 
 def describe(
-    build: Build, draft: Draft, written: WrittenShards, description: Description, pool: Pool
+    build: Build, draft: Draft, written: WrittenShards, description: Description | None, pool: Pool
 ) -> None:
-    """Write the description of a build whose shards are written, and then its manifest."""
+    """Write the description of a build whose shards are written, and then its manifest.
+
+    A segment has no `description`, since its builds have the data card and the verdicts.
+    """
     recipe, files = draft.recipe, draft.recipe.mixture.files
     info = replace(draft.info, build=build.id, checksum=written.checksum % CHECKSUM_MODULUS)
-    info = replace(info, after=list(description.after) or UNSET)
     if sum(shard.num_sequences for shard in written.shards) != info.sequences:
         raise DataprepError("the build was not published, because its shards lack records.")
     pool.near_data(partial(build.list_files, files, draft.extents))
+    if not description:
+        build.finish(info, written.shards)
+        return
+    info = replace(info, after=list(description.after) or UNSET)
+    if info.segments:
+        write_names(build.folder, written.shards)
     for name, source in description.copies.items():
         if source:
             pool.near_data(partial(source.copy_to, build.folder / name))
@@ -165,8 +179,7 @@ def describe(
     for name, content in description.tokenizer_files.items():
         (build.folder / TOKENIZER_FOLDER / name).write(content)
     tokens = partial(_with_sound_table, recipe.tokens)
-    stream = open_stream(build.folder, info, written.shards) if info.holds_whole_documents else None
-    tracer = Tracer(build.folder, info, draft.extents, files, tokens, recipe.tokenizer, stream)
+    tracer = tracer_of(build, info, written.shards, draft.extents, files, tokens, recipe.tokenizer)
     shown = description.about, description.listed, description.funnels, description.languages
     pool.map([partial(write_card, tracer, *shown, description.clusters, description.passages)])
     build.finish(info, written.shards)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from functools import cache
 
 from dataprep_assets.engine.cache.entries import CacheEntry
@@ -15,8 +16,11 @@ from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds.build import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
-from dataprep_assets.shards.builds.manifest import MANIFEST, read_manifest
+from dataprep_assets.shards.builds.manifest import MANIFEST, read_manifest, shard_name
 from dataprep_assets.shards.builds.pins import builds_below, kept_by_pins, validation_builds_of
+from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER
+from dataprep_assets.shards.inspect.provenance import made_from
+from dataprep_assets.storage.leases import holders
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import SOURCE_KINDS
 
@@ -40,20 +44,26 @@ def own_names(layout: Layout, folder: Location) -> list[str]:
         # Only its name tells what an unfinished build has written.
         is_unfinished = re.fullmatch(BUILD_ID, folder.name) and not layout.emptied(folder).stat()
         return names if is_unfinished else []
-    listed = {f"{shard.shard}.{end}" for shard in shards for end in (*shard.files, "spans")}
+    # The links of a build in segments are named by their places in its manifest.
+    stems = (
+        (shard_name(n) if shard.build else shard.shard, shard) for n, shard in enumerate(shards)
+    )
+    listed = {f"{stem}.{end}" for stem, shard in stems for end in (*shard.files, "spans")}
     return [name for name in names if name in listed or not name.startswith("shard-")]
 
 
 def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
     @cache
     def names_in(folder: Location) -> set[str]:
-        ours = rf"datasets/\w+(/{VALIDATION_FOLDER})?(/{BUILD_ID})?"
+        ours = rf"datasets/\w+(/{VALIDATION_FOLDER})?((/{SEGMENTS_FOLDER})?/{BUILD_ID})?"
         return (
             set(own_names(layout, folder)) if re.fullmatch(ours, layout.path_of(folder)) else set()
         )
 
     def is_own(file: Location) -> bool:
         path = layout.path_of(file)
+        if re.search(rf"/{SEGMENTS_FOLDER}/{BUILD_ID}\.jsonl\Z", path):
+            return True
         build = re.match(rf"datasets/.*?/{BUILD_ID}(?=/)", path)
         folder = layout.root / build[0] if build else file.parent
         return path.removeprefix(f"{layout.path_of(folder)}/") in names_in(folder)
@@ -62,14 +72,25 @@ def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
 
 
 def retention(graph: Graph, keep: int | None) -> Retention:
-    layout, garbage, retained = graph.layout, {}, []
-    for build, category in _builds(graph, keep):
-        if category is None:
-            retained.append(build)
-            continue
+    layout, garbage, retained, freed = graph.layout, dict[Location, str](), [], set[str]()
+
+    def remove(build: Build, category: str) -> None:
         # The manifest goes first, so that a build that is half removed reads as unfinished.
         for name in sorted(own_names(layout, build.folder), key=lambda name: name != MANIFEST):
             garbage[build.folder / name] = category
+
+    categories = dict(_builds(graph, keep))
+    for build, category in categories.items():
+        if category is None:
+            retained.append(build)
+            continue
+        remove(build, category)
+        freed |= made_from(layout, build) if category == BUILDS else set()
+    for file, category in _unused_segments(layout, categories):
+        if file.name.endswith(".jsonl"):
+            garbage[file] = category
+        else:
+            remove(Build(file), category)
     notes, ids = layout.sources, {build.id for build in retained}
     for name in notes.names():
         is_note = re.fullmatch(rf"{BUILD_ID}(-{BUILD_ID})?\.json", name)
@@ -87,20 +108,46 @@ def retention(graph: Graph, keep: int | None) -> Retention:
             return entry.receipt().result.get("digest") in in_use()
         return entry.folder == layout.tokenizers and entry.key in in_use()
 
-    return Retention(garbage, needs)
+    return Retention(garbage, needs, freed)
+
+
+def _unused_segments(
+    layout: Layout, categories: Mapping[Build, str | None]
+) -> Iterator[tuple[Location, str]]:
+    """Yield the segments and the manifests among them that no staying build needs, with why."""
+    datasets = [layout.datasets / name for name in layout.datasets.names()]
+    for side in datasets + [dataset / VALIDATION_FOLDER for dataset in datasets]:
+        if not (names := (side / SEGMENTS_FOLDER).names()):
+            continue
+        used: dict[str, str | None] = {}
+        builds = [build for build in categories if build.folder.parent == side]
+        # A build that stays has the last word. If it cannot be read, this raises and all stay.
+        for build in sorted(builds, key=lambda build: categories[build] is None):
+            used[f"{build.id}.jsonl"] = category = categories[build]
+            with suppress(DataprepError, FileNotFoundError) if category else nullcontext():
+                used |= {segment.id: category for segment in build.segments()}
+        for name in filter(re.compile(rf"{BUILD_ID}(\.jsonl)?").fullmatch, names):
+            if category := used.get(name, LEFTOVERS):
+                yield side / SEGMENTS_FOLDER / name, category
 
 
 def _builds(graph: Graph, keep: int | None) -> Iterator[tuple[Build, str | None]]:
     """Yield every build, with the category of garbage that it is in, if any."""
     datasets = [graph.layout.datasets / name for name in graph.layout.datasets.names()]
     pinned = {build for dataset in datasets for build in kept_by_pins(dataset)}
-    # A build that the project file names is as good as pinned.
+    being_read = {process.reads for process in holders(graph.layout.runs, "read")}
+
+    def is_used(build: Build) -> bool:
+        return graph.layout.path_of(build.folder) in being_read or graph.reads(build.folder)
+
+    # A build that the project file names, or that a loader reads, is as good as pinned.
     for build in (build for dataset in datasets for build in builds_below(dataset)):
-        pinned |= {build, *validation_builds_of(build)} if graph.reads(build.folder) else set()
+        pinned |= {build, *validation_builds_of(build)} if is_used(build) else set()
     held_out = (
         build for dataset in datasets for build in builds_below(dataset / VALIDATION_FOLDER)
     )
-    pinned |= {build for build in held_out if graph.reads(build.folder)}
+    pinned |= {build for build in held_out if is_used(build)}
+    limits = {step.entry: step.keep_builds for step in graph.steps if step.keep_builds}
     for dataset in datasets + [dataset / VALIDATION_FOLDER for dataset in datasets]:
         try:
             current = open_build(dataset) if (dataset / MANIFEST).stat() else None
@@ -120,5 +167,6 @@ def _builds(graph: Graph, keep: int | None) -> Iterator[tuple[Build, str | None]
         for age, build in enumerate(
             sorted(finished, key=lambda build: -finished[build]), first_age
         ):
-            is_old = keep and age >= keep and not spared and build not in pinned
+            limit = keep or limits.get((dataset if dataset in datasets else dataset.parent).name)
+            is_old = limit and age >= limit and not spared and build not in pinned
             yield build, BUILDS if is_old else None

@@ -1,7 +1,7 @@
 """The asset `<dataset>/shards`, which writes a build of the dataset and publishes it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dataprep_assets.compute.pool import Pool
@@ -22,12 +22,10 @@ from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.project.datasets import BUILD_ID, ROW_SETTINGS
 from dataprep_assets.report.metadata import FOR_TRAINERS, Check, Metadata, Outcome, Preview
 from dataprep_assets.shards.builder import (
-    add_spans,
     build_id,
     describe,
     draft_build,
     require_records,
-    write_shards,
 )
 from dataprep_assets.shards.builds.build import (
     BUILD_FILE,
@@ -45,7 +43,19 @@ from dataprep_assets.shards.builds.build import (
     require_replaceable,
 )
 from dataprep_assets.shards.builds.manifest import MANIFEST
-from dataprep_assets.shards.describe.notes import MEGATRON_ROWS, format_notes, has_megatron_rows
+from dataprep_assets.shards.builds.segments import (
+    SEGMENTS_FOLDER,
+    SHARD_NAMES,
+    manifest_among_segments,
+    missing_name,
+)
+from dataprep_assets.shards.describe.notes import (
+    MEGATRON_ROWS,
+    format_notes,
+    has_megatron_rows,
+    kept_text,
+    old_builds_notes,
+)
 from dataprep_assets.shards.describe.summary import build_checks, build_metadata, build_outcome
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.garbage import find_removed, retention
@@ -54,14 +64,13 @@ from dataprep_assets.shards.inspect.earlier import after_notes
 from dataprep_assets.shards.inspect.overlap import Overlap, overlap_notes
 from dataprep_assets.shards.inspect.provenance import note_sources
 from dataprep_assets.shards.inspect.verify import (
-    has_sound_shards,
-    has_sound_spans,
     known_defect,
     remember_faults,
     verify,
 )
 from dataprep_assets.shards.pack.recipe import Draft, pad_id
-from dataprep_assets.shards.shuffle.write import WrittenShards
+from dataprep_assets.shards.reusing import REUSED, StoredShards
+from dataprep_assets.shards.segment_builder import joined_build, segments_of
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
@@ -74,6 +83,8 @@ class _Published:
     build: str
     sample: str
     validation: str | None
+    written_segments: list[str] = field(default_factory=list)
+    """The segments of the training build that no earlier build had left."""
 
 
 class Shards(FanInStep):
@@ -92,8 +103,9 @@ class Shards(FanInStep):
         find_removed=find_removed,
         published=(
             rf"datasets/\w+/(validation/)?(manifest\.jsonl|{BUILD_ID}/.*)",
+            rf"datasets/\w+/(validation/)?{SEGMENTS_FOLDER}/{BUILD_ID}(/.*|\.jsonl)",
             # `dataprep tokenize` puts its builds at the top of the output folder.
-            rf"{BUILD_ID}/({BUILD_FILE})",
+            rf"({SEGMENTS_FOLDER}/)?{BUILD_ID}/({BUILD_FILE})|{SEGMENTS_FOLDER}/{BUILD_ID}\.jsonl",
         ),
         retention=retention,
     )
@@ -112,7 +124,7 @@ class Shards(FanInStep):
         self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
-        self._overlaps = overlaps
+        self._overlaps, self.keep_builds = overlaps, mix.config.keep_builds
 
     @property
     def holds_tokens(self) -> bool:
@@ -166,6 +178,8 @@ class Shards(FanInStep):
                 self.layout, build, [*DESCRIPTION, *lists, *tokenizer], with_spans
             ):
                 return why
+            if (shards := build.shards())[0].build and (name := missing_name(build.folder, shards)):
+                return f"{name} is missing"
             if not build.is_published():
                 return "another build is published"
         if len(builds) == 1 and (self._validation / MANIFEST).stat():
@@ -188,10 +202,13 @@ class Shards(FanInStep):
         if not self._is_described_by(task) or not self.layout.datasets.holds(self.folder):
             return []
         builds = self._builds_in(receipt.result_as(_Published))
-        names = {MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD}
+        names = {MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD, SHARD_NAMES}
         names |= {str(drops.listed_in) for drops in self._mix.listed.values()}
         own = [b.folder / name for b in builds for name in sorted(names & set(b.folder.names()))]
         own += [b.folder / name for b in builds for name in b.tokenizer_files()]
+        for build in (build for build in builds if build.folder / SHARD_NAMES in own):
+            own.append(manifest_among_segments(build.folder))
+            own += [s.folder / name for s in build.segments() for name in REUSED]
         return [*own, *(build.folder.parent / MANIFEST for build in builds)]
 
     def read_back(self, plan: Plan, pool: Pool) -> Findings:
@@ -207,8 +224,11 @@ class Shards(FanInStep):
         for build in builds:
             remember_faults(self.layout, build, faults := verify(build, pool))
             errors = [DamagedError((build.folder / f.file).url, f.problem) for f in faults]
+            is_described = INFO not in (fault.file for fault in faults)
+            holders = (is_described and build.segments()) or [build]
             findings += Findings(
-                sum(name.startswith("shard-") for name in build.folder.names()), errors
+                sum(name.startswith("shard-") for own in holders for name in own.folder.names()),
+                errors,
             )
         return findings
 
@@ -223,15 +243,24 @@ class Shards(FanInStep):
             what = "the dataset" if side is FOR_TRAINING else "the validation set"
             require_records(self._mix.config, mixture.selected, what)
         marker, splits = self._markers.entry(task.cache.key), list[tuple[Build, DatasetInfo]]()
+        existing = StoredShards(self.layout, run.pool, self.unsound)
         # The validation build comes first, since the other's data card names it.
         for side, folder, mixture in reversed(sides):
             scratch = run.scratch / self.entry
+            # The small validation build would show as a second bar with the same name.
+            begin = partial(run.begin if side is FOR_TRAINING else no_display, self.name)
             try:
-                draft = draft_build(
-                    inputs.recipe(side, mixture, self._tokenizer()), scratch, run.pool
-                )
-                splits.insert(0, (build := self._build_for(task, draft, folder), draft.info))
-                written = self._ensure_shards(build, draft, scratch, run)
+                recipe = inputs.recipe(side, mixture, self._tokenizer())
+                if mixture.segments:
+                    segments = list(segments_of(recipe, self.kind.version, scratch))
+                    stored, new = existing.ensure_segments(segments, folder, begin)
+                    build, draft, written = joined_build(recipe, segments, stored, folder)
+                    existing.forget_unsound_files(build)
+                else:
+                    draft, new = draft_build(recipe, scratch, run.pool), []
+                    build = self._build_for(task, draft, folder)
+                    written = existing.ensure_shards(build, draft, scratch, begin)
+                splits.insert(0, (build, draft.info))
                 marker.file(STARTED).write(b"")
                 description = inputs.description(side, splits, self._tokenizer_name())
                 describe(build, draft, written, description, run.pool)
@@ -241,11 +270,16 @@ class Shards(FanInStep):
                 raise DataprepError(f"the build was not published, because {defect}.")
             remember_faults(self.layout, build, [])
             keys = [source.cache.key for source in inputs.token_tasks]
-            note_sources(self.layout, build, keys, [file.digest for file in mixture.files])
+            note_sources(
+                self.layout, build, keys, [file.digest for file in mixture.files], _keys_above(task)
+            )
         builds = [build for build, _ in splits]
         first, format = builds[0], FORMATS[self._mix.config.format]
-        sample = run.pool.submit(partial(format.preview, first, self._tokenizer()))
-        published = _Published(first.id, sample.result(), builds[1].id if builds[1:] else None)
+        sample = run.pool.submit(
+            partial(format.preview, first.stored_shards()[0][0], self._tokenizer())
+        )
+        held_out = builds[1].id if builds[1:] else None
+        published = _Published(first.id, sample.result(), held_out, new)
         if not published.validation:
             # The documents of an earlier validation set are now trained on.
             (self._validation / MANIFEST).remove()
@@ -273,26 +307,10 @@ class Shards(FanInStep):
         alias = aliases_of(self.layout).builds.get(self.layout.path_of(folder / wanted))
         return Build(folder / (alias or wanted))
 
-    def _ensure_shards(
-        self, build: Build, draft: Draft, scratch: Location, run: RunContext
-    ) -> WrittenShards:
-        """Write a build's shards, unless they are all there already."""
-        reused = (build.folder / name for name in (MANIFEST, INFO, FILES))
-        if FILES in (unsound := {file.name for file in self.unsound(reused)}):
-            # Without its list of files, a build gets new extents too.
-            (build.folder / FILES).remove()
-        is_sound = unsound <= {FILES} and has_sound_shards(self.layout, build)
-        if not is_sound:
-            run.pool.release_memory()
-        if draft.info.holds_sequences and not (is_sound and has_sound_spans(self.layout, build)):
-            add_spans(build, draft, scratch, run.pool)
-        if is_sound:
-            return WrittenShards(build.shards(), build.info().checksum)
-        each, unit = (draft.recipe.length, "tok") if draft.info.holds_sequences else (1, "doc")
-        # The small validation build would show as a second bar with the same name.
-        begin = run.begin if build.folder.parent == self.folder else no_display
-        advance = begin(self.name, draft.info.sequences * each, unit)
-        return write_shards(build, draft, scratch, run.pool, lambda done: advance(done * each))
+    def _kept(self, task: Task) -> str:
+        """Say how much of a build in segments was there already."""
+        info, written = self._builds(task)[0].info(), task.result(_Published).written_segments
+        return kept_text(info.segments, written) if info.segments else ""
 
     def _for_trainers(self, task: Task) -> str:
         splits = [(build, build.info()) for build in self._builds(task)]
@@ -303,6 +321,7 @@ class Shards(FanInStep):
         return build_metadata(self.layout, builds, self._mix.drop_labels | SPLIT_REASONS) | {
             "tokens per second": receipt.per_second(builds[0].info().selected.tokens),
             FOR_TRAINERS: Preview(self._for_trainers(task)),
+            **({"kept": kept} if (kept := self._kept(task)) else {}),
             "first sequence": Preview(receipt.result_as(_Published).sample),
         }
 
@@ -331,8 +350,23 @@ class Shards(FanInStep):
     def warnings(self, plan: Plan) -> list[str]:
         config = self._mix.config
         shared = overlap_notes(self._overlaps, self.entry, self.layout)
-        return [*format_notes(config, self.folder), *after_notes(self.layout, config), *shared]
+        return [
+            *format_notes(config, self.folder),
+            *old_builds_notes(config, self.folder),
+            *after_notes(self.layout, config),
+            *shared,
+        ]
 
     def outcome(self, plan: Plan) -> Outcome:
         (task,) = plan.tasks
-        return build_outcome(self._builds(task), self._for_trainers(task))
+        return build_outcome(self._builds(task), self._for_trainers(task), self._kept(task))
+
+
+def _keys_above(task: Task) -> set[str]:
+    """Return the cache keys of a task, and of all the tasks that it is made from."""
+    seen, pending = {id(task): task}, [task]
+    while pending:
+        new = {id(source): source for source in pending.pop().inputs if id(source) not in seen}
+        seen |= new
+        pending += new.values()
+    return {own.cache_entry.key for own in seen.values() if own.cache_entry}

@@ -2,7 +2,8 @@
 
 Builds never wait for each other, since all that they write is named by content and appears
 atomically. Only `gc` must not overlap with them. Each side writes its lease first and looks for the
-other's second, so at least one side sees the other, without any lock in the storage.
+other's second, so at least one side sees the other, without any lock in the storage. A loader
+holds a lease too, which keeps its build.
 """
 
 import os
@@ -12,7 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import psutil
@@ -21,12 +22,12 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
 
-Purpose = Literal["build", "gc", "upgrade"]
+Purpose = Literal["build", "gc", "upgrade", "read"]
 
 HEARTBEAT_SECONDS = 60
 SILENCE_SECONDS = 600
 
-_LEASE_NAME = re.compile(r"(build|gc|upgrade)-[0-9a-f]{16}(?=(\.json)?\Z)")
+_LEASE_NAME = re.compile(r"(build|gc|upgrade|read)-[0-9a-f]{16}(?=(\.json)?\Z)")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Process:
     pid: int
     started: float = 0
     """The seconds from the machine's start to the process's. Process ids are used again."""
+    reads: str = ""
+    """For a loader's lease, the path of its build in the output folder."""
 
     @classmethod
     def this(cls) -> "Process":
@@ -66,18 +69,18 @@ def _start_of(process: psutil.Process) -> float:
 
 
 @contextmanager
-def lease(folder: Location, purpose: Purpose) -> Iterator[Location]:
+def lease(folder: Location, purpose: Purpose, reads: str = "") -> Iterator[Location]:
     """Hold a lease for the block, and yield a scratch folder that is removed with the lease."""
     scratch = folder / f"{purpose}-{os.urandom(8).hex()}"
     file = lease_file(scratch)
-    released = threading.Event()
+    released, process = threading.Event(), replace(Process.this(), reads=reads)
 
     def beat() -> None:
         while not released.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError):
-                stored.save(file, Process.this(), durable=False)
+            with suppress(OSError, DataprepError):
+                stored.save(file, process, durable=False)
 
-    stored.save(file, Process.this(), durable=False)
+    stored.save(file, process, durable=False)
     heartbeat = threading.Thread(target=beat, daemon=True)
     heartbeat.start()
     try:

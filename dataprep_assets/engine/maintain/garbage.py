@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dataprep_assets.engine.cache.entries import CacheDir
@@ -67,6 +68,30 @@ def collect(graph: Graph, keep: int | None, dry_run: bool, removed: Files | None
     return sweep
 
 
+def remove_old_builds(graph: Graph) -> None:
+    """Apply `keep_builds`: remove the older builds, and the cache that only they needed."""
+    layout = graph.layout
+    if not any(step.keep_builds for step in graph.steps) or not _old_builds(graph):
+        return
+    with lease(layout.runs, "gc"):
+        # The last of the builds that are running does it instead.
+        if holders(layout.runs, "build"):
+            return
+        retentions = _old_builds(graph)
+        garbage = {file: why for own in retentions for file, why in own.garbage.items()}
+        freed = {key for own in retentions for key in own.freed}
+        with suppress(DataprepError, FileNotFoundError):
+            unreferenced = _unreferenced(graph, retentions)
+            garbage |= {file: CACHE for file in unreferenced if file.name[:32] in freed}
+        _remove([Garbage(file, 0, why) for file, why in garbage.items()], layout)
+
+
+def _old_builds(graph: Graph) -> list[Retention]:
+    """Return what the kinds with builds would remove, or nothing if they have no old build."""
+    retentions = [kind.retention(graph, None) for kind in publishing_kinds() if kind.retention]
+    return retentions if any(BUILDS in own.garbage.values() for own in retentions) else []
+
+
 def _remove(garbage: Sequence[Garbage], layout: Layout) -> None:
     for item in garbage:
         item.file.remove()
@@ -92,13 +117,17 @@ def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
     except (DataprepError, FileNotFoundError) as error:
         sweep.spared = f"The cache was left alone, as there is no telling what is needed: {error}"
     sizes = {
-        folder / path: stat.size
+        folder / path: 0 if stat.real_path and _is_link(folder / path) else stat.size
         for folder in layout.own_folders()
         for path, stat in folder.walk().items()
         if not layout.runs.holds(folder / path)
     }
     categories |= {file: LEFTOVERS for file in sizes if UNFINISHED.fullmatch(file.name)}
     sweep.garbage += [Garbage(file, sizes.get(file, 0), why) for file, why in categories.items()]
+
+
+def _is_link(file: Location) -> bool:
+    return file.real() != file.parent.real() / file.name
 
 
 def _unreferenced(graph: Graph, retentions: Sequence[Retention]) -> Iterator[Location]:

@@ -1,6 +1,6 @@
 """Declares a kind of asset that writes files for users, and tells `gc` how to treat them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
 
 from dataprep_assets.engine.cache.entries import CacheEntry
@@ -21,6 +21,8 @@ class Retention:
     """The files to remove, in order, each with its category."""
     needs: Callable[[CacheEntry], bool]
     """Returns whether a build that stays needs a cache entry."""
+    freed: Set[str] = frozenset()
+    """The cache keys from which the old builds among the garbage were made."""
 
 
 @dataclass(frozen=True, kw_only=True)

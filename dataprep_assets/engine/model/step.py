@@ -237,6 +237,8 @@ class Step(ABC):
     """Whether a task may hold its workers for hours. Then all other work gets them first."""
     one_step_at_a_time: ClassVar[bool] = False
     """Whether workers load a model or an index for the step. A kind's steps then run in order."""
+    keep_builds: int | None = None
+    """For a step that keeps its earlier builds, how many stay after each run. None keeps all."""
     runs_with: Hashable | None = None
     """Per-file steps with the same value build their tasks for a file together, in one pass."""
     after: Sequence["Step"] = ()

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from dataprep_assets.compute.pool import Pool
+from dataprep_assets.engine.maintain.garbage import remove_old_builds
 from dataprep_assets.engine.maintain.verification import verify_tasks
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import Begin, RunContext, Task, no_display
@@ -12,7 +13,7 @@ from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.events import Event, Repairing
 from dataprep_assets.engine.run.scheduler import Scheduler
-from dataprep_assets.errors import DamagedError
+from dataprep_assets.errors import DamagedError, DataprepError
 from dataprep_assets.storage.leases import clear_abandoned, lease, lease_file
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
@@ -20,11 +21,19 @@ from dataprep_assets.storage.location import Location
 _MAX_THREADS = 4096
 
 
-def build_lease(graph: Graph) -> AbstractContextManager[Location]:
-    """Return the lease that keeps `gc` away from the cache, which yields a scratch folder."""
+@contextmanager
+def build_lease(graph: Graph) -> Iterator[Location]:
+    """Hold the lease that keeps `gc` away from the cache, and yield a scratch folder.
+
+    Afterwards, remove the builds that `keep_builds` lets go.
+    """
     # This comes first because it may free a full disk.
     clear_abandoned(graph.layout.runs)
-    return lease(graph.layout.runs, "build")
+    with lease(graph.layout.runs, "build") as scratch:
+        yield scratch
+    # If there is no telling what is needed, all stays until a later build or `gc`.
+    with suppress(DataprepError, FileNotFoundError):
+        remove_old_builds(graph)
 
 
 def update(

@@ -32,6 +32,16 @@ class Cutoff:
 
 
 @dataclass(frozen=True)
+class SourceShare:
+    """What is taken from one source: its usable documents `epochs` times, and some once more."""
+
+    epochs: int = 1
+    cutoff: Cutoff | None = None
+    rounds: int = 1
+    """The most copies that `repeat` gives a document. An epoch goes through the source so often."""
+
+
+@dataclass(frozen=True)
 class _Search:
     """The bin in which a budget ends: the ranks that start with these `bits` bits."""
 

@@ -19,10 +19,23 @@ from dataprep_assets.project.datasets import (
     WHOLE_DOCUMENTS,
 )
 from dataprep_assets.shards.builds import spans
-from dataprep_assets.shards.builds.manifest import MANIFEST, Shard, manifest_bytes, read_manifest
+from dataprep_assets.shards.builds.manifest import (
+    MANIFEST,
+    Shard,
+    folder_of_shard,
+    manifest_bytes,
+    read_manifest,
+)
+from dataprep_assets.shards.builds.segments import (
+    SEGMENTS_FOLDER,
+    SHARD_NAMES,
+    relative_to,
+    segment_and_number,
+)
 from dataprep_assets.shards.builds.sharding import Sharding
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.location import Location
+from dataprep_assets.storage.reads import read_each
 from dataprep_assets.tokens.token_file import TRAINED
 from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
@@ -32,11 +45,12 @@ EXTENTS = "extents.bin"
 VERDICTS = "verdicts.parquet"
 CARD = "report.html"
 PIN = "pinned"
-DESCRIPTION = (EXTENTS, FILES, CARD)
+SEGMENT_DESCRIPTION = (EXTENTS, FILES)
+DESCRIPTION = (*SEGMENT_DESCRIPTION, CARD)
 VALIDATION_FOLDER = "validation"
 TOKENIZER_FOLDER = "tokenizer"
 BUILD_FILE = r"shard-\d{7,}\.(tar|offsets|bin|idx|sums|spans|jsonl|parquet)|" + "|".join(
-    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD, PIN])
+    map(re.escape, [MANIFEST, INFO, FILES, EXTENTS, VERDICTS, CARD, PIN, SHARD_NAMES])
 )
 CHECKSUM_MODULUS = 1 << 53
 """Checksums stay below this, so that every JSON reader parses them exactly."""
@@ -49,6 +63,20 @@ class SourceSize(Size):
     @classmethod
     def of(cls, account: SourceAccount) -> "SourceSize":
         return cls(account.selected.documents, account.selected.tokens, account.trained_tokens)
+
+
+@dataclass(frozen=True)
+class SegmentInfo:
+    id: str
+    shards: int
+    bytes: int
+    """The size of its shards' files."""
+    sources: dict[str, int]
+    """The tokens that it has of each source."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.sources.values())
 
 
 @dataclass(frozen=True)
@@ -86,6 +114,10 @@ class DatasetInfo:
     """For a fine-tuning dataset, the tokens that the loss is taken on."""
     markers: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
     """The ids of the control tokens with which `repository` and `fim` laid files out."""
+    segments: list[SegmentInfo] | msgspec.UnsetType = msgspec.UNSET
+    """The segments that hold the shards of a large build."""
+    segment: str | msgspec.UnsetType = msgspec.UNSET
+    """A segment's own id, with which the keys of its sequences start."""
 
     @property
     def documents_in_stream(self) -> int:
@@ -130,7 +162,8 @@ class DatasetInfo:
     @property
     def loader_sequences(self) -> int:
         """Return how many sequences a loader yields. It cuts its own from whole documents."""
-        cut = self.selected.tokens // (self.seq_len + 1)
+        streams = [segment.tokens for segment in self.segments or ()] or [self.selected.tokens]
+        cut = sum(tokens // (self.seq_len + 1) for tokens in streams)
         return cut if self.holds_whole_documents else self.sequences
 
     @property
@@ -138,6 +171,11 @@ class DatasetInfo:
         # llm.c refuses a shard that is smaller than a batch, so none may be a short last one.
         even = Fraction(self.sequences, self.shards) if self.holds_whole_documents else None
         return Sharding(self.sequences, even or Fraction(self.sequences_per_shard))
+
+    def checked(self) -> "DatasetInfo":
+        if fault := self.imbalance():
+            raise DataprepError(f"the build was not published, because {fault}.")
+        return self
 
     def imbalance(self) -> str | None:
         """Say which counts do not add up, or return None if they all do."""
@@ -192,6 +230,19 @@ class Build:
     def shards(self) -> list[Shard]:
         return read_manifest(self.folder)
 
+    def segment(self, name: str) -> "Build":
+        return Build(self.folder.parent / SEGMENTS_FOLDER / name)
+
+    def segments(self) -> list["Build"]:
+        """Return the segments that hold its shards, or none if it holds them itself."""
+        return [self.segment(segment.id) for segment in self.info().segments or ()]
+
+    def stored_shards(self) -> list[tuple["Build", int]]:
+        """Return, for each shard, the segment or the build that holds it, and its number there."""
+        if not (shards := self.shards())[0].build:
+            return [(self, number) for number in range(len(shards))]
+        return [(self.segment(name), number) for name, number in map(segment_and_number, shards)]
+
     def has_spans(self) -> bool:
         """Return whether any shard has its spans."""
         return any(name.endswith(f".{spans.SUFFIX}") for name in self.folder.names())
@@ -244,6 +295,8 @@ class Build:
                 return f"{MANIFEST} lists {len(shards):,} of {expected:,} shards"
         except DataprepError as error:
             return str(error)
+        if info.segments:
+            return self._defect_of_segments(SEGMENT_DESCRIPTION if also else (), with_spans)
         for shard in shards:
             for suffix, file in shard.files.items():
                 name = f"{shard.shard}.{suffix}"
@@ -254,6 +307,12 @@ class Build:
             if with_spans and (name := f"{shard.shard}.{spans.SUFFIX}") not in present:
                 return f"{name} is missing"
         return None
+
+    def _defect_of_segments(self, also: Sequence[str], with_spans: bool) -> str | None:
+        segments = self.segments()
+        defects = read_each(lambda segment: segment.defect(also, with_spans), segments)
+        pairs = zip(segments, defects, strict=True)
+        return next((f"in segment {segment.id}, {why}" for segment, why in pairs if why), None)
 
     def is_published(self) -> bool:
         try:
@@ -268,7 +327,9 @@ class Build:
         (self.folder.parent / MANIFEST).write(self._outer_manifest())
 
     def _outer_manifest(self) -> bytes:
-        return manifest_bytes(self.shards(), f"{self.id}/")
+        if (shards := self.shards())[0].build:
+            return relative_to(f"{SEGMENTS_FOLDER}/", shards)
+        return manifest_bytes(shards, f"{self.id}/")
 
 
 def require_replaceable(folder: Location) -> None:
@@ -290,10 +351,11 @@ def published_builds(folder: Location) -> list[Build]:
 def open_build(folder: Location) -> Build:
     """Return the build that a folder's manifest names. The folder is a dataset's or a build's."""
     try:
-        first = read_manifest(folder)[0].shard
+        first = read_manifest(folder)[0]
     except (FileNotFoundError, NotADirectoryError):
         raise DataprepError(f"{folder.shown()} has no {MANIFEST}: nothing is built.") from None
-    return Build((folder / first).parent)
+    holder = folder_of_shard(folder, first.shard)
+    return Build(holder.parent.parent / first.build if first.build else holder)
 
 
 def names_build(path: str) -> bool:

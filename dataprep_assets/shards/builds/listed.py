@@ -1,14 +1,15 @@
 """Finds the shards that a manifest lists. One that was joined by hand may span several builds."""
 
-import posixpath
 import re
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 
 from dataprep_assets.errors import DamagedError, DataprepError
-from dataprep_assets.shards.builds.build import Build
-from dataprep_assets.shards.builds.manifest import MANIFEST
+from dataprep_assets.project.datasets import BUILD_ID
+from dataprep_assets.shards.builds.build import Build, removed_build
+from dataprep_assets.shards.builds.manifest import MANIFEST, folder_of_shard
 from dataprep_assets.storage.location import Location
 
 
@@ -18,6 +19,8 @@ class ManifestRow(msgspec.Struct):
     shard: str
     num_sequences: int | None = None
     num_chunks: int | None = None
+    build: object = None
+    """The id of the build, for a shard of one of our segments."""
 
     @property
     def count(self) -> int:
@@ -44,13 +47,23 @@ def listed_shards(manifest: Location) -> list[ListedShard]:
     if not manifest.stat():
         raise DataprepError(f"{manifest.parent.shown()} has no {MANIFEST}: nothing is built.")
     shards = []
+
+    @cache
+    def numbers_in(build: Build) -> dict[tuple[Build, int], int]:
+        if not (build.folder / MANIFEST).stat():
+            raise DataprepError(removed_build(build.folder.shown()))
+        return {place: number for number, place in enumerate(build.stored_shards())}
+
     for row in manifest_rows(manifest):
-        if not (name := re.fullmatch(r"(?:(.*)/)?shard-(\d{7,})(\.tar)?", row.shard)):
+        if not (name := re.fullmatch(r"(?:.*/)?shard-(\d{7,})(\.tar)?", row.shard)):
             raise DamagedError(manifest.url, f'"{row.shard}" is no shard that dataprep built')
-        folder = manifest.parent
-        for part in posixpath.normpath(name[1] or ".").split("/"):
-            folder = folder.parent if part == ".." else folder if part == "." else folder / part
-        shards.append(ListedShard(Build(folder), int(name[2]), row.count))
+        build, number = Build(folder_of_shard(manifest.parent, row.shard)), int(name[1])
+        if re.fullmatch(BUILD_ID, str(row.build)):
+            whole = Build(build.folder.parent.parent / str(row.build))
+            if (build, number) not in numbers_in(whole):
+                raise DamagedError(manifest.url, f'"{row.shard}" is no shard of build {whole.id}')
+            build, number = whole, numbers_in(whole)[build, number]
+        shards.append(ListedShard(build, number, row.count))
     if not shards:
         raise DamagedError(manifest.url, "it is empty")
     return shards

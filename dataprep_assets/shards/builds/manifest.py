@@ -1,5 +1,6 @@
 """Reads and writes manifest.jsonl: open_lm's format, with each file's size and checksum added."""
 
+import posixpath
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -23,10 +24,19 @@ class Shard:
     num_sequences: int
     files: dict[str, ShardFile]
     """The shard's files by suffix: tar and offsets, bin and idx, or jsonl."""
+    build: str | msgspec.UnsetType = msgspec.UNSET
+    """The id of the build, if the shard lies in a segment and not in the build's own folder."""
 
 
 def shard_name(number: int) -> str:
     return f"shard-{number:07d}"
+
+
+def folder_of_shard(folder: Location, path: str) -> Location:
+    """Return where a shard lies, given its manifest's folder. S3 would not resolve a `..`."""
+    for part in posixpath.normpath(posixpath.dirname(path)).split("/"):
+        folder = folder.parent if part == ".." else folder if part == "." else folder / part
+    return folder
 
 
 def manifest_bytes(shards: list[Shard], prefix: str = "") -> bytes:

@@ -5,6 +5,7 @@ same training set may later be paired with another validation set.
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from dataprep_assets.mixture.accounts import VALIDATION, Size
 from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds.build import PIN, VALIDATION_FOLDER, Build, current_build
 from dataprep_assets.shards.builds.manifest import MANIFEST
+from dataprep_assets.shards.builds.segments import SHARD_NAMES
 from dataprep_assets.storage.location import Location
 
 
@@ -74,6 +76,20 @@ class StoredBuild:
     """When the build last became the current one, in epoch seconds."""
     current: bool
     pinned: bool
+    segments: Mapping[str, int]
+    """The part of `size` that is in each segment, which other builds may share."""
+
+
+def old_bytes(builds: Sequence[StoredBuild]) -> int:
+    """Return what removing all builds that are neither current nor pinned would free."""
+    old = [stored for stored in builds if not stored.current and not stored.pinned]
+    staying = {
+        name for stored in builds if stored.current or stored.pinned for name in stored.segments
+    }
+    freed = {
+        name: size for own in old for name, size in own.segments.items() if name not in staying
+    }
+    return sum(freed.values()) + sum(own.size - sum(own.segments.values()) for own in old)
 
 
 def stored_builds(dataset: Location) -> list[StoredBuild]:
@@ -83,9 +99,17 @@ def stored_builds(dataset: Location) -> list[StoredBuild]:
         current, side_builds = current_build(side), []
         for build in builds_below(side):
             if manifest := (files := build.folder.walk(1)).get(MANIFEST):
-                size = sum(stat.size for stat in files.values())
+                segments: dict[str, int] = {}
+                with suppress(DataprepError, FileNotFoundError):
+                    listed = build.info().segments if SHARD_NAMES in files else None
+                    segments = {segment.id: segment.bytes for segment in listed or ()}
+                # A build's links to the shards of its segments take no room.
+                own = (
+                    s.size for n, s in files.items() if not (segments and n.startswith("shard-"))
+                )
+                state = manifest.changed, build == current, build in pinned
                 side_builds.append(
-                    StoredBuild(build, size, manifest.changed, build == current, build in pinned)
+                    StoredBuild(build, sum(own) + sum(segments.values()), *state, segments)
                 )
         builds += sorted(side_builds, key=lambda stored: (not stored.current, -stored.published))
     return builds

@@ -32,6 +32,14 @@ class Stream:
     def total(self) -> int:
         return int(self.starts[-1])
 
+    def sequences_in(self, shard: int, length: int) -> range:
+        """Return the sequences that start in a shard. The last of all may be a short one."""
+        return range(*(-(-self.starts[shard : shard + 2] // length)).tolist())
+
+    def whole_sequences(self, shard: int, length: int) -> range:
+        places = self.sequences_in(shard, length)
+        return range(places.start, min(places.stop, self.total // length))
+
     def _parts(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         """Yield each shard that a range of ids touches, with the range among the shard's ids."""
         after, until = self.starts.searchsorted([start + 1, stop]).tolist()

@@ -19,7 +19,7 @@ _SAMPLES, _PARTS, _CHARACTERS, _RUNS = 3, 3, 400, 8
 def first_samples(tracer: Tracer) -> list[dict[str, Any]]:
     each: list[tuple[str, list[dict[str, Any]]]]
     if tracer.info.format == "documents":
-        documents = enumerate(first_documents(tracer.folder, _SAMPLES), 1)
+        documents = enumerate(first_documents(tracer.first_folder, _SAMPLES), 1)
         each = [(f"Document {n}", [{"id": None} | own | {"masked": None}]) for n, own in documents]
     else:
         noun = "Sequence" if tracer.info.holds_tokens else "Row"

@@ -1,9 +1,13 @@
 """Warns of a dataset's settings and builds that a trainer would not take as the user meant."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+
+from tqdm import tqdm
 
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, current_build
+from dataprep_assets.report.wording import counted
+from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, SegmentInfo, current_build
+from dataprep_assets.shards.builds.pins import builds_below, old_bytes, stored_builds
 from dataprep_assets.storage.location import Location
 
 MEGATRON_ROWS = (
@@ -25,6 +29,33 @@ def _too_short_notes(dataset: Location) -> Iterator[str]:
                 f"the {name} set has {info.selected.tokens:,} tokens, which is less than one "
                 f"sequence of {info.seq_len + 1:,}. Add data, or lower seq_len"
             )
+
+
+def kept_text(segments: Sequence[SegmentInfo], written: Collection[str]) -> str:
+    total = sum(segment.bytes for segment in segments)
+    kept = [segment.bytes for segment in segments if segment.id not in written]
+    return (
+        f"Kept {len(kept):,} of {counted(len(segments), 'segment')} from earlier builds "
+        f"({sum(kept) / total:.1%} of {_size(total)}), and wrote {_size(total - sum(kept))}"
+    )
+
+
+def old_builds_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:
+    """Say what frees the old builds, if they take more room than the current one."""
+    if settings.keep_builds or len(builds_below(dataset)) < 2:
+        return
+    builds = stored_builds(dataset)
+    current = sum(stored.size for stored in builds if stored.current)
+    if (old := old_bytes(builds)) > current > 0:
+        yield (
+            f"its old builds take {_size(old)}, and the current one {_size(current)}. "
+            "`dataprep gc --keep 1` frees them, and keep_builds: 2 does so after each build. "
+            "First pin any that a trainer still reads"
+        )
+
+
+def _size(size: int) -> str:
+    return str(tqdm.format_sizeof(size, "B"))
 
 
 def format_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:

@@ -27,10 +27,11 @@ from dataprep_assets.shards.describe.card import account_table
 from dataprep_assets.shards.formats import format_of
 
 
-def build_outcome(builds: Sequence[Build], for_trainers: str) -> Outcome:
+def build_outcome(builds: Sequence[Build], for_trainers: str, kept: str) -> Outcome:
     """Describe what a training build and its validation build hold, and where they are."""
     (build, *held_out), info = builds, builds[0].info()
     details = [f"Packed: {packed}"] if (packed := _packing(info)) else []
+    details += [kept] if kept else []
     for validation in held_out:
         folder = validation.folder.parent.shown()
         details.append(f"Validation: {_contents(validation.info())}, in {folder}")
@@ -85,6 +86,8 @@ def build_metadata(layout: Layout, builds: Sequence[Build], labels: Mapping[str,
     for validation in held_out:
         shown["validation"] = validation.folder.parent / MANIFEST
         shown |= card_links(validation, "validation data card")
+    if info.segments:
+        shown["segments"] = len(info.segments)
     if info.cut_documents is not None:
         shown["cut documents"] = info.cut_documents
     if info.trained_tokens:
@@ -116,7 +119,9 @@ def build_checks(info: DatasetInfo, defects: Sequence[str], read_back: bool) -> 
 def card_settings(mix: MixtureStep, mixture: Task) -> dict[str, str]:
     """Return the rows of the card's table of settings, given the mixture's task."""
     always = {"seq_len", "sequences_per_shard", "format", "seed", "dedup", "packing"}
-    rows = mix.config.model_dump(exclude_defaults=True) | mix.config.model_dump(include=always)
+    rows = mix.config.model_dump(
+        exclude_defaults=True, exclude={"keep_builds"}
+    ) | mix.config.model_dump(include=always)
     for name in ROW_SETTINGS if mix.config.holds_whole_documents else ():
         rows.pop(name, None)
     for task in _task_per_step(mixture):

@@ -15,6 +15,7 @@ from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import MANIFEST, shard_name
+from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER, SHARD_NAMES
 from dataprep_assets.shards.describe.fine_tuning_calls import FineTuningCalls
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.formats.llmc import LlmcFormat
@@ -40,15 +41,35 @@ class Split:
         return f"{glob.escape(self.folder)}/shard-*.{suffix}"
 
     @property
+    def remote_segments(self) -> str | None:
+        """Return the folder of its segments, if those lie in a store that has no links."""
+        is_apart = self.info.segments and "://" in self.folder
+        return f"{self.folder.rpartition('/')[0]}/{SEGMENTS_FOLDER}" if is_apart else None
+
+    def patterns(self, suffix: str) -> str | list[str]:
+        if not (folder := self.remote_segments):
+            return self.pattern(suffix)
+        return [
+            f"{glob.escape(folder)}/{own.id}/shard-*.{suffix}" for own in self.info.segments or ()
+        ]
+
+    @property
+    def manifest(self) -> str:
+        folder, build = self.remote_segments, self.folder.rpartition("/")[2]
+        return f"{folder}/{build}.jsonl" if folder else f"{self.folder}/{MANIFEST}"
+
+    @property
     def numbers(self) -> str:
         """Return the shards' names as a brace range, which shells and webdataset both expand."""
-        last = self.info.shards - 1
-        return f"shard-{{0000000..{last:07d}}}" if last else shard_name(0)
+        return _brace_range(self.info.shards)
 
     @property
     def prefixes(self) -> str:
         """Return a word that a shell expands to the shards' paths without their suffix."""
-        return f"{shlex.quote(self.folder)}/{self.numbers}"
+        if not (folder := self.remote_segments):
+            return f"{shlex.quote(self.folder)}/{self.numbers}"
+        paths = [f"{own.id}/{_brace_range(own.shards)}" for own in self.info.segments or ()]
+        return f"{shlex.quote(folder)}/" + (f"{{{','.join(paths)}}}" if paths[1:] else paths[0])
 
     @property
     def copy_name(self) -> str:
@@ -59,9 +80,12 @@ class Split:
     @property
     def shard_tokens(self) -> int:
         """Return how many tokens a trainer can count on in each shard of whole documents."""
-        tokens, shards = self.info.selected.tokens, self.info.shards
+        sizes = [(segment.tokens, segment.shards) for segment in self.info.segments or ()]
         # Shards hold equal numbers of shuffled documents, so their tokens vary around the mean.
-        return tokens if shards == 1 else tokens // (2 * shards)
+        return min(
+            tokens if shards == 1 else tokens // (2 * shards)
+            for tokens, shards in sizes or [(self.info.selected.tokens, self.info.shards)]
+        )
 
 
 @dataclass(frozen=True)
@@ -125,14 +149,14 @@ class TrainerFlags:
 
     def _open_lm(self) -> Iterator[str]:
         info, vocabulary = self.training.info, self.training.info.tokenizer
-        flags = ["--dataset-manifest", f"{self.training.folder}/{MANIFEST}"]
+        flags = ["--dataset-manifest", self.training.manifest]
         flags += ["--data-key", info.format, "--epochs", "1"]
         flags += ["--train-num-samples", str(info.sequences * info.seq_len)]
         # Several GPUs get fewer steps out of the shards than that. Without a further pass, open_lm
         # stops with an IndexError.
         flags += ["--multiple-data-passes"]
         gpus = info.shards
-        if info.shards > 1 and info.sequences % info.sequences_per_shard:
+        if info.shards > 1 and info.sequences < info.shards * info.sequences_per_shard:
             # A pass ends with the GPU that has the short shard, and open_lm takes that for a read
             # error. With two shards for each GPU, a pass still makes a third of the steps.
             flags += ["--data-tolerate-num-ckpts", "3"]
@@ -173,7 +197,7 @@ class TrainerFlags:
 
     def _data_files(self, suffix: str) -> str:
         splits = {"train": self.training, "validation": self.validation}
-        return _literal({name: split.pattern(suffix) for name, split in splits.items() if split})
+        return _literal({name: split.patterns(suffix) for name, split in splits.items() if split})
 
     def _whole_documents(self, format: WholeDocuments) -> Iterator[str]:
         """Yield the text for the formats of whole documents, whose trainers read from a disk."""
@@ -196,7 +220,14 @@ class TrainerFlags:
         yield "For a copy of the shards, in the trainer's folder on a disk that all nodes share:"
         for name, split in zip(("training", "validation"), self._splits, strict=False):
             copies.append(replace(split, folder=f"{root}/{name}"))
-            yield f"  aws s3 sync {shlex.quote(split.folder)} {copies[-1].folder}"
+            if segments := split.remote_segments:
+                copy = shlex.quote(
+                    f'aws s3 cp {shlex.quote(segments)}/"$0" {copies[-1].folder}/"$1"'
+                )
+                names = shlex.quote(f"{split.folder}/{SHARD_NAMES}")
+                yield f"  aws s3 cp {names} - | xargs -P 8 -L 1 sh -c {copy}"
+            else:
+                yield f"  aws s3 sync {shlex.quote(split.folder)} {copies[-1].folder}"
         yield from replace(
             self, output=root, training=copies[0], validation=(*copies, None)[1]
         )._whole_documents(format)
@@ -351,6 +382,10 @@ class TrainerFlags:
                 "  # Its val loss is on training data, since it needs a validation set of "
                 f"{min_validation_tokens + 2:,} tokens. Raise `validation`."
             )
+
+
+def _brace_range(shards: int) -> str:
+    return f"shard-{{0000000..{shards - 1:07d}}}" if shards > 1 else shard_name(0)
 
 
 def _shortened(tokens: int) -> str:

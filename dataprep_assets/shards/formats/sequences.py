@@ -61,6 +61,7 @@ class SequenceContent:
     format: "TokenFormat"
     length: int
     vocabulary: Vocabulary
+    segment: str = ""
 
     @property
     def record_bytes(self) -> int:
@@ -134,7 +135,7 @@ class TokenFormat(StoredSequences, ShardFormat):
         return {"seq_len": info.seq_len, "pad": pad, "vocabulary size": info.tokenizer.size}
 
     def content(self, recipe: Recipe) -> SequenceContent:
-        return SequenceContent(self, recipe.length, recipe.tokenizer.vocabulary)
+        return SequenceContent(self, recipe.length, recipe.tokenizer.vocabulary, recipe.segment)
 
     def loads(self, draft: Draft, writer: ShardWriter, pool: Pool) -> list[Load]:
         packed = packs(draft.extents, draft.recipe.tokens, draft.info, writer.task_records)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import deflate
 import numpy as np
 import orjson
+from msgspec import UnsetType
 from numpy.typing import NDArray
 
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
@@ -33,9 +34,9 @@ _BLANK_SUM = sum(_BLANK[:124]) + sum(_BLANK[135:148]) + sum(b" " * 8) + sum(_BLA
 _json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def sequence_key(place: int) -> str:
+def sequence_key(place: int, segment: str | UnsetType = "") -> str:
     """Return a member's name. It has no dot, since readers take a dot to start the suffix."""
-    return f"{place:012d}"
+    return f"{segment}-{place:012d}" if segment else f"{place:012d}"
 
 
 @cache
@@ -84,7 +85,7 @@ class TarFormat(TokenFormat):
         self, content: SequenceContent, first: int, count: int, batches: Iterator[Ids], store: Store
     ) -> dict[str, ShardFile]:
         offsets: list[bytes] = []
-        tar = store("tar", _tar_chunks(batches, first, self.member, offsets))
+        tar = store("tar", _tar_chunks(batches, first, content.segment, self.member, offsets))
         return {"tar": tar, "offsets": store("offsets", offsets)}
 
     def read_shard(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[NDArray[Any]]:
@@ -94,8 +95,9 @@ class TarFormat(TokenFormat):
         with file.open() as stream:
             samples = group_by_keys(tar_file_expander([{"url": file.name, "stream": stream}]))
             for place, sample in enumerate(samples, shard * info.sequences_per_shard):
-                if sample["__key__"] != sequence_key(place) or suffix not in sample:
-                    raise ValueError(f"{sample['__key__']} is not {sequence_key(place)}.{suffix}")
+                key = sequence_key(place, info.segment)
+                if sample["__key__"] != key or suffix not in sample:
+                    raise ValueError(f"{sample['__key__']} is not {key}.{suffix}")
                 yield np.asarray(self.codec.decode(sample[suffix]))
 
     def read_sequence(self, folder: Location, info: DatasetInfo, place: int) -> list[int]:
@@ -118,7 +120,7 @@ class TarFormat(TokenFormat):
 
 
 def _tar_chunks(
-    batches: Iterable[Ids], first: int, suffix: str, offsets: list[bytes]
+    batches: Iterable[Ids], first: int, segment: str, suffix: str, offsets: list[bytes]
 ) -> Iterator[bytes]:
     """Yield a tar of sequences numbered from `first`, and add their MEMBER rows to `offsets`."""
     encode = MEMBER_CODECS[suffix].encode
@@ -127,7 +129,7 @@ def _tar_chunks(
         pieces, rows = [], []
         for place, ids in enumerate(batch, first):
             data = encode(ids)
-            header = _header(f"{sequence_key(place)}.{suffix}".encode(), len(data))
+            header = _header(f"{sequence_key(place, segment)}.{suffix}".encode(), len(data))
             pieces += [header, data, bytes(-len(data) % tarfile.BLOCKSIZE)]
             rows.append((total + len(header), len(data), checksum(data)))
             total += len(header) + len(data) + len(pieces[-1])

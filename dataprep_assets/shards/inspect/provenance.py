@@ -4,7 +4,7 @@ A build names token files by content, to be the same on any machine. The cache r
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +16,8 @@ from dataprep_assets.mixture.accounts import SourceFile
 from dataprep_assets.mixture.rules.after import UsedDocuments
 from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds.build import VALIDATION_FOLDER, Build, DatasetInfo, used_numbers
-from dataprep_assets.shards.formats import open_stream
+from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER
+from dataprep_assets.shards.inspect.segmented_trace import tracer_of
 from dataprep_assets.shards.inspect.trace import Tracer
 from dataprep_assets.storage import stored
 from dataprep_assets.storage.local import LocalLocation
@@ -35,11 +36,24 @@ class _Sources:
     """The cache key of each token file."""
     digests: list[str] | None = None
     """The hash of each. Datasets with the same shards share this note, but may list other files."""
+    made_from: list[str] = field(default_factory=list)
+    """The keys of all the cache entries from which the build was ever made or described."""
 
 
-def note_sources(layout: Layout, build: Build, keys: list[str], digests: list[str]) -> None:
-    """Record the cache keys of a build's token files."""
-    stored.save(layout.sources / f"{build.id}.json", _Sources(keys, digests))
+def note_sources(
+    layout: Layout, build: Build, keys: list[str], digests: list[str], upstream: Set[str]
+) -> None:
+    """Record the cache keys of a build's token files, and of all else that it was made from."""
+    note = _Sources(keys, digests, sorted(made_from(layout, build) | upstream))
+    stored.save(layout.sources / f"{build.id}.json", note)
+
+
+def made_from(layout: Layout, build: Build) -> set[str]:
+    """Return the cache keys that were noted for a build."""
+    with suppress(FileNotFoundError, DamagedError):
+        note = stored.load(layout.sources / f"{build.id}.json", _Sources)
+        return {*note.works, *note.made_from}
+    return set()
 
 
 @dataclass
@@ -116,7 +130,7 @@ def taken_by(layout: Layout, build: Build) -> UsedDocuments:
 
 def layout_around(build: Build) -> Layout | None:
     """Return the output folder that a build lies in, if that has its cache."""
-    pattern = rf"(.*?)(/datasets/\w+(/{VALIDATION_FOLDER})?)?/{BUILD_ID}"
+    pattern = rf"(.*?)(/datasets/\w+(/{VALIDATION_FOLDER})?)?(/{SEGMENTS_FOLDER})?/{BUILD_ID}"
     match = re.fullmatch(pattern, build.folder.url)
     layout = Layout(locate(match[1] or "/")) if match else None
     return layout if layout and layout.cache.is_folder() else None
@@ -125,7 +139,6 @@ def layout_around(build: Build) -> Layout | None:
 def open_tracer(layout: Layout, build: Build) -> Tracer:
     info, (files, extents) = build.info(), build.files_and_extents()
     tokens = CachedTokenFiles.of(layout, info, files).__getitem__
-    stream = open_stream(build.folder, info, build.shards()) if info.holds_whole_documents else None
     vocab = info.tokenizer
     tokenizer = Tokenizer(vocab, layout.tokenizers / f"{vocab.fingerprint}.{vocab.kind}", False)
     if not tokenizer.file.stat():
@@ -133,4 +146,4 @@ def open_tracer(layout: Layout, build: Build) -> Tracer:
             f"tracing needs {layout.cache.shown()}, which lacks this build's tokenizer. Build "
             "again with the same tokenizer and inputs."
         )
-    return Tracer(build.folder, info, extents, files, tokens, tokenizer, stream)
+    return tracer_of(build, info, build.shards(), extents, files, tokens, tokenizer)

@@ -76,6 +76,11 @@ class Tracer:
         return self.verdicts or self.folder / VERDICTS
 
     @property
+    def first_folder(self) -> Location:
+        """Return the folder whose first shard is the build's first."""
+        return self.folder
+
+    @property
     def sequences(self) -> int:
         """Return the number of keys. The last sequence of whole documents may be a short one."""
         length = self.info.seq_len + 1
@@ -84,6 +89,7 @@ class Tracer:
     def place_of(self, key: str) -> int | None:
         """Return the place of the sequence with a key, a member's name or a number, if any."""
         number = key.partition(".")[0]
+        number = number.removeprefix(f"{self.info.segment}-") if self.info.segment else number
         is_number = number.isdecimal() and len(number) <= 20
         return int(number) if is_number and int(number) < self.sequences else None
 
@@ -91,8 +97,7 @@ class Tracer:
         """Return the places of the sequences that start in a shard."""
         if not self.stream:
             return self.info.sharding.places(shard)
-        first, stop = -(-self.stream.starts[shard : shard + 2] // (self.info.seq_len + 1))
-        return range(first, stop)
+        return self.stream.sequences_in(shard, self.info.seq_len + 1)
 
     def _read(self, place: int) -> tuple[list[int], list[tuple[int, int, int]]]:
         """Return a sequence's ids, and each part's start, size and start before the shuffle."""
@@ -141,7 +146,15 @@ class Tracer:
                 masked = (
                     self._masked(stored[start - at : end - at]) if self.info.holds_samples else None
                 )
-                yield Span(sequence_key(place), *source, start, end, *within, text, masked)
+                yield Span(
+                    sequence_key(place, self.info.segment),
+                    *source,
+                    start,
+                    end,
+                    *within,
+                    text,
+                    masked,
+                )
 
     def _masked(self, ids: Ids) -> list[MaskedText]:
         decode, is_trained = engines.reference(self.tokenizer).decode, ids >= TRAINED
@@ -174,7 +187,7 @@ class Tracer:
         )
         size, text = int(np.diff(rows.bounds)[0]), "".join(run.text for run in masked)
         source = *self._place_of(document), self.tokens(file).record_ids(rows)[0] or None
-        return Span(sequence_key(place), *source, 0, size, 0, size, text, masked)
+        return Span(sequence_key(place, info.segment), *source, 0, size, 0, size, text, masked)
 
     def find(self, name: str) -> list[DocumentRow]:
         """Return the document at `[CORPUS/]FILE:LINE`, or else all documents with this id."""

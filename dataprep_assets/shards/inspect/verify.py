@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from dataprep_assets.compute import progress
-from dataprep_assets.compute.pool import Pool
+from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.model.damage import known_damage, note_damage
 from dataprep_assets.engine.model.kind import KINDS
 from dataprep_assets.engine.model.layout import Layout
@@ -32,10 +33,13 @@ from dataprep_assets.shards.builds.build import (
     open_build,
 )
 from dataprep_assets.shards.builds.manifest import MANIFEST, Shard
+from dataprep_assets.shards.builds.segments import FROM_A_BUILD, interleaved
 from dataprep_assets.shards.formats import FORMATS, format_of
 from dataprep_assets.shards.pack.sequence_spans import check_spans
 from dataprep_assets.storage.location import Location
 from dataprep_assets.storage.stored import count_json_lines
+
+_WRONG_CHECKSUM = "the shards do not add up to its checksum"
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def verify(build: Build, pool: Pool, begin: Begin = no_display) -> list[Fault]:
     if {INFO, MANIFEST} & {fault.file for fault in described}:
         return described
     info, shards = build.info(), build.shards()
+    if info.segments:
+        return _verify_segments(build, pool, begin("verify", info.sequences, "seq")) + described
     # Sound spans would not fit counts that are wrong.
     with_spans = info.holds_sequences and not info.imbalance() and build.has_spans()
     check = partial(_check_shard, build.folder, info, with_spans)
@@ -62,7 +68,7 @@ def verify(build: Build, pool: Pool, begin: Begin = no_display) -> list[Fault]:
     read = pool.map(tasks, begin("verify", info.sequences, "seq"))
     faults = [result.fault for result in read if result.fault]
     if not faults and sum(result.checksum for result in read) % CHECKSUM_MODULUS != info.checksum:
-        faults.append(Fault("dataset.json", "the shards do not add up to its checksum"))
+        faults.append(Fault("dataset.json", _WRONG_CHECKSUM))
     if imbalance := info.imbalance():
         faults.append(Fault("dataset.json", imbalance))
     sizes = [len(info.sharding.places(number)) for number in range(info.sharding.shards)]
@@ -70,6 +76,26 @@ def verify(build: Build, pool: Pool, begin: Begin = no_display) -> list[Fault]:
         problem = f"it does not list {info.sequences:,} sequences in {len(sizes):,} shards"
         faults.append(Fault("manifest.jsonl", problem))
     return faults + described
+
+
+def _verify_segments(build: Build, pool: Pool, advance: Advance) -> list[Fault]:
+    info, segments = build.info(), build.segments()
+    with ThreadPoolExecutor(pool.workers) as threads:
+        each = threads.map(lambda own: verify(own, pool, lambda *_: advance), segments)
+        faults = [
+            Fault(f"{FROM_A_BUILD}{segment.id}/{fault.file}", fault.problem)
+            for segment, own in zip(segments, each, strict=True)
+            for fault in own
+        ]
+    if faults:
+        return faults
+    shards = interleaved(build.id, [(segment.id, segment.shards()) for segment in segments])
+    if build.shards() != shards:
+        faults.append(Fault(MANIFEST, "it does not list the shards of its segments"))
+    checksum = sum(segment.info().checksum for segment in segments) % CHECKSUM_MODULUS
+    if problem := info.imbalance() or (checksum != info.checksum and _WRONG_CHECKSUM):
+        faults.append(Fault(INFO, problem))
+    return faults
 
 
 def verify_description(build: Build) -> list[Fault]:
@@ -97,7 +123,8 @@ def verify_description(build: Build) -> list[Fault]:
     left_out = [source.left_out for source in info.mixture.values()]
     check(FILES, lambda: sum((f.selected for f in build.source_files()), Size()) == info.selected)
     check(EXTENTS, lambda: Extents.open(folder / EXTENTS).digest())
-    check(CARD, lambda: (folder / CARD).read().rstrip().endswith(b"</html>"))
+    if not info.segment:
+        check(CARD, lambda: (folder / CARD).read().rstrip().endswith(b"</html>"))
     if (folder / VERDICTS).stat():
         check(VERDICTS, lambda: count_verdicts(folder / VERDICTS) == info.accounts.documents)
     for drops in (kind.drops for kind in KINDS.values() if kind.drops and kind.drops.listed_in):
@@ -163,6 +190,13 @@ def _check_bytes(file: Location, size: int, sha256: str) -> None:
 def remember_faults(layout: Layout, build: Build, faults: Sequence[Fault]) -> None:
     """Record what `verify` found, so that the dataset is stale until the build is sound."""
     note_damage(layout, build.folder, {fault.file: fault.problem for fault in faults})
+    # Other builds may share a damaged segment, so it gets a note of its own.
+    for name in {
+        fault.file.split("/")[2] for fault in faults if fault.file.startswith(FROM_A_BUILD)
+    }:
+        prefix = f"{FROM_A_BUILD}{name}/"
+        own = {f.file.removeprefix(prefix): f.problem for f in faults if f.file.startswith(prefix)}
+        note_damage(layout, build.segment(name).folder, own)
 
 
 def known_defect(

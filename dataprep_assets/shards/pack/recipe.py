@@ -53,6 +53,8 @@ class Recipe:
     templates: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """What each instruct set's rows were made with."""
     markers: Mapping[str, int] = field(default_factory=dict)
+    segment: str = ""
+    """The id of the segment, if this is the recipe of one."""
 
     @property
     def length(self) -> int:
