@@ -112,7 +112,7 @@ def project_graph(
             corpus.clean and corpus.clean.repeated,
         )
         # With `repeated`, the tokens are made from the stored text, which must name repositories.
-        placing = code.fields if trims and (code := CodeLayout.of(corpus)) else []
+        placing = code.checked_fields if trims and (code := CodeLayout.of(corpus)) else []
         text = StoredText(raw, rule, (*tag_fields(corpus.preset), *placing))
         texts[name] = [text] if trims or (is_costly and name in read_later) else []
         prepared: list[Step] = [*signals, *texts[name]]

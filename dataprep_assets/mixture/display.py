@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 
 from dataprep_assets.clean.languages.identify import NOT_KEPT
-from dataprep_assets.mixture.accounts import JOINED, SPLIT_REASONS
+from dataprep_assets.mixture.accounts import JOINED, SPLIT_REASONS, Mixture
 from dataprep_assets.mixture.budget.allocation import unit_of
 from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.summary import (
@@ -77,15 +77,20 @@ def mixture_outcome(mixed: MixtureResult, config: DatasetSettings) -> Outcome:
     details += map(cut_text, mixed.selection.report.cuts)
     details += [seen_text(name, own.seen) for name, own in mixture.sources.items() if own.seen]
     details += [
-        f"Repositories of {name}: {counted(own.selected.documents, 'file')} joined into "
-        f"{counted(own.joined_documents, 'document')}"
-        for name, own in mixture.sources.items()
-        if own.joined_documents
+        _joined_text(mixture, n) for n, own in mixture.sources.items() if own.joined_documents
     ]
     if left_out := left_out_text(mixture, config.noun):
         details.append(f"Left out: {left_out}")
     details += [_cleaning_text(mixed, corpus) for corpus in mixed.selection.report.funnels]
     return Outcome(f"a mixture of {size_text(mixture.selected, config.noun)}", None, details)
+
+
+def _joined_text(mixture: Mixture, source: str) -> str:
+    own = (file for file in mixture.files if file.source == source and file.repository_tokens)
+    files, account = sum(file.selected.documents for file in own), mixture.sources[source]
+    documents = files - account.selected.documents + account.documents_in_stream
+    joined = f"{counted(files, 'file')} joined into {counted(documents, 'document')}"
+    return f"Repositories of {source}: {joined}"
 
 
 def _funnels(mixed: MixtureResult, corpus: str) -> list[Funnel]:

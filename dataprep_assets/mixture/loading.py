@@ -54,7 +54,8 @@ def _with_rows(part: Part, tables: Mapping[int, CheckedFile], dtype: np.dtype[np
 
     rows = np.frombuffer(b"".join(read_each(read, part.segments)), dtype)
     columns = {name: rows[name] for name in dtype.names or ()}
-    counts = {name: own.astype(np.int64) for name, own in columns.items() if own.itemsize == 4}
+    # The counts are made signed, for arithmetic. The hashes have 64 bits already.
+    counts = {name: own.astype(np.int64) for name, own in columns.items() if own.dtype == np.uint32}
     return part.with_columns(**columns | counts)
 
 

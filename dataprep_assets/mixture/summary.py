@@ -31,7 +31,7 @@ _CLAUSES = {
     VALIDATION: "for validation",
     UNSELECTED: "beyond the budget",
     NO_COPIES: "to which repeat gives no copy",
-    "also_in_training": "held out, but with a copy in a repository for training",
+    "also_in_training": "held out, but with a copy in a repository that is not",
     "empty_prompt": "with an empty prompt",
     "empty_answer": "with an empty answer",
     "equal_answers": "with equal answers",

@@ -9,15 +9,16 @@ A dataset joins the files that it keeps by leaving out the inner heads and ends.
 depend on no other file, and on no filter.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
 import xxhash
 
 from dataprep_assets.corpus.documents.document import Document
-from dataprep_assets.corpus.documents.names import PATH_FIELDS, name_in
+from dataprep_assets.corpus.documents.names import PATH_FIELDS, has_field, name_in, path_in
 from dataprep_assets.corpus.documents.text import Transform
+from dataprep_assets.errors import RefusedError
 from dataprep_assets.project.corpora import CorpusSettings, RepositorySettings
 from dataprep_assets.tokens.pieces import Piece
 
@@ -25,7 +26,11 @@ REPOSITORY_MARKERS = ("repo_name", "file_sep")
 FIM_MARKERS = ("fim_prefix", "fim_suffix", "fim_middle")
 MEMBERS = "members"
 MEMBER = np.dtype([("repository", "<u8"), ("path", "<u8"), ("head", "<u4")])
-"""A row of the table beside a token file: two hashes, and the number of ids in the head."""
+"""A row of the table beside a token file: two hashes, and the number of ids in the head.
+
+`repository` is 0 for a file that is in none.
+"""
+_REPOSITORY_FIELDS = ("repo_name", "max_stars_repo_name", "repository_name", "repository", "repo")
 _NAMING_SEED, _FIM_SEED, _CUT_SEED = 1, 2, 3
 
 
@@ -35,8 +40,14 @@ class LaidOutFile:
     body: list[Piece]
     repository: int = 0
     path: int = 0
-    is_placed: bool = False
-    """Whether the record has the field that its repository is read from."""
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [*self.head, *self.body]
+
+    @property
+    def markers(self) -> int:
+        return sum(isinstance(piece, int) for piece in self.pieces)
 
 
 @dataclass(frozen=True)
@@ -60,19 +71,47 @@ class CodeLayout:
         return (named,) if named else PATH_FIELDS
 
     @property
-    def placing_fields(self) -> Sequence[str]:
-        """Return the fields that may say which repository a file is in."""
-        named = self.repository and self.repository.field
-        return (named,) if named else self._path_fields
+    def fields(self) -> list[str]:
+        """Return the fields of a record that are needed besides its text."""
+        if not self.repository:
+            return []
+        return [*self._path_fields, *filter(None, [self.repository.field])]
 
     @property
-    def fields(self) -> list[str]:
-        return sorted({*self.placing_fields, *self._path_fields}) if self.repository else []
+    def checked_fields(self) -> list[str]:
+        """Return `fields`, and those that would show that `repository` is set wrongly."""
+        return [*self.fields, *(_REPOSITORY_FIELDS if self.repository else ())]
+
+    def fields_in(self, documents: Sequence[Document]) -> set[str]:
+        """Return those of the checked fields that any of some documents' records has."""
+        shapes = {tuple(doc.record): doc.record for doc in documents}.values()
+        nested = [doc.record for doc in documents]
+        return {
+            name
+            for name in self.checked_fields
+            if any(has_field(record, name) for record in (nested if "." in name else shapes))
+        }
+
+    def require_fields(self, found: Set[str]) -> None:
+        """Raise if a file's records, which have these fields, do not fit `repository`."""
+        if not self.repository:
+            return
+        likely = next((name for name in _REPOSITORY_FIELDS if name in found), None)
+        for setting in ("field", "path_field"):
+            if (name := getattr(self.repository, setting)) and name not in found:
+                hint = f' They have "{likely}".' if likely and setting == "field" else ""
+                raise RefusedError(f'repository.{setting}: no record has "{name}".{hint}')
+        if not self.repository.field and (likely or found.isdisjoint(self._path_fields)):
+            problem = f'name their repository in "{likely}"' if likely else "have no path"
+            raise RefusedError(
+                f"repository is folder, but the records {problem}. Write repository: "
+                f"{{field: {likely or 'FIELD'}}}."
+            )
 
     def named_values(self, markers: Mapping[str, int]) -> dict[str, object]:
         """Return all that the tokens depend on besides the text and the tokenizer."""
         return {
-            "repository": self.repository and [self.placing_fields, self._path_fields],
+            "repository": self.repository and [self.repository.field, self._path_fields],
             "fim": self.fim,
             "markers": {n: markers.get(n) for names in self.needed_markers.values() for n in names},
         }
@@ -82,13 +121,12 @@ class CodeLayout:
     ) -> LaidOutFile:
         if not self.repository:
             return LaidOutFile([], self._code(document, "", markers))
-        name, path = "", name_in(document.record, self._path_fields).lstrip("/")
+        name, path = "", path_in(document.record, self._path_fields)
         if self.repository.field:
-            name = name_in(document.record, self.placing_fields)
+            name = name_in(document.record, [self.repository.field])
         elif "/" in path:
             name, _, path = path.partition("/")
-        # A file outside any repository stands alone.
-        key = name.encode() or b"\0%d\0%b\0%b" % (document.line, path.encode(), document.utf8)
+        key = name.encode()
         head: list[Piece] = []
         first_line = ""
         if name and xxhash.xxh3_64_intdigest(key, _NAMING_SEED) % 2:
@@ -97,9 +135,8 @@ class CodeLayout:
         return LaidOutFile(
             head,
             [markers["file_sep"], *self._code(document, first_line, markers)],
-            xxhash.xxh3_64_intdigest(key),
+            xxhash.xxh3_64_intdigest(key) if name else 0,
             xxhash.xxh3_64_intdigest(path.encode() or document.utf8),
-            bool(name if self.repository.field else path),
         )
 
     def _code(self, document: Document, first_line: str, markers: Mapping[str, int]) -> list[Piece]:

@@ -1,7 +1,7 @@
 """Tokenizes one input file into a token file."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -15,8 +15,7 @@ from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Reject
-from dataprep_assets.errors import RefusedError
-from dataprep_assets.tokens.code_layout import MEMBER, MEMBERS, CodeLayout, LaidOutFile
+from dataprep_assets.tokens.code_layout import MEMBER, MEMBERS, CodeLayout
 from dataprep_assets.tokens.engines import exactness
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.engines.libraries import Encoded, Ids
@@ -48,15 +47,9 @@ class _Tokenized:
     text_bytes: int
     empty: int
     absent: Counter[str]
-    members: "_Members"
-
-
-@dataclass(frozen=True)
-class _Members:
-    """Which repository each document of a block is in."""
-
-    table: bytes = b""
-    placed: int = 0
+    members: bytes
+    """A MEMBER row for each document, if the corpus has repositories."""
+    fields: set[str]
 
 
 @dataclass(frozen=True)
@@ -68,7 +61,7 @@ class TokenizeJob:
     @property
     def reading(self) -> Reading:
         return replace(
-            reading_of(self.rule, ID_FIELD), optional=self.code.fields if self.code else ()
+            reading_of(self.rule, ID_FIELD), optional=self.code.checked_fields if self.code else ()
         )
 
     def convert(self, block: Block, first: bool) -> _Tokenized:
@@ -83,39 +76,38 @@ class TokenizeJob:
             encoded, members, _ = self._encode(documents, first)
         text_bytes = sum(len(document.utf8) for document in documents)
         absent = Counter(name for document in with_empty for name in document.absent_fields)
-        return _Tokenized(self._batch(documents, encoded), text_bytes, empty, absent, members)
+        fields = self.code.fields_in(with_empty) if self.code else set()
+        return _Tokenized(
+            self._batch(documents, encoded), text_bytes, empty, absent, members, fields
+        )
 
-    def _encode(self, documents: list[Document], first: bool) -> tuple[Encoded, _Members, set[int]]:
-        """Also return the documents whose text got a control token's id."""
+    def _encode(self, documents: list[Document], first: bool) -> tuple[Encoded, bytes, set[int]]:
+        """Also return their MEMBER rows, and the documents whose text got a control token's id."""
         control_ids = engines.reference(self.tokenizer).control_ids
         if not self.code:
             texts, lines = [doc.text for doc in documents], [doc.line for doc in documents]
             encoded = exactness.encode_checked(self.tokenizer, texts, lines, first)
-            return encoded, _Members(), _texts_with(encoded, control_ids)
+            return encoded, b"", _texts_with(encoded, control_ids)
         markers, transform = self.tokenizer.markers, self.rule.transform
         files = [self.code.lay_out(document, markers, transform) for document in documents]
         # A file with no marker starts a document, and so gets any space that the tokenizer adds.
         plain, marked = dict[str, int](), dict[str, int]()
         for document, file in zip(documents, files, strict=True):
-            own = (piece for piece in (*file.head, *file.body) if isinstance(piece, str))
-            (marked if file.body[1:] else plain).update(dict.fromkeys(own, document.line))
+            own = (piece for piece in file.pieces if isinstance(piece, str))
+            (marked if file.markers else plain).update(dict.fromkeys(own, document.line))
         alone = encode_texts(self.tokenizer, plain, first)
         ids: dict[Piece, Ids] = {id: np.array([id], np.uint32) for id in markers.values()}
         ids |= encode_texts(self.tokenizer, marked, first, exactly=True).items()
         each = [
-            [ids[piece] for piece in (*file.head, *file.body)]
-            if file.body[1:]
-            else [alone[doc.text]]
+            np.concatenate([ids[piece] for piece in file.pieces])
+            if file.markers
+            else alone[doc.text]
             for doc, file in zip(documents, files, strict=True)
         ]
-        encoded = engines.joined(list(map(np.concatenate, each)))
-        placed = [sum(isinstance(piece, int) for piece in (*f.head, *f.body)) for f in files]
-        return encoded, self._members(files, ids), _texts_with(encoded, control_ids, placed)
-
-    def _members(self, files: list[LaidOutFile], ids: Mapping[Piece, Ids]) -> _Members:
-        bos = self.tokenizer.vocabulary.bos is not None
+        encoded, bos = engines.joined(each), self.tokenizer.vocabulary.bos is not None
         rows = [(f.repository, f.path, bos + sum(len(ids[p]) for p in f.head)) for f in files]
-        return _Members(np.array(rows, MEMBER).tobytes(), sum(file.is_placed for file in files))
+        rejected = _texts_with(encoded, control_ids, [file.markers for file in files])
+        return encoded, np.array(rows, MEMBER).tobytes(), rejected
 
     def _batch(self, documents: list[Document], encoded: Encoded) -> TokenBatch:
         """Add BOS and end-of-text to each document's ids, and make its row of the table."""
@@ -143,11 +135,12 @@ class TokenizeJob:
         absent: Counter[str] = Counter()
         lengths = np.zeros(64, np.int64)
         sample: list[int] = []
-        empty = text_bytes = placed = 0
+        empty = text_bytes = 0
+        fields = set[str]()
         has_members = self.code and self.code.repository
 
         def tallied() -> Iterator[TokenBatch]:
-            nonlocal empty, text_bytes, placed
+            nonlocal empty, text_bytes
             for block in converted:
                 sizes = np.diff(block.documents.table["end"].astype(np.int64), prepend=0)
                 lengths[:] += np.bincount(np.log2(sizes).astype(np.int64), minlength=64)
@@ -157,19 +150,15 @@ class TokenizeJob:
                 empty += block.empty
                 text_bytes += block.text_bytes
                 if members:
-                    members.write(block.members.table)
-                    placed += block.members.placed
+                    members.write(block.members)
+                fields.update(block.fields)
                 yield block.documents
 
         width = self.tokenizer.vocabulary.dtype.itemsize
         with output(MEMBERS).create() if has_members else nullcontext() as members:
             written = write_token_file(output("tokens"), width, tallied())
-        if self.code and has_members and written.documents and not placed:
-            names = " or ".join(f'"{name}"' for name in self.code.placing_fields)
-            raise RefusedError(
-                f"no record has a value in {names}. Name the field with its repository, as in "
-                "repository: {field: repo_name}."
-            )
+        if self.code and written.documents:
+            self.code.require_fields(fields)
         return TokenizedFile(
             digest=written.digest,
             documents=written.documents,

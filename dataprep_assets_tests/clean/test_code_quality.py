@@ -103,7 +103,7 @@ def test_gos_marker_and_lock_files_count_as_generated(project):
         *[
             ("", "a/b.py", "Python"),
             ("", "x.H", "C"),
-            ("", "a\\b.cc", "C++"),
+            ("", "a/b.cc", "C++"),
             ("", "run.sh", "Shell"),
         ],
         *[
@@ -119,7 +119,15 @@ def test_gos_marker_and_lock_files_count_as_generated(project):
             ("", "", "unknown"),
         ],
         *[("Objective-C", "a.h", "Objective-C"), ("c-sharp", "", "C#"), ("go", "", "Go")],
-        *[("Linux Kernel Module", "a.mod", "Linux Kernel Module"), ("en", "a.rs", "Rust")],
+        *[
+            ("Linux Kernel Module", "a.mod", "Linux Kernel Module"),
+            ("en", "a.rs", "Rust"),
+            ("EN", "a.c", "C"),
+            ("German", "a.json", "JSON"),
+            ("roff-manpage", "", "Roff Manpage"),
+            ("js", "", "JavaScript"),
+            ("k8Hq2vZr9x", "", "unknown"),
+        ],
     ],
 )
 def test_a_language_has_linguists_name(given, path, language):

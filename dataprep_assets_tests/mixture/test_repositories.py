@@ -233,9 +233,75 @@ def test_an_address_in_a_path_is_replaced(project):
     assert {own[0][0] for name, own in documents_of(project) if name} == {"email@example.com/a.py"}
 
 
-def test_a_field_that_no_record_has_fails_the_file(project):
-    as_records(project, FILES, {"repository": {"field": "repo_name"}})
-    assert 'no record has a value in "repo_name"' in project.build().failed[0].reason
+@pytest.mark.parametrize(
+    ("setting", "problem"),
+    [
+        ({"field": "repo_name"}, 'no record has "repo_name". They have "repo"'),
+        ({"field": "repo", "path_field": "pth"}, 'path_field: no record has "pth"'),
+        ("folder", "Write repository: {field: repo}"),
+    ],
+)
+def test_a_setting_that_does_not_fit_the_records_fails_their_file(project, setting, problem):
+    as_records(project, FILES, {"repository": setting})
+    assert problem in project.build().failed[0].reason
+
+
+@pytest.mark.parametrize("spelling", ["./{}/{}", "/{}//{}", "{}\\{}"])
+def test_a_records_path_may_have_any_spelling(project, spelling):
+    files = {f"r{n // 2}/{n}.py": source(n) for n in range(6)}
+    rows = ({"path": spelling.format(*path.split("/")), "text": t} for path, t in files.items())
+    project.put("a.jsonl", jsonl(rows))
+    built(tree(project, {}, {"read_as": None}))
+    assert sorted(map(sorted, paths_of(project, files))) == by_repository(files)
+
+
+def test_a_spreadsheets_columns_and_records_without_a_repository(project):
+    rows = "".join(f"r{n // 2},{n}.py,x = {n}\n" for n in range(12))
+    project.put("a.csv", f"Repo,Path,Content\n{rows}".encode())
+    project.put("b.jsonl", jsonl([{"repo": None, "text": "y"}] * 2))
+    built(
+        tree(
+            project,
+            {},
+            {
+                "read_as": None,
+                "files": ["raw/*.csv", "raw/*.jsonl"],
+                "repository": {"field": "repo"},
+            },
+        )
+    )
+    assert sorted(len(own) for _, own in documents_of(project)) == [1, 1, *[2] * 6]
+    named = [file for name, own in documents_of(project) if name for file in own]
+    assert named
+    assert all(text == f"x = {path[:-3]}" for path, text in named)
+
+
+def test_a_loose_file_keeps_its_side_when_another_is_added(project):
+    files = {f"m{n}.py": source(n) for n in range(40)}
+    built(tree(project, files, validation=0.3))
+    before = {own[0] for own in paths_of(project, files, project.dataset / "validation")}
+    project.put("a.py", (added := source(99)).encode())
+    built(project)
+    after = paths_of(project, files | {"a.py": added}, project.dataset / "validation")
+    assert {own[0] for own in after} - {"a.py"} == before
+
+
+def test_a_fraction_of_a_copy_is_drawn_for_the_whole_repository(project):
+    built(tree(project, FILES, repeat=1.5))
+    paths = paths_of(project, FILES)
+    assert 50 < len(paths) < 70
+    assert all(sorted(own) in by_repository(FILES) for own in paths)
+
+
+def test_a_copy_in_another_datasets_repository_is_warned_of(project, call):
+    for path, text in FILES.items():
+        project.put(f"../forks/fork-{path}", text.encode())
+    tree(project, FILES)
+    project.settings["corpora"]["forks"] = project.settings["corpora"]["web"] | {"files": "forks"}
+    project.configure(validation=0.3)
+    project.add_dataset("own", sources=["forks"], format="megatron")
+    built(project)
+    assert "with the same text as those that" in call("status")[1]
 
 
 def test_the_setting_says_what_it_takes(project):

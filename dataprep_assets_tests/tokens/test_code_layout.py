@@ -110,6 +110,15 @@ def test_a_marker_must_be_a_spare_control_token(project, spelling, problem):
         build(with_markers(project), ["x"], tokenizer=tokenizer)
 
 
+def test_a_marker_cannot_be_the_pad(project):
+    with pytest.raises(SettingsError, match="another job"):
+        build(
+            with_markers(project),
+            ["x"],
+            tokenizer={"name": "tokenizer.json", "pad_token": "<file_sep>"},
+        )
+
+
 @pytest.mark.parametrize("name", ["mistral-v3", "mistral-tekken"])
 def test_mistrals_tokenizers_lose_and_add_no_character(project, name):
     spellings = [

@@ -64,9 +64,11 @@ _OWN_NAMES = {
     "XML": ".plist .csproj .xaml .resx",
     "XSLT": ".xsl .xslt",
 }
-_SPELLINGS = {"cpp": "C++", "c-sharp": "C#", "csharp": "C#", "f-sharp": "F#", "txt": "Text"}
+_SPELLINGS = {"cpp": "C++", "c sharp": "C#", "csharp": "C#", "f sharp": "F#", "txt": "Text"}
+_SHORT_NAMES = {"js": "JavaScript", "py": "Python", "sh": "Shell", "rb": "Ruby", "md": "Markdown"}
 _COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz)$")
-_SPOKEN_LANGUAGE = re.compile(r"[a-z]{2,3}([-_]\w+)?|English")
+_LIKE_A_NAME = re.compile(r"(?![A-Za-z]{2,3}([-_]\w+)?$)\w[A-Za-z +#*.()'-]{2,30}\d{0,4}")
+_WITH_PROSE = {"HTML", "JSON", "Markdown", "reStructuredText", "Roff", "TeX", "Text", "XML", "YAML"}
 
 
 @cache
@@ -89,17 +91,21 @@ def _by_file_name() -> dict[str, str]:
 def _by_spelling() -> dict[str, str]:
     names = (*_by_file_name().values(), *_LINGUIST_NAMES.values(), "Objective-C", "Roff Manpage")
     others = {name.lower(): usual for name, usual in _LINGUIST_NAMES.items()}
-    return others | {name.lower(): name for name in names} | _SPELLINGS
+    return others | {name.lower().replace("-", " "): name for name in names} | _SPELLINGS
 
 
 def programming_language(given: str, path: str) -> str:
     """Return the language that a record gives, or else the one that its path suggests."""
-    if known := _by_spelling().get(given.lower()):
+    if known := _by_spelling().get(given.lower().replace("-", " ")):
         return known
-    # A field `language` may be about the prose in a file.
-    if given and not _SPOKEN_LANGUAGE.fullmatch(given):
+    by_path = _language_of_file(path.rpartition("/")[2])
+    # A field `language` may be about the prose in a file, as `en` or `German` is.
+    if _LIKE_A_NAME.fullmatch(given) and by_path not in _WITH_PROSE:
         return given
-    name, table = path.replace("\\", "/").rpartition("/")[2].lower(), _by_file_name()
-    name = _COMPRESSED.sub("", name)
+    return by_path or _SHORT_NAMES.get(given.lower()) or UNKNOWN
+
+
+def _language_of_file(name: str) -> str | None:
+    name, table = _COMPRESSED.sub("", name.lower()), _by_file_name()
     _, dot, ending = name.rpartition(".")
-    return table.get(name) or (table.get(f".{ending}") if dot else None) or UNKNOWN
+    return table.get(name) or (table.get(f".{ending}") if dot else None)

@@ -9,7 +9,7 @@ import numpy as np
 from dataprep_assets.clean.code import measures
 from dataprep_assets.clean.code.languages import LANGUAGE_FIELDS, programming_language
 from dataprep_assets.clean.filters.base import Columns, Filter, MeasuredBatch
-from dataprep_assets.corpus.documents.names import PATH_FIELDS, name_in
+from dataprep_assets.corpus.documents.names import PATH_FIELDS, name_in, path_in
 from dataprep_assets.project.cleaning import AmountLimit, CountLimit, ShareLimit
 from dataprep_assets.project.section import Text
 
@@ -72,7 +72,7 @@ class CodeQuality(Filter):
         return {name: np.array([row[name] for row in rows]) for name in self.signals}
 
     def _measure_file(self, text: str, record: dict[str, Any]) -> dict[str, Any]:
-        path = name_in(record, self._path_fields)
+        path = path_in(record, self._path_fields)
         language = programming_language(name_in(record, self._language_fields), path)
         lines = measures.lines_of(text)
         lengths, is_text = list(map(len, lines)), language in _WITH_LONG_LINES

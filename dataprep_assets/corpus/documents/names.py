@@ -18,8 +18,33 @@ def value_at(value: Any, path: str) -> Any:
 
 
 def name_in(record: dict[str, Any], fields: Sequence[str]) -> str:
-    """Return the first of these fields that holds a text or a whole number, or an empty string."""
+    """Return the first of these fields that holds a text or a number, or an empty string."""
     for field in fields:
-        if type(value := value_at(record, field)) in (str, int) and (name := str(value).strip()):
+        value = value_at(record, _as_spelled(field, record))
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
+        # pandas makes floats of whole numbers, if one of them is missing.
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
+        if type(value) in (str, int) and (name := str(value).strip()):
             return name.encode(errors="replace").decode()
     return ""
+
+
+def has_field(record: dict[str, Any], field: str) -> bool:
+    """Return whether a record has a field, even if it is null."""
+    parent, _, name = field.rpartition(".")
+    above = value_at(record, parent) if parent else None
+    return _as_spelled(field, record) in record or (isinstance(above, dict) and name in above)
+
+
+def path_in(record: dict[str, Any], fields: Sequence[str]) -> str:
+    """Return a record's path, with plain slashes between its parts and none before them."""
+    path = name_in(record, fields)
+    path = path if "/" in path else path.replace("\\", "/")
+    return "/".join(part for part in path.split("/") if part not in ("", "."))
+
+
+def _as_spelled(field: str, record: dict[str, Any]) -> str:
+    """Return the key that spells a field in any case, as a spreadsheet's header may."""
+    alike = (key for key in record if str(key).casefold() == field.casefold())
+    return field if field in record else next(alike, field)

@@ -37,12 +37,13 @@ class RepeatRule(Rule):
         stored = stored_columns(inputs)
         conditions = inputs.space.pool.submit(partial(Conditions, self._clauses, stored)).result()
         judges = {
-            number: _RepeatJudge(conditions, clause, columns)
+            number: _RepeatJudge(conditions, clause, columns, inputs.settings.seed)
             for clause in self._clauses
             for number, columns in enumerate(stored)
             if clause.reads(columns.file)
         }
         given = {"ranks", *(name for clause in self._clauses for name in clause.part_columns)}
+        given |= {"repository"} & parts[0].columns.keys()
         parts, notes = judge_files(parts, inputs, judges, given)
         for _, bad in notes:
             if bad:
@@ -78,6 +79,7 @@ class _RepeatJudge:
     conditions: Conditions
     clause: Clause
     stored: StoredColumns
+    seed: int
 
     def checked(self) -> "_RepeatJudge":
         return replace(self, stored=self.stored.checked())
@@ -89,6 +91,11 @@ class _RepeatJudge:
             document = replace(documents.first, row=documents.first.row + int(bad[0]))
             return Verdicts({}, note=_BadValue(self.clause.setting, document, values[bad[0]]))
         # A document's chance of one more copy is the fraction, by a hash of its text and the seed.
-        draws = (splitmix64(documents.given["ranks"] + _FRACTION_SALT) >> np.uint64(11)) / 2**53
+        hashes = documents.given["ranks"]
+        if (repositories := documents.given.get("repository")) is not None:
+            # The files of a repository draw together, so that they stay in one document.
+            seeded = splitmix64(repositories + np.uint64(self.seed))
+            hashes = np.where(repositories == 0, hashes, seeded)
+        draws = (splitmix64(hashes + _FRACTION_SALT) >> np.uint64(11)) / 2**53
         copies = np.floor(values) + (draws < values % 1)
         return Verdicts({NO_COPIES: copies == 0}, columns={COPIES: copies})

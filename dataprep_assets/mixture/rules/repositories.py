@@ -23,6 +23,9 @@ from dataprep_assets.mixture.rules.base import Rule, RuleInputs
 
 JOINED_EXTENTS, FIRST_FILES = "joined_extents", "first_files"
 """The extents of a part's joined documents in order, and the place of each one's first file."""
+# The columns of a file on its way to its repository's bucket, and on its way back.
+_KEY, _ORDER, _NUMBER, _START, _SIZE, _HEAD, _FILE, _MAX_TOKENS = range(8)
+_TARGET, _MEMBER, _START_OR_RANK, _NEW_SIZE, _ITS_FILE = range(5)
 
 
 class RepositoryRule(Rule):
@@ -40,9 +43,11 @@ class RepositoryRule(Rule):
         space, seed = inputs.space, inputs.settings.seed
         files = ({s.file: inputs.files[s.file] for s in part.segments} for part in parts)
         loads = [partial(_files, *pair, seed) for pair in zip(parts, files, strict=True)]
-        with space.exchanged(loads, 8, space.hash_edges(parts[-1].stop)) as by_repository:
+        with space.exchanged(
+            loads, _MAX_TOKENS + 1, space.hash_edges(parts[-1].stop)
+        ) as by_repository:
             loads = [partial(_joined, bucket) for bucket in by_repository]
-            with space.exchanged(loads, 5, number_edges(parts)) as by_number:
+            with space.exchanged(loads, _ITS_FILE + 1, number_edges(parts)) as by_number:
                 pairs = zip(parts, by_number, strict=True)
                 return space.pool.map([partial(_with_joined, *pair) for pair in pairs])
 
@@ -54,6 +59,8 @@ def _files(part: Part, files: Mapping[int, SourceFile], seed: int) -> Iterator[R
     # The files that `repeat` takes equally often are joined, so that each copy is a whole document.
     copies = np.nan_to_num(part[COPIES], nan=1) if COPIES in part.columns else np.ones(len(codes))
     copies[part["held_out"]], numbers = 1, part.numbers
+    # A file outside any repository gets a key of its own.
+    repositories = np.where(repositories == 0, part["ranks"], repositories)
     for segment, own in part.slices():
         if max_tokens := (file := files[segment.file]).repository_tokens:
             salt = np.uint64(
@@ -68,12 +75,12 @@ def _files(part: Part, files: Mapping[int, SourceFile], seed: int) -> Iterator[R
 def _joined(bucket: RowBucket) -> Iterator[Rows]:
     """Yield each file's size and rank under its own number, and its extent under its first file's.
 
-    The second column is 0 in the first kind of row, and in the other counts a document's files.
+    _MEMBER is 0 in the first kind of row, and in the other counts a document's files.
     """
     rows = bucket.read()
-    rows = rows[np.lexsort(rows[:, 2::-1].T)]
-    keys, orders, numbers = rows.T[:3]
-    starts, sizes, heads, files, max_tokens = rows.T[3:].astype(np.int64)
+    rows = rows[np.lexsort(rows.T[[_NUMBER, _ORDER, _KEY]])]
+    keys, orders, numbers = rows.T[:_START]
+    starts, sizes, heads, files, max_tokens = rows.T[_START:].astype(np.int64)
     is_first = _document_starts(keys, sizes - heads - 1, max_tokens - heads - 1)
     is_last, places = np.roll(is_first, -1), np.arange(len(rows))
     firsts = np.maximum.accumulate(np.where(is_first, places, 0))
@@ -105,12 +112,12 @@ def _document_starts(
 
 def _with_joined(part: Part, bucket: RowBucket) -> Part:
     rows = bucket.read()
-    own, members = rows[rows[:, 1] == 0], rows[rows[:, 1] > 0]
+    own, members = rows[rows[:, _MEMBER] == 0], rows[rows[:, _MEMBER] > 0]
     ranks, sizes, places = part["ranks"], part["sizes"], bucket.places_of(own)
-    ranks[places], sizes[places] = own[:, 2], own[:, 3]
-    members = members[np.lexsort((members[:, 1], members[:, 0]))]
+    ranks[places], sizes[places] = own[:, _START_OR_RANK], own[:, _NEW_SIZE]
+    members = members[np.lexsort(members.T[[_MEMBER, _TARGET]])]
     extents = np.empty(len(members), EXTENT)
-    extents["start"], extents["size"], extents["file"] = members.T[2:]
-    extents["continues"] = members[:, 1] > 1
+    extents["start"], extents["size"], extents["file"] = members.T[_START_OR_RANK:]
+    extents["continues"] = members[:, _MEMBER] > 1
     columns = {JOINED_EXTENTS: extents, FIRST_FILES: bucket.places_of(members)}
     return part.with_columns(ranks=ranks, sizes=sizes, **columns).with_codes(part["codes"])

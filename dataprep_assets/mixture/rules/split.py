@@ -30,7 +30,7 @@ class SplitRule(Rule):
     needs = ("hashes",)
 
     def __init__(self, has_repositories: bool) -> None:
-        label = "Held out with its repository, but its text is also in one for training"
+        label = "Held out with its repository, but its text is also in one that is not"
         self.labels = {ALSO_IN_TRAINING: label} if has_repositories else {}
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:

@@ -1,7 +1,8 @@
 """Finds where one dataset trains on what another holds out for validation.
 
 A text is held out if its hash lies below the dataset's share. So only a dataset with a smaller
-share can train on it, and none that is linked to the other by `after`.
+share can train on it, and none that is linked to the other by `after`. Repositories are held
+out by name, so datasets with other repositories may also have one text on different sides.
 
 `overlaps` and `overlap_notes` also cover datasets that train on the same documents, from `reuse`.
 """
@@ -38,6 +39,7 @@ class ValidationLeak:
     trainer: str
     holder: str
     share: float
+    """The share that would part them if both had it, or 0 if none would."""
     corpora: list[str]
     """The corpora that both datasets use. If there are none, only duplicate texts can overlap."""
     links: list[str]
@@ -97,13 +99,15 @@ def _leak_notes(leaks: Sequence[ValidationLeak], dataset: str, layout: Layout) -
     if not any(leak.problem(layout) for leak in leaks if dataset in leak.datasets):
         return []
     first = next(leak for leak in leaks if leak.problem(layout))
-    others = len(leaks) - 1
+    others = sum(bool(leak.share or leak.problem(layout)) for leak in leaks) - 1
     more = f", and {counted(others, 'other pair')} of datasets may too" if others else ""
     share = max(leak.share for leak in leaks)
+    same_share = (
+        f"Set validation: {share:g} at the top of the project file and in no dataset, or give"
+    )
     warning = (
-        f"validation: {first.problem(layout)}{more}. Set validation: "
-        f"{share:g} at the top of the project file and in no dataset, "
-        f"or give {first.trainer} after: {first.holder}"
+        f"validation: {first.problem(layout)}{more}. {same_share if first.share else 'Give'} "
+        f"{first.trainer} after: {first.holder}"
     )
     return [ProjectWarning(warning)]
 
@@ -119,11 +123,14 @@ def overlaps(settings: Settings) -> Iterator[Overlap]:
     earlier = {name: settings.earlier_than(name) for name in datasets}
     for trainer, holder in permutations(datasets, 2):
         linked = holder in earlier[trainer] or trainer in earlier[holder]
-        if datasets[trainer].validation < (share := datasets[holder].validation) and not linked:
-            shared = [
-                corpus for corpus in dict.fromkeys(corpora[trainer]) if corpus in corpora[holder]
-            ]
+        share, both = datasets[holder].validation, {*corpora[trainer], *corpora[holder]}
+        is_smaller = datasets[trainer].validation < share
+        by_name = any(own.repository for name, own in settings.corpora.items() if name in both)
+        may_differ = share and by_name and {*corpora[trainer]} != {*corpora[holder]}
+        if (is_smaller or may_differ) and not linked:
+            common = (name for name in dict.fromkeys(corpora[trainer]) if name in corpora[holder])
+            shared = list(common) if is_smaller else []
             links = [name for name in earlier[trainer] if name.startswith(f"{holder}/")]
             links += [name for name in earlier[holder] if name.startswith(f"{trainer}/")]
-            yield ValidationLeak(trainer, holder, share, shared, links)
+            yield ValidationLeak(trainer, holder, share if is_smaller else 0, shared, links)
     yield from reuses(settings)

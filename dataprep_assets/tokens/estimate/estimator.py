@@ -13,6 +13,7 @@ from dataprep_assets.tokens.estimate.statistics import CorpusSampler, Estimate
 from dataprep_assets.tokens.estimate.step import exact_counts
 from dataprep_assets.tokens.sampling import SAMPLE_IDS, FileEstimate, FileEstimator
 from dataprep_assets.tokens.source_step import SourceStep
+from dataprep_assets.tokens.step import Tokens
 
 _CONFIRM_SECONDS = 2
 
@@ -39,6 +40,8 @@ class Estimator:
             files = [task.file for task in plans[step].tasks if task.file and task not in done]
             if any(task.is_bundle for task in plans[step.raw].tasks):
                 self.notes.append(f"{step.entry}: each of the files counted is a bundle of many")
+            if isinstance(step, Tokens) and step.code and files:
+                self.notes.append(f"{step.entry}: markers and paths are not counted")
             if filters:
                 self.notes.append(f"{step.entry}: only the documents that cleaning keeps count")
             self._samplers[step.entry] = CorpusSampler(files, done.values(), seed)

@@ -26,9 +26,10 @@ def with_markers(
                 f'tokenizer.markers.{marker}: {settings.name} has no control token "{spelling}".'
             )
     found = {marker: s for marker, pair in usual.items() for s in pair if s in control} | named
-    eos = settings.eos_token and parsed.id_of(settings.eos_token)
-    taken = [parsed.bos, parsed.eos if eos is None else eos, *map(control.get, found.values())]
-    for marker, spelling in named.items():
+    roles = ((settings.eos_token, parsed.eos), (settings.pad_token, parsed.pad))
+    taken = [parsed.id_of(spelling) if spelling else own for spelling, own in roles]
+    taken += [parsed.bos, *map(control.get, found.values())]
+    for marker, spelling in [*named.items(), *found.items()]:
         if taken.count(control[spelling]) > 1:
             raise SettingsError(
                 f'tokenizer.markers.{marker}: "{spelling}" has another job already. Name a token '
