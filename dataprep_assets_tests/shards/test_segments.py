@@ -193,6 +193,18 @@ def test_documents_as_text(project, call):
     assert call("verify")[0] == 0
 
 
+@pytest.mark.parametrize("is_build", [False, True])
+def test_documents_in_segments_are_a_corpus(project, is_build):
+    built(segmented(project, 20, format="documents", validation=0.1))
+    project.write("0.jsonl", texts(77))
+    built(project)
+    expected = sorted(texts_written(project))
+    folder = build_folder(project.dataset) if is_build else project.dataset
+    project.configure({"files": str(folder)}, {"validation": 0}, output="again")
+    built(project)
+    assert sorted(texts_written(project, project.folder / "again/datasets/pretrain")) == expected
+
+
 @pytest.mark.parametrize("format", ["parquet", "pairs"])
 def test_fine_tuning_datasets(project, call, format):
     records = [

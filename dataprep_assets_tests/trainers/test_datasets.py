@@ -8,6 +8,7 @@ import pytest
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.handover import lines_for
 from dataprep_assets_tests.support.project import jsonl
+from dataprep_assets_tests.support.segments import segmented, texts
 from dataprep_assets_tests.support.texts import documents
 
 
@@ -28,6 +29,12 @@ def test_both_splits_have_the_current_builds_sequences(project, load, format):
     assert list(map(parse, loaded["train"][format])) == shards.sequences(project.dataset)
     held_out = shards.sequences(project.dataset / "validation")
     assert list(map(parse, loaded["validation"][format])) == held_out
+
+
+def test_a_build_in_segments_has_the_current_builds_sequences(project, load):
+    segmented(project, 20).build()
+    project.write("0.jsonl", texts(99))
+    assert list(load()["train"]["json"]) == shards.sequences(project.dataset)
 
 
 def test_documents_load_though_only_some_have_an_id(project, load):

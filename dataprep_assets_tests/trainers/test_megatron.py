@@ -16,6 +16,7 @@ from megatron.core.datasets.utils import get_blend_from_list
 
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.handover import flags_of, lines_for
+from dataprep_assets_tests.support.segments import segmented
 from dataprep_assets_tests.support.texts import AWKWARD
 
 LENGTH = 64
@@ -65,6 +66,16 @@ def spliced(samples, documents):
         others_fit = all(any(text.startswith(part) for text in texts) for part in parts[1:])
         count += not (first_fits and others_fit)
     return count
+
+
+def test_a_build_in_segments_is_read_whole(project, call):
+    segmented(project, 20, format="megatron", seq_len=LENGTH)
+    flags = flags_of(*lines_for(call("build")[1], "Megatron"))
+    documents = list(map(project.ids, project.all_texts()))
+    training = splits_of(flags, documents[0][-1])[0]
+    assert len(flags["--data-path"]) > 2
+    assert len(training) == pytest.approx(sum(map(len, documents)) / LENGTH, abs=8)
+    assert spliced((training[n] for n in range(len(training))), documents) == 0
 
 
 @pytest.mark.parametrize("shard_count", ["one", "several"])

@@ -15,11 +15,12 @@ _HF_DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.jso
 _HF_SAVED = re.compile(r"(?P<folder>.*/|)(data-\d+-of-\d+\.arrow|dataset_info\.json)")
 _HF_EXTRAS = re.compile(r"(.*/)?(state\.json|cache-[0-9a-f_of]+\.arrow)")
 _SHARD = re.compile(
-    r"(?P<build>(?P<dataset>.*?)(?:validation/)?(?:[0-9a-f]{16}/)?)shard-\d{7}\.jsonl"
+    r"(?P<build>(?P<dataset>.*?)(?:validation/)?(?:(?:segments/)?[0-9a-f]{16}/)?)"
+    r"shard-\d{7}\.jsonl"
 )
 _OUR_FILES = re.compile(
     r"(.*/)?(shard-\d{7}\.jsonl|(manifest|contaminated)\.jsonl|(dataset|files)\.json"
-    r"|(extents|left_out)\.bin|report\.html)"
+    r"|(extents|left_out)\.bin|report\.html|shards\.txt|[0-9a-f]{16}\.jsonl)"
 )
 
 
@@ -83,19 +84,28 @@ def _skip_hf_extras(root: Location, paths: Collection[str], non_data: NonDataFil
 def _skip_our_extras(root: Location, paths: Collection[str], non_data: NonDataFiles) -> None:
     """Skip unlisted files in our own datasets, such as earlier builds and the validation set."""
     shards = [shard for shard in map(_SHARD.fullmatch, paths) if shard]
+    current = set[str]()
     for folder in sorted({shard[part] for shard in shards for part in ("dataset", "build")}):
         if (index := f"{folder}manifest.jsonl") in paths and index not in non_data.expected:
             try:
                 rows = msgspec.json.Decoder(_ListedShard).decode_lines((root / index).read())
             except msgspec.DecodeError:
                 continue
-            listed = {f"{folder}{row.shard}.jsonl" for row in rows}
+            # In a build's own folder, links stand for the shards of its segments.
+            names = (
+                f"shard-{n:07d}" if r.shard.startswith("../") else r.shard
+                for n, r in enumerate(rows)
+            )
+            listed = {f"{folder}{name}.jsonl" for name in names}
+            current |= listed
             below = {path for path in paths if path.startswith(folder)}
             _require_all(root / index, listed, below)
             non_data.skip(below - listed, _OUR_FILES)
     builds: dict[str, str] = {}
     for shard in (shard for shard in shards if shard[0] not in non_data.expected):
-        if builds.setdefault(shard["dataset"], shard["build"]) != shard["build"]:
+        is_segment = shard[0] in current and "segments/" in shard["build"]
+        build = shard["dataset"] if is_segment else shard["build"]
+        if builds.setdefault(shard["dataset"], build) != build:
             folder = (root / shard["dataset"]).shown()
             raise DataprepError(
                 f"the pattern matches several builds of {folder}. Name that folder instead, which "

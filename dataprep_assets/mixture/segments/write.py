@@ -86,7 +86,8 @@ class _Selected:
     def tokens_by_position(self) -> Counter[int]:
         sizes, tokens = self.part["sizes"].astype(np.int64), Counter[int]()
         if self.joined:
-            sizes[self.part["repository"] != 0] = 0
+            for own in (own for rows, own in self.part.slices() if rows.file in self.joined):
+                sizes[own] = 0
             np.add.at(sizes, self.part[FIRST_FILES], self.part[JOINED_EXTENTS]["size"])
         for each in self._passes():
             positions, places = np.unique(each.positions[each.taken], return_inverse=True)
