@@ -34,6 +34,8 @@ def _too_short_notes(dataset: Location) -> Iterator[str]:
 def kept_text(segments: Sequence[SegmentInfo], written: Collection[str]) -> str:
     total = sum(segment.bytes for segment in segments)
     kept = [segment.bytes for segment in segments if segment.id not in written]
+    if not kept:
+        return f"Wrote {counted(len(segments), 'segment')} ({_size(total)}), and kept none"
     return (
         f"Kept {len(kept):,} of {counted(len(segments), 'segment')} from earlier builds "
         f"({sum(kept) / total:.1%} of {_size(total)}), and wrote {_size(total - sum(kept))}"
