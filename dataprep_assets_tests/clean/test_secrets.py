@@ -6,8 +6,10 @@ import hashlib
 import json
 import random
 import re
+import string
 import subprocess
 import sys
+import textwrap
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -90,6 +92,108 @@ def test_what_surrounds_the_body_of_a_key_stays(layout):
     assert replaced(layout.replace("§", "\n".join(BODY))) == expected
 
 
+def der(start, size):
+    """Return Base64 that starts with these bytes, in hexadecimal, and goes on at random."""
+    data = bytes.fromhex(start)
+    return base64.b64encode(data + random.Random(4).randbytes(size - len(data))).decode()
+
+
+RSA_ALGORITHM = "300d06092a864886f70d0101010500"
+KEYS_WITHOUT_HEADER = {
+    "PKCS #8": der(f"308204bd020100{RSA_ALGORITHM}", 1217),
+    "PKCS #8 with a short last line": der(f"308204b2020100{RSA_ALGORITHM}", 1206),
+    "PKCS #1": der("3082025c02010002818100", 608),
+    "SEC 1": der("30770201010420", 121),
+    "Ed25519": der("302e020100300506032b657004220420", 48),
+    "OpenSSH": der(b"openssh-key-v1\0".hex(), 240),
+}
+PUBLIC_KEY = der(f"30820122{RSA_ALGORITHM}", 294)
+
+
+@pytest.mark.parametrize("kind", KEYS_WITHOUT_HEADER)
+@pytest.mark.parametrize("between", ['" +\n    "', '\\n"\n    "', "\n"])
+@pytest.mark.parametrize("width", [64, 2000])
+def test_a_private_key_without_a_header_is_replaced(kind, between, width):
+    lines = textwrap.wrap(KEYS_WITHOUT_HEADER[kind], width)
+    expected = between.join(["REDACTED1"] * len(lines))
+    for name in ("key", "String privateKey"):
+        assert replaced(f'{name} = "{between.join(lines)}";') == f'{name} = "{expected}";'
+
+
+def test_a_public_key_after_a_private_one_stays():
+    text = f'pair = ("§", "{PUBLIC_KEY}")'
+    key = KEYS_WITHOUT_HEADER["PKCS #8"]
+    assert replaced(text.replace("§", key)) == text.replace("§", "REDACTED1")
+
+
+@pytest.mark.parametrize(
+    "place", ['Session("¶", "§")', "Access key ID,Secret access key\n¶,§\n", r'"¶\n§"']
+)
+def test_a_secret_key_beside_its_aws_id_is_replaced(place):
+    key = cases.drawn(random.Random(3), 40, cases.BASE64)
+    text = place.replace("¶", "".join(TOKENS["aws"]))
+    expected = place.replace("¶", "AKIAREDACTED1")
+    assert replaced(text.replace("§", key)) == expected.replace("§", "REDACTED2")
+    assert replaced(text.replace("§", SHA256[:40])) == expected.replace("§", SHA256[:40])
+
+
+@pytest.mark.parametrize(
+    ("place", "secret"),
+    [
+        ("postgres://app:§@db/shop", f"{PASSWORD[:6]}/{PASSWORD[6:]}"),
+        ("https://§@github.com/a/b.git", SHA256[:40]),
+        ("Authorization: token §", SHA256[:40]),
+        ('{"auth": "§"}', base64.b64encode(f"a:{PASSWORD[:7]}".encode()).decode()),
+        ("https://a.test/c?sv=2020&sig=§&se=1", cases.drawn(random.Random(3), 43) + "%3D"),
+        ('password = "§" + "§"', PASSWORD),
+        ("password: |\n  §\n  §\nuser: app", PASSWORD),
+    ],
+)
+def test_a_secret_of_a_special_form_is_found_by_its_place(place, secret):
+    assert replaced(place.replace("§", secret)) == place.replace("§", "REDACTED1")
+
+
+@pytest.mark.parametrize(("marks", "max_missed"), [("!@#$%^&*", 15), (string.punctuation, 80)])
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        (lambda password: f"password = {password!r}", lambda text: ast.literal_eval(text[11:])),
+        (lambda password: json.dumps({"password": password}), lambda t: json.loads(t)["password"]),
+        (
+            lambda password: yaml.dump({"password": password}),
+            lambda t: yaml.safe_load(t)["password"],
+        ),
+        (lambda password: f"DB_PASSWORD={password}\nA=b", lambda text: text[12:-4]),
+    ],
+    ids=["python", "json", "yaml", "env"],
+)
+def test_generated_passwords_are_replaced_whole(marks, max_missed, write, read):
+    choose = random.Random(0)
+    passwords = [cases.drawn(choose, 16, cases.PLAIN + marks) for _ in range(1000)]
+    values = [read(replaced(write(password))) for password in passwords]
+    assert sum(not re.fullmatch("""REDACTED1(["'`]+X)*""", value) for value in values) <= max_missed
+
+
+def test_a_doubled_quote_does_not_end_a_password_in_yaml():
+    assert replaced(f"password: '{PASSWORD}''!{PASSWORD}'") == "password: 'REDACTED1''X'"
+
+
+@pytest.mark.parametrize("text", ['env="A=b\nDB_PASSWORD=§"\n', 'x = """\npassword: |\n  §"""'])
+def test_a_string_that_holds_a_setting_keeps_its_end(text):
+    assert replaced(text.replace("§", f"!{PASSWORD}")) == text.replace("§", "REDACTED1")
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["import §\n§.x()", "#!/usr/bin/§", "#!/usr/bin/env §", "§ run.py", 'x = require("§")'],
+)
+@pytest.mark.parametrize("name", ["base64url", "python3"])
+def test_a_name_that_is_also_a_password_stays_in_code(name, use):
+    text = 'password = "{0}"\nlogin("ann", "{0}")\n# The password is {0}.\n{1}'
+    use = use.replace("§", name)
+    assert replaced(text.format(name, use)) == text.format("REDACTED1", use)
+
+
 def test_a_key_that_is_encoded_once_more_is_replaced():
     encoded = base64.b64encode(cases.key_spellings(BODY)["file"].encode()).decode()
     assert replaced(f"tls.key: {encoded}\n") == f"tls.key: {encoded[:32]}REDACTED1\n"
@@ -143,6 +247,22 @@ def test_a_key_that_is_encoded_once_more_is_replaced():
         "DB_PASSWORD=$OTHER\nAPI_KEY=\nTOKEN=$(cat file)",
         "password: !vault |",
         "postgres://user:password@host",
+        '"generate-password": "~1.5.1-beta.2"',
+        '"secret": "0.1.0-alpha1"',
+        f'key = "{PUBLIC_KEY}"',
+        f'certificate = "{der("308203523082023aa003020102", 854)}"',
+        f'key = "{KEYS_WITHOUT_HEADER["PKCS #8"][:32]}..."',
+        f'GPG_KEY = "{SHA256[:40].upper()}"; AES_KEY = "{SHA256}"; CACHE_KEY = "{BODY[1]}"',
+        'MAC_KEY = "NIC.1.MACAddress"',
+        'password = ("address2line", "user")',
+        'shown = password || "unavailable"',
+        "echo ${PASSWORD:-$OTHER} ${PASSWORD:?unset} ${PASSWORD:0:4}",
+        "password: >\n  Choose a long one.",
+        "PASSWORD=${dbPw1}-${x2Y}",
+        "password=b64decode(pW1[0])",
+        '{"auth": "required"}',
+        "http://localhost:8080/a1B2c3@d",
+        f"docker://ubuntu:v22/base@sha256:{SHA256}",
         "postgres://{user}:{password}@{host}",
         "http://site.test:8080?to=ann@mail.test",
     ],
@@ -210,6 +330,8 @@ def parses(text):
         *("a", "\\", "password=", 'password="', ";token=a1", "password>", "password: a1\n"),
         *("://a:", "://a:b@", "-eyJabcdefghi.ey", "-sk-proj-", "Bearer ", "curl -u ", "mysql -"),
         *(f"-----BEGIN {KEY}-----", "0123456789abcdef", "xoxb-1-", "pass "),
+        *("password=a!B1(\n", "ENV PASSWORD ", "://a:b/", "&sig=", "token: |\n ", '"auth":"'),
+        *(KEYS_WITHOUT_HEADER["SEC 1"][:20] + " ", "".join(TOKENS["aws"]) + ","),
     ],
 )
 def test_the_time_grows_in_step_with_the_text(piece):

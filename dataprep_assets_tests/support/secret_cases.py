@@ -33,6 +33,7 @@ def tokens(choose: random.Random) -> dict[str, tuple[str, str]]:
         "artifactory": ("AKCp", some(69)),
         "aws": ("AKIA", some(16, string.ascii_uppercase + "234567")),
         "discord": ("", f"MT{some(24)}.{some(6, DASHED)}.{some(38, DASHED)}"),
+        "discord webhook": (f"discord.com/api/webhooks/{number}{number[:6]}/", some(68, DASHED)),
         "github": ("ghp_", some(36)),
         "github fine-grained": ("github_pat_", f"{some(22)}_{some(59)}"),
         "gitlab": ("glpat-", some(20, DASHED)),
@@ -85,6 +86,12 @@ QUOTED = [
     "CREATE ROLE app WITH PASSWORD '§';",
     'export PGPASSWORD="§"',
     "client_secret: '§'",
+    'password: str | None = "§"',
+    'const password = process.env.DB_PASSWORD || "§";',
+    'login(os.getenv("DB_PASSWORD") or "§")',
+    'password = (\n    "§"\n)',
+    '{"password":\n  "§"}',
+    'password <- "§"',
 ]
 BARE = [
     "DB_HOST=db\nDB_PASSWORD=§\nDB_PORT=5432",
@@ -96,6 +103,9 @@ BARE = [
     "<server><password>§</password></server>",
     '<property name="connection.password">§</property>',
     "docker run -e POSTGRES_PASSWORD=§ postgres",
+    "FROM scratch\nENV DB_PASSWORD §\n",
+    "PASSWORD=${PASSWORD:-§}",
+    "password: >-\n  §\nuser: app",
     "mysql -u root -p§ shop",
     "tool --password=§ --verbose",
     "curl -u app:§ https://site.test",
@@ -108,6 +118,8 @@ BARE = [
 ]
 KEYED = [
     'API_KEY = "§"',
+    'API_KEY_2 = "§"',
+    'OPENAI_KEY = "§"',
     "aws_secret_access_key = §",
     'headers = {"Authorization": "Bearer §"}',
     'headers = {"X-Api-Key": "§"}',

@@ -1,8 +1,10 @@
 """Finds the passwords and keys that only their place gives away: in settings, URLs and commands."""
 
+import base64
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from dataprep_assets.clean.rewrite.secrets.scan import Finder, Secret
 from dataprep_assets.clean.rewrite.secrets.values import (
@@ -10,6 +12,7 @@ from dataprep_assets.clean.rewrite.secrets.values import (
     SECRET_NAME,
     Holds,
     holds,
+    is_generated,
     is_scrambled,
     is_secret,
     is_strong,
@@ -24,27 +27,38 @@ _QUOTE = r"""\\{0,3}["']"""
 _LINKS = {
     "element": rf"(?:{_QUOTE})?>(?:<!\[CDATA\[)?|</(?:name|key)>\s{{0,40}}<(?:value|string)>",
     "pair": rf"(?:{_QUOTE})?,?\s{{1,40}}(?:{_QUOTE})?value(?:{_QUOTE})? ?[:=] ?",
-    "typed": r"(?:: ?&?[\w\[\]]{3,16}| string|\[[0-9]{0,4}\]) ?= ?",
+    "typed": r"(?:: ?&?[\w\[\]]{3,16}(?: ?\| ?\w{3,9}){0,2}| string|\[[0-9]{0,4}\]) ?= ?",
     "compared": r" ?[=!]==? ?",
-    "assigned": rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?::=|=>|\?=|[:=])[ \t]{{0,40}}",
+    "fallback": r"""["']?[)\]]? (?:\|\||\?[?:]|or) """,
+    "block": r": [>|][-+]?\r?\n[ \t]{1,80}",
+    "wrapped": r"""(?: ?= ?\(|":\r?\n| =\r?\n)\s{0,80}(?=b?["'])""",
+    "assigned": rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?::=|=>|\?=|<-|[:=])[ \t]{{0,40}}",
     "listed": rf"{_QUOTE}, ?",
     "called": r"\(",
     "spaced": r"[ \t]{1,40}",
 }
 _SETTING = re.compile(
-    f"(?P<name>{SECRET_NAME})(?:"
+    rf"(?:ENV \w{{0,60}}?)?(?P<name>{SECRET_NAME})(?:"
     + "|".join(f"(?P<{name}>{pattern})" for name, pattern in _LINKS.items())
     + ")",
     re.IGNORECASE,
 )
 _SETTING_TRIGGER = (
-    rf"""(?i){SECRET_NAME}(?:[\\"'\]]{{0,5}}[ \t]*[:=>]|[\\"', \t(]+["']|</|\[[0-9]*\] ?="""
-    r"""| string ?=| [!?]=|["',]*\s+["']?value)"""
+    rf"""(?i){SECRET_NAME}(?:[\\"'\]]{{0,5}}[ \t]*(?:[:=>]|<-)|[\\"', \t(]+["']|</|\[[0-9]*\] ?="""
+    r"""| string ?=| [!?]=|["',]*\s+["']?value|["']?[)\]]? (?:\|\||\?[?:]|or) ["'])"""
 )
 _OPENING = re.compile(r"""(?:[bBrRuULN@]|[bB][rR])?(\\{0,3})("{3}|'{3}|["'`])""")
 _QUOTED = {
     quote: re.compile(rf"(?:[^\s\\{quote}]|\\\S){{1,{MAX_VALUE}}}+") for quote in ("'", '"', "`")
 }
+_QUOTED_IN_YAML = re.compile(rf"(?:[^\s']|''){{1,{MAX_VALUE}}}+(?='\r?$)", re.MULTILINE)
+_REST_OF_LINE = re.compile(rf"\S{{1,{MAX_VALUE}}}+(?=\r?$| +#)", re.MULTILINE)
+_ENDS_STRING = re.compile(r"""(["'`])\1*[;,)]*\Z|(?:\\[nr])+\\\Z""")
+_NEXT_SETTING = re.compile(r"\s{0,200}(?:\Z|[#\[`-]|[\w.-]{1,80} ?[:=])")
+_SHELL_DEFAULT = re.compile(r"""(?:(?<=:)-|(?<=:=))([^\s"'`\\${}]{1,200})\}""")
+_NEXT_LITERAL = re.compile(
+    r"""(["'])(?:\s{0,80}\+|[ \\\r]{0,3}\n)\s{0,80}\1(?P<part>[\w+/=-]++)(?=\1(?! ?[:=]))"""
+)
 _WITHOUT_ESCAPES = re.compile(rf"""[^\s\\"'`]{{1,{MAX_VALUE}}}+""")
 _FORMATTED = re.compile(r"""\b[rR]?[fF][rR]?["']|\$"|`""")
 _BARE_QUOTE = re.compile(r"""(?<!\\)["'`]""")
@@ -73,6 +87,7 @@ def _find_settings(text: str, starts: Sequence[int]) -> Iterator[Secret]:
     for start in starts:
         if not (setting := _SETTING.match(text, start)):
             continue
+        start = setting.start("name")
         line = text[max(0, start - _LINE_CONTEXT) : start].rpartition("\n")[2]
         before = line.rstrip(_NAME_CHARACTERS)
         if before.endswith("\\") and line[len(before) :].startswith(("n", "r")):
@@ -83,7 +98,20 @@ def _find_settings(text: str, starts: Sequence[int]) -> Iterator[Secret]:
         value = text[slice(*span)]
         after = text[span[1] : span[1] + 4]
         if is_secret(value, kind, name) and _assigns(setting.lastgroup, before, name, value, after):
-            yield Secret("setting", value, span[0], [span])
+            spans = [span, *_further_parts(text, setting, span[1])]
+            value = "".join(text[slice(*part)] for part in spans)
+            yield Secret("setting", value, span[0], spans, text[span[0] - 1] not in _QUOTED)
+
+
+def _further_parts(text: str, setting: re.Match[str], end: int) -> Iterator[tuple[int, int]]:
+    """Yield the rest of a value that is spread over string literals, or over a block's lines."""
+    pattern = _NEXT_LITERAL
+    if block := setting["block"]:
+        indent = block.partition("\n")[2]
+        pattern = re.compile(rf"(?m)\r?\n{indent}(?P<part>[\w+/=-]++)(?=\r?$)")
+    while (match := pattern.match(text, end)) and not is_wordy(match["part"]):
+        yield match.span("part")
+        end = match.end()
 
 
 def _assigns(link: str | None, before: str, name: str, value: str, after: str) -> bool:
@@ -98,6 +126,11 @@ def _assigns(link: str | None, before: str, name: str, value: str, after: str) -
     if link == "spaced":
         is_declared = before.endswith(("#define ", "ENV ", "WITH ")) or name.startswith("--")
         return is_declared or (is_strong(value) and name.lower() not in ("pass", "secret", "token"))
+    if link == "wrapped":
+        is_tuple = after[1:].startswith(",") and not before.endswith('"')
+        return ":" not in after and not is_tuple
+    if link == "fallback":
+        return is_strong(value) or name.rpartition(".")[2].isupper()
     return link != "compared" or is_strong(value)
 
 
@@ -110,15 +143,61 @@ def _value_span(
         is_opening = before.endswith(("<", ":", 'name="', 'key="', "<name>", "<key>"))
         element = _ELEMENT.match(text, start)
         return element.span(1) if element and is_opening else None
+    if link == "block":
+        line = _REST_OF_LINE.match(text, start)
+        return (start, start + len(_ENDS_STRING.sub("", line[0]))) if line else None
+    if before.endswith("${") and (default := _SHELL_DEFAULT.match(text, start)):
+        return default.span(1)
+    if span := _generated_span(text, setting, before, name):
+        return span
     if opening := _OPENING.match(text, start):
         # In `hidden ? "password" : "text"`, the colon assigns nothing.
         is_choice = before.rstrip("\"' ").endswith("?") and ":" in setting[0]
         return None if is_choice else _quoted_span(text, opening, before + setting[0])
-    if link not in ("assigned", "pair") or not (bare := _WITHOUT_ESCAPES.match(text, start)):
+    if not (bare := _WITHOUT_ESCAPES.match(text, start)):
         return None
+    if link == "spaced" and before.lstrip() == "ENV ":
+        return _bare_span(text, bare, before, name, "=")
     if link == "pair":
         return _bare_span(text, bare, "", name, ": ")
-    return _bare_span(text, bare, before, name, setting["assigned"])
+    return _bare_span(text, bare, before, name, setting[link]) if link == "assigned" else None
+
+
+def _generated_span(
+    text: str, setting: re.Match[str], before: str, name: str
+) -> tuple[int, int] | None:
+    """Return where a generated password is, if it fills the rest of a line of settings.
+
+    It may hold any symbol, so only the line's end shows where it ends.
+    """
+    start, line_start = setting.end(), setting.end("name") - len(name) - len(before)
+    if (setting["assigned"] or "").strip() not in ("=", ":") or not _LINE_START.fullmatch(before):
+        return None
+    if text[line_start - 1 : line_start] not in ("", "\n") or text.startswith(" #", start - 1):
+        return None
+    if text.startswith("'", start):
+        quoted = _QUOTED_IN_YAML.match(text, start + 1)
+        return quoted.span() if quoted and is_generated(quoted[0]) else None
+    if _OPENING.match(text, start) or not (line := _REST_OF_LINE.match(text, start)):
+        return None
+    if not is_generated(line[0]) or _LOOKS_LIKE_CODE.search(_around(text, *line.span())):
+        return None
+    value, end = line[0], line.end()
+    # A connection string has more parameters, and code may go on in the next line.
+    if re.search(r"[;&][A-Za-z][a-z]{2}\w*=", value):
+        return None
+    if re.search(r"[(\[{\\]", value) and not _NEXT_SETTING.match(text, end):
+        return None
+    # A string that holds the whole setting keeps its end.
+    if closing := _ENDS_STRING.search(value):
+        quote, earlier = closing[1], text[max(0, start - _VARIABLE_CONTEXT) : start]
+        if not quote or (value.count(quote) % 2 and quote in earlier and "#" not in value):
+            end = start + closing.start()
+    return start, end
+
+
+def _around(text: str, start: int, end: int) -> str:
+    return text[max(0, start - _CODE_CONTEXT) : start] + "\n" + text[end : end + _CODE_CONTEXT]
 
 
 def _quoted_span(text: str, opening: re.Match[str], before: str) -> tuple[int, int] | None:
@@ -131,11 +210,14 @@ def _quoted_span(text: str, opening: re.Match[str], before: str) -> tuple[int, i
     may_be_closing = not escape and (before.count(quote) % 2 or len(before) >= _LINE_CONTEXT)
     if (may_be_closing and not value[0].isalnum()) or text[end : end + 1].isalnum():
         return None
+    if _FORMATTED.search(before + opening[0]) and ("{" in value or "}" in value):
+        return None
+    if not any(before.count(mark) % 2 for mark in _QUOTED) and is_generated(value):
+        return match.span()
     # Another kind of quote may end a string that holds the whole setting.
     if re.search(r"""(?<![A-Za-z0-9\\])["'`]|(?<!\\)["'`](?![A-Za-z0-9])|\\[nrt]$""", value):
         return None
-    is_formatted = _FORMATTED.search(before + opening[0]) and ("{" in value or "}" in value)
-    return None if is_formatted or len(_BARE_QUOTE.findall(value)) > 1 else match.span()
+    return None if len(_BARE_QUOTE.findall(value)) > 1 else match.span()
 
 
 def _bare_span(
@@ -165,7 +247,7 @@ def _bare_span(
         return None
     if not is_shell and not _LINE_START.fullmatch(before):
         return None
-    around = text[max(0, start - _CODE_CONTEXT) : start] + "\n" + text[end : end + _CODE_CONTEXT]
+    around = _around(text, start, end)
     if _LOOKS_LIKE_CODE.search(around) or _BRACKET.search(before):
         is_literal = _is_literal_in_code(value, is_shell) and not _is_variable(text, start, value)
     else:
@@ -216,14 +298,27 @@ def _is_variable(text: str, start: int, value: str) -> bool:
     return any(f"{first}{value}{last}" in nearby for first in " \n\t(," for last in endings)
 
 
-def _in_place(kind: str, trigger: str, pattern: str, holding: Holds = Holds.PASSWORD) -> Finder:
+def _is_encoded_login(value: str) -> bool:
+    """Return whether a value is the Base64 of `user:password`."""
+    login = base64.b64decode(value).decode("latin-1")
+    return login.isascii() and is_secret(login.partition(":")[2], Holds.PASSWORD)
+
+
+_is_password = partial(is_secret, kind=Holds.PASSWORD)
+_is_api_key = partial(is_secret, kind=Holds.API_KEY)
+_is_token = partial(is_secret, kind=Holds.TOKEN)
+
+
+def _in_place(
+    kind: str, trigger: str, pattern: str, accepts: Callable[[str], bool] = _is_password
+) -> Finder:
     """Return a finder of what a pattern's group matches. The pattern starts as the trigger does."""
     match_at = re.compile(pattern).match
 
     def find(text: str, starts: Sequence[int]) -> Iterator[Secret]:
         for start in starts:
             match = match_at(text, start, start + 2 * MAX_VALUE)
-            if match and is_secret(match[1], holding):
+            if match and accepts(match[1]):
                 yield Secret(kind, match[1], match.start(1), [match.span(1)])
 
     return Finder(trigger, find)
@@ -233,18 +328,40 @@ def _in_place(kind: str, trigger: str, pattern: str, holding: Holds = Holds.PASS
 _ARGUMENT = r"""["']?([A-Za-z0-9][^\s"'`\\;|&<>()\[\]{},]*+)(?![(<\[{])"""
 PASSWORDS = [
     Finder(_SETTING_TRIGGER, _find_settings),
+    Finder("ENV [A-Za-z]", _find_settings),
     # A password may hold an @. A number and a mark after the colon are a port and what follows it.
     _in_place(
         "URL",
         r"://[^\s/:]*:[^\s/@]+@",
         r"""://[^\s/:"'<>\[?#]*+:(?!\d+[?#,;&|)])([^\s/"'`<>\\]+)@[\w\[$%{<]""",
     ),
+    # With a / in it, it is told from a port and a path by its start and by the user's name.
+    _in_place(
+        "URL",
+        r"://[\w-]*:[^\s/@:]+/[^\s@:]*@",
+        r"""://[\w-]*+:(?!\d+/|[$%{]|(?i:\w*port)/)([^\s"'`<>\\@:]+)@(?!sha256:)\w""",
+    ),
+    _in_place("URL", r"https?://\w{20,}[:@]", r"\w+://(\w+)(?::[\w-]*)?@\w", _is_api_key),
+    # Azure's shared access signature is 32 bytes in Base64.
+    _in_place("URL", r"[?&;]sig=", r".sig=([A-Za-z0-9+/%]{43,90}(?:=|%3[dD]))", _is_token),
     _in_place("URL", r":[^\s:/]+@tcp\(", r""":([^\s"'`<>\\]+)@tcp\("""),
     _in_place(
         "header",
         r"(?:Bearer|Basic|Token) [\w+/.~-]{16}",
         r"\w+ ([A-Za-z0-9_+/.~-]*[A-Za-z0-9_-]=*+)(?![\w(])",
-        Holds.TOKEN,
+        _is_token,
+    ),
+    _in_place(
+        "header",
+        r"(?i)authorization\W{1,8}(?:token|bearer) \w{16}",
+        r"\w+\W+\w+ ([A-Za-z0-9]++)(?![\w(+/.~=-])",
+        _is_api_key,
+    ),
+    _in_place(
+        "setting",
+        r"""["']auth\\?["']: ?\\?["']""",
+        r""".auth\W+?["']((?:[A-Za-z0-9+/]{4})++(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?)\\?["']""",
+        _is_encoded_login,
     ),
     _in_place(
         "command",

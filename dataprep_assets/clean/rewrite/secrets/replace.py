@@ -19,18 +19,22 @@ from dataprep_assets.clean.rewrite.secrets.values import (
     holds,
     is_secret,
     is_strong,
+    may_be_name,
 )
 from dataprep_assets.clean.rewrite.stand_ins import StandIns, with_replacements
 
 # Each of these costs one more pass over the text.
 _MAX_REMEMBERED = 100
 _NAME_GOES_ON = re.compile(r"[A-Za-z0-9_(\[]|\.[A-Za-z_]| ?=")
-_QUOTES = re.compile(r"""\\*+["'`]|\\++""")
+_IMPORT = re.compile(r"""\b(?:import|from|require)[ (]["']\Z""")
+_CALLED_PASSWORD = re.compile(r"(?i)\b(?:password|pw)(?: is)? \Z")
+# Quotes that touch stay together, since YAML and SQL escape a quote by doubling it.
+_QUOTES = re.compile(r"""(?:\\*+["'`])++|\\++""")
 
 
 @cache
 def _scanner() -> Scanner:
-    return Scanner([PRIVATE_KEYS, *TOKENS, *PASSWORDS])
+    return Scanner([*PRIVATE_KEYS, *TOKENS, *PASSWORDS])
 
 
 def find_secrets(text: str, remembered: set[str] | None = None) -> list[Secret]:
@@ -54,7 +58,7 @@ def without_secrets(text: str, stand_ins: StandIns | None = None) -> tuple[str, 
         return text, 0
     stand_ins, replacements = stand_ins or StandIns(), []
     for secret in secrets:
-        stand_in = _stand_in(secret.value, stand_ins)
+        stand_in = _stand_in(secret.value, stand_ins, secret.is_bare)
         replacements += [(start, end, stand_in) for start, end in secret.spans]
     return with_replacements(text, replacements), len(secrets)
 
@@ -69,11 +73,13 @@ def field_without_secrets(value: str, name: str, stand_ins: StandIns | None = No
     return _stand_in(value, stand_ins)
 
 
-def _stand_in(value: str, stand_ins: StandIns) -> str:
+def _stand_in(value: str, stand_ins: StandIns, is_bare: bool = False) -> str:
     number = stand_ins.number("secret", value) + 1
     # A number may stand without quotes where a word may not.
     if value.isdigit():
         return f"{NUMERIC_STAND_IN}{number}"
+    if is_bare:
+        return f"{STAND_IN}{number}"
     # Whether a quote ends a string depends on the language, so each one stays, with its escape.
     quotes = [mark for mark in _QUOTES.findall(value) if not mark.endswith("\\")]
     return f"{STAND_IN}{number}" + "".join(f"{quote}X" for quote in quotes)
@@ -86,12 +92,22 @@ def _remember(value: str, remembered: set[str]) -> None:
 
 def _repeats(text: str, passwords: set[str]) -> Iterator[Secret]:
     for password in sorted(passwords):
-        end = 0
+        end, is_ambiguous = 0, may_be_name(password)
         while (start := text.find(password, end)) >= 0:
             end = start + len(password)
             is_in_name = text.endswith(("\\", ".", "_"), 0, start) or _NAME_GOES_ON.match(text, end)
-            if starts_word(text, start) and not is_in_name:
+            if is_in_name or not starts_word(text, start):
+                continue
+            if not is_ambiguous or _is_used_as_value(text, start, end):
                 yield Secret("repeat", password, start, [(start, end)])
+
+
+def _is_used_as_value(text: str, start: int, end: int) -> bool:
+    """Return whether a word is a whole string that no import names, or is called a password."""
+    before = text[max(0, start - 16) : start]
+    if before.endswith(("'", '"', "`")):
+        return text.startswith((before[-1], "\\" + before[-1]), end) and not _IMPORT.search(before)
+    return bool(_CALLED_PASSWORD.search(before))
 
 
 def _without_overlaps(secrets: list[Secret]) -> list[Secret]:

@@ -21,6 +21,8 @@ class Secret(NamedTuple):
     """Where the secret starts, with any prefix that stays."""
     spans: Sequence[tuple[int, int]]
     """The parts to replace, in order."""
+    is_bare: bool = False
+    """Whether it stands outside any string, so that its quotes are only characters."""
 
     @property
     def end(self) -> int:

@@ -11,7 +11,7 @@ from functools import cached_property
 from importlib import import_module
 
 from dataprep_assets.clean.rewrite.secrets.scan import Finder, Secret, starts_word
-from dataprep_assets.clean.rewrite.secrets.values import is_made_up, is_wordy
+from dataprep_assets.clean.rewrite.secrets.values import is_made_up, is_scrambled, is_wordy
 
 _PLAIN = "[A-Za-z0-9]+"
 _DASHED = "[A-Za-z0-9_-]+"
@@ -19,6 +19,9 @@ _DOTTED = rf"{_DASHED}\.{_DASHED}\.{_DASHED}"
 _BASE64 = "[A-Za-z0-9+/]+=*"
 # These are the payloads of the examples at jwt.io, and in RFC 7515 and RFC 7519.
 _EXAMPLE_PAYLOADS = (".eyJzdWIiOiIxMjM0NTY3ODkw", ".eyJpc3MiOiJqb2Ui")
+_AWS_ID = "(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}"
+_AWS_SECRET = re.compile(r"(?:(?<![\w+/\\])|(?<=\\[nrt]))[A-Za-z0-9+/]{40}(?![\w+/=])")
+_AWS_CONTEXT = 200
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ _FROM_LIBRARY = (
         "AKIA|(?:ASIA|ABIA|ACCA|A3T[A-Z0-9])(?=[A-Z]{0,15}[0-9])",
         _PLAIN,
         "aws.AWSKeyDetector",
-        trigger="(?:AKIA|ASIA|ABIA|ACCA|A3T[A-Z0-9])[A-Z0-9]{16}",
+        trigger=_AWS_ID,
     ),
     _Token(
         "Discord token",
@@ -115,6 +118,9 @@ _FROM_LIBRARY = (
 )
 _OWN = (
     _Token("Anthropic key", "sk-ant-[a-z]{3,5}[0-9]{2}-", _DASHED, own=".{32}"),
+    _Token(
+        "Discord webhook", r"discord(?:app)?\.com/api/webhooks/[0-9]{17,20}/", _DASHED, own=".{60}"
+    ),
     _Token("GitHub token", "github_pat_", "[A-Za-z0-9_]+", own=".{40}"),
     _Token("GitLab token", "gl(?:pat|dt|rt|ptt|cbt)-", _DASHED, own=".{20}"),
     _Token("Google key", r"AIza|GOCSPX-|ya29\.", _DASHED, own=".{28}"),
@@ -136,4 +142,20 @@ _OWN = (
         own=".{64}",
     ),
 )
-TOKENS = [Finder(token.trigger or token.prefix, token.find) for token in (*_FROM_LIBRARY, *_OWN)]
+
+
+def _find_aws_secrets(text: str, starts: Sequence[int]) -> Iterator[Secret]:
+    """Find AWS's secret keys. They have no prefix, so only a key's id nearby gives them away."""
+    for start in starts:
+        if not starts_word(text, start) or text[start + 20 : start + 21].isalnum():
+            continue
+        limit = start + _AWS_CONTEXT
+        for match in _AWS_SECRET.finditer(text, max(0, start - _AWS_CONTEXT), limit):
+            if match.end() < limit and is_scrambled(match[0]) and not is_made_up(match[0]):
+                yield Secret("AWS key", match[0], match.start(), [match.span()])
+
+
+TOKENS = [
+    *(Finder(token.trigger or token.prefix, token.find) for token in (*_FROM_LIBRARY, *_OWN)),
+    Finder(_AWS_ID, _find_aws_secrets),
+]

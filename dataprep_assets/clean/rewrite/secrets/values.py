@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import pairwise
 
 STAND_IN = "REDACTED"
@@ -20,13 +21,15 @@ class Holds(Enum):
     """It is random, and may be hexadecimal."""
     TOKEN = auto()
     """It is random. In hexadecimal it is more likely a hash or a test vector."""
+    KEY = auto()
+    """Such as OPENAI_KEY. Most constants with these names are no secrets, so it must be Base64."""
 
 
 SECRET_NAME = (
-    "(?:pass(?:word|wd|phrase)?|pwd|[_.]pw|secret|token|_auth"
+    "(?:pass(?:word|wd|phrase)?|pwd|[_.]pw|secret|token|_auth|(?-i:_KEY)"
     "|(?:api|app|access|account|auth|secret|private|master|signing|encryption|license|client"
     "|subscription)[_.-]?key)"
-    "(?:[0-9]|[_.-]?(?:prod|production|dev|staging|live|value|base|confirmation))?"
+    "(?:[_.-]?(?:[0-9]|prod|production|dev|staging|live|value|base|confirmation))?"
 )
 """The pattern of the end of a setting's name, in any case. `password_field` does not match it."""
 _NAME_END = re.compile(rf"(?:{SECRET_NAME})\Z", re.IGNORECASE)
@@ -40,6 +43,7 @@ _SERVICE_KEY = re.compile(
     "(?:api|app|access|account|auth|client|consumer|license|subscription|webhook|bot|jwt|session"
     "|refresh|bearer|github)_?(?:key|secret|token)|secret_key_base"
 )
+_HARMLESS_KEY = re.compile("test|example|sample|cache|site|host|ssh|gpg|pgp|verif|pub")
 _NOT_SECRET = re.compile(
     "(?:^|_)(?:hashed|hash|public|pub|publishable|next|page|continuation|sync|csrf|xsrf|idempotency"
     "|err|error|msg|label|lbl|invalid|forgot|show|hide|is|has|use|ask|prompt|no|allow|title|hint"
@@ -50,9 +54,10 @@ _NOT_SECRET = re.compile(
 _WORD = re.compile("[A-Z]?[a-z]{3,}")
 _PART = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _HEX = re.compile("(?:0x)?[0-9a-fA-F]+")
+_BASE64_KEY = re.compile(r"[\w+/-]{20,}={0,2}")
 _UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _HASH_LENGTHS = (32, 40, 56, 64, 96, 128)
-_MIN_HEX_KEY = 20
+_MIN_HEX_KEY, _MAX_GENERATED = 20, 128
 _PROTECTED = re.compile(
     r"\$[\w-]{1,20}\$|\{[\w-]{3,20}\}|\*[0-9A-F]{40}$|md5[0-9a-f]{32}$|ENC[(\[]|!vault"
     r"|(?i:pbkdf2|scrypt|bcrypt|argon2|sha-?(?:1|256|384|512)|md5|scram-sha)[\w-]{0,12}[$:]"
@@ -76,8 +81,15 @@ _PLACE = re.compile(
 _CODE = re.compile(
     r"\^.*[$*+\]]|.*(?:\[a-z|\[A-Z|\[0-9|\[\^|\(\?[:=!<iP]|\\[dwsx]|\\u[0-9a-f]{4}|\\[0-7]{3})"
     r"|.*(?:required|nullable|string)\||[A-Za-z_][\w.]*\(.*\)$|--?[a-z][a-z-]*$|[#.][a-z_-]+\d?$"
-    r"|#[0-9a-fA-F]{3,8}$|[\w.]+\[[\w=]*\]$|[\^~]?\d+\.\d+(?:\.\d+)?$"
+    r"|#[0-9a-fA-F]{3,8}$|[\w.]+\[[\w=]*\]$"
     r"|0x[0-9a-fA-F]{1,16}$|\w+://|arn:|\w+::|(?:env|file|vault|pass):"
+)
+_VERSION = re.compile(r"[\^~<>=v]{0,2}\d+\.\d+(?:\.[\dx*]+(?:[-+.]?[A-Za-z0-9][\w.+-]*)?)?")
+# A generated password often holds one mark of a template or a pattern, but seldom a whole one.
+_WHOLE_CODE = re.compile(
+    r"""\$\{\w.*\}|\$\(\w.*\)|\{\{.*\}\}|<%.*%>|[#%]\{\w.*\}|%\(\w+\)|\{[\w.]{3,}\}|\$[A-Z_]{5}"""
+    r"""|a-z|A-Z|0-9|\(\?[:=!].*\)|(?:\\[dwsxu0-3].*){2}|\.\.\.|["'][+.,].*[+.,]["']"""
+    r"""|^\$?[\w.:>-]+(?:[(\[].*[)\]])?[,;]?$"""
 )
 _ABOUT_SECRETS = re.compile("pass|pwd|pswd|secret|token|key|credential|auth|login|user")
 _PLAIN_WORDS = re.compile(
@@ -93,6 +105,7 @@ _PLAIN_WORDS = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def holds(name: str) -> Holds | None:
     """Return what a setting of this name holds, or None if it is no secret."""
     if not (ending := _NAME_END.search(name[-40:])):
@@ -107,6 +120,8 @@ def holds(name: str) -> Holds | None:
         if _OWNED_PASS.search(words):
             return Holds.PASSWORD
         return Holds.SECRET if "pass" in words.split("_") or "pw" in last else None
+    if last.startswith("_key"):
+        return None if _HARMLESS_KEY.search(words) else Holds.KEY
     is_shouted = name.isupper() and "_" in name and "private" not in last
     if is_shouted or _SERVICE_KEY.search(words):
         return Holds.SECRET if "secret" in last else Holds.API_KEY
@@ -117,10 +132,20 @@ def is_secret(value: str, kind: Holds, name: str = "") -> bool:
     """Return whether a setting's value is a secret, as far as its spelling shows."""
     if not 4 <= len(value) <= MAX_VALUE or not value.isprintable() or " " in value:
         return False
-    if _TEMPLATE.search(value) or _PROTECTED.match(value) or _UUID.search(value):
+    if _PROTECTED.match(value) or _UUID.search(value) or _VERSION.fullmatch(value):
         return False
-    if is_made_up(value) or _CODE.match(value) or (_PLACE.match(value) and not _is_random(value)):
+    if is_made_up(value):
         return False
+    if kind in (Holds.PASSWORD, Holds.SECRET) and is_generated(value):
+        return True
+    if (
+        _TEMPLATE.search(value)
+        or _CODE.match(value)
+        or (_PLACE.match(value) and not _is_random(value))
+    ):
+        return False
+    if kind is Holds.KEY:
+        return bool(_BASE64_KEY.fullmatch(value)) and is_scrambled(value) and not is_hex(value)
     if is_hex(value) and len(value) >= 16:
         if kind is Holds.PASSWORD:
             return len(value.removeprefix("0x")) not in _HASH_LENGTHS
@@ -164,6 +189,21 @@ def is_scrambled(value: str) -> bool:
     parts = _PART.findall(value)
     is_mixed = value not in (value.lower(), value.upper())
     return is_mixed and len(parts) >= 5 and sum(map(len, parts)) < 2.8 * len(parts)
+
+
+def is_generated(value: str) -> bool:
+    """Return whether a value is a random mix of letters and symbols, as generators make them."""
+    if not 10 <= len(value) <= _MAX_GENERATED or not value.isascii() or is_wordy(value, 0.8):
+        return False
+    parts, symbols = len(_PART.findall(value)), len(set(re.findall(r"[^\w.:/-]", value)))
+    # Django's keys have no capitals, but many parts.
+    is_mixed = is_scrambled(value) or (parts >= 3 and symbols >= 4) or (parts > 16 and symbols > 1)
+    return is_mixed and not _WHOLE_CODE.search(value)
+
+
+def may_be_name(value: str) -> bool:
+    """Return whether a value may also name a module or a program, as `python3` does."""
+    return bool(re.fullmatch(r"[\w.-]+", value)) and len(_PART.findall(value)) < 5
 
 
 def _is_random(value: str) -> bool:
