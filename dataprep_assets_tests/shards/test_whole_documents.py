@@ -10,7 +10,6 @@ import pytest
 
 from dataprep_assets.compute.exchange import Limits
 from dataprep_assets.loader import TokenLoader
-from dataprep_assets.mixture.accounts import Size
 from dataprep_assets.shards import inputs
 from dataprep_assets.shards.formats import FORMATS
 from dataprep_assets.shards.pack.recipe import Recipe
@@ -74,7 +73,7 @@ def test_no_shard_is_a_short_last_one(whole):
 
 
 def test_ten_trillion_tokens_need_few_of_megatrons_prefixes():
-    recipe = SimpleNamespace(mixture=SimpleNamespace(selected=Size(10**13 // 500, 10**13)))
+    recipe = SimpleNamespace(mixture=SimpleNamespace(documents_in_stream=10**13 // 500))
     assert FORMATS["megatron"].capacity(recipe, 10**13).shards < 32_767 / 5
 
 
