@@ -164,12 +164,20 @@ def _opened(file: Location) -> Iterator[Any]:
         raise DamagedError(file.url, "it cannot be parsed") from None
 
 
-def read_verdict(file: Location, document: int) -> Verdict | None:
-    """Return why a document is left out, or None if the build takes it."""
+@lru_cache(4)
+def _read_group(file: Location, version: object, number: int) -> tuple[Legend, ArrowTable]:
+    """Read a row group. `find` asks for the verdicts of many neighbouring documents in turn."""
     with _opened(file) as parquet:
         legend = msgspec.json.decode(parquet.metadata.metadata[_LEGEND.encode()], type=Legend)
-        group = parquet.read_row_group(document // _GROUP_ROWS, use_threads=False)
-        (row,) = group.slice(document % _GROUP_ROWS, 1).to_pylist()
+        return legend, parquet.read_row_group(number, use_threads=False)
+
+
+def read_verdict(file: Location, document: int) -> Verdict | None:
+    """Return why a document is left out, or None if the build takes it."""
+    legend, group = _read_group(file, file.stat(), document // _GROUP_ROWS)
+    if not (rows := group.slice(document % _GROUP_ROWS, 1).to_pylist()):
+        raise DamagedError(file.url, "it cannot be parsed")
+    (row,) = rows
     if not (reason := row["left_out"]):
         return None
     threshold = legend.thresholds[number - 1] if (number := row["threshold_number"]) else None
