@@ -1,5 +1,6 @@
 """Records an update as a Dagster run in this process, with no daemon."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -98,7 +99,9 @@ def _run(
         update()
 
     try:
-        with internals.runs_belong_to(instance, _LOCATION, BUILD_ALL):
+        with internals.runs_belong_to(instance, _LOCATION, BUILD_ALL), warnings.catch_warnings():
+            # Dagster leaves this behind if an event loop is running, as one is in a notebook.
+            warnings.filterwarnings("ignore", "coroutine .*shutdown_asyncgens", RuntimeWarning)
             tags = {STARTED_BY: "dataprep build"}
             run_id = build_all.execute_in_process(_QUIET, instance, tags=tags).run_id
     except dg.Failure as failure:
