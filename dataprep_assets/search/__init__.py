@@ -1,0 +1,1 @@
+"""Searches the documents of input files for a text or a URL."""
