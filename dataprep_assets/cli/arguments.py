@@ -104,6 +104,14 @@ def make_parser() -> argparse.ArgumentParser:
 
     _add_trace(command("trace", "show where sequences came from, or where a document went"))
 
+    find = command("find", "search the corpora for a text or a URL, and show where it went")
+    find.add_argument("text", metavar="TEXT", help="in any case and spacing, or a record's URL")
+    find.add_argument(
+        "--limit", type=_positive, metavar="N", help="list at most N documents (default: 1000)"
+    )
+    find.add_argument("--workers", type=_positive, metavar="N", help=workers_help)
+    _add_loader(find)
+
     takedown = command("takedown", "keep documents and their copies out of every dataset")
     takedown.add_argument("names", nargs="+", metavar="URL_OR_ID", help="a record's URL or id")
     takedown.add_argument("--dry-run", action="store_true", help="only show what matches")
@@ -140,14 +148,26 @@ def make_parser() -> argparse.ArgumentParser:
 def _add_trace(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("dataset", metavar="DATASET", help=_DATASET_HELP)
-    keys_help = "a sequence's number or its member's name; with --step, the later stages' datasets"
+    keys_help = (
+        "a sequence's number or its member's name; with a loader, the later stages' datasets"
+    )
     add("keys", nargs="*", metavar="KEY", help=keys_help)
-    add("--state", metavar="FILE", help="a loader's state, as JSON or in a PyTorch checkpoint")
     add("--document", metavar="ID", help="a record's id, or FILE:LINE")
     add("--step", type=_non_negative, metavar="N", help="a batch of TokenLoader, counted from 0")
+    _add_loader(parser)
+
+
+def _add_loader(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--state", metavar="FILE", help="a loader's state, as JSON or in a PyTorch checkpoint")
     add("--seed", type=_non_negative, help="the loader's")
     add("--global-batch-size", type=_positive, metavar="N", help="batch_size times world_size")
-    add("--epoch", type=_non_negative, metavar="N", help="count --step within this epoch")
+    add(
+        "--epoch",
+        type=_non_negative,
+        metavar="N",
+        help="look only at this epoch; --step counts within it",
+    )
     add("--samples-per-epoch", type=_positive, metavar="N", help="if the loader was given it")
 
 

@@ -46,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _hide_credentials(arguments: argparse.Namespace) -> None:
     for name, value in vars(arguments).items():
-        # A record's id may be a URL, and is looked up as it is.
-        if isinstance(value, str) and name != "document":
+        # A record's id or a text to find may be a URL, and is looked up as it is.
+        if isinstance(value, str) and name not in ("document", "text"):
             setattr(arguments, name, hidden(value))
         elif isinstance(value, list):
             setattr(

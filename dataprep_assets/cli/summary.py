@@ -1,21 +1,19 @@
 """Summarizes a build: what was built, what was left out, where it is, and what failed."""
 
-import os
 import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from dataprep_assets.cli.output import table, wrapped
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.model.step import Plan, ProjectWarning, Task
-from dataprep_assets.engine.plan.status import same_failures
+from dataprep_assets.engine.model.step import Task
 from dataprep_assets.engine.run.events import BuildResult
-from dataprep_assets.errors import one_line
+from dataprep_assets.operations.build import distinct_failures, failure_lines, notes_of, outcomes_of
+from dataprep_assets.operations.results import TaskState, states_of
 from dataprep_assets.report.metadata import Outcome
-from dataprep_assets.report.wording import counted, some_of
+from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.manifest import MANIFEST
 from dataprep_assets.tokens.step import Tokens
 
-_MAX_LISTED = 20
 _MAX_OUTPUTS_IN_FULL = 2
 
 
@@ -33,10 +31,7 @@ def summary(
     `reword` can put the notes and failures in a command's own terms.
     """
     result.sort(graph)
-    outcomes: dict[str, list[Outcome]] = {}
-    for plan in result.finished:
-        if outcome := plan.current and plan.step.outcome(plan):
-            outcomes.setdefault(plan.step.entry, []).append(outcome)
+    outcomes = outcomes_of(result)
     named = {step.entry for step in graph.named(names)} if names else set()
     shown = (named | {task.step.entry for task in result.built}) & outcomes.keys()
     # With their trainers' flags, the paragraphs of many outputs would fill several screens.
@@ -47,28 +42,17 @@ def summary(
         for entry, entry_outcomes in outcomes.items()
         if entry in shown
     ]
-    notes = [f"note: {note}. It was made again." for note in result.mended[:_MAX_LISTED]]
-    for plan in result.finished:
-        notes += note_lines(plan, notes)
-    # Each entry is listed once, though several of its assets may be blocked or fail on one file.
-    blocked = list({task.step.entry: task for task in result.blocked}.values())
-    failed = _distinct(result.failed)
     parts = [
-        "\n".join([_headline(result, failed, seconds), *_tokenizer_lines(result)]),
+        "\n".join(
+            [_headline(result, distinct_failures(result), seconds), *_tokenizer_lines(result)]
+        ),
         *paragraphs,
-        wrapped(reword("\n".join(notes))),
+        wrapped(reword("\n".join(notes_of(result)))),
         _overview(outcomes, result) if not outcomes.keys() <= in_full else "",
-        wrapped(reword("\n".join([*listed("failed", failed), *listed("not built", blocked)]))),
+        wrapped(reword("\n".join(failure_lines(result)))),
         next_steps,
     ]
     return "\n\n".join(filter(None, parts))
-
-
-def _distinct(failed: Sequence[Task]) -> list[Task]:
-    first: dict[tuple[str, str | None, str], Task] = {}
-    for task in failed:
-        first.setdefault((task.step.entry, task.partition, task.reason), task)
-    return list(first.values())
 
 
 def _headline(result: BuildResult, failed: Sequence[Task], seconds: float) -> str:
@@ -120,35 +104,9 @@ def _overview(outcomes: Mapping[str, Sequence[Outcome]], result: BuildResult) ->
     return f"{table(rows)}\nBuild one by its name to see it in full, with its trainer's flags."
 
 
-def note_lines(plan: Plan, shown: Sequence[str]) -> list[str]:
-    """Return a step's warnings as lines, without those that are already shown."""
-    lines = [
-        f"note: {text}" if isinstance(text, ProjectWarning) else f"note: {plan.step.entry}: {text}"
-        for text in plan.step.warnings(plan)
-    ]
-    return [line for line in map(one_line, lines) if line not in shown]
-
-
-def listed(label: str, tasks: Sequence[Task]) -> list[str]:
-    """Return a line for each distinct failure, with the other files that failed the same way."""
-    lines = []
-    for first, *others in (groups := same_failures(tasks))[:_MAX_LISTED]:
-        # Further lines are indented, so that a user's text cannot be mistaken for our messages.
-        line = f"{label}: {first.step.name}: {first.reason}".replace("\n", "\n  ")
-        names = some_of([task.partition or "" for task in others], 3)
-        more = f". The same in {counted(len(others), 'more file')}: {names}"
-        head, newline, rest = line.partition("\n")
-        lines.append(head.removesuffix(".") + more + newline + rest if others else line)
-        if first.traceback and os.getenv("DATAPREP_DEBUG"):
-            lines.append(first.traceback)
-    if len(groups) > _MAX_LISTED:
-        lines.append(f"{label}: {len(groups) - _MAX_LISTED:,} more; --json lists them all")
-    return lines
-
-
-def as_json(tasks: Sequence[Task]) -> list[dict[str, str | None]]:
+def as_json(tasks: Sequence[TaskState]) -> list[dict[str, str | None]]:
     return [
-        {"asset": task.step.name, "partition": task.partition}
+        {"asset": task.asset, "partition": task.partition}
         | ({"reason": task.reason} if task.reason else {})
         for task in tasks
     ]
@@ -156,4 +114,4 @@ def as_json(tasks: Sequence[Task]) -> list[dict[str, str | None]]:
 
 def report_json(result: BuildResult) -> dict[str, object]:
     lists = {"built": result.built, "failed": result.failed, "blocked": result.blocked}
-    return {name: as_json(tasks) for name, tasks in lists.items()}
+    return {name: as_json(states_of(tasks)) for name, tasks in lists.items()}

@@ -9,12 +9,10 @@ from dataprep_assets.cli.commands.dry_run import dry_run
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.cli.summary import report_json, summary
 from dataprep_assets.engine.model.graph import Graph
-from dataprep_assets.engine.plan.repair import Repair
 from dataprep_assets.engine.plan.survey import Request
-from dataprep_assets.engine.run.background import updating
 from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.graph import project_graph
-from dataprep_assets.orchestration.home import dagster_home, point_env_file
+from dataprep_assets.operations.build import build
 from dataprep_assets.project.load import load_project
 from dataprep_assets.shards.step import Shards
 
@@ -30,24 +28,12 @@ def run(arguments: argparse.Namespace) -> int:
         say(f"{project.file.name} has nothing to build. Add a corpus and a dataset to it.")
         emit(arguments, report_json(result))
         return 0
-    point_env_file(project.folder, add=False)
 
-    def build() -> str:
-        with updating(graph, request, progress.begin) as events:
-            # Dagster is slow to import, so that waits until the workers are already busy.
-            from dataprep_assets.orchestration.in_process import record_here
-            from dataprep_assets.orchestration.instance import open_instance
+    def summarize() -> str:
+        next_steps = _next_steps(arguments, graph, result)
+        return summary(graph, result, time.monotonic() - started, next_steps, arguments.names)
 
-            try:
-                with open_instance(dagster_home(project.folder)) as instance:
-                    record_here(instance, graph, request, result.watch(events))
-            finally:
-                progress.clear()
-            next_steps = _next_steps(arguments, graph, result)
-            return summary(graph, result, time.monotonic() - started, next_steps, arguments.names)
-
-    # The summary reads receipts that the build did not need, so it too can find damage.
-    say(Repair(graph).retry(build))
+    say(build(project.folder, graph, request, result, progress.display, summarize))
     emit(arguments, report_json(result))
     return 1 if result.failed else 0
 

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.cli.commands.estimate import notes_of, sample
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.cli.summary import as_json, listed
+from dataprep_assets.cli.summary import as_json
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import State, Task
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
@@ -19,6 +19,7 @@ from dataprep_assets.mixture.accounts import JOINED, Size
 from dataprep_assets.mixture.budget.allocation import allocate
 from dataprep_assets.mixture.step import MixtureStep
 from dataprep_assets.mixture.summary import mix_bars, mix_table, size_text
+from dataprep_assets.operations.results import listed, states_of
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builder import require_records
 from dataprep_assets.tokens.estimate.estimator import Estimator
@@ -49,7 +50,7 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
         estimates |= {step: estimator.estimates()[step.entry] for step in steps}
     for note in notes:
         say(note)
-    faults, mixtures = as_json(failed), {}
+    faults, mixtures = as_json(states_of(failed)), {}
     for mix in mixes:
         try:
             mixtures[mix.entry] = _show_mixture(mix, estimates)
@@ -58,7 +59,10 @@ def dry_run(arguments: argparse.Namespace, graph: Graph, request: Request) -> in
             faults.append({"asset": mix.name, "partition": None, "reason": str(error)})
     would = f"Would build: {_by_asset(stale)}" if stale else "There is nothing to build."
     say("\n".join([*listed("failed", failed), would]))
-    emit(arguments, {"built": [], "failed": faults, "stale": as_json(stale), "mixtures": mixtures})
+    emit(
+        arguments,
+        {"built": [], "failed": faults, "stale": as_json(states_of(stale)), "mixtures": mixtures},
+    )
     return 1 if faults else 0
 
 
