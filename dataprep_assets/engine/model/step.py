@@ -241,6 +241,8 @@ class Step(ABC):
     """Per-file steps with the same value build their tasks for a file together, in one pass."""
     after: Sequence["Step"] = ()
     """Per-file steps that this one does not need, but waits for if a run builds them too."""
+    withheld: Sequence[str] = ()
+    """The names of the metadata that the UI must not get."""
 
     def __init__(self, entry: str, upstream: Sequence["Step"], layout: Layout) -> None:
         self.entry, self.upstream, self.layout = entry, upstream, layout

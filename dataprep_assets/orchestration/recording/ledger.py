@@ -114,7 +114,9 @@ class Ledger:
             if (last := self._latest_of(upstream))
         }
         self._latest.pop(step, None)
-        values = step.metadata(task)
+        values = {
+            name: own for name, own in step.metadata(task).items() if name not in step.withheld
+        }
         tags = internals.version_tags(
             task.data_version, str(step.kind.version), inputs, step.follows_inputs
         )
