@@ -50,6 +50,8 @@ from dataprep_assets.shards.inspect.overlap import overlaps
 from dataprep_assets.shards.step import Shards
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
+from dataprep_assets.takedown.fingerprints import Likeness
+from dataprep_assets.takedown.steps import QUOTING_METADATA, ShinglesStep, Takedowns
 from dataprep_assets.tokens.code_layout import CodeLayout
 from dataprep_assets.tokens.estimate.step import TokenEstimate
 from dataprep_assets.tokens.source_step import SourceStep
@@ -129,6 +131,7 @@ def project_graph(
         if needed := settings.fields_of(name):
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
+        steps += _takedown_steps(project, raw, rule, cleaning)
         # Every dataset of the corpus obeys the signals and the drop tables of the steps so far.
         corpus_filters[name] = [*signals, *(s for s in steps if s.entry == name and s.kind.drops)]
         kept[name] = KeptText(raw, rule, cleaning, [*texts[name], *signals])
@@ -158,6 +161,8 @@ def project_graph(
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
         kept[name] = KeptText(raw, rule, cleaning, corpus_filters[name])
+        steps += (barring := _takedown_steps(project, raw, rule, cleaning))
+        corpus_filters[name] = [*corpus_filters[name], *barring[-1:]]
 
     scores = _scores(settings, kept, base, listings, steps)
     mixes: dict[str, MixtureStep] = {}
@@ -234,10 +239,26 @@ def project_graph(
         raw = Raw(name, listings.of(["tars", images.model_dump()], images.files, lister), layout)
         steps += [raw, ImageIndex(raw, images.max_rejected)]
 
+    for step in steps if project.takedowns else ():
+        step.withheld = QUOTING_METADATA
+
     groups = {name: settings.corpora_of(name) for name in settings.groups}
     own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
     upgrader = partial(upgrade, tokenizer=settings.tokenizer, base=base)
     return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs, upgrader)
+
+
+def _takedown_steps(
+    project: Project, raw: Raw, rule: TextRule, cleaning: Cleaning | None
+) -> list[Step]:
+    """Return the steps that find a source's copies of what was taken down, if anything was."""
+    if project.takedowns is None:
+        return []
+    # No copy that a dataset has dropped as a near-duplicate may come back.
+    nears = [NearSettings(), *(dataset.near for dataset in project.settings.datasets.values())]
+    likeness = Likeness(min(near.min_overlap for near in nears if near))
+    shingles = ShinglesStep(raw, rule, cleaning)
+    return [shingles, Takedowns(shingles, project.takedowns, likeness)]
 
 
 def _scores(

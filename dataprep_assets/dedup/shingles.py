@@ -48,6 +48,16 @@ class _Shingled:
     """Its runs of as many terms. In Chinese these are shorter, so fewer copies are missed."""
 
 
+def shingle_sets(texts: Sequence[str], ngram: int) -> list[Shingles]:
+    """Return each text's distinct shingles, sorted."""
+    return [text.distinct for text in _shingled(texts, ngram)]
+
+
+def without_marks(text: str) -> str:
+    """Return a text without its case, its spaces and the marks that end or divide a sentence."""
+    return _MARKS.sub("", folded(text))
+
+
 def sign_documents(texts: Sequence[str], near: NearSettings) -> Signed:
     shingled = _shingled(texts, near.ngram)
     places = [place for place, text in enumerate(shingled) if len(text.distinct)]
@@ -60,7 +70,7 @@ def sign_conversations(texts: Sequence[str], near: NearSettings) -> Signed:
     """Compare message by message, so that a long shared one cannot outweigh those that differ."""
     conversations = [text.split(MESSAGE_END)[:-1] for text in texts]
     parts = [part for messages in conversations for m in messages for part in _with_ends(m)]
-    shingled = (text.distinct for text in _shingled(parts, near.ngram))
+    shingled = iter(shingle_sets(parts, near.ngram))
     sets, prompts, answers = [], [], []
     for messages in filter(None, conversations):
         own = [[next(shingled) for _ in _with_ends(message)] for message in messages]
@@ -96,7 +106,7 @@ def _with_ends(message: str) -> list[str]:
 
 def _whole(message: str) -> Shingles:
     """Return one shingle for all of a message, in which signs such as a minus count too."""
-    plain = message if message[0] == CALLS else _MARKS.sub("", folded(message))
+    plain = message if message[0] == CALLS else without_marks(message)
     return np.array([xxhash.xxh32_intdigest(plain.encode())], np.uint32)
 
 

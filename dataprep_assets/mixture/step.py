@@ -44,6 +44,7 @@ from dataprep_assets.report.metadata import Metadata, Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.score.step import score_summaries
 from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.takedown.steps import Takedowns, quotable
 from dataprep_assets.tokens.source_step import FileContents, SourceStep
 from dataprep_assets.tokens.step import Tokens
 
@@ -88,6 +89,7 @@ class MixtureStep(FanInStep):
         drops = {
             step.kind.name: step.kind.drops for step in (*corpora, *filters) if step.kind.drops
         }
+        takedowns = drops.pop(Takedowns.kind.name, None)
         self.listed = {kind: declared for kind, declared in drops.items() if declared.listed_in}
         """The kinds whose drops are listed. Each list's suffix in the cache is its kind's name."""
         cleaned = {step.entry: step.cleaning for step in corpora if step.cleaning}
@@ -110,6 +112,8 @@ class MixtureStep(FanInStep):
         # Sources that share a corpus divide it first, so that no list has a document twice.
         is_shared = len(self.members) > len(self.corpora)
         rules = [
+            # This comes first, since the card quotes documents that have other reasons.
+            DropTableRule(Takedowns.kind.name, takedowns) if takedowns else None,
             SplitRule(bool(repositories)) if config.validation else None,
             CleaningRule(cleaned) if cleaned else None,
             *(DropTableRule(kind, own) for kind, own in drops.items() if kind not in self.listed),
@@ -208,7 +212,8 @@ class MixtureStep(FanInStep):
         advance = run.begin(self.name, sum(file.counts.documents for file in files), "doc")
         inputs = RuleInputs(task, self.config, files, tokens, space, side_tables=side_tables)
         inputs.report.warnings += _other_kinds_notes(files) if self.config.holds_samples else []
-        inputs.report.passages = removed_passages(task.inputs)
+        for corpus, passages in removed_passages(task.inputs).items():
+            inputs.report.passages[corpus] = quotable(passages, task.inputs)
         inputs.report.scores = score_summaries(task.inputs)
         try:
             selection = select(self._rules, inputs, advance)

@@ -1,6 +1,7 @@
 """Finds and reads dataprep.yaml."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from pydantic_core import ErrorDetails
 from dataprep_assets.errors import SettingsError, explain, without_secrets
 from dataprep_assets.project.section import UnknownKeyError, Unquoted
 from dataprep_assets.project.settings import Settings
+from dataprep_assets.project.takedowns import TAKEDOWNS_FILE, Takedown, read_takedowns
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.location import Location
 
@@ -35,6 +37,8 @@ _MESSAGES = {
 class Project:
     file: Path
     settings: Settings
+    takedowns: Sequence[Takedown] | None = None
+    """The lines of takedowns.jsonl. With None, the project has no assets for takedowns."""
 
     @property
     def folder(self) -> Path:
@@ -76,7 +80,8 @@ def load_project(path: str | os.PathLike[str] | None = None) -> Project:
             f"There is no {file}. Start a project with `dataprep init`, or name one with "
             "--project or DATAPREP_PROJECT."
         )
-    return Project(file, read_yaml(locate(str(file)), Settings))
+    settings = read_yaml(locate(str(file)), Settings)
+    return Project(file, settings, read_takedowns(file.parent / TAKEDOWNS_FILE) or None)
 
 
 def read_yaml(file: Location, model: type[M]) -> M:

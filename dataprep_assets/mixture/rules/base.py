@@ -26,6 +26,7 @@ from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.score.step import ScoreSummary
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.columns import Lines
+from dataprep_assets.takedown.steps import TAKEN_DOWN
 from dataprep_assets.tokens.token_file import TokenFile
 
 
@@ -92,6 +93,8 @@ class FileDocuments:
     sizes: NDArray[np.uint32]
     usable: Mask
     """Which documents no earlier rule has dropped."""
+    taken_down: Mask
+    """Which documents must not be shown."""
     hashes: NDArray[np.uint64] | None
     given: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The further columns of the part that the rule has asked for."""
@@ -142,10 +145,17 @@ def judge_files(
     return [part for part, _ in results], notes
 
 
+def taken_down_in(part: Part) -> Mask:
+    if TAKEN_DOWN not in part.reasons:
+        return np.zeros(part.stop - part.first, np.bool_)
+    return np.asarray(part["codes"] == part.code_of(TAKEN_DOWN))
+
+
 def _judge_part(
     part: Part, judges: Mapping[int, tuple[SourceFile, FileJudge]], names: Collection[str]
 ) -> tuple[Part, list[tuple[int, Any]]]:
     lines, sizes, usable = part["lines"], part["sizes"], part["codes"] == 0
+    taken_down = taken_down_in(part)
     hashes = part["hashes"][:, 0] if "hashes" in part.columns else None
     dropped = defaultdict[str, Mask](lambda: np.zeros(len(lines), np.bool_))
     details: dict[str, NDArray[Any]] = {}
@@ -159,8 +169,9 @@ def _judge_part(
         first = DocumentRow(segment.file, segment.rows.start)
         own_hashes = None if hashes is None else hashes[own]
         own_columns = {name: column[own] for name, column in given.items()}
+        masks = usable[own], taken_down[own]
         verdicts = judge(
-            FileDocuments(file, first, lines[own], sizes[own], usable[own], own_hashes, own_columns)
+            FileDocuments(file, first, lines[own], sizes[own], *masks, own_hashes, own_columns)
         )
         for name, column in verdicts.columns.items():
             columns[name][own] = column
@@ -172,7 +183,7 @@ def _judge_part(
             details.setdefault(name, np.zeros(len(lines), column.dtype))[own] = column
         notes.append((segment.file, verdicts.note))
         listed.append(verdicts.listed)
-    part = part.with_columns(**columns).restored(overruled)
+    part = part.with_columns(**columns).restored(overruled & ~taken_down)
     for reason, mask in dropped.items():
         part = part.without(mask, reason, **details)
     return part.with_columns(listed=np.frombuffer(b"".join(listed), np.uint8)), notes

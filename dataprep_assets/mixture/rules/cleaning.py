@@ -128,7 +128,7 @@ class _ThresholdJudge:
             failures = judge(thresholds, run)
             codes[places], values[places] = failures.codes, failures.values
             first = DocumentRow(documents.first.file, documents.first.row + int(places[0]))
-            sizes, shown = documents.sizes[places], self._shown(run)
+            sizes, shown = documents.sizes[places], self._shown(run) & ~documents.taken_down[places]
             stages += stages_of(thresholds, run, failures, sizes, first, shown, self.charted)
             for language in self.signals.languages:
                 rows = run.rows_of(language)

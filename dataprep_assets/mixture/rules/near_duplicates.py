@@ -18,6 +18,7 @@ from dataprep_assets.dedup.bands import MEMBER, positions_in
 from dataprep_assets.dedup.near import NEAR_DUPLICATE, GroupFile, Range
 from dataprep_assets.dedup.signatures import SIZE, START
 from dataprep_assets.mixture.parts import Mask, Part, shared_files
+from dataprep_assets.mixture.rules.base import taken_down_in
 from dataprep_assets.mixture.rules.duplicates import NUMBER_BITS, Precedence
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
 from dataprep_assets.storage.location import Location
@@ -90,7 +91,10 @@ def _first_name(part: Part) -> int:
 
 
 def _used(part: Part) -> Mask:
-    return part["used"] if "used" in part.columns else np.zeros(len(part.numbers), np.bool_)
+    if "used" not in part.columns:
+        return np.zeros(len(part.numbers), np.bool_)
+    # The card and `trace` show the copy that counts as kept.
+    return np.asarray(part["used"] & ~taken_down_in(part))
 
 
 def _first_rows(part: Part) -> NDArray[np.intp]:
