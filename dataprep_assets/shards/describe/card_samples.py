@@ -12,6 +12,7 @@ from dataprep_assets.shards.builds.build import VERDICTS
 from dataprep_assets.shards.formats.documents import first_documents
 from dataprep_assets.shards.formats.tar import sequence_key
 from dataprep_assets.shards.inspect.trace import MaskedText, Tracer
+from dataprep_assets.takedown.steps import TAKEN_DOWN
 
 _SAMPLES, _PARTS, _CHARACTERS, _RUNS = 3, 3, 400, 8
 
@@ -67,7 +68,8 @@ def left_out_samples(tracer: Tracer, labels: Mapping[str, str]) -> Iterator[dict
             verdict, kept = tracer.verdict_of(document), tracer.kept_copy(document)
             threshold = verdict and verdict.threshold
             # What a function drops has not been through the later ones, which may remove secrets.
-            is_hidden = reason == FILTERED and tracer.files[document.file].rewriter
+            is_unsafe = reason == FILTERED and tracer.files[document.file].rewriter
+            is_hidden = is_unsafe or reason == TAKEN_DOWN
             examples.append(
                 {
                     "name": tracer.name_of(document),
