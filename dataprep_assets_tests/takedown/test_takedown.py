@@ -1,0 +1,247 @@
+"""`dataprep takedown`, and what later builds hold."""
+
+import shlex
+
+import pytest
+
+from dataprep_assets.engine.model.step import State
+from dataprep_assets.orchestration.recording.ledger import Ledger
+from dataprep_assets_tests.support import shards
+from dataprep_assets_tests.support.chats import CHATML, assistant, user
+from dataprep_assets_tests.support.cleaning import built, written
+from dataprep_assets_tests.support.fine_tuning import sft
+from dataprep_assets_tests.support.mixtures import published
+from dataprep_assets_tests.support.project import jsonl
+from dataprep_assets_tests.support.takedowns import (
+    MARK,
+    SECRET,
+    edited,
+    files_with_mark,
+    others,
+    put_pages,
+    words,
+)
+
+
+@pytest.fixture
+def take(call):
+    def take(*arguments, status=0):
+        code, messages, report = call("takedown", *arguments)
+        assert code == status, messages
+        return report
+
+    return take
+
+
+@pytest.fixture
+def web(project):
+    put_pages(project, "a.jsonl", secret=SECRET, **others())
+    put_pages(project, "b.jsonl", exact=SECRET, near=edited(SECRET), last=words("last"))
+    project.configure(dataset={"format": "documents"})
+    return project
+
+
+def ids(project):
+    return {row["id"] for row in written(project)}
+
+
+def follow(call, report):
+    for command in report["commands"]:
+        assert call(*shlex.split(command)[1:])[0] == 0
+
+
+@pytest.mark.parametrize("dedup", ["none", "near"])
+def test_no_copy_stays_and_nothing_is_tokenized_again(web, take, dedup):
+    web.configure(dataset={"dedup": dedup})
+    built(web)
+    report = take("secret")
+    assert [(copy["file"], copy["line"]) for copy in report["copies"]] == [
+        ("b.jsonl", 1),
+        ("b.jsonl", 2),
+    ]
+    assert {task.step.kind.name for task in built(web).built} == {"mixture", "shards"}
+    assert ids(web) == {*others(), "last"}
+    assert web.info()["mixture"]["web"]["left_out"]["taken_down"]["documents"] == 3
+    assert MARK not in (web.folder / "takedowns.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["http://A.Example/secret/", "a.example/secret", "a.jsonl:1", "web/a.jsonl:1", "raw/a.jsonl:1"],
+)
+def test_a_document_has_many_names(web, take, name):
+    matches = take(name, "--dry-run")["matches"]
+    assert [(match["file"], match["line"]) for match in matches] == [("a.jsonl", 1)]
+    assert not (web.folder / "takedowns.jsonl").exists()
+
+
+def test_a_query_tells_pages_apart(web, take):
+    put_pages(web, "c.jsonl", **{"view?id=1": words("c"), "view?id=2": words("d")})
+    assert [match["line"] for match in take("http://a.example/view?id=2")["matches"]] == [2]
+
+
+def test_a_source_file_goes_by_its_path(project, take):
+    for name, text in {
+        "x/a.py": SECRET,
+        "y/copy.py": f"# Copied\n{SECRET}",
+        "y/b.py": words(1),
+    }.items():
+        project.put(name, text.encode())
+    project.configure({"read_as": "text"}, {"format": "documents"})
+    assert len(take("x/a.py", "raw/x/a.py", "web/x/a.py:1")["matches"]) == 3
+    built(project)
+    assert ids(project) == {"y/b.py"}
+
+
+def test_an_unknown_name_fails_and_the_others_are_recorded_once(web, take):
+    assert take("secret", "exact", "nothing", status=1)["unmatched"] == ["nothing"]
+    recorded = (web.folder / "takedowns.jsonl").read_bytes()
+    assert take("secret")["added"] == 0
+    assert (web.folder / "takedowns.jsonl").read_bytes() == recorded
+    assert len(recorded.splitlines()) == 1
+
+
+def test_a_later_mirror_goes_under_another_cleaning(web, take):
+    take("secret")
+    web.delete("b.jsonl")
+    put_pages(web, "a.jsonl", **others())
+    put_pages(web, "c.jsonl", later=f"Ask bob@corp.com.\n{edited(SECRET).upper()}\n{words(99, 40)}")
+    web.configure({"clean": {"pii": True}})
+    built(web)
+    assert ids(web) == {*others()}
+    assert take("https://a.example/secret")["copies"] == [
+        {"corpus": "web", "file": "c.jsonl", "line": 1}
+    ]
+
+
+def test_a_deleted_record_is_found_in_a_stored_build(web, take):
+    built(web)
+    put_pages(web, "a.jsonl", **others())
+    assert [match["in_input"] for match in take("secret")["matches"]] == [False]
+    built(web)
+    assert ids(web) == {*others(), "last"}
+
+
+def test_pages_that_share_only_the_template_stay(project, take):
+    template = words("template", 300)
+    pages = {f"page{n}": f"{template}\n{words(n, 20 + 15 * n)}" for n in range(30)}
+    secret = f"{template}\n{words('secret', 120)}"
+    put_pages(project, "a.jsonl", secret=secret, near=edited(secret), empty=template, **pages)
+    project.configure(dataset={"format": "documents"})
+    take("secret")
+    built(project)
+    assert ids(project) == {*pages, "empty"}
+
+
+def test_removing_the_file_brings_the_same_bytes_back(web, take):
+    built(web)
+    before, assets = published(web), [step.name for step in web.graph().steps]
+    take("secret")
+    assert {t.step.kind.name for t in web.survey() if t.state is State.STALE} == {"mixture"}
+    built(web)
+    (web.folder / "takedowns.jsonl").unlink()
+    built(web)
+    assert before.items() <= published(web).items()
+    assert [step.name for step in web.graph().steps] == assets
+
+
+@pytest.mark.slow
+def test_the_advice_leaves_the_text_in_no_dataset_file(web, take, call):
+    web.configure(dataset={"validation": 0.3, "dedup": "near"})
+    web.add_dataset("old", format="documents")
+    built(web)
+    call("pin", "pretrain")
+    # Only the stored builds have these files as they were.
+    put_pages(web, "a.jsonl", moved=words("moved"), secret=SECRET, **others())
+    web.delete("b.jsonl")
+    del web.settings["datasets"]["old"]
+    web.configure()
+    built(web)
+    holding = {path.rpartition("/")[0] for path in files_with_mark(web.out / "datasets")}
+    report = take("secret")
+    assert holding <= {build["path"].partition("/datasets/")[2] for build in report["builds"]}
+    follow(call, report)
+    assert files_with_mark(web.out / "datasets") == []
+    assert take("secret")["builds"] == []
+    put_pages(web, "a.jsonl", **others())
+    follow(call, {"commands": ["dataprep build", "dataprep gc --keep 1"]})
+    assert files_with_mark(web.out) == []
+
+
+@pytest.mark.slow
+def test_no_card_and_no_preview_quotes_it(web, take):
+    import dagster as dg
+
+    short = words("short", 45, MARK)
+    put_pages(web, "c.jsonl", short=short, long=words(77))
+    web.put("../evals.jsonl", jsonl([{"text": " ".join(SECRET.split()[:30])}]))
+    clean = {"gopher_quality": {"min_words": 50, "min_stop_words": 0}, "repeated": True}
+    web.configure({"clean": clean}, {"dedup": "near", "decontaminate": {"files": "evals.jsonl"}})
+    built(web)
+    assert any(path.endswith("report.html") for path in files_with_mark(web.dataset))
+    take("secret", "short")
+    built(web)
+    assert files_with_mark(shards.shard_paths(web.dataset)[0].parent) == []
+    ledger = Ledger(dg.DagsterInstance.ephemeral())
+    events = [ledger.materialization(task, None) for task in web.survey()]
+    assert [event.asset_key for event in events if MARK in str(event.metadata)] == []
+
+
+def test_a_copy_that_an_earlier_build_took_is_not_shown_as_kept(web, take):
+    put_pages(web, "b.jsonl", near=edited(SECRET))
+    built(web)
+    # This is a near-duplicate of the mirror, but too far from the text to go with it.
+    far = edited(edited(SECRET), 27)
+    put_pages(web, "c.jsonl", far=far, new=words("new"))
+    later = web.add_dataset(
+        "later", format="documents", dedup="near", after=f"pretrain/{web.info()['build']}"
+    )
+    take("secret")
+    built(web)
+    card = (shards.shard_paths(later)[0].parent / "report.html").read_text()
+    assert "web/b.jsonl:1" not in card and "web/a.jsonl:1<" not in card
+
+
+def talk(name, prompt, answer, system=None):
+    first = [{"role": "system", "content": system}] if system else []
+    return {"id": name, "messages": [*first, user(prompt), assistant(answer)], "kind": name}
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_conversation_goes_with_its_copies_and_its_published_files_are_named(
+    project, take, shared
+):
+    passage, answer = words("passage", 150), words("answer", 30, MARK)
+    records = [
+        talk("secret", passage, answer),
+        talk("copy", edited(passage), answer, system=words("system", 300)),
+        talk("question", passage, words("other", 30)),
+        talk("unrelated", "Hello", "Hi"),
+    ]
+    sft(project, records, CHATML, seq_len=4000)
+    if shared:
+        project.settings["groups"] = {"one": ["chat"], "two": ["chat"]}
+        sources = {"one": {"where": "kind = 'unrelated'"}, "two": {"where": "kind != 'unrelated'"}}
+        project.configure(dataset={"sources": sources})
+    built(project)
+    report = take("secret")
+    assert [copy["line"] for copy in report["copies"]] == [2]
+    assert [path.partition("/instruct/")[2] for path in report["published"]] == [
+        "chat/conversations/a.jsonl",
+        "chat/tokens/a.parquet",
+    ]
+    built(project)
+    assert sum(source["documents"] for source in project.info()["sources"].values()) == 2
+    assert files_with_mark(shards.shard_paths(project.dataset)[0].parent) == []
+
+
+def test_a_page_also_goes_from_the_conversations_that_have_it(web, take):
+    corpora = web.settings["corpora"]
+    sft(
+        web,
+        [talk("pasted", SECRET, words(1, 400)), talk("other", "Hello", "Hi")],
+        CHATML,
+        format="parquet",
+    )
+    web.configure(corpora=corpora)
+    assert {"corpus": "chat", "file": "a.jsonl", "line": 1} in take("secret")["copies"]
