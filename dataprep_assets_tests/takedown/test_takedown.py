@@ -2,6 +2,7 @@
 
 import shlex
 
+import dagster as dg
 import pytest
 
 from dataprep_assets.engine.model.step import State
@@ -9,6 +10,8 @@ from dataprep_assets.orchestration.recording.ledger import Ledger
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.chats import CHATML, assistant, user
 from dataprep_assets_tests.support.cleaning import built, written
+from dataprep_assets_tests.support.crawls import Crawl, page
+from dataprep_assets_tests.support.dagster import Sensor, instance_of
 from dataprep_assets_tests.support.fine_tuning import sft
 from dataprep_assets_tests.support.mixtures import published
 from dataprep_assets_tests.support.project import jsonl
@@ -50,6 +53,7 @@ def follow(call, report):
         assert call(*shlex.split(command)[1:])[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dedup", ["none", "near"])
 def test_no_copy_stays_and_nothing_is_tokenized_again(web, take, dedup):
     web.configure(dataset={"dedup": dedup})
@@ -170,8 +174,6 @@ def test_the_advice_leaves_the_text_in_no_dataset_file(web, take, call):
 
 @pytest.mark.slow
 def test_no_card_and_no_preview_quotes_it(web, take):
-    import dagster as dg
-
     short = words("short", 45, MARK)
     put_pages(web, "c.jsonl", short=short, long=words(77))
     web.put("../evals.jsonl", jsonl([{"text": " ".join(SECRET.split()[:30])}]))
@@ -187,19 +189,25 @@ def test_no_card_and_no_preview_quotes_it(web, take):
     assert [event.asset_key for event in events if MARK in str(event.metadata)] == []
 
 
+@pytest.mark.slow
 def test_a_copy_that_an_earlier_build_took_is_not_shown_as_kept(web, take):
-    put_pages(web, "b.jsonl", near=edited(SECRET))
+    # The mirror adds to the text. `far` is a near-duplicate of the mirror, but no copy of the text.
+    added = words("added", 180)
+    put_pages(web, "b.jsonl", mirror=f"{SECRET} {added}")
     built(web)
-    # This is a near-duplicate of the mirror, but too far from the text to go with it.
-    far = edited(edited(SECRET), 27)
-    put_pages(web, "c.jsonl", far=far, new=words("new"))
+    put_pages(web, "c.jsonl", far=f"{' '.join(SECRET.split()[60:])} {added}", new=words("new"))
+    after = f"pretrain/{web.info()['build']}"
     later = web.add_dataset(
-        "later", format="documents", dedup="near", after=f"pretrain/{web.info()['build']}"
+        "later", format="documents", dedup={"bands": 50, "rows": 2}, after=after
     )
+
+    def card():
+        built(web)
+        return (shards.shard_paths(later)[0].parent / "report.html").read_text()
+
+    assert SECRET[:40] in card()
     take("secret")
-    built(web)
-    card = (shards.shard_paths(later)[0].parent / "report.html").read_text()
-    assert "web/b.jsonl:1" not in card and "web/a.jsonl:1<" not in card
+    assert SECRET[:40] not in card()
 
 
 def talk(name, prompt, answer, system=None):
@@ -245,3 +253,28 @@ def test_a_page_also_goes_from_the_conversations_that_have_it(web, take):
     )
     web.configure(corpora=corpora)
     assert {"corpus": "chat", "file": "a.jsonl", "line": 1} in take("secret")["copies"]
+
+
+@pytest.mark.slow
+def test_a_crawled_page_goes_by_its_url(project, take):
+    crawl = Crawl().response("https://a.example/x/", page(SECRET))
+    crawl.response("https://b.example/y", page(edited(SECRET)))
+    project.put("a.warc.gz", crawl.response("https://a.example/z", page(words(1))).data)
+    project.configure({"read_as": "warc"}, {"format": "documents"})
+    take("http://a.example/x")
+    built(project)
+    assert [row["text"] for row in written(project)] == [words(1)]
+
+
+@pytest.mark.slow
+def test_a_running_sensor_follows_the_file(web, take):
+    web.configure(sensors={"settle_seconds": 0})
+    with instance_of(web) as instance:
+        (sensor := Sensor(web, instance)).step()
+        take("secret")
+        sensor.step()
+        assert ids(web) == {*others(), "last"}
+        assert sensor.step() is None
+        (web.folder / "takedowns.jsonl").write_text("")
+        sensor.step()
+        assert "secret" in ids(web)

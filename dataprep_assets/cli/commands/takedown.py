@@ -12,8 +12,8 @@ from dataprep_assets.errors import one_line
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.project.takedowns import TAKEDOWNS_FILE
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds.build import VALIDATION_FOLDER
-from dataprep_assets.shards.builds.pins import pinned_builds, stored_builds, validation_builds_of
+from dataprep_assets.shards.builds.build import PIN, Build
+from dataprep_assets.shards.builds.pins import stored_builds, validation_builds_of
 from dataprep_assets.shards.inspect.taken_down import Holding
 from dataprep_assets.storage.credentials import credentials_of, without_handle
 
@@ -91,18 +91,23 @@ def _holders(report: Report) -> Iterator[str]:
         yield from (f"  {file.shown()}" for file in report.published)
 
 
+def _keeping(report: Report) -> Iterator[Build]:
+    """Yield the builds that have the text, or whose validation set has it and stays with them."""
+    holding = {build.stored.build for build in report.builds}
+    for dataset in dict.fromkeys(build.dataset for build in report.builds):
+        for stored in stored_builds(report.graph.layout.datasets / dataset):
+            if stored.build in holding or holding.intersection(validation_builds_of(stored.build)):
+                yield stored.build
+
+
 def _commands(project: Project, report: Report) -> Iterator[list[str]]:
     """Yield the commands that remove the text from the stored builds."""
     if not report.builds:
         return
     yield ["build"]
-    holding = {build.stored.build for build in report.builds}
-    datasets = list(dict.fromkeys(build.dataset for build in report.builds))
-    for folder in (report.graph.layout.datasets / name for name in datasets):
-        # A pin also keeps its build's validation set.
-        for build in (*pinned_builds(folder), *pinned_builds(folder / VALIDATION_FOLDER)):
-            if holding.intersection([build, *validation_builds_of(build)]):
-                yield ["unpin", build.folder.shown()]
+    pinned = (build for build in _keeping(report) if (build.folder / PIN).stat())
+    yield from (["unpin", build.folder.shown()] for build in pinned)
+    datasets = dict.fromkeys(build.dataset for build in report.builds)
     removed = [name for name in datasets if name not in project.settings.datasets]
     yield ["gc", "--keep", "1", *(["--removed", *removed] if removed else [])]
 
@@ -112,12 +117,8 @@ def _advice(project: Project, report: Report, commands: list[str], dry_run: bool
         when = "After the takedown, these would remove" if dry_run else "These commands remove"
         yield f"{when} it from the builds, along with every older build that is not pinned:"
         yield from (f"  {command}" for command in commands)
-    for dataset in dict.fromkeys(build.dataset for build in report.builds):
-        holding = {build.stored.build for build in report.builds}
-        for stored in stored_builds(report.graph.layout.datasets / dataset):
-            is_holding = holding.intersection([stored.build, *validation_builds_of(stored.build)])
-            if is_holding and report.graph.reads(stored.build.folder):
-                yield f"gc spares {stored.build.folder.shown()} while {project.file.name} names it."
+    for build in (build for build in _keeping(report) if report.graph.reads(build.folder)):
+        yield f"gc spares {build.folder.shown()} as long as {project.file.name} names it."
     if report.inputs:
         yield "dataprep never changes the input, where these files have it:"
         yield from _listed([file.shown() for file in report.inputs])
