@@ -11,13 +11,15 @@ from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.corpus.documents.text_step import HoldsText, with_stored_text
+from dataprep_assets.corpus.documents.urls import URL_FIELDS
+from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.model.step import Begin, Plans
 from dataprep_assets.errors import DamagedError, DataprepError, FatalError, explain, placed
 from dataprep_assets.operations.fates import FoundDocument
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted
-from dataprep_assets.search.files import URL_FIELDS, FileSearch, search_files
+from dataprep_assets.search.files import FileSearch, search_files
 from dataprep_assets.search.query import Query
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.source_step import SourceStep
@@ -94,7 +96,7 @@ class CorpusSearch:
             )
         clean = self.settings.sources[corpus].clean
         urls = cast(Urls | None, getattr(clean, "urls", None))
-        fields = list(dict.fromkeys([*(urls.fields if urls else ()), *URL_FIELDS]))
+        fields = list(dict.fromkeys([*(urls.fields if urls else ()), *URL_FIELDS, ID_FIELD]))
         rule, limit = self.rule_of(corpus), (self.limit or DEFAULT_LIMIT) + 1
         for plan in plans if rule.transform else ():
             if isinstance(plan.step, SignalsStep):

@@ -11,7 +11,7 @@ import xxhash
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.jobs import FilePass
-from dataprep_assets.corpus.documents.names import value_at
+from dataprep_assets.corpus.documents.names import name_in
 from dataprep_assets.corpus.documents.runner import convert
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading, read_blocks
@@ -20,7 +20,6 @@ from dataprep_assets.search.query import Query, excerpt_at
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 
-URL_FIELDS = ("url", "metadata.url", ID_FIELD)
 _LARGE_FILE_BYTES, _FIRST_BLOCKS = 64 << 20, 16
 
 
@@ -44,7 +43,7 @@ class FileSearch(FilePass[list[Match]]):
     rule: TextRule
     query: Query
     limit: int
-    url_fields: Sequence[str] = URL_FIELDS
+    url_fields: Sequence[str]
     url_lines: frozenset[int] = frozenset()
     """The lines that are already known to have the URL."""
 
@@ -68,7 +67,7 @@ class FileSearch(FilePass[list[Match]]):
 
     def lines_with_url(self, block: Block) -> Iterator[int]:
         for line, record in zip(block.lines, block.records, strict=True) if self.query.url else ():
-            if any(self.query.is_url(value_at(record, name)) for name in self.url_fields):
+            if any(self.query.is_url(name_in(record, [name])) for name in self.url_fields):
                 yield line
 
     def store(self, blocks: Iterator[list[Match]], started: float) -> list[Match]:

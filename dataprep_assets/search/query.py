@@ -4,12 +4,11 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
-from urllib.parse import unquote
 
+from dataprep_assets.corpus.documents.urls import URL, plain_url
 from dataprep_assets.errors import SettingsError
 
 # The soft hyphen, the zero-width space and joiners, and the byte-order mark.
@@ -22,7 +21,6 @@ _UNSPACED = re.compile(
 )
 _SHORT = 16
 """Below this many characters, words must break where the query's do: "tent" is not "at entry"."""
-_URL = re.compile(r"(?:(?:[a-zA-Z][a-zA-Z0-9+.-]*:)?//)?([^\s/?#]+)([^?#\n]*)(\?[^#\n]*)?(#.*)?")
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)+\.?(:\d+)?")
 _CONTEXT, _LONGEST_MATCH = 60, 120
 _REPLACEMENT = "\ufffd"
@@ -39,21 +37,6 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFC", plain)
 
 
-def plain_url(url: str) -> str:
-    """Return what all spellings of a URL share.
-
-    That leaves out the scheme, the host's case, a default port, a trailing slash, the fragment and
-    percent-encoding.
-    """
-    if not (parts := _URL.fullmatch(url.strip())):
-        return url
-    host = parts[1].lower().removesuffix(":80").removesuffix(":443")
-    if not host.isascii():
-        with suppress(UnicodeError):
-            host = host.encode("idna").decode()
-    return host + unquote(parts[2].rstrip("/") + (parts[3] or ""), errors="backslashreplace")
-
-
 @dataclass(frozen=True)
 class Query:
     pattern: re.Pattern[str]
@@ -66,14 +49,14 @@ class Query:
     @classmethod
     def of(cls, text: str) -> Self:
         text = text.strip()
-        parts = _URL.fullmatch(text)
-        is_url = parts and ("//" in text[: parts.start(1)] or _HOST.fullmatch(parts[1]))
+        parts = URL.fullmatch(text)
+        is_url = parts and ("//" in text[: parts.start("host")] or _HOST.fullmatch(parts["host"]))
         url = plain_url(text) if is_url else None
         had_scheme = had_slash = False
         if parts and is_url:
             # A document may mention the URL with another scheme, or without the last slash.
-            had_scheme, had_slash = parts.start(1) > 0, text.endswith("/")
-            text = text[parts.start(1) :].rstrip("/")
+            had_scheme, had_slash = parts.start("host") > 0, text.endswith("/")
+            text = text[parts.start("host") :].rstrip("/")
         # Arguments that are not UTF-8 arrive with surrogates, which no document has.
         if re.search("[\ud800-\udfff]", text):
             raise SettingsError("The text to find is not valid UTF-8.")
@@ -93,9 +76,9 @@ class Query:
         pattern.append("(?![a-z0-9_-]|\\.[a-z0-9])" if had_slash else "")
         return cls(re.compile("".join(pattern)), characters, url)
 
-    def is_url(self, value: object) -> bool:
+    def is_url(self, value: str) -> bool:
         """Return whether a record's field is this URL."""
-        return isinstance(value, str) and plain_url(value) == self.url
+        return plain_url(value) == self.url
 
     def excerpt(self, text: str) -> str | None:
         """Return the first match with some text around it, on one line, or None without a match."""

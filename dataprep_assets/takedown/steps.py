@@ -12,6 +12,7 @@ from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.corpus.documents.drops import Drop, drop_table, write_drops
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.urls import URL_FIELDS
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -24,7 +25,6 @@ from dataprep_assets.storage.columns import LINE, ColumnFile, Lines, to_numpy
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.location import Location
 from dataprep_assets.takedown.fingerprints import Likeness, Matcher
-from dataprep_assets.takedown.names import URL_FIELDS
 from dataprep_assets.takedown.shingle_table import (
     SUFFIX,
     ShingledTexts,

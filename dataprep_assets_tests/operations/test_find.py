@@ -309,6 +309,8 @@ def test_a_seed_needs_a_batch_size(project, call, with_needle):
         {"format": "megatron"},
         {"format": "npy", "packing": "best_fit"},
         {"repeat": "2", "max_epochs": 2},
+        {"segment_tokens": 2000},
+        {"segment_tokens": 2000, "format": "megatron"},
     ],
     ids=str,
 )
@@ -318,6 +320,7 @@ def test_the_marked_steps_hold_the_text_in_any_layout(project, call, with_needle
     (fate,) = fates(call, NEEDLE, "--seed", "0", "--global-batch-size", "1")
     rows = [project.tokenizer.decode(b[0]) for b in batches_of(TokenLoader(project.dataset), 1)]
     step_of = {step["key"]: step["step"] for step in fate["steps"]}
+    assert ("-" in fate["keys"][0]) == ("segment_tokens" in settings)
     marked = "".join(rows[step_of[key]] for key in fate["matching_keys"])
     assert marked.count(NEEDLE) == (2 if "repeat" in settings else 1)
 

@@ -63,7 +63,7 @@ def test_an_excerpt_surrounds_the_match_though_folding_changes_lengths():
 def test_a_url_matches_in_any_spelling(spelling):
     query = Query.of(spelling)
     assert query.is_url("https://bücher.example/Ä/?q=1")
-    others = ["https://bücher.example/ä?q=1", "https://bücher.example/Ä", None, 7]
+    others = ["https://bücher.example/ä?q=1", "https://bücher.example/Ä", "", "7"]
     assert not any(map(query.is_url, others))
 
 

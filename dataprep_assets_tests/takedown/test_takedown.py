@@ -15,6 +15,7 @@ from dataprep_assets_tests.support.dagster import Sensor, instance_of
 from dataprep_assets_tests.support.fine_tuning import sft
 from dataprep_assets_tests.support.mixtures import published
 from dataprep_assets_tests.support.project import jsonl
+from dataprep_assets_tests.support.segments import segmented, shard_sizes
 from dataprep_assets_tests.support.takedowns import (
     MARK,
     SECRET,
@@ -71,7 +72,13 @@ def test_no_copy_stays_and_nothing_is_tokenized_again(web, take, dedup):
 
 @pytest.mark.parametrize(
     "name",
-    ["http://A.Example/secret/", "a.example/secret", "a.jsonl:1", "web/a.jsonl:1", "raw/a.jsonl:1"],
+    [
+        "http://A.Example/secret/",
+        "a.example/secret#top",
+        "a.jsonl:1",
+        "web/a.jsonl:1",
+        "raw/a.jsonl:1",
+    ],
 )
 def test_a_document_has_many_names(web, take, name):
     matches = take(name, "--dry-run")["matches"]
@@ -79,9 +86,38 @@ def test_a_document_has_many_names(web, take, name):
     assert not (web.folder / "takedowns.jsonl").exists()
 
 
-def test_a_query_tells_pages_apart(web, take):
-    put_pages(web, "c.jsonl", **{"view?id=1": words("c"), "view?id=2": words("d")})
-    assert [match["line"] for match in take("http://a.example/view?id=2")["matches"]] == [2]
+@pytest.mark.parametrize("path", ["view?id=", "#/post/"])
+def test_a_query_or_a_route_tells_pages_apart(web, call, take, path):
+    put_pages(web, "c.jsonl", **{f"{path}1": words("c"), f"{path}2": words("d")})
+    url = f"http://a.example/{path}2"
+    assert [hit["line"] for hit in call("find", url)[2]] == [2]
+    assert [match["line"] for match in take(url)["matches"]] == [2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["json", "megatron"])
+def test_only_the_segments_with_a_copy_are_written_again(web, call, take, format):
+    built(segmented(web, format=format, dedup="near"))
+    before = shard_sizes(web.dataset)
+    assert [hit["datasets"]["pretrain"]["left_out"] for hit in call("find", MARK)[2]].count(
+        None
+    ) == 1
+    report = take("secret")
+    assert [build["holding"] for build in report["builds"]] == ["shards"]
+    follow(call, report)
+    fates = [hit["datasets"]["pretrain"]["left_out"] for hit in call("find", MARK)[2]]
+    assert fates == ["taken_down"] * 3
+    after = shard_sizes(web.dataset)
+    assert len(after.keys() & before.keys()) > len(after) / 2
+    stored = web.dataset.glob("segments/*/shard-*.spans")
+    assert {str(file.relative_to(web.dataset).with_suffix("")) for file in stored} == after.keys()
+    ids = (
+        shards.sequences(web.dataset)
+        if format == "json"
+        else shards.megatron_documents(web.dataset)
+    )
+    assert not any(MARK in web.tokenizer.decode(list(own)) for own in ids)
+    assert take("secret")["builds"] == []
 
 
 def test_a_source_file_goes_by_its_path(project, take):

@@ -7,8 +7,8 @@ from dataclasses import asdict
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.cli.taking_down import Report, take_down
 from dataprep_assets.errors import one_line
+from dataprep_assets.operations.takedown import Report, take_down
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.project.takedowns import TAKEDOWNS_FILE
 from dataprep_assets.report.wording import counted
