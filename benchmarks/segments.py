@@ -10,7 +10,6 @@ import re
 import shutil
 import statistics
 import sys
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -95,10 +94,10 @@ def rewritten_bytes(corpus: Path) -> None:
 
 
 def files_in(folder: Path, shard: int, count: int, length: int) -> list[str]:
-    """Return the input file with which each sequence of a shard starts."""
+    """Return the source and the file with which each sequence of a shard starts."""
     listed = json.loads((folder / "files.json").read_text())["files"]
     spans = read_spans(spans_file(locate(str(folder)), shard), 0, count * length)
-    return [listed[n]["key"] for n in spans["file"][spans["start"] % length == 0]]
+    return [f"{listed[n]['source']}/{listed[n]['key']}" for n in spans["file"][spans["start"] % length == 0]]
 
 
 def mixing(corpus: Path) -> None:
@@ -118,13 +117,11 @@ def mixing(corpus: Path) -> None:
             path = dataset / row["shard"]
             number = int(re.sub(r"\D", "", path.name))
             files += files_in(path.parent, number, row["num_sequences"], length)
-        loader = TokenLoader(dataset, batch_size=BATCH, sources=True)
-        order, files = loader._order, np.array(files)
-        steps = range(0, len(loader), 16)
-        distinct = [len(set(files[order.at(0, n * BATCH + np.arange(BATCH))])) for n in steps]
-        shares = [
-            batch["source_ids"].float().mean().item() for batch in islice(loader, 0, None, 16)
-        ]
+        loader, files = TokenLoader(dataset, batch_size=BATCH), np.array(files)
+        places = (step * BATCH + np.arange(BATCH) for step in range(len(loader) - 1))
+        batches = (files[loader._order.at(0, own)] for own in places)
+        counts = [(len(set(own)), np.char.startswith(own, "s1/").mean()) for own in batches]
+        distinct, shares = zip(*counts, strict=True)
         print(
             f"{name}: {statistics.mean(distinct):.0f} files in a batch of {BATCH:,}; the smaller "
             f"source has {statistics.mean(shares):.1%} of it, ± {statistics.stdev(shares):.1%}"
