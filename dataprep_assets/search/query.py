@@ -13,6 +13,7 @@ from dataprep_assets.errors import SettingsError
 
 # The soft hyphen, the zero-width space and joiners, and the byte-order mark.
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u2060\ufeff"
+_QUOTES = dict.fromkeys("\u2018\u2019", "'") | dict.fromkeys("\u201c\u201d\u201e", '"')
 # Thai, Lao, Tibetan, Myanmar, Khmer, Chinese and Japanese put no spaces between words, and Korean
 # writers differ on where they go.
 _UNSPACED = re.compile(
@@ -27,13 +28,15 @@ _REPLACEMENT = "\ufffd"
 
 
 def folded(text: str) -> str:
-    """Return a text without case and invisible characters, in Unicode's composed form."""
+    """Return a text without case, curly quotes and invisible characters, in composed form."""
     if text.isascii():
         return text.lower()
     # Turkish pairs the dotted and the dotless I otherwise than other languages do.
     plain = text.casefold().replace("i\u0307", "i").replace("\u0131", "i")
     for character in _INVISIBLE:
         plain = plain.replace(character, "")
+    for typeset, typed in _QUOTES.items():
+        plain = plain.replace(typeset, typed)
     return unicodedata.normalize("NFC", plain)
 
 

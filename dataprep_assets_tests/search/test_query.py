@@ -15,6 +15,7 @@ from dataprep_assets.search.query import Query
         ("größe der datei", "Die GRÖSSE\u00a0DER DATEI"),
         ("файл конфигурации", "ФАЙЛ\nКОНФИГУРАЦИИ"),  # noqa: RUF001
         ("οδος", "ΟΔΟΣΤΡΩΜΑ"),
+        ("""he said "don't" twice""", "he said \u201cdon\u2019t\u201d twice"),
         ("İSTANBUL IŞIK", "istanbul ışık"),  # noqa: RUF001
         ("tiếng việt", unicodedata.normalize("NFD", "TIẾNG VIỆT")),
         ("压缩文件", "比较压缩\n文件。"),
