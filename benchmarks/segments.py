@@ -97,7 +97,10 @@ def files_in(folder: Path, shard: int, count: int, length: int) -> list[str]:
     """Return the source and the file with which each sequence of a shard starts."""
     listed = json.loads((folder / "files.json").read_text())["files"]
     spans = read_spans(spans_file(locate(str(folder)), shard), 0, count * length)
-    return [f"{listed[n]['source']}/{listed[n]['key']}" for n in spans["file"][spans["start"] % length == 0]]
+    return [
+        f"{listed[n]['source']}/{listed[n]['key']}"
+        for n in spans["file"][spans["start"] % length == 0]
+    ]
 
 
 def mixing(corpus: Path) -> None:

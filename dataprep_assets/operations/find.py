@@ -10,10 +10,7 @@ from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.engine.plan.survey import Request, survey
-from dataprep_assets.engine.run.update import build_lease
-from dataprep_assets.errors import (
-    one_line,
-)
+from dataprep_assets.errors import one_line
 from dataprep_assets.graph import project_graph
 from dataprep_assets.mixture.accounts import VALIDATION
 from dataprep_assets.operations.corpus_search import CorpusSearch
@@ -28,12 +25,10 @@ from dataprep_assets.operations.fates import (
 )
 from dataprep_assets.operations.progress import Display
 from dataprep_assets.operations.results import MAX_LISTED, Results, outline
-from dataprep_assets.operations.training_steps import (
-    LoaderSettings,
-    require_count,
-)
+from dataprep_assets.operations.training_steps import LoaderSettings, require_count
 from dataprep_assets.project.load import Project
 from dataprep_assets.search.query import Query
+from dataprep_assets.storage.leases import lease
 from dataprep_assets.storage.locate import locate
 
 
@@ -80,7 +75,7 @@ def find(
         loader.require_order("A document's step")
     query, graph = Query.of(text), project_graph(project)
     # Workers on other machines need a scratch folder in the output. Local ones write nothing there.
-    leased = build_lease(graph) if graph.compute.dask else nullcontext()
+    leased = lease(graph.layout.runs, "build") if graph.compute.dask else nullcontext()
     with TemporaryDirectory() as folder, leased as shared, display:
         names = [*project.settings.sources, *project.settings.datasets]
         plans = survey(graph, Request(names), confirm_seconds=math.inf) if names else {}

@@ -11,7 +11,7 @@ from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import Begin, Step, Task, receipts_of
 from dataprep_assets.engine.plan.survey import Request, survey, tasks_of
 from dataprep_assets.engine.run.events import BuildResult
-from dataprep_assets.engine.run.update import build_lease, update
+from dataprep_assets.engine.run.update import update
 from dataprep_assets.entropy.step import Entropies
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.graph import project_graph
@@ -25,6 +25,7 @@ from dataprep_assets.project.takedowns import (
 )
 from dataprep_assets.shards.inspect.taken_down import HoldingBuild, find_in_builds, holding_builds
 from dataprep_assets.storage.columns import Lines
+from dataprep_assets.storage.leases import lease
 from dataprep_assets.storage.location import Location
 from dataprep_assets.takedown.names import hashes_of
 from dataprep_assets.takedown.search import Place, find_named, takedowns_of
@@ -63,7 +64,7 @@ def take_down(project: Project, names: Sequence[str], dry_run: bool, begin: Begi
     report = Report(graph := project_graph(replace(project, takedowns=earlier)))
     if not (steps := [step for step in graph.steps if isinstance(step, Takedowns)]):
         raise SettingsError(f"{project.file.name} has no corpus and no instruct set.")
-    with build_lease(graph) as scratch, graph.pool() as pool:
+    with lease(graph.layout.runs, "build") as scratch, graph.pool() as pool:
 
         def built(of: Graph, kind: type[Step]) -> list[Task]:
             request, result = (

@@ -322,6 +322,7 @@ class Shards(FanInStep):
             "tokens per second": receipt.per_second(builds[0].info().selected.tokens),
             FOR_TRAINERS: Preview(self._for_trainers(task)),
             **({"kept": kept} if (kept := self._kept(task)) else {}),
+            **{"old builds": note for note in old_builds_notes(self._mix.config, self.folder)},
             "first sequence": Preview(receipt.result_as(_Published).sample),
         }
 

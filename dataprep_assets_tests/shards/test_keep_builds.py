@@ -103,6 +103,8 @@ def test_status_says_when_old_builds_take_more_room_than_the_current_one(project
     for turn in range(2):
         edit(project, turn)
     assert "`dataprep gc --keep 1` frees them" in call("status")[1]
+    (task,) = (task for task in project.survey() if task.step.name == "pretrain/shards")
+    assert "frees them" in task.step.metadata(task)["old builds"]
     call("gc", "--keep", "1")
     assert "old builds" not in call("status")[1]
 
