@@ -129,6 +129,9 @@ def mixing(corpus: Path) -> None:
             f"{name}: {statistics.mean(distinct):.0f} files in a batch of {BATCH:,}; the smaller "
             f"source has {statistics.mean(shares):.1%} of it, ± {statistics.stdev(shares):.1%}"
         )
+    segments = json.loads((dataset / row["build"] / "dataset.json").read_text())["segments"]
+    shares = [own["sources"].get("s1", 0) / sum(own["sources"].values()) for own in segments]
+    print(f"In one segment, it has from {min(shares):.0%} to {max(shares):.0%}")
 
 
 def build_time(corpus: Path) -> None:

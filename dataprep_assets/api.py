@@ -59,7 +59,7 @@ class Project:
         def describe() -> BuildReport:
             return BuildReport.of(result, time.monotonic() - started)
 
-        request, result = Request(names), BuildResult(on_note=note)
+        request, result = Request(_texts(*names)), BuildResult(on_note=note)
         if not request.steps(graph):
             return describe()
         report = build(self.file.parent, graph, request, result, display, describe)
@@ -69,7 +69,7 @@ class Project:
 
     def status(self, *names: str) -> Status:
         """Return what is current, stale or failed and why, and the stored builds."""
-        return status_of(project_graph(load_project(self.file)), names)
+        return status_of(project_graph(load_project(self.file)), _texts(*names))
 
     def documents(
         self,
@@ -103,7 +103,7 @@ class Project:
         loader = LoaderSettings(state, seed, global_batch_size, samples_per_epoch, epoch)
         project, display = load_project(self.file), Display(self._progress)
         with search_pool(project, self._workers) as pool:
-            hits = find(project, text, loader, limit, pool, display)
+            hits = find(project, _texts(text)[0], loader, limit, pool, display)
         if hits.unreadable and not hits:
             raise DataprepError(harmless("\n".join(["The search is incomplete.", *hits.notes])))
         return hits
@@ -124,12 +124,18 @@ class Project:
 
         `dataset` may be a list of a loader's stages. `state` is a `state_dict()`, or its file.
         """
-        stages = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
+        stages = dataset if isinstance(dataset, list | tuple) else [dataset]
         return trace(
             self.file,
-            [os.fspath(stage) for stage in stages],
+            _texts(*(os.fspath(own) if isinstance(own, os.PathLike) else own for own in stages)),
             list(map(str, keys)),
             None if document is None else str(document),
             step,
             LoaderSettings(state, seed, global_batch_size, samples_per_epoch, epoch),
         )
+
+
+def _texts(*arguments: object) -> list[str]:
+    if wrong := [argument for argument in arguments if not isinstance(argument, str)]:
+        raise SettingsError(f"This argument must be a string: {wrong[0]!r}")
+    return list(map(str, arguments))

@@ -1,7 +1,7 @@
 """Lists a project's assets, and says what each is built from."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
@@ -131,7 +131,7 @@ def project_graph(
         if needed := settings.fields_of(name):
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
-        steps += _takedown_steps(project, raw, rule, cleaning)
+        steps += _takedown_steps(project, raw, rule, cleaning, trimmed[name])
         # Every dataset of the corpus obeys the signals and the drop tables of the steps so far.
         corpus_filters[name] = [*signals, *(s for s in steps if s.entry == name and s.kind.drops)]
         kept[name] = KeptText(raw, rule, cleaning, [*texts[name], *signals])
@@ -161,7 +161,7 @@ def project_graph(
             fields[name] = Fields(raw, rule, needed)
             steps.append(fields[name])
         kept[name] = KeptText(raw, rule, cleaning, corpus_filters[name])
-        steps += (barring := _takedown_steps(project, raw, rule, cleaning))
+        steps += (barring := _takedown_steps(project, raw, rule, cleaning, ()))
         corpus_filters[name] = [*corpus_filters[name], *barring[-1:]]
 
     scores = _scores(settings, kept, base, listings, steps)
@@ -182,6 +182,7 @@ def project_graph(
         return SplitKeys(source_step.raw, source_step.rule, trimmed[source_step.entry])
 
     shared_texts = list(overlaps(settings))
+    own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
     for name in _in_order(settings):
         dataset, before = settings.datasets[name], settings.earlier_than(name)
         members = {
@@ -226,7 +227,8 @@ def project_graph(
         folder = dataset_folder or layout.datasets / name
         named = partial(tokenizer_name, corpora[0].entry)
         written = [t for c in corpora for t in texts[c.entry] if dataset.format == "documents"]
-        steps += [mix, Shards(mix, corpora[0].tokenizer, named, folder, shared_texts, written)]
+        shards = Shards(mix, corpora[0].tokenizer, named, folder, shared_texts, written, own_inputs)
+        steps += [mix, shards]
 
     steps += _tables_of_documents(steps)
 
@@ -243,13 +245,12 @@ def project_graph(
         step.withheld = QUOTING_METADATA
 
     groups = {name: settings.corpora_of(name) for name in settings.groups}
-    own_inputs = cache(partial(_inputs_in_output, settings, base, layout))
     upgrader = partial(upgrade, tokenizer=settings.tokenizer, base=base)
     return Graph(layout, steps, settings.compute, groups, forget_tokenizers, own_inputs, upgrader)
 
 
 def _takedown_steps(
-    project: Project, raw: Raw, rule: TextRule, cleaning: Cleaning | None
+    project: Project, raw: Raw, rule: TextRule, cleaning: Cleaning | None, trimmed: Sequence[Step]
 ) -> list[Step]:
     """Return the steps that find a source's copies of what was taken down, if anything was."""
     if project.takedowns is None:
@@ -257,7 +258,7 @@ def _takedown_steps(
     # No copy that a dataset has dropped as a near-duplicate may come back.
     nears = [NearSettings(), *(dataset.near for dataset in project.settings.datasets.values())]
     likeness = Likeness(min(near.min_overlap for near in nears if near))
-    shingles = ShinglesStep(raw, rule, cleaning)
+    shingles = ShinglesStep(raw, rule, cleaning, trimmed)
     return [shingles, Takedowns(shingles, project.takedowns, likeness)]
 
 

@@ -1,6 +1,6 @@
 """Takes documents down by their names, and finds everything that still has their text."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -28,9 +28,11 @@ from dataprep_assets.storage.columns import Lines
 from dataprep_assets.storage.leases import lease
 from dataprep_assets.storage.location import Location
 from dataprep_assets.takedown.names import hashes_of
-from dataprep_assets.takedown.search import Place, find_named, takedowns_of
+from dataprep_assets.takedown.search import NamedDocument, Place, find_named, takedowns_of
 from dataprep_assets.takedown.steps import ShinglesStep, Takedowns, matcher_of, taken_down_lines
 from dataprep_assets.tokens.source_step import SourceStep
+
+LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Report:
     added: int = 0
     copies: list[Place] = field(default_factory=list)
     """The documents that go with the named ones."""
+    previews: dict[Place, str] = field(default_factory=dict)
+    """What shows the user which documents the first matches and copies are."""
     builds: list[HoldingBuild] = field(default_factory=list)
     published: list[Location] = field(default_factory=list)
     inputs: list[Location] = field(default_factory=list)
@@ -85,7 +89,11 @@ def take_down(project: Project, names: Sequence[str], dry_run: bool, begin: Begi
         recorded = {name: _with_name(earlier, name) for name in missing}
         deleted = find_in_builds(graph.layout, [name for name in missing if not recorded[name]])
         by_words = {takedown.fingerprints[0].words: takedown for takedown in earlier}
-        new = {own.words: own for own in (*deleted, *present) if own.words not in by_words}
+        new: dict[str, NamedDocument] = {}
+        for doc in (doc for doc in (*deleted, *present) if doc.words not in by_words):
+            new[doc.words] = replace(
+                doc, names=sorted({*doc.names, *new.get(doc.words, doc).names})
+            )
         added = takedowns_of(list(new.values()), tasks, steps[0].likeness, pool)
         if added and not dry_run:
             add_takedowns(file, added)
@@ -102,7 +110,22 @@ def take_down(project: Project, names: Sequence[str], dry_run: bool, begin: Begi
             # The report is on these documents, and not on all that were ever taken down.
             narrowed = project_graph(replace(project, takedowns=chosen))
             _find_holders(report, built(narrowed, Takedowns), chosen, pool)
+        matched = [match.place for match in report.matches if match.place]
+        report.previews = _previews([*matched[:LISTED], *report.copies[:LISTED]], pool)
     return report
+
+
+def _previews(places: Sequence[Place], pool: Pool) -> dict[Place, str]:
+    by_file = defaultdict[Task, dict[int, Place]](dict)
+    for place in places:
+        if place.origin:
+            by_file[place.origin[0]][place.origin[1]] = place
+    reads = []
+    for task, own in by_file.items():
+        assert isinstance(task.step, ShinglesStep) and task.file
+        reads.append(task.step.previews(task.file, own).run)
+    each = zip(by_file.values(), pool.map(reads), strict=True)
+    return {own[line]: text for own, previews in each for line, text in previews.items()}
 
 
 def _with_name(takedowns: Sequence[Takedown], name: str) -> list[Takedown]:
@@ -119,7 +142,7 @@ def _find_holders(
     for task, own in taken_down_lines(searched):
         assert task.file
         lines[task.step.entry, task.partition] = own
-        places = (Place.of(task, line) for line in own.tolist())
+        places = (Place.of(task.inputs[0], line) for line in own.tolist())
         report.copies += [place for place in places if place not in named]
         report.inputs += dict.fromkeys(task.file.place_of(n)[0].location for n in own.tolist())
     sources = [step.name for step in graph.steps if isinstance(step, SourceStep)]

@@ -36,7 +36,7 @@ class Takedown(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     names: tuple[str, ...]
     """The hashes of the document's id and URL."""
     fingerprints: tuple[Fingerprint, ...]
-    """The first is of the text as the input has it, and another may be of its cleaned text."""
+    """The first is of the text as the input has it, and others of its cleaned text or its core."""
     checksum: str
     line: int = 0
     """Where it stands in the file. This is not stored."""

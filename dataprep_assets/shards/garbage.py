@@ -17,7 +17,12 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.datasets import BUILD_ID
 from dataprep_assets.shards.builds.build import BUILD_FILE, VALIDATION_FOLDER, Build, open_build
 from dataprep_assets.shards.builds.manifest import MANIFEST, read_manifest, shard_name
-from dataprep_assets.shards.builds.pins import builds_below, kept_by_pins, validation_builds_of
+from dataprep_assets.shards.builds.pins import (
+    builds_below,
+    is_named,
+    kept_by_pins,
+    validation_builds_of,
+)
 from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER
 from dataprep_assets.shards.inspect.provenance import made_from
 from dataprep_assets.storage.leases import holders
@@ -138,7 +143,8 @@ def _builds(graph: Graph, keep: int | None) -> Iterator[tuple[Build, str | None]
     being_read = {process.reads for process in holders(graph.layout.runs, "read")}
 
     def is_used(build: Build) -> bool:
-        return graph.layout.path_of(build.folder) in being_read or graph.reads(build.folder)
+        is_read = graph.layout.path_of(build.folder) in being_read
+        return is_read or is_named(build, graph.inputs_in_output())
 
     # A build that the project file names, or that a loader reads, is as good as pinned.
     for build in (build for dataset in datasets for build in builds_below(dataset)):

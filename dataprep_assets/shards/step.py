@@ -117,14 +117,19 @@ class Shards(FanInStep):
         tokenizer_name: Callable[[], str],
         folder: Location,
         overlaps: Sequence[Overlap],
-        texts: Sequence[Step] = (),
+        texts: Sequence[Step],
+        named: Callable[[], Sequence[Location]],
     ) -> None:
-        """Set up the step. `texts` has the stored texts that `format: documents` reads."""
+        """Set up the step.
+
+        `texts` has the stored texts that `format: documents` reads, and `named` gives the places in
+        the output that the project file names.
+        """
         super().__init__(mix.entry, [mix, *texts], mix.layout)
         self.folder, self._validation, self._mix = folder, folder / VALIDATION_FOLDER, mix
         self._markers = self.layout.markers(self.entry, self.kind.name)
         self._tokenizer, self._tokenizer_name = tokenizer, tokenizer_name
-        self._overlaps, self.keep_builds = overlaps, mix.config.keep_builds
+        self._overlaps, self._named, self.keep_builds = overlaps, named, mix.config.keep_builds
 
     @property
     def holds_tokens(self) -> bool:
@@ -322,7 +327,7 @@ class Shards(FanInStep):
             "tokens per second": receipt.per_second(builds[0].info().selected.tokens),
             FOR_TRAINERS: Preview(self._for_trainers(task)),
             **({"kept": kept} if (kept := self._kept(task)) else {}),
-            **{"old builds": note for note in old_builds_notes(self._mix.config, self.folder)},
+            **({"old builds": old[0]} if (old := self._old_builds()) else {}),
             "first sequence": Preview(receipt.result_as(_Published).sample),
         }
 
@@ -353,10 +358,13 @@ class Shards(FanInStep):
         shared = overlap_notes(self._overlaps, self.entry, self.layout)
         return [
             *format_notes(config, self.folder),
-            *old_builds_notes(config, self.folder),
+            *self._old_builds(),
             *after_notes(self.layout, config),
             *shared,
         ]
+
+    def _old_builds(self) -> list[str]:
+        return [*old_builds_notes(self._mix.config, self.folder, self._named())]
 
     def outcome(self, plan: Plan) -> Outcome:
         (task,) = plan.tasks

@@ -56,6 +56,9 @@ class Location(ABC):
         """Return whether `other` lies anywhere below this folder."""
         return other.url.startswith(self.url.rstrip("/") + "/")
 
+    def overlaps(self, other: "Location") -> bool:
+        return self == other or self.holds(other) or other.holds(self)
+
     def real(self) -> Self:
         """Return this location with symbolic links resolved."""
         return self

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -38,12 +38,15 @@ class Place:
     corpus: str
     file: str
     line: int
+    origin: tuple[Task, int] | None = field(default=None, compare=False)
+    """A task on its input file, and its line in that task's tables."""
 
     @classmethod
     def of(cls, task: Task, line: int) -> "Place":
         assert task.file
         file, shown_line = task.file.place_of(line)
-        return cls(task.step.entry, file.key if task.is_bundle else file_name(file.key), shown_line)
+        name = file.key if task.is_bundle else file_name(file.key)
+        return cls(task.step.entry, name, shown_line, (task, line))
 
     def __str__(self) -> str:
         return f"{self.corpus}/{self.file}:{self.line}"
@@ -178,19 +181,23 @@ def _holders(
 
 
 def _fingerprints(texts: dict[Version, Text], template: Shingles) -> Iterator[Fingerprint]:
-    original, answers = texts[Version.ORIGINAL], texts.get(Version.ANSWERS)
+    original, core = texts[Version.ORIGINAL], texts.get(Version.CORE)
     distinctive = np.setdiff1d(original.shingles, template)
-    for version in (Version.ORIGINAL, Version.CLEANED, Version.CHOSEN):
-        if not (text := texts.get(version)):
+    for version, text in sorted(texts.items()):
+        is_own = ~np.isin(text.shingles, template)
+        if version is Version.MESSAGE or (version is Version.CORE and is_own.sum() < MIN_OWN):
             continue
         # What cleaning leaves may be no more than a notice that unrelated pages have too.
-        if version is Version.CLEANED and not np.isin(text.shingles, distinctive).any():
+        is_rest = version in (Version.CLEANED, Version.TRIMMED)
+        if is_rest and not np.isin(text.shingles, distinctive).any():
             continue
-        is_own = ~np.isin(text.shingles, template)
-        # As in near-dedup, another answer to a long prompt makes no copy, and a conversation with
-        # a short answer has only exact ones.
-        if answers and len(answers.shingles) < MIN_OWN:
+        # As in near-dedup, another answer to a long prompt makes no copy. Neither does other code
+        # under the same licence. A text with a short core has only exact copies.
+        if core and len(core.shingles) < MIN_OWN:
             yield Fingerprint(f"{text.words:016x}")
         else:
-            is_own &= np.isin(text.shingles, answers.shingles) if answers else True
+            is_own &= np.isin(text.shingles, core.shingles) if core else True
             yield fingerprint_of(text.words, text.shingles, is_own)
+    # A mirror may have the text without the site's template.
+    if not core and MIN_OWN <= len(distinctive) <= len(original.shingles) - MIN_OWN:
+        yield fingerprint_of(original.words, distinctive, np.ones(len(distinctive), np.bool_))

@@ -4,7 +4,8 @@ A document has a row for each `version` of its text. A row has the document's `l
 of its `names`, the text's sorted `shingles`, and a hash of all its `words` together.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -38,6 +39,12 @@ NAMES = "names"
 _NGRAM = 5
 _LONG_MESSAGE = 100
 """A message of this many characters may be a copy of a document by itself."""
+_OPENING_COMMENTS = re.compile(
+    r'(?:\s*+(?:/\*.*?\*/|<!--.*?-->|""".*?"""'
+    r"|(?:#(?!include|define|if)|//|--|;|%|<\?)[^\n]*+))++",
+    re.DOTALL,
+)
+_LICENCE = re.compile("copyright|licen[cs]e", re.IGNORECASE)
 
 
 class Version(IntEnum):
@@ -46,8 +53,11 @@ class Version(IntEnum):
     CLEANED = 1
     CHOSEN = 2
     """A pair without its rejected answer."""
-    ANSWERS = 3
+    CORE = 3
+    """What sets a text apart: a conversation's answers, or a source file without its licence."""
     MESSAGE = 4
+    TRIMMED = 5
+    """The cleaned text without its repeated passages."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,12 @@ class ShingledTexts:
             np.cumsum([0, *map(len, sets)], dtype=np.int32),
             np.concatenate([np.empty(0, np.uint32), *sets]),
         )
+
+    @classmethod
+    def of_decoded(cls, texts: Iterable[tuple[int, str]]) -> "ShingledTexts":
+        """Shingle documents that only a build still has, which are given with their lines."""
+        each = ((line, [(Version.ORIGINAL, text), *_without_licence(text)]) for line, text in texts)
+        return cls.of([(line, *version) for line, versions in each for version in versions])
 
     def __getitem__(self, row: int) -> Shingles:
         return self.shingles[self.bounds[row] : self.bounds[row + 1]]
@@ -109,6 +125,7 @@ class ShingledFile:
 class ShingleJob:
     rule: TextRule
     url_fields: Sequence[str]
+    trimmed: ColumnFile | None = None
 
     @property
     def reading(self) -> Reading:
@@ -120,8 +137,10 @@ class ShingleJob:
         # A bad record is in no dataset, and its corpus's tokens report it.
         block.rejects.clear()
         rows, names = list[tuple[int, Version, str]](), list[list[int]]()
+        trimmed = dict(self._trimmed_texts([document.line for document in originals]))
         for document in originals:
-            for version, text in _versions(document, cleaned.get(document.line, document)):
+            rewritten = cleaned.get(document.line, document)
+            for version, text in _versions(document, rewritten, trimmed.get(document.line, "")):
                 rows.append((document.line, version, text))
                 is_first = version is Version.ORIGINAL
                 names.append(names_of(document, self.url_fields) if is_first else [])
@@ -137,22 +156,37 @@ class ShingleJob:
             }
         )
 
+    def _trimmed_texts(self, lines: Sequence[int]) -> Iterator[tuple[int, str]]:
+        wanted = np.array(lines, np.int64)
+        for rows in _rows_at(self.trimmed, wanted, ["text"]) if self.trimmed else ():
+            yield from zip(rows[LINE].to_pylist(), rows["text"].to_pylist(), strict=True)
+
     def write(self, converted: Iterator[ArrowTable], output: Output) -> ShingledFile:
         groups = in_groups(converted)
         return ShingledFile(write_parquet(output(SUFFIX), groups, use_dictionary=False))
 
 
-def _versions(original: Document, cleaned: Document) -> Iterator[tuple[Version, str]]:
+def _versions(original: Document, cleaned: Document, trimmed: str) -> Iterator[tuple[Version, str]]:
     yield Version.ORIGINAL, (text := _without_roles(original, "system"))
     if cleaned.text and (rewritten := _without_roles(cleaned, "system")) != text:
         yield Version.CLEANED, rewritten
+    if trimmed and trimmed != cleaned.text:
+        yield Version.TRIMMED, trimmed
     if (chosen := _without_roles(original, "system", "rejected")) != text:
         yield Version.CHOSEN, chosen
     if answers := tuple(message for message in original.messages if message[0] == "assistant"):
-        yield Version.ANSWERS, joined_messages(answers)
+        yield Version.CORE, joined_messages(answers)
+    else:
+        yield from _without_licence(text)
     for message in original.messages:
         if len(message[1]) >= _LONG_MESSAGE and (message,) != answers:
             yield Version.MESSAGE, message[1]
+
+
+def _without_licence(text: str) -> Iterator[tuple[Version, str]]:
+    comments = _OPENING_COMMENTS.match(text)
+    if comments and _LICENCE.search(comments[0]) and (code := text[comments.end() :].strip()):
+        yield Version.CORE, code
 
 
 def _without_roles(document: Document, *roles: str) -> str:

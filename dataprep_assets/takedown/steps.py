@@ -1,7 +1,8 @@
 """The assets `<corpus>/shingles` and `<corpus>/takedowns`, of a project that has takedowns."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,19 +13,22 @@ from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.corpus.documents.drops import Drop, drop_table, write_drops
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.documents.urls import URL_FIELDS
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import DropSpec, Kind
-from dataprep_assets.engine.model.step import RunContext, Task, receipts_of, summed
+from dataprep_assets.engine.model.step import RunContext, Step, Task, receipts_of, summed
 from dataprep_assets.engine.plan.per_file import PerFileStep
 from dataprep_assets.project.takedowns import TAKEDOWNS_FILE, Takedown
 from dataprep_assets.report.metadata import Metadata
 from dataprep_assets.storage.columns import LINE, ColumnFile, Lines, to_numpy
 from dataprep_assets.storage.fingerprint import fingerprint
+from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.storage.location import Location
 from dataprep_assets.takedown.fingerprints import Likeness, Matcher
+from dataprep_assets.takedown.previews import Previews
 from dataprep_assets.takedown.shingle_table import (
     SUFFIX,
     ShingledTexts,
@@ -54,22 +58,27 @@ class ShinglesStep(RecordStep):
         version=1,
         description="The hashes of each document's names and word 5-grams, before and after "
         "cleaning. A new takedown reads these, and no text.",
-        upstream=("raw",),
+        upstream=("raw", "trimmed"),
         outputs=(SUFFIX,),
     )
 
-    def __init__(self, raw: Raw, rule: TextRule, cleaning: Cleaning | None) -> None:
-        super().__init__(raw.entry, [raw], raw.layout)
+    def __init__(
+        self, raw: Raw, rule: TextRule, cleaning: Cleaning | None, trimmed: Sequence[Step]
+    ) -> None:
+        super().__init__(raw.entry, [raw, *trimmed], raw.layout)
         filters = cleaning.settings.active if cleaning else ()
         named = (field for own in filters if isinstance(own, Urls) for field in own.fields)
         self._job = ShingleJob(rule, list(dict.fromkeys([*URL_FIELDS, *named])))
-        self.runs_with = None if rule.takes_whole_records else raw
+        self.runs_with = None if rule.takes_whole_records or trimmed else raw
 
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {**self._job.rule.named_values(), "URL fields": self._job.url_fields}
 
     def job(self, task: Task, run: RunContext) -> ShingleJob:
-        return self._job
+        return replace(self._job, trimmed=with_stored_text(self._job.rule, task.inputs).stored)
+
+    def previews(self, file: InputFile, lines: Iterable[int]) -> Previews:
+        return Previews(file, self._job.rule, self._job.url_fields, frozenset(lines))
 
     def metadata(self, task: Task) -> Metadata:
         return {"path": task.cache.file(SUFFIX), **self.totals([task])}

@@ -79,6 +79,29 @@ def test_a_live_loader_keeps_its_build(project, call, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("to_build", [False, True])
+def test_a_loader_keeps_a_build_that_it_opened_through_a_link(project, call, to_build):
+    built(segmented(project, 8, 3000, keep_builds=1))
+    first, link = build_folder(project.dataset), project.folder / "data"
+    link.symlink_to(first if to_build else project.dataset)
+    assert call("verify", str(link))[0] == 0
+    reader = TokenDataset(link)
+    edit(project, 0)
+    assert first in builds_of(project.dataset)
+    assert len(list(reader)) == len(reader)
+
+
+def test_a_build_stays_if_a_corpus_names_one_of_its_links(project, call):
+    built(segmented(project, 8, 3000, format="documents"))
+    shard = build_folder(project.dataset) / "shard-0000000.jsonl"
+    project.settings["corpora"]["copy"] = {"files": str(shard)}
+    project.configure(dataset={"segment_tokens": False, "keep": {"documents": 1}})
+    built(project)
+    assert "old builds" not in call("status")[1]
+    call("gc", "--keep", "1")
+    assert shard.exists()
+
+
 def test_a_loader_keeps_its_build_past_its_workers_and_not_past_its_death(project):
     built(segmented(project, 2, keep_builds=1))
     first = build_folder(project.dataset)

@@ -173,7 +173,7 @@ def test_trace_finds_a_documents_sequences(project, call, settings):
     assert "(where)" in call("trace", "pretrain", "--document", "3.jsonl:1")[1]
 
 
-def test_a_build_names_its_shards_as_any_other_does(project):
+def test_a_build_names_its_shards_as_any_other_does(project, call):
     built(segmented(project, **WHOLE))
     folder, rows = build_folder(project.dataset), shards.manifest(project.dataset)
     for number, row in enumerate(rows):
@@ -183,6 +183,7 @@ def test_a_build_names_its_shards_as_any_other_does(project):
             )
     assert shards.megatron_documents(folder) == shards.megatron_documents(project.dataset)
     (folder / "shard-0000001.bin").unlink()
+    assert call("verify", str(folder))[0] == 1
     assert [task.step.name for task in built(project).built] == ["pretrain/shards"]
     assert (folder / "shard-0000001.bin").exists()
 

@@ -1,5 +1,6 @@
 """S3 has no links, so a build in segments gives its trainers lists."""
 
+import gc
 import json
 import os
 import posixpath
@@ -39,7 +40,7 @@ def on_both(project, call, files, **settings):
 
 
 def test_tars(project, call, s3):
-    said = on_both(project, call, 40, validation=0.3, sequences_per_shard=50, keep_builds=1)
+    said = on_both(project, call, 16, validation=0.3, sequences_per_shard=50, keep_builds=1)
     assert s3.cat(f"{DATASET}/manifest.jsonl") == (project.dataset / "manifest.jsonl").read_bytes()
     expected = [path.read_bytes() for path in shards.shard_paths(project.dataset)]
     flags = flags_of(*lines_for(said, "open_lm"))
@@ -61,6 +62,7 @@ def test_tars(project, call, s3):
     on_disk = TokenLoader(project.dataset, batch_size=8, masks=True)
     assert next(iter(loader))["labels"].equal(next(iter(on_disk))["labels"])
     del loader
+    gc.collect()
     before = set(s3.glob(f"{DATASET}/segments/*/*.tar"))
     project.write("0.jsonl", texts(99))
     s3.log.clear()

@@ -173,6 +173,51 @@ def test_pages_that_share_only_the_template_stay(project, take):
     assert ids(project) == {*pages, "empty"}
 
 
+@pytest.mark.parametrize(("size", "is_deleted"), [(60, False), (60, True), (150, False)])
+def test_a_mirror_goes_that_differs_only_in_repeated_passages(project, take, size, is_deleted):
+    def on_site(site, body):
+        return f"{words(f'{site} header', size)}\n{body}\n{words(f'{site} footer', size)}"
+
+    secret = words("secret", 60, MARK)
+    pages = {f"{site}{n}": on_site(site, words(site + str(n))) for site in "ab" for n in range(12)}
+    put_pages(project, "a.jsonl", secret=on_site("a", secret), **pages)
+    put_pages(project, "b.jsonl", mirror=on_site("b", secret))
+    project.configure({"clean": {"repeated": True}}, {"format": "documents", "dedup": "exact"})
+    built(project)
+    if is_deleted:
+        put_pages(project, "a.jsonl", **pages)
+    assert [copy["file"] for copy in take("secret")["copies"]] == ["b.jsonl"]
+    put_pages(project, "c.jsonl", bare=secret)
+    built(project)
+    assert ids(project) == {*pages}
+
+
+@pytest.mark.parametrize("comment", ["# {}", "/*\n * {}\n */", "<?php\n// {}", '"""{}"""'])
+def test_other_code_under_the_same_licence_stays(project, take, comment):
+    licence, code = comment.format(f"Copyright {words('licence', 250)}"), words("code", 30, MARK)
+    files = {f"{n}.py": f"{licence}\n\n{words(n, 30)}" for n in range(12)}
+    copies = {"secret.py": f"{licence}\n{code}", "bare.py": code, "more.py": f"{licence}\n{code} x"}
+    for name, text in (files | copies).items():
+        project.put(name, text.encode())
+    project.configure({"read_as": "text"}, {"format": "documents"})
+    take("secret.py")
+    built(project)
+    assert ids(project) == {*files}
+
+
+def test_the_matches_and_their_copies_can_be_recognised(web, call):
+    said = call("takedown", "a.jsonl:1", "--dry-run")[1]
+    for place, name in {"a.jsonl:1": "secret", "b.jsonl:2": "near"}.items():
+        assert f"web/{place}  https://a.example/{name} | {SECRET[:40]}" in said
+
+
+def test_the_names_of_all_named_copies_are_remembered(web, take):
+    take("a.example/secret", "a.example/exact")
+    web.delete("b.jsonl")
+    put_pages(web, "a.jsonl", **others())
+    assert take("a.example/secret", "a.example/exact")["unmatched"] == []
+
+
 def test_removing_the_file_brings_the_same_bytes_back(web, take):
     built(web)
     before, assets = published(web), [step.name for step in web.graph().steps]
@@ -261,6 +306,7 @@ def test_a_conversation_goes_with_its_copies_and_its_published_files_are_named(
         talk("copy", edited(passage), answer, system=words("system", 300)),
         talk("question", passage, words("other", 30)),
         talk("unrelated", "Hello", "Hi"),
+        talk("answer", "Who is that?", answer),
     ]
     sft(project, records, CHATML, seq_len=4000)
     if shared:
@@ -269,7 +315,7 @@ def test_a_conversation_goes_with_its_copies_and_its_published_files_are_named(
         project.configure(dataset={"sources": sources})
     built(project)
     report = take("secret")
-    assert [copy["line"] for copy in report["copies"]] == [2]
+    assert [copy["line"] for copy in report["copies"]] == [2, 5]
     assert [path.partition("/instruct/")[2] for path in report["published"]] == [
         "chat/conversations/a.jsonl",
         "chat/tokens/a.parquet",

@@ -17,6 +17,7 @@ from dataprep_assets.project.spelling import did_you_mean
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import PIN
 from dataprep_assets.shards.builds.pins import kept_by_pins
+from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -29,7 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
         size = tqdm.format_sizeof(sum(item.size for item in items), "B")
         say(f"{verb} {category}: {counted(len(items), 'file')}, {size}")
         if category == BUILDS:
-            say("\n".join(sorted({f"  {item.file.parent.shown()}" for item in items})))
+            folders = {item.file.parent for item in items}
+            shown = sorted(folder.shown() for folder in folders if folder.name != SEGMENTS_FOLDER)
+            say("\n".join(f"  {folder}" for folder in shown))
     if not sweep.garbage:
         say("Nothing to remove.")
     if sweep.spared:

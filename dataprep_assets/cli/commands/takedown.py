@@ -3,21 +3,20 @@
 import argparse
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.errors import one_line
-from dataprep_assets.operations.takedown import Report, take_down
+from dataprep_assets.operations.takedown import LISTED, Report, take_down
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.project.takedowns import TAKEDOWNS_FILE
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import PIN, Build
-from dataprep_assets.shards.builds.pins import stored_builds, validation_builds_of
+from dataprep_assets.shards.builds.pins import is_named, stored_builds, validation_builds_of
 from dataprep_assets.shards.inspect.taken_down import Holding
 from dataprep_assets.storage.credentials import credentials_of, without_handle
+from dataprep_assets.takedown.search import Place
 
-_LISTED = 20
 _HOLDINGS = {
     Holding.SHARDS: "in its shards",
     Holding.CARD: "not in its shards, but its card may quote it",
@@ -39,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         lines += [*_holders(report), *_advice(project, report, commands, arguments.dry_run)]
     lines += [f"error: {problem}" for problem in report.problems]
     lines += [
-        f'error: "{name}" is not the URL, the id or the FILE:LINE of any document.'
+        f'error: "{name}" is not the URL, the id or the FILE:LINE of any document. '
+        "If its record was deleted, give its id or its FILE:LINE as `dataprep trace` shows them."
         for name in report.unmatched
     ]
     say("\n".join(map(one_line, lines)))
@@ -54,8 +54,12 @@ def _as_typed(name: str) -> str:
 
 
 def _listed(lines: Sequence[object]) -> list[str]:
-    more = [f"  and {len(lines) - _LISTED:,} more, which --json lists"] if lines[_LISTED:] else []
-    return [*(f"  {line}" for line in lines[:_LISTED]), *more]
+    more = [f"  and {len(lines) - LISTED:,} more, which --json lists"] if lines[LISTED:] else []
+    return [*(f"  {line}" for line in lines[:LISTED]), *more]
+
+
+def _preview(report: Report, place: Place | None) -> str:
+    return f"  {text}" if place and (text := report.previews.get(place)) else ""
 
 
 def _matches(report: Report, dry_run: bool) -> Iterator[str]:
@@ -67,12 +71,13 @@ def _matches(report: Report, dry_run: bool) -> Iterator[str]:
                 f"{match.place or 'no longer in the input'}"
                 + (" in a stored build" if match.is_deleted and match.place else "")
                 + (f" ({TAKEDOWNS_FILE}:{match.line})" if match.line else "")
+                + ("" if match.is_deleted else _preview(report, match.place))
                 for match in own
             ]
         )
     if report.copies:
         yield f"The input has {counted(len(report.copies), 'further document')} with that text:"
-        yield from _listed(report.copies)
+        yield from _listed([f"{place}{_preview(report, place)}" for place in report.copies])
     if report.added:
         verb = "Would add" if dry_run else "Added"
         yield f"{verb} {counted(report.added, 'line')} to {TAKEDOWNS_FILE}."
@@ -117,7 +122,9 @@ def _advice(project: Project, report: Report, commands: list[str], dry_run: bool
         when = "After the takedown, these would remove" if dry_run else "These commands remove"
         yield f"{when} it from the builds, along with every older build that is not pinned:"
         yield from (f"  {command}" for command in commands)
-    for build in (build for build in _keeping(report) if report.graph.reads(build.folder)):
+        yield "Then run this command again, to see that no build has it."
+    named = report.graph.inputs_in_output()
+    for build in (build for build in _keeping(report) if is_named(build, named)):
         yield f"gc spares {build.folder.shown()} as long as {project.file.name} names it."
     if report.inputs:
         yield "dataprep never changes the input, where these files have it:"
@@ -129,16 +136,20 @@ def _advice(project: Project, report: Report, commands: list[str], dry_run: bool
     yield "Dagster's records of earlier runs may quote it in a preview, until you delete them."
 
 
+def _fields(place: Place) -> dict[str, object]:
+    return {"corpus": place.corpus, "file": place.file, "line": place.line}
+
+
 def _as_json(report: Report) -> dict[str, object]:
     return {
         "matches": [
-            {"name": match.name, **(asdict(match.place) if match.place else {})}
+            {"name": match.name, **(_fields(match.place) if match.place else {})}
             | {"in_input": not match.is_deleted, "takedown_line": match.line}
             for match in report.matches
         ],
         "unmatched": report.unmatched,
         "added": report.added,
-        "copies": list(map(asdict, report.copies)),
+        "copies": list(map(_fields, report.copies)),
         "builds": [
             {
                 "dataset": build.dataset,

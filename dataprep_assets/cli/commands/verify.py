@@ -4,6 +4,8 @@ import argparse
 from contextlib import suppress
 from dataclasses import asdict
 
+from msgspec import to_builtins
+
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.datasets import find_manifest
 from dataprep_assets.cli.output import emit, say, table
@@ -124,6 +126,6 @@ def _say_result(build: Build, faults: list[Fault]) -> None:
         say(f"{build.folder.shown()} is damaged. {advice}")
         return
     info = build.info()
-    say(table([{"source": name} | asdict(size) for name, size in info.sources.items()]))
+    say(table([{"source": name} | to_builtins(size) for name, size in info.sources.items()]))
     content = format_of(info).contents(info)
     say(f"{build.folder.shown()} is sound: {content} in {counted(info.shards, 'shard')}.")

@@ -32,10 +32,7 @@ class Graph:
 
     def reads(self, place: Location) -> bool:
         """Return whether an entry may read this file or folder of the output, or a part of it."""
-        named = self.inputs_in_output()
-        return any(
-            source == place or source.holds(place) or place.holds(source) for source in named
-        )
+        return any(map(place.overlaps, self.inputs_in_output()))
 
     def with_workers(self, workers: int | None) -> "Graph":
         changed = {"workers": workers or self.compute.workers}

@@ -1,5 +1,6 @@
 """Reads and writes manifest.jsonl: open_lm's format, with each file's size and checksum added."""
 
+import os
 import posixpath
 from dataclasses import dataclass, replace
 
@@ -35,6 +36,8 @@ def shard_name(number: int) -> str:
 def folder_of_shard(folder: Location, path: str) -> Location:
     """Return where a shard lies, given its manifest's folder. S3 would not resolve a `..`."""
     for part in posixpath.normpath(posixpath.dirname(path)).split("/"):
+        # The parent of a link to a build is that of the build.
+        folder = folder.real() if part == ".." and os.path.islink(folder.url) else folder
         folder = folder.parent if part == ".." else folder if part == "." else folder / part
     return folder
 

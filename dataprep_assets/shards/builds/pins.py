@@ -38,6 +38,14 @@ def kept_by_pins(dataset: Location) -> set[Build]:
     return {*training, *held_out, *pinned_builds(dataset / VALIDATION_FOLDER)}
 
 
+def is_named(build: Build, named: Sequence[Location]) -> bool:
+    """Return whether any of the places that a project file names is a part of a build."""
+    folders = [build.folder]
+    with suppress(DataprepError, FileNotFoundError):
+        folders += [segment.folder for segment in build.segments()] if named else []
+    return any(folder.overlaps(place) for folder in folders for place in named)
+
+
 def held_out_sizes(build: Build) -> dict[str, Size]:
     """Return what a training build held out of each source, or {} if it holds nothing out."""
     sources = build.info().mixture.items()
@@ -80,12 +88,11 @@ class StoredBuild:
     """The part of `size` that is in each segment, which other builds may share."""
 
 
-def old_bytes(builds: Sequence[StoredBuild]) -> int:
-    """Return what removing all builds that are neither current nor pinned would free."""
-    old = [stored for stored in builds if not stored.current and not stored.pinned]
-    staying = {
-        name for stored in builds if stored.current or stored.pinned for name in stored.segments
-    }
+def old_bytes(builds: Sequence[StoredBuild], named: Sequence[Location]) -> int:
+    """Return what removing all builds that are not current, pinned or named would free."""
+    stay = [own for own in builds if own.current or own.pinned or is_named(own.build, named)]
+    old = [stored for stored in builds if stored not in stay]
+    staying = {name for stored in stay for name in stored.segments}
     freed = {
         name: size for own in old for name, size in own.segments.items() if name not in staying
     }

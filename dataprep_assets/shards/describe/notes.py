@@ -36,19 +36,22 @@ def kept_text(segments: Sequence[SegmentInfo], written: Collection[str]) -> str:
     kept = [segment.bytes for segment in segments if segment.id not in written]
     if not kept:
         return f"Wrote {counted(len(segments), 'segment')} ({_size(total)}), and kept none"
+    wrote = f", and wrote {_size(total - sum(kept))}" if written else ""
     return (
         f"Kept {len(kept):,} of {counted(len(segments), 'segment')} from earlier builds "
-        f"({sum(kept) / total:.1%} of {_size(total)}), and wrote {_size(total - sum(kept))}"
+        f"({sum(kept) / total:.1%} of {_size(total)}){wrote}"
     )
 
 
-def old_builds_notes(settings: DatasetSettings, dataset: Location) -> Iterator[str]:
+def old_builds_notes(
+    settings: DatasetSettings, dataset: Location, named: Sequence[Location]
+) -> Iterator[str]:
     """Say what frees the old builds, if they take more room than the current one."""
     if settings.keep_builds or len(builds_below(dataset)) < 2:
         return
     builds = stored_builds(dataset)
     current = sum(stored.size for stored in builds if stored.current)
-    if (old := old_bytes(builds)) > current > 0:
+    if (old := old_bytes(builds, named)) > current > 0:
         yield (
             f"its old builds take {_size(old)}, and the current one {_size(current)}. "
             "`dataprep gc --keep 1` frees them, and keep_builds: 2 does so after each build. "

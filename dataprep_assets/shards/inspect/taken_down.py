@@ -20,7 +20,7 @@ from dataprep_assets.storage.columns import Lines
 from dataprep_assets.takedown.fingerprints import Matcher
 from dataprep_assets.takedown.names import hashes_of
 from dataprep_assets.takedown.search import NamedDocument, Place, texts_at
-from dataprep_assets.takedown.shingle_table import ShingledTexts, Version
+from dataprep_assets.takedown.shingle_table import ShingledTexts
 from dataprep_assets.takedown.steps import TAKEN_DOWN
 from dataprep_assets.tokens.code_layout import in_reading_order
 from dataprep_assets.tokens.engines import libraries as engines
@@ -104,7 +104,7 @@ def _decoded_copies(layout: Layout, build: Build, matcher: Matcher, number: int)
         ids = plain_ids(file.ids(first, int(bounds[rows[-1] + 1])))
         own = (decode(ids[bounds[row] - first : bounds[row + 1] - first]) for row in rows)
         pairs = zip(table["line"][rows].tolist(), own, strict=True)
-        texts = ShingledTexts.of([(line, Version.ORIGINAL, text) for line, text in pairs])
+        texts = ShingledTexts.of_decoded(pairs)
         copies.append(texts.lines[matcher.copies(texts)])
     return np.concatenate(copies)
 
@@ -129,9 +129,7 @@ def find_in_builds(layout: Layout, names: Sequence[str]) -> list[NamedDocument]:
             # A sample's tokens have its template, from which the messages cannot be told apart.
             for name in () if tracer.info.holds_samples else names:
                 for row in tracer.find(name):
-                    text = ShingledTexts.of(
-                        [(0, Version.ORIGINAL, tracer.text_of(row, _WHOLE_TEXT))]
-                    )
+                    text = ShingledTexts.of_decoded([(0, tracer.text_of(row, _WHOLE_TEXT))])
                     corpus, _, rest = tracer.name_of(row).partition("/")
                     file, _, line = rest.rpartition(":")
                     place = Place(corpus, file, int(line))

@@ -33,7 +33,7 @@ from dataprep_assets.shards.builds.build import (
     open_build,
 )
 from dataprep_assets.shards.builds.manifest import MANIFEST, Shard
-from dataprep_assets.shards.builds.segments import FROM_A_BUILD, interleaved
+from dataprep_assets.shards.builds.segments import FROM_A_BUILD, interleaved, missing_name
 from dataprep_assets.shards.formats import FORMATS, format_of
 from dataprep_assets.shards.pack.sequence_spans import check_spans
 from dataprep_assets.storage.location import Location
@@ -92,6 +92,8 @@ def _verify_segments(build: Build, pool: Pool, advance: Advance) -> list[Fault]:
     shards = interleaved(build.id, [(segment.id, segment.shards()) for segment in segments])
     if build.shards() != shards:
         faults.append(Fault(MANIFEST, "it does not list the shards of its segments"))
+    elif name := missing_name(build.folder, shards):
+        faults.append(Fault(name, "it is missing, or is not the link to its shard"))
     checksum = sum(segment.info().checksum for segment in segments) % CHECKSUM_MODULUS
     if problem := info.imbalance() or (checksum != info.checksum and _WRONG_CHECKSUM):
         faults.append(Fault(INFO, problem))
