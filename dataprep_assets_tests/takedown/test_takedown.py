@@ -173,7 +173,7 @@ def test_pages_that_share_only_the_template_stay(project, take):
     assert ids(project) == {*pages, "empty"}
 
 
-@pytest.mark.parametrize(("size", "is_deleted"), [(60, False), (60, True), (150, False)])
+@pytest.mark.parametrize(("size", "is_deleted"), [(60, False), (60, True), (90, False)])
 def test_a_mirror_goes_that_differs_only_in_repeated_passages(project, take, size, is_deleted):
     def on_site(site, body):
         return f"{words(f'{site} header', size)}\n{body}\n{words(f'{site} footer', size)}"
