@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -159,9 +159,22 @@ class Section(BaseModel):
             return given
         for key in given:
             if key not in cls.model_fields:
-                raise UnknownKeyError(str(key), did_you_mean(str(key), cls.model_fields))
+                raise UnknownKeyError(str(key), cls._hint(str(key)))
         # A key with nothing after it, as when its lines are commented out, takes its default.
         return {key: value for key, value in given.items() if value is not None}
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        """Name the section within this one that has the key, or else a key that is near it."""
+        owners = [
+            name
+            for name, field in cls.model_fields.items()
+            for kind in get_args(field.annotation) or [field.annotation]
+            if get_origin(field.annotation) is not dict and key in getattr(kind, "model_fields", ())
+        ]
+        if len(owners) == 1:
+            return f'Did you mean "{owners[0]}: {{{key}: …}}"?'
+        return did_you_mean(key, cls.model_fields)
 
 
 class UnknownKeyError(ValueError):

@@ -24,6 +24,9 @@ def trained(project):
     project.build()
     project.first, project.loader = project.info()["build"], TokenLoader(project.dataset, 3, seed=4)
     list(islice(project.loader, 5))
+    # Without its lease it is like any other trainer, whose build only a pin keeps.
+    for lease in (project.out / "cache/runs").glob("read-*"):
+        lease.unlink()
     return project
 
 

@@ -98,7 +98,7 @@ def test_every_section_is_optional(tmp_path):
     [
         ("epochs", "max_epochs"),
         ("seqlen", "seq_len"),
-        ("tokens", None),
+        ("tokens", "keep: {tokens: …}"),
         ("shuffle", None),
         ("decode", None),
     ],

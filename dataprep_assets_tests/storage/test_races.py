@@ -11,7 +11,7 @@ from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.background import updating
 from dataprep_assets.errors import FileChangedError
-from dataprep_assets.shards import step
+from dataprep_assets.shards import reusing
 from dataprep_assets.storage.locate import locate
 from dataprep_assets_tests.support.project import jsonl, wait_for
 
@@ -51,13 +51,13 @@ def test_an_object_that_is_restored_during_the_read_gives_no_other_content(proje
 def test_ids_that_change_during_a_build_of_documents_are_not_published(project, monkeypatch):
     project.put("a.jsonl", jsonl([{"id": "old", "text": "same"}]))
     project.configure(dataset={"format": "documents"})
-    write = step.write_shards
+    write = reusing.write_shards
 
     def change_first(*arguments):
         project.put("a.jsonl", jsonl([{"id": "newer", "text": "same"}]))
         return write(*arguments)
 
-    monkeypatch.setattr(step, "write_shards", change_first)
+    monkeypatch.setattr(reusing, "write_shards", change_first)
     (failure,) = project.build().failed
     assert "a.jsonl: the file changed" in failure.reason
     assert not (project.dataset / "manifest.jsonl").exists()
