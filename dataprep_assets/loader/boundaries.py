@@ -110,7 +110,7 @@ def open_boundaries(
         numbers = np.array([*named, PADDING], np.int32)
     if stream:
         return BoundaryReader(_StreamSpans(stream, info.seq_len + 1), numbers)
-    if not build.defect(with_spans=True):
+    if not build.defect((), with_spans=True):
         return BoundaryReader(_StoredSpans(build.folder, info.seq_len + 1), numbers)
     return BoundaryReader(_derived_spans(build, info, masks), numbers)
 

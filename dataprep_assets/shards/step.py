@@ -185,7 +185,7 @@ class Shards(FanInStep):
                 return why
             if (shards := build.shards())[0].build and (name := missing_name(build.folder, shards)):
                 return f"{name} is missing"
-            if not build.is_published():
+            if not build.is_published(shards):
                 return "another build is published"
         if len(builds) == 1 and (self._validation / MANIFEST).stat():
             return "an earlier validation set is published"

@@ -78,7 +78,6 @@ def test_a_live_loader_keeps_its_build(project, call, kind):
     assert first not in builds_of(project.dataset)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("to_build", [False, True])
 def test_a_loader_keeps_a_build_that_it_opened_through_a_link(project, call, to_build):
     built(segmented(project, 8, 3000, keep_builds=1))
@@ -102,6 +101,7 @@ def test_a_build_stays_if_a_corpus_names_one_of_its_links(project, call):
     assert shard.exists()
 
 
+@pytest.mark.slow
 def test_a_loader_keeps_its_build_past_its_workers_and_not_past_its_death(project):
     built(segmented(project, 2, keep_builds=1))
     first = build_folder(project.dataset)

@@ -188,6 +188,16 @@ def test_a_build_names_its_shards_as_any_other_does(project, call):
     assert (folder / "shard-0000001.bin").exists()
 
 
+@pytest.mark.parametrize("format", ["json", "megatron"])
+def test_a_copy_with_its_segments_gives_masks_without_the_cache(project, tmp_path, format):
+    built(segmented(project, 8, 3000, format=format))
+    folder = build_folder(project.dataset)
+    for part in (folder, project.dataset / "segments"):
+        shutil.copytree(part, tmp_path / "copy" / part.name, symlinks=True)
+    copy, original = TokenDataset(tmp_path / "copy" / folder.name), TokenDataset(folder)
+    assert all(copy[n]["position_ids"].equal(original[n]["position_ids"]) for n in range(len(copy)))
+
+
 def test_documents_as_text(project, call):
     built(segmented(project, 20, format="documents"))
     assert sorted(texts_written(project)) == sorted(project.all_texts())

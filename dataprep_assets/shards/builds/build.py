@@ -314,20 +314,23 @@ class Build:
         pairs = zip(segments, defects, strict=True)
         return next((f"in segment {segment.id}, {why}" for segment, why in pairs if why), None)
 
-    def is_published(self) -> bool:
+    def is_published(self, shards: list[Shard] | None = None) -> bool:
+        """Return whether it is current. A caller that has read its `shards` passes them."""
         try:
-            return (self.folder.parent / MANIFEST).read() == self._outer_manifest()
+            return (self.folder.parent / MANIFEST).read() == self._outer_manifest(
+                shards or self.shards()
+            )
         except FileNotFoundError:
             return False
 
     def publish(self) -> None:
         """Make this the current build. Replacing the dataset's manifest commits the change."""
         # The time of a build's own manifest tells `gc` when the build was last published.
-        (self.folder / MANIFEST).write(manifest_bytes(self.shards()))
-        (self.folder.parent / MANIFEST).write(self._outer_manifest())
+        (self.folder / MANIFEST).write(manifest_bytes(shards := self.shards()))
+        (self.folder.parent / MANIFEST).write(self._outer_manifest(shards))
 
-    def _outer_manifest(self) -> bytes:
-        if (shards := self.shards())[0].build:
+    def _outer_manifest(self, shards: list[Shard]) -> bytes:
+        if shards[0].build:
             return relative_to(f"{SEGMENTS_FOLDER}/", shards)
         return manifest_bytes(shards, f"{self.id}/")
 
