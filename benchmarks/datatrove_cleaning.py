@@ -1,6 +1,7 @@
 """FineWeb's filters, MinHash, PII replacement and tokens in datatrove. It runs in its own venv.
 
 Usage: python datatrove_cleaning.py CORPUS TOKENIZER_JSON LANGUAGE_MODEL OUT WORKERS
+CORPUS has zstd files of JSON lines, or gzipped WARC files, whose text trafilatura extracts.
 It prints the CPU seconds of the stages as JSON, and leaves each dropped document's reason in OUT.
 """
 
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.dedup import minhash
+from datatrove.pipeline.extractors import Trafilatura
 from datatrove.pipeline.filters import (
     C4QualityFilter,
     FineWebQualityFilter,
@@ -19,7 +21,7 @@ from datatrove.pipeline.filters import (
     LanguageFilter,
 )
 from datatrove.pipeline.formatters import PIIFormatter
-from datatrove.pipeline.readers import JsonlReader
+from datatrove.pipeline.readers import JsonlReader, WarcReader
 from datatrove.pipeline.tokens import DocumentTokenizer
 from datatrove.pipeline.writers import JsonlWriter
 from datatrove.utils.lid import FT176LID
@@ -49,7 +51,11 @@ def cpu_seconds():
 
 
 def main(corpus, tokenizer, model, out, workers):
-    files, seconds = len(list(Path(corpus).glob("*.zst"))), {}
+    files, seconds = len(list(Path(corpus).iterdir())), {}
+    if any(Path(corpus).glob("*.warc.gz")):
+        readers = [WarcReader(corpus), Trafilatura(favour_precision=True)]
+    else:
+        readers = [JsonlReader(corpus)]
 
     def stage(name, *steps, tasks=files):
         before = cpu_seconds()
@@ -65,7 +71,7 @@ def main(corpus, tokenizer, model, out, workers):
     kept = f"{out}/kept"
     stage(
         "filters",
-        JsonlReader(corpus, glob_pattern="*.zst"),
+        *readers,
         language,
         GopherRepetitionFilter(exclusion_writer=listed("dropped/gopher_repetition")),
         GopherQualityFilter(exclusion_writer=listed("dropped/gopher_quality")),

@@ -43,17 +43,17 @@ def fresh(name: str) -> Path:
     return WORK / name
 
 
-def write_archive(path: Path, kind: str, bodies: Iterable[bytes]) -> None:
+def write_archive(path: Path, kind: str, bodies: Iterable[bytes], folder: str = "") -> None:
     """Write a record a gzip member, as Common Crawl does."""
     is_page = kind == "response"
-    http = StatusAndHeaders("200 OK", [("Content-Type", "text/html; charset=utf-8")], "HTTP/1.1")
+    http = StatusAndHeaders("200 OK", [("Content-Type", "text/html")], "HTTP/1.1")
     # With the type given, datatrove need not ask libmagic about each record.
     named = {"WARC-Identified-Payload-Type": "text/html" if is_page else "text/plain"}
     options = {"http_headers": http} if is_page else {"warc_content_type": "text/plain"}
     with path.open("wb") as stream:
         writer = WARCWriter(stream, gzip=True)
         for number, body in enumerate(bodies):
-            url, payload = f"https://example.org/{number}", io.BytesIO(body)
+            url, payload = f"https://example.org/{folder}{number}", io.BytesIO(body)
             writer.write_record(
                 writer.create_warc_record(
                     url, kind, payload, len(body), warc_headers_dict=named, **options

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from dataprep_assets.clean.compiling import compile_kernels
+from dataprep_assets.clean.kernels.pipelines import with_spacy
 from dataprep_assets.clean.languages.rules import stop_words_of
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
@@ -24,12 +26,10 @@ _PROBE = (
 
 
 def check_kernels(task: Task, run: RunContext, rule: TextRule, settings: CleanSettings) -> None:
-    """Raise if they differ. On a new machine this also compiles them, in one worker."""
-    assert task.file
+    """Raise if they differ."""
     stop_words = stop_words_of(settings)
-    check = partial(_check, task.file, rule, settings.c4, stop_words)
-    key = ("kernels", settings.c4, stop_words)
-    run.once(key, lambda: run.pool.submit(check).result())
+    check = partial(_check, task, run, rule, settings.c4, stop_words)
+    run.once(("kernels", settings.c4, stop_words), check)
 
 
 def by_kernels(
@@ -63,20 +63,17 @@ def by_reference(
 
 
 def _check(
-    file: InputFile, rule: TextRule, c4: C4Settings | None, stop_words: Sequence[str]
+    task: Task, run: RunContext, rule: TextRule, c4: C4Settings | None, stop_words: Sequence[str]
 ) -> None:
-    from dataprep_assets.clean.kernels.pipelines import with_spacy
-
-    samples = {"a built-in text": _PROBE}
-    # The file's own task reports what is wrong with it.
-    with suppress(DataprepError, OSError):
-        for block in islice(read_blocks(file, reading_of(rule)), 1):
-            for document in documents_of(block, rule)[:_DOCUMENTS]:
-                samples[f"{file.key}, {file.line_name(document.line)}"] = document.text[
-                    :_CHARACTERS
-                ]
+    assert task.file
+    samples = run.pool.submit(partial(_samples, task.file, rule)).result()
     given = list(samples.values()), c4, stop_words
-    pairs = zip(by_kernels(*given), with_spacy(partial(by_reference, *given)), strict=True)
+    # Loading spaCy and loading the kernels take about as long, so they run side by side.
+    expected = run.pool.submit(partial(with_spacy, partial(by_reference, *given)))
+    compile_kernels(task, run)
+    pairs = zip(
+        run.pool.submit(partial(by_kernels, *given)).result(), expected.result(), strict=True
+    )
     for place, (ours, theirs) in zip(samples, pairs, strict=True):
         if differing := [name for name in theirs if ours[name] != theirs[name]]:
             raise DataprepError(
@@ -84,3 +81,15 @@ def _check(
                 f"{', '.join(differing)}. Install the versions of spaCy and numba in "
                 "constraints.txt. If that does not help, please report it with that text."
             )
+
+
+def _samples(file: InputFile, rule: TextRule) -> dict[str, str]:
+    """Return the start of a file's first documents, by their places."""
+    samples = {"a built-in text": _PROBE}
+    # The file's own task reports what is wrong with it.
+    with suppress(DataprepError, OSError):
+        for block in islice(read_blocks(file, reading_of(rule)), 1):
+            for document in documents_of(block, rule)[:_DOCUMENTS]:
+                place = f"{file.key}, {file.line_name(document.line)}"
+                samples[place] = document.text[:_CHARACTERS]
+    return samples

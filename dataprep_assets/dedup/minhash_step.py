@@ -1,8 +1,9 @@
 """The asset `<corpus>/minhash`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from dataprep_assets.clean.compiling import compile_kernels, sign_and_compare
 from dataprep_assets.clean.extra import require_extra
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
 from dataprep_assets.clean.signals.cleaning import Cleaning
@@ -63,7 +64,11 @@ class MinHash(RecordStep):
             **self._near.model_dump(exclude={"min_overlap"}),
         }
 
+    def first_calls(self) -> Sequence[Callable[[], object]]:
+        return [sign_and_compare]
+
     def job(self, task: Task, run: RunContext) -> SignatureJob:
+        compile_kernels(task, run)
         return SignatureJob(with_stored_text(self._rule, task.inputs), self._rewriter, self._near)
 
     def metadata(self, task: Task) -> Metadata:

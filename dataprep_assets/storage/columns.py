@@ -163,6 +163,8 @@ def aligned(runs: Iterable[tuple[NDArray[np.intp], ArrowTable]], count: int) -> 
 
     if not (runs := list(runs)):
         return None
-    whole, rows = pa.concat_tables(pa.table(rows) for _, rows in runs), np.full(count, -1)
+    # pa.table would import pandas.
+    tables = [pa.Table.from_arrays(rows.columns, schema=rows.schema) for _, rows in runs]
+    whole, rows = pa.concat_tables(tables), np.full(count, -1)
     rows[np.concatenate([places for places, _ in runs])] = np.arange(len(whole))
     return whole.take(with_nulls(rows, rows < 0))

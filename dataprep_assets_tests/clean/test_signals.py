@@ -10,8 +10,10 @@ import pytest
 from dataprep_assets import tables
 from dataprep_assets.clean import extra
 from dataprep_assets.clean.kernels import c4
-from dataprep_assets.clean.sample_check import _check
+from dataprep_assets.clean.sample_check import check_kernels
+from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.engine.model.step import RunContext
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.project.load import load_project
 from dataprep_assets_tests.support import shards
@@ -292,9 +294,11 @@ def test_kernels_that_differ_from_the_reference_stop_the_build(crawl, monkeypatc
     usual = c4.citation_spans
     monkeypatch.setattr(c4, "citation_spans", lambda text: [] if "[edit]" in text else usual(text))
     crawl.write("a.jsonl", [GOOD, f"{GOOD}[edit] And more."])
-    file, clean = crawl.survey()[0].file, load_project(crawl.folder).settings.corpora["web"].clean
-    with pytest.raises(DataprepError, match=r"differ from spaCy's on a\.jsonl, line 2, in"):
-        _check(file, TextRule(), clean.c4, clean.gopher_quality.stop_words)
+    task, clean = crawl.survey()[0], load_project(crawl.folder).settings.corpora["web"].clean
+    # The tasks run in this process, where the rule is patched.
+    monkeypatch.setattr(pool := ProcessPool(1), "_run", lambda call, advance: call())
+    with pool, pytest.raises(DataprepError, match=r"differ from spaCy's on a\.jsonl, line 2, in"):
+        check_kernels(task, RunContext(pool, None, None), TextRule(), clean)
 
 
 @pytest.mark.parametrize("kind", ["signals", "minhash", "bands"])

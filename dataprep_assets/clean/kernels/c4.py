@@ -21,11 +21,12 @@ from dataprep_assets.clean.kernels.lines import (
 )
 from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
-from dataprep_assets.clean.kernels.texts import Array, Texts
+from dataprep_assets.clean.kernels.texts import BLANK, Array, Texts
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
 LOREM_IPSUM, _JAVASCRIPT, CURLY_BRACKET, _POLICY = 1, 2, 4, 8
 """What a line may hold. The lowest bit decides what becomes of it."""
+_SMALL_K = ord("k")
 _PHRASES = {"lorem ipsum": LOREM_IPSUM, "javascript": _JAVASCRIPT, "{": CURLY_BRACKET}
 _PHRASES |= dict.fromkeys(POLICY_PHRASES, _POLICY)
 _ENDINGS = tuple(map(ord, ".?!\"'"))
@@ -125,7 +126,7 @@ def _keep_lines(
                     continue
                 point = line[np.uint64(at)]
                 output[np.uint64(last)], last = point, last + 1
-                letter = point if point < 128 else ord("k") * (point == _KELVIN_SIGN)
+                letter = point if point < 128 else _SMALL_K * (point == _KELVIN_SIGN)
                 state = _FOLLOWING[np.uint64(state), np.uint64(letter)]
                 phrases |= _FINDS[np.uint64(state)]
             ends_well = last > first and np.int64(output[last - 1]) in _ENDINGS
@@ -143,7 +144,7 @@ def _keep_lines(
 @inlined
 def _has_space_token(points: Array, start: int, end: int) -> bool:
     """Return whether the whitespace after a token is a token. One space is not."""
-    return end - start > 1 or (end > start and bool(points[start] != ord(" ")))
+    return end - start > 1 or (end > start and bool(points[start] != BLANK))
 
 
 @kernel

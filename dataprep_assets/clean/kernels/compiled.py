@@ -2,7 +2,8 @@
 
 A kernel allocates nothing: its caller passes every array. That spares it numba's reference
 counting, and halves the time to compile. Kernels check no bounds, except under NUMBA_BOUNDSCHECK=1,
-as in the tests that fuzz them. They use no `:=`, whose type numba fails to infer in loops.
+as in the tests that fuzz them. They use no `:=`, whose type numba fails to infer in loops, and no
+`ord`, which is slow to compile.
 """
 
 import sys
@@ -15,6 +16,7 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding
 import numba
 
+from dataprep_assets.compute import progress
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.machine_cache import made_once
 
@@ -35,12 +37,26 @@ def kernels_version() -> str:
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(**_INNER)(function))
+    return cast(F, _for_wide_integers(numba.njit(**_INNER)(function)))
 
 
 def inlined(function: F) -> F:
     """Compile a function into each of its callers, for the innermost loops."""
-    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+    return cast(F, _for_wide_integers(numba.njit(forceinline=True, **_INNER)(function)))
+
+
+def _for_wide_integers(dispatcher: Any) -> Any:
+    """Have a function take every signed integer as int64, which arithmetic makes of it anyway.
+
+    numba would compile it anew for int32, and for each constant that it is called with.
+    """
+    for_types = dispatcher.get_call_template
+
+    def widened(kind: Any) -> Any:
+        return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+
+    dispatcher.get_call_template = lambda types, named: for_types([*map(widened, types)], named)
+    return dispatcher
 
 
 def kernel(function: F) -> F:
@@ -51,7 +67,13 @@ def kernel(function: F) -> F:
         # Each kernel has a folder of its own, with checksums: numba's cache notices no damage.
         name = f"kernel-{function.__name__}-{_version_of(function, types)}"
         made: list[Any] = []
-        folder = made_once(name, lambda folder: made.append(_compiled(function, types, folder)))
+
+        def make(folder: Path) -> None:
+            # This tells `compile_kernels` that there is something to wait for.
+            progress.advance(0)
+            made.append(_compiled(function, types, folder))
+
+        folder = made_once(name, make)
         return made[0] if made else _compiled(function, types, folder)
 
     @wraps(function)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataprep_assets.clean.kernels.compiled import inlined, kernel
-from dataprep_assets.clean.kernels.texts import Array, is_same, slot_of
+from dataprep_assets.clean.kernels.texts import BLANK, Array, is_same, slot_of
 from dataprep_assets.clean.kernels.vectors import add_row
 
 _U = np.uint64
 _FNV_START, _FNV_PRIME, _N_GRAM_FACTOR = _U(2166136261), _U(16777619), _U(116049371)
 _TAG_START, _TAG_PRIME = _U(0xCBF29CE484222325), _U(0x100000001B3)
 _END_OF_LINE, _LABEL = np.frombuffer(b"</s>", np.uint8), np.frombuffer(b"__label__", np.uint8)
+_WORD_START, _WORD_END = b"<>"
 _IS_SPACE = np.isin(np.arange(256), list(b" \n\r\t\v\f\0"))
 _CACHE_BYTES, _BATCH = 32 << 20, 256
 _TAG, _ROWS, _HASH = range(3)
@@ -165,9 +166,9 @@ def _sum_word(
         add_row(model.rows, entry, total)
         count = 1
     if not is_last:
-        data[start - 1], data[end] = ord("<"), ord(">")
+        data[start - 1], data[end] = _WORD_START, _WORD_END
         count += _add_subwords(model, data, start - 1, end + 1, batch, total)
-        data[end] = ord(" ")
+        data[end] = BLANK
     return count, int(np.int64(np.int32(hashed)))
 
 
@@ -191,7 +192,7 @@ def _average(
             start, tag = at, _TAG_START
             while not _IS_SPACE[data[_U(at)]]:
                 tag, at = (tag ^ _U(data[_U(at)])) * _TAG_PRIME, at + 1
-            is_last = data[_U(start)] == ord("<") and at - start == len(_END_OF_LINE)
+            is_last = data[_U(start)] == _WORD_START and at - start == len(_END_OF_LINE)
             is_last = is_last and _starts_with(data, start, at, _END_OF_LINE)
             place = _U(slot_of(tag, len(facts) - 1))
             if facts[place, _TAG] != np.int64(tag):

@@ -8,8 +8,7 @@ from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.texts import Array, Texts, add_span, cleared, hash_table
 from dataprep_assets.clean.kernels.vectors import next_line_break
 
-NEWLINE, DOT = ord("\n"), ord(".")
-_ELLIPSIS, _BULLET = ord("\u2026"), ord("\u2022")
+NEWLINE, DOT, _RETURN, _HYPHEN, _HASH, _ELLIPSIS, _BULLET = map(ord, "\n.\r-#\u2026\u2022")
 _GOPHER = (
     *("paragraphs", "repeated_paragraphs", "repeated_paragraph_characters"),
     *("lines", "repeated_lines", "repeated_line_characters"),
@@ -53,7 +52,7 @@ def line_at(flags: Array, points: Array, start: int, end: int) -> tuple[int, int
     at = next_line_break(points, start, end)
     while at < end and not flags[points[np.uint64(at)]] & LINE_BREAK:
         at = next_line_break(points, at + 1, end)
-    is_pair = at + 1 < end and points[at] == ord("\r") and points[at + 1] == NEWLINE
+    is_pair = at + 1 < end and points[at] == _RETURN and points[at + 1] == NEWLINE
     return at, at + 1 + is_pair
 
 
@@ -123,10 +122,10 @@ def _gopher(flags: Array, texts: Texts, spans: Array, slots: Array, results: Arr
             start, end = stripped(flags, points, at, end)
             at, lines = after, lines + 1
             if start < end:
-                bullets += points[start] == ord("-") or points[start] == _BULLET
+                bullets += points[start] == _HYPHEN or points[start] == _BULLET
                 trailing += points[end - 1] == _ELLIPSIS or ends_in_dots(points, start, end)
         results[text, 6], results[text, 7], results[text, 8] = lines, bullets, trailing
-        results[text, 9], results[text, 10] = _occurrences(points, ord("#")), _ellipses(points)
+        results[text, 9], results[text, 10] = _occurrences(points, _HASH), _ellipses(points)
 
 
 @kernel

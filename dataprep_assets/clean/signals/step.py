@@ -1,8 +1,10 @@
 """The asset `<corpus>/signals`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from dataprep_assets.clean import compiling
 from dataprep_assets.clean.languages.published import languages_of
 from dataprep_assets.clean.sample_check import check_kernels
 from dataprep_assets.clean.signals.cleaning import Cleaning
@@ -45,9 +47,20 @@ class SignalsStep(RecordStep):
     def settings(self, shared: Sequence[Task]) -> NamedValues:
         return {**self.cleaning.original.named_values(), **self.cleaning.measurer.named_values()}
 
+    def first_calls(self) -> Sequence[Callable[[], object]]:
+        settings, files = self.cleaning.settings, self.cleaning.measurer.files
+        models = [own[0] for setting, own in files.items() if setting.endswith(".model")]
+        classify = [partial(compiling.classify, model) for model in models]
+        if not settings.word_steps:
+            return classify
+        # The first call derives spaCy's tables, which the last two wait for.
+        count_lines = partial(compiling.count_lines, settings.c4)
+        return [compiling.split_words, *classify, count_lines, compiling.count_ngrams]
+
     def job(self, task: Task, run: RunContext) -> SignalsJob:
         if self.cleaning.settings.word_steps:
             check_kernels(task, run, self.cleaning.original, self.cleaning.settings)
+        compiling.compile_kernels(task, run)
         return SignalsJob(self.cleaning.original, self.cleaning.measurer)
 
     def metadata(self, task: Task) -> Metadata:

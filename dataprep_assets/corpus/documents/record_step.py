@@ -1,7 +1,7 @@
 """The base of the per-file steps that read the records of their files."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
@@ -22,6 +22,10 @@ class RecordStep(PerFileStep):
     @abstractmethod
     def job(self, task: Task, run: RunContext) -> FileJob[Any]:
         """Return what the workers do with the records of a task's file."""
+
+    def first_calls(self) -> Sequence[Callable[[], object]]:
+        """Return small calls that together use the compiled code that the step's job needs."""
+        return ()
 
     def can_share_pass(self, file: InputFile) -> bool:
         return True

@@ -44,7 +44,8 @@ def page_html(content: bytes, declared: str | None = None) -> str:
     """Decode a page. `declared` is the charset in its HTTP header."""
     text = "".join(decode([content], _WITHOUT_MARK.get(content[:2], "utf-8"), "replace"))
     # ISO-2022-JP is valid UTF-8, but for its escapes.
-    if "\ufffd" not in text and b"\x1b$B" not in content:
+    # One byte is found many times faster than three.
+    if "\ufffd" not in text and not (b"\x1b" in content and b"\x1b$B" in content):
         return text
     invalid = text.count("\ufffd") - content.count("\ufffd".encode())
     foreign = len(text) - len(text.encode("ascii", "ignore"))

@@ -35,6 +35,9 @@ _VAGUE = (
     "unknown/unknown",
 )
 """Servers and detectors give these types to pages too."""
+_MARKUP_PER_TEXT = 8
+"""A block of pages is this much larger than one of text. With only a few documents in a block, the
+later steps would spend most of their time on starting."""
 _IDENTIFIED = "warc-identified-payload-type"
 _OTHER_RECORD_TYPES = ("warcinfo", "request", "metadata", "revisit", "continuation")
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]+")
@@ -49,7 +52,9 @@ def warc_blocks(stream: BinaryIO, kind: Format, with_text: bool) -> Iterator[Laz
     records, first, size = list[RawRecord](), 1, 0
     for record in raw_records(stream, kind.compression):
         records.append(record)
-        if (size := size + len(record.content) + 500) >= CHUNK:
+        is_text = record.headers.get("warc-type") == "conversion"
+        size += len(record.content) // (1 if is_text else _MARKUP_PER_TEXT) + 500
+        if size >= CHUNK:
             yield partial(_block, records, first, kind, with_text)
             records, first, size = [], first + len(records), 0
     yield partial(_block, records, first, kind, with_text)
