@@ -6,7 +6,7 @@ turn while the others wait for it, and the time would count as a file's.
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -25,10 +25,14 @@ def compile_kernels(task: Task, run: RunContext) -> None:
     tasks = [other for other in run.together if not other.current] or [task]
     steps = tuple(other.step for other in tasks if isinstance(other.step, RecordStep))
 
+    def announce(kernels: int) -> None:
+        if kernels:
+            run.once(COMPILING, partial(run.note, COMPILING))
+
     def call_all() -> None:
         calls = [partial(_call, call) for step in steps for call in step.first_calls()]
         # These calls report progress only when a kernel starts to compile.
-        run.pool.map(calls, cache(lambda _: run.once(COMPILING, partial(run.note, COMPILING))))
+        run.pool.map(calls, announce)
 
     run.once((COMPILING, steps), call_all)
 

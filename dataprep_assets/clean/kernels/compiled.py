@@ -70,7 +70,7 @@ def kernel(function: F) -> F:
 
         def make(folder: Path) -> None:
             # This tells `compile_kernels` that there is something to wait for.
-            progress.advance(0)
+            progress.advance(1)
             made.append(_compiled(function, types, folder))
 
         folder = made_once(name, make)

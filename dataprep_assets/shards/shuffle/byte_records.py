@@ -1,7 +1,7 @@
 """Records of any size, as bytes, on their way through the shuffle."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.exchange import Bucket
 from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.shards.shuffle.write import DAMAGED_SPILLS, require_each_once
+from dataprep_assets.shards.shuffle.write import (
+    DAMAGED_SPILLS,
+    joined_for_writing,
+    require_each_once,
+)
 
 Checksum = Callable[[list[bytes]], int]
 
@@ -35,8 +39,12 @@ class ByteRecords:
         return self.checksum_of(self.records)
 
     def write(self, stream: BinaryIO, order: NDArray[np.intp]) -> NDArray[np.int64]:
-        for index, place in zip(order.tolist(), self.keys[order].tolist(), strict=True):
-            stream.write(_FRAME.pack(place, len(record := self.records[index])) + record)
+        def framed() -> Iterator[bytes]:
+            for index, place in zip(order.tolist(), self.keys[order].tolist(), strict=True):
+                yield _FRAME.pack(place, len(record := self.records[index]))
+                yield record
+
+        stream.writelines(joined_for_writing(framed()))
         return np.array([_FRAME.size + len(record) for record in self.records], np.int64)[order]
 
 

@@ -5,7 +5,9 @@ exchange brings the records of each shard to the worker that writes the shard.
 """
 
 import hashlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, pairwise
@@ -28,6 +30,7 @@ Store = Callable[[str, Iterable[bytes]], ShardFile]
 DAMAGED_SPILLS = "the shuffle's temporary files are damaged. Build again."
 
 _BATCH_BYTES = 1 << 18
+_WRITE_BYTES, _WRITES_AHEAD = 1 << 20, 8
 
 
 class Content(Protocol):
@@ -47,6 +50,17 @@ class Content(Protocol):
     def write_shard(
         self, first: int, count: int, records: Iterator[Any], store: Store
     ) -> dict[str, ShardFile]: ...
+
+
+def joined_for_writing(pieces: Iterable[bytes | memoryview]) -> Iterator[bytes]:
+    """Join small pieces, since the kernel takes a few large writes much faster than many small."""
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        if (size := size + len(piece)) >= _WRITE_BYTES:
+            yield b"".join(held)
+            held, size = [], 0
+    yield b"".join(held)
 
 
 def require_each_once(bucket: Bucket, places: Indices) -> None:
@@ -131,12 +145,22 @@ class ShardWriter:
         return Shard(name, count, files)
 
     def _store(self, name: str, suffix: str, chunks: Iterable[bytes]) -> ShardFile:
-        digest, size = hashlib.sha256(), 0
-        with (file := self.folder / f"{name}.{suffix}").create() as stream:
-            for chunk in chunks:
-                stream.write(chunk)
-                digest.update(chunk)
-                size += len(chunk)
+        digest, size, file = hashlib.sha256(), 0, self.folder / f"{name}.{suffix}"
+
+        def put(data: bytes) -> None:
+            stream.write(data)
+            digest.update(data)
+
+        # One worker writes a whole shard, so a large one would leave the other cores idle.
+        with file.create() as stream, ThreadPoolExecutor(1) as thread:
+            pending = deque[Future[None]]()
+            for data in joined_for_writing(chunks):
+                pending.append(thread.submit(put, data))
+                size += len(data)
+                if len(pending) > _WRITES_AHEAD:
+                    pending.popleft().result()
+            for write in pending:
+                write.result()
         # The page cache is better spent on the spills, which are still to be read.
         file.leave_memory()
         return ShardFile(size, digest.hexdigest())
