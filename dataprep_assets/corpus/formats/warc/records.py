@@ -35,7 +35,7 @@ _VAGUE = (
     "unknown/unknown",
 )
 """Servers and detectors give these types to pages too."""
-_MARKUP_PER_TEXT = 8
+_MARKUP_PER_TEXT = 4
 """A block of pages is this much larger than one of text. With only a few documents in a block, the
 later steps would spend most of their time on starting."""
 _IDENTIFIED = "warc-identified-payload-type"
