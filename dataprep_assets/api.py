@@ -78,11 +78,12 @@ class Project:
         *,
         files: _Path | Sequence[_Path] | None = None,
         fields: str | Sequence[str] = (),
+        text: bool = False,
     ) -> "pd.DataFrame":
         """Return a row for each document of a corpus, as `tables.documents` does."""
         from dataprep_assets.tables import documents
 
-        return documents(self.file, corpus, dataset, files=files, fields=fields)
+        return documents(self.file, corpus, dataset, files=files, fields=fields, text=text)
 
     def find(
         self,

@@ -13,8 +13,10 @@ from dataprep_assets.clean.signals.signal_file import SignalFile
 from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.clean.thresholds import judge
 from dataprep_assets.corpus.documents.drops import drop_table, drops_at
+from dataprep_assets.corpus.documents.text_step import StoredText
 from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.documents.table import document_table, lines_of
+from dataprep_assets.documents.texts import read_texts
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import Step, Task
 from dataprep_assets.engine.plan.survey import Request, survey
@@ -45,6 +47,7 @@ def documents(
     *,
     files: _Path | Sequence[_Path] | None = None,
     fields: str | Sequence[str] = (),
+    text: bool = False,
 ) -> pd.DataFrame:
     """Return a row for each document of a corpus that has been built.
 
@@ -53,26 +56,32 @@ def documents(
     `left_out` has the reason for which its training set lacks the document, or null. With dedup,
     there are also `cluster_size`, `kept_corpus`, `kept_file`, `kept_line` and `overlap`. `files`
     takes only some files, by name or glob, and `fields` adds columns with the records' fields.
-    This raises ValueError for a wrong argument, and for files that are not built yet.
+    `text` adds the text as it is after cleaning. This raises ValueError for a wrong argument, and
+    for files that are not built yet.
     """
     some = [files] if isinstance(files, str | os.PathLike) else files
     patterns = None if some is None else [os.fspath(file) for file in some]
     names = list(dict.fromkeys([fields] if isinstance(fields, str) else fields))
     try:
         graph = project_graph(load_project(os.fspath(project)))
-        return _documents(graph, corpus, dataset, patterns, names)
+        return _documents(graph, corpus, dataset, patterns, names, text)
     except DataprepError as error:
         raise TableError(str(error)) from None
 
 
 def _documents(
-    graph: Graph, corpus: str, dataset: str | None, patterns: list[str] | None, fields: list[str]
+    graph: Graph,
+    corpus: str,
+    dataset: str | None,
+    patterns: list[str] | None,
+    fields: list[str],
+    text: bool,
 ) -> pd.DataFrame:
     tokens = _step_of(graph, Tokens, corpus, "tokenized corpus")
     # As in `where`, a signal or `tokens` hides a record's field of the same name.
     scorers = [s.scorer.entry for s in graph.steps if isinstance(s, Scores) and s.entry == corpus]
     fields = [n for n in fields if n not in ("id", "tokens", *tokens.corpus.signals, *scorers)]
-    if taken := [name for name in fields if name in _OWN_COLUMNS]:
+    if taken := [name for name in fields if name in _OWN_COLUMNS or (text and name == "text")]:
         raise TableError(f'fields: the table has a column "{taken[0]}" of its own.')
     mix = None if dataset is None else _step_of(graph, MixtureStep, dataset, "dataset")
     if mix and mix.config.dedup != "none" and (taken := [*set(fields) & set(_DEDUP_COLUMNS)]):
@@ -81,7 +90,7 @@ def _documents(
         raise TableError(f"{dataset} takes nothing from {corpus}.")
     own = [step for step in graph.steps if step.group == corpus]
     judging = [step for step in own if step.kind.drops or isinstance(step, SignalsStep | Scores)]
-    wanted = [tokens, *judging, *(step for step in own if isinstance(step, Fields))]
+    wanted = [tokens, *judging, *(step for step in own if isinstance(step, Fields | StoredText))]
     plans = survey(graph, Request([step.name for step in [*wanted, *filter(None, [mix])]]), np.inf)
     tasks = _chosen(plans[tokens].tasks, patterns)
     _require_built(tasks)
@@ -104,6 +113,9 @@ def _documents(
     for at, (name, column) in enumerate(read_fields(plans, tokens.rule, tasks, lines, fields), 4):
         whole = whole.add_column(at, name, column)
     frame: pd.DataFrame = whole.to_pandas()
+    if text:
+        with graph.pool() as pool:
+            frame["text"] = pd.array(read_texts(tokens, tasks, plans, pool), "str")
     for name in fields:
         # pandas holds whole numbers as floats once one is missing, which rounds the long ones.
         column = whole.column(name)
