@@ -6,10 +6,11 @@ All other assets are quick to make from these, or have changed their format.
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import msgspec
+from msgspec import structs
 
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.engine.cache.entries import CacheEntry, Receipt
@@ -71,7 +72,7 @@ def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResul
             if newer := old.result(task.cache.key):
                 return result if newer.receipt.result["digest"] == counts.digest else None
             tokens = step.token_file(
-                replace(task, cache_entry=result.entry), counts.tokens, counts.documents
+                structs.replace(task, cache_entry=result.entry), counts.tokens, counts.documents
             )
             if result.is_unchecked:
                 tokens.require_counts(result.entry.sizes["tokens"])
@@ -114,7 +115,11 @@ def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[Ol
     ):
         return []
     settings = step.settings(
-        [replace(task, cache_entry=_InMemory(trained.entry.folder, key, known=trained.receipt))]
+        [
+            structs.replace(
+                task, cache_entry=CacheEntry(trained.entry.folder, key, known=trained.receipt)
+            )
+        ]
     )
     versions, fields = list(_versions(step, settings, settings)), model.text.fields
     if not models.has(key):
@@ -136,16 +141,6 @@ def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[Ol
                 _carry_scored(step, task, result, markers.get(partition_hash(task.file.key), ()))
                 carried.append(result)
     return [*carried, trained]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _InMemory(CacheEntry):
-    """An entry from which today's code can read a receipt that is not stored yet."""
-
-    known: Receipt
-
-    def receipt(self) -> Receipt:
-        return self.known
 
 
 def _misled_model(
@@ -183,7 +178,7 @@ def _carry_scored(
     """Carry one file's entropies, with the marker that says that their copy is published."""
     assert step.publisher
     publisher, receipt = step.publisher, result.with_checksums()
-    before = replace(task, cache_entry=result.entry)
+    before = structs.replace(task, cache_entry=result.entry)
     old_key, copies = publisher.wanted(before, True)
     marked = [m for m in markers if m.key == old_key and m.suffixes >= {STARTED, FINISHED}]
     for path, output in copies.items() if marked and result.is_unchecked else ():
@@ -239,7 +234,7 @@ def _versions(
         # The base class is asked, since a step may go by aliases that are not written yet.
         entry = cache_dir.entry(PerFileStep.key_of(step, task, digest))
         yield (
-            replace(task, cache_entry=entry),
+            structs.replace(task, cache_entry=entry),
             old_file_key(old, raw.file, raw.data_version, step.uses_file_name),
         )
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import structs
+
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -156,7 +158,7 @@ class Shards(FanInStep):
         (task,) = (plan := super().plan(plans)).tasks
         if task.state in (State.STALE, State.WAITING) and has_megatron_rows(self.folder):
             reason = "; ".join(filter(None, [MEGATRON_ROWS, task.reason]))
-            return replace(plan, tasks=[replace(task, reason=reason)])
+            return replace(plan, tasks=[structs.replace(task, reason=reason)])
         return plan
 
     def _builds(self, task: Task) -> list[Build]:
@@ -221,7 +223,9 @@ class Shards(FanInStep):
         # While a newer build waits, the receipt that describes the published one is another's.
         (task,), entries = plan.tasks, self.layout.cache_dir(self.kind.name).entries()
         described = (entries.get(key) for key in self._markers.entries())
-        others = [replace(task, cache_entry=e) for e in described if e and e != task.cache_entry]
+        others = [
+            structs.replace(task, cache_entry=e) for e in described if e and e != task.cache_entry
+        ]
         try:
             builds, findings = published_builds(self.folder), verify_tasks(others, pool)
         except DataprepError:

@@ -85,6 +85,8 @@ class _FileLister:
 
     def _without_duplicates(self) -> dict[Location, tuple[Stat, Format]]:
         """Return each real file once, under a path without links if it has one."""
+        if len(set(self.real_paths.values())) == len(self.matched):
+            return self.matched
         firsts: dict[str, Location] = {}
         for file in sorted(self.matched, key=lambda f: (bool(self.matched[f][0].real_path), f.url)):
             firsts.setdefault(self.real_paths[file], file)

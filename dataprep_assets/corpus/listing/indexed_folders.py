@@ -57,9 +57,7 @@ def is_data_name(name: str) -> bool:
 
 def non_data_files(root: Location, paths: Collection[str]) -> NonDataFiles:
     """Find which of these paths below `root` are not data, going by the folders' indexes."""
-    non_data = NonDataFiles(
-        {path for path in paths if posixpath.basename(path) in _HF_DESCRIPTIONS}
-    )
+    non_data = NonDataFiles({path for path in paths if path.rpartition("/")[2] in _HF_DESCRIPTIONS})
     _skip_hf_extras(root, paths, non_data)
     _skip_our_extras(root, paths, non_data)
     return non_data

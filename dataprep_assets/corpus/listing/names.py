@@ -1,5 +1,7 @@
 """Tells a file's format from its name."""
 
+from functools import lru_cache
+
 from dataprep_assets.storage.inputs import Compression, Container, Format
 
 KNOWN_KINDS = ".jsonl or .json (also as .zst, .gz, .bz2 or .xz), .parquet and .arrow"
@@ -40,7 +42,12 @@ def suffix_and_compression(name: str) -> tuple[str, Compression | None]:
 
 
 def format_of(name: str) -> Format | None:
-    suffixes = name.lower().split(".")[1:]
+    return _format_with(*name.lower().split(".")[1:][-2:])
+
+
+@lru_cache(maxsize=256)
+def _format_with(*last_suffixes: str) -> Format | None:
+    suffixes = list(last_suffixes)
     compression = _COMPRESSIONS.get(suffixes[-1]) if suffixes else None
     names_codec = bool(suffixes) and suffixes[-1] in _TABLE_CODECS
     if compression or names_codec:

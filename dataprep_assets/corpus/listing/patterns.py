@@ -1,6 +1,5 @@
 """Matches the patterns of a project file against folders and paths."""
 
-import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
@@ -61,8 +60,8 @@ def expand(
     # As in a shell, wildcards leave dot files alone: editors and rsync keep partial copies there.
     named = any(part.startswith(".") for part in rest)
     dotted = set() if named else set(filter(is_hidden, matches))
-    folders = set(map(posixpath.dirname, matches))
-    beside = [path for path in below if path not in matches and posixpath.dirname(path) in folders]
+    folders = {path.rpartition("/")[0] for path in matches}
+    beside = [path for path in below if path not in matches and path.rpartition("/")[0] in folders]
     underscored = {
         path for path in matches if "/_" in f"/{path}" and _has_unspelled_underscore(path, rest)
     }
@@ -126,8 +125,9 @@ def paths_below(shared: str, files: Collection[Location]) -> list[str]:
 
     URLs that differ only in their hidden queries keep their handles, which tell them apart.
     """
-    counts = Counter(file.plain_url for file in files)
-    return [f.plain_url.removeprefix(shared) if counts[f.plain_url] == 1 else f.url for f in files]
+    counts = Counter(urls := [file.plain_url for file in files])
+    pairs = zip(urls, files, strict=True)
+    return [url.removeprefix(shared) if counts[url] == 1 else file.url for url, file in pairs]
 
 
 def fixed_part(pattern: str) -> str:

@@ -91,6 +91,32 @@ class Damage:
         return some_of([f"{path} is damaged: {why}" for path, why in self.problems.items()], 3)
 
 
+class _ReceiptName(msgspec.Struct, frozen=True):
+    """What a listing shows of a receipt."""
+
+    suffix: str
+    records: int
+    rejected: int
+    is_cut: bool
+
+
+def _receipt_name(sizes: Mapping[str, int]) -> _ReceiptName | None:
+    """Find the receipt among an entry's files. One that has the outputs' size is preferred."""
+    size, names = 0, []
+    for suffix in sizes:
+        if "." not in suffix:
+            size += sizes[suffix]
+        elif name := _DONE.fullmatch(suffix):
+            names.append(name)
+    if not names:
+        return None
+    if len(names) > 1:
+        names.sort(key=lambda name: (int(name[3]) != size, name[0]))
+    suffix, records, rejected, named_size = names[0].group(0, 1, 2, 3)
+    is_cut = not sizes[suffix] or int(named_size) != size
+    return _ReceiptName(suffix, int(records), int(rejected), is_cut)
+
+
 @dataclass(frozen=True)
 class CacheEntry:
     """The files of one cache key, as a listing showed them."""
@@ -99,6 +125,12 @@ class CacheEntry:
     key: str
     sizes: Mapping[str, int] = field(default_factory=dict, compare=False)
     """The size of each file, by its suffix."""
+    known: Receipt | None = field(default=None, compare=False, repr=False)
+    """The receipt, if it need not be read."""
+    _named: _ReceiptName | None = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_named", _receipt_name(self.sizes))
 
     @property
     def suffixes(self) -> Set[str]:
@@ -116,34 +148,27 @@ class CacheEntry:
         """Return an output, for reading with a check against the receipt."""
         return CheckedFile(self.file(suffix), self.receipt().outputs[suffix])
 
-    @cached_property
-    def _receipt_name(self) -> tuple[str, ...]:
-        """Return the receipt's suffix and its parts. One with the outputs' size is preferred."""
-        matches = filter(None, map(_DONE.fullmatch, sorted(self.sizes)))
-        names = [(match[0], *match.groups()) for match in matches]
-        return max(names, key=lambda name: name[3] == self._size, default=())
-
-    @property
-    def _size(self) -> str:
-        return str(sum(self.sizes[suffix] for suffix in self.outputs))
-
     @property
     def done(self) -> bool:
-        return bool(self._receipt_name)
+        return self._named is not None
 
     @property
     def is_cut(self) -> bool:
         """Return whether the listing shows that the receipt or an output is not as written."""
-        name = self._receipt_name
-        return bool(name and (not self.sizes[name[0]] or name[3] != self._size))
+        return self._named is not None and self._named.is_cut
+
+    def is_whole(self, outputs: Iterable[str]) -> bool:
+        """Return whether the listing shows a receipt and these outputs, at their written sizes."""
+        named = self._named
+        return named is not None and not named.is_cut and all(map(self.sizes.__contains__, outputs))
 
     @property
     def records(self) -> int:
-        return int(self._receipt_name[1]) if self._receipt_name else 0
+        return self._named.records if self._named else 0
 
     @property
     def rejected(self) -> int:
-        return int(self._receipt_name[2]) if self._receipt_name else 0
+        return self._named.rejected if self._named else 0
 
     @cached_property
     def refused(self) -> bool:
@@ -159,8 +184,10 @@ class CacheEntry:
         )
 
     def receipt(self) -> Receipt:
-        assert self._receipt_name
-        file = self.file(self._receipt_name[0])
+        if self.known:
+            return self.known
+        assert self._named
+        file = self.file(self._named.suffix)
         try:
             return stored.load(file, Receipt)
         except FileNotFoundError:
@@ -186,7 +213,9 @@ class CacheEntry:
     def with_receipt(self, receipt: Receipt) -> "CacheEntry":
         """Return the entry as it is once this receipt has been saved."""
         sizes = {suffix: size_in(checksum) for suffix, checksum in receipt.outputs.items()}
-        return replace(self, sizes=sizes | {receipt.suffix: 1})
+        # Readers must get the result as it comes back from its file.
+        known = replace(receipt, result=msgspec.json.decode(msgspec.json.encode(receipt.result)))
+        return CacheEntry(self.folder, self.key, sizes | {receipt.suffix: 1}, known)
 
     def clear_all_but(self, made: "CacheEntry") -> None:
         """Remove what earlier tries left, now that `made` is the entry."""

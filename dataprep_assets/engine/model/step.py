@@ -6,9 +6,11 @@ A step is an asset without Dagster: it plans its tasks, builds them and describe
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, TypeVar
+
+from msgspec import Struct, structs
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.engine.cache.entries import CacheEntry, Receipt
@@ -43,9 +45,15 @@ class State(StrEnum):
     """The task's file is gone, and this run removed its output."""
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One partition of an asset, or an asset without partitions, with all that its build needs."""
+# Looking up a member of an enum takes longer than the rest of the properties that use these.
+_CURRENT, _FAILED = State.CURRENT, (State.CRASHED, State.REFUSED)
+
+
+class Task(Struct, frozen=True, eq=False):
+    """One partition of an asset, or an asset without partitions, with all that its build needs.
+
+    Planning makes several for each file, and a struct is far quicker to copy than a dataclass.
+    """
 
     step: "Step"
     partition: str | None
@@ -57,26 +65,29 @@ class Task:
     data_version: str = ""
     """What the keys of later tasks are made from, once this task is current."""
     file: InputFile | None = None
-    inputs: Sequence["Task"] = field(default=(), repr=False)
-    settings: NamedValues = field(default_factory=dict, repr=False)
-    own_files: Sequence["Plan"] = field(default=(), repr=False)
+    inputs: Sequence["Task"] = ()
+    settings: NamedValues = {}
+    own_files: Sequence["Plan"] = ()
     """The hashes of files that the settings name and that are no asset, such as a model's."""
-    replaces: Sequence[CacheEntry] = field(default=(), repr=False)
+    replaces: Sequence[CacheEntry] = ()
     """The file hashes or the markers that earlier builds of this partition left."""
     tried: bool = False
     """Whether this run worked on the task."""
-    traceback: str = field(default="", repr=False)
+    traceback: str = ""
     """Where the task crashed in this run."""
     damaged: bool = False
     """Whether the task is stale because one of its files is damaged, as the reason says."""
 
+    def __repr__(self) -> str:
+        return f"Task({self.label}, {self.state})"
+
     @property
     def current(self) -> bool:
-        return self.state is State.CURRENT
+        return self.state is _CURRENT
 
     @property
     def failed(self) -> bool:
-        return self.state in (State.CRASHED, State.REFUSED)
+        return self.state in _FAILED
 
     @property
     def blocks_others(self) -> bool:
@@ -99,7 +110,7 @@ class Task:
 
     @property
     def label(self) -> str:
-        return " ".join(filter(None, [self.step.name, self.partition]))
+        return f"{self.step.name} {self.partition}" if self.partition else self.step.name
 
     @property
     def cache(self) -> CacheEntry:
@@ -112,8 +123,8 @@ class Task:
         return self.cache.result(kind)
 
     def as_current(self, data_version: str) -> "Task":
-        return replace(
-            self, state=State.CURRENT, reason="", data_version=data_version, damaged=False
+        return structs.replace(
+            self, state=_CURRENT, reason="", data_version=data_version, damaged=False
         )
 
     def as_waiting_or_blocked(self) -> "Task":
@@ -124,30 +135,32 @@ class Task:
             reason = failed[0].reason if passed_on else f"needs {names}, which failed"
             if self.partition and not passed_on:
                 reason = f"needs {failed[0].step.name}, which failed"
-            return replace(self, state=State.BLOCKED, reason=reason)
+            return structs.replace(self, state=State.BLOCKED, reason=reason)
         steps = sorted({task.step.name for task in self.inputs if not task.current})
-        return replace(self, state=State.WAITING, reason=f"waits for {some_of(steps)}")
+        return structs.replace(self, state=State.WAITING, reason=f"waits for {some_of(steps)}")
 
     def as_stale(self, reason: str = "") -> "Task":
         """Return the task as stale, or as failed if a receipt says that its last try failed."""
-        if self.cache.refused or self.cache.crashes:
+        if self.cache.sizes and (self.cache.refused or self.cache.crashes):
             return self.as_failed(self.cache.failure(), refused=self.cache.refused)
-        return replace(self, state=State.STALE, reason=reason)
+        return structs.replace(self, state=State.STALE, reason=reason)
 
     def as_damaged(self, outputs: Iterable[str]) -> "Task | None":
         """Return the task as stale, if a file of its result is known to be damaged or missing."""
         entry = self.cache
         if damage := entry.damage():
-            return replace(self.as_stale(str(damage)), damaged=True)
-        if entry.done and (entry.is_cut or not entry.suffixes >= set(outputs)):
+            return structs.replace(self.as_stale(str(damage)), damaged=True)
+        if entry.done and not entry.is_whole(outputs):
             reason = f"a file of its result, {entry.file('*').shown()}, is damaged or missing"
-            return replace(self.as_stale(reason), damaged=True)
+            return structs.replace(self.as_stale(reason), damaged=True)
         return None
 
     def as_failed(self, reason: str, *, refused: bool) -> "Task":
         # Receipts hold no path, since files with the same content share them.
         reason = placed(self.file.location.shown(), reason) if self.file else reason
-        return replace(self, state=State.REFUSED if refused else State.CRASHED, reason=reason)
+        return structs.replace(
+            self, state=State.REFUSED if refused else State.CRASHED, reason=reason
+        )
 
 
 def receipts_of(tasks: Sequence[Task]) -> list[Receipt]:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from msgspec import structs
+
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import CacheDir, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues, settings_digest
@@ -67,11 +69,11 @@ class FanInStep(Step):
         ready = all(map(self.can_use, task.inputs))
         if self.follows_inputs and not ready:
             # The step's own files may be those that the inputs have yet to write.
-            return replace(
+            return structs.replace(
                 task, settings={} if self.has_own_files else self.settings([])
             ).as_waiting_or_blocked()
         own_files = [hash_now(plan_hashes(self, *named)) for named in self.own_files().items()]
-        task = replace(task, settings=self.settings(own_files), own_files=own_files)
+        task = structs.replace(task, settings=self.settings(own_files), own_files=own_files)
         judged = self._with_state(task)
         return judged if ready or judged.current else task.as_waiting_or_blocked()
 
@@ -85,7 +87,7 @@ class FanInStep(Step):
         cache_dir = self.layout.cache_dir(self.kind.name)
         entries = cache_dir.entries()
         key = self.cache_key(task, settings_digest(self.kind.name, task.settings))
-        task = replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
+        task = structs.replace(task, cache_entry=entries.get(key) or cache_dir.entry(key))
         if damaged := task.as_damaged(self.kind.outputs):
             return damaged
         if not task.cache.done:
@@ -103,7 +105,7 @@ class FanInStep(Step):
         receipt = run.pool.near_data(partial(before.with_checksums, receipt, listed.outputs))
         receipt = before.save_receipt(self._with_published(task, receipt, run.pool))
         listed.clear_all_but(entry := before.with_receipt(receipt))
-        return replace(task.as_current(entry.key), cache_entry=entry, tried=True)
+        return structs.replace(task.as_current(entry.key), cache_entry=entry, tried=True)
 
     def _with_published(self, task: Task, receipt: Receipt, pool: Pool) -> Receipt:
         if not (paths := list(map(self.layout.path_of, self.files_for_users(task, receipt)))):

@@ -6,6 +6,8 @@ A hash is kept in the name of an empty file: `<partition's hash><stamp's hash>.i
 from collections.abc import Iterable
 from dataclasses import replace
 
+from msgspec import structs
+
 from dataprep_assets.compute import progress
 from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry
 from dataprep_assets.engine.cache.keys import partition_hash
@@ -19,11 +21,13 @@ def plan_hashes(step: Step, name: str, listing: Listing) -> Plan:
     cache_dir = CacheDir(step.layout.file_hashes / name)
     known, tasks = cache_dir.by_partition(), []
     for file in listing.files:
-        key = partition_hash(file.key) + fingerprint(file.stat.size, file.stat.stamp)[:16]
-        earlier = known.get(key[:16], ())
-        entry = next((entry for entry in earlier if entry.key == key), cache_dir.entry(key))
+        partition = partition_hash(file.key)
+        key = partition + fingerprint(file.stat.size, file.stat.stamp)[:16]
+        earlier = known.get(partition, ())
+        same = [entry for entry in earlier if entry.key == key]
+        entry = same[0] if same else cache_dir.entry(key)
         task = Task(step, file.key, State.STALE, cache_entry=entry, file=file, replaces=earlier)
-        if hashes := hashes_in([entry], file):
+        if hashes := hashes_in(same, file):
             tasks.append(task.as_current(min(hashes)))
         else:
             tasks.append(task.as_stale("changed" if earlier else "new"))
@@ -44,8 +48,7 @@ def hash_now(plan: Plan) -> Plan:
 def hashes_in(entries: Iterable[CacheEntry], file: InputFile) -> set[str]:
     """Return the hashes that these entries recorded for a file of this size."""
     start = f"is-{file.stat.size}-"
-    suffixes = (suffix for entry in entries for suffix in entry.suffixes)
-    return {suffix.removeprefix(start) for suffix in suffixes if suffix.startswith(start)}
+    return {s.removeprefix(start) for entry in entries for s in entry.sizes if s.startswith(start)}
 
 
 def hash_file(file: InputFile) -> str:
@@ -61,4 +64,4 @@ def save_hash(task: Task, digest: str) -> Task:
     for entry in task.replaces:
         entry.clear()
     changed = digest not in hashes_in(task.replaces, task.file)
-    return replace(task.as_current(digest), tried=changed)
+    return structs.replace(task.as_current(digest), tried=changed)

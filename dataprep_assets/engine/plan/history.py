@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from dataprep_assets.engine.model.step import Plan, State, Step, Task
 from dataprep_assets.errors import DataprepError, without_secrets
@@ -138,7 +139,8 @@ def explained(plan: Plan) -> Plan:
 
     reasons = {task: reason(task) for task in behind}
     return replace(
-        plan, tasks=[replace(t, reason=reasons[t]) if t in reasons else t for t in plan.tasks]
+        plan,
+        tasks=[structs.replace(t, reason=reasons[t]) if t in reasons else t for t in plan.tasks],
     )
 
 

@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
+
+from msgspec import structs
 
 from dataprep_assets.engine.cache.entries import REJECTS, CacheEntry, Receipt
 from dataprep_assets.engine.cache.keys import NamedValues, format_values, settings_digest
@@ -62,12 +63,13 @@ class PerFileStep(Step):
         if pending := [task for task in shared if not task.current]:
             held = (Task(self, row[0].partition, State.WAITING) for row in inputs)
             return Plan(
-                self, [replace(task, inputs=pending).as_waiting_or_blocked() for task in held]
+                self,
+                [structs.replace(task, inputs=pending).as_waiting_or_blocked() for task in held],
             )
 
         def refused(error: Exception) -> Plan:
             task = Task(self, None, State.REFUSED, explain(error))
-            return Plan(self, [replace(task, partition=row[0].partition) for row in inputs])
+            return Plan(self, [structs.replace(task, partition=row[0].partition) for row in inputs])
 
         try:
             self.own_files()
@@ -89,20 +91,21 @@ class PerFileStep(Step):
         """List the cache once, and return a function that plans any one file."""
         settings, cache_dir = self.settings(shared), self.layout.cache_dir(self.kind.name)
         digest, entries = settings_digest(self.kind.name, settings), cache_dir.shared_entries()
-        own_files = self.own_files()
+        blank = Task(self, None, State.WAITING, settings=settings, own_files=self.own_files())
 
         def plan_file(inputs: Sequence[Task]) -> Task:
             own = [task for task in inputs if task.step in self.upstream]
             partition, file = own[0].partition, own[0].file
-            task = Task(self, partition, State.WAITING, file=file, inputs=(*own, *shared))
-            task = replace(task, settings=settings, own_files=own_files)
-            if not file or not all(source.current for source in self.keyed_inputs(task)):
+            task = structs.replace(blank, partition=partition, file=file, inputs=(*own, *shared))
+            # The shared inputs are current, or no file would be planned.
+            is_ready = all(source.current for source in own)
+            if not file or not (is_ready or all(s.current for s in self.keyed_inputs(task))):
                 return task.as_waiting_or_blocked()
             entry = entries.get(key := self.key_of(task, digest)) or cache_dir.entry(key)
             # An input that is not in the key is needed only to make the result.
-            if not all(source.current for source in own) and not self.is_cached(entry):
+            if not is_ready and not self.is_cached(entry):
                 return task.as_waiting_or_blocked()
-            return self._with_state(replace(task, cache_entry=entry))
+            return self._with_state(structs.replace(task, cache_entry=entry))
 
         return plan_file
 
@@ -111,7 +114,7 @@ class PerFileStep(Step):
         assert task.file
         read_as = format_values(task.file.format)
         identity = (read_as, task.file.key) if self.uses_file_name else read_as
-        versions = (source.data_version for source in self.keyed_inputs(task))
+        versions = [source.data_version for source in self.keyed_inputs(task)]
         return fingerprint(self.kind.version, digest, identity, *versions)
 
     def keyed_inputs(self, task: Task) -> Sequence[Task]:
@@ -122,18 +125,17 @@ class PerFileStep(Step):
         return [*self.kind.outputs, REJECTS] if entry.rejected else self.kind.outputs
 
     def is_cached(self, entry: CacheEntry) -> bool:
-        return (
-            entry.done and not entry.is_cut and entry.suffixes >= set(self.required_outputs(entry))
-        )
+        return entry.is_whole(self.required_outputs(entry))
 
     def _with_state(self, task: Task) -> Task:
-        if damaged := task.as_damaged(self.required_outputs(task.cache)):
+        entry = task.cache
+        if damaged := task.as_damaged(self.required_outputs(entry)):
             return damaged
-        if not task.cache.done:
+        if not entry.done:
             return task.as_stale()
         if refusal := self.refusal(task):
-            return replace(task, state=State.REFUSED, reason=refusal)
-        return task.as_current(task.cache.key)
+            return structs.replace(task, state=State.REFUSED, reason=refusal)
+        return task.as_current(entry.key)
 
     def build(self, task: Task, run: RunContext) -> Task:
         if self.publisher and not task.file:
@@ -144,7 +146,9 @@ class PerFileStep(Step):
             receipt = run.once(entry.file(""), lambda: self._make_with_receipt(task, run))
         else:
             receipt = entry.receipt()
-        made = self._with_state(replace(task, cache_entry=entry.with_receipt(receipt), tried=True))
+        made = self._with_state(
+            structs.replace(task, cache_entry=entry.with_receipt(receipt), tried=True)
+        )
         if self.publisher:
             self.publisher.publish(made, run.pool)
         entry.clear_all_but(made.cache)

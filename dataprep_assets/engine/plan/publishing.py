@@ -7,8 +7,10 @@ the partition followed by a hash of the result, and it holds the partition and t
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+
+from msgspec import structs
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.engine.cache.entries import CacheDir, CacheEntry
@@ -93,13 +95,15 @@ class Publisher:
 
         def plan_file(inputs: Sequence[Task]) -> Task:
             task = planner(inputs)
-            task = replace(task, replaces=markers.get(partition_hash(task.partition or ""), ()))
+            task = structs.replace(
+                task, replaces=markers.get(partition_hash(task.partition or ""), ())
+            )
             if task.cache_entry and not task.damaged and is_cached(task.cache_entry):
                 key, copies = self.wanted(task, task.current)
                 whole = all(is_whole(task, *copy) for copy in copies.items())
                 if not whole or not is_marked(task.replaces, key):
                     reason = "its published output is missing, edited, or of another result"
-                    return replace(task, state=State.STALE, reason=reason)
+                    return structs.replace(task, state=State.STALE, reason=reason)
             return task
 
         gone = markers.keys() - {partition_hash(task.partition or "") for task in files}
@@ -148,7 +152,7 @@ class Publisher:
     def remove(self, task: Task) -> Task:
         """Remove the copies of a file that is gone."""
         self._withdraw(task, keep=[])
-        return replace(task, state=State.REMOVED, tried=True)
+        return structs.replace(task, state=State.REMOVED, tried=True)
 
     def _withdraw(self, task: Task, keep: list[str]) -> None:
         """Remove a task's earlier markers, and those of their copies that are not to be kept."""

@@ -13,6 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 
+from msgspec import structs
+
 from dataprep_assets.compute.pool import Advance
 from dataprep_assets.compute.waiting import Waiter, waiter
 from dataprep_assets.engine.cache.entries import Listings, sharing
@@ -57,7 +59,7 @@ def _attempt(task: Task, run: RunContext) -> Task:
             with suppress(OSError):
                 task.cache.save_failure(error)
         failed = task.as_failed(explain(error), refused=isinstance(error, RefusedError))
-        return replace(failed, tried=True, traceback=traceback_of(error))
+        return structs.replace(failed, tried=True, traceback=traceback_of(error))
     finally:
         run.advance(max(0, task.size - sum(reported)))
 

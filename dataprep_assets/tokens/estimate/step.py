@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
+
+from msgspec import structs
 
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.engine.cache.keys import NamedValues
@@ -45,9 +46,9 @@ class TokenEstimate(RecordStep):
 
         def plan_file(inputs: Sequence[Task]) -> Task:
             tokens = plan_tokens(inputs) if plan_tokens else inputs[1]
-            task = replace(plan_sample(inputs), inputs=(inputs[0], tokens))
+            task = structs.replace(plan_sample(inputs), inputs=(inputs[0], tokens))
             if tokens.current:
-                return replace(task.as_current(tokens.data_version), tried=tokens.tried)
+                return structs.replace(task.as_current(tokens.data_version), tried=tokens.tried)
             return (
                 task.as_waiting_or_blocked()
                 if not plan_tokens and task.cache_entry and not task.current
