@@ -16,6 +16,9 @@ from dataprep_assets.report.wording import counted, some_of
 from dataprep_assets.storage.inputs import Listing
 from dataprep_assets.storage.location import Location
 
+# Hashing a file of this size takes less time than handing it to a worker.
+_SMALL_BYTES = 1 << 20
+
 
 class Raw(Step):
     kind = Kind(
@@ -57,7 +60,10 @@ class Raw(Step):
 
     def build(self, task: Task, run: RunContext) -> Task:
         assert task.file
-        return save_hash(task, run.pool.submit(partial(hash_file, task.file), run.advance).result())
+        read = partial(hash_file, task.file)
+        if task.size <= _SMALL_BYTES and not task.is_bundle:
+            return save_hash(task, run.pool.near_data(read))
+        return save_hash(task, run.pool.submit(read, run.advance).result())
 
     def finish(self, plan: Plan) -> None:
         for entries in plan.gone:

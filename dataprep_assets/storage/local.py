@@ -13,8 +13,8 @@ import stat
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
@@ -23,7 +23,7 @@ from dataprep_assets.storage.location import FolderRole, Location, Stat
 
 UNFINISHED = re.compile(r"\.dataprep-[0-9a-f]{16}\.tmp")
 
-_SYNC_SECONDS = 0.05
+_SYNC_SECONDS, _SMALL_FILE = 0.05, 1 << 20
 
 
 def unfinished_name() -> str:
@@ -54,6 +54,42 @@ class _ListedFile(io.FileIO):
         return data
 
 
+class _SyncedFile(io.BufferedWriter):
+    """A file that is on the disk once its block has ended without an error.
+
+    A large file is also synced from a thread as it grows, so that the last sync has little to do.
+    For a small one, starting the thread would cost more than the writing.
+    """
+
+    def __init__(self, raw: io.FileIO) -> None:
+        super().__init__(raw)
+        self._written, self._done = 0, threading.Event()
+        self._syncing: Future[None] | None = None
+
+    def write(self, data: Any) -> int:
+        self._written += (size := super().write(data))
+        if self._written > _SMALL_FILE and not self._syncing:
+            thread = ThreadPoolExecutor(1)
+            self._syncing = thread.submit(self._keep_syncing)
+            thread.shutdown(wait=False)
+        return size
+
+    def _keep_syncing(self) -> None:
+        while not self._done.wait(_SYNC_SECONDS):
+            os.fsync(self.fileno())
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        with closing(self):
+            self._done.set()
+            # A disk's error is reported only once, and perhaps to the syncing thread.
+            failure = self._syncing and self._syncing.exception()
+            if kind is None:
+                if failure:
+                    raise failure
+                self.flush()
+                os.fsync(self.fileno())
+
+
 class LocalLocation(Location):
     def real(self) -> Self:
         return type(self)(os.path.realpath(self.url))
@@ -80,28 +116,19 @@ class LocalLocation(Location):
             return stream.read(size)
 
     @contextmanager
-    def _replacing(self) -> Iterator[BinaryIO]:
-        os.makedirs(self.parent.url, exist_ok=True)
-        unfinished = self.parent / unfinished_name()
+    def create(self, *, durable: bool = True) -> Iterator[BinaryIO]:
+        folder = self.parent
+        os.makedirs(folder.url, exist_ok=True)
+        unfinished = folder / unfinished_name()
         try:
-            with open(unfinished.url, "xb") as stream:
+            with (_SyncedFile if durable else io.BufferedWriter)(
+                io.FileIO(unfinished.url, "x")
+            ) as stream:
                 yield stream
             os.replace(unfinished.url, self.url)
         except BaseException:
             unfinished.remove()
             raise
-
-    @contextmanager
-    def create(self, *, durable: bool = True) -> Iterator[BinaryIO]:
-        with self._replacing() as stream, _synced(stream) if durable else nullcontext():
-            yield stream
-
-    def write(self, data: bytes, *, durable: bool = True) -> None:
-        # Most such files are receipts, for which a thread would cost more than the writing.
-        with self._replacing() as stream:
-            stream.write(data)
-            if durable:
-                _sync(stream)
 
     def stat(self) -> Stat | None:
         try:
@@ -123,8 +150,10 @@ class LocalLocation(Location):
         sizes = {}
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.url) as entries:
             for entry in entries:
-                with suppress(FileNotFoundError):
+                try:
                     sizes[entry.name] = entry.stat().st_size
+                except FileNotFoundError:
+                    continue
         return sizes
 
     def walk(self, depth: int | None = None) -> dict[str, Stat]:
@@ -183,31 +212,6 @@ class LocalLocation(Location):
 
     def remove_tree(self) -> None:
         shutil.rmtree(self.url, ignore_errors=True)
-
-
-@contextmanager
-def _synced(stream: BinaryIO) -> Iterator[None]:
-    """Sync the stream from a thread during the block, so that the last sync has little to do."""
-    done = threading.Event()
-
-    def keep_syncing() -> None:
-        while not done.wait(_SYNC_SECONDS):
-            os.fsync(stream.fileno())
-
-    with ThreadPoolExecutor(1) as thread:
-        syncing = thread.submit(keep_syncing)
-        try:
-            yield
-        finally:
-            done.set()
-    # A disk's error is reported only once, and perhaps to the syncing thread.
-    syncing.result()
-    _sync(stream)
-
-
-def _sync(stream: BinaryIO) -> None:
-    stream.flush()
-    os.fsync(stream.fileno())
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -25,6 +26,32 @@ def test_a_failed_write_leaves_the_earlier_content_and_nothing_else(folder):
         raise ZeroDivisionError
     assert (folder / "a").read() == b"old"
     assert folder.names() == ["a"]
+
+
+@pytest.mark.parametrize("size", [10, 4 << 20])
+def test_a_file_that_the_disk_does_not_take_never_appears(tmp_path, monkeypatch, size):
+    def fail(descriptor):
+        raise OSError("Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="Input/output"):
+        locate(str(tmp_path / "a")).write(bytes(size))
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_disks_error_counts_even_if_only_an_early_sync_gets_it(tmp_path, monkeypatch):
+    failed = threading.Event()
+
+    def fail_once(descriptor):
+        if not failed.is_set():
+            failed.set()
+            raise OSError("Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fail_once)
+    with pytest.raises(OSError, match="Input/output"), locate(str(tmp_path / "a")).create() as file:
+        file.write(bytes(4 << 20))
+        assert failed.wait(60)
+    assert os.listdir(tmp_path) == []
 
 
 def test_listing_ranges_and_removal(folder):
