@@ -19,17 +19,17 @@ from dataprep_assets.engine.run.events import (
 )
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.orchestration import internals
+from dataprep_assets.orchestration.internals.bulk_events import AssetEvent
 from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import BUILD_ALL, STARTED_BY
 from dataprep_assets.orchestration.recording.checks import checks_of
-from dataprep_assets.orchestration.recording.ledger import PAGE_VERSION, Ledger, asset_key
-from dataprep_assets.orchestration.recording.recorder import AssetEvent, Recorder
+from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key
+from dataprep_assets.orchestration.recording.recorder import Recorder
+from dataprep_assets.orchestration.recording.sync_state import is_in_sync, mark_in_sync, sync_state
 from dataprep_assets.orchestration.runs import fail_dead_runs
-from dataprep_assets.storage.fingerprint import fingerprint
 
 # This is the name in our workspace.yaml.
 _LOCATION = "dataprep"
-_SYNC_STATE_KEY = "dataprep_in_sync"
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
@@ -53,8 +53,8 @@ def _record(
     while not has_changes and (event := next(events, None)):
         seen.append(event)
         has_changes = _is_change(ledger, event)
-    state = None if has_changes else _sync_state(instance, result.finished)
-    if state and state == internals.stored_value(instance, _SYNC_STATE_KEY):
+    state = None if has_changes else _state_if_current(instance, result.finished)
+    if state and is_in_sync(instance, state):
         return
     if has_changes or any(_is_unrecorded(ledger, event) for event in seen):
         run_id = _run(instance, graph, request, chain(seen, events))
@@ -62,10 +62,10 @@ def _record(
         for plan in result.finished:
             for evaluation in ledger.evaluations(plan.step, checks_of(plan)):
                 instance.report_runless_asset_event(evaluation)
-    state = _sync_state(instance, result.finished)
+    state = _state_if_current(instance, result.finished)
     # Another run, or a wipe in the UI, may have changed what this one recorded.
     if state and not internals.changed_by_others(instance, before, run_id):
-        internals.store_value(instance, _SYNC_STATE_KEY, state)
+        mark_in_sync(instance, state)
 
 
 def _is_change(ledger: Ledger, event: Event | Running) -> bool:
@@ -118,25 +118,11 @@ def _run(
     return run_id
 
 
-def _sync_state(instance: dg.DagsterInstance, plans: Sequence[Plan]) -> str | None:
-    """Return a hash of the plans and of Dagster's log, or None if an asset is stale or missing.
-
-    Comparing the plans with Dagster's records takes several queries for each asset. An idle build
-    skips that while this hash equals the stored one.
-    """
+def _state_if_current(instance: dg.DagsterInstance, plans: Sequence[Plan]) -> str | None:
+    """Return the `sync_state` of the plans, or None if an asset is stale or missing."""
     shown = set(instance.get_asset_keys())
     if any(
         len(plan.current) < len(plan.tasks) or asset_key(plan.step) not in shown for plan in plans
     ):
         return None
-    wanted = {
-        plan.step.name: (
-            [(task.partition, task.data_version) for task in plan.tasks],
-            [
-                (check.name, check.passed, check.only_warns, check.summary)
-                for check in checks_of(plan)
-            ],
-        )
-        for plan in plans
-    }
-    return fingerprint(PAGE_VERSION, wanted, internals.log_position(instance))
+    return sync_state(instance, plans)

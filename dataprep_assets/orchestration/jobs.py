@@ -10,8 +10,9 @@ import dagster as dg
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration.internals.bulk_events import AssetEvent
 from dataprep_assets.orchestration.recording.ledger import asset_key
-from dataprep_assets.orchestration.recording.recorder import AssetEvent, Recorder, as_failure
+from dataprep_assets.orchestration.recording.recorder import Recorder, as_failure
 from dataprep_assets.orchestration.runs import is_copy
 from dataprep_assets.project.load import load_project
 from dataprep_assets.project.settings import SensorSettings

@@ -1,7 +1,11 @@
 """The sensor that keeps a project current."""
 
+import gc
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import dagster as dg
 import msgspec
@@ -17,6 +21,7 @@ from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.recording.checks import CONFIRM_SECONDS, checks_of, unknown_state
 from dataprep_assets.orchestration.recording.ledger import Ledger
 from dataprep_assets.orchestration.recording.metadata import printable
+from dataprep_assets.orchestration.recording.sync_state import is_in_sync, mark_in_sync, sync_state
 from dataprep_assets.orchestration.runs import fail_dead_runs, is_busy, latest_run
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.report.wording import counted, some_of
@@ -58,7 +63,7 @@ def keep_current_sensor(
             current = load_project(project.file)
             if settings.enabled and not current.settings.sensors.enabled:
                 return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
-            with kept_connections(context.instance):
+            with kept_connections(context.instance), _without_collections():
                 return _tick(context, current, jobs)
         except (DataprepError, OSError) as error:
             for event in unknown_state(Ledger(context.instance), loaded.steps, error):
@@ -66,6 +71,21 @@ def keep_current_sensor(
             raise
 
     return keep_current
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector, which would look through a large plan again and again.
+
+    A plan has no cycles, so it is freed when the tick ends.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _uses_s3(project: Project) -> bool:
@@ -81,19 +101,18 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
         return dg.SensorResult(skip_reason="A run is under way.")
     plans, ledger = survey(graph, request, CONFIRM_SECONDS), Ledger(context.instance)
     cursor = before = msgspec.json.decode(context.cursor or "{}", type=_SensorCursor)
-    work, unrecorded = list[Task](), list[Task]()
+    work = list[Task]()
     for plan in plans.values():
         if ledger.sync_partitions(plan):
             cursor = replace(cursor, deleted_at=time.time())
         work += list(filter(request.wants, plan.tasks))[: request.max_tasks(len(plan.tasks))]
-        lacks_overview = ledger.lacks_overview(plan)
-        unrecorded += [task for task in plan.tasks if lacks_overview or ledger.lacks(task)]
-    tasks, due = tasks_of(plans), work + unrecorded
+    unrecorded, evaluations = _lacking(context.instance, ledger, list(plans.values()))
+    due = work + unrecorded
     cursor = replace(cursor, due=_signature(due))
     if cursor.due != before.due or not due:
         cursor = replace(cursor, launches=0, paused=False)
     if run := latest_run(context.instance, graph, jobs):
-        cursor = _after_run(cursor, run, max(cursor.deleted_at, _last_change(project, tasks)))
+        cursor = _after_run(cursor, run, partial(_last_change, project, plans))
 
     if not due:
         idle = _why_idle(plans, request)
@@ -111,14 +130,30 @@ def _tick(context: dg.SensorEvaluationContext, project: Project, jobs: set[str])
     return dg.SensorResult(
         run_requests=[] if idle else [dg.RunRequest(tags={STARTED_BY: "sensor"})],
         skip_reason=printable(idle) or None,
-        asset_events=[
-            event for step in plans for event in ledger.evaluations(step, checks_of(plans[step]))
-        ],
+        asset_events=list(evaluations),
         cursor=msgspec.json.encode(cursor).decode(),
     )
 
 
-def _after_run(cursor: _SensorCursor, latest: dg.RunRecord, last_change: float) -> _SensorCursor:
+def _lacking(
+    instance: dg.DagsterInstance, ledger: Ledger, plans: list[Plan]
+) -> tuple[list[Task], list[dg.AssetCheckEvaluation]]:
+    """Return the tasks, and the results of checks, that Dagster has yet to record."""
+    # The log's position is taken first, so that whatever happens meanwhile makes the state differ.
+    if is_in_sync(instance, state := sync_state(instance, plans)):
+        return [], []
+    tasks, evaluations = list[Task](), list[dg.AssetCheckEvaluation]()
+    for plan in plans:
+        tasks += plan.tasks if ledger.lacks_overview(plan) else filter(ledger.lacks, plan.tasks)
+        evaluations += ledger.evaluations(plan.step, checks_of(plan))
+    if not tasks and not evaluations:
+        mark_in_sync(instance, state)
+    return tasks, evaluations
+
+
+def _after_run(
+    cursor: _SensorCursor, latest: dg.RunRecord, last_change: Callable[[], float]
+) -> _SensorCursor:
     """Return the cursor, paused if the latest run was canceled and nothing has changed since."""
     run = latest.dagster_run
     if run.status is not dg.DagsterRunStatus.CANCELED:
@@ -126,13 +161,14 @@ def _after_run(cursor: _SensorCursor, latest: dg.RunRecord, last_change: float) 
     if run.run_id == cursor.canceled:
         return cursor
     # SQLite keeps a run's time in whole seconds.
-    unchanged = last_change < (latest.start_time or latest.create_timestamp.timestamp() + 1)
+    started = latest.start_time or latest.create_timestamp.timestamp() + 1
+    unchanged = max(cursor.deleted_at, last_change()) < started
     return replace(cursor, launches=0, canceled=run.run_id, paused=unchanged)
 
 
-def _last_change(project: Project, tasks: list[Task]) -> float:
+def _last_change(project: Project, plans: dict[Step, Plan]) -> float:
     """Return the time of the latest change to the project file or to a file that it names."""
-    times = [file.stat.changed for task in tasks for file in task.users_files]
+    times = [file.stat.changed for task in tasks_of(plans) for file in task.users_files]
     return max(project.file.stat().st_ctime, *times, 0)
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dagster as dg
 from dagster._core.definitions import data_version as versions
@@ -28,6 +28,9 @@ from dagster._core.storage.tags import HIDDEN_TAG_PREFIX
 from sqlalchemy import func, select
 
 _LAST_EVENT_ID = 1 << 53
+# SQLite binds at most 32,766 values in a statement.
+_MAX_KEYS = 10_000
+_BLANK = dg.AssetMaterialization("blank")
 
 
 def home_of(instance: dg.DagsterInstance) -> Path:
@@ -136,6 +139,16 @@ def end_dead_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
         instance.report_run_failed(run, "The run's process died. The next run finishes its work.")
 
 
+def materialization(
+    key: dg.AssetKey,
+    partition: str | None,
+    metadata: Mapping[str, dg.MetadataValue[Any]],
+    tags: Mapping[str, str],
+) -> dg.AssetMaterialization:
+    """Make the event without Dagster's checks of its parts, which cost as much as storing it."""
+    return _BLANK._replace(asset_key=key, partition=partition, metadata=metadata, tags=tags)
+
+
 def version_tags(
     data_version: str,
     code_version: str,
@@ -188,11 +201,14 @@ def shown(
         same_run = by_file and latest and latest.run_id == planned.run_id
         if not latest or (planned.storage_id > latest.storage_id and not same_run):
             attempts[None] = planned.run_id
-    if by_file and planned:
-        ids = log.get_latest_storage_id_by_partition(key, events.ASSET_MATERIALIZATION_PLANNED)
+    latest_ids = partial(log.get_latest_storage_id_by_partition, key)
+    if by_file and planned and (ids := latest_ids(events.ASSET_MATERIALIZATION_PLANNED)):
         ever_planned.update(ids)
-        ended = log.get_latest_asset_partition_materialization_attempts_without_materializations
-        attempts |= {name: run_id for name, (run_id, _) in ended(key).items()}
+        made = latest_ids(events.ASSET_MATERIALIZATION, set(ids) if len(ids) <= _MAX_KEYS else None)
+        # This query reads every event after the one that it is given.
+        if unmade := [plan for name, plan in ids.items() if plan > made.get(name, 0)]:
+            ended = log.get_latest_asset_partition_materialization_attempts_without_materializations
+            attempts |= {name: run_id for name, (run_id, _) in ended(key, min(unmade) - 1).items()}
     runs = (
         dg.RunsFilter(list(set(attempts.values())), statuses=[dg.DagsterRunStatus.FAILURE])
         if attempts

@@ -1,26 +1,21 @@
-"""Makes Dagster's storage quick to open and to write to."""
+"""Makes Dagster's storage quick to open and to reach."""
 
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 
 import dagster as dg
 from alembic.config import Config
 from alembic.script import ScriptDirectory
-from dagster._core.storage.event_log import SqlEventLogStorageTable, SqliteEventLogStorage
+from dagster._core.storage.event_log import SqliteEventLogStorage
 from dagster._core.storage.sql import ALEMBIC_SCRIPTS_LOCATION
 from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 from sqlalchemy import Connection, Engine, StaticPool, create_engine
 
 SQLITE_FILES = ("history/runs.db", "history/runs/index.db", "schedules/schedules.db")
 """The databases of a new instance with the default storage."""
-
-_MATERIALIZED = dg.DagsterEventType.ASSET_MATERIALIZATION
-_BATCHED = (_MATERIALIZED, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
 
 _read_migrations = ScriptDirectory.from_config
 _migrations: dict[str | None, ScriptDirectory] = {}
@@ -85,56 +80,3 @@ def kept_connections(instance: dg.DagsterInstance) -> Iterator[None]:
             del vars(log)[name]
         for engine in engines.values():
             engine.dispose()
-
-
-@contextmanager
-def batched(instance: dg.DagsterInstance) -> Iterator[None]:
-    """Store the planned and materialized events of one asset in one run together.
-
-    No query sees them until the block ends, or another event comes.
-    """
-    log, held, lock = instance.event_log_storage, list[dg.EventLogEntry](), threading.RLock()
-    store_one = log.store_event
-
-    def flush() -> None:
-        with lock:
-            events, held[:] = held.copy(), []
-            if events and isinstance(log, SqliteEventLogStorage):
-                _store_in_sqlite(log, events)
-                return
-            for kind, group in groupby(events, lambda event: event.dagster_event_type):
-                # The base class's method only loops, and would call `store` below again.
-                if kind is _MATERIALIZED and "store_event_batch" in vars(type(log)):
-                    log.store_event_batch(list(group))
-                else:
-                    for event in group:
-                        store_one(event)
-
-    def store(event: dg.EventLogEntry) -> None:
-        with lock:
-            if event.dagster_event_type in _BATCHED:
-                held.append(event)
-            else:
-                flush()
-                store_one(event)
-
-    vars(log)["store_event"] = store
-    try:
-        yield
-    finally:
-        del vars(log)["store_event"]
-        flush()
-
-
-def _store_in_sqlite(log: SqliteEventLogStorage, events: Sequence[dg.EventLogEntry]) -> None:
-    """Write what `store_event` would for each event, in one transaction on each database."""
-    rows, insert = list(map(log._event_to_row, events)), SqlEventLogStorageTable.insert()
-    with log.run_connection(events[0].run_id) as connection:
-        connection.execute(insert, rows)
-    with log.index_transaction() as connection:
-        ids = [connection.execute(insert, row).lastrowid for row in rows]
-        log._store_asset_event_tags(connection, events, ids)
-        # The asset's own row keeps only the last event of each type.
-        last = {event.dagster_event_type: place for place, event in enumerate(events)}
-        for place in sorted(last.values()):
-            log._store_asset_event(connection, events[place], ids[place])

@@ -123,8 +123,8 @@ class Ledger:
         tags[_PAGE] = PAGE_VERSION
         if totals:
             values, tags = totals.with_file(task, values), tags | {_TOTALS: totals.version}
-        return dg.AssetMaterialization(
-            asset_key(step), None, metadata(values, self._cards), task.partition, tags
+        return internals.materialization(
+            asset_key(step), task.partition, metadata(values, self._cards), tags
         )
 
     def evaluations(

@@ -1,7 +1,7 @@
 """Records an update's events in a Dagster run."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from itertools import filterfalse, islice
 
 import dagster as dg
@@ -25,7 +25,8 @@ from dataprep_assets.engine.run.events import (
 )
 from dataprep_assets.errors import DamagedError, DataprepError, explain
 from dataprep_assets.orchestration import internals
-from dataprep_assets.orchestration.internals.storage import batched, kept_connections
+from dataprep_assets.orchestration.internals.bulk_events import AssetEvent, stored_together
+from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.recording.batches import in_batches
 from dataprep_assets.orchestration.recording.checks import checks_of, report_checks, surveyed_checks
 from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key, can_show_failure
@@ -34,8 +35,6 @@ from dataprep_assets.orchestration.recording.progress_log import ProgressLog
 from dataprep_assets.orchestration.recording.totals import AssetTotals, TotalsTracker
 from dataprep_assets.orchestration.runs import claim
 from dataprep_assets.report.wording import counted
-
-AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
 # Marking a task as in progress costs an event, which is wasted on a task that is soon done.
 _MARK_AFTER_SECONDS, _MAX_MARKS_PER_SECOND = 0.5, 8
@@ -115,13 +114,16 @@ class Recorder:
     def _record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
         self.damage = None
         for batch in in_batches(self._result.watch(events), self._graph.steps):
-            with batched(self._context.instance) if len(batch) > 1 else nullcontext():
-                for event in batch:
-                    try:
-                        yield from self._record_event(event)
-                    except DamagedError as error:
-                        self.damage = error
+            recorded = self._record_batch(batch)
+            yield from stored_together(self._context, recorded) if len(batch) > 1 else recorded
         yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
+
+    def _record_batch(self, batch: Sequence[Event | Running]) -> Iterator[AssetEvent]:
+        for event in batch:
+            try:
+                yield from self._record_event(event)
+            except DamagedError as error:
+                self.damage = error
 
     def _record_event(self, event: Event | Running) -> Iterator[AssetEvent]:
         match event:
