@@ -49,7 +49,7 @@ class State(StrEnum):
 _CURRENT, _FAILED = State.CURRENT, (State.CRASHED, State.REFUSED)
 
 
-class Task(Struct, frozen=True, eq=False):
+class Task(Struct, frozen=True, eq=False, weakref=True):
     """One partition of an asset, or an asset without partitions, with all that its build needs.
 
     Planning makes several for each file, and a struct is far quicker to copy than a dataclass.
