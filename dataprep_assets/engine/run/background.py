@@ -1,6 +1,6 @@
 """Runs an update in a background thread, so that the work never waits for whoever records it.
 
-Importing Dagster and opening its instance take over two seconds, and each event takes about 5 ms.
+Importing Dagster and opening its instance take over two seconds, and each event takes time too.
 """
 
 import threading
