@@ -32,11 +32,13 @@ def test_repeated_passages_are_gone_from_the_text(project):
 
 
 def test_a_text_that_is_no_longer_the_tokenized_one_is_refused(project):
+    (outside := project.folder / "outside.txt").write_text("One text.")
     (project.folder / "rules.py").write_text(
-        "import time\ndef stamp(document):\n    return document.replace(text=str(time.time_ns()))\n"
+        f"def stamp(document):\n    return document.replace(text=open('{outside}').read())\n"
     )
     project.write("a.jsonl", [prose(1)])
     project.configure({"clean": {"python": ["rules.py:stamp"]}})
-    built(project, "web/tokens", "web/signals")
+    built(project)
+    outside.write_text("Another text.")
     with pytest.raises(ValueError, match="line 1: the text is not the one that was tokenized"):
         texts(project)

@@ -53,7 +53,7 @@ def _for_wide_integers(dispatcher: Any) -> Any:
     for_types = dispatcher.get_call_template
 
     def widened(kind: Any) -> Any:
-        return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+        return numba.int64 if getattr(kind, "signed", False) else kind
 
     dispatcher.get_call_template = lambda types, named: for_types([*map(widened, types)], named)
     return dispatcher
