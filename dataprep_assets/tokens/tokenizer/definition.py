@@ -144,6 +144,15 @@ def stages_of(node: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [part for part in parts if part["type"] != "Sequence"]
 
 
+def loaded_stages(loaded: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return a loaded tokenizer's normalizers and pre-tokenizers, with all their defaults."""
+    normalizers, pre_tokenizers = (
+        stages_of(None if node is None else msgspec.json.decode(node.__getstate__()))
+        for node in (loaded.normalizer, loaded.pre_tokenizer)
+    )
+    return normalizers, pre_tokenizers
+
+
 def same_model(first: Definition, second: Definition) -> bool:
     """Return whether two definitions have the same vocabulary and merges."""
 

@@ -22,6 +22,14 @@ AWKWARD_TEXTS = [
 SCANNED_TEXT = "".join(f"{' ' * run}1" for run in range(1, 70)) + ";\r\n m\u00b2.'some"
 """Text that GPT-2's pattern splits at places that SentencePiece's merges span."""
 
+WORD_TEXTS = [
+    " ".join(f"{'-' * run} 1{'0' * run} x{'.' * run}" for run in range(1, 40)),
+    "a\vb\fc \u00aa\u0301 x\u0301\u0323 \u039f\u03a3 \u9f98\u9f98<unk>\u9f98 \u2026 ##s ",
+    "a\n\u200d\u0301b \u200d\u0301b",
+    "a \x01",
+]
+"""Texts with ties between pieces, and with characters that a normalizer drops or joins."""
+
 DISPUTED_CHARACTERS = [
     # PCRE2, which fastokens uses for a pattern that it does not know, treats this as a space.
     "\u180e",
