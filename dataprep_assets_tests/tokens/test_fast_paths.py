@@ -14,7 +14,7 @@ ROUNDS = int(os.getenv("DATAPREP_FUZZ_ROUNDS", "1"))
 PARTS = [
     *" \n\t\r\u2581a=.>é日\x00\xa0'1²\u0663\u2167\U0001f468\U0001fae8\u9f98",
     *["  ", " " * 17, "\n\n", "the", " the", "'s", "42", "</", "> </", "<s>", "</s>", "<b>"],
-    *["<0x0A>", "<new>", "<mask>", "two words", "<|im_end|>", "\x04", "\u180e"],
+    *["<0x0A>", "<new>", "<mask>", "two words", "<|im_end|>", "\x04", "\u180e", "\v"],
 ]
 
 
@@ -81,11 +81,22 @@ def test_a_hub_tokenizer_gives_the_references_ids(project, hub, name):
 
 
 @pytest.mark.slow
-def test_one_pattern_for_digits_agrees_on_every_character(project, hub):
+def test_cuts_at_numerals_agree_on_every_character(project, hub):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     reference = Tokenizer.from_file(str(hub(name) / "tokenizer.json"))
     points = [n for n in range(0x20000) if not 0xD800 <= n < 0xE000]
     assert differing(project, reference, [f"a  {chr(n)}." for n in points]) == []
+
+
+@pytest.mark.parametrize(
+    "token", [AddedToken("<new>"), AddedToken("<new>", rstrip=True), AddedToken("=42"), "  "]
+)
+def test_added_tokens_keep_their_ids_beside_digits_that_are_split_off(project, token):
+    reference = Tokenizer.from_str(project.tokenizer.to_str())
+    digits = pre_tokenizers.Digits(individual_digits=True)
+    reference.pre_tokenizer = pre_tokenizers.Sequence([digits, reference.pre_tokenizer])
+    reference.add_tokens([token])
+    assert differing(project, reference, texts()) == []
 
 
 def test_a_pattern_that_fastokens_does_not_know_keeps_the_mongolian_vowel_separator(project, hub):

@@ -1,4 +1,4 @@
-"""Decides whether fastokens can replace the reference library, and spot-checks its ids."""
+"""Decides whether a faster engine can replace the reference library, and spot-checks its ids."""
 
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -9,12 +9,15 @@ import numpy as np
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.local import LocalLocation
+from dataprep_assets.tokens.engines import digits
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.engines.libraries import Encode, Encoded
+from dataprep_assets.tokens.engines.words import engine as words
 from dataprep_assets.tokens.tokenizer.probes import (
     AWKWARD_TEXTS,
     DISPUTED_CHARACTERS,
     SCANNED_TEXT,
+    WORD_TEXTS,
     around,
     beside,
 )
@@ -30,11 +33,11 @@ _FIRST_SHARE = 1 / 16
 
 @lru_cache(maxsize=2)
 def fast_engine(tokenizer: Tokenizer) -> Encode | None:
-    """Return fastokens, if it supports the tokenizer and matches the reference on awkward text."""
+    """Return the faster engine for a tokenizer, if it matches the reference on awkward text."""
     if not tokenizer.fast:
         return None
     reference = engines.reference(tokenizer)
-    probes = [*AWKWARD_TEXTS, SCANNED_TEXT, *map(around, reference.spellings[:2000])]
+    probes = [*AWKWARD_TEXTS, SCANNED_TEXT, *WORD_TEXTS, *map(around, reference.spellings[:2000])]
     try:
         encode = _unchecked_engine(tokenizer)
         ours = encode(probes)
@@ -52,6 +55,13 @@ def fast_engine(tokenizer: Tokenizer) -> Encode | None:
         )
     ]
     return partial(_unless_disputed, disputed, encode, reference.encode) if disputed else encode
+
+
+def engine_name(tokenizer: Tokenizer) -> str:
+    """Return the name of the engine that `encode_checked` uses."""
+    if not fast_engine(tokenizer):
+        return "reference"
+    return "word cache" if words.suits(engines.reference(tokenizer)) else "fastokens"
 
 
 def _unless_disputed(
@@ -83,6 +93,8 @@ def preload(tokenizer: Tokenizer, pool: Pool) -> None:
 
 def _unchecked_engine(tokenizer: Tokenizer) -> Encode:
     kind, reference = tokenizer.vocabulary.kind, engines.reference(tokenizer).encode
+    if words.suits(engines.reference(tokenizer)):
+        return words.word_engine(engines.reference(tokenizer))
     if kind == "sentencepiece":
         from dataprep_assets.tokens.engines.character_bpe import sentencepiece_engine
 
@@ -94,6 +106,8 @@ def _unchecked_engine(tokenizer: Tokenizer) -> Encode:
         # If the model cannot be rewritten, fastokens may still load it unchanged, and run slower.
         with suppress(ValueError):
             return metaspace_engine(msgspec.json.decode(data), reference)
+    if digits.suits(engines.reference(tokenizer)):
+        return digits.digits_engine(tokenizer)
     return engines.fastokens_engine(tokenizer)
 
 
@@ -140,9 +154,9 @@ def _check_sample(
             ids = fast([text]).ids
         if not np.array_equal(ids, reference.encode([text]).ids):
             raise RefusedError(
-                f"at line {lines[index]}, fastokens and the reference give different "
-                "ids. Set tokenizer.engine to reference (with `dataprep tokenize`: --engine "
-                "reference)."
+                f"at line {lines[index]}, {engine_name(tokenizer)} and the reference give "
+                "different ids. Set tokenizer.engine to reference (with `dataprep tokenize`: "
+                "--engine reference)."
             )
         if (size := size - len(text)) <= 0:
             return

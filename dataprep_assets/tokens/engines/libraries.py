@@ -14,16 +14,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.tokens.tokenizer.definition import stages_of
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 Ids = NDArray[np.unsignedinteger]
-
-# SmolLM2 and StarCoder2 split off each digit, and then split as GPT-2 does. One pattern for both
-# stages is four times as fast.
-_DIGITS_THEN_GPT2 = (
-    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+"
-)
 
 
 @dataclass(frozen=True)
@@ -152,7 +145,7 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
             ranks.flush()
             model = fastokens.Tokenizer.from_tiktoken(ranks.name, tekken.config.pattern, {})
     else:
-        model = fastokens.Tokenizer.from_json_str(_for_fastokens(tokenizer.definition()))
+        model = fastokens.Tokenizer.from_json_str(for_fastokens(tokenizer.definition()))
 
     def encode(texts: list[str]) -> Encoded:
         encoded = encode_flat(model, texts, tokenizer.reads_control_tokens)
@@ -161,18 +154,12 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
     return encode
 
 
-def _for_fastokens(data: bytes) -> str:
-    """Return a tokenizer.json that gives the same ids, in a form that fastokens is quick with."""
+def for_fastokens(data: bytes, **changed: Any) -> str:
+    """Return a tokenizer.json that fastokens can load, with some of its sections changed."""
     sections: dict[str, Any] = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
     # These change no id of a text, and fastokens does not know RoBERTa's.
     sections |= {"post_processor": None, "decoder": None}
-    match stages_of(msgspec.json.decode(sections.get("pre_tokenizer", b"null"))):
-        case [
-            {"type": "Digits", "individual_digits": True},
-            {"type": "ByteLevel", "add_prefix_space": False} as last,
-        ] if last.get("use_regex", True):
-            sections["pre_tokenizer"] = split_by(_DIGITS_THEN_GPT2)
-    return msgspec.json.encode(sections).decode()
+    return msgspec.json.encode(sections | changed).decode()
 
 
 def split_by(words: str) -> dict[str, Any]:
