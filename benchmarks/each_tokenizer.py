@@ -7,6 +7,7 @@ import shutil
 import sys
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download
 from main_job import TOKENIZER, datatrove, ours
@@ -21,6 +22,10 @@ ON_THE_HUB = {
     "SmolLM2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "<|im_end|>"),
     "RoBERTa": ("FacebookAI/roberta-base", "</s>"),
     "T5": ("google-t5/t5-small", "</s>"),
+    "XLM-R": ("FacebookAI/xlm-roberta-base", "</s>"),
+    "BERT, uncased": ("google-bert/bert-base-uncased", "[SEP]"),
+    "BERT, cased": ("google-bert/bert-base-cased", "[SEP]"),
+    "BERT, multilingual": ("google-bert/bert-base-multilingual-cased", "[SEP]"),
 }
 
 
@@ -54,16 +59,15 @@ def main(corpus: Path) -> None:
     # The tokenizers take turns, so that a drift in the machine's speed touches all alike.
     rounds = [
         {
-            label: ours(corpus, tokenizer=case[0])
-            for label, case in cases.items()
-            if n < runs_of(label)
+            label: ours(corpus, tokenizer=setting(name, eos))
+            for label, (name, _, eos) in cases.items()
         }
-        for n in range(RUNS)
+        for _ in range(RUNS)
     ]
     peers: dict[str, float] = {}
     neox = median([one["NeoX"][0] for one in rounds]).seconds
     for label, (_, file, eos) in cases.items():
-        mine = median([one[label][0] for one in rounds if label in one]).seconds
+        mine = median([one[label][0] for one in rounds]).seconds
         if file not in peers:
             peers[file] = datatrove(corpus, file, eos=eos)[0].seconds
         print(
@@ -73,9 +77,9 @@ def main(corpus: Path) -> None:
         )
 
 
-def runs_of(label: str) -> int:
-    """T5's tokenizer has no fast path, and takes a minute."""
-    return 1 if label == "T5" else RUNS
+def setting(name: str, eos: str) -> Any:
+    """BERT's files name no end-of-text token, so its setting has to."""
+    return {"name": name, "eos_token": eos} if eos == "[SEP]" else name
 
 
 if __name__ == "__main__":
