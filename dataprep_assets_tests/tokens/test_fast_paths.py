@@ -14,7 +14,7 @@ ROUNDS = int(os.getenv("DATAPREP_FUZZ_ROUNDS", "1"))
 PARTS = [
     *" \n\t\r\u2581a=.>é日\x00\xa0'1²\u0663\u2167\U0001f468\U0001fae8\u9f98",
     *["  ", " " * 17, "\n\n", "the", " the", "'s", "42", "</", "> </", "<s>", "</s>", "<b>"],
-    *["<0x0A>", "<new>", "<mask>", "two words", "<|im_end|>", "\x04", "\u180e", "\v"],
+    *["<0x0A>", "<new>", "<mask>", "two words", "<|im_end|>", "\x04", "\u180e", "\v", "\x03"],
 ]
 
 
@@ -46,6 +46,17 @@ def differing(project, reference, texts):
 def test_metaspace_bpe_gives_the_references_ids(project, layout):
     added = [AddedToken("<new>", normalized=False, lstrip=layout == "gemma")]
     assert differing(project, metaspace_tokenizer(layout, *added), texts()) == []
+
+
+@pytest.mark.parametrize("layout", ["llama 2", "metaspace split", "metaspace never"])
+@pytest.mark.slow
+def test_metaspace_bpe_that_merges_spaces_early_gives_the_references_ids(
+    project, converted_mistral, layout
+):
+    reference = Tokenizer.from_str(converted_mistral)
+    reference.normalizer, reference.pre_tokenizer = LAYOUTS[layout]
+    runs = [" " * run + word for run in range(40) for word in ("the", "of\n", "(", "1", "\r\n")]
+    assert differing(project, reference, [*texts(), *runs, "".join(runs)]) == []
 
 
 @pytest.mark.slow

@@ -54,8 +54,14 @@ def sentencepiece_engine(definition: bytes, reference: Encode) -> Encode:
     merges = merges_of(ordered := by_score(scores))
     ids = {piece: index for index, (piece, _, _) in enumerate(pieces)}
     characters = [piece for piece in scores if len(piece) == 1]
-    unsafe = word_scanner.unsafe_characters(ordered)
-    engine = _character_engine(ids, characters, merges, scans=unsafe is not None)
+    runs_are_last = word_scanner.merges_runs_last(ordered)
+    unsafe = word_scanner.unsafe_characters(ordered) if runs_are_last else None
+    load = _engine_loader(ids, characters, merges, has_stand_ins=unsafe is not None)
+    if unsafe is None:
+        engine = load(split_by(_unspanned_words(ordered)))
+    else:
+        engine = word_scanner.joining_runs(load(word_scanner.PRE_TOKENIZER), ids)
+        engine = word_scanner.with_stand_ins(engine)
     prefix = " " if model.normalizer_spec.add_dummy_prefix else ""
     # SentencePiece matches these pieces before any merge.
     user_pieces = [piece for piece, kind, _ in pieces if kind == kinds.USER_DEFINED]
@@ -94,7 +100,8 @@ def metaspace_engine(definition: Definition, reference: Encode) -> Encode:
     # A pair that is listed twice has its later rank.
     merges = list(dict.fromkeys(reversed(pairs)))[::-1]
     characters = [piece for piece in model["vocab"] if len(piece) == 1]
-    words = _MARKED_WORDS if metaspace and metaspace.get("split", True) else None
+    merged = {left + right for left, right in merges}
+    splits = metaspace and metaspace.get("split", True)
     add_prefix, added = _prefix_rule(normalizers, metaspace), added_tokens(definition)
     # A prefix may also follow an added token, and a normalizer changes how such a token matches.
     # Then the engine knows no added tokens, and a text that spells one goes to the reference.
@@ -102,8 +109,16 @@ def metaspace_engine(definition: Definition, reference: Encode) -> Encode:
         spellings, added = [token["content"] for token in added if not token["special"]], []
     else:
         spellings = []
-    engine = _character_engine(model["vocab"], characters, merges, words, added)
-    return _with_fallback(spellings, add_prefix or (lambda text: text), engine, reference)
+    # A stand-in or a gap could break up an added token.
+    can_scan = all(token["special"] for token in added)
+    unsafe = word_scanner.unsafe_characters(merged) if can_scan else None
+    load = _engine_loader(model["vocab"], characters, merges, added, unsafe is not None)
+    engine = load(split_by(_MARKED_WORDS if splits else _unspanned_words(merged)))
+    if unsafe is not None:
+        engine = word_scanner.with_runs_apart(load(word_scanner.PRE_TOKENIZER), engine)
+        engine, unsafe = word_scanner.with_stand_ins(engine), [*unsafe, word_scanner.GAP]
+    prepare = add_prefix or (lambda text: text)
+    return _with_fallback(spellings, prepare, engine, reference, unsafe or ())
 
 
 def _metaspace(
@@ -135,42 +150,40 @@ def _prefix_rule(
     return lambda text: text if text.startswith(" ") else " " + text
 
 
-def _character_engine(
+def _engine_loader(
     ids: Mapping[str, int],
     characters: Collection[str],
     merges: Merges,
-    words: str | None = None,
     added_tokens: Sequence[dict[str, Any]] = (),
-    scans: bool = False,
-) -> Encode:
-    """Return an encoder, or raise ValueError if the model cannot be expressed exactly.
+    has_stand_ins: bool = False,
+) -> Callable[[dict[str, Any]], Encode]:
+    """Return a function that makes an encoder with a given pre-tokenizer.
 
-    The `merges` are in the order of their ranks. `words` is the model's own pattern, if it has one.
-    With `scans`, fastokens' own scanner finds the words.
+    Raise ValueError if the model cannot be expressed exactly. The `merges` are in the order of
+    their ranks.
     """
     merged = {left + right for left, right in merges}
     parts = {part for pair in merges for part in pair}
     if MARK not in characters or parts - merged - {*characters} or any(" " in p for p in parts):
         raise ValueError("the model is not plain BPE over characters")
-    spellings = word_scanner.SWAPPED_SPELLINGS if scans else BYTE_SPELLINGS
+    spellings = word_scanner.SWAPPED_SPELLINGS if has_stand_ins else BYTE_SPELLINGS
     piece_ids, spelled_merges = _byte_level(ids, characters, merged, merges, spellings)
     for token in added_tokens:
         if piece_ids.setdefault(token["content"], [token["id"]]) != [token["id"]]:
             raise ValueError("an added token is spelled like the bytes of another token")
     vocabulary = {token: index for index, token in enumerate(piece_ids)}
-    splitter = word_scanner.PRE_TOKENIZER if scans else split_by(words or _unspanned_words(merged))
     converted = {
         "added_tokens": [token | {"id": vocabulary[token["content"]]} for token in added_tokens],
-        "pre_tokenizer": splitter,
         "model": {"type": "BPE", "vocab": vocabulary, "merges": spelled_merges},
     }
-    engine = fastokens.Tokenizer.from_json_str(msgspec.json.encode(converted).decode())
     true_ids = _translation(list(piece_ids.values()))
 
-    def encode(texts: list[str]) -> Encoded:
-        return true_ids(encode_flat(engine, texts))
+    def load(pre_tokenizer: dict[str, Any]) -> Encode:
+        definition = msgspec.json.encode(converted | {"pre_tokenizer": pre_tokenizer})
+        engine = fastokens.Tokenizer.from_json_str(definition.decode())
+        return lambda texts: true_ids(encode_flat(engine, texts))
 
-    return word_scanner.scanning(encode, ids) if scans else encode
+    return load
 
 
 def _byte_level(

@@ -4,9 +4,10 @@ That scanner makes encoding three times as fast as any pattern of our own. It sp
 letters, numbers, white space and other characters, which changes no id if no merge spans such a
 place. Two of its habits are undone here. It cuts "'s" from a word and a carriage return from
 punctuation, so those characters are replaced by stand-ins. It also cuts the last space from a run
-of spaces, so a space that stays alone is joined to its run afterwards.
+of spaces, so runs are either joined again afterwards, or kept from the scanner.
 """
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping
 from itertools import pairwise
@@ -25,19 +26,18 @@ SWAPPED_SPELLINGS = BYTE_SPELLINGS | {
 }
 """The spellings of bytes, with each stand-in in the place of its original."""
 _MAX_UNSAFE = 4
+GAP = "\x03"
+"""This character stands where a run of spaces was taken out."""
+_RUN_AND_WORD = re.compile("(  [ ]*[^ \n]*)")
 
 
 def unsafe_characters(pieces: Collection[str]) -> list[str] | None:
-    """Return the characters that the scanner must not get, or None if it does not suit a model.
-
-    `pieces` are in the order in which they are merged.
-    """
-    is_run = [not piece.strip(MARK) for piece in pieces if len(piece) > 1]
-    if is_run != sorted(is_run):
-        return None
+    """Return the characters that the scanner must not get, or None if it does not suit a model."""
     pairs = {pair for piece in pieces if piece.strip(MARK) for pair in pairwise(piece)}
     unsafe = set()
     for left, right in pairs:
+        if GAP in (left, right):
+            return None
         if _kind(right) == "space" or (left != MARK and _kind(left) != _kind(right)):
             unsafe.add(max(left, right))
     if len(unsafe) > _MAX_UNSAFE or any(c.isascii() or c == MARK for c in unsafe):
@@ -51,16 +51,29 @@ def _kind(character: str) -> str:
     return {"L": "letter", "N": "number"}.get(unicodedata.category(character)[0], "other")
 
 
-def scanning(engine: Encode, ids: Mapping[str, int]) -> Encode:
-    """Return an encoder that undoes the scanner's habits, given the id of each piece."""
+def with_stand_ins(engine: Encode) -> Encode:
+    def encode(texts: list[str]) -> Encoded:
+        for original, stand_in in _STAND_INS.items():
+            texts = [text.replace(original, stand_in) for text in texts]
+        return engine(texts)
+
+    return encode
+
+
+def merges_runs_last(pieces: Collection[str]) -> bool:
+    """Return whether the runs of spaces come last among pieces in the order of their merges."""
+    is_run = [not piece.strip(MARK) for piece in pieces if len(piece) > 1]
+    return is_run == sorted(is_run)
+
+
+def joining_runs(engine: Encode, ids: Mapping[str, int]) -> Encode:
+    """Return an encoder that joins runs of spaces again, as SentencePiece merges them last."""
     runs = {len(piece): index for piece, index in ids.items() if not piece.strip(MARK)}
     widths = np.zeros(len(ids), np.int32)
     widths[list(runs.values())] = list(runs)
     run_ids = np.array([runs.get(width, -1) for width in range(2 * max(runs) + 1)])
 
     def encode(texts: list[str]) -> Encoded:
-        for original, stand_in in _STAND_INS.items():
-            texts = [text.replace(original, stand_in) for text in texts]
         encoded = engine(texts)
         flat, offsets = encoded.ids, encoded.offsets
         is_kept = np.ones(len(flat), bool)
@@ -76,5 +89,27 @@ def scanning(engine: Encode, ids: Mapping[str, int]) -> Encode:
             places = places[joins] - 1
             flat[places] = joined[joins]
         return Encoded(flat[is_kept], offsets - np.flatnonzero(~is_kept).searchsorted(offsets))
+
+    return encode
+
+
+def with_runs_apart(scanner: Encode, by_pattern: Encode) -> Encode:
+    """Return an encoder that gives each run of spaces, with the word after it, to `by_pattern`.
+
+    This is exact in whichever order a model merges its runs. The texts must not have a GAP.
+    """
+    (gap_id,) = scanner([GAP]).ids
+
+    def encode(texts: list[str]) -> Encoded:
+        parts = [_RUN_AND_WORD.split(text) for text in texts]
+        rest = scanner([GAP.join(own[::2]) for own in parts])
+        runs = by_pattern([GAP.join([*own[1::2], ""]) for own in parts]).ids
+        gaps, ends = np.flatnonzero(rest.ids == gap_id), np.flatnonzero(runs == gap_id)
+        widths = np.ones(len(rest.ids), np.intp)
+        widths[gaps] = np.diff(ends, prepend=-1) - 1
+        ids = rest.ids.repeat(widths)
+        ids[ids == gap_id] = runs[runs != gap_id]
+        shifts = np.concatenate([[0], np.cumsum(widths[gaps] - 1)])
+        return Encoded(ids, rest.offsets + shifts[gaps.searchsorted(rest.offsets)])
 
     return encode
