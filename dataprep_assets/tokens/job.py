@@ -168,7 +168,7 @@ class TokenizeJob:
             absent=dict(absent),
             lengths={1 << power: count for power, count in enumerate(lengths.tolist()) if count},
             sample=engines.reference(self.tokenizer).decode(sample),
-            engine="fastokens" if exactness.fast_engine(self.tokenizer) else "reference",
+            engine=exactness.engine_name(self.tokenizer),
         )
 
 

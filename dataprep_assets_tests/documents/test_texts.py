@@ -32,7 +32,7 @@ def test_repeated_passages_are_gone_from_the_text(project):
 
 
 def test_a_text_that_is_no_longer_the_tokenized_one_is_refused(project):
-    (outside := project.folder / "outside.txt").write_text("One text.")
+    (outside := project.folder / "outside.txt").write_text(prose(2))
     (project.folder / "rules.py").write_text(
         f"def stamp(document):\n    return document.replace(text=open('{outside}').read())\n"
     )
