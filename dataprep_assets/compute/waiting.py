@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from functools import cache
 
 REPORT_AFTER_SECONDS = 20
+COMPILING = "compiling"
+"""The label of the progress bar while the cleaning rules are compiled."""
+COMPILING_NOTE = "compiling the cleaning rules, which is needed only once on each machine"
 _POLL_SECONDS = 1
 
 

@@ -25,7 +25,7 @@ def read_texts(tokens: Tokens, tasks: Sequence[Task], plans: Plans, pool: Pool) 
     stored = {
         task.partition: [task]
         for step, plan in plans.items()
-        if isinstance(step, StoredText)
+        if isinstance(step, StoredText) and step.entry == tokens.entry
         for task in plan.current
     }
     reads = []
@@ -46,6 +46,6 @@ def _texts_of(file: InputFile, rule: TextRule, tokens: TokenFile) -> list[str]:
         if xxhash.xxh3_128_digest(texts.get(line, "").encode()) != bytes(text_hash):
             raise DataprepError(
                 f"{file.key}, {file.line_name(line)}: the text is not the one that was tokenized. "
-                "A function in clean.python must always give the same result for a record."
+                "If the corpus has clean.python, a function may read something that has changed."
             )
     return [texts[line] for line in lines]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from tqdm import tqdm
 
 from dataprep_assets.compute.pool import Advance
+from dataprep_assets.compute.waiting import COMPILING
 
 _REDRAW_SECONDS = 0.2
 _LOG_DONE_SECONDS, _LOG_FIRST_SECONDS, _LOG_AGAIN_SECONDS = 1, 10, 30
@@ -70,6 +71,9 @@ class Display:
             bar.done, bar.advanced = min(bar.total, bar.done + amount), time.monotonic()
             if bar.done == bar.total:
                 self._running.remove(bar)
+                # The time of compiling must not make the first files look slow.
+                for waiting in self._running if bar.label == COMPILING else ():
+                    waiting.started = waiting.started if waiting.done else bar.advanced
             if sys.stderr.isatty() or _is_notebook():
                 self._draw(bar.advanced)
             else:

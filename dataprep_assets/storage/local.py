@@ -61,8 +61,8 @@ class _SyncedFile(io.BufferedWriter):
     For a small one, starting the thread would cost more than the writing.
     """
 
-    def __init__(self, raw: io.FileIO) -> None:
-        super().__init__(raw)
+    def __init__(self, raw: io.FileIO, buffer_size: int) -> None:
+        super().__init__(raw, buffer_size)
         self._written, self._done = 0, threading.Event()
         self._syncing: Future[None] | None = None
 
@@ -121,9 +121,10 @@ class LocalLocation(Location):
         os.makedirs(folder.url, exist_ok=True)
         unfinished = folder / unfinished_name()
         try:
-            with (_SyncedFile if durable else io.BufferedWriter)(
-                io.FileIO(unfinished.url, "x")
-            ) as stream:
+            raw = io.FileIO(unfinished.url, "x")
+            # As in `open`, the buffer is the file system's block, which is megabytes on NFS.
+            size = max(io.DEFAULT_BUFFER_SIZE, os.fstat(raw.fileno()).st_blksize)
+            with (_SyncedFile if durable else io.BufferedWriter)(raw, size) as stream:
                 yield stream
             os.replace(unfinished.url, self.url)
         except BaseException:

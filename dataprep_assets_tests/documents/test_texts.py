@@ -31,6 +31,15 @@ def test_repeated_passages_are_gone_from_the_text(project):
     assert texts(project) == [f"{LICENCE}\n{prose(1)}", prose(2)]
 
 
+def test_another_corpus_with_the_same_file_name_does_not_lend_its_text(project):
+    project.write("a.jsonl", [prose(1)])
+    project.add_corpus("other", [prose(2)])
+    project.settings["corpora"]["other"]["clean"] = {"repeated": True}
+    project.configure(dataset={"sources": ["web", "other"]})
+    built(project)
+    assert texts(project, dataset="pretrain") == [prose(1)]
+
+
 def test_a_text_that_is_no_longer_the_tokenized_one_is_refused(project):
     (outside := project.folder / "outside.txt").write_text(prose(2))
     (project.folder / "rules.py").write_text(

@@ -21,7 +21,7 @@ from dataprep_assets.clean.kernels.lines import (
 )
 from dataprep_assets.clean.kernels.spacy_rules import character_table
 from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
-from dataprep_assets.clean.kernels.texts import BLANK, Array, Texts
+from dataprep_assets.clean.kernels.texts import SPACE_POINT, Array, Texts
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
 LOREM_IPSUM, _JAVASCRIPT, CURLY_BRACKET, _POLICY = 1, 2, 4, 8
@@ -144,7 +144,7 @@ def _keep_lines(
 @inlined
 def _has_space_token(points: Array, start: int, end: int) -> bool:
     """Return whether the whitespace after a token is a token. One space is not."""
-    return end - start > 1 or (end > start and bool(points[start] != BLANK))
+    return end - start > 1 or (end > start and bool(points[start] != SPACE_POINT))
 
 
 @kernel

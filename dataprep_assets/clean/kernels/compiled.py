@@ -9,6 +9,7 @@ as in the tests that fuzz them. They use no `:=`, whose type numba fails to infe
 import sys
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,7 +17,7 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding
 import numba
 
-from dataprep_assets.compute import progress
+from dataprep_assets.compute.waiting import COMPILING_NOTE, Waiter
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.machine_cache import made_once
 
@@ -33,6 +34,15 @@ def kernels_version() -> str:
     sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
     checked = bool(vars(numba.config)["BOUNDSCHECK"])
     return fingerprint(sources, numba.__version__, sys.version, checked)[:16]
+
+
+def _tell_user() -> None:
+    """Print the note, unless another worker on this machine has."""
+    made_once(f"note-{_version_of(_tell_user, ())}", lambda _: Waiter().note(COMPILING_NOTE))
+
+
+on_compile = ContextVar[Callable[[], None]]("on_compile", default=_tell_user)
+"""What is called before a kernel is compiled."""
 
 
 def helper(function: F) -> F:
@@ -69,8 +79,7 @@ def kernel(function: F) -> F:
         made: list[Any] = []
 
         def make(folder: Path) -> None:
-            # This tells `compile_kernels` that there is something to wait for.
-            progress.advance(1)
+            on_compile.get()()
             made.append(_compiled(function, types, folder))
 
         folder = made_once(name, make)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dataprep_assets.clean.kernels.compiled import inlined, kernel
-from dataprep_assets.clean.kernels.texts import BLANK, Array, is_same, slot_of
+from dataprep_assets.clean.kernels.texts import SPACE_POINT, Array, is_same, slot_of
 from dataprep_assets.clean.kernels.vectors import add_row
 
 _U = np.uint64
@@ -168,7 +168,7 @@ def _sum_word(
     if not is_last:
         data[start - 1], data[end] = _WORD_START, _WORD_END
         count += _add_subwords(model, data, start - 1, end + 1, batch, total)
-        data[end] = BLANK
+        data[end] = SPACE_POINT
     return count, int(np.int64(np.int32(hashed)))
 
 

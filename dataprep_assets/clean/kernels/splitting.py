@@ -27,7 +27,7 @@ from dataprep_assets.clean.kernels.spacy_rules import (
     character_table,
     rules,
 )
-from dataprep_assets.clean.kernels.texts import BLANK, Array, Texts, is_same
+from dataprep_assets.clean.kernels.texts import SPACE_POINT, Array, Texts, is_same
 
 START, END = 0, 1
 _STRING = 2
@@ -209,7 +209,7 @@ def _mark_phrases(
             if last == count:
                 break
             gap = draft[last, START] - draft[last - 1, END]
-            if gap > 1 or (gap and points[draft[last - 1, END]] != BLANK):
+            if gap > 1 or (gap and points[draft[last - 1, END]] != SPACE_POINT):
                 break
         marks[first] = mark
         if mark:

@@ -12,7 +12,7 @@ from dataprep_assets.clean.kernels.compiled import inlined
 
 Array = NDArray[Any]
 
-BLANK = ord(" ")
+SPACE_POINT = ord(" ")
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """An odd number whose products mix well into their top bits."""
 _OTHER_MULTIPLIER = np.uint64(0xC2B2AE3D27D4EB4F)

@@ -53,7 +53,7 @@ class SignalsStep(RecordStep):
         classify = [partial(compiling.classify, model) for model in models]
         if not settings.word_steps:
             return classify
-        # The first call derives spaCy's tables, which the last two wait for.
+        # `split_words` starts first: it derives spaCy's tables, which the counting needs too.
         count_lines = partial(compiling.count_lines, settings.c4)
         return [compiling.split_words, *classify, count_lines, compiling.count_ngrams]
 

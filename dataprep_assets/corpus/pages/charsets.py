@@ -43,8 +43,7 @@ def html_in_encoding(content: bytes, encoding: str) -> str:
 def page_html(content: bytes, declared: str | None = None) -> str:
     """Decode a page. `declared` is the charset in its HTTP header."""
     text = "".join(decode([content], _WITHOUT_MARK.get(content[:2], "utf-8"), "replace"))
-    # ISO-2022-JP is valid UTF-8, but for its escapes.
-    # One byte is found many times faster than three.
+    # ISO-2022-JP is valid UTF-8, but for its escapes. Looking for ESC alone is a quick first test.
     if "\ufffd" not in text and not (b"\x1b" in content and b"\x1b$B" in content):
         return text
     invalid = text.count("\ufffd") - content.count("\ufffd".encode())

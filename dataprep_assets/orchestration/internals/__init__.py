@@ -205,7 +205,7 @@ def shown(
     if by_file and planned and (ids := latest_ids(events.ASSET_MATERIALIZATION_PLANNED)):
         ever_planned.update(ids)
         made = latest_ids(events.ASSET_MATERIALIZATION, set(ids) if len(ids) <= _MAX_KEYS else None)
-        # This query reads every event after the one that it is given.
+        # `ended` reads every event after a given one, so it starts at the first unmade plan.
         if unmade := [plan for name, plan in ids.items() if plan > made.get(name, 0)]:
             ended = log.get_latest_asset_partition_materialization_attempts_without_materializations
             attempts |= {name: run_id for name, (run_id, _) in ended(key, min(unmade) - 1).items()}

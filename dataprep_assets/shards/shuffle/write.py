@@ -151,7 +151,8 @@ class ShardWriter:
             stream.write(data)
             digest.update(data)
 
-        # One worker writes a whole shard, so a large one would leave the other cores idle.
+        # A thread writes and hashes while this one makes the next chunks. That puts a second core
+        # to use, since a whole shard is one worker's task.
         with file.create() as stream, ThreadPoolExecutor(1) as thread:
             pending = deque[Future[None]]()
             for data in joined_for_writing(chunks):

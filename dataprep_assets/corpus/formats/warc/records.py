@@ -36,8 +36,8 @@ _VAGUE = (
 )
 """Servers and detectors give these types to pages too."""
 _MARKUP_PER_TEXT = 4
-"""A block of pages is this much larger than one of text. With only a few documents in a block, the
-later steps would spend most of their time on starting."""
+"""A block of pages is this much larger than one of text. Cleaning has a fixed cost for each
+block, which would outweigh its work on the few documents in 1 MB of pages."""
 _IDENTIFIED = "warc-identified-payload-type"
 _OTHER_RECORD_TYPES = ("warcinfo", "request", "metadata", "revisit", "continuation")
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]+")
@@ -52,7 +52,7 @@ def warc_blocks(stream: BinaryIO, kind: Format, with_text: bool) -> Iterator[Laz
     records, first, size = list[RawRecord](), 1, 0
     for record in raw_records(stream, kind.compression):
         records.append(record)
-        is_text = record.headers.get("warc-type") == "conversion"
+        is_text = record.headers.get("warc-type", "").lower() == "conversion"
         size += len(record.content) // (1 if is_text else _MARKUP_PER_TEXT) + 500
         if size >= CHUNK:
             yield partial(_block, records, first, kind, with_text)
