@@ -7,6 +7,7 @@ import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
 
 from dataprep_assets.tokens.engines import exactness
+from dataprep_assets.tokens.engines.word_scanner import unsafe_characters
 from dataprep_assets_tests.support.metaspace import LAYOUTS, metaspace_tokenizer
 from dataprep_assets_tests.support.texts import AWKWARD, documents
 
@@ -117,3 +118,8 @@ def test_a_pattern_that_fastokens_does_not_know_keeps_the_mongolian_vowel_separa
     split = pre_tokenizers.Split(words, "isolated")
     reference.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
     assert differing(project, reference, [*texts(), "a  \u180e. \u180e1\n\n\u180e"]) == []
+
+
+def test_a_letter_that_python_does_not_know_is_kept_from_the_scanner():
+    # U+40000 is unassigned. A later Unicode may make it a letter, which the scanner cuts from ".".
+    assert "\U00040000" in unsafe_characters(["ab", "\U00040000."])

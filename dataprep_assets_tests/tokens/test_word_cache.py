@@ -85,6 +85,16 @@ def test_ties_between_pieces_are_rounded_as_the_reference_rounds_them(project, f
     assert differing(resolved(project, reference), reference, words) == []
 
 
+def test_two_pieces_with_one_id_are_both_found(project, from_hub):
+    reference = from_hub(BERT)
+    definition = json.loads(reference.to_str())
+    definition["model"]["vocab"]["zzalias"] = zebra = reference.token_to_id("zebra")
+    (project.folder / "tokenizer.json").write_text(json.dumps(definition))
+    project.configure(tokenizer={"name": "tokenizer.json", "eos_token": "[SEP]"})
+    engine = exactness.fast_engine(project.graph().named(["web/tokens"])[0].tokenizer())
+    assert engine(["zzalias zebra"]).ids.tolist() == [zebra, zebra]
+
+
 def test_a_cache_that_overflows_under_several_threads_keeps_the_ids(project, from_hub, monkeypatch):
     for name, size in {"SLOT_BITS": 4, "MAX_IDS": 3000, "BATCH_BYTES": 500}.items():
         monkeypatch.setattr(cache, name, size)

@@ -130,8 +130,11 @@ def _tekken(data: bytes) -> Reference:
     )
 
 
-def fastokens_engine(tokenizer: Tokenizer) -> Encode:
-    """Return a fastokens encoder, or raise ValueError if it does not support the tokenizer."""
+def fastokens_engine(tokenizer: Tokenizer, **changed: Any) -> Encode:
+    """Return a fastokens encoder, or raise ValueError if it does not support the tokenizer.
+
+    `changed` replaces sections of a tokenizer.json.
+    """
     import fastokens
 
     shift = 0
@@ -145,7 +148,7 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
             ranks.flush()
             model = fastokens.Tokenizer.from_tiktoken(ranks.name, tekken.config.pattern, {})
     else:
-        model = fastokens.Tokenizer.from_json_str(for_fastokens(tokenizer.definition()))
+        model = fastokens.Tokenizer.from_json_str(_for_fastokens(tokenizer.definition(), changed))
 
     def encode(texts: list[str]) -> Encoded:
         encoded = encode_flat(model, texts, tokenizer.reads_control_tokens)
@@ -154,7 +157,7 @@ def fastokens_engine(tokenizer: Tokenizer) -> Encode:
     return encode
 
 
-def for_fastokens(data: bytes, **changed: Any) -> str:
+def _for_fastokens(data: bytes, changed: dict[str, Any]) -> str:
     """Return a tokenizer.json that fastokens can load, with some of its sections changed."""
     sections: dict[str, Any] = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
     # These change no id of a text, and fastokens does not know RoBERTa's.

@@ -40,6 +40,8 @@ def unsafe_characters(pieces: Collection[str]) -> list[str] | None:
             return None
         if _kind(right) == "space" or (left != MARK and _kind(left) != _kind(right)):
             unsafe.add(max(left, right))
+        # The scanner's Unicode may be newer, so it may know the kind of an unassigned character.
+        unsafe.update(own for own in (left, right) if unicodedata.category(own) == "Cn")
     if len(unsafe) > _MAX_UNSAFE or any(c.isascii() or c == MARK for c in unsafe):
         return None
     return [*_STAND_INS.values(), *sorted(unsafe)]

@@ -49,7 +49,7 @@ def around(spelling: str) -> str:
 
 def beside(character: str) -> str:
     """Return a text that has a character after spaces, letters, digits and punctuation."""
-    return character.join(["a  ", "'s", ".a\n\n", "123 ", "1", " .", "\n", ""])
+    return character.join(["a  ", "'s", ".a\n\n", "123 ", "1", " .", "\n", "a\n\n ", "a\t ", ""])
 
 
 def lost_text(round_trip: Callable[[str], str]) -> list[str]:

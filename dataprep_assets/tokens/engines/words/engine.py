@@ -69,7 +69,7 @@ def _model_of(tokenizer: Any) -> Model:
         case "WordPiece", [{"clean_text": True, "handle_chinese_chars": True} as bert]:
             is_usual = bert["strip_accents"] in (None, bert["lowercase"])
             if is_usual and pre_tokenizers == [{"type": "BertPreTokenizer"}]:
-                return WordPiece(tokenizer.model)
+                return WordPiece(tokenizer.model, tokenizer.get_vocab(with_added_tokens=False))
         case "Unigram", [{"type": "Precompiled", "precompiled_charsmap": str(table)}, *others]:
             is_known = xxhash.xxh3_64_hexdigest(table.encode()) == _NMT_NFKC
             if is_known and [*others, *pre_tokenizers] in (

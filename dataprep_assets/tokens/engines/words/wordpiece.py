@@ -1,5 +1,6 @@
 """WordPiece on many pre-tokens at once, with the results of the tokenizers library."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -11,7 +12,6 @@ from dataprep_assets.tokens.engines.words.trie import SPACE, Trie
 
 
 class _WordPieceJson(msgspec.Struct):
-    vocab: dict[str, int]
     unk_token: str
     continuing_subword_prefix: str
     max_input_chars_per_word: int
@@ -20,14 +20,15 @@ class _WordPieceJson(msgspec.Struct):
 class WordPiece:
     """Takes the longest piece again and again. If none fits, the whole pre-token is unknown."""
 
-    def __init__(self, reference: Any) -> None:
+    def __init__(self, reference: Any, vocabulary: Mapping[str, int]) -> None:
+        """Set up the model. Its own state would lack one of two pieces that share an id."""
         model = msgspec.json.decode(reference.__getstate__(), type=_WordPieceJson)
-        if model.unk_token not in model.vocab:
+        if model.unk_token not in vocabulary:
             raise ValueError("the model has no token for unknown words")
-        self._trie = Trie(model.vocab)
+        self._trie = Trie(vocabulary)
         self._continuing = self._trie.node_of(model.continuing_subword_prefix)
         self._unknown, self._max_length = (
-            model.vocab[model.unk_token],
+            vocabulary[model.unk_token],
             model.max_input_chars_per_word,
         )
 
