@@ -25,5 +25,6 @@ def version_of(package: str, needed_by: str, extra: str = "clean") -> str:
         return version(package)
     except PackageNotFoundError:
         raise SettingsError(
-            f"{needed_by} needs {package}. In dataprep's checkout, run: pip install '.[{extra}]'"
+            f"{needed_by} needs {package}. Install dataprep again with its extra [{extra}]. "
+            f"In a checkout, that is: pip install '.[{extra}]'"
         ) from None

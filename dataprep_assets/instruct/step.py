@@ -38,6 +38,7 @@ from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.location import Location
 
 _SHOWN_FOR_EACH_RULE, _SEARCHED_FINDINGS = 3, 10_000
+_CONVERTED = "repair converted"
 
 
 def _folder_of(layout: Layout, entry: str) -> Location:
@@ -155,7 +156,7 @@ class Validated(InstructSource):
         notes += filter(None, [*template_of(self.model()).notes, ignored_note(files)])
         for task in plan.current:
             for finding, count in task.result(ValidatedFile).findings.items():
-                if not finding.startswith("fault"):
+                if not finding.startswith("fault") and finding != _CONVERTED:
                     counts[finding.removeprefix("repair ")] += count
         hashes = [read_hashes(task.cache.checked("hashes"))["hash"] for task in plan.current]
         if hashes and (copies := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes)))):
@@ -167,9 +168,11 @@ class Validated(InstructSource):
 
     def outcome(self, plan: Plan) -> Outcome:
         files = [task.result(ValidatedFile) for task in plan.current]
+        converted = sum(file.findings.get(_CONVERTED, 0) for file in files)
         lines = [
             f"{counted(sum(file.tokens for file in files), 'token')}, "
             f"{sum(file.trained_tokens for file in files):,} of them trained",
+            *([f"{converted:,} converted from other layouts"] if converted else []),
             *extra_rows_notes(files),
             f"Tokenizer: {self.tokenizer().control_tokens}",
         ]

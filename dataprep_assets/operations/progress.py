@@ -1,7 +1,7 @@
 """Shows progress, rate and time left.
 
-A terminal or a notebook gets one line, which rewrites itself and is erased in the end. A log gets a
-line when work that took a while is done, and one every half minute until then.
+A terminal or a notebook gets one line, which rewrites itself and is erased in the end. A log follows
+one piece of work at a time: it gets a line soon after the start, every half minute, and at the end.
 """
 
 import shutil
@@ -16,7 +16,44 @@ from dataprep_assets.compute.pool import Advance
 from dataprep_assets.compute.waiting import COMPILING
 
 _REDRAW_SECONDS = 0.2
-_LOG_DONE_SECONDS, _LOG_FIRST_SECONDS, _LOG_AGAIN_SECONDS = 1, 10, 30
+_LOG_FIRST_SECONDS, _LOG_AGAIN_SECONDS = 3, 30
+
+_ACTIVITIES = {
+    "raw": "Checking {} for changes",
+    "text": "Reading the text of {}",
+    "tokens": "Tokenizing {}",
+    "signals": "Cleaning {}",
+    "fields": "Reading the fields of {}",
+    "documents": "Listing the documents of {}",
+    "repeats": "Finding repeated passages in {}",
+    "trimmed": "Removing repeated passages from {}",
+    "minhash": "Fingerprinting {} for near-dedup",
+    "bands": "Finding near-duplicates in {}",
+    "split_keys": "Hashing {} for the validation split",
+    "leaks": "Searching {} for evaluation text",
+    "original_leaks": "Searching the uncleaned text of {} for evaluation text",
+    "shingles": "Fingerprinting {} for takedowns",
+    "takedowns": "Searching {} for texts that were taken down",
+    "scorer": "Training the scorer {}",
+    "scores": "Scoring {}",
+    "mixture": "Choosing the documents of {}",
+    "shards": "Writing the shards of {}",
+    "validated": "Validating {}",
+    "train_plan": "Planning the training of {}",
+    "entropy_model": "Training the entropy model of {}",
+    "entropies": "Computing the entropies of {}",
+    "index": "Indexing the images of {}",
+}
+"""What each kind of asset does. Any other is shown by its name."""
+_NOUNS = {"doc": "documents", "tok": "tokens", "seq": "sequences"}
+
+
+def _activity(label: str) -> str:
+    """Return the words for an asset's work, such as "Tokenizing web" for `web/tokens`."""
+    entry, _, asset = label.partition("/")
+    # Some assets have a dataset's or a scorer's name after their kind.
+    kinds = [kind for kind in _ACTIVITIES if f"{asset}_".startswith(f"{kind}_")]
+    return _ACTIVITIES[kinds[0]].format(entry) if kinds else label
 
 
 @dataclass(eq=False)
@@ -25,9 +62,14 @@ class _ProgressBar:
     total: int
     unit: str
     started: float
-    log_at: float
     done: int = 0
     advanced: float = 0
+
+    @property
+    def amount(self) -> str:
+        if self.unit == "B":
+            return str(tqdm.format_sizeof(self.total, "B"))
+        return f"{self.total:,} {_NOUNS.get(self.unit, self.unit + 's')}"
 
     def meter(self, now: float, form: str, width: int | None = None) -> str:
         line: str = tqdm.format_meter(
@@ -35,7 +77,7 @@ class _ProgressBar:
             self.total,
             now - self.started,
             width,
-            self.label,
+            _activity(self.label),
             unit=self.unit,
             unit_scale=True,
             bar_format=form,
@@ -47,6 +89,8 @@ class Display:
     def __init__(self, is_on: bool = True) -> None:
         self._lock, self._running, self._drawn = threading.Lock(), list[_ProgressBar](), 0.0
         self._is_on, self._notebook_width = is_on, 0
+        self._logged: _ProgressBar | None = None
+        self._logged_at = 0.0
 
     def __enter__(self) -> None:
         pass
@@ -58,7 +102,7 @@ class Display:
         self.clear()
 
     def begin(self, label: str, total: int, unit: str) -> Advance:
-        bar = _ProgressBar(label, total, unit, now := time.monotonic(), now + _LOG_FIRST_SECONDS)
+        bar = _ProgressBar(label, total, unit, time.monotonic())
         with self._lock:
             if total and self._is_on:
                 self._running.append(bar)
@@ -77,7 +121,22 @@ class Display:
             if sys.stderr.isatty() or _is_notebook():
                 self._draw(bar.advanced)
             else:
-                _log(bar, bar.advanced)
+                self._log(bar, bar.advanced)
+
+    def _log(self, bar: _ProgressBar, now: float) -> None:
+        if bar.done == bar.total:
+            if bar is not self._logged:
+                return
+            line = bar.meter(now, f"{{desc}}: {bar.amount} done in {{elapsed}}")
+        else:
+            pause = _LOG_AGAIN_SECONDS if self._logged in self._running else _LOG_FIRST_SECONDS
+            if not bar.done or now < max(bar.started + _LOG_FIRST_SECONDS, self._logged_at + pause):
+                return
+            self._logged, self._logged_at = bar, now
+            line = bar.meter(
+                now, f"{{desc}}: {{percentage:.0f}}% of {bar.amount}, {{remaining}} left"
+            )
+        print(line, file=sys.stderr, flush=True)
 
     def _draw(self, now: float) -> None:
         if not self._running:
@@ -88,7 +147,7 @@ class Display:
             moving = [bar for bar in self._running if now - bar.advanced < 3] or self._running
             more = f" (1 of {len(self._running)} running)" if self._running[1:] else ""
             form = "{desc} {percentage:3.0f}% |{bar}| {rate_fmt}, {remaining} left" + more
-            line = moving[0].meter(now, form, min(shutil.get_terminal_size().columns - 1, 100))
+            line = moving[0].meter(now, form, min(shutil.get_terminal_size().columns - 1, 120))
             self._show(line)
 
     def _show(self, line: str) -> None:
@@ -108,14 +167,3 @@ class Display:
 
 def _is_notebook() -> bool:
     return type(sys.stderr).__module__.startswith("ipykernel")
-
-
-def _log(bar: _ProgressBar, now: float) -> None:
-    if bar.done == bar.total and (seconds := now - bar.started) >= _LOG_DONE_SECONDS:
-        line = bar.meter(now, f"{{desc}}: done in {seconds:.1f} s, at {{rate_fmt}}")
-    elif bar.done and now >= bar.log_at:
-        bar.log_at = now + _LOG_AGAIN_SECONDS
-        line = bar.meter(now, "{desc}: {percentage:.0f}%, {rate_fmt}, {remaining} left")
-    else:
-        return
-    print(line, file=sys.stderr, flush=True)

@@ -20,7 +20,7 @@ def test_only_the_first_build_compiles_and_says_so(project, tmp_path):
     project.configure(corpus={"clean": FINEWEB}, dataset={"dedup": "near"})
     machine = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "machine")}
     messages = project.run("build", env=machine).stderr
-    assert messages.count("note: compiling") == messages.count("compiling: done in") == 1
+    assert messages.count("note: compiling") == 1
     # A first call with other types than the files' would compile a kernel twice.
     folders = [path for path in (tmp_path / "machine").glob("*/kernel-*") if path.is_dir()]
     assert {*Counter(path.name.split("-")[1] for path in folders).values()} == {1}
@@ -42,6 +42,6 @@ def test_the_time_of_compiling_is_not_counted_as_the_files(monkeypatch, capsys):
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     display = Display()
     tokens, compiling = display.begin("web/tokens", 100, "B"), display.begin(COMPILING, 1, "step")
-    for now[0], advance, amount in [(9, compiling, 1), (11, tokens, 100)]:
+    for now[0], advance, amount in [(9, compiling, 1), (13, tokens, 50)]:
         advance(amount)
-    assert "web/tokens: done in 2.0 s" in capsys.readouterr().err
+    assert "Tokenizing web: 50% of 100B, 00:04 left" in capsys.readouterr().err

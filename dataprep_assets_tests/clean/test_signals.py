@@ -277,6 +277,7 @@ def test_without_the_extra_the_example_has_no_cleaned_corpus(project, call, monk
     assert "pip install '.[clean]'" in call("init", "example", "--example")[1]
     settings = load_project(project.folder / "example").settings
     assert [*settings.corpora, *settings.datasets] == ["help", "code", "pretrain"]
+    assert settings.corpora["code"].clean is None
 
 
 @pytest.mark.slow

@@ -106,7 +106,8 @@ def test_init_overwrites_nothing(project, call):
 def test_the_example_builds_without_the_hub(project):
     project.run("init", "example", "--example")
     project.folder /= "example"
-    assert project.json("build", env=os.environ | {"HF_HUB_OFFLINE": "1"})["failed"] == []
+    messages = project.run("build", env=os.environ | {"HF_HUB_OFFLINE": "1"}).stderr
+    assert "note:" not in messages[messages.index("Built in") :]
     assert project.json("verify", "pretrain")["sequences"] > 100
     assert project.json("trace", "pretrain", "42")[-1]["end"] == 2049
 

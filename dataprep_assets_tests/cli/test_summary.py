@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from dataprep_assets.cli import progress
+from dataprep_assets.operations.progress import Display
 from dataprep_assets_tests.support.cleaning import prose
 
 
@@ -95,12 +95,17 @@ def test_whole_documents_that_fill_no_sequence_get_a_note(project, call):
     assert "training set has 2 tokens, which is less than one sequence of 100" in call("build")[1]
 
 
-def test_a_log_gets_one_line_for_work_of_a_few_seconds(monkeypatch):
+def test_a_log_follows_one_of_the_steps_that_share_a_pass(monkeypatch):
     log, now = io.StringIO(), [0.0]
     monkeypatch.setattr(sys, "stderr", log)
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
-    advance = progress.begin("web/tokens", 8_000_000, "B")
-    for second in range(1, 9):
-        now[0] = second
-        advance(1_000_000)
-    assert log.getvalue() == "web/tokens: done in 8.0 s, at 1.00MB/s\n"
+    display = Display()
+    bars = [display.begin(f"web/{asset}", 40_000_000, "B") for asset in ("leaks_a_b", "tokens")]
+    for now[0] in range(1, 41):
+        for advance in bars:
+            advance(1_000_000)
+    assert log.getvalue().splitlines() == [
+        "Searching web for evaluation text: 8% of 40.0MB, 00:37 left",
+        "Searching web for evaluation text: 82% of 40.0MB, 00:07 left",
+        "Searching web for evaluation text: 40.0MB done in 00:40",
+    ]

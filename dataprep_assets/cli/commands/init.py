@@ -17,7 +17,8 @@ from dataprep_assets.project.schema import project_schema
 _SCHEMA = "dataprep.schema.json"
 _SCHEMA_LINE = f"# yaml-language-server: $schema=./{_SCHEMA}"
 _CLEANED = re.compile(
-    rb"^  (notes|articles|english|german|prose|bilingual):.*\n(    .*\n)*", re.MULTILINE
+    rb"^  (notes|articles|english|german|prose|bilingual):.*\n(    .*\n)*|^    clean: .*\n",
+    re.MULTILINE,
 )
 
 
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             require_extra("the example's cleaned corpus")
         except SettingsError as error:
-            say(f"note: {error}. Then uncomment the cleaned corpora and their uses in {FILE_NAME}.")
+            say(f"note: {error}. Then uncomment the cleaning and its uses in {FILE_NAME}.")
             contents[FILE_NAME] = _CLEANED.sub(_commented, contents[FILE_NAME])
     contents[FILE_NAME] = f"{_SCHEMA_LINE}\n".encode() + contents[FILE_NAME]
     # The schema is always rewritten, so that it matches the installed version.

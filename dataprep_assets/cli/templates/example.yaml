@@ -13,7 +13,7 @@ corpora:
     files: raw/crawl/*.warc.gz
     clean:                    # the data card shows what each rule drops
       recipe: fineweb
-      language: false         # this step would download a model
+      language: {assume: en}  # for a real crawl, leave this out: a model then finds the language
       gopher_quality: {min_words: 30, min_alpha_word_ratio: 0.7}
       c4: {min_sentences: 3}
   articles:                   # English and German, each judged by its own rules
