@@ -1,7 +1,7 @@
 """The table of verdicts, which says of every document whether a build takes it, and if not, why.
 
 It is Parquet, with a row for each document in the order of the files and of their tables.
-docs/reference/tables.md describes the columns. The labels and thresholds are in the metadata.
+docs/reference/selecting.md describes the columns. The labels and thresholds are in the metadata.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
