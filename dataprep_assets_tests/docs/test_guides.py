@@ -1,12 +1,16 @@
 """The guides, followed from the pages themselves. trainers/ has the one that needs TRL."""
 
+import json
+
 import pyarrow as pa
 import pytest
 import torch
 
+from dataprep_assets.corpus.pages.extract import page_text
 from dataprep_assets_tests.support.cleaning import prose
 from dataprep_assets_tests.support.crawls import Crawl
 from dataprep_assets_tests.support.guides import ROOT, assert_shows, code_blocks, follow
+from dataprep_assets_tests.support.language_model import FINEWEB
 
 
 @pytest.mark.slow
@@ -33,10 +37,21 @@ def test_a_guide_that_shows_other_words_than_a_command_prints_fails():
 def test_the_readmes_project_file_takes_a_crawl_to_shards(project, hub):
     hub("openai-community/gpt2")
     (settings,) = (text for kind, _, text in code_blocks(ROOT / "README.md") if kind == "yaml")
-    (project.folder / "dataprep.yaml").write_text(settings)
+    # The default language model is too large for a test, so a small one takes its place.
+    assert "clean: {recipe: fineweb}" in settings
+    small = json.dumps({"recipe": "fineweb", "language": FINEWEB["language"]})
+    (project.folder / "dataprep.yaml").write_text(settings.replace("{recipe: fineweb}", small))
     crawl = Crawl()
     for number in range(300):
         crawl.conversion(f"https://example.com/{number}", prose(number))
     project.put("crawl/a.warc.wet.gz", crawl.data)
     assert "--data-path" in project.run("build").stderr
     assert "a.warc.wet.gz:" in project.run("trace", "pretrain", "0").stdout
+
+
+def test_the_readmes_page_gives_the_texts_that_it_shows():
+    (page,) = (text for kind, _, text in code_blocks(ROOT / "README.md") if kind == "html")
+    lines = (ROOT / "README.md").read_text().splitlines()
+    shown = [line.split(" | ")[1].removesuffix(" |") for line in lines if "| A 32-bit" in line]
+    page = f"<html><body>{page}</body></html>"
+    assert shown == [page_text(page, name) for name in ("faithful", "trafilatura", "resiliparse")]
