@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from tqdm import tqdm
 
 from dataprep_assets.compute.pool import Advance
-from dataprep_assets.compute.waiting import COMPILING
 
 _REDRAW_SECONDS = 0.2
 _LOG_FIRST_SECONDS, _LOG_AGAIN_SECONDS = 3, 30
@@ -64,6 +63,9 @@ class _ProgressBar:
     started: float
     done: int = 0
     advanced: float = 0
+    first_done: int = 0
+    first_advanced: float = 0
+    """The rate counts from here, so that compiling or a wait for a worker does not lower it."""
 
     @property
     def amount(self) -> str:
@@ -75,12 +77,13 @@ class _ProgressBar:
         line: str = tqdm.format_meter(
             self.done,
             self.total,
-            now - self.started,
+            now - self.first_advanced,
             width,
             _activity(self.label),
             unit=self.unit,
             unit_scale=True,
             bar_format=form,
+            initial=self.first_done,
         )
         return line
 
@@ -113,11 +116,10 @@ class Display:
             if bar not in self._running:
                 return
             bar.done, bar.advanced = min(bar.total, bar.done + amount), time.monotonic()
+            if not bar.first_done:
+                bar.first_done, bar.first_advanced = bar.done, bar.advanced
             if bar.done == bar.total:
                 self._running.remove(bar)
-                # The time of compiling must not make the first files look slow.
-                for waiting in self._running if bar.label == COMPILING else ():
-                    waiting.started = waiting.started if waiting.done else bar.advanced
             if sys.stderr.isatty() or _is_notebook():
                 self._draw(bar.advanced)
             else:
@@ -127,10 +129,10 @@ class Display:
         if bar.done == bar.total:
             if bar is not self._logged:
                 return
-            line = bar.meter(now, f"{{desc}}: {bar.amount} done in {{elapsed}}")
+            line = f"{_activity(bar.label)}: done after {tqdm.format_interval(now - bar.started)}"
         else:
             pause = _LOG_AGAIN_SECONDS if self._logged in self._running else _LOG_FIRST_SECONDS
-            if not bar.done or now < max(bar.started + _LOG_FIRST_SECONDS, self._logged_at + pause):
+            if now < max(bar.first_advanced + _LOG_FIRST_SECONDS, self._logged_at + pause):
                 return
             self._logged, self._logged_at = bar, now
             line = bar.meter(

@@ -42,6 +42,6 @@ def test_the_time_of_compiling_is_not_counted_as_the_files(monkeypatch, capsys):
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     display = Display()
     tokens, compiling = display.begin("web/tokens", 100, "B"), display.begin(COMPILING, 1, "step")
-    for now[0], advance, amount in [(9, compiling, 1), (13, tokens, 50)]:
+    for now[0], advance, amount in [(9, compiling, 1), (10, tokens, 20), (14, tokens, 40)]:
         advance(amount)
-    assert "Tokenizing web: 50% of 100B, 00:04 left" in capsys.readouterr().err
+    assert "Tokenizing web: 60% of 100B, 00:04 left" in capsys.readouterr().err

@@ -105,7 +105,7 @@ def test_a_log_follows_one_of_the_steps_that_share_a_pass(monkeypatch):
         for advance in bars:
             advance(1_000_000)
     assert log.getvalue().splitlines() == [
-        "Searching web for evaluation text: 8% of 40.0MB, 00:37 left",
-        "Searching web for evaluation text: 82% of 40.0MB, 00:07 left",
-        "Searching web for evaluation text: 40.0MB done in 00:40",
+        "Searching web for evaluation text: 10% of 40.0MB, 00:36 left",
+        "Searching web for evaluation text: 85% of 40.0MB, 00:06 left",
+        "Searching web for evaluation text: done after 00:40",
     ]
