@@ -22,7 +22,7 @@ from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.cleaning import C4Settings
 
 if TYPE_CHECKING:
-    from dataprep_assets.clean.kernels.splitting import WordTokens
+    from dataprep_assets.clean.kernels.splitter.splitting import WordTokens
 
 _TEXTS = ["A text."]
 
@@ -70,7 +70,7 @@ def _call(call: Callable[[], object]) -> None:
 
 
 def split_words() -> None:
-    from dataprep_assets.clean.kernels.splitting import split
+    from dataprep_assets.clean.kernels.splitter.splitting import split
     from dataprep_assets.clean.kernels.texts import Texts
 
     split(Texts.of(_TEXTS))
@@ -85,7 +85,7 @@ def count_ngrams() -> None:
 
 def _no_tokens() -> "WordTokens":
     """Return tokens for the kernels that must not wait for the splitter to compile."""
-    from dataprep_assets.clean.kernels.splitting import WordTokens
+    from dataprep_assets.clean.kernels.splitter.splitting import WordTokens
 
     return WordTokens(np.empty((0, 2), np.int32), np.zeros(len(_TEXTS) + 1, np.int64))
 

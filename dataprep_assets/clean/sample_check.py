@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from dataprep_assets.clean.compiling import compile_kernels
-from dataprep_assets.clean.kernels.pipelines import with_spacy
+from dataprep_assets.clean.kernels.splitter.pipelines import with_spacy
 from dataprep_assets.clean.languages.rules import stop_words_of
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
@@ -37,7 +37,7 @@ def by_kernels(
 ) -> list[dict[str, Any]]:
     """Return each text's counts and C4's output."""
     from dataprep_assets.clean.kernels.c4 import kept_lines
-    from dataprep_assets.clean.kernels.splitting import split
+    from dataprep_assets.clean.kernels.splitter.splitting import split
     from dataprep_assets.clean.kernels.texts import Texts
     from dataprep_assets.clean.kernels.word_counts import word_counts
 

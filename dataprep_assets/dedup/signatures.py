@@ -14,9 +14,9 @@ import xxhash
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.dedup.shingles import Shingles, Signed, sign_conversations, sign_documents
 from dataprep_assets.errors import DamagedError

@@ -11,12 +11,12 @@ import numpy as np
 import xxhash
 
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.split_hash import UNTRIMMED, split_hash
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind

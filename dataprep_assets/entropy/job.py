@@ -10,10 +10,10 @@ import numpy as np
 from dataprep_assets.compute.pool import GPU_WORKERS, Pool
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import NAME_FIELDS
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.entropy.checkpoint_files import CheckpointFiles
 from dataprep_assets.entropy.patches import EntropyArray, PatchRule

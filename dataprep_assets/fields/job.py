@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.names import value_at
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.storage.columns import LINE, in_groups, write_parquet
 

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets.corpus.documents.text import TextRule
+from dataprep_assets.corpus.passes.jobs import FileConversion
 from dataprep_assets.engine.cache.entries import CacheEntry
 from dataprep_assets.engine.model.step import Plans, Task
 from dataprep_assets.errors import DataprepError

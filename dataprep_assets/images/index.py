@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.formats.image_records import ImageSample
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import BadRecordError, Block
 
 SAMPLE = np.dtype([("key", "<u8"), ("members", MEMBER, (3,))])

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.corpus.documents.extraction import documents_of
-from dataprep_assets.corpus.documents.jobs import FileJob
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import read_blocks
+from dataprep_assets.corpus.passes.jobs import FileJob
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile

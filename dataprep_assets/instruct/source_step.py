@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataprep_assets.clean.signals.cleaning import Cleaning
-from dataprep_assets.corpus.documents.jobs import FileJob
 from dataprep_assets.corpus.documents.rejects import first_rejects
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.corpus.passes.jobs import FileJob
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues

@@ -10,10 +10,10 @@ import numpy as np
 from dataprep_assets.clean.signals.kept_text import KeptText
 from dataprep_assets.compute.pool import GPU_WORKERS
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues

@@ -10,11 +10,11 @@ import xxhash
 
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import FilePass
 from dataprep_assets.corpus.documents.names import name_in
-from dataprep_assets.corpus.documents.runner import convert
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.passes.jobs import FilePass
+from dataprep_assets.corpus.passes.runner import convert
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.search.query import Query, excerpt_at
 from dataprep_assets.storage.inputs import InputFile

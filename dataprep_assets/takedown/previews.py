@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import FilePass
 from dataprep_assets.corpus.documents.names import name_in
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import FilePass
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.search.query import excerpt_at
 from dataprep_assets.storage.inputs import InputFile

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from dataprep_assets.corpus.documents.document import Document, joined_messages
 from dataprep_assets.corpus.documents.extraction import documents_of, original_documents, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.dedup.shingles import Shingles, shingle_sets, without_marks
 from dataprep_assets.storage.arrow_lists import list_array

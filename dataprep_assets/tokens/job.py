@@ -10,9 +10,9 @@ import xxhash
 
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.tokens.code_layout import MEMBER, MEMBERS, CodeLayout

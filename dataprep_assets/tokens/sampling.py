@@ -13,9 +13,9 @@ import numpy as np
 import xxhash
 
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading, read_blocks
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import InputFile

@@ -3,7 +3,7 @@
 import pytest
 
 from dataprep_assets import tables
-from dataprep_assets.clean.kernels.splitting import split
+from dataprep_assets.clean.kernels.splitter.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.rewrite.pii import without_pii
 from dataprep_assets.project.cleaning import PiiSettings

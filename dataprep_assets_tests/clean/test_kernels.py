@@ -10,8 +10,8 @@ import pytest
 
 from dataprep_assets.clean.filters.gopher_quality import GopherQuality
 from dataprep_assets.clean.kernels import reference
-from dataprep_assets.clean.kernels.pipelines import pipeline
-from dataprep_assets.clean.kernels.splitting import split
+from dataprep_assets.clean.kernels.splitter.pipelines import pipeline
+from dataprep_assets.clean.kernels.splitter.splitting import split
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.sample_check import by_kernels, by_reference
 from dataprep_assets.project.cleaning import C4Settings

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import pytest
 
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus.documents import runner
-from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes import runner
+from dataprep_assets.corpus.passes.jobs import FileConversion
 from dataprep_assets.engine.cache.entries import CacheEntry
 from dataprep_assets.storage.inputs import Format, InputFile
 from dataprep_assets.storage.local import LocalLocation

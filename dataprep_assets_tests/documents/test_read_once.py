@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataprep_assets.corpus.documents import runner
+from dataprep_assets.corpus.passes import runner
 from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets_tests.support.cleaning import built, prose, texts_written
 from dataprep_assets_tests.support.project import jsonl, names

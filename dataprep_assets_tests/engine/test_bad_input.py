@@ -2,7 +2,7 @@ import gzip
 import json
 import shutil
 
-from dataprep_assets.corpus.documents.jobs import FileConversion
+from dataprep_assets.corpus.passes.jobs import FileConversion
 from dataprep_assets.engine.model.step import State
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.project import jsonl, names

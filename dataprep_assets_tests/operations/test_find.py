@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 from dataprep_assets.cli.main import main
-from dataprep_assets.corpus.documents import runner
+from dataprep_assets.corpus.passes import runner
 from dataprep_assets.loader import TokenLoader
 from dataprep_assets.operations import corpus_search
 from dataprep_assets.search import files

@@ -10,7 +10,7 @@ from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
-from dataprep_assets.clean.kernels import pipelines
+from dataprep_assets.clean.kernels.splitter import pipelines
 from dataprep_assets.compute.processes import ProcessPool
 from dataprep_assets.tokens.engines import exactness, libraries
 

@@ -19,8 +19,8 @@ from dataprep_assets.clean.kernels.lines import (
     next_newline,
     stripped,
 )
-from dataprep_assets.clean.kernels.spacy_rules import character_table
-from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
+from dataprep_assets.clean.kernels.splitter.spacy_rules import character_table
+from dataprep_assets.clean.kernels.splitter.splitting import END, START, WordTokens
 from dataprep_assets.clean.kernels.texts import SPACE_POINT, Array, Texts
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 

@@ -31,7 +31,7 @@ _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 @cache
 def kernels_version() -> str:
     """Return a hash of all the kernels' sources. numba would miss an edit to a callee's file."""
-    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))]
     checked = bool(vars(numba.config)["BOUNDSCHECK"])
     return fingerprint(sources, numba.__version__, sys.version, checked)[:16]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dataprep_assets.clean.kernels.characters import LINE_BREAK, SPACE, TERMINAL
 from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
-from dataprep_assets.clean.kernels.spacy_rules import character_table
+from dataprep_assets.clean.kernels.splitter.spacy_rules import character_table
 from dataprep_assets.clean.kernels.texts import Array, Texts, add_span, cleared, hash_table
 from dataprep_assets.clean.kernels.vectors import next_line_break
 

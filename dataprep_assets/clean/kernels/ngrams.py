@@ -7,8 +7,8 @@ import numpy as np
 
 from dataprep_assets.clean.kernels.characters import LETTER, SEPARATOR, TERMINAL
 from dataprep_assets.clean.kernels.compiled import helper, kernel
-from dataprep_assets.clean.kernels.spacy_rules import character_table
-from dataprep_assets.clean.kernels.splitting import END, START, WordTokens
+from dataprep_assets.clean.kernels.splitter.spacy_rules import character_table
+from dataprep_assets.clean.kernels.splitter.splitting import END, START, WordTokens
 from dataprep_assets.clean.kernels.texts import (
     MULTIPLIER,
     Array,

@@ -7,7 +7,7 @@ from typing import Any
 
 from dataprep_assets.clean.citations import citation_spans
 from dataprep_assets.clean.kernels.characters import SEPARATORS, TERMINALS
-from dataprep_assets.clean.kernels.pipelines import pipeline
+from dataprep_assets.clean.kernels.splitter.pipelines import pipeline
 from dataprep_assets.project.cleaning import POLICY_PHRASES, C4Settings
 
 

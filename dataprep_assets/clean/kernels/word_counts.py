@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dataprep_assets.clean.kernels import c4, lines, ngrams
-from dataprep_assets.clean.kernels.splitting import WordTokens
+from dataprep_assets.clean.kernels.splitter.splitting import WordTokens
 from dataprep_assets.clean.kernels.texts import Array, Texts
 
 _C4_VERDICTS = {c4.LOREM_IPSUM: "lorem_ipsum", c4.CURLY_BRACKET: "curly_bracket"}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.clean.kernels.characters import SPACE
-from dataprep_assets.clean.kernels.spacy_rules import character_table
-from dataprep_assets.clean.kernels.splitting import WordTokens
+from dataprep_assets.clean.kernels.splitter.spacy_rules import character_table
+from dataprep_assets.clean.kernels.splitter.splitting import WordTokens
 from dataprep_assets.clean.kernels.texts import Texts
 
 _JIEBA_ASCII = re.compile(r"[cC](?:\+\+|#)|[a-zA-Z0-9]+(?:\.\d+)?%?|[^a-zA-Z0-9]+")

@@ -12,7 +12,7 @@ from dataprep_assets.clean.languages.codes import ENGLISH, is_among
 from dataprep_assets.project.cleaning import CleanSettings
 
 if TYPE_CHECKING:
-    from dataprep_assets.clean.kernels.splitting import WordTokens
+    from dataprep_assets.clean.kernels.splitter.splitting import WordTokens
     from dataprep_assets.clean.kernels.texts import Texts
 
 _GENERAL = "icu"
@@ -50,7 +50,7 @@ class Splitter:
             from dataprep_assets.clean.languages.library_words import split_with
 
             return split_with(self.name, texts)
-        from dataprep_assets.clean.kernels.splitting import split
+        from dataprep_assets.clean.kernels.splitter.splitting import split
 
         return split(texts, self.name)
 

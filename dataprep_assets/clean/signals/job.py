@@ -15,9 +15,9 @@ from dataprep_assets.clean.signals.measure import Measurer
 from dataprep_assets.clean.signals.signal_file import SUFFIX, TEXT_HASH
 from dataprep_assets.clean.url_lists import MISSING
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.columns import LINE, ArrowTable, in_groups, table_of, write_parquet

@@ -8,13 +8,13 @@ from functools import partial
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
 from dataprep_assets.compute.processes import ProcessPool
-from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets.corpus.documents.rejects import write_rejects
-from dataprep_assets.corpus.documents.runner import convert
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.listing.bundles import bundled
 from dataprep_assets.corpus.listing.choice import FormatChoice, kind_of
 from dataprep_assets.corpus.listing.names import format_of
+from dataprep_assets.corpus.passes.jobs import FileConversion
+from dataprep_assets.corpus.passes.runner import convert
 from dataprep_assets.engine.cache.entries import CacheEntry
 from dataprep_assets.entropy.checkpoint_files import find_checkpoint
 from dataprep_assets.entropy.job import ScoreJob

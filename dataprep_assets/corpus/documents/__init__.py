@@ -1,1 +1,1 @@
-"""Turns records into documents, and runs jobs on the documents of a file."""
+"""Turns records into documents, and has the bases of the steps that read them."""

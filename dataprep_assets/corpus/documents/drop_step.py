@@ -8,11 +8,11 @@ from typing import Any
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.drops import Drop, write_drops
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import with_stored_text
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import RunContext, Step, Task, summed

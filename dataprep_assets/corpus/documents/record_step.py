@@ -6,9 +6,9 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
-from dataprep_assets.corpus.documents.jobs import FileConversion, FileJob
-from dataprep_assets.corpus.documents.runner import convert
-from dataprep_assets.corpus.documents.shared_pass import Outcome, SharedPass
+from dataprep_assets.corpus.passes.jobs import FileConversion, FileJob
+from dataprep_assets.corpus.passes.runner import convert
+from dataprep_assets.corpus.passes.shared_pass import Outcome, SharedPass
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.model.step import RunContext, Task
 from dataprep_assets.engine.plan.per_file import PerFileStep

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from dataprep_assets.corpus.documents.drops import Drop
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.instruct.templates.choice import template_of
 from dataprep_assets.instruct.templates.source import ChatModel

@@ -9,9 +9,9 @@ import xxhash
 from dataprep_assets.clean.thresholds import FILTERED
 from dataprep_assets.corpus.documents.drops import Drop
 from dataprep_assets.corpus.documents.extraction import documents_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.instruct.convert.preferences import PAIRS
 from dataprep_assets.instruct.findings import FaultError, Finding

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.storage.arrow_lists import flat_array, list_array

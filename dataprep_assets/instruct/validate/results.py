@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.templates.source import ChatModel

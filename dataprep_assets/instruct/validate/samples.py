@@ -11,8 +11,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.corpus.documents.drops import Drop, write_drops
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.split_hash import split_hash
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.dedup.split_keys import split_key
 from dataprep_assets.instruct.templates.base import EncodedRow
 from dataprep_assets.tokens.token_file import (

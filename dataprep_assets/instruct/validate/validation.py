@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.corpus.documents.jobs import FileConversion
-from dataprep_assets.corpus.documents.runner import convert_all
+from dataprep_assets.corpus.passes.jobs import FileConversion
+from dataprep_assets.corpus.passes.runner import convert_all
 from dataprep_assets.engine.cache.entries import CacheEntry
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.instruct.findings import Finding

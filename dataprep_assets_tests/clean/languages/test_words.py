@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from dataprep_assets.clean.kernels.pipelines import pipeline
+from dataprep_assets.clean.kernels.splitter.pipelines import pipeline
 from dataprep_assets.clean.kernels.texts import Texts
 from dataprep_assets.clean.languages.splitters import Splitter, splitter_of, tuned_with
 from dataprep_assets_tests.support.fuzz_texts import awkward_text

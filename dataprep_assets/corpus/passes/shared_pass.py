@@ -15,8 +15,8 @@ from typing import Any
 
 from dataprep_assets.compute.progress import listener
 from dataprep_assets.compute.worker import attempt
-from dataprep_assets.corpus.documents.jobs import FileConversion, FilePass
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import FileConversion, FilePass
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.storage.inputs import InputFile

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from dataprep_assets.compute.pool import Advance, Pool
-from dataprep_assets.corpus.documents.distribute import convert_distributed
-from dataprep_assets.corpus.documents.jobs import FileConversion, FilePass, R
 from dataprep_assets.corpus.formats.reader import is_compressed_stream
+from dataprep_assets.corpus.passes.distribute import convert_distributed
+from dataprep_assets.corpus.passes.jobs import FileConversion, FilePass, R
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.storage.location import Location
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep_assets.clean.kernels.patterns import AT_START, Nodes
+from dataprep_assets.clean.kernels.splitter.patterns import AT_START, Nodes
 from dataprep_assets.clean.kernels.texts import Array
 
 DEAD, NO_MATCH = 0, -1

@@ -10,11 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep_assets.clean.kernels.automata import DEAD, NO_MATCH, automaton
 from dataprep_assets.clean.kernels.characters import character_flags
 from dataprep_assets.clean.kernels.compiled import kernels_version
-from dataprep_assets.clean.kernels.patterns import CONTEXT, CharacterSets, backwards, with_context
-from dataprep_assets.clean.kernels.pipelines import pipeline, with_spacy
+from dataprep_assets.clean.kernels.splitter.automata import DEAD, NO_MATCH, automaton
+from dataprep_assets.clean.kernels.splitter.patterns import (
+    CONTEXT,
+    CharacterSets,
+    backwards,
+    with_context,
+)
+from dataprep_assets.clean.kernels.splitter.pipelines import pipeline, with_spacy
 from dataprep_assets.clean.kernels.texts import Array, Texts
 from dataprep_assets.storage.machine_cache import made_once
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataprep_assets.clean.kernels.automata import DEAD, NO_MATCH
 from dataprep_assets.clean.kernels.characters import ASCII_LETTER, SPACE
 from dataprep_assets.clean.kernels.compiled import helper, inlined, kernel
-from dataprep_assets.clean.kernels.patterns import CONTEXT
-from dataprep_assets.clean.kernels.spacy_rules import (
+from dataprep_assets.clean.kernels.splitter.automata import DEAD, NO_MATCH
+from dataprep_assets.clean.kernels.splitter.patterns import CONTEXT
+from dataprep_assets.clean.kernels.splitter.spacy_rules import (
     INFIX,
     LONGEST_EXCEPTION,
     LONGEST_PHRASE,

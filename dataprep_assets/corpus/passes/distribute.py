@@ -20,8 +20,8 @@ import xxhash
 from dataprep_assets.compute import progress
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.compute.rows import DAMAGED_SCRATCH
-from dataprep_assets.corpus.documents.jobs import FilePass, R
 from dataprep_assets.corpus.formats.reader import unparsed_blocks
+from dataprep_assets.corpus.passes.jobs import FilePass, R
 from dataprep_assets.corpus.records import LazyBlock
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.location import Location

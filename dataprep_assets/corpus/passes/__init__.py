@@ -1,0 +1,1 @@
+"""Runs jobs on the blocks of a file, and shares a large file among the workers."""
