@@ -28,7 +28,8 @@ from dataprep_assets.storage.columns import Lines
 from dataprep_assets.storage.leases import lease
 from dataprep_assets.storage.location import Location
 from dataprep_assets.takedown.names import hashes_of
-from dataprep_assets.takedown.search import NamedDocument, Place, find_named, takedowns_of
+from dataprep_assets.takedown.new_takedowns import takedowns_of
+from dataprep_assets.takedown.search import NamedDocument, Place, find_named
 from dataprep_assets.takedown.steps import ShinglesStep, Takedowns, matcher_of, taken_down_lines
 from dataprep_assets.tokens.source_step import SourceStep
 

@@ -9,99 +9,26 @@ import numpy as np
 
 from dataprep_assets.clean.signals.kept_text import KeptText
 from dataprep_assets.compute.pool import GPU_WORKERS
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.record_step import RecordStep
-from dataprep_assets.corpus.documents.text import TextRule
-from dataprep_assets.corpus.formats.reader import Reading
-from dataprep_assets.corpus.passes.jobs import Output
-from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.step import Plan, RunContext, Task, receipts_of
 from dataprep_assets.report.metadata import Metadata
-from dataprep_assets.score.functions import PythonFunction, ScoreFunction, TransformerFunction
+from dataprep_assets.score.functions import ScoreFunction, TransformerFunction
+from dataprep_assets.score.job import SCORE, SUFFIX, ScoredFile, ScoreJob, merged_scores
 from dataprep_assets.score.scorer_step import PreparedScorer, Scorer
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.columns import (
-    LINE,
-    ArrowTable,
     ColumnFile,
     Lines,
-    in_groups,
-    table_of,
     to_arrow,
     to_numpy,
-    write_parquet,
 )
 
-SUFFIX, _SCORE = "parquet", "score"
 QUANTILES = (0, 0.1, 0.5, 0.9, 1)
-_STEPS = np.linspace(0, 1, 51)
 _CPU_RECORDS = 64
 """A transformer needs minutes for a megabyte on a CPU, so workers share a file in small blocks."""
-
-
-@dataclass(frozen=True)
-class ScoredFile:
-    documents: int
-    quantiles: list[float]
-    """Evenly spaced estimates, from the lowest score to the highest."""
-    hides_field: bool = False
-    """Whether a record has a field with the scorer's name."""
-
-
-def _merged(files: Sequence[ScoredFile], shares: Sequence[float] | Any) -> ScoredFile:
-    if not (files := [file for file in files if file.documents]):
-        return ScoredFile(0, [])
-    values = np.concatenate([file.quantiles for file in files])
-    weights = np.repeat([file.documents for file in files], len(_STEPS))
-    quantiles = np.quantile(values, shares, weights=weights, method="inverted_cdf")
-    return ScoredFile(sum(file.documents for file in files), quantiles.tolist())
-
-
-@dataclass(frozen=True)
-class ScoreJob:
-    rule: TextRule
-    function: ScoreFunction
-    name: str
-    max_records: int = 0
-
-    @property
-    def reading(self) -> Reading:
-        reading = reading_of(self.rule, ID_FIELD)
-        reading = replace(reading, optional=[self.name], max_records=self.max_records)
-        is_whole = isinstance(self.function, PythonFunction)
-        return replace(reading, exact=True, all_fields=True) if is_whole else reading
-
-    def convert(self, block: Block, first: bool) -> tuple[ArrowTable, bool]:
-        documents = [document for document in documents_of(block, self.rule) if document.text]
-        # A bad record is in no dataset, and its corpus's tokens report it.
-        block.rejects.clear()
-        assert block.source
-        scores = self.function(block.source, documents) if documents else np.empty(0)
-        lines = np.array([document.line for document in documents], np.int64)
-        hides_field = any(self.name in document.record for document in documents)
-        return table_of({LINE: lines, _SCORE: scores}), hides_field
-
-    def write(self, converted: Iterator[tuple[ArrowTable, bool]], output: Output) -> ScoredFile:
-        groups, hides_field = [], False
-
-        def tables() -> Iterator[ArrowTable]:
-            nonlocal hides_field
-            for table, hides in converted:
-                hides_field |= hides
-                yield table
-
-        def noted() -> Iterator[ArrowTable]:
-            for group in filter(len, in_groups(tables())):
-                scores = np.nan_to_num(to_numpy(group[_SCORE]))
-                quantiles = np.quantile(scores, _STEPS, method="inverted_cdf")
-                groups.append(ScoredFile(len(group), quantiles.tolist()))
-                yield group
-
-        write_parquet(output(SUFFIX), noted(), use_dictionary=False)
-        return replace(_merged(groups, _STEPS), hides_field=hides_field)
 
 
 class Scores(RecordStep):
@@ -165,7 +92,7 @@ class Scores(RecordStep):
         return {"path": task.cache.file(SUFFIX), **self.totals([task])}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
-        whole = _merged([own.result_as(ScoredFile) for own in receipts_of(tasks)], QUANTILES)
+        whole = merged_scores([own.result_as(ScoredFile) for own in receipts_of(tasks)], QUANTILES)
         names = ("lowest", "about a tenth below", "median, about", "about a tenth above", "highest")
         return {"documents": whole.documents, **dict(zip(names, whole.quantiles, strict=False))}
 
@@ -181,7 +108,7 @@ class ScoreFile:
         """Return these documents' scores as an Arrow array, with null for those without one."""
         scores = np.full(len(lines), np.nan)
         for places, run in self.table.runs(lines):
-            scores[places] = to_numpy(run[_SCORE])
+            scores[places] = to_numpy(run[SCORE])
         return to_arrow(scores)
 
 
@@ -213,5 +140,5 @@ def score_summaries(tasks: Sequence[Task]) -> list[ScoreSummary]:
     files = defaultdict[tuple[str, str], list[ScoredFile]](list)
     for task, scorer, receipt in _results(tasks):
         files[scorer, task.step.entry].append(receipt.result_as(ScoredFile))
-    wholes = {names: _merged(own, QUANTILES) for names, own in files.items()}
+    wholes = {names: merged_scores(own, QUANTILES) for names, own in files.items()}
     return [ScoreSummary(*names, own.documents, own.quantiles) for names, own in wholes.items()]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from dataprep_assets.clean.rewrite.secrets.assignments import ASSIGNMENTS
 from dataprep_assets.clean.rewrite.secrets.passwords import PASSWORDS
 from dataprep_assets.clean.rewrite.secrets.private_keys import PRIVATE_KEYS
 from dataprep_assets.clean.rewrite.secrets.scan import Scanner, Secret, starts_word
@@ -34,7 +35,7 @@ _QUOTES = re.compile(r"""(?:\\*+["'`])++|\\++""")
 
 @cache
 def _scanner() -> Scanner:
-    return Scanner([*PRIVATE_KEYS, *TOKENS, *PASSWORDS])
+    return Scanner([*PRIVATE_KEYS, *TOKENS, *ASSIGNMENTS, *PASSWORDS])
 
 
 def find_secrets(text: str, remembered: set[str] | None = None) -> list[Secret]:
