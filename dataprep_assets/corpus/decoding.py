@@ -1,6 +1,7 @@
 """Turns the bytes of a file into text."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -9,6 +10,8 @@ import webencodings
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.errors import RefusedError
 
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
+"""Binary data has such characters, and text seldom does."""
 _SET_ENCODING = "Save the file as UTF-8, or set encoding, as in encoding: windows-1252"
 # Python's utf-32 needs a byte-order mark, which would have overruled the setting.
 _CODECS = {"utf-32": "utf-32-le"}

@@ -1,6 +1,6 @@
 """The blocks of records that every format's reader yields, and the errors for a bad record."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -10,6 +10,11 @@ from dataprep_assets.storage.inputs import InputFile
 T = TypeVar("T")
 ID_FIELD, TEXT_FIELD = "id", "text"
 TOO_LARGE = "the record is over 256 MB"
+
+
+def is_needed(name: str, fields: Iterable[str]) -> bool:
+    """Return whether a top-level name is one of these dotted fields, or leads to one."""
+    return any(field == name or field.startswith(f"{name}.") for field in fields)
 
 
 class BadRecordError(Exception):

@@ -13,7 +13,7 @@ import xxhash
 
 from dataprep_assets.clean.filters.base import MAX_CHARACTERS
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.passes.jobs import Output
@@ -58,10 +58,7 @@ class SignatureJob:
         return reading_of(replace(self.rule, transform=self.rewriter), ID_FIELD)
 
     def convert(self, block: Block, first: bool) -> tuple[Lines, Signed]:
-        documents = [document for document in documents_of(block, self.rule) if document.text]
-        documents = self.rewriter.within_limit(block, documents)
-        # A bad record is in no dataset, and its corpus's tokens report it.
-        block.rejects.clear()
+        documents = self.rewriter.inputs(block, self.rule)
         new = self.rewriter.rewrite(block, documents)
         alive = [
             at

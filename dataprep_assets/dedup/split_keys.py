@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import nonempty_documents, reading_of
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.split_hash import UNTRIMMED, split_hash
 from dataprep_assets.corpus.documents.text import TextRule
@@ -44,9 +44,7 @@ class SplitKeyJob:
         return reading_of(self.rule, ID_FIELD)
 
     def convert(self, block: Block, first: bool) -> ArrowTable:
-        documents = [document for document in documents_of(block, self.rule) if document.text]
-        # A bad record is in no dataset, and its corpus's tokens report it.
-        block.rejects.clear()
+        documents = nonempty_documents(block, self.rule)
         keys = np.array([split_key(document.text) for document in documents], np.uint64)
         untrimmed = (doc.record.get(UNTRIMMED) if self.rule.stored else 0 for doc in documents)
         pairs = zip(untrimmed, documents, strict=True)

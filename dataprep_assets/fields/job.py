@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.documents.names import value_at
+from dataprep_assets.corpus.documents.names import key_of_field, value_at
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
@@ -82,7 +82,7 @@ class FieldJob:
         inexact, wide, no_numbers = [], [], dict[str, tuple[int, str]]()
         declared = {name: leaf.type for name, leaf in _leaves(block.schema or ())}
         for name in self.names:
-            key = _column_named(name, block) if block.untyped else name
+            key = key_of_field(name, block.records[0]) if block.untyped and block.records else name
             column = [value_at(record, key) for record in block.records]
             if block.untyped:
                 arrays.append(values.text_array(cell or None for cell in column))
@@ -156,13 +156,6 @@ def merged(summaries: Sequence[FieldSummary]) -> FieldSummary:
             n: first for summary in reversed(summaries) for n, first in summary.no_numbers.items()
         },
     )
-
-
-def _column_named(name: str, block: Block) -> str:
-    """Return the CSV column of this name, or else the one that has it in another case."""
-    header = block.records[0] if block.records else {}
-    alike = (column for column in header if column.casefold() == name.casefold())
-    return name if name in header else next(alike, name)
 
 
 def _shortened(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import nonempty_documents, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.passes.jobs import Output
@@ -59,9 +59,7 @@ class ScoreJob:
         return replace(reading, exact=True, all_fields=True) if is_whole else reading
 
     def convert(self, block: Block, first: bool) -> tuple[ArrowTable, bool]:
-        documents = [document for document in documents_of(block, self.rule) if document.text]
-        # A bad record is in no dataset, and its corpus's tokens report it.
-        block.rejects.clear()
+        documents = nonempty_documents(block, self.rule)
         assert block.source
         scores = self.function(block.source, documents) if documents else np.empty(0)
         lines = np.array([document.line for document in documents], np.int64)

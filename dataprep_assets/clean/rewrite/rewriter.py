@@ -20,6 +20,8 @@ from dataprep_assets.clean.rewrite.functions import run_functions
 from dataprep_assets.clean.rewrite.pii import PII_VERSION, Replaced, field_without_pii, without_pii
 from dataprep_assets.clean.rewrite.stand_ins import StandIns
 from dataprep_assets.corpus.documents.document import Document, Messages
+from dataprep_assets.corpus.documents.extraction import nonempty_documents
+from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import BadRecordError, Block
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.project.cleaning import C4Settings, PiiSettings, SecretsSettings
@@ -107,10 +109,10 @@ class Rewriter:
         }
 
     def __call__(self, block: Block, documents: list[Document]) -> list[Document]:
-        documents = self.within_limit(block, documents)
+        documents = self._within_limit(block, documents)
         filled = [doc for doc in documents if doc.text]
         finals = zip(
-            self.without_addresses(block, filled), self.rewrite(block, filled).messages, strict=True
+            self.final_texts(block, filled), self.rewrite(block, filled).messages, strict=True
         )
         return [self._final(doc, *next(finals)) if doc.text else doc for doc in documents]
 
@@ -121,7 +123,13 @@ class Rewriter:
         replaced = tuple((role, self._replaced(text).text) for role, text in messages)
         return msgspec.structs.replace(document, messages=replaced)
 
-    def within_limit(self, block: Block, documents: list[Document]) -> list[Document]:
+    def inputs(self, block: Block, rule: TextRule) -> list[Document]:
+        """Return the documents to give to `rewrite`, for a job that reports no bad records."""
+        documents = self._within_limit(block, nonempty_documents(block, rule))
+        block.rejects.clear()
+        return documents
+
+    def _within_limit(self, block: Block, documents: list[Document]) -> list[Document]:
         """Return the documents that are short enough for C4, and reject the others."""
         if not self.c4:
             return documents
@@ -169,8 +177,8 @@ class Rewriter:
         key = (Rewritten, self.c4, self.functions, self.language_model)
         return block.once(key, partial(self._rewrite, block, documents))
 
-    def without_addresses(self, block: Block, documents: Sequence[Document]) -> list[Replaced]:
-        """Return the final texts of the same documents."""
+    def final_texts(self, block: Block, documents: Sequence[Document]) -> list[Replaced]:
+        """Return the texts of `rewrite`, with their secrets and addresses replaced."""
         texts = self.rewrite(block, documents).after_functions
         return block.once(self, lambda: list(map(self._replaced, texts)))
 

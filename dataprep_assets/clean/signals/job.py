@@ -14,7 +14,7 @@ from dataprep_assets.clean.filters.rewriting import FUNCTION_REASON
 from dataprep_assets.clean.signals.measure import Measurer
 from dataprep_assets.clean.signals.signal_file import SUFFIX, TEXT_HASH
 from dataprep_assets.clean.url_lists import MISSING
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
 from dataprep_assets.corpus.passes.jobs import Output
@@ -68,14 +68,11 @@ class SignalsJob:
 
     def convert(self, block: Block, first: bool) -> _MeasuredBlock | None:
         rewriter = self.measurer.rewriter
-        documents = [document for document in documents_of(block, self.rule) if document.text]
-        documents = rewriter.within_limit(block, documents)
-        # A bad record is in no dataset, and its corpus's tokens report it.
-        block.rejects.clear()
+        documents = rewriter.inputs(block, self.rule)
         if not documents:
             return None
         columns = self.measurer.measure(block, documents)
-        pairs = zip(documents, rewriter.without_addresses(block, documents), strict=True)
+        pairs = zip(documents, rewriter.final_texts(block, documents), strict=True)
         texts = (document.with_text(final.text).utf8 for document, final in pairs)
         hashes = b"".join([xxhash.xxh3_128_digest(text)[:8] for text in texts])
         columns[TEXT_HASH] = np.frombuffer(hashes, "<u8")

@@ -71,7 +71,7 @@ class Measurer:
     def measure(self, block: Block, documents: Sequence[Document]) -> dict[str, Any]:
         """Return the columns of a block's documents: those within the limit that are not empty."""
         rewritten = self.rewriter.rewrite(block, documents)
-        final = self.rewriter.without_addresses(block, documents)
+        final = self.rewriter.final_texts(block, documents)
         counts: dict[str, Any] = {
             FUNCTION_REASON: np.array(rewritten.reasons, object),
             "replaced_emails": np.array([text.emails for text in final]),

@@ -7,7 +7,7 @@ from typing import Any
 
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.drops import Drop, write_drops
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
+from dataprep_assets.corpus.documents.extraction import nonempty_documents, reading_of
 from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import with_stored_text
@@ -35,10 +35,7 @@ class DropJob:
         return reading_of(self.rule, ID_FIELD)
 
     def convert(self, block: Block, first: bool) -> Sequence[Drop]:
-        documents = [document for document in documents_of(block, self.rule) if document.text]
-        # A bad record is in no dataset, and its corpus's tokens report it.
-        block.rejects.clear()
-        return self.find(documents)
+        return self.find(nonempty_documents(block, self.rule))
 
     def write(self, converted: Iterator[Sequence[Drop]], output: Output) -> dict[str, Any]:
         first: list[Drop] = []

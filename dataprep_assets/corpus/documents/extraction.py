@@ -27,6 +27,16 @@ def documents_of(block: Block, rule: TextRule) -> list[Document]:
     return rule.selector(block, originals, documents) if rule.selector else documents
 
 
+def nonempty_documents(block: Block, rule: TextRule) -> list[Document]:
+    """Return a block's documents that have text, for a job that reports no bad records.
+
+    A bad record is in no dataset, and its corpus's tokens report it.
+    """
+    documents = [document for document in documents_of(block, rule) if document.text]
+    block.rejects.clear()
+    return documents
+
+
 def original_documents(block: Block, rule: TextRule) -> list[Document]:
     """Return a block's documents as the input has them. All jobs on the block share these."""
 

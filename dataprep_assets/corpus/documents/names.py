@@ -20,7 +20,7 @@ def value_at(value: Any, path: str) -> Any:
 def name_in(record: dict[str, Any], fields: Sequence[str]) -> str:
     """Return the first of these fields that holds a text or a number, or an empty string."""
     for field in fields:
-        value = value_at(record, _as_spelled(field, record))
+        value = value_at(record, key_of_field(field, record))
         if isinstance(value, bytes):
             value = value.decode(errors="replace")
         # pandas makes floats of whole numbers, if one of them is missing.
@@ -34,7 +34,7 @@ def has_field(record: dict[str, Any], field: str) -> bool:
     """Return whether a record has a field, even if it is null."""
     parent, _, name = field.rpartition(".")
     above = value_at(record, parent) if parent else None
-    return _as_spelled(field, record) in record or (isinstance(above, dict) and name in above)
+    return key_of_field(field, record) in record or (isinstance(above, dict) and name in above)
 
 
 def path_in(record: dict[str, Any], fields: Sequence[str]) -> str:
@@ -44,7 +44,7 @@ def path_in(record: dict[str, Any], fields: Sequence[str]) -> str:
     return "/".join(part for part in path.split("/") if part not in ("", "."))
 
 
-def _as_spelled(field: str, record: dict[str, Any]) -> str:
+def key_of_field(field: str, record: dict[str, Any]) -> str:
     """Return the key that spells a field in any case, as a spreadsheet's header may."""
     alike = (key for key in record if str(key).casefold() == field.casefold())
     return field if field in record else next(alike, field)

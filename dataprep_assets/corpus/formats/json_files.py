@@ -12,10 +12,10 @@ import orjson
 
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.formats.framing import Frames, JsonScanner, frames
-from dataprep_assets.corpus.formats.json_layouts import RecordLayout, choose_layout, is_needed
+from dataprep_assets.corpus.formats.json_layouts import RecordLayout, choose_layout
 from dataprep_assets.corpus.formats.json_records import ADJACENT_OBJECTS, parse_frames
 from dataprep_assets.corpus.formats.json_spans import JsonSpan, outline
-from dataprep_assets.corpus.records import ID_FIELD, BadRecordError, Block, LazyBlock
+from dataprep_assets.corpus.records import ID_FIELD, BadRecordError, Block, LazyBlock, is_needed
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import Format
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dataprep_assets.corpus.formats.json_spans import OUTLINE_MEMBERS
+from dataprep_assets.corpus.records import is_needed
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import JsonLayout
 
@@ -62,11 +63,6 @@ def choose_layout(
             f"documents, name it, as in json_field: {keyed[0][:40]}."
         )
     return RecordLayout("document")
-
-
-def is_needed(name: str, fields: Sequence[str]) -> bool:
-    """Return whether a member of this name is one of the fields, or leads to one."""
-    return any(field == name or field.startswith(f"{name}.") for field in fields)
 
 
 def _layout_with_text(

@@ -17,7 +17,7 @@ from dataprep_assets.corpus.formats.arrow_values import (
 )
 from dataprep_assets.corpus.formats.decompress import CHUNK
 from dataprep_assets.corpus.formats.framing import MAX_RECORD_BYTES
-from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock
+from dataprep_assets.corpus.records import TOO_LARGE, BadRecordError, Block, LazyBlock, is_needed
 from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.storage.inputs import Container
@@ -99,7 +99,7 @@ def _rows_per_block(rows: int, size: int) -> int:
 def _needed_columns(names: list[str], fields: Collection[str] | None) -> list[str]:
     if fields is None:
         return names
-    return [n for n in names if any(f == n or f.startswith(f"{n}.") for f in fields)]
+    return [name for name in names if is_needed(name, fields)]
 
 
 def _parquet(stream: BinaryIO, fields: Collection[str] | None) -> Iterator[tuple[Any, list[str]]]:
@@ -179,9 +179,9 @@ def _block(batch: Any, first: int, names: list[str], fields: Collection[str] | N
 def _row(row: Any, fields: Collection[str] | None) -> dict[str, Any]:
     """Return one row with its fields, and with those of its other cells that can be read."""
     needed = _needed_columns(row.schema.names, fields)
-    is_needed = [name in needed for name in row.schema.names]
-    record = _rows(row.select([at for at, yes in enumerate(is_needed) if yes]))[0] if needed else {}
-    for at in (at for at, yes in enumerate(is_needed) if not yes):
+    required = [at for at, name in enumerate(row.schema.names) if name in needed]
+    record = _rows(row.select(required))[0] if required else {}
+    for at in (at for at, name in enumerate(row.schema.names) if name not in needed):
         with suppress(BadRecordError):
             record |= _rows(row.select([at]))[0]
     return record

@@ -1,12 +1,11 @@
 """`read_as: text` and `html`: each file of a bundle is a record, with its path as the id."""
 
 import io
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from dataprep_assets.corpus.decoding import check_decoded, file_text
+from dataprep_assets.corpus.decoding import CONTROL_CHARACTER, check_decoded, file_text
 from dataprep_assets.corpus.formats.decompress import CHUNK, chunks
 from dataprep_assets.corpus.formats.framing import LFS_POINTER, MAX_RECORD_BYTES
 from dataprep_assets.corpus.pages.charsets import html_in_encoding, page_html
@@ -29,7 +28,6 @@ from dataprep_assets.errors import RefusedError
 from dataprep_assets.storage.inputs import Format, InputFile, map_files
 
 _BINARY = "binary file"
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _HEAD_BYTES = 8000
 _PLAIN_TEXT = Format("text")
 
@@ -95,7 +93,7 @@ def _text(file: InputFile, content: Iterator[bytes]) -> str:
     try:
         check_decoded(text)
     except BadRecordError:
-        if _CONTROL.search(text):
+        if CONTROL_CHARACTER.search(text):
             raise SkippedError(_BINARY) from None
         raise
     return text

@@ -4,6 +4,7 @@ import re
 import sys
 import warnings
 
+from dataprep_assets.corpus.decoding import CONTROL_CHARACTER
 from dataprep_assets.corpus.records import BadRecordError
 
 REVISION = 2
@@ -12,7 +13,6 @@ MAX_PAGE_BYTES = 16 << 20
 PAGE_TOO_LARGE = "the page is over 16 MB"
 _MAX_ATTRIBUTES = _MAX_OPTIONS = 10_000
 _MAX_REOPENED = 20_000
-_BINARY = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _OTHER_FORMAT = re.compile(
     r"""%PDF-|%!PS|\{\\rtf|\s*+(?:\[\s*+)?\{\s*+"[^"]*+"\s*+:"""
     r"|\s*+(?:<[?!][^>]*+>\s*+)*+<(?:rss|feed|rdf:RDF|urlset|sitemapindex)\b"
@@ -23,8 +23,8 @@ def is_other_format(page: str) -> bool:
     """Return whether what claims to be a page is binary, or a PDF, JSON, a feed or the like."""
     start = page[:2000]
     # A real page may have a stray control character.
-    is_binary = len(_BINARY.findall(start)) > (len(start) // 50 if start.lstrip()[:1] == "<" else 1)
-    return is_binary or bool(_OTHER_FORMAT.match(start))
+    allowed = len(start) // 50 if start.lstrip()[:1] == "<" else 1
+    return len(CONTROL_CHARACTER.findall(start)) > allowed or bool(_OTHER_FORMAT.match(start))
 
 
 def page_text(page: str, extractor: str) -> str:

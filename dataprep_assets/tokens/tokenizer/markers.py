@@ -8,6 +8,7 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.settings import Markers, TokenizerSettings
 from dataprep_assets.tokens.tokenizer.definition import read_added_tokens, serialize
 from dataprep_assets.tokens.tokenizer.describe import ParsedTokenizer
+from dataprep_assets.tokens.tokenizer.translation import tekken_control_tokens
 
 _STARCODER, _QWEN = "<{}>", "<|{}|>"
 
@@ -53,14 +54,8 @@ def _control_tokens(parsed: ParsedTokenizer, spellings: Sequence[str]) -> dict[s
 
         model = SentencePieceProcessor(model_proto=parsed.data)
         return {spelling: id for spelling, id in ids.items() if model.is_control(id)}
-    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
-
-    # The earliest tekken.json files list no control tokens, and mistral-common then uses these.
-    definition = json.loads(parsed.data)
-    listed = definition.get("special_tokens") or Tekkenizer.DEPRECATED_SPECIAL_TOKENS
-    ranks = {token["token_str"]: token["rank"] for token in listed}
-    count = definition["config"]["default_num_special_tokens"]
-    ranks |= {f"<SPECIAL_{rank}>": rank for rank in range(len(ranks), count)}
+    control = tekken_control_tokens(json.loads(parsed.data))
+    ranks = {spelling: rank for rank, spelling in enumerate(control)}
     return {spelling: ranks[spelling] for spelling in spellings if spelling in ranks}
 
 

@@ -79,20 +79,25 @@ def _from_sentencepiece(data: bytes) -> Definition:
     }
 
 
-def _from_tekken(data: bytes) -> Definition:
+def tekken_control_tokens(tekken: dict[str, Any]) -> list[str]:
+    """Return the spellings of a tekken.json's control tokens, in the order of their ids."""
     from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 
-    tekken = json.loads(data)
-    config, listed = tekken["config"], tekken.get("special_tokens")
+    # The earliest tekken.json files list no control tokens, and mistral-common then uses its own.
     names = {
         token["rank"]: getattr(token["token_str"], "value", token["token_str"])
-        for token in listed or Tekkenizer.DEPRECATED_SPECIAL_TOKENS
+        for token in tekken.get("special_tokens") or Tekkenizer.DEPRECATED_SPECIAL_TOKENS
     }
-    count = config["default_num_special_tokens"]
-    special = [names.get(rank, f"<SPECIAL_{rank}>") for rank in range(count)]
+    count = tekken["config"]["default_num_special_tokens"]
+    return [names.get(rank, f"<SPECIAL_{rank}>") for rank in range(count)]
+
+
+def _from_tekken(data: bytes) -> Definition:
+    tekken = json.loads(data)
+    config, special = tekken["config"], tekken_control_tokens(tekken)
     pieces = [
         base64.b64decode(token["token_bytes"]).decode("latin-1").translate(BYTE_SPELLINGS)
-        for token in tekken["vocab"][: config["default_vocab_size"] - count]
+        for token in tekken["vocab"][: config["default_vocab_size"] - len(special)]
     ]
     as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     as_bytes |= {"use_regex": False}
