@@ -1,1 +1,1 @@
-"""Rules that drop documents from a dataset, such as decontamination."""
+"""Cleans a corpus: measures its documents for the filters, and rewrites their text."""

@@ -26,7 +26,7 @@ _PROBE = (
 
 
 def check_kernels(task: Task, run: RunContext, rule: TextRule, settings: CleanSettings) -> None:
-    """Raise if they differ."""
+    """Raise if the kernels and the reference differ on the start of the task's file."""
     stop_words = stop_words_of(settings)
     check = partial(_check, task, run, rule, settings.c4, stop_words)
     run.once(("kernels", settings.c4, stop_words), check)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ def url_matches(lists: Lists, urls: Sequence[str]) -> dict[str, NDArray[Any]]:
     # A later match here overrules an earlier one.
     if subwords := _automaton(lists.get("subwords", ())):
         listed[[any(subwords.iter(_normalized(url))) for url in urls]] = "blacklisted_subword"
-    listed[[not banned.isdisjoint(some) for some in words]] = "hard_blacklisted"
+    listed[[not banned.isdisjoint(url_words) for url_words in words]] = "hard_blacklisted"
     for spelled in (urls, [url.partition("://")[2] for url in urls]):
         listed[_are_listed(lists.get("urls", ()), spelled)] = "url"
     if domains := lists.get("domains"):
@@ -56,13 +57,14 @@ def url_matches(lists: Lists, urls: Sequence[str]) -> dict[str, NDArray[Any]]:
             for h in hosts
         ]
         owners = np.repeat(np.arange(len(urls)), list(map(len, names)))
-        listed[owners[_are_listed(domains, [name for some in names for name in some])]] = (
-            "subdomain"
-        )
+        listed[owners[_are_listed(domains, list(chain.from_iterable(names)))]] = "subdomain"
         registered = [_in_ascii(host.top_domain_under_public_suffix) for host in hosts]
         listed[_are_listed(domains, registered)] = "domain"
     listed[[not url for url in urls]] = MISSING
-    return {"url_list": listed, "url_soft_words": np.array([len(soft & some) for some in words])}
+    return {
+        "url_list": listed,
+        "url_soft_words": np.array([len(soft & url_words) for url_words in words]),
+    }
 
 
 def _names_for(host: str) -> list[str]:

@@ -24,7 +24,7 @@ class BadRecordError(Exception):
 
 
 class SkippedError(BadRecordError):
-    """A part of a file is no record, as a WARC's request is not. The message names its kind."""
+    """A part of a file, such as a WARC request, is not a record. The message names its kind."""
 
 
 class NoTextFieldError(BadRecordError):
@@ -43,7 +43,7 @@ class Block:
     records: list[dict[str, Any]] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     skipped: list[Reject] = field(default_factory=list)
-    """The parts that are no records, with their kinds as reasons."""
+    """The parts that are not records, with their kinds as reasons."""
     source: InputFile | None = None
     by_line: bool = False
     """Whether the file holds one JSON record a line."""

@@ -21,7 +21,7 @@ RUN = np.dtype([("hash", "<u8"), ("opening", "<u8"), ("item", "<u4"), ("words", 
 `words` counts the run's terms. In a script without spaces, several terms make one word.
 """
 _MANY, _MANY_OF_A_LARGE_SET = 8, 50
-"""Words are shared if a fifth of a field's items have them, and within these bounds."""
+"""A run is shared if a fifth of a field's items have it. That count is clipped to these bounds."""
 _LETTERS_OF_A_LINE = 5
 """Without letters, an item such as 1, 2, 3 would match every section number."""
 SHORTEST_LINE = 3
@@ -65,15 +65,15 @@ def runs_of(items: Sequence[EvaluationItem], splitting: Splitting) -> ItemRuns:
     shared = _shared_hashes(np.concatenate([np.empty(0, RUN), *every]), many)
     anywhere, whole = [np.empty(0, RUN)], [np.empty(0, RUN)]
     for batch in each_batch():
-        for long_spans, short_spans in batch.telling_runs(shared):
+        for long_spans, short_spans in batch.distinctive_runs(shared):
             anywhere.append(batch.rows(long_spans, opening))
             whole.append(batch.rows(short_spans, 0))
-    found = [np.concatenate(runs) for runs in (anywhere, whole)]
-    letters = np.array([sum(map(str.isalpha, items[n].text)) for n in found[1]["item"].tolist()])
-    found[1] = found[1][letters >= _LETTERS_OF_A_LINE]
-    searched = {_plain(items[n].text) for runs in found for n in np.unique(runs["item"]).tolist()}
+    short = np.concatenate(whole)
+    letters = np.array([sum(map(str.isalpha, items[n].text)) for n in short["item"].tolist()])
+    both = np.concatenate(anywhere), short[letters >= _LETTERS_OF_A_LINE]
+    searched = {_plain(items[n].text) for runs in both for n in np.unique(runs["item"]).tolist()}
     anywhere_runs, whole_runs = (
-        runs[np.unique(runs["hash"], return_index=True)[1]] for runs in found
+        runs[np.unique(runs["hash"], return_index=True)[1]] for runs in both
     )
     return ItemRuns(
         anywhere_runs, whole_runs, sum(_plain(item.text) not in searched for item in items)
@@ -110,7 +110,7 @@ def _shared_hashes(runs: NDArray[np.void], many: Counts) -> Indices:
 
 
 class _Batch:
-    """The words of some items, in one of the two forms."""
+    """The words of some items, with their punctuation either deleted or replaced by spaces."""
 
     def __init__(self, items: Sequence[EvaluationItem], numbers: list[int], words: Words) -> None:
         self._numbers, self._words = np.array(numbers), words
@@ -132,8 +132,8 @@ class _Batch:
         fits = ends <= self._words.bounds[texts + 1]
         return firsts[fits], ends[fits]
 
-    def telling_runs(self, shared: Indices) -> Iterator[tuple[Spans, Spans]]:
-        """Yield runs that match anywhere, each time with some that match only whole lines."""
+    def distinctive_runs(self, shared: Indices) -> Iterator[tuple[Spans, Spans]]:
+        """Yield pairs: runs that match anywhere, and runs that match only whole lines."""
         words, (firsts, ends) = self._words, self.all_runs()
         is_shared, depth = (
             np.isin(words.hashes(firsts, ends), shared),
@@ -145,12 +145,14 @@ class _Batch:
         own, texts = np.append(0, is_own.cumsum()), words.text_of(firsts)
         in_run, in_item = own[ends] - own[firsts], np.diff(own[words.bounds])
         share = self._least[texts] / self._lengths[texts]
-        tells = (in_run > 0) & ((in_run >= share * (ends - firsts)) | (in_run == in_item[texts]))
+        is_distinctive = (in_run > 0) & (
+            (in_run >= share * (ends - firsts)) | (in_run == in_item[texts])
+        )
         none = firsts[:0], ends[:0]
-        yield (firsts[tells], ends[tells]), none
-        # An item that no run tells from the others, as a short one, is taken whole.
-        untold = np.setdiff1d(np.flatnonzero(np.diff(words.bounds)), texts[tells])
-        yield self._whole(words.bounds[untold], words.bounds[untold + 1])
+        yield (firsts[is_distinctive], ends[is_distinctive]), none
+        # An item without a distinctive run, such as a short one, is taken whole.
+        without_run = np.setdiff1d(np.flatnonzero(np.diff(words.bounds)), texts[is_distinctive])
+        yield self._whole(words.bounds[without_run], words.bounds[without_run + 1])
         # So is a short question after a shared instruction, which a copy may lack.
         edges = np.union1d(words.bounds, np.flatnonzero(np.diff(is_own)) + 1)
         starts, stops = edges[:-1], edges[1:]

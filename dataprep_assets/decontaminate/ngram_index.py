@@ -27,7 +27,7 @@ _EARLY_PLACES = 64
 
 
 @dataclass(frozen=True)
-class Match:
+class ItemMatch:
     item: EvaluationItem
     words: str
 
@@ -90,9 +90,9 @@ class NgramIndex:
     def _lookup(self) -> tuple[Indices, list[int]]:
         return self.runs["hash"].copy(), np.unique(self.runs["words"]).tolist()[::-1]
 
-    def matches(self, texts: Sequence[str]) -> dict[int, Match]:
+    def matches(self, texts: Sequence[str]) -> dict[int, ItemMatch]:
         """Return one match for each text that has any, by the text's number."""
-        matches: dict[int, Match] = {}
+        matches: dict[int, ItemMatch] = {}
         splitting = replace(self._splitting, longest_term=lambda: self._longest_term)
         for numbers, words in batches(texts, splitting):
             pending = np.array([number not in matches for number in numbers])
@@ -102,7 +102,7 @@ class NgramIndex:
                 matches |= {numbers[n]: match for n, match in self._search_lines(words, pending)}
         return matches
 
-    def _search(self, words: Words, pending: NDArray[np.bool_]) -> Iterator[tuple[int, Match]]:
+    def _search(self, words: Words, pending: NDArray[np.bool_]) -> Iterator[tuple[int, ItemMatch]]:
         """Yield a match for each text of a batch that is `pending`, and mark the text as done."""
         (table, shift, opening), (hashes, lengths) = self._prefilter, self._lookup
         places = np.arange(len(words))
@@ -132,7 +132,7 @@ class NgramIndex:
 
     def _search_lines(
         self, words: Words, pending: NDArray[np.bool_]
-    ) -> Iterator[tuple[int, Match]]:
+    ) -> Iterator[tuple[int, ItemMatch]]:
         firsts, ends = words.whole_parts()
         is_short = ends - firsts <= self.lines["words"].max()
         firsts, ends = firsts[is_short], ends[is_short]
@@ -146,8 +146,8 @@ class NgramIndex:
                 pending[text] = False
                 yield text, self._match(item, terms)
 
-    def _match(self, item: int, terms: str) -> Match:
-        return Match(self.items[item], as_written(terms) if self.unspaced else terms)
+    def _match(self, item: int, terms: str) -> ItemMatch:
+        return ItemMatch(self.items[item], as_written(terms) if self.unspaced else terms)
 
     def _occurs_in(self, item: int, terms: str) -> bool:
         """Return whether an item has these terms. In terabytes of text, hashes can collide."""

@@ -38,7 +38,7 @@ def find_groups(
     space: Workspace,
     advance: Advance,
 ) -> Grouped:
-    """Write the groups among the documents of these signature files, which have so many keys."""
+    """Write the groups among the documents of these signature files."""
     loads, held = [list[tuple[int, ColumnFile]]()], 0
     for number, count in enumerate(keys):
         if held and held + count > space.task_rows:
@@ -46,7 +46,7 @@ def find_groups(
             held = 0
         loads[-1].append((number, files[number]))
         held += count
-    tasks = [partial(_load, some, space.task_rows) for some in loads]
+    tasks = [partial(_load, load, space.task_rows) for load in loads]
     with space.exchanged(tasks, 2, space.hash_edges(sum(keys))) as buckets:
         gathers = [partial(_gather, bucket, output(n)) for n, bucket in enumerate(buckets)]
         groups, members = zip(*space.pool.map(gathers, advance), strict=True)

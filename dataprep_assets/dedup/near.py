@@ -69,7 +69,7 @@ def possible_leaders(own: Range, number: int) -> Iterator[Rows]:
 
 
 def leaders_elsewhere(bucket: RowBucket) -> Iterator[Rows]:
-    """Answer each range that asks, with rows of its number, a group, and a document."""
+    """Yield the leaders that ranges ask for, as rows of the range, a group and a document."""
     leaders, asking = np.empty((0, MEMBER_COLUMNS), np.uint64), []
     for rows in bucket.batches():
         asks = rows[:, 2 + STATE] == DROPPED

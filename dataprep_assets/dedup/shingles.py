@@ -22,10 +22,10 @@ MESSAGE_END, ANSWER, PROMPT, CALLS = "\0", "a", "p", "c"
 """In the text of a conversation, a message starts with its side and ends with this character."""
 _BATCH = 1 << 20
 """Words are found in this many characters at a time, at 30 to 80 bytes of memory each."""
-_TELLING_ANSWER = 30
+_MIN_ANSWER_SHINGLES = 30
 """With fewer shingles, an answer such as "Yes" fits many questions, so both must be equal."""
 _END_WORDS, _END_LETTERS, _END_CHARACTERS = 14, 28, 1000
-"""An end of this size allows for two more words, but not for another question."""
+"""The size of a prompt's ends. Copies may differ there by two words, but not by a question."""
 _MARKS = re.compile(r"\s+|[.,!?。](?!\d)")
 _HALF = np.uint64(32)
 
@@ -44,8 +44,8 @@ class Signed:
 class _Shingled:
     distinct: Shingles
     """The text's runs of words, sorted."""
-    proposing: Shingles
-    """Its runs of as many terms. In Chinese these are shorter, so fewer copies are missed."""
+    for_minhash: Shingles
+    """The runs of `ngram` terms. In Chinese these are shorter, so fewer copies are missed."""
 
 
 def shingle_sets(texts: Sequence[str], ngram: int) -> list[Shingles]:
@@ -62,7 +62,7 @@ def sign_documents(texts: Sequence[str], near: NearSettings) -> Signed:
     shingled = _shingled(texts, near.ngram)
     places = [place for place, text in enumerate(shingled) if len(text.distinct)]
     sets = [_sections([shingled[place].distinct]) for place in places]
-    signed = _signatures([shingled[place].proposing for place in places], near)
+    signed = _signatures([shingled[place].for_minhash for place in places], near)
     return Signed(places, sets, _band_keys(signed, near))
 
 
@@ -75,7 +75,8 @@ def sign_conversations(texts: Sequence[str], near: NearSettings) -> Signed:
     for messages in filter(None, conversations):
         own = [[next(shingled) for _ in _with_ends(message)] for message in messages]
         is_weak = [
-            message[0] == CALLS or (message[0] == ANSWER and len(sections[0]) < _TELLING_ANSWER)
+            message[0] == CALLS
+            or (message[0] == ANSWER and len(sections[0]) < _MIN_ANSWER_SHINGLES)
             for message, sections in zip(messages, own, strict=True)
         ]
         for at, message in enumerate(messages):
@@ -119,15 +120,14 @@ def _shingled(texts: Sequence[str], ngram: int) -> list[_Shingled]:
     for places, batch in _batches(texts):
         for place, piece in zip(places, _shingled_batch(batch, ngram), strict=True):
             pieces[place].append(piece)
-    return [
-        some[0]
-        if len(some) == 1
-        else _Shingled(
-            np.unique(np.concatenate([piece.distinct for piece in some])),
-            np.concatenate([piece.proposing for piece in some]),
-        )
-        for some in pieces
-    ]
+    return list(map(_joined, pieces))
+
+
+def _joined(pieces: list[_Shingled]) -> _Shingled:
+    if len(pieces) == 1:
+        return pieces[0]
+    distinct = np.unique(np.concatenate([piece.distinct for piece in pieces]))
+    return _Shingled(distinct, np.concatenate([piece.for_minhash for piece in pieces]))
 
 
 def _batches(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:

@@ -1,8 +1,8 @@
 """Stores the band keys and the shingles of one input file's documents.
 
 A row of the table has a document's `line`, its `bands` as a list with a 64-bit key for each, and
-the `start` and `size` in bytes of its shingles in the second file. There, a checksum precedes each
-document's. A document has no row if it is too short, or if C4 or a function drops it.
+the `start` and `size` in bytes of its shingles in the second file. There, each document's shingles
+follow their checksum. A document has no row if it is too short, or if C4 or a function drops it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -74,8 +74,8 @@ class SignatureJob:
             written = 0
             for lines, signed in converted:
                 data = [shingles.astype("<u4").tobytes() for shingles in signed.sets]
-                stream.write(b"".join([xxhash.xxh3_64_digest(own) + own for own in data]))
-                sizes = np.array([_CHECKSUM + len(own) for own in data], np.int64)
+                stream.write(b"".join([xxhash.xxh3_64_digest(row) + row for row in data]))
+                sizes = np.array([_CHECKSUM + len(row) for row in data], np.int64)
                 starts, written = written + sizes.cumsum() - sizes, written + int(sizes.sum())
                 offsets = self.near.bands * np.arange(len(lines) + 1, dtype=np.int32)
                 bands = list_array(offsets, signed.bands.ravel())
@@ -100,14 +100,14 @@ def read_shingles(files: Sequence[Location], places: Sequence[ShinglePlace]) -> 
 
     def read(run: list[ShinglePlace]) -> dict[ShinglePlace, Shingles]:
         (file, first, _), (_, last, last_size) = run[0], run[-1]
-        data, found = files[file].read_range(first, last + last_size - first), {}
+        data, shingles = files[file].read_range(first, last + last_size - first), {}
         for place in run:
             start = place[1] - first
-            own = data[start + _CHECKSUM : start + place[2]]
-            if xxhash.xxh3_64_digest(own) != data[start : start + _CHECKSUM]:
+            row = data[start + _CHECKSUM : start + place[2]]
+            if xxhash.xxh3_64_digest(row) != data[start : start + _CHECKSUM]:
                 raise DamagedError(files[file].url, "a part of it does not have its checksum")
-            found[place] = np.frombuffer(own, "<u4")
-        return found
+            shingles[place] = np.frombuffer(row, "<u4")
+        return shingles
 
-    by_place = {place: own for some in read_each(read, runs) for place, own in some.items()}
+    by_place = dict(pair for of_run in read_each(read, runs) for pair in of_run.items())
     return [by_place[place] for place in places]

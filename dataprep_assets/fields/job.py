@@ -32,7 +32,7 @@ class FieldSummary:
     examples: dict[str, str]
     """For each field that has one, a text that spells no number."""
     inexact: list[str] = field(default_factory=list)
-    """The fields with a cell that a number would spell otherwise, such as 3.10 or +49."""
+    """The fields with a cell that would change if it became a number, such as 3.10 or +49."""
     wide: list[str] = field(default_factory=list)
     """The fields with a whole number that a float would round."""
     no_numbers: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -173,7 +173,10 @@ def _leaves(fields: Any) -> Iterator[tuple[str, Any]]:
     """Yield the fields of an Arrow schema by their dotted paths, entering structs."""
     for column in fields:
         for leaf in column.flatten():
-            yield from [(leaf.name, leaf)] if leaf.name == column.name else _leaves([leaf])
+            if leaf.name == column.name:
+                yield leaf.name, leaf
+            else:
+                yield from _leaves([leaf])
 
 
 def _names_in(record: dict[str, Any], depth: int = 3) -> Iterator[str]:

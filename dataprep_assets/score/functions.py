@@ -16,7 +16,7 @@ from dataprep_assets.score.training import GOOD, words_of
 from dataprep_assets.storage.inputs import InputFile
 
 if TYPE_CHECKING:
-    from dataprep_assets.score.transformer import Classifier
+    from dataprep_assets.score.transformer import TransformerClassifier
 
 Scores = NDArray[np.float64]
 
@@ -62,7 +62,7 @@ class TransformerFunction:
     is_on_hub: bool
     label: str | None
 
-    def load(self) -> "Classifier":
+    def load(self) -> "TransformerClassifier":
         from dataprep_assets.score.transformer import load_classifier
 
         return load_classifier(*astuple(self))

@@ -28,7 +28,7 @@ from dataprep_assets.score.functions import (
     TransformerFunction,
 )
 from dataprep_assets.score.model_files import download_classifier, kind_of, list_model
-from dataprep_assets.score.training import Example, Training, train
+from dataprep_assets.score.training import ScoredExample, TrainingReport, train
 from dataprep_assets.storage.fingerprint import fingerprint, fingerprint_file
 from dataprep_assets.storage.inputs import Format, InputFile, Listing
 from dataprep_assets.storage.locate import locate
@@ -41,7 +41,7 @@ _WEAK_AUC = 0.7
 class PreparedScorer:
     digest: str
     """All that the scores depend on, besides the documents and the label."""
-    training: Training | None = None
+    training: TrainingReport | None = None
     sampled: dict[str, str] = field(default_factory=dict)
     """The hash of each file that the sample was drawn from."""
 
@@ -195,7 +195,7 @@ class Scorer(FanInStep):
                 "version": prepared.digest,
             }
 
-        def table(examples: Sequence[Example]) -> Table:
+        def table(examples: Sequence[ScoredExample]) -> Table:
             rows = ((f"{own.score:.4f}", own.side, own.text) for own in examples)
             return Table([dict(zip(("score", "from", "text"), row, strict=True)) for row in rows])
 

@@ -140,5 +140,7 @@ def score_summaries(tasks: Sequence[Task]) -> list[ScoreSummary]:
     files = defaultdict[tuple[str, str], list[ScoredFile]](list)
     for task, scorer, receipt in _results(tasks):
         files[scorer, task.step.entry].append(receipt.result_as(ScoredFile))
-    wholes = {names: merged_scores(own, QUANTILES) for names, own in files.items()}
-    return [ScoreSummary(*names, own.documents, own.quantiles) for names, own in wholes.items()]
+    wholes = {names: merged_scores(scored, QUANTILES) for names, scored in files.items()}
+    return [
+        ScoreSummary(*names, whole.documents, whole.quantiles) for names, whole in wholes.items()
+    ]

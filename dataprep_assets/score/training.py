@@ -30,20 +30,20 @@ Files = Sequence[tuple[InputFile, TextRule]]
 
 
 @dataclass(frozen=True)
-class Example:
+class ScoredExample:
     score: float
     side: str
     text: str
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingReport:
     trained_on: dict[str, int]
     """The number of good and of bad documents."""
     held_out: int
     auc: float
-    highest: list[Example]
-    lowest: list[Example]
+    highest: list[ScoredExample]
+    lowest: list[ScoredExample]
 
 
 def words_of(text: str) -> str:
@@ -64,7 +64,7 @@ def _word_pattern() -> Any:
     return regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{unspaced}]]+|[^\s\x00]")
 
 
-def train(setting: str, good: Files, bad: Files, seed: int, target: Location) -> Training:
+def train(setting: str, good: Files, bad: Files, seed: int, target: Location) -> TrainingReport:
     """Write the model to `target`. The same files and seed give the same bytes."""
     samples = _samples(setting, good, bad, seed)
     counts = {side: min(len(texts) // 5, _MAX_HELD_OUT) for side, texts in samples.items()}
@@ -85,16 +85,20 @@ def train(setting: str, good: Files, bad: Files, seed: int, target: Location) ->
         model = floret.train_supervised(str(data), epoch=epochs, thread=1, verbose=0, **_OPTIONS)
         model.save_model(str(saved))
         target.write(_as_fasttext(saved.read_bytes()))
-    predictions = (model.f.predict(f"{words_of(text)}\n", 2, 0, "strict") for _, text in held_out)
-    scores = np.array([{label: p for p, label in own}[f"__label__{GOOD}"] for own in predictions])
+    scores = np.array([_good_score(model, text) for _, text in held_out])
     ranked = [
-        Example(float(scores[at]), side, re.sub(r"\s+", " ", text)[:_SHOWN_CHARACTERS])
+        ScoredExample(float(scores[at]), side, re.sub(r"\s+", " ", text)[:_SHOWN_CHARACTERS])
         for at in np.argsort(-scores, kind="stable")
         for side, text in [held_out[at]]
     ]
     trained_on = {side: len(texts) - counts[side] for side, texts in samples.items()}
     auc = _auc(scores[: counts[GOOD]], scores[counts[GOOD] :])
-    return Training(trained_on, len(held_out), auc, ranked[:_SHOWN], ranked[::-1][:_SHOWN])
+    return TrainingReport(trained_on, len(held_out), auc, ranked[:_SHOWN], ranked[::-1][:_SHOWN])
+
+
+def _good_score(model: Any, text: str) -> float:
+    predictions = model.f.predict(f"{words_of(text)}\n", 2, 0, "strict")
+    return float({label: chance for chance, label in predictions}[f"__label__{GOOD}"])
 
 
 def _samples(setting: str, good: Files, bad: Files, seed: int) -> dict[str, list[str]]:
@@ -111,7 +115,9 @@ def _samples(setting: str, good: Files, bad: Files, seed: int) -> dict[str, list
                 f"cleaning keeps, and training needs {_MIN_DOCUMENTS} or more."
             )
     most = _MAX_IMBALANCE * min(map(len, drawn.values()))
-    return {side: [t.decode(errors="ignore") for t in own[:most]] for side, own in drawn.items()}
+    return {
+        side: [t.decode(errors="ignore") for t in texts[:most]] for side, texts in drawn.items()
+    }
 
 
 def _as_fasttext(model: bytes) -> bytes:

@@ -23,7 +23,7 @@ _READ_FIRST_TOKEN = ("bert", "camembert", "distilbert", "electra", "roberta", "x
 _MAX_TOKENS, _CHARACTERS_PER_TOKEN = 8192, 12
 
 
-class Classifier:
+class TransformerClassifier:
     def __init__(self, folder: str, label: str | None) -> None:
         """Load the model. This raises ValueError if it cannot give the label's score."""
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -54,7 +54,7 @@ class Classifier:
         scores = np.empty(len(texts))
         with self._lock, torch.inference_mode():
             encoded = list(map(self._encoded, texts))
-            for places in self._batches([len(own["input_ids"]) for own in encoded]):
+            for places in self._batches([len(row["input_ids"]) for row in encoded]):
                 rows = [encoded[at] for at in places]
                 inputs = self._tokenizer.pad(rows, padding=self._can_pad, return_tensors="pt")
                 logits = self._model(**inputs.to(self.device)).logits
@@ -94,7 +94,9 @@ def _skip_unread_tokens(model: Any) -> None:
 
     That saves three quarters of the layer. The residual connections broadcast the one row.
     """
-    layers = next(own for own in model.base_model.modules() if isinstance(own, torch.nn.ModuleList))
+    layers = next(
+        part for part in model.base_model.modules() if isinstance(part, torch.nn.ModuleList)
+    )
     for name, module in layers[-1].named_modules():
         if isinstance(module, torch.nn.Linear) and not re.search("query|key|value|[qkv]_lin", name):
             module.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
@@ -112,12 +114,14 @@ def _column_of(label: str | None, labels: list[str]) -> int:
 @lru_cache(maxsize=2)
 def load_classifier(
     setting: str, name: str, version: str, is_on_hub: bool, label: str | None
-) -> Classifier:
+) -> TransformerClassifier:
     logging: Any = transformers.logging
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return Classifier(download_classifier(name, version) if is_on_hub else name, label)
+        return TransformerClassifier(
+            download_classifier(name, version) if is_on_hub else name, label
+        )
     except (ValueError, OSError, RuntimeError) as error:
         problem = explain(error).splitlines()[0].rstrip(".")
         raise RefusedError(f"{setting}: {name} cannot be used: {problem}.") from None

@@ -31,7 +31,7 @@ def folded(text: str) -> str:
     """Return a text without case, curly quotes and invisible characters, in composed form."""
     if text.isascii():
         return text.lower()
-    # Turkish pairs the dotted and the dotless I otherwise than other languages do.
+    # Turkish has a dotted and a dotless I, whose cases differ from those of other languages.
     plain = text.casefold().replace("i\u0307", "i").replace("\u0131", "i")
     for character in _INVISIBLE:
         plain = plain.replace(character, "")
@@ -96,7 +96,7 @@ class Query:
         """Return the numbers of the pieces of a text that hold at least a part of a match."""
         texts = list(map(folded, pieces))
         for at in range(1, len(texts)):
-            texts[at - 1 : at + 1] = self._mended(*texts[at - 1 : at + 1])
+            texts[at - 1 : at + 1] = self._with_split_character(*texts[at - 1 : at + 1])
         ends = list(accumulate(map(len, texts)))
         return {
             number
@@ -106,7 +106,7 @@ class Query:
             )
         }
 
-    def _mended(self, before: str, after: str) -> tuple[str, str]:
+    def _with_split_character(self, before: str, after: str) -> tuple[str, str]:
         """Restore a character whose bytes two pieces share, if a match needs it."""
         if before.endswith(_REPLACEMENT) and after.startswith(_REPLACEMENT):
             head, tail = before.rstrip(_REPLACEMENT), after.lstrip(_REPLACEMENT)

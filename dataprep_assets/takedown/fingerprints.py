@@ -72,8 +72,8 @@ def _gaps(slots: NDArray[np.int64]) -> tuple[int, ...]:
 
 class Matcher:
     def __init__(self, fingerprints: Sequence[Fingerprint], likeness: Likeness) -> None:
-        self._words = np.array([int(own.words, 16) for own in fingerprints], np.uint64)
-        self._sketches = [_OpenSketch(own.sketch) for own in fingerprints if own.sketch]
+        self._words = np.array([int(entry.words, 16) for entry in fingerprints], np.uint64)
+        self._sketches = [_DecodedSketch(entry.sketch) for entry in fingerprints if entry.sketch]
         self._likeness = likeness
 
     def copies(self, texts: ShingledTexts) -> NDArray[np.bool_]:
@@ -93,7 +93,7 @@ class Matcher:
         return is_copy
 
 
-class _OpenSketch:
+class _DecodedSketch:
     def __init__(self, sketch: Sketch) -> None:
         self.size, self.slots, self._highest = sketch.shingles, sketch.slots, sketch.highest
         self._own = np.cumsum(sketch.own, dtype=np.int64)
@@ -112,7 +112,7 @@ class _OpenSketch:
         if hits <= size * chance or _surprise(hits, size, chance) < _CHANCE_BITS:
             return False
         shared = (hits - size * chance) / (1 - chance)
-        # The count is an estimate, and a document that is within its standard error goes too.
+        # The count is an estimate, so a document within its standard error counts as a copy.
         variance = (size - shared) * (chance / (1 - chance) + (self.size > _SAMPLE) * shared / size)
         if not likeness.holds(shared + math.sqrt(max(0, variance)), size, min(self.size, _SAMPLE)):
             return False

@@ -83,7 +83,7 @@ class ShingledTexts:
 
     @classmethod
     def of_decoded(cls, texts: Iterable[tuple[int, str]]) -> "ShingledTexts":
-        """Shingle documents that only a build still has, which are given with their lines."""
+        """Shingle texts that were decoded from a build's tokens, given with their lines."""
         each = ((line, [(Version.ORIGINAL, text), *_without_licence(text)]) for line, text in texts)
         return cls.of([(line, *version) for line, versions in each for version in versions])
 
@@ -145,7 +145,7 @@ class ShingleJob:
                 is_first = version is Version.ORIGINAL
                 names.append(names_of(document, self.url_fields) if is_first else [])
         texts = ShingledTexts.of(rows)
-        hashes = np.array([name for own in names for name in own], np.uint64)
+        hashes = np.array([name for of_row in names for name in of_row], np.uint64)
         return table_of(
             {
                 LINE: texts.lines,

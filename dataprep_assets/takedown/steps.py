@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class ShinglesStep(RecordStep):
     ) -> None:
         super().__init__(raw.entry, [raw, *trimmed], raw.layout)
         filters = cleaning.settings.active if cleaning else ()
-        named = (field for own in filters if isinstance(own, Urls) for field in own.fields)
+        named = (field for step in filters if isinstance(step, Urls) for field in step.fields)
         self._job = ShingleJob(rule, list(dict.fromkeys([*URL_FIELDS, *named])))
         self.runs_with = None if rule.takes_whole_records or trimmed else raw
 
@@ -129,7 +130,9 @@ class Takedowns(PerFileStep):
 
 
 def matcher_of(takedowns: Sequence[Takedown], likeness: Likeness) -> Matcher:
-    return Matcher([own for takedown in takedowns for own in takedown.fingerprints], likeness)
+    return Matcher(
+        [*chain.from_iterable(takedown.fingerprints for takedown in takedowns)], likeness
+    )
 
 
 def _write_copies(table: ColumnFile, matcher: Matcher, target: Location) -> int:

@@ -82,7 +82,7 @@ class TokenizeJob:
         )
 
     def _encode(self, documents: list[Document], first: bool) -> tuple[Encoded, bytes, set[int]]:
-        """Also return their MEMBER rows, and the documents whose text got a control token's id."""
+        """Return the ids, the MEMBER rows, and the documents that got a control token's id."""
         control_ids = engines.reference(self.tokenizer).control_ids
         if not self.code:
             texts, lines = [doc.text for doc in documents], [doc.line for doc in documents]

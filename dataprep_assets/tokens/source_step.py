@@ -48,7 +48,7 @@ class SourceStep(RejectingStep):
         """Open a current task's token file, which has this many tokens and documents."""
 
     def side_table(self, task: Task) -> CheckedFile | None:
-        """Return the table with a SAMPLE or a MEMBER row for each of those documents, if any."""
+        """Return the table with a SAMPLE or a MEMBER row for each document, if there is one."""
         return None
 
     @abstractmethod
@@ -64,11 +64,11 @@ class SourceStep(RejectingStep):
 
     @abstractmethod
     def exact_counts(self, task: Task) -> FileEstimate:
-        """Return the counts of a file that has been tokenized, with what cleaning drops."""
+        """Return the counts of a file that has been tokenized, including what cleaning drops."""
 
     @abstractmethod
     def estimator(self, precision: float, seed: int) -> FileEstimator:
-        """Return what estimates a file that has not, without what cleaning drops."""
+        """Return the estimator for untokenized files. It leaves out what cleaning drops."""
 
     def difference_from(self, other: "SourceStep") -> str | None:
         """Return what keeps two sources out of one dataset, as in "tokenizers", if anything."""

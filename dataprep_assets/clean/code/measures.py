@@ -35,7 +35,7 @@ _HEX_DIGITS = _marking(string.hexdigits)
 _NOT_IN_HEX_BYTES = bytes(not mark for mark in _marking(string.hexdigits + _BETWEEN_BYTES))
 _FEWEST_HEX_DIGITS = 16
 _ASCII = bytes(range(128))
-_NO_LETTERS = bytes(code for code in range(256) if chr(code) not in string.ascii_letters)
+_NOT_LETTERS = bytes(code for code in range(256) if chr(code) not in string.ascii_letters)
 
 
 def lines_of(text: str) -> list[str]:
@@ -58,7 +58,7 @@ def count_letters(text: str, with_digits: bool) -> int:
         return sum(map(str.isalnum, text))
     data = text.encode()
     others = "" if text.isascii() else data.translate(None, _ASCII).decode()
-    return len(data.translate(None, _NO_LETTERS)) + sum(map(str.isalpha, others))
+    return len(data.translate(None, _NOT_LETTERS)) + sum(map(str.isalpha, others))
 
 
 def encoded_data(text: str) -> tuple[int, int]:

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 
 from dataprep_assets.clean.fasttext import model_file
-from dataprep_assets.clean.kernels.embeddings import Embeddings, WordCache, mean_rows
+from dataprep_assets.clean.kernels.embeddings import Embeddings, RowCache, mean_rows
 from dataprep_assets.clean.kernels.texts import Array
 from dataprep_assets.clean.named_files import NamedFile
 from dataprep_assets.errors import RefusedError
@@ -42,7 +42,7 @@ class FastTextModel:
 
         self._embeddings = Embeddings._make(map(value, Embeddings._fields))
         self._outputs = np.load(folder / "outputs.npy")
-        self._cache, self._lock = WordCache.empty(self._embeddings.rows), threading.Lock()
+        self._cache, self._lock = RowCache.empty(self._embeddings.rows), threading.Lock()
         self._tree = _huffman_tree(header.label_counts)
 
     def probabilities(self, texts: Sequence[bytes]) -> Iterator[Array]:

@@ -37,7 +37,7 @@ class Embeddings(NamedTuple):
     word_ngrams: int
 
 
-class WordCache(NamedTuple):
+class RowCache(NamedTuple):
     """The summed rows of recent words. A word's hash decides its one place."""
 
     sums: Array
@@ -45,7 +45,7 @@ class WordCache(NamedTuple):
     """The word's 64-bit hash, the number of rows in its sum or -1 for a label, and its FNV hash."""
 
     @classmethod
-    def empty(cls, rows: Array) -> "WordCache":
+    def empty(cls, rows: Array) -> "RowCache":
         """A small model's words are summed faster than they are fetched from a large cache."""
         width = rows.shape[1]
         fitting = min(_CACHE_BYTES, rows.nbytes // 4) // (4 * width + 24)
@@ -60,7 +60,7 @@ def dictionary_slots(letters: Array, bounds: Array) -> Array:
     return slots
 
 
-def mean_rows(model: Embeddings, cache: WordCache, texts: Sequence[bytes]) -> Array:
+def mean_rows(model: Embeddings, cache: RowCache, texts: Sequence[bytes]) -> Array:
     """Return each UTF-8 text's mean row, or NaN if it has none. A newline counts as a space."""
     seam = bytearray(b" </s>  ")
     bounds = np.cumsum([len(seam) - 1, *(len(seam) + len(text) for text in texts)], dtype=np.int64)
@@ -175,7 +175,7 @@ def _sum_word(
 @kernel
 def _average(
     model: Embeddings,
-    cache: WordCache,
+    cache: RowCache,
     data: Array,
     bounds: Array,
     recent: Array,

@@ -149,7 +149,7 @@ def language_columns(
 
 
 def _judged_as(code: LanguageCode, scripts: Sequence[str], text: str) -> str:
-    """Add the script to a code without one. Serbian, for one, has thresholds for each of two."""
+    """Add the script to a code without one. Serbian has thresholds for each of two scripts."""
     if is_english(str(code)):
         return ENGLISH
     if code.script or not scripts:

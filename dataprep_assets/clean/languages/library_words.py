@@ -21,7 +21,7 @@ _TSHEG, _ZERO_WIDTH_SPACE = "\u0f0b", 0x200B
 
 def split_with(library: str, texts: Texts) -> WordTokens:
     """Return the tokens that a library finds, without their white space."""
-    pieces = chain.from_iterable(map(_PIECES[library], texts.strings()))
+    pieces = chain.from_iterable(map(_CUTTERS[library], texts.strings()))
     ends = np.fromiter(map(len, pieces), np.int64).cumsum()
     assert ends[-1:].sum() == len(texts.points), f"{library} must keep every character."
     is_space = character_table()[texts.points] & SPACE != 0
@@ -72,7 +72,7 @@ def _icu(text: str) -> Iterable[str]:
     return joined
 
 
-_PIECES: dict[str, Callable[[str], Iterable[str]]] = {
+_CUTTERS: dict[str, Callable[[str], Iterable[str]]] = {
     "jieba": _jieba,
     "sudachi": _sudachi,
     "icu": _icu,

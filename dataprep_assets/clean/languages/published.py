@@ -102,8 +102,8 @@ class _LanguageFile(BaseModel):
         }
         # In these files, 0 and -1 switch a threshold off.
         switched = {
-            step: {name: limit if limit > 0 else None for name, limit in own.items()}
-            for step, own in limits.items()
+            step: {name: limit if limit > 0 else None for name, limit in of_step.items()}
+            for step, of_step in limits.items()
         }
         return Published(switched, tuple(dict.fromkeys(self.stopwords)))
 
@@ -197,8 +197,8 @@ def _cached_files(folder: Location, codes: Sequence[str], max_age: float) -> _Fi
 
 
 def _parsed_files(folder: Location, files: _Files) -> dict[str, Published]:
-    found = ((name, data) for name, data in sorted(files.items()) if data is not None)
-    return {name: _parsed(folder / f"{name}.yml", data) for name, data in found}
+    present = ((name, data) for name, data in sorted(files.items()) if data is not None)
+    return {name: _parsed(folder / f"{name}.yml", data) for name, data in present}
 
 
 def _parsed(file: Location, data: bytes) -> Published:

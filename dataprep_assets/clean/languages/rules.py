@@ -1,4 +1,4 @@
-"""Gives each language its steps: FineWeb-2's thresholds, and above them the user's own."""
+"""Gives each language its steps: FineWeb-2's thresholds, overridden by the user's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from dataprep_assets.project.cleaning import CleanSettings
 _FINEWEB_2_ORDER = ("gopher_repetition", "fineweb_quality", "gopher_quality")
 
 
-def own_settings(settings: CleanSettings, language: str, step: str) -> dict[str, Any]:
+def _language_settings(settings: CleanSettings, language: str, step: str) -> dict[str, Any]:
     """Return what `by_language` sets for one step. An entry with a script beats one without."""
     own: dict[str, Any] = {}
     for code in sorted(settings.by_language, key=lambda code: parse_code(code).script):
@@ -29,7 +29,7 @@ def stop_words_of(
     step = next((s for s in settings.active if isinstance(s, GopherQuality)), GopherQuality())
     is_for_all = "stop_words" in step.model_fields_set
     usual = step.stop_words if is_for_all or language == ENGLISH else published
-    return tuple(own_settings(settings, language, step.name).get("stop_words", usual))
+    return tuple(_language_settings(settings, language, step.name).get("stop_words", usual))
 
 
 def steps_of(settings: CleanSettings, language: str, published: Published | None) -> list[Filter]:
@@ -53,7 +53,7 @@ def _changes(
     elif step.uses_words and language != ENGLISH:
         defaults = dict.fromkeys(step.limits)
     changes = {name: limit for name, limit in defaults.items() if name not in step.model_fields_set}
-    changes |= own_settings(settings, language, step.name)
+    changes |= _language_settings(settings, language, step.name)
     # Without stop words, this threshold would drop every document.
     if isinstance(step, GopherQuality) and not (published or stop_words_of(settings, language)):
         changes["min_stop_words"] = None

@@ -21,7 +21,7 @@ _LITTLE_CHARACTERS, _LITTLE_SHARE, _MANY_SPANS = 100, 0.2, 4
 _CODE = re.compile(
     r"^(?:#!|#\s*include |import |from \S+ import |package \S+$)|(?:[;{}]|\w\(.{0,200}\))$"
 )
-"""Many programs start with the same imports and end with the same brace, and they need those."""
+"""Lines of code stay, although many programs start with the same imports or end with a brace."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ def without_lines(text: str, spans: Sequence[tuple[int, int]]) -> str:
     return "\n".join(lines)
 
 
-def is_little(rest: str, text: str, spans: Sequence[tuple[int, int]]) -> bool:
-    """Return whether what is left is no document: a few words, or the edits of a near-copy."""
+def is_too_little_left(rest: str, text: str, spans: Sequence[tuple[int, int]]) -> bool:
+    """Return whether only a few words are left, or only the edits of a near-copy."""
     if len(spans) >= _MANY_SPANS and 2 * len(rest) < len(text):
         return True
     return len(rest.strip()) < min(_LITTLE_CHARACTERS, _LITTLE_SHARE * len(text))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class TextFile:
     size: int
     last_line: int
     signals: SignalFile | None
-    """What says which documents cleaning keeps, if it drops any."""
+    """The signals that decide which documents cleaning keeps, or None if it keeps all."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,13 @@ def find_repeats(
             spans = sum(count for count, _ in sums)
             loads = [partial(_by_passage, bucket) for bucket in by_document]
             with space.exchanged(loads, 3, space.hash_edges(spans)) as by_passage:
-                found = pool.map([partial(_commonest, bucket) for bucket in by_passage])
+                commonest = pool.map([partial(_commonest, bucket) for bucket in by_passage])
     cuts = [FileCuts()] * len(files)
     for table, (_, digests) in enumerate(sums):
         for number, digest in digests.items():
             total = (cuts[number].digest + digest) % (1 << 63)
             cuts[number] = FileCuts(total, (*cuts[number].tables, table))
-    top = sorted(row for some in found for row in some)[:_COMMONEST]
+    top = sorted(chain.from_iterable(commonest))[:_COMMONEST]
     shown = [
         partial(_passage, files[places_of(doc)[0]].text, doc, span, -n) for n, doc, span in top
     ]

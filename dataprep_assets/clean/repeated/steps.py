@@ -124,11 +124,11 @@ class Trimmed(HoldsText, PerFileStep):
 
     def make(self, task: Task, run: RunContext) -> Receipt:
         started, (text, repeats) = time.monotonic(), task.inputs
-        found = _found(repeats)
-        number = found.numbers[task.partition]
+        search = _search_result(repeats)
+        number = search.numbers[task.partition]
         tables = [
-            ColumnFile(CheckedFile(repeats.cache.file(_suffix(n)), found.checksums[_suffix(n)]))
-            for n in found.repeats.files[number].tables
+            ColumnFile(CheckedFile(repeats.cache.file(_suffix(n)), search.checksums[_suffix(n)]))
+            for n in search.repeats.files[number].tables
         ]
         outputs = task.cache.file(SUFFIX), task.cache.file(_DROPS)
         trim = partial(trim_file, ColumnFile(text.cache.checked(SUFFIX)), number, tables, *outputs)
@@ -143,33 +143,35 @@ class Trimmed(HoldsText, PerFileStep):
 
 
 @dataclass(frozen=True)
-class _Found:
+class _SearchResult:
     repeats: Repeats
     numbers: dict[str | None, int]
     checksums: Mapping[str, str]
 
 
-_read_receipts = WeakKeyDictionary[Task, _Found]()
+_read_receipts = WeakKeyDictionary[Task, _SearchResult]()
 
 
-def _found(repeats: Task) -> _Found:
+def _search_result(repeats: Task) -> _SearchResult:
     """Read the search's receipt, once for all files."""
     if repeats not in _read_receipts:
         receipt = repeats.cache.receipt()
         numbers = {text.partition: number for number, text in enumerate(_texts(repeats))}
-        _read_receipts[repeats] = _Found(receipt.result_as(Repeats), numbers, receipt.outputs)
+        _read_receipts[repeats] = _SearchResult(
+            receipt.result_as(Repeats), numbers, receipt.outputs
+        )
     return _read_receipts[repeats]
 
 
 def _cuts_of(task: Task) -> FileCuts:
-    found = _found(task.inputs[-1])
-    return found.repeats.files[found.numbers[task.partition]]
+    search = _search_result(task.inputs[-1])
+    return search.repeats.files[search.numbers[task.partition]]
 
 
 def removed_passages(tasks: Sequence[Task]) -> dict[str, list[Passage]]:
     """Return the commonest removed passages of each corpus that any of these tasks trims."""
     trimming = (task for task in tasks if isinstance(task.step, Trimmed))
-    return {task.step.entry: _found(task.inputs[-1]).repeats.commonest for task in trimming}
+    return {task.step.entry: _search_result(task.inputs[-1]).repeats.commonest for task in trimming}
 
 
 def trimming_notes(tasks: Sequence[Task]) -> dict[str, str]:

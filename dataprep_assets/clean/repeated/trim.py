@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from dataprep_assets.clean.repeated.lines import bounds_of, is_little, without_lines
+from dataprep_assets.clean.repeated.lines import bounds_of, is_too_little_left, without_lines
 from dataprep_assets.clean.repeated.search import (
     SPAN,
 )
@@ -49,7 +49,7 @@ def trim_file(
             for row, stored_line in enumerate(to_numpy(block[LINE]).tolist()):
                 if stored_line != line:
                     continue
-                if is_little(rest := without_lines(texts[row], own), texts[row], own):
+                if is_too_little_left(rest := without_lines(texts[row], own), texts[row], own):
                     little.append(line)
                 else:
                     shortened, removed = shortened + 1, removed + len(texts[row]) - len(rest)

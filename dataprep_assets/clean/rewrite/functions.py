@@ -148,7 +148,7 @@ def _apply_functions(
         if not result.text:
             return [*steps, FunctionResult(name, text, EMPTY, messages)]
         if messages and result.text != text:
-            messages = tuple(_rewritten(name, function, document, own) for own in messages)
+            messages = tuple(_rewritten(name, function, document, message) for message in messages)
             result = _for_plugins(document, joined_messages(messages), messages)
         current, text = result, str(result.text)
         steps.append(FunctionResult(name, text, "", messages))

@@ -12,11 +12,11 @@ from ipaddress import IPv4Network, IPv6Address
 from dataprep_assets.clean.rewrite.stand_ins import Choose, Placeholders
 
 # These are datatrove's placeholders. A second pass may replace one by another, which does no harm.
-_DATATROVES = (
+_DATATROVE_ADDRESSES = (
     *("22.214.171.124", "126.96.36.199", "188.8.131.52"),
     *("184.108.40.206", "220.127.116.11", "18.104.22.168"),
 )
-IPV4 = Placeholders("IPv4", _DATATROVES, lambda number: f"203.0.113.{number % 254 + 1}")
+IPV4 = Placeholders("IPv4", _DATATROVE_ADDRESSES, lambda number: f"203.0.113.{number % 254 + 1}")
 IPV6 = Placeholders(
     "IPv6", [f"2001:db8::{n}" for n in range(1, 7)], lambda n: f"2001:db8::{n % 65536:x}"
 )

@@ -1,6 +1,6 @@
 """The steps that change a document's text: C4, the user's functions, `secrets` and `pii`.
 
-No threshold has a say in the text. That is why a new threshold needs no new tokens.
+No threshold changes the text, so a new threshold needs no new tokens.
 """
 
 import re

@@ -25,7 +25,7 @@ class Placeholders:
 
 @dataclass(frozen=True)
 class StandIns:
-    """Gives each address and secret of one record its own stand-in, so answers stay right."""
+    """Gives each distinct address and secret of a record one stand-in, in all of its texts."""
 
     numbers: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each kind of value, the number of each one so far, by its hash."""

@@ -31,7 +31,7 @@ _WITHOUT_KERNELS = ("code_quality", "python", "secrets", "pii")
 
 
 class Cleaning:
-    """Each file is looked at once, so that all steps of a run see the same version of it."""
+    """Hashes each model and list once, so that all steps of a run see the same version of it."""
 
     def __init__(
         self, raw: Raw, settings: CleanSettings, rule: TextRule, base: str, listings: WebListings

@@ -1,4 +1,4 @@
-"""The text of the documents that cleaning keeps, for the steps that no mixture follows."""
+"""The text of the documents that cleaning keeps, for scorers and entropies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ class KeptText:
         return [self.raw, *self.stored]
 
     def from_the_input(self) -> "KeptText":
-        """Return the same without the stored text, which lacks the records' other fields."""
+        """Return a copy that reads the input, since a stored text lacks most fields."""
         stored = [step for step in self.stored if not isinstance(step, StoredText)]
         return replace(self, stored=stored, reads_input=True)
 

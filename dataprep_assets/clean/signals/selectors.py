@@ -1,4 +1,4 @@
-"""Applies a corpus's thresholds as its text is read, for the readers that no mixture follows."""
+"""Applies a corpus's thresholds as its text is read, for the steps that are outside any dataset."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

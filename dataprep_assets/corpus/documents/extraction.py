@@ -67,7 +67,7 @@ def reading_of(rule: TextRule, *others: str) -> Reading:
 
 
 def unread_fields(file: InputFile, rule: TextRule, absent: set[str]) -> list[str]:
-    """Return the fields of a file's first records that some absent text fields may stand for."""
+    """Return the fields of a file's first records that a misspelled text field may mean."""
     blocks = islice(read_blocks(file, Reading(rule.fields, all_fields=True)), 1)
     pairs = [pair for block in blocks for record in block.records for pair in record.items()]
     # A field that is there, though null, is spelled right.

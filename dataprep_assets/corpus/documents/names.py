@@ -1,10 +1,10 @@
-"""Reads the fields of a record that name it, such as the path of the file that it holds."""
+"""Reads the fields that identify a record, such as its URL or its source file's path."""
 
 from collections.abc import Sequence
 from typing import Any
 
 PATH_FIELDS = ("path", "file_path", "max_stars_repo_path", "filename", "file_name", "metadata.path")
-"""Where source trees, The Stack and their like have a file's path."""
+"""The fields in which source trees and datasets such as The Stack have a file's path."""
 
 
 def value_at(value: Any, path: str) -> Any:

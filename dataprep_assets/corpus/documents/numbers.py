@@ -1,4 +1,4 @@
-"""Names a document by one number, made of its file's number and its line."""
+"""Packs a document's file number and its line into one integer."""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 import xxhash
 
 UNTRIMMED = "hash before trimming"
-"""The field of a stored text that has lost passages. It keeps the document on its side."""
+"""The field with a trimmed document's earlier hash, so that it stays on its side of the split."""
 
 
 def split_hash(text: str) -> int:

@@ -32,7 +32,7 @@ class Transform(Protocol):
 
 
 class Selector(Protocol):
-    """Leaves out the documents that cleaning drops, for a reader that no mixture follows."""
+    """Leaves out the documents that cleaning drops, for steps outside a dataset."""
 
     @property
     def fields(self) -> Sequence[str]:
@@ -52,7 +52,7 @@ class TextRule:
     transform: Transform | None = None
     selector: Selector | None = None
     stored: ColumnFile | None = None
-    """One file's text as this rule has already given it, to read in place of the input."""
+    """The text that was stored of one file under this rule, which is read in place of the input."""
     takes_whole_records: ClassVar[bool] = False
     """Whether `document` needs each record as it is written, and not only `fields`."""
 

@@ -67,7 +67,7 @@ class Reading:
     exact: bool = False
     """Whether records must be as Python's parser gives them."""
     max_records: int = 0
-    """The most records in a block, if that is limited."""
+    """The maximum number of records in a block, or 0 for no limit."""
     shared: bool = True
     """Whether several workers may share a large file."""
     skips_text: bool = False
@@ -151,7 +151,7 @@ def is_compressed_stream(file: InputFile) -> bool:
 def _positioned_blocks(
     file: InputFile, reading: Reading
 ) -> Iterator[Iterator[tuple[LazyBlock, int]]]:
-    """Open a file, and give its blocks, each with the bytes that are read by its end."""
+    """Open a file, and give each block with the file position at which it ends."""
     if reading.stored:
         yield stored_blocks(reading.stored, file.stat.size)
         return
@@ -164,15 +164,15 @@ def _positioned_blocks(
 
 
 def _split_blocks(
-    blocks: Iterator[tuple[LazyBlock, int]], most: int
+    blocks: Iterator[tuple[LazyBlock, int]], max_records: int
 ) -> Iterator[tuple[LazyBlock, int]]:
     """Split blocks to a limited number of records, and estimate where each ends in the file."""
     before = 0
     for lazy, position in blocks:
         whole = lazy()
         count = max(1, len(whole.lines))
-        for start in range(0, count, most):
-            part = slice(start, start + most)
+        for start in range(0, count, max_records):
+            part = slice(start, start + max_records)
             left_out = () if start else (whole.rejects, whole.skipped)
             piece = partial(Block, whole.lines[part], whole.records[part], *left_out)
             yield piece, before + (position - before) * min(count, part.stop) // count

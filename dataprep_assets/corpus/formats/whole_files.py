@@ -33,7 +33,7 @@ _PLAIN_TEXT = Format("text")
 
 
 def bundle_blocks(bundle: InputFile, with_text: bool) -> Iterator[tuple[LazyBlock, int]]:
-    """Yield each block with the bytes read by its end. A record's line is its file's number."""
+    """Yield each block with the bytes read so far. A record's line is its file's number."""
     members, first, start, end = bundle.members, 0, 0, 0
     for stop, member in enumerate(members, 1):
         end += member.stat.size

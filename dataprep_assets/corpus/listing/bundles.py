@@ -17,7 +17,7 @@ from dataprep_assets.storage.inputs import WHOLE_FILES, InputFile, Listing
 from dataprep_assets.storage.location import Stat
 
 MIN_FILES = 512
-"""A bundle has at least this many files, if the corpus does, and twice as many on average."""
+"""The fewest files in a bundle, unless the corpus has fewer. The average is twice as many."""
 LARGE_BYTES = 1 << 20
 """A larger file is a partition by itself."""
 

@@ -32,9 +32,9 @@ class _SplitName(NamedTuple):
 
 
 def other_splits(paths: Collection[str], is_tree: bool = False) -> set[str]:
-    """Return the paths that are of another split, if path_names are of the training split.
+    """Return the paths that are of another split, if any path is of the training split.
 
-    A tree of whole files has splits only if all but a few, such as a README, are in one.
+    A tree of whole files has splits only if nearly all its files are in a split.
     """
     if not any("train" in path.lower() for path in paths):
         return set()

@@ -28,7 +28,7 @@ def is_other_format(page: str) -> bool:
 
 
 def page_text(page: str, extractor: str) -> str:
-    """Return a page's text. `extractor` starts with the name of one."""
+    """Return a page's text. `extractor` is an extractor's name, followed by its version."""
     if extractor.startswith("faithful"):
         from dataprep_assets.corpus.pages.faithful import faithful_text
 
@@ -41,7 +41,7 @@ def page_text(page: str, extractor: str) -> str:
 
 
 def _check_for_other_parsers(page: str) -> None:
-    """Reject a page on which they would need quadratic time or memory, which ours does not.
+    """Reject a page on which trafilatura or resiliparse would need quadratic time or memory.
 
     A timeout would be simpler, but would give other results on a slower machine.
     """

@@ -28,9 +28,9 @@ from dataprep_assets.storage.location import Location
 
 _MAX_BLOCKS = 8
 _TRANSFERS = 4
-"""So many pieces are written or read at once, since an object store is slow to answer each."""
-_LOOK_SECONDS = 0.02, 0.25
-"""The driver looks for new pieces this often at first, and this often in the end."""
+"""This many pieces are written or read at once, since an object store is slow to answer each."""
+_POLL_SECONDS = 0.02, 0.25
+"""The shortest and the longest pause between the driver's listings of new pieces."""
 
 
 def convert_distributed(
@@ -44,7 +44,7 @@ def convert_distributed(
     try:
         is_read = False
         while not is_read:
-            pause = min(_LOOK_SECONDS[1], _LOOK_SECONDS[0] + (time.monotonic() - started) / 100)
+            pause = min(_POLL_SECONDS[1], _POLL_SECONDS[0] + (time.monotonic() - started) / 100)
             is_read = bool(wait([reader], pause).done)
             for name in sorted(shared.waiting() - tasks.keys(), key=int):
                 tasks[name] = pool.submit(partial(shared.convert, int(name)))
@@ -74,7 +74,7 @@ class _Pieces(Generic[R]):
     def waiting(self) -> set[str]:
         return set(filter(str.isdecimal, (self.folder / "pieces").names()))
 
-    def distribute(self, blocks_a_piece: int, max_waiting: int) -> tuple[int, float]:
+    def distribute(self, blocks_per_piece: int, max_waiting: int) -> tuple[int, float]:
         """Return the number of pieces, and the seconds taken."""
         started, number, conversion = time.monotonic(), 0, self.conversion
         blocks = unparsed_blocks(conversion.file, conversion.reading, progress.advance)
@@ -83,7 +83,7 @@ class _Pieces(Generic[R]):
         distributed = self.waiting() | set((self.folder / "results").names())
         waiting, uploads = len(self.waiting()), deque[Future[None]]()
         with ThreadPoolExecutor(_TRANSFERS) as threads:
-            while piece := list(islice(blocks, blocks_a_piece)):
+            while piece := list(islice(blocks, blocks_per_piece)):
                 while uploads and (uploads[0].done() or len(uploads) >= _TRANSFERS):
                     uploads.popleft().result()
                 if waiting >= max_waiting:

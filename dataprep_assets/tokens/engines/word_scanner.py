@@ -41,7 +41,7 @@ def unsafe_characters(pieces: Collection[str]) -> list[str] | None:
         if _kind(right) == "space" or (left != MARK and _kind(left) != _kind(right)):
             unsafe.add(max(left, right))
         # The scanner's Unicode may be newer, so it may know the kind of an unassigned character.
-        unsafe.update(own for own in (left, right) if unicodedata.category(own) == "Cn")
+        unsafe.update(side for side in (left, right) if unicodedata.category(side) == "Cn")
     if len(unsafe) > _MAX_UNSAFE or any(c.isascii() or c == MARK for c in unsafe):
         return None
     return [*_STAND_INS.values(), *sorted(unsafe)]
@@ -104,8 +104,8 @@ def with_runs_apart(scanner: Encode, by_pattern: Encode) -> Encode:
 
     def encode(texts: list[str]) -> Encoded:
         parts = [_RUN_AND_WORD.split(text) for text in texts]
-        rest = scanner([GAP.join(own[::2]) for own in parts])
-        runs = by_pattern([GAP.join([*own[1::2], ""]) for own in parts]).ids
+        rest = scanner([GAP.join(pieces[::2]) for pieces in parts])
+        runs = by_pattern([GAP.join([*pieces[1::2], ""]) for pieces in parts]).ids
         gaps, ends = np.flatnonzero(rest.ids == gap_id), np.flatnonzero(runs == gap_id)
         widths = np.ones(len(rest.ids), np.intp)
         widths[gaps] = np.diff(ends, prepend=-1) - 1

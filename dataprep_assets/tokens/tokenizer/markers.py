@@ -26,11 +26,11 @@ def with_markers(
             raise SettingsError(
                 f'tokenizer.markers.{marker}: {settings.name} has no control token "{spelling}".'
             )
-    found = {marker: s for marker, pair in usual.items() for s in pair if s in control} | named
+    present = {marker: s for marker, pair in usual.items() for s in pair if s in control} | named
     roles = ((settings.eos_token, parsed.eos), (settings.pad_token, parsed.pad))
-    taken = [parsed.id_of(spelling) if spelling else own for spelling, own in roles]
-    taken += [parsed.bos, *map(control.get, found.values())]
-    for marker, spelling in [*named.items(), *found.items()]:
+    taken = [parsed.id_of(spelling) if spelling else default for spelling, default in roles]
+    taken += [parsed.bos, *map(control.get, present.values())]
+    for marker, spelling in [*named.items(), *present.items()]:
         if taken.count(control[spelling]) > 1:
             raise SettingsError(
                 f'tokenizer.markers.{marker}: "{spelling}" has another job already. Name a token '
@@ -38,9 +38,9 @@ def with_markers(
             )
     if parsed.kind == "tokenizers":
         # Qwen's markers are not special, so a text that spells one would get its id.
-        text = serialize(json.loads(parsed.data), set(found.values()))
+        text = serialize(json.loads(parsed.data), set(present.values()))
         parsed = replace(parsed, data=text.encode())
-    return parsed, {marker: control[spelling] for marker, spelling in found.items()}
+    return parsed, {marker: control[spelling] for marker, spelling in present.items()}
 
 
 def _control_tokens(parsed: ParsedTokenizer, spellings: Sequence[str]) -> dict[str, int]:

@@ -107,7 +107,7 @@ def resolve_files(
     for_chat: bool = False,
     for_code: bool = False,
 ) -> Resolved:
-    """Resolve a tokenizer from its files. `converted` spares asking transformers."""
+    """Resolve a tokenizer from its files. With `converted`, transformers is not asked."""
     try:
         parsed = describe(contents, settings.eos_token, converted)
         parsed = as_transformers_loads_it(parsed, contents) if for_chat else parsed
@@ -118,7 +118,7 @@ def resolve_files(
         raise SettingsError(f"tokenizer: cannot use {settings.name}: {reason[:300]}.") from None
     parsed, markers = with_markers(parsed, settings) if for_code else (parsed, {})
     memo = memo_of(_vocabulary(parsed, settings), parsed)
-    # The setting settles what the files say of the pad.
+    # If the setting names the pad token, notes on the files' pad token do not apply.
     notes = (note for note in memo.notes if not (settings.pad_token and "pad_token" in note))
     return Resolved(replace(memo, notes=tuple(notes), commit=commit, markers=markers), parsed.data)
 

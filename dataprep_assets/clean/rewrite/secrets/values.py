@@ -22,7 +22,7 @@ class Holds(Enum):
     TOKEN = auto()
     """It is random. In hexadecimal it is more likely a hash or a test vector."""
     KEY = auto()
-    """Such as OPENAI_KEY. Most constants with these names are no secrets, so it must be Base64."""
+    """A name such as OPENAI_KEY. Most of these hold no secret, so the value must be Base64."""
 
 
 SECRET_NAME = (

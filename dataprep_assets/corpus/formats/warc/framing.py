@@ -81,7 +81,7 @@ def _checked_start(data: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _has_member_for_each_record(pieces: list[Piece]) -> bool:
-    """Judge a file by its start. One that was compressed in blocks has members too."""
+    """Return whether the first gzip members hold one record each, and not arbitrary blocks."""
     members = groupby(pieces, lambda piece: piece.member)
     first, *later = ([piece.data for piece in member] for _, member in members)
     starts = [member[0].startswith(b"WARC/") for member in later if member[0] is not None]

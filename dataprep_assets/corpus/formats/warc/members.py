@@ -12,7 +12,7 @@ from dataprep_assets.corpus.formats.decompress import CHUNK, CORRUPT, refusing_d
 _MAGIC = b"\x1f\x8b\x08"
 _GZIP = 16 + isal_zlib.MAX_WBITS
 _STEP = 1 << 15
-_ENOUGH = 1 << 12
+_HEAD_BYTES = 1 << 12
 """This many bytes hold a member's header and the start of its data."""
 _HOLE, _HAS_HOLE = bytes(256), "a part of it is all zeros"
 """A failed download or disk leaves zeros, and nothing tells how many records stood there."""
@@ -58,9 +58,9 @@ class _Source:
 
     def start_member(self) -> bool:
         """Skip what may pad a member, and return whether another one follows."""
-        is_hole = self._fill(_ENOUGH) and self._data.startswith(_HOLE, self._at)
-        while self._fill(_ENOUGH) and self._data[self._at] in _PADDING:
-            padding = self._data[self._at : self._at + _ENOUGH]
+        is_hole = self._fill(_HEAD_BYTES) and self._data.startswith(_HOLE, self._at)
+        while self._fill(_HEAD_BYTES) and self._data[self._at] in _PADDING:
+            padding = self._data[self._at : self._at + _HEAD_BYTES]
             self._at += len(padding) - len(padding.lstrip(_PADDING))
         self._start = self._at
         if is_hole and self._at < len(self._data):
@@ -82,7 +82,7 @@ class _Source:
     def skip_to_record(self) -> bool:
         """Go to the next member that starts a WARC record, and return whether there is one."""
         header, self._at = self._header(self._start), self._start + 1
-        while self._fill(2 * _ENOUGH):
+        while self._fill(2 * _HEAD_BYTES):
             # A member with this writer's header counts even if it is corrupt too.
             if self._data.startswith(_MAGIC, self._at) and (
                 self._header(self._at) == header or self._starts_record()
@@ -101,7 +101,7 @@ class _Source:
 
     def _starts_record(self) -> bool:
         try:
-            start = self._data[self._at : self._at + _ENOUGH]
+            start = self._data[self._at : self._at + _HEAD_BYTES]
             return bool(zlib.decompressobj(_GZIP).decompress(start, 5) == b"WARC/")
         except zlib.error:
             return False

@@ -30,7 +30,7 @@ _SELDOM_CONTENT = hints.BOILERPLATE | hints.NOTICE | hints.HIDDEN
 
 
 @dataclass(slots=True, eq=False)
-class Block:
+class PageBlock:
     """A paragraph, or a container of other blocks.
 
     Sizes are in bytes of UTF-8, by which a sentence is about as long in Chinese as in English.
@@ -40,7 +40,7 @@ class Block:
     nodes: list[Node]
     """The block's element, or the nodes of a run."""
     hint: int = 0
-    children: list["Block"] = field(default_factory=list)
+    children: list["PageBlock"] = field(default_factory=list)
     text: str = ""
     """The text of a paragraph, of a table of data or of a block of code."""
     size: int = 0
@@ -54,14 +54,14 @@ class Block:
     weight: float = 1
     """How much the block counts for its container. Below 1, it is taken for boilerplate."""
 
-    def add(self, child: "Block") -> None:
+    def add(self, child: "PageBlock") -> None:
         if child.size:
             self.children.append(child)
             self.size += child.size
             self.links += child.links
             self.prose += child.prose
 
-    def walk(self) -> Iterator["Block"]:
+    def walk(self) -> Iterator["PageBlock"]:
         """Yield the block and all blocks in it, in the page's order."""
         stack = [self]
         while stack:
@@ -72,7 +72,7 @@ class Block:
         return any(type(node) is Element and node.select_one(selector) for node in self.nodes)
 
 
-def measure(body: Element, title: Element | None, is_article: bool) -> Block:
+def measure(body: Element, title: Element | None, is_article: bool) -> PageBlock:
     return _Measurer(body, title, is_article).container(body, "body", False)
 
 
@@ -89,8 +89,8 @@ class _Measurer:
         self._prose_size = sum([len(paragraph.text) for paragraph in body.iter_elements("p")])
         self._seldom_content = _SELDOM_CONTENT | (hints.COMMENTS | hints.ASIDE if is_article else 0)
 
-    def container(self, element: Element, tag: str, is_in_link: bool) -> Block:
-        block = Block(tag, [element], hint_of(element, tag))
+    def container(self, element: Element, tag: str, is_in_link: bool) -> PageBlock:
+        block = PageBlock(tag, [element], hint_of(element, tag))
         if element in self._around_title:
             block.hint |= hints.TITLE
         suspect = self._seldom_content | hints.DOUBTFUL
@@ -106,7 +106,7 @@ class _Measurer:
             self._depth -= 1
         return block
 
-    def _is_plain_boilerplate(self, block: Block, element: Element) -> bool:
+    def _is_plain_boilerplate(self, block: PageBlock, element: Element) -> bool:
         """Return whether a block need not be measured. Menus hold most of a page's elements."""
         if block.hint & hints.TITLE or block.tag == "body" or self._depth > _SHORTCUT_DEPTH:
             return False
@@ -120,7 +120,7 @@ class _Measurer:
         is_menu = block.tag in ("nav", "ul") or size < self._page_size / 10
         return is_menu and not element.select_one("p, br")
 
-    def _fill(self, block: Block, element: Element, is_in_link: bool) -> None:
+    def _fill(self, block: PageBlock, element: Element, is_in_link: bool) -> None:
         run = list[Node]()
         for node in element:
             if type(node) is not Element:
@@ -137,7 +137,7 @@ class _Measurer:
             if is_container:
                 block.add(self.container(node, tag, is_in_link))
             elif text := node.text.strip():
-                child = Block(tag, [node], hint_of(node, tag))
+                child = PageBlock(tag, [node], hint_of(node, tag))
                 if tag in HEADINGS and node in self._around_title:
                     child.hint |= hints.TITLE
                 has_markup = len(node) > 1 or type(node[0]) is Element
@@ -146,12 +146,12 @@ class _Measurer:
         if run:
             self._add_run(block, run, is_in_link)
 
-    def _add_run(self, block: Block, nodes: list[Node], is_in_link: bool) -> None:
+    def _add_run(self, block: PageBlock, nodes: list[Node], is_in_link: bool) -> None:
         if text := "".join([node.text for node in nodes]).strip():
-            self._paragraph(child := Block(RUN, nodes), text, is_in_link, True)
+            self._paragraph(child := PageBlock(RUN, nodes), text, is_in_link, True)
             block.add(child)
 
-    def _paragraph(self, block: Block, text: str, is_in_link: bool, has_markup: bool) -> None:
+    def _paragraph(self, block: PageBlock, text: str, is_in_link: bool, has_markup: bool) -> None:
         block.text = text = _collapsed(text)
         block.size = size = _size(text)
         links = _link_sizes(block) if has_markup and block.tag not in PREFORMATTED else ()
@@ -165,7 +165,7 @@ class _Measurer:
         else:
             block.prose = (size - linked) / 10
 
-    def _is_link(self, block: Block, unlinked: int, links: int) -> bool:
+    def _is_link(self, block: PageBlock, unlinked: int, links: int) -> bool:
         """Return whether a paragraph is only there for its links."""
         if links > 1 and block.tag != "p" and len(_BREADCRUMB.findall(block.text)) == links:
             return not is_sentence(block.text) and block.tag != "table"
@@ -192,7 +192,7 @@ def _size_of_menu(items: Element) -> int:
     return _size(text)
 
 
-def _link_sizes(block: Block) -> list[int]:
+def _link_sizes(block: PageBlock) -> list[int]:
     """Return the sizes of a paragraph's links. A heading's link to an anchor does not count."""
     return [
         _size(_collapsed(link.text))
@@ -203,7 +203,7 @@ def _link_sizes(block: Block) -> list[int]:
     ]
 
 
-def _hint_of_inline(block: Block) -> int:
+def _hint_of_inline(block: PageBlock) -> int:
     """Return the hints of a paragraph's inline elements, if it has no words outside them."""
     hint = 0
     for node in block.nodes if block.tag == RUN else block.nodes[0]:

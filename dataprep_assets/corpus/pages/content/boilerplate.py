@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from turbohtml import Element
 
 from dataprep_assets.corpus.pages.content import hints
-from dataprep_assets.corpus.pages.content.blocks import Block, is_sentence
+from dataprep_assets.corpus.pages.content.blocks import PageBlock, is_sentence
 from dataprep_assets.corpus.pages.content.metadata import Metadata
 from dataprep_assets.corpus.pages.tree import HEADINGS
 
@@ -44,7 +44,7 @@ _AD_LABELS = frozenset(
 )
 
 
-def weigh(page: Block, metadata: Metadata) -> bool:
+def weigh(page: PageBlock, metadata: Metadata) -> bool:
     """Set the weight and the score of every block, and return whether the page is a discussion."""
     is_discussion = metadata.is_discussion
     apart = hints.NOTICE | (0 if is_discussion else hints.COMMENTS)
@@ -59,8 +59,8 @@ def weigh(page: Block, metadata: Metadata) -> bool:
     return is_discussion
 
 
-def _has_own_text(page: Block) -> bool:
-    """Return whether a page has a sentence in a block that has no unwelcome name."""
+def _has_own_text(page: PageBlock) -> bool:
+    """Return whether a page has a sentence in a block that is not named as boilerplate."""
     stack = list(page.children)
     while stack:
         if (block := stack.pop()).prose and (not block.hint & _NAMED or block.hint & hints.TITLE):
@@ -78,7 +78,7 @@ def _has_own_text(page: Block) -> bool:
     return False
 
 
-def _take_notice_for_text(page: Block) -> None:
+def _take_notice_for_text(page: PageBlock) -> None:
     """Clear the hint of the notices that follow the title and have nothing to click on."""
     follows_title = False
     for block in page.walk():
@@ -88,7 +88,7 @@ def _take_notice_for_text(page: Block) -> None:
             return
 
 
-def _prose_of(page: Block, hint: int) -> float:
+def _prose_of(page: PageBlock, hint: int) -> float:
     """Return the prose of the blocks that have one of these hints, and do not hold the title."""
     prose, stack = 0.0, list(page.children)
     while stack:
@@ -105,7 +105,7 @@ class _Weigher:
     is_discussion: bool
     prose: float
 
-    def score(self, block: Block, parent: Block | None, around: int) -> None:
+    def score(self, block: PageBlock, parent: PageBlock | None, around: int) -> None:
         """Score a block. `around` has the hints of the blocks that it is in."""
         block.holds, block.score = block.hint, 0 if block.children else block.prose
         inside = around | block.hint if parent else 0
@@ -118,11 +118,11 @@ class _Weigher:
         if is_suspect and parent and not block.hint & hints.TITLE:
             block.weight = self._weight(block, parent, around)
 
-    def _weight(self, block: Block, parent: Block, around: int) -> float:
+    def _weight(self, block: PageBlock, parent: PageBlock, around: int) -> float:
         hint = block.hint
         if block.tag == "pre" and not hint & hints.HIDDEN:
             return 1
-        # A recipe's cookies, or a manual's, are inside an article.
+        # Inside an article, a block named "cookies" may be a recipe or a manual's section.
         is_in_text = around & (hints.ARTICLE | hints.BODY) and block.score > _MUCH_PROSE
         if hint & hints.NOTICE and not is_in_text and not block.holds & (hints.BODY | hints.CODE):
             return _UNLIKELY if block.holds & hints.ARTICLE else _NEVER
@@ -136,7 +136,7 @@ class _Weigher:
             return 1
         return _UNLIKELY if self._is_boilerplate(block, parent, around) else 1
 
-    def _is_boilerplate(self, block: Block, parent: Block, around: int) -> bool:
+    def _is_boilerplate(self, block: PageBlock, parent: PageBlock, around: int) -> bool:
         if block.hint & hints.BOILERPLATE:
             return True
         if block.hint & hints.ASIDE:
@@ -153,7 +153,7 @@ class _Weigher:
         return block.size < 20 and block.text.lower().strip("- ") in _AD_LABELS
 
 
-def _is_note(aside: Block, parent: Block) -> bool:
+def _is_note(aside: PageBlock, parent: PageBlock) -> bool:
     """Return whether an aside belongs to the text, as a manual's footnotes and boxes do."""
     if aside.holds & (hints.NOTE | hints.CODE):
         return True
@@ -164,8 +164,8 @@ def _is_note(aside: Block, parent: Block) -> bool:
     )
 
 
-def _is_photo_caption(block: Block, parent: Block) -> bool:
-    """Return whether a caption tells of a picture, which is gone, and the text cannot cite it."""
+def _is_photo_caption(block: PageBlock, parent: PageBlock) -> bool:
+    """Return whether a caption describes a picture, and has no number for the text to cite."""
     if (
         parent.tag == "figure"
         and len(parent.children) < 10
@@ -175,7 +175,7 @@ def _is_photo_caption(block: Block, parent: Block) -> bool:
     return not _NUMBERED.match(block.text or block.nodes[0].text.strip())
 
 
-def _is_teaser(block: Block, parent: Block) -> bool:
+def _is_teaser(block: PageBlock, parent: PageBlock) -> bool:
     """Return whether a block is another page's headline, with a few words about it."""
     if (
         len(block.children) < 2
@@ -183,7 +183,7 @@ def _is_teaser(block: Block, parent: Block) -> bool:
         or block.size > 2 * _MUCH_PROSE
     ):
         return False
-    # In an article, such blocks are the items of a list of the best boats.
+    # Inside an article, such blocks are the items of a list, as in "The ten best boats".
     if (
         block.tag != "article"
         and type(node := parent.nodes[0]) is Element

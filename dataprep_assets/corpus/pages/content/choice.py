@@ -6,7 +6,7 @@ from itertools import islice
 from turbohtml import Document, Element, Node
 
 from dataprep_assets.corpus.pages.content import hints
-from dataprep_assets.corpus.pages.content.blocks import TEXT_TAGS, Block, is_sentence, measure
+from dataprep_assets.corpus.pages.content.blocks import TEXT_TAGS, PageBlock, is_sentence, measure
 from dataprep_assets.corpus.pages.content.boilerplate import weigh
 from dataprep_assets.corpus.pages.content.metadata import Metadata
 from dataprep_assets.corpus.pages.content.pruning import prune, trim_labels
@@ -48,7 +48,7 @@ def main_content(body: Element, metadata: Metadata) -> list[Node]:
     page = measure(body, _title(body, metadata), metadata.is_article)
     kept = _narrow(page, weigh(page, metadata), body.tag == "article")
     lead = _lead(page, kept)
-    content = Block("body", [], children=lead + kept)
+    content = PageBlock("body", [], children=lead + kept)
     prune(content, sum(block.score for block in kept), metadata.is_article)
     # Some forums call their threads articles.
     if metadata.is_article and not body.select_one(".post + .post, .message + .message"):
@@ -77,7 +77,7 @@ def _title(body: Element, metadata: Metadata) -> Element | None:
     return best
 
 
-def _narrow(block: Block, is_discussion: bool, is_in_article: bool) -> list[Block]:
+def _narrow(block: PageBlock, is_discussion: bool, is_in_article: bool) -> list[PageBlock]:
     """Go down into the child that has most of the prose, for as long as no text is left behind."""
     if not (children := block.children) or block.tag in _STAYS_WHOLE:
         return [block]
@@ -107,18 +107,18 @@ def _narrow(block: Block, is_discussion: bool, is_in_article: bool) -> list[Bloc
     return kept
 
 
-def _is_named_as_content(block: Block) -> bool:
+def _is_named_as_content(block: PageBlock) -> bool:
     is_titled_article = block.holds & hints.ARTICLE and block.hint & hints.TITLE
     return bool(is_titled_article or block.holds & hints.BODY or block.tag == "main")
 
 
-def _is_heading(block: Block) -> bool:
+def _is_heading(block: PageBlock) -> bool:
     while len(block.children) == 1 and block.tag not in HEADINGS and block.weight == 1:
         block = block.children[0]
     return block.tag in HEADINGS and not block.links
 
 
-def _continues(other: Block, best: Block, is_discussion: bool) -> bool:
+def _continues(other: PageBlock, best: PageBlock, is_discussion: bool) -> bool:
     """Return whether a small neighbour of the best block is a part of the same text."""
     parts = hints.ANSWER | hints.REPLY | hints.NOTE | (hints.COMMENTS if is_discussion else 0)
     if other.holds & hints.CODE or (other.holds & parts and other.prose):
@@ -142,26 +142,26 @@ def _continues(other: Block, best: Block, is_discussion: bool) -> bool:
     return bool(other.hint & hints.SECTION) or other.score > _PARAGRAPH or _has_sentence(other)
 
 
-def _classes(block: Block) -> list[str]:
+def _classes(block: PageBlock) -> list[str]:
     return (node.attr("class") or "").split() if type(node := block.nodes[0]) is Element else []
 
 
-def _has_sentence(block: Block) -> bool:
+def _has_sentence(block: PageBlock) -> bool:
     return any(inner.prose and is_sentence(inner.text) for inner in block.walk())
 
 
-def _is_section(block: Block) -> bool:
+def _is_section(block: PageBlock) -> bool:
     """Return whether a block is a heading of the second level with paragraphs below it."""
     tags = [child.tag for child in block.children]
     return tags[:2] == ["h2", "p"] and not block.links and _has_sentence(block)
 
 
-def _lead(page: Block, kept: list[Block]) -> list[Block]:
+def _lead(page: PageBlock, kept: list[PageBlock]) -> list[PageBlock]:
     """Return the title, if it is above the kept blocks, and the prose between them."""
     if not page.hint & hints.TITLE or any(block.hint & hints.TITLE for block in kept):
         return []
     around_kept = set[Node](kept[0].nodes[0].ancestors)
-    lead, stack = list[Block](), [page]
+    lead, stack = list[PageBlock](), [page]
     while stack and (block := stack.pop()) is not kept[0]:
         if block.hint & hints.TITLE and block.tag in HEADINGS:
             lead = [block]
@@ -172,7 +172,7 @@ def _lead(page: Block, kept: list[Block]) -> list[Block]:
     return lead
 
 
-def _leads(block: Block) -> bool:
+def _leads(block: PageBlock) -> bool:
     if block.score > _PARAGRAPH or block.holds & hints.CODE:
         return True
     return any(

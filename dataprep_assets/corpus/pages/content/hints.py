@@ -104,7 +104,7 @@ _KEYWORDS = {
     for word in (*_WORDS, *(start + end for start in ("", *_BODY_STARTS) for end in _BODY_ENDS))
     for spelled in (word, word.title(), word.upper())
 }
-"""Most classes have none of these, which is quick to see."""
+"""A quick first test, since most class names have none of these words."""
 _MANUAL_SECTION = re.compile(
     r"(?:(?:sub)*section(?:-level-extent)?|sect\d|chapter)(?: level\d)?$|level\d$"
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from turbohtml import Element
 
 from dataprep_assets.corpus.pages.content import hints
-from dataprep_assets.corpus.pages.content.blocks import TEXT_TAGS, Block, is_sentence
+from dataprep_assets.corpus.pages.content.blocks import TEXT_TAGS, PageBlock, is_sentence
 from dataprep_assets.corpus.pages.content.boilerplate import SOME_PROSE
 from dataprep_assets.corpus.pages.tree import HEADINGS, LISTS
 
@@ -17,7 +17,7 @@ _ITEMS = ("li", "dt", "dd")
 _TEXT_LEVEL = 7
 
 
-def prune(block: Block, total: float, is_article: bool) -> None:
+def prune(block: PageBlock, total: float, is_article: bool) -> None:
     """Remove a block's boilerplate from the page. `total` is the score of all that is kept."""
     previous, later_prose = (
         None,
@@ -44,7 +44,7 @@ def prune(block: Block, total: float, is_article: bool) -> None:
     block.size = sum([child.size for child in block.children])
 
 
-def _is_navigation(block: Block, parent: Block) -> bool:
+def _is_navigation(block: PageBlock, parent: PageBlock) -> bool:
     if block.links < 0.6 * block.size or block.score > 3 * SOME_PROSE:
         return False
     if block.holds & (hints.TITLE | hints.CODE | hints.NOTE) or parent.tag == "blockquote":
@@ -53,7 +53,9 @@ def _is_navigation(block: Block, parent: Block) -> bool:
     return not (block.tag in _ITEMS or parent.tag in _ITEMS or block.tag in HEADINGS)
 
 
-def _introduces(previous: Block, links: Block, is_article: bool, later_prose: float) -> bool:
+def _introduces(
+    previous: PageBlock, links: PageBlock, is_article: bool, later_prose: float
+) -> bool:
     """Return whether some links are a part of the text, as a list of countries may be."""
     if previous.text.endswith(_COLONS):
         return previous.size >= _INTRODUCTION or (not is_article and links.tag in LISTS)
@@ -61,12 +63,12 @@ def _introduces(previous: Block, links: Block, is_article: bool, later_prose: fl
     return bool(is_text) and not is_article and links.tag in LISTS and later_prose > SOME_PROSE / 4
 
 
-def _is_table_of_contents(block: Block) -> bool:
+def _is_table_of_contents(block: PageBlock) -> bool:
     links = [a for node in block.nodes if type(node) is Element for a in node.select("a[href]")]
     return len(links) > 2 and all((link.attr("href") or "").startswith("#") for link in links)
 
 
-def _remove_emptied_headings(block: Block) -> None:
+def _remove_emptied_headings(block: PageBlock) -> None:
     """Remove each heading below which all was removed, such as that of related articles."""
     next_level, is_emptied = 0, False
     for child in reversed(block.children):
@@ -79,7 +81,7 @@ def _remove_emptied_headings(block: Block) -> None:
             next_level, is_emptied = level, False
 
 
-def trim_labels(kept: list[Block]) -> None:
+def trim_labels(kept: list[PageBlock]) -> None:
     """Remove the dates, names and other labels that stand before and after an article's prose."""
     blocks = list(_text_blocks(kept))
     places = [
@@ -95,11 +97,11 @@ def trim_labels(kept: list[Block]) -> None:
             _remove(block)
 
 
-def _may_be_content(block: Block) -> bool:
+def _may_be_content(block: PageBlock) -> bool:
     return any(sign in block.text for sign in "$\\=") or block.has("code, sup, sub, br")
 
 
-def _text_blocks(blocks: list[Block]) -> Iterator[Block]:
+def _text_blocks(blocks: list[PageBlock]) -> Iterator[PageBlock]:
     stack = blocks[::-1]
     while stack:
         if (block := stack.pop()).tag in TEXT_TAGS or not block.children:
@@ -108,7 +110,7 @@ def _text_blocks(blocks: list[Block]) -> Iterator[Block]:
             stack += block.children[::-1]
 
 
-def _remove(block: Block) -> None:
+def _remove(block: PageBlock) -> None:
     for node in block.nodes:
         # The later items of a list keep their numbers.
         if type(node) is Element and block.tag == "li" and not block.hint & hints.HIDDEN:

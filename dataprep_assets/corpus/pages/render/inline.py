@@ -47,7 +47,7 @@ def _is_footnote_mark(element: Element, text: str) -> bool:
 
 
 def _is_ordinal(element: Element, ending: str) -> bool:
-    """Return whether a superscript only ends a word. Only in French is 2ᵉ no power of two."""
+    """Return whether a superscript is a word's ending, as in "1st", or "2e" on a French page."""
     if _ENGLISH_ORDINAL.fullmatch(ending):
         return True
     marked = element.closest("[lang]")

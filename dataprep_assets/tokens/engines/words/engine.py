@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.tokens.engines.libraries import Encode, Encoded, Reference, with_reference
 from dataprep_assets.tokens.engines.words.cache import SEPARATORS, WordCache
-from dataprep_assets.tokens.engines.words.splitting import NO_ID, PreTokens, Splitter
+from dataprep_assets.tokens.engines.words.splitting import NO_ID, PreTokenizer, PreTokens
 from dataprep_assets.tokens.engines.words.unigram import Unigram
 from dataprep_assets.tokens.engines.words.wordpiece import WordPiece
 from dataprep_assets.tokens.tokenizer.definition import loaded_stages
@@ -41,8 +41,8 @@ def suits(reference: Reference) -> bool:
 def word_engine(reference: Reference) -> Encode:
     """Return an encoder, or raise ValueError if the tokenizer's stages are not the known ones."""
     model = _model_of(reference.model)
-    splitter = Splitter(reference.model, marks_words=isinstance(model, Unigram))
-    cache = WordCache(partial(_encode_words, splitter, model))
+    pre_tokenizer = PreTokenizer(reference.model, marks_words=isinstance(model, Unigram))
+    cache = WordCache(partial(_encode_words, pre_tokenizer, model))
     # Flan-T5 keeps the white space at the end of a text, as a lone mark.
     final_ids = reference.encode([" "]).ids
 
@@ -53,7 +53,7 @@ def word_engine(reference: Reference) -> Encode:
         if len(final_ids):
             ends = [text[-1:] or "a" for text in texts]
             encoded = _appended(encoded, [end in SEPARATORS for end in ends], final_ids[0])
-            unclear = {end for end in {*ends} - {*SEPARATORS} if not splitter.is_letter(end)}
+            unclear = {end for end in {*ends} - {*SEPARATORS} if not pre_tokenizer.is_letter(end)}
             disputed |= {index for index, end in enumerate(ends) if end in unclear}
         return with_reference(encoded, texts, disputed, reference.encode)
 
@@ -80,8 +80,8 @@ def _model_of(tokenizer: Any) -> Model:
     raise ValueError("the stages are not those of BERT, T5 or XLM-R")
 
 
-def _encode_words(splitter: Splitter, model: Model, words: str) -> Encoded:
-    pre_tokens, bounds, disputed = splitter.split(words)
+def _encode_words(pre_tokenizer: PreTokenizer, model: Model, words: str) -> Encoded:
+    pre_tokens, bounds, disputed = pre_tokenizer.split(words)
     ids = model(pre_tokens)
     ids[bounds[disputed]] = _DISPUTED
     places = np.flatnonzero(ids != NO_ID)

@@ -39,7 +39,7 @@ class PreTokens:
         return edges[::2], edges[1::2]
 
 
-class Splitter:
+class PreTokenizer:
     def __init__(self, reference: Any, marks_words: bool) -> None:
         """With `marks_words`, the reference puts a mark before each pre-token. It is left out."""
         self._normalize = reference.normalizer.normalize_str

@@ -21,7 +21,7 @@ class WordPiece:
     """Takes the longest piece again and again. If none fits, the whole pre-token is unknown."""
 
     def __init__(self, reference: Any, vocabulary: Mapping[str, int]) -> None:
-        """Set up the model. Its own state would lack one of two pieces that share an id."""
+        """Set up the model. The reference's state lacks a piece if two share an id."""
         model = msgspec.json.decode(reference.__getstate__(), type=_WordPieceJson)
         if model.unk_token not in vocabulary:
             raise ValueError("the model has no token for unknown words")
