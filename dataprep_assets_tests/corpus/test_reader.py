@@ -110,6 +110,19 @@ def test_damage_anywhere_in_a_compressed_file_fails_it(read, suffix):
             read(f"a.jsonl.{suffix}", bytes(data))
 
 
+@pytest.mark.parametrize("suffix", COMPRESS)
+def test_a_download_that_left_only_zeros_fails(read, suffix):
+    with pytest.raises(RefusedError, match="corrupt"):
+        read(f"a.jsonl.{suffix}", bytes(4096))
+
+
+def test_xz_may_have_padding_after_a_stream_but_not_before_the_first(read):
+    stream, padding = lzma.compress(b'{"text": "a"}\n'), bytes(8)
+    assert read("a.jsonl.xz", (stream + padding) * 2) == ({1: {"text": "a"}, 2: {"text": "a"}}, {})
+    with pytest.raises(RefusedError, match="corrupt"):
+        read("a.jsonl.xz", padding + stream)
+
+
 @pytest.mark.parametrize("data", [b"", b"\n \r\n", b"\xef\xbb\xbf", b"[]", b" [\n]\n"])
 def test_an_empty_file_has_no_records(read, data):
     assert read("a.json", data) == ({}, {})

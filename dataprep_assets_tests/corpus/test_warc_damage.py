@@ -160,3 +160,9 @@ def test_a_build_counts_a_bad_record_and_a_cut_page_apart(project):
     assert project.build().failed == []
     assert project.info()["accounts"]["rejected"] == 1
     assert project.info()["skipped"] == {"truncated page": 1}
+
+
+@pytest.mark.parametrize("data", [bytes(10), bytes(100_000), b"\r\n"], ids=["few", "many", "crlf"])
+def test_an_archive_of_nothing_but_padding_is_refused(tmp_path, data):
+    with pytest.raises(RefusedError, match="corrupt, or is not gzip"):
+        read(tmp_path, "a.warc.gz", data)

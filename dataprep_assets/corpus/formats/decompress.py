@@ -120,7 +120,10 @@ def _streams(
     stream: BinaryIO, start: Callable[[], _Decompressor], size: int, padding: bytes = b""
 ) -> Iterator[bytes]:
     """Decompress concatenated streams in turn, skipping any `padding` between them."""
-    data = b""
+    data = stream.read(size // 4)
+    # A download that failed may leave only zeros, which must not pass for an empty file.
+    if padding and data.startswith(padding):
+        raise OSError("it starts with zeros")
     while data := data or stream.read(size // 4):
         if not (data := data.lstrip(padding)):
             continue

@@ -41,6 +41,8 @@ def member_pieces(stream: BinaryIO) -> Iterator[Piece]:
                     raise
                 yield Piece(number, None)
             number += 1
+        if not number and stream.tell():
+            raise OSError("it has only zeros or line ends")
 
 
 class _Source:
