@@ -362,6 +362,18 @@ def test_trace_explains_a_dataset_of_documents(crawl, call):
     assert "is in this build" in call("trace", "pretrain", "--document", "a.jsonl:1")[1]
 
 
+@pytest.mark.parametrize(
+    ("content", "is_empty"),
+    [(b"", True), (b"\xef\xbb\xbf\r\n", True), (b"bet", False), (b"uk\n", False)],
+)
+def test_only_a_list_without_entries_is_called_empty(project, call, content, is_empty):
+    project.put("a.jsonl", jsonl([{"text": GOOD, "url": "https://example.net"}]))
+    project.put("../words.txt", content)
+    project.configure(corpus={"clean": {"urls": {"words": "words.txt"}}})
+    status, messages, _ = call("build")
+    assert (status, "words.txt is empty" in messages) == (0, is_empty)
+
+
 def test_every_listed_host_is_blocked(project):
     hosts = [
         "1.2.3.4",

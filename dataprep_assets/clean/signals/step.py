@@ -1,7 +1,9 @@
 """The asset `<corpus>/signals`."""
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from dataprep_assets.clean import compiling
@@ -14,13 +16,15 @@ from dataprep_assets.corpus.documents.record_step import RecordStep
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.step import Plan, RunContext, Task, receipts_of
+from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.metadata import Metadata, Table
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.checksums import CheckedFile
 from dataprep_assets.storage.columns import ColumnFile
+from dataprep_assets.storage.inputs import InputFile
 
-_BLANK_BYTES = 3
-"""A list that is no longer holds at most a line end or a byte-order mark."""
+_MAX_BLANK_BYTES = 64
+"""A larger list is not read to see whether it is blank."""
 
 
 class SignalsStep(RecordStep):
@@ -90,9 +94,14 @@ class SignalsStep(RecordStep):
         named = [
             file for task in tried[:1] for hashes in task.own_files for file in hashes.listing.files
         ]
-        return notes + [
-            f"{f.location.shown()} is empty" for f in named if f.stat.size <= _BLANK_BYTES
-        ]
+        return notes + [f"{file.location.shown()} is empty" for file in named if _is_blank(file)]
+
+
+def _is_blank(file: InputFile) -> bool:
+    # The tasks that use the file report an error in reading it.
+    with suppress(DataprepError, OSError):
+        return file.stat.size <= _MAX_BLANK_BYTES and not file.read().removeprefix(BOM_UTF8).strip()
+    return False
 
 
 def signal_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], SignalFile]:
