@@ -77,7 +77,7 @@ class Contamination(DropStep):
 
     @property
     def group(self) -> str:
-        """Return the dataset. In the corpus's group, the corpus would seem to depend on it."""
+        """Return the dataset whose evaluation items are searched for."""
         return self.upstream[-1].entry
 
     def finder_settings(self, shared: Sequence[Task]) -> NamedValues:
