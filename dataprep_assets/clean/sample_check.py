@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from dataprep_assets.clean.compiling import compile_kernels
-from dataprep_assets.clean.kernels.pipelines import with_spacy
+from dataprep_assets.clean.kernels.splitter.pipelines import with_spacy
 from dataprep_assets.clean.languages.rules import stop_words_of
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
@@ -26,7 +26,7 @@ _PROBE = (
 
 
 def check_kernels(task: Task, run: RunContext, rule: TextRule, settings: CleanSettings) -> None:
-    """Raise if they differ."""
+    """Raise if the kernels and the reference differ on the start of the task's file."""
     stop_words = stop_words_of(settings)
     check = partial(_check, task, run, rule, settings.c4, stop_words)
     run.once(("kernels", settings.c4, stop_words), check)
@@ -37,7 +37,7 @@ def by_kernels(
 ) -> list[dict[str, Any]]:
     """Return each text's counts and C4's output."""
     from dataprep_assets.clean.kernels.c4 import kept_lines
-    from dataprep_assets.clean.kernels.splitting import split
+    from dataprep_assets.clean.kernels.splitter.splitting import split
     from dataprep_assets.clean.kernels.texts import Texts
     from dataprep_assets.clean.kernels.word_counts import word_counts
 

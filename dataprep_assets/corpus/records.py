@@ -1,6 +1,6 @@
 """The blocks of records that every format's reader yields, and the errors for a bad record."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -12,6 +12,11 @@ ID_FIELD, TEXT_FIELD = "id", "text"
 TOO_LARGE = "the record is over 256 MB"
 
 
+def is_needed(name: str, fields: Iterable[str]) -> bool:
+    """Return whether a top-level name is one of these dotted fields, or leads to one."""
+    return any(field == name or field.startswith(f"{name}.") for field in fields)
+
+
 class BadRecordError(Exception):
     """One record cannot be used. The message is the reason for its reject."""
 
@@ -19,7 +24,7 @@ class BadRecordError(Exception):
 
 
 class SkippedError(BadRecordError):
-    """A part of a file is no record, as a WARC's request is not. The message names its kind."""
+    """A part of a file, such as a WARC request, is not a record. The message names its kind."""
 
 
 class NoTextFieldError(BadRecordError):
@@ -38,7 +43,7 @@ class Block:
     records: list[dict[str, Any]] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
     skipped: list[Reject] = field(default_factory=list)
-    """The parts that are no records, with their kinds as reasons."""
+    """The parts that are not records, with their kinds as reasons."""
     source: InputFile | None = None
     by_line: bool = False
     """Whether the file holds one JSON record a line."""

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from dataprep_assets.corpus.documents.jobs import Output
-from dataprep_assets.corpus.documents.names import value_at
+from dataprep_assets.corpus.documents.names import key_of_field, value_at
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import Block
 from dataprep_assets.storage.columns import LINE, in_groups, write_parquet
 
@@ -32,7 +32,7 @@ class FieldSummary:
     examples: dict[str, str]
     """For each field that has one, a text that spells no number."""
     inexact: list[str] = field(default_factory=list)
-    """The fields with a cell that a number would spell otherwise, such as 3.10 or +49."""
+    """The fields with a cell that would change if it became a number, such as 3.10 or +49."""
     wide: list[str] = field(default_factory=list)
     """The fields with a whole number that a float would round."""
     no_numbers: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class FieldJob:
         inexact, wide, no_numbers = [], [], dict[str, tuple[int, str]]()
         declared = {name: leaf.type for name, leaf in _leaves(block.schema or ())}
         for name in self.names:
-            key = _column_named(name, block) if block.untyped else name
+            key = key_of_field(name, block.records[0]) if block.untyped and block.records else name
             column = [value_at(record, key) for record in block.records]
             if block.untyped:
                 arrays.append(values.text_array(cell or None for cell in column))
@@ -158,13 +158,6 @@ def merged(summaries: Sequence[FieldSummary]) -> FieldSummary:
     )
 
 
-def _column_named(name: str, block: Block) -> str:
-    """Return the CSV column of this name, or else the one that has it in another case."""
-    header = block.records[0] if block.records else {}
-    alike = (column for column in header if column.casefold() == name.casefold())
-    return name if name in header else next(alike, name)
-
-
 def _shortened(text: str) -> str:
     return text[:30].encode(errors="replace").decode()
 
@@ -180,7 +173,10 @@ def _leaves(fields: Any) -> Iterator[tuple[str, Any]]:
     """Yield the fields of an Arrow schema by their dotted paths, entering structs."""
     for column in fields:
         for leaf in column.flatten():
-            yield from [(leaf.name, leaf)] if leaf.name == column.name else _leaves([leaf])
+            if leaf.name == column.name:
+                yield leaf.name, leaf
+            else:
+                yield from _leaves([leaf])
 
 
 def _names_in(record: dict[str, Any], depth: int = 3) -> Iterator[str]:

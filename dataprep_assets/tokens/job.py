@@ -10,9 +10,9 @@ import xxhash
 
 from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.documents.jobs import Output
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.formats.reader import Reading
+from dataprep_assets.corpus.passes.jobs import Output
 from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.tokens.code_layout import MEMBER, MEMBERS, CodeLayout
@@ -82,7 +82,7 @@ class TokenizeJob:
         )
 
     def _encode(self, documents: list[Document], first: bool) -> tuple[Encoded, bytes, set[int]]:
-        """Also return their MEMBER rows, and the documents whose text got a control token's id."""
+        """Return the ids, the MEMBER rows, and the documents that got a control token's id."""
         control_ids = engines.reference(self.tokenizer).control_ids
         if not self.code:
             texts, lines = [doc.text for doc in documents], [doc.line for doc in documents]

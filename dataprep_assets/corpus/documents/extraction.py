@@ -27,6 +27,16 @@ def documents_of(block: Block, rule: TextRule) -> list[Document]:
     return rule.selector(block, originals, documents) if rule.selector else documents
 
 
+def nonempty_documents(block: Block, rule: TextRule) -> list[Document]:
+    """Return a block's documents that have text, for a job that reports no bad records.
+
+    A bad record is in no dataset, and its corpus's tokens report it.
+    """
+    documents = [document for document in documents_of(block, rule) if document.text]
+    block.rejects.clear()
+    return documents
+
+
 def original_documents(block: Block, rule: TextRule) -> list[Document]:
     """Return a block's documents as the input has them. All jobs on the block share these."""
 
@@ -57,7 +67,7 @@ def reading_of(rule: TextRule, *others: str) -> Reading:
 
 
 def unread_fields(file: InputFile, rule: TextRule, absent: set[str]) -> list[str]:
-    """Return the fields of a file's first records that some absent text fields may stand for."""
+    """Return the fields of a file's first records that a misspelled text field may mean."""
     blocks = islice(read_blocks(file, Reading(rule.fields, all_fields=True)), 1)
     pairs = [pair for block in blocks for record in block.records for pair in record.items()]
     # A field that is there, though null, is spelled right.

@@ -8,6 +8,7 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.project.settings import Markers, TokenizerSettings
 from dataprep_assets.tokens.tokenizer.definition import read_added_tokens, serialize
 from dataprep_assets.tokens.tokenizer.describe import ParsedTokenizer
+from dataprep_assets.tokens.tokenizer.translation import tekken_control_tokens
 
 _STARCODER, _QWEN = "<{}>", "<|{}|>"
 
@@ -25,11 +26,11 @@ def with_markers(
             raise SettingsError(
                 f'tokenizer.markers.{marker}: {settings.name} has no control token "{spelling}".'
             )
-    found = {marker: s for marker, pair in usual.items() for s in pair if s in control} | named
+    present = {marker: s for marker, pair in usual.items() for s in pair if s in control} | named
     roles = ((settings.eos_token, parsed.eos), (settings.pad_token, parsed.pad))
-    taken = [parsed.id_of(spelling) if spelling else own for spelling, own in roles]
-    taken += [parsed.bos, *map(control.get, found.values())]
-    for marker, spelling in [*named.items(), *found.items()]:
+    taken = [parsed.id_of(spelling) if spelling else default for spelling, default in roles]
+    taken += [parsed.bos, *map(control.get, present.values())]
+    for marker, spelling in [*named.items(), *present.items()]:
         if taken.count(control[spelling]) > 1:
             raise SettingsError(
                 f'tokenizer.markers.{marker}: "{spelling}" has another job already. Name a token '
@@ -37,9 +38,9 @@ def with_markers(
             )
     if parsed.kind == "tokenizers":
         # Qwen's markers are not special, so a text that spells one would get its id.
-        text = serialize(json.loads(parsed.data), set(found.values()))
+        text = serialize(json.loads(parsed.data), set(present.values()))
         parsed = replace(parsed, data=text.encode())
-    return parsed, {marker: control[spelling] for marker, spelling in found.items()}
+    return parsed, {marker: control[spelling] for marker, spelling in present.items()}
 
 
 def _control_tokens(parsed: ParsedTokenizer, spellings: Sequence[str]) -> dict[str, int]:
@@ -53,14 +54,8 @@ def _control_tokens(parsed: ParsedTokenizer, spellings: Sequence[str]) -> dict[s
 
         model = SentencePieceProcessor(model_proto=parsed.data)
         return {spelling: id for spelling, id in ids.items() if model.is_control(id)}
-    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
-
-    # The earliest tekken.json files list no control tokens, and mistral-common then uses these.
-    definition = json.loads(parsed.data)
-    listed = definition.get("special_tokens") or Tekkenizer.DEPRECATED_SPECIAL_TOKENS
-    ranks = {token["token_str"]: token["rank"] for token in listed}
-    count = definition["config"]["default_num_special_tokens"]
-    ranks |= {f"<SPECIAL_{rank}>": rank for rank in range(len(ranks), count)}
+    control = tekken_control_tokens(json.loads(parsed.data))
+    ranks = {spelling: rank for rank, spelling in enumerate(control)}
     return {spelling: ranks[spelling] for spelling in spellings if spelling in ranks}
 
 
