@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-import xxhash
-
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.documents.text_step import StoredText, with_stored_text
-from dataprep_assets.corpus.formats.reader import read_blocks
-from dataprep_assets.corpus.records import ID_FIELD
-from dataprep_assets.documents.table import document_table, lines_of
+from dataprep_assets.documents.reread import reread_documents
+from dataprep_assets.documents.table import document_table
 from dataprep_assets.engine.model.step import Plans, Task
-from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.inputs import InputFile
 from dataprep_assets.tokens.step import Tokens
 from dataprep_assets.tokens.token_file import TokenFile
@@ -38,14 +33,4 @@ def read_texts(tokens: Tokens, tasks: Sequence[Task], plans: Plans, pool: Pool) 
 
 
 def _texts_of(file: InputFile, rule: TextRule, tokens: TokenFile) -> list[str]:
-    blocks = read_blocks(file, reading_of(rule, ID_FIELD))
-    texts = {doc.line: doc.text for block in blocks for doc in documents_of(block, rule)}
-    rows = tokens.rows(0, tokens.documents)
-    lines = lines_of(rows).tolist()
-    for line, text_hash in zip(lines, rows.table["text_hash"], strict=True):
-        if xxhash.xxh3_128_digest(texts.get(line, "").encode()) != bytes(text_hash):
-            raise DataprepError(
-                f"{file.key}, {file.line_name(line)}: the text is not the one that was tokenized. "
-                "If the corpus has clean.python, a function may read something that has changed."
-            )
-    return [texts[line] for line in lines]
+    return [document.text for document in reread_documents(file, rule, tokens.read_table())]

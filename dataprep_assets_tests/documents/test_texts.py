@@ -40,7 +40,8 @@ def test_another_corpus_with_the_same_file_name_does_not_lend_its_text(project):
     assert texts(project, dataset="pretrain") == [prose(1)]
 
 
-def test_a_text_that_is_no_longer_the_tokenized_one_is_refused(project):
+def change_a_text_after_tokenizing(project):
+    """Build a corpus whose function takes its text from a file, and then edit that file."""
     (outside := project.folder / "outside.txt").write_text(prose(2))
     (project.folder / "rules.py").write_text(
         f"def stamp(document):\n    return document.replace(text=open('{outside}').read())\n"
@@ -49,5 +50,17 @@ def test_a_text_that_is_no_longer_the_tokenized_one_is_refused(project):
     project.configure({"clean": {"python": ["rules.py:stamp"]}})
     built(project)
     outside.write_text("Another text.")
+
+
+def test_a_text_that_is_no_longer_the_tokenized_one_is_refused(project):
+    change_a_text_after_tokenizing(project)
     with pytest.raises(ValueError, match="line 1: the text is not the one that was tokenized"):
         texts(project)
+
+
+def test_a_build_of_documents_names_the_line_and_the_function_that_may_have_changed_it(project):
+    change_a_text_after_tokenizing(project)
+    project.configure(dataset={"format": "documents"})
+    (failure,) = project.build().failed
+    assert "a.jsonl, line 1: the text is not the one that was tokenized" in failure.reason
+    assert "clean.python" in failure.reason

@@ -1,24 +1,20 @@
 """`format: documents`: the selected documents as lines of JSON, read again from the inputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, islice, repeat
 from typing import Any
 
 import numpy as np
 import orjson
-import xxhash
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.rewrite.rewriter import CORRECTIONS
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.document import Document
-from dataprep_assets.corpus.documents.extraction import documents_of, reading_of
-from dataprep_assets.corpus.formats.reader import read_blocks
-from dataprep_assets.corpus.records import ID_FIELD
+from dataprep_assets.documents.reread import reread_documents
 from dataprep_assets.engine.cache.keys import NamedValues
-from dataprep_assets.errors import FileChangedError
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
@@ -56,7 +52,7 @@ class DocumentLoad:
     def __call__(self) -> Iterator[ByteRecords]:
         lines: list[bytes] = []
         size, first = 0, self.first
-        for line in self._checked_lines():
+        for line in self._lines():
             lines.append(line)
             if (size := size + len(line) + 100) >= self.max_bytes:
                 yield self._batch(first, lines)
@@ -66,15 +62,6 @@ class DocumentLoad:
     def _batch(self, first: int, lines: list[bytes]) -> ByteRecords:
         numbers = np.arange(first, first + len(lines), dtype=np.uint64)
         return ByteRecords(permute(numbers, self.total, self.seed), lines)
-
-    def _checked_lines(self) -> Iterator[bytes]:
-        try:
-            yield from self._lines()
-        except FileChangedError:
-            raise FileChangedError(
-                f"{self.origin.file.location.shown()}: the file changed since it was tokenized. "
-                "Build again."
-            ) from None
 
     def _selected(self) -> tuple[NDArray[np.void], NDArray[np.int64], Iterator[dict[str, Any]]]:
         """Return the selected documents' rows, their numbers of copies, and their `fields`."""
@@ -86,19 +73,11 @@ class DocumentLoad:
         return table, copies, origin.carried.values(origin.fields, table["line"])
 
     def _lines(self) -> Iterator[bytes]:
-        """Yield a line for each selected copy of a document. Raise if the file has changed."""
+        """Yield a line for each selected copy of a document."""
         (table, copies, carried), origin = self._selected(), self.origin
-        wanted, done = np.append(table["line"].astype(np.int64), -1), 0
-        reading = replace(reading_of(origin.rule, ID_FIELD), optional=origin.copied)
-        for block in read_blocks(origin.file, reading):
-            for document in documents_of(block, origin.rule):
-                if document.line == wanted[done]:
-                    if xxhash.xxh3_128_digest(document.utf8) != bytes(table["text_hash"][done]):
-                        break
-                    yield from [self._line(document, next(carried))] * copies[done]
-                    done += 1
-        if done < len(table):
-            raise FileChangedError
+        documents = reread_documents(origin.file, origin.rule, table, origin.copied)
+        for document, count in zip(documents, copies.tolist(), strict=True):
+            yield from repeat(self._line(document, next(carried)), count)
 
     def _line(self, document: Document, carried: dict[str, Any]) -> bytes:
         record = document.record
