@@ -143,6 +143,9 @@ class S3Location(RemoteLocation):
             filesystem.cp_file(path, target.url)
         return None
 
+    def link_to(self, target: Location) -> None:
+        self.copy_to(target)
+
     @retry_while_busy
     def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
         with self._filesystem() as (filesystem, _):

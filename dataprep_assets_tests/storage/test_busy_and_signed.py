@@ -184,6 +184,15 @@ def test_a_busy_bucket_is_outlasted(s3, s3_server, server, monkeypatch):
     assert locate("s3://bucket/a.txt").read() == b"text"
 
 
+def test_an_object_gets_a_second_name_in_a_busy_bucket(s3, s3_server, server, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    s3.pipe("bucket/a.txt", b"text")
+    answers = [s3_support.error(503, "ServiceUnavailable")] * 30
+    s3_server.fault = lambda request: answers.pop() if answers else None
+    locate("s3://bucket/a.txt").link_to(locate("s3://bucket/b.txt"))
+    assert s3.cat("bucket/b.txt") == b"text"
+
+
 def test_an_object_whose_download_breaks_off_is_fetched_again(s3, s3_server, server):
     s3.pipe("bucket/a.txt", data := b"text" * 1000)
     faults = ["cut"] * 3
