@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataprep_assets.cli.loader_flags import step_text
 from dataprep_assets.cli.output import harmless
 from dataprep_assets.errors import one_line
-from dataprep_assets.operations.fates import Fate
-from dataprep_assets.operations.find import Hit
+from dataprep_assets.operations.find.fates import Fate
+from dataprep_assets.operations.find.hits import Hit
 from dataprep_assets.report.wording import counted, some_of
 
 _MAX_KEYS = 4

@@ -45,7 +45,7 @@ def find_checkpoint(name: str, base: str, state: str | None = None) -> Checkpoin
 
 
 def _download(name: str) -> Location:
-    from dataprep_assets.storage.hub import download
+    from dataprep_assets.storage.remote.hub import download
 
     try:
         return locate(download(name, ["config.json", "*.safetensors"]))

@@ -28,7 +28,7 @@ from dataprep_assets.mixture.rules.after import (
 from dataprep_assets.mixture.rules.base import RuleInputs
 from dataprep_assets.mixture.rules.cleaning import CleaningRule
 from dataprep_assets.mixture.rules.conditions import WHERE_REASONS, Clause
-from dataprep_assets.mixture.rules.dedup import DedupRule
+from dataprep_assets.mixture.rules.dedup.rule import DedupRule
 from dataprep_assets.mixture.rules.drop_tables import DropTableRule
 from dataprep_assets.mixture.rules.length import LengthRule
 from dataprep_assets.mixture.rules.percentiles import PercentileRule

@@ -37,7 +37,7 @@ def list_model(setting: str, name: str, base: str) -> Listing:
 
 def download_classifier(name: str, commit: str | None = None) -> str:
     """Return the local folder of a model on the hub. The folder's name is the model's commit."""
-    from dataprep_assets.storage.hub import download
+    from dataprep_assets.storage.remote.hub import download
 
     folder = download(name, [*_TOKENIZER, _WEIGHTS[0]], commit)
     has_weights = any(fnmatchcase(file, _WEIGHTS[0]) for file in os.listdir(folder))

@@ -12,19 +12,19 @@ def locate(path: str, base: str = ".") -> Location:
     """Return the location of a path or URL. A relative path starts at the local folder `base`."""
     path = hidden(path.removeprefix("file://"))
     if path.startswith(("s3://", "s3a://")):
-        from dataprep_assets.storage.s3 import S3Location
+        from dataprep_assets.storage.remote.s3 import S3Location
 
         return S3Location("s3://" + path.partition("://")[2].rstrip("/"))
     if path.startswith("hf://"):
-        from dataprep_assets.storage.hub import HubLocation
+        from dataprep_assets.storage.remote.hub import HubLocation
 
         return HubLocation(path.rstrip("/"))
     if path.startswith(("http://", "https://")):
-        from dataprep_assets.storage.web import WebLocation
+        from dataprep_assets.storage.remote.web import WebLocation
 
         return WebLocation(path.rstrip("/"))
     if "://" in path:
-        from dataprep_assets.storage.remote import RemoteLocation
+        from dataprep_assets.storage.remote.base import RemoteLocation
 
         return RemoteLocation(path.rstrip("/"))
     return LocalLocation(os.path.abspath(os.path.join(base, os.path.expanduser(path))))

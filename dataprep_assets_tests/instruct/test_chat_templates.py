@@ -11,8 +11,8 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 from transformers import AutoTokenizer
 
 from dataprep_assets.errors import SettingsError
-from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.chat import ChatTemplate
+from dataprep_assets.instruct.templates.jinja import limits
 from dataprep_assets_tests.support.chats import (
     CHATML,
     THINKING,

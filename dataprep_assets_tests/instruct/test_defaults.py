@@ -12,8 +12,8 @@ from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
 from dataprep_assets.engine.model.step import State
 from dataprep_assets.errors import RefusedError, SettingsError
-from dataprep_assets.instruct.templates import limits
 from dataprep_assets.instruct.templates.chat import ChatTemplate
+from dataprep_assets.instruct.templates.jinja import limits
 from dataprep_assets.project.load import load_project
 from dataprep_assets_tests.support.chats import (
     CHATML,

@@ -11,7 +11,7 @@ import zstandard
 from dataprep_assets.cli.main import main
 from dataprep_assets.corpus.documents import runner
 from dataprep_assets.loader import TokenLoader
-from dataprep_assets.operations import corpus_search
+from dataprep_assets.operations.find import corpus_search
 from dataprep_assets.search import files
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.cluster import Cluster

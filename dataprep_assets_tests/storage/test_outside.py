@@ -18,7 +18,7 @@ from dataprep_assets.orchestration import runs
 from dataprep_assets.orchestration.recording.ledger import Ledger
 from dataprep_assets.storage.leases import Process, holders, lease
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.remote import RemoteLocation
+from dataprep_assets.storage.remote.base import RemoteLocation
 from dataprep_assets_tests.support.dagster import Sensor, instance_of
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.s3 import error

@@ -18,8 +18,8 @@ from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.chat import ChatTemplate
 from dataprep_assets.instruct.templates.export import tokenizer_files
-from dataprep_assets.instruct.templates.limits import Deadline
-from dataprep_assets.instruct.templates.sandbox import JinjaTemplate, RenderError
+from dataprep_assets.instruct.templates.jinja.limits import Deadline
+from dataprep_assets.instruct.templates.jinja.sandbox import JinjaTemplate, RenderError
 from dataprep_assets.instruct.templates.source import chat_model
 from dataprep_assets.project.instruct import DEFAULT_DATE, TemplateSettings
 from dataprep_assets.storage.locate import locate

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from dataprep_assets.cli import progress
 from dataprep_assets.cli.output import emit, say
-from dataprep_assets.operations.search_pool import search_pool
+from dataprep_assets.operations.find.search_pool import search_pool
 from dataprep_assets.project.load import load_project
 from dataprep_assets.report.wording import counted
 
@@ -18,7 +18,7 @@ def run(arguments: argparse.Namespace) -> int:
         # These take about as long to import as the workers take to start.
         from dataprep_assets.cli.hits import hit_text
         from dataprep_assets.cli.loader_flags import loader_settings
-        from dataprep_assets.operations.find import find
+        from dataprep_assets.operations.find.hits import find
 
         loader = loader_settings(arguments)
         hits = find(project, arguments.text, loader, arguments.limit, pool, progress.display)

@@ -16,8 +16,8 @@ from dataprep_assets.instruct.rules.chat import Chat, check_chat
 from dataprep_assets.instruct.rules.warnings import find_warnings
 from dataprep_assets.instruct.templates.base import EncodedRow, LaidOut, Row, RowPart
 from dataprep_assets.instruct.templates.encoding import ALIAS, RowEncoder
-from dataprep_assets.instruct.templates.masks import TextRow
-from dataprep_assets.instruct.templates.renderer import Renderer
+from dataprep_assets.instruct.templates.jinja.masks import TextRow
+from dataprep_assets.instruct.templates.jinja.renderer import Renderer
 from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.tokens.pieces import Piece
 

@@ -81,7 +81,7 @@ def _fitted(
     named: Mapping[str, str],
     is_built_in: bool,
 ) -> tuple[ControlTokens, bytes]:
-    from dataprep_assets.instruct.templates.renderer import Renderer
+    from dataprep_assets.instruct.templates.jinja.renderer import Renderer
 
     definition, original = tokenizer.definition(), tokenizer.vocabulary
     tokens = read_added_tokens(definition)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.templates.base import EncodedRow, Row
-from dataprep_assets.instruct.templates.reasoning import REASONING_MARKER
+from dataprep_assets.instruct.templates.jinja.reasoning import REASONING_MARKER
 from dataprep_assets.tokens.engines import libraries as engines
 from dataprep_assets.tokens.engines.exactness import encode_checked
 from dataprep_assets.tokens.tokenizer.spec import Tokenizer

@@ -166,7 +166,7 @@ def _read_template(file: Location) -> str:
 
 def _from_hub(name: str, tokenizer: Tokenizer, folder: Location) -> _ModelFiles:
     """Download the template once, at the tokenizer's commit, so later commits change no ids."""
-    from dataprep_assets.storage.hub import download
+    from dataprep_assets.storage.remote.hub import download
 
     memo = folder / f"{fingerprint('chat', name, tokenizer.commit, _FILES)}.json"
     with suppress(FileNotFoundError):

@@ -7,7 +7,7 @@ from dataprep_assets.corpus.records import ID_FIELD, Block
 from dataprep_assets.engine.cache.entries import Reject
 from dataprep_assets.instruct.convert.padding import restore_row
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.templates.limits import LimitError
+from dataprep_assets.instruct.templates.jinja.limits import LimitError
 from dataprep_assets.instruct.validate.cleaner import cleaners_of
 from dataprep_assets.instruct.validate.examine import RecordChecker, Sample
 

@@ -43,7 +43,7 @@ def own_files(name: str, base: str) -> list[Location] | None:
 
 def hub_files(settings: TokenizerSettings) -> list[Location]:
     """Download and return the tokenizer's data files: never weights, and never code."""
-    from dataprep_assets.storage.hub import download
+    from dataprep_assets.storage.remote.hub import download
 
     wanted = [*CONFIGS, "tokenizer.json", "tekken.json", "vocab.*", "merges.txt", "*.model"]
     try:

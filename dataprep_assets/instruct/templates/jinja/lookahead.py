@@ -8,7 +8,7 @@ that message or a later one. That spares two renderings for each answer.
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from dataprep_assets.instruct.templates.limits import filtered
+from dataprep_assets.instruct.templates.jinja.limits import filtered
 
 READS_ALL, READS_INDEX, READS_NEXT = "dataprep_all", "dataprep_index", "dataprep_next"
 """The filters that note how far a template looks. They are applied to a value that depends on all

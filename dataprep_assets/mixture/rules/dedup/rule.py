@@ -12,14 +12,14 @@ from dataprep_assets.engine.model.step import receipts_of
 from dataprep_assets.mixture.budget.allocation import allocate
 from dataprep_assets.mixture.parts import Part, Totals
 from dataprep_assets.mixture.rules.base import Rule, RuleInputs
-from dataprep_assets.mixture.rules.clusters import (
+from dataprep_assets.mixture.rules.dedup.clusters import (
     clusters_to_show,
     with_cluster_sizes,
     without_chains,
 )
-from dataprep_assets.mixture.rules.duplicates import Precedence, copies_in
-from dataprep_assets.mixture.rules.near_duplicates import NearDedup
-from dataprep_assets.mixture.rules.prompts import (
+from dataprep_assets.mixture.rules.dedup.duplicates import Precedence, copies_in
+from dataprep_assets.mixture.rules.dedup.near_duplicates import NearDedup
+from dataprep_assets.mixture.rules.dedup.prompts import (
     with_details_for_all_rows,
     with_prompts_as_texts,
     without_other_rows,

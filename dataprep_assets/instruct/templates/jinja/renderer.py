@@ -7,8 +7,8 @@ from typing import Any
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.instruct.rules.chat import Chat
-from dataprep_assets.instruct.templates import limits
-from dataprep_assets.instruct.templates.dialect import (
+from dataprep_assets.instruct.templates.jinja import limits
+from dataprep_assets.instruct.templates.jinja.dialect import (
     ANSWER,
     CALL,
     QUESTION,
@@ -18,9 +18,9 @@ from dataprep_assets.instruct.templates.dialect import (
     TemplateDialect,
     dialect_of,
 )
-from dataprep_assets.instruct.templates.masks import MaskBuilder, TextRow
-from dataprep_assets.instruct.templates.omissions import omissions, omitted_tool
-from dataprep_assets.instruct.templates.sandbox import (
+from dataprep_assets.instruct.templates.jinja.masks import MaskBuilder, TextRow
+from dataprep_assets.instruct.templates.jinja.omissions import omissions, omitted_tool
+from dataprep_assets.instruct.templates.jinja.sandbox import (
     ChatMessage,
     JinjaTemplate,
     RenderError,

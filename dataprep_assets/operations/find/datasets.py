@@ -8,7 +8,7 @@ from dataprep_assets.engine.model.step import Plan, Plans, receipts_of
 from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.loader.token_shards import manifest_at
 from dataprep_assets.mixture.step import MixtureStep
-from dataprep_assets.operations.fates import (
+from dataprep_assets.operations.find.fates import (
     NOT_BUILT,
     UNKNOWN,
     BuildReader,

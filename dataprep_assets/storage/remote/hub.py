@@ -27,7 +27,7 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from dataprep_assets.errors import BusyError, DataprepError, SettingsError, explain
 from dataprep_assets.storage.location import Stat
-from dataprep_assets.storage.remote import ReadOnlyLocation, read_by_ranges
+from dataprep_assets.storage.remote.base import ReadOnlyLocation, read_by_ranges
 from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _LOG_IN = "run `hf auth login` or set HF_TOKEN"

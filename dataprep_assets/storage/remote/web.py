@@ -23,7 +23,7 @@ from dataprep_assets.storage.credentials import (
 )
 from dataprep_assets.storage.location import FolderRole, Stat
 from dataprep_assets.storage.reads import THREADS, read_at_once
-from dataprep_assets.storage.remote import ReadOnlyLocation, read_by_ranges
+from dataprep_assets.storage.remote.base import ReadOnlyLocation, read_by_ranges
 from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _TIMEOUT_SECONDS = 60

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.templates import reasoning
-from dataprep_assets.instruct.templates.masks import TextRow
-from dataprep_assets.instruct.templates.sandbox import ChatMessage
+from dataprep_assets.instruct.templates.jinja import reasoning
+from dataprep_assets.instruct.templates.jinja.masks import TextRow
+from dataprep_assets.instruct.templates.jinja.sandbox import ChatMessage
 
 AffectsRendering = Callable[[int, ChatMessage], bool]
 """Returns whether the rendering changes if the message at this index is replaced."""

@@ -15,8 +15,8 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.runtime import Context
 
 from dataprep_assets.errors import explain
-from dataprep_assets.instruct.templates import limits, lookahead
-from dataprep_assets.instruct.templates.environment import Environment
+from dataprep_assets.instruct.templates.jinja import limits, lookahead
+from dataprep_assets.instruct.templates.jinja.environment import Environment
 
 ChatMessage = dict[str, Any]
 TextRange = tuple[int, int]

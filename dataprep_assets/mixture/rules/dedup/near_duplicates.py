@@ -19,7 +19,7 @@ from dataprep_assets.dedup.near import NEAR_DUPLICATE, GroupFile, Range
 from dataprep_assets.dedup.signatures import SIZE, START
 from dataprep_assets.mixture.parts import Mask, Part, shared_files
 from dataprep_assets.mixture.rules.base import taken_down_in
-from dataprep_assets.mixture.rules.duplicates import NUMBER_BITS, Precedence
+from dataprep_assets.mixture.rules.dedup.duplicates import NUMBER_BITS, Precedence
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
 from dataprep_assets.storage.location import Location
 

@@ -16,7 +16,7 @@ from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.model.step import Begin, Plans
 from dataprep_assets.errors import DamagedError, DataprepError, FatalError, explain, placed
-from dataprep_assets.operations.fates import FoundDocument
+from dataprep_assets.operations.find.fates import FoundDocument
 from dataprep_assets.project.settings import Settings
 from dataprep_assets.report.wording import counted
 from dataprep_assets.search.files import FileSearch, search_files

@@ -24,7 +24,7 @@ from dataprep_assets.errors import (
     explain,
 )
 from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.storage.remote import RemoteLocation, read_by_ranges
+from dataprep_assets.storage.remote.base import RemoteLocation, read_by_ranges
 from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."

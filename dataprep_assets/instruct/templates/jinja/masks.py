@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from dataprep_assets.instruct.findings import FaultError
-from dataprep_assets.instruct.templates import reasoning
-from dataprep_assets.instruct.templates.dialect import Markers, TemplateDialect
-from dataprep_assets.instruct.templates.limits import MAX_CHARACTERS
-from dataprep_assets.instruct.templates.sandbox import (
+from dataprep_assets.instruct.templates.jinja import reasoning
+from dataprep_assets.instruct.templates.jinja.dialect import Markers, TemplateDialect
+from dataprep_assets.instruct.templates.jinja.limits import MAX_CHARACTERS
+from dataprep_assets.instruct.templates.jinja.sandbox import (
     ChatMessage,
     RenderError,
     Rendering,

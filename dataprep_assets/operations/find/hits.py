@@ -13,9 +13,9 @@ from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import one_line
 from dataprep_assets.graph import project_graph
 from dataprep_assets.mixture.accounts import VALIDATION
-from dataprep_assets.operations.corpus_search import CorpusSearch
-from dataprep_assets.operations.datasets import Datasets
-from dataprep_assets.operations.fates import (
+from dataprep_assets.operations.find.corpus_search import CorpusSearch
+from dataprep_assets.operations.find.datasets import Datasets
+from dataprep_assets.operations.find.fates import (
     CHANGED,
     NOT_BUILT,
     NOT_TAKEN,

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from dataprep_assets.instruct.templates.limits import Deadline
-from dataprep_assets.instruct.templates.sandbox import (
+from dataprep_assets.instruct.templates.jinja.limits import Deadline
+from dataprep_assets.instruct.templates.jinja.sandbox import (
     ChatMessage,
     JinjaTemplate,
     RenderError,

@@ -6,7 +6,7 @@ no rendering shows what the model writes after its generation prompt.
 
 import re
 
-from dataprep_assets.instruct.templates.sandbox import ChatMessage
+from dataprep_assets.instruct.templates.jinja.sandbox import ChatMessage
 
 START, END = "<think>", "</think>"
 REASONING_MARKER = re.compile(
