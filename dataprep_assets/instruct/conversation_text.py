@@ -11,9 +11,9 @@ from dataprep_assets.corpus.documents.document import Document, joined_messages
 from dataprep_assets.corpus.documents.text import TextRule
 from dataprep_assets.corpus.records import BadRecordError
 from dataprep_assets.dedup.shingles import ANSWER, CALLS, MESSAGE_END, PROMPT
-from dataprep_assets.instruct.convert.calls import as_text, parse_if_json
 from dataprep_assets.instruct.convert.columns import with_columns
-from dataprep_assets.instruct.convert.keys import REASONING, strings_in
+from dataprep_assets.instruct.convert.json_values import as_text, parse_if_json, strings_in
+from dataprep_assets.instruct.convert.keys import REASONING
 from dataprep_assets.instruct.convert.layouts import converted
 from dataprep_assets.instruct.convert.marks import Marks, Record, with_marks
 from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS, Preference, preference_of

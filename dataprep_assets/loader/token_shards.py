@@ -1,183 +1,25 @@
-"""Reads sequences by number, from our builds and from open_lm's or DCLM's shards."""
+"""Opens the token shards that a path names: a dataset, a build, a manifest or a pattern of tars."""
 
-import io
-import re
-from dataclasses import dataclass, field
-from typing import Annotated, Any, cast
-
-import msgspec
 import numpy as np
-from isal import igzip, isal_zlib
-from numpy.typing import NDArray
 
-from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members, scan
 from dataprep_assets.errors import LoaderError
 from dataprep_assets.images.tars import find_tars
-from dataprep_assets.loader.epochs import Places
-from dataprep_assets.loader.numbering import Numbering, ShardRange, cached_index, require_unchanged
+from dataprep_assets.loader.numbering import ShardRange
+from dataprep_assets.loader.token_readers import (
+    OUR_TAR,
+    ShardIndex,
+    TokenShards,
+    TokenStream,
+    index_tar,
+)
 from dataprep_assets.shards.builds.build import INFO, Build, names_build, removed_build
 from dataprep_assets.shards.builds.listed import listed_shards, manifest_rows
 from dataprep_assets.shards.builds.manifest import MANIFEST, shard_name
 from dataprep_assets.shards.builds.segments import SEGMENTS_FOLDER
-from dataprep_assets.shards.builds.stream import Stream
-from dataprep_assets.shards.formats import megatron, open_stream
+from dataprep_assets.shards.formats import megatron
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.locate import locate
-from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.tokens.token_file import TRAINED
-
-_JSON_IDS = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]])
-_DECODE_ERRORS = (
-    ValueError,
-    msgspec.DecodeError,
-    EOFError,
-    OSError,
-    cast(type[Exception], isal_zlib.error),
-)
-_OUR_TAR = re.compile(r"[0-9a-f]{16}/shard-\d{7}\.tar$")
-_SUFFIXES = (".json", ".txt", ".json.gz", ".npy")
-
-
-@dataclass(frozen=True)
-class _Index:
-    location: Location
-    scanned: Stat | None = None
-    """The tar's stat when it was scanned, to detect a change if the index has no checksums."""
-
-
-@dataclass
-class TokenShards:
-    path: str
-    identity: str
-    files: list[Location]
-    counts: list[int]
-    indexes: dict[int, _Index] = field(default_factory=dict)
-    length: int = 0
-    raw_dtype: np.dtype[Any] | None = None
-    """The dtype of the ids if the files hold nothing else, or None for tars."""
-    vocabulary_size: int = 0
-    """What raw ids must be below. That is their only check, since such files have no checksums."""
-    build: Build | None = None
-    """The build, if these are all its shards."""
-    pad: int | None = None
-    """What fills up rows of samples, whose trained ids have the bit TRAINED. Otherwise None."""
-
-    def __post_init__(self) -> None:
-        self.numbering = Numbering(self.counts)
-
-    def read(self, run: ShardRange) -> list[bytes | None]:
-        file = self.files[run.shard]
-        if self.raw_dtype:
-            size = self.length * self.raw_dtype.itemsize
-            data = file.read_range(run.first * size, run.count * size)
-            return [data[at * size : (at + 1) * size] for at in range(run.count)]
-        index = self._index(run.shard)
-        members = read_members(file, run.rows(index.location, MEMBER))
-        require_unchanged(file, index.scanned)
-        return members
-
-    def _index(self, shard: int) -> _Index:
-        if shard not in self.indexes:
-            index, count = _index_tar(self.files[shard])
-            if count != self.counts[shard]:
-                raise LoaderError(
-                    f"{self.files[shard]} holds {count:,} sequences, but its manifest says "
-                    f"{self.counts[shard]:,}. Mend it, or give the loader a glob of the tars."
-                )
-            self.indexes[shard] = index
-        return self.indexes[shard]
-
-    def decode(self, numbers: Places, fetched: list[bytes | None]) -> NDArray[np.uint32]:
-        """Return a batch as uint32, not int64, since a worker may send it through a pipe."""
-        batch = []
-        for at, data in enumerate(fetched):
-            try:
-                if data is None:
-                    raise ValueError("it is damaged: its size or checksum is not the index's")
-                if self.pad is not None:
-                    batch.append(np.full(self.length, self.pad, np.uint32))
-                    batch[-1][: len(data) // TRAINED.itemsize] = np.frombuffer(data, "<u4")
-                    continue
-                dtype = self.raw_dtype
-                batch.append(
-                    np.frombuffer(data, dtype) if dtype else _parse_ids(data, bool(self.build))
-                )
-                self.length = self.length or len(batch[0])
-                if len(batch[-1]) != self.length:
-                    raise ValueError(f"it has {len(batch[-1]):,} ids, and others {self.length:,}")
-                if dtype and batch[-1].view(f"<u{dtype.itemsize}").max() >= self.vocabulary_size:
-                    raise ValueError("it is damaged: it has an id that the tokenizer lacks")
-            except _DECODE_ERRORS as error:
-                (run,) = self.numbering.runs(numbers[at : at + 1])
-                where = f"{self.files[run.shard]}, sequence {run.first + 1}"
-                raise LoaderError(f"{where}: {error}.") from None
-        return np.array(batch, np.uint32)
-
-
-@dataclass(frozen=True)
-class StreamPart:
-    """Adjacent sequences of the stream of a build, or of one of its segments."""
-
-    holder: Build
-    stream: Stream
-    places: range
-
-
-@dataclass
-class TokenStream:
-    """The sequences that are cut from a build of whole documents. Each part counts as a shard."""
-
-    build: Build
-    parts: list[StreamPart]
-    length: int
-
-    @classmethod
-    def of(cls, build: Build, length: int) -> "TokenStream":
-        segments = build.segments()
-        streams = {b: open_stream(b.folder, b.info(), b.shards()) for b in segments or [build]}
-        if not segments:
-            return cls(
-                build,
-                [StreamPart(build, streams[build], range(streams[build].total // length))],
-                length,
-            )
-        parts = [
-            StreamPart(segment, streams[segment], streams[segment].whole_sequences(shard, length))
-            for segment, shard in build.stored_shards()
-        ]
-        return cls(build, parts, length)
-
-    def __post_init__(self) -> None:
-        self.path, self.identity = self.build.folder.url, self.build.info().build
-        self.numbering = Numbering([len(part.places) for part in self.parts])
-
-    def read(self, run: ShardRange) -> list[bytes | None]:
-        part = self.parts[run.shard]
-        first = part.places[run.first]
-        ids = part.stream.ids(first * self.length, (first + run.count) * self.length)
-        return [row.tobytes() for row in ids.reshape(run.count, self.length)]
-
-    def decode(self, numbers: Places, fetched: list[bytes | None]) -> NDArray[np.uint32]:
-        ids = np.frombuffer(b"".join(filter(None, fetched)), self.parts[0].stream.dtype)
-        return ids.astype(np.uint32).reshape(len(numbers), self.length)
-
-
-def _parse_ids(data: bytes, ours: bool) -> NDArray[Any]:
-    """Parse a member's ids from JSON or .npy, gzipped or not. `ours` trusts it as we wrote it."""
-    if data.startswith(b"\x1f\x8b"):
-        data = igzip.decompress(data)
-    if data.startswith(b"\x93NUMPY"):
-        ids = np.load(io.BytesIO(data), allow_pickle=False)
-        valid = ids.ndim == 1 and ids.dtype.kind in "iu" and (ids == ids.astype(np.uint32)).all()
-    elif ours:
-        # This is twice as fast as a JSON parser, but it would read a blank between commas as 0.
-        return np.fromstring(data[1:-1], np.int64, sep=",")
-    else:
-        ids = np.array(_JSON_IDS.decode(data), np.int64)
-        valid = len(ids) > 0
-    if not valid:
-        raise ValueError("it is not a flat list of token ids")
-    return np.asarray(ids)
+from dataprep_assets.storage.location import Location
 
 
 def manifest_at(path: str) -> Location:
@@ -244,8 +86,8 @@ def _open_build(build: Build) -> TokenShards | TokenStream:
         raise LoaderError(f"{folder} holds documents, not tokens. Build another format.")
     if info.holds_whole_documents:
         return TokenStream.of(build, info.seq_len + 1)
-    words = info.tokenizer
-    raw_dtype = megatron.id_type(info.tokenizer.size) if info.has_megatron_rows else None
+    vocabulary = info.tokenizer
+    raw_dtype = megatron.id_type(vocabulary.size) if info.has_megatron_rows else None
     suffix = "bin" if raw_dtype or info.holds_samples else "tar"
     stems = [holder.folder / shard_name(number) for holder, number in build.stored_shards()]
     return TokenShards(
@@ -253,51 +95,25 @@ def _open_build(build: Build) -> TokenShards | TokenStream:
         info.build,
         [stem.parent / f"{stem.name}.{suffix}" for stem in stems],
         [shard.num_sequences for shard in shards],
-        {n: _Index(stem.parent / f"{stem.name}.offsets") for n, stem in enumerate(stems)},
+        {n: ShardIndex(stem.parent / f"{stem.name}.offsets") for n, stem in enumerate(stems)},
         info.seq_len + 1,
         raw_dtype,
-        info.tokenizer.size,
+        vocabulary.size,
         build,
-        (words.eos if words.pad is None else words.pad) if info.holds_samples else None,
+        (vocabulary.eos if vocabulary.pad is None else vocabulary.pad)
+        if info.holds_samples
+        else None,
     )
 
 
 def _open_tars(pattern: str) -> TokenShards:
     matched = find_tars([pattern], ".")
-    if any(_OUR_TAR.search(f.location.url) for f in matched.files):
+    if any(OUR_TAR.search(f.location.url) for f in matched.files):
         # Among the tars might be those of unfinished or earlier builds, or the validation set's.
         raise LoaderError(f"{pattern} has no {MANIFEST}. Name a dataset or build that has one.")
     if matched.missing:
         raise LoaderError(f"{matched.missing[0]} is missing.")
     tars = [file.location for file in matched.files]
-    indexes, counts = zip(*map(_index_tar, tars), strict=True)
+    indexes, counts = zip(*map(index_tar, tars), strict=True)
     identity = fingerprint([(ascii(f.location.name), f.stat.size) for f in matched.files])[:16]
     return TokenShards(locate(pattern).url, identity, tars, list(counts), dict(enumerate(indexes)))
-
-
-def _index_tar(tar: Location) -> tuple[_Index, int]:
-    """Return a tar's index and its number of sequences. Scan its headers the first time."""
-    if not (stat := tar.stat()):
-        raise FileNotFoundError(tar.url)
-    # Our own index has checksums, also for a shard that a joined manifest lists.
-    offsets = tar.parent / f"{tar.name.removesuffix('.tar')}.offsets"
-    if _OUR_TAR.search(tar.url) and (ours := offsets.stat()):
-        return _Index(offsets), ours.size // MEMBER.itemsize
-    with cached_index(tar, stat, "offsets") as index:
-        if kept := index.stat():
-            return _Index(index, stat), kept.size // MEMBER.itemsize
-        with tar.open() as stream:
-            scanned = scan(stream)
-        if scanned.damage:
-            raise LoaderError(f"{tar}: {scanned.damage}.")
-        members = [member for member in scanned.members if member.name.endswith(_SUFFIXES)]
-        kinds = {m.name.rpartition("/")[2].partition(".")[2] for m in members or scanned.members}
-        if len(kinds) > 1 or (kinds and not members):
-            raise LoaderError(
-                f"{tar} holds {', '.join(sorted(kinds)[:5])} members. They must all be one of "
-                f"{', '.join(_SUFFIXES)}."
-            )
-        index.write(
-            np.array([(member.start, member.size, 0) for member in members], MEMBER).tobytes()
-        )
-    return _Index(index, stat), len(members)

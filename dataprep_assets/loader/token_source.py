@@ -12,7 +12,8 @@ from dataprep_assets.errors import DamagedError, DataprepError, LoaderError, exp
 from dataprep_assets.loader.boundaries import Boundaries, BoundaryReader, open_boundaries
 from dataprep_assets.loader.epochs import Places
 from dataprep_assets.loader.numbering import ShardRange
-from dataprep_assets.loader.token_shards import TokenShards, TokenStream, open_token_shards
+from dataprep_assets.loader.token_readers import TokenShards, TokenStream
+from dataprep_assets.loader.token_shards import open_token_shards
 from dataprep_assets.mixture.extents import PADDING
 from dataprep_assets.shards.builds.build import INFO, Build
 from dataprep_assets.shards.builds.listed import ListedShard, builds_in, listed_shards

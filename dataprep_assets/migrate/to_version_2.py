@@ -11,7 +11,6 @@ from dataprep_assets.entropy.step import Entropies
 from dataprep_assets.errors import DamagedError, DataprepError, without_secrets
 from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.migrate.builds import (
-    convert_verdicts,
     needs_token_files,
     note_alias,
     stored_builds,
@@ -25,6 +24,7 @@ from dataprep_assets.migrate.results import (
     retire_token_files,
 )
 from dataprep_assets.migrate.tokenizers import check_tokenizer, renew_memos
+from dataprep_assets.migrate.verdicts import convert_verdicts
 from dataprep_assets.project.settings import TokenizerSettings
 from dataprep_assets.storage import stored
 from dataprep_assets.tokens.step import Tokens

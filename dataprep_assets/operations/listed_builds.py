@@ -12,7 +12,7 @@ from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.loader.epochs import Places
-from dataprep_assets.migrate.builds import readable_verdicts
+from dataprep_assets.migrate.verdicts import readable_verdicts
 from dataprep_assets.operations.training_steps import (
     Batch,
     LoaderSettings,

@@ -8,31 +8,10 @@ from typing import Any
 import xxhash
 
 from dataprep_assets.instruct.conversation import CALL_ID
+from dataprep_assets.instruct.convert.json_values import as_text, parse_if_json
 from dataprep_assets.instruct.findings import quoted
 
 _ALPHABET = string.digits + string.ascii_letters
-
-
-def parse_if_json(value: Any) -> Any:
-    """Parse a string that holds a JSON list or object, and return any other value unchanged."""
-    if not isinstance(value, str):
-        return value
-    try:
-        parsed = json.loads(value)
-    except ValueError:
-        return value
-    return parsed if isinstance(parsed, list | dict) else value
-
-
-def json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError:
-        return text
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def normalize_tools(tools: Any) -> Any:

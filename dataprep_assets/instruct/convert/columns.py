@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dataprep_assets.instruct.convert.calls import parse_if_json, with_call_ids
+from dataprep_assets.instruct.convert.calls import with_call_ids
+from dataprep_assets.instruct.convert.json_values import parse_if_json
 from dataprep_assets.instruct.convert.keys import with_unread_context
 from dataprep_assets.instruct.convert.layouts import (
     answer_message,

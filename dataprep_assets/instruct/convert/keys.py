@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from dataprep_assets.instruct.convert.json_values import is_within, strings_in
 from dataprep_assets.instruct.convert.marks import (
     LOSS_FLAGS,
     Marks,
@@ -149,20 +150,3 @@ def _is_in_prompt(value: Any, record: Record) -> bool:
     earlier = [[message.get("content"), message.get("text")] for message in messages]
     earlier.append([record.get(key) for key in ("system_prompt", "tools", "available_tools")])
     return is_within(value, earlier)
-
-
-def is_within(value: Any, container: Any) -> bool:
-    """Return whether all texts of a JSON value occur in those of another, ignoring whitespace."""
-    whole = "".join("".join(strings_in(container)).split())
-    return all("".join(text.split()) in whole for text in strings_in(value, ("role", "from")))
-
-
-def strings_in(value: Any, skipped_keys: tuple[str, ...] = ()) -> Iterator[str]:
-    """Yield the texts anywhere in a JSON value, except under `type` and the `skipped_keys`."""
-    if isinstance(value, dict):
-        value = [item for key, item in value.items() if key != "type" and key not in skipped_keys]
-    if isinstance(value, list):
-        for item in value:
-            yield from strings_in(item, skipped_keys)
-    elif isinstance(value, str) and value:
-        yield value

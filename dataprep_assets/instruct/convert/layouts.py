@@ -4,13 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from dataprep_assets.instruct.convert import named_sets
-from dataprep_assets.instruct.convert.calls import (
-    as_text,
-    normalize_tools,
-    parse_if_json,
-    with_call_ids,
-)
-from dataprep_assets.instruct.convert.keys import is_within, with_unread_context
+from dataprep_assets.instruct.convert.calls import normalize_tools, with_call_ids
+from dataprep_assets.instruct.convert.json_values import as_text, is_within, parse_if_json
+from dataprep_assets.instruct.convert.keys import with_unread_context
 from dataprep_assets.instruct.convert.marks import LOSS_FLAGS, Record, is_switched_off
 from dataprep_assets.instruct.convert.turns import (
     ROLES,

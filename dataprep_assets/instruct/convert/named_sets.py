@@ -8,7 +8,8 @@ import math
 import re
 from typing import Any
 
-from dataprep_assets.instruct.convert.calls import normalize_call, parse_if_json
+from dataprep_assets.instruct.convert.calls import normalize_call
+from dataprep_assets.instruct.convert.json_values import parse_if_json
 from dataprep_assets.instruct.convert.marks import Record
 from dataprep_assets.instruct.convert.turns import ROLES
 

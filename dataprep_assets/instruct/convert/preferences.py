@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from dataprep_assets.instruct.conversation import text_chunks
-from dataprep_assets.instruct.convert.calls import parse_if_json
+from dataprep_assets.instruct.convert.json_values import parse_if_json
 from dataprep_assets.instruct.convert.keys import with_unread_context
 from dataprep_assets.instruct.convert.layouts import (
     QUESTIONS,

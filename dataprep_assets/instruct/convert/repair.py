@@ -6,13 +6,12 @@ from typing import Any
 
 from dataprep_assets.instruct.conversation import text_chunks
 from dataprep_assets.instruct.convert.calls import (
-    as_text,
     normalize_call,
     normalize_tools,
-    parse_if_json,
     schema_problem,
     with_call_ids,
 )
+from dataprep_assets.instruct.convert.json_values import as_text, parse_if_json
 from dataprep_assets.instruct.convert.marks import Record
 from dataprep_assets.instruct.convert.padding import without_padding
 from dataprep_assets.instruct.convert.turns import ROLES

@@ -3,7 +3,8 @@
 from itertools import cycle
 from typing import Any
 
-from dataprep_assets.instruct.convert.calls import as_text, normalize_call, parse_if_json
+from dataprep_assets.instruct.convert.calls import normalize_call
+from dataprep_assets.instruct.convert.json_values import as_text, parse_if_json
 from dataprep_assets.instruct.convert.marks import Record
 
 ROLES = {

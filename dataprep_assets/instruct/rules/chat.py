@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataprep_assets.instruct.conversation import Call, Conversation, Message, text_chunks
-from dataprep_assets.instruct.convert.calls import as_text, normalize_tools, parse_if_json
+from dataprep_assets.instruct.convert.calls import normalize_tools
+from dataprep_assets.instruct.convert.json_values import as_text, parse_if_json
 from dataprep_assets.instruct.convert.keys import REASONING
 from dataprep_assets.instruct.convert.marks import LOSS_FLAGS
 from dataprep_assets.instruct.findings import FaultError, quoted

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from dataprep_assets.instruct.conversation import Conversation
-from dataprep_assets.instruct.convert.calls import json_or_text
+from dataprep_assets.instruct.convert.json_values import json_or_text
 from dataprep_assets.instruct.findings import quoted
 
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dataprep_assets.instruct.conversation import Conversation, Message
-from dataprep_assets.instruct.convert.calls import json_or_text
+from dataprep_assets.instruct.convert.json_values import json_or_text
 from dataprep_assets.instruct.rules.mistral import check_conversation, only_last_of
 from dataprep_assets.instruct.rules.warnings import find_warnings
 from dataprep_assets.instruct.templates.base import (

@@ -8,12 +8,12 @@ from typing import Any
 
 from dataprep_assets.instruct.conversation_text import PROMPTS, messages_in, prompt_in, usual_role
 from dataprep_assets.instruct.convert.columns import suggested_columns, with_columns
+from dataprep_assets.instruct.convert.json_values import strings_in
 from dataprep_assets.instruct.convert.keys import (
     ignored_key_fault,
     ignored_key_warning,
     ignored_keys,
     missing_media,
-    strings_in,
 )
 from dataprep_assets.instruct.convert.layouts import (
     converted,
