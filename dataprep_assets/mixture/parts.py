@@ -10,12 +10,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.rows import DAMAGED_SCRATCH
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import DocumentRow, Size, SourceFile
@@ -38,7 +39,7 @@ the kept copy, and for a document that dedup keeps, its copies and itself.
 
 
 @dataclass(frozen=True)
-class Segment:
+class FileRange:
     """Adjacent rows of one file's table."""
 
     file: int
@@ -59,7 +60,7 @@ class Part:
 
     first: int
     """The number of the first document."""
-    segments: Sequence[Segment]
+    ranges: Sequence[FileRange]
     reasons: Sequence[str]
     """A document's code is 0 if it is usable, or else its reason's number, counted from 1."""
     folder: Location
@@ -68,28 +69,33 @@ class Part:
 
     @property
     def stop(self) -> int:
-        return self.first + sum(len(segment.rows) for segment in self.segments)
+        return self.first + sum(len(file_range.rows) for file_range in self.ranges)
 
     @property
     def numbers(self) -> NDArray[np.uint64]:
         return np.arange(self.first, self.stop, dtype=np.uint64)
 
-    def slices(self) -> Iterator[tuple[Segment, slice]]:
-        """Yield each segment, with its place among the part's documents."""
-        ends = accumulate(len(segment.rows) for segment in self.segments)
-        for segment, end in zip(self.segments, ends, strict=True):
-            yield segment, slice(end - len(segment.rows), end)
+    @property
+    def files(self) -> list[int]:
+        """Return the numbers of the files that the part has rows of."""
+        return [file_range.file for file_range in self.ranges]
+
+    def slices(self) -> Iterator[tuple[FileRange, slice]]:
+        """Yield each file's range of rows, with its place among the part's documents."""
+        ends = accumulate(len(file_range.rows) for file_range in self.ranges)
+        for file_range, end in zip(self.ranges, ends, strict=True):
+            yield file_range, slice(end - len(file_range.rows), end)
 
     def by_source(self) -> dict[str, slice]:
         slices: dict[str, slice] = {}
-        for segment, own in self.slices():
-            slices[segment.source] = slice(slices.get(segment.source, own).start, own.stop)
+        for file_range, own in self.slices():
+            slices[file_range.source] = slice(slices.get(file_range.source, own).start, own.stop)
         return slices
 
     def row_of(self, number: int) -> DocumentRow:
         at = number - self.first
-        segment, own = next(pair for pair in self.slices() if at < pair[1].stop)
-        return DocumentRow(segment.file, segment.rows[at - own.start])
+        file_range, own = next(pair for pair in self.slices() if at < pair[1].stop)
+        return DocumentRow(file_range.file, file_range.rows[at - own.start])
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         file, checksum = self.columns[name]
@@ -152,7 +158,7 @@ def divide(
     files: Sequence[SourceFile], max_rows: int, reasons: Sequence[str], folder: Location
 ) -> list[Part]:
     """Return parts of up to `max_rows` documents. A file with several rows a line is not cut."""
-    groups, firsts, held = [list[Segment]()], [0], 0
+    groups, firsts, held = [list[FileRange]()], [0], 0
     for number, file in enumerate(files):
         count = file.counts.documents
         step = count if file.counts.further_rows else max_rows
@@ -161,15 +167,38 @@ def divide(
                 groups.append([])
                 firsts.append(firsts[-1] + held)
                 held = 0
-            groups[-1].append(Segment(number, file.source, rows))
+            groups[-1].append(FileRange(number, file.source, rows))
             held += len(rows)
     return [Part(first, some, reasons, folder) for first, some in zip(firsts, groups, strict=True)]
 
 
 def shared_files(parts: Sequence[Part]) -> list[int]:
     """Return the numbers of the files whose rows lie in several parts."""
-    uses = Counter(segment.file for part in parts for segment in part.segments)
+    uses = Counter(number for part in parts for number in part.files)
     return [number for number, count in uses.items() if count > 1]
+
+
+class FileReader(Protocol):
+    """Reads what is stored of one input file's documents."""
+
+    def checked(self) -> Self:
+        """Check the stored files now, so that each part need read only its own rows."""
+
+
+R = TypeVar("R", bound=FileReader)
+
+
+def readers_by_part(
+    parts: Sequence[Part], readers: Mapping[int, R], pool: Pool
+) -> list[dict[int, R]]:
+    """Return the readers that each part needs, by their files' numbers.
+
+    A file that several parts share is checked once, here. Any other is checked as it is read.
+    """
+    shared = [number for number in shared_files(parts) if number in readers]
+    checked = pool.map([readers[number].checked for number in shared])
+    readers = {**readers, **dict(zip(shared, checked, strict=True))}
+    return [{n: readers[n] for n in part.files if n in readers} for part in parts]
 
 
 def number_edges(parts: Sequence[Part]) -> list[int]:

@@ -65,16 +65,16 @@ def write_side(
     """Write a side's files. `reasons` are those that its accounts list."""
     files, pool, output = inputs.files, inputs.space.pool, inputs.task.cache.file
     joined = {number for number, file in enumerate(files) if file.repository_tokens}
-    own_joined = (joined.intersection(s.file for s in part.segments) for part in parts)
+    own_joined = (joined.intersection(part.files) for part in parts)
     done = pool.map([partial(_take, side, *p, shares) for p in zip(parts, own_joined, strict=True)])
     parts, selected = [part for part, _, _ in done], [Size()] * len(files)
     counts = sum((own for _, _, own in done), _Counts())
     seen = {name: defaultdict[int, Size](Size) for name in shares}
-    for part, by_segment, _ in done:
-        for segment, own_seen in zip(part.segments, by_segment, strict=True):
+    for part, by_range, _ in done:
+        for file_range, own_seen in zip(part.ranges, by_range, strict=True):
             for times, size in own_seen.items():
-                selected[segment.file] += Size(times * size.documents, times * size.tokens)
-                seen[segment.source][times] += size
+                selected[file_range.file] += Size(times * size.documents, times * size.tokens)
+                seen[file_range.source][times] += size
     files = [replace(file, selected=size) for file, size in zip(files, selected, strict=True)]
     legend, target = Legend(dict(labels), inputs.report.thresholds), output(side.verdicts)
     verdicts = partial(_write_verdicts, target, legend, files, inputs.tokens, parts)
@@ -113,16 +113,17 @@ def write_side(
 def _take(
     side: SplitFiles, part: Part, joined: Set[int], shares: Mapping[str, SourceShare]
 ) -> tuple[Part, list[_Seen], _Counts]:
-    """Add the extents of an `epoch` and of the `extra` copies. The `joined` files have theirs.
+    """Apply the budget to a part, and return it with what each of its files and sources gives.
 
-    Also return what each segment gives.
+    The column `epoch` gets the extents of one whole epoch, and `extra` those of the last, partial
+    one. For the `joined` files, these come from the rule that joins repositories.
     """
     codes, held_out, ranks, numbers = part["codes"], part["held_out"], part["ranks"], part.numbers
     other, reason = (held_out, VALIDATION) if side == FOR_TRAINING else (~held_out, TRAINING)
     codes[other & (codes == 0)] = part.code_of(reason)
     usable, starts, sizes = codes == 0, part["starts"], part["sizes"]
     copies = copies_for_training(part) if side == FOR_TRAINING else usable.astype(np.int64)
-    found, seen = {"epoch": list[tuple[int, Rows]](), "extra": list[tuple[int, Rows]]()}, []
+    by_column, seen = {"epoch": list[tuple[int, Rows]](), "extra": list[tuple[int, Rows]]()}, []
     trained, totals = part[TRAINED_TOKENS] if TRAINED_TOKENS in part.columns else None, _Counts()
     is_first = np.ones(len(codes), np.bool_)
     if joined:
@@ -143,29 +144,29 @@ def _take(
         ends = starts[own][stops - 1] + sizes[own][stops - 1]
         return extents_of(file, starts[own][firsts], ends - starts[own][firsts])
 
-    for segment, own in part.slices():
-        share = shares[segment.source]
+    for file_range, own in part.slices():
+        share = shares[file_range.source]
         times = share.epochs * copies[own]
-        if segment.file in joined:
+        if file_range.file in joined:
             # The budget takes the whole of its last document.
             numbers[own] = 0
         for number, (held, its_ranks) in enumerate(
             in_rounds(copies[own], ranks[own], share.rounds)
         ):
             extra = held & (share.cutoff.takes(its_ranks, numbers[own]) if share.cutoff else False)
-            found["epoch"].append((number, extents(segment.file, own, held)))
-            found["extra"].append((number, extents(segment.file, own, extra)))
+            by_column["epoch"].append((number, extents(file_range.file, own, held)))
+            by_column["extra"].append((number, extents(file_range.file, own, extra)))
             times += extra
         codes[own][usable[own] & (times == 0)] = part.code_of(UNSELECTED)
-        totals[segment.source, TRAINED_TOKENS] += (
+        totals[file_range.source, TRAINED_TOKENS] += (
             0 if trained is None else int(times @ trained[own])
         )
-        totals[segment.source, JOINED] += int(times @ is_first[own])
+        totals[file_range.source, JOINED] += int(times @ is_first[own])
         documents, tokens = np.bincount(times), np.bincount(times, sizes[own])
         taken = (n for n in np.flatnonzero(documents).tolist() if n)
         seen.append({n: Size(int(documents[n]), int(tokens[n])) for n in taken})
     columns = {}
-    for name, pairs in found.items():
+    for name, pairs in by_column.items():
         columns[name] = np.concatenate([rows for _, rows in pairs])
         columns[f"{name}_rounds"] = np.concatenate([np.full(len(r), n, np.int16) for n, r in pairs])
     return part.with_codes(codes).with_columns(**columns), seen, totals
@@ -187,8 +188,8 @@ def _write_extents(
     file: Location, parts: Sequence[Part], shares: Mapping[str, SourceShare], joined: Set[int]
 ) -> str:
     files_of = defaultdict[str, list[int]](list)
-    for segment in (segment for part in parts for segment in part.segments):
-        files_of[segment.source].append(segment.file)
+    for file_range in (file_range for part in parts for file_range in part.ranges):
+        files_of[file_range.source].append(file_range.file)
 
     def of_source(name: str, column: str, number: int) -> Iterator[Rows]:
         files = files_of[name]

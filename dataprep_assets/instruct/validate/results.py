@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.corpus.documents.jobs import Output
+from dataprep_assets.dedup.exact import first_copies
 from dataprep_assets.instruct.convert.preferences import LABELLED, PAIRS
 from dataprep_assets.instruct.findings import Finding
 from dataprep_assets.instruct.templates.source import ChatModel
@@ -129,7 +130,7 @@ class _Writer:
     def finish(self) -> ValidatedFile:
         """Warn of each duplicate in the file, and return its totals."""
         result, rows = self.result, np.concatenate(self._hashes)
-        firsts = first_occurrences(rows["hash"])
+        firsts = first_copies(rows["hash"][:, None])
         is_first = firsts == np.arange(len(rows))
         repeats = np.flatnonzero(~is_first)
         for batch in np.array_split(repeats, 1 + len(repeats) // 10_000):
@@ -163,12 +164,6 @@ def write_results(
         result = writer.finish()
     result.digest, result.samples = samples.digest, samples
     return result
-
-
-def first_occurrences(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """Return, for each hash, the index at which that hash first occurs."""
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    return firsts[inverse]
 
 
 def read_hashes(file: Location | CheckedFile) -> NDArray[np.void]:

@@ -8,6 +8,7 @@ import numpy as np
 from dataprep_assets.compute.pool import Advance, Pool
 from dataprep_assets.corpus.documents.jobs import FileConversion
 from dataprep_assets.corpus.documents.runner import convert_all
+from dataprep_assets.dedup.exact import first_copies
 from dataprep_assets.engine.cache.entries import CacheEntry
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.instruct.findings import Finding
@@ -19,7 +20,6 @@ from dataprep_assets.instruct.validate.job import ValidateJob
 from dataprep_assets.instruct.validate.results import (
     HASH,
     ValidatedFile,
-    first_occurrences,
     read_findings,
     read_hashes,
 )
@@ -103,7 +103,7 @@ def _warn_of_duplicates(reports: list[FileReport]) -> None:
     per_file = [read_hashes(report.stored("hashes")) for report in reports if report.stored]
     rows = np.concatenate([np.empty(0, HASH), *per_file])
     owners = np.repeat(np.arange(len(per_file)), [len(hashes) for hashes in per_file])
-    firsts = first_occurrences(rows["hash"])
+    firsts = first_copies(rows["hash"][:, None])
     for index in np.flatnonzero(firsts != np.arange(len(rows))):
         copy, original = reports[owners[index]], reports[owners[firsts[index]]]
         leaks = copy.source.role == "evaluation" != original.source.role

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.step import Task
 from dataprep_assets.mixture.accounts import Cluster, Cut, DocumentRow, SourceFile
 from dataprep_assets.mixture.funnel import Funnels, LanguageReport
-from dataprep_assets.mixture.parts import Mask, Part, shared_files
+from dataprep_assets.mixture.parts import FileReader, Mask, Part, readers_by_part
 from dataprep_assets.project.datasets import DatasetSettings
 from dataprep_assets.score.step import ScoreSummary
 from dataprep_assets.storage.checksums import CheckedFile
@@ -116,11 +116,8 @@ class Verdicts:
     """The documents that lose the reason which an earlier rule gave them."""
 
 
-class FileJudge(Protocol):
+class FileJudge(FileReader, Protocol):
     """Judges one file's documents by what is stored of them. It runs on the workers."""
-
-    def checked(self) -> Self:
-        """Check the stored files now, so that each part need read only its own rows."""
 
     def __call__(self, documents: FileDocuments) -> Verdicts: ...
 
@@ -132,13 +129,9 @@ def judge_files(
     given: Collection[str] = (),
 ) -> tuple[list[Part], list[tuple[SourceFile, Any]]]:
     """Apply the judges, which are given by their files' numbers. Also return their notes."""
-    pool, judges = inputs.space.pool, dict(judges)
-    shared = [number for number in shared_files(parts) if number in judges]
-    judges |= zip(shared, pool.map([judges[number].checked for number in shared]), strict=True)
-    tasks = []
-    for part in parts:
-        numbers = [segment.file for segment in part.segments if segment.file in judges]
-        own = {number: (inputs.files[number], judges[number]) for number in numbers}
+    pool, tasks = inputs.space.pool, []
+    for part, its_judges in zip(parts, readers_by_part(parts, judges, pool), strict=True):
+        own = {number: (inputs.files[number], judge) for number, judge in its_judges.items()}
         tasks.append(partial(_judge_part, part, own, given))
     results = pool.map(tasks)
     notes = [(inputs.files[number], note) for _, own in results for number, note in own]
@@ -162,11 +155,11 @@ def _judge_part(
     given = {name: part[name] for name in names}
     columns = defaultdict[str, NDArray[np.float64]](lambda: np.full(len(lines), np.nan))
     notes, listed, overruled = [], [], np.zeros(len(lines), np.bool_)
-    for segment, own in part.slices():
-        if segment.file not in judges:
+    for file_range, own in part.slices():
+        if file_range.file not in judges:
             continue
-        file, judge = judges[segment.file]
-        first = DocumentRow(segment.file, segment.rows.start)
+        file, judge = judges[file_range.file]
+        first = DocumentRow(file_range.file, file_range.rows.start)
         own_hashes = None if hashes is None else hashes[own]
         own_columns = {name: column[own] for name, column in given.items()}
         masks = usable[own], taken_down[own]
@@ -181,7 +174,7 @@ def _judge_part(
             dropped[reason][own] = mask
         for name, column in verdicts.details.items():
             details.setdefault(name, np.zeros(len(lines), column.dtype))[own] = column
-        notes.append((segment.file, verdicts.note))
+        notes.append((file_range.file, verdicts.note))
         listed.append(verdicts.listed)
     part = part.with_columns(**columns).restored(overruled & ~taken_down)
     for reason, mask in dropped.items():

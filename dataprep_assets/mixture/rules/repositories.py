@@ -41,7 +41,7 @@ class RepositoryRule(Rule):
 
     def apply(self, parts: list[Part], inputs: RuleInputs) -> list[Part]:
         space, seed = inputs.space, inputs.settings.seed
-        files = ({s.file: inputs.files[s.file] for s in part.segments} for part in parts)
+        files = ({number: inputs.files[number] for number in part.files} for part in parts)
         loads = [partial(_files, *pair, seed) for pair in zip(parts, files, strict=True)]
         with space.exchanged(
             loads, _MAX_TOKENS + 1, space.hash_edges(parts[-1].stop)
@@ -61,15 +61,15 @@ def _files(part: Part, files: Mapping[int, SourceFile], seed: int) -> Iterator[R
     copies[part["held_out"]], numbers = 1, part.numbers
     # A file outside any repository gets a key of its own.
     repositories = np.where(repositories == 0, part["ranks"], repositories)
-    for segment, own in part.slices():
-        if max_tokens := (file := files[segment.file]).repository_tokens:
+    for file_range, own in part.slices():
+        if max_tokens := (file := files[file_range.file]).repository_tokens:
             salt = np.uint64(
                 xxhash.xxh3_64_intdigest(f"{file.source}/{file.corpus}".encode(), seed)
             )
             keys = splitmix64(splitmix64(repositories[own] + salt) + copies[own].astype(np.uint64))
             order = splitmix64(paths[own] + splitmix64(repositories[own] + np.uint64(seed)))
             columns = keys, order, numbers[own], *(column[own] for column in sizes)
-            yield rows_of(*columns, segment.file, max_tokens)[codes[own] == 0]
+            yield rows_of(*columns, file_range.file, max_tokens)[codes[own] == 0]
 
 
 def _joined(bucket: RowBucket) -> Iterator[Rows]:

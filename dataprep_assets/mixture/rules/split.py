@@ -16,7 +16,7 @@ import numpy as np
 from dataprep_assets.compute.rows import RowBucket, Rows, rows_of
 from dataprep_assets.dedup.exact import first_copies
 from dataprep_assets.dedup.split_keys import HASH, KEY, SUFFIX, SplitKeys
-from dataprep_assets.mixture.parts import Mask, Part, number_edges, shared_files
+from dataprep_assets.mixture.parts import Mask, Part, number_edges, readers_by_part
 from dataprep_assets.mixture.rules.base import Rule, RuleInputs
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
 
@@ -39,12 +39,7 @@ class SplitRule(Rule):
             return pool.map([partial(_by_prompt, p, inputs.settings.held_out_below) for p in parts])
         tasks = [task for task in inputs.task.inputs if isinstance(task.step, SplitKeys)]
         tables = [ColumnFile(task.cache.checked(SUFFIX)) for task in tasks]
-        shared = shared_files(parts)
-        for number, table in zip(
-            shared, pool.map([tables[n].checked for n in shared]), strict=True
-        ):
-            tables[number] = table
-        own = [{segment.file: tables[segment.file] for segment in part.segments} for part in parts]
+        own = readers_by_part(parts, dict(enumerate(tables)), pool)
         limit, pairs = inputs.settings.held_out_below, zip(parts, own, strict=True)
         parts = pool.map([partial(_with_keys, *pair, limit) for pair in pairs])
         loads = [partial(_distinct_keys, part) for part in parts]
@@ -60,8 +55,8 @@ def _by_prompt(part: Part, limit: int) -> Part:
 
 def _with_keys(part: Part, tables: Mapping[int, ColumnFile], limit: int) -> Part:
     lines, both = part["lines"], part["hashes"]
-    for segment, own in part.slices():
-        for places, run in tables[segment.file].runs(lines[own]):
+    for file_range, own in part.slices():
+        for places, run in tables[file_range.file].runs(lines[own]):
             both[own][places] = rows_of(to_numpy(run[KEY]), to_numpy(run[HASH]))
     held_out, is_fixed = both[:, 1] < limit, _in_repositories(part)
     if is_fixed.any():

@@ -140,7 +140,7 @@ def write_segments(
     """Write the extents of all segments in turn. Return their digest, and the segments."""
     slicings, selected = slicings_of(files, max_tokens), []
     for part in parts:
-        own = {rows.file: slicings[rows.file] for rows in part.segments}
+        own = {number: slicings[number] for number in part.files}
         joined = frozenset(number for number in own if files[number].repository_tokens)
         selected.append(_Selected(part, is_training, shares, own, joined))
     tokens = Counter[int]()

@@ -17,7 +17,7 @@ from dataprep_assets.dedup import near
 from dataprep_assets.dedup.bands import MEMBER, positions_in
 from dataprep_assets.dedup.near import NEAR_DUPLICATE, GroupFile, Range
 from dataprep_assets.dedup.signatures import SIZE, START
-from dataprep_assets.mixture.parts import Mask, Part, shared_files
+from dataprep_assets.mixture.parts import Mask, Part, readers_by_part
 from dataprep_assets.mixture.rules.base import taken_down_in
 from dataprep_assets.mixture.rules.dedup.duplicates import NUMBER_BITS, Precedence
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
@@ -38,20 +38,15 @@ class NearDedup:
 
     def with_groups(self, parts: Sequence[Part], space: Workspace) -> list[Part]:
         """Add the columns `memberships`, of groups and places, and `shingles`."""
-        pool, tables, shared = space.pool, list(self.tables), shared_files(parts)
-        for number, table in zip(
-            shared, pool.map([tables[n].checked for n in shared]), strict=True
-        ):
-            tables[number] = table
+        pool = space.pool
+        tables = readers_by_part(parts, dict(enumerate(self.tables)), pool)
         firsts = accumulate((file.groups for file in self.groups), initial=0)
         stored = zip(self.groups, firsts, strict=False)
         loads: list[LoadRows] = [partial(_stored, *pair) for pair in stored if pair[0].groups]
         names = pool.map([partial(_first_name, part) for part in parts[1:]])
         with space.exchanged(loads, 2, [0, *names, 1 << 64]) as buckets:
-            own = ({segment.file: tables[segment.file] for segment in p.segments} for p in parts)
-            return pool.map(
-                [partial(_with_groups, *three) for three in zip(parts, buckets, own, strict=True)]
-            )
+            arguments = zip(parts, buckets, tables, strict=True)
+            return pool.map([partial(_with_groups, *own) for own in arguments])
 
     def without_copies(
         self, parts: Sequence[Part], precedence: Precedence, space: Workspace
@@ -108,11 +103,11 @@ def _with_groups(part: Part, bucket: RowBucket, tables: dict[int, ColumnFile]) -
     places, is_document = positions_in(part["names"], rows[:, 0])
     is_member, shingles = np.zeros(len(lines), np.bool_), np.zeros((len(lines), 3), np.uint64)
     is_member[places[is_document]] = True
-    for segment, own in part.slices():
+    for file_range, own in part.slices():
         members = own.start + np.flatnonzero(is_member[own])
-        for at, run in tables[segment.file].runs(lines[members], [START, SIZE]):
+        for at, run in tables[file_range.file].runs(lines[members], [START, SIZE]):
             shingles[members[at]] = rows_of(
-                segment.file, *(to_numpy(run[n]) for n in (START, SIZE))
+                file_range.file, *(to_numpy(run[n]) for n in (START, SIZE))
             )
     return part.with_columns(
         memberships=rows_of(rows[:, 1], places)[is_document], shingles=shingles
