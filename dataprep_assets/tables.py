@@ -52,12 +52,13 @@ def documents(
     """Return a row for each document of a corpus that has been built.
 
     The columns are `file`, `line`, `id`, `tokens`, a cleaned corpus's signals, its scores,
-    `dropped_by` and `reason`. With a dataset,
-    `left_out` has the reason for which its training set lacks the document, or null. With dedup,
-    there are also `cluster_size`, `kept_corpus`, `kept_file`, `kept_line` and `overlap`. `files`
-    takes only some files, by name or glob, and `fields` adds columns with the records' fields.
-    `text` adds the text as it is after cleaning. This raises ValueError for a wrong argument, and
-    for files that are not built yet.
+    `dropped_by` and `reason`. With a dataset, `left_out` has the reason for which its training set
+    lacks the document, or null. With dedup, there are also `cluster_size`, `kept_corpus`,
+    `kept_file`, `kept_line` and `overlap`.
+
+    `files` takes only some files, by name or glob, and `fields` adds columns with the records'
+    fields. `text` adds the text as it is after cleaning. This raises ValueError for a wrong
+    argument, and for files that are not built yet.
     """
     some = [files] if isinstance(files, str | os.PathLike) else files
     patterns = None if some is None else [os.fspath(file) for file in some]

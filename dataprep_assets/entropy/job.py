@@ -49,8 +49,8 @@ class ScoreJob:
 
     @property
     def reading(self) -> Reading:
-        most = 0 if self.on_gpu else CPU_RECORDS
-        return replace(reading_of(self.text, *NAME_FIELDS), exact=True, max_records=most)
+        max_records = 0 if self.on_gpu else CPU_RECORDS
+        return replace(reading_of(self.text, *NAME_FIELDS), exact=True, max_records=max_records)
 
     def share_of(self, pool: Pool) -> Pool:
         """Return the part of a pool that should score: all of it, or a few workers for a GPU."""

@@ -8,7 +8,7 @@ from dataprep_assets.engine.maintain.removed import FolderPerEntry, RecordedCopi
 from dataprep_assets.engine.model.layout import Layout
 
 SOURCES, ENTROPIES = "entropy_sources", "entropies"
-CHUNK = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")
+CHUNK_NAME = re.compile(r"(?P<name>[^/]+)\.chunk\.\d+\.jsonl")
 
 
 def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
@@ -16,6 +16,8 @@ def find_removed(layout: Layout, live: Collection[str]) -> dict[str, Files]:
     removed = find_copies(layout, live)
     for entry, files in FolderPerEntry(SOURCES)(layout, live).items():
         # Only empty files that are named after a chunk are ours.
-        empty = {file: 0 for file, size in files.items() if not size and CHUNK.fullmatch(file.name)}
+        empty = {
+            file: 0 for file, size in files.items() if not size and CHUNK_NAME.fullmatch(file.name)
+        }
         removed[entry] = removed.get(entry, {}) | empty
     return removed

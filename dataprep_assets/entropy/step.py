@@ -26,7 +26,7 @@ from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.entropy.job import ScoreJob
 from dataprep_assets.entropy.model_step import EntropyModel
 from dataprep_assets.entropy.preparation import device_type
-from dataprep_assets.entropy.removed import CHUNK, ENTROPIES, SOURCES, find_removed
+from dataprep_assets.entropy.removed import CHUNK_NAME, ENTROPIES, SOURCES, find_removed
 from dataprep_assets.entropy.results import BIN_NATS, PreparedModel, ScoredFile
 from dataprep_assets.entropy.shape import Precision
 from dataprep_assets.report.metadata import FOR_TRAINERS, Histogram, Metadata, Outcome, Preview
@@ -75,7 +75,7 @@ class Entropies(RejectingStep):
         model = shared[0].result(PreparedModel)
         patches = {name: getattr(model.rule, name) for name in _PATCH_RULE}
         precision = self._precision(model)
-        # The usual precision is in no key.
+        # The default precision is left out of the key, unless it is bfloat16.
         is_usual = self._config.precision == "auto" and precision == model.precision != "bfloat16"
         return {
             "model": model.digest,
@@ -144,7 +144,7 @@ class Entropies(RejectingStep):
     def _chunk(self, key: str) -> re.Match[str]:
         """Return the chunk that a file belongs to. BLT finds only files named after a chunk."""
         default = f"{self.entry}.chunk.00.jsonl"
-        chunk = CHUNK.fullmatch(key.rpartition("/")[2]) or CHUNK.fullmatch(default)
+        chunk = CHUNK_NAME.fullmatch(key.rpartition("/")[2]) or CHUNK_NAME.fullmatch(default)
         assert chunk
         return chunk
 
@@ -163,7 +163,7 @@ class Entropies(RejectingStep):
         wanted = {self._chunk(task.partition or "")[0] for task in plan.tasks}
         sizes = self._sources.sizes()
         # A file with any content is the user's, and serves BLT as well.
-        present = {name for name, size in sizes.items() if CHUNK.fullmatch(name) and not size}
+        present = {name for name, size in sizes.items() if CHUNK_NAME.fullmatch(name) and not size}
         for name in wanted - sizes.keys():
             (self._sources / name).write(b"")
         for name in present - wanted:
@@ -201,7 +201,7 @@ class Entropies(RejectingStep):
         chunks = len({self._chunk(task.partition or "")[0] for task in tasks})
         sizes = f"only a world size of {chunks}, {2 * chunks}, {3 * chunks}, …"
         sums = summed(tasks, {"tokens": "tokens", "patches": "patches"})
-        # A quarter is spared for stretches whose patches are longer than the average.
+        # This leaves a quarter more bytes for sequences whose patches are longer than the average.
         fitting = int(_BLT_BYTES / 1.25 * sums["patches"] / max(sums["tokens"], 1))
         shorter = f"seq_len: {fitting}\n" if 0 < fitting < _BLT_PATCHES else ""
         return (

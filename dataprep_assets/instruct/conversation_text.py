@@ -117,11 +117,12 @@ class ConversationText(TextRule):
 
     def named_values(self) -> dict[str, object]:
         own: dict[str, object] = {"columns": self.columns or None, "marks": self.marks or None}
-        own |= {"_json": True} if self.with_json else {}
+        if self.with_json:
+            own["_json"] = True
         return super().named_values() | {"text": "all messages and both answers"} | own
 
     def document(self, line: int, record: Record) -> Document:
-        """Take what can be taken, even from a record that needs repair to be valid."""
+        """Return a record's texts as a document, even if the record needs repair to be valid."""
         try:
             marked = with_columns(record, self.columns)
             marked = with_marks(marked, self.marks) if self.marks else marked
@@ -154,7 +155,7 @@ class ConversationText(TextRule):
 
 @dataclass(frozen=True)
 class ConversationSides(ConversationText):
-    """The messages as near-dedup reads them. One exchange under two system prompts is a copy."""
+    """The messages as near-dedup reads them. System prompts are ignored, except in `prompts`."""
 
     format: str = "parquet"
 
@@ -170,7 +171,8 @@ class ConversationSides(ConversationText):
         elif self.format == PAIRS and preference and preference.kind == PAIRS:
             messages = messages + messages_in(preference.sides[1])[-preference.answer_sizes[1] :]
         sides = [side for message in messages for side in _sides(message)]
-        # Like calls, these must be equal. With another number, a problem has another answer.
+        # Text that is marked as CALLS must match exactly. A prompt's numbers are marked so, since a
+        # problem with another number has another answer. So is a label.
         if self.format == PROMPTS:
             numbers = re.findall(r"-?\d+", "".join(text for _, text in sides))
             # Without an answer to compare, a system prompt may be all that tells two tasks apart.

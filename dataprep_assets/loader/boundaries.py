@@ -76,10 +76,10 @@ class _DerivedSpans:
         info, length, rows = self.info, self.info.seq_len + 1, []
         places = np.array(info.sharding.places(run.shard)[run.first :][: run.count], np.uint64)
         for row, number in enumerate(permute(places, info.sequences, info.seed, True).tolist()):
-            stretch = StreamRange(
+            stream_range = StreamRange(
                 number * length, (number + 1) * length, self.extents, self.files or {}
             )
-            rows.append(spans_of(stretch, length, self.files is not None))
+            rows.append(spans_of(stream_range, length, self.files is not None))
             rows[-1]["start"] += row * length
         return np.concatenate(rows)
 

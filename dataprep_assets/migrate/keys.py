@@ -1,6 +1,7 @@
 """Computes the cache keys under which versions 0.1 and 0.2 stored what is worth keeping.
 
-Each arrangement of settings gets `take`, which returns the setting of a name and uses it up.
+Each kind hashed some settings in a fixed order. Its function here removes those with `pop`, and
+any settings that remain are hashed by name.
 """
 
 from collections.abc import Callable
@@ -10,39 +11,39 @@ from dataprep_assets.engine.cache.keys import NamedValues, format_values
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import InputFile
 
-Take = Callable[[str], Any]
+PopSetting = Callable[[str], Any]
 
 
-def _text(take: Take) -> dict[str, Any]:
-    return {"choices": take("text"), "separator": take("separator")}
+def _text(pop: PopSetting) -> dict[str, Any]:
+    return {"choices": pop("text"), "separator": pop("separator")}
 
 
-def _tokens(take: Take) -> str:
-    words = map(take, ["tokenizer", "bos_token", "eos_token"])
-    return fingerprint(*words, take("engine") == "auto", _text(take))
+def _tokens(pop: PopSetting) -> str:
+    words = map(pop, ["tokenizer", "bos_token", "eos_token"])
+    return fingerprint(*words, pop("engine") == "auto", _text(pop))
 
 
-def _entropy_model(take: Take) -> str:
-    seed, text = take("seed"), _text(take)
-    trained = fingerprint(*map(take, ["dim", "layers", "steps"]), seed, text)[:16]
-    rule = list(map(take, ["threshold", "monotonicity", "threshold_add", "max_patch_length"]))
-    patches = map(take, ["patch_size", "patch_lengths"])
-    return fingerprint(take("model") or trained, rule, *patches, seed, text)
+def _entropy_model(pop: PopSetting) -> str:
+    seed, text = pop("seed"), _text(pop)
+    trained = fingerprint(*map(pop, ["dim", "layers", "steps"]), seed, text)[:16]
+    rule = list(map(pop, ["threshold", "monotonicity", "threshold_add", "max_patch_length"]))
+    patches = map(pop, ["patch_size", "patch_lengths"])
+    return fingerprint(pop("model") or trained, rule, *patches, seed, text)
 
 
-_ARRANGEMENTS: dict[str, Callable[[Take], str]] = {
+_DIGESTS: dict[str, Callable[[PopSetting], str]] = {
     "tokens": _tokens,
     "entropy_model": _entropy_model,
-    "entropies": lambda take: fingerprint("entropies", take("model"), _text(take), take("patches")),
-    "index": lambda take: "index",
+    "entropies": lambda pop: fingerprint("entropies", pop("model"), _text(pop), pop("patches")),
+    "index": lambda pop: "index",
 }
 
 
 def old_digest(kind: str, settings: NamedValues) -> str:
     rest = dict(settings)
-    arranged = _ARRANGEMENTS[kind](rest.pop)
+    digest = _DIGESTS[kind](rest.pop)
     rest = {name: value for name, value in rest.items() if value is not None}
-    return fingerprint(arranged, rest) if rest else arranged
+    return fingerprint(digest, rest) if rest else digest
 
 
 def old_file_key(digest: str, file: InputFile, content_hash: str, uses_file_name: bool) -> str:

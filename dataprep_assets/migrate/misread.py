@@ -35,7 +35,10 @@ class _LongValueError(Exception):
 
 
 def may_be_misread(file: InputFile, receipt: Receipt) -> bool:
-    """Go by the counts. A wrapped list became one record, and a list of strings only rejects."""
+    """Return whether a file's counts allow that version 0.1 misread it.
+
+    That version read a list inside an object as one record, and rejected all of a list of strings.
+    """
     if file.format.container != "json":
         return True
     return not file.format.lines and receipt.records in (1, receipt.rejected)

@@ -70,10 +70,8 @@ class OldCache:
 
     def result(self, key: str) -> OldResult | None:
         """Return the result under a key, unless there is none or it is known to be damaged."""
-        entry, first = (
-            self.entries.get(key) or self._cache_dir.entry(key),
-            self.first_receipts.get(key),
-        )
+        entry = self.entries.get(key) or self._cache_dir.entry(key)
+        first = self.first_receipts.get(key)
         try:
             if entry.is_cut or entry.damage() or not (entry.done or first):
                 return None

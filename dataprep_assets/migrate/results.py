@@ -54,7 +54,7 @@ def retire_token_files(old: OldCache, carried: Collection[str]) -> Iterator[OldR
 
 
 def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResult]:
-    """Return the results that now have a new key as well."""
+    """Store the usable token files under today's keys too, and return their old results."""
     settings, tokenizer = step.settings([]), step.tokenizer()
     disputed = cache(lambda: misread.disputed_characters(tokenizer))
 
@@ -94,13 +94,13 @@ def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResul
 
 
 def _token_receipt(result: OldResult) -> Receipt:
-    """The receipt has the file's hash already, so the tokens need not be read."""
+    """Return a token file's receipt with checksums. It has the file's hash, so no id is read."""
     digest = result.receipt.result_as(TokenizedFile).digest
     return result.with_checksums({"tokens": f"{result.entry.sizes['tokens']}:{digest}"})
 
 
 def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[OldResult]:
-    """Carry a corpus's model, and then its entropies. Return the results that are done with."""
+    """Carry a corpus's model, and then its entropies. Return the old results to remove."""
     model = step.upstream[-1]
     assert isinstance(model, EntropyModel)
     model_settings = model.settings(
@@ -108,19 +108,11 @@ def carry_entropies(step: Entropies, models: OldCache, old: OldCache) -> list[Ol
     )
     task = Task(model, None, State.CURRENT)
     key = model.cache_key(task, settings_digest(model.kind.name, model_settings))
-    if not (
-        trained := models.result(
-            old_model_key(old_digest(model.kind.name, model_settings), model.name)
-        )
-    ):
+    old_key = old_model_key(old_digest(model.kind.name, model_settings), model.name)
+    if not (trained := models.result(old_key)):
         return []
-    settings = step.settings(
-        [
-            structs.replace(
-                task, cache_entry=CacheEntry(trained.entry.folder, key, known=trained.receipt)
-            )
-        ]
-    )
+    entry = CacheEntry(trained.entry.folder, key, known=trained.receipt)
+    settings = step.settings([structs.replace(task, cache_entry=entry)])
     versions, fields = list(_versions(step, settings, settings)), model.text.fields
     if not models.has(key):
         if any(_misled_model(trained, *version, old, fields) for version in versions):
@@ -223,10 +215,8 @@ def _versions(
     step: PerFileStep, settings: NamedValues, old_settings: NamedValues
 ) -> Iterator[tuple[Task, str]]:
     """Yield a task with today's key for each known version of each file, and the old key."""
-    digest, old = (
-        settings_digest(step.kind.name, settings),
-        old_digest(step.kind.name, old_settings),
-    )
+    digest = settings_digest(step.kind.name, settings)
+    old = old_digest(step.kind.name, old_settings)
     cache_dir = step.layout.cache_dir(step.kind.name)
     for raw in _hashed_files(step.upstream[0]):
         assert raw.file

@@ -20,8 +20,10 @@ _START_SALT = np.uint64(0x3C6EF372FE94F82B)
 
 def copies_for_training(part: Part) -> NDArray[np.int64]:
     """Return how often one epoch has each document."""
-    copies = np.nan_to_num(part[COPIES], nan=1).astype(np.int64) if COPIES in part.columns else 1
-    return np.asarray(((part["codes"] == 0) & ~part["held_out"]) * np.int64(1) * copies)
+    once = np.asarray((part["codes"] == 0) & ~part["held_out"], np.int64)
+    if COPIES not in part.columns:
+        return once
+    return np.asarray(once * np.nan_to_num(part[COPIES], nan=1).astype(np.int64))
 
 
 def epoch_sizes(parts: list[Part], sources: list[str], pool: Pool) -> dict[str, tuple[Size, int]]:
@@ -31,8 +33,8 @@ def epoch_sizes(parts: list[Part], sources: list[str], pool: Pool) -> dict[str, 
         return {name: (totals.for_training(name), 1) for name in sources}
     sizes = dict.fromkeys(sources, (Size(), 1))
     for of_part in pool.map([partial(_epoch_sizes, part) for part in parts]):
-        for name, (size, most) in of_part.items():
-            sizes[name] = sizes[name][0] + size, max(sizes[name][1], most)
+        for name, (size, max_copies) in of_part.items():
+            sizes[name] = sizes[name][0] + size, max(sizes[name][1], max_copies)
     return sizes
 
 
@@ -48,7 +50,7 @@ def _epoch_sizes(part: Part) -> dict[str, tuple[Size, int]]:
 
 
 def rank_of_copy(ranks: Rows, copy: NDArray[Any] | int) -> Rows:
-    """Return the places of copies in the budget's order. A first copy has its document's."""
+    """Return the copies' ranks in the budget's order. A first copy keeps its document's rank."""
     return np.where(copy == 0, ranks, splitmix64(ranks + np.asarray(copy).astype(np.uint64)))
 
 

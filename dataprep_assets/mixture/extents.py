@@ -1,4 +1,4 @@
-"""The extents file: which stretches of which token files make a dataset's stream of ids.
+"""The extents file: which ranges of which token files make a dataset's stream of ids.
 
 The file has these sections, which are little-endian and unpadded:
 

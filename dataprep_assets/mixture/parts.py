@@ -31,10 +31,12 @@ Tally = Mapping[tuple[str, str | None, bool], Size]
 NO_COPY = -1
 DETAILS = {"thresholds": np.uint32(0), "values": np.float64("nan"), "kept": np.int64(NO_COPY)}
 DETAILS |= {"cluster_sizes": np.int64(0)}
-"""What a rule may say of a document, with the value for saying nothing.
+"""The columns in which a rule explains its verdict, each with the value that stands for none.
 
-These are the number of a threshold, the value that is beyond it or a copy's overlap, the number of
-the kept copy, and for a document that dedup keeps, its copies and itself.
+    thresholds      the number of the threshold that dropped the document
+    values          the signal's value that failed it, or a duplicate's overlap with the kept copy
+    kept            for a duplicate, the number of the kept copy
+    cluster_sizes   for a document that dedup keeps, 1 plus the number of its dropped copies
 """
 
 

@@ -41,10 +41,8 @@ class SplitFiles:
     verdicts: str
 
 
-FOR_TRAINING, FOR_VALIDATION = (
-    SplitFiles("extents", "verdicts"),
-    SplitFiles("held_out", "held_out_verdicts"),
-)
+FOR_TRAINING = SplitFiles("extents", "verdicts")
+FOR_VALIDATION = SplitFiles("held_out", "held_out_verdicts")
 
 
 _Seen = dict[int, Size]

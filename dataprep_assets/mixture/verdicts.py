@@ -188,17 +188,17 @@ def first_left_out(file: Location, wanted: Mapping[str, int]) -> dict[str, list[
     """Return the numbers of the first documents with each reason, as many as are wanted."""
     import pyarrow.compute as pc
 
-    found: dict[str, list[int]] = {reason: [] for reason in wanted}
+    documents: dict[str, list[int]] = {reason: [] for reason in wanted}
     if not wanted:
-        return found
+        return documents
     with _opened(file) as parquet:
         for batch in parquet.iter_batches(columns=["document", "left_out"], use_threads=False):
-            for reason, numbers in found.items():
+            for reason, numbers in documents.items():
                 own = batch["document"].filter(pc.is_in(batch["left_out"], to_arrow([reason])))
                 numbers += own[: wanted[reason] - len(numbers)].to_pylist()
-            if all(len(found[reason]) == count for reason, count in wanted.items()):
+            if all(len(documents[reason]) == count for reason, count in wanted.items()):
                 break
-    return found
+    return documents
 
 
 def count_verdicts(file: Location) -> int:
@@ -208,7 +208,10 @@ def count_verdicts(file: Location) -> int:
 
 
 def own_outcomes(tables: Sequence[ArrowTable], elsewhere: Sequence[str]) -> ArrowTable:
-    """Join a file's outcomes in several sources. `elsewhere` are the reasons of a wrong source."""
+    """Join a file's outcomes in several sources, taking each document's from its own source.
+
+    `elsewhere` has the reasons with which a source passes a document on to another.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -36,7 +36,7 @@ LISTED = 20
 
 
 @dataclass(frozen=True)
-class Match:
+class NameMatch:
     name: str
     place: Place | None
     """This is None if only an earlier takedown has the name."""
@@ -48,13 +48,13 @@ class Match:
 @dataclass
 class Report:
     graph: Graph
-    matches: list[Match] = field(default_factory=list)
+    matches: list[NameMatch] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
     added: int = 0
     copies: list[Place] = field(default_factory=list)
-    """The documents that go with the named ones."""
+    """The other documents that are taken down because they repeat a named one."""
     previews: dict[Place, str] = field(default_factory=dict)
-    """What shows the user which documents the first matches and copies are."""
+    """A short text for each of the first matches and copies, by which users recognise it."""
     builds: list[HoldingBuild] = field(default_factory=list)
     published: list[Location] = field(default_factory=list)
     inputs: list[Location] = field(default_factory=list)
@@ -71,10 +71,9 @@ def take_down(project: Project, names: Sequence[str], dry_run: bool, begin: Begi
     with lease(graph.layout.runs, "build") as scratch, graph.pool() as pool:
 
         def built(of: Graph, kind: type[Step]) -> list[Task]:
-            request, result = (
-                Request([s.name for s in of.steps if isinstance(s, kind)]),
-                BuildResult(),
-            )
+            """Build the steps of one class, note their failures, and return their current tasks."""
+            request = Request([step.name for step in of.steps if isinstance(step, kind)])
+            result = BuildResult()
             deque(result.watch(update(of, request, pool, begin, pool.close, scratch)), 0)
             result.sort(of)
             problems = (f"{t.step.entry} was not fully searched: {t.reason}" for t in result.failed)
@@ -103,8 +102,11 @@ def take_down(project: Project, names: Sequence[str], dry_run: bool, begin: Begi
             own = [(doc.place, False, by_words[doc.words]) for doc in present if name in doc.given]
             own += [(doc.place, True, by_words[doc.words]) for doc in deleted if name in doc.given]
             rows = [*own, *((None, True, takedown) for takedown in recorded.get(name, ()))]
-            report.matches += [Match(name, at, gone, its.line or None) for at, gone, its in rows]
-            report.unmatched += [] if rows else [name]
+            report.matches += [
+                NameMatch(name, at, gone, its.line or None) for at, gone, its in rows
+            ]
+            if not rows:
+                report.unmatched.append(name)
             chosen += [takedown for _, _, takedown in rows]
         if chosen := list(dict.fromkeys(chosen)):
             # The report is on these documents, and not on all that were ever taken down.

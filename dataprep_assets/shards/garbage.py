@@ -126,7 +126,8 @@ def _unused_segments(
             continue
         used: dict[str, str | None] = {}
         builds = [build for build in categories if build.folder.parent == side]
-        # A build that stays has the last word. If it cannot be read, this raises and all stay.
+        # Builds that stay come last, so that they keep a shared segment. If one of them cannot be
+        # read, this raises, and nothing is removed.
         for build in sorted(builds, key=lambda build: categories[build] is None):
             used[f"{build.id}.jsonl"] = category = categories[build]
             with suppress(DataprepError, FileNotFoundError) if category else nullcontext():

@@ -41,15 +41,13 @@ class StoredShards:
     def ensure_segments(
         self, segments: Sequence[Segment], folder: Location, begin: BeginWriting
     ) -> tuple[list[Build], list[str]]:
-        """Write the segments that are not stored yet. Return all, and the ids of those."""
+        """Write the missing or damaged segments. Return all segments, and the written ones' ids."""
         builds = {Build(folder / SEGMENTS_FOLDER / s.id): s for s in segments if s.has_records}
         if not builds:
             raise RefusedError("no segment has enough tokens for a sequence. Raise segment_tokens.")
         reused = (build.folder / name for build in builds for name in REUSED)
-        unsound, with_spans = (
-            {f.parent for f in self.unsound(reused)},
-            segments[0].recipe.settings.holds_sequences,
-        )
+        unsound = {file.parent for file in self.unsound(reused)}
+        with_spans = segments[0].recipe.settings.holds_sequences
         defects = read_each(
             lambda b: known_defect(self.layout, b, SEGMENT_DESCRIPTION, with_spans), [*builds]
         )
@@ -79,7 +77,7 @@ class StoredShards:
         return list(builds), [build.id for build in missing]
 
     def forget_unsound_files(self, build: Build) -> set[str]:
-        """Return the names of the reused files of a build that are damaged."""
+        """Return the names of a build's damaged REUSED files. A damaged files.json is removed."""
         unsound = {file.name for file in self.unsound(build.folder / name for name in REUSED)}
         if FILES in unsound:
             # Without its list of files, a build gets new extents too.

@@ -89,7 +89,7 @@ def _mixture_of(whole: Mixture, account: SegmentAccount) -> Mixture:
 def joined_build(
     recipe: Recipe, segments: Sequence[Segment], stored: Sequence[Build], folder: Location
 ) -> tuple[Build, Draft, WrittenShards]:
-    """Return the build that consists of these segments, those with records being `stored`."""
+    """Return the build that consists of these segments. `stored` are those that have shards."""
     build = Build(folder / fingerprint([segment.id for segment in segments])[:16])
     infos, shards = [own.info() for own in stored], [(own.id, own.shards()) for own in stored]
     info = info_of(recipe, FORMATS[recipe.settings.format].capacity(recipe, 0))

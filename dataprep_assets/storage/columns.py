@@ -1,7 +1,7 @@
 """Parquet files with facts about the documents of one input file, in the order of their lines.
 
 Signals, fields, signatures, drop tables and stored texts all have this form, so a new fact about a
-document is a new column. The conversions here are our own, since pyarrow's import pandas.
+document is a new column. The conversions are our own, since pyarrow's would import pandas.
 """
 
 import sys
@@ -115,7 +115,7 @@ def open_parquet(stream: BinaryIO) -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class ColumnFile:
-    """Reads such a file, after checking it against its checksum."""
+    """Reads a file of columns, after checking it against its checksum."""
 
     file: CheckedFile
     is_checked: bool = False

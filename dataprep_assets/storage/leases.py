@@ -64,7 +64,7 @@ def this_host() -> str:
 
 
 def _start_of(process: psutil.Process) -> float:
-    """Count from the machine's start, since setting the clock moves both times alike."""
+    """Return the seconds from boot to a process's start, which setting the clock leaves alone."""
     return round(process.create_time() - psutil.boot_time(), 2)
 
 

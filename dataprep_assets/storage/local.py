@@ -161,7 +161,7 @@ class LocalLocation(Location):
         return self.search(depth, lambda path: "")
 
     def search(self, depth: int | None, role_of: FolderRole) -> dict[str, Stat]:
-        """Follow links last, so that a folder is known by its own path if it has one here."""
+        """Return the files. Links are followed last, so that a folder's real path is preferred."""
         files: dict[str, Stat] = {}
         entered: set[tuple[str, Hashable]] = set()
         top = os.path.realpath(self.url).rstrip("/")

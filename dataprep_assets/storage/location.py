@@ -28,9 +28,10 @@ class Stat:
 
 
 FolderRole = Callable[[str], Hashable | None]
-"""Given a folder's path, says what a walk's caller would make of it, or None to pass it by.
+"""Returns None for the path of a folder that a search should skip, and otherwise the folder's role.
 
-A folder that several links lead to is entered once for each role.
+Two paths have the same role if the caller would select the same files below them. A folder that
+several links lead to is entered once for each role.
 """
 
 
@@ -121,7 +122,7 @@ class Location(ABC):
         try:
             now = self.stat()
         except OSError:
-            return  # A look that fails is no reason to throw finished work away.
+            return  # A failed stat is no reason to throw finished work away.
         if now != listed:
             raise FileChangedError
 
@@ -159,7 +160,7 @@ class Location(ABC):
         """Return the files up to `depth` levels below this folder, by relative path."""
 
     def search(self, depth: int | None, role_of: FolderRole) -> dict[str, Stat]:
-        """Walk, and pass by the folders that have no role, if this store lists them one by one."""
+        """Return the files as `walk` does, but skip folders without a role if this store can."""
         return self.walk(depth)
 
     def sizes(self) -> dict[str, int]:

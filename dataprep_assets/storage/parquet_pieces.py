@@ -89,7 +89,7 @@ def _read(kind: int, data: BinaryIO) -> Any:
         while header := data.read(1)[0]:
             step, inner = divmod(header, 16)
             field = field + step if step else _read(_I16, data)
-            # A field that is a switch has its value in its type.
+            # A boolean field has its value in its type.
             struct[field] = inner, None if inner in (_TRUE, _FALSE) else _read(inner, data)
         return struct
     # Parquet's footer has no sets or maps.

@@ -19,7 +19,7 @@ from dataprep_assets.instruct.convert.layouts import (
     with_messages,
 )
 from dataprep_assets.instruct.convert.marks import LABELS, Record, as_verdict, verdict_of
-from dataprep_assets.instruct.convert.preferences import PROMPTS
+from dataprep_assets.instruct.convert.preferences import PROMPT_KEYS
 from dataprep_assets.instruct.convert.turns import dialogue_of, given_messages, is_texts, role_of
 from dataprep_assets.instruct.findings import FaultError
 from dataprep_assets.project.spelling import did_you_mean
@@ -89,7 +89,7 @@ def _pair(rest: Record, named: Record) -> Record:
         raise FaultError("conversation", "columns", problem)
     if not (prompt := _named_prompt(named)):
         return rest
-    asked = with_unread_context(_without(rest, *PROMPTS) | {"messages": prompt})
+    asked = with_unread_context(_without(rest, *PROMPT_KEYS) | {"messages": prompt})
     return _without(asked, "messages") | {"prompt": prompt}
 
 

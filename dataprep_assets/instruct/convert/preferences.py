@@ -22,7 +22,7 @@ from dataprep_assets.instruct.findings import FaultError
 
 PAIRS, LABELLED = "pairs", "labelled"
 NOUNS = {PAIRS: "preference pair", LABELLED: "labelled answer"}
-PROMPTS = ("prompt", "conversations", "instruction", "question", "messages", "interactions")
+PROMPT_KEYS = ("prompt", "conversations", "instruction", "question", "messages", "interactions")
 _REJECTED = ("rejected_response", "rejected_messages")
 """ms-swift's keys for the rejected answer. With them, `messages` is the chosen conversation."""
 
@@ -71,7 +71,7 @@ def _with_usual_keys(record: Record) -> Record:
 def _with_prompt(record: Record) -> Record:
     """Return a pair with its prompt under a usual key, and with transcripts as messages."""
     is_text = isinstance(record.get("chosen"), str)
-    if not any(map(record.get, PROMPTS)):
+    if not any(map(record.get, PROMPT_KEYS)):
         renamed = {"conversations": "conversation"} if record.get("conversation") else {}
         if is_text and (key := question_key(record)) and key != "input":
             renamed = {"instruction" if isinstance(record[key], str) else "prompt": key}
@@ -86,14 +86,14 @@ def _with_prompt(record: Record) -> Record:
             key: text.lstrip() if isinstance(text, str) else text for key, text in sides.items()
         }
         record = record | sides | {"prompt": asked[:-1]}
-    elif any(map(record.get, (*PROMPTS, "input"))):
+    elif any(map(record.get, (*PROMPT_KEYS, "input"))):
         return record
     transcripts = {key: transcript_messages(text) for key, text in sides.items()}
     return record | transcripts if all(transcripts.values()) else record
 
 
 def _pair(record: Record) -> Preference:
-    used = (*PROMPTS, *_REJECTED, *LABELS, "chosen", "rejected")
+    used = (*PROMPT_KEYS, *_REJECTED, *LABELS, "chosen", "rejected")
     is_asked_as_text = False
     if record.get("rejected_response"):
         shared, whole_record = 0, converted(record)
@@ -146,7 +146,7 @@ def _messages(given: Any, role: str) -> list[Any]:
 def _other_prompts(record: Record) -> list[Any]:
     """Return the messages under every key that can hold a prompt, without a final answer."""
     prompts = []
-    for key in filter(record.get, PROMPTS):
+    for key in filter(record.get, PROMPT_KEYS):
         messages = _messages(_given_as(record, key), "user")
         prompts += messages[:-1] if messages and role_of(messages[-1]) == "assistant" else messages
     return prompts
@@ -175,7 +175,7 @@ def _require_within(used: list[Any], given: list[Any]) -> None:
 
 def _take_prompt(record: Record, rest: Record) -> list[Any]:
     """Return a pair's own prompt, and remove from `rest` the keys that went into it."""
-    given = _given_as(record, key := next(filter(record.get, PROMPTS), ""))
+    given = _given_as(record, key := next(filter(record.get, PROMPT_KEYS), ""))
     if key == "instruction":
         given = question_of(given, rest.pop("input", None) or rest.pop("context", None))
     if not isinstance(given := given or rest.pop("input", None) or "", str) or not given:

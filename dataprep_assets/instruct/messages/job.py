@@ -1,4 +1,4 @@
-"""Takes one file's pairs, labelled answers or prompts.
+"""Checks and encodes one file's pairs, labelled answers or prompts.
 
 Each is stored as TRL's columns, and as one document of a token file. That has both sides of a pair,
 and gives a dataset the lengths, the hashes and the masks to show.
@@ -90,7 +90,8 @@ class MessageJob:
             if reason := sample.reason_to_drop(sides) or spelled:
                 table.drops.append(Drop(line, reason))
             uses |= {name for name in (TOOLS, VARIABLES) if columns[name]}
-            uses |= set() if all(map(_is_plain, messages)) else {RICH_MESSAGES}
+            if not all(map(_is_plain, messages)):
+                uses.add(RICH_MESSAGES)
         stored = {
             LINE: np.array([line for line, _, _ in samples], np.int64),
             ROW: [sample.stored for _, _, sample in samples],

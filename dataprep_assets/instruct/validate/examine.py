@@ -39,7 +39,7 @@ SWITCHED_OFF, _NO_QUESTION = "switched_off", "no_question"
 _DROPPED = {"dropped": "dropped a conversation with an empty message"}
 STAND_INS = "_stand_ins"
 """The key under which a stored record keeps its stand-ins, for the fields that are carried on."""
-_ANY_ANSWER = {"role": "assistant", "content": "Yes."}
+_PLACEHOLDER_ANSWER = {"role": "assistant", "content": "Yes."}
 
 UNTRAINED, EMPTY_PROMPT, EMPTY_ANSWER = "untrained", "empty_prompt", "empty_answer"
 EQUAL_ANSWERS, CONTROL_TOKEN_TEXT = "equal_answers", "control_token_text"
@@ -263,7 +263,7 @@ class RecordChecker:
         own: dict[str, Any] = dict(zip(MESSAGE_COLUMNS[preference.kind][1:], answers, strict=True))
         if preference.kind == LABELLED:
             own["label"] = preference.is_good
-            # That an empty answer is bad is worth learning.
+            # An empty answer that is labelled bad is kept, since it teaches the model something.
             sample.left_out = sample.left_out if preference.is_good else ""
         sample.columns = _columns(first, preference.answer_sizes[0], own)
         return sample
@@ -271,12 +271,12 @@ class RecordChecker:
     def _prompt(
         self, record: Record, preference: Preference | None, cleaner: Cleaner | None
     ) -> Sample:
-        """Check a record's prompt. Any answer is put after it, so that the same rules apply."""
+        """Check a record's prompt. A placeholder answer follows, so that the same rules apply."""
         record = preference.sides[0] if preference else converted(record)
         if messages := messages_in(record):
             asked = messages[: -preference.answer_sizes[0]] if preference else prompt_in(messages)
             record = {key: value for key, value in record.items() if key != "interactions"}
-            record["messages"] = [*untrained(asked), _ANY_ANSWER]
+            record["messages"] = [*untrained(asked), _PLACEHOLDER_ANSWER]
         if not (
             result := self._conversation(record, sample := Sample(kind=PROMPTS), True, cleaner)
         ):

@@ -100,8 +100,8 @@ class ValidateJob:
 
     def _withheld(self, sample: Sample, sides: Sequence[EncodedRow], template: Template) -> str:
         """Return why a project's files for trainers lack a valid record, if they do."""
-        # A conversation for mistral-finetune gets that trainer's verdict, which refuses an empty
-        # answer and takes a blank one.
+        # mistral-finetune refuses an empty answer but accepts one of white space, and its files
+        # follow that rule.
         is_judged_here = self.tables and bool(sample.kind or not template.is_mistral)
         return sample.reason_to_drop(sides) if is_judged_here else ""
 
@@ -123,7 +123,8 @@ class ValidateJob:
         elif sample.laid_out:
             checked.preview = checked.preview or _preview(sample.laid_out.rows[-1], template)
             # Outputs that nobody wants would still be sent between workers.
-            checked.sources += [sample.source] if self.copies else []
+            if self.copies:
+                checked.sources.append(sample.source)
         if sample.kind in checked.preferences and not reason:
             checked.preferences[sample.kind].append(
                 sample.preference_line() if self.copies else b""

@@ -31,7 +31,7 @@ from dataprep_assets.storage.columns import to_arrow
 
 WHERE_REASONS = WHERE, WHERE_NULL = "where", "where_null"
 _FALSE, _NULL, _TRUE = range(3)
-"""In this order, the least of several conditions' results is that of their AND."""
+"""With these values, the AND of several conditions is the minimum of their results."""
 _NUMBERS = ("float", "double", "int", "uint")
 _NUMBER_TYPES = re.compile(r'\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|"?NULL"?')
 _MAX_GIGABYTES = 1
@@ -48,7 +48,7 @@ class Clause:
     condition: Condition
     sources: Sequence[str]
     takes_from: Sequence[tuple[str, str]] = ()
-    """The later sources, each with a corpus that it shares. They lack what this clause takes."""
+    """Each later source that shares a corpus, with that corpus. It loses what this clause keeps."""
     computed: Sequence[str] = ()
     """The columns that the mixture has for it, such as `turns`, besides `tokens`."""
 
@@ -124,11 +124,8 @@ class Conditions:
     def _values(
         self, clause: Clause, stored: StoredColumns, documents: FileDocuments, is_condition: bool
     ) -> NDArray[np.float64]:
-        condition, lines, summary = (
-            clause.condition,
-            documents.lines,
-            self._summaries[stored.file.corpus],
-        )
+        condition, lines = clause.condition, documents.lines
+        summary = self._summaries[stored.file.corpus]
         whole = {sql: to_arrow(documents.given[name]) for name, sql in clause.part_columns.items()}
         whole[TOKENS] = to_arrow(documents.sizes.astype(np.int64))
         measured = [name for name in condition.fields if name in stored.measured]

@@ -32,7 +32,7 @@ class LengthRule(Rule):
 
 
 def _without(part: Part, seq_len: int) -> tuple[Part, int | None]:
-    """Also return the size of the shortest row that is too long."""
+    """Return the part without its rows that are too long, and the size of the shortest of those."""
     sizes = part["longest"]
     too_long = (sizes > seq_len) & (part["codes"] == 0)
     return part.without(too_long, TOO_LONG), int(sizes[too_long].min()) if too_long.any() else None

@@ -59,9 +59,9 @@ class PercentileRule(Rule):
             parts, _ = judge_files(parts, inputs, judges, given)
             parts = _with_percentiles(parts, column, sources, space)
             cuts = {(s, cut) for clause, own in same for s in clause.sources for cut in own.cuts}
-            found = space.pool.map([partial(_lowest, part, column, cuts) for part in parts])
+            lowest = space.pool.map([partial(_lowest, part, column, cuts) for part in parts])
             for source, cut in sorted(cuts, key=lambda pair: (sources[pair[0]], pair[1])):
-                if values := [own[source, cut] for own in found if (source, cut) in own]:
+                if values := [own[source, cut] for own in lowest if (source, cut) in own]:
                     inputs.report.cuts.append(
                         Cut(source, same[0][1].argument.sql, cut, amount(min(values)))
                     )
@@ -116,10 +116,8 @@ def _sort_keys(part: Part, sources: Mapping[str, int]) -> Rows:
     for name, own in part.by_source().items():
         source[own] = sources[name]
     bits = values.view(np.uint64)
-    ordered, ties = (
-        np.where(bits & _SIGN, ~bits, bits | _SIGN),
-        splitmix64(part["ranks"] + _TIE_SALT),
-    )
+    ordered = np.where(bits & _SIGN, ~bits, bits | _SIGN)
+    ties = splitmix64(part["ranks"] + _TIE_SALT)
     return np.asarray(rows_of(source, ordered, ties, part.numbers)[~np.isnan(values)])
 
 

@@ -97,10 +97,8 @@ def _document_starts(
     keys: Rows, sizes: NDArray[np.int64], room: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
     """Return which files start a document: a repository's first, and each that would not fit."""
-    is_first, sums = (
-        np.append(True, keys[1:] != keys[:-1])[: len(keys)],
-        np.append(0, sizes).cumsum(),
-    )
+    is_first = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
+    sums = np.append(0, sizes).cumsum()
     edges = np.append(np.flatnonzero(is_first), len(keys))
     too_large = np.diff(sums[edges]) > room[edges[:-1]]
     for at, stop in zip(edges[:-1][too_large].tolist(), edges[1:][too_large].tolist(), strict=True):

@@ -21,7 +21,7 @@ from dataprep_assets.mixture.rules.base import Rule, RuleInputs
 from dataprep_assets.storage.columns import ColumnFile, to_numpy
 
 ALSO_IN_TRAINING = "also_in_training"
-# Of all the documents with one key, the one with the highest claim decides their side.
+# All documents with one key go to one side. The highest of these values among them decides which.
 _FOR_TRAINING, _HELD_OUT, _FIXED_FOR_TRAINING = range(3)
 
 
@@ -71,26 +71,26 @@ def _in_repositories(part: Part) -> Mask:
 
 def _distinct_keys(part: Part) -> Iterator[Rows]:
     for_training = np.where(_in_repositories(part), _FIXED_FOR_TRAINING, _FOR_TRAINING)
-    claims = np.where(part["held_out"], _HELD_OUT, for_training)
-    # Only the first of its kind in each part is sent, so no text can fill a bucket.
-    rows = rows_of(part["split_keys"], claims, part.numbers)
+    sides = np.where(part["held_out"], _HELD_OUT, for_training)
+    # Each part sends a key and its side only once, so that no text can fill a bucket.
+    rows = rows_of(part["split_keys"], sides, part.numbers)
     yield rows[first_copies(rows[:, :2]) == np.arange(len(rows))]
 
 
 def _moved(bucket: RowBucket) -> Iterator[Rows]:
-    """Yield the number of each document whose key has a higher claim, with that claim."""
-    keys, claims, numbers = bucket.read().T
-    highest = claims.copy()
-    for claim in (_HELD_OUT, _FIXED_FOR_TRAINING):
-        highest[np.isin(keys, keys[claims == claim])] = claim
-    yield rows_of(numbers, highest)[highest != claims]
+    """Yield the number of each document that must change sides, with its key's new side."""
+    keys, sides, numbers = bucket.read().T
+    highest = sides.copy()
+    for side in (_HELD_OUT, _FIXED_FOR_TRAINING):
+        highest[np.isin(keys, keys[sides == side])] = side
+    yield rows_of(numbers, highest)[highest != sides]
 
 
 def _with_moved(part: Part, moved: RowBucket) -> Part:
     keys, held_out, rows = part["split_keys"], part["held_out"], moved.read()
     to_validation, to_training = (
-        np.isin(keys, keys[moved.places_of(rows[rows[:, 1] == claim])])
-        for claim in (_HELD_OUT, _FIXED_FOR_TRAINING)
+        np.isin(keys, keys[moved.places_of(rows[rows[:, 1] == side])])
+        for side in (_HELD_OUT, _FIXED_FOR_TRAINING)
     )
     is_stuck = held_out & to_training & _in_repositories(part)
     held_out = (held_out | to_validation) & (is_stuck | ~to_training)

@@ -2,7 +2,7 @@
 
 Each input file has a *position*, which is a hash of its name, and each segment takes a range of
 positions. So a new file falls into one segment, and neighbours in a dump fall into different ones.
-A file that is large, or one of few in its source, is dealt out as *slices* with positions of their
+A file that is large, or one of few in its source, is divided into *slices* with positions of their
 own, so that every segment gets some of it.
 
 A new file also moves the point at which a budget ends, which would change every segment a little.
@@ -35,7 +35,7 @@ _SPLIT_POINTS = (8, 4, 12, 6, 10, 2, 14, 7, 9, 5, 11, 3, 13, 1, 15)
 
 @dataclass(frozen=True)
 class Slicing:
-    """Deals a file's documents out to its slices in stripes, each of which takes one read."""
+    """Distributes a file's documents to its slices in stripes, each of which takes one read."""
 
     position: int
     slices: int

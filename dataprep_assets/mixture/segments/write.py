@@ -64,19 +64,18 @@ class _Selected:
         copies = copies_for_training(part) if self.is_training else 1 * (part["codes"] == 0)
         ranks, starts, numbers = part["ranks"], part["starts"], part.numbers
         for rows, own in part.slices():
-            share, first = (
-                self.shares[rows.source],
-                [*self.shares].index(rows.source) << _SOURCE_BITS,
-            )
+            share = self.shares[rows.source]
+            first = [*self.shares].index(rows.source) << _SOURCE_BITS
             positions = self.slicings[rows.file].positions(starts[own])
-            numbers[own] *= rows.file not in self.joined
+            if rows.file in self.joined:
+                # The budget takes the whole of its last document.
+                numbers[own] = 0
             for number, (held, its_ranks) in enumerate(
                 in_rounds(copies[own], ranks[own], share.rounds)
             ):
                 masks = [held] * share.epochs
-                masks += (
-                    [held & share.cutoff.takes(its_ranks, numbers[own])] if share.cutoff else []
-                )
+                if share.cutoff:
+                    masks.append(held & share.cutoff.takes(its_ranks, numbers[own]))
                 for epoch, taken in enumerate(masks):
                     order = first + epoch * share.rounds + number
                     yield _Pass(
@@ -89,9 +88,9 @@ class _Selected:
             for own in (own for rows, own in self.part.slices() if rows.file in self.joined):
                 sizes[own] = 0
             np.add.at(sizes, self.part[FIRST_FILES], self.part[JOINED_EXTENTS]["size"])
-        for each in self._passes():
-            positions, places = np.unique(each.positions[each.taken], return_inverse=True)
-            sums = np.bincount(places, sizes[each.own][each.taken]).astype(np.int64)
+        for file_pass in self._passes():
+            positions, places = np.unique(file_pass.positions[file_pass.taken], return_inverse=True)
+            sums = np.bincount(places, sizes[file_pass.own][file_pass.taken]).astype(np.int64)
             tokens.update(dict(zip(positions.tolist(), sums.tolist(), strict=True)))
         return tokens
 
@@ -101,23 +100,25 @@ class _Selected:
         trained = part[TRAINED_TOKENS] if TRAINED_TOKENS in part.columns else 0 * sizes
         if self.joined:
             members, firsts = part[JOINED_EXTENTS], part[FIRST_FILES]
-        for each in self._passes():
-            own, segments = (
-                each.own,
-                plan.segment_of(each.source, each.positions, each.epoch, each.ranks),
+        for file_pass in self._passes():
+            own = file_pass.own
+            segments = plan.segment_of(
+                file_pass.source, file_pass.positions, file_pass.epoch, file_pass.ranks
             )
-            segments[~each.taken] = -1
-            if each.file in self.joined:
+            segments[~file_pass.taken] = -1
+            if file_pass.file in self.joined:
                 within = slice(*firsts.searchsorted([own.start, own.stop]))
                 places, extents = firsts[within] - own.start, members[within]
                 steps = np.arange(len(places)) - places.searchsorted(places)
                 contents = [steps, extents["file"], extents["start"], extents["size"], 1, 0]
             else:
                 places = np.flatnonzero(np.diff(segments, prepend=-2))
-                sums = (np.add.reduceat(column[own], places) for column in (sizes, trained))
+                tokens, trained_tokens = (np.add.reduceat(c[own], places) for c in (sizes, trained))
                 counts = np.diff(places, append=len(segments))
-                contents = [0, each.file, starts[own][places], next(sums), counts, next(sums)]
-            rows = rows_of(segments[places], each.order, part.first + own.start + places, *contents)
+                contents = [0, file_pass.file, starts[own][places], tokens, counts, trained_tokens]
+            rows = rows_of(
+                segments[places], file_pass.order, part.first + own.start + places, *contents
+            )
             batches.append(rows[segments[places] >= 0])
             if sum(map(len, batches)) >= part.stop - part.first or len(batches) >= 1000:
                 yield np.concatenate(batches)

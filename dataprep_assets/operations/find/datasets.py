@@ -120,7 +120,8 @@ class Datasets:
         for name, dataset in self._opened.items():
             is_source = document.corpus in self._mixes[name].corpora
             if isinstance(dataset, Fate):
-                fates |= {name: dataset} if is_source else {}
+                if is_source:
+                    fates[name] = dataset
             elif is_source or document.corpus in dataset.training.corpora:
                 try:
                     fates[name] = dataset.fate_of(document, query)

@@ -95,11 +95,8 @@ class BuildReader:
 
     def rows_of(self, document: FoundDocument, digests: TokenDigests) -> list[DocumentRow] | None:
         """Return a document's rows, or None if the build has read another version of its file."""
-        name, match, files = (
-            (document.corpus, document.partition),
-            document.match,
-            self.tracer.files,
-        )
+        name, match = (document.corpus, document.partition), document.match
+        files = self.tracer.files
         numbers, digest = self._numbers.get(name, []), digests.get(name, "")
         same = [number for number in numbers if files[number].digest == digest]
         if not numbers and (copies := self._by_digest.get((document.corpus, digest))):

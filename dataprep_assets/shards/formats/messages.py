@@ -7,6 +7,7 @@ Otherwise it has Parquet's JSON type, since a struct would give each the keys of
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class _MessageLoad(DocumentLoad):
                 if isinstance(rewriter := origin.rule.transform, Rewriter):
                     fields = rewriter.without_pii(fields, stand_ins)
                 row |= absent | fields | place | {"line": int(lines[at])}
-                yield from [_canonical(row)] * copies[at]
+                yield from repeat(_canonical(row), copies[at])
 
 
 def _canonical(row: Mapping[str, Any]) -> bytes:

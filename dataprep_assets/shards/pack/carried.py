@@ -53,11 +53,12 @@ class Carried:
         return [(name, field, str(self.types[field])) for name, field in self.names.items()]
 
     def values(self, file: FieldFile, lines: NDArray[Any]) -> Iterator[dict[str, Any]]:
-        """Yield the fields of the document at each line."""
+        """Yield the fields of the document at each line, or {} if none are stored for it."""
         done = 0
         for places, run in file.runs(lines, self.types):
             for place, row in zip(places.tolist(), self._table(run).to_pylist(), strict=True):
-                yield from [*[{}] * (place - done), row]
+                yield from [{}] * (place - done)
+                yield row
                 done = place + 1
         yield from [{}] * (len(lines) - done)
 

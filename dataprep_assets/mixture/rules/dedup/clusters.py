@@ -16,7 +16,7 @@ _WEAKEST, _LARGEST, MEMBERS_SHOWN = 7, 3, 50
 
 
 def without_chains(parts: Sequence[Part], space: Workspace) -> list[Part]:
-    """Give an exact copy of a near-duplicate the kept document and the overlap of that one."""
+    """Point each exact copy of a near-duplicate to the document that near-dedup kept."""
     edges = number_edges(parts)
     with space.exchanged([partial(_copies, part) for part in parts], 2, edges) as by_kept:
         loads = [partial(_passed_on, *pair) for pair in zip(parts, by_kept, strict=True)]
@@ -61,9 +61,9 @@ def _with_sizes(part: Part, copies: RowBucket) -> Part:
 
 def clusters_to_show(parts: Sequence[Part], pool: Pool) -> list[Cluster]:
     """Return the clusters with the weakest matches, which need judging, and the largest."""
-    found = pool.map([partial(_extremes, part) for part in parts])
-    weakest = sorted(pair for some, _ in found for pair in some)
-    largest = sorted(pair for _, some in found for pair in some)[:_LARGEST]
+    extremes = pool.map([partial(_extremes, part) for part in parts])
+    weakest = sorted(pair for some, _ in extremes for pair in some)
+    largest = sorted(pair for _, some in extremes for pair in some)[:_LARGEST]
     chosen = list(dict.fromkeys(kept for _, kept in weakest))[:_WEAKEST]
     chosen = list(dict.fromkeys([*chosen, *(kept for _, kept in largest)]))
     by_part = pool.map([partial(_members, part, chosen) for part in parts] if chosen else [])

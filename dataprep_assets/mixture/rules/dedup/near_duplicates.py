@@ -115,11 +115,9 @@ def _with_groups(part: Part, bucket: RowBucket, tables: dict[int, ColumnFile]) -
 
 
 def _with_states(part: Part, precedence: Precedence) -> Part:
-    """Add the column `near`, a table of documents in which those that take no part are dropped."""
-    firsts, (is_used, is_usable) = (
-        _first_rows(part),
-        np.zeros((2, part.stop - part.first), np.bool_),
-    )
+    """Add the column `near`, with each document's rank, first state and shingles' location."""
+    firsts = _first_rows(part)
+    is_used, is_usable = np.zeros((2, part.stop - part.first), np.bool_)
     is_used[firsts[_used(part)]], is_usable[firsts[part["codes"] == 0]] = True, True
     keys = precedence.keys(part.numbers)
     states = np.select([is_used, is_usable], [near.KEPT, near.OPEN], near.DROPPED)

@@ -16,7 +16,7 @@ def with_prompts_as_texts(part: Part) -> Part:
     names, usable = part["names"], np.flatnonzero(part["codes"] == 0)
     leaders, hashes = np.arange(len(names)), part["prompt"]
     leaders[usable] = usable[names[usable].searchsorted(names[usable])]
-    # The other rows must be copies of nothing.
+    # The other rows get unique hashes, so that exact dedup matches them with nothing.
     follows = leaders != np.arange(len(names))
     hashes[follows, 0] = splitmix64(hashes[follows, 0] + part.numbers[follows])
     return part.with_columns(hashes=hashes, leaders=leaders)
@@ -27,6 +27,6 @@ def without_other_rows(part: Part) -> Part:
 
 
 def with_details_for_all_rows(part: Part) -> Part:
-    """Give every row its leader's details. Before the clusters are counted, only that has any."""
+    """Copy each leader's details to its other rows, which its cluster must not count."""
     names, leaders = ("kept", "values", "cluster_sizes"), part["leaders"]
     return part.with_columns(**{name: part.detail(name)[leaders] for name in names})

@@ -68,12 +68,12 @@ class DedupRule(Rule):
 
             best = in_order(order)
             for _ in weighted[1:]:
-                total, used_up = _reach(settings, best, weighted)
+                total, used_up = _dataset_size(settings, best, weighted)
                 moved = sorted(order, key=lambda n: (not sources[n].priority, n not in used_up))
                 if moved == order:
                     break
                 other = in_order(moved)
-                if _reach(settings, other, weighted)[0] <= total:
+                if _dataset_size(settings, other, weighted)[0] <= total:
                     break
                 order, best = moved, other
         best = with_cluster_sizes(without_chains(best, space) if near else best, space)
@@ -95,7 +95,7 @@ def _near_dedup(inputs: RuleInputs, settings: NearSettings) -> NearDedup:
     return NearDedup(tables, shingles, group_files(bands), settings.min_overlap)
 
 
-def _reach(
+def _dataset_size(
     settings: DatasetSettings, parts: Sequence[Part], weighted: list[str]
 ) -> tuple[int, set[str]]:
     """Return the size that the dataset would have, and the sources that it would use up."""
