@@ -8,7 +8,7 @@ from dataprep_assets.engine.model.step import Plan, Plans, receipts_of
 from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.loader.token_shards import manifest_at
 from dataprep_assets.mixture.step import MixtureStep
-from dataprep_assets.operations.fates import (
+from dataprep_assets.operations.find.fates import (
     NOT_BUILT,
     UNKNOWN,
     BuildReader,
@@ -120,7 +120,8 @@ class Datasets:
         for name, dataset in self._opened.items():
             is_source = document.corpus in self._mixes[name].corpora
             if isinstance(dataset, Fate):
-                fates |= {name: dataset} if is_source else {}
+                if is_source:
+                    fates[name] = dataset
             elif is_source or document.corpus in dataset.training.corpora:
                 try:
                     fates[name] = dataset.fate_of(document, query)

@@ -24,7 +24,7 @@ from dataprep_assets.errors import (
     explain,
 )
 from dataprep_assets.storage.location import Location, Stat
-from dataprep_assets.storage.remote import RemoteLocation, read_by_ranges
+from dataprep_assets.storage.remote.base import RemoteLocation, read_by_ranges
 from dataprep_assets.storage.retries import BUSY_STATUSES, retry_while_busy
 
 _CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
@@ -142,6 +142,9 @@ class S3Location(RemoteLocation):
         with self._filesystem() as (filesystem, path):
             filesystem.cp_file(path, target.url)
         return None
+
+    def link_to(self, target: Location) -> None:
+        self.copy_to(target)
 
     @retry_while_busy
     def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
