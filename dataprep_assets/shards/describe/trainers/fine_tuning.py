@@ -1,41 +1,38 @@
 """Writes the Python calls that train on a fine-tuning build, under the trainers' other defaults."""
 
-import json
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from dataprep_assets.instruct.templates.source import ChatModel
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import TOKENIZER_FOLDER, DatasetInfo
+from dataprep_assets.shards.describe.trainers.splits import Splits, literal
 
 _TRL_NAMES = {"parquet": "SFT", "pairs": "DPO", "labelled": "KTO", "prompts": "GRPO"}
 
 
 @dataclass(frozen=True)
 class FineTuningCalls:
-    info: DatasetInfo
-    folder: str
-    data_files: str
-    """The argument of `load_dataset`, which names the validation build too if there is one."""
-    has_validation: bool
-    copy_name: str
-    must_grow: bool
-    """Whether the tokenizer has ids beyond the model's embeddings."""
-    template_args: Mapping[str, Any]
+    splits: Splits
+    model: ChatModel
+
+    @property
+    def info(self) -> DatasetInfo:
+        return self.splits.training.info
 
     def lines(self) -> Iterator[str]:
-        folder, name = f"{self.folder}/{TOKENIZER_FOLDER}", _TRL_NAMES[self.info.format]
+        training, files = self.splits.training, self.splits.data_files("parquet")
+        folder, name = f"{training.folder}/{TOKENIZER_FOLDER}", _TRL_NAMES[self.info.format]
         if "://" in folder:
             yield "For a copy of the tokenizer, which transformers reads only from a disk:"
-            yield f"  aws s3 sync {shlex.quote(folder)} {self.copy_name}"
-            folder = self.copy_name
+            yield f"  aws s3 sync {shlex.quote(folder)} {training.copy_name}"
+            folder = training.copy_name
         given = "model and reward function" if name == "GRPO" else "model"
         yield f"For TRL's {name}Trainer, given your {given}:"
-        yield f'  data = load_dataset("parquet", data_files={self.data_files})'
-        quoted = json.dumps(folder, ensure_ascii=False)
-        yield f"  tokenizer = AutoTokenizer.from_pretrained({quoted})"
-        if self.must_grow:
+        yield f'  data = load_dataset("parquet", data_files={files})'
+        yield f"  tokenizer = AutoTokenizer.from_pretrained({literal(folder)})"
+        if self.model.must_grow:
             size = self.info.tokenizer.size
             yield f"  model.resize_token_embeddings({size})  # The embeddings must grow."
         reward = "reward_funcs=reward, " if name == "GRPO" else ""
@@ -55,7 +52,7 @@ class FineTuningCalls:
 
     @property
     def _data(self) -> str:
-        held_out = 'eval_dataset=data["validation"], ' if self.has_validation else ""
+        held_out = 'eval_dataset=data["validation"], ' if self.splits.validation else ""
         return f'train_dataset=data["train"], {held_out}processing_class=tokenizer'
 
     def _config(self) -> str:
@@ -65,7 +62,8 @@ class FineTuningCalls:
         if self.info.format != "prompts":
             return f"max_length={self.info.seq_len}"
         # It never cuts a prompt, and does not read a row's own variables.
-        return f"chat_template_kwargs={dict(self.template_args)!r}" if self.template_args else ""
+        variables = self.model.settings.template_args
+        return f"chat_template_kwargs={dict(variables)!r}" if variables else ""
 
     def _remarks(self) -> Iterator[str]:
         rows = self.info.sequences
