@@ -12,7 +12,6 @@ from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.graph import project_graph
 from dataprep_assets.operations.build import BuildError, BuildReport, build, failure_lines
-from dataprep_assets.operations.escapes import harmless
 from dataprep_assets.operations.find import Hits, find
 from dataprep_assets.operations.progress import Display
 from dataprep_assets.operations.search_pool import search_pool
@@ -20,6 +19,7 @@ from dataprep_assets.operations.status import Status, status_of
 from dataprep_assets.operations.trace import Spans, trace
 from dataprep_assets.operations.training_steps import GivenState, LoaderSettings, require_count
 from dataprep_assets.project.load import load_project
+from dataprep_assets.report.escapes import harmless
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,6 +16,7 @@ from dataprep_assets.clean.languages.codes import ENGLISH
 from dataprep_assets.clean.languages.identify import NOT_KEPT
 from dataprep_assets.clean.languages.published import Languages, Published
 from dataprep_assets.clean.languages.rules import steps_of
+from dataprep_assets.project.clean_section import AllSteps
 from dataprep_assets.project.cleaning import CleaningStep, CleanSettings
 from dataprep_assets.storage.columns import ArrowTable, to_numpy
 
@@ -53,6 +54,23 @@ def _thresholds_for(
         return [*(threshold for threshold in thresholds if threshold.step in earlier), last]
     # FineWeb-2 keeps a document whose language score equals the threshold, and FineWeb does not.
     return [replace(t, drops_at_limit=False) for t in thresholds] if published else thresholds
+
+
+def setting_of(rule: Threshold) -> str | None:
+    """Return the name, within its step, of the setting that a rule obeys."""
+    if rule.step == Python.name:
+        return "functions"
+    return rule.setting or _filter_of(rule).settings_of_reasons.get(rule.reason)
+
+
+def evidence_of(rule: Threshold) -> str:
+    """Return the text for which a rule drops a document, or an empty string."""
+    return _filter_of(rule).evidence.get(rule.reason, "")
+
+
+def _filter_of(rule: Threshold) -> type[Filter]:
+    steps = (step for step in AllSteps.step_types if step.name == rule.step)
+    return next((step for step in steps if issubclass(step, Filter)), Filter)
 
 
 def named_thresholds(settings: CleanSettings) -> dict[str, object]:

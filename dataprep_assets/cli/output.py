@@ -6,7 +6,7 @@ import shutil
 import sys
 import textwrap
 
-from dataprep_assets.operations.escapes import harmless as harmless
+from dataprep_assets.report.escapes import harmless as harmless
 
 
 def say(message: str) -> None:

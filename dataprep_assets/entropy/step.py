@@ -191,7 +191,7 @@ class Entropies(RejectingStep):
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
         sums = summed(tasks, {"documents": "documents", "tokens": "tokens", "patches": "patches"})
-        return {**sums, **super().totals(tasks), FOR_TRAINERS: Preview(self._for_blt(tasks))}
+        return {**sums, **super().totals(tasks), FOR_TRAINERS: Preview(self._for_blt(tasks), True)}
 
     def _for_blt(self, tasks: Sequence[Task]) -> str:
         """Return the settings for BLT's trainer as YAML."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 
 from msgspec import UNSET, UnsetType
 
+from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.errors import DataprepError
 
 VALIDATION, TRAINING, UNSELECTED = "validation", "training", "not_selected"
@@ -73,8 +74,16 @@ class SourceFile:
     """If its documents are joined by repository, the most tokens that a joined one may have."""
 
     def place_of(self, line: int, record_id: str) -> tuple[str, int]:
-        """Return the file and the line that users know a document by."""
+        """Return the file and the line under which a build's tables list a document."""
         return (record_id, 1) if self.bundle else (self.key, line)
+
+    def shown_place_of(self, line: int, record_id: str) -> tuple[str, int]:
+        """Return the same for people, with the file's real name in place of its partition key."""
+        return (record_id, 1) if self.bundle else (self.name, line)
+
+    @property
+    def name(self) -> str:
+        return file_name(self.key)
 
 
 def distinct_files(files: Iterable[SourceFile]) -> list[SourceFile]:
@@ -148,7 +157,7 @@ class Mixture:
             raise DataprepError(f"the segments do not add up to {self.selected}")
         for file in self.files:
             if not file.counts.balanced:
-                raise DataprepError(f"the counts of {file.key} do not add up: {file.counts}")
+                raise DataprepError(f"the counts of {file.name} do not add up: {file.counts}")
         for name, source in self.sources.items():
             if source.selected != sum((f.selected for f in self.files if f.source == name), Size()):
                 raise DataprepError(f"the selection from {name} does not add up: {source}")

@@ -2,27 +2,32 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Mapping
 
 from dataprep_assets.clean.languages.identify import NOT_KEPT
-from dataprep_assets.mixture.accounts import JOINED, SPLIT_REASONS, Mixture
+from dataprep_assets.mixture.accounts import JOINED, SPLIT_REASONS, Mixture, SourceAccount
 from dataprep_assets.mixture.budget.allocation import unit_of
-from dataprep_assets.mixture.selection import MixtureResult
-from dataprep_assets.mixture.summary import (
+from dataprep_assets.mixture.funnel_tables import (
     Funnel,
-    accounts_table,
-    cut_text,
     funnel_table,
     funnels_of,
     language_table,
+    narrow_funnel_table,
+)
+from dataprep_assets.mixture.selection import MixtureResult
+from dataprep_assets.mixture.summary import (
+    accounts_table,
+    cut_text,
     left_out_text,
+    limit_text,
     mix_bars,
-    narrowed,
+    other_shares,
     seen_table,
     seen_text,
     size_text,
 )
 from dataprep_assets.project.datasets import DatasetSettings
-from dataprep_assets.report.metadata import Metadata, Outcome, Table, length_histogram
+from dataprep_assets.report.metadata import Metadata, Outcome, Preview, Table, length_histogram
 from dataprep_assets.report.wording import counted
 
 _LANGUAGES_IN_UI, _LANGUAGES_IN_SUMMARY, _FUNNELS_IN_SUMMARY = 20, 8, 4
@@ -30,25 +35,26 @@ _RULES_IN_SUMMARY = 5
 
 
 def mixture_metadata(mixed: MixtureResult, config: DatasetSettings) -> Metadata:
-    """Return what the asset's page in the UI shows."""
+    """Return what the asset's page in the UI shows. Its tables must fit in 360 px."""
     mixture = mixed.selection.training
     lengths = sum(map(Counter, mixed.lengths.values()), Counter[int]())
-    table, chart = accounts_table(mixture.sources, unit_of(config))
     shown: Metadata = {
         "documents": mixture.selected.documents,
         "tokens": mixture.selected.tokens,
         "rejects": mixture.read.rejected,
-        "sources": table,
-        "shares": chart,
+        **mix_metadata(mixture.sources, config, "sources"),
         "document lengths": length_histogram(lengths),
     }
     shown |= {f"{reason} documents": count for reason, count in _removed(mixed).items()}
     for corpus in mixed.selection.report.funnels:
         funnels = _funnels(mixed, corpus)
         if funnels[0].language:
-            shown[f"languages of {corpus}"] = language_table(funnels, _LANGUAGES_IN_UI)
+            table = language_table(funnels, _LANGUAGES_IN_UI)
+            shown[f"languages of {corpus}"] = table.with_columns(
+                "language", "documents", "kept", "share"
+            )
         for funnel in funnels[:_LANGUAGES_IN_UI]:
-            shown[f"cleaning of {_title(corpus, funnel)}"] = funnel_table(funnel)
+            shown[f"cleaning of {_title(corpus, funnel)}"] = narrow_funnel_table(funnel)
         if note := _language_note(mixed, corpus):
             shown[f"rules of {corpus}"] = note
     shown |= {
@@ -69,11 +75,28 @@ def mixture_metadata(mixed: MixtureResult, config: DatasetSettings) -> Metadata:
     return shown
 
 
+def mix_metadata(
+    sources: Mapping[str, SourceAccount], config: DatasetSettings, label: str
+) -> Metadata:
+    """Return the sources' table under a label, their shares in each unit, and what limits them."""
+    table, chart = accounts_table(sources, unit := unit_of(config))
+    charts = [chart, *other_shares(sources, unit)] if len(sources) > 1 else []
+    sizes = "samples", f"selected {unit}", "documents", "tokens", "trained tokens"
+    shown: Metadata = {label: table.with_columns("source", *sizes, "epochs")}
+    shown |= {own.label: own for own in charts}
+    if limit := limit_text(config, sources):
+        shown["limit"] = Preview(limit)
+    return shown
+
+
 def mixture_outcome(mixed: MixtureResult, config: DatasetSettings) -> Outcome:
     """Return what the summary at the end of a build shows."""
     mixture, details = mixed.selection.training, []
     if len(mixture.sources) > 1 or config.keep or config.holds_samples:
-        details.append(mix_bars(*accounts_table(mixture.sources, unit_of(config))))
+        table, chart = accounts_table(mixture.sources, unit := unit_of(config))
+        details.append(mix_bars(table, chart, *other_shares(mixture.sources, unit)))
+    if limit := limit_text(config, mixture.sources):
+        details.append(limit)
     details += map(cut_text, mixed.selection.report.cuts)
     details += [seen_text(name, own.seen) for name, own in mixture.sources.items() if own.seen]
     details += [
@@ -111,7 +134,7 @@ def _cleaning_text(mixed: MixtureResult, corpus: str) -> str:
     if len(funnels) > 1:
         tables.append(language_table(funnels, _LANGUAGES_IN_SUMMARY).text())
     for funnel in funnels[:_FUNNELS_IN_SUMMARY]:
-        table = narrowed(funnel_table(funnel, _RULES_IN_SUMMARY)).text()
+        table = funnel_table(funnel, _RULES_IN_SUMMARY).text()
         if not (language := funnel.language):
             tables += [table, _language_note(mixed, corpus)]
         elif language.name != NOT_KEPT:

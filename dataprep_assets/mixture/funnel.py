@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.filters.base import Threshold
+from dataprep_assets.clean.languages.identify import NOT_KEPT
 from dataprep_assets.clean.thresholds import Failures, Signals
 from dataprep_assets.mixture.accounts import DocumentRow, Size
 
@@ -22,6 +23,8 @@ _EXAMPLES = 3
 class Example:
     value: float
     document: DocumentRow
+    is_quotable: bool = True
+    """Whether its text may be shown, and not only its place."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Stage:
     passing: list[Example] = field(default_factory=list)
     """The documents that are nearest to the threshold on its good side, the nearest first."""
     failing: list[Example] = field(default_factory=list)
+    """The same for its other side. For a rule without a limit, the first that it drops."""
 
     def __add__(self, other: "Stage") -> "Stage":
         def nearest(examples: list[Example]) -> list[Example]:
@@ -88,7 +92,7 @@ def stages_of(
     shown: NDArray[np.bool_],
     charted: Container[str],
 ) -> list[Stage]:
-    """Count a run of documents from `first` on. Only those in the mask `shown` may be examples.
+    """Count a run of documents from `first` on. Only those in the mask `shown` may be quoted.
 
     Only the `charted` languages get histograms. A rule without one that drops nothing has no stage.
     """
@@ -98,7 +102,13 @@ def stages_of(
         lost = Size(int(documents[number]), int(tokens[number]))
         if not rule.setting or rule.language not in charted:
             if lost.documents:
-                stages.append(Stage(rule, lost))
+                has_examples = rule.language in charted or rule.language == NOT_KEPT
+                dropped = np.flatnonzero(codes == number)[: _EXAMPLES * has_examples].tolist()
+                examples = [
+                    Example(0, DocumentRow(first.file, start + row), bool(shown[row]))
+                    for row in dropped
+                ]
+                stages.append(Stage(rule, lost, failing=examples))
             continue
         rows = run.rows_of(rule.language)
         is_reached = (codes[rows] == 0) | (codes[rows] >= number)

@@ -132,6 +132,8 @@ class MixtureStep(FanInStep):
             why: label for rule in self._rules for why, label in rule.labels.items()
         }
         """Every reason for which a rule may drop a document, with its label."""
+        self.drop_settings = {why: rule.setting for rule in self._rules for why in rule.labels}
+        """What users call the setting behind each of those reasons."""
 
     @property
     def sharing_notes(self) -> list[str]:

@@ -12,7 +12,6 @@ from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.background import updating
 from dataprep_assets.engine.run.events import BuildResult
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.operations.escapes import harmless
 from dataprep_assets.operations.progress import Display
 from dataprep_assets.operations.results import (
     MAX_LISTED,
@@ -23,6 +22,7 @@ from dataprep_assets.operations.results import (
     states_of,
 )
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
+from dataprep_assets.report.escapes import harmless
 from dataprep_assets.report.metadata import Outcome
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.manifest import MANIFEST

@@ -12,6 +12,7 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.corpus.documents.text_step import HoldsText, with_stored_text
 from dataprep_assets.corpus.documents.urls import URL_FIELDS
+from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.model.step import Begin, Plans
@@ -65,7 +66,8 @@ class CorpusSearch:
                         self.limit_reached = True
                         return
                     file, line = search.file.place_of(match.line)
-                    place = corpus, search.file.key, file.key, line
+                    name = file.key if search.file.members else file_name(file.key)
+                    place = corpus, search.file.key, name, line
                     self.documents.append(FoundDocument(*place, match))
                     room -= match.text_bytes
 

@@ -91,7 +91,7 @@ class BuildReader:
         current = {(corpus, digest) for (corpus, _), digest in digests.items()}
         used = (file for file in self.tracer.files if file.selected.documents)
         changed = (file for file in used if (file.corpus, file.digest) not in current)
-        return list(dict.fromkeys(f"{file.corpus}/{file.key}" for file in changed))
+        return list(dict.fromkeys(f"{file.corpus}/{file.name}" for file in changed))
 
     def rows_of(self, document: FoundDocument, digests: TokenDigests) -> list[DocumentRow] | None:
         """Return a document's rows, or None if the build has read another version of its file."""

@@ -8,7 +8,7 @@ from typing import TypeVar, overload
 from dataprep_assets.engine.model.step import Plan, ProjectWarning, Task
 from dataprep_assets.engine.plan.status import same_failures
 from dataprep_assets.errors import one_line
-from dataprep_assets.operations.escapes import harmless
+from dataprep_assets.report.escapes import harmless
 from dataprep_assets.report.wording import counted, some_of
 
 T = TypeVar("T")

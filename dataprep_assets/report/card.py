@@ -6,7 +6,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from dataprep_assets.report.wording import amount
+from dataprep_assets.report.escapes import legible
+from dataprep_assets.report.wording import abbreviated, amount, counted
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
 OUTPUT = "OUTPUT"
@@ -19,11 +20,22 @@ class About:
 
     title: str = ""
     tokenizer: str = ""
-    settings: Mapping[str, str] = field(default_factory=dict)
+    settings: str = ""
+    """The dataset and its sources, as YAML for a project file."""
+    resolved: Mapping[str, str] = field(default_factory=dict)
+    """What those settings came to, such as a template's fingerprint."""
+    cleaning: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For each cleaned corpus, all the settings of each step."""
+    unit: str = "tokens"
+    """What the budget and the weights count."""
+    limit: str = ""
+    """A sentence that names the source which limits the mix, if one does."""
     lengths: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     """For each source, the number of documents by length, rounded down to a power of two."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """The label of each reason for leaving a document out, in the order in which they apply."""
+    causes: Mapping[str, str] = field(default_factory=dict)
+    """The setting behind each of those reasons as YAML, if one line can say it."""
     notes: Sequence[str] = ()
     for_trainers: str = ""
     rewriting: Mapping[str, str] = field(default_factory=dict)
@@ -31,7 +43,7 @@ class About:
     """A sentence on where each percentile that the settings name lies."""
     scores: Sequence[Any] = ()
     faults: Mapping[tuple[str, str], str] = field(default_factory=dict)
-    """The first fault of each instruct file that has one, by its set and its name."""
+    """The first fault of each instruct file that has one, by its set and its partition key."""
 
 
 @cache
@@ -41,12 +53,14 @@ def _template() -> Any:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dataprep_assets.report"),
         autoescape=True,
+        finalize=_as_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        extensions=["jinja2.ext.do"],
     )
-    environment.filters |= {"n": "{:,}".format, "percent": "{:.1%}".format, "short": _short}
-    environment.filters["amount"] = amount
+    environment.filters |= {"n": "{:,}".format, "percent": _percent, "short": abbreviated}
+    environment.filters |= {"amount": amount, "counted": counted}
     return environment.get_template("report.html")
 
 
@@ -61,11 +75,15 @@ def render_card(about: About, **contents: Any) -> bytes:
     return page.encode(errors="replace")
 
 
-def _short(count: int) -> str:
-    for limit, suffix in ((10**12, "T"), (10**9, "B"), (10**6, "M"), (10**4, "k")):
-        if count >= limit:
-            return f"{count / (1000 if suffix == 'k' else limit):.1f}{suffix}"
-    return f"{count:,}"
+def _as_text(value: object) -> object:
+    """Escape the characters that a browser would hide, or that would reverse the text."""
+    return legible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
+def _percent(share: float) -> str:
+    """Return a share that reads as none or as all only if it is."""
+    text = f"{share:.1%}"
+    return {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text) if 0 < share < 1 else text
 
 
 def _histograms(lengths: Mapping[str, Mapping[int, int]]) -> dict[str, list[tuple[int, int]]]:
@@ -73,18 +91,3 @@ def _histograms(lengths: Mapping[str, Mapping[int, int]]) -> dict[str, list[tupl
     seen = [length for counts in lengths.values() for length in counts]
     powers = range(min(seen, default=1).bit_length() - 1, max(seen, default=0).bit_length())
     return {name: [(1 << p, of.get(1 << p, 0)) for p in powers] for name, of in lengths.items()}
-
-
-def plain(value: object) -> str:
-    """Return a setting's value as the card shows it."""
-    if isinstance(value, dict):
-        return ", ".join(_entry(key, item) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return ("; " if isinstance(value[0], dict) else " + ").join(map(plain, value))
-    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")
-
-
-def _entry(key: str, value: object) -> str:
-    if not isinstance(value, dict):
-        return f"{key}: {plain(value)}"
-    return f"{key} ({plain(value)})" if value else key

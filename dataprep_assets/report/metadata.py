@@ -2,10 +2,12 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dataprep_assets.errors import one_line
+from dataprep_assets.report.escapes import legible
 from dataprep_assets.storage.location import Location
 
 ADVICE = "what to do"
@@ -16,6 +18,8 @@ FOR_TRAINERS = "for the trainer"
 Row = Mapping[str, str | int | float]
 
 _AMOUNT = re.compile(r"\?|[\d,.]+(%|[kMGTP]?B| of [\d,]+)?")
+_PREVIEW_WIDTH = 40
+"""The UI does not wrap a block of text. This many columns fit in a window of 1,280 px."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,11 @@ class Preview:
     """Text from a user's data. Code that shows it must keep it from being read as markup."""
 
     text: str
+    is_code: bool = False
+    """Whether users copy it, so that its lines must stay whole."""
+
+    def shown(self) -> str:
+        return self.text if self.is_code else "\n".join(_wrapped_lines(self.text))
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,15 @@ class Marked:
     """Text from a user's data, in parts that each say whether they are highlighted."""
 
     parts: Sequence[tuple[str, bool]]
+
+    def lines(self) -> list[tuple[str, bool]]:
+        return [(line, marked) for text, marked in self.parts for line in _wrapped_lines(text)]
+
+
+def _wrapped_lines(text: str) -> list[str]:
+    lines = legible(text).removesuffix("\n").split("\n")
+    pieces = (textwrap.wrap(line, _PREVIEW_WIDTH, tabsize=4) or [""] for line in lines)
+    return [piece for own in pieces for piece in own]
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,10 @@ def length_histogram(lengths: Mapping[int, int]) -> Histogram:
 class Table:
     rows: Sequence[Row]
 
+    def with_columns(self, *names: str) -> "Table":
+        """Return those of these columns that the table has, in this order."""
+        return Table([{name: row[name] for name in names if name in row} for row in self.rows])
+
     def text(self) -> str:
         """Render the table as plain text, with words aligned left and amounts aligned right."""
         columns = []
@@ -81,7 +103,17 @@ class Table:
 class Shares:
     """Parts of a whole, for a bar chart."""
 
+    unit: str
     shares: Mapping[str, float]
+
+    @classmethod
+    def of(cls, unit: str, amounts: Mapping[str, int]) -> "Shares":
+        total = sum(amounts.values()) or 1
+        return cls(unit, {name: amount / total for name, amount in amounts.items()})
+
+    @property
+    def label(self) -> str:
+        return f"share of {self.unit}"
 
     def bars(self, width: int) -> list[str]:
         return ["█" * math.ceil(share * width) for share in self.shares.values()]

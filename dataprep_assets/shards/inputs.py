@@ -23,7 +23,7 @@ from dataprep_assets.shards.builds.build import (
     Build,
     DatasetInfo,
 )
-from dataprep_assets.shards.describe.summary import card_about
+from dataprep_assets.shards.describe.card_about import card_about
 from dataprep_assets.shards.describe.trainer_flags import Split, TrainerFlags
 from dataprep_assets.shards.pack.carried import Carried
 from dataprep_assets.shards.pack.recipe import Origin, Recipe

@@ -13,11 +13,11 @@ from dataprep_assets.engine.maintain.publishing_kind import PublishingKind
 from dataprep_assets.engine.maintain.verification import verify_tasks
 from dataprep_assets.engine.model.aliases import aliases_of
 from dataprep_assets.engine.model.damage import Findings
+from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import Plan, Plans, RunContext, State, Step, Task, no_display
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.engine.plan.publishing import FINISHED, STARTED, clear_markers, is_marked
 from dataprep_assets.errors import DamagedError, DataprepError
-from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.selection import MixtureResult
 from dataprep_assets.mixture.sides import FOR_TRAINING, FOR_VALIDATION
 from dataprep_assets.mixture.step import MixtureStep
@@ -51,6 +51,7 @@ from dataprep_assets.shards.builds.segments import (
     manifest_among_segments,
     missing_name,
 )
+from dataprep_assets.shards.describe.card_samples import FirstRecord, first_records
 from dataprep_assets.shards.describe.notes import (
     MEGATRON_ROWS,
     format_notes,
@@ -58,13 +59,17 @@ from dataprep_assets.shards.describe.notes import (
     kept_text,
     old_builds_notes,
 )
-from dataprep_assets.shards.describe.summary import build_checks, build_metadata, build_outcome
-from dataprep_assets.shards.formats import FORMATS
+from dataprep_assets.shards.describe.summary import (
+    build_checks,
+    build_metadata,
+    build_outcome,
+    record_metadata,
+)
 from dataprep_assets.shards.garbage import find_removed, retention
 from dataprep_assets.shards.inputs import BuildInputs
 from dataprep_assets.shards.inspect.earlier import after_notes
 from dataprep_assets.shards.inspect.overlap import Overlap, overlap_notes
-from dataprep_assets.shards.inspect.provenance import note_sources
+from dataprep_assets.shards.inspect.provenance import note_sources, open_tracer
 from dataprep_assets.shards.inspect.verify import (
     known_defect,
     remember_faults,
@@ -83,10 +88,10 @@ _SETTINGS = {"seq_len", "sequences_per_shard", "format", "seed", "packing", "las
 @dataclass(frozen=True)
 class _Published:
     build: str
-    sample: str
     validation: str | None
     written_segments: list[str] = field(default_factory=list)
     """The segments of the training build that no earlier build had left."""
+    first: FirstRecord | None = None
 
 
 class Shards(FanInStep):
@@ -283,12 +288,9 @@ class Shards(FanInStep):
                 self.layout, build, keys, [file.digest for file in mixture.files], _keys_above(task)
             )
         builds = [build for build, _ in splits]
-        first, format = builds[0], FORMATS[self._mix.config.format]
-        sample = run.pool.submit(
-            partial(format.preview, first.stored_shards()[0][0], self._tokenizer())
-        )
+        first = run.pool.submit(partial(_first_record, self.layout, builds[0]))
         held_out = builds[1].id if builds[1:] else None
-        published = _Published(first.id, sample.result(), held_out, new)
+        published = _Published(builds[0].id, held_out, new, first.result())
         if not published.validation:
             # The documents of an earlier validation set are now trained on.
             (self._validation / MANIFEST).remove()
@@ -327,12 +329,13 @@ class Shards(FanInStep):
 
     def metadata(self, task: Task) -> Metadata:
         receipt, builds = task.cache.receipt(), self._builds(task)
-        return build_metadata(self.layout, builds, self._mix.drop_labels | SPLIT_REASONS) | {
+        first = receipt.result_as(_Published).first
+        return build_metadata(self.layout, builds, self._mix) | {
             "tokens per second": receipt.per_second(builds[0].info().selected.tokens),
-            FOR_TRAINERS: Preview(self._for_trainers(task)),
+            FOR_TRAINERS: Preview(self._for_trainers(task), is_code=True),
             **({"kept": kept} if (kept := self._kept(task)) else {}),
             **({"old builds": old[0]} if (old := self._old_builds()) else {}),
-            "first sequence": Preview(receipt.result_as(_Published).sample),
+            **(record_metadata(first) if first else {}),
         }
 
     def checks(self, plan: Plan, pool: Pool | None = None) -> list[Check]:
@@ -373,6 +376,10 @@ class Shards(FanInStep):
     def outcome(self, plan: Plan) -> Outcome:
         (task,) = plan.tasks
         return build_outcome(self._builds(task), self._for_trainers(task), self._kept(task))
+
+
+def _first_record(layout: Layout, build: Build) -> FirstRecord:
+    return first_records(open_tracer(layout, build), 1)[0]
 
 
 def _keys_above(task: Task) -> set[str]:

@@ -6,6 +6,7 @@ import pytest
 from dataprep_assets.cli.card_server import serving_cards
 from dataprep_assets.orchestration.instance import refresh_pages
 from dataprep_assets_tests.support.dagster import Sensor, instance_of, key
+from dataprep_assets_tests.support.s3 import error
 from dataprep_assets_tests.support.ui import fetch
 
 
@@ -48,3 +49,25 @@ def test_the_link_moves_when_its_port_is_taken(project, instance):
         assert b"pretrain: data card" in fetch(link(instance))
     tick = Sensor(project, instance).tick()
     assert (tick.run_requests, tick.asset_events) == ([], [])
+
+
+def test_a_card_on_s3_is_served(project, s3, s3_server, call):
+    project.fill()
+    project.configure(output="s3://bucket/out", dataset={"validation": 0.3})
+    assert call("build")[0] == 0
+    cards = s3.glob("bucket/out/datasets/pretrain/**/report.html")
+    assert len(cards) == 2
+    (project.folder / ".dagster").mkdir(exist_ok=True)
+    with serving(project) as server:
+        urls = [
+            card.replace("bucket/out", f"http://127.0.0.1:{server.server_port}") for card in cards
+        ]
+        assert list(map(fetch, urls)) == list(map(s3.cat, cards))
+        with pytest.raises(HTTPError, match="404"):
+            fetch(urls[0].replace("report.html", "dataset.json"))
+        s3.rm(cards[0])
+        with pytest.raises(HTTPError, match="404"):
+            fetch(urls[0])
+        s3_server.fault = lambda request: error(403, "AccessDenied")
+        with pytest.raises(HTTPError, match="502"):
+            fetch(urls[1])

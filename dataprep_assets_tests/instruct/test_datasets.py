@@ -88,7 +88,7 @@ def test_trace_and_the_card_show_the_mask(project, call, capsys):
         "  | <|im_start|>assistant\n+ | Low <b><|im_end|>\n"
         in project.run("trace", "pretrain", "0").stdout
     )
-    left, _, kept = card_of(project.dataset).partition("<h2>Samples</h2>")
+    kept, _, left = card_of(project.dataset).partition("<h2>Samples that are left out</h2>")
     assert "<mark>Low &lt;b&gt;&lt;|im_end|&gt;\n</mark>" in kept
     assert all(text in left for text in ("Longer than seq_len, 400: 1", "chat/a.jsonl:2", "Long?"))
 

@@ -138,7 +138,7 @@ def test_a_trained_classifier_keeps_what_is_like_the_good_corpus(trained, call):
     expected = [dict(zip(*answer, strict=True))["__label__good"] for answer in answers]
     assert scores(trained) == pytest.approx(expected, abs=1e-4)
     card = shards.shard_paths(trained.dataset)[0].with_name("report.html").read_text()
-    assert "held-out AUC: 1" in card and "<td>quality<td>web" in card
+    assert "held-out AUC: 1" in card and "<td>quality on web" in card
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from dataprep_assets.engine.model.step import Plan
+from dataprep_assets_tests.support.cards import unfold
 from dataprep_assets_tests.support.project import jsonl
 from dataprep_assets_tests.support.texts import documents
 
@@ -28,9 +29,10 @@ def test_the_card_accounts_for_every_record_and_keeps_text_as_text(project):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(card.as_uri())
         assert (page.title(), requests) == ("pretrain: data card", [card.as_uri()])
+        unfold(page)
         assert page.locator("script, img, i, small b").count() == 0
         assert page.locator(".part pre").first.inner_text().startswith(MARKUP)
-        rows = [row.split("\t") for row in page.locator("tr").all_inner_texts()]
+        rows = [row.split("\t") for row in page.locator(".account tr").all_inner_texts()]
     account = {cells[0].strip(): cells[1].strip().replace("\u2212", "-") for cells in rows}
     assert {
         "Records read": "25",
@@ -40,7 +42,6 @@ def test_the_card_accounts_for_every_record_and_keeps_text_as_text(project):
         "Duplicates": "-3",
         "Beyond the budget": "-5",
         "Selected": "15",
-        "packing": "best_fit",
     }.items() <= account.items()
 
 
@@ -61,13 +62,13 @@ def test_the_card_reads_on_a_phone_with_the_files_real_names(project):
         browser = driver.chromium.launch(executable_path=chromium)
         page = browser.new_page(offline=True, viewport={"width": 390, "height": 800})
         page.goto(card.as_uri())
+        unfold(page)
         edges = page.evaluate(
             "[...document.querySelectorAll('body *')].map(e => e.getBoundingClientRect().right)"
         )
         bars = [bar.bounding_box()["width"] for bar in page.locator(".mix .gauge div").all()]
         text = page.locator("body").inner_text()
     assert max(edges) <= 390
-    tokens = [source["tokens"] for source in project.info()["sources"].values()]
-    assert bars[0] / bars[1] == pytest.approx(tokens[0] / tokens[1], rel=0.02)
+    assert bars[0] / bars[1] == pytest.approx(3, rel=0.02)
     assert "web/notes, v2.jsonl" in text
     assert "%2" not in text

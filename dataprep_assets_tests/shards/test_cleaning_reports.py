@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.cleaning import built, prose
+from dataprep_assets_tests.support.dagster import running_ui
 from dataprep_assets_tests.support.project import jsonl
 
 LONG = prose(0, 30)
@@ -38,7 +39,7 @@ def test_the_summary_has_the_funnel(crawl, call):
 def test_the_ui_has_the_funnel(crawl):
     (mixture,) = (task for task in built(crawl).built if task.step.name == "pretrain/mixture")
     shown = mixture.step.metadata(mixture)
-    assert [row["documents"] for row in shown["cleaning of web"].rows] == [4, 7]
+    assert [row["documents"] for row in shown["cleaning of web"].rows] == ["4 (36.4%)", "7 (63.6%)"]
     assert shown["largest cluster"] == 3
 
 
@@ -102,3 +103,26 @@ def test_no_file_of_a_build_shows_what_pii_replacement_removed(crawl):
     assert "email@example.com" in card_of(crawl).read_text()
     for file in card_of(crawl).parent.iterdir():
         assert not re.search(rb"ann@|8\.8\.4", file.read_bytes()), file
+
+
+@pytest.mark.slow
+def test_the_uis_funnel_is_in_view_at_1280_px(crawl):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    crawl.configure(corpus={"clean": {"recipe": "fineweb", "language": False}}, sensors=False)
+    crawl.run("build")
+    with running_ui(crawl) as url, sync_playwright() as driver:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"
+        browser = driver.chromium.launch(executable_path=chromium, args=[only_loopback])
+        page = browser.new_page(viewport={"width": 1280, "height": 3000})
+        page.set_default_timeout(90_000)
+        page.goto(f"{url}/assets/pretrain/mixture")
+        funnel = page.locator("table table", has_text="dropped if")
+        funnel.wait_for()
+        is_in_view = """cell => {
+            const box = cell.getBoundingClientRect();
+            return cell.contains(document.elementFromPoint(box.right - 4, box.top + 4));
+        }"""
+        cells = funnel.locator("td").all()
+        assert len(cells) >= 6
+        assert all(cell.evaluate(is_in_view) for cell in cells)

@@ -31,7 +31,7 @@ def traced(project):
 
 def source_record(project, span):
     folder = {"web": "raw", "code": "code"}[span["corpus"]]
-    lines = (project.folder / folder / span["file"].replace("%2C", ",")).read_bytes().split(b"\n")
+    lines = (project.folder / folder / span["file"]).read_bytes().split(b"\n")
     return json.loads(lines[span["line"] - 1])
 
 

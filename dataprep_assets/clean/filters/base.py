@@ -87,6 +87,10 @@ class Filter(CleaningStep):
     """Part of the signals' cache key. Raise it when a fix changes what `measure` returns."""
     reasons: ClassVar[Mapping[str, str]] = {}
     """Each threshold's label in the funnel, the card and `trace`. The default is its signal."""
+    settings_of_reasons: ClassVar[Mapping[str, str]] = {}
+    """The setting behind each reason that has no limit, if it has one."""
+    evidence: ClassVar[Mapping[str, str]] = {}
+    """The text for which a reason drops a document. The card's examples show where it occurs."""
 
     @abstractmethod
     def measure(self, batch: MeasuredBatch) -> Columns:

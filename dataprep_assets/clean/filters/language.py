@@ -29,6 +29,7 @@ class Language(Filter):
     position = 20
     version = 2
     reasons: ClassVar = {"min_score": "language"}
+    settings_of_reasons: ClassVar = {"language": "keep"}
 
     keep: OneOrMore = ("en",)
     min_score: ShareLimit = 0.65

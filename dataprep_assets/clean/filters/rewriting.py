@@ -32,13 +32,15 @@ class C4(C4Settings, _Rewriting):
     uses_words = True
     counted = ("c4_verdict", "sentences")
     reasons: ClassVar = {"min_sentences": "too_few_sentences"}
+    evidence: ClassVar = {"lorem_ipsum": "lorem ipsum", "curly_bracket": "{"}
+    settings_of_reasons: ClassVar = {reason: reason for reason in evidence}
 
     @property
     def limits(self) -> dict[str, float | None]:
         return {"min_sentences": self.min_sentences}
 
     def list_thresholds(self, settings: CleanSettings) -> list[Threshold]:
-        verdicts = [name for name in ("lorem_ipsum", "curly_bracket") if getattr(self, name)]
+        verdicts = [name for name in self.evidence if getattr(self, name)]
         thresholds = [Threshold(self.name, verdict, "c4_verdict") for verdict in verdicts]
         thresholds += super().list_thresholds(settings)
         # FineWeb's rules have this reason themselves.

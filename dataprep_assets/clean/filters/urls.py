@@ -22,6 +22,7 @@ class Urls(Filter):
     name = "urls"
     position = 10
     reasons: ClassVar = {"max_url_soft_words": "soft_blacklisted"}
+    settings_of_reasons: ClassVar = _LIST_OF_REASON | {"blacklisted_subword": "subwords"}
 
     domains: OneOrMore = ()
     urls: OneOrMore = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from dataprep_assets.errors import RefusedError
-from dataprep_assets.mixture.accounts import Size
+from dataprep_assets.mixture.accounts import UNSELECTED, Size, SourceAccount
 from dataprep_assets.project.datasets import DatasetSettings
 
 
@@ -82,6 +82,22 @@ def allocate(
     else:
         targets = sizes
     return Allocation(unit, sizes, limits, {name: targets[name] for name in sources})
+
+
+def limiting_sources(settings: DatasetSettings, accounts: Mapping[str, SourceAccount]) -> list[str]:
+    """Return the sources that run out first in a mix which has weights and no `keep`."""
+    used_up = [
+        name
+        for name, source in settings.sources.items()
+        if source.weight and not accounts[name].left_out.get(UNSELECTED, Size()).documents
+    ]
+    if settings.keep or not used_up:
+        return []
+    # With max_epochs, a source can give all its documents and still have repeats to spare.
+    allocation = allocate(settings, {name: own.available for name, own in accounts.items()})
+    exhausted = [name for name in used_up if allocation.targets[name] == allocation.limits[name]]
+    # The accounts do not say how large `repeat` has made a source.
+    return used_up if settings.repeats() else exhausted
 
 
 def unit_of(settings: DatasetSettings) -> str:

@@ -17,7 +17,7 @@ from dataprep_assets.report.metadata import (
 )
 from dataprep_assets.storage.location import Location
 
-_BAR_WIDTH = 30
+_BAR_WIDTH = 16
 
 
 def metadata(values: Metadata, cards: str = "") -> dict[str, dg.MetadataValue[Any]]:
@@ -38,14 +38,10 @@ def _value(value: object, cards: str) -> dg.MetadataValue[Any]:
         case Link():
             return dg.MetadataValue.url(f"{cards}/{value.path}")
         case Preview():
-            return dg.MetadataValue.md(fenced(value.text))
+            return dg.MetadataValue.md(fenced(value.shown()))
         case Marked():
             # The text is shown as a diff, because the UI colours added lines green.
-            lines = (
-                f"{'+' if marked else ' '} {line}"
-                for text, marked in value.parts
-                for line in text.splitlines()
-            )
+            lines = (f"{'+' if marked else ' '} {line}" for line, marked in value.lines())
             return dg.MetadataValue.md(fenced("\n".join(lines), "diff"))
         case Gallery():
             parts = (

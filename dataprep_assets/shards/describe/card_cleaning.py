@@ -3,10 +3,12 @@
 Every text is decoded from a token file, which holds nothing that PII replacement removed.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dataprep_assets.clean.thresholds import evidence_of
 from dataprep_assets.mixture.accounts import Cluster, DocumentRow
 from dataprep_assets.mixture.funnel import (
     BINS_ABOVE,
@@ -17,7 +19,9 @@ from dataprep_assets.mixture.funnel import (
     Stage,
     costliest,
 )
-from dataprep_assets.mixture.summary import Funnel, funnel_of, funnels_of
+from dataprep_assets.mixture.funnel_tables import Funnel, funnels_of, with_rare_reasons_joined
+from dataprep_assets.report.card import About
+from dataprep_assets.shards.describe.card_settings import rule_line
 from dataprep_assets.shards.inspect.differences import differences, shortened
 from dataprep_assets.shards.inspect.trace import Tracer
 
@@ -32,40 +36,79 @@ class _Bar:
     fails: bool
 
 
+@dataclass(frozen=True)
+class _Quote:
+    name: str
+    text: str | None
+    """The document's start, or None if it must not be shown."""
+    value: float = 0
+
+
+@dataclass(frozen=True)
+class ShownRule:
+    stage: Stage
+    anchor: str
+    setting: str
+    """The rule's setting, as a line of YAML."""
+    bars: list[_Bar]
+    passing: list[_Quote]
+    failing: list[_Quote]
+
+
+@dataclass(frozen=True)
+class ShownFunnel:
+    funnel: Funnel
+    rules: list[ShownRule]
+
+    @property
+    def worst(self) -> list[Stage]:
+        return costliest(self.funnel.stages, 1)
+
+
+@dataclass(frozen=True)
+class CleanedCorpus:
+    name: str
+    note: str
+    funnels: list[ShownFunnel]
+
+
 def cleaned_corpora(
-    tracer: Tracer, funnels: Funnels, languages: Mapping[str, LanguageReport]
-) -> Iterator[dict[str, Any]]:
+    tracer: Tracer, about: About, funnels: Funnels, languages: Mapping[str, LanguageReport]
+) -> Iterator[CleanedCorpus]:
     for corpus, stages in funnels.items():
-        report = languages.get(corpus, LanguageReport())
-        each = funnels_of(corpus, tracer.files, stages, report)
-        yield {"name": corpus, "note": report.note, "funnels": [_shown(tracer, f) for f in each]}
-
-
-def _shown(tracer: Tracer, funnel: Funnel) -> dict[str, Any]:
-    return {
-        "language": funnel.language,
-        "read": funnel.read,
-        "kept": funnel.kept,
-        "share": funnel.kept_share,
-        "worst": costliest(funnel.stages, 1),
-        "stages": funnel_of(funnel.stages),
-        "thresholds": [_threshold(tracer, stage) for stage in funnel.stages if any(stage.bins)],
-    }
-
-
-def _threshold(tracer: Tracer, stage: Stage) -> dict[str, Any]:
-    def shown(examples: Sequence[Example]) -> list[dict[str, Any]]:
-        return [
-            _sample(tracer, example.document) | {"value": example.value} for example in examples
+        report, steps = languages.get(corpus, LanguageReport()), about.cleaning[corpus]
+        shown = [
+            ShownFunnel(funnel, list(_rules_of(tracer, funnel, steps, f"rule-{corpus}-{number}")))
+            for number, funnel in enumerate(funnels_of(corpus, tracer.files, stages, report))
         ]
+        yield CleanedCorpus(corpus, report.note, shown)
 
-    bars = _bars(stage)
-    return {
-        "stage": stage,
-        "bars": bars,
-        "below": sum(bar.fails == stage.rule.is_minimum for bar in bars),
-        "sides": {"passes": shown(stage.passing), "fails": shown(stage.failing)},
-    }
+
+def _rules_of(
+    tracer: Tracer, funnel: Funnel, steps: Mapping[str, Any], anchor: str
+) -> Iterator[ShownRule]:
+    for number, stage in enumerate(with_rare_reasons_joined(funnel.stages)):
+        passing, failing = (
+            [_quoted(tracer, example, evidence_of(stage.rule)) for example in side]
+            for side in (stage.passing, stage.failing)
+        )
+        bars = _bars(stage) if any(stage.bins) else []
+        yield ShownRule(
+            stage, f"{anchor}-{number}", rule_line(stage.rule, steps), bars, passing, failing
+        )
+
+
+def _quoted(tracer: Tracer, example: Example, evidence: str) -> _Quote:
+    text = _excerpt(tracer, example.document, evidence) if example.is_quotable else None
+    return _Quote(tracer.name_of(example.document), text, example.value)
+
+
+def _excerpt(tracer: Tracer, document: DocumentRow, evidence: str = "") -> str:
+    """Return a document's start, or the part around the text for which it was dropped."""
+    text = tracer.text_of(document) if evidence else tracer.text_of(document, _TOKENS)
+    match = re.search(re.escape(evidence), text, re.IGNORECASE)
+    start = max(0, match.start() - _CHARACTERS // 2) if match else 0
+    return ("… " if start else "") + shortened(text[start:], _CHARACTERS)
 
 
 def _bars(stage: Stage) -> list[_Bar]:
@@ -94,13 +137,8 @@ def shown_clusters(tracer: Tracer, clusters: Sequence[Cluster]) -> Iterator[dict
         ]
         yield {
             "documents": cluster.documents,
-            "kept": _sample(tracer, cluster.kept),
+            "kept": _Quote(tracer.name_of(cluster.kept), _excerpt(tracer, cluster.kept)),
             "fate": tracer.why_left_out(cluster.kept),
             "compared": compared,
             "others": copies[_COMPARED:],
         }
-
-
-def _sample(tracer: Tracer, document: DocumentRow) -> dict[str, Any]:
-    text = shortened(tracer.text_of(document, _TOKENS), _CHARACTERS)
-    return {"name": tracer.name_of(document), "text": text}

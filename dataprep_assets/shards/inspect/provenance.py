@@ -105,9 +105,9 @@ class CachedTokenFiles:
         noted = cache_dir.entry(key).file("tokens") if key else None
         if not (location := noted if noted and noted.stat() else self._by_digest.get(file.digest)):
             raise DataprepError(
-                f"the tokens of {file.corpus}/{file.key}, as build {self.build} saw it, are not in "
-                f"{self.layout.cache.shown()}. Build with that version of the file to bring them "
-                "back."
+                f"the tokens of {file.corpus}/{file.name}, as build {self.build} saw it, are not "
+                f"in {self.layout.cache.shown()}. Build with that version of the file to bring "
+                "them back."
             )
         return TokenFile(location, self.width, file.counts.tokens, file.counts.documents)
 

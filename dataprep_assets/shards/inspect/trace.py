@@ -10,6 +10,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from dataprep_assets.clean.thresholds import setting_of
+from dataprep_assets.corpus.listing.keys import partition_key
 from dataprep_assets.dedup.near import NEAR_DUPLICATE
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import DocumentRow, SourceFile
@@ -133,13 +135,13 @@ class Tracer:
             file, tokens = self.files[index], self.tokens(index)
             if plain_ids(stored := tokens.ids(first, first + size)) != ids[at : at + size]:
                 raise DataprepError(
-                    f"sequence {place} differs from {file.key}'s tokens. Run `dataprep verify`."
+                    f"sequence {place} differs from {file.name}'s tokens. Run `dataprep verify`."
                 )
             found = tokens.rows_between(first, first + size)
             bounds = found.bounds.tolist()
             for row, record_id in enumerate(tokens.record_ids(found)):
                 start, end = (at + min(max(b - first, 0), size) for b in bounds[row : row + 2])
-                name, line = file.place_of(int(found.table["line"][row]), record_id)
+                name, line = file.shown_place_of(int(found.table["line"][row]), record_id)
                 source = (file.corpus, name, line, record_id or None)
                 within = (max(0, first - bounds[row]), bounds[row + 1] - bounds[row])
                 text = decode(ids[start:end])
@@ -204,9 +206,8 @@ class Tracer:
         return bool((verdict := self.verdict_of(document)) and verdict.reason in WHERE_REASONS)
 
     def _in_every_source(self, name: str) -> list[DocumentRow]:
-        key, _, line = name.rpartition(":")
-        named = [n for n, f in enumerate(self.files) if key in (f.key, f"{f.corpus}/{f.key}")]
-        if named and line.isdecimal():
+        path, _, line = name.rpartition(":")
+        if line.isdecimal() and (named := self._files_named(path)):
             lines = {n: self.tokens(n).read_table()["line"] for n in named}
             rows = (
                 (n, row) for n, own in lines.items() for row in np.flatnonzero(own == int(line))
@@ -227,6 +228,19 @@ class Tracer:
         with ThreadPoolExecutor(16) as threads:
             each = threads.map(rows_in, range(len(self.files)))
             return [DocumentRow(number, row) for number, some in enumerate(each) for row in some]
+
+    def _files_named(self, path: str) -> list[int]:
+        """Return the files with this real name, or else with this partition key or short name."""
+        corpus, _, rest = path.partition("/")
+        real, other = list[int](), list[int]()
+        keys = {given: partition_key(given) for given in (path, rest)}
+        for number, file in enumerate(self.files):
+            spellings = (path, rest) if file.corpus == corpus else (path,)
+            if any(keys[given] == file.key for given in spellings):
+                real.append(number)
+            elif any(given in (file.key, file.name) for given in spellings):
+                other.append(number)
+        return real or other
 
     def name_of(self, document: DocumentRow) -> str:
         """Return a document's CORPUS/FILE:LINE."""
@@ -266,7 +280,7 @@ class Tracer:
         file, tokens = self.files[document.file], self.tokens(document.file)
         rows = tokens.rows(document.row, document.row + 1)
         record_id = tokens.record_ids(rows)[0] if file.bundle else ""
-        return file.corpus, *file.place_of(int(rows.table["line"][0]), record_id)
+        return file.corpus, *file.shown_place_of(int(rows.table["line"][0]), record_id)
 
     def fate_of(self, document: DocumentRow) -> str:
         """Say whether a build of `format: documents` has a document, and if not, why."""
@@ -340,7 +354,8 @@ def _threshold_text(verdict: Verdict) -> str:
     if not (rule := verdict.threshold):
         return ""
     if (value := verdict.value) is None:
-        return f" {rule}."
+        setting = not rule.condition and setting_of(rule)
+        return f" {rule}, by the setting {rule.step}.{setting}." if setting else f" {rule}."
     # Rounding must not make a value look equal to its threshold.
     shown = repr(value) if amount(value) == amount(rule.limit) and value % 1 else amount(value)
     return f" {rule}, and its {rule.signal} is {shown}."

@@ -90,7 +90,10 @@ def test_the_summary_and_the_ui_have_each_languages_funnel(crawl, call):
     (mixture,) = (task for task in crawl.survey() if task.step.name == "pretrain/mixture")
     shown = mixture.step.metadata(mixture)
     assert [row["kept"] for row in shown["languages of web"].rows] == [6, 1, 0]
-    assert [row["documents"] for row in shown["cleaning of web in de"].rows] == [3, 1]
+    assert [row["documents"] for row in shown["cleaning of web in de"].rows] == [
+        "3 (75.0%)",
+        "1 (25.0%)",
+    ]
 
 
 def test_without_a_language_the_funnel_says_that_the_rules_are_english(crawl, call):
@@ -109,8 +112,8 @@ def test_the_card_has_each_languages_funnel(crawl):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 390, "height": 800})
-        page.goto(card_of(crawl).as_uri())
-        assert re.search(r"de\s+4\s+1\s+25.0%\s+words < 50", page.inner_text("table.languages"))
+        page.goto(f"{card_of(crawl).as_uri()}#cleaning-web")
+        assert re.search(r"de\s.*words < 50\s+4\s+1\s+25.0%", page.inner_text("table.languages"))
         page.get_by_text("The rules for de").click()
         shown = page.inner_text("details.language[open]")
         assert "spaCy's blank pipeline de" in shown and "min_sentences" not in shown

@@ -42,9 +42,7 @@ def _local_copy(splits: Splits, format: WholeDocuments) -> Iterator[str]:
     for name, split in zip(("training", "validation"), splits.all, strict=False):
         copies.append(replace(split, folder=f"{root}/{name}"))
         if segments := split.remote_segments:
-            copy = shlex.quote(
-                f'aws s3 cp {shlex.quote(segments)}/"$0" {copies[-1].folder}/"$1"'
-            )
+            copy = shlex.quote(f'aws s3 cp {shlex.quote(segments)}/"$0" {copies[-1].folder}/"$1"')
             names = shlex.quote(f"{split.folder}/{SHARD_NAMES}")
             yield f"  aws s3 cp {names} - | xargs -P 8 -L 1 sh -c {copy}"
         else:
