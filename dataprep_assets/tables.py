@@ -122,10 +122,15 @@ def _documents(
         column = whole.column(name)
         if pa.types.is_integer(column.type) and (frame[name].abs() >= 2**53).any():
             frame[name] = pd.array(column.to_pylist())
-    if patterns is None:
-        return frame
-    named = {file.key for task in tasks for file in _matches(task, patterns)}
-    return frame[frame["file"].isin(named)].reset_index(drop=True)
+    if patterns is not None:
+        named = {file.key for task in tasks for file in _matches(task, patterns)}
+        frame = frame[frame["file"].isin(named)].reset_index(drop=True)
+    # The stored tables have partition keys, except that a bundle's members have their real names.
+    inputs = (task.file for step in plans if isinstance(step, Tokens) for task in plans[step].tasks)
+    if real := {f.key: file_name(f.key) for f in inputs if f and "%" in f.key and not f.members}:
+        for name in {"file", "kept_file"} & {*frame.columns} - {*fields}:
+            frame[name] = frame[name].map(real).fillna(frame[name]).astype("str")
+    return frame
 
 
 def _step_of(graph: Graph, kind: type[S], entry: str, noun: str) -> S:

@@ -1,7 +1,8 @@
 """Shows progress, rate and time left.
 
-A terminal or a notebook gets one line, which rewrites itself and is erased in the end. A log follows
-one piece of work at a time: it gets a line soon after the start, every half minute, and at the end.
+A terminal or a notebook gets one line, which rewrites itself and is erased in the end. A log
+follows one piece of work at a time, with a line soon after its start, one every half minute, and
+one at its end.
 """
 
 import shutil

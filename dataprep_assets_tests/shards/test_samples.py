@@ -2,6 +2,7 @@
 
 import pytest
 
+from dataprep_assets import tables
 from dataprep_assets.orchestration.recording.metadata import metadata
 from dataprep_assets_tests.support.cards import card_file, texts_in
 from dataprep_assets_tests.support.chats import CHATML, dialogue
@@ -65,6 +66,8 @@ def test_a_file_has_its_real_name_everywhere(project, call):
     assert f"kept is web/{NAME}:2." in call("trace", "pretrain", "--document", f"{NAME}:3")[1]
     assert [hit["file"] for hit in call("find", prose(1)[:80])[2]] == [NAME]
     assert set(texts_in(project.dataset, r"web/(news.*?jsonl)")) == {NAME}
+    table = tables.documents(project.folder, "web", "pretrain", files=NAME)
+    assert (set(table["file"]), table["kept_file"].dropna().tolist()) == ({NAME}, [NAME])
 
 
 def test_a_real_name_comes_before_another_files_partition_key(project, call):

@@ -11,13 +11,13 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.formats.tar_members import MEMBER, read_members
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.errors import DataprepError
-from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import shard_name
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.shuffle.write import Content, ShardWriter
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate.statistics import Estimate
-from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,6 @@ class StoredFormat(ABC):
     @abstractmethod
     def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
         """Yield the checksum of each record of a shard. Raise ValueError for a bad record."""
-
-    @abstractmethod
-    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
-        """Return the start of the first record as text."""
 
     @abstractmethod
     def contents(self, info: DatasetInfo) -> str:

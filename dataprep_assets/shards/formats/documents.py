@@ -18,7 +18,7 @@ from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.mixture.extents import Extents
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat
 from dataprep_assets.shards.pack.carried import as_json
@@ -28,7 +28,7 @@ from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
 from dataprep_assets.tokens.estimate.statistics import Estimate
 from dataprep_assets.tokens.token_file import TokenFile
-from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 # These are generous guesses at the memory that a document's text and fields take.
 _BYTES_PER_TOKEN, _BYTES_PER_LINE = 6, 300
@@ -151,9 +151,6 @@ class DocumentFormat(ShardFormat):
                 if not orjson.loads(line).get("text"):
                     raise ValueError(f"line {count} has no text")
                 yield sum_of_hashes([line])
-
-    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
-        return str(first_documents(build.folder, 1)[0]["text"][:1000])
 
     def contents(self, info: DatasetInfo) -> str:
         return counted(info.sequences, "document")

@@ -21,7 +21,7 @@ from dataprep_assets.instruct.messages.job import RICH_MESSAGES, ROW, TOOLS, VAR
 from dataprep_assets.instruct.validate.examine import STAND_INS
 from dataprep_assets.project.datasets import MESSAGE_COLUMNS, SAMPLE_NOUNS
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import ShardFile, shard_name
 from dataprep_assets.shards.formats.documents import DocumentContent, DocumentFormat, DocumentLoad
 from dataprep_assets.shards.formats.parquet import parquet_metadata
@@ -30,7 +30,6 @@ from dataprep_assets.shards.pack.recipe import Origin, Recipe
 from dataprep_assets.shards.shuffle.byte_records import sum_of_hashes
 from dataprep_assets.shards.shuffle.write import Store
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.tokenizer.spec import Tokenizer
 
 _GROUP_BYTES = 4 << 20
 _LISTS = {name for names in MESSAGE_COLUMNS.values() for name in names}
@@ -125,10 +124,6 @@ class MessageFormat(DocumentFormat):
 
     def read_back(self, folder: Location, info: DatasetInfo, shard: int) -> Iterator[int]:
         return (sum_of_hashes([_canonical(row)]) for row in _rows(folder, shard))
-
-    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
-        row = next(_rows(build.folder, 0))
-        return orjson.dumps(row, as_json, orjson.OPT_INDENT_2).decode()[:1000]
 
     def contents(self, info: DatasetInfo) -> str:
         return counted(info.sequences, SAMPLE_NOUNS[self._name])

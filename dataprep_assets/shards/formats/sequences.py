@@ -14,16 +14,15 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.compute.splitmix import Indices
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.report.wording import counted
-from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import ShardFile
 from dataprep_assets.shards.formats.base import Capacity, ShardFormat, StoredFormat
 from dataprep_assets.shards.pack.recipe import Draft, Origin, Recipe
 from dataprep_assets.shards.pack.sequences import Pack, count_sequences, packs
 from dataprep_assets.shards.shuffle.write import ShardWriter, Store, require_each_once
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines.libraries import Ids, reference
-from dataprep_assets.tokens.job import SAMPLE_TOKENS
-from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.engines.libraries import Ids
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -107,10 +106,6 @@ class StoredSequences(StoredFormat):
             if ids.min() < 0 or ids.max() >= info.tokenizer.size:
                 raise ValueError(f"sequence {count} has an id outside the vocabulary")
             yield int(ids.sum())
-
-    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
-        ids = self.read_sequence(build.folder, build.info(), 0)
-        return reference(tokenizer).decode(ids[:SAMPLE_TOKENS])
 
     def contents(self, info: DatasetInfo) -> str:
         return f"{counted(info.sequences, 'sequence')} of {info.seq_len + 1:,} ids"

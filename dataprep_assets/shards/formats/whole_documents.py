@@ -23,7 +23,7 @@ from dataprep_assets.mixture.extents import Rows
 from dataprep_assets.mixture.order import permute
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds import block_sums, spans
-from dataprep_assets.shards.builds.build import Build, DatasetInfo
+from dataprep_assets.shards.builds.build import DatasetInfo
 from dataprep_assets.shards.builds.manifest import Shard, ShardFile, shard_name
 from dataprep_assets.shards.builds.spans import SPAN, encode_spans, read_all_spans, spans_file
 from dataprep_assets.shards.builds.stream import Stream
@@ -33,10 +33,8 @@ from dataprep_assets.shards.pack.stream_range import StreamRange, require_sound_
 from dataprep_assets.shards.shuffle.byte_records import ByteContent, ByteRecords
 from dataprep_assets.shards.shuffle.write import ShardWriter, Store
 from dataprep_assets.storage.location import Location
-from dataprep_assets.tokens.engines.libraries import reference
 from dataprep_assets.tokens.estimate.statistics import Estimate
-from dataprep_assets.tokens.job import SAMPLE_TOKENS
-from dataprep_assets.tokens.tokenizer.spec import Tokenizer, Vocabulary
+from dataprep_assets.tokens.tokenizer.spec import Vocabulary
 
 _MAX_SHARD_DOCUMENTS = 1 << 24
 """The limit on a shard's documents, since the worker that writes it holds their spans."""
@@ -122,10 +120,6 @@ class WholeDocuments(ShardFormat):
             for group in np.split(documents, parts):
                 ids = np.frombuffer(stream.read(int(group["size"].sum()) * dtype.itemsize), dtype)
                 yield from _checked_sums(ids, group, info.tokenizer)
-
-    def preview(self, build: Build, tokenizer: Tokenizer) -> str:
-        stream = self.stream(build.folder, build.info(), build.shards())
-        return reference(tokenizer).decode(stream.ids(0, min(SAMPLE_TOKENS, stream.total)).tolist())
 
     def contents(self, info: DatasetInfo) -> str:
         documents = counted(info.sequences, "whole document")
