@@ -24,6 +24,8 @@ from dataprep_assets.project.cleaning import (
 )
 from dataprep_assets.project.section import STRING, SWITCH, Section, Text, also, one_or_list
 
+FOR_LANGUAGE = "ForLanguage"
+"""The name of a language's section under `by_language`, and the end of its steps' names."""
 _FILTERS = "dataprep_assets.clean.filters"
 _GOPHER: dict[str, dict[str, Any]] = {"gopher_repetition": {}, "gopher_quality": {}}
 _FINEWEB = {"language": {}, "c4": {"line_endings": False}, "fineweb_quality": {}, "pii": {}}
@@ -60,7 +62,7 @@ def _thresholds_field(step: type[CleaningStep]) -> Any:
         for name, field in step.model_fields.items()
         if name in (*limits, "stop_words")
     }
-    model = create_model(f"{step.__name__}ForLanguage", __base__=Section, **own)
+    model = create_model(step.__name__ + FOR_LANGUAGE, __base__=Section, **own)
 
     def spelled_out(given: Any) -> Any:
         switch = switch_value(given)
@@ -75,7 +77,7 @@ _BY_LANGUAGE = [
     step for step in _STEPS if step.name not in ("c4", "urls", "python", "secrets", "pii")
 ]
 _ForLanguage: Any = create_model(
-    "ForLanguage", __base__=Section, **{step.name: _thresholds_field(step) for step in _BY_LANGUAGE}
+    FOR_LANGUAGE, __base__=Section, **{step.name: _thresholds_field(step) for step in _BY_LANGUAGE}
 )
 _ByLanguage = Annotated[
     dict[Text, _ForLanguage],

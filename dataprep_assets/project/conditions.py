@@ -106,7 +106,7 @@ def parse_number(sql: str) -> Condition:
 
 def _with_percentiles(condition: Condition) -> Condition:
     sql, rest, calls = "", condition.sql, list[Percentile]()
-    while call := next((found for found in _LEXEMES.finditer(rest) if found["call"]), None):
+    while call := next((match for match in _LEXEMES.finditer(rest) if match["call"]), None):
         depth = 1
         for end in _LEXEMES.finditer(rest, call.end()):
             if end["call"]:

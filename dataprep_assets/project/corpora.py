@@ -35,7 +35,6 @@ def _separator(separator: str) -> str:
 
 class RepositorySettings(Section):
     field: Text | None = None
-    """The field that names a record's repository. Without one, it is the path's top folder."""
     path_field: Text | None = None
     max_tokens: int = Field(default=1 << 18, ge=1, le=1 << 26)
 

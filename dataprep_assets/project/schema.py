@@ -4,11 +4,16 @@ The schema takes every spelling that the loader takes. Rules that relate several
 that a source must be a corpus, are left to the loader.
 """
 
+import sys
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
+import yaml
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from dataprep_assets.project.clean_section import FOR_LANGUAGE, AllSteps
 from dataprep_assets.project.section import SWITCH, any_of
 from dataprep_assets.project.settings import Settings
 
@@ -39,12 +44,42 @@ class _AsYaml(GenerateJsonSchema):
         return any_of(result, {"type": "null"}) | (default if is_plain else {})
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        """Leave out a model's name and docstring, which are for developers."""
+        """Describe each setting, and leave out the model's name and docstring."""
         result = super().model_schema(schema)
+        result["properties"] = {
+            name: {"description": _description(schema["cls"], name), **setting}
+            for name, setting in result.get("properties", {}).items()
+        }
         return {key: value for key, value in result.items() if key not in ("title", "description")}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+@cache
+def descriptions() -> dict[str, dict[str, str]]:
+    """Return the text of each setting, by the name of the class that declares it."""
+    file = files("dataprep_assets.project") / "descriptions.yaml"
+    texts: dict[str, dict[str, str]] = yaml.safe_load(file.read_text("utf-8"))
+    return texts
+
+
+def _description(section: type, name: str) -> str:
+    """Return what a setting does. A filter that has no texts yet gets them from its own code."""
+    steps = {step.name: step for step in AllSteps.step_types}
+    if section.__name__ == FOR_LANGUAGE:
+        return f"This language's thresholds for `{name}`. `false` switches them all off."
+    # A step's section under `by_language` has some of the step's own settings.
+    own_name = section.__name__.removesuffix(FOR_LANGUAGE)
+    step = next((step for step in steps.values() if step.__name__ == own_name), None)
+    texts = (descriptions().get(owner.__name__, {}) for owner in (step or section).__mro__)
+    text = next((own[name] for own in texts if name in own), "")
+    if step and name.startswith(("min_", "max_")) and not text.endswith("."):
+        signal, side = text or f"its `{name[4:]}`", "below" if name.startswith("min_") else "above"
+        return f"Drops a document if {signal} is {side} this. `false` switches it off."
+    if section is AllSteps and not text:
+        return (sys.modules[steps[name].__module__].__doc__ or "").partition("\n")[0]
+    return text
 
 
 def project_schema() -> JsonSchemaValue:

@@ -2,17 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from dataprep_assets.project.conditions import SAMPLE_COLUMNS
+from dataprep_assets.project.consistency import check_after, check_carried_text, check_scorers
 from dataprep_assets.project.corpora import PRESETS, CorpusSettings
-from dataprep_assets.project.datasets import BUILD_ID, DatasetSettings
-from dataprep_assets.project.instruct import InstructSettings
-from dataprep_assets.project.scorers import ScorerSettings
+from dataprep_assets.project.entries import Entries
 from dataprep_assets.project.section import (
     STRING,
     SWITCH,
@@ -47,8 +43,6 @@ def _scheduler(address: str) -> str:
 
 
 class Markers(Section):
-    """The spellings of the control tokens for `repository` and `fim`."""
-
     repo_name: str | None = None
     file_sep: str | None = None
     fim_prefix: str | None = None
@@ -126,15 +120,7 @@ class SensorSettings(Section):
     remote_interval_seconds: int = Field(default=900, ge=1)
 
 
-_COLUMNS = (
-    *("corpus", "file", "line", "id", "text", "text_hash", "tokens", "minhash", "dropped_by"),
-    *("reason", "left_out", "cluster_size", "kept_corpus", "kept_file", "kept_line", "overlap"),
-    *SAMPLE_COLUMNS,
-)
-"""The columns that SQL and the tables of documents have of their own."""
-
-
-class Settings(Section):
+class Settings(Entries):
     output: Text = "out"
     tokenizer: Annotated[
         TokenizerSettings,
@@ -142,17 +128,12 @@ class Settings(Section):
         also(STRING),
     ] = TokenizerSettings()
     validation: Annotated[Share, Field(lt=1)] = 0
-    corpora: dict[Name, CorpusSettings] = Field(default_factory=dict)
-    groups: dict[Name, OneOrMore] = Field(default_factory=dict)
-    scorers: dict[Name, ScorerSettings] = Field(default_factory=dict)
-    datasets: dict[Name, DatasetSettings] = Field(default_factory=dict)
     entropies: dict[
         Name,
         Annotated[
             EntropySettings, BeforeValidator(lambda value: value or {}), also({"type": "null"})
         ],
     ] = Field(default_factory=dict)
-    instruct: dict[Name, InstructSettings] = Field(default_factory=dict)
     finetunes: dict[Name, FinetuneSettings] = Field(default_factory=dict)
     image_text: dict[Name, ImageTextSettings] = Field(default_factory=dict)
     schedule: Annotated[Text, AfterValidator(_cron)] | None = None
@@ -220,25 +201,6 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_scorers(self) -> Self:
-        signals = {signal for own in self.sources.values() for signal in own.signals}
-        for name, scorer in self.scorers.items():
-            if name.lower() in {*signals, *_COLUMNS} or not name.isidentifier():
-                raise ValueError(
-                    f'scorers: "{name}" cannot be a column, or is one already. Choose another name'
-                )
-            for dataset in (n for n, own in self.datasets.items() if name in own.fields.values()):
-                raise ValueError(
-                    f'datasets.{dataset}.fields: "{name}" is a scorer, and only a record\'s fields '
-                    "can be carried. The tables of documents have the scores. If the records have "
-                    "such a field, rename the scorer"
-                )
-            good, bad = self.corpora_in(scorer.good), self.corpora_in(scorer.bad)
-            if both := [corpus for corpus in good if corpus in bad]:
-                raise ValueError(f'scorers.{name}: "{both[0]}" is both good and bad')
-        return self
-
-    @model_validator(mode="after")
     def _apply_validation(self) -> Self:
         for name, dataset in self.datasets.items():
             if self.validation and "validation" not in dataset.model_fields_set:
@@ -257,119 +219,8 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_carried_text(self) -> Self:
-        for name, dataset in self.datasets.items():
-            taken = self.corpora_in(dataset.sources)
-            for corpus in (self.corpora[member] for member in taken if member in self.corpora):
-                texts = {
-                    field
-                    for field in dataset.fields.values()
-                    for text in corpus.text or ("text", "content")
-                    if f"{text}.".startswith(f"{field}.")
-                }
-                clean = corpus.clean
-                if texts and clean and (clean.secrets or clean.pii or clean.python):
-                    raise ValueError(
-                        f'datasets.{name}.fields: "{min(texts)}" would be carried as it was before '
-                        "cleaning, with all that secrets, pii or python removed. Leave it out, or "
-                        "name another field in the corpus's text"
-                    )
+    def _check_consistency(self) -> Self:
+        check_scorers(self)
+        check_carried_text(self)
+        check_after(self)
         return self
-
-    @model_validator(mode="after")
-    def _check_after(self) -> Self:
-        for name, dataset in self.datasets.items():
-            for earlier, slash, build in (reference.partition("/") for reference in dataset.after):
-                # A build can be named even after its dataset was removed from the project.
-                if earlier not in self.datasets and not (slash and earlier.isidentifier()):
-                    others = [other for other in self.datasets if other != name]
-                    hint = did_you_mean(earlier, others)
-                    raise ValueError(
-                        f'datasets.{name}.after: there is no dataset "{earlier}". {hint}'
-                    )
-                if slash and not re.fullmatch(BUILD_ID, build):
-                    raise ValueError(
-                        f'datasets.{name}.after: "{build}" is no build\'s id. `dataprep status` '
-                        "lists those"
-                    )
-        predecessors = {name: dataset.after_datasets for name, dataset in self.datasets.items()}
-        try:
-            TopologicalSorter(predecessors).prepare()
-        except CycleError as error:
-            cycle = error.args[1][::-1]
-            raise ValueError(
-                f"datasets.{cycle[0]}.after: this is a cycle: {' after '.join(cycle)}"
-            ) from None
-        return self
-
-    @property
-    def sources(self) -> dict[str, CorpusSettings | InstructSettings]:
-        """Return the corpora and the instruct sets."""
-        return {**self.corpora, **self.instruct}
-
-    def formats_of(self, corpus: str) -> list[str]:
-        """Return the formats of the datasets that take a corpus or an instruct set."""
-        datasets = self.datasets.values()
-        return sorted({d.format for d in datasets if corpus in self.corpora_in(d.sources)})
-
-    def fields_of(self, corpus: str) -> set[str]:
-        """Return the record fields that any dataset needs of a corpus."""
-        return {
-            name
-            for dataset in self.datasets.values()
-            for source in dataset.sources
-            if corpus in self.corpora_of(source)
-            for name in dataset.fields_of(source, [*self.sources[corpus].signals, *self.scorers])
-        }
-
-    def scorers_of(self, corpus: str) -> list[str]:
-        """Return the scorers that any dataset names for a corpus."""
-        named = {
-            name
-            for dataset in self.datasets.values()
-            for source in dataset.sources
-            if corpus in self.corpora_of(source)
-            for name in dataset.columns_of(source)
-        }
-        return [scorer for scorer in self.scorers if scorer in named]
-
-    def earlier_than(self, dataset: str) -> list[str]:
-        """Return the datasets and builds that a dataset comes after, directly or through others.
-
-        The current settings do not say what a build came after, so builds are not followed.
-        """
-        earlier = list(self.datasets[dataset].after)
-        for name in (name for name in earlier if name in self.datasets):
-            earlier += [other for other in self.datasets[name].after if other not in earlier]
-        return earlier
-
-    def corpora_in(self, sources: Iterable[str]) -> list[str]:
-        """Return the corpora of each source in turn. One that two sources share comes twice."""
-        return [corpus for source in sources for corpus in self.corpora_of(source)]
-
-    def sampled_corpora(self) -> set[str]:
-        """Return the corpora from which scorers are trained."""
-        sides = (source for own in self.scorers.values() for source in (*own.good, *own.bad))
-        return set(self.corpora_in(sides))
-
-    def corpora_of(self, source: str) -> list[str]:
-        """Return a source's corpora: the corpus itself, or all the corpora of a group."""
-        corpora: list[str] = []
-        # Each name is visited once, however many groups share it.
-        seen: set[str] = set()
-        path: dict[str, Iterator[str]] = {"": iter([source])}
-        while path:
-            name = next(next(reversed(path.values())), None)
-            if name is None:
-                path.popitem()
-            elif name in path:
-                raise ValueError(
-                    f"groups.{name} holds itself: {' > '.join([*list(path)[1:], name])}"
-                )
-            elif name not in seen:
-                seen.add(name)
-                if name in self.groups:
-                    path[name] = iter(self.groups[name])
-                else:
-                    corpora.append(name)
-        return corpora

@@ -1,13 +1,14 @@
 """The JSON schema that `init` writes, as an editor applies it to YAML."""
 
 import json
+import re
 
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
 from dataprep_assets.project.load import load_project
-from dataprep_assets.project.schema import project_schema
+from dataprep_assets.project.schema import descriptions, project_schema
 
 VALIDATOR = Draft202012Validator(project_schema())
 CORPUS = "corpora: {web: {files: raw}}\n"
@@ -19,6 +20,30 @@ def dataset(settings):
 
 def test_the_schema_is_itself_valid():
     Draft202012Validator.check_schema(project_schema())
+
+
+def described_settings():
+    schema = project_schema()
+    sections = {"Settings": schema, **schema["$defs"]}
+    return {
+        f"{section}.{name}": setting.get("description", "")
+        for section, own in sections.items()
+        for name, setting in own.get("properties", {}).items()
+    }
+
+
+def test_every_setting_is_described_in_a_sentence():
+    described = described_settings()
+    assert len(described) > 200
+    assert [name for name, text in described.items() if not re.fullmatch(r"\S+ .+\.", text)] == []
+    for section in ("GopherQuality", "GopherQualityForLanguage"):
+        assert "if the number of its words is below this" in described[f"{section}.min_words"]
+
+
+def test_no_description_outlives_its_setting():
+    shown = "\n".join(described_settings().values())
+    texts = [text for section in descriptions().values() for text in section.values()]
+    assert [text for text in texts if text not in shown] == []
 
 
 @pytest.mark.parametrize("flags", [[], ["--example"]])
