@@ -59,7 +59,8 @@ class Contamination(DropStep):
     kind = Kind(
         "leaks",
         version=3,
-        description="Each file's documents that share a run of words with an evaluation item.",
+        description="Each file's documents that share a run of words with an evaluation item. "
+        "An asset named `original_…` searches the text as it was before cleaning.",
         upstream=("raw", "text", "trimmed", "evaluations"),
         outputs=("leaks",),
         drops=DropSpec(
@@ -77,7 +78,7 @@ class Contamination(DropStep):
 
     @property
     def group(self) -> str:
-        """Return the dataset. Drawn in the corpus, the step would make that look like an output."""
+        """Return the dataset whose evaluation items are searched for."""
         return self.upstream[-1].entry
 
     def finder_settings(self, shared: Sequence[Task]) -> NamedValues:

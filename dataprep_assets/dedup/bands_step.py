@@ -52,7 +52,7 @@ class Bands(FanInStep):
 
     def metadata(self, task: Task) -> Metadata:
         grouped = task.result(Grouped)
-        return {"groups": sum(grouped.groups), "members": grouped.members}
+        return {"groups of possible copies": sum(grouped.groups), "their members": grouped.members}
 
 
 def group_files(task: Task) -> list[GroupFile]:

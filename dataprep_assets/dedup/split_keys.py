@@ -83,4 +83,4 @@ class SplitKeys(RecordStep):
         return {"path": task.cache.file(SUFFIX), **self.totals([task])}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
-        return {**summed(tasks, {"keys": "keys"})}
+        return {**summed(tasks, {"hashed documents": "keys"})}

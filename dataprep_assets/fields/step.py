@@ -45,9 +45,13 @@ class Fields(RecordStep):
         types = [{"field": name, "type": str(kind)} for name, kind in summary.types.items()]
         return {
             "path": task.cache.file(SUFFIX),
-            "taken": Table(types),
+            **self.totals([task]),
+            "fields taken": Table(types),
             "fields found": ", ".join(summary.found),
         }
+
+    def totals(self, tasks: Sequence[Task]) -> Metadata:
+        return {"records": sum(task.cache.records for task in tasks)}
 
 
 def field_files(tasks: Sequence[Task]) -> dict[tuple[str, str | None], FieldFile]:

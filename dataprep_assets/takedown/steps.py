@@ -84,7 +84,7 @@ class ShinglesStep(RecordStep):
         return {"path": task.cache.file(SUFFIX), **self.totals([task])}
 
     def totals(self, tasks: Sequence[Task]) -> Metadata:
-        return {**summed(tasks, {"texts": "texts"})}
+        return {**summed(tasks, {"hashed texts": "texts"})}
 
 
 def shingle_table(task: Task) -> ColumnFile:
