@@ -11,10 +11,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from dataprep_assets.errors import SettingsError
-from dataprep_assets.graph import project_graph
+from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.orchestration.definitions import project_definitions
-from dataprep_assets.orchestration.instance import open_instance, register_first_partitions
+from dataprep_assets.orchestration.instance import open_instance, refresh_on_load
 from dataprep_assets.project.load import load_project
 
 __all__ = ["build_definitions", "defs"]
@@ -39,8 +38,8 @@ def _defs() -> dg.Definitions:
     project = load_project()
     # A code server in a container may have the variable without the folder, or without access.
     if (home := os.getenv("DAGSTER_HOME")) and Path(home).expanduser().is_dir():
-        with suppress(SettingsError, OSError), open_instance(Path(home).expanduser()) as instance:
-            register_first_partitions(instance, project_graph(project))
+        with suppress(DataprepError, OSError), open_instance(Path(home).expanduser()) as instance:
+            refresh_on_load(instance, project)
     # Work is spread over processes inside a step, so a process for the step would be wasted.
     executor = dg.Definitions(executor=dg.in_process_executor)
     return dg.Definitions.merge(project_definitions(project), executor)

@@ -10,6 +10,7 @@ from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
 from dataprep_assets.engine.model.step import Plan, Plans, RunContext, State, Step, Task
 from dataprep_assets.engine.plan.file_hashes import hash_file, hashes_in, plan_hashes, save_hash
+from dataprep_assets.engine.plan.status import listing_notes
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.report.metadata import Check, Metadata, Table
 from dataprep_assets.report.wording import counted, some_of
@@ -87,8 +88,7 @@ class Raw(Step):
         summary = failures[0] if failures else f"{counted(files, 'file')} found."
         rows = [{"file": file.shown()} for file in plan.listing.skipped[:100]]
         metadata: Metadata = {"skipped": Table(rows)} if rows else {}
-        notes = [*plan.listing.notes, *missed_notes(plan.listing)]
-        summary = " ".join([summary, *(f"Note: {note}." for note in notes)])
+        summary = " ".join([summary, *(f"Note: {note}." for note in listing_notes(plan))])
         return [Check("files_found", not failures, summary, metadata)]
 
     def warnings(self, plan: Plan) -> list[str]:

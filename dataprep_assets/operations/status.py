@@ -68,12 +68,13 @@ class Status:
         return outline(title, [*lines, *self.notes, *self.failures])
 
 
-def status_of(graph: Graph, names: Collection[str]) -> Status:
-    return Repair(graph).retry(partial(_status, graph, names))
+def status_of(graph: Graph, names: Collection[str], confirm_seconds: float = math.inf) -> Status:
+    """Return the status. Files that were touched are hashed, for about `confirm_seconds` in all."""
+    return Repair(graph).retry(partial(_status, graph, names, confirm_seconds))
 
 
-def _status(graph: Graph, names: Collection[str]) -> Status:
-    plans = survey(graph, Request(names), confirm_seconds=math.inf)
+def _status(graph: Graph, names: Collection[str], confirm_seconds: float) -> Status:
+    plans = survey(graph, Request(names), confirm_seconds)
     by_state: dict[str, list[Task]] = {name: [] for name in SHOWN_AS.values()}
     for task in tasks_of(plans):
         by_state[SHOWN_AS[task.state]].append(task)

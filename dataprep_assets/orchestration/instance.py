@@ -1,4 +1,4 @@
-"""Opens a project's Dagster instance."""
+"""Opens a project's Dagster instance, and updates what it shows outside any run or tick."""
 
 import fcntl
 import os
@@ -11,15 +11,23 @@ import dagster as dg
 
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.errors import DataprepError, SettingsError, explain
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address, renew_links
 from dataprep_assets.orchestration.home import is_new
 from dataprep_assets.orchestration.internals.storage import SQLITE_FILES, open_at
 from dataprep_assets.orchestration.recording.checks import report_checks
 from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key, partitions_name
+from dataprep_assets.orchestration.recording.removed_assets import wipe_removed_assets
+from dataprep_assets.orchestration.runs import fail_dead_runs, has_started_run
+from dataprep_assets.orchestration.sensor import sensor_is_on
+from dataprep_assets.project.load import Project
 from dataprep_assets.storage.leases import holders
 from dataprep_assets.storage.locate import locate
 from dataprep_assets.storage.machine_cache import made_once
+
+Instance = dg.DagsterInstance
+"""The instance's type, for the commands, which do not import Dagster themselves."""
 
 
 def open_instance(home: Path) -> dg.DagsterInstance:
@@ -53,21 +61,39 @@ def _copy_empty_databases(home: Path) -> None:
             (empty / Path(name).name).copy_to(locate(str(home / name)))
 
 
-def register_first_partitions(instance: dg.DagsterInstance, graph: Graph) -> None:
-    """Add partitions, so that files can be picked before a sensor tick or a build lists them."""
+def refresh_on_load(instance: dg.DagsterInstance, project: Project) -> None:
+    """Update what Dagster shows as it loads the definitions, unless the sensor is about to."""
+    graph = project_graph(project)
+    fail_dead_runs(instance)
+    # Each run loads the definitions too, and must not wait for a survey of the whole project.
+    if not sensor_is_on(instance, project) and not has_started_run(instance):
+        refresh_pages(instance, graph, with_partitions=True)
+        return
+    wipe_removed_assets(instance, graph)
+    # These let the user pick files before a tick or a build has listed them.
     for step in graph.steps:
         if step.lists_files and not instance.get_dynamic_partitions(partitions_name(step)):
             Ledger(instance).sync_partitions(step.plan({}))
 
 
-def refresh_pages(instance: dg.DagsterInstance, graph: Graph) -> None:
-    """Bring every check and every link to a data card up to date, and build nothing."""
+def refresh_pages(
+    instance: dg.DagsterInstance, graph: Graph, *, with_partitions: bool = False
+) -> bool:
+    """Bring the catalog, the links to data cards and the checks up to date, and build nothing.
+
+    Return False if a build is under way, whose own results would replace those of the checks.
+    """
+    wipe_removed_assets(instance, graph)
     address = cards_address(internals.home_of(instance))
     for step in graph.steps:
         if not step.partitioned:
             renew_links(instance, asset_key(step), address)
-    # A build that is under way records its own checks.
+    # The checks report an output folder that cannot be read.
     with suppress(DataprepError, OSError):
         if holders(graph.layout.runs, "build"):
-            return
+            return False
+        for step in graph.steps:
+            if with_partitions and step.lists_files:
+                Ledger(instance).sync_partitions(step.plan({}))
     report_checks(instance, graph, graph.steps)
+    return True

@@ -48,7 +48,7 @@ def build_all_job(project_file: Path) -> dg.JobDefinition:
             # A file finished just now must not have to wait for the next scheduled run.
             time.sleep(settings.settle_seconds)
             request = Request(settle_seconds=settings.settle_seconds)
-        yield from Recorder(context, project_graph(project), request).run()
+        yield from Recorder(context, project_graph(project), request).run(project_file)
 
     @dg.job(name=BUILD_ALL, executor_def=dg.in_process_executor)
     def build_all() -> None:

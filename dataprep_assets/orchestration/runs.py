@@ -69,6 +69,10 @@ def _is_lost(
     return silence > SILENCE_SECONDS and process not in holders(graph.layout.runs, "build")
 
 
+def has_started_run(instance: dg.DagsterInstance) -> bool:
+    return bool(instance.get_runs(dg.RunsFilter(statuses=_RUNNING), limit=1))
+
+
 def _is_ours(run: dg.DagsterRun, graph: Graph, jobs: set[str]) -> bool:
     assets = {key.path[0] for key in run.asset_selection or ()}
     return run.job_name in jobs or any(step.entry in assets for step in graph.steps)

@@ -10,12 +10,13 @@ from functools import partial
 import dagster as dg
 import msgspec
 
-from dataprep_assets.corpus.step import missed_notes
 from dataprep_assets.engine.model.graph import Graph
 from dataprep_assets.engine.model.step import Plan, State, Step, Task
+from dataprep_assets.engine.plan.status import listing_notes
 from dataprep_assets.engine.plan.survey import CRASH_TRIES, Request, survey, tasks_of
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration.internals.requests import was_stopped
 from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.jobs import STARTED_BY, sensor_request
 from dataprep_assets.orchestration.recording.checks import CONFIRM_SECONDS, checks_of, unknown_state
@@ -29,6 +30,7 @@ from dataprep_assets.storage.fingerprint import fingerprint
 
 # On S3, every page of a listing is a paid request.
 S3_INTERVAL_SECONDS = 60
+_NAME = "keep_current"
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,13 @@ def keep_current_sensor(
     if "interval_seconds" not in settings.model_fields_set and _uses_s3(project):
         interval = S3_INTERVAL_SECONDS
 
-    @dg.sensor(job=job, minimum_interval_seconds=interval, default_status=status)
+    @dg.sensor(name=_NAME, job=job, minimum_interval_seconds=interval, default_status=status)
     def keep_current(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Start a run when an input file, the tokenizer or dataprep.yaml has changed."""
         try:
             current = load_project(project.file)
-            if settings.enabled and not current.settings.sensors.enabled:
+            # Once it was switched on in the UI, Dagster runs the sensor whatever its default is.
+            if not current.settings.sensors.enabled:
                 return dg.SensorResult(skip_reason="Sensors are switched off in dataprep.yaml.")
             with kept_connections(context.instance), _without_collections():
                 return _tick(context, current, jobs)
@@ -71,6 +74,10 @@ def keep_current_sensor(
             raise
 
     return keep_current
+
+
+def sensor_is_on(instance: dg.DagsterInstance, project: Project) -> bool:
+    return project.settings.sensors.enabled and not was_stopped(instance, _NAME)
 
 
 @contextmanager
@@ -185,5 +192,5 @@ def _why_idle(plans: dict[Step, Plan], request: Request) -> str:
         return f"Waiting for {some_of(settling)} to stop changing."
     if failed := [task for task in tasks if task.failed]:
         return f"{counted(len(failed), 'failure')}. {failed[0].step.name}: {failed[0].reason}"
-    notes = [note for plan in plans.values() for note in missed_notes(plan.listing)]
+    notes = [note for step in plans if step.lists_files for note in listing_notes(plans[step])]
     return " ".join(["Everything is up to date.", *(f"Note: {note}." for note in notes)])

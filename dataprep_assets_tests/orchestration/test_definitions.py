@@ -7,7 +7,14 @@ from markdown_it import MarkdownIt
 from dataprep_assets.definitions import build_definitions
 from dataprep_assets.errors import SettingsError
 from dataprep_assets_tests.support import shards
-from dataprep_assets_tests.support.dagster import QUIET, instance_of, key, materialized, statuses
+from dataprep_assets_tests.support.dagster import (
+    QUIET,
+    instance_of,
+    key,
+    materialize,
+    materialized,
+    statuses,
+)
 from dataprep_assets_tests.support.project import DAGSTER
 from dataprep_assets_tests.support.texts import documents
 
@@ -16,13 +23,6 @@ from dataprep_assets_tests.support.texts import documents
 def instance(project):
     with instance_of(project) as opened:
         yield opened
-
-
-def materialize(project, instance, selection, **options):
-    assets = list(build_definitions(project.folder).assets)
-    return dg.materialize(
-        assets, QUIET, instance, selection=selection, raise_on_error=False, **options
-    )
 
 
 def test_the_definitions_load_and_merge_with_a_users_own(project):
@@ -120,6 +120,13 @@ def test_the_integrity_check_alone_reads_the_shards_back(project, instance):
     )
     verdicts = {e.check_name: e.passed for e in result.get_asset_check_evaluations()}
     assert verdicts == {"token_accounts": True, "shard_integrity": False, "up_to_date": False}
+    (failure,) = result.get_step_failure_events()
+    message = failure.step_failure_data.error.message
+    assert "pretrain/shards: shard_integrity failed" in message
+    assert shard.name in message
+    log = [entry.user_message for entry in instance.all_logs(result.run_id)]
+    assert any("pretrain/shards: token_accounts passed" in line for line in log)
+    assert not any("did not yield" in line for line in log)
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.dagster import (
     QUIET,
     Sensor,
+    evaluation,
     instance_of,
     key,
     materialized,
@@ -34,8 +35,7 @@ def sensor(project):
 
 
 def check(sensor, asset, name="up_to_date"):
-    of = dg.AssetCheckKey(key(asset), name)
-    return sensor.instance.get_latest_asset_check_evaluation_record(of).evaluation
+    return evaluation(sensor.instance, asset, name)
 
 
 def latest(sensor, asset):
@@ -131,12 +131,16 @@ def test_a_copy_of_a_run_is_not_taken_for_its_dead_original(sensor):
     assert not sensor.instance.get_run_by_id(copy.run_id).is_finished
 
 
-def test_the_tick_names_a_file_that_a_pattern_misses(project, sensor):
-    project.configure(corpus={"files": "raw/*.jsonl"})
+@pytest.mark.parametrize(
+    ("files", "name"), [("raw/*.jsonl", "extra.json"), ("raw", "more.csv"), ("raw", "more.txt")]
+)
+def test_the_tick_and_the_check_name_a_file_that_is_not_read(project, sensor, files, name):
+    project.configure(corpus={"files": files})
     sensor.step()
-    project.put("extra.json", b"[]")
-    assert "raw/extra.json" in sensor.tick().skip_message
-    assert "raw/extra.json" in check(sensor, "web/raw", "files_found").metadata["result"].value
+    sensor.tick()
+    project.put(name, b"[]")
+    assert f"raw/{name}" in sensor.tick().skip_message
+    assert f"raw/{name}" in check(sensor, "web/raw", "files_found").metadata["result"].value
 
 
 def test_the_overview_has_the_corpuss_totals(project, sensor):
@@ -179,13 +183,19 @@ def test_a_conversations_fault_has_its_line_and_message(project, sensor, max_rej
     assert fault["advice"].startswith("End with an assistant's message")
 
 
-def test_no_group_of_a_dataset_leads_back_into_a_corpus(project):
-    project.configure(dataset={"decontaminate": "evals.jsonl"})
+def test_the_lineage_has_no_two_nodes_alike_and_no_group_that_leads_back(project):
+    project.add_corpus("books", ["text"])
+    project.configure(dataset={"sources": ["web", "books"], "decontaminate": "evals.jsonl"})
     with instance_of(project) as instance:
         specs = Sensor(project, instance).defs.resolve_all_asset_specs()
     groups = {spec.key: spec.group_name for spec in specs}
     edges = {(groups[dep.asset_key], spec.group_name) for spec in specs for dep in spec.deps}
-    assert {edge for edge in edges if edge[0] != edge[1]} == {("web", "pretrain")}
+    assert {edge for edge in edges if edge[0] != edge[1]} == {
+        *((corpus, "pretrain") for corpus in ("web", "books")),
+        *(("pretrain_evaluations", corpus) for corpus in ("web", "books")),
+    }
+    # The UI labels a node with the last part of its key.
+    assert len({(spec.group_name, spec.key.path[-1]) for spec in specs}) == len(specs)
 
 
 def test_a_run_clears_the_checks_downstream_that_name_a_deleted_file(project, sensor):

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from dataprep_assets.orchestration.home import dagster_home
+from dataprep_assets.storage.leases import lease
 from dataprep_assets_tests.support import shards
 from dataprep_assets_tests.support.cluster import Cluster
 from dataprep_assets_tests.support.dagster import running_ui
@@ -78,6 +79,7 @@ def test_a_broken_file_is_red_until_it_is_mended_or_deleted(project):
         file = project.folder / "dataprep.yaml"
         project.put("../dataprep.yaml", file.read_bytes() + b"tokenizer: again\n")
         assert "tokenizer" in wait_for(ui.load_error, pause=0.5)
+        assert b"is given twice" in fetch(url.status_page)
         project.delete("c.jsonl")
         project.settings["datasets"]["added"] = {"sources": ["web"], "seq_len": 7}
         project.configure()
@@ -151,6 +153,30 @@ def test_the_pages_follow_clicks_with_the_sensor_off(project):
         with page.expect_popup() as opened:
             page.get_by_role("link", name=re.compile("validation.*report.html")).click()
         expect(opened.value).to_have_title("pretrain: validation set: data card")
+
+
+@pytest.mark.slow
+def test_materialize_all_follows_deleted_and_added_files_with_the_sensor_off(project):
+    project.fill("abc")
+    project.configure(sensors=False)
+    project.run("build")
+    with running_ui(project) as url:
+        ui = Ui(url)
+        project.delete("c.jsonl")
+        project.write("d.jsonl", documents(9, seed=7))
+        assert ui.materialize_all() == "COMPLETED_SUCCESS"
+        assert project.published() == project.expected()
+        files = ["a.jsonl", "b.jsonl", "d.jsonl"]
+        wait_for(lambda: ui.node("web/raw", "partitionKeys")["partitionKeys"] == files, pause=1)
+        ui.wait_until_green()
+
+        # This lease stands for a build that another command has started.
+        with lease(project.graph().layout.runs, "build"):
+            project.add_dataset("added")
+            project.configure(dataset={"seq_len": 15})
+            wait_for(lambda: "added/shards" in ui.assets(), pause=0.5)
+        wait_for(lambda: ui.checks("pretrain/shards")["up_to_date"][0] == "warns", pause=0.5)
+        assert b"seq_len changed from 31 to 15" in fetch(url.status_page)
 
 
 @pytest.mark.slow

@@ -22,6 +22,18 @@ def key(name):
     return dg.AssetKey.from_user_string(name)
 
 
+def evaluation(instance, asset, name="up_to_date"):
+    of = dg.AssetCheckKey(key(asset), name)
+    return instance.get_latest_asset_check_evaluation_record(of).evaluation
+
+
+def materialize(project, instance, selection, **options):
+    assets = list(build_definitions(project.folder).assets)
+    return dg.materialize(
+        assets, QUIET, instance, selection=selection, raise_on_error=False, **options
+    )
+
+
 def materialized(result):
     events = [e.materialization for e in result.get_asset_materialization_events()]
     events = [event for event in events if event.asset_key.path[1] != "token_estimate"]
@@ -61,6 +73,12 @@ class Sensor:
         return None
 
 
+class Address(str):
+    """The UI's address."""
+
+    status_page: str
+
+
 @contextmanager
 def running_ui(project):
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -68,6 +86,8 @@ def running_ui(project):
     process = project.start("ui", "--port", str(port))
     try:
         assert any("The UI is at" in line for line in process.stderr)
+        url = Address(f"http://127.0.0.1:{port}")
+        url.status_page = next(process.stderr).split()[-1]
         family = psutil.Process(process.pid).children(recursive=True)
         listening = [
             c.laddr
@@ -77,7 +97,7 @@ def running_ui(project):
             if c.status == "LISTEN"
         ]
         assert {address.ip.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}
-        yield f"http://127.0.0.1:{port}"
+        yield url
     finally:
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(signal.SIGTERM)

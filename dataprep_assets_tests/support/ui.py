@@ -160,6 +160,21 @@ class Ui:
         answer = self.ask(query, p={"selector": selector, "executionMetadata": {"tags": tags}})
         return answer["run"]["id"]
 
+    def materialize_all(self):
+        """Launches a backfill of every asset and partition, waits for it, and gives its status."""
+        query = """mutation($p: LaunchBackfillParams!) {launchPartitionBackfill(backfillParams: $p)
+            {... on LaunchBackfillSuccess {backfillId} ... on PythonError {message}}}"""
+        everything = {"assetSelection": list(map(_key, self.assets())), "allPartitions": True}
+        backfill = self.ask(query, p=everything)["backfillId"]
+        query = """query($id: String!) {partitionBackfillOrError(backfillId: $id) {
+            ... on PartitionBackfill {status}}}"""
+
+        def status():
+            found = self.ask(query, id=backfill)["status"]
+            return found != "REQUESTED" and found
+
+        return wait_for(status, 400, pause=1)
+
     def execute_again(self, run_id):
         query = """mutation($id: String!) {launchRunReexecution(reexecutionParams: {
             parentRunId: $id, strategy: ALL_STEPS, useParentRunTags: true}) {

@@ -9,29 +9,31 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from importlib.resources import files
 
 import psutil
 
 from dataprep_assets.cli.card_server import CardServer, serving_cards
 from dataprep_assets.cli.output import say
-from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.cli.status_page import add_status_page, surveying
 from dataprep_assets.errors import DataprepError, SettingsError
 from dataprep_assets.graph import project_graph
+from dataprep_assets.orchestration.assets import group_name
 from dataprep_assets.orchestration.card_links import HOST
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.home import dagster_home, point_env_file
-from dataprep_assets.orchestration.instance import open_instance, refresh_pages
+from dataprep_assets.orchestration.instance import Instance, open_instance, refresh_pages
 from dataprep_assets.orchestration.internals import home_of
+from dataprep_assets.orchestration.internals.requests import backfilled_entries
 from dataprep_assets.orchestration.runs import fail_dead_runs
+from dataprep_assets.orchestration.sensor import sensor_is_on
 from dataprep_assets.project.load import Project, load_project
 from dataprep_assets.storage.leases import Process
 from dataprep_assets.storage.locate import locate
 
 STOP_SECONDS = 4
+_MAX_UNFOLDED_GROUPS = 8
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -66,8 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
             start_new_session=True,
         )
         try:
-            show = partial(_show_state, partial(refresh_pages, instance), cards)
-            _watch_project(dagster, project, f"http://{HOST}:{arguments.port}", show)
+            url = f"http://{HOST}:{arguments.port}"
+            watcher = _Watcher(project, instance, cards, url)
+            _announce(dagster, project, url, add_status_page(cards, project.file, url))
+            while dagster.poll() is None:
+                time.sleep(1)
+                with surveying:
+                    watcher.poll()
         except KeyboardInterrupt:
             return 0
         finally:
@@ -86,39 +93,59 @@ def _require_free(port: int) -> None:
         ) from None
 
 
-def _show_state(refresh: Callable[[Graph], None], cards: CardServer, project: Project) -> None:
-    """Update the UI's pages to the project's current state, even if the sensor is off."""
-    graph = project_graph(project)
-    cards.output = graph.layout.root
-    refresh(graph)
-
-
-def _watch_project(
-    dagster: subprocess.Popen[bytes], project: Project, url: str, show: Callable[[Project], None]
+def _announce(
+    dagster: subprocess.Popen[bytes], project: Project, url: str, status_url: str
 ) -> None:
-    """Print the UI's address, and reload the project on each change until Dagster exits."""
-    file = locate(str(project.file))
-    seen = file.stat()
-    show(project)
-    while dagster.poll() is None and not _post_graphql(url, "{version}"):
+    """Wait until the UI answers, and print its addresses."""
+    while not _post_graphql(url, "{version}"):
+        if dagster.poll() is not None:
+            return
         time.sleep(0.3)
-    if dagster.poll() is None:
-        entries = dict.fromkeys(step.group for step in project_graph(project).steps)
-        groups = ",".join(f"global@global:{entry}" for entry in list(entries)[:8])
-        say(f"The UI is at {url}, and Ctrl-C stops it. The assets, unfolded:")
-        say(f"  {url}/asset-groups?expanded={groups}")
-    while dagster.poll() is None:
-        time.sleep(1)
-        if seen != (seen := file.stat()):
-            # A project file with an error is reloaded too, so that the UI shows the error.
-            _post_graphql(url, "mutation {reloadWorkspace {__typename}}")
-            try:
-                project_definitions(project := load_project(project.file))
-            except SettingsError as error:
-                say(f"error: {error}")
-            else:
-                show(project)
-                say(f"Reloaded {project.file.name}.")
+    names = dict.fromkeys(map(group_name, project_graph(project).steps))
+    groups = ",".join(f"global@global:{name}" for name in list(names)[:_MAX_UNFOLDED_GROUPS])
+    say(f"The UI is at {url}, and Ctrl-C stops it.")
+    say(f"  What is stale or wrong: {status_url}")
+    say(f"  The assets, unfolded:   {url}/asset-groups?expanded={groups}")
+
+
+class _Watcher:
+    """Keeps the UI's pages at the project's current state, even if the sensor is off."""
+
+    def __init__(self, project: Project, instance: Instance, cards: CardServer, url: str) -> None:
+        self._instance, self._cards, self._url = instance, cards, url
+        self._file = project.file
+        self._project: Project | None = project
+        """None while the project file has a mistake."""
+        self._seen = locate(str(self._file)).stat()
+        self._backfilled = backfilled_entries(instance)
+        self._is_due = not refresh_pages(instance, project_graph(project))
+
+    def poll(self) -> None:
+        """Refresh the pages after an edit or a backfill, as soon as no build is under way."""
+        if (stat := locate(str(self._file)).stat()) != self._seen:
+            self._seen, self._is_due = stat, True
+            self._reload()
+        # The partitions of deleted files stay for as long as a backfill needs them.
+        if (backfilled := backfilled_entries(self._instance)) != self._backfilled:
+            self._is_due |= bool(self._backfilled - backfilled)
+            self._backfilled = backfilled
+        if self._is_due and self._project:
+            graph = project_graph(self._project)
+            self._cards.output = graph.layout.root
+            is_unwatched = not sensor_is_on(self._instance, self._project)
+            self._is_due = not refresh_pages(self._instance, graph, with_partitions=is_unwatched)
+
+    def _reload(self) -> None:
+        # A project file with a mistake is reloaded too, so that the UI shows the mistake.
+        _post_graphql(self._url, "mutation {reloadWorkspace {__typename}}")
+        try:
+            self._project = load_project(self._file)
+            project_definitions(self._project)
+        except SettingsError as error:
+            self._project = None
+            say(f"error: {error}")
+        else:
+            say(f"Reloaded {self._file.name}.")
 
 
 def _post_graphql(url: str, query: str) -> bool:

@@ -271,7 +271,7 @@ class Step(ABC):
 
     @property
     def group(self) -> str:
-        """Return the entry under which the UI draws the asset."""
+        """Return the entry that the asset is made for. A corpus's leaks are for a dataset."""
         return self.entry
 
     def prepare(self) -> None:  # noqa: B027

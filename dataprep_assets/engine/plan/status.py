@@ -44,6 +44,11 @@ def reasons_of(tasks: Sequence[Task], failed: str) -> str:
     return "; ".join(f"{some_of(keys, 3)}: {why}" if keys else why for why, keys in reasons.items())
 
 
+def listing_notes(plan: Plan) -> list[str]:
+    """Return the warnings about a step's listing, such as on the files that it passed over."""
+    return plan.step.warnings(Plan(plan.step, [], listing=plan.listing))
+
+
 def same_failures(tasks: Iterable[Task]) -> list[list[Task]]:
     """Group the tasks whose reasons differ only in their files' names and in numbers."""
     groups: dict[tuple[str, str], list[Task]] = {}

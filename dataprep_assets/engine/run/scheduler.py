@@ -25,7 +25,6 @@ from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.engine.run.events import Event, Finished, Note, Planned, Repairing, Started
 from dataprep_assets.errors import (
     DamagedError,
-    DataprepError,
     FatalError,
     FileChangedError,
     RefusedError,
@@ -155,7 +154,6 @@ class Scheduler:
         # The workers are starting meanwhile. Settings that cannot work fail before any long task.
         for step in self._inputs:
             step.prepare()
-        self._require_files()
         while self._events or len(self._finished) < len(self._inputs):
             if not self._events:
                 self._start_slow()
@@ -193,13 +191,6 @@ class Scheduler:
 
     def current_tasks(self) -> list[Task]:
         return [task for progress in self._planned.values() for task in progress.latest().current]
-
-    def _require_files(self) -> None:
-        keys = {key for progress in self._planned.values() for key in progress.tasks}
-        asked = self._request.partitions
-        # Without a listing the request fails anyway, with a better reason.
-        if asked and None not in keys and keys.isdisjoint(asked):
-            raise DataprepError(f'no file has the key "{min(asked)}".')
 
     def _plan_or_finish(self, step: Step) -> None:
         """Plan a step if its inputs allow it, or finish it if its tasks and inputs have ended."""

@@ -1,6 +1,7 @@
 """Evaluates the checks of a project's assets, from the same survey as `dataprep status`."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import dagster as dg
 
@@ -9,7 +10,9 @@ from dataprep_assets.engine.model.step import Plan, Step
 from dataprep_assets.engine.plan.status import UP_TO_DATE, UP_TO_DATE_CHECK, up_to_date
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, explain
+from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key
+from dataprep_assets.project.load import load_project
 from dataprep_assets.report.metadata import ADVICE, Check
 
 CONFIRM_SECONDS = 20
@@ -38,6 +41,19 @@ def surveyed_checks(
         return [e for s in steps for e in ledger.evaluations(s, checks_of(plans[s]), always)]
     except (DataprepError, OSError) as error:
         return unknown_state(ledger, steps, error)
+
+
+def checks_after_run(
+    ledger: Ledger, project_file: Path, steps: Sequence[Step], always: Collection[dg.AssetCheckKey]
+) -> list[dg.AssetCheckEvaluation]:
+    """Survey a run's steps anew, since the project file or an input may have changed meanwhile."""
+    try:
+        project = load_project(project_file)
+        graph = project_graph(project, listing_age=project.settings.sensors.remote_interval_seconds)
+    except (DataprepError, OSError) as error:
+        return unknown_state(ledger, steps, error)
+    names = {step.name for step in steps}
+    return surveyed_checks(ledger, graph, [s for s in graph.steps if s.name in names], always)
 
 
 def unknown_state(

@@ -11,12 +11,13 @@ import dagster as dg
 from dataprep_assets.engine.model.step import Plan, Step, Task
 from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.card_links import cards_address
+from dataprep_assets.orchestration.internals.requests import backfilled_entries, partitions_of_runs
 from dataprep_assets.orchestration.recording.metadata import metadata
 from dataprep_assets.orchestration.recording.totals import AssetTotals, totals_match
 from dataprep_assets.report.metadata import Check
 
 _TOTALS = internals.hidden_tag("dataprep_totals")
-_PAGE = internals.hidden_tag("dataprep_page")
+PAGE_TAG = internals.hidden_tag("dataprep_page")
 PAGE_VERSION = "2"
 """The version of an asset's metadata. An unpartitioned asset without it is recorded again."""
 _RESULT = "result"
@@ -71,15 +72,27 @@ class Ledger:
         new = [key for key in keys if key not in present]
         for start in range(0, len(new), _KEYS_PER_INSERT):
             self._instance.add_dynamic_partitions(name, new[start : start + _KEYS_PER_INSERT])
-        for key in present.difference(keys):
-            self._instance.delete_dynamic_partition(name, key)
-        return not present.issubset(keys)
+        return self.delete_partitions(plan.step, present.difference(keys))
+
+    def delete_partitions(
+        self, step: Step, keys: Collection[str], ending_run: str | None = None
+    ) -> bool:
+        """Delete partitions, and return whether any was deleted.
+
+        Dagster fails a backfill or a run that loses a partition, so theirs stay until they end.
+        """
+        if not keys or step.entry in backfilled_entries(self._instance):
+            return False
+        unused = set(keys) - partitions_of_runs(self._instance, ending_run)
+        for key in unused:
+            self._instance.delete_dynamic_partition(partitions_name(step), key)
+        return bool(unused)
 
     def lacks(self, task: Task) -> bool:
         """Return whether Dagster has yet to record that a task is current or has failed."""
         step = task.step
         if task.current:
-            if not step.partitioned and self._latest_tags(step).get(_PAGE) != PAGE_VERSION:
+            if not step.partitioned and self._latest_tags(step).get(PAGE_TAG) != PAGE_VERSION:
                 return True
             return self.shown(step).versions.get(task.partition) != task.data_version
         return (
@@ -120,7 +133,7 @@ class Ledger:
         tags = internals.version_tags(
             task.data_version, str(step.kind.version), inputs, step.follows_inputs
         )
-        tags[_PAGE] = PAGE_VERSION
+        tags[PAGE_TAG] = PAGE_VERSION
         if totals:
             values, tags = totals.with_file(task, values), tags | {_TOTALS: totals.version}
         return internals.materialization(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import filterfalse, islice
+from pathlib import Path
 
 import dagster as dg
 
@@ -28,10 +29,16 @@ from dataprep_assets.orchestration import internals
 from dataprep_assets.orchestration.internals.bulk_events import AssetEvent, stored_together
 from dataprep_assets.orchestration.internals.storage import kept_connections
 from dataprep_assets.orchestration.recording.batches import in_batches
-from dataprep_assets.orchestration.recording.checks import checks_of, report_checks, surveyed_checks
+from dataprep_assets.orchestration.recording.checks import (
+    checks_after_run,
+    checks_of,
+    report_checks,
+    surveyed_checks,
+)
 from dataprep_assets.orchestration.recording.ledger import Ledger, asset_key, can_show_failure
 from dataprep_assets.orchestration.recording.metadata import metadata, printable
 from dataprep_assets.orchestration.recording.progress_log import ProgressLog
+from dataprep_assets.orchestration.recording.removed_assets import note_assets
 from dataprep_assets.orchestration.recording.totals import AssetTotals, TotalsTracker
 from dataprep_assets.orchestration.runs import claim
 from dataprep_assets.report.wording import counted
@@ -66,6 +73,7 @@ class Recorder:
         They are recorded even if nothing has changed, since a backfill waits for that.
         """
         claim(context, graph)
+        note_assets(context.instance, graph)
         self._context, self._graph, self._request = context, graph, request
         self._assets, self._checks = assets, checks
         self._ledger, self._result = Ledger(context.instance), BuildResult()
@@ -81,8 +89,8 @@ class Recorder:
         self.damage: DamagedError | None = None
         """Damage that was found while recording. Another update is needed to repair it."""
 
-    def run(self) -> Iterator[AssetEvent]:
-        """Do the update, and record it."""
+    def run(self, project_file: Path) -> Iterator[AssetEvent]:
+        """Do the update and record it. Then check its assets against the project as it is now."""
         repair = Repair(self._graph)
         with self._reporting_checks_on_error():
             while True:
@@ -91,12 +99,16 @@ class Recorder:
                 if not self.damage:
                     break
                 repair.discard(self.damage)
+            checked = set(map(asset_key, self._checked))
+            owed = [key for key in self._checks if key.asset_key not in checked]
+            yield from checks_after_run(self._ledger, project_file, self._touched(), owed)
         self._conclude()
 
     def record(self, events: Iterable[Event | Running]) -> Iterator[AssetEvent]:
         """Record an update that was started before the run."""
         with self._reporting_checks_on_error():
             yield from self._record(events)
+            yield from surveyed_checks(self._ledger, self._graph, self._unchecked())
         self._conclude()
 
     @contextmanager
@@ -116,7 +128,6 @@ class Recorder:
         for batch in in_batches(self._result.watch(events), self._graph.steps):
             recorded = self._record_batch(batch)
             yield from stored_together(self._context, recorded) if len(batch) > 1 else recorded
-        yield from surveyed_checks(self._ledger, self._graph, self._unchecked(), self._checks)
 
     def _record_batch(self, batch: Sequence[Event | Running]) -> Iterator[AssetEvent]:
         for event in batch:
@@ -213,13 +224,16 @@ class Recorder:
             self._checked.add(plan.step)
             yield from self._ledger.evaluations(plan.step, checks_of(plan), self._checks)
 
-    def _unchecked(self) -> list[Step]:
-        """Return the steps of the request, and those downstream, that have not been checked."""
+    def _touched(self) -> list[Step]:
+        """Return the steps of the request, and those downstream."""
         touched = set(self._request.steps(self._graph))
         for step in self._graph.steps:
             if touched.intersection(step.upstream):
                 touched.add(step)
-        return [s for s in self._graph.steps if s in touched and s not in self._checked]
+        return [step for step in self._graph.steps if step in touched]
+
+    def _unchecked(self) -> list[Step]:
+        return [step for step in self._touched() if step not in self._checked]
 
     def _conclude(self) -> None:
         """Log the result, and fail the run if a task failed.
@@ -243,5 +257,7 @@ class Recorder:
             ]
             raise dg.Failure(printable("\n".join(lines)), metadata(failure_metadata(failed)))
         if self._log.is_empty and not result.built:
-            whole = all(t.current for plan in result.finished for t in plan.tasks)
-            log.info(f"Nothing to redo{': it was all up to date' if whole else ' now'}.")
+            if all(task.current for plan in result.finished for task in plan.tasks):
+                log.info("Nothing to redo: it was all up to date.")
+            else:
+                log.info("Nothing to redo in this run. The check up_to_date says what is left.")
