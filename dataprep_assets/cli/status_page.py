@@ -49,7 +49,7 @@ def status_page(project_file: Path, ui: str) -> bytes:
         error = explain(cause)
     source = (files("dataprep_assets.cli") / "templates" / "status.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    page = template.render(
+    page: str = template.render(
         name=project_file.parent.name,
         time=datetime.now().astimezone().strftime("%H:%M:%S"),
         ui=ui,

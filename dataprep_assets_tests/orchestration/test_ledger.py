@@ -79,6 +79,16 @@ def test_a_file_turns_red_when_a_setting_fails_it_without_any_work(project, sens
     assert sensor.step() is None
 
 
+def test_a_failed_files_partition_has_its_first_faults_and_is_not_materialized(project, sensor):
+    project.put("a.jsonl", jsonl([{"text": "fine"}]) + b"broken\n")
+    sensor.step()
+    of_file = dg.AssetRecordsFilter(key("web/tokens"), ["a.jsonl"])
+    (record,) = sensor.instance.fetch_observations(of_file, 2).records
+    (fault,) = rows(record.asset_observation.metadata["first bad lines"])
+    assert (fault["file"], fault["line"]) == ("a.jsonl", 2)
+    assert sensor.instance.get_materialized_partitions(key("web/tokens")) == {"b.jsonl"}
+
+
 def test_an_error_in_the_project_file_fails_every_check_until_it_is_mended(project, sensor):
     sensor.step()
     project.configure(dataset={"seq_len": "long"})

@@ -17,7 +17,7 @@ import psutil
 from dataprep_assets.cli.card_server import CardServer, serving_cards
 from dataprep_assets.cli.output import say
 from dataprep_assets.cli.status_page import add_status_page, surveying
-from dataprep_assets.errors import DataprepError, SettingsError
+from dataprep_assets.errors import DataprepError, SettingsError, explain
 from dataprep_assets.graph import project_graph
 from dataprep_assets.orchestration.assets import group_name
 from dataprep_assets.orchestration.card_links import HOST
@@ -33,6 +33,7 @@ from dataprep_assets.storage.leases import Process
 from dataprep_assets.storage.locate import locate
 
 STOP_SECONDS = 4
+_RETRY_SECONDS = 30
 _MAX_UNFOLDED_GROUPS = 8
 
 
@@ -73,8 +74,12 @@ def run(arguments: argparse.Namespace) -> int:
             _announce(dagster, project, url, add_status_page(cards, project.file, url))
             while dagster.poll() is None:
                 time.sleep(1)
-                with surveying:
-                    watcher.poll()
+                try:
+                    with surveying:
+                        watcher.poll()
+                except Exception as error:  # A database that is away must not stop Dagster.
+                    say(f"warning: the UI's pages could not be refreshed: {explain(error)}")
+                    time.sleep(_RETRY_SECONDS)
         except KeyboardInterrupt:
             return 0
         finally:
