@@ -59,7 +59,8 @@ class Contamination(DropStep):
     kind = Kind(
         "leaks",
         version=3,
-        description="Each file's documents that share a run of words with an evaluation item.",
+        description="Each file's documents that share a run of words with an evaluation item. "
+        "An asset named `original_…` searches the text as it was before cleaning.",
         upstream=("raw", "text", "trimmed", "evaluations"),
         outputs=("leaks",),
         drops=DropSpec(
