@@ -1,7 +1,7 @@
-"""Serves a project's data cards, and nothing else, to browsers on this machine."""
+"""Serves a project's data cards and its status page, and nothing else, to browsers on this machine."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,6 +22,7 @@ _HEADERS = {
 class CardServer(ThreadingHTTPServer):
     output: Location
     """The project's output folder, which changes with the project file."""
+    front_page: Callable[[], bytes] | None = None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -32,6 +33,8 @@ class _Handler(BaseHTTPRequestHandler):
         # A web page could reach this port under a name of its own that resolves to loopback.
         if self.headers.get("Host", "").partition(":")[0] not in (HOST, "localhost"):
             self.send_error(HTTPStatus.FORBIDDEN)
+        elif path == "/" and self.server.front_page:
+            self._send(self.server.front_page())
         elif not CARD_PATH.match(path):
             self.send_error(HTTPStatus.NOT_FOUND, explain="Only data cards are served here")
         else:

@@ -5,12 +5,13 @@ Dagster's lineage stays green for a stale asset, and is empty if the project fil
 
 import threading
 from datetime import datetime
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import jinja2
 
-from dataprep_assets.cli.card_server import CardServer, _Handler
+from dataprep_assets.cli.card_server import CardServer
 from dataprep_assets.errors import DataprepError, explain
 from dataprep_assets.graph import project_graph
 from dataprep_assets.operations.status import status_of
@@ -25,16 +26,7 @@ surveying = threading.Lock()
 
 def add_status_page(server: CardServer, project_file: Path, ui: str) -> str:
     """Serve the page at the top of the cards' server, and return its address."""
-
-    class Handler(_Handler):
-        def do_GET(self) -> None:
-            is_local = self.headers.get("Host", "").partition(":")[0] in (HOST, "localhost")
-            if is_local and self.path == "/":
-                self._send(status_page(project_file, ui))
-            else:
-                super().do_GET()
-
-    server.RequestHandlerClass = Handler
+    server.front_page = partial(status_page, project_file, ui)
     return f"http://{HOST}:{server.server_port}/"
 
 
