@@ -8,7 +8,7 @@ COSTLY = ("tokens", "entropy_model", "entropies", "index")
 
 
 def restore(project, name):
-    shutil.copytree(STORED / name, project.folder, dirs_exist_ok=True)
+    shutil.copytree(STORED / name, project.folder, symlinks=True, dirs_exist_ok=True)
     return project
 
 

@@ -1,0 +1,3 @@
+export function harbour0() {
+  return "The tidy garden watched that narrow ladder with ge";
+}

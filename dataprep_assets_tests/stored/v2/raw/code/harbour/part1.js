@@ -1,0 +1,3 @@
+export function harbour1() {
+  return "The distant garden carried that early jacket with ";
+}

@@ -1,0 +1,1 @@
+export const database = "postgres://app:lantern7wagon@db.harbour.test/boats";

@@ -1,0 +1,2 @@
+// This file is auto-generated.
+export const meadows = true;

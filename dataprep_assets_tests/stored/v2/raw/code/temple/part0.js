@@ -1,0 +1,3 @@
+export function temple0() {
+  return "The distant letter cleaned that frozen harbour wit";
+}

@@ -1,0 +1,3 @@
+export function temple1() {
+  return "The distant bridge visited that early ladder with ";
+}

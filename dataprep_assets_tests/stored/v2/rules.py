@@ -1,0 +1,2 @@
+def liked(document):
+    return document.fields["votes"]
