@@ -29,6 +29,7 @@ from dataprep_assets.images.step import ImageIndex
 from dataprep_assets.migrate import misread
 from dataprep_assets.migrate.keys import corrected_key, old_digest, old_file_key, old_model_key
 from dataprep_assets.migrate.old_cache import OldCache, OldResult
+from dataprep_assets.migrate.pages import link_pages
 from dataprep_assets.storage.checksums import checksum_of, checksums_below
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import InputFile
@@ -90,6 +91,7 @@ def carry_tokens(step: Tokens, old: OldCache, aliases: Aliases) -> list[OldResul
     versions = _versions(step, settings, {**settings, CORRECTIONS: None})
     # Files with the same content share one result.
     distinct = {task.cache.key: (task, old_key) for task, old_key in versions}
+    link_pages(step, (task for task, _ in distinct.values()), old, aliases)
     return list(filter(None, read_each(carry, list(distinct.values()))))
 
 
