@@ -1,4 +1,4 @@
-"""Serves a project's data cards and its status page, and nothing else, to browsers on this machine."""
+"""Serves only a project's data cards and status page, to browsers on this machine."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -264,17 +264,24 @@ class MixtureStep(FanInStep):
             for mix, step in mixtures
         ]
         aliases = aliases_of(self.layout).token_files
-        pairs = zip(inputs.files, _token_tasks(task), strict=True)
+        pairs = list(zip(inputs.files, _token_tasks(task), strict=True))
         replaced = {
             file.digest: aliases.get(source.cache.key, file.digest) for file, source in pairs
+        }
+        # Another extractor, or another version of it, gives the same pages other texts.
+        pages = {
+            (file.corpus, file.key, file.counts.records): replaced[file.digest]
+            for file, source in pairs
+            if source.file and source.file.format.extractor
         }
 
         def same_input(file: SourceFile) -> Hashable:
             # What `repeated` removes from a file depends on the others, and so do its tokens.
             cleaning = self.corpora[file.corpus].cleaning if file.corpus in self.corpora else None
+            place = file.corpus, file.key, file.counts.records
             if cleaning and cleaning.settings.repeated:
-                return file.corpus, file.key, file.counts.records
-            return replaced.get(file.digest, file.digest)
+                return place
+            return pages.get(place) or replaced.get(file.digest, file.digest)
 
         for name, open_build in self._earlier_builds.items():
             require_cleaned_alike(name, build := open_build(), inputs.files)

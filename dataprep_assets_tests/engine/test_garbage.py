@@ -107,3 +107,18 @@ def test_a_missing_input_folder_does_not_make_its_cache_garbage(project):
     shutil.rmtree(project.raw)
     assert "left alone" in collect(project.graph(), None, dry_run=False).spared
     assert token_files(project) == 2
+
+
+def test_gc_forgets_an_emptied_folder_once_the_users_file_is_gone(project):
+    project.fill("ab")
+    project.build()
+    (old,) = project.dataset.glob("?" * 16)
+    (own := old / "notes.txt").write_text("mine")
+    project.configure(dataset={"seed": 1})
+    project.build()
+    collect(project.graph(), keep=1, dry_run=False)
+    assert own.exists()
+    assert len(list(project.out.glob("cache/emptied/*"))) == 1
+    own.unlink()
+    collect(project.graph(), keep=None, dry_run=False)
+    assert list(project.out.glob("cache/emptied/*")) == []

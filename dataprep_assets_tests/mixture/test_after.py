@@ -7,6 +7,7 @@ from dataprep_assets.engine.maintain.garbage import collect
 from dataprep_assets.errors import SettingsError
 from dataprep_assets.mixture.rules.after import TextSet
 from dataprep_assets_tests.support import shards
+from dataprep_assets_tests.support.crawls import Crawl, page
 from dataprep_assets_tests.support.project import names
 from dataprep_assets_tests.support.texts import documents
 
@@ -214,3 +215,19 @@ def test_many_datasets_with_differing_validation_get_one_note(phases, call):
     for number in range(1, 13):
         phases.add_dataset(f"d{number}", validation=number / 100)
     assert call("status")[1].count("holds out") == 1
+
+
+def test_a_builds_pages_stay_used_when_the_extractor_changes(project):
+    crawl = Crawl()
+    for number in range(6):
+        crawl.response(f"https://site.test/{number}", page(f"Page {number} has 2<sup>32</sup>."))
+    project.put("a.warc.gz", crawl.data)
+    project.configure({"read_as": "warc"}, {"format": "documents", "keep": {"documents": 2}})
+    assert project.build().failed == []
+    (build,) = project.dataset.glob("?" * 16)
+    used = {record["id"] for record in shards.records(project.dataset)}
+    project.configure({"extractor": "resiliparse"})
+    anneal = project.add_dataset("anneal", format="documents", after=f"pretrain/{build.name}")
+    assert project.build("anneal").failed == []
+    later = {record["id"] for record in shards.records(anneal)}
+    assert (len(used), len(later), used & later) == (2, 4, set())

@@ -103,7 +103,7 @@ def test_metadata_has_the_counts_and_keeps_text_as_text(project, instance):
     (block,) = MarkdownIt().parse(shown["first document"].value)
     assert (block.type, block.content) == (
         "fence",
-        texts[0].replace("\0", "\\0") + "<|endoftext|>\n",
+        texts[0].replace("\0", "\\x00") + "<|endoftext|>\n",
     )
     bars = shown["document lengths"].value.splitlines()[2:-1]
     assert sum(int(bar.split()[-1]) for bar in bars) == 10

@@ -103,7 +103,13 @@ def _remove(garbage: Sequence[Garbage], layout: Layout) -> None:
         folder.remove_if_empty()
     for folder in {item.file.parent for item in garbage if item.category in (BUILDS, REMOVED)}:
         if folder.sizes():
-            layout.emptied(folder).write(b"")
+            layout.emptied(folder).write(layout.path_of(folder).encode())
+    records = layout.emptied(layout.root).parent
+    for record in (records / name for name in records.names()):
+        with suppress(FileNotFoundError):
+            path = record.read().decode(errors="replace")
+            if path and not (layout.root / path).sizes():
+                record.remove()
 
 
 def _find(graph: Graph, keep: int | None, sweep: Sweep) -> None:
