@@ -56,23 +56,15 @@ def main(corpus: Path) -> None:
         "Mistral v3": ("mistral-v3", metaspace, "</s>"),
         "Mistral v3 as tokenizer.json": (metaspace, metaspace, "</s>"),
     }
-    # The tokenizers take turns, so that a drift in the machine's speed touches all alike.
-    rounds = [
-        {
-            label: ours(corpus, tokenizer=setting(name, eos))
-            for label, (name, _, eos) in cases.items()
-        }
-        for _ in range(RUNS)
-    ]
-    peers: dict[str, float] = {}
-    neox = median([one["NeoX"][0] for one in rounds]).seconds
-    for label, (_, file, eos) in cases.items():
-        mine = median([one[label][0] for one in rounds]).seconds
-        if file not in peers:
-            peers[file] = datatrove(corpus, file, eos=eos)[0].seconds
+    for label, (name, file, eos) in cases.items():
+        # The peer runs between our runs, so that a drift in the machine's speed touches both alike.
+        runs = [ours(corpus, tokenizer=setting(name, eos))]
+        peer = datatrove(corpus, file, eos=eos)[0].seconds
+        runs += [ours(corpus, tokenizer=setting(name, eos)) for _ in range(RUNS - 1)]
+        mine = median([run for run, _ in runs]).seconds
         print(
-            f"{label}: {rounds[0][label][1] / 1e6:.1f}M tokens in {mine:.1f} s, {mine / neox:.2f}× "
-            f"NeoX's time; datatrove {peers[file]:.1f} s: {peers[file] / mine:.1f}×",
+            f"{label}: {runs[0][1] / 1e6:.1f}M tokens in {mine:.1f} s; "
+            f"datatrove {peer:.1f} s: {peer / mine:.1f}×",
             flush=True,
         )
 
