@@ -14,7 +14,7 @@ import subprocess
 import sys
 import sysconfig
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import zstandard
@@ -80,7 +80,8 @@ def near_pairs(sets: list[set[int]]) -> list[tuple[int, int]]:
     return pairs
 
 
-def judge(name: str, texts: list[str]) -> None:
+def judge(name: str, texts: list[str], titles: Sequence[str] = ()) -> None:
+    """Print each tool's figures and, for texts with titles, its largest cluster."""
     # datatrove names no clusters in a file from which it drops nothing.
     corpus = write_corpus("duplicates", texts, 1 if len(texts) < 10_000 else 2)
     sets = list(map(grams, texts))
@@ -97,14 +98,20 @@ def judge(name: str, texts: list[str]) -> None:
             f"(lowest overlap {min(overlaps, default=1):.2f}); "
             f"finds {len(due & copies.keys()):,} of {len(due):,}"
         )
+        if titles:
+            ((kept, _),) = Counter(copies.values()).most_common(1)
+            print(f"    As {titles[kept]}:", *(titles[a] for a, b in copies.items() if b == kept))
 
 
-def man_pages(package: str) -> list[str]:
+def man_pages(package: str) -> dict[str, str]:
     folder = fresh(package)
     subprocess.run(["apt-get", "download", "-qq", package], cwd=folder, check=True)
     subprocess.run(["dpkg-deb", "-x", *folder.glob("*.deb"), folder], check=True)
     files = (f for f in sorted(folder.glob("usr/share/man/**/*.gz")) if not f.is_symlink())
-    return [gzip.decompress(file.read_bytes()).decode(errors="ignore") for file in files]
+    return {
+        "/".join(f.parts[-3:]): gzip.decompress(f.read_bytes()).decode(errors="ignore")
+        for f in files
+    }
 
 
 def licensed_files() -> Iterator[str]:
@@ -127,11 +134,12 @@ def with_edited_copies(texts: Iterable[str]) -> list[str]:
 def quality(corpus: Path) -> None:
     texts = {row["id"]: row["text"] for f in sorted(corpus.glob("*.zst")) for row in records(f)}
     judge("The corpus", list(texts.values()))
-    judge("German man pages", man_pages("manpages-de"))
+    pages = man_pages("manpages-de")
+    judge("German man pages", list(pages.values()), list(pages))
     judge("Small Python files with a licence", list(licensed_files()))
     english = [text for text in texts.values() if text.isascii()][::20]
     judge("English, with edited copies", with_edited_copies(english))
-    chinese = (re.sub(r"[ -~]+", " ", text) for text in man_pages("manpages-zh"))
+    chinese = (re.sub(r"[ -~]+", " ", text) for text in man_pages("manpages-zh").values())
     judge("Chinese, with edited copies", with_edited_copies(t for t in chinese if len(t) > 500))
 
 

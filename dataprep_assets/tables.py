@@ -14,10 +14,10 @@ from dataprep_assets.clean.signals.step import SignalsStep
 from dataprep_assets.clean.thresholds import judge
 from dataprep_assets.corpus.documents.drops import drop_table, drops_at
 from dataprep_assets.corpus.documents.text_step import StoredText
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.documents.table import document_table, lines_of
 from dataprep_assets.documents.texts import read_texts
 from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Step, Task
 from dataprep_assets.engine.plan.survey import Request, survey
 from dataprep_assets.errors import DataprepError, TableError

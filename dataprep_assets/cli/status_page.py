@@ -19,6 +19,7 @@ from dataprep_assets.orchestration.card_links import HOST
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.recording.checks import CONFIRM_SECONDS
 from dataprep_assets.project.load import load_project
+from dataprep_assets.report.escapes import legible
 
 surveying = threading.Lock()
 """Held for each survey. Two threads that import the same tokenizer library can deadlock."""
@@ -40,7 +41,12 @@ def status_page(project_file: Path, ui: str) -> bytes:
     except (DataprepError, OSError) as cause:
         error = explain(cause)
     source = (files("dataprep_assets.cli") / "templates" / "status.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
+    template = jinja2.Template(
+        source,
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: legible(value) if type(value) is str else value,
+    )
     page: str = template.render(
         name=project_file.parent.name,
         time=datetime.now().astimezone().strftime("%H:%M:%S"),

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.decontaminate.evaluations import Indexed, index_evaluations, list_evaluations
 from dataprep_assets.decontaminate.item_runs import SHORTEST_LINE
 from dataprep_assets.engine.cache.keys import NamedValues, format_values
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Plan, RunContext, Task
 from dataprep_assets.engine.plan.fan_in import FanInStep
 from dataprep_assets.project.datasets import EvaluationSettings

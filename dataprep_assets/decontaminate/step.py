@@ -9,12 +9,12 @@ from dataprep_assets.corpus.documents.document import Document
 from dataprep_assets.corpus.documents.drop_step import DropStep, FindDrops
 from dataprep_assets.corpus.documents.drops import Drop
 from dataprep_assets.corpus.documents.text import TextRule
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.decontaminate.evaluations import Indexed
 from dataprep_assets.decontaminate.ngram_index import NgramIndex
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.kind import DropSpec, Kind
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Step, Task
 from dataprep_assets.storage.location import Location
 

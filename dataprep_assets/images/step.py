@@ -6,7 +6,6 @@ from functools import cached_property
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.rejects import REJECTS_CHECK, RejectingStep, first_rejects
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.maintain.garbage import BUILDS
@@ -16,6 +15,7 @@ from dataprep_assets.engine.maintain.verification import note_damaged
 from dataprep_assets.engine.model.aliases import aliases_of
 from dataprep_assets.engine.model.damage import Findings
 from dataprep_assets.engine.model.graph import Graph
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Plan, RunContext, Task
 from dataprep_assets.engine.plan.publishing import Publisher
 from dataprep_assets.errors import DamagedError

@@ -8,11 +8,11 @@ from typing import Any
 from dataprep_assets.clean.signals.cleaning import Cleaning
 from dataprep_assets.corpus.documents.rejects import first_rejects
 from dataprep_assets.corpus.documents.text import TextRule
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.passes.jobs import FileJob
 from dataprep_assets.corpus.step import Raw
 from dataprep_assets.engine.cache.entries import Receipt
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import RunContext, Task
 from dataprep_assets.instruct.conversation_text import PROMPTS
 from dataprep_assets.instruct.estimate import SampleEstimator

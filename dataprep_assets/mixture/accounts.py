@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 
 from msgspec import UNSET, UnsetType
 
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.errors import DataprepError
 
 VALIDATION, TRAINING, UNSELECTED = "validation", "training", "not_selected"
@@ -72,6 +72,8 @@ class SourceFile:
     """A hash of the cleaning settings that change the text, if any do."""
     repository_tokens: int | UnsetType = UNSET
     """If its documents are joined by repository, the most tokens that a joined one may have."""
+    pages_hash: str | UnsetType = UNSET
+    """If it holds web pages, the input's hash, which stays when another extractor reads it."""
 
     def place_of(self, line: int, record_id: str) -> tuple[str, int]:
         """Return the file and the line under which a build's tables list a document."""

@@ -236,6 +236,7 @@ class MixtureStep(FanInStep):
             values["clean.repeated"] = repeated.model_dump()
         if chosen := {name: value for name, value in values.items() if name != CORRECTIONS}:
             rewriter = fingerprint(chosen)[:16]
+        has_pages = task.file and task.file.format.extractor
         sizes = contents.empty, contents.documents, contents.tokens
         return SourceFile(
             source,
@@ -247,6 +248,7 @@ class MixtureStep(FanInStep):
             bundle=task.is_bundle or UNSET,
             rewriter=rewriter or UNSET,
             repository_tokens=self._max_tokens.get(corpus, UNSET),
+            pages_hash=task.inputs[0].data_version if has_pages else UNSET,
         )
 
     def _earlier(self, inputs: RuleInputs) -> list[Earlier]:
@@ -269,19 +271,16 @@ class MixtureStep(FanInStep):
             file.digest: aliases.get(source.cache.key, file.digest) for file, source in pairs
         }
         # Another extractor, or another version of it, gives the same pages other texts.
-        pages = {
-            (file.corpus, file.key, file.counts.records): replaced[file.digest]
-            for file, source in pairs
-            if source.file and source.file.format.extractor
-        }
+        pages = {file.pages_hash: replaced[file.digest] for file, _ in pairs if file.pages_hash}
 
         def same_input(file: SourceFile) -> Hashable:
             # What `repeated` removes from a file depends on the others, and so do its tokens.
             cleaning = self.corpora[file.corpus].cleaning if file.corpus in self.corpora else None
-            place = file.corpus, file.key, file.counts.records
             if cleaning and cleaning.settings.repeated:
-                return place
-            return pages.get(place) or replaced.get(file.digest, file.digest)
+                return file.corpus, file.key, file.counts.records
+            if file.pages_hash in pages:
+                return pages[file.pages_hash]
+            return replaced.get(file.digest, file.digest)
 
         for name, open_build in self._earlier_builds.items():
             require_cleaned_alike(name, build := open_build(), inputs.files)

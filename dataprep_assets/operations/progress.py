@@ -136,9 +136,8 @@ class Display:
             if now < max(bar.first_advanced + _LOG_FIRST_SECONDS, self._logged_at + pause):
                 return
             self._logged, self._logged_at = bar, now
-            line = bar.meter(
-                now, f"{{desc}}: {{percentage:.0f}}% of {bar.amount}, {{remaining}} left"
-            )
+            total = "" if bar.unit == "step" else f" of {bar.amount}"
+            line = bar.meter(now, f"{{desc}}: {{percentage:.0f}}%{total}, {{remaining}} left")
         print(line, file=sys.stderr, flush=True)
 
     def _draw(self, now: float) -> None:

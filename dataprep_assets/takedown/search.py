@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from dataprep_assets.compute.pool import Pool
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.dedup.shingles import Shingles
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Task
 from dataprep_assets.storage.columns import LINE, ColumnFile, to_numpy
 from dataprep_assets.takedown.names import hashes_of

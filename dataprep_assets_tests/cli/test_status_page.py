@@ -58,3 +58,17 @@ def test_the_page_is_only_for_this_machine_and_the_cards_are_still_served(projec
     with pytest.raises(HTTPError, match="403"):
         fetch(url, Host="elsewhere.example")
     assert b"data card" in fetch(f"{url}datasets/pretrain/{project.info()['build']}/report.html")
+
+
+def test_the_page_gives_real_names_that_cannot_reverse_its_text(project, url):
+    project.put("news [2024], 100%.jsonl", b'{"text": "new"}\n')
+    project.put("a\u202e.jsonl", b"broken\n")
+    assert "news [2024], 100%.jsonl" in text_of(url)
+    project.build()
+    assert "\u202e" not in text_of(url)
+    assert "a\\u202e.jsonl" in text_of(url)
+
+
+def test_an_empty_project_is_not_called_up_to_date(project, url):
+    project.put("../dataprep.yaml", b"")
+    assert "has nothing to build" in text_of(url)

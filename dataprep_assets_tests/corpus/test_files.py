@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dataprep_assets.corpus.listing.files import list_inputs
-from dataprep_assets.corpus.listing.keys import partition_key
+from dataprep_assets.engine.model.partition_keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.storage.locate import locate
 

@@ -231,3 +231,9 @@ def test_a_builds_pages_stay_used_when_the_extractor_changes(project):
     assert project.build("anneal").failed == []
     later = {record["id"] for record in shards.records(anneal)}
     assert (len(used), len(later), used & later) == (2, 4, set())
+    others = Crawl()
+    for number in range(6):
+        others.response(f"https://other.test/{number}", page(f"Another page, number {number}."))
+    project.put("a.warc.gz", others.data)
+    assert project.build("anneal").failed == []
+    assert len(shards.records(anneal)) == 6

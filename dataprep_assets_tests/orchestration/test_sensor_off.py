@@ -140,3 +140,23 @@ def test_a_reload_leaves_the_assets_of_another_project_in_the_instance(project, 
     project.put("../dataprep.yaml", b"{output: other, tokenizer: tokenizer.json, sensors: false}")
     reload(project, instance)
     assert set(instance.get_asset_keys()) == before
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        [b""],
+        [
+            b"{output: other, tokenizer: tokenizer.json, corpora: {%s: {files: raw}}}" % name
+            for name in (b"web", b"renamed")
+        ],
+    ],
+    ids=["an empty project file", "another project renames a corpus that it never built"],
+)
+def test_a_reload_keeps_the_history(project, instance, versions):
+    before = instance.fetch_materializations(key("web/tokens"), limit=99).records
+    for text in versions:
+        project.put("../dataprep.yaml", text)
+        reload(project, instance)
+    assert before
+    assert instance.fetch_materializations(key("web/tokens"), limit=99).records == before

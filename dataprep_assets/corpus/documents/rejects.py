@@ -9,12 +9,12 @@ import msgspec
 
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.record_step import RecordStep
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.records import NoTextFieldError
 from dataprep_assets.engine.cache.entries import REJECTS, CacheEntry, Reject
 from dataprep_assets.engine.maintain.verification import note_damaged
 from dataprep_assets.engine.model.damage import Findings
 from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Plan, State, Step, Task, receipts_of
 from dataprep_assets.engine.plan.status import failure_metadata
 from dataprep_assets.errors import DamagedError

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import xxhash
 
-from dataprep_assets.corpus.listing.keys import partition_key
+from dataprep_assets.engine.model.partition_keys import partition_key
 from dataprep_assets.storage.fingerprint import fingerprint
 from dataprep_assets.storage.inputs import WHOLE_FILES, InputFile, Listing
 from dataprep_assets.storage.location import Stat

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.listing.patterns import fixed_part, matcher
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.wording import counted
 from dataprep_assets.storage.credentials import without_handle

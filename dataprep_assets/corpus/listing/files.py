@@ -11,12 +11,12 @@ from dataprep_assets.corpus.listing.indexed_folders import (
     is_data_name,
     non_data_files,
 )
-from dataprep_assets.corpus.listing.keys import partition_key
 from dataprep_assets.corpus.listing.names import KNOWN_KINDS, format_of
 from dataprep_assets.corpus.listing.patterns import Expansion, expand, paths_below, shared_folder
 from dataprep_assets.corpus.listing.splits import other_splits, splits_note
 from dataprep_assets.corpus.listing.table_folders import refuse_listed_tables, refuse_tables_around
 from dataprep_assets.engine.model.layout import is_ours
+from dataprep_assets.engine.model.partition_keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.report.wording import some_of
 from dataprep_assets.storage.credentials import without_handle

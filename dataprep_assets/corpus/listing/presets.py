@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from dataprep_assets.corpus.listing.keys import partition_key
 from dataprep_assets.corpus.listing.names import format_of
+from dataprep_assets.engine.model.partition_keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.project.corpora import CorpusSettings
 from dataprep_assets.project.spelling import did_you_mean

@@ -18,6 +18,7 @@ from dataprep_assets.engine.cache.keys import NamedValues
 from dataprep_assets.engine.model.damage import Findings
 from dataprep_assets.engine.model.kind import Kind
 from dataprep_assets.engine.model.layout import Layout
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.errors import placed
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Outcome
 from dataprep_assets.report.wording import some_of
@@ -131,7 +132,7 @@ class Task(Struct, frozen=True, eq=False, weakref=True):
         """Return the task as blocked or waiting, given that some of its inputs are not current."""
         if failed := [task for task in self.inputs if task.blocks_others]:
             passed_on = failed[0].state is State.BLOCKED and not failed[0].step.partitioned
-            names = some_of([task.label for task in failed], 3)
+            names = some_of([file_name(task.label) for task in failed], 3)
             reason = failed[0].reason if passed_on else f"needs {names}, which failed"
             if self.partition and not passed_on:
                 reason = f"needs {failed[0].step.name}, which failed"

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Plan, State, Task
+from dataprep_assets.report.escapes import harmless
 from dataprep_assets.report.metadata import ADVICE, Check, Metadata, Table
 from dataprep_assets.report.wording import counted, some_of
 
@@ -40,7 +42,7 @@ def reasons_of(tasks: Sequence[Task], failed: str) -> str:
     reasons: dict[str, list[str]] = {}
     for task in (task for task in tasks if not task.current):
         keys = reasons.setdefault(failed if task.failed else task.reason, [])
-        keys.extend(filter(None, [task.partition]))
+        keys.extend([harmless(file_name(task.partition))] if task.partition else [])
     return "; ".join(f"{some_of(keys, 3)}: {why}" if keys else why for why, keys in reasons.items())
 
 
@@ -71,7 +73,10 @@ def failures_behind(tasks: Iterable[Task]) -> list[Task]:
 
 def failure_metadata(failed: Sequence[Task]) -> Metadata:
     """Return a table of failures, and what the steps say of the first few, merged by label."""
-    rows = [{"asset": t.step.name, "file": t.partition or "", "reason": t.reason} for t in failed]
+    rows = [
+        {"asset": task.step.name, "file": file_name(task.partition or ""), "reason": task.reason}
+        for task in failed
+    ]
     shown: Metadata = {}
     for task in failed[:_MAX_DETAILED]:
         for label, value in task.step.failure_metadata(task).items():

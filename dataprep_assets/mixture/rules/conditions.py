@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from dataprep_assets.clean.languages.codes import parse_code
 from dataprep_assets.compute.resources import memory_limited
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.errors import DataprepError, RefusedError
 from dataprep_assets.fields.field_file import (
     FieldFile,

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from dataprep_assets.compute.splitmix import splitmix64
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.errors import RefusedError
 from dataprep_assets.mixture.accounts import DocumentRow
 from dataprep_assets.mixture.copies import COPIES

@@ -12,9 +12,9 @@ from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.documents.text import DEFAULT_FIELDS, TextRule
 from dataprep_assets.corpus.documents.text_step import HoldsText, with_stored_text
 from dataprep_assets.corpus.documents.urls import URL_FIELDS
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.corpus.records import ID_FIELD
 from dataprep_assets.corpus.step import Raw
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Begin, Plans
 from dataprep_assets.errors import DamagedError, DataprepError, FatalError, explain, placed
 from dataprep_assets.operations.find.fates import FoundDocument

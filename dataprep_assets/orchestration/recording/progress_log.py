@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Step, Task
 from dataprep_assets.engine.run.events import Running, RunningTask
 from dataprep_assets.report.wording import counted, some_of

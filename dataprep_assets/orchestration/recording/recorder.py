@@ -73,7 +73,7 @@ class Recorder:
         They are recorded even if nothing has changed, since a backfill waits for that.
         """
         claim(context, graph)
-        note_assets(context.instance, graph)
+        note_assets(context.instance, request.steps(graph))
         self._context, self._graph, self._request = context, graph, request
         self._assets, self._checks = assets, checks
         self._ledger, self._result = Ledger(context.instance), BuildResult()

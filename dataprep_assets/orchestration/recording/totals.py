@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.engine.model.step import Plan, State, Task
 from dataprep_assets.engine.plan.survey import Request
 from dataprep_assets.report.metadata import Metadata

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from dataprep_assets.clean.thresholds import FILTERED
-from dataprep_assets.corpus.listing.keys import file_name
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.mixture.accounts import SPLIT_REASONS
 from dataprep_assets.mixture.verdicts import first_left_out
 from dataprep_assets.shards.builds.build import VERDICTS

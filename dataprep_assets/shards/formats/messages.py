@@ -15,8 +15,8 @@ import orjson
 
 from dataprep_assets.clean.rewrite.rewriter import Rewriter
 from dataprep_assets.clean.rewrite.stand_ins import StandIns
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.instruct.messages.job import RICH_MESSAGES, ROW, TOOLS, VARIABLES
 from dataprep_assets.instruct.validate.examine import STAND_INS
 from dataprep_assets.project.datasets import MESSAGE_COLUMNS, SAMPLE_NOUNS

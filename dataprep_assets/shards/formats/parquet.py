@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from dataprep_assets.compute.exchange import Load
 from dataprep_assets.compute.pool import Pool
 from dataprep_assets.corpus.formats.tar_members import MEMBER, checksum
-from dataprep_assets.corpus.listing.keys import file_name
 from dataprep_assets.engine.cache.keys import NamedValues
+from dataprep_assets.engine.model.partition_keys import file_name
 from dataprep_assets.mixture.extents import PADDING
 from dataprep_assets.report.wording import counted
 from dataprep_assets.shards.builds.build import DatasetInfo

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataprep_assets.clean.thresholds import setting_of
-from dataprep_assets.corpus.listing.keys import partition_key
 from dataprep_assets.dedup.near import NEAR_DUPLICATE
+from dataprep_assets.engine.model.partition_keys import partition_key
 from dataprep_assets.errors import DataprepError
 from dataprep_assets.mixture.accounts import DocumentRow, SourceFile
 from dataprep_assets.mixture.extents import PADDING, Extents
