@@ -266,12 +266,12 @@ class MixtureStep(FanInStep):
             for mix, step in mixtures
         ]
         aliases = aliases_of(self.layout).token_files
-        pairs = list(zip(inputs.files, _token_tasks(task), strict=True))
+        pairs = zip(inputs.files, _token_tasks(task), strict=True)
         replaced = {
             file.digest: aliases.get(source.cache.key, file.digest) for file, source in pairs
         }
         # Another extractor, or another version of it, gives the same pages other texts.
-        pages = {file.pages_hash: replaced[file.digest] for file, _ in pairs if file.pages_hash}
+        pages = {file.pages_hash: replaced[file.digest] for file in inputs.files if file.pages_hash}
 
         def same_input(file: SourceFile) -> Hashable:
             # What `repeated` removes from a file depends on the others, and so do its tokens.

@@ -104,8 +104,12 @@ def _remove(garbage: Sequence[Garbage], layout: Layout) -> None:
     for folder in {item.file.parent for item in garbage if item.category in (BUILDS, REMOVED)}:
         if folder.sizes():
             layout.emptied(folder).write(layout.path_of(folder).encode())
-    records = layout.emptied(layout.root).parent
-    for record in (records / name for name in records.names()):
+    _forget_emptied(layout)
+
+
+def _forget_emptied(layout: Layout) -> None:
+    """Remove the record of each emptied folder in which the user's files are gone too."""
+    for record in (layout.emptied_records / name for name in layout.emptied_records.names()):
         with suppress(FileNotFoundError):
             path = record.read().decode(errors="replace")
             if path and not (layout.root / path).sizes():

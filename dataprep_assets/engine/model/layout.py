@@ -76,6 +76,10 @@ class Layout:
         return self.cache / "damage"
 
     @property
+    def emptied_records(self) -> Location:
+        return self.cache / "emptied"
+
+    @property
     def runs(self) -> Location:
         return self.cache / "runs"
 
@@ -85,7 +89,7 @@ class Layout:
 
     def emptied(self, folder: Location) -> Location:
         """Return the record that `gc` has removed our files from a folder, and left the user's."""
-        return self.cache / "emptied" / fingerprint(self.path_of(folder))
+        return self.emptied_records / fingerprint(self.path_of(folder))
 
     def cache_dir(self, kind: str) -> CacheDir:
         return CacheDir(self.cache / kind)
