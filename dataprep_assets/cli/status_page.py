@@ -19,7 +19,7 @@ from dataprep_assets.orchestration.card_links import HOST
 from dataprep_assets.orchestration.definitions import project_definitions
 from dataprep_assets.orchestration.recording.checks import CONFIRM_SECONDS
 from dataprep_assets.project.load import load_project
-from dataprep_assets.report.escapes import legible
+from dataprep_assets.report.escapes import legible_value
 
 surveying = threading.Lock()
 """Held for each survey. Two threads that import the same tokenizer library can deadlock."""
@@ -45,7 +45,7 @@ def status_page(project_file: Path, ui: str) -> bytes:
         source,
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: legible(value) if type(value) is str else value,
+        finalize=legible_value,
     )
     page: str = template.render(
         name=project_file.parent.name,

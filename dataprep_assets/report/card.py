@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from dataprep_assets.report.escapes import legible
+from dataprep_assets.report.escapes import legible_value
 from dataprep_assets.report.wording import abbreviated, amount, counted
 from dataprep_assets.storage.stored import FORMAT_VERSION
 
@@ -53,7 +53,7 @@ def _template() -> Any:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dataprep_assets.report"),
         autoescape=True,
-        finalize=_as_text,
+        finalize=legible_value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -73,11 +73,6 @@ def render_card(about: About, **contents: Any) -> bytes:
         **contents,
     )
     return page.encode(errors="replace")
-
-
-def _as_text(value: object) -> object:
-    """Escape the characters that a browser would hide, or that would reverse the text."""
-    return legible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
 def _percent(share: float) -> str:

@@ -13,3 +13,8 @@ def harmless(text: str) -> str:
 def legible(text: str) -> str:
     """Escape the same characters for a page, on which tabs and CRLF are only layout."""
     return "\t".join(map(harmless, text.replace("\r\n", "\n").split("\t")))
+
+
+def legible_value(value: object) -> object:
+    """Apply `legible` to a value that a page's template prints, unless it is markup or no text."""
+    return legible(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
